@@ -1,0 +1,1 @@
+"""softwave: an AMD GPU in software."""
