@@ -15,6 +15,8 @@ class Argument:
     kind: str  # the metadata's value_kind: by_value, global_buffer, hidden_block_count_x...
     offset: int
     size: int
+    type_name: str = ""  # kept by OpenCL compilers, not by HIP's
+    address_space: str = ""  # of what a pointer points to: global, constant, local, generic...
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,8 @@ class Kernel:
     required_workgroup_size: tuple[int, int, int] | None
     sgprs_used: int
     vgprs_used: int
+    sgprs_spilled: int = 0
+    vgprs_spilled: int = 0
 
     @property
     def display_name(self) -> str:

@@ -21,7 +21,6 @@ GFX11 = Generation(
     barriers_per_cu=16,
     addressable_sgprs=106,
     addressable_vgprs=256,
-    descriptor_vgpr_granule=8,
     lds_bytes_per_cu=64 * KIB,
     lds_granule_bytes=1024,
     lds_banks=32,

@@ -25,7 +25,6 @@ class Generation(NamedTuple):
     barriers_per_cu: int
     addressable_sgprs: int
     addressable_vgprs: int
-    descriptor_vgpr_granule: int  # at the default wave size
     lds_bytes_per_cu: int
     lds_granule_bytes: int
     lds_banks: int
