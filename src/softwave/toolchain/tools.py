@@ -10,7 +10,9 @@ from softwave.errors import CompileError, SetupError
 
 MACHINE = os.uname().machine
 HOST_TRIPLE = f"{MACHINE}-unknown-linux-gnu"
-ZIG_TARGET = f"{MACHINE}-linux-gnu.2.28"
+DEVICE_TRIPLE = "amdgcn-amd-amdhsa"
+GLIBC_MINOR = 28
+ZIG_TARGET = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
 
 
 @functools.cache

@@ -1,0 +1,50 @@
+"""What a miss in the cache builds, with the files that each build read."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from softwave.errors import CompileError
+from softwave.toolchain.driver import build_program
+from softwave.toolchain.includes import Built
+from softwave.toolchain.linking import static_inputs
+from softwave.toolchain.options import Options, Stage, parse_options
+from softwave.toolchain.passes import open_passes
+from softwave.toolchain.units import compile_unit, device_output
+
+
+def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
+    options = _parse(arguments, target)
+    source = replace(options.sources[-1], text=stdin)
+    if len(options.targets) > 1 or options.relocatable:
+        raise CompileError("a code object is for one target, and is built without -fgpu-rdc")
+    with open_passes(options) as passes:
+        passes.tracks_includes = True
+        if options.bare_device:
+            content = passes.link_device([passes.new_file(".o", compile_unit(passes, source))])
+        else:
+            content = device_output(passes, source, options.targets[0])
+        return Built(content, passes.included_files() | _response_files(arguments))
+
+
+def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
+    """The executable, and the compiler's warnings."""
+    options = _parse(arguments, target)
+    with open_passes(options) as passes:
+        passes.tracks_includes = True
+        content = build_program(passes, run_path=False)
+        linked = static_inputs([word for word in options.link_line if isinstance(word, str)])
+        files = {*passes.included_files(), *map(str, linked), *_response_files(arguments)}
+        return Built(content, files | {source.path for source in options.sources}), passes.log
+
+
+def _parse(arguments: Sequence[str], target: str) -> Options:
+    options = parse_options(arguments, target)
+    partial = options.stage != Stage.LINK or options.emit_llvm or not options.device
+    if partial or options.output or options.static_library or "-shared" in options.link_line:
+        raise CompileError("flags that choose the output, such as -c, -S or -o, need `softwave cc`")
+    return options
+
+
+def _response_files(arguments: Sequence[str]) -> set[str]:
+    return {word[1:] for word in arguments if word.startswith("@") and os.path.isfile(word[1:])}

@@ -1,0 +1,109 @@
+"""Compilation through the cache.
+
+Keys hold no path of this machine's tools, and paths below the working folder are made relative,
+so a cache filled on one machine serves another. A hit loads neither the driver nor zig.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from softwave.cache import cache_key, cached_bytes, cached_file
+from softwave.errors import CompileError
+from softwave.toolchain.includes import Built, cached_with_includes
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
+
+_LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
+_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+_TEXT_NAME = "<source>"
+
+
+def compile_code_object(source: str | Path, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
+    """Compiles HIP at -O3 with line tables. A str is source text; hip_runtime.h is implied."""
+    arguments = ["-O3", *_LINE_TABLES, "-include", "hip/hip_runtime.h", *flags, "-x", "hip"]
+    if isinstance(source, str):
+        text = f'#line 1 "{_TEXT_NAME}"\n' + source.removeprefix("\ufeff")
+        return _code_object([*arguments, "-"], gpu, text)
+    return _code_object([*arguments, _checked(source)], gpu, "")
+
+
+def assemble(text: str, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
+    """Assembles and links a code object."""
+    arguments = ["--target=amdgcn-amd-amdhsa", *flags, "-x", "assembler", "-"]
+    return _code_object(arguments, gpu, text.removeprefix("\ufeff"))
+
+
+def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
+    """An executable that needs the SDK's environment. A miss prints clang's warnings."""
+    arguments = _portable(["-O3", *_LINE_TABLES, _checked(source), *flags])
+    # With -x among the flags, the source must come after it; with -l, before.
+    if "-x" in flags[:-1]:
+        arguments[:0] = ["-x", flags[flags.index("-x") + 1]]
+
+    def build() -> Built:
+        from softwave.toolchain.builds import program
+
+        built, warnings = program(arguments, gpu.target)
+        sys.stderr.write(warnings)
+        return built
+
+    def store(key: str, content: Callable[[], bytes]) -> Path:
+        def write(path: Path) -> None:
+            path.write_bytes(content())
+            path.chmod(0o755)
+
+        return cached_file("programs", key, write)
+
+    key = compilation_key("program", os.uname().machine, gpu.target, *arguments)
+    return cached_with_includes(key, build, store)
+
+
+def compilation_key(*parts: str | bytes) -> str:
+    search_paths = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
+    return cache_key("1", *search_paths, *parts)
+
+
+def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:
+    arguments = _portable(arguments)
+    stdin = text.encode(errors="surrogateescape")
+
+    def build() -> Built:
+        from softwave.toolchain.builds import code_object
+
+        return code_object(arguments, gpu.target, stdin)
+
+    key = compilation_key("code object", gpu.target, stdin, *arguments)
+    return cached_with_includes(key, build, partial(cached_bytes, "code-objects"))
+
+
+def _checked(source: Path) -> str:
+    try:
+        with open(source, "rb") as file:
+            start = file.read(2)
+    except OSError as error:
+        raise CompileError(f"cannot read {source}: {error.strerror}") from error
+    if start in (b"\xff\xfe", b"\xfe\xff"):
+        raise CompileError(f"{source} is UTF-16, which clang cannot read: save it as UTF-8")
+    name = os.fspath(source)
+    return f"./{name}" if name.startswith(("-", "@")) else name
+
+
+def _portable(arguments: list[str]) -> list[str]:
+    here = os.getcwd()
+
+    def relative(word: str) -> str:
+        flag = word[:2] if word.startswith(("-I", "-L")) else ""
+        path = word[len(flag) :]
+        if path != here and not path.startswith(f"{here}/"):
+            return word
+        path = os.path.relpath(path)
+        return flag + (f"./{path}" if path.startswith(("-", "@")) else path)
+
+    return [relative(word) for word in arguments]

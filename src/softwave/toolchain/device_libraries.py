@@ -1,0 +1,70 @@
+"""AMD's maths and kernel libraries, and the constants that configure them for one compilation."""
+
+from pathlib import Path
+
+from softwave.cache import cache_key, cached_file
+from softwave.errors import CompileError
+from softwave.native import built_path
+from softwave.toolchain.options import Options
+from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
+
+_FIRST_WAVE32_ISA = 10000
+
+
+def isa_version(target: str) -> int:
+    """11501 for gfx1151, 9010 for gfx90a, and the family's lowest for gfx10-3-generic."""
+    processor = target.partition(":")[0].removeprefix("gfx")
+    if processor.endswith("-generic"):
+        major, _, minor = processor.removesuffix("-generic").partition("-")
+        return int(major) * 1000 + int(minor or 0) * 100
+    if not processor[:-1].isdecimal():
+        raise CompileError(f"{target!r} is not an AMD GPU target")
+    return int(processor[:-2]) * 1000 + int(processor[-2]) * 100 + int(processor[-1], 16)
+
+
+def wave_size(options: Options, target: str) -> int:
+    narrow = isa_version(target) >= _FIRST_WAVE32_ISA and not options.enabled("-mwavefrontsize64")
+    return 32 if narrow else 64
+
+
+def device_library_flags(options: Options, target: str) -> list[str]:
+    if not options.device_libraries:
+        return []
+    libraries = [built_path("bitcode/ocml.bc"), built_path("bitcode/ockl.bc")]
+    libraries.append(_bitcode(_control_constants(options, target)))
+    return [
+        flag
+        for library in libraries
+        for flag in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library))
+    ]
+
+
+def _control_constants(options: Options, target: str) -> str:
+    fast = options.enabled("-ffast-math")
+    exact_sqrt = options.enabled("-fhip-fp32-correctly-rounded-divide-sqrt", default=True)
+    lanes = wave_size(options, target)
+    version = options.value_of("-mcode-object-version") or "6"
+    constants = {
+        "finite_only_opt": ("i8", options.enabled("-ffinite-math-only", fast)),
+        "unsafe_math_opt": ("i8", options.enabled("-funsafe-math-optimizations", fast)),
+        "daz_opt": ("i8", options.enabled("-fgpu-flush-denormals-to-zero")),
+        "correctly_rounded_sqrt32": ("i8", exact_sqrt),
+        "wavefrontsize64": ("i8", lanes == 64),
+        "wavefrontsize_log2": ("i32", lanes.bit_length() - 1),
+        "ISA_version": ("i32", isa_version(target)),
+        "ABI_version": ("i32", int(version) * 100 if version.isdecimal() else 0),
+    }
+    return "".join(
+        f"@__oclc_{name} = linkonce_odr hidden addrspace(4) constant {kind} {value:d}\n"
+        for name, (kind, value) in constants.items()
+    )
+
+
+def _bitcode(text: str) -> Path:
+    def build(path: Path) -> None:
+        clang = [zig(), "clang", f"--target={DEVICE_TRIPLE}", "-nogpulib", "-c", "-emit-llvm"]
+        # Optimising would drop the constants, which nothing in this module uses.
+        keep = ["-Xclang", "-disable-llvm-passes"]
+        run_tool([*clang, *keep, "-x", "ir", "-", "-o", path], text.encode())
+
+    return cached_file("bitcode", cache_key(text), build)

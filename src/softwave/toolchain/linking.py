@@ -1,0 +1,66 @@
+"""The last step: an executable, a shared library or an archive."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from softwave.toolchain.embedding import link_relocatable_code
+from softwave.toolchain.host import system_openmp
+from softwave.toolchain.passes import Passes
+from softwave.toolchain.tools import zig
+
+
+def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
+    """With `run_path`, the result finds the SDK's libraries without LD_LIBRARY_PATH."""
+    options = passes.options
+    if options.bare_device:
+        return passes.link_device([word for word in line if not word.startswith("-")])
+    if device_code := link_relocatable_code(passes, list(static_inputs(line))):
+        line = [*line, str(device_code)]
+    output = passes.new_path(".out")
+    if options.static_library:
+        objects = [word for word in line if word.endswith((".o", ".obj"))]
+        passes.run([zig(), "ar", "qcsD", output, *objects])
+        return output.read_bytes()
+    arguments = [*line, *_runtime_flags(passes, line, run_path), "-o", str(output)]
+    if options.verbose:
+        passes.note(shlex.join([*passes.host_tools.linker, *arguments]) + "\n")
+        arguments.append("-v")
+    passes.note(passes.host_tools.link(arguments))
+    return output.read_bytes()
+
+
+def static_inputs(line: Sequence[str]) -> Iterator[Path]:
+    """The objects and archives that a link line names, by path or through -L and -l."""
+    folders = [Path(word[2:]) for word in line if word.startswith("-L")]
+    for word in line:
+        if word.startswith("-l"):
+            names = [word[3:]] if word[2:3] == ":" else [f"lib{word[2:]}.so", f"lib{word[2:]}.a"]
+            candidates = [folder / name for folder in folders for name in names]
+        else:
+            candidates = [] if word.startswith("-") else [Path(word)]
+        found = next((path for path in candidates if path.is_file()), None)
+        if found and ".so" not in found.suffixes:
+            yield found
+
+
+def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]:
+    options = passes.options
+    if "-r" in line:
+        return []
+    has_hip = any(source.language == "hip" for source in options.sources)
+    libraries = passes.sdk / "lib"
+    flags = [f"-L{libraries}", "-pthread"]
+    if run_path:
+        flags += _run_path(libraries)
+    if has_hip if options.links_runtime is None else options.links_runtime:
+        flags.append("-lamdhip64")
+    if options.openmp:
+        library = system_openmp().library
+        flags += [str(library), *_run_path(library.parent)]
+    return flags
+
+
+def _run_path(folder: Path) -> list[str]:
+    # -Wl would split a path at its commas.
+    return ["-Xlinker", "-rpath", "-Xlinker", str(folder), "-Wl,--enable-new-dtags"]

@@ -1,0 +1,167 @@
+"""One run of clang over one source: for the host, or for one GPU target.
+
+clang's own HIP driver wants ROCm's folders and separate tools, so each pass is run on its own.
+"""
+
+import hashlib
+import itertools
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from softwave.native import built_path
+from softwave.settings import available_cores
+from softwave.toolchain.device_libraries import device_library_flags, wave_size
+from softwave.toolchain.host import host_toolchain, system_openmp
+from softwave.toolchain.options import Options, Source
+from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
+
+_PASS_SUMMARY = re.compile(r"^\d+ warnings? generated when compiling for .*\n?", re.MULTILINE)
+
+
+class Passes:
+    """The passes of one command line, which share a scratch folder and a log."""
+
+    def __init__(self, options: Options, scratch: Path, sdk: Path | None) -> None:
+        self.options = options
+        self.host_tools = host_toolchain(options.libcxx)
+        self.scratch = scratch
+        self.sdk = sdk or built_path("")
+        self.tracks_includes = False
+        self._messages: dict[str, str] = {}
+        self._numbers = itertools.count()
+
+    @property
+    def log(self) -> str:
+        """What the tools printed. A warning that every pass repeats is there once."""
+        return "".join(self._messages.values())
+
+    def new_path(self, suffix: str) -> Path:
+        return self.scratch / f"{next(self._numbers)}{suffix}"
+
+    def new_file(self, suffix: str, content: bytes) -> Path:
+        path = self.new_path(suffix)
+        path.write_bytes(content)
+        return path
+
+    def note(self, message: str) -> None:
+        self._messages.setdefault(_PASS_SUMMARY.sub("", message), message)
+
+    def run(self, command: Sequence[str | Path], stdin: bytes = b"") -> None:
+        if self.options.verbose:
+            self.note(shlex.join(map(str, command)) + "\n")
+        self.note(run_tool(command, stdin))
+
+    def produce(self, suffix: str, command: Sequence[str | Path], stdin: bytes = b"") -> Path:
+        output = self.new_file(suffix, b"")
+        self.run([*command, "-o", output], stdin)
+        return output
+
+    def host(self, source: Source, action: Sequence[str]) -> Path:
+        flags = list(action)
+        if source.language == "hip":
+            flags += ["--offload-host-only", *self._hip_flags(source, self.options.targets[0])]
+        if self.options.openmp:
+            flags += ["-fopenmp", *self._openmp_header()]
+        return self._clang(source, flags)
+
+    def device(self, source: Source, target: str, action: Sequence[str]) -> Path:
+        flags = [*action, "--offload-device-only", "--no-gpu-bundle-output"]
+        flags += [*self._hip_flags(source, target), *device_library_flags(self.options, target)]
+        if self.options.openmp:
+            flags += self._openmp_header()
+        return self._clang(source, flags)
+
+    def bare_device(self, source: Source, action: Sequence[str]) -> Path:
+        """Assembly, LLVM IR or OpenCL C, with the processor given by -mcpu."""
+        clang = [zig(), "clang", f"--target={DEVICE_TRIPLE}", "-nogpulib", "-Qunused-arguments"]
+        flags = [f"-mcpu={self.options.targets[0]}", *self.options.compile_flags, *action]
+        return self.produce(".o", [*clang, *flags, "-x", source.language, source.path], source.text)
+
+    def link_device(self, inputs: Sequence[str | Path]) -> bytes:
+        linker = [zig(), "ld.lld", "-m", "elf64_amdgpu", "-shared", "--no-undefined"]
+        command = [*linker, *inputs, *self.options.device_link_flags]
+        return self.produce(".hsaco", command).read_bytes()
+
+    def unit_suffix(self, source: Source) -> str:
+        """What clang appends to the symbols through which a host object finds its device code."""
+        digest = hashlib.md5(self._unit_id(source).encode(), usedforsecurity=False).digest()
+        return f"{int.from_bytes(digest[:8], 'little'):x}"
+
+    def included_files(self) -> set[str]:
+        """What the tracked passes read, apart from the compiler's and the system's headers."""
+        files = set()
+        for listing in self.scratch.glob("*.d"):
+            text = os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2]
+            for word in re.findall(r"(?:\\ |\S)+", text):
+                files.add(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
+        given = tuple(f"{folder}/" for folder in (*self._system_folders("hip"), self.scratch))
+        return {file for file in files if not file.startswith(given) and os.path.isfile(file)}
+
+    def _clang(self, source: Source, flags: list[str]) -> Path:
+        options = self.options
+        command = [zig(), "clang", f"--target={HOST_TRIPLE}", "-Qunused-arguments", "-nostdinc"]
+        command += [*self.host_tools.definitions, *flags, *options.compile_flags]
+        if source.language != "hip" and options.links_runtime:
+            command.append("-D__HIP_PLATFORM_AMD__=1")
+        for folder in self._system_folders(source.language):
+            command += ["-isystem", folder]
+        if self.tracks_includes:
+            command += ["-MD", "-MT", "unit", "-MF", str(self.new_path(".d"))]
+        if options.verbose:
+            command.append("-v")
+        return self.produce(".o", [*command, "-x", source.language, source.path], source.text)
+
+    def _hip_flags(self, source: Source, target: str) -> list[str]:
+        options = self.options
+        lanes = wave_size(options, target)
+        # A host object made alone is joined to its device code by hand, under the plain name.
+        named = options.device or options.relocatable
+        return [
+            f"--offload-arch={target}",
+            f"-cuid={self._unit_id(source)}" if named else "-fuse-cuid=none",
+            "-fgpu-rdc" if options.relocatable else "-fno-gpu-rdc",
+            *("-nogpuinc", "-nogpulib", "-fhip-new-launch-api"),
+            *(f"-D__AMDGCN_WAVEFRONT_SIZE={lanes}", f"-D__AMDGCN_WAVEFRONT_SIZE__={lanes}"),
+            *("-include", "__clang_hip_runtime_wrapper.h"),
+        ]
+
+    def _unit_id(self, source: Source) -> str:
+        options = self.options
+        identity = (os.path.abspath(source.path), source.text, options.compile_flags)
+        return hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
+
+    def _system_folders(self, language: str) -> list[str]:
+        hip, cxx = language == "hip", language == "hip" or "++" in language
+        return [
+            *([str(built_path("clang/cuda_wrappers"))] if hip else []),
+            *(self.host_tools.cxx_includes if cxx else []),
+            *([str(built_path("clang"))] if hip else []),
+            str(zig_library() / "include"),
+            str(self.sdk / "include"),
+            *self.host_tools.c_includes,
+        ]
+
+    def _openmp_header(self) -> list[str]:
+        # It lies among another clang's own headers, which must stay out of the search path.
+        folder = self.new_path(".include")
+        folder.mkdir()
+        (folder / "omp.h").symlink_to(system_openmp().header)
+        return ["-isystem", str(folder)]
+
+
+@contextmanager
+def open_passes(options: Options, sdk: Path | None = None) -> Iterator[Passes]:
+    with tempfile.TemporaryDirectory(prefix="softwave-") as scratch:
+        yield Passes(options, Path(scratch), sdk)
+
+
+def concurrently(jobs: Sequence[Callable[[], bytes]]) -> list[bytes]:
+    """Results in order. If several jobs fail, the first one's error is raised."""
+    with ThreadPoolExecutor(available_cores()) as pool:
+        return list(pool.map(lambda job: job(), jobs))

@@ -1,0 +1,110 @@
+"""Turns one source into what the command line asks for, by joining its host and device passes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from softwave.toolchain import bundles
+from softwave.toolchain.embedding import fat_binary_object, merge_objects, relocatable_object
+from softwave.toolchain.options import Options, Source, Stage
+from softwave.toolchain.passes import Passes, concurrently
+from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE
+
+_ACTIONS = {
+    Stage.DEPENDENCIES: "-E",
+    Stage.PREPROCESS: "-E",
+    Stage.SYNTAX: "-fsyntax-only",
+    Stage.ASSEMBLY: "-S",
+    Stage.OBJECT: "-c",
+    Stage.LINK: "-c",
+}
+# Asked for an object with -c, clang would go on to look for lld.
+_DEVICE_OBJECT = ("-S", "-Xclang", "-emit-obj")
+
+
+def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str] = ()) -> bytes:
+    options = passes.options
+    if options.bare_device:
+        return passes.bare_device(source, _action(options)).read_bytes()
+    host = partial(_host_output, passes, source, dependency_flags)
+    if source.language != "hip" or not options.device or options.stage == Stage.DEPENDENCIES:
+        return host()
+    jobs: list[Callable[[], bytes]] = [
+        partial(device_output, passes, source, target, () if options.host else dependency_flags)
+        for target in options.targets
+    ]
+    outputs = concurrently([*jobs, host] if options.host else jobs)
+    device = dict(zip(options.targets, outputs, strict=False))
+    if not options.host:
+        return _join_devices(options, device)
+    if options.stage < Stage.OBJECT or options.emit_llvm:
+        return _bundle(options, device, outputs[-1])
+    suffix = passes.unit_suffix(source)
+    if options.relocatable:
+        carrier = relocatable_object(passes, suffix, device)
+    else:
+        fat_binary = bundles.fat_binary(device)
+        _save(options, f"{Path(source.path).name}-hip-{DEVICE_TRIPLE}.hipfb", fat_binary)
+        carrier = fat_binary_object(passes, [suffix], fat_binary)
+    return merge_objects(passes, [passes.new_file(".o", outputs[-1]), carrier])
+
+
+def device_output(passes: Passes, source: Source, target: str, flags: Sequence[str] = ()) -> bytes:
+    """A code object, unless the options stop earlier."""
+    options = passes.options
+    if options.stage >= Stage.OBJECT and options.relocatable:
+        return passes.device(source, target, ["-c", "-emit-llvm", *flags]).read_bytes()
+    if options.stage < Stage.OBJECT or options.emit_llvm:
+        return passes.device(source, target, [*_action(options), *flags]).read_bytes()
+    stem = f"{Path(source.path).stem}-hip-{DEVICE_TRIPLE}-{target}"
+    _save_intermediates(options, stem, ".hipi", partial(passes.device, source, target))
+    unlinked = passes.device(source, target, [*_DEVICE_OBJECT, *flags])
+    code_object = passes.link_device([unlinked])
+    _save(options, f"{stem}.o", unlinked.read_bytes())
+    _save(options, f"{stem}.out", code_object)
+    return code_object
+
+
+def _host_output(passes: Passes, source: Source, flags: Sequence[str]) -> bytes:
+    options = passes.options
+    output = passes.host(source, [*_action(options), *flags]).read_bytes()
+    if source.language == "hip" and options.stage >= Stage.OBJECT and not options.emit_llvm:
+        stem = f"{Path(source.path).stem}-host-{HOST_TRIPLE}"
+        _save_intermediates(options, stem, ".hipi", partial(passes.host, source))
+        _save(options, f"{stem}.o", output)
+    return output
+
+
+def _action(options: Options) -> list[str]:
+    return [_ACTIONS[options.stage], *(["-emit-llvm"] if options.emit_llvm else [])]
+
+
+def _join_devices(options: Options, outputs: dict[str, bytes]) -> bytes:
+    is_code = options.stage >= Stage.OBJECT and not options.emit_llvm and not options.relocatable
+    if len(outputs) == 1 and not (is_code if options.bundle_output is None else options.bundle_output):
+        return outputs[options.targets[0]]
+    return bundles.fat_binary(outputs) if is_code else _bundle(options, outputs, None)
+
+
+def _bundle(options: Options, device: dict[str, bytes], host: bytes | None) -> bytes:
+    entries = {bundles.device_entry(name, linked=False): data for name, data in device.items()}
+    if host is not None:
+        entries[bundles.HOST_ENTRY] = host
+    if options.stage >= Stage.OBJECT:
+        return bundles.binary_bundle(entries)
+    comment = "//" if options.stage < Stage.ASSEMBLY else ";" if options.emit_llvm else "#"
+    return bundles.text_bundle(entries, comment)
+
+
+def _save_intermediates(
+    options: Options, stem: str, preprocessed: str, run_pass: Callable[[Sequence[str]], Path]
+) -> None:
+    if options.save_temps:
+        for suffix, action in {preprocessed: "-E", ".bc": "-c -emit-llvm", ".s": "-S"}.items():
+            _save(options, stem + suffix, run_pass(["-w", *action.split()]).read_bytes())
+
+
+def _save(options: Options, name: str, content: bytes) -> None:
+    if options.save_temps:
+        beside_output = options.save_temps == "obj" and options.output
+        (Path(options.output or "").parent / name if beside_output else Path(name)).write_bytes(content)
