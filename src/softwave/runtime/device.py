@@ -1,0 +1,190 @@
+"""One simulated GPU: its memory, its streams and its limits."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from softwave.backends import open_backend
+from softwave.backends.interface import Backend, Queue, Region
+from softwave.errors import KernelFault, OutOfMemoryError
+from softwave.runtime import host_memory
+from softwave.runtime.host_memory import HostBuffer
+from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, MemoryKind
+from softwave.runtime.stream import Stream
+
+if TYPE_CHECKING:
+    from softwave.runtime.hostcall import HostcallListener
+    from softwave.targets import Gpu
+
+BACKEND_ALIGNMENT = 256
+DEFAULT_STACK_BYTES = 1024
+
+
+class Device:
+    """The back end is opened on first use, so asking about the GPU costs nothing."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        backend: str = "cpu",
+        threads: int | None = None,
+        *,
+        index: int = 0,
+        address_space: AddressSpace | None = None,
+        xnack: bool = False,
+        trace: Callable[[str], None] | None = None,
+    ) -> None:
+        self.gpu = gpu
+        self.backend_name = backend
+        self.index = index
+        self.address_space = address_space or AddressSpace()
+        self.xnack = xnack
+        self.trace = trace
+        self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
+        self.used_bytes = 0
+        # Receives what kernels print, and whether it is for stderr. None means C's own streams.
+        self.output: Callable[[bytes, bool], None] | None = None
+        self.assertion_failed = False
+        self.streams: tuple[Stream, ...] = ()  # replaced, never changed, so readers need no lock
+        self.lock = threading.RLock()
+        self._threads = threads
+        self._backend: Backend | None = None
+        self._null_stream: Stream | None = None
+        self._transfers: Queue | None = None
+        self._listener: HostcallListener | None = None
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend or self._open_backend()
+
+    def _open_backend(self) -> Backend:
+        with self.lock:
+            if self._backend is None:
+                backend = open_backend(self.backend_name, self.gpu, self._threads)
+                if self.xnack:
+                    backend.reach_all_host_memory()
+                self._backend = backend
+            return self._backend
+
+    @property
+    def null_stream(self) -> Stream:
+        if self._null_stream is None:
+            with self.lock:
+                self._null_stream = self._null_stream or Stream(self, null=True)
+        return self._null_stream
+
+    @property
+    def listener(self) -> HostcallListener:
+        """Serves the kernels that call the host, to print or to allocate."""
+        from softwave.runtime.hostcall import HostcallListener
+
+        with self.lock:
+            self._listener = self._listener or HostcallListener(self)
+            return self._listener
+
+    def allocate(
+        self, size: int, kind: MemoryKind = MemoryKind.DEVICE, alignment: int = BACKEND_ALIGNMENT
+    ) -> Allocation:
+        """`size` is at least 1. Raises `OutOfMemoryError`."""
+        host = kind in HOST_KINDS
+        free_bytes = self.gpu.memory_bytes - self.used_bytes
+        if size > (1 << 47 if host else free_bytes):
+            raise OutOfMemoryError(
+                f"cannot allocate {size:,} bytes: the {self.gpu.product} has {free_bytes:,} free"
+            )
+        backing = self.backend.allocate(size + max(alignment - BACKEND_ALIGNMENT, 0), host=host)
+        address = backing + -backing % alignment
+        allocation = Allocation(self, kind, address, size, address, backing)
+        if not host:
+            with self.lock:
+                self.used_bytes += size
+        self.address_space.add(allocation)
+        return allocation
+
+    def register(self, address: int, size: int) -> Allocation:
+        """Lets kernels reach the caller's memory, at `device_address`, until it is freed here."""
+        device_address = self.backend.register(address, size)
+        allocation = Allocation(self, MemoryKind.REGISTERED, address, size, device_address, address)
+        self.address_space.add(allocation)
+        return allocation
+
+    def free(self, allocation: Allocation) -> None:
+        """Waits for the device's work first. Freeing twice, or after `reset`, does nothing."""
+        self.drain()
+        self.release(allocation)
+
+    def release(self, allocation: Allocation) -> None:
+        """`free`, for a caller who knows that no queued work uses the memory."""
+        if not self.address_space.discard(allocation):
+            return
+        if allocation.kind is MemoryKind.REGISTERED:
+            self.backend.unregister(allocation.address, allocation.size)
+            return
+        self.backend.free(allocation.backing)
+        if not allocation.on_host:
+            with self.lock:
+                self.used_bytes -= allocation.size
+
+    def write(self, address: int, data: bytes) -> None:
+        """Writes any memory now, without waiting for the streams."""
+        if self.backend.device_memory_is_host_visible:
+            host_memory.write(address, data)
+        else:
+            buffer = HostBuffer(data)
+            self._transfer(address, buffer.address, buffer.size)
+
+    def read(self, address: int, size: int) -> bytes:
+        """Reads any memory now, without waiting for the streams."""
+        if self.backend.device_memory_is_host_visible:
+            return host_memory.read(address, size)
+        buffer = HostBuffer(size)
+        self._transfer(buffer.address, address, size)
+        return bytes(buffer)
+
+    def _transfer(self, to: int, source: int, size: int) -> None:
+        with self.lock:
+            queue = self._transfers = self._transfers or self.backend.create_queue()
+        queue.copy(Region(to), Region(source), size)
+        queue.synchronize()
+
+    def synchronize(self) -> None:
+        """Waits for every stream. Raises the device's `KernelFault`, if it has one."""
+        fault = None
+        for stream in self.streams:
+            try:
+                stream.wait_until_idle()
+            except KernelFault as error:
+                fault = error
+        if fault is not None:
+            raise fault
+
+    def drain(self) -> None:
+        """Waits for every stream, and leaves a fault for the next `synchronize` to raise."""
+        with suppress(KernelFault):
+            self.synchronize()
+
+    def recover(self) -> None:
+        """Stops the kernels, drops queued ones and forgets a fault. Memory and modules stay."""
+        if self._backend is not None:
+            self._backend.reset()
+            self.drain()
+        if self._listener is not None:
+            self._listener.restart()
+        self.assertion_failed = False
+
+    def reset(self) -> None:
+        """`recover`, and then frees the device's streams, memory and modules."""
+        self.recover()
+        if self._listener is not None:
+            self._listener.close()
+        for stream in self.streams:
+            stream.close()
+        self._listener = self._null_stream = None
+        self.drain()
+        for allocation in self.address_space.allocations():
+            if allocation.device is self:
+                self.release(allocation)
+        self.stack_bytes = DEFAULT_STACK_BYTES

@@ -1,0 +1,47 @@
+"""Refusals that callers tell apart, because HIP has an error code for each."""
+
+from softwave.errors import LaunchError, SoftwaveError
+
+
+class ExceedsLaunchBounds(LaunchError):
+    """The GPU allows the workgroup, but the kernel was not compiled for it."""
+
+
+class TooMuchLds(LaunchError):
+    """Static and dynamic LDS together exceed what one workgroup can have."""
+
+
+class CooperativeGridTooLarge(LaunchError):
+    """The workgroups of a cooperative launch cannot all be resident."""
+
+
+class GraphError(SoftwaveError):
+    """A change to a graph is refused."""
+
+
+class CaptureError(SoftwaveError):
+    """An operation does not fit the state of a stream capture."""
+
+
+class NotCapturable(CaptureError):
+    """The operation is not allowed while a capture is under way."""
+
+
+class CaptureInvalidated(CaptureError):
+    """An earlier error has spoilt the capture."""
+
+
+class CapturesMerged(CaptureError):
+    """A stream of one capture would wait for another capture."""
+
+
+class CaptureUnjoined(CaptureError):
+    """A stream that entered the capture has work that the first stream does not wait for."""
+
+
+class ImplicitDependency(CaptureError):
+    """The null stream would have to wait for a capturing stream."""
+
+
+class CapturedEvent(CaptureError):
+    """The event was last recorded in a capture, so it marks no real point in time."""

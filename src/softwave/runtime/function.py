@@ -1,0 +1,157 @@
+"""A kernel of a loaded module: what launches it accepts, and the arguments it gets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import TYPE_CHECKING
+
+from softwave.backends.interface import Dim3, Dispatch
+from softwave.errors import LaunchError
+from softwave.runtime.commands import Launch
+from softwave.runtime.errors import CooperativeGridTooLarge, ExceedsLaunchBounds, TooMuchLds
+from softwave.runtime.hidden_arguments import HiddenArguments
+from softwave.targets import Occupancy, occupancy
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+    from softwave.runtime.module import Module
+
+_REMEMBERED_SHAPES = 64
+
+
+class Function:
+    def __init__(self, module: Module, kernel: Kernel) -> None:
+        self.module = module
+        self.device = module.device
+        self.kernel = kernel
+        self.parameters = tuple(a for a in kernel.arguments if not a.kind.startswith("hidden_"))
+        self.hidden = HiddenArguments(kernel)
+        self.argument_bytes = self.hidden.start  # of the part that the caller supplies
+        self.needs_host = self.hidden.needs_host
+        self.max_dynamic_lds = self.device.gpu.max_lds_bytes - kernel.descriptor.lds_bytes
+        # Launches repeat their shapes, so each is checked once.
+        self._shapes: dict[tuple[Dim3, Dim3, int, int], Dispatch] = {}
+
+    def pack(self, values: Sequence[bytes]) -> bytes:
+        """Lays out one value for each of `parameters`."""
+        packed = bytearray(self.argument_bytes)
+        for parameter, value in zip(self.parameters, values, strict=True):
+            if len(value) != parameter.size:
+                raise self._refusal(f"an argument of {parameter.size} bytes was given {len(value)}")
+            packed[parameter.offset : parameter.offset + parameter.size] = value
+        return bytes(packed)
+
+    def launch(
+        self,
+        groups: Dim3,
+        block: Dim3,
+        arguments: bytes,
+        dynamic_lds: int = 0,
+        *,
+        cooperative: bool = False,
+    ) -> Launch:
+        """The command for a stream. `arguments` has `argument_bytes`. Raises `LaunchError`."""
+        key = (groups, block, dynamic_lds, self.device.stack_bytes)
+        shape = self._shapes.get(key)
+        if shape is None:
+            grid = (groups[0] * block[0], groups[1] * block[1], groups[2] * block[2])
+            shape = self._shape(grid, block, dynamic_lds)
+            if len(self._shapes) >= _REMEMBERED_SHAPES:
+                self._shapes.clear()
+            self._shapes[key] = shape
+        kernel, image, grid, _, lds, scratch, hidden, _ = shape
+        dispatch = Dispatch(
+            kernel, image, grid, block, lds, scratch, arguments + hidden, cooperative
+        )
+        if cooperative:
+            self._check_residency(dispatch, prod(groups), dynamic_lds)
+        return Launch(self, dispatch)
+
+    def launch_workitems(
+        self, grid: Dim3, block: Dim3, arguments: bytes, dynamic_lds: int = 0
+    ) -> Launch:
+        """`launch` for a grid in work-items, whose last workgroups may be partial."""
+        shape = self._shape(grid, block, dynamic_lds)
+        return Launch(self, shape._replace(arguments=arguments + shape.arguments))
+
+    def occupancy(self, workgroup_size: int, dynamic_lds: int = 0) -> Occupancy:
+        descriptor = self.kernel.descriptor
+        return occupancy(
+            self.device.gpu,
+            vgprs=descriptor.vgprs,
+            lds_bytes=descriptor.lds_bytes + dynamic_lds,
+            workgroup_size=workgroup_size,
+            wave_size=descriptor.wave_size,
+            wgp_mode=descriptor.wgp_mode,
+        )
+
+    def _shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> Dispatch:
+        """A dispatch with only the hidden arguments."""
+        self._check(grid, block, dynamic_lds)
+        descriptor = self.kernel.descriptor
+        scratch = descriptor.scratch_bytes
+        if descriptor.dynamic_stack:
+            most = self.device.gpu.max_scratch_bytes(descriptor.wave_size)
+            scratch = min(scratch + self.device.stack_bytes, most)
+        return Dispatch(
+            self.kernel,
+            self.module.image.address,
+            grid,
+            block,
+            descriptor.lds_bytes + dynamic_lds,
+            scratch,
+            self.hidden.for_shape(grid, block, dynamic_lds),
+        )
+
+    def _check(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> None:
+        gpu, kernel = self.device.gpu, self.kernel
+        threads = prod(block)
+        if min(block) < 1 or threads > gpu.max_workgroup_size:
+            raise self._refusal(
+                f"a block of {shape_text(block)} threads; {gpu.target} allows 1 to "
+                f"{gpu.max_workgroup_size} in all"
+            )
+        for axis, items, size in zip("xyz", grid, block, strict=True):
+            if not 1 <= items <= gpu.max_grid_workitems:
+                raise self._refusal(
+                    f"a grid of {-(-items // size)} blocks of {size} threads in {axis}; "
+                    f"{gpu.target} allows 1 to {gpu.max_grid_workitems} threads in each dimension"
+                )
+        if not 0 <= dynamic_lds <= self.max_dynamic_lds:
+            raise self._refusal(
+                f"{kernel.descriptor.lds_bytes} bytes of static and {dynamic_lds} of dynamic "
+                f"shared memory (LDS); {gpu.target} has {gpu.max_lds_bytes} for a block",
+                TooMuchLds,
+            )
+        if threads > kernel.max_workgroup_size:
+            raise self._refusal(
+                f"a block of {threads} threads, but its launch bounds allow "
+                f"{kernel.max_workgroup_size}",
+                ExceedsLaunchBounds,
+            )
+        if kernel.required_workgroup_size not in (None, block):
+            raise self._refusal(
+                f"a block of {shape_text(block)} threads, but it was compiled for exactly "
+                f"{shape_text(kernel.required_workgroup_size or block)}",
+                ExceedsLaunchBounds,
+            )
+
+    def _check_residency(self, dispatch: Dispatch, groups: int, dynamic_lds: int) -> None:
+        most = self.occupancy(prod(dispatch.block), dynamic_lds).workgroups_per_device
+        holder = f"the {self.device.gpu.product}"
+        backend_limit = self.device.backend.resident_workgroups(dispatch)
+        if backend_limit is not None and backend_limit < most:
+            most, holder = backend_limit, f"the {self.device.backend_name} back end"
+        if groups > most:
+            raise self._refusal(
+                f"a cooperative grid of {groups} blocks, but {holder} keeps {most} resident",
+                CooperativeGridTooLarge,
+            )
+
+    def _refusal(self, reason: str, kind: type[LaunchError] = LaunchError) -> LaunchError:
+        return kind(f"cannot launch {self.kernel.display_name}: {reason}")
+
+
+def shape_text(shape: Dim3) -> str:
+    return "x".join(map(str, shape))

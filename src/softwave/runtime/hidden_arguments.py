@@ -1,0 +1,54 @@
+"""The arguments that follow a kernel's own, as LLVM's AMDGPU guide defines them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Dim3
+    from softwave.codeobject.kernel import Kernel
+
+_HOST_SERVICES = ("hostcall_buffer", "printf_buffer", "heap_v1", "queue_ptr")
+
+
+class HiddenArguments:
+    """Kinds go without their `hidden_` prefix. One that nobody sets is zero."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._slots = {
+            argument.kind.removeprefix("hidden_"): (argument.offset, argument.size)
+            for argument in kernel.arguments
+            if argument.kind.startswith("hidden_") and argument.kind != "hidden_none"
+        }
+        ends = (argument.offset + argument.size for argument in kernel.arguments)
+        self._end = max(kernel.descriptor.kernarg_bytes, max(ends, default=0))
+        self.start = min((offset for offset, _ in self._slots.values()), default=self._end)
+        self.needs_host = any(kind in self._slots for kind in _HOST_SERVICES)
+
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._slots
+
+    def for_shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> bytes:
+        """The segment from `start` on."""
+        values = {"grid_dims": 3, "dynamic_lds_size": dynamic_lds}
+        for axis, items, size in zip("xyz", grid, block, strict=True):
+            values[f"block_count_{axis}"], values[f"remainder_{axis}"] = divmod(items, size)
+            values[f"group_size_{axis}"] = size
+        if "shared_base" in self or "private_base" in self:
+            values["shared_base"], values["private_base"] = aperture_dwords()
+        return self.filled(bytes(self._end), values)[self.start :]
+
+    def filled(self, segment: bytes, values: dict[str, int]) -> bytes:
+        result = bytearray(segment)
+        for kind, value in values.items():
+            if kind in self._slots:
+                offset, size = self._slots[kind]
+                result[offset : offset + size] = value.to_bytes(size, "little")
+        return bytes(result)
+
+
+def aperture_dwords() -> tuple[int, int]:
+    """The high halves of the flat addresses of LDS and of scratch."""
+    from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+
+    return SHARED_BASE >> 32, PRIVATE_BASE >> 32

@@ -1,0 +1,83 @@
+"""What is allocated where."""
+
+from __future__ import annotations
+
+import threading
+from bisect import bisect_right, insort
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import count
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from softwave.runtime.device import Device
+
+
+class MemoryKind(Enum):
+    DEVICE = auto()
+    PINNED = auto()
+    MANAGED = auto()
+    REGISTERED = auto()  # the program's own memory, lent to the GPU
+    IMAGE = auto()  # a loaded code object, with its variables
+
+
+HOST_KINDS = (MemoryKind.PINNED, MemoryKind.MANAGED, MemoryKind.REGISTERED)
+
+
+@dataclass(eq=False, slots=True)
+class Allocation:
+    device: Device
+    kind: MemoryKind
+    address: int
+    size: int
+    device_address: int  # what kernels use; differs from `address` only if REGISTERED
+    backing: int  # what the back end returned, before alignment
+    flags: int = 0  # the caller's own, kept for it to ask about
+    serial: int = field(default_factory=count(1).__next__)
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+    @property
+    def on_host(self) -> bool:
+        """Whether the host may touch it directly, on every back end."""
+        return self.kind in HOST_KINDS
+
+
+class AddressSpace:
+    """The live allocations of the devices that share it, found by any address inside them."""
+
+    def __init__(self) -> None:
+        # Reentrant, because the garbage collector can free an array while this is held.
+        self._lock = threading.RLock()
+        self._starts: list[int] = []
+        self._by_start: dict[int, Allocation] = {}
+
+    def add(self, allocation: Allocation) -> None:
+        with self._lock:
+            self._by_start[allocation.address] = allocation
+            insort(self._starts, allocation.address)
+
+    def discard(self, allocation: Allocation) -> bool:
+        """Whether it was there."""
+        with self._lock:
+            if self._by_start.get(allocation.address) is not allocation:
+                return False
+            del self._starts[bisect_right(self._starts, allocation.address) - 1]
+            del self._by_start[allocation.address]
+            return True
+
+    def find(self, address: int, size: int = 1) -> Allocation | None:
+        """An allocation that overlaps the range."""
+        exact = self._by_start.get(address)
+        if exact is not None:
+            return exact
+        with self._lock:
+            index = bisect_right(self._starts, address + size - 1)
+            below = self._by_start[self._starts[index - 1]] if index else None
+        return below if below is not None and address < below.end else None
+
+    def allocations(self) -> list[Allocation]:
+        with self._lock:
+            return list(self._by_start.values())

@@ -1,0 +1,60 @@
+"""Launches that need more than their arguments: printing, a heap, or a barrier for the grid."""
+
+from __future__ import annotations
+
+import struct
+from math import prod
+from typing import TYPE_CHECKING
+
+from softwave.runtime.hidden_arguments import aperture_dwords
+from softwave.runtime.memory import MemoryKind
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Dispatch
+    from softwave.runtime.function import Function
+    from softwave.runtime.stream import Stream
+
+# What ockl's grid barrier reads: the barrier of several grids, this grid's index, the number of
+# grids, work-items in earlier grids and in all, its own barrier, and the number of workgroups.
+_GRID_SYNC = struct.Struct("<QIIQQQI4x")
+_QUEUE_BYTES, _QUEUE_APERTURES = 256, 64  # of amd_queue_t
+
+
+def launch_with_services(stream: Stream, function: Function, dispatch: Dispatch) -> None:
+    hidden, device = function.hidden, stream.device
+    values = {}
+    if "hostcall_buffer" in hidden:
+        values["hostcall_buffer"] = device.listener.address
+    if "heap_v1" in hidden:
+        values["heap_v1"] = device.listener.heap.address
+    if "queue_ptr" in hidden:
+        values["queue_ptr"] = _queue_structure(stream)
+    if "printf_buffer" in hidden:
+        from softwave.runtime.printf import PrintfBuffer
+
+        printed = PrintfBuffer(stream, function.module.code_object)
+        values["printf_buffer"] = printed.address
+    if dispatch.cooperative:
+        values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch)
+
+    stream.queue.launch(dispatch._replace(arguments=hidden.filled(dispatch.arguments, values)))
+
+    if "hostcall_buffer" in hidden:
+        device.listener.serve_until(stream, stream.queue.mark())
+    if "printf_buffer" in hidden:
+        stream.queue.call(printed.flush)
+
+
+def _queue_structure(stream: Stream) -> int:
+    address = stream.buffer("queue", _QUEUE_BYTES, MemoryKind.DEVICE)
+    stream.queue_write(address + _QUEUE_APERTURES, struct.pack("<II", *aperture_dwords()))
+    return address
+
+
+def _grid_barrier(stream: Stream, dispatch: Dispatch) -> int:
+    address = stream.buffer("grid barrier", _GRID_SYNC.size, MemoryKind.DEVICE)
+    items = prod(dispatch.grid)
+    stream.queue_write(
+        address, _GRID_SYNC.pack(0, 0, 1, 0, items, 0, items // prod(dispatch.block))
+    )
+    return address
