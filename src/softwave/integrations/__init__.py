@@ -1,0 +1,1 @@
+"""Adapters for other Python tools: Triton and pytest."""

@@ -1,0 +1,201 @@
+"""Turns Python values into a kernel's arguments, refusing those that do not fit.
+
+The metadata gives each argument's size, and whether it is a pointer. Where its C++ type is known
+too, that is checked and decides conversions.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import struct
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from softwave.errors import LaunchError
+from softwave.python.array import Array
+from softwave.python.names import parameter_types
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Argument
+    from softwave.python.context import Context
+    from softwave.runtime.function import Function
+
+_SCALARS = {
+    name: np.dtype(code)
+    for code, names in {
+        "?": ("bool",),
+        "i1": ("char", "signed char"),
+        "u1": ("unsigned char", "uchar"),
+        "i2": ("short",),
+        "u2": ("unsigned short", "ushort"),
+        "i4": ("int",),
+        "u4": ("unsigned int", "uint"),
+        "i8": ("long", "long long"),
+        "u8": ("unsigned long", "unsigned long long", "ulong"),
+        "f2": ("_Float16", "__half", "half"),
+        "f4": ("float",),
+        "f8": ("double",),
+    }.items()
+    for name in names
+}
+_BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
+_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|AS\d+)\b")
+_LOWEST_ADDRESS = 1 << 16  # Linux maps nothing below, so a smaller number is a misplaced scalar
+_CTYPES_DATA = ctypes.c_int.__mro__[-2]
+
+
+class ArgumentError(LaunchError, TypeError):
+    """A launch has the wrong number of arguments, or one that does not fit its parameter."""
+
+
+class _Misfit(Exception):
+    """Says what is wrong with a value, for the caller to say where."""
+
+
+class Signature:
+    def __init__(self, context: Context, function: Function) -> None:
+        self._function = function
+        arguments = function.parameters
+        types = parameter_types(function.kernel.name)
+        if types is None or len(types) != len(arguments):
+            types = [argument.type_name for argument in arguments]
+        self._parameters = [
+            _Parameter(context, *pair) for pair in zip(arguments, types, strict=True)
+        ]
+
+    def pack(self, values: tuple[Any, ...]) -> bytes:
+        parameters = self._parameters
+        if len(values) != len(parameters):
+            listed = f" ({', '.join(map(str, parameters))})" if parameters else ""
+            raise self._refusal(
+                f"it takes {len(parameters)} argument{'s' * (len(parameters) != 1)}{listed}, "
+                f"but was given {len(values)}"
+            )
+        packed = []
+        for parameter, value in zip(parameters, values, strict=True):
+            try:
+                packed.append(parameter.encode(value))
+            except _Misfit as misfit:
+                raise self._refusal(f"argument {len(packed) + 1} ({parameter}) {misfit}") from None
+        return self._function.pack(packed)
+
+    def _refusal(self, reason: str) -> ArgumentError:
+        return ArgumentError(f"cannot launch {self._function.kernel.display_name}: {reason}")
+
+
+class _Parameter:
+    def __init__(self, context: Context, argument: Argument, type_name: str) -> None:
+        self._context = context
+        self._argument = argument
+        self._type_name = type_name
+        self._size = argument.size
+        self._plain_type = _QUALIFIERS.sub("", type_name).strip()
+        self._is_pointer = argument.kind == "global_buffer"
+        if self._is_pointer:
+            self._dtype = _SCALARS.get(self._plain_type.removesuffix("*").strip())
+            self.encode = self._pointer
+        else:
+            self._dtype = _SCALARS.get(self._plain_type)
+            self.encode = self._value if argument.kind == "by_value" else self._unsupported
+
+    def __str__(self) -> str:
+        kind = self._type_name or ("pointer" if self._is_pointer else f"{self._size}-byte value")
+        return f"{kind} {self._argument.name}".strip()
+
+    def _unsupported(self, value: Any) -> bytes:
+        raise _Misfit(f"is of the kind {self._argument.kind}, which cannot be passed from Python")
+
+    def _pointer(self, value: Any) -> bytes:
+        if isinstance(value, Array):
+            if value._memory.context is not self._context:
+                raise _Misfit("is an array of another Device; copy it with Device.array")
+            if self._dtype is not None and not _can_point_to(self._dtype, value.dtype):
+                raise _Misfit(
+                    f"needs an array of {self._dtype}, not of {value.dtype}; "
+                    f"to pass the same bytes, use .view('{self._dtype}')"
+                )
+            return value.address.to_bytes(8, "little")
+        if value is None:
+            return bytes(8)
+        if isinstance(value, np.uint64 | ctypes.c_void_p):
+            return bytes(memoryview(value))  # type: ignore[arg-type]
+        if type(value) is int and (value == 0 or _LOWEST_ADDRESS <= value < 1 << 64):
+            return value.to_bytes(8, "little")
+        if hasattr(value, "__dlpack__") or isinstance(value, list):
+            raise _Misfit(
+                f"is a host {type(value).__name__}, which kernels cannot reach; "
+                "copy it with Device.array, or share it with Device.from_dlpack"
+            )
+        raise _Misfit(f"needs a device array, None or an address, not {_described(value)}")
+
+    def _value(self, value: Any) -> bytes:
+        if isinstance(value, np.generic | np.ndarray):
+            return self._numpy_value(value)
+        if isinstance(value, int | float):
+            return self._number(value)
+        if isinstance(value, bytes | bytearray | memoryview | _CTYPES_DATA):
+            return self._exactly(bytes(value), type(value).__name__)
+        raise _Misfit(f"needs a number, a NumPy record or bytes, not {_described(value)}")
+
+    def _numpy_value(self, value: Any) -> bytes:
+        dtype = self._dtype
+        if value.dtype.hasobject or not value.dtype.isnative or value.dtype.kind == "U":
+            raise _Misfit(f"cannot be made from NumPy's {value.dtype}")
+        if dtype is not None and not _same_class(dtype, value.dtype):
+            raise _Misfit(f"needs a Python number or a NumPy {dtype}, not a NumPy {value.dtype}")
+        return self._exactly(value.tobytes(), f"NumPy {value.dtype}")
+
+    def _exactly(self, data: bytes, given: str) -> bytes:
+        if len(data) != self._size:
+            raise _Misfit(f"has {self._size} bytes, but the {given} given has {len(data)}")
+        return data
+
+    def _number(self, value: float) -> bytes:
+        size, kind = self._size, self._dtype.kind if self._dtype is not None else None
+        try:
+            if self._plain_type in _BFLOAT16:
+                return _bfloat16(value)
+            if kind == "f" or (kind is None and isinstance(value, float)):
+                if size in _FLOAT_FORMATS and (kind or not self._type_name):
+                    return struct.pack(_FLOAT_FORMATS[size], float(value))
+            elif not isinstance(value, int):
+                raise _Misfit(f"needs an integer, not {_described(value)}")
+            elif kind == "b" and value not in (0, 1):
+                raise OverflowError
+            elif size in (1, 2, 4, 8) or "__int128" in self._plain_type:
+                signed = kind == "i" or (kind is None and value < 0)
+                return value.to_bytes(size, "little", signed=signed)
+        except OverflowError:
+            raise _Misfit(f"cannot hold {value}") from None
+        raise _Misfit(f"needs a NumPy record or {size} bytes, not {_described(value)}")
+
+
+def _same_class(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:
+    """Signs may differ, and a record may stand for anything."""
+    if given.kind == "V":
+        return True
+    return given.itemsize == wanted.itemsize and (given.kind == "f") == (wanted.kind == "f")
+
+
+def _can_point_to(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:
+    if given.kind == "c":
+        given = np.finfo(given).dtype
+    return wanted.char in "bB" or _same_class(wanted, given)
+
+
+def _bfloat16(value: float) -> bytes:
+    """Rounds to nearest even, by way of a float."""
+    (bits,) = struct.unpack("<I", struct.pack("<f", float(value)))
+    rounded = 0x7FC0 if value != value else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return struct.pack("<H", rounded)
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Array):
+        return "a device array"
+    if isinstance(value, int | float | None):
+        return str(value)
+    return f"a {type(value).__name__}"

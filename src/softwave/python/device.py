@@ -1,0 +1,142 @@
+"""The entry point of the Python API."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from softwave.codeobject.bundle import find_code_objects
+from softwave.errors import CodeObjectError, CompileError, SetupError
+from softwave.python import array as arrays
+from softwave.python.array import Array, Shape
+from softwave.python.context import Context
+from softwave.python.module import Module
+from softwave.python.stream import Event, Stream
+from softwave.toolchain import assemble, compile_code_object
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+MAX_FILE_BYTES = 4 << 30
+_SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx")
+
+
+class Device:
+    """A simulated GPU. What is not given comes from SOFTWAVE_GPU, _BACKEND and _THREADS.
+
+    Launches return at once. A kernel's fault is raised by the next call that waits; the launches
+    queued behind it are dropped, and the device can be used again.
+    """
+
+    def __init__(
+        self, gpu: str | None = None, *, backend: str | None = None, threads: int | None = None
+    ) -> None:
+        self._context = Context(gpu, backend, threads)
+        self._gpu = self._context.device.gpu
+
+    @property
+    def target(self) -> str:
+        """Such as `gfx1151`."""
+        return self._gpu.target
+
+    @property
+    def product(self) -> str:
+        return self._gpu.product
+
+    @property
+    def wave_size(self) -> int:
+        """The compiler's default."""
+        return self._gpu.wave_size
+
+    @property
+    def backend(self) -> str:
+        return self._context.device.backend_name
+
+    @property
+    def stack_bytes(self) -> int:
+        """Each thread's stack, in kernels that recurse or call through pointers. May be set."""
+        return self._context.device.stack_bytes
+
+    @stack_bytes.setter
+    def stack_bytes(self, size: int) -> None:
+        most = self._gpu.max_scratch_bytes(self.wave_size)
+        if not isinstance(size, int) or not 0 <= size <= most:
+            raise SetupError(f"stack_bytes must be from 0 to {most}, not {size!r}")
+        self._context.device.stack_bytes = size
+
+    def __repr__(self) -> str:
+        return f"softwave.Device({self.target!r}, backend={self.backend!r})"
+
+    def compile(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
+        """Compiles HIP text, or the file at a `Path`, at -O3. `flags` are hipcc's."""
+        if not isinstance(source, str):
+            source = Path(source)
+        elif source.endswith(_SOURCE_SUFFIXES) and not any(mark in source for mark in "\n;{"):
+            source = Path(source)  # a file's name is never valid source text
+        words = ["-fhip-kernel-arg-name", *self._context.settings.cflags, *_words(flags)]
+        return self.load(compile_code_object(source, self._gpu, words))
+
+    def assemble(self, text: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
+        """Assembles AMDGPU text, or the file at a `Path`, with its descriptors and metadata."""
+        if not isinstance(text, str):
+            try:
+                text = Path(text).read_text("utf-8", "surrogateescape")
+            except OSError as error:
+                raise CompileError(f"cannot read {text}: {error.strerror}") from error
+        return self.load(assemble(text, self._gpu, _words(flags)))
+
+    def load(self, code: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Module:
+        """Loads a code object, bundle, executable or library, from a path or from bytes."""
+        data = bytes(code) if isinstance(code, bytes | bytearray | memoryview) else _read(code)
+        return Module(self._context, list(find_code_objects(data, self._gpu)))
+
+    def array(self, values: Any, dtype: DTypeLike | None = None, *, pinned: bool = False) -> Array:
+        """A copy of a NumPy array, a DLPack tensor, a list or bytes."""
+        host = np.asarray(arrays.host_values(values), dtype)
+        result = self.empty(host.shape, host.dtype.newbyteorder("="), pinned=pinned)
+        result.set(host)
+        return result
+
+    def empty(self, shape: Shape, dtype: DTypeLike = np.float32, *, pinned: bool = False) -> Array:
+        """`pinned` memory is the host's, which it shares with running kernels."""
+        return arrays.empty(self._context, shape, dtype, pinned)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike = np.float32, *, pinned: bool = False) -> Array:
+        return arrays.zeros(self._context, shape, dtype, pinned)
+
+    def from_dlpack(self, tensor: Any) -> Array:
+        """Lets kernels use the memory of a contiguous host array or tensor, without a copy."""
+        if isinstance(tensor, Array) and tensor._memory.context is self._context:
+            return tensor
+        return arrays.borrow(self._context, tensor)
+
+    def stream(self) -> Stream:
+        return Stream(self._context)
+
+    def record(self) -> Event:
+        """Marks the end of all work queued so far."""
+        return Event(self._context, self._context.stream)
+
+    def synchronize(self) -> None:
+        """Waits for all work. Raises `KernelFault` if a kernel was stopped."""
+        self._context.synchronize()
+
+
+def _words(flags: str | Sequence[str]) -> list[str]:
+    return shlex.split(flags) if isinstance(flags, str) else list(map(os.fspath, flags))
+
+
+def _read(name: str | os.PathLike[str]) -> bytes:
+    path = Path(name)
+    try:
+        size = path.stat().st_size
+        if not path.is_file() or size > MAX_FILE_BYTES:
+            raise CodeObjectError(f"{path} is not a file of at most {MAX_FILE_BYTES >> 30} GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise CodeObjectError(f"cannot read {path}: {error.strerror}") from error
