@@ -86,7 +86,8 @@ def read_kernel(code_object: CodeObject, metadata: Metadata, name: str) -> Kerne
     address = code_object.symbols[f"{name}.kd"].address
     entry_offset, descriptor = _read_descriptor(code_object, address)
     entry = address + entry_offset
-    if entry % 4 or not any(0 <= entry - start < size for start, size in code_object.code_ranges):
+    # A kernel that is never launched may be empty, and lie at the very end.
+    if entry % 4 or not any(0 <= entry - start <= size for start, size in code_object.code_ranges):
         raise damaged(f"kernel {name} starts outside the code")
     record = next(metadata.records(".symbol", f"{name}.kd"), {})
     if not record and descriptor.kernarg_bytes:

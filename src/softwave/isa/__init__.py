@@ -1,0 +1,1 @@
+"""Decoding and disassembly of AMD GPU machine code."""

@@ -1,0 +1,81 @@
+"""Turns the bits of one slot into an `Operand`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Field
+from softwave.isa.forms import SIZE_DIGITS, Slot
+from softwave.isa.instruction import EXEC_LO, NULL, TTMP0, VCC_LO, Kind, Operand, Special
+
+_INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0), 240))
+_INLINE_FLOATS[248] = 0.15915494309189532  # 1 / 2 pi, as the hardware's f64 constant rounds it
+_SPECIALS = {special.value: special for special in Special}
+_INLINE_ZERO, _INLINE_64, _INLINE_MINUS_16 = 128, 192, 208
+_VGPRS = 256
+_HALF_BIT = 0x80
+
+
+class InvalidOperand(Exception):
+    """The bits name nothing that the instruction can take."""
+
+
+def operand_mask(slot: Slot, field: Field) -> int:
+    """The bits of a word that `read_operand` looks at."""
+    mask = field.mask
+    for trait in slot.traits:
+        mask |= 1 << field.modifiers[trait] if trait in field.modifiers else 0
+    for condition in field.sized_by if slot.sizes else ():
+        mask |= condition.mask
+    return mask
+
+
+def read_operand(slot: Slot, field: Field, wave_size: int, word: int) -> Operand | None:
+    """A literal comes back without its value."""
+    if slot.sizes:
+        dwords = SIZE_DIGITS.index(slot.sizes[field.size_index(word)])
+        if not dwords:
+            return None
+    else:
+        dwords = slot.dwords(wave_size)
+    flags: dict[str, Any] = {
+        trait: bool(word >> field.modifiers[trait] & 1)
+        for trait in slot.traits
+        if trait in field.modifiers
+    }
+    code = field.code(word)
+    if code >= FIRST_VGPR_CODE:
+        register = code - FIRST_VGPR_CODE
+        if "half" in slot.traits and "high" not in field.modifiers:
+            flags["high"] = register >= _HALF_BIT
+            register &= ~_HALF_BIT
+        _require("v" in slot.accepts and register + dwords <= _VGPRS)
+        return Operand(Kind.VECTOR, register, dwords=dwords, **flags)
+    if code < _INLINE_ZERO:
+        _require(code == NULL or ("s" in slot.accepts and _is_scalar_tuple(code, dwords)))
+        return Operand(Kind.SCALAR, code, dwords=dwords, **flags)
+    if code in _SPECIALS:
+        _require("s" in slot.accepts and dwords <= 2)
+        return Operand(Kind.SPECIAL, _SPECIALS[code], dwords=dwords, **flags)
+    if code == LITERAL_CODE:
+        _require("l" in slot.accepts)
+        return Operand(Kind.LITERAL, dwords=dwords, **flags)
+    _require("c" in slot.accepts)
+    if code <= _INLINE_MINUS_16:
+        value = code - _INLINE_ZERO if code <= _INLINE_64 else _INLINE_64 - code
+        return Operand(Kind.INTEGER, value, dwords=dwords, **flags)
+    _require(code in _INLINE_FLOATS)
+    return Operand(Kind.FLOAT, real=_INLINE_FLOATS[code], dwords=dwords, **flags)
+
+
+def _is_scalar_tuple(first: int, dwords: int) -> bool:
+    if dwords == 1 or (dwords == 2 and first in (VCC_LO, EXEC_LO)):
+        return True
+    end = first + dwords
+    in_one_file = end <= VCC_LO or (first >= TTMP0 and end <= NULL)
+    return in_one_file and first % min(dwords, 4) == 0
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise InvalidOperand
