@@ -1,0 +1,110 @@
+// Gives a workgroup its memory and runs it.
+#include "softwave.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+_Static_assert(offsetof(struct group, addresses) == 256, "vector accesses need it aligned");
+
+enum { LDS_START = PAGE_BYTES + LDS_MARGIN, FRAMES_START = LDS_START + LDS_CAPACITY + LDS_MARGIN };
+// A spinning group keeps its thread for this many rounds of its waves.
+enum { ROUNDS_PER_TURN = 4 };
+
+_Static_assert(sizeof(struct group) <= PAGE_BYTES, "the group's memory follows its first page");
+
+static uint32_t waves_of(const uint32_t size[3], uint32_t wave_size) {
+  return (size[0] * size[1] * size[2] + wave_size - 1) >> __builtin_ctz(wave_size);
+}
+
+struct group *open_group(struct command *command, struct group **free_groups) {
+  const struct launch *launch = &command->launch;
+  const struct program *program = &launch->program;
+  size_t waves = waves_of(launch->block, program->wave_size);
+  size_t frames = waves * program->frame_bytes;
+  size_t bytes = FRAMES_START + frames + waves * program->wave_size * launch->scratch_bytes;
+
+  struct group *group = *free_groups;
+  if (group) *free_groups = group->next;
+  if (!group || group->mapped_bytes < bytes) {
+    if (group) munmap(group, group->mapped_bytes);
+    group = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                 -1, 0);
+    if (group == MAP_FAILED) return NULL;
+    group->mapped_bytes = bytes;
+  }
+  group->lds = (uint8_t *)group + LDS_START;
+  if (launch->lds_bytes < group->lds_bytes)
+    memset(group->lds + launch->lds_bytes, 0, group->lds_bytes - launch->lds_bytes);
+  group->lds_bytes = launch->lds_bytes;
+  group->frames = (uint8_t *)group + FRAMES_START;
+  group->scratch = group->frames + frames;
+  group->scratch_bytes = launch->scratch_bytes;
+  group->launch = command->launch_block;
+  group->image = launch->image;
+  group->pages = page_table;
+  group->stop = &command->queue->device->stop;
+  group->wave_size = program->wave_size;
+  group->command = command;
+  return group;
+}
+
+void release_groups(struct group *group) {
+  while (group) {
+    struct group *next = group->next;
+    munmap(group, group->mapped_bytes);
+    group = next;
+  }
+}
+
+static enum outcome take_turn(struct group *group) {
+  enum outcome outcome = SPINNING;
+  for (int round = 0; round < ROUNDS_PER_TURN && outcome == SPINNING; round++) {
+    if (*group->stop) return STOPPED;
+    outcome = group->command->launch.program.run(group);
+    group->resumed = 1;
+  }
+  return outcome;
+}
+
+static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t count) {
+  const struct launch *launch = &group->command->launch;
+  uint32_t counts[3];
+  for (int axis = 0; axis < 3; axis++) {
+    counts[axis] = divide_up(launch->grid[axis], launch->block[axis]);
+    group->id[axis] = first % counts[axis];
+    first /= counts[axis];
+  }
+  for (;;) {
+    for (int axis = 0; axis < 3; axis++) {
+      uint32_t block = launch->block[axis];
+      group->size[axis] = smaller(block, launch->grid[axis] - group->id[axis] * block);
+    }
+    group->waves = waves_of(group->size, group->wave_size);
+    group->resumed = 0;
+    memset(group->states, 0, sizeof group->states);
+    enum outcome outcome = take_turn(group);
+    if (outcome != FINISHED || !--count) return outcome;
+    for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;
+  }
+}
+
+// A kernel that may spin is given one group at a time.
+enum outcome run_groups(struct group *group, uint64_t first, uint64_t count) {
+  if (_setjmp(group->escape)) return STOPPED;
+  return run_in_order(group, first, count);
+}
+
+enum outcome resume_group(struct group *group) {
+  if (_setjmp(group->escape)) return STOPPED;
+  return take_turn(group);
+}
+
+EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,
+                               uint32_t lane, uint64_t address) {
+  const struct fault fault = {address, kind, group->command->launch.program.kernel, pc, wave, lane,
+                              {group->id[0], group->id[1], group->id[2]}};
+  pthread_mutex_lock(&schedule_lock);
+  record_fault(group->command->queue->device, &fault);
+  pthread_mutex_unlock(&schedule_lock);
+  _longjmp(group->escape, 1);
+}

@@ -1,0 +1,18 @@
+// Which of the x86-64 levels this processor and its operating system support.
+#include "softwave.h"
+
+#include <cpuid.h>
+
+static bool has(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+EXPORT int sw_host_level(void) {
+  uint32_t a, b, c, d, features, saved_state;
+  __cpuid(1, a, b, features, d);
+  if (!has(features, bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT)) return 1;
+  if (!has(features, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE)) return 2;
+  __asm__("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
+  __cpuid_count(7, 0, a, b, c, d);
+  if (!has(saved_state, 0x06) || !has(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 2;
+  uint32_t avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+  return has(saved_state, 0xe6) && has(b, avx512) ? 4 : 3;
+}

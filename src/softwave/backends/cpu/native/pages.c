@@ -1,0 +1,44 @@
+// The table of pages that kernels may touch. One byte per page of the address space says how many
+// reachable pages start there (255 at most), so that one lookup clears a whole wave's access.
+#include "softwave.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+uint8_t *page_table;
+static atomic_bool reach_all;
+
+// The table is address space only, until a part of it is written.
+EXPORT bool sw_open_page_table(void) {
+  if (page_table) return true;
+  void *table = mmap(NULL, PAGE_COUNT + PAGE_BYTES, PROT_READ,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (table == MAP_FAILED) return false;
+  madvise(table, PAGE_COUNT, MADV_DONTDUMP);
+  page_table = table;
+  return true;
+}
+
+EXPORT bool sw_set_pages(uint64_t address, uint64_t size, bool reachable) {
+  uint64_t first = address >> PAGE_BITS, end = divide_up(address + size, PAGE_BYTES);
+  if (end > PAGE_COUNT || end < first) return false;
+  uint64_t table_page = first & -(uint64_t)PAGE_BYTES;
+  if (reachable && mprotect(page_table + table_page, end - table_page, PROT_READ | PROT_WRITE))
+    return false;
+  for (uint64_t page = first; page < end; page++) {
+    uint8_t ahead = smaller(end - page, UINT8_MAX);
+    // Ranges may share pages: the longer promise stands.
+    if (!reachable || ahead > page_table[page]) page_table[page] = reachable ? ahead : 0;
+  }
+  return true;
+}
+
+EXPORT void sw_reach_all_host_memory(void) { reach_all = true; }
+
+bool page_reachable_on_demand(uint64_t address) {
+  uint64_t page = address & -(uint64_t)PAGE_BYTES;
+  unsigned char resident[2];
+  if (!reach_all || mincore((void *)page, PAGE_BYTES, resident)) return false;
+  bool has_next = !mincore((void *)page, 2 * PAGE_BYTES, resident);
+  return sw_set_pages(page, has_next ? 2 * PAGE_BYTES : PAGE_BYTES, true);
+}

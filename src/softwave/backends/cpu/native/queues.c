@@ -1,0 +1,246 @@
+// In-order queues of commands, and the markers that tie them to each other and to the host.
+#include "softwave.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+// Below this size, handing a transfer to a worker costs more than doing it.
+enum { INLINE_TRANSFER_BYTES = 256 << 10 };
+enum { SPIN_NANOSECONDS = 50000 };
+
+pthread_mutex_t schedule_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
+static struct queue *queues;
+static bool marker_was_reached;
+
+static void lock(void) { pthread_mutex_lock(&schedule_lock); }
+static void unlock(void) { pthread_mutex_unlock(&schedule_lock); }
+
+static void reset_in_child(void) {
+  progress = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+  queues = NULL;
+  unlock();
+}
+
+__attribute__((constructor)) static void survive_forks(void) {
+  pthread_atfork(lock, unlock, reset_in_child);
+}
+
+EXPORT uint64_t sw_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+// Launch blocks are pages that kernels can reach. Those of one page are kept for reuse.
+static void *free_blocks;
+
+static uint8_t *take_block(size_t bytes) {
+  void *block = free_blocks;
+  if (block && bytes == PAGE_BYTES) {
+    free_blocks = *(void **)block;
+    return block;
+  }
+  block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) return NULL;
+  if (sw_set_pages((uint64_t)block, bytes, true)) return block;
+  munmap(block, bytes);
+  return NULL;
+}
+
+static void return_block(uint8_t *block, size_t bytes) {
+  if (bytes == PAGE_BYTES) {
+    *(void **)block = free_blocks;
+    free_blocks = block;
+  } else {
+    sw_set_pages((uint64_t)block, bytes, false);
+    munmap(block, bytes);
+  }
+}
+
+static void drop_marker(struct marker *marker) {
+  if (!--marker->references) free(marker);
+}
+
+static void reach_marker(struct marker *marker) {
+  marker->nanoseconds = sw_clock();
+  marker->reached = 1;
+  marker_was_reached = true;
+}
+
+static void remove_first(struct queue *queue) {
+  struct command *command = queue->first;
+  queue->first = command->next;
+  if (command->marker) drop_marker(command->marker);
+  if (command->launch_block) return_block(command->launch_block, command->launch_block_bytes);
+  free(command);
+  queue->completed++;
+  if (!queue->first) pthread_cond_broadcast(&progress);
+}
+
+static void advance(struct queue *queue) {
+  for (struct command *command; (command = queue->first) && !command->started;) {
+    if (command->kind == WAIT && !command->marker->reached) return;
+    if (command->kind == MARK) reach_marker(command->marker);
+    if (command->pieces) {
+      command->started = true;
+      activate(command);
+      return;
+    }
+    remove_first(queue);
+  }
+}
+
+// A marker may release any queue, which may in turn reach more markers.
+static void release_waiting_queues(void) {
+  while (marker_was_reached) {
+    marker_was_reached = false;
+    pthread_cond_broadcast(&progress);
+    for (struct queue **link = &queues, *queue; (queue = *link);) {
+      advance(queue);
+      if (queue->closed && !queue->first) {
+        *link = queue->next;
+        free(queue);
+      } else {
+        link = &queue->next;
+      }
+    }
+  }
+}
+
+void finish_command(struct command *command) {
+  struct queue *queue = command->queue;
+  remove_first(queue);
+  advance(queue);
+  release_waiting_queues();
+}
+
+static bool submit(struct queue *queue, const struct command *contents, const void *launch_block,
+                   size_t bytes) {
+  struct command *command = malloc(sizeof *command);
+  if (!command) return false;
+  *command = *contents;
+  command->queue = queue;
+  lock();
+  if (launch_block) {
+    // A scalar load may run 64 bytes past the last argument.
+    command->launch_block_bytes = divide_up(bytes + 64, PAGE_BYTES) * PAGE_BYTES;
+    if (!(command->launch_block = take_block(command->launch_block_bytes))) {
+      unlock();
+      free(command);
+      return false;
+    }
+    memcpy(command->launch_block, launch_block, bytes);
+  }
+  if (command->marker) command->marker->references++;
+  *(queue->first ? &queue->last->next : &queue->first) = command;
+  queue->last = command;
+  queue->submitted++;
+  advance(queue);
+  release_waiting_queues();
+  unlock();
+  return true;
+}
+
+EXPORT struct queue *sw_open_queue(struct device *device) {
+  struct queue *queue = calloc(1, sizeof *queue);
+  if (!queue) return NULL;
+  queue->device = device;
+  lock();
+  queue->next = queues;
+  queues = queue;
+  unlock();
+  return queue;
+}
+
+EXPORT void sw_close_queue(struct queue *queue) {
+  lock();
+  queue->closed = true;
+  marker_was_reached = true;  // the same sweep frees queues
+  release_waiting_queues();
+  unlock();
+}
+
+EXPORT bool sw_launch(struct queue *queue, const struct launch *launch, const void *block,
+                      size_t bytes) {
+  struct command command = {.kind = KERNEL, .launch = *launch, .pieces = 1};
+  for (int axis = 0; axis < 3; axis++)
+    command.pieces *= divide_up(launch->grid[axis], launch->block[axis]);
+  return submit(queue, &command, block, bytes);
+}
+
+EXPORT uint64_t sw_backlog(const struct queue *queue) {
+  uint64_t completed = queue->completed;
+  return queue->submitted - completed;
+}
+
+EXPORT bool sw_transfer(struct queue *queue, uint8_t *to, uint64_t to_pitch, const uint8_t *source,
+                        uint64_t source_pitch, uint64_t width, uint64_t rows, uint32_t pattern) {
+  if (!width || !rows) return true;
+  struct command command = {.kind = TRANSFER,
+                            .transfer = {to, source, to_pitch, source_pitch, width, rows, pattern}};
+  command.pieces = transfer_pieces(&command.transfer);
+  if (width * rows > INLINE_TRANSFER_BYTES || sw_backlog(queue))
+    return submit(queue, &command, NULL, 0);
+  run_transfer(&command.transfer, 0, command.pieces);
+  return true;
+}
+
+EXPORT struct marker *sw_new_marker(void) {
+  struct marker *marker = calloc(1, sizeof *marker);
+  if (marker) marker->references = 1;
+  return marker;
+}
+
+EXPORT void sw_drop_marker(struct marker *marker) {
+  lock();
+  drop_marker(marker);
+  unlock();
+}
+
+EXPORT bool sw_mark(struct queue *queue, struct marker *marker) {
+  return submit(queue, &(struct command){.kind = MARK, .marker = marker}, NULL, 0);
+}
+
+EXPORT bool sw_hold(struct queue *queue, struct marker *marker) {
+  return submit(queue, &(struct command){.kind = WAIT, .marker = marker}, NULL, 0);
+}
+
+// For a marker that is in no queue.
+EXPORT void sw_reach_marker(struct marker *marker) {
+  lock();
+  reach_marker(marker);
+  release_waiting_queues();
+  unlock();
+}
+
+EXPORT bool sw_await(const struct marker *marker, uint64_t timeout_nanoseconds) {
+  uint64_t start = sw_clock();
+  while (!marker->reached && sw_clock() < start + SPIN_NANOSECONDS) sched_yield();
+  if (marker->reached) return true;
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  uint64_t nanoseconds = deadline.tv_nsec + timeout_nanoseconds;
+  deadline.tv_sec += nanoseconds / 1000000000;
+  deadline.tv_nsec = nanoseconds % 1000000000;
+  lock();
+  while (!marker->reached && !pthread_cond_timedwait(&progress, &schedule_lock, &deadline)) {}
+  unlock();
+  return marker->reached;
+}
+
+void record_fault(struct device *device, const struct fault *fault) {
+  if (device->stop) return;
+  device->fault = *fault;
+  atomic_store(&device->stop, 1);
+}
+
+EXPORT void sw_set_stop(struct device *device, int stop) {
+  lock();
+  if (!stop) device->fault.kind = NO_FAULT;
+  device->stop = stop;
+  unlock();
+}

@@ -1,0 +1,138 @@
+// What the native parts of the CPU back end share. native_library.py mirrors the structures that
+// Python and generated code see.
+#pragma once
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define INLINE static inline __attribute__((always_inline))
+
+enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32 };
+// Zeros on both sides of LDS let a read clamp its address instead of branching.
+enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
+#define PAGE_COUNT (1ull << 35)
+
+enum space { GLOBAL, LDS, SCRATCH, FLAT };
+enum fault_kind { NO_FAULT, BAD_READ, BAD_WRITE, PAST_SCRATCH, TRAP, BAD_JUMP, NO_MEMORY };
+enum outcome { FINISHED, SPINNING, STOPPED };
+
+struct fault {
+  uint64_t address;
+  uint32_t kind, kernel, pc, wave, lane, group[3];
+};
+
+// One running workgroup.
+struct group {
+  const uint8_t *launch;  // the dispatch packet, then the kernel's arguments
+  uint64_t image;
+  uint8_t *lds, *scratch, *frames;
+  const uint8_t *pages;
+  const atomic_int *stop;
+  uint32_t id[3], size[3];
+  uint32_t waves, lds_bytes, scratch_bytes;
+  uint32_t resumed;
+  uint32_t states[MAX_WAVES];
+  uint32_t wave_size, padding[7];
+  // Generated code and the access helpers exchange a wave's operands here.
+  union {
+    uint64_t wide[MAX_LANES];
+    uint32_t narrow[MAX_LANES];
+  } addresses;
+  uint32_t data[4][MAX_LANES];
+  uint64_t spare[8];  // the target of accesses that must have no effect
+
+  struct command *command;
+  struct group *next;
+  size_t mapped_bytes;
+  jmp_buf escape;
+};
+
+// What does not change between the launches of a translated kernel.
+struct program {
+  enum outcome (*run)(struct group *);
+  uint32_t kernel, wave_size, frame_bytes, may_spin;
+};
+
+struct launch {
+  struct program program;
+  uint64_t image;
+  uint32_t grid[3], block[3];
+  uint32_t lds_bytes, scratch_bytes, resident_limit;
+};
+
+struct transfer {
+  uint8_t *to;
+  const uint8_t *source;  // NULL for a fill
+  uint64_t to_pitch, source_pitch, width, rows;
+  uint32_t pattern;
+};
+
+struct marker {
+  atomic_int reached;
+  int references;
+  uint64_t nanoseconds;
+};
+
+struct command {
+  enum { KERNEL, TRANSFER, MARK, WAIT } kind;
+  struct queue *queue;
+  struct command *next, *next_active;
+  bool started;
+  // Work comes in pieces: workgroups, or stretches of a transfer.
+  uint64_t pieces, claimed, unfinished;
+  struct marker *marker;
+  struct transfer transfer;
+  struct launch launch;
+  uint8_t *launch_block;
+  size_t launch_block_bytes;
+};
+
+struct queue {
+  struct device *device;
+  struct command *first, *last;
+  struct queue *next;
+  atomic_ullong submitted, completed;
+  bool closed;
+};
+
+struct device {
+  atomic_int stop;  // set by a fault or a reset: kernels end early
+  struct fault fault;
+  struct command *active;
+  atomic_uint activations;
+  pthread_cond_t work;
+  int threads, started, watching;
+  bool closed;
+};
+
+// Guards every queue, command, marker and device of the process.
+extern pthread_mutex_t schedule_lock;
+extern uint8_t *page_table;
+
+uint64_t sw_clock(void);
+bool sw_set_pages(uint64_t address, uint64_t size, bool reachable);
+bool page_reachable_on_demand(uint64_t address);
+
+// These three need the lock.
+void activate(struct command *);
+void finish_command(struct command *);
+void record_fault(struct device *, const struct fault *);
+
+uint64_t transfer_pieces(const struct transfer *);
+void run_transfer(const struct transfer *, uint64_t first_piece, uint64_t pieces);
+
+struct group *open_group(struct command *, struct group **free_groups);
+void release_groups(struct group *);
+enum outcome run_groups(struct group *, uint64_t first, uint64_t count);
+enum outcome resume_group(struct group *);
+_Noreturn void sw_fault(struct group *, uint32_t kind, uint32_t pc, uint32_t wave, uint32_t lane,
+                        uint64_t address);
+
+INLINE uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
+INLINE uint64_t divide_up(uint64_t a, uint64_t b) { return (a + b - 1) / b; }

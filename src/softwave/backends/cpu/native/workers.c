@@ -1,0 +1,180 @@
+// The threads of a device. They claim workgroups in order, and set a spinning group aside to start
+// others, as far as the real GPU would keep them resident.
+#include "softwave.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <xmmintrin.h>
+
+enum { STACK_BYTES = 64 << 20, DEFAULT_FLOAT_CONTROL = 0x1f80 };
+// Waking a thread costs tens of microseconds, so one stays alert this long after its last work.
+enum { WATCH_NANOSECONDS = 100000 };
+enum { MOST_PIECES_PER_CLAIM = 256 };
+
+struct worker {
+  struct device *device;
+  struct group *spinning, *free_groups;
+};
+
+static bool may_spin(const struct command *command) {
+  return command->kind == KERNEL && command->launch.program.may_spin;
+}
+
+static bool can_claim(const struct command *command) {
+  if (command->claimed == command->pieces) return false;
+  return !may_spin(command) || command->unfinished < command->launch.resident_limit ||
+         command->queue->device->stop;
+}
+
+// The command goes to the back of the list, so that streams take turns.
+static struct command *next_command(struct device *device) {
+  struct command **link = &device->active;
+  while (*link && !can_claim(*link)) link = &(*link)->next_active;
+  struct command *command = *link;
+  if (!command) return NULL;
+  *link = command->next_active;
+  while (*link) link = &(*link)->next_active;
+  *link = command;
+  command->next_active = NULL;
+  return command;
+}
+
+static uint64_t claim_size(const struct command *command) {
+  const struct device *device = command->queue->device;
+  uint64_t left = command->pieces - command->claimed;
+  if (command->kind == KERNEL && device->stop) return left;
+  if (may_spin(command)) return 1;
+  return smaller(divide_up(left, 8 * device->threads), MOST_PIECES_PER_CLAIM);
+}
+
+static void finish_pieces(struct command *command, uint64_t count) {
+  command->unfinished -= count;
+  if (command->unfinished || command->claimed < command->pieces) return;
+  struct command **link = &command->queue->device->active;
+  while (*link != command) link = &(*link)->next_active;
+  *link = command->next_active;
+  finish_command(command);
+}
+
+static void push(struct group **list, struct group *group) {
+  group->next = *list;
+  *list = group;
+}
+
+// Called with the lock, which it drops while it works.
+static enum outcome run_claim(struct worker *worker, struct command *command) {
+  uint64_t first = command->claimed, count = claim_size(command);
+  command->claimed += count;
+  command->unfinished += count;
+  if (can_claim(command)) pthread_cond_signal(&worker->device->work);
+  pthread_mutex_unlock(&schedule_lock);
+
+  enum outcome outcome = FINISHED;
+  struct group *group = NULL;
+  if (command->kind == TRANSFER) {
+    run_transfer(&command->transfer, first, count);
+  } else if ((group = open_group(command, &worker->free_groups))) {
+    outcome = run_groups(group, first, count);
+    push(outcome == SPINNING ? &worker->spinning : &worker->free_groups, group);
+  }
+
+  pthread_mutex_lock(&schedule_lock);
+  if (command->kind == KERNEL && !group)
+    record_fault(worker->device,
+                 &(struct fault){.kind = NO_MEMORY, .kernel = command->launch.program.kernel});
+  if (outcome != SPINNING) finish_pieces(command, count);
+  return outcome;
+}
+
+static void revisit_spinning(struct worker *worker) {
+  pthread_mutex_unlock(&schedule_lock);
+  sched_yield();  // the wait may be for a host thread
+  for (struct group **link = &worker->spinning, *group; (group = *link);) {
+    if (resume_group(group) == SPINNING) {
+      link = &group->next;
+      continue;
+    }
+    *link = group->next;
+    push(&worker->free_groups, group);
+    pthread_mutex_lock(&schedule_lock);
+    finish_pieces(group->command, 1);
+    pthread_mutex_unlock(&schedule_lock);
+  }
+  pthread_mutex_lock(&schedule_lock);
+}
+
+static void await_work(struct device *device) {
+  unsigned seen = device->activations;
+  if (!device->watching) {
+    device->watching = 1;
+    pthread_mutex_unlock(&schedule_lock);
+    uint64_t deadline = sw_clock() + WATCH_NANOSECONDS;
+    while (device->activations == seen && sw_clock() < deadline) sched_yield();
+    pthread_mutex_lock(&schedule_lock);
+    device->watching = 0;
+  }
+  if (device->activations == seen && !device->closed)
+    pthread_cond_wait(&device->work, &schedule_lock);
+}
+
+static void *work(void *device) {
+  struct worker worker = {.device = device};
+  _mm_setcsr(DEFAULT_FLOAT_CONTROL);  // a program built with -ffast-math flushes denormals
+  pthread_setname_np(pthread_self(), "softwave");
+  pthread_mutex_lock(&schedule_lock);
+  for (;;) {
+    struct command *command = next_command(worker.device);
+    if (command && run_claim(&worker, command) == SPINNING) continue;
+    if (worker.spinning)
+      revisit_spinning(&worker);
+    else if (!command && worker.device->closed)
+      break;
+    else if (!command)
+      await_work(worker.device);
+  }
+  pthread_mutex_unlock(&schedule_lock);
+  release_groups(worker.free_groups);
+  return NULL;
+}
+
+void activate(struct command *command) {
+  struct device *device = command->queue->device;
+  command->next_active = device->active;
+  device->active = command;
+  device->activations++;
+  if (!device->watching) pthread_cond_signal(&device->work);
+}
+
+// NULL if no thread could be started.
+EXPORT struct device *sw_open_device(int threads) {
+  struct device *device = calloc(1, sizeof *device);
+  if (!device) return NULL;
+  device->threads = threads;
+  pthread_cond_init(&device->work, NULL);
+
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  sigset_t all, before;  // signals belong to the program's own threads
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  while (device->started < threads && !pthread_create(&thread, &attributes, work, device))
+    device->started++;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  pthread_attr_destroy(&attributes);
+  if (device->started) return device;
+  free(device);
+  return NULL;
+}
+
+// The structure itself stays, as queues that are still draining point to it.
+EXPORT void sw_close_device(struct device *device) {
+  pthread_mutex_lock(&schedule_lock);
+  device->closed = true;
+  device->stop = 1;
+  pthread_cond_broadcast(&device->work);
+  pthread_mutex_unlock(&schedule_lock);
+}

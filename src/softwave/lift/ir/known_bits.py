@@ -1,0 +1,53 @@
+"""Which bits of an integer can be 1. Read as a number, that is also an upper bound."""
+
+from __future__ import annotations
+
+from softwave.lift.ir.graph import Node
+
+
+def low_zeros(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1 if bits else 64
+
+
+def _span(zeros: int, highest: int) -> int:
+    return (1 << highest.bit_length()) - 1 >> zeros << zeros
+
+
+def possible_bits(node: Node) -> int:
+    """From the `bits` of the arguments; the caller cuts it to the node's width."""
+    op, args = node.op, node.args
+    if not args:
+        return node.bits
+    a, b = args[0].bits, args[-1].bits
+    match op:
+        case "add":
+            return _span(low_zeros(a | b), a + b) if a & b else a | b
+        case "sub":
+            return -1 << low_zeros(a | b)
+        case "mul":
+            return _span(low_zeros(a) + low_zeros(b), a * b)
+        case "and":
+            return a & b
+        case "or" | "xor" | "umax" | "smin" | "smax":
+            return a | b
+        case "umin":
+            return _span(low_zeros(a | b), min(a, b))
+        case "select":
+            return args[1].bits | b
+        case "shl":
+            return a << b if args[1].op == "const" else _span(low_zeros(a), a << min(b, 64))
+        case "lshr":
+            return a >> b if args[1].op == "const" else _span(0, a)
+        case "udiv":
+            return _span(0, a // b if args[1].op == "const" else a)
+        case "zext" | "trunc" | "permute" | "read_lane":
+            return a
+        case "sext":
+            return a | ~args[0].type.mask
+        case "pack":
+            return a | b << 32
+        case "high":
+            return a >> 32
+        case "ctpop" | "ctlz" | "cttz":
+            return 2 * node.type.bits - 1
+    return node.bits

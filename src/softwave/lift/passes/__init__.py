@@ -1,0 +1,53 @@
+"""Recovers what the source knew and machine code hides, so that back ends can emit tight code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from softwave.lift.ir.graph import Function
+from softwave.lift.passes.demand import drop_unneeded_merges
+from softwave.lift.passes.induction import split_inductions
+from softwave.lift.passes.lane_sets import TooComplex
+from softwave.lift.passes.masks import Masks
+from softwave.lift.passes.phis import (
+    convert_masks,
+    find_aligned_phis,
+    find_uniform_phis,
+    fuse_halves,
+    remove_trivial_phis,
+)
+from softwave.lift.passes.rebuild import rebuild, remove_dead_nodes
+
+
+def _simplify_masks(function: Function) -> None:
+    with suppress(TooComplex):
+        Masks(function).replace_equal_predicates()
+
+
+def _drop_merges(function: Function) -> None:
+    with suppress(TooComplex):
+        drop_unneeded_merges(Masks(function))
+
+
+_PIPELINE: tuple[Callable[[Function], None], ...] = (
+    remove_trivial_phis,
+    fuse_halves,
+    convert_masks,
+    _simplify_masks,
+    remove_trivial_phis,
+    _drop_merges,
+    remove_trivial_phis,
+    fuse_halves,
+    find_uniform_phis,
+    split_inductions,
+    find_aligned_phis,
+)
+
+
+def optimise(function: Function) -> None:
+    remove_dead_nodes(function)
+    for each_pass in _PIPELINE:
+        each_pass(function)
+        if function.edited:
+            rebuild(function)

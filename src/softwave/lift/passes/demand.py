@@ -1,0 +1,120 @@
+"""Finds the lanes in which each value matters, and bypasses the selects that spare other lanes.
+
+Every write to a vector register is lifted as a select between the new value and the old. Few of
+them survive this pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from softwave.lift.ir.graph import ACCESSES, ACROSS_LANES, EFFECTS, INT1, Block, Exit, Node
+from softwave.lift.passes.lane_sets import ALL, NONE, TooComplex
+from softwave.lift.passes.masks import Masks
+
+_MOST_SWEEPS = 40
+
+
+class _Demand:
+    def __init__(self, masks: Masks) -> None:
+        self.masks = masks
+        self.sets = masks.sets
+        self.needed: dict[Node, int] = {}
+        self._edges: dict[tuple[Block, int], Callable[[int], int]] = {}
+
+    def solve(self) -> None:
+        masks, needed, sets = self.masks, self.needed, self.sets
+        stale = {node for node in masks.order if node.op in EFFECTS}
+        stale.update(block.condition for block in masks.function.blocks if block.condition)
+        needed.update(dict.fromkeys(stale, ALL))
+        for _ in range(_MOST_SWEEPS):
+            for node in reversed(masks.order):
+                if node not in stale:
+                    continue
+                stale.remove(node)
+                for arg, lanes in self.uses(node):
+                    if lanes == NONE:
+                        continue
+                    before = needed.get(arg, NONE)
+                    if before != ALL:
+                        lanes = sets.forget_after(lanes, masks.position[arg]) if arg.varying else ALL
+                        needed[arg] = sets.either(before, lanes)
+                        if needed[arg] != before:
+                            stale.add(arg)
+            if not stale:
+                return
+        raise TooComplex
+
+    def uses(self, node: Node) -> Iterator[tuple[Node, int]]:
+        """For each argument: the node that could stand for it, and the lanes needed of that."""
+        for arg, lanes in zip(node.args, self._lanes_needed_by(node), strict=True):
+            while arg.op == "select" and lanes != NONE:
+                chosen = self.sets.both(lanes, self.masks.lanes[arg.args[0]])
+                if chosen not in (lanes, NONE):
+                    break
+                arg = arg.args[2 if chosen == NONE else 1]
+            yield arg, lanes
+
+    def _lanes_needed_by(self, node: Node) -> list[int]:
+        op, count = node.op, len(node.args)
+        if op in ACCESSES:
+            active = self.masks.lanes[node.args[1]] or ALL
+            return [active, ALL] + [active] * (count - 2)
+        needed = self.needed[node]
+        if op == "permute":
+            return [ALL, needed]
+        if op in EFFECTS or op in ACROSS_LANES or (op == "call" and not node.attr.lanewise):
+            return [ALL] * count
+        if op == "select":
+            chosen = self.masks.lanes[node.args[0]]
+            # Predicates stay exact, as the sets of other values are stated in terms of them.
+            return [ALL, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
+        if op == "phi":
+            block = self.masks.earliest[node]
+            return [self._edge(block, position)(needed) for position in range(count)]
+        return [needed] * count
+
+    def _edge(self, block: Block, position: int) -> Callable[[int], int]:
+        """Restates a set from the start of a block for the end of one predecessor."""
+        if (block, position) in self._edges:
+            return self._edges[block, position]
+        masks, sets = self.masks, self.sets
+
+        def meaning(condition: int) -> int | None:
+            node = masks.order[condition]
+            if node.op == "phi" and masks.earliest[node] is block:
+                return masks.lanes[node.args[position]]
+            return sets.where(condition) if masks.is_fixed_before(condition, block) else None
+
+        rewrite = sets.rewriter(meaning)
+        empty = self._empty_on_edge(block.predecessors[position], block)
+        self._edges[block, position] = lambda lanes: sets.without(rewrite(lanes), empty)
+        return self._edges[block, position]
+
+    def _empty_on_edge(self, source: Block, target: Block) -> int:
+        condition = source.condition
+        if source.exit is not Exit.BRANCH or not condition:
+            return NONE
+        holds = source.successors[0] is target
+        if condition.op == "xor" and condition.args[1].op == "const":
+            condition, holds = condition.args[0], not holds
+        return self.masks.lanes[condition.args[0]] if condition.op == "any" and not holds else NONE
+
+
+def drop_unneeded_merges(masks: Masks) -> None:
+    demand = _Demand(masks)
+    demand.solve()
+    function = masks.function
+    uses = {node: list(demand.uses(node)) for node in masks.order if node in demand.needed}
+    undefined: dict[object, Node] = {}
+    for node, its_uses in uses.items():
+        args = []
+        for arg, lanes in its_uses:
+            if lanes == NONE and arg.type is not INT1:
+                if arg.type not in undefined:
+                    undefined[arg.type] = function.draft("undef", arg.type)
+                arg = undefined[arg.type]
+            args.append(arg)
+        if tuple(args) != node.args:
+            function.edit(node, node.op, *args)
+    function.blocks[0].nodes[:0] = undefined.values()

@@ -1,0 +1,74 @@
+"""A varying value that loops only step by uniform amounts becomes its start plus a uniform phi.
+
+That keeps an address's pattern across lanes in sight, and its arithmetic scalar.
+"""
+
+from __future__ import annotations
+
+from softwave.lift.ir.flow import block_dominators
+from softwave.lift.ir.graph import INT32, INT64, Function, Node
+from softwave.lift.passes.phis import blocks_of_phis
+from softwave.lift.passes.schedule import earliest_blocks
+
+
+def _without_steps(node: Node) -> tuple[Node, list[Node]]:
+    steps = []
+    while node.op == "add" and node.varying and not node.args[1].varying:
+        node, step = node.args
+        steps.append(step)
+    return node, steps
+
+
+def _find_starts(function: Function) -> dict[Node, Node]:
+    """Optimistic: a phi has its first input's start, until another input disagrees."""
+    home = blocks_of_phis(function)
+    phis = [phi for phi in home if phi.varying and phi.type in (INT32, INT64)]
+    if not phis:
+        return {}
+    dominators = block_dominators(function.blocks)
+    earliest = earliest_blocks(function)
+
+    def start_of(node: Node) -> Node:
+        root = _without_steps(node)[0]
+        return starts.get(root, root)
+
+    while True:
+        starts: dict[Node, Node] = {}
+        for phi in phis:
+            block = home[phi]
+            for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
+                if predecessor.index < block.index and arg.op != "undef":
+                    start = start_of(arg)
+                    if earliest[start] is not block and dominators.dominates(earliest[start], block):
+                        starts[phi] = start
+                    break
+        wrong = {
+            phi
+            for phi, start in starts.items()
+            if any(arg.op != "undef" and start_of(arg) is not start for arg in phi.args)
+        }
+        if not wrong:
+            return starts
+        phis = [phi for phi in phis if phi not in wrong]
+
+
+def split_inductions(function: Function) -> None:
+    starts = _find_starts(function)
+    home = blocks_of_phis(function)
+    distances = {phi: function.new_node("phi", phi.type, ()) for phi in starts}
+    for phi, distance in distances.items():
+        incoming = []
+        for predecessor, arg in zip(home[phi].predecessors, phi.args, strict=True):
+            root, steps = _without_steps(arg)
+            total = distances.get(root)
+            if total is None:
+                total = function.draft("const", phi.type, attr=0)
+                predecessor.nodes.append(total)
+            for step in steps:
+                total = function.draft("add", phi.type, total, step)
+                predecessor.nodes.append(total)
+            incoming.append(total)
+        distance.args = tuple(incoming)
+        home[phi].phis.append(distance)
+    for phi, start in starts.items():
+        function.edit(phi, "add", start, distances[phi])

@@ -1,0 +1,147 @@
+"""Works out the set of lanes that each predicate stands for, above all the values of EXEC.
+
+Compilers restore EXEC by arithmetic on masks. Seeing that the result is an earlier mask, or all
+lanes, is what lets later passes drop masking.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from softwave.lift.ir.flow import block_dominators
+from softwave.lift.ir.graph import INT1, Block, Function, Node
+from softwave.lift.passes.lane_sets import ALL, NONE, LaneSets, TooComplex
+from softwave.lift.passes.schedule import earliest_blocks
+
+_MOST_ROUNDS = 40
+
+
+class Masks:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.sets = LaneSets()
+        self.dominators = block_dominators(function.blocks)
+        self.earliest = earliest_blocks(function)
+        self.order = list(function.nodes())  # a condition's number is its node's position
+        self.position = {node: index for index, node in enumerate(self.order)}
+        self.lanes: dict[Node, int] = {}
+        # Claims about a loop's phi, from strongest to weakest: it keeps its first value; it is that
+        # value less the lanes that another phi collects; it lies within a bound.
+        self._less: dict[Node, Node] = {}
+        self._bound: dict[Node, int] = {}
+        self._forgetters: dict[Block, Callable[[int], int]] = {}
+
+        predicates = [node for node in self.order if node.type is INT1]
+        for _ in range(_MOST_ROUNDS):
+            for node in predicates:
+                self.lanes[node] = self._evaluate(node)
+            if all([self._claim_holds(node) for node in predicates if node.op == "phi"]):
+                return
+        raise TooComplex
+
+    def is_fixed_before(self, condition: int, block: Block) -> bool:
+        home = self.earliest[self.order[condition]]
+        return home is not block and self.dominators.dominates(home, block)
+
+    def _on_entry(self, lanes: int, block: Block) -> int:
+        """A superset in terms of conditions that cannot change while `block` is in force."""
+        if block not in self._forgetters:
+            self._forgetters[block] = self.sets.rewriter(
+                lambda each: self.sets.where(each) if self.is_fixed_before(each, block) else None
+            )
+        return self._forgetters[block](lanes)
+
+    def _first_value(self, phi: Node) -> int:
+        block = self.earliest[phi]
+        sources = zip(block.predecessors, phi.args, strict=True)
+        return next(self.lanes[arg] for source, arg in sources if source.index < block.index)
+
+    def _unknown(self, node: Node) -> int:
+        return self.sets.where(self.position[node])
+
+    def _within_bound(self, phi: Node) -> int:
+        return self.sets.both(self._bound[phi], self._unknown(phi))
+
+    def _evaluate(self, node: Node) -> int:
+        sets = self.sets
+        if node.op == "phi":
+            block = self.earliest[node]
+            if all(source.index < block.index for source in block.predecessors):
+                incoming = {self.lanes[arg] for arg in node.args}
+                self._bound[node] = self._union_of_inputs(node)
+                if incoming == {self._bound[node]}:
+                    return self._bound[node]
+            if node in self._bound:
+                return self._within_bound(node)
+            if node in self._less:
+                return sets.without(self._first_value(node), self._within_bound(self._less[node]))
+            return self._first_value(node)
+        if node.op == "const":
+            return ALL if node.attr else NONE
+        if node.op not in ("and", "or", "xor", "select"):
+            return self._unknown(node)
+        a, b, *rest = (self.lanes[arg] for arg in node.args)
+        if node.op == "xor":
+            return sets.choose(a, sets.without(ALL, b), b)
+        return sets.either(a, b) if node.op == "or" else sets.choose(a, b, *rest or [NONE])
+
+    def _union_of_inputs(self, phi: Node) -> int:
+        union = NONE
+        for arg in phi.args:
+            union = self.sets.either(union, self._on_entry(self.lanes[arg], self.earliest[phi]))
+        return union
+
+    def _claim_holds(self, phi: Node) -> bool:
+        """If not, weakens the claim."""
+        block = self.earliest[phi]
+        if all(source.index < block.index for source in block.predecessors):
+            return True
+        if phi in self._bound:
+            before = self._bound[phi]
+            self._bound[phi] = self.sets.either(before, self._union_of_inputs(phi))
+            return self._bound[phi] == before
+
+        first = self._first_value(phi)
+        fixed = self._on_entry(first, block) == first
+        if phi not in self._less and fixed and all(self.lanes[arg] == first for arg in phi.args):
+            return True
+        if fixed and first != NONE:
+            if phi in self._less and self._is_remainder(phi, self._less[phi]):
+                return True
+            collectors = [
+                other
+                for other in block.phis
+                if phi not in self._less and other.type is INT1 and self._is_remainder(phi, other)
+            ]
+            if collectors:
+                self._less[phi] = collectors[0]
+                self._bound.setdefault(collectors[0], self._union_of_inputs(collectors[0]))
+                return False
+        self._bound[phi] = self._union_of_inputs(phi)
+        return False
+
+    def _is_remainder(self, phi: Node, collector: Node) -> bool:
+        first = self._first_value(phi)
+        return all(
+            self.lanes[mine] == self.sets.without(first, self.lanes[theirs])
+            for mine, theirs in zip(phi.args, collector.args, strict=True)
+        )
+
+    def replace_equal_predicates(self) -> None:
+        """Each predicate gives way to an earlier one for the same lanes."""
+        function = self.function
+        known: dict[int, list[Node]] = {}
+        for node, lanes in self.lanes.items():
+            if node.op == "const":
+                continue
+            if lanes in (NONE, ALL):
+                node.attr = lanes
+                function.edit(node, "const")
+                continue
+            home = self.earliest[node]
+            for earlier in known.setdefault(lanes, []):
+                if self.dominators.dominates(self.earliest[earlier], home):
+                    function.edit(node, "copy", earlier)
+                    break
+            else:
+                known[lanes].append(node)

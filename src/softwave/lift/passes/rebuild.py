@@ -1,0 +1,128 @@
+"""Carries a pass's edits through a function: simplifies what they touch and drops what is dead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.lift.ir.access import Space
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.flow import reverse_post_order
+from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT32, Exit, Function, Node
+from softwave.lift.ir.rules.registry import is_const
+
+# Sees each node once its arguments are final, and returns it or what is to stand for it.
+Lowering = Callable[[Builder, Node], Node]
+
+_APERTURES = {SHARED_BASE >> 32: Space.LDS, PRIVATE_BASE >> 32: Space.SCRATCH}
+
+
+def rebuild(function: Function, lower: Lowering | None = None) -> None:
+    builder = Builder(function, function.blocks[0])
+    edited, function.edited = function.edited, set()
+    changed: dict[Node, Node] = {}
+    current = changed.get
+
+    for block in function.blocks:
+        builder.block = block
+        nodes = [phi for phi in block.phis if phi.op != "phi"] + block.nodes
+        block.phis = [phi for phi in block.phis if phi.op == "phi"]
+        block.nodes = []
+        changed.update((phi, phi) for phi in block.phis if phi in edited)
+        for node in nodes:
+            args = node.args
+            touched = node in edited or not changed.keys().isdisjoint(args)
+            if touched:
+                args = tuple(map(current, args, args))
+            if node.op in EFFECTS:
+                node.args = args
+                if node.op in ACCESSES and node.attr.space is Space.FLAT:
+                    _resolve_aperture(builder, node)
+                result = node
+            elif touched:
+                result = builder.make(node.op, node.type, *args, attr=node.attr)
+            else:
+                result = builder.keep(node)
+            if lower:
+                varied = node.varying
+                result = lower(builder, result)
+                touched |= varied != node.varying
+            if node.op in EFFECTS:
+                block.nodes.append(node)
+            if touched or result is not node:
+                changed[node] = result
+        if block.condition:
+            block.condition = current(block.condition, block.condition)
+
+    for block in function.blocks:
+        for phi in block.phis:
+            phi.args = tuple(map(current, phi.args, phi.args))
+    function.results = tuple(map(current, function.results, function.results))
+    _fold_branches(function)
+    remove_dead_nodes(function)
+
+
+def _aperture(address: Node, depth: int = 3) -> Space | None:
+    if address.op == "add" and depth:
+        return _aperture(address.args[0], depth - 1) or _aperture(address.args[1], depth - 1)
+    if address.op == "pack" and address.args[1].op == "const":
+        return _APERTURES.get(address.args[1].attr)
+    return _APERTURES.get(address.attr >> 32) if address.op == "const" else None
+
+
+def _resolve_aperture(builder: Builder, access: Node) -> None:
+    if space := _aperture(access.args[0]):
+        access.attr = access.attr._replace(space=space)
+        access.args = (builder.make("trunc", INT32, access.args[0]), *access.args[1:])
+
+
+def _fold_branches(function: Function) -> None:
+    folded = False
+    for block in function.blocks:
+        condition = block.condition
+        if block.exit not in (Exit.BRANCH, Exit.SWITCH) or not condition or condition.op != "const":
+            continue
+        cases = [1] if block.exit is Exit.BRANCH else block.cases
+        taken = block.successors[cases.index(condition.attr) if condition.attr in cases else -1]
+        for successor in [each for each in block.successors if each is not taken]:
+            block.unlink(successor)
+        block.exit, block.condition, block.cases = Exit.JUMP, None, []
+        folded = True
+    if not folded:
+        return
+
+    reachable = set(reverse_post_order(function.blocks[0], lambda block: block.successors))
+    kept = []
+    for block in function.blocks:
+        if block in reachable:
+            block.index = len(kept)
+            kept.append(block)
+            continue
+        # Its pure nodes may be shared with blocks that stay.
+        kept[-1].nodes += [node for node in block.nodes if node.op not in EFFECTS]
+        for successor in block.successors[:]:
+            block.unlink(successor)
+    function.blocks = kept
+
+
+def _is_needed_itself(node: Node) -> bool:
+    if node.op in ACCESSES and is_const(node.args[1], 0):
+        return False
+    return node.attr.coherent if node.op == "load" else node.op not in ("get", "clock")
+
+
+def remove_dead_nodes(function: Function) -> None:
+    pending = list(function.results)
+    for block in function.blocks:
+        pending += [node for node in block.nodes if node.op in EFFECTS and _is_needed_itself(node)]
+        if block.condition:
+            pending.append(block.condition)
+    live = set()
+    while pending:
+        node = pending.pop()
+        if node not in live:
+            live.add(node)
+            pending += node.args
+    for block in function.blocks:
+        block.phis = [phi for phi in block.phis if phi in live]
+        block.nodes = [node for node in block.nodes if node in live]

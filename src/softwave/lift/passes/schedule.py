@@ -1,0 +1,68 @@
+"""Gives each floating node a block: out of as many loops as can be, and otherwise late."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from softwave.lift.ir.flow import block_dominators, loops
+from softwave.lift.ir.graph import PINNED, Block, Function, Node
+
+
+def earliest_blocks(function: Function) -> dict[Node, Block]:
+    earliest: dict[Node, Block] = {}
+    entry = function.blocks[0]
+    for block in function.blocks:
+        earliest.update(dict.fromkeys(block.phis, block))
+        for node in block.nodes:
+            latest = block
+            if node.op not in PINNED:
+                # Its arguments' blocks all dominate its uses, so they lie on one path.
+                latest = entry
+                for arg in node.args:
+                    if earliest[arg].index > latest.index:
+                        latest = earliest[arg]
+            earliest[node] = latest
+    return earliest
+
+
+def schedule(
+    function: Function,
+    operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
+    hoists: Callable[[Node], bool] = lambda node: True,
+) -> dict[Block, list[Node]]:
+    """The nodes of each block, in order. A pure node that is nobody's operand is left out."""
+    dominators = block_dominators(function.blocks)
+    earliest = earliest_blocks(function)
+    depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    latest: dict[Node, Block] = dict.fromkeys(function.results, function.blocks[-1])
+
+    def use(node: Node, block: Block) -> None:
+        before = latest.get(node, block)
+        latest[node] = block if before is block else dominators.common(before, block)
+
+    for block in function.blocks:
+        if block.condition:
+            use(block.condition, block)
+        for phi in block.phis:
+            for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
+                use(arg, predecessor)
+
+    placed: dict[Block, list[Node]] = {block: [] for block in function.blocks}
+    for node in reversed([node for block in function.blocks for node in block.nodes]):
+        if node.op in PINNED or node.op == "part":
+            home = earliest[node]
+            if node.op == "part" and node.args[0].op == "call":
+                home = latest.get(node, home)
+        elif node in latest:
+            home = block = latest[node]
+            while depth[home] and block is not earliest[node] and hoists(node):
+                block = dominators.parent[block]
+                if depth[block] < depth[home]:
+                    home = block
+        else:
+            continue
+        placed[home].append(node)
+        for arg in operands(node):
+            use(arg, home)
+    return {block: nodes[::-1] for block, nodes in placed.items()}
