@@ -48,6 +48,7 @@ TELLING_LITERALS = (0x3C00, 0x3F80, 0xFFFF, 0x3F800000, 0x3FF00000, 0x92345678)
 TELLING_IMMEDIATES = (0, 1, 3, 6, 64, 65, 0x83, 0x1234, 0x4006, 0xFF9E)
 # The attribute of `Operand` that each list of bits shows.
 BIT_LISTS = {"op_sel": "high", "op_sel_hi": "high_for_high", "neg_lo": "neg", "neg_hi": "neg_high"}
+HALF = re.compile(r"(v\d+)\.[lh]")
 OPERAND = re.compile(
     rf"(?<![\w:])(?:(?P<file>[sv])(?:(?P<only>\d+)|\[(?P<first>\d+):(?P<last>\d+)\])"
     rf"(?P<half>\.[lh])?|vcc(?:_lo)?|{LITERAL:#x})(?!\w)"
@@ -88,8 +89,10 @@ class Prober:
 
     def valid_text(self, word: int, literal: int = LITERAL) -> str:
         """Empty too if LLVM flags the word, or sees another instruction in it."""
-        text = self.text(word, literal=literal)
-        same = text.split()[:1] == self.text(self.word).split()[:1]
+        text, usual = self.text(word, literal=literal), self.text(self.word)
+        same = text.split()[:1] == usual.split()[:1]
+        # With stray bits, LLVM falls back to a twin that knows nothing of register halves.
+        same &= not any(f"{name}," in f"{text},".replace(" ", ",") for name in HALF.findall(usual))
         return text if same and not is_flagged(text) else ""
 
     def samples(self) -> Iterator[int]:
@@ -121,7 +124,8 @@ class Prober:
             return None
         slots = self.slots(mnemonic)
         modifiers = self.modifiers(slots)
-        return Form(self.encoding, self.opcode, mnemonic, slots, modifiers, self.fixed(slots))
+        fixed = self.fixed(slots, modifiers)
+        return Form(self.encoding, self.opcode, mnemonic, slots, modifiers, fixed)
 
     def tokens(self, text: str) -> list[Token]:
         tokens = []
@@ -168,7 +172,7 @@ class Prober:
             role = "dst"
         accepts = self.accepts(field, token)
         kind = f"b{32 * token.dwords}"
-        if field.bits and "l" in accepts and token.dwords <= 2:
+        if field.bits and "l" in accepts:
             kind = self.constant_type(field.bits, token)
         elif token.field == "literal" and self.spelled(token, self.word, 1) != "1":
             kind = "k32"
@@ -188,7 +192,9 @@ class Prober:
             word = field.bits.write(self.word, code // field.scale)
             if field.code(word) == code and re.fullmatch(spelling, self.spelled(token, word)):
                 letters += letter
-        return letters.rstrip("l") if self.encoding.size == MAX_INSTRUCTION_BYTES else letters
+        # LLVM also decodes literals that have no room, or would stand for a whole matrix.
+        has_room = self.encoding.size < MAX_INSTRUCTION_BYTES and token.dwords <= 2
+        return letters if has_room else letters.rstrip("l")
 
     def spelled(self, token: Token, word: int, literal: int = LITERAL) -> str:
         """What stands in the token's place in another word's text."""
@@ -218,7 +224,7 @@ class Prober:
         before = self.text(self.word)
         for name, position in self.encoding.fields[token.field].modifiers.items():
             word = self.word ^ 1 << position
-            if self.operand_mask_of_text() >> position & 1 or self.valid_text(word) in ("", before):
+            if self.token_bits() >> position & 1 or self.valid_text(word) in ("", before):
                 continue
             spelled = self.spelled(token, word)
             if name in ("abs", "neg_high") and spelled.startswith("|") != (name == "abs"):
@@ -228,16 +234,22 @@ class Prober:
             traits += [name, "sext"] if spelled.startswith("sext") else [name]
         return tuple(traits)
 
-    def operand_mask_of_text(self) -> int:
+    def token_bits(self) -> int:
         mask = 0
         for token in self.tokens(self.text(self.word)):
             mask |= self.encoding.fields[token.field].mask
         return mask
 
     def sizes(self, field: Field, token: Token) -> str:
+        starts = [self.word]
+        if dim := self.encoding.modifiers.get("dim"):  # in some, LLVM does not work sizes out
+            starts += [dim.write(self.word, value) for value in range(3)]
+        digits = max((self.sizes_from(w, field, token) for w in starts), key=lambda d: len(set(d)))
+        return digits if len(set(digits)) > 1 else ""
+
+    def sizes_from(self, word: int, field: Field, token: Token) -> str:
         digits = ""
         for index in range(1 << len(field.sized_by)):
-            word = self.word
             for position, (mask, value) in enumerate(field.sized_by):
                 if index >> position & 1:
                     word = word & ~mask | value
@@ -246,7 +258,7 @@ class Prober:
             text = self.valid_text(word)
             found = [other.dwords for other in self.tokens(text) if other.field == token.field]
             digits += SIZE_DIGITS[sum(found) if text else token.dwords]
-        return digits if len(set(digits)) > 1 else ""
+        return digits
 
     def immediate(self, name: str, bits: Bits) -> dict[int, Slot]:
         """Its slot by position in the text, if the opcode has it."""
@@ -312,15 +324,25 @@ class Prober:
             mask |= places[slot.field].mask
         return mask
 
-    def fixed(self, slots: tuple[Slot, ...]) -> Pattern:
-        """The other bits that cannot change without LLVM rejecting the word."""
-        free = self.operand_bits(slots) | self.encoding.opcode.mask | self.encoding.patterns[0].mask
-        candidates = (1 << position for position in range(8 * self.encoding.size))
-        if self.is_dual:  # the other half's bits are its own affair
-            candidates = (b for b in candidates if b & self.encoding.fields["src1"].mask)
-        if "dpp_ctrl" in self.encoding.modifiers:
-            free |= self.encoding.modifiers["dpp_ctrl"].mask
-        mask = sum(bit for bit in candidates if not bit & free and not self.text(self.word ^ bit))
+    def fixed(self, slots: tuple[Slot, ...], modifiers: tuple[Modifier, ...]) -> Pattern:
+        """The bits that are not ignored, and yet have no other valid value."""
+        encoding, usual = self.encoding, self.text(self.word)
+        if self.is_dual:
+            candidates = encoding.fields["src1"].mask  # the rest are in use, or the other half's
+        else:
+            candidates = (1 << 8 * encoding.size) - 1 & ~encoding.patterns[0].mask
+        candidates &= ~(self.operand_bits(slots) | encoding.opcode.mask)
+        explained = {position for modifier in modifiers for position in modifier.bits}
+        for slot in slots:
+            if field := encoding.fields.get(slot.field):
+                explained |= {field.modifiers.get(trait) for trait in slot.traits}
+        mask = 0
+        for position in range(8 * encoding.size):
+            bit = 1 << position & candidates
+            text = self.text(self.word ^ bit)
+            in_modifier = any(not m.bits and encoding.modifiers[m.name].mask & bit for m in modifiers)
+            if not text or (text != usual and not in_modifier and position not in explained):
+                mask |= bit
         return Pattern(mask, self.word & mask)
 
 

@@ -52,6 +52,7 @@ class Disassembler:
         if "target" in operands:  # no comma follows it
             head.append(operands.pop("target"))
         if listed := [name for name in operands if name.startswith("nsa")]:
+            head[0] += " "
             operands[listed[0]] = "[" + operands[listed[0]]
             operands[listed[-1]] += "]"
         if "sbase" in operands and modifiers["offset"] and instruction.soffset == _NULL:

@@ -39,7 +39,6 @@ _HARDWARE_REGISTERS = {
     23: "HW_ID1",
     24: "HW_ID2",
     27: "PERF_SNAPSHOT_DATA",
-    28: "IB_STS2",
     29: "SHADER_CYCLES",
 }
 _MESSAGES = {

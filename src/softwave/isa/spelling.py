@@ -91,7 +91,7 @@ def _literal(value: int, type: str) -> str:
     """`lit()` marks one that an assembler would otherwise turn into an inline constant."""
     if type == "f64":
         if not value:
-            return "lit(0x0)"
+            return "0"
         return _real(_F64[value << 32], type) if value << 32 in _F64 else hex(value)
     if type == "b64":
         inlinable = value <= 64
