@@ -1,5 +1,13 @@
 """The compiler driver and the ROCm-shaped SDK. Nothing here needs a compiler until a cache miss."""
 
 from softwave.toolchain.cached import assemble, compile_code_object, compile_program
+from softwave.toolchain.rtc import RuntimeProgram, runtime_compile, runtime_link
 
-__all__ = ["assemble", "compile_code_object", "compile_program"]
+__all__ = [
+    "RuntimeProgram",
+    "assemble",
+    "compile_code_object",
+    "compile_program",
+    "runtime_compile",
+    "runtime_link",
+]

@@ -47,7 +47,7 @@ def link_relocatable_code(passes: Passes, inputs: Sequence[Path]) -> Path | None
     """Links the device code in objects and archives built with -fgpu-rdc, if there is any."""
     units: dict[str, dict[str, bytes]] = {}
     for path in inputs:
-        for suffix, target, bitcode in _records(path):
+        for suffix, target, bitcode in _records_in(path):
             units.setdefault(target, {})[suffix] = bitcode
     if not units:
         return None
@@ -71,18 +71,22 @@ def merge_objects(passes: Passes, objects: Sequence[Path]) -> bytes:
     return passes.produce(".o", [zig(), "ld.lld", "-r", *objects]).read_bytes()
 
 
-def _records(path: Path) -> Iterator[tuple[str, str, bytes]]:
-    if not path.stat().st_size:
-        return
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        position = 0
-        while (position := data.find(_RECORD_MAGIC, position)) >= 0:
-            header = position + len(_RECORD_MAGIC)
-            position = header + _RECORD_HEADER.size
-            if position > len(data):
-                return
-            suffix, target, size = _RECORD_HEADER.unpack_from(data, header)
-            yield _text(suffix), _text(target), data[position : position + size]
+def relocatable_records(data: bytes | mmap.mmap) -> Iterator[tuple[str, str, bytes]]:
+    """The unit's suffix, the target and the bitcode of each record in an object or archive."""
+    position = 0
+    while (position := data.find(_RECORD_MAGIC, position)) >= 0:
+        header = position + len(_RECORD_MAGIC)
+        position = header + _RECORD_HEADER.size
+        if position > len(data):
+            return
+        suffix, target, size = _RECORD_HEADER.unpack_from(data, header)
+        yield _text(suffix), _text(target), data[position : position + size]
+
+
+def _records_in(path: Path) -> Iterator[tuple[str, str, bytes]]:
+    if path.stat().st_size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            yield from relocatable_records(data)
 
 
 def _text(field: bytes) -> str:

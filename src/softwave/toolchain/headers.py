@@ -16,11 +16,8 @@ _EDITS = (
         "#error HIP is not supported on the specified GPU ARCH with wavefront size 64",
         "",
     ),
-    (
-        "hip/hip_version.h",
-        "#define __HIP_HAS_GET_PCH 1",
-        "#include <hip/softwave/defaults.h>",
-    ),
+    # libc++ 22 no longer has the template that this specialises.
+    ("hip/amd_detail/amd_math_functions.h", "#if _LIBCPP_VERSION && __HIP__", "#if 0"),
 )
 
 

@@ -81,7 +81,9 @@ def _action(options: Options) -> list[str]:
 
 def _join_devices(options: Options, outputs: dict[str, bytes]) -> bytes:
     is_code = options.stage >= Stage.OBJECT and not options.emit_llvm and not options.relocatable
-    if len(outputs) == 1 and not (is_code if options.bundle_output is None else options.bundle_output):
+    if len(outputs) == 1 and not (
+        is_code if options.bundle_output is None else options.bundle_output
+    ):
         return outputs[options.targets[0]]
     return bundles.fat_binary(outputs) if is_code else _bundle(options, outputs, None)
 
@@ -107,4 +109,6 @@ def _save_intermediates(
 def _save(options: Options, name: str, content: bytes) -> None:
     if options.save_temps:
         beside_output = options.save_temps == "obj" and options.output
-        (Path(options.output or "").parent / name if beside_output else Path(name)).write_bytes(content)
+        (Path(options.output or "").parent / name if beside_output else Path(name)).write_bytes(
+            content
+        )

@@ -1,0 +1,5 @@
+import sys
+
+from softwave.cli import main
+
+sys.exit(main())

@@ -1,0 +1,107 @@
+"""`run`, `env` and `gpus`."""
+
+import errno
+import os
+import signal
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import NoReturn
+
+from softwave.cli.arguments import SETTINGS
+from softwave.cli.reporting import CannotExecute
+from softwave.errors import SetupError
+from softwave.settings import BACKENDS, DEFAULT_GPU, Settings, variable_of
+from softwave.targets import GPUS, find_gpu
+from softwave.toolchain import compile_program
+from softwave.toolchain.sdk import default_sdk, install_sdk, sdk_environment
+
+_SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
+
+
+def run(arguments: Namespace) -> NoReturn:
+    words: list[str] = arguments.target
+    target, *rest = (words[1:] if words[:1] == ["--"] else words) or [""]
+    if not target:
+        raise SetupError("say what to run, as in `softwave run vector_add.hip`")
+    environment = {**os.environ, **_exports(arguments, None)}
+    settings = Settings.from_environment(environment)
+    stem, suffix = os.path.splitext(target)
+    if suffix.lower() in _SOURCE_SUFFIXES:
+        program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
+        _execute(str(program), [stem, *rest], environment)
+    if suffix == ".py":
+        if not os.path.isfile(target):
+            raise CannotExecute(f"cannot read {target}: no such file", found=False)
+        launcher = [sys.executable, "-P", "-m", "softwave.integrations.launch_script"]
+        _execute(sys.executable, [*launcher, target, *rest], environment)
+    _execute(target, [target, *rest], environment)
+
+
+def env(arguments: Namespace) -> int:
+    import shlex
+
+    for name, value in _exports(arguments, arguments.prefix).items():
+        sys.stdout.buffer.write(os.fsencode(f"export {name}={shlex.quote(value)}\n"))
+    return 0
+
+
+def gpus(_: Namespace) -> int:
+    from softwave.backends import describe_backend
+
+    rows = [("GPU", "Product", "Architecture", "CUs", "Wave", "Memory", "")]
+    for gpu in GPUS:
+        waves = ", ".join(map(str, gpu.generation.wave_sizes))
+        figures = (str(gpu.compute_units), waves, f"{gpu.memory_bytes >> 30} GiB")
+        remark = "default" if gpu.target == DEFAULT_GPU else ""
+        rows.append((gpu.target, gpu.product, gpu.architecture, *figures, remark))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print("\nBack end  Runs on")
+    for name in BACKENDS:
+        try:
+            hardware = describe_backend(name)
+        except SetupError as error:
+            hardware = f"unavailable: {error}"
+        print(f"{name:10}{hardware}")
+    return 0
+
+
+def _exports(arguments: Namespace, prefix: str | None) -> dict[str, str]:
+    """The chosen options and the SDK's variables, once the options are known to be valid."""
+    chosen = {
+        variable_of(name): value
+        for name in (*SETTINGS, "trace")
+        if (value := getattr(arguments, name)) is not None
+    }
+    find_gpu(Settings.from_environment({**os.environ, **chosen}).gpu)
+    if cache := os.environ.get(variable_of("cache_dir")):
+        # Children may change folder.
+        chosen[variable_of("cache_dir")] = os.path.abspath(os.path.expanduser(cache))
+    sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
+    return {**sdk_environment(sdk, os.environ), **chosen}
+
+
+def _execute(program: str, words: list[str], environment: dict[str, str]) -> NoReturn:
+    # Python ignores these two, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    sys.stderr.flush()
+    try:
+        os.execvpe(program, words, environment)
+    except OSError as error:
+        raise _cannot_execute(program, error) from error
+
+
+def _cannot_execute(program: str, error: OSError) -> CannotExecute:
+    is_file = os.path.isfile(program)
+    if error.errno == errno.ENOENT and "/" not in program:
+        hint = f"; for the file in this folder, write ./{program}" if is_file else ""
+        return CannotExecute(f"{program}: command not found{hint}", found=False)
+    reason = "it is a folder" if os.path.isdir(program) else error.strerror
+    if is_file and error.errno in (errno.EACCES, errno.ENOEXEC):
+        reason = (
+            f"{reason}. Give an executable, a .py script or one of {' '.join(_SOURCE_SUFFIXES)}"
+        )
+    return CannotExecute(f"cannot run {program}: {reason}", found=os.path.exists(program))

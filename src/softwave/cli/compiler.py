@@ -1,0 +1,77 @@
+"""`softwave cc`, and the SDK's hipcc and clang."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from softwave.settings import Settings
+from softwave.targets import find_gpu
+from softwave.toolchain.driver import run_driver
+from softwave.toolchain.options import Stage, parse_options
+from softwave.toolchain.sdk import HIP_VERSION, default_sdk
+from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
+
+_HELP = """\
+usage: softwave cc [FLAGS] FILE...
+
+Compile and link, with hipcc's flags. .hip, .cu and .cpp files are HIP, and -O3 is the default.
+Flags not listed here go to clang.
+
+  -c, -S, -E, -emit-llvm   stop at an object, assembly, preprocessed text or LLVM IR
+  --offload-arch=LIST      the targets (default and `native`: the simulated GPU)
+  --genco                  device code alone, for hipModuleLoad
+  --offload-device-only, --offload-host-only
+  -fgpu-rdc                let device code call across files
+  -shared, --emit-static-lib
+  -save-temps              keep each side's preprocessed text, bitcode, assembly and object
+  -v                       show each command
+
+examples:
+  softwave cc vector_add.hip -o vector_add && ./vector_add
+  softwave cc -S --offload-device-only vector_add.hip -o -
+"""
+_QUERIES = ("-print-", "--print-", "-dumpversion", "-dumpmachine", "-dumpfullversion")
+
+
+def softwave_cc(arguments: list[str]) -> int:
+    return compile_command(default_sdk(), arguments, hipcc=True)
+
+
+def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
+    if {"-h", "--help"} & set(arguments):
+        print(_HELP, end="")
+        return 0
+    if "--version" in arguments or arguments == ["-v"]:
+        _print_version(sdk, hipcc, sys.stdout if "--version" in arguments else sys.stderr)
+        return 0
+    if queries := [word for word in arguments if word.startswith(_QUERIES)]:
+        if "-v" in arguments:
+            _print_version(sdk, hipcc, sys.stderr)
+        print(run_tool([zig(), "clang", f"--target={HOST_TRIPLE}", *queries]), end="")
+        return 0
+    target = find_gpu(Settings.from_environment().gpu).target
+    options = parse_options(arguments, target, hipcc=hipcc)
+    if hipcc:
+        variables = ["HIPCC_COMPILE_FLAGS_APPEND"] * bool(options.sources)
+        variables += ["HIPCC_LINK_FLAGS_APPEND"] * (options.stage == Stage.LINK)
+        extra = [word for name in variables for word in shlex.split(os.environ.get(name, ""))]
+        if not options.names_targets and (targets := os.environ.get("HCC_AMDGPU_TARGET")):
+            extra.append(f"--offload-arch={targets}")
+        options = parse_options([*arguments, *extra], target)
+    if sys.stderr.isatty():
+        options.compile_flags.insert(0, "-fcolor-diagnostics")
+    run_driver(options, sdk)
+    return 0
+
+
+def _print_version(sdk: Path, hipcc: bool, stream: TextIO) -> None:
+    clang = run_tool([zig(), "clang", "--version"]).splitlines()[0]
+    lines = [f"HIP version: {HIP_VERSION}-softwave"] * hipcc
+    lines += [clang, f"Target: {HOST_TRIPLE}", "Thread model: posix"]
+    lines += [
+        f"InstalledDir: {sdk}/llvm/bin",
+        f"Found HIP installation: {sdk}, version {HIP_VERSION}",
+    ]
+    print(*lines, sep="\n", file=stream)

@@ -1,0 +1,38 @@
+"""Turns errors into messages and exit codes."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+
+from softwave.errors import CompileError, SetupError, SoftwaveError
+
+
+class CannotExecute(SetupError):
+    def __init__(self, message: str, *, found: bool) -> None:
+        super().__init__(message)
+        self.exit_code = 126 if found else 127  # as in a shell
+
+
+def reporting_errors(program: str, command: Callable[[], int]) -> int:
+    try:
+        code = command()
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        return _die_of(signal.SIGINT)
+    except BrokenPipeError:
+        return _die_of(signal.SIGPIPE)
+    except (SoftwaveError, OSError) as error:
+        is_from_clang = isinstance(error, CompileError) and "error" in str(error)
+        print(error if is_from_clang else f"{program}: {error}", file=sys.stderr)
+        if isinstance(error, CannotExecute):
+            return error.exit_code
+        return 2 if isinstance(error, SetupError) else 1
+
+
+def _die_of(number: signal.Signals) -> int:
+    """A shell loop or make stops on Ctrl-C only if its child died of the signal."""
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+    return 128 + number

@@ -1,0 +1,28 @@
+"""The programs in the SDK's bin folders. Each launcher runs this with the prefix and its name."""
+
+import sys
+from pathlib import Path
+
+from softwave.cli.reporting import reporting_errors
+
+_HIPCC_NAMES = ("hipcc", "hipcxx")
+_CLANG_NAMES = ("clang", "clang++", "amdclang", "amdclang++")
+
+
+def run_sdk_tool(sdk: Path, tool: str, arguments: list[str]) -> int:
+    if tool in _HIPCC_NAMES or tool in _CLANG_NAMES:
+        from softwave.cli.compiler import compile_command
+
+        return compile_command(sdk, arguments, hipcc=tool in _HIPCC_NAMES)
+    from softwave.cli import llvm_tools, rocm_tools
+
+    if tool in llvm_tools.TOOLS:
+        llvm_tools.TOOLS[tool](arguments)
+    else:
+        rocm_tools.TOOLS[tool](sdk, arguments)
+    return 0
+
+
+if __name__ == "__main__":
+    _, prefix, name, *rest = sys.argv
+    sys.exit(reporting_errors(name, lambda: run_sdk_tool(Path(prefix), name, rest)))

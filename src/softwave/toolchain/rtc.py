@@ -1,0 +1,76 @@
+"""hiprtc's work: compiling and linking device code while a program runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from softwave.cache import cached_bytes
+from softwave.toolchain.cached import compilation_key
+from softwave.toolchain.includes import Built, cached_with_includes
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
+
+BITCODE_MAGIC = b"BC\xc0\xde"
+
+
+@dataclass(frozen=True)
+class RuntimeRequest:
+    source: bytes
+    name: str
+    headers: Mapping[str, bytes]
+    options: Sequence[str]
+    name_expressions: Sequence[str]
+
+
+@dataclass(frozen=True)
+class RuntimeProgram:
+    code: bytes
+    """A code object, or LLVM bitcode if the options had -fgpu-rdc."""
+    log: str
+    lowered_names: Mapping[str, str]
+    """The symbol that each name expression stands for."""
+
+    @property
+    def is_bitcode(self) -> bool:
+        return self.code.startswith(BITCODE_MAGIC)
+
+
+def runtime_compile(
+    source: bytes,
+    gpu: Gpu,
+    name: str = "",
+    headers: Mapping[str, bytes] | None = None,
+    options: Sequence[str] = (),
+    name_expressions: Sequence[str] = (),
+) -> RuntimeProgram:
+    """On failure, the CompileError's message is the log."""
+    request = RuntimeRequest(source, name, dict(headers or {}), [*options], [*name_expressions])
+
+    def build() -> Built:
+        from softwave.toolchain.rtc_passes import compile_request
+
+        program, files_read = compile_request(request, gpu.target)
+        description = json.dumps([program.log, program.lowered_names]).encode()
+        return Built(description + b"\n" + program.code, files_read)
+
+    key = compilation_key("hiprtc", gpu.target, ascii(request))
+    entry = cached_with_includes(key, build, partial(cached_bytes, "hiprtc"))
+    description, _, code = entry.partition(b"\n")
+    return RuntimeProgram(code, *json.loads(description))
+
+
+def runtime_link(inputs: Sequence[bytes], gpu: Gpu, options: Sequence[str] = ()) -> bytes:
+    """Links bitcode, bundles of it and archives of those into a code object."""
+
+    def build() -> bytes:
+        from softwave.toolchain.rtc_passes import link_inputs
+
+        return link_inputs(inputs, gpu, options)
+
+    key = compilation_key("hiprtc link", gpu.target, ascii([*options]), *inputs)
+    return cached_bytes("hiprtc", key, build)

@@ -1,0 +1,127 @@
+"""The compiler runs behind hiprtc."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from softwave.codeobject.bundle import find_containers, read_container
+from softwave.codeobject.target_id import NoCodeForGpu, best_target
+from softwave.errors import CompileError
+from softwave.targets import Gpu
+from softwave.toolchain.embedding import link_bitcode, relocatable_records
+from softwave.toolchain.options import STANDARD_INPUT, Options, Source, parse_options
+from softwave.toolchain.passes import Passes, concurrently, open_passes
+from softwave.toolchain.rtc import BITCODE_MAGIC, RuntimeProgram, RuntimeRequest
+from softwave.toolchain.units import device_output
+
+_NAME_HOLDER = "__softwave_name_expression_"
+_ARCHITECTURE_FLAG = re.compile(r"^(--gpu-architecture|-arch)(?==|$)")
+# Up to ROCm 6, hiprtc declared stand-ins for part of the standard library, which sources rely on
+# and which clash with the real headers. Sources for ROCm 7 include the real ones.
+_WITH_STAND_INS = ("-D__HIPCC_RTC__", "-include", "hip/softwave/hiprtc_prelude.h")
+_WITH_STANDARD_LIBRARY = ("-include", "hip/softwave/hiprtc_prelude.h")
+
+
+def compile_request(request: RuntimeRequest, target: str) -> tuple[RuntimeProgram, set[str]]:
+    """The program, and the files on disk that went into it."""
+    failures = []
+    for prelude in (_WITH_STAND_INS, _WITH_STANDARD_LIBRARY):
+        try:
+            return _compile(request, _parse([*prelude, *request.options], target))
+        except CompileError as error:
+            failures.append(error)
+    # The attempt that suits the source is the one with only the source's own mistakes.
+    raise min(failures, key=lambda error: str(error).count("error:"))
+
+
+def link_inputs(inputs: Sequence[bytes], gpu: Gpu, flags: Sequence[str]) -> bytes:
+    modules = [module for data in inputs for module in _modules(data, gpu)]
+    if not modules:
+        raise CompileError("error: nothing to link")
+    with open_passes(_parse(flags, gpu.target)) as passes:
+        return link_bitcode(passes, modules, passes.options.targets[0])
+
+
+def _parse(flags: Sequence[str], target: str) -> Options:
+    words = [_ARCHITECTURE_FLAG.sub("--offload-arch", flag.strip()) for flag in flags]
+    options = parse_options(["-gline-tables-only", "-fdebug-compilation-dir=.", *words], target)
+    if len(options.targets) > 1:
+        raise CompileError("error: hiprtc compiles for one target at a time")
+    return options
+
+
+def _compile(request: RuntimeRequest, options: Options) -> tuple[RuntimeProgram, set[str]]:
+    source = Source(STANDARD_INPUT, "hip", _full_text(request))
+    target = options.targets[0]
+    with open_passes(options) as passes:
+        passes.tracks_includes = True
+        flags = _header_flags(passes, request)
+
+        def lowered_names() -> bytes:
+            only_names = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-w"]
+            return passes.device(source, target, [*only_names, *flags]).read_bytes()
+
+        jobs = [partial(device_output, passes, source, target, flags), lowered_names]
+        code, *module = concurrently(jobs if request.name_expressions else jobs[:1])
+        names = {
+            expression: _symbol_in(module[0].decode(errors="replace"), number, expression)
+            for number, expression in enumerate(request.name_expressions)
+        }
+        return RuntimeProgram(code, passes.log, names), passes.included_files()
+
+
+def _full_text(request: RuntimeRequest) -> bytes:
+    name = json.dumps(request.name or "default_program", ensure_ascii=False)
+    holders = "".join(
+        f'extern "C" __attribute__((used)) __device__ const void* const {_NAME_HOLDER}{number}'
+        f" = (const void*)({expression});\n"
+        for number, expression in enumerate(request.name_expressions)
+    )
+    before, after = f"#line 1 {name}\n", f'\n\n#line 1 "name expressions"\n{holders}'
+    source = request.source.removeprefix(b"\xef\xbb\xbf")
+    return before.encode(errors="replace") + source + after.encode(errors="replace")
+
+
+def _header_flags(passes: Passes, request: RuntimeRequest) -> list[str]:
+    """Shows clang the headers under their own names, in a folder that exists only for it."""
+    if not request.headers:
+        return []
+    folder = "/hiprtc" + "/include" * (1 + max(name.count("..") for name in request.headers))
+    roots = [
+        {
+            "type": "file",
+            "name": name if name.startswith("/") else f"{folder}/{name}",
+            "external-contents": str(passes.new_file(".h", content)),
+        }
+        for name, content in {".keep": b"", **request.headers}.items()
+    ]
+    overlay = {"version": 0, "use-external-names": False, "roots": roots}
+    description = passes.new_file(".yaml", json.dumps(overlay).encode())
+    return ["-ivfsoverlay", str(description), "-I", folder]
+
+
+def _symbol_in(module: str, number: int, expression: str) -> str:
+    if found := re.search(rf'^@{_NAME_HOLDER}{number} = [^@\n]*@"?([\w.$]+)', module, re.MULTILINE):
+        return found[1]
+    raise CompileError(f"error: {expression!r} names neither a kernel nor a variable's address")
+
+
+def _modules(data: bytes, gpu: Gpu) -> Iterator[bytes]:
+    if data.startswith(BITCODE_MAGIC):
+        yield data
+        return
+    choices: list[dict[str, bytes]] = [
+        {target: bytes(code) for target, code in read_container(container).items()}
+        for container in find_containers(data)
+    ]
+    units: dict[str, dict[str, bytes]] = {}
+    for unit, target, bitcode in relocatable_records(data):
+        units.setdefault(unit, {})[target] = bitcode
+    choices += units.values()
+    if not choices:
+        raise CompileError("error: the input is not bitcode from -fgpu-rdc, nor a bundle of it")
+    for by_target in choices:
+        if (best := best_target(by_target, gpu)) is None:
+            raise NoCodeForGpu(gpu, by_target)
+        yield by_target[best]
