@@ -39,7 +39,7 @@ LITERAL = 0x12345678
 INLINE_ONE_POINT_ZERO = 242
 # For each letter of `Slot.accepts`: an operand code of that kind, and how it must be written.
 OPERAND_KINDS = {
-    "v": (FIRST_VGPR_CODE + 80, r"v\[?80.*"),
+    "v": (FIRST_VGPR_CODE + 112, r"v\[?112.*"),
     "s": (80, r"s\[?80.*"),
     "c": (129, "1"),
     "l": (LITERAL_CODE, "0x(1234)?5678"),
