@@ -1,7 +1,8 @@
 """The GPUs that softwave can be, as data, and the occupancy rule."""
 
-from softwave.targets.catalog import GPUS, find_gpu
+from softwave.targets.catalog import GPUS, PRODUCTS
 from softwave.targets.gpu import Cache, Generation, Gpu
 from softwave.targets.residency import Occupancy, occupancy
+from softwave.targets.selection import find_gpu
 
-__all__ = ["GPUS", "Cache", "Generation", "Gpu", "Occupancy", "find_gpu", "occupancy"]
+__all__ = ["GPUS", "PRODUCTS", "Cache", "Generation", "Gpu", "Occupancy", "find_gpu", "occupancy"]

@@ -10,7 +10,7 @@ class Cache(NamedTuple):
     name: str
     size_bytes: int  # of one instance
     line_bytes: int
-    shared_by: str  # cu, wgp, array or device
+    shared_by: str  # cu, wgp, array, die or device
 
 
 class Generation(NamedTuple):
@@ -24,13 +24,18 @@ class Generation(NamedTuple):
     wave_slots: int  # per SIMD
     barriers_per_cu: int
     addressable_sgprs: int
-    addressable_vgprs: int
+    addressable_vgprs: int  # AGPRs included
     lds_bytes_per_cu: int
     lds_granule_bytes: int
     lds_banks: int
     max_scratch_bytes_per_wave: int
     packed_workitem_ids: bool  # v0 holds x, y and z, ten bits each
     architected_flat_scratch: bool  # the hardware sets the scratch base, not the kernel
+    sgprs_per_simd: int | None = None  # None where every wave has a full set of its own
+    workgroup_ids_in_ttmps: bool = False  # x in ttmp9, y and z in ttmp7, the wave's ID in ttmp8
+    wave_wide_permute: bool = False  # otherwise ds_permute stays within each 32 lanes
+    buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
+    fp8_format: str | None = None  # fnuz or ocp
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +61,8 @@ class Gpu:
     caches: tuple[Cache, ...]  # the vector data path, nearest first
     # Target features that the chip has, such as ("xnack", False), each with its setting.
     target_features: tuple[tuple[str, bool], ...] = ()
+    dies: int = 1  # each has its share of the CUs, and an L2 cache
+    variant_file: str | None = None  # the absolute path of the TOML file that describes it
     max_workgroup_size: int = 1024  # also the limit of each dimension
     max_grid_workgroups: tuple[int, int, int] = (2**31 - 1, 65536, 65536)
     max_grid_workitems: int = 2**32 - 1  # in each dimension
@@ -76,6 +83,16 @@ class Gpu:
         """The target with its features, as in `gfx90a:sramecc+:xnack-`."""
         settings = (f":{name}{'+' if on else '-'}" for name, on in sorted(self.target_features))
         return self.target + "".join(settings)
+
+    @property
+    def selector(self) -> str:
+        """A name by which `find_gpu` finds this very GPU, from any folder."""
+        return self.variant_file or self.product + self.target_id.removeprefix(self.target)
+
+    @property
+    def xnack(self) -> bool:
+        """Whether kernels retry after a page fault, and so can reach any host memory."""
+        return ("xnack", True) in self.target_features
 
     @property
     def wave_size(self) -> int:

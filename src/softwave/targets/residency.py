@@ -7,10 +7,12 @@ from typing import NamedTuple
 from softwave.errors import LaunchError
 from softwave.targets.gpu import Gpu
 
+_RESERVED_SGPRS = 6  # a kernel's count includes VCC, the scratch base and the XNACK mask
+
 
 class Occupancy(NamedTuple):
     waves_per_simd: int  # on the fullest SIMD, counting whole workgroups only
-    limiter: str  # wave_slots, vgprs, lds or barriers
+    limiter: str  # wave_slots, vgprs, sgprs, lds or barriers
     workgroups: int  # in one pool: a WGP, or a CU in CU mode; 0 if even one does not fit
     workgroups_per_multiprocessor: int
     workgroups_per_device: int
@@ -27,6 +29,7 @@ def occupancy(
     workgroup_size: int,
     wave_size: int | None = None,
     wgp_mode: bool = True,
+    sgprs: int = 0,
 ) -> Occupancy:
     """Raises `LaunchError` for a kernel that is beyond the GPU's limits."""
     generation = gpu.generation
@@ -37,6 +40,7 @@ def occupancy(
         raise LaunchError(f"a wave on {gpu.target} has {sizes} lanes, not {wave_size}")
     for what, value, least, most in (
         ("VGPRs", vgprs, 0, generation.addressable_vgprs),
+        ("SGPRs", sgprs, 0, generation.addressable_sgprs + _RESERVED_SGPRS),
         ("bytes of LDS", lds_bytes, 0, gpu.max_lds_bytes),
         ("work-items", workgroup_size, 1, gpu.max_workgroup_size),
     ):
@@ -55,6 +59,8 @@ def occupancy(
         "wave_slots": simds * generation.wave_slots,
         "vgprs": simds * (gpu.vgprs_per_simd // vgprs_allocated),
     }
+    if sgprs and generation.sgprs_per_simd:
+        admitted["sgprs"] = simds * (generation.sgprs_per_simd // sgprs)
     if lds_bytes:
         lds_allocated = _round_up(lds_bytes, generation.lds_granule_bytes)
         admitted["lds"] = group_waves * (cus * generation.lds_bytes_per_cu // lds_allocated)

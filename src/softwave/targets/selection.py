@@ -1,0 +1,49 @@
+"""Finds the GPU that a user names."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from softwave.errors import SetupError
+from softwave.targets.catalog import PRODUCTS
+from softwave.targets.gpu import Gpu
+
+
+def find_gpu(name: str) -> Gpu:
+    """`name` is a target or a product, with any features (`gfx90a:xnack+`), or a TOML file."""
+    if name.lower().endswith(".toml"):
+        from softwave.targets.variants import read_variant
+
+        return read_variant(name, _find_product)
+    return _find_product(name)
+
+
+def _find_product(name: str) -> Gpu:
+    """Ignores case, spacing and the brand."""
+    chip, *settings = name.split(":")
+    wanted = _essence(chip)
+    for gpu in PRODUCTS:
+        if wanted in (gpu.target, _essence(gpu.product)):
+            return _with_features(gpu, settings) if settings else gpu
+    choices = ", ".join(f"{gpu.target} ({gpu.product})" for gpu in PRODUCTS)
+    raise SetupError(
+        f"unknown GPU {name!r}; softwave can be: {choices}, or a variant in a .toml file"
+    )
+
+
+def _essence(name: str) -> str:
+    letters = "".join(filter(str.isalnum, name.lower()))
+    for brand in ("amd", "radeon", "instinct", "rx"):
+        letters = letters.removeprefix(brand)
+    return letters.removesuffix("graphics")
+
+
+def _with_features(gpu: Gpu, settings: list[str]) -> Gpu:
+    features = dict(gpu.target_features)
+    choices = [feature + sign for feature in features for sign in "+-"]
+    for setting in (setting.strip().lower() for setting in settings):
+        if setting not in choices:
+            offered = f"choose from {', '.join(choices)}" if choices else "it has none"
+            raise SetupError(f"{setting!r} is no target feature of {gpu.target}; {offered}")
+        features[setting[:-1]] = setting.endswith("+")
+    return replace(gpu, target_features=tuple(features.items()))
