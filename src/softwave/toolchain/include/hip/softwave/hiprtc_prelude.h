@@ -32,7 +32,7 @@
 #include <hip/hip_bfloat16.h>
 #include <hip/hip_complex.h>
 #include <hip/hip_math_constants.h>
-#include <hip/softwave/device_additions.h>
+#include <hip/softwave/fp16_additions.h>
 #pragma clang diagnostic pop
 #else
 #include <hip/hip_runtime.h>
