@@ -27,6 +27,7 @@ from softwave.toolchain.tools import ZIG_TARGET, zig  # noqa: E402
 LENDERS = {"triton": "3.5.1", "clang-tidy": "22.1.8"}
 # AMD's headers as they came. Only a checkout needs them, to apply our additions again.
 ORIGINAL_HEADERS = ".original"
+HALF_FLOATS = ROOT / "src/softwave/toolchain/half_floats.c"
 WHEEL_TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
 
 
@@ -66,11 +67,19 @@ def build_cpu_helpers(out: Path) -> None:
         subprocess.run([*c_compiler(), *flags, *sources, "-lm", "-o", output], check=True)
 
 
+def build_half_floats(out: Path) -> None:
+    compiled = out / "half_floats.o"
+    flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-c"]
+    subprocess.run([*c_compiler(), *flags, HALF_FLOATS, "-o", compiled], check=True)
+    subprocess.run([zig(), "ar", "qcsD", out / "libsoftwave_half.a", compiled], check=True)
+    compiled.unlink()
+
+
 def build_rocm_libraries(out: Path) -> None:
-    from softwave.abi.build import build_libraries
+    from softwave.api.libraries import build_libraries
 
     (out / "lib").mkdir()
-    build_libraries(out / "lib", c_compiler(), BUILT_DIRECTORY / "include")
+    build_libraries(out / "lib", c_compiler())
 
 
 def refresh(name: str, version: str, build: Callable[[Path], None]) -> None:
@@ -93,18 +102,18 @@ def refresh(name: str, version: str, build: Callable[[Path], None]) -> None:
 
 def build_all(search_path: Sequence[str]) -> list[str]:
     """Returns the names of the parts that failed. One failure does not stop the others."""
-    headers = source_version("toolchain.headers", "toolchain.include")
     parts: dict[str, tuple[str, Callable[[Path], None]]] = {
         "borrowed-files": (
             cache_key(*LENDERS.values()),
             lambda out: copy_borrowed_files(out, search_path),
         ),
         "headers": (
-            headers,
+            source_version("toolchain.headers", "toolchain.include"),
             lambda out: write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include"),
         ),
+        "half-floats": (cache_key(HALF_FLOATS.read_bytes()), build_half_floats),
         "cpu-helpers": (source_version("backends.cpu.native"), build_cpu_helpers),
-        "rocm-libraries": (cache_key(headers, source_version("abi", "api")), build_rocm_libraries),
+        "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
     }
     failed = []
     BUILT_DIRECTORY.mkdir(exist_ok=True)

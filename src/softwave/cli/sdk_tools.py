@@ -14,6 +14,11 @@ def run_sdk_tool(sdk: Path, tool: str, arguments: list[str]) -> int:
         from softwave.cli.compiler import compile_command
 
         return compile_command(sdk, arguments, hipcc=tool in _HIPCC_NAMES)
+    if tool == "hipify-perl":
+        from softwave.cli.hipify_tool import hipify_command
+
+        hipify_command(arguments)
+        return 0
     from softwave.cli import llvm_tools, rocm_tools
 
     if tool in llvm_tools.TOOLS:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from softwave.native import built_path
 from softwave.toolchain.embedding import link_relocatable_code
 from softwave.toolchain.host import system_openmp
 from softwave.toolchain.passes import Passes
@@ -55,6 +56,8 @@ def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]
         flags += _run_path(libraries)
     if has_hip if options.links_runtime is None else options.links_runtime:
         flags.append("-lamdhip64")
+    if not passes.host_tools.is_zig:
+        flags.append(str(built_path("libsoftwave_half.a")))
     if options.openmp:
         library = system_openmp().library
         flags += [str(library), *_run_path(library.parent)]

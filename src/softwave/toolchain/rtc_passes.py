@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from softwave.codeobject.bundle import find_containers, read_container
@@ -62,7 +62,8 @@ def _compile(request: RuntimeRequest, options: Options) -> tuple[RuntimeProgram,
             only_names = ["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-w"]
             return passes.device(source, target, [*only_names, *flags]).read_bytes()
 
-        jobs = [partial(device_output, passes, source, target, flags), lowered_names]
+        compiled: Callable[[], bytes] = partial(device_output, passes, source, target, flags)
+        jobs = [compiled, lowered_names]
         code, *module = concurrently(jobs if request.name_expressions else jobs[:1])
         names = {
             expression: _symbol_in(module[0].decode(errors="replace"), number, expression)

@@ -13,20 +13,13 @@ from softwave.native import BUILT_DIRECTORY, built_path
 HIP_VERSION = "7.0.51831"
 ROCM_VERSION = "7.0.0"
 ROCM_TOOLS = (
-    *("hipcc", "hipcxx", "amdclang", "amdclang++", "hipconfig"),
+    *("hipcc", "hipcxx", "amdclang", "amdclang++", "hipconfig", "hipify-perl"),
     *("rocminfo", "rocm_agent_enumerator", "amdgpu-arch", "offload-arch"),
 )
 LLVM_TOOLS = (
     *("clang", "clang++", "amdclang", "amdclang++", "amdgpu-arch", "offload-arch"),
-    *(
-        "clang-offload-bundler",
-        "ld.lld",
-        "llvm-ar",
-        "llvm-ranlib",
-        "llvm-as",
-        "llvm-dis",
-        "llvm-mc",
-    ),
+    *("clang-offload-bundler", "ld.lld", "llvm-ar", "llvm-ranlib"),
+    *("llvm-as", "llvm-dis", "llvm-mc"),
 )
 # Lists each file that softwave wrote, with a digest, so that it never replaces anyone else's.
 _MANIFEST = ".softwave-sdk"

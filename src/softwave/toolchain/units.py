@@ -108,7 +108,5 @@ def _save_intermediates(
 
 def _save(options: Options, name: str, content: bytes) -> None:
     if options.save_temps:
-        beside_output = options.save_temps == "obj" and options.output
-        (Path(options.output or "").parent / name if beside_output else Path(name)).write_bytes(
-            content
-        )
+        folder = Path(options.output or "").parent if options.save_temps == "obj" else Path()
+        (folder / name).write_bytes(content)

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from softwave.errors import SetupError
+from softwave.toolchain.sdk import install_sdk, sdk_environment
+
+
+def listing(folder):
+    return sorted(path.relative_to(folder) for path in folder.rglob("*"))
+
+
+def test_a_prefix_keeps_the_users_own_files(tmp_path):
+    (tmp_path / "include/rocprim").mkdir(parents=True)
+    (tmp_path / "include/rocprim/mine.hpp").write_text("mine")
+    install_sdk(tmp_path)
+    (tmp_path / "bin/rocminfo").unlink()
+    install_sdk(tmp_path)
+    assert (tmp_path / "include/rocprim/mine.hpp").read_text() == "mine"
+    for name in ("bin/rocminfo", "llvm/bin/clang++", "lib/libamdhip64.so", "include/hip/hiprtc.h"):
+        assert (tmp_path / name).is_file()
+
+
+@pytest.mark.parametrize("name", ["bin/hipcc", "include/hip/hip_runtime.h", "lib/libamdhip64.so"])
+def test_a_real_install_is_refused_untouched(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True)
+    (tmp_path / name).write_text("AMD's")
+    before = listing(tmp_path)
+    with pytest.raises(SetupError, match="is not softwave's"):
+        install_sdk(tmp_path)
+    assert listing(tmp_path) == before
+    assert (tmp_path / name).read_text() == "AMD's"
+
+
+def test_a_file_that_the_user_edited_is_not_replaced(tmp_path):
+    (install_sdk(tmp_path) / "bin/hipcc").write_text("edited")
+    with pytest.raises(SetupError, match="bin/hipcc"):
+        install_sdk(tmp_path)
+    assert (tmp_path / "bin/hipcc").read_text() == "edited"
+
+
+def test_another_install_of_softwave_is_replaced(tmp_path, monkeypatch):
+    install_sdk(tmp_path)
+    monkeypatch.setattr("sys.executable", "/another/python")
+    assert "/another/python" in (install_sdk(tmp_path) / "bin/hipcc").read_text()
+
+
+def test_the_environment_is_the_same_when_applied_twice(tmp_path):
+    once = sdk_environment(tmp_path, {"PATH": "/bin"})
+    assert sdk_environment(tmp_path, once) == once
+    assert once["LD_LIBRARY_PATH"] == f"{tmp_path}/lib"
+
+
+def test_the_usual_ways_to_find_the_target(project):
+    output = project.succeeds("""
+        rocminfo | grep -m 1 -E 'gfx[^0]' | sed -e 's/ *Name: *//'
+        rocminfo | grep -o -m 1 'gfx.*'
+        rocm_agent_enumerator
+        amdgpu-arch
+        SOFTWAVE_DEVICES=2 "$ROCM_PATH/llvm/bin/amdgpu-arch"
+    """)
+    assert output == "gfx1151\n" * 6
+
+
+def test_hipconfig_and_the_headers_agree(project):
+    assert project.succeeds("hipconfig --platform") == "amd"
+    assert project.succeeds("hipconfig --rocmpath") == project.environment["ROCM_PATH"]
+    project.write({"v.c": "#include <hip/hip_version.h>\nHIP_VERSION_MAJOR HIP_VERSION_MINOR "})
+    numbers = project.succeeds("echo HIP_VERSION_PATCH >>v.c; hipcc -E -P v.c").split()
+    assert re.split("[.-]", project.succeeds("hipconfig --version"))[:3] == numbers
