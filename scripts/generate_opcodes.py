@@ -336,6 +336,7 @@ class Prober:
         for slot in slots:
             if field := encoding.fields.get(slot.field):
                 explained |= {field.modifiers.get(trait) for trait in slot.traits}
+                explained |= {c.mask.bit_length() - 1 for c in field.sized_by if slot.sizes}
         mask = 0
         for position in range(8 * encoding.size):
             bit = 1 << position & candidates
