@@ -10,8 +10,8 @@ from softwave.lift.ir.graph import INT1, Block, Function, Node, Type
 from softwave.lift.ir.known_bits import possible_bits
 from softwave.lift.ir.rules import RULES
 
-_COMMUTATIVE = frozenset(
-    {"add", "mul", "and", "or", "xor", "umin", "umax", "smin", "smax", "eq", "fadd", "fmul"}
+_COMMUTATIVE = frozenset(  # in their first two arguments
+    {"add", "mul", "and", "or", "xor", "umin", "umax", "smin", "smax", "eq", "fadd", "fmul", "fma"}
 )
 _ALWAYS_VARYING = frozenset({"lane", "lanes", "lanebit", "write_lane", "call", "param"})
 _ALWAYS_UNIFORM = frozenset({"ballot", "any", "read_lane"})
@@ -31,7 +31,7 @@ class Builder:
 
     def make(self, op: str, type: Type, *args: Node, attr: Any = None) -> Node:
         if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
-            args = args[::-1]
+            args = (args[1], args[0], *args[2:])
         key = op, type, args, attr
         node = self._made.get(key)
         if node is None:
@@ -78,7 +78,9 @@ class Builder:
         if args and all(arg.op in ("const", "lanes") for arg in args):
             value = fold(op, type, args, self.function.wave_size)
             if value is not None:
-                return self.const(type, value) if isinstance(value, int) else self.lanes(type, value)
+                return (
+                    self.const(type, value) if isinstance(value, int) else self.lanes(type, value)
+                )
         rule = RULES.get(op)
         if rule and (simpler := rule(self, type, attr, *args)):
             return simpler

@@ -9,7 +9,8 @@ place in a block's list only gives it an order.
                  ctlz cttz bitreverse zext sext trunc; shift counts are below the width
     halves       pack, high, and carry, borrow, add_high, sub_high for 64-bit sums done in two steps
     floats       fadd fsub fmul fdiv fma fneg fabs sqrt floor ceil ftrunc rint fcmp fpext fptrunc
-                 sitofp uitofp fptosi fptoui, all IEEE and rounding to nearest even
+                 sitofp uitofp, all IEEE and rounding to nearest even; fptosi fptoui (saturating);
+                 fmin fmax (a NaN loses); quiet and signalling (a test), for NaNs
     any type     select, bitcast, phi, call (of a routine), part (of a load's or a call's result)
     across lanes ballot, lanebit (its inverse), any, permute, read_lane, write_lane
     effects      load, store, atomic (address, active lanes, data...), fence, clock, sleep, and
@@ -20,7 +21,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
+
+from softwave.lift.variant import LaunchFacts
 
 
 class Type:
@@ -99,14 +102,6 @@ class Block:
         del successor.predecessors[position]
         for phi in successor.phis:
             phi.args = phi.args[:position] + phi.args[position + 1 :]
-
-
-class LaunchFacts(NamedTuple):
-    """What a translation may assume about the launch block: the packet, then the arguments."""
-
-    size: int = 0
-    constants: tuple[tuple[int, int], ...] = ()  # offset and dword
-    aligned: tuple[int, ...] = ()  # offsets of values that are multiples of 16
 
 
 class Function:

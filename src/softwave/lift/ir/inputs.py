@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from softwave.lift.ir.graph import INT32, INT64, Type
 
-PACKET_BYTES = 64  # the launch block starts with an HSA dispatch packet; the arguments follow
-
 
 class Input(NamedTuple):
     name: str

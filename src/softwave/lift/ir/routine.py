@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import Block, Exit, Function, LaunchFacts, Node, Type
+from softwave.lift.ir.graph import Block, Exit, Function, Node, Type
+from softwave.lift.variant import LaunchFacts
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -17,7 +17,7 @@ from softwave.lift.passes.phis import (
     fuse_halves,
     remove_trivial_phis,
 )
-from softwave.lift.passes.rebuild import rebuild, remove_dead_nodes
+from softwave.lift.passes.rebuild import rebuild
 
 
 def _simplify_masks(function: Function) -> None:
@@ -46,7 +46,7 @@ _PIPELINE: tuple[Callable[[Function], None], ...] = (
 
 
 def optimise(function: Function) -> None:
-    remove_dead_nodes(function)
+    rebuild(function)
     for each_pass in _PIPELINE:
         each_pass(function)
         if function.edited:

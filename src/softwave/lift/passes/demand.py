@@ -37,7 +37,9 @@ class _Demand:
                         continue
                     before = needed.get(arg, NONE)
                     if before != ALL:
-                        lanes = sets.forget_after(lanes, masks.position[arg]) if arg.varying else ALL
+                        lanes = (
+                            sets.forget_after(lanes, masks.position[arg]) if arg.varying else ALL
+                        )
                         needed[arg] = sets.either(before, lanes)
                         if needed[arg] != before:
                             stale.add(arg)

@@ -39,7 +39,9 @@ def _find_starts(function: Function) -> dict[Node, Node]:
             for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
                 if predecessor.index < block.index and arg.op != "undef":
                     start = start_of(arg)
-                    if earliest[start] is not block and dominators.dominates(earliest[start], block):
+                    if earliest[start] is not block and dominators.dominates(
+                        earliest[start], block
+                    ):
                         starts[phi] = start
                     break
         wrong = {

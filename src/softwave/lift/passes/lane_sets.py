@@ -87,7 +87,9 @@ class LaneSets:
             if lanes not in done:
                 condition, low, high = self._nodes[lanes]
                 test, low, high = meaning(condition), rewrite(low), rewrite(high)
-                done[lanes] = self.either(low, high) if test is None else self.choose(test, high, low)
+                done[lanes] = (
+                    self.either(low, high) if test is None else self.choose(test, high, low)
+                )
             return done[lanes]
 
         return rewrite

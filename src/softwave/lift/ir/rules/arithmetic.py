@@ -190,13 +190,6 @@ def _bitcast(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     return b.make("bitcast", type, x.args[0]) if x.op == "bitcast" else None
 
 
-@rule("fneg")
-def _fneg(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
-    if x.op == "const":
-        return b.const(type, x.attr ^ 1 << type.bits - 1)
-    return x.args[0] if x.op == "fneg" else None
-
-
 @rule("zext")
 def _zext(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op == "zext":

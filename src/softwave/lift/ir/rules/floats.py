@@ -1,0 +1,49 @@
+"""Rules that spare the tests for signalling NaNs, which no arithmetic produces."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from softwave.lift.ir.graph import INT1, Node, Type
+from softwave.lift.ir.rules.registry import rule
+
+if TYPE_CHECKING:
+    from softwave.lift.ir.builder import Builder
+
+_ARITHMETIC = frozenset(
+    {"fadd", "fsub", "fmul", "fdiv", "fma", "sqrt", "fmin", "fmax", "quiet", "sitofp", "uitofp"}
+    | {"fpext", "fptrunc", "floor", "ceil", "ftrunc", "rint"}
+)
+_INFINITY = {16: 0x7C00, 32: 0x7F80_0000, 64: 0x7FF << 52}
+
+
+def _is_quiet(x: Node, depth: int = 3) -> bool:
+    if x.op == "const":
+        return bool(x.attr & x.type.mask >> 1 <= _INFINITY[x.type.bits])
+    if x.op in ("fneg", "fabs", "select") and depth:
+        return all(_is_quiet(arg, depth - 1) for arg in x.args if arg.type is x.type)
+    return x.op in _ARITHMETIC
+
+
+@rule("quiet")
+def _quiet(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
+    return x if _is_quiet(x) else None
+
+
+@rule("signalling")
+def _signalling(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
+    return b.const(INT1, 0) if _is_quiet(x) else None
+
+
+@rule("fneg")
+def _fneg(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
+    if x.op == "const":
+        return b.const(type, x.attr ^ 1 << type.bits - 1)
+    return x.args[0] if x.op == "fneg" else None
+
+
+@rule("fabs")
+def _fabs(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
+    if x.op == "const":
+        return b.const(type, x.attr & type.mask >> 1)
+    return b.make("fabs", type, x.args[0]) if x.op in ("fneg", "fabs") else None

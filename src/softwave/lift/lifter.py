@@ -1,0 +1,227 @@
+"""Turns a kernel's machine code into one function of the IR.
+
+Calls are inlined and registers become SSA values. Where that cannot be (recursion, calls through
+pointers) or would take too long, registers stay in memory and one switch serves every return.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+from softwave.isa.instruction import EXEC_HI, EXEC_LO, VCC_HI, VCC_LO, Instruction
+from softwave.lift.control import Code, Flow, Run, find_code, refusal
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.flow import loops, reverse_post_order
+from softwave.lift.ir.graph import Block, Exit, Function, Node
+from softwave.lift.ir.inputs import IMAGE
+from softwave.lift.passes import optimise
+from softwave.lift.passes.rebuild import rebuild
+from softwave.lift.registers import (
+    JUMP_TARGET,
+    MODE,
+    SCC,
+    Registers,
+    RegistersInMemory,
+    is_vector,
+    register_type,
+    registers_of,
+)
+from softwave.lift.semantics import Refused, execute, writes_mode
+from softwave.lift.startup import start_wave
+from softwave.lift.values import Value, join
+from softwave.lift.wave import Wave
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+    from softwave.lift.variant import Variant
+    from softwave.targets import Gpu
+
+_MOST_INLINED_INSTRUCTIONS = 12_000
+_IMPLICITLY_WRITTEN = {EXEC_LO, EXEC_HI, VCC_LO, VCC_HI, SCC, JUMP_TARGET, JUMP_TARGET + 1}
+_START, _HUB, _BAD_JUMP = "start", "hub", "bad jump"
+_EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
+
+
+class _Site(NamedTuple):
+    address: int
+    returns: tuple[int, ...] = ()  # of the calls that it is inlined in
+    role: str = ""  # of a block that has no instructions
+
+
+class _CannotInline(Exception):
+    pass
+
+
+class _Layout:
+    """The blocks of the function, and what each stands for."""
+
+    def __init__(self, code: Code, inline: bool) -> None:
+        self.code = code
+        self.inline = inline
+        self._size = 0
+        self.edges: dict[_Site, list[_Site]] = {}
+        self.sites = reverse_post_order(_Site(code.kernel.entry, role=_START), self._visit)
+
+    def _visit(self, site: _Site) -> list[_Site]:
+        self.edges[site] = list(dict.fromkeys(self._successors(site)))
+        # The search ends first what it begins first, so that this keeps the code's own order.
+        return sorted(self.edges[site], key=lambda each: -each.address)
+
+    def _successors(self, site: _Site) -> list[_Site]:
+        runs = self.code.runs
+        bad = site._replace(role=_BAD_JUMP)
+        if site.role == _HUB:
+            returns = {run.next_address for run in runs.values() if run.flow is Flow.CALL}
+            targets = returns | (self.code.entries if self.code.has_indirect_jumps else set())
+            return [*map(_Site, sorted(targets)), bad]
+        if site.role:
+            return [_Site(site.address)] if site.role == _START else []
+        run = runs[site.address]
+        self._size += len(run.instructions)
+        if self.inline and self._size > _MOST_INLINED_INSTRUCTIONS:
+            raise _CannotInline
+        if run.flow not in (Flow.CALL, Flow.SET_PC):
+            return [site._replace(address=address) for address in run.successors()]
+        if not self.inline:
+            hub = _Site(self.code.kernel.entry, role=_HUB)
+            return [hub] if run.target is None else [_Site(run.target), bad]
+        if run.is_indirect or run.next_address in site.returns:
+            raise _CannotInline
+        if run.target is None:
+            return [_Site(site.returns[-1], site.returns[:-1]), bad] if site.returns else [bad]
+        called = (run.next_address,) if run.flow is Flow.CALL else ()
+        return [_Site(run.target, site.returns + called), bad]
+
+    def run_of(self, site: _Site) -> Run | None:
+        return None if site.role else self.code.runs[site.address]
+
+    def make_blocks(self) -> dict[_Site, Block]:
+        blocks = {site: Block(site.address) for site in self.sites}
+        for index, (site, block) in enumerate(blocks.items()):
+            block.index = index
+            for successor in self.edges[site]:
+                block.link(blocks[successor])
+        return blocks
+
+
+class _Lifter:
+    def __init__(self, layout: _Layout, gpu: Gpu, variant: Variant) -> None:
+        kernel = layout.code.kernel
+        self.layout = layout
+        self.variant = variant
+        self.blocks = layout.make_blocks()
+        self.function = Function(kernel.descriptor.wave_size, variant.facts)
+        self.function.blocks = list(self.blocks.values())
+        self.builder = Builder(self.function, self.function.blocks[0])
+        self.wave = Wave(self.builder, kernel, gpu)
+
+    def _execute(self, inst: Instruction) -> Value | None:
+        wave = self.wave
+        wave.pc = self.builder.block.pc = inst.address
+        try:
+            return execute(wave, inst)
+        except Refused as reason:
+            what = f"softwave cannot run {inst.name} ({reason})"
+            raise refusal(wave.kernel, wave.gpu, inst.address, inst.raw, what) from None
+
+    def _jump_offset(self) -> Value:
+        wave = self.wave
+        return join(wave.get(JUMP_TARGET), wave.get(JUMP_TARGET + 1)) - wave.input(IMAGE)
+
+    def _fill(self, site: _Site, registers: Registers) -> None:
+        block = self.builder.block = self.blocks[site]
+        self.wave.enter(registers)
+        targets = self.layout.edges[site]
+        if site.role == _START:
+            start_wave(self.wave, self.variant.block)
+        elif site.role == _HUB:
+            block.exit, block.condition = Exit.SWITCH, self._jump_offset().node
+            block.cases = [target.address for target in targets[:-1]]
+        elif site.role == _BAD_JUMP:
+            block.exit, block.pc = Exit.BAD_JUMP, block.predecessors[0].pc
+            block.condition = (self._jump_offset() + self.wave.input(IMAGE)).node
+        elif run := self.layout.run_of(site):
+            condition = [self._execute(inst) for inst in run.instructions][-1]
+            block.exit = _EXITS.get(run.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
+            if len(targets) == 2:
+                if condition is None:
+                    condition = self._jump_offset() == targets[0].address
+                block.exit, block.condition = Exit.BRANCH, condition.node
+
+    def with_registers_in_memory(self) -> Function:
+        fixed_mode = not any(map(writes_mode, self.layout.code.instructions.values()))
+        constants: dict[int, Node] = {}
+        for site in self.blocks:
+            registers = RegistersInMemory(self.builder, constants)
+            self._fill(site, registers)
+            if site.role == _START and fixed_mode:
+                constants = {MODE: registers[MODE]}
+            if self.layout.edges[site]:
+                registers.write_back()
+        return self.function
+
+    def guess_looping_registers(self) -> dict[Block, set[int]]:
+        written: dict[Block, set[int]] = defaultdict(set)
+        for site, block in self.blocks.items():
+            for inst in run.instructions if (run := self.layout.run_of(site)) else ():
+                for part in inst.halves or (inst,):
+                    written[block].update(registers_of(part.dst, part.sdst))
+                    written[block].update([MODE] * writes_mode(part))
+        return {
+            header: _IMPLICITLY_WRITTEN.union(*(written[block] for block in body))
+            for header, body in loops(self.function.blocks).items()
+        }
+
+    def in_ssa(self, looping: dict[int, set[int]]) -> Function | None:
+        """None if `looping`, the registers that need a phi at each loop, had to be widened."""
+        exits: dict[Block, Registers] = {}
+        entries: dict[Block, dict[int, Node]] = {}
+        phis: list[tuple[Block, int, Node]] = []
+        for site, block in self.blocks.items():
+            sources = [exits[each].values for each in block.predecessors if each in exits]
+            values = dict(sources[0]) if sources else {}
+            merged = set(looping.get(block.index, ()))
+            for other in sources[1:]:
+                merged.update(register for register, _ in values.items() ^ other.items())
+            for register in sorted(merged):
+                values[register] = phi = self.function.new_node(
+                    "phi", register_type(register), (), varying=is_vector(register)
+                )
+                block.phis.append(phi)
+                phis.append((block, register, phi))
+            if block.index in looping:
+                entries[block] = dict(values)
+            exits[block] = Registers(self.builder, values)
+            self._fill(site, exits[block])
+
+        self.builder.block = entry = self.function.blocks[0]
+        for block, register, phi in phis:
+            phi.args = tuple(exits[source][register] for source in block.predecessors)
+        entry.nodes.sort(key=lambda node: node.op != "undef")
+        complete = True
+        for header, values in entries.items():
+            with_phi = set(header.phis)
+            for source in header.predecessors:
+                for register, node in exits[source].values.items():
+                    if node is not values.get(register) and values.get(register) not in with_phi:
+                        looping[header.index].add(register)
+                        complete = False
+        return self.function if complete else None
+
+
+def lift(kernel: Kernel, gpu: Gpu, variant: Variant) -> Function:
+    """Raises `UnsupportedError` for an instruction that is unknown or refused."""
+    code = find_code(kernel, gpu)
+    try:
+        layout = _Layout(code, inline=True)
+    except _CannotInline:
+        function = _Lifter(_Layout(code, inline=False), gpu, variant).with_registers_in_memory()
+        rebuild(function)
+        return function
+    guess = _Lifter(layout, gpu, variant).guess_looping_registers()
+    looping = {header.index: registers for header, registers in guess.items()}
+    while not (lifted := _Lifter(layout, gpu, variant).in_ssa(looping)):
+        pass
+    optimise(lifted)
+    return lifted

@@ -1,0 +1,87 @@
+"""Defines an arithmetic instruction by a function of its operands.
+
+Reading, modifiers, clamping and the masked write are done here, for scalar and vector
+instructions alike. In names, `{t}` stands for each type in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from softwave.isa.instruction import Instruction, Operand
+from softwave.lift.semantics.registry import instruction
+from softwave.lift.values import I64, Number, Value, saturate
+from softwave.lift.wave import Wave
+
+Operation = Callable[..., Value]
+# One type for all sources, or a type for each.
+Signature = Number | Sequence[Number]
+
+
+def each_form(names: str, signatures: Sequence[Signature]) -> Iterator[tuple[str, list[Number]]]:
+    """`names` holds several with spaces between. `{t}` is the first source's type."""
+    for signature in signatures:
+        types = [signature] * 3 if isinstance(signature, Number) else list(signature)
+        for name in names.split():
+            yield name.format(t=types[0].name), types
+
+
+def operands_of(inst: Instruction, accumulates: bool = False) -> tuple[Operand, ...]:
+    return (*inst.src, inst.dst) if accumulates and inst.dst else inst.src
+
+
+def read_all(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -> list[Value]:
+    return [wave.read(operand, number) for operand, number in zip(operands, types, strict=False)]
+
+
+def saturating(operation: Operation, values: Sequence[Value]) -> Value:
+    return saturate(operation(*(value.to(I64) for value in values)), operation(*values).number)
+
+
+def alu(
+    names: str,
+    signatures: Sequence[Signature],
+    operation: Operation,
+    *,
+    saturates: bool = False,
+    sets_scc: bool = False,
+    accumulates: bool = False,
+) -> None:
+    """For integers and bit patterns. SCC tells whether the result is not 0."""
+    for name, types in each_form(names, signatures):
+
+        @instruction(name)
+        def _(wave: Wave, inst: Instruction, types: list[Number] = types) -> None:
+            values = read_all(wave, operands_of(inst, accumulates), types)
+            clamps = saturates and inst.fields.get("clamp")
+            result = saturating(operation, values) if clamps else operation(*values)
+            wave.write(inst.dst, result)
+            if sets_scc:
+                wave.scc = result != 0
+
+
+def read_floats(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -> list[Value]:
+    values = read_all(wave, operands, types)
+    return [wave.mode.operand(value) if value.number.is_float else value for value in values]
+
+
+def write_float(wave: Wave, inst: Instruction, result: Value) -> None:
+    is_float = result.number.is_float
+    wave.write(inst.dst, wave.mode.result(result, inst.fields) if is_float else result)
+
+
+def float_alu(
+    names: str,
+    signatures: Sequence[Signature],
+    operation: Operation,
+    *,
+    accumulates: bool = False,
+    approximate: str = "",
+) -> None:
+    """The operation takes the float mode before the operands."""
+    for name, types in each_form(names, signatures):
+
+        @instruction(name, approximate=approximate)
+        def _(wave: Wave, inst: Instruction, types: list[Number] = types) -> None:
+            values = read_floats(wave, operands_of(inst, accumulates), types)
+            write_float(wave, inst, operation(wave.mode, *values))

@@ -1,0 +1,153 @@
+"""Atomic updates of global memory, buffers and LDS."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from softwave.isa.instruction import M0, Instruction
+from softwave.lift.ir.access import Atomic, Space
+from softwave.lift.semantics import bits
+from softwave.lift.semantics.alu import Operation
+from softwave.lift.semantics.buffers import Buffer
+from softwave.lift.semantics.lds import lds_address, pair_names, two_addresses
+from softwave.lift.semantics.memory import wide_address
+from softwave.lift.semantics.registry import instruction
+from softwave.lift.values import (
+    B32,
+    B64,
+    F32,
+    F64,
+    I32,
+    I64,
+    U32,
+    U64,
+    UNSIGNED,
+    Number,
+    Outlined,
+    Value,
+    join,
+    maximum,
+    minimum,
+    select,
+)
+from softwave.lift.wave import Wave
+
+
+class Update(NamedTuple):
+    stem: str
+    types: Sequence[Number]
+    operation: Operation  # of the old value and the operands
+    native: str | None = None
+    operands: int = 1
+    lds_stem: str = ""
+
+    def atomic(self, number: Number) -> Atomic:
+        raw = UNSIGNED[number.bits]
+        routine = Outlined(
+            f"atomic_{self.stem}_{number.name}",
+            [raw] * (1 + self.operands),
+            [raw],
+            lambda *values: self.operation(*(value.view(number) for value in values)).raw,
+        )
+        return Atomic(routine.routine, self.native)
+
+
+def _compare_and_swap(old: Value, new: Value, expected: Value) -> Value:
+    return select(old == expected, new, old)
+
+
+def _exchange_marked(old: Value, new: Value) -> Value:
+    pairs = zip(old.pieces(I32), new.pieces(I32), strict=True)
+    return join(*(select(mine < 0, mine & 0x7FFF_FFFF, theirs) for theirs, mine in pairs))
+
+
+_BITS, _SIGNED, _UNSIGNED, _FLOATS = (B32, B64), (I32, I64), (U32, U64), (F32, F64)
+_SWAP = Update("swap", _BITS, lambda old, new: new, "xchg", lds_stem="storexchg")
+_ADD = Update("add", _UNSIGNED, operator.add, "add")
+_SUBTRACT = Update("sub", _UNSIGNED, operator.sub, "sub")
+_EVERYWHERE = (
+    _SWAP,
+    _ADD,
+    _SUBTRACT,
+    Update("cmpswap", _BITS, _compare_and_swap, "cmpxchg", 2, "cmpstore"),
+    Update("cmpswap", _FLOATS, _compare_and_swap, None, 2, "cmpstore"),
+    Update("min", _SIGNED, minimum, "min"),
+    Update("max", _SIGNED, maximum, "max"),
+    Update("min", _UNSIGNED, minimum, "umin"),
+    Update("max", _UNSIGNED, maximum, "umax"),
+    Update("and", _BITS, operator.and_, "and"),
+    Update("or", _BITS, operator.or_, "or"),
+    Update("xor", _BITS, operator.xor, "xor"),
+    Update("inc", _UNSIGNED, lambda old, top: select(old >= top, 0, old + 1), "uinc_wrap"),
+    Update(
+        "dec",
+        _UNSIGNED,
+        lambda old, top: select((old == 0) | (old > top), top, old - 1),
+        "udec_wrap",
+    ),
+    Update("add", _FLOATS, operator.add, "fadd"),
+    Update("min", _FLOATS, minimum),
+    Update("max", _FLOATS, maximum),
+    Update("csub", [U32], lambda old, amount: maximum(old, amount) - amount),
+)
+_ONLY_IN_LDS = (
+    Update("rsub", _UNSIGNED, lambda old, value: value - old),
+    Update("mskor", _BITS, lambda old, mask, value: old & ~mask | value, operands=2),
+    Update("wrap", [B32], lambda old, a, b: select(old >= a, old - a, old + b), operands=2),
+    Update("condxchg32", [B64], _exchange_marked),
+)
+
+
+def _operands(wave: Wave, inst: Instruction, number: Number) -> list[Value]:
+    dwords = [dword for operand in inst.src for dword in wave.dwords(operand)]
+    return dwords if number.bits == 32 else list(map(join, dwords[::2], dwords[1::2]))
+
+
+def define_atomic(update: Update, number: Number, in_memory: bool = True) -> None:
+    atomic, size = update.atomic(number), number.bits // 8
+    stem = update.lds_stem or update.stem
+    spaces = {f"ds_{stem}{returns}_{number.name}": Space.LDS for returns in ("", "_rtn")}
+    for prefix in ("global", "flat", "buffer") if in_memory else ():
+        space = Space.FLAT if prefix == "flat" else Space.GLOBAL
+        spaces[f"{prefix}_atomic_{update.stem}_{number.name}"] = space
+
+    @instruction(*spaces)
+    def _(wave: Wave, inst: Instruction) -> None:
+        space, lanes = spaces[inst.name], wave.active
+        buffer = Buffer(wave, inst) if inst.name.startswith("buffer") else None
+        if buffer:
+            address, lanes = buffer.address(), lanes & buffer.holds(size)
+        else:
+            address = (lds_address if space is Space.LDS else wide_address)(wave, inst)
+        access = wave.access(inst, space, size, atomic=atomic)
+        old = wave.atomic(access, address, lanes, _operands(wave, inst, number))
+        if inst.dst:
+            wave.write(inst.dst, select(lanes, old, 0) if buffer else old)
+
+
+for _update in _EVERYWHERE + _ONLY_IN_LDS:
+    for _number in _update.types:
+        define_atomic(_update, _number, in_memory=_update in _EVERYWHERE)
+
+_SWAPS = {number.bits // 32: _SWAP.atomic(number) for number in _BITS}
+_COUNTS = {"ds_append": _ADD.atomic(U32), "ds_consume": _SUBTRACT.atomic(U32)}
+
+
+@instruction(*pair_names("ds_storexchg_{}_rtn_b{}"))
+def _swap_pair(wave: Wave, inst: Instruction) -> None:
+    dwords = inst.src[0].dwords
+    access = wave.access(inst, Space.LDS, 4 * dwords, atomic=_SWAPS[dwords])
+    data = _operands(wave, inst, _BITS[dwords - 1])
+    pairs = zip(two_addresses(wave, inst, access.size), data, strict=True)
+    olds = [wave.atomic(access, address, wave.active, [value]) for address, value in pairs]
+    wave.write_dwords(inst.dst, olds[0].pieces(U32) + olds[1].pieces(U32))
+
+
+@instruction(*_COUNTS)
+def _count_active_lanes(wave: Wave, inst: Instruction) -> None:
+    access = wave.access(inst, Space.LDS, 4, atomic=_COUNTS[inst.name])
+    address = (wave.get(M0) & 0xFFFF) + inst.fields["offset"]
+    old = wave.atomic(access, address, wave.lane == 0, [bits.population(wave.exec)])
+    wave.write(inst.dst, old.apply("read_lane", 0))

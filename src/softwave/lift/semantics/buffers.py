@@ -1,0 +1,110 @@
+"""Accesses through a buffer descriptor. Out of range, a load gives 0 and a store is dropped."""
+
+from __future__ import annotations
+
+from softwave.isa.instruction import Instruction
+from softwave.lift.ir.access import Space
+from softwave.lift.semantics.memory import SCALAR_WIDTHS, scalar_offset
+from softwave.lift.semantics.registry import instruction
+from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
+from softwave.lift.values import U32, U64, Value, join, lookup, maximum, select
+from softwave.lift.wave import Wave
+
+
+class Buffer:
+    """The descriptor that an instruction names, and each lane's place in it."""
+
+    def __init__(self, wave: Wave, inst: Instruction) -> None:
+        self.wave, self.inst = wave, inst
+        low, high, self.records, self.control = wave.dwords(inst.base)
+        self.base = join(low, high & 0xFFFF)
+        self.stride = high.field(16, 14)
+        self.swizzle = high >> 30
+        self.swizzled = (self.swizzle != 0) & (self.stride != 0)
+        self.start = scalar_offset(wave, inst)
+        given = iter(wave.dwords(inst.addr) if inst.addr else ())
+        self.index, self.offset = (
+            next(given) if inst.fields.get(field) else wave.const(U32, 0)
+            for field in ("idxen", "offen")
+        )
+        self.index += select(self.control.bit(23), wave.lane, 0)
+        self.offset += inst.fields.get("offset", 0)
+
+    def address(self, ahead: int = 0) -> Value:
+        index, offset = self.index, self.offset + ahead
+        element = self.swizzle + 1  # like the next, the exponent of a size
+        run = self.control.field(21, 2) + 3
+        record = (index >> run) * self.stride + (offset >> element << element)
+        within = (index & (index.like(1) << run) - 1) << element
+        swizzled = (record << run) + within + (offset & (offset.like(1) << element) - 1)
+        place = select(self.swizzled, swizzled, index * self.stride + offset)
+        return place.to(U64) + (self.base + self.start.to(U64))
+
+    def holds(self, end: int) -> Value:
+        """Whether the first `end` bytes at a lane's place are in range."""
+
+        def within(limit: Value) -> Value:
+            return self.offset < maximum(limit, end - 1) - (end - 1)
+
+        has_record = self.index < self.records
+        structured = has_record & within(self.stride)
+        raw = select(
+            self.swizzled, structured, within(maximum(self.records, self.start) - self.start)
+        )
+        return lookup(self.control.field(28, 2), (structured, has_record, self.records != 0, raw))
+
+    def whole_and_parts(self, size: int) -> tuple[Value, list[Value]]:
+        """The lanes that move all `size` bytes at once, and for each dword those that move it alone."""
+        active = self.wave.active
+        if size <= 4:
+            return active & self.holds(size), []
+        whole = self.holds(size) & ~self.swizzled
+        ends = range(4, size + 1, 4)
+        return active & whole, [active & ~whole & self.holds(end) for end in ends]
+
+    def load(self, size: int) -> list[Value]:
+        wave = self.wave
+        whole, parts = self.whole_and_parts(size)
+        access = wave.access(self.inst, Space.GLOBAL, size)
+        values = [select(whole, value, 0) for value in wave.load(access, self.address(), whole)]
+        for dword, lanes in enumerate(parts):
+            [value] = wave.load(access._replace(size=4, rare=True), self.address(4 * dword), lanes)
+            values[dword] = select(lanes, value, values[dword])
+        return values
+
+    def store(self, size: int, data: list[Value]) -> None:
+        whole, parts = self.whole_and_parts(size)
+        access = self.wave.access(self.inst, Space.GLOBAL, size)
+        self.wave.store(access, self.address(), whole, data)
+        for dword, lanes in enumerate(parts):
+            alone = access._replace(size=4, rare=True)
+            self.wave.store(alone, self.address(4 * dword), lanes, [data[dword]])
+
+
+for _suffix, _transfer in LOADS.items():
+
+    @instruction(f"buffer_load_{_suffix}")
+    def _load(wave: Wave, inst: Instruction, transfer: Transfer = _transfer) -> None:
+        transfer.deliver(wave, inst.dst, Buffer(wave, inst).load(transfer.size))
+
+
+for _suffix, _transfer in STORES.items():
+
+    @instruction(f"buffer_store_{_suffix}")
+    def _store(wave: Wave, inst: Instruction, transfer: Transfer = _transfer) -> None:
+        Buffer(wave, inst).store(transfer.size, transfer.collect(wave, inst.src[0]))
+
+
+@instruction(*(f"s_buffer_load_b{bits}" for bits in SCALAR_WIDTHS))
+def _scalar_load(wave: Wave, inst: Instruction) -> None:
+    assert inst.dst
+    buffer = Buffer(wave, inst)
+    size = buffer.records.to(U64) * maximum(buffer.stride, 1).to(U64)
+    first = buffer.start.to(U64) + buffer.offset.to(U64) & -4
+    access = wave.access(inst, Space.GLOBAL, 4)
+    values = []
+    for offset in (first + 4 * dword for dword in range(inst.dst.dwords)):
+        inside = offset < size
+        [value] = wave.load(access, (buffer.base & -4) + offset, inside, uniform=True)
+        values.append(select(inside, value, 0))
+    wave.write_dwords(inst.dst, values)

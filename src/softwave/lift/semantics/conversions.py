@@ -1,0 +1,107 @@
+"""Conversions between number formats."""
+
+from __future__ import annotations
+
+from softwave.isa.instruction import Instruction
+from softwave.lift import floats
+from softwave.lift.mode import Mode
+from softwave.lift.semantics.alu import alu, float_alu, write_float
+from softwave.lift.semantics.registry import instruction
+from softwave.lift.values import (
+    F16,
+    F32,
+    F64,
+    I16,
+    I32,
+    U8,
+    U16,
+    U32,
+    Number,
+    Value,
+    clamp,
+    join,
+    saturate,
+    select,
+)
+from softwave.lift.wave import Wave
+
+
+def _to_integer(x: Value, number: Number) -> Value:
+    if number.bits == 32:
+        return (x.to(F32) if x.number is F16 else x).to(number)
+    return saturate(x.to(F32).to(I32), number)
+
+
+def _conversion(units: str, target: Number, source: Number) -> None:
+    def convert(mode: Mode, x: Value) -> Value:
+        if not target.is_float:
+            return _to_integer(x, target)
+        if target.bits > source.bits:
+            return x.to(target)
+        return mode.convert(x.to(F32) if source.bits == 16 else x, target)
+
+    names = " ".join(f"{unit}_cvt_{target.name}_{source.name}" for unit in units)
+    float_alu(names, [source], convert)
+
+
+for _units, _pairs in {
+    "sv": ((F32, I32), (F32, U32), (F16, F32)),
+    "v": ((F64, I32), (F64, U32), (F64, F32), (F16, I16), (F16, U16)),
+}.items():
+    for _first, _second in _pairs:
+        _conversion(_units, _first, _second)
+        _conversion(_units, _second, _first)
+
+
+@instruction("s_cvt_hi_f32_f16")
+def _widen_high_half(wave: Wave, inst: Instruction) -> None:
+    write_float(wave, inst, wave.mode.operand(wave.read(inst.src[0]).piece(F16, 1)).to(F32))
+
+
+def normalised(x: Value, number: Number) -> Value:
+    """The integer that stands for x, where the type's highest stands for 1."""
+    limited = select(floats.is_nan(x), 0, clamp(x, -1 if number.signed else 0, 1))
+    return (limited.to(F64) * number.highest).apply("rint").to(I32).to(number)
+
+
+def _pack_truncated(mode: Mode, *values: Value) -> Value:
+    return join(*(mode.result(floats.truncate_to_half(x)) for x in values))
+
+
+def _insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
+    byte = saturate(x.apply("rint").to(I32), U8).to(U32)
+    return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
+
+
+def _packs_into(number: Number, wide: Number) -> None:
+    name = number.name
+    float_alu(f"v_cvt_norm_{name}_f16", [F16], lambda _, x: normalised(x, number))
+    float_alu(
+        f"v_cvt_pk_norm_{name}_{{t}}",
+        (F16, F32),
+        lambda _, a, b: join(normalised(a, number), normalised(b, number)),
+    )
+    float_alu(
+        f"v_cvt_pk_{name}_f32",
+        [F32],
+        lambda _, a, b: join(_to_integer(a, number), _to_integer(b, number)),
+    )
+    alu(
+        f"v_cvt_pk_{name}_{{t}}",
+        [wide],
+        lambda a, b: join(saturate(a, number), saturate(b, number)),
+    )
+    alu(f"v_cvt_{wide.name}_{name}", [number], lambda x: x.to(wide))
+
+
+_packs_into(I16, I32)
+_packs_into(U16, U32)
+float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: x.apply("floor").to(I32))
+float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: (x.to(F64) + 0.5).apply("floor").to(I32))
+float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625)
+for _byte in range(4):
+    float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))
+float_alu("v_cvt_pk_rtz_f16_f32 s_cvt_pk_rtz_f16_f32", [F32], _pack_truncated)
+float_alu("v_cvt_pk_u8_f32", [(F32, U32, U32)], _insert_byte)
+float_alu("v_pack_b32_f16", [F16], lambda _, a, b: join(a, b))
+alu("v_sat_pk_u8_i16", [U32], lambda x: join(*(saturate(half, U8) for half in x.pieces(I16))))

@@ -1,0 +1,62 @@
+"""Loads and stores in the local data share."""
+
+from __future__ import annotations
+
+from softwave.isa.instruction import M0, Instruction
+from softwave.lift.ir.access import Space
+from softwave.lift.semantics.memory import loads, stores
+from softwave.lift.semantics.registry import Refused, instruction
+from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
+from softwave.lift.values import Value
+from softwave.lift.wave import Wave
+
+
+def _base(wave: Wave, inst: Instruction) -> Value:
+    if inst.fields.get("gds"):
+        raise Refused("the global data share is not modelled")
+    return wave.read(inst.addr) if inst.addr else wave.lane * 4 + (wave.get(M0) & 0xFFFF)
+
+
+def lds_address(wave: Wave, inst: Instruction) -> Value:
+    return _base(wave, inst) + inst.fields["offset"]
+
+
+def two_addresses(wave: Wave, inst: Instruction, size: int) -> list[Value]:
+    step = size * (64 if "stride64" in inst.name else 1)
+    return [_base(wave, inst) + inst.fields[field] * step for field in ("offset0", "offset1")]
+
+
+def _lds_spelling(suffix: str) -> str:
+    """`d16_hi_u8` is `u8_d16_hi` here."""
+    *half, kind = suffix.split("_")
+    return "_".join([kind, *half])
+
+
+for _suffix, _transfer in LOADS.items():
+    _name = f"ds_load_{_lds_spelling(_suffix)}".replace("b16_d16", "u16_d16")
+    loads(_name, Space.LDS, lds_address, _transfer)
+for _suffix, _transfer in STORES.items():
+    stores(f"ds_store_{_lds_spelling(_suffix)}", Space.LDS, lds_address, _transfer)
+loads("ds_load_addtid_b32", Space.LDS, lds_address, Transfer(4))
+stores("ds_store_addtid_b32", Space.LDS, lds_address, Transfer(4))
+
+
+def pair_names(pattern: str) -> list[str]:
+    return [pattern.format(kind, bits) for kind in ("2addr", "2addr_stride64") for bits in (32, 64)]
+
+
+@instruction(*pair_names("ds_load_{}_b{}"))
+def _load_pair(wave: Wave, inst: Instruction) -> None:
+    assert inst.dst
+    access = wave.access(inst, Space.LDS, 2 * inst.dst.dwords)
+    loaded = [
+        wave.load(access, each, wave.active) for each in two_addresses(wave, inst, access.size)
+    ]
+    wave.write_dwords(inst.dst, loaded[0] + loaded[1])
+
+
+@instruction(*pair_names("ds_store_{}_b{}"))
+def _store_pair(wave: Wave, inst: Instruction) -> None:
+    access = wave.access(inst, Space.LDS, 4 * inst.src[0].dwords)
+    for address, data in zip(two_addresses(wave, inst, access.size), inst.src, strict=True):
+        wave.store(access, address, wave.active, wave.dwords(data))

@@ -1,0 +1,169 @@
+"""Branches, calls, waits, fences, messages and the hardware's own registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from softwave.isa.instruction import Instruction
+from softwave.lift.addresses import branch_target
+from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.lift.control import FLOWS, Flow
+from softwave.lift.ir.access import Fence
+from softwave.lift.ir.graph import INT64, VOID
+from softwave.lift.ir.inputs import GROUP_ID, IMAGE, WAVE
+from softwave.lift.registers import JUMP_TARGET, MODE
+from softwave.lift.semantics.registry import Refused, instruction
+from softwave.lift.startup import launch_word
+from softwave.lift.values import BOOL, U32, U64, Value, wrap
+from softwave.lift.variant import LDS_OFFSET
+from softwave.lift.wave import Wave
+
+MODE_WRITERS = frozenset({"s_round_mode", "s_denorm_mode", "s_setreg_b32", "s_setreg_imm32_b32"})
+_MODE, _STATUS, _TRAP_STATUS, _GPR_ALLOC, _LDS_ALLOC, _IB_STATUS = 1, 2, 3, 5, 6, 7
+_MEMORY_BASES, _FLAT_SCRATCH, _HW_ID, _CYCLES = 15, 20, 23, 29
+_GET_REALTIME = 131
+_HOST_TIME = "counts the host's time, at the card's clock rate"
+
+
+@instruction(
+    *("s_nop", "v_nop", "ds_nop", "s_clause", "s_delay_alu", "s_version", "s_setprio", "s_wakeup"),
+    *("s_waitcnt", "s_waitcnt_depctr", "s_waitcnt_vmcnt", "s_waitcnt_expcnt", "s_waitcnt_lgkmcnt"),
+    *("s_wait_idle", "s_wait_event", "v_pipeflush", "s_set_inst_prefetch_distance"),
+    *("s_icache_inv", "s_dcache_inv", "s_atc_probe", "s_atc_probe_buffer", "s_sendmsg"),
+    *("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm"),
+    *(name for name, flow in FLOWS.items() if flow not in (Flow.CALL, Flow.SET_PC)),
+)
+def nothing(wave: Wave, inst: Instruction) -> None:
+    """Hints and waits change no result here. Where control goes is the lifter's concern."""
+
+
+def fence(kind: Fence, *names: str) -> None:
+    @instruction(*names)
+    def _(wave: Wave, inst: Instruction) -> None:
+        wave.builder.effect("fence", VOID, attr=kind)
+
+
+fence(Fence.RELEASE, "s_waitcnt_vscnt")
+fence(Fence.GROUP_ACQUIRE, "buffer_gl0_inv")
+fence(Fence.DEVICE_ACQUIRE, "buffer_gl1_inv", "s_gl1_inv")
+
+
+@instruction("s_sleep")
+def _sleep(wave: Wave, inst: Instruction) -> None:
+    wave.builder.effect("sleep", VOID, attr=64 * (inst.fields["simm16"] & 127))
+
+
+_CONDITIONS: dict[str, Callable[[Wave], Value]] = {
+    "scc0": lambda wave: ~wave.scc,
+    "scc1": lambda wave: wave.scc,
+    "vccz": lambda wave: wave.read(wave.vcc_operand, wave.mask_type) == 0,
+    "vccnz": lambda wave: wave.read(wave.vcc_operand, wave.mask_type) != 0,
+    "execz": lambda wave: wave.exec == 0,
+    "execnz": lambda wave: wave.exec != 0,
+    **dict.fromkeys(  # no debugger is ever attached
+        ("cdbgsys", "cdbguser", "cdbgsys_or_user", "cdbgsys_and_user"),
+        lambda wave: wave.const(BOOL, 0),
+    ),
+}
+
+
+@instruction(*(f"s_cbranch_{condition}" for condition in _CONDITIONS))
+def _branch(wave: Wave, inst: Instruction) -> Value:
+    return _CONDITIONS[inst.name.removeprefix("s_cbranch_")](wave)
+
+
+@instruction("s_getpc_b64")
+def _save_next_address(wave: Wave, inst: Instruction) -> None:
+    wave.write(inst.dst, wave.input(IMAGE) + inst.next_address)
+
+
+@instruction("s_setpc_b64", "s_swappc_b64", "s_call_b64")
+def _jump(wave: Wave, inst: Instruction) -> None:
+    target = wave.read(inst.src[0], U64) if inst.src else wave.input(IMAGE) + branch_target(inst)
+    for register, half in enumerate(target.pieces(U32), JUMP_TARGET):
+        wave.set(register, half)
+    if inst.dst:
+        _save_next_address(wave, inst)
+
+
+def ticks(wave: Wave, megahertz: int) -> Value:
+    nanoseconds = wrap(wave.builder, wave.builder.effect("clock", INT64))
+    return nanoseconds // 1000 * megahertz + nanoseconds % 1000 * megahertz // 1000
+
+
+@instruction("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64", approximate=_HOST_TIME)
+def _ask(wave: Wave, inst: Instruction) -> None:
+    assert inst.dst
+    message = inst.fields["simm16"]
+    if message != _GET_REALTIME:
+        raise Refused(
+            f"message {message} is for trap handlers; only the real-time clock is modelled"
+        )
+    wave.write_dwords(inst.dst, ticks(wave, wave.gpu.wall_clock_mhz).pieces(U32)[: inst.dst.dwords])
+
+
+def _placement(wave: Wave) -> Value:
+    """Workgroups are dealt to the multiprocessors in turn."""
+    gpu = wave.gpu
+    unit = sum(map(wave.input, GROUP_ID), wave.const(U32, 0)) % gpu.multiprocessors
+    engine, rest = unit % gpu.shader_engines, unit // gpu.shader_engines
+    array, processor = rest % gpu.arrays_per_engine, rest // gpu.arrays_per_engine
+    index = wave.input(WAVE)
+    return index >> 2 | (index & 3) << 8 | processor << 10 | array << 16 | engine << 18
+
+
+def _hardware_register(wave: Wave, number: int) -> Value:
+    if number == _MODE:
+        return wave.get(MODE)
+    if number == _STATUS:
+        vcc = wave.read(wave.vcc_operand, wave.mask_type)
+        flags = {0: wave.scc, 9: wave.exec == 0, 10: vcc == 0}
+        return sum((flag.to(U32) << bit for bit, flag in flags.items()), wave.const(U32, 1 << 16))
+    if number == _LDS_ALLOC:
+        granule = wave.gpu.generation.lds_granule_bytes
+        return (launch_word(wave, LDS_OFFSET) + granule - 1) // granule * (granule // 256) << 12
+    if number == _HW_ID:
+        return _placement(wave)
+    if number == _CYCLES:
+        return ticks(wave, wave.gpu.clock_mhz).to(U32) & 0xFFFFF
+    constants = {
+        **dict.fromkeys(
+            (_TRAP_STATUS, _IB_STATUS, _FLAT_SCRATCH, _FLAT_SCRATCH + 1, _HW_ID + 1), 0
+        ),
+        _GPR_ALLOC: wave.kernel.descriptor.vgprs // 4 - 1 << 12,
+        _MEMORY_BASES: SHARED_BASE >> 48 << 16 | PRIVATE_BASE >> 48,
+    }
+    if number not in constants:
+        raise Refused(f"hardware register {number} is not modelled")
+    return wave.const(U32, constants[number])
+
+
+def _register_field(inst: Instruction) -> tuple[int, int, int]:
+    """The register's number, the field's lowest bit, and its width."""
+    bits = inst.fields["simm16"]
+    return bits & 63, bits >> 6 & 31, (bits >> 11) + 1
+
+
+@instruction("s_getreg_b32", approximate=f"the wave's placement is made up; the clock {_HOST_TIME}")
+def _get_register(wave: Wave, inst: Instruction) -> None:
+    number, low, width = _register_field(inst)
+    wave.write(inst.dst, _hardware_register(wave, number).field(low, width))
+
+
+def _set_mode(wave: Wave, value: Value, low: int, width: int) -> None:
+    mask = (1 << width) - 1 << low
+    wave.set(MODE, wave.get(MODE) & ~mask | value << low & mask)
+
+
+@instruction("s_setreg_b32", "s_setreg_imm32_b32")
+def _set_register(wave: Wave, inst: Instruction) -> None:
+    number, low, width = _register_field(inst)
+    if number == _MODE:
+        _set_mode(wave, wave.read(inst.src[0] if inst.src else inst.dst), low, width)
+    elif number not in (_FLAT_SCRATCH, _FLAT_SCRATCH + 1):  # scratch needs no base here
+        raise Refused(f"writing hardware register {number} is not modelled")
+
+
+@instruction("s_round_mode", "s_denorm_mode")
+def _set_float_mode(wave: Wave, inst: Instruction) -> None:
+    _set_mode(wave, wave.const(U32, inst.fields["simm16"]), 4 * (inst.name == "s_denorm_mode"), 4)

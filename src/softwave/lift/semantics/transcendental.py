@@ -1,0 +1,155 @@
+"""Reciprocals, roots, exponentials and sines.
+
+The hardware's tables are not public. These keep within its documented error, and give the same
+bits on every back end. In f32, denormals are flushed whatever the mode.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import factorial, inf, log, tau
+
+from softwave.lift import floats
+from softwave.lift.semantics.alu import float_alu
+from softwave.lift.values import (
+    F16,
+    F32,
+    F64,
+    I32,
+    U32,
+    U64,
+    Outlined,
+    Value,
+    clamp,
+    constant,
+    first_of,
+    fma,
+    lookup,
+    maximum,
+    select,
+)
+
+_ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
+_ROUNDED = "correctly rounded, where the card may be off by 1 unit in the last place"
+_ROUNDED_F64 = "within 1 unit in the last place; the card's result has about 29 good bits"
+_SINE = "within 2 units in the last place; the card's absolute error is up to about 2^-21"
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_SQRT_HALF_BITS = 0x3F35_04F3
+_TABLE_WORDS = 19
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, x, coefficient)
+    return total
+
+
+def _in_f32(function: Callable[[Value], Value], x: Value) -> Value:
+    if x.number is F16:
+        return function(x.to(F32)).to(F16)
+    return function(floats.flush(x) if x.number is F32 else x)
+
+
+def reciprocal(x: Value) -> Value:
+    return _in_f32(lambda x: floats.flush(1 / x) if x.number is F32 else 1 / x, x)
+
+
+def _reciprocal_root(x: Value) -> Value:
+    """Two roundings could exceed the bound, so one Newton step follows them."""
+    root = x.apply("sqrt")
+    estimate = 1 / root
+    residual = fma(fma(-root, root, x) * estimate, estimate * -0.5, fma(-root, estimate, 1))
+    return select(floats.is_nan(residual), estimate, fma(estimate, residual, estimate))
+
+
+def _exp2(x: Value) -> Value:
+    limited = select(x > 128, 128, x)
+    shifted = limited + _ROUNDER
+    series = [log(2) ** n / factorial(n) for n in range(8)]
+    mantissa = _polynomial(limited - (shifted - _ROUNDER), series)
+    result = (mantissa.raw + (shifted.raw << 23)).view(F32)
+    return first_of((x < -126, 0), (floats.is_nan(x), x + x), otherwise=result)
+
+
+def _log2(x: Value) -> Value:
+    """By the series of the inverse hyperbolic tangent, whose first term is kept in two parts."""
+    exponent = (x.raw - _SQRT_HALF_BITS).view(I32) >> 23
+    mantissa = (x.raw - (exponent << 23)).view(F32)
+    above = mantissa - 1
+    inverse = 1 / (mantissa + 1)
+    ratio = above * inverse
+    ratio_low = fma(-ratio, above, fma(ratio, -2, above)) * inverse
+    square = ratio * ratio
+    factor = 2 / log(2)
+    factor_high = round(factor * 2**22) / 2**22
+    series = [factor - factor_high] + [factor / n for n in range(3, 12, 2)]
+    tail = fma(ratio, _polynomial(square, series), ratio_low * factor)
+    whole = exponent.to(F32)
+    head = fma(ratio, factor_high, whole)
+    result = head + (fma(ratio, factor_high, whole - head) + tail)
+    return first_of(
+        (x == 0, -inf), (x < 0, floats.not_a_number(x)), (x < inf, result), otherwise=x + x
+    )
+
+
+def _sine_of_turns(x: Value, quarters_ahead: int) -> Value:
+    turns = x - x.apply("rint")
+    shifted = fma(turns, 4, _ROUNDER)
+    rest = fma(shifted - _ROUNDER, -0.25, turns)
+    quarter = shifted.raw + quarters_ahead
+    series = [(-1) ** (n // 2) * tau**n / factorial(n) for n in range(11)]
+    square = rest * rest
+    tau_high = round(tau * 2**21) / 2**21
+    sine = fma(rest, tau_high, rest * _polynomial(square, [tau - tau_high, *series[3::2]]))
+    value = select(quarter.bit(0), _polynomial(square, series[::2]), sine)
+    value = select(quarter.bit(1), 0 - value, value)
+    return value if quarters_ahead else select(x == 0, x, value)
+
+
+@cache
+def _two_over_pi() -> list[int]:
+    """The bits after the point, in words of 64, from Machin's formula."""
+    one = 1 << 64 * (_TABLE_WORDS + 1)
+
+    def arc_cotangent(x: int) -> int:
+        return sum((-1) ** n * (one // x ** (2 * n + 1) // (2 * n + 1)) for n in range(300))
+
+    fraction = 2 * one * one // (16 * arc_cotangent(5) - 4 * arc_cotangent(239))
+    kept = fraction >> 64 + 15 << 15  # the hardware holds 1201 bits
+    return [kept >> 64 * word & 2**64 - 1 for word in reversed(range(_TABLE_WORDS))] + [0]
+
+
+def _segment_of_two_over_pi(x: Value, segment: Value) -> Value:
+    exponent = floats.biased_exponent(x)
+    shift = (segment & 31) * 53 + maximum(exponent - 1077, 0)
+    table = [constant(x.builder, U64, word) for word in _two_over_pi()]
+    first, second = (lookup((shift >> 6) + step, table) for step in (0, 1))
+    digits = (first << shift | second >> 1 >> ~shift) >> 11
+    scale = select(exponent >= 1968, 128 - 53, -53).view(I32) - shift
+    return floats.ldexp(digits.to(F64), clamp(scale, -2000, 2000))
+
+
+def _approximation(name: str, body: Callable[[Value], Value], bound: str) -> None:
+    routine = Outlined(name, [F32], [F32], body)
+    float_alu(f"v_{name}_{{t}}", (F16, F32), lambda _, x: _in_f32(routine, x), approximate=bound)
+
+
+def _root(x: Value) -> Value:
+    return x.apply("sqrt")
+
+
+_approximation("exp", _exp2, _ONE_ULP)
+_approximation("log", _log2, _ONE_ULP)
+_approximation("rsq", _reciprocal_root, _ONE_ULP)
+_approximation("sin", lambda x: _sine_of_turns(x, 0), _SINE)
+_approximation("cos", lambda x: _sine_of_turns(x, 1), _SINE)
+float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)
+float_alu("v_rcp_iflag_f32", [F32], lambda _, x: reciprocal(x), approximate=_ROUNDED)
+float_alu("v_sqrt_{t}", (F16, F32), lambda _, x: _in_f32(_root, x), approximate=_ROUNDED)
+float_alu("v_rcp_f64", [F64], lambda _, x: reciprocal(x), approximate=_ROUNDED_F64)
+float_alu("v_sqrt_f64", [F64], lambda _, x: _root(x), approximate=_ROUNDED_F64)
+float_alu("v_rsq_f64", [F64], lambda _, x: _reciprocal_root(x), approximate=_ROUNDED_F64)
+_PREOP = Outlined("trig_preop", (F64, U32), [F64], _segment_of_two_over_pi)
+float_alu("v_trig_preop_f64", [(F64, U32)], lambda _, x, segment: _PREOP(x, segment))

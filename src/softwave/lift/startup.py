@@ -1,0 +1,95 @@
+"""The registers that the hardware sets before a wave's first instruction."""
+
+from __future__ import annotations
+
+from math import prod
+
+from softwave.isa.instruction import EXEC_HI, M0, VCC_HI
+from softwave.lift.ir.graph import INT32
+from softwave.lift.ir.inputs import GROUP_ID, LAUNCH, WAVE
+from softwave.lift.mode import initial_mode
+from softwave.lift.registers import FIRST_VGPR, MODE
+from softwave.lift.values import BOOL, U32, Value, minimum, wrap
+from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET, PACKET, SCRATCH_OFFSET, Dim3
+from softwave.lift.wave import Wave
+
+
+def launch_word(wave: Wave, offset: int) -> Value:
+    return wrap(wave.builder, wave.builder.make("launch_word", INT32, attr=offset))
+
+
+def _fixed_workitems(wave: Wave, block: Dim3) -> tuple[list[Value], Value]:
+    """Written so that what is the same in every lane is seen to be."""
+    width, height, depth = block
+    waves = -(-prod(block) // wave.size)
+    first = (wave.input(WAVE) & (1 << (waves - 1).bit_length()) - 1) * wave.size
+    flat = first | wave.lane
+    zero = wave.const(U32, 0)
+    if height == depth == 1:
+        x, row = flat, zero
+    elif width % wave.size == 0:
+        x, row = first % width + wave.lane, first // width
+    else:
+        x, row = flat % width, flat // width
+    ids = [x, row, zero] if depth == 1 else [x, row % height, row // height]
+    return [each & 0x3FF for each in ids], wave.const(U32, prod(block))
+
+
+def _divide(flat: Value, extent: Value) -> tuple[Value, Value]:
+    """Exact up to 1024, with one division for the whole wave."""
+    quotient = flat * ((extent + 0xFFFFF) // extent) >> 20 & 0x3FF
+    return quotient, flat - quotient * extent & 0x3FF
+
+
+def _any_workitems(wave: Wave) -> tuple[list[Value], Value]:
+    extents = []
+    for axis, group in enumerate(GROUP_ID):
+        full = launch_word(wave, BLOCK_OFFSET + axis // 2 * 4).field(axis % 2 * 16, 16)
+        left = launch_word(wave, GRID_OFFSET + 4 * axis) - wave.input(group) * full
+        extents.append(minimum(full, left))
+    row, x = _divide(wave.input(WAVE) * wave.size | wave.lane, extents[0])
+    z, y = _divide(row, extents[1])
+    return [x, y, z], extents[0] * extents[1] * extents[2]
+
+
+def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
+    descriptor = wave.kernel.descriptor
+    launch, zero = wave.input(LAUNCH), wave.const(U32, 0)
+    given = {
+        "dispatch_ptr": launch.pieces(U32),
+        "kernarg_segment_ptr": (launch + PACKET.size).pieces(U32),
+        "private_segment_size": [launch_word(wave, SCRATCH_OFFSET)],
+    }
+    values = []
+    for name, dwords in descriptor.user_sgprs:
+        values += given.get(name, [zero] * dwords)
+    values += [zero] * (descriptor.user_sgpr_count - len(values))
+    enabled = zip(GROUP_ID, descriptor.workgroup_ids, strict=True)
+    values += [wave.input(group) for group, wanted in enabled if wanted]
+    if descriptor.workgroup_info:
+        index = wave.input(WAVE)
+        waves = (workitems + wave.size - 1) // wave.size
+        values.append((index == 0).to(U32) << 31 | index << 20 | waves)
+    return values
+
+
+def start_wave(wave: Wave, block: Dim3 | None) -> None:
+    descriptor = wave.kernel.descriptor
+    ids, workitems = _fixed_workitems(wave, block) if block else _any_workitems(wave)
+    zero = wave.const(U32, 0)
+    ids[descriptor.workitem_dimensions :] = [zero] * (3 - descriptor.workitem_dimensions)
+    if wave.gpu.generation.packed_workitem_ids:
+        ids = [ids[0] | (ids[1] | ids[2] << 10) << 10]
+    for register, value in enumerate(ids, FIRST_VGPR):
+        wave.set(register, value)
+    for register, value in enumerate(_scalar_registers(wave, workitems)):
+        wave.set(register, value)
+    for register in (M0, EXEC_HI, VCC_HI):
+        wave.set(register, zero)
+    wave.set(MODE, wave.const(U32, initial_mode(descriptor)))
+    wave.scc = wave.const(BOOL, 0)
+
+    exists = wave.input(WAVE) * wave.size | wave.lane
+    whole_waves = block and prod(block) % wave.size == 0
+    active = wave.const(BOOL, 1) if whole_waves else exists < workitems
+    wave.write(wave.exec_operand, active.apply("ballot", to=wave.mask_type))

@@ -1,0 +1,348 @@
+"""Typed values with Python's operators: the language in which instructions are defined."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.graph import (
+    DOUBLE,
+    FLOAT,
+    HALF,
+    INT1,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    VOID,
+    Node,
+    Type,
+)
+from softwave.lift.ir.routine import Routine
+
+
+class Number(NamedTuple):
+    """A type as mnemonics name it."""
+
+    name: str
+    type: Type
+    signed: bool = False
+
+    @property
+    def bits(self) -> int:
+        return self.type.bits
+
+    @property
+    def is_float(self) -> bool:
+        return self.type.is_float
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def highest(self) -> int:
+        return self.type.mask >> self.signed
+
+    @property
+    def fraction_bits(self) -> int:
+        return {16: 10, 32: 23, 64: 52}[self.bits]
+
+    @property
+    def bias(self) -> int:
+        return (1 << self.bits - self.fraction_bits - 2) - 1
+
+
+BOOL = Number("bool", INT1)
+_WIDTHS = (INT8, INT16, INT32, INT64)
+B8, B16, B32, B64 = (Number(f"b{each.bits}", each) for each in _WIDTHS)
+U8, U16, U32, U64 = (Number(f"u{each.bits}", each) for each in _WIDTHS)
+I8, I16, I32, I64 = (Number(f"i{each.bits}", each, True) for each in _WIDTHS)
+F16, F32, F64 = (Number(f"f{each.bits}", each) for each in (HALF, FLOAT, DOUBLE))
+UNSIGNED = {each.bits: each for each in (BOOL, U8, U16, U32, U64)}
+SIGNED = {each.bits: each for each in (I8, I16, I32, I64)}
+FLOATS = {each.bits: each for each in (F16, F32, F64)}
+
+
+def float_bits(real: float, bits: int) -> int:
+    return int.from_bytes(struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], real), "little")
+
+
+def constant(builder: Builder, number: Number, value: float) -> Value:
+    bits = float_bits(value, number.bits) if number.is_float else int(value)
+    return Value(builder, builder.const(number.type, bits), number)
+
+
+def wrap(builder: Builder, node: Node) -> Value:
+    """An integer is taken as unsigned."""
+    return Value(builder, node, (FLOATS if node.type.is_float else UNSIGNED)[node.type.bits])
+
+
+class Value:
+    """One for each lane, or one for the whole wave. A Python number takes the other side's type."""
+
+    __slots__ = ("builder", "node", "number")
+
+    def __init__(self, builder: Builder, node: Node, number: Number) -> None:
+        self.builder = builder
+        self.node = node
+        self.number = number
+
+    @property
+    def known(self) -> int | None:
+        """Its bits, if it is a constant."""
+        return self.node.attr if self.node.op == "const" else None
+
+    @property
+    def raw(self) -> Value:
+        return self.view(UNSIGNED[self.number.bits])
+
+    def like(self, other: Value | float) -> Value:
+        if not isinstance(other, Value):
+            return constant(self.builder, self.number, other)
+        if other.node.type is not self.node.type:
+            raise TypeError(f"{self.number.name} is mixed with {other.number.name}")
+        return other
+
+    def apply(
+        self, op: str, *others: Value | float, to: Number | None = None, attr: Any = None
+    ) -> Value:
+        number = to or self.number
+        nodes = [(each if isinstance(each, Value) else self.like(each)).node for each in others]
+        made = self.builder.make(op, number.type, self.node, *nodes, attr=attr)
+        return Value(self.builder, made, number)
+
+    def view(self, number: Number) -> Value:
+        """The same bits as another type."""
+        if number.type is self.node.type:
+            return Value(self.builder, self.node, number)
+        return self.apply("bitcast", to=number)
+
+    def to(self, number: Number) -> Value:
+        """As a cast in C, but a float that an integer cannot hold saturates, and NaN gives 0."""
+        source = self.number
+        if number.type is source.type:
+            return self.view(number)
+        wider = number.bits > source.bits
+        if source.is_float and number.is_float:
+            op = "fpext" if wider else "fptrunc"
+        elif source.is_float:
+            op = "fptosi" if number.signed else "fptoui"
+        elif number.is_float:
+            op = "sitofp" if source.signed else "uitofp"
+        else:
+            op = "trunc" if not wider else "sext" if source.signed else "zext"
+        return self.apply(op, to=number)
+
+    def field(self, low: int, width: int) -> Value:
+        """Sign-extended, if the value is signed."""
+        if self.number.signed:
+            return self << self.number.bits - low - width >> self.number.bits - width
+        return self >> low & (1 << width) - 1
+
+    def bit(self, position: int) -> Value:
+        return self & 1 << position != 0
+
+    def piece(self, number: Number, index: int) -> Value:
+        """One of the narrower values that it is made of."""
+        if index and self.number.bits == 64 and number.bits == 32:
+            return self.raw.apply("high", to=U32).view(number)
+        return (self.raw >> index * number.bits).to(UNSIGNED[number.bits]).view(number)
+
+    def pieces(self, number: Number) -> list[Value]:
+        return [self.piece(number, index) for index in range(self.number.bits // number.bits)]
+
+    def _arithmetic(self, op: str, other: Value | float) -> Value:
+        return self.apply("f" * self.number.is_float + op, self.like(other))
+
+    def _shift(self, op: str, count: Value | int) -> Value:
+        """Like the hardware, uses only the low bits of the count."""
+        if isinstance(count, Value):
+            return self.apply(op, (count.raw & self.number.bits - 1).to(self.number))
+        return self.apply(op, count % self.number.bits)
+
+    def compare(self, predicate: str, other: Value | float) -> Value:
+        """Floats, by one of LLVM's predicates."""
+        return self.apply("fcmp", self.like(other), to=BOOL, attr=predicate)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel's value is not known while it is translated: use select")
+
+    def __add__(self, other: Value | float) -> Value:
+        return self._arithmetic("add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self._arithmetic("sub", other)
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self._arithmetic("mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self._arithmetic("div", other)
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __floordiv__(self, other: Value | int) -> Value:
+        """Unsigned, by something that is never 0."""
+        return self.apply("udiv", self.like(other))
+
+    def __mod__(self, other: int) -> Value:
+        return self & other - 1 if other.bit_count() == 1 else self - self // other * other
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.apply("and", self.like(other))
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.apply("or", self.like(other))
+
+    def __xor__(self, other: Value | int) -> Value:
+        return self.apply("xor", self.like(other))
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __neg__(self) -> Value:
+        return self.apply("fneg") if self.number.is_float else 0 - self
+
+    def __abs__(self) -> Value:
+        return self.apply("fabs") if self.number.is_float else maximum(self, -self)
+
+    def __lshift__(self, count: Value | int) -> Value:
+        return self._shift("shl", count)
+
+    def __rshift__(self, count: Value | int) -> Value:
+        return self._shift("ashr" if self.number.signed else "lshr", count)
+
+    def __eq__(self, other: Value | float) -> Value:  # type: ignore[override]
+        if self.number.is_float:
+            return self.compare("oeq", other)
+        return self.apply("eq", self.like(other), to=BOOL)
+
+    def __ne__(self, other: Value | float) -> Value:  # type: ignore[override]
+        return self.compare("une", other) if self.number.is_float else ~(self == other)
+
+    def __lt__(self, other: Value | float) -> Value:
+        if self.number.is_float:
+            return self.compare("olt", other)
+        return self.apply("slt" if self.number.signed else "ult", self.like(other), to=BOOL)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other).view(self.number) < self
+
+    def __le__(self, other: Value | float) -> Value:
+        return self.compare("ole", other) if self.number.is_float else ~(self > other)
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self.compare("oge", other) if self.number.is_float else ~(self < other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __hash__ = None  # type: ignore[assignment]
+
+
+def select(condition: Value, a: Value | float, b: Value | float) -> Value:
+    """Two Python numbers are taken as u32."""
+    model = a if isinstance(a, Value) else b
+    if not isinstance(model, Value):
+        model = constant(condition.builder, U32, model)
+    return condition.apply("select", model.like(a), model.like(b), to=model.number)
+
+
+def first_of(*cases: tuple[Value, Value | float], otherwise: Value) -> Value:
+    for condition, value in reversed(cases):
+        otherwise = select(condition, value, otherwise)
+    return otherwise
+
+
+def lookup(index: Value, table: Sequence[Value]) -> Value:
+    """An index past the end gives the last entry."""
+    if index.known is not None:
+        return table[min(index.known, len(table) - 1)]
+    cases = [(index == position, entry) for position, entry in enumerate(table[:-1])]
+    return first_of(*cases, otherwise=table[-1])
+
+
+def _prefix(value: Value) -> str:
+    return "f" if value.number.is_float else "s" if value.number.signed else "u"
+
+
+def minimum(a: Value, b: Value | float) -> Value:
+    """Of floats: a NaN loses, and -0 is below +0."""
+    return a.apply(_prefix(a) + "min", a.like(b))
+
+
+def maximum(a: Value, b: Value | float) -> Value:
+    return a.apply(_prefix(a) + "max", a.like(b))
+
+
+def clamp(value: Value, low: float, high: float) -> Value:
+    return minimum(maximum(value, low), high)
+
+
+def saturate(value: Value, number: Number) -> Value:
+    """From a wider integer."""
+    if value.number.signed:
+        value = maximum(value, number.lowest)
+    return minimum(value, number.highest).to(number)
+
+
+def fma(a: Value, b: Value | float, c: Value | float) -> Value:
+    return a.apply("fma", a.like(b), a.like(c))
+
+
+def join(*pieces: Value) -> Value:
+    """The inverse of `Value.pieces`."""
+    width = pieces[0].number.bits
+    if width == 32 and len(pieces) == 2:
+        return pieces[0].raw.apply("pack", pieces[1].raw, to=U64)
+    number = UNSIGNED[width * len(pieces)]
+    whole = pieces[0].raw.to(number)
+    for index, piece in enumerate(pieces[1:], 1):
+        whole |= piece.raw.to(number) << index * width
+    return whole
+
+
+class Outlined:
+    """A function of values that stays one node in the kernel."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Sequence[Number],
+        results: Sequence[Number],
+        body: Callable[..., Value | Sequence[Value]],
+        *,
+        lanewise: bool = True,
+        shortcut: Callable[..., Value | None] | None = None,
+    ) -> None:
+        def typed(builder: Builder, nodes: Sequence[Node]) -> list[Value]:
+            return [Value(builder, *pair) for pair in zip(nodes, parameters, strict=True)]
+
+        def build(builder: Builder, nodes: Sequence[Node]) -> list[Node]:
+            made = body(*typed(builder, nodes))
+            return [each.node for each in ([made] if isinstance(made, Value) else made)]
+
+        def cheaper(builder: Builder, *nodes: Node) -> Node | None:
+            found = shortcut(*typed(builder, nodes)) if shortcut else None
+            return None if found is None else found.node
+
+        types = tuple(number.type for number in parameters)
+        self.routine = Routine(name, types, build, lanewise, cheaper if shortcut else None)
+        self._results = results
+
+    def all(self, *arguments: Value) -> list[Value]:
+        builder = arguments[0].builder
+        call = builder.make("call", VOID, *(each.node for each in arguments), attr=self.routine)
+        return [
+            Value(builder, builder.make("part", number.type, call, attr=index), number)
+            for index, number in enumerate(self._results)
+        ]
+
+    def __call__(self, *arguments: Value) -> Value:
+        return self.all(*arguments)[0]

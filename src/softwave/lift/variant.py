@@ -1,0 +1,53 @@
+"""What a translation is specialised for. Kept light, as a cached translation needs only this."""
+
+from __future__ import annotations
+
+import struct
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+
+Dim3 = tuple[int, int, int]
+
+# An HSA dispatch packet: header, dimensions, block, grid, segment sizes, code, arguments.
+PACKET = struct.Struct("<6H5I32x")
+BLOCK_OFFSET, GRID_OFFSET, SCRATCH_OFFSET, LDS_OFFSET = 4, 12, 24, 28
+_PACKET_HEADER = 0x1402  # a kernel dispatch, with fences of system scope on both sides
+
+
+class LaunchFacts(NamedTuple):
+    """What a translation may assume about the launch block: the packet, then the arguments."""
+
+    size: int = 0
+    constants: tuple[tuple[int, int], ...] = ()  # offset and dword
+    aligned: tuple[int, ...] = ()  # offsets of values that are multiples of 16
+
+
+class Variant(NamedTuple):
+    block: Dim3 | None  # None where it is read from the packet, and groups may be partial
+    facts: LaunchFacts
+
+
+def packet(grid: Dim3, block: Dim3, scratch_bytes: int, lds_bytes: int) -> bytes:
+    return PACKET.pack(_PACKET_HEADER, 3, *block, 0, *grid, scratch_bytes, lds_bytes)
+
+
+def variant_for(
+    kernel: Kernel, block: Dim3 | None, argument_bytes: int, aligned: tuple[int, ...] = ()
+) -> Variant:
+    size = PACKET.size + argument_bytes
+    if block is None:
+        return Variant(None, LaunchFacts(size, (), aligned))
+    halves = dict(zip(range(BLOCK_OFFSET, GRID_OFFSET, 2), (*block, 0), strict=True))
+    for axis, extent in zip("xyz", block, strict=True):
+        known = {f"hidden_group_size_{axis}": extent, f"hidden_remainder_{axis}": 0}
+        for argument in kernel.arguments:
+            if argument.kind in known:
+                halves[PACKET.size + argument.offset] = known[argument.kind]
+    constants = tuple(
+        (offset, low | halves[offset + 2] << 16)
+        for offset, low in sorted(halves.items())
+        if offset % 4 == 0 and offset + 2 in halves
+    )
+    return Variant(block, LaunchFacts(size, constants, aligned))

@@ -1,0 +1,245 @@
+"""What an instruction sees: operands, lane masks, memory and the float mode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from softwave.isa.instruction import EXEC_LO, NULL, VCC_LO, Instruction, Kind, Operand, Special
+from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.lift.ir.access import Access, Atomic, Space
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.graph import INT1, INT32, VOID, Node
+from softwave.lift.ir.inputs import Input
+from softwave.lift.ir.rules.registry import is_const
+from softwave.lift.mode import Mode
+from softwave.lift.registers import MODE, SCC, Registers, first_register, is_vector, registers_of
+from softwave.lift.values import (
+    BOOL,
+    U16,
+    U32,
+    U64,
+    UNSIGNED,
+    Number,
+    Value,
+    constant,
+    float_bits,
+    join,
+    wrap,
+)
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+    from softwave.targets import Gpu
+
+_APERTURE_EDGES = {
+    Special.SHARED_BASE: SHARED_BASE,
+    Special.SHARED_LIMIT: SHARED_BASE + 0xFFFF_FFFF,
+    Special.PRIVATE_BASE: PRIVATE_BASE,
+    Special.PRIVATE_LIMIT: PRIVATE_BASE + 0xFFFF_FFFF,
+}
+
+
+class Wave:
+    def __init__(self, builder: Builder, kernel: Kernel, gpu: Gpu) -> None:
+        self.builder = builder
+        self.kernel = kernel
+        self.gpu = gpu
+        self.size = kernel.descriptor.wave_size
+        self.mask_type = UNSIGNED[self.size]
+        self.exec_operand = Operand(Kind.SCALAR, EXEC_LO, dwords=self.size // 32)
+        self.vcc_operand = Operand(Kind.SCALAR, VCC_LO, dwords=self.size // 32)
+        self.pc = kernel.entry
+        self.narrowed: Value | None = None  # the lanes that DPP lets this instruction write
+        self.enter(Registers(builder, {}))
+
+    def enter(self, registers: Registers) -> None:
+        self.registers = registers
+        self._active: Value | None = None
+        self._mode: Mode | None = None
+
+    def const(self, number: Number, value: float) -> Value:
+        return constant(self.builder, number, value)
+
+    def input(self, which: Input) -> Value:
+        return wrap(self.builder, self.builder.make("input", which.type, attr=which))
+
+    def per_lane(self, number: Number, values: Sequence[int]) -> Value:
+        return Value(self.builder, self.builder.lanes(number.type, values), number)
+
+    @property
+    def lane(self) -> Value:
+        return wrap(self.builder, self.builder.make("lane", INT32))
+
+    @property
+    def exec(self) -> Value:
+        return self.read(self.exec_operand, self.mask_type)
+
+    @property
+    def active(self) -> Value:
+        """This lane's bit of EXEC."""
+        if self._active is None:
+            self._active = self.exec.apply("lanebit", to=BOOL)
+        return self._active
+
+    @property
+    def enabled(self) -> Value:
+        return self.active if self.narrowed is None else self.narrowed
+
+    @property
+    def scc(self) -> Value:
+        return Value(self.builder, self.registers[SCC], BOOL)
+
+    @scc.setter
+    def scc(self, value: Value) -> None:
+        self.registers[SCC] = value.node
+
+    @property
+    def mode(self) -> Mode:
+        if self._mode is None:
+            self._mode = Mode(self.get(MODE))
+        return self._mode
+
+    def get(self, register: int) -> Value:
+        """A whole register, with its inactive lanes."""
+        if register == NULL:
+            return self.const(U32, 0)
+        return Value(self.builder, self.registers[register], U32)
+
+    def set(self, register: int, value: Value) -> None:
+        """Writes every lane."""
+        if register in (EXEC_LO, EXEC_LO + 1):
+            self._active = None
+        elif register == MODE:
+            self._mode = None
+        self.registers[register] = value.raw.node
+
+    def dword(self, register: int) -> Value:
+        """A register as the active lanes see it."""
+        if not is_vector(register):
+            return self.get(register)
+        node = self.registers[register]
+        if node.op == "select" and node.args[0] is self.active.node:
+            node = node.args[1]
+        return Value(self.builder, node, U32)
+
+    def set_dword(self, register: int, value: Value) -> None:
+        if is_vector(register):
+            old = self.registers[register]
+            self.registers[register] = self.builder.select(self.enabled.node, value.raw.node, old)
+        else:
+            self.set(register, value)
+
+    def dwords(self, operand: Operand | None) -> list[Value]:
+        assert operand
+        if operand.kind is Kind.SCALAR and operand.value == NULL:
+            return [self.const(U32, 0)] * operand.dwords
+        if operand.kind in (Kind.SCALAR, Kind.VECTOR):
+            return [self.dword(register) for register in registers_of(operand)]
+        return [self.word(operand, U32)] * operand.dwords
+
+    def write_dwords(self, operand: Operand | None, values: Sequence[Value]) -> None:
+        assert operand
+        if operand.kind is Kind.VECTOR or operand.value != NULL:
+            for register, value in enumerate(values, first_register(operand)):
+                self.set_dword(register, value)
+
+    def word(self, operand: Operand, number: Number) -> Value:
+        """The 32 or 64 bits from which a value of this type is taken."""
+        wide = number.bits == 64
+        container = U64 if wide else U32
+        match operand.kind:
+            case Kind.SCALAR if operand.value == NULL:
+                return self.const(container, 0)
+            case Kind.SCALAR | Kind.VECTOR:
+                first = first_register(operand)
+                return join(self.dword(first), self.dword(first + 1)) if wide else self.dword(first)
+            case Kind.INTEGER:
+                return self.const(container, operand.value)
+            case Kind.FLOAT:
+                width = number.bits if number.is_float else container.bits
+                return self.const(container, float_bits(operand.real, width))
+            case Kind.LITERAL if wide and number.is_float:
+                return self.const(U64, operand.value << 32)
+            case Kind.LITERAL:
+                sign = operand.value >> 31 << 32 if number.signed else 0
+                return self.const(container, operand.value - sign)
+        return self._special(Special(operand.value)).to(container)
+
+    def _special(self, which: Special) -> Value:
+        if which is Special.SCC:
+            return self.scc
+        if which in _APERTURE_EDGES:
+            return self.const(U64, _APERTURE_EDGES[which])
+        mask = self.vcc_operand if which is Special.VCCZ else self.exec_operand
+        return self.read(mask, self.mask_type) == 0
+
+    def read(self, operand: Operand | None, number: Number = U32) -> Value:
+        """With its modifiers, which only a float can have."""
+        assert operand
+        word = self.word(operand, number)
+        value = word.piece(number, operand.high) if number.bits < 32 else word.view(number)
+        if operand.abs and number.is_float:
+            value = abs(value)
+        return -value if operand.neg and number.is_float else value
+
+    def write(self, operand: Operand | None, value: Value) -> None:
+        assert operand
+        if value.number.bits == 64:
+            self.write_dwords(operand, value.pieces(U32))
+        elif value.number.bits == 16 and operand.kind is Kind.VECTOR:
+            self.write_half(operand, value, operand.high)
+        else:
+            self.write_dwords(operand, [value.raw.to(U32)])
+
+    def write_half(self, operand: Operand | None, value: Value, high: bool) -> None:
+        assert operand
+        kept = self.word(operand, U32) & (0xFFFF if high else 0xFFFF_0000)
+        self.write_dwords(operand, [kept | value.view(U16).to(U32) << 16 * high])
+
+    def read_flag(self, operand: Operand) -> Value:
+        """An active lane's bit of a mask."""
+        bit = self.read(operand, self.mask_type).apply("lanebit", to=BOOL).node
+        if bit.op == "select" and bit.args[0] is self.active.node and is_const(bit.args[2], 0):
+            bit = bit.args[1]
+        return Value(self.builder, bit, BOOL)
+
+    def write_flag(self, operand: Operand | None, flag: Value) -> None:
+        """Inactive lanes get 0."""
+        bit = self.builder.select(self.enabled.node, flag.node, self.builder.const(INT1, 0))
+        self.write(operand, Value(self.builder, bit, BOOL).apply("ballot", to=self.mask_type))
+
+    def access(
+        self,
+        inst: Instruction,
+        space: Space,
+        size: int,
+        *,
+        rare: bool = False,
+        atomic: Atomic | None = None,
+    ) -> Access:
+        coherent = bool(inst.fields.get("glc") or inst.fields.get("dlc"))
+        return Access(space, size, self.pc, coherent, rare, atomic)
+
+    def load(
+        self, access: Access, address: Value, lanes: Value, uniform: bool = False
+    ) -> list[Value]:
+        """Dwords, or one narrower value."""
+        whole = self.builder.effect(
+            "load", VOID, address.node, lanes.node, attr=access, varying=not uniform
+        )
+        number = UNSIGNED[8 * min(access.size, 4)]
+        return [self._part(whole, number, offset) for offset in range(0, access.size, 4)]
+
+    def _part(self, whole: Node, number: Number, offset: int) -> Value:
+        return wrap(self.builder, self.builder.make("part", number.type, whole, attr=offset))
+
+    def store(self, access: Access, address: Value, lanes: Value, data: Sequence[Value]) -> None:
+        """Of dwords, or of one narrower value."""
+        nodes = [each.raw.node for each in (address, lanes, *data)]
+        self.builder.effect("store", VOID, *nodes, attr=access)
+
+    def atomic(self, access: Access, address: Value, lanes: Value, data: Sequence[Value]) -> Value:
+        nodes = [each.raw.node for each in (address, lanes, *data)]
+        old = self.builder.effect("atomic", nodes[2].type, *nodes, attr=access, varying=True)
+        return wrap(self.builder, old)
