@@ -1,0 +1,213 @@
+"""Buffer instructions. The descriptor's fields and range checks are as Mesa describes them."""
+
+import re
+from collections.abc import Iterator
+from random import Random
+from typing import NamedTuple
+
+from tests.instructions.cases import accesses
+from tests.instructions.cases.accesses import OFFSETS, Operands, Spot, access_case
+from tests.instructions.cases.flat import cache_policy, instructions, moved_base
+from tests.instructions.cases.plan import Plan
+from tests.instructions.harness import sources
+from tests.instructions.harness.case import Case, Wave
+from tests.instructions.harness.sources import Source
+from tests.instructions.reference.buffer_formats import BUFFER_FORMATS, BufferFormat
+from tests.instructions.reference.expected import join, split, with_half
+from tests.instructions.reference.formats import F16, F32
+from tests.instructions.reference.memory import TRANSFERS, Access
+
+_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED, _RAW = range(4)
+_SELECTS = (4, 5, 6, 7, 0, 1)  # x, y, z, w, zero and one
+
+
+class Descriptor(NamedTuple):
+    check: int
+    stride: int = 0
+    format: int = 20  # 32_UINT
+    selects: tuple[int, ...] = (0, 1, 2, 3)
+    interleave: int = 0  # how many elements have their dwords interleaved
+    adds_lane: bool = False
+
+    def setup(self, base: int) -> list[str]:
+        """Fills s[12:15], all but the number of records in s14."""
+        last = join([_SELECTS[select] for select in self.selects], 3) | self.format << 12
+        last |= max(self.interleave.bit_length() - 4, 0) << 21 | self.adds_lane << 23
+        return [
+            *moved_base(base),
+            f"s_or_b32 s13, s13, {self.stride << 16 | bool(self.interleave) << 30}",
+            f"s_mov_b32 s15, {last | self.check << 28}",
+        ]
+
+
+class Use(NamedTuple):
+    plan: Plan
+    name: str
+    access: Access
+    space: str
+    rng: Random
+    descriptor: Descriptor = Descriptor(_RAW)
+    modifiers: str = ""
+    inputs: tuple[tuple[str, Source], ...] = ()
+    returns: bool = True
+
+    def case(self, setup: list[str], address: str, tail: str, inputs: dict, locate) -> Case:
+        access, returns = self.access, self.returns and self.access.read is not None
+        operands = Operands.of(access, returns)
+        if access.is_atomic and returns:
+            operands = operands._replace(result=operands.data)
+        mnemonic, policy = (
+            self.plan.target.spell(self.name),
+            cache_policy(self.rng, access, returns),
+        )
+        soffset, _, tail = tail.partition(" ")
+        line = f"{mnemonic} {operands.data or operands.result}, {address}, s[12:15], {soffset}"
+        lines = [*setup, " ".join((line, self.modifiers, tail, policy))]
+        inputs |= dict(self.inputs)
+        return access_case(
+            self.plan.target, self.name, access, operands, lines, inputs, [self.space], locate
+        )
+
+
+def _raw(use: Use) -> Case:
+    """Each dword is checked on its own, against a number of bytes."""
+    size, total = use.access.size, accesses.lane_bytes(use.space) * use.plan.target.wave_size
+    step = size if use.access.is_atomic else min(size, 4)
+    limits = [0, total, total, 0xFFFFFFFF, *(step * n for n in (1, 7, 18, 29))]
+    inputs = {OFFSETS: accesses.offsets(use.access, use.space, True), "s14": sources.among(limits)}
+
+    def locate(wave: Wave, lane: int) -> list[Spot]:
+        at = wave[OFFSETS][lane]
+        return [Spot(use.space, at, wave["s14"] - at)]
+
+    return use.case(use.descriptor.setup(0), OFFSETS, "0 offen", inputs, locate)
+
+
+def _shifted(use: Use) -> Case:
+    """Every part of the offset at once, well within range."""
+    offset, scalar = use.rng.choice((16, 4080)), use.rng.choice((64, 0x12340))
+    setup = [*use.descriptor.setup(-offset - scalar), f"s_mov_b32 s10, {scalar}"]
+    setup.append("s_mov_b32 s14, 0x7ffffffe")
+    tail = f"{scalar if scalar == 64 else 's10'} offen offset:{offset}"
+    offsets = (
+        accesses.offsets(use.access, use.space) if use.returns else accesses.colliding(use.access)
+    )
+    return use.case(
+        setup,
+        OFFSETS,
+        tail,
+        {OFFSETS: offsets},
+        lambda wave, lane: [Spot(use.space, wave[OFFSETS][lane])],
+    )
+
+
+def _indices() -> Source:
+    def draw(rng: Random, wave: int, lanes: int) -> list[int]:
+        return sorted(range(lanes), key=lambda lane: rng.random() if wave % 2 else lane)
+
+    return Source("indices", draw)
+
+
+def _structured(use: Use, check: int | None = None) -> Case:
+    stride, size = accesses.lane_bytes(use.space), use.access.size
+    check = use.rng.choice((_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED)) if check is None else check
+    inside = [0, stride - size if stride >= 2 * size else 0]
+    inputs = {
+        "v1": _indices(),
+        "v2": sources.among([*inside, *[stride] * (check == _INDEX_AND_OFFSET)]),
+        "s14": sources.among((0, 1, 21, 64, 64)),
+    }
+
+    def locate(wave: Wave, lane: int) -> list[Spot]:
+        index, offset = wave["v1"][lane], wave["v2"][lane]
+        fits = (0 if check == _UNCHECKED else index) < wave["s14"] and offset < stride
+        return [Spot(use.space, index * stride + offset, size * fits)]
+
+    setup = use.descriptor._replace(check=check, stride=stride).setup(0)
+    return use.case(setup, "v[1:2]", "0 idxen offen", inputs, locate)
+
+
+def _interleaved(use: Use, count: int) -> Case:
+    """As scratch is laid out on the GPUs that reach it through a buffer."""
+    descriptor = Descriptor(_INDEX_ONLY, 8, interleave=count, adds_lane=True)
+
+    def locate(wave: Wave, lane: int) -> list[Spot]:
+        row = 2 * (lane // count) + wave[OFFSETS][lane] // 4
+        return [Spot(use.space, 4 * (row * count + lane % count))]
+
+    inputs = {OFFSETS: sources.among((0, 4)), "s14": sources.fixed(64)}
+    return use.case(descriptor.setup(0), OFFSETS, "0 offen", inputs, locate)
+
+
+def untyped(plan: Plan) -> Iterator[Case]:
+    for rng, name, access in instructions(plan, "buffer"):
+        use = Use(plan, name, access, accesses.window(rng, "memory", access), rng)
+        others = plan.sample(rng, (_shifted, _structured), 1)
+        for make in plan.sample(rng, (_raw, *others), 1 if access.is_atomic else 2):
+            yield make(use)
+        if access.commutes and (plan.everything or rng.random() < 0.3):
+            yield _shifted(use._replace(returns=False))
+    for verb, count in (("load", 8), ("store", 32)):
+        name = f"buffer_{verb}_b32"
+        use = Use(plan, name, TRANSFERS[f"{verb}_b32"], "memory[0:1]", plan.rng(name))
+        yield _interleaved(use, count)
+
+
+def _typed_access(name: str, format: BufferFormat, selects: tuple[int, ...]) -> Access:
+    register, count = F16 if "d16" in name else F32, len(name.rpartition("_")[2])
+    high = "_hi_" in name
+    dwords = -(-count * register.bits // 32)
+
+    def read(bits: int, old: int):
+        values = format.load(bits, register)
+        parts = [values[select] for select in selects[:count]]
+        if high:
+            return with_half(old, parts[0], True)
+        return join(parts + split(old, register.bits, 4)[count:], register.bits)
+
+    def write(_: int, data: int) -> int:
+        return format.store(split(data >> 16 * high, register.bits, count), register)
+
+    if "load" in name:
+        return Access(format.size, read, None, 0, register_dwords=dwords)
+    return Access(format.size, None, write, register_dwords=dwords)
+
+
+def _storable(name: str, format: BufferFormat, access: Access) -> Source:
+    register, high = F16 if "d16" in name else F32, "_hi_" in name
+
+    def pick(rng: Random, _: int) -> int:
+        parts = format.load(rng.getrandbits(128), register)[:4]
+        if "NORM" in format.kind:
+            parts = [register.round(rng.uniform(-1.2, 1.2)) for _ in parts]
+        parts = [part if isinstance(part, int) else 0 for part in parts]
+        return join(parts, register.bits) << 16 * high & (1 << 32 * access.dwords) - 1
+
+    return sources.each(f"storable {name} {format.name}", pick)
+
+
+def _suits(name: str, format: BufferFormat) -> bool:
+    """Leaves out what the open sources do not settle: narrowing, and missing components."""
+    inexact = max(format.widths) > 16 or (format.widths[0] == 16 and "SCALED" in format.kind)
+    if "d16" in name and inexact:
+        return False
+    return "load" in name or len(format.widths) <= len(name.rpartition("_")[2])
+
+
+def typed(plan: Plan) -> Iterator[Case]:
+    formats = BUFFER_FORMATS[plan.target.gpu.generation.name]
+    for name in filter(re.compile(r"t?buffer_.*format").match, plan.target.forms):
+        rng = plan.rng(name)
+        for format in plan.sample(rng, [each for each in formats if _suits(name, each)], 1):
+            selects, in_descriptor = (0, 1, 2, 3), name[0] == "b"
+            if in_descriptor and "load" in name and rng.random() < 0.5:
+                selects = tuple(rng.randrange(6) for _ in range(4))
+            access = _typed_access(name, format, selects)
+            descriptor = Descriptor(_RAW, 0, format.code if in_descriptor else 1, selects)
+            use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
+            if not in_descriptor:
+                use = use._replace(modifiers=f"format:[{format.name}]")
+            if access.write:
+                data = Operands.of(access, False).data
+                use = use._replace(inputs=((data, _storable(name, format, access)),))
+            yield _structured(use, _INDEX_ONLY)

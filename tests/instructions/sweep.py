@@ -1,0 +1,73 @@
+"""Runs the instruction tests with other seeds, or in every form and mode.
+
+python -m tests.instructions.sweep --everything --seeds 3 --match 'v_fma|ds_'
+"""
+
+import argparse
+import re
+import sys
+import time
+from itertools import product
+
+import softwave
+from tests.instructions.cases import FAMILIES
+from tests.instructions.cases.plan import Plan
+from tests.instructions.harness.runner import CASES_PER_KERNEL, code_object, failures, kernels
+from tests.instructions.harness.target import TARGETS
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("--everything", action="store_true", help="every form and mode, not a sample")
+    add("--seeds", type=int, default=1, help="how many")
+    add("--first-seed", type=int, default=0)
+    add("--target", default="", help="a pattern for names such as gfx1151-wave64")
+    add("--family", default="", help="a pattern for names such as vector.floating")
+    add("--match", default="", help="a pattern for a case's assembly")
+    add("--backend", default="cpu")
+    add("--apart", action="store_true", help="give each case a kernel of its own")
+    add(
+        "--assemble-only", action="store_true", help="fill the cache for a machine with no compiler"
+    )
+    return parser.parse_args()
+
+
+def _run(plan: Plan, family: str, arguments: argparse.Namespace) -> tuple[int, int]:
+    """Returns how many cases ran, and how many went wrong."""
+    cases = [c for c in FAMILIES[family](plan) if re.search(arguments.match, "\n".join(c.lines))]
+    device = softwave.Device(plan.target.gpu.target, backend=arguments.backend)
+    wrong = 0
+    for kernel in kernels(plan.target, cases, 1 if arguments.apart else CASES_PER_KERNEL):
+        try:
+            code_object(kernel)
+            found = [] if arguments.assemble_only else failures(device, kernel, plan.seed)
+        except softwave.SoftwaveError as error:
+            found = [f"the kernel that starts with {'; '.join(kernel.cases[0].lines)}: {error}"]
+        wrong += len(found)
+        print(*found, sep="\n", end="\n" * bool(found))
+    return len(cases), wrong
+
+
+def main() -> int:
+    arguments = _arguments()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    targets = [target for target in TARGETS if re.search(arguments.target, str(target))]
+    families = [family for family in FAMILIES if re.search(arguments.family, family)]
+    total = total_wrong = 0
+    for seed, target, family in product(seeds, targets, families):
+        start = time.monotonic()
+        count, wrong = _run(Plan(target, seed, arguments.everything), family, arguments)
+        total, total_wrong = total + count, total_wrong + wrong
+        if count:
+            took = time.monotonic() - start
+            print(
+                f"# seed {seed} {target} {family}: {count} cases, {wrong} wrong, {took:.1f} s",
+                flush=True,
+            )
+    print(f"# {total} cases, {total_wrong} wrong")
+    return int(total_wrong > 0 or total == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
