@@ -197,7 +197,9 @@ def _clocks(plan: Plan) -> Iterator[Case]:
             lines += ["s_cmp_eq_u32 s14, s12", "s_cbranch_scc1 1b"]
             # The cycle counter wraps too fast for more than its width to be checked.
             lines.append("s_sub_u32 s10, s14, s12" if width == 32 else "s_or_b32 s10, s14, s12")
-            plausible = Loose(lambda x, top=min(width, 31): 0 < x < 1 << top, "a step forward")
+            plausible = Loose(
+                lambda x, width=width: 0 < x < min(1 << width, 1 << 31), "a step forward"
+            )
             yield _scalar(plan, lines, lambda _, plausible=plausible: plausible, name)
 
 

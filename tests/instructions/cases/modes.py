@@ -10,7 +10,7 @@ from tests.instructions.cases.vector_use import Style, Use
 from tests.instructions.harness import sources
 from tests.instructions.harness.case import Case, Wave
 from tests.instructions.reference import OPERATIONS
-from tests.instructions.reference.formats import Float, Mode, Output, Rounding
+from tests.instructions.reference.formats import UNMODIFIED, Float, Mode, Output, Rounding
 from tests.instructions.reference.operations import Operation
 
 _ARITHMETIC = [f"v_{name}_f{n}" for name in ("add", "mul", "fma") for n in (16, 32, 64)]
@@ -27,7 +27,7 @@ _DENORMALS = [_FLUSHING, Mode(0, 0, 0, 3), Mode(0, 0, 1, 2), Mode(0, 0, 2, 1)]
 _SCALING = _FLUSHING._replace(ieee_mode=0)  # the one mode in which omod works
 
 
-def _case(plan: Plan, name: str, mode: Mode, output: Output = Output()) -> Case:
+def _case(plan: Plan, name: str, mode: Mode, output: Output = UNMODIFIED) -> Case:
     rng, operation = plan.rng(f"{name} {mode}"), OPERATIONS[name]
     if name[0] == "s":
         case = scalar_case(plan, operation, rng, Style.PLAIN, mode)

@@ -12,7 +12,7 @@ from tests.instructions.harness.case import Case, Launch, Wave, span
 from tests.instructions.reference import OPERATIONS
 from tests.instructions.reference.bits import LOGIC, ones
 from tests.instructions.reference.expected import ANYTHING, join
-from tests.instructions.reference.formats import Mode, Output, format_named
+from tests.instructions.reference.formats import DEFAULT_MODE, Mode, Output, format_named
 from tests.instructions.reference.operations import Operation
 
 _CROSSED_WAVES, FEW_WAVES = sources.CROSSED + 79, 64
@@ -23,7 +23,7 @@ def scalar_operations(plan: Plan) -> list[Operation]:
 
 
 def scalar_case(
-    plan: Plan, operation: Operation, rng: Random, style: Style, mode: Mode = Mode()
+    plan: Plan, operation: Operation, rng: Random, style: Style, mode: Mode = DEFAULT_MODE
 ) -> Case:
     (form,) = plan.target.forms[operation.name]
     inputs = {"scc": sources.among((0, 1))}

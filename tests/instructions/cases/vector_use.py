@@ -17,6 +17,7 @@ from tests.instructions.reference.operations import Operation
 _OMOD = {2: "mul:2", 4: "mul:4", 0.5: "div:2"}
 _OP_SEL_BITS = {11: 0, 12: 1, 13: 2, 14: -1}  # to the source's number; -1 is the result
 _FEW_LANES = 256
+_SCALAR_BESIDE_DPP = ("gfx1151", "gfx1201")  # the others decode it, but do not assemble it
 
 
 class Style(Enum):
@@ -130,8 +131,10 @@ class Use:
             and not (letter == "l" and self.shared_literal)
         ]
         # A mixed source's constant is f16 only by op_sel_hi, which LLVM's assembler cannot see.
-        if self._mixed and format is not F16:
+        if self._mixed and (format is not F16 or self.dpp):
             accepts = [letter for letter in accepts if letter in "vs"]
+        if self.dpp and index == 1 and self.target.gpu.target not in _SCALAR_BESIDE_DPP:
+            accepts = ["v"]
         if self.style == Style.CONSTANT:
             accepts = [letter for letter in accepts if letter in "cl"] or accepts
         letter = (
@@ -165,6 +168,8 @@ class Use:
             operand.listed["neg_hi"] = is_float and in_two and self._maybe()
             if operation.in_halves:
                 operand.listed |= {"op_sel": self._maybe(), "op_sel_hi": not self._maybe()}
+        elif operand.text.startswith("lit("):  # LLVM's assembler takes no modifier on it
+            return
         elif isinstance(format, Float) or operation.name.startswith("v_cndmask"):
             operand.abs = "abs" in slot.traits and self._maybe(0.3)
             operand.neg = "neg" in slot.traits and self._maybe()
@@ -182,7 +187,7 @@ class Use:
                     continue  # the registers' names say it all
                 bits = self._modifiers[name].bits
                 operands = [
-                    bit and [*self._sources, self._result][_OP_SEL_BITS[bit]] for bit in bits
+                    [*self._sources, self._result][_OP_SEL_BITS.get(bit, -1)] for bit in bits
                 ]
             if any(each and name in each.listed for each in operands):
                 values = [int(bool(each and each.listed.get(name))) for each in operands]

@@ -15,6 +15,7 @@ _RECORD, _THREAD_BYTES, _ADDRESS, _SCALAR_RESULTS, _TEMPORARY = "s[6:7]", "v64",
 _POOLS = {"v": range(68, 132), "s": range(40, 100)}
 LDS_BYTES = 4096
 _SCRATCH_BYTES = 64
+_MOST_SCALAR_OUTPUTS = 16
 
 _TEMPLATE = """\
 .text
@@ -125,7 +126,7 @@ class Kernel:
         for name in case.outputs:
             if name not in fields:
                 fields[name] = self._keep_lanes(place(name))
-        if len(self._scalar_results) < self.target.wave_size // 2:
+        if len(self._scalar_results) <= _MOST_SCALAR_OUTPUTS:
             self._store_scalar_results()
         self.outputs.append({name: fields[name] for name in case.outputs})
 

@@ -41,8 +41,10 @@ def failures(device: softwave.Device, kernel: Kernel, seed: int) -> list[str]:
     raises = kernel.cases[0].raises
     try:
         records = _run(device, kernel, seed)
-    except raises or ():
-        return []
+    except softwave.KernelFault as fault:
+        if raises and isinstance(fault, raises):
+            return []
+        raise
     if raises:
         return [f"{'; '.join(kernel.cases[0].lines)}\n    did not raise {raises.__name__}"]
     checks = zip(kernel.cases, kernel.outputs, strict=True)

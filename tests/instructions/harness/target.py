@@ -44,10 +44,18 @@ def forms_by_name(gpu: Gpu) -> dict[str, list[Form]]:
     return opcode_table(gpu).by_name()
 
 
+def status(name: str) -> str:
+    """An instruction that has no meaning yet still gets its cases, which then fail by name."""
+    try:
+        return semantics.support(name).status
+    except KeyError:
+        return "missing"
+
+
 @cache
 def supported_forms(gpu: Gpu) -> dict[str, list[Form]]:
     forms = forms_by_name(gpu).items()
-    return {name: each for name, each in forms if semantics.support(name).status != "refused"}
+    return {name: each for name, each in forms if status(name) != "refused"}
 
 
 @dataclass(frozen=True)
@@ -88,4 +96,9 @@ class Target:
         return {self.exec: lane_masks(self.wave_size, full_lanes)}
 
 
-TARGETS = [Target(gpu, size) for gpu in GPUS for size in gpu.generation.wave_sizes]
+TARGETS = [
+    Target(gpu, size)
+    for gpu in GPUS
+    if gpu.generation.name in DIALECTS
+    for size in gpu.generation.wave_sizes
+]

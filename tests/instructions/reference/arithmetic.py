@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from tests.instructions.reference.formats import (
     CANCELLED,
+    DEFAULT_MODE,
     Around,
     Float,
     Integer,
@@ -122,7 +123,7 @@ def inner_product(left: list[float], right: list[float], start: float):
     return Around(total - error, total + error)
 
 
-def rounded(x: float | Fraction, format: Float, mode: Mode = Mode()) -> float:
+def rounded(x: float | Fraction, format: Float, mode: Mode = DEFAULT_MODE) -> float:
     if not x or not is_finite(x):
         return x
     return format.decode(format.round(x, format.rounding(mode)))

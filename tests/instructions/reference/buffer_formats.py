@@ -48,7 +48,7 @@ class BufferFormat(NamedTuple):
     def is_integer(self) -> bool:
         return self.kind.endswith("INT")
 
-    def _fields(self) -> list[tuple[int, int]]:
+    def _components(self) -> list[tuple[int, int]]:
         return list(zip(accumulate(self.widths, initial=0), self.widths, strict=False))
 
     def _largest(self, width: int) -> int:
@@ -62,19 +62,21 @@ class BufferFormat(NamedTuple):
 
     def load(self, bits: int, register: Float) -> list[Expected]:
         """x, y, z and w, then the constants 0 and 1."""
-        numbers = [self._number(bits >> at & ones(width), width) for at, width in self._fields()]
+        numbers = [
+            self._number(bits >> at & ones(width), width) for at, width in self._components()
+        ]
         numbers += [0, 0, 0, 1, 0, 1][len(numbers) :]
         if self.is_integer:
             return [number & ones(register.bits) for number in numbers]
         values = list(map(register.encode, numbers))
         if self.kind == "FLOAT" and self.widths[0] == register.bits:  # copied, even if NaN
-            values[: len(self.widths)] = [bits >> at & ones(n) for at, n in self._fields()]
+            values[: len(self.widths)] = [bits >> at & ones(n) for at, n in self._components()]
         return values
 
     def store(self, components: list[int], register: Float) -> int:
         """Of components that the format can hold, or that are normalised and so are clamped."""
         bits = 0
-        for component, (at, width) in zip(components, self._fields(), strict=False):
+        for component, (at, width) in zip(components, self._components(), strict=False):
             number = register.decode(component)
             if self.is_integer or (self.kind == "FLOAT" and width == register.bits):
                 field = component

@@ -48,6 +48,9 @@ class Output(NamedTuple):
     factor: float = 1
 
 
+DEFAULT_MODE, UNMODIFIED = Mode(), Output()
+
+
 class Signalling(float):
     """A signalling NaN. Arithmetic on it gives a plain float."""
 
@@ -97,7 +100,7 @@ class Integer:
         lowest = -(1 << self.used - 1) if self.is_signed else 0
         return min(max(value, lowest), lowest + (1 << self.used) - 1)
 
-    def encode(self, value, mode: Mode | None = None, output: Output = Output()) -> Expected:
+    def encode(self, value, mode: Mode | None = None, output: Output = UNMODIFIED) -> Expected:
         if isinstance(value, Loose):
             return value
         if isinstance(value, OneOf):
@@ -136,7 +139,7 @@ class Float:
             return self.fixed_rounding
         return mode.float_round_mode_32 if self.bits == 32 else mode.float_round_mode_16_64
 
-    def decode(self, bits: int, mode: Mode = Mode()) -> float:
+    def decode(self, bits: int, mode: Mode = DEFAULT_MODE) -> float:
         magnitude = bits & self.sign - 1
         if magnitude > self.infinity:
             return math.nan if bits & self.quiet else SIGNALLING
@@ -176,7 +179,7 @@ class Float:
         exponent = max((self.round(value) & self.sign - 1) >> self.fraction_bits, 1)
         return Fraction(2) ** (exponent - self.bias - self.fraction_bits)
 
-    def encode(self, value, mode: Mode = Mode(), output: Output = Output()) -> Expected:
+    def encode(self, value, mode: Mode = DEFAULT_MODE, output: Output = UNMODIFIED) -> Expected:
         if isinstance(value, Loose):
             return value
         if isinstance(value, OneOf):
@@ -201,7 +204,7 @@ class Float:
         bits = self.round(value, rounding)
         if flushes and not bits & self.infinity:
             bits &= self.sign
-        # LLVM folds a multiplication into omod only in this mode, and only if zeros lose their sign.
+        # LLVM folds a multiplication into omod only in this mode, where zeros lose their sign.
         if output.factor != 1 and flushes and not mode.ieee_mode:
             rounded = self.decode(bits)
             exact = Fraction(rounded) * Fraction(output.factor) if is_finite(rounded) else rounded
