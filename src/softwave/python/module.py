@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
     from softwave.python.context import Context
 
-# Clang makes `__managed__ T x` a pointer `x`, which the loader fills, and a value `x.managed`.
-_MANAGED = ".managed"
-
 
 class _Image:
     """A loaded code object, which stays loaded as long as this object lives."""
@@ -30,15 +26,6 @@ class _Image:
     def __init__(self, context: Context, code_object: CodeObject) -> None:
         self.module = module = runtime.Module(context.device, code_object)
         context.when_dropped(self, module.unload, code_object.image_size)
-        for name in code_object.symbols:
-            pointer = name.removesuffix(_MANAGED)
-            if pointer != name and pointer in code_object.symbols:
-                value = struct.pack("<Q", module.variable(name)[0])
-                context.device.write(module.variable(pointer)[0], value)
-
-    def variable(self, name: str) -> tuple[int, int]:
-        managed = name + _MANAGED in self.module.code_object.symbols
-        return self.module.variable(name + _MANAGED if managed else name)
 
 
 class Module:
@@ -86,12 +73,12 @@ class Module:
             for code in self._code_objects
             for symbol_name, symbol in code.symbols.items()
             if symbol.kind == "object"
-            and not symbol_name.endswith((".kd", _MANAGED))
+            and not symbol_name.endswith((".kd", runtime.MANAGED_SUFFIX))
             and not symbol_name.startswith("__hip_cuid_")
         }
         mangled = find_name(name, homes, "variable")
         image = self._image(homes[mangled])
-        address, size = image.variable(mangled)
+        address, size = image.module.variable(mangled)
         visible = self._context.device.backend.device_memory_is_host_visible
         memory = Memory(self._context, address, address if visible else None, image)
         return Array(memory, (size,), np.dtype(np.uint8)).view(dtype)

@@ -104,10 +104,12 @@ class Device:
         self.address_space.add(allocation)
         return allocation
 
-    def register(self, address: int, size: int) -> Allocation:
+    def register(
+        self, address: int, size: int, kind: MemoryKind = MemoryKind.REGISTERED
+    ) -> Allocation:
         """Lets kernels reach the caller's memory, at `device_address`, until it is freed here."""
         device_address = self.backend.register(address, size)
-        allocation = Allocation(self, MemoryKind.REGISTERED, address, size, device_address, address)
+        allocation = Allocation(self, kind, address, size, device_address, backing=0)
         self.address_space.add(allocation)
         return allocation
 
@@ -120,13 +122,21 @@ class Device:
         """`free`, for a caller who knows that no queued work uses the memory."""
         if not self.address_space.discard(allocation):
             return
-        if allocation.kind is MemoryKind.REGISTERED:
+        if not allocation.backing:
             self.backend.unregister(allocation.address, allocation.size)
             return
         self.backend.free(allocation.backing)
         if not allocation.on_host:
             with self.lock:
                 self.used_bytes -= allocation.size
+
+    def idle(self) -> bool:
+        with self.lock:
+            return all(stream.finished() for stream in self.streams)
+
+    def can_release(self) -> bool:
+        """Whether `release` would return at once: a card frees memory only between kernels."""
+        return self.backend.device_memory_is_host_visible or self.idle()
 
     def write(self, address: int, data: bytes) -> None:
         """Writes any memory now, without waiting for the streams."""

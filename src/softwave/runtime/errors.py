@@ -7,6 +7,10 @@ class ExceedsLaunchBounds(LaunchError):
     """The GPU allows the workgroup, but the kernel was not compiled for it."""
 
 
+class BadArguments(LaunchError):
+    """The arguments are missing, or do not fit the kernel."""
+
+
 class TooMuchLds(LaunchError):
     """Static and dynamic LDS together exceed what one workgroup can have."""
 

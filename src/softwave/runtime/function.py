@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING
@@ -9,8 +10,14 @@ from typing import TYPE_CHECKING
 from softwave.backends.interface import Dim3, Dispatch
 from softwave.errors import LaunchError
 from softwave.runtime.commands import Launch
-from softwave.runtime.errors import CooperativeGridTooLarge, ExceedsLaunchBounds, TooMuchLds
+from softwave.runtime.errors import (
+    BadArguments,
+    CooperativeGridTooLarge,
+    ExceedsLaunchBounds,
+    TooMuchLds,
+)
 from softwave.runtime.hidden_arguments import HiddenArguments
+from softwave.runtime.host_memory import MEMORY
 from softwave.targets import Occupancy, occupancy
 
 if TYPE_CHECKING:
@@ -30,6 +37,9 @@ class Function:
         self.argument_bytes = self.hidden.start  # of the part that the caller supplies
         self.needs_host = self.hidden.needs_host
         self.max_dynamic_lds = self.device.gpu.max_lds_bytes - kernel.descriptor.lds_bytes
+        self.attributes: dict[str, int] = {}  # the caller's own, kept for it to ask about
+        self._spans = [(slice(p.offset, p.offset + p.size), p.size) for p in self.parameters]
+        self._pointers = struct.Struct(f"{len(self.parameters)}P")
         # Launches repeat their shapes, so each is checked once.
         self._shapes: dict[tuple[Dim3, Dim3, int, int], Dispatch] = {}
 
@@ -40,6 +50,16 @@ class Function:
             if len(value) != parameter.size:
                 raise self._refusal(f"an argument of {parameter.size} bytes was given {len(value)}")
             packed[parameter.offset : parameter.offset + parameter.size] = value
+        return bytes(packed)
+
+    def gather(self, pointers: int) -> bytes:
+        """`pack`, from a C array that points to each value."""
+        packed = bytearray(self.argument_bytes)
+        addresses = self._pointers.unpack_from(MEMORY, pointers) if self._spans else ()
+        for (span, size), address in zip(self._spans, addresses, strict=True):
+            if not address:
+                raise self._refusal("the pointer to an argument is null", BadArguments)
+            packed[span] = MEMORY[address : address + size]
         return bytes(packed)
 
     def launch(

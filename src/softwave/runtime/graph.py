@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.runtime.commands import Command
 from softwave.runtime.errors import GraphError
@@ -18,7 +18,7 @@ class Node:
         self.command = command
         self.dependencies: list[Node] = []
         self.enabled = True
-        self.attributes: dict[int, bytes] = {}  # the caller's own, kept for it to ask about
+        self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
 
 
 class Graph:

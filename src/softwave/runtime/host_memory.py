@@ -1,9 +1,14 @@
 """This process's memory, by address. Device memory goes through a queue instead."""
 
 import ctypes
+import functools
 
 # Indexed by address. Slicing it and `struct.unpack_from` are several times faster than ctypes.
 MEMORY = memoryview((ctypes.c_char * (1 << 57)).from_address(0)).cast("B")
+
+_PAGE_BYTES, _MS_ASYNC = 4096, 1
+_msync = ctypes.PyDLL(None).msync  # keeps the GIL: with MS_ASYNC it only looks the range up
+_msync.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
 
 
 def read(address: int, size: int) -> bytes:
@@ -12,6 +17,17 @@ def read(address: int, size: int) -> bytes:
 
 def write(address: int, data: bytes) -> None:
     MEMORY[address : address + len(data)] = data
+
+
+def is_mapped(address: int, size: int) -> bool:
+    """Whether the process has memory at every byte of the range."""
+    start = address & -_PAGE_BYTES
+    return address + size <= len(MEMORY) and not _msync(start, address + size - start, _MS_ASYNC)
+
+
+def read_mapped(address: int, size: int) -> bytes:
+    """`read`, for a range that may be wrong. Empty if it is."""
+    return read(address, size) if is_mapped(address, size) else b""
 
 
 class HostBuffer:
@@ -26,3 +42,13 @@ class HostBuffer:
 
     def __bytes__(self) -> bytes:
         return read(self.address, self.size)
+
+
+@functools.cache
+def _text_buffer(text: str) -> HostBuffer:
+    return HostBuffer(text.encode(errors="surrogateescape") + b"\0")
+
+
+def lasting_text(text: str) -> int:
+    """The address of a C string that is never freed."""
+    return _text_buffer(text).address

@@ -31,7 +31,8 @@ class Allocation:
     address: int
     size: int
     device_address: int  # what kernels use; differs from `address` only if REGISTERED
-    backing: int  # what the back end returned, before alignment
+    backing: int  # what the back end returned, before alignment; zero for the program's memory
+    owner: object = None  # what must free it, such as a pool
     flags: int = 0  # the caller's own, kept for it to ask about
     serial: int = field(default_factory=count(1).__next__)
 

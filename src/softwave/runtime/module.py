@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from softwave.errors import SoftwaveError
@@ -14,23 +15,50 @@ if TYPE_CHECKING:
     from softwave.runtime.device import Device
 
 IMAGE_ALIGNMENT = 4096
+# Clang makes `__managed__ T x` a pointer `x`, which the loader fills, and a value `x.managed`.
+MANAGED_SUFFIX = ".managed"
 
 
 class Module:
     """Loading translates nothing, apart from the constructors of device variables."""
 
-    def __init__(self, device: Device, code_object: CodeObject) -> None:
+    def __init__(
+        self, device: Device, code_object: CodeObject, managed: Mapping[str, int] | None = None
+    ) -> None:
+        """`managed` has the addresses of the `__managed__` variables that the caller stores."""
         self.device = device
         self.code_object = code_object
         self.image = device.allocate(code_object.image_size, MemoryKind.IMAGE, IMAGE_ALIGNMENT)
         self.loaded = True
         self._functions: dict[str, Function] = {}
+        self._managed = dict(managed or {})
+        self._allocations = [self.image]
         try:
             device.write(self.image.address, code_object.image(self.image.address))
+            self._place_managed_variables()
         except SoftwaveError:
-            device.release(self.image)
+            self._release()
             raise
         self._run_once(code_object.init_kernels)
+
+    def _place_managed_variables(self) -> None:
+        device, symbols = self.device, self.code_object.symbols
+        for value_name, value in symbols.items():
+            name = value_name.removesuffix(MANAGED_SUFFIX)
+            if name == value_name or name not in symbols:
+                continue
+            if name not in self._managed:
+                storage = device.allocate(max(value.size, 1), MemoryKind.MANAGED, IMAGE_ALIGNMENT)
+                self._allocations.append(storage)
+                initial = device.read(self.image.address + value.address, value.size)
+                device.write(storage.address, initial)
+                self._managed[name] = storage.address
+            pointer = self.image.address + symbols[name].address
+            device.write(pointer, self._managed[name].to_bytes(8, "little"))
+
+    def _release(self) -> None:
+        for allocation in self._allocations:
+            self.device.release(allocation)
 
     def function(self, name: str) -> Function:
         """By mangled name. Raises `KeyError`."""
@@ -40,7 +68,11 @@ class Module:
 
     def variable(self, name: str) -> tuple[int, int]:
         """The address and size of a device variable, by mangled name. Raises `KeyError`."""
+        if name in self._managed:
+            return self._managed[name], self.code_object.symbols[name + MANAGED_SUFFIX].size
         symbol = self.code_object.symbols[name]
+        if symbol.kind != "object":
+            raise KeyError(name)
         return self.image.address + symbol.address, symbol.size
 
     def unload(self) -> None:
@@ -53,7 +85,7 @@ class Module:
             try:
                 self._run_once(self.code_object.fini_kernels)
             finally:
-                self.device.release(self.image)
+                self._release()
 
     def _run_once(self, names: tuple[str, ...]) -> None:
         if not names:

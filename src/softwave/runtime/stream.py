@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from softwave.backends.interface import Marker, Queue, Region
 from softwave.errors import KernelFault
@@ -34,6 +34,7 @@ class Stream:
         self.null = null
         self.number = 0 if null else next(_stream_numbers)
         self.closed = False
+        self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self.capture: Capture | None = None
         self.queue: Queue = device.backend.create_queue()
         if device.trace is not None:
@@ -69,7 +70,7 @@ class Stream:
             if submitted == (other._seen_by_null if self.null else self._null_seen):
                 continue
             with self.device.lock:
-                if not other._idle():
+                if not other.finished():
                     self.queue.wait(other._end or other.queue.mark())
             if self.null:
                 other._seen_by_null = submitted
@@ -105,7 +106,7 @@ class Stream:
         """Raises the device's `KernelFault` instead of returning True."""
         streams = self._awaited()
         with self.device.lock:
-            if not all(stream._idle() for stream in streams):
+            if not all(stream.finished() for stream in streams):
                 return False
         self.wait_until_idle()
         return True
@@ -120,7 +121,8 @@ class Stream:
             raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"))
         return [self, *self._partners()] if self.null else [self]
 
-    def _idle(self) -> bool:
+    def finished(self) -> bool:
+        """Whether this stream's own commands have all run."""
         return self.queue.idle() if self._end is None else self._end.reached()
 
     def wait_until_idle(self) -> None:

@@ -1,0 +1,1 @@
+"""The way from a C library into Python: declared entry points, their trampolines, and handles."""

@@ -1,0 +1,74 @@
+"""Generates and compiles the C libraries."""
+
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from softwave.abi.entries import Entry
+from softwave.abi.registrations import BRIDGE
+
+_NATIVE = Path(__file__).with_name("native")
+_FLAGS = (
+    *("-std=gnu11", "-O2", "-s", "-Wall", "-Wno-unused-variable", "-shared", "-fPIC", "-pthread"),
+    "-fvisibility=hidden",
+    "-Wl,-z,nodelete",  # Python's threads and our exit handlers outlive any dlclose
+)
+
+
+class Export(NamedTuple):
+    name: str
+    entry: Entry
+    per_thread: bool = False
+
+
+class Library(NamedTuple):
+    name: str  # such as libamdhip64.so, which is also made, as a copy of the newest version
+    majors: tuple[int, ...]
+    exports: Sequence[Export]
+    symbol_versions: Mapping[str, Sequence[str]] | None = None  # None exports all, unversioned
+    c_text: str = ""  # functions that are not written in Python
+
+
+def trampoline(export: Export) -> str:
+    name, entry, per_thread = export
+    parameters = list(entry.parameters().values())
+    declarations = ", ".join(p.declaration.format(f"a{n}") for n, p in enumerate(parameters))
+    values = "".join(f", {p.values.format(f'a{n}')}" for n, p in enumerate(parameters))
+    formats = "".join(parameter.format for parameter in parameters)
+    texts = f'"{name}", "{entry.function.__module__}", "{entry.name}", "({formats})"'
+    failure = entry.api.failure if entry.returns_status else 0
+    return (
+        f"EXPORT uint64_t {name}({declarations or 'void'}) {{\n"
+        f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure}}};\n"
+        f"  return softwave_call(&entry{values});\n}}\n"
+    )
+
+
+def version_script(symbol_versions: Mapping[str, Sequence[str]]) -> str:
+    return "".join(
+        f"{version} {{ global: {''.join(f'{name}; ' for name in names)}local: *; }};\n"
+        for version, names in symbol_versions.items()
+    )
+
+
+def compile_libraries(libraries: Sequence[Library], out: Path, compiler: Sequence[str]) -> None:
+    def compile_library(soname: str, *arguments: str | Path) -> None:
+        output = ("-o", out / soname, f"-Wl,-soname,{soname}")
+        subprocess.run([*compiler, *_FLAGS, f"-I{_NATIVE}", *arguments, *output], check=True)
+
+    compile_library(BRIDGE, *sorted(_NATIVE.glob("*.c")), "-ldl")
+    with tempfile.TemporaryDirectory() as folder:
+        source, script = Path(folder, "exports.c"), Path(folder, "versions.map")
+        for library in libraries:
+            trampolines = "".join(map(trampoline, library.exports))
+            source.write_text(f'#include "bridge.h"\n{trampolines}{library.c_text}')
+            flags = [f"-L{out}", "-lsoftwave_bridge", "-Wl,-rpath,$ORIGIN"]
+            if library.symbol_versions:
+                script.write_text(version_script(library.symbol_versions))
+                flags.append(f"-Wl,--version-script={script}")
+            for major in library.majors:
+                compile_library(f"{library.name}.{major}", source, f"-DMAJOR={major}", *flags)
+            newest = out / f"{library.name}.{library.majors[-1]}"
+            (out / library.name).write_bytes(newest.read_bytes())  # a wheel cannot hold links

@@ -1,0 +1,170 @@
+"""An entry point is declared once, as a Python function with annotated parameters.
+
+The declaration yields the C export, the conversion of arguments and the line in a trace.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from softwave.abi.parameters import CType, NullArgument, Out, c_type_of
+from softwave.errors import SetupError
+from softwave.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., "int | None"])
+
+
+class Caller(Protocol):
+    """A calling thread's state: the first argument of every entry point."""
+
+    version: int
+    per_thread: bool
+
+    def succeeded(self) -> int:
+        """The status of a call that returned None."""
+
+    def failed(self, name: str, error: BaseException) -> int:
+        """The status of a call that raised. Only KeyboardInterrupt may escape."""
+
+    def describe(self, status: int) -> str: ...
+
+
+class Api(NamedTuple):
+    """A family of C functions with one way of reporting errors."""
+
+    caller: Callable[[], Caller]
+    failure: int  # the status where Python cannot be reached
+
+    def entry(self, function: F, name: str = "") -> F:
+        """Declares a function that returns a status, or None for success."""
+        return self._declare(function, name or function.__name__, returns_status=True)
+
+    def query(self, function: F) -> F:
+        """Declares a function that returns an integer or a pointer, and zero if it fails."""
+        return self._declare(function, function.__name__, returns_status=False)
+
+    def _declare(self, function: F, name: str, *, returns_status: bool) -> F:
+        if name in ENTRIES:
+            raise ValueError(f"{name} is declared twice")
+        ENTRIES[name] = Entry(self, name, function, returns_status)
+        return function
+
+
+class Entry(NamedTuple):
+    api: Api
+    name: str
+    function: Callable[..., int | None]
+    returns_status: bool
+
+    def parameters(self) -> dict[str, CType]:
+        _caller, *names = (name for name in self.function.__annotations__ if name != "return")
+        return {name: c_type_of(self.function.__annotations__[name]) for name in names}
+
+
+ENTRIES: dict[str, Entry] = {}
+_said: set[str] = set()
+
+
+def say(text: str) -> None:
+    """Writes a line to stderr in one piece, past the buffers of both C and Python."""
+    with suppress(OSError):
+        os.write(2, f"softwave: {text}\n".encode(errors="backslashreplace"))
+
+
+def say_once(text: str) -> None:
+    if text not in _said:
+        _said.add(text)
+        say(text)
+
+
+def say_defect(name: str, error: BaseException) -> None:
+    import traceback
+
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    say_once(
+        f"{name} failed inside softwave, at {os.path.basename(place.filename)}:{place.lineno}: "
+        f"{type(error).__name__}: {error}"
+    )
+
+
+def bind(
+    name: str, module: str, function: str, version: int, per_thread: int
+) -> Callable[..., int]:
+    """What the bridge calls for an export, with the raw arguments."""
+    import_module(module)
+    entry = ENTRIES[function]
+    parameters = entry.parameters()
+    steps = [
+        (index, parameter, c_type.convert, c_type.never_null, c_type.optional)
+        for index, (parameter, c_type) in enumerate(parameters.items())
+        if c_type.convert or c_type.never_null or c_type.optional
+    ]
+    current_caller, returns_status = entry.api.caller, entry.returns_status
+    implementation = _traced_results(entry) if _tracing() else entry.function
+
+    def call(*raw: Any) -> int:
+        caller = current_caller()
+        caller.version, caller.per_thread = version, bool(per_thread)
+        try:
+            arguments = list(raw)
+            for index, parameter, convert, never_null, optional in steps:
+                value = raw[index]
+                if (never_null or optional) and (value is None or value == 0):
+                    if never_null:
+                        raise NullArgument(f"{parameter} is null")
+                    arguments[index] = None
+                elif convert is not None:
+                    arguments[index] = convert(caller, value)
+            result = implementation(caller, *arguments)
+        except BaseException as error:
+            status = caller.failed(name, error)
+            if implementation is not entry.function:
+                say(f"  = {caller.describe(status)}: {error}")
+            return status if returns_status else 0
+        return caller.succeeded() if result is None else result
+
+    def traced_call(*raw: Any) -> int:
+        values = (f"{key}={_show(value)}" for key, value in zip(parameters, raw, strict=True))
+        say(f"{name}({', '.join(values)})")
+        return call(*raw)
+
+    return call if implementation is entry.function else traced_call
+
+
+def _traced_results(entry: Entry) -> Callable[..., int | None]:
+    names = list(entry.parameters())
+
+    def call(caller: Caller, *arguments: object) -> int | None:
+        result = entry.function(caller, *arguments)
+        results = [
+            f"{name}={_show(value.get())}"
+            for name, value in zip(names, arguments, strict=True)
+            if isinstance(value, Out)
+        ]
+        if result is not None:
+            results.insert(0, caller.describe(result) if entry.returns_status else _show(result))
+        if results:
+            say(f"  = {', '.join(results)}")
+        return result
+
+    return call
+
+
+def _show(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_show, value))})"
+    if isinstance(value, bytes):
+        return repr(value[:80].decode(errors="replace")) + ("..." if value[80:] else "")
+    # Sizes are seldom this large, and addresses seldom smaller.
+    return hex(value) if isinstance(value, int) and value >> 40 > 0 else str(value)
+
+
+def _tracing() -> bool:
+    try:
+        return Settings.from_environment().trace
+    except SetupError:
+        return False  # the first call that needs the settings reports it

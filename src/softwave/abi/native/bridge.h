@@ -1,0 +1,48 @@
+// libsoftwave_bridge.so holds what all of softwave's C libraries in one process must share.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+// Structures that entry points take by value.
+typedef struct { int at[2]; } int_pair;
+typedef struct { unsigned at[3]; } unsigned_triple;
+typedef struct { uint64_t at[3]; } size_triple;
+typedef struct { uint64_t at[4]; } size_quadruple;
+
+// One C function that is written in Python.
+struct entry {
+  const char *name, *module, *function;
+  const char *format;  // of the arguments, for Py_BuildValue
+  int version;         // the library's major version
+  bool per_thread;     // a null stream means the thread's own
+  uint64_t failure;    // the result where Python cannot be reached
+  void *callable;
+};
+
+EXPORT uint64_t softwave_call(struct entry *, ...);
+EXPORT bool softwave_exiting(void);
+
+// What a program registers before `main`. abi/registrations.py reads these.
+struct symbol {
+  struct symbol *next;
+  struct fat_binary *owner;
+  const void *host_address;
+  const char *name;
+  uint64_t managed_bytes;  // zero but for a __managed__ variable, whose storage is ours
+  const void *alias;       // the pointer through which host code reaches that storage
+};
+
+struct fat_binary {
+  struct fat_binary *next;
+  const void *container;
+  struct symbol *symbols;
+  uint32_t loaded;  // set by Python, which must then hear of its removal
+};
+
+EXPORT struct fat_binary *softwave_add_fat_binary(const void *container);
+EXPORT void softwave_remove_fat_binary(struct fat_binary *);
+EXPORT void softwave_add_symbol(struct symbol);

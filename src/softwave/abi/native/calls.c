@@ -1,0 +1,139 @@
+// Carries a call from any thread into Python, and minds threads that end, forks and the exit.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <xmmintrin.h>
+
+#include "bridge.h"
+#include "python.h"
+
+enum { DEFAULT_FLOAT_CONTROL = 0x1f80, GIL_WAS_UNLOCKED = 1 };
+
+// What destroys C++'s thread_local objects. It runs before anything else at a thread's end, and
+// before every atexit function.
+int __cxa_thread_atexit_impl(void (*)(void *), void *, void *library);
+
+static pthread_once_t opening = PTHREAD_ONCE_INIT;
+static atomic_bool started, usable, forked, exiting;
+static object *entries;
+static _Thread_local struct {
+  int depth;
+  bool has_state;
+} thread;
+
+static bool on_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
+
+EXPORT bool softwave_exiting(void) { return exiting; }
+
+// Our own Python is never finalised, because the program's destructors may still call us. Its
+// exit functions run first of all, while LLVM and NVIDIA's driver still work.
+static void finish(void) {
+  if (!usable || forked || atomic_exchange(&exiting, true)) return;
+  if (!python.embedded || thread.depth) return;
+  int gil = python.PyGILState_Ensure();
+  thread.depth++;
+  object *atexit = python.PyImport_ImportModule("atexit");
+  if (!atexit || !python.PyObject_CallMethod(atexit, "_run_exitfuncs", NULL)) python.PyErr_Clear();
+  thread.depth--;
+  python.PyGILState_Release(gil);
+}
+
+static void finish_main_thread(void *unused) { finish(); }
+
+static void note_fork(void) { forked = started; }
+
+__attribute__((constructor)) static void watch_process(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+  if (on_main_thread()) __cxa_thread_atexit_impl(finish_main_thread, NULL, &entries);
+}
+
+static void start(void) {
+  started = true;
+  usable = open_python();
+  atexit(finish);  // for an exit from another thread
+}
+
+static void drop_thread_state(void *state) {
+  if (forked || thread.depth || !python.Py_IsInitialized()) return;
+  python.PyEval_RestoreThread(state);
+  python.PyGILState_Release(GIL_WAS_UNLOCKED);
+  thread.has_state = false;
+}
+
+// Python would otherwise make and drop one for each call, and forget the thread's device.
+static void keep_thread_state(void) {
+  thread.has_state = true;
+  if (python.PyGILState_GetThisThreadState()) return;
+  python.PyGILState_Ensure();
+  void *state = python.PyEval_SaveThread();
+  if (!on_main_thread()) __cxa_thread_atexit_impl(drop_thread_state, state, &entries);
+}
+
+static bool can_call(const struct entry *entry) {
+  static atomic_bool warned;
+  if (forked && !exiting && !atomic_exchange(&warned, true))
+    dprintf(STDERR_FILENO,
+            "softwave: %s was called in a child forked after the parent's first HIP call. As on a "
+            "real GPU, fork before that call, or execute a new program.\n",
+            entry->name);
+  if (forked) return false;
+  pthread_once(&opening, start);
+  // Only a signal handler can interrupt a call into our own Python, which is not reentrant.
+  return usable && python.Py_IsInitialized() && !(python.embedded && thread.depth);
+}
+
+static object *call(struct entry *entry, va_list values) {
+  if (!entries && !(entries = import_entries())) return NULL;
+  if (!entry->callable)
+    entry->callable = python.PyObject_CallMethod(entries, "bind", "sssii", entry->name,
+                                                 entry->module, entry->function, entry->version,
+                                                 entry->per_thread);
+  if (!entry->callable) return NULL;
+  object *arguments = python.Py_VaBuildValue(entry->format, values);
+  if (!arguments) return NULL;
+  object *result = python.PyObject_CallObject(entry->callable, arguments);
+  python.Py_DecRef(arguments);
+  return result;
+}
+
+static uint64_t call_with_gil(struct entry *entry, va_list values) {
+  if (!thread.has_state) keep_thread_state();
+  int gil = python.PyGILState_Ensure();
+  uint64_t value = entry->failure;
+  object *result = call(entry, values);
+  if (result) {
+    value = python.PyLong_AsUnsignedLongLongMask(result);
+    python.Py_DecRef(result);
+  } else if (python.PyErr_ExceptionMatches(*python.keyboard_interrupt)) {
+    python.PyErr_Clear();
+    python.PyErr_SetInterrupt();  // raised again in the Python program that called us
+  } else {
+    python.PyErr_WriteUnraisable(NULL);
+  }
+  python.PyGILState_Release(gil);
+  return value;
+}
+
+EXPORT uint64_t softwave_call(struct entry *entry, ...) {
+  int saved_errno = errno;
+  // The program may round otherwise, flush denormals or trap, and translation must not.
+  unsigned float_control = _mm_getcsr();
+  _mm_setcsr(DEFAULT_FLOAT_CONTROL);
+  uint64_t value = entry->failure;
+  if (can_call(entry)) {
+    va_list values;
+    va_start(values, entry);
+    thread.depth++;
+    value = call_with_gil(entry, values);
+    thread.depth--;
+    va_end(values);
+  }
+  _mm_setcsr(float_control);
+  errno = saved_errno;
+  return value;
+}

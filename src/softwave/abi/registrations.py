@@ -1,0 +1,51 @@
+"""The fat binaries, kernels and variables that programs have registered with the bridge."""
+
+import ctypes
+from typing import NamedTuple
+
+from softwave.abi.structures import Structure, fields
+
+BRIDGE = "libsoftwave_bridge.so"
+
+
+class _Symbol(Structure):
+    _fields_ = fields("pointer next, owner, host_address, name; size_t managed_bytes")
+
+
+class _FatBinary(Structure):
+    _fields_ = fields("pointer next, container, symbols; unsigned loaded")
+
+
+class Symbol(NamedTuple):
+    fat_binary: int  # the handle that the program was given
+    host_address: int
+    name: str
+    managed_bytes: int
+
+
+def _symbol(address: int) -> Symbol:
+    raw = _Symbol.from_address(address)
+    name = ctypes.string_at(raw.name).decode(errors="replace")
+    return Symbol(raw.owner, raw.host_address, name, raw.managed_bytes)
+
+
+def find_symbol(host_address: int) -> Symbol | None:
+    find = ctypes.CDLL(BRIDGE).softwave_find_symbol
+    find.restype = ctypes.c_size_t
+    address = find(ctypes.c_size_t(host_address))
+    return _symbol(address) if address else None
+
+
+def managed_variables() -> list[Symbol]:
+    list_managed = ctypes.CDLL(BRIDGE).softwave_list_managed
+    room = list_managed(None, ctypes.c_size_t(0))
+    addresses = (ctypes.c_size_t * room)()
+    list_managed(addresses, ctypes.c_size_t(room))
+    return [_symbol(address) for address in addresses if address]
+
+
+def claim_container(fat_binary: int) -> int:
+    """Its address. From now on, Python is told when the fat binary is unregistered."""
+    raw = _FatBinary.from_address(fat_binary)
+    raw.loaded = 1
+    return int(raw.container)

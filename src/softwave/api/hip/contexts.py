@@ -1,0 +1,112 @@
+"""The driver API's contexts. As in ROCm, each device has just one."""
+
+from typing import Annotated
+
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import Int, OutInt, OutPointer, OutUnsigned, Unsigned
+from softwave.api.hip import devices
+from softwave.api.hip.handles import DeviceId, refusal
+from softwave.api.hip.process import Context
+from softwave.api.hip.status import Status, require
+from softwave.api.hip.thread import Thread, hip
+
+contexts = Handles[Context](refusal("context", Status.InvalidContext, Status.InvalidValue))
+ContextHandle = Annotated[Context, contexts.parameter]
+
+
+@hip.entry
+def hipCtxCreate(thread: Thread, context: OutPointer, flags: Unsigned, device: Int) -> None:
+    require(0 <= device < len(thread.process.contexts), f"there is no device {device}")
+    created = thread.process.context(device)
+    created.flags = flags
+    hipCtxPushCurrent(thread, created)
+    context.set(contexts.of(created))
+
+
+@hip.entry
+def hipCtxDestroy(thread: Thread, context: ContextHandle) -> None:
+    if thread.context_stack[-1:] == [context]:
+        hipCtxPopCurrent(thread, None)
+
+
+@hip.entry
+def hipCtxPushCurrent(thread: Thread, context: ContextHandle) -> None:
+    thread.context_stack.append(context)
+    thread.context = context
+
+
+@hip.entry
+def hipCtxPopCurrent(thread: Thread, context: OutPointer | None) -> None:
+    require(thread.context_stack, "no context was pushed", Status.InvalidContext)
+    popped = thread.context_stack.pop()
+    if thread.context_stack:
+        thread.context = thread.context_stack[-1]
+    if context:
+        context.set(contexts.of(popped))
+
+
+@hip.entry
+def hipCtxSetCurrent(thread: Thread, context: ContextHandle | None) -> None:
+    del thread.context_stack[-1:]
+    if context:
+        hipCtxPushCurrent(thread, context)
+
+
+@hip.entry
+def hipCtxGetCurrent(thread: Thread, context: OutPointer) -> None:
+    context.set(contexts.of(thread.context))
+
+
+@hip.entry
+def hipCtxGetDevice(thread: Thread, device: OutInt) -> None:
+    devices.hipGetDevice(thread, device)
+
+
+@hip.entry
+def hipCtxGetFlags(thread: Thread, flags: OutUnsigned) -> None:
+    devices.hipGetDeviceFlags(thread, flags)
+
+
+@hip.entry
+def hipCtxSynchronize(thread: Thread) -> None:
+    devices.hipDeviceSynchronize(thread)
+
+
+@hip.entry
+def hipCtxEnablePeerAccess(thread: Thread, peer: ContextHandle, flags: Unsigned) -> None:
+    devices.hipDeviceEnablePeerAccess(thread, peer.device.index, flags)
+
+
+@hip.entry
+def hipCtxDisablePeerAccess(thread: Thread, peer: ContextHandle) -> None:
+    devices.hipDeviceDisablePeerAccess(thread, peer)
+
+
+@hip.entry
+def hipDevicePrimaryCtxRetain(thread: Thread, context: OutPointer, device: DeviceId) -> None:
+    context.set(contexts.of(device))
+
+
+@hip.entry
+def hipDevicePrimaryCtxRelease(thread: Thread, device: DeviceId) -> None:
+    """The runtime API keeps its own hold on the context."""
+
+
+@hip.entry
+def hipDevicePrimaryCtxReset(thread: Thread, device: DeviceId) -> None:
+    thread.process.reset(device)
+
+
+@hip.entry
+def hipDevicePrimaryCtxSetFlags(thread: Thread, device: DeviceId, flags: Unsigned) -> None:
+    require(False, "the context always exists", Status.ContextAlreadyInUse)
+
+
+@hip.entry
+def hipDevicePrimaryCtxGetState(
+    thread: Thread, device: DeviceId, flags: OutUnsigned | None, active: OutInt | None
+) -> None:
+    if flags:
+        flags.set(device.flags)
+    if active:
+        active.set(bool(device.device.streams or device.device.used_bytes))

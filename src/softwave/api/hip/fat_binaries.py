@@ -1,0 +1,113 @@
+"""The kernels and variables that were compiled into the program. Each file loads on first use."""
+
+import threading
+
+from softwave.abi import registrations
+from softwave.abi.parameters import Address
+from softwave.api.hip.process import Process, reset_hooks
+from softwave.api.hip.status import HipError, Status
+from softwave.api.hip.thread import Thread, hip
+from softwave.codeobject.bundle import container_size, load_code_object
+from softwave.codeobject.elf import CodeObject
+from softwave.runtime import host_memory
+from softwave.runtime.device import Device
+from softwave.runtime.function import Function
+from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.module import Module
+from softwave.targets import Gpu
+
+_loading = threading.RLock()
+_modules: dict[tuple[Device, int], Module] = {}
+_functions: dict[tuple[Device, int], Function] = {}
+_has_managed_variables: bool | None = None
+
+
+def code_object_at(address: int, gpu: Gpu) -> CodeObject:
+    """From a container in memory, whose size only its own headers tell."""
+    size = container_size(lambda offset, size: host_memory.read_mapped(address + offset, size))
+    return load_code_object(host_memory.read_mapped(address, size), gpu)
+
+
+def _share_managed_variables(process: Process) -> list[registrations.Symbol]:
+    """All of the program's, since it may pass the address of any to any kernel."""
+    global _has_managed_variables
+    with _loading:
+        variables = registrations.managed_variables()
+        for variable in variables:
+            if process.address_space.find(variable.host_address) is None:
+                device = process.context(0).device
+                device.register(variable.host_address, variable.managed_bytes, MemoryKind.MANAGED)
+        _has_managed_variables = bool(variables)
+        return variables
+
+
+def find_allocation(process: Process, address: int) -> Allocation | None:
+    """`AddressSpace.find`, which knows `__managed__` variables only once they are shared."""
+    found = process.address_space.find(address)
+    if found is None and _has_managed_variables is None and _share_managed_variables(process):
+        return process.address_space.find(address)
+    return found
+
+
+def _module(process: Process, device: Device, fat_binary: int) -> Module:
+    with _loading:
+        if (device, fat_binary) not in _modules:
+            code_object = code_object_at(registrations.claim_container(fat_binary), device.gpu)
+            managed = {
+                variable.name: storage.device_address
+                for variable in _share_managed_variables(process)
+                if variable.fat_binary == fat_binary
+                and (storage := process.address_space.find(variable.host_address))
+            }
+            _modules[device, fat_binary] = Module(device, code_object, managed)
+        return _modules[device, fat_binary]
+
+
+def registered_function(process: Process, device: Device, stub: int) -> Function | None:
+    function = _functions.get((device, stub))
+    if function is None and (symbol := registrations.find_symbol(stub)):
+        module = _module(process, device, symbol.fat_binary)
+        if symbol.name in module.code_object.kernels:
+            function = _functions[device, stub] = module.function(symbol.name)
+    return function
+
+
+def stub_of(function: Function) -> int | None:
+    return next((stub for (_, stub), known in list(_functions.items()) if known is function), None)
+
+
+def registered_variable(thread: Thread, shadow: int) -> tuple[int, int]:
+    """The address and size of the current device's copy of a variable."""
+    if symbol := registrations.find_symbol(shadow):
+        try:
+            return _module(thread.process, thread.device, symbol.fat_binary).variable(symbol.name)
+        except KeyError:
+            pass
+    raise HipError(Status.InvalidSymbol, f"{shadow:#x} is not a device variable")
+
+
+def _forget(modules: list[Module]) -> None:
+    global _has_managed_variables
+    _has_managed_variables = None
+    for key in [key for key, module in _modules.items() if module in modules]:
+        del _modules[key]
+    for key in [key for key, function in list(_functions.items()) if function.module in modules]:
+        del _functions[key]
+
+
+@hip.entry
+def unload_fat_binary(thread: Thread, fat_binary: Address) -> None:
+    """For `dlclose`, after which another library may lie at the same addresses."""
+    with _loading:
+        modules = [module for (_, owner), module in _modules.items() if owner == fat_binary]
+        _forget(modules)
+    for module in modules:
+        module.unload()
+
+
+def _after_reset(device: Device) -> None:
+    with _loading:
+        _forget([module for module in _modules.values() if module.device is device])
+
+
+reset_hooks.append(_after_reset)

@@ -1,0 +1,61 @@
+"""The parameter types that several areas share."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import CType, UnsignedTriple
+from softwave.api.hip.process import Context, reset_hooks
+from softwave.api.hip.status import HipError, Status
+from softwave.api.hip.thread import Thread
+from softwave.runtime.device import Device
+from softwave.runtime.stream import Event, Stream
+
+STREAM_LEGACY, STREAM_PER_THREAD = 1, 2
+
+
+def refusal(kind: str, status: Status, if_null: Status | None = None) -> Callable[[int], HipError]:
+    def refuse(handle: int) -> HipError:
+        code = status if handle or if_null is None else if_null
+        return HipError(code, f"{handle:#x} is not a live {kind}")
+
+    return refuse
+
+
+streams = Handles[Stream](refusal("stream", Status.ContextIsDestroyed, Status.InvalidHandle))
+events = Handles[Event](refusal("event", Status.InvalidHandle))
+
+
+def find_stream(thread: Thread, handle: int) -> Stream:
+    if handle > STREAM_PER_THREAD:
+        return streams[handle]
+    if handle == STREAM_LEGACY:
+        return thread.device.null_stream
+    return thread.own_stream() if handle else thread.default_stream()
+
+
+def stream_or(status: Status) -> CType:
+    """For the calls that have a status of their own for a stale stream."""
+
+    def convert(thread: Thread, handle: int) -> Stream:
+        if handle > STREAM_PER_THREAD and streams.find(handle) is None:
+            raise refusal("stream", status)(handle)
+        return find_stream(thread, handle)
+
+    return CType(convert=convert)
+
+
+def _forget(device: Device) -> None:
+    for stream in streams.objects():
+        if stream.device is device:
+            streams.discard(stream)
+
+
+reset_hooks.append(_forget)
+
+Dim3 = UnsignedTriple
+StreamHandle = Annotated[Stream, CType(convert=find_stream)]
+EventHandle = Annotated[Event, events.parameter]
+DeviceId = Annotated[
+    Context, CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index))
+]

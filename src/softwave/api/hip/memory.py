@@ -1,0 +1,198 @@
+"""Allocating and freeing device, pitched, pinned, registered and managed memory."""
+
+import os
+
+from softwave.abi.parameters import (
+    Address,
+    Out,
+    OutPointer,
+    OutSize,
+    OutUnsigned,
+    Pointer,
+    Size,
+    SizeTriple,
+    Unsigned,
+    field_of,
+)
+from softwave.api.hip.fat_binaries import find_allocation
+from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
+from softwave.api.hip.thread import Thread, hip
+from softwave.runtime import host_memory
+from softwave.runtime.memory import Allocation, MemoryKind
+
+_PAGE_BYTES = 4096
+_SIGNAL_MEMORY, _LAST_DEVICE_FLAG = 2, 4
+_COHERENT, _NON_COHERENT = 0x40000000, 0x80000000
+_HOST_FLAGS = 0xF0000007
+_REGISTER_FLAGS = 0x8000000F
+_ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
+
+
+def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: int = 0) -> None:
+    pointer.set(0)
+    thread.refuse_during_capture()
+    device = thread.device
+    if size:
+        allocation = device.allocate(size, kind)
+        allocation.flags = flags
+        pointer.set(allocation.address)
+
+
+def allocation_at(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:
+    found = find_allocation(thread.process, address)
+    if found is None or found.address != address or found.kind not in kinds or not found.backing:
+        raise invalid(f"{address:#x} is not the start of an allocation that this call frees")
+    return found
+
+
+def _free(thread: Thread, allocation: Allocation) -> None:
+    """Any device may be using it."""
+    thread.refuse_during_capture()
+    for context in thread.process.contexts:
+        if context.device is allocation.device or allocation.on_host or context.peers:
+            thread.process.drain(context)
+    allocation.device.release(allocation)
+
+
+@hip.entry
+def hipMalloc(thread: Thread, pointer: OutPointer, size: Size) -> None:
+    _allocate(thread, pointer, size, MemoryKind.DEVICE)
+
+
+@hip.entry
+def hipExtMallocWithFlags(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    require(flags <= _LAST_DEVICE_FLAG, "unknown flags")
+    require(flags != _SIGNAL_MEMORY or size == 8, "a signal has eight bytes")
+    kind = MemoryKind.PINNED if flags == _SIGNAL_MEMORY else MemoryKind.DEVICE
+    _allocate(thread, pointer, size, kind, flags)
+
+
+@hip.entry
+def hipFree(thread: Thread, pointer: Address) -> None:
+    if not pointer:
+        thread.process.context(0)  # programs call it to start the runtime
+        return
+    kinds = (MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED)
+    allocation = allocation_at(thread, pointer, *kinds)
+    if allocation.owner is None:
+        _free(thread, allocation)
+    else:
+        from softwave.api.hip.pools import free_now
+
+        free_now(thread, allocation)
+
+
+@hip.entry
+def hipMallocPitch(
+    thread: Thread, pointer: OutPointer, pitch: OutSize, width: Size, height: Size
+) -> None:
+    row_bytes = width + -width % PITCH_ALIGNMENT
+    _allocate(thread, pointer, row_bytes * height, MemoryKind.DEVICE)
+    pitch.set(row_bytes if height else 0)
+
+
+@hip.entry
+def hipMemAllocPitch(
+    thread: Thread, pointer: OutPointer, pitch: OutSize, width: Size, height: Size, item: Unsigned
+) -> None:
+    require(item in (4, 8, 16), "an element has 4, 8 or 16 bytes")
+    hipMallocPitch(thread, pointer, pitch, width, height)
+
+
+@hip.entry
+def hipMalloc3D(thread: Thread, result: hipPitchedPtr, extent: SizeTriple) -> None:
+    width, height, depth = extent
+    pointer, pitch = (field_of(result, name) for name in ("ptr", "pitch"))
+    hipMallocPitch(thread, pointer, pitch, width, height * depth)
+    result.xsize, result.ysize = width, height
+
+
+@hip.entry
+def hipMallocManaged(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    require(size and flags in (_ATTACH_GLOBAL, _ATTACH_HOST), "no bytes, or unknown flags")
+    _allocate(thread, pointer, size, MemoryKind.MANAGED)
+
+
+@hip.entry
+def hipHostMalloc(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    require(not flags & ~_HOST_FLAGS, "unknown flags")
+    require(not (flags & _COHERENT and flags & _NON_COHERENT), "coherent, yet not")
+    _allocate(thread, pointer, size, MemoryKind.PINNED, flags)
+
+
+@hip.entry
+def hipHostAlloc(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    hipHostMalloc(thread, pointer, size, flags)
+
+
+@hip.entry
+def hipMallocHost(thread: Thread, pointer: OutPointer, size: Size) -> None:
+    hipHostMalloc(thread, pointer, size, 0)
+
+
+@hip.entry
+def hipMemAllocHost(thread: Thread, pointer: OutPointer, size: Size) -> None:
+    hipHostMalloc(thread, pointer, size, 0)
+
+
+@hip.entry
+def hipHostFree(thread: Thread, pointer: Address) -> None:
+    if pointer:
+        _free(thread, allocation_at(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED))
+
+
+@hip.entry
+def hipFreeHost(thread: Thread, pointer: Address) -> None:
+    hipHostFree(thread, pointer)
+
+
+@hip.entry
+def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigned) -> None:
+    require(not flags & ~_REGISTER_FLAGS, "unknown flags")
+    require(size and host_memory.is_mapped(pointer, size), "the range is not the program's memory")
+    if thread.process.address_space.find(pointer, size):
+        raise HipError(Status.HostMemoryAlreadyRegistered, "HIP knows part of the range already")
+    thread.device.register(pointer, size).flags = flags
+
+
+@hip.entry
+def hipHostUnregister(thread: Thread, pointer: Pointer) -> None:
+    found = thread.process.address_space.find(pointer)
+    if not found or found.address != pointer or found.kind is not MemoryKind.REGISTERED:
+        raise HipError(Status.HostMemoryNotRegistered, "no registered range starts there")
+    _free(thread, found)
+
+
+def _host_allocation(thread: Thread, address: int) -> Allocation:
+    found = find_allocation(thread.process, address)
+    if found is None or not found.on_host:
+        raise invalid(f"{address:#x} is neither pinned nor registered")
+    return found
+
+
+@hip.entry
+def hipHostGetDevicePointer(
+    thread: Thread, result: OutPointer, pointer: Pointer, flags: Unsigned
+) -> None:
+    require(flags == 0, "flags must be zero")
+    allocation = _host_allocation(thread, pointer)
+    result.set(allocation.device_address + pointer - allocation.address)
+
+
+@hip.entry
+def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> None:
+    flags.set(_host_allocation(thread, pointer).flags)
+
+
+@hip.entry
+def hipMemGetInfo(thread: Thread, free: OutSize | None, total: OutSize | None) -> None:
+    """Programs fill what is free, so on the CPU that is no more than the machine has."""
+    device = thread.device
+    capacity = device.gpu.memory_bytes
+    if device.backend_name == "cpu":
+        capacity = min(capacity, os.sysconf("SC_PHYS_PAGES") * _PAGE_BYTES)
+    if free:
+        free.set(max(capacity - device.used_bytes, 0))
+    if total:
+        total.set(device.gpu.memory_bytes)

@@ -1,0 +1,126 @@
+"""The devices of this process, as HIP sees them."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from softwave.abi.entries import say
+from softwave.api.hip.status import HipError, Status
+from softwave.errors import KernelFault
+from softwave.runtime.device import Device
+from softwave.runtime.memory import AddressSpace
+from softwave.runtime.visibility import visible_devices
+from softwave.settings import Settings
+from softwave.targets import find_gpu
+
+if TYPE_CHECKING:
+    from softwave.runtime.capture import Capture
+    from softwave.runtime.pool import Pool
+
+
+class Context:
+    """One visible device, and what a program has set on it."""
+
+    def __init__(self, device: Device, physical_index: int) -> None:
+        self.device = device
+        self.physical_index = physical_index
+        self.peers: set[int] = set()
+        self.forget_settings()
+
+    def forget_settings(self) -> None:
+        self.flags = 0
+        self.heap_bytes = 8 << 20
+        self.pools: list[Pool] = []  # the default one comes first
+        self.chosen_pool: Pool | None = None
+
+    def after_waiting(self) -> None:
+        for pool in self.pools:
+            pool.trim(pool.release_threshold)
+
+
+class Process:
+    def __init__(self) -> None:
+        settings = Settings.from_environment()
+        self.gpu = find_gpu(settings.gpu)
+        self.xnack = self.gpu.xnack or os.environ.get("HSA_XNACK") == "1"
+        self.address_space = AddressSpace()
+        self.contexts = [
+            Context(self._device(settings, index), physical_index)
+            for index, physical_index in enumerate(visible_devices(settings.devices))
+        ]
+        self.captures: list[Capture] = []
+        self._reported_faults: set[str] = set()
+        self._owner = os.getpid()
+        atexit.register(self._finish)
+
+    def _device(self, settings: Settings, index: int) -> Device:
+        return Device(
+            self.gpu,
+            settings.backend,
+            settings.threads,
+            index=index,
+            address_space=self.address_space,
+            xnack=self.xnack,
+            trace=say if settings.trace else None,
+        )
+
+    def context(self, index: int) -> Context:
+        if 0 <= index < len(self.contexts):
+            return self.contexts[index]
+        if not self.contexts:
+            raise HipError(Status.NoDevice, "the *_VISIBLE_DEVICES variables hide every device")
+        raise HipError(Status.InvalidDevice, f"there is no device {index}")
+
+    def report(self, fault: KernelFault) -> None:
+        """Every later wait fails with the same fault, which is told only once."""
+        if str(fault) not in self._reported_faults:
+            self._reported_faults.add(str(fault))
+            say(str(fault))
+
+    def drain(self, context: Context) -> None:
+        """Waits for the device, for a caller that does not fail on a fault."""
+        try:
+            context.device.synchronize()
+        except KernelFault as fault:
+            self.report(fault)
+
+    def reset(self, context: Context) -> None:
+        self.drain(context)
+        context.device.reset()
+        for hook in reset_hooks:
+            hook(context.device)
+        context.forget_settings()
+        context.peers.clear()
+        self._reported_faults.clear()
+
+    def stop_kernels(self) -> None:
+        for context in self.contexts:
+            context.device.recover()
+
+    def _finish(self) -> None:
+        """Like ROCm, lets queued kernels finish: they may still print, or fault."""
+        if os.getpid() == self._owner:
+            try:
+                for context in self.contexts:
+                    self.drain(context)
+            except KeyboardInterrupt:
+                self.stop_kernels()
+
+
+reset_hooks: list[Callable[[Device], None]] = []
+"""Each area forgets its own handles when a device is reset."""
+
+_process: Process | None = None
+_starting = threading.Lock()
+
+
+def the_process() -> Process:
+    global _process
+    with _starting:
+        if _process is None:
+            _process = Process()
+        return _process

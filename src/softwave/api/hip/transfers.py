@@ -1,0 +1,105 @@
+"""What every copy and fill shares: checking its ranges, and deciding whether the host waits."""
+
+from softwave.api.hip.fat_binaries import find_allocation
+from softwave.api.hip.status import Status, require
+from softwave.api.hip.thread import Thread
+from softwave.backends.interface import Dim3
+from softwave.runtime import host_memory
+from softwave.runtime.commands import Box, Command, Copy, Fill, Write
+from softwave.runtime.memory import Allocation
+from softwave.runtime.stream import Event, Stream
+
+HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
+_WITHOUT_COMPUTE_UNITS = 1024
+_MOST_STAGED_BYTES = 1 << 20
+
+Sides = tuple[Allocation | None, Allocation | None]
+
+
+def locate(thread: Thread, box: Box, extent: Dim3) -> Allocation | None:
+    """The allocation that holds the box, or None for the program's ordinary memory."""
+    address, span = box.address, box.span(extent)
+    require(address, "a pointer is null")
+    found = find_allocation(thread.process, address)
+    if found is None:
+        require(host_memory.is_mapped(address, span), f"there is no memory at {address:#x}")
+    else:
+        require(address + span <= found.end, f"the range at {address:#x} overruns its allocation")
+    return found
+
+
+def check_kind(kind: int) -> None:
+    known = HOST_TO_HOST <= kind <= INFERRED or kind == _WITHOUT_COMPUTE_UNITS
+    require(known, f"{kind} is no hipMemcpyKind", Status.InvalidMemcpyDirection)
+
+
+def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
+    """Like ROCm, goes by where the pointers lie, and not by the direction that was given."""
+    require(copy.to.address and copy.source.address, "a pointer is null")
+    check_kind(kind)
+    to, source = locate(thread, copy.to, copy.extent), locate(thread, copy.source, copy.extent)
+    if not (to or source or thread.process.xnack):
+        require(kind in (HOST_TO_HOST, INFERRED), "neither pointer is to device memory")
+    return to, source
+
+
+def submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
+    """Without a stream, it is one of the synchronous calls."""
+    if 0 in copy.extent:
+        return
+    to, source = check_copy(thread, copy, kind)
+    if stream is None:
+        stream = thread.default_stream()
+        follow_other_devices(stream, (to, source))
+        _submit_now(
+            thread, stream, copy, bool(to and source and not to.on_host and not source.on_host)
+        )
+    elif stream.capture is not None or (to and source):
+        stream.submit(copy)
+    elif to and _can_stage(copy) and not stream.device.idle():
+        stream.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
+    else:  # the program may reuse or free ordinary memory as soon as the call returns
+        stream.submit(copy)
+        stream.wait_until_idle()
+
+
+def _can_stage(copy: Copy) -> bool:
+    return copy.extent[0] <= _MOST_STAGED_BYTES and copy.extent[1:] == (1, 1)
+
+
+def follow_other_devices(stream: Stream, sides: Sides) -> None:
+    for side in sides:
+        if side and side.device is not stream.device and not side.on_host and not stream.capture:
+            earlier_work = Event(side.device)
+            side.device.null_stream.record(earlier_work)
+            stream.wait(earlier_work)
+
+
+def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
+    found = locate(thread, fill.to, fill.extent)
+    require(found or thread.process.xnack, f"{fill.to.address:#x} is not in memory from HIP")
+    return found
+
+
+def submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
+    if 0 in fill.extent:
+        return
+    found = check_fill(thread, fill)
+    if stream is None:
+        _submit_now(thread, thread.default_stream(), fill, bool(found and not found.on_host))
+    else:
+        stream.submit(fill)
+
+
+def _submit_now(thread: Thread, stream: Stream, command: Command, within_device: bool) -> None:
+    """HIP does not wait for what only touches device memory.
+
+    A card does it in microseconds though, which programs come to rely on. So the host waits here
+    too, unless that would mean waiting for earlier work.
+    """
+    thread.refuse_during_capture()
+    require(stream.capture is None, "the stream is capturing", Status.StreamCaptureUnsupported)
+    waits = not within_device or stream.device.idle()
+    stream.submit(command)
+    if waits:
+        stream.wait_until_idle()

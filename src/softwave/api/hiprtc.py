@@ -1,0 +1,275 @@
+"""hiprtc: compiling and linking device code while a program runs."""
+
+import os
+import threading
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Annotated
+
+from softwave.abi.entries import Api, say_defect, say_once
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import (
+    Address,
+    Int,
+    NullArgument,
+    OutInt,
+    OutPointer,
+    OutSize,
+    Pointer,
+    Size,
+    Text,
+    Unsigned,
+    read_array,
+    read_texts,
+)
+from softwave.errors import CompileError, SoftwaveError
+from softwave.runtime import host_memory
+from softwave.settings import Settings
+from softwave.targets import Gpu, find_gpu
+from softwave.toolchain import RuntimeProgram, runtime_compile, runtime_link
+
+BITCODE_INPUTS = range(100, 103)
+_LINK_OPTIONS, _LINK_OPTION_COUNT = 10000, 10001
+
+
+class Result(IntEnum):
+    SUCCESS = 0
+    OUT_OF_MEMORY = 1
+    PROGRAM_CREATION_FAILURE = 2
+    INVALID_INPUT = 3
+    INVALID_PROGRAM = 4
+    INVALID_OPTION = 5
+    COMPILATION = 6
+    BUILTIN_OPERATION_FAILURE = 7
+    NO_NAME_EXPRESSIONS_AFTER_COMPILATION = 8
+    NO_LOWERED_NAMES_BEFORE_COMPILATION = 9
+    NAME_EXPRESSION_NOT_VALID = 10
+    INTERNAL_ERROR = 11
+    LINKING = 100
+
+
+class Refusal(Exception):
+    def __init__(self, result: Result, reason: str) -> None:
+        super().__init__(reason)
+        self.result = result
+
+
+class Caller(threading.local):
+    version = 0
+    per_thread = False
+
+    def succeeded(self) -> int:
+        return Result.SUCCESS
+
+    def failed(self, name: str, error: BaseException) -> int:
+        if isinstance(error, KeyboardInterrupt):
+            raise error
+        if isinstance(error, Refusal):
+            return error.result
+        if isinstance(error, NullArgument):
+            return Result.INVALID_INPUT
+        if isinstance(error, SoftwaveError):
+            say_once(str(error))
+            return Result.LINKING if "Link" in name else Result.INTERNAL_ERROR
+        say_defect(name, error)
+        return Result.INTERNAL_ERROR
+
+    def describe(self, status: int) -> str:
+        return f"HIPRTC_ERROR_{Result(status).name}" if status else "HIPRTC_SUCCESS"
+
+
+class Program:
+    def __init__(self, source: bytes, name: str, headers: dict[str, bytes]) -> None:
+        self.source = source
+        self.name = name
+        self.headers = headers
+        self.name_expressions: list[str] = []
+        self.log = b""
+        self.compiled: RuntimeProgram | None = None
+
+    def code(self, *, bitcode: bool) -> bytes:
+        if self.compiled is None or (bitcode and not self.compiled.is_bitcode):
+            raise Refusal(Result.INVALID_PROGRAM, "no such code has been compiled")
+        return self.compiled.code
+
+
+class Link:
+    """Also behind hipLink*."""
+
+    def __init__(self, count: int, options: int, values: int) -> None:
+        given = dict(zip(read_array(options, count, "i"), read_array(values, count), strict=True))
+        flags = read_texts(given.get(_LINK_OPTIONS, 0), given.get(_LINK_OPTION_COUNT, 0) & 0xFFFF)
+        self.flags = list(map(os.fsdecode, flags))
+        self.inputs: list[bytes] = []
+        self._result: host_memory.HostBuffer | None = None
+
+    def complete(self) -> host_memory.HostBuffer:
+        self._result = host_memory.HostBuffer(runtime_link(self.inputs, _gpu(), self.flags))
+        return self._result
+
+
+def _refusal(result: Result) -> Callable[[int], Refusal]:
+    return lambda handle: Refusal(result, f"{handle:#x} is not a live handle")
+
+
+def _gpu() -> Gpu:
+    return find_gpu(Settings.from_environment().gpu)
+
+
+_caller = Caller()
+hiprtc = Api(lambda: _caller, failure=Result.INTERNAL_ERROR.value)
+_programs = Handles[Program](_refusal(Result.INVALID_PROGRAM))
+_links = Handles[Link](_refusal(Result.INVALID_INPUT))
+_ProgramHandle = Annotated[Program, _programs.parameter]
+_LinkHandle = Annotated[Link, _links.parameter]
+
+
+@hiprtc.query
+def hiprtcGetErrorString(caller: Caller, result: Int) -> int:
+    known = result in iter(Result)
+    return host_memory.lasting_text(
+        caller.describe(result) if known else "Invalid HIPRTC error code"
+    )
+
+
+@hiprtc.entry
+def hiprtcVersion(caller: Caller, major: OutInt, minor: OutInt) -> None:
+    """Every ROCm release says 9.0."""
+    major.set(9)
+    minor.set(0)
+
+
+@hiprtc.entry
+def hiprtcCreateProgram(
+    caller: Caller,
+    program: OutPointer | None,
+    source: Text,
+    name: Text | None,
+    count: Int,
+    headers: Address,
+    header_names: Address,
+) -> None:
+    if program is None:
+        raise Refusal(Result.INVALID_PROGRAM, "program is null")
+    if count < 0:
+        raise Refusal(Result.INVALID_INPUT, "the number of headers is negative")
+    names = map(os.fsdecode, read_texts(header_names, count))
+    contents = dict(zip(names, read_texts(headers, count), strict=True))
+    program.set(_programs.of(Program(source, os.fsdecode(name or b""), contents)))
+
+
+@hiprtc.entry
+def hiprtcDestroyProgram(caller: Caller, program: OutPointer) -> None:
+    _programs.discard(_programs[program.get()])
+
+
+@hiprtc.entry
+def hiprtcAddNameExpression(caller: Caller, program: _ProgramHandle, expression: Text) -> None:
+    if not expression:
+        raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "the expression is empty")
+    if program.compiled:
+        raise Refusal(Result.NO_NAME_EXPRESSIONS_AFTER_COMPILATION, "it is compiled already")
+    program.name_expressions.append(os.fsdecode(expression))
+
+
+@hiprtc.entry
+def hiprtcCompileProgram(
+    caller: Caller, program: _ProgramHandle, count: Int, options: Address
+) -> None:
+    flags = list(map(os.fsdecode, read_texts(options, count)))
+    program.compiled = None
+    try:
+        program.compiled = runtime_compile(
+            program.source, _gpu(), program.name, program.headers, flags, program.name_expressions
+        )
+    except CompileError as error:
+        program.log = os.fsencode(f"{error}\n")
+        raise Refusal(Result.COMPILATION, "see the log") from error
+    program.log = os.fsencode(program.compiled.log)
+
+
+@hiprtc.entry
+def hiprtcGetLoweredName(
+    caller: Caller, program: _ProgramHandle, expression: Text, name: OutPointer
+) -> None:
+    if program.compiled is None:
+        raise Refusal(Result.NO_LOWERED_NAMES_BEFORE_COMPILATION, "it is not compiled yet")
+    wanted = os.fsdecode(expression).split()
+    for known, lowered in program.compiled.lowered_names.items():
+        if "".join(known.split()) == "".join(wanted):
+            return name.set(host_memory.lasting_text(lowered))
+    raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "that expression was not added")
+
+
+@hiprtc.entry
+def hiprtcGetProgramLogSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
+    """Zero for no log, as in ROCm. Otherwise it counts the terminator."""
+    size.set(len(program.log) + bool(program.log))
+
+
+@hiprtc.entry
+def hiprtcGetProgramLog(caller: Caller, program: _ProgramHandle, log: Address) -> None:
+    if program.log:
+        if not log:
+            raise NullArgument("log is null")
+        host_memory.write(log, program.log + b"\0")
+
+
+@hiprtc.entry
+def hiprtcGetCodeSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
+    size.set(len(program.code(bitcode=False)))
+
+
+@hiprtc.entry
+def hiprtcGetCode(caller: Caller, program: _ProgramHandle, code: Pointer) -> None:
+    host_memory.write(code, program.code(bitcode=False))
+
+
+@hiprtc.entry
+def hiprtcGetBitcodeSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
+    size.set(len(program.code(bitcode=True)))
+
+
+@hiprtc.entry
+def hiprtcGetBitcode(caller: Caller, program: _ProgramHandle, code: Pointer) -> None:
+    host_memory.write(code, program.code(bitcode=True))
+
+
+@hiprtc.entry
+def hiprtcLinkCreate(
+    caller: Caller, count: Unsigned, options: Address, values: Address, link: OutPointer
+) -> None:
+    link.set(_links.of(Link(count, options, values)))
+
+
+def _add_input(link: Link, kind: int, content: bytes) -> None:
+    if not content or kind not in BITCODE_INPUTS:
+        raise Refusal(Result.INVALID_INPUT, "only LLVM bitcode, bundled or not, can be linked")
+    link.inputs.append(content)
+
+
+@hiprtc.entry
+def hiprtcLinkAddData(
+    caller: Caller, link: _LinkHandle, kind: Int, data: Pointer, size: Size
+) -> None:
+    _add_input(link, kind, host_memory.read_mapped(data, size))
+
+
+@hiprtc.entry
+def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) -> None:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        raise Refusal(Result.PROGRAM_CREATION_FAILURE, "the file cannot be read")
+    with open(path, "rb") as file:
+        _add_input(link, kind, file.read())
+
+
+@hiprtc.entry
+def hiprtcLinkComplete(caller: Caller, link: _LinkHandle, code: OutPointer, size: OutSize) -> None:
+    linked = link.complete()
+    code.set(linked.address)
+    size.set(linked.size)
+
+
+@hiprtc.entry
+def hiprtcLinkDestroy(caller: Caller, link: _LinkHandle) -> None:
+    _links.discard(link)

@@ -1,0 +1,63 @@
+"""The C libraries that softwave offers, and what each exports."""
+
+import pkgutil
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from softwave.abi.build import Export, Library, compile_libraries
+from softwave.abi.entries import ENTRIES
+from softwave.api import hip
+from softwave.api.hip.status import Status
+
+HIP_MAJORS = (5, 6, 7)
+_HERE = Path(__file__).parent
+
+
+def symbol_versions() -> dict[str, list[str]]:
+    _, *parts = re.split(r"^\[(.+)\]$", (_HERE / "exports.txt").read_text(), flags=re.MULTILINE)
+    return dict(zip(parts[::2], map(str.split, parts[1::2]), strict=True))
+
+
+def _hip_export(name: str) -> Export:
+    """A C++ name and a `_spt` variant share the entry point of their plain name."""
+    plain = name.removesuffix("_spt")
+    if mangled := re.match(r"_Z(\d+)", name):
+        plain = name[mangled.end() :][: int(mangled[1])]
+    return Export(name, ENTRIES.get(plain, ENTRIES["unsupported"]), name.endswith("_spt"))
+
+
+def _status_table() -> str:
+    rows = "".join(f'{{{int(s)}, "{s.c_name}", "{s.text}"}},\n' for s in Status)
+    layout = "struct status { int code; const char *name, *text; }"
+    return f"static const {layout} statuses[] = {{{rows}}};"
+
+
+def _exports_of(module: str) -> list[Export]:
+    name = import_module(f"softwave.api.{module}").__name__
+    return [
+        Export(key, entry) for key, entry in ENTRIES.items() if entry.function.__module__ == name
+    ]
+
+
+def libraries() -> list[Library]:
+    for area in pkgutil.iter_modules(hip.__path__):
+        import_module(f"{hip.__name__}.{area.name}")
+    hiprtc, roctx = _exports_of("hiprtc"), _exports_of("roctx")
+    versions = symbol_versions()
+    c_text = (_HERE / "native/hip.c").read_text()
+    in_c = re.findall(r"^EXPORT [^(]*?(\w+)\(", c_text, re.MULTILINE)
+    names = [name for names in versions.values() for name in names if name not in in_c]
+    exports = [_hip_export(name) for name in (*names, "unload_fat_binary")]
+    return [
+        Library("libamdhip64.so", HIP_MAJORS, exports, versions, f"{_status_table()}\n{c_text}"),
+        Library("libhiprtc.so", HIP_MAJORS, hiprtc),
+        Library("libroctx64.so", (4,), roctx),
+        Library("libroctracer64.so", (4,), roctx),
+        Library("librocprofiler-sdk-roctx.so", (0, 1), roctx),
+    ]
+
+
+def build_libraries(out: Path, compiler: Sequence[str]) -> None:
+    compile_libraries(libraries(), out, compiler)

@@ -1,0 +1,124 @@
+// The functions of libamdhip64 that must work without Python: before `main`, in a forked child, or
+// to explain why Python did not start. They follow the generated trampolines and `statuses`.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { SUCCESS = 0, INVALID_VALUE = 1, MISSING_CONFIGURATION = 52 };
+
+struct fat_binary_wrapper {
+  uint32_t magic, version;
+  const void *container;
+};
+
+EXPORT void *__hipRegisterFatBinary(const struct fat_binary_wrapper *wrapper) {
+  return softwave_add_fat_binary(wrapper->container);
+}
+
+// At exit it stays, for destructors that run later may still launch its kernels.
+EXPORT void __hipUnregisterFatBinary(struct fat_binary *fat_binary) {
+  if (!fat_binary || softwave_exiting()) return;
+  if (fat_binary->loaded) unload_fat_binary((uintptr_t)fat_binary);
+  softwave_remove_fat_binary(fat_binary);
+}
+
+EXPORT void __hipRegisterFunction(void *owner, const void *stub, char *unused, const char *name) {
+  softwave_add_symbol((struct symbol){.owner = owner, .host_address = stub, .name = name});
+}
+
+EXPORT void __hipRegisterVar(void *owner, const void *shadow, char *unused, const char *name) {
+  softwave_add_symbol((struct symbol){.owner = owner, .host_address = shadow, .name = name});
+}
+
+// Host code may use the variable before its first HIP call, so the storage is made here.
+EXPORT void __hipRegisterManagedVar(void *owner, void **pointer, const void *initial,
+                                    const char *name, size_t size, unsigned alignment) {
+  if (!*pointer) {  // several files register a template's or an inline variable
+    size_t unit = alignment ?: 1;
+    char *pages = mmap(NULL, size + unit, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) {
+      fprintf(stderr, "softwave: no memory for the %zu bytes of __managed__ %s\n", size, name);
+      abort();
+    }
+    *pointer = memcpy(pages + -(uintptr_t)pages % unit, initial, size);
+  }
+  softwave_add_symbol((struct symbol){NULL, owner, *pointer, name, size ?: 1, pointer});
+}
+
+// The calls that would bind these say that textures are not supported.
+EXPORT void __hipRegisterTexture(void) {}
+EXPORT void __hipRegisterSurface(void) {}
+
+typedef struct {
+  uint32_t x, y, z;
+} dim3;
+
+// A stack, because a launch's arguments may themselves launch kernels.
+enum { MOST_NESTED_LAUNCHES = 32 };
+static _Thread_local struct {
+  struct configuration {
+    dim3 grid, block;
+    size_t shared_bytes;
+    void *stream;
+  } stack[MOST_NESTED_LAUNCHES];
+  unsigned next;
+} launches;
+
+// It wraps round: an exception among a launch's arguments leaves an entry that is never popped.
+EXPORT int __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, void *stream) {
+  launches.stack[launches.next++ % MOST_NESTED_LAUNCHES] =
+      (struct configuration){grid, block, shared_bytes, stream};
+  return SUCCESS;
+}
+
+EXPORT int __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_bytes, void **stream) {
+  struct configuration top = {0};
+  int status = launches.next ? SUCCESS : MISSING_CONFIGURATION;
+  if (launches.next) top = launches.stack[--launches.next % MOST_NESTED_LAUNCHES];
+  *grid = top.grid, *block = top.block, *shared_bytes = top.shared_bytes, *stream = top.stream;
+  return status;
+}
+
+static const struct status *find_status(int code) {
+  for (size_t index = 0; index < sizeof statuses / sizeof *statuses; index++)
+    if (statuses[index].code == code) return &statuses[index];
+  return NULL;
+}
+
+EXPORT const char *hipGetErrorName(int code) {
+  return find_status(code) ? find_status(code)->name : "hipErrorUnknown";
+}
+
+EXPORT const char *hipGetErrorString(int code) {
+  return find_status(code) ? find_status(code)->text : "unknown error";
+}
+
+EXPORT int hipDrvGetErrorName(int code, const char **name) {
+  if (!name || !find_status(code)) return INVALID_VALUE;
+  *name = find_status(code)->name;
+  return SUCCESS;
+}
+
+EXPORT int hipDrvGetErrorString(int code, const char **text) {
+  if (!text || !find_status(code)) return INVALID_VALUE;
+  *text = find_status(code)->text;
+  return SUCCESS;
+}
+
+struct channel_format {
+  int x, y, z, w, kind;
+};
+
+EXPORT struct channel_format hipCreateChannelDesc(int x, int y, int z, int w, int kind) {
+  return (struct channel_format){x, y, z, w, kind};
+}
+
+// Host code built by ROCm 5's compiler converts halves through these.
+union half {
+  _Float16 value;
+  uint16_t bits;
+};
+
+EXPORT float __gnu_h2f_ieee(uint16_t bits) { return (union half){.bits = bits}.value; }
+EXPORT uint16_t __gnu_f2h_ieee(float value) { return (union half){.value = value}.bits; }

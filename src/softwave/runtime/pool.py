@@ -1,0 +1,89 @@
+"""Memory that is allocated and freed in a stream's order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+from softwave.errors import OutOfMemoryError
+from softwave.runtime.stream import Event, Stream
+
+if TYPE_CHECKING:
+    from softwave.runtime.device import Device
+    from softwave.runtime.memory import Allocation
+
+
+class Gauge:
+    def __init__(self) -> None:
+        self.current = self.highest = 0
+
+    def add(self, change: int) -> None:
+        self.current += change
+        self.highest = max(self.highest, self.current)
+
+
+class _Spare(NamedTuple):
+    allocation: Allocation
+    stream: Stream
+    freed: Event
+
+    def is_unused(self) -> bool:
+        return self.freed.marker is None or self.freed.marker.reached()
+
+
+class Pool:
+    """A freed block serves its own stream again at once, and others once that has got so far."""
+
+    def __init__(self, device: Device, max_bytes: int = 0) -> None:
+        self.device = device
+        self.max_bytes = max_bytes or device.gpu.memory_bytes
+        self.release_threshold = 0
+        self.used, self.reserved = Gauge(), Gauge()
+        self._live: set[Allocation] = set()
+        self._spare: defaultdict[int, list[_Spare]] = defaultdict(list)
+
+    def __contains__(self, allocation: Allocation) -> bool:
+        return allocation in self._live
+
+    def allocate(self, size: int, stream: Stream) -> Allocation:
+        with self.device.lock:
+            if self.used.current + size > self.max_bytes:
+                raise OutOfMemoryError(f"the pool is limited to {self.max_bytes:,} bytes")
+            allocation = self._reuse(size, stream)
+            if allocation is None:
+                self.trim(self.release_threshold)
+                allocation = self.device.allocate(size)
+                allocation.owner = self
+                self.reserved.add(size)
+            self._live.add(allocation)
+            self.used.add(size)
+            return allocation
+
+    def _reuse(self, size: int, stream: Stream) -> Allocation | None:
+        for index, spare in enumerate(self._spare.get(size, ())):
+            if spare.stream is stream or spare.is_unused():
+                return self._spare[size].pop(index).allocation
+        return None
+
+    def free(self, allocation: Allocation, stream: Stream) -> None:
+        freed = Event(stream.device)
+        stream.record(freed)
+        with self.device.lock:
+            self._live.remove(allocation)
+            self.used.add(-allocation.size)
+            self._spare[allocation.size].append(_Spare(allocation, stream, freed))
+
+    def trim(self, keep_bytes: int) -> None:
+        """Returns unused blocks to the device, until no more than `keep_bytes` are held."""
+        with self.device.lock:
+            if not self._spare or not self.device.can_release():
+                return
+            for size, blocks in list(self._spare.items()):
+                for spare in [spare for spare in blocks if spare.is_unused()]:
+                    if self.reserved.current - size < keep_bytes:
+                        break
+                    blocks.remove(spare)
+                    self.device.release(spare.allocation)
+                    self.reserved.add(-size)
+                if not blocks:
+                    del self._spare[size]
