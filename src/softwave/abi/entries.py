@@ -43,9 +43,9 @@ class Api(NamedTuple):
         """Declares a function that returns a status, or None for success."""
         return self._declare(function, name or function.__name__, returns_status=True)
 
-    def query(self, function: F) -> F:
+    def query(self, function: F, name: str = "") -> F:
         """Declares a function that returns an integer or a pointer, and zero if it fails."""
-        return self._declare(function, function.__name__, returns_status=False)
+        return self._declare(function, name or function.__name__, returns_status=False)
 
     def _declare(self, function: F, name: str, *, returns_status: bool) -> F:
         if name in ENTRIES:

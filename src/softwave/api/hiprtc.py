@@ -12,6 +12,7 @@ from softwave.abi.parameters import (
     Address,
     Int,
     NullArgument,
+    Out,
     OutInt,
     OutPointer,
     OutSize,
@@ -103,9 +104,10 @@ class Link:
         self.inputs: list[bytes] = []
         self._result: host_memory.HostBuffer | None = None
 
-    def complete(self) -> host_memory.HostBuffer:
+    def complete(self, address: Out, size: Out) -> None:
         self._result = host_memory.HostBuffer(runtime_link(self.inputs, _gpu(), self.flags))
-        return self._result
+        address.set(self._result.address)
+        size.set(self._result.size)
 
 
 def _refusal(result: Result) -> Callable[[int], Refusal]:
@@ -126,7 +128,7 @@ _LinkHandle = Annotated[Link, _links.parameter]
 
 @hiprtc.query
 def hiprtcGetErrorString(caller: Caller, result: Int) -> int:
-    known = result in iter(Result)
+    known = result in list(Result)
     return host_memory.lasting_text(
         caller.describe(result) if known else "Invalid HIPRTC error code"
     )
@@ -265,9 +267,7 @@ def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) 
 
 @hiprtc.entry
 def hiprtcLinkComplete(caller: Caller, link: _LinkHandle, code: OutPointer, size: OutSize) -> None:
-    linked = link.complete()
-    code.set(linked.address)
-    size.set(linked.size)
+    link.complete(code, size)
 
 
 @hiprtc.entry

@@ -12,7 +12,7 @@ from softwave.backends.interface import Backend, Queue, Region
 from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.runtime import host_memory
 from softwave.runtime.host_memory import HostBuffer
-from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, MemoryKind
+from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge, MemoryKind
 from softwave.runtime.stream import Stream
 
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ class Device:
         self.trace = trace
         self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
         self.used_bytes = 0
+        self.graph_memory: set[object] = set()  # what launched graphs have allocated
+        self.graph_bytes = Gauge()
+        self.abandoned: list[Allocation] = []  # owned by nobody, but queued work may use them
         # Receives what kernels print, and whether it is for stderr. None means C's own streams.
         self.output: Callable[[bytes, bool], None] | None = None
         self.assertion_failed = False
@@ -138,6 +141,13 @@ class Device:
         """Whether `release` would return at once: a card frees memory only between kernels."""
         return self.backend.device_memory_is_host_visible or self.idle()
 
+    def release_abandoned(self) -> None:
+        with self.lock:
+            count = len(self.abandoned)
+            if count and self.idle():
+                for _ in range(count):
+                    self.release(self.abandoned.pop(0))
+
     def write(self, address: int, data: bytes) -> None:
         """Writes any memory now, without waiting for the streams."""
         if self.backend.device_memory_is_host_visible:
@@ -197,4 +207,6 @@ class Device:
         for allocation in self.address_space.allocations():
             if allocation.device is self:
                 self.release(allocation)
+        self.graph_memory.clear()
+        self.graph_bytes = Gauge()
         self.stack_bytes = DEFAULT_STACK_BYTES

@@ -112,7 +112,7 @@ class HostcallListener:
                 time.sleep(min(max(idle_polls - _BUSY_POLLS, 0) * 1e-5, _LONGEST_NAP))
 
     def _serve_packets(self, pointer: int, end: int) -> None:
-        packets = []
+        packets: list[tuple[int, int, int, int]] = []
         while pointer not in (end, 0) and len(packets) < PACKETS:
             index = pointer % PACKETS
             header = _HEADERS + index * _HEADER.size

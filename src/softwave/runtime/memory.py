@@ -7,7 +7,7 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
@@ -33,7 +33,8 @@ class Allocation:
     device_address: int  # what kernels use; differs from `address` only if REGISTERED
     backing: int  # what the back end returned, before alignment; zero for the program's memory
     owner: object = None  # what must free it, such as a pool
-    flags: int = 0  # the caller's own, kept for it to ask about
+    flags: int = 0  # these two are the caller's own, kept for it to ask about
+    attributes: dict[object, Any] = field(default_factory=dict)
     serial: int = field(default_factory=count(1).__next__)
 
     @property
@@ -44,6 +45,17 @@ class Allocation:
     def on_host(self) -> bool:
         """Whether the host may touch it directly, on every back end."""
         return self.kind in HOST_KINDS
+
+
+class Gauge:
+    """A number of bytes, and the most that it has been."""
+
+    def __init__(self) -> None:
+        self.current = self.highest = 0
+
+    def add(self, change: int) -> None:
+        self.current += change
+        self.highest = max(self.highest, self.current)
 
 
 class AddressSpace:

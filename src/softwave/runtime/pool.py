@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.errors import OutOfMemoryError
+from softwave.runtime.memory import Gauge
 from softwave.runtime.stream import Event, Stream
 
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
     from softwave.runtime.memory import Allocation
-
-
-class Gauge:
-    def __init__(self) -> None:
-        self.current = self.highest = 0
-
-    def add(self, change: int) -> None:
-        self.current += change
-        self.highest = max(self.highest, self.current)
 
 
 class _Spare(NamedTuple):
@@ -39,6 +31,7 @@ class Pool:
         self.max_bytes = max_bytes or device.gpu.memory_bytes
         self.release_threshold = 0
         self.used, self.reserved = Gauge(), Gauge()
+        self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self._live: set[Allocation] = set()
         self._spare: defaultdict[int, list[_Spare]] = defaultdict(list)
 

@@ -38,6 +38,8 @@ class Context:
         self.chosen_pool: Pool | None = None
 
     def after_waiting(self) -> None:
+        if self.device.abandoned:
+            self.device.release_abandoned()
         for pool in self.pools:
             pool.trim(pool.release_threshold)
 

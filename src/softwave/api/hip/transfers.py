@@ -10,6 +10,7 @@ from softwave.runtime.memory import Allocation
 from softwave.runtime.stream import Event, Stream
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
+SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls always wait for it
 _WITHOUT_COMPUTE_UNITS = 1024
 _MOST_STAGED_BYTES = 1 << 20
 
@@ -51,9 +52,7 @@ def submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) ->
     if stream is None:
         stream = thread.default_stream()
         follow_other_devices(stream, (to, source))
-        _submit_now(
-            thread, stream, copy, bool(to and source and not to.on_host and not source.on_host)
-        )
+        _submit_now(thread, stream, copy, _is_deferrable(to) and _is_deferrable(source))
     elif stream.capture is not None or (to and source):
         stream.submit(copy)
     elif to and _can_stage(copy) and not stream.device.idle():
@@ -86,9 +85,13 @@ def submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
         return
     found = check_fill(thread, fill)
     if stream is None:
-        _submit_now(thread, thread.default_stream(), fill, bool(found and not found.on_host))
+        _submit_now(thread, thread.default_stream(), fill, _is_deferrable(found))
     else:
         stream.submit(fill)
+
+
+def _is_deferrable(memory: Allocation | None) -> bool:
+    return bool(memory and not memory.on_host and not memory.attributes.get(SYNCHRONOUS))
 
 
 def _submit_now(thread: Thread, stream: Stream, command: Command, within_device: bool) -> None:

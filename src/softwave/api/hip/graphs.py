@@ -1,0 +1,226 @@
+"""A graph's shape: its nodes and their dependencies."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import (
+    Address,
+    Out,
+    OutInt,
+    OutPointer,
+    OutSize,
+    Size,
+    Text,
+    Unsigned,
+    read_array,
+    write_array,
+)
+from softwave.api.hip.handles import refusal
+from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.streams import HostFunction
+from softwave.api.hip.thread import Thread, hip
+from softwave.runtime.commands import (
+    Command,
+    Copy,
+    Fill,
+    Launch,
+    Nothing,
+    RecordEvent,
+    WaitEvent,
+    Write,
+)
+from softwave.runtime.graph import Graph, Node, RunGraph
+from softwave.runtime.graph_memory import AllocateNode, FreeNode
+
+graphs = Handles[Graph](refusal("graph", Status.InvalidValue))
+nodes = Handles[Node](refusal("node", Status.InvalidValue))
+GraphHandle = Annotated[Graph, graphs.parameter]
+NodeHandle = Annotated[Node, nodes.parameter]
+
+NODE_TYPES: dict[type, int] = {
+    Launch: 0,
+    Copy: 1,
+    Write: 1,
+    Fill: 2,
+    HostFunction: 3,
+    RunGraph: 4,
+    Nothing: 5,
+    WaitEvent: 6,
+    RecordEvent: 7,
+    AllocateNode: 10,
+    FreeNode: 11,
+}
+
+
+def node_type(node: Node) -> int:
+    return NODE_TYPES.get(type(node.command), NODE_TYPES[HostFunction])
+
+
+def read_nodes(array: int, count: int, graph: Graph) -> list[Node]:
+    require(count <= max(len(graph.nodes), 1) ** 2, "the graph has not so many nodes")
+    listed = [nodes[handle] for handle in read_array(array, count)]
+    require(all(node.graph is graph for node in listed), "a node is another graph's")
+    return listed
+
+
+def add_node(result: Out, graph: Graph, dependencies: int, count: int, command: Command) -> Node:
+    node = graph.add(command, read_nodes(dependencies, count, graph))
+    result.set(nodes.of(node))
+    return node
+
+
+def _list(found: Sequence[Node], array: int, room: int) -> int:
+    """Fills the array, with nulls past the last node. Returns the count for the caller."""
+    if not array:
+        return len(found)
+    write_array(array, [nodes.of(node) for node in found[:room]] + [0] * (room - len(found)))
+    return min(len(found), room)
+
+
+def dispose(graph: Graph) -> None:
+    """Lets go at once of all that it holds, without waiting for the cycle collector."""
+    graphs.discard(graph)
+    for node in graph.nodes:
+        _dispose_node(node)
+    graph.resources = []
+
+
+def _dispose_node(node: Node) -> None:
+    nodes.discard(node)
+    if isinstance(node.command, RunGraph):
+        dispose(node.command.graph)
+    node.command = Nothing()
+
+
+def has_memory_nodes(graph: Graph) -> bool:
+    return any(isinstance(node.command, AllocateNode | FreeNode) for node in graph.nodes)
+
+
+@hip.entry
+def hipGraphCreate(thread: Thread, graph: OutPointer, flags: Unsigned) -> None:
+    require(flags == 0, "flags must be zero")
+    graph.set(graphs.of(Graph()))
+
+
+@hip.entry
+def hipGraphDestroy(thread: Thread, graph: GraphHandle) -> None:
+    dispose(graph)
+
+
+@hip.entry
+def hipGraphClone(thread: Thread, clone: OutPointer, graph: GraphHandle) -> None:
+    require(not has_memory_nodes(graph), "it allocates or frees memory", Status.NotSupported)
+    clone.set(graphs.of(graph.clone()))
+
+
+@hip.entry
+def hipGraphNodeFindInClone(
+    thread: Thread, found: OutPointer, original: NodeHandle, clone: GraphHandle
+) -> None:
+    require(original in clone.copies, "the graph has no copy of that node")
+    found.set(nodes.of(clone.copies[original]))
+
+
+@hip.entry
+def hipGraphDestroyNode(thread: Thread, node: NodeHandle) -> None:
+    node.graph.remove(node)
+    _dispose_node(node)
+
+
+@hip.entry
+def hipGraphAddEmptyNode(
+    thread: Thread, node: OutPointer, graph: GraphHandle, dependencies: Address, count: Size
+) -> None:
+    add_node(node, graph, dependencies, count, Nothing())
+
+
+def _edges(graph: Graph, firsts: int, seconds: int, count: int) -> list[tuple[Node, Node]]:
+    ends = read_nodes(firsts, count, graph), read_nodes(seconds, count, graph)
+    return list(zip(*ends, strict=True))
+
+
+@hip.entry
+def hipGraphAddDependencies(
+    thread: Thread, graph: GraphHandle, firsts: Address, seconds: Address, count: Size
+) -> None:
+    for first, second in _edges(graph, firsts, seconds, count):
+        graph.connect(first, second)
+
+
+@hip.entry
+def hipGraphRemoveDependencies(
+    thread: Thread, graph: GraphHandle, firsts: Address, seconds: Address, count: Size
+) -> None:
+    for first, second in _edges(graph, firsts, seconds, count):
+        graph.disconnect(first, second)
+
+
+@hip.entry
+def hipGraphGetEdges(
+    thread: Thread, graph: GraphHandle, firsts: Address, seconds: Address, count: OutSize
+) -> None:
+    if bool(firsts) != bool(seconds):
+        raise invalid("only one of the two arrays is given")
+    edges, room = graph.edges(), count.get()
+    _list([first for first, _ in edges], firsts, room)
+    count.set(_list([second for _, second in edges], seconds, room))
+
+
+@hip.entry
+def hipGraphGetNodes(thread: Thread, graph: GraphHandle, array: Address, count: OutSize) -> None:
+    count.set(_list(graph.nodes, array, count.get()))
+
+
+@hip.entry
+def hipGraphGetRootNodes(
+    thread: Thread, graph: GraphHandle, array: Address, count: OutSize
+) -> None:
+    count.set(_list([node for node in graph.nodes if not node.dependencies], array, count.get()))
+
+
+@hip.entry
+def hipGraphNodeGetDependencies(
+    thread: Thread, node: NodeHandle, array: Address, count: OutSize
+) -> None:
+    count.set(_list(node.dependencies, array, count.get()))
+
+
+@hip.entry
+def hipGraphNodeGetDependentNodes(
+    thread: Thread, node: NodeHandle, array: Address, count: OutSize
+) -> None:
+    count.set(_list(node.graph.dependents(node), array, count.get()))
+
+
+@hip.entry
+def hipGraphNodeGetType(thread: Thread, node: NodeHandle, kind: OutInt) -> None:
+    kind.set(node_type(node))
+
+
+def _label(command: Command) -> str:
+    if isinstance(command, Launch):
+        return command.function.kernel.display_name.replace('"', "'")
+    return type(command).__name__
+
+
+def _dot_lines(graph: Graph) -> list[str]:
+    lines = [f'n{nodes.of(node):x} [label="{_label(node.command)}"];' for node in graph.nodes]
+    lines += [f"n{nodes.of(first):x} -> n{nodes.of(second):x};" for first, second in graph.edges()]
+    for node in graph.nodes:
+        if isinstance(node.command, RunGraph):
+            lines += [
+                f"subgraph cluster{nodes.of(node):x} {{",
+                *_dot_lines(node.command.graph),
+                "}",
+            ]
+    return lines
+
+
+@hip.entry
+def hipGraphDebugDotPrint(thread: Thread, graph: GraphHandle, path: Text) -> None:
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write("\n".join(["digraph dot {", *_dot_lines(graph), "}\n"]))
+    except OSError as error:
+        raise HipError(Status.OperatingSystem, f"cannot write it: {error.strerror}") from error

@@ -1,0 +1,70 @@
+"""Finding the library's own functions by name, and the names that tools ask it for."""
+
+import ctypes
+from contextlib import suppress
+
+from softwave.abi.parameters import Int, OutInt, OutPointer, Size, Text
+from softwave.api.hip.status import require
+from softwave.api.hip.thread import Thread, hip
+from softwave.runtime.host_memory import lasting_text
+
+_PER_THREAD_STREAM = 2
+_FOUND, _NOT_FOUND = 0, 1
+_CHANGED_IN_ROCM_6 = ("hipGetDeviceProperties", "hipChooseDevice")
+
+
+def _address_of(thread: Thread, name: str, per_thread: bool) -> int:
+    library = ctypes.CDLL(f"libamdhip64.so.{thread.version}")
+    for candidate in (f"{name}_spt", name) if per_thread else (name,):
+        with suppress(AttributeError):
+            return ctypes.cast(library[candidate], ctypes.c_void_p).value or 0
+    return 0
+
+
+@hip.entry
+def hipGetProcAddress(
+    thread: Thread,
+    symbol: Text,
+    address: OutPointer,
+    version: Int,
+    flags: Size,
+    result: OutInt | None,
+) -> None:
+    """`version` is 100 times the major version plus the minor, or else HIP_VERSION."""
+    require(symbol and flags <= _PER_THREAD_STREAM, "no name, or unknown flags")
+    name = symbol.decode(errors="replace")
+    if name in _CHANGED_IN_ROCM_6 and version >= 600:
+        name += "R0600"
+    per_thread = flags == _PER_THREAD_STREAM or (thread.per_thread and not flags)
+    found = _address_of(thread, name, per_thread) if name.lstrip("_").startswith("hip") else 0
+    address.set(found)
+    if result:
+        result.set(_FOUND if found else _NOT_FOUND)
+    require(found, "there is no such function")
+
+
+@hip.entry
+def hipGetDriverEntryPoint(
+    thread: Thread, symbol: Text, address: OutPointer, flags: Size, result: OutInt | None
+) -> None:
+    hipGetProcAddress(thread, symbol, address, 100 * thread.version, flags, result)
+
+
+@hip.query
+def hipApiName(thread: Thread) -> int:
+    """The numbers that it takes come only from tracer callbacks, which are not supported."""
+    return lasting_text("unknown")
+
+
+@hip.query
+def amd_dbgapi_get_build_name(thread: Thread) -> int:
+    return lasting_text("softwave")
+
+
+@hip.query
+def amd_dbgapi_get_build_id(thread: Thread) -> int:
+    return 0
+
+
+hip.query(hipApiName, "hipGetCmdName")
+hip.query(amd_dbgapi_get_build_name, "amd_dbgapi_get_git_hash")

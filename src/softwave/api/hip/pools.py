@@ -1,0 +1,220 @@
+"""Memory pools, and allocation in a stream's order."""
+
+from typing import Annotated
+
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import (
+    Address,
+    Int,
+    OutInt,
+    OutPointer,
+    Pointer,
+    Size,
+    read_array,
+    write_array,
+)
+from softwave.abi.structures import Structure, fields
+from softwave.api.hip.handles import DeviceId, refusal, stream_or
+from softwave.api.hip.memory import allocation_at, hipFree
+from softwave.api.hip.process import Context, reset_hooks
+from softwave.api.hip.status import Status, invalid, require
+from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
+from softwave.api.hip.thread import Thread, hip
+from softwave.runtime.device import Device
+from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
+from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.pool import Pool
+from softwave.runtime.stream import Stream
+
+_PINNED, _LOCATION_DEVICE = 1, 1
+_NO_ACCESS, _READ_WRITE = 0, 3
+_REUSE_POLICIES = (1, 2, 3)
+_RELEASE_THRESHOLD, _RESERVED, _RESERVED_HIGH, _USED, _USED_HIGH = range(4, 9)
+
+pools = Handles[Pool](refusal("pool", Status.InvalidValue))
+_PoolHandle = Annotated[Pool, pools.parameter]
+_Stream = Annotated[Stream, stream_or(Status.InvalidHandle)]
+
+
+class hipMemAccessDesc(Structure):
+    _fields_ = fields("Location location; int flags", Location=hipMemLocation)
+
+
+def _default_pool(context: Context) -> Pool:
+    with context.device.lock:
+        if not context.pools:
+            context.pools.append(Pool(context.device))
+        return context.pools[0]
+
+
+def _current_pool(context: Context) -> Pool:
+    return context.chosen_pool or _default_pool(context)
+
+
+def _context_or_invalid(thread: Thread, device: int) -> Context:
+    require(0 <= device < len(thread.process.contexts), f"there is no device {device}")
+    return thread.process.context(device)
+
+
+def context_for(thread: Thread, properties: hipMemPoolProps) -> Context:
+    location = properties.location
+    require(properties.allocType == _PINNED and location.type == _LOCATION_DEVICE, "bad properties")
+    return _context_or_invalid(thread, location.id)
+
+
+def pool_handle(allocation: Allocation) -> int:
+    return pools.of(allocation.owner) if isinstance(allocation.owner, Pool) else 0
+
+
+@hip.entry
+def hipMallocFromPoolAsync(
+    thread: Thread, pointer: OutPointer, size: Size, pool: _PoolHandle, stream: _Stream
+) -> None:
+    pointer.set(0)
+    if size and stream.capture is not None:
+        memory = GraphMemory(pool.device, size)
+        stream.submit(AllocateNode(memory))
+        pointer.set(memory.address)
+    elif size:
+        pointer.set(pool.allocate(size, stream).address)
+
+
+@hip.entry
+def hipMallocAsync(thread: Thread, pointer: OutPointer, size: Size, stream: _Stream) -> None:
+    pool = _current_pool(thread.process.context(stream.device.index))
+    hipMallocFromPoolAsync(thread, pointer, size, pool, stream)
+
+
+@hip.entry
+def hipFreeAsync(thread: Thread, pointer: Address, stream: _Stream) -> None:
+    if not pointer:
+        return require(thread.version >= 7, "pointer is null")
+    allocation = allocation_at(thread, pointer, MemoryKind.DEVICE)
+    if memory := GraphMemory.of(allocation):
+        return stream.submit(FreeNode(memory))
+    require(stream.capture is None, "a graph can free only memory from a graph")
+    if isinstance(allocation.owner, Pool):
+        require(allocation in allocation.owner, "it is freed already")
+        return allocation.owner.free(allocation, stream)
+    require(allocation.owner is None, "it is freed already")
+    return hipFree(thread, pointer)
+
+
+def free_now(thread: Thread, allocation: Allocation) -> None:
+    """hipFree, of memory from a pool or a graph."""
+    thread.refuse_during_capture()
+    thread.process.drain(thread.process.context(allocation.device.index))
+    hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
+    if isinstance(allocation.owner, Pool):
+        allocation.owner.trim(allocation.owner.release_threshold)
+
+
+@hip.entry
+def hipDeviceGetDefaultMemPool(thread: Thread, pool: OutPointer, device: DeviceId) -> None:
+    pool.set(pools.of(_default_pool(device)))
+
+
+@hip.entry
+def hipDeviceGetMemPool(thread: Thread, pool: OutPointer, device: Int) -> None:
+    pool.set(pools.of(_current_pool(_context_or_invalid(thread, device))))
+
+
+@hip.entry
+def hipDeviceSetMemPool(thread: Thread, device: Int, pool: _PoolHandle) -> None:
+    context = _context_or_invalid(thread, device)
+    require(pool.device is context.device, "the pool is another device's", Status.InvalidDevice)
+    thread.refuse_during_capture()
+    context.chosen_pool = pool
+
+
+@hip.entry
+def hipMemPoolCreate(thread: Thread, pool: OutPointer, properties: hipMemPoolProps) -> None:
+    context = context_for(thread, properties)
+    thread.refuse_during_capture()
+    _default_pool(context)
+    created = Pool(context.device, properties.maxSize if thread.version >= 6 else 0)
+    context.pools.append(created)
+    pool.set(pools.of(created))
+
+
+@hip.entry
+def hipMemPoolDestroy(thread: Thread, pool: _PoolHandle) -> None:
+    """What is still allocated from it stays valid until it is freed."""
+    context = thread.process.context(pool.device.index)
+    require(pool is not _default_pool(context), "the default pool stays")
+    thread.refuse_during_capture()
+    pools.discard(pool)
+    pool.release_threshold = 0
+    pool.trim(0)
+    if not pool.reserved.current:
+        context.pools.remove(pool)
+    if context.chosen_pool is pool:
+        context.chosen_pool = None
+
+
+@hip.entry
+def hipMemPoolTrimTo(thread: Thread, pool: _PoolHandle, keep_bytes: Size) -> None:
+    pool.trim(keep_bytes)
+
+
+@hip.entry
+def hipMemPoolSetAttribute(
+    thread: Thread, pool: _PoolHandle, attribute: Int, data: Pointer
+) -> None:
+    (value,) = read_array(data, 1, "i" if attribute in _REUSE_POLICIES else "Q")
+    if attribute in _REUSE_POLICIES:
+        pool.attributes[attribute] = value
+    elif attribute == _RELEASE_THRESHOLD:
+        pool.release_threshold = value
+    elif attribute in (_RESERVED_HIGH, _USED_HIGH) and value == 0:
+        gauge = pool.used if attribute == _USED_HIGH else pool.reserved
+        gauge.highest = gauge.current
+    else:
+        raise invalid("the attribute cannot be set to that")
+
+
+@hip.entry
+def hipMemPoolGetAttribute(
+    thread: Thread, pool: _PoolHandle, attribute: Int, data: Pointer
+) -> None:
+    if attribute in _REUSE_POLICIES:
+        return write_array(data, [pool.attributes.get(attribute, 1)], "i")
+    values = {
+        _RELEASE_THRESHOLD: pool.release_threshold,
+        _RESERVED: pool.reserved.current,
+        _RESERVED_HIGH: pool.reserved.highest,
+        _USED: pool.used.current,
+        _USED_HIGH: pool.used.highest,
+    }
+    require(attribute in values, "no such attribute")
+    return write_array(data, [values[attribute]])
+
+
+@hip.entry
+def hipMemPoolSetAccess(thread: Thread, pool: _PoolHandle, accesses: Pointer, count: Size) -> None:
+    require(count <= len(thread.process.contexts), "too many devices", Status.InvalidDevice)
+    for access in (hipMemAccessDesc * count).from_address(accesses):
+        device = _context_or_invalid(thread, access.location.id).device
+        require(access.location.type == _LOCATION_DEVICE, "the location must be a device")
+        require(access.flags in (_NO_ACCESS, 1, _READ_WRITE), "unknown flags")
+        is_kept = device is not pool.device or access.flags != _NO_ACCESS
+        require(is_kept, "the pool's own device keeps its access", Status.InvalidDevice)
+        pool.attributes[device] = access.flags
+
+
+@hip.entry
+def hipMemPoolGetAccess(
+    thread: Thread, flags: OutInt, pool: _PoolHandle, location: hipMemLocation
+) -> None:
+    require(location.type == _LOCATION_DEVICE, "the location must be a device")
+    device = _context_or_invalid(thread, location.id).device
+    flags.set(pool.attributes.get(device, _READ_WRITE if device is pool.device else _NO_ACCESS))
+
+
+def _after_reset(device: Device) -> None:
+    for pool in pools.objects():
+        if pool.device is device:
+            pools.discard(pool)
+
+
+reset_hooks.append(_after_reset)

@@ -1,0 +1,49 @@
+"""Memory that a graph allocates. Its address is fixed when the node is made."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from softwave.runtime.device import Device
+    from softwave.runtime.memory import Allocation
+    from softwave.runtime.stream import Stream
+
+
+class GraphMemory:
+    """It lasts as long as a graph holds it, or a launch has allocated it and nothing freed it."""
+
+    def __init__(self, device: Device, size: int) -> None:
+        device.release_abandoned()
+        self.device, self.size = device, size
+        allocation = device.allocate(size)
+        allocation.owner = weakref.ref(self)
+        self.address = allocation.address
+        weakref.finalize(self, device.abandoned.append, allocation).atexit = False
+
+    @staticmethod
+    def of(allocation: Allocation) -> GraphMemory | None:
+        return allocation.owner() if isinstance(allocation.owner, weakref.ref) else None
+
+
+class AllocateNode(NamedTuple):
+    memory: GraphMemory
+
+    def run(self, stream: Stream) -> None:
+        device = self.memory.device
+        with device.lock:
+            if self.memory not in device.graph_memory:
+                device.graph_memory.add(self.memory)
+                device.graph_bytes.add(self.memory.size)
+
+
+class FreeNode(NamedTuple):
+    memory: GraphMemory
+
+    def run(self, stream: Stream) -> None:
+        device = self.memory.device
+        with device.lock:
+            if self.memory in device.graph_memory:
+                device.graph_memory.remove(self.memory)
+                device.graph_bytes.add(-self.memory.size)
