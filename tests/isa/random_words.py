@@ -1,18 +1,20 @@
-"""Seeded random machine code for each row of the opcode table."""
+"""Seeded random machine code: for a row of the opcode table, or for any opcode at all."""
 
 import random
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE
 from softwave.isa.forms import IMMEDIATE
 
+REGISTERS = range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256)
 CODES = {
-    "v": range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256),
-    "s": [*range(0, 104, 4), *range(0, 106, 3), *range(106, 128), *range(235, 239), 251, 252, 253],
+    "v": [*REGISTERS, *REGISTERS[::2]],
+    "a": REGISTERS[::2],
+    "s": [*range(0, 104, 4), *range(0, 100, 3), *range(100, 128), *range(235, 239), 251, 252, 253],
     "c": [*range(128, 209, 4), *range(240, 249)],
     "l": [LITERAL_CODE],
 }
+USUAL_VALUES = {"dpp_ctrl": 0x151, "dst_sel": 6, "dmask": 1}  # all that some opcodes allow
 LITERALS = (0, 64, 65, 0x3118, 0x3C00, 0x3E22, 0xBF80, 0xFFF0, 0x3E22F983, 0xBFF00000, 0xFFFFFFF0)
-DPP_CONTROLS = [*range(0, 256, 7), *range(0x101, 0x130, 2), 0x140, 0x141, *range(0x150, 0x170)]
 
 
 def random_code(form, rng: random.Random) -> bytes:
@@ -23,15 +25,42 @@ def random_code(form, rng: random.Random) -> bytes:
         if slot.role == IMMEDIATE:
             if rng.random() < 0.5:
                 word = encoding.immediates[slot.field].write(word, rng.randrange(140))
-        elif (field := encoding.fields[slot.field]).bits and not field.first:
-            word = field.bits.write(word, rng.choice(CODES[rng.choice(slot.accepts)]) // field.scale)
+            continue
+        field = encoding.fields[slot.field]
+        word = field.with_code(word, rng.choice(CODES[rng.choice(slot.accepts)])) or word
+        for mask, value in field.sized_by:
+            if rng.random() < 0.2:
+                word = word & ~mask | value
+    for modifier in form.modifiers:
+        if not modifier.bits and rng.random() < 0.2:
+            word = encoding.modifiers[modifier.name].write(word, 0)
+        elif modifier.name == "dpp_ctrl" and rng.random() < 0.7:
+            word = encoding.modifiers["dpp_ctrl"].write(word, rng.randrange(0x100, 0x170))
+    word = word & ~form.fixed.mask | form.fixed.value
+    return _finish(encoding, form.opcode, word, rng)
+
+
+def wild_code(encoding, opcode: int, rng: random.Random) -> bytes:
+    """Owes nothing to the table. Sparse words are likelier to be valid."""
+    word = -1
+    for _ in range(rng.randint(1, 5)):
+        word &= rng.getrandbits(8 * encoding.size)
+    for field in encoding.fields.values():
+        if field.role == "src" and rng.random() < 0.4:
+            word = field.with_code(word, rng.choice(CODES["a"])) or word
     for name, bits in encoding.modifiers.items():
-        if name == "dpp_ctrl":
-            word = bits.write(word, rng.choice(DPP_CONTROLS))
-        elif rng.random() < 0.2:
-            word = bits.write(word, 0)
-    for mask, value in (form.fixed, rng.choice(encoding.patterns)):
-        word = word & ~mask | value
-    word = encoding.opcode.write(word, form.opcode)
+        if name in USUAL_VALUES and rng.random() < 0.5:
+            word = bits.write(word, USUAL_VALUES[name])
+    if rng.random() < 0.5:  # these bits are set by default
+        for field in encoding.fields.values():
+            word |= (
+                1 << field.modifiers["high_for_high"] if "high_for_high" in field.modifiers else 0
+            )
+    return _finish(encoding, opcode, word, rng)
+
+
+def _finish(encoding, opcode: int, word: int, rng: random.Random) -> bytes:
+    mask, value = rng.choice(encoding.patterns)
+    word = encoding.opcode.write(word & ~mask | value, opcode)
     literal = rng.choice(LITERALS) if rng.random() < 0.5 else rng.getrandbits(32)
     return word.to_bytes(encoding.size, "little") + literal.to_bytes(4, "little")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from softwave.errors import UnsupportedError
+from softwave.isa.dialect import Dialect, dialect_of
 from softwave.isa.encoding import Encoding
 from softwave.isa.forms import IMMEDIATE, Form, OpcodeTable, Slot, opcode_table
 from softwave.isa.instruction import Instruction, Kind, Operand
@@ -15,7 +16,7 @@ from softwave.isa.operands import InvalidOperand, operand_mask, read_operand
 if TYPE_CHECKING:
     from softwave.targets import Gpu
 
-MAX_INSTRUCTION_BYTES = 12
+MAX_INSTRUCTION_BYTES = 20  # an RDNA 2 image instruction; no other has more than 12
 _PREFIX_SHIFT = 23  # the top nine bits of the first dword leave few encodings to try
 _PREFIX_MASK = 0x1FF << _PREFIX_SHIFT
 
@@ -33,10 +34,18 @@ class Decoder:
     def __init__(self, gpu: Gpu, wave_size: int) -> None:
         self.gpu = gpu
         self.wave_size = wave_size
+        self.dialect = dialect_of(gpu)
         self._index = _shared_index(gpu, wave_size)
 
     def decode(self, code: bytes, offset: int, address: int) -> Instruction:
         """The instruction at `code[offset]`, which is loaded at `address`."""
+        instruction = self.decode_native(code, offset, address)
+        for step in self.dialect.to_canonical:
+            instruction = step(instruction)
+        return instruction
+
+    def decode_native(self, code: bytes, offset: int, address: int) -> Instruction:
+        """With its canonical name, but the operands and fields that its own assembly shows."""
         window = bytes(code[offset : offset + MAX_INSTRUCTION_BYTES])
         word = int.from_bytes(window, "little")
         encoding = self._index.encoding(word)
@@ -68,8 +77,9 @@ class Decoder:
 class _Index:
     """Finds a word's encoding and form, and remembers the way."""
 
-    def __init__(self, table: OpcodeTable, wave_size: int) -> None:
+    def __init__(self, table: OpcodeTable, dialect: Dialect, wave_size: int) -> None:
         self._table = table
+        self._dialect = dialect
         self._wave_size = wave_size
         self._candidates: dict[int, list[tuple[int, int, Encoding]]] = {}
         self._readers: dict[tuple[str, int], _FormReader] = {}
@@ -96,37 +106,36 @@ class _Index:
             form = self._table.form(encoding, key[1])
             if form is None:
                 raise InvalidOperand
-            reader = self._readers[key] = _FormReader(form, self._wave_size)
+            reader = self._readers[key] = _FormReader(form, self._dialect, self._wave_size)
         return reader
 
 
 @cache
 def _shared_index(gpu: Gpu, wave_size: int) -> _Index:
-    return _Index(opcode_table(gpu), wave_size)
+    return _Index(opcode_table(gpu), dialect_of(gpu), wave_size)
 
 
 class _SlotReader(dict[int, Operand | None]):
     """The operand for each value of a slot's bits, made on first sight."""
 
-    def __init__(self, slot: Slot, encoding: Encoding, wave_size: int) -> None:
-        self._slot = slot
-        self._field = encoding.fields[slot.field]
-        self._wave_size = wave_size
-        self.mask = operand_mask(slot, self._field)
+    def __init__(self, slot: Slot, encoding: Encoding, dialect: Dialect, wave_size: int) -> None:
+        field = encoding.fields[slot.field]
+        self._read = partial(read_operand, slot, field, dialect, wave_size)
+        self.mask = operand_mask(slot, field)
 
     def __missing__(self, bits: int) -> Operand | None:
-        operand = self[bits] = read_operand(self._slot, self._field, self._wave_size, bits)
+        operand = self[bits] = self._read(bits)
         return operand
 
 
 class _FormReader:
-    def __init__(self, form: Form, wave_size: int) -> None:
+    def __init__(self, form: Form, dialect: Dialect, wave_size: int) -> None:
         encoding = form.encoding
         self.form = form
         self._name = form.name
         self._size = encoding.size
         self._slots = [
-            (slot.role, _SlotReader(slot, encoding, wave_size))
+            (slot.role, _SlotReader(slot, encoding, dialect, wave_size))
             for slot in form.slots
             if slot.role != IMMEDIATE
         ]
@@ -135,14 +144,12 @@ class _FormReader:
         fields |= {s.field: encoding.immediates[s.field] for s in form.slots if s.role == IMMEDIATE}
         self._unsigned = [(name, b.mask, b.low) for name, b in fields.items() if not b.signed]
         self._signed = [(name, bits) for name, bits in fields.items() if bits.signed]
-        self._returned_dwords = next(
-            (
-                slot.dwords(wave_size) // (2 if "compares" in slot.traits else 1)
-                for slot in form.slots
-                if "returns" in slot.traits
-            ),
-            0,
-        )
+        self._limits = [(name, b.largest) for name, b in fields.items() if b.largest is not None]
+        self._returns_mask = self._returned_dwords = 0
+        for slot in form.slots:
+            if "returns" in slot.traits:
+                self._returns_mask = 1 << (encoding.fields[slot.field].returned_if or 0)
+                self._returned_dwords = slot.dwords(wave_size) >> ("compares" in slot.traits)
 
     def read(self, word: int, window: bytes, address: int) -> Instruction:
         fixed_mask, fixed_value = self.form.fixed
@@ -167,7 +174,10 @@ class _FormReader:
         fields = {name: (word & mask) >> low for name, mask, low in self._unsigned}
         for name, bits in self._signed:
             fields[name] = bits.read(word)
-        if self._returned_dwords and fields["glc"]:
+        for name, largest in self._limits:
+            if fields[name] > largest:
+                raise InvalidOperand
+        if word & self._returns_mask:
             roles["dst"] = replace(sources[0], dwords=self._returned_dwords)
         return Instruction(
             self._name, address, window[:size], src=tuple(sources), fields=fields, **roles

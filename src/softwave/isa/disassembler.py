@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.isa.decoder import Decoder, UnknownInstruction
+from softwave.isa.dialect import Dialect
 from softwave.isa.forms import IMMEDIATE, Form, Modifier, Slot
-from softwave.isa.immediates import IMMEDIATE_STYLES, modifier_text
 from softwave.isa.instruction import NULL, Instruction, Kind, Operand
 from softwave.isa.spelling import implied_literal_text, operand_text
 
@@ -26,8 +26,12 @@ class Line(NamedTuple):
 class Disassembler:
     def __init__(self, gpu: Gpu, wave_size: int) -> None:
         self._decoder = Decoder(gpu, wave_size)
+        self._dialect = self._decoder.dialect
 
     def text(self, instruction: Instruction) -> str:
+        return self._text(self._decoder.decode_native(instruction.raw, 0, instruction.address))
+
+    def _text(self, instruction: Instruction) -> str:
         forms = self._decoder.forms(instruction)
         halves = zip(forms, instruction.halves or (instruction,), strict=True)
         return " :: ".join(self._half_text(form, half) for form, half in halves)
@@ -37,8 +41,8 @@ class Disassembler:
         offset = 0
         while offset < len(code):
             try:
-                instruction = self._decoder.decode(code, offset, address + offset)
-                raw, text = instruction.raw, self.text(instruction)
+                instruction = self._decoder.decode_native(code, offset, address + offset)
+                raw, text = instruction.raw, self._text(instruction)
             except UnknownInstruction as error:
                 raw = error.raw[:4]
                 text = _data_text(raw)
@@ -47,15 +51,15 @@ class Disassembler:
 
     def _half_text(self, form: Form, instruction: Instruction) -> str:
         operands = self._operand_texts(form, instruction)
-        modifiers = {m.name: _modifier_text(m, instruction) for m in form.modifiers}
+        modifiers = {m.name: _modifier_text(m, instruction, self._dialect) for m in form.modifiers}
         head = [form.mnemonic]
         if "target" in operands:  # no comma follows it
             head.append(operands.pop("target"))
-        if listed := [name for name in operands if name.startswith("nsa")]:
-            head[0] += " "
+        listed = [name for name in operands if name.startswith("nsa")]
+        if len(listed) > 1:
             operands[listed[0]] = "[" + operands[listed[0]]
             operands[listed[-1]] += "]"
-        if "sbase" in operands and modifiers["offset"] and instruction.soffset == _NULL:
+        if "sbase" in operands and modifiers.get("offset") and instruction.soffset == _NULL:
             operands["soffset"] = modifiers.pop("offset").removeprefix("offset:")
         return " ".join(filter(None, (*head, ", ".join(operands.values()), *modifiers.values())))
 
@@ -66,9 +70,9 @@ class Disassembler:
         texts = {}
         for slot in form.slots:
             if slot.role == IMMEDIATE:
-                text = IMMEDIATE_STYLES[slot.type](instruction.fields[slot.field])
-            elif slot.sizes[(field := form.encoding.fields[slot.field]).size_index(word) :][:1] == "0":
-                text = "off" if field.can_be_off else ""
+                text = self._dialect.immediate_styles[slot.type](instruction.fields[slot.field])
+            elif _is_absent(slot, form, word):
+                text = "off" if form.encoding.fields[slot.field].can_be_off else ""
             else:
                 operand = next(sources) if slot.role == "src" else getattr(instruction, slot.role)
                 text = "" if "unwritten" in slot.traits else self._operand_text(form, slot, operand)
@@ -79,7 +83,10 @@ class Disassembler:
     def _operand_text(self, form: Form, slot: Slot, operand: Operand) -> str:
         if slot.field == "literal":
             return implied_literal_text(operand.value, slot.type)
-        text = operand_text(operand, slot.type_in(self._decoder.wave_size))
+        type = slot.type_in(self._decoder.wave_size)
+        text = operand_text(operand, type, self._dialect.register_names)
+        if operand.signed:
+            return f"sext({text})"
         if "half" in slot.traits and operand.kind is Kind.VECTOR:
             text += ".h" if operand.high else ".l"
         if operand.abs:
@@ -96,9 +103,14 @@ class Disassembler:
 _NULL = Operand(Kind.SCALAR, NULL)
 
 
-def _modifier_text(modifier: Modifier, instruction: Instruction) -> str:
+def _is_absent(slot: Slot, form: Form, word: int) -> bool:
+    return bool(slot.sizes) and slot.sizes[form.encoding.fields[slot.field].size_index(word)] == "0"
+
+
+def _modifier_text(modifier: Modifier, instruction: Instruction, dialect: Dialect) -> str:
     if not modifier.bits:
-        return modifier_text(modifier.style or modifier.name, instruction.fields[modifier.name])
+        value = instruction.fields[modifier.name]
+        return dialect.modifier_text(modifier.style or modifier.name, value)
     word = int.from_bytes(instruction.raw, "little")
     values = [0 if position is None else word >> position & 1 for position in modifier.bits]
     if all(value == (modifier.style == "ones") for value in values):

@@ -17,6 +17,7 @@ class Bits(NamedTuple):
     high: int
     low: int
     signed: bool = False
+    largest: int | None = None  # where greater values are reserved
 
     @property
     def mask(self) -> int:
@@ -60,16 +61,36 @@ class Field(NamedTuple):
     sized_by: tuple[Pattern, ...] = ()
     can_be_off: bool = False  # at size 0 it is written `off`, rather than left out
     odd_unless: int | None = None  # a bit whose inverse is the code's lowest bit
+    agpr_if: int | None = None  # a bit that turns its VGPR into an AGPR
+    returned_if: int | None = None  # a bit that makes an atomic's data its destination too
+    instead: tuple[Pattern, Field] | None = None  # where this matches, that field gives the code
 
     @property
     def mask(self) -> int:
         """The bits that its code depends on."""
         mask = self.bits.mask if self.bits else 0
+        if self.instead:
+            mask |= self.instead[0].mask | self.instead[1].mask
         return mask if self.odd_unless is None else mask | 1 << self.odd_unless
 
     def code(self, word: int) -> int:
+        if self.instead and word & self.instead[0].mask == self.instead[0].value:
+            return self.instead[1].code(word)
         code = self.first + (self.scale * self.bits.read(word) if self.bits else 0)
         return code if self.odd_unless is None else code | ~word >> self.odd_unless & 1
+
+    def with_code(self, word: int, code: int) -> int | None:
+        """The word with that operand in this field, or None if the field cannot hold it."""
+        attempts = [(self, word)]
+        if self.instead:
+            (mask, value), other = self.instead
+            attempts = [(self, word & ~mask | value ^ mask), (other, word & ~mask | value)]
+        for field, attempt in attempts:
+            if field.bits:
+                attempt = field.bits.write(attempt, (code - field.first) // field.scale)
+            if self.code(attempt) == code:
+                return attempt
+        return None
 
     def size_index(self, word: int) -> int:
         conditions = enumerate(self.sized_by)

@@ -1,7 +1,8 @@
 """A GPU's opcode table. A form is one opcode in one encoding, and one row of the table:
 
-    ENCODING OPCODE | MNEMONIC | SLOT ... | MODIFIER ... | MASK VALUE
+    ENCODING OPCODE | MNEMONIC[=NAME] | SLOT ... | MODIFIER ... | MASK VALUE
 
+NAME is the canonical name, where that is not the mnemonic's.
 A slot is `role:field:type:accepts:traits:sizes`, less any empty parts at its end. A modifier is
 `name`, `name:style`, or `name:style:bits` for a list of bits. MASK and VALUE give the other bits
 that the opcode fixes. `scripts/generate_opcodes.py` writes the rows.
@@ -12,16 +13,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.isa.dialect import dialect_of
 from softwave.isa.encoding import Encoding, Pattern
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 IMMEDIATE = "imm"
-SIZE_DIGITS = "0123456789abcdefg"
+SIZE_DIGITS = "0123456789abcdefghijklmnopqrstuvw"
+NO_SIZE = "-"  # the conditions cannot be combined
 _LETTERS = "_abcdefghijklmnopqrstuvwxyz"
 
 
@@ -30,13 +32,14 @@ class Slot(NamedTuple):
 
     role: str  # an attribute of `Instruction`, or IMMEDIATE
     field: str  # a key of the encoding's `fields`, or of its `immediates`
-    # How constants are read, ending in the width: b32, f16, i16, pk_f16, pk_bf16, f64,
-    # k32 (an FMA's literal), b128... `b32/b64` is one in wave32 and the other in wave64. For an immediate, its style.
+    # How constants are written, ending in the width: b32, f16, i16, pk_f16, f64, pk_b64 (two of 32
+    # bits), k32 (an FMA's literal), b128, f256 (doubles)... `b32/b64` is one in wave32 and the
+    # other in wave64. For an immediate, its style.
     type: str
-    accepts: str = ""  # v: VGPRs, s: scalar registers, c: inline constants, l: a literal
+    accepts: str = ""  # v: VGPRs, a: AGPRs, s: scalar registers, c: inline constants, l: literal
     # The modifiers that apply, by their names in `Operand`, and: `half` (a true16 register),
-    # `sext` (the spelling of neg), `unwritten` (not shown in assembly), `returns` (with glc,
-    # also the destination), `compares` (only the first half of it is returned).
+    # `sext` (the spelling of neg), `unwritten` (not shown in assembly), `returns` (see
+    # `Field.returned_if`), `compares` (only the first half of it is returned).
     traits: tuple[str, ...] = ()
     sizes: str = ""  # dwords for each `Field.size_index`, where they vary
 
@@ -60,12 +63,7 @@ class Form(NamedTuple):
     slots: tuple[Slot, ...]  # in assembly order
     modifiers: tuple[Modifier, ...]
     fixed: Pattern
-
-    @property
-    def name(self) -> str:
-        """The `Instruction.name` of this form."""
-        name = self.mnemonic.removesuffix("_dpp").removesuffix("_e32").removesuffix("_e64")
-        return name.replace("v_dual_", "v_")
+    name: str  # the `Instruction.name` of this form
 
     def to_row(self) -> str:
         slots = (
@@ -73,12 +71,12 @@ class Form(NamedTuple):
             for slot in self.slots
         )
         modifiers = (
-            f"{name}:{style}:{','.join('-' if bit is None else str(bit) for bit in bits)}".rstrip(":")
+            ":".join((name, style, ",".join(map(str, bits)).replace("None", "-"))).rstrip(":")
             for name, style, bits in self.modifiers
         )
         columns = (
             f"{self.encoding.name} {self.opcode}",
-            self.mnemonic,
+            self.mnemonic + ("" if self.name == plain_name(self.mnemonic) else f"={self.name}"),
             " ".join(slots),
             " ".join(modifiers),
             f"{self.fixed.mask:x} {self.fixed.value:x}",
@@ -97,7 +95,8 @@ class OpcodeTable:
         row = self._rows.get(f"{encoding.name} {opcode}")
         if row is None:
             return None
-        mnemonic, slots, modifiers, fixed = row.split(" | ")
+        names, slots, modifiers, fixed = row.split(" | ")
+        mnemonic, _, name = names.partition("=")
         return Form(
             encoding,
             opcode,
@@ -105,6 +104,7 @@ class OpcodeTable:
             tuple(_parse_slot(*text.split(":")) for text in slots.split()),
             tuple(_parse_modifier(*text.split(":")) for text in modifiers.split()),
             Pattern(*(int(number, 16) for number in fixed.split())),
+            name or plain_name(mnemonic),
         )
 
     def __iter__(self) -> Iterator[Form]:
@@ -124,15 +124,18 @@ class OpcodeTable:
 @cache
 def opcode_table(gpu: Gpu) -> OpcodeTable:
     with open(table_path(gpu), encoding="ascii") as file:
-        return OpcodeTable(encodings_of(gpu), file.read())
+        return OpcodeTable(dialect_of(gpu).encodings, file.read())
 
 
 def table_path(gpu: Gpu) -> str:
     return os.path.join(os.path.dirname(__file__), "tables", f"{gpu.target}.txt")
 
 
-def encodings_of(gpu: Gpu) -> tuple[Encoding, ...]:
-    return tuple(import_module(f"softwave.isa.tables.{gpu.generation.name}").ENCODINGS)
+def plain_name(mnemonic: str) -> str:
+    """Without the parts that only tell the encoding."""
+    for suffix in ("_dpp", "_sdwa", "_e32", "_e64"):
+        mnemonic = mnemonic.removesuffix(suffix)
+    return mnemonic.replace("v_dual_", "v_")
 
 
 def with_halves(encodings: tuple[Encoding, ...]) -> list[Encoding]:

@@ -11,11 +11,13 @@ TTMP0 = 108
 NULL = 124
 M0 = 125
 EXEC_LO, EXEC_HI = 126, 127
+FLAT_SCRATCH_LO, FLAT_SCRATCH_HI = 102, 103  # on CDNA; elsewhere these are ordinary SGPRs
+FIRST_AGPR = 256  # AGPRs are numbered after the VGPRs
 
 
 class Kind(Enum):
     SCALAR = auto()  # `value` is the first register, named ones included
-    VECTOR = auto()  # `value` is the first VGPR
+    VECTOR = auto()  # `value` is the first VGPR or AGPR
     INTEGER = auto()  # an inline constant: `value` is -16 to 64
     FLOAT = auto()  # an inline constant: `real` holds it
     LITERAL = auto()  # `value` is the 32 bits that follow the instruction, unsigned
@@ -43,6 +45,7 @@ class Operand:
     high: bool = False  # bits 31:16, whether op_sel or a true16 `.h` register says so
     neg_high: bool = False  # packed instructions only: `neg_hi`
     high_for_high: bool = False  # packed instructions only: `op_sel_hi`
+    signed: bool = False  # SDWA only: the selected part is sign-extended
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +66,13 @@ class Instruction:
     `fields` holds the rest under LLVM's names: simm16 (raw), offset (sign-extended where signed; on
     single-address DS all 16 bits), offset0, offset1, glc, slc, dlc, gds, offen, idxen, tfe, format,
     clamp, omod, op_sel (raw), dpp_ctrl, row_mask, bank_mask, bound_ctrl, fi, dpp8 (24 bits).
+
+    Other generations decode to these names, roles and fields wherever the meaning is the same
+    (see canonical.py), and add: src0_sel, src1_sel, dst_sel and dst_unused (SDWA), cbsz, abid and
+    blgp (MFMA), byte_sel (fp8), and their own cache controls (scc, sc0, sc1, nt, th, scope).
     """
 
-    name: str  # LLVM's gfx11 mnemonic without _e32, _e64 or _dpp
+    name: str  # LLVM's gfx11 mnemonic, or else the native one, without _e32, _e64, _dpp or _sdwa
     address: int
     raw: bytes
     dst: Operand | None = None

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Field
-from softwave.isa.forms import SIZE_DIGITS, Slot
-from softwave.isa.instruction import EXEC_LO, NULL, TTMP0, VCC_LO, Kind, Operand, Special
+from softwave.isa.forms import NO_SIZE, SIZE_DIGITS, Slot
+from softwave.isa.instruction import (
+    EXEC_LO,
+    FIRST_AGPR,
+    NULL,
+    TTMP0,
+    VCC_LO,
+    Kind,
+    Operand,
+    Special,
+)
 
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0), 240))
 _INLINE_FLOATS[248] = 0.15915494309189532  # 1 / 2 pi, as the hardware's f64 constant rounds it
@@ -22,7 +32,7 @@ class InvalidOperand(Exception):
 
 def operand_mask(slot: Slot, field: Field) -> int:
     """The bits of a word that `read_operand` looks at."""
-    mask = field.mask
+    mask = field.mask if field.agpr_if is None else field.mask | 1 << field.agpr_if
     for trait in slot.traits:
         mask |= 1 << field.modifiers[trait] if trait in field.modifiers else 0
     for condition in field.sized_by if slot.sizes else ():
@@ -30,10 +40,14 @@ def operand_mask(slot: Slot, field: Field) -> int:
     return mask
 
 
-def read_operand(slot: Slot, field: Field, wave_size: int, word: int) -> Operand | None:
+def read_operand(
+    slot: Slot, field: Field, dialect: Dialect, wave_size: int, word: int
+) -> Operand | None:
     """A literal comes back without its value."""
     if slot.sizes:
-        dwords = SIZE_DIGITS.index(slot.sizes[field.size_index(word)])
+        digit = slot.sizes[field.size_index(word)]
+        _require(digit != NO_SIZE)
+        dwords = SIZE_DIGITS.index(digit)
         if not dwords:
             return None
     else:
@@ -49,10 +63,18 @@ def read_operand(slot: Slot, field: Field, wave_size: int, word: int) -> Operand
         if "half" in slot.traits and "high" not in field.modifiers:
             flags["high"] = register >= _HALF_BIT
             register &= ~_HALF_BIT
-        _require("v" in slot.accepts and register + dwords <= _VGPRS)
+        _require(register + dwords <= _VGPRS)
+        _require(dwords == 1 or not dialect.aligns_vgprs or register % 2 == 0)
+        is_switched = field.agpr_if is not None and word >> field.agpr_if & 1
+        if "a" in slot.accepts and (is_switched or "v" not in slot.accepts):
+            register += FIRST_AGPR
+        else:
+            _require("v" in slot.accepts)
         return Operand(Kind.VECTOR, register, dwords=dwords, **flags)
     if code < _INLINE_ZERO:
-        _require(code == NULL or ("s" in slot.accepts and _is_scalar_tuple(code, dwords)))
+        _require(code not in dialect.reserved_codes)
+        code = dialect.scalar_codes.get(code, code)
+        _require(code == NULL or ("s" in slot.accepts and _is_scalar_tuple(code, dwords, dialect)))
         return Operand(Kind.SCALAR, code, dwords=dwords, **flags)
     if code in _SPECIALS:
         _require("s" in slot.accepts and dwords <= 2)
@@ -68,12 +90,15 @@ def read_operand(slot: Slot, field: Field, wave_size: int, word: int) -> Operand
     return Operand(Kind.FLOAT, real=_INLINE_FLOATS[code], dwords=dwords, **flags)
 
 
-def _is_scalar_tuple(first: int, dwords: int) -> bool:
-    if dwords == 1 or (dwords == 2 and first in (VCC_LO, EXEC_LO)):
+def _is_scalar_tuple(first: int, dwords: int, dialect: Dialect) -> bool:
+    if dwords == 1:
         return True
+    if first in dialect.register_names or first in (VCC_LO, EXEC_LO):
+        return dwords == 2 and first % 2 == 0
     end = first + dwords
-    in_one_file = end <= VCC_LO or (first >= TTMP0 and end <= NULL)
-    return in_one_file and first % min(dwords, 4) == 0
+    sgprs_end = min(dialect.register_names, default=VCC_LO)
+    in_one_file = end <= sgprs_end or (first >= TTMP0 and end <= NULL)
+    return in_one_file and first % (2 if dwords == 2 else 4) == 0
 
 
 def _require(condition: bool) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Mapping
 
 from softwave.isa.instruction import (
     EXEC_HI,
     EXEC_LO,
+    FIRST_AGPR,
     M0,
     NULL,
     TTMP0,
@@ -51,14 +53,14 @@ _NARROW_FLOATS = {"f16": _F16, "bf16": _BF16}
 CONSTANT_TYPES = (*_INLINE_PATTERNS, *_NARROW_FLOATS, "b64", "f64")
 
 
-def operand_text(operand: Operand, type: str) -> str:
-    """Without modifiers. `type` is the slot's."""
+def operand_text(operand: Operand, type: str, register_names: Mapping[int, str]) -> str:
+    """Without modifiers. `type` is the slot's, and `register_names` the dialect's."""
     kind, value = operand.kind, operand.value
     if kind is Kind.VECTOR:
-        return _registers("v", value, operand.dwords)
+        return _registers("a" if value >= FIRST_AGPR else "v", value % FIRST_AGPR, operand.dwords)
     if kind is Kind.SCALAR:
-        if value in _NAMED:
-            return _NAMED[value].removesuffix("_lo") if operand.dwords > 1 else _NAMED[value]
+        if name := _NAMED.get(value) or register_names.get(value):
+            return name.removesuffix("_lo") if operand.dwords > 1 else name
         prefix, first = ("ttmp", TTMP0) if value >= TTMP0 else ("s", 0)
         return _registers(prefix, value - first, operand.dwords)
     if kind is Kind.SPECIAL:
@@ -84,7 +86,7 @@ def _registers(prefix: str, first: int, dwords: int) -> str:
 
 
 def _real(real: float, type: str) -> str:
-    return str(real if type in ("b64", "f64") else round(real, 8))
+    return str(real if type in ("b64", "f64", "f256") else round(real, 8))
 
 
 def _literal(value: int, type: str) -> str:
