@@ -170,18 +170,6 @@ EVERY_SIZE(lds, LDS)
 EVERY_SIZE(scratch, SCRATCH)
 EVERY_SIZE(flat, FLAT)
 
-// Writes out the addresses of a pattern: equal runs of lanes each start from one base.
-EXPORT void sw_spread(struct group *group, const int32_t *offsets, uint32_t runs, bool wide) {
-  uint32_t run_lanes = group->wave_size / runs;
-  for (uint32_t lane = 0; lane < group->wave_size; lane++) {
-    uint64_t address = group->spare[lane / run_lanes] + offsets[lane];
-    if (wide)
-      group->addresses.wide[lane] = address;
-    else
-      group->addresses.narrow[lane] = address;
-  }
-}
-
 // Where to read one address that the whole wave shares.
 EXPORT void *sw_reach(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
                       uint64_t address, uint32_t size) {

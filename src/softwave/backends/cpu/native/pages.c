@@ -19,16 +19,25 @@ EXPORT bool sw_open_page_table(void) {
   return true;
 }
 
+static void withdraw(uint64_t first, uint64_t end) {
+  for (uint64_t page = first; page < end; page++)
+    if (page_table[page]) page_table[page] = 0;
+  for (uint64_t back = 1; back < UINT8_MAX && back <= first; back++)
+    if (page_table[first - back] > back) page_table[first - back] = back;
+}
+
 EXPORT bool sw_set_pages(uint64_t address, uint64_t size, bool reachable) {
   uint64_t first = address >> PAGE_BITS, end = divide_up(address + size, PAGE_BYTES);
   if (end > PAGE_COUNT || end < first) return false;
+  if (!reachable) {
+    withdraw(first, end);
+    return true;
+  }
   uint64_t table_page = first & -(uint64_t)PAGE_BYTES;
-  if (reachable && mprotect(page_table + table_page, end - table_page, PROT_READ | PROT_WRITE))
-    return false;
+  if (mprotect(page_table + table_page, end - table_page, PROT_READ | PROT_WRITE)) return false;
   for (uint64_t page = first; page < end; page++) {
     uint8_t ahead = smaller(end - page, UINT8_MAX);
-    // Ranges may share pages: the longer promise stands.
-    if (!reachable || ahead > page_table[page]) page_table[page] = reachable ? ahead : 0;
+    if (ahead > page_table[page]) page_table[page] = ahead;  // ranges may share pages
   }
   return true;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from softwave.lift.ir.graph import INT1, Node, Type
+from softwave.lift.ir.rules.halves import is_from_memory
 from softwave.lift.ir.rules.lanes import combine_masks
 from softwave.lift.ir.rules.registry import is_const, rule, with_const
 
@@ -224,6 +225,8 @@ def _trunc(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if with_const(x, "and") and x.args[1].attr & type.mask == type.mask:
         return narrowed(x.args[0])
     if x.type.bits == 64 and type.bits == 32:
+        if is_from_memory(x):
+            return b.make(x.op, type, *x.args, attr=x.attr)
         if x.op in ("add", "sub", "mul") or (with_const(x, "shl") and x.args[1].attr < 32):
             return b.make(x.op, type, *map(narrowed, x.args))
     return None

@@ -17,6 +17,10 @@ def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:
     return None
 
 
+def is_from_memory(node: Node) -> bool:
+    return node.op == "launch_word" or (node.op == "part" and node.args[0].op == "load")
+
+
 @rule("pack")
 def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | None:
     if whole := _whole_of(b, low, high):
@@ -27,10 +31,9 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
         return b.make("zext", INT64, low)
     if high.op == "ashr" and high.args[0] is low and is_const(high.args[1], 31):
         return b.make("sext", INT64, low)
-    if low.op == high.op and low.op in ("launch_word", "part") and low.args == high.args:
-        from_memory = not low.args or low.args[0].op == "load"
-        if from_memory and high.attr == low.attr + 4 and low.attr % 8 == 0:
-            return b.make(low.op, INT64, *low.args, attr=low.attr)
+    same_source = low.op == high.op and is_from_memory(low) and low.args == high.args
+    if same_source and high.attr == low.attr + 4 and low.attr % 8 == 0:
+        return b.make(low.op, INT64, *low.args, attr=low.attr)
     if low.op == high.op == "select" and low.args[0] is high.args[0]:
         arms = (b.make("pack", INT64, *pair) for pair in zip(low.args[1:], high.args[1:]))
         return b.select(low.args[0], *arms)
@@ -47,6 +50,8 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
 def _high(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op == "pack":
         return x.args[1]
+    if is_from_memory(x):
+        return b.make(x.op, INT32, *x.args, attr=x.attr + 4)
     if x.op == "undef":
         return b.make("undef", INT32)
     if x.op == "sext":

@@ -1,0 +1,294 @@
+"""Loads and stores. One that has a pattern is a few vector moves, after one test for the wave."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from softwave.backends.cpu.lowering import Pattern
+from softwave.backends.cpu.native_library import LDS_CAPACITY, MAX_LANES, PAGE_BITS, PAGE_COUNT
+from softwave.backends.llvm.emitter import mangled, split, vector_of
+from softwave.lift.ir.access import Space
+from softwave.lift.ir.graph import INT32, INT64, Node
+from softwave.lift.ir.rules.registry import is_const
+
+if TYPE_CHECKING:
+    from softwave.backends.cpu.kernel import WaveEmitter
+
+_SPARSEST = 8  # memory is moved whole while at least one element in this many is wanted
+
+
+def _address_tree(address: Node) -> tuple[list[Node], list[Node]]:
+    """The steps that compute an address with a pattern, in order, and the scalars that they use."""
+    steps: dict[Node, None] = {}
+    scalars: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if not node.varying or not node.args:
+            scalars[node] = None
+        elif node not in steps:
+            for arg in node.args:
+                visit(arg)
+            steps[node] = None
+
+    visit(address)
+    return list(steps), list(scalars)
+
+
+def _never_fails(access: Node, pattern: Pattern) -> bool:
+    lds_load = access.op == "load" and access.attr.space is Space.LDS
+    return lds_load and is_const(access.args[-pattern.runs - 1], 1)
+
+
+def operands_of(access: Node, pattern: Pattern) -> Sequence[Node]:
+    if _never_fails(access, pattern):
+        return access.args[-pattern.runs :]
+    return [*_address_tree(access.args[0])[1], *access.args[1:]]
+
+
+class AccessWriter:
+    def __init__(self, out: WaveEmitter, node: Node, pattern: Pattern | None) -> None:
+        self.out, self.node, self.pattern = out, node, pattern
+        self.space, self.size = node.attr.space, node.attr.size
+        self.unit = min(self.size, 4)
+        self.element = f"i{8 * self.unit}"
+        self.address, self.mask, *rest = node.args
+        self.data = rest[: len(rest) - (pattern.runs + 1 if pattern else 0)]
+        self.guard, *self.bases = rest[len(self.data) :] or [self.mask]
+        self.parts = out.parts.get(node, [])
+        self.positions = sorted(
+            {part.attr + at for part in self.parts for at in range(0, part.type.bits // 8, 4)}
+        )
+
+    def write(self) -> None:
+        out = self.out
+        if self.node.op == "load" and not self.node.varying:
+            pointer = self._uniform_pointer()
+            for part in self.parts:
+                out.bind(part, out.load(part.type.name, out.offset(pointer, part.attr)))
+            return
+        moved = self._move_if_any_lane() if self.node.attr.rare else self._move()
+        loaded = dict(zip(self.positions, moved, strict=False))
+        for part in self.parts:
+            value = loaded[part.attr]
+            out.bind(part, out.pack(value, loaded[part.attr + 4]) if part.type is INT64 else value)
+
+    def _either(
+        self, condition: str, fast: Callable[[], list[str]], slow: Callable[[], list[str]]
+    ) -> list[str]:
+        out = self.out
+        labels = [out.fresh(each) for each in ("fast", "slow", "done")]
+        out.branch(condition, labels[0], labels[1], likely=True)
+        arms = []
+        for label, arm in zip(labels, (fast, slow), strict=False):
+            out.start(label)
+            with out.aside():
+                arms.append([(value, out.label) for value in arm()])
+            out.do(f"br label %{labels[2]}")
+        out.start(labels[2])
+        return [out.phi(*pair) for pair in zip(*arms, strict=True)]
+
+    def _is_reachable(self, first: str, span: int) -> str:
+        out = self.out
+        if self.space.is_local:
+            limit = out.field("lds_bytes" if self.space is Space.LDS else "scratch_bytes")
+            end = out.binary("add", out.cast("zext", first, "i64"), span)
+            return out.test("ule", end, out.cast("zext", limit, "i64"))
+        page = out.intrinsic("umin", out.binary("lshr", first, PAGE_BITS), f"i64 {PAGE_COUNT}")
+        ahead = out.cast("zext", out.load("i8", out.offset(out.field("pages"), page)), "i64")
+        end = out.binary("add", out.binary("and", first, (1 << PAGE_BITS) - 1), span)
+        return out.test("ule", end, out.binary("shl", ahead, PAGE_BITS))
+
+    def _pointer(self, base: Node, offset: int) -> str:
+        out = self.out
+        if self.space is not Space.LDS:
+            return out.offset(out.cast("inttoptr", out.operand(base), "ptr"), offset)
+        if self.node.op == "load":
+            return out.offset(out.offset(out.field("lds"), out.operand(base)), offset)
+        return out.offset(out.field("lds"), out.binary("add", out.operand(base), offset))
+
+    def _uniform_pointer(self) -> str:
+        out = self.out
+        if self.space is Space.LDS and self.pattern:
+            return self._pointer(self.bases[0], self.pattern.offsets[0])
+        address = out.operand(self.address)
+        if self.space is Space.LDS:
+            return out.offset(
+                out.field("lds"), out.intrinsic("umin", address, f"i32 {LDS_CAPACITY}")
+            )
+        return self._either(
+            self._is_reachable(address, self.size),
+            lambda: [out.cast("inttoptr", address, "ptr")],
+            lambda: [out.helper("ptr", "sw_reach", self.node, address, f"i32 {self.size}")],
+        )[0]
+
+    def _move_if_any_lane(self) -> list[str]:
+        zeros = [f"<{self.out.width} x {self.element}> zeroinitializer"] * len(self.positions)
+        idle = self.out.test("eq", self.out.bits_of(self.mask), 0)
+        return self._either(idle, lambda: zeros, self._lane_by_lane)
+
+    def _move(self) -> list[str]:
+        out, pattern = self.out, self.pattern
+        if not pattern:
+            inline = self.space is Space.LDS and self.node.op == "load" and out.gathers
+            return self._gather_from_lds() if inline else self._lane_by_lane()
+        length = out.width // pattern.runs
+        runs = [
+            (
+                base,
+                pattern.offsets[index * length :][:length],
+                range(index * length, (index + 1) * length),
+            )
+            for index, base in enumerate(self.bases)
+        ]
+
+        def fast() -> list[str]:
+            if self.space is Space.SCRATCH:
+                return self._scratch_rows()
+            if self.node.op == "store":
+                for run in runs:
+                    self._store_run(*run)
+                return []
+            columns = zip(
+                *(self._load_run(base, offsets) for base, offsets, _ in runs), strict=True
+            )
+            return [out.concatenate(list(column)) for column in columns]
+
+        if _never_fails(self.node, pattern):
+            return fast()
+        safe = out.operand(self.guard)
+        for base, offsets, _ in runs:
+            first = out.binary("add", out.operand(base), min(offsets))
+            span = max(offsets) - min(offsets) + self.size
+            safe = out.binary("and", self._is_reachable(first, span), safe)
+            if self.space is Space.SCRATCH and self.address.bits & self.unit - 1:
+                aligned = out.test("eq", out.binary("and", first, self.unit - 1), 0)
+                safe = out.binary("and", safe, aligned)
+        return self._either(safe, fast, self._lane_by_lane)
+
+    def _layout(self, offsets: Sequence[int]) -> tuple[list[int], int] | None:
+        """Each lane's first element, and how many there are in all, if they are dense enough."""
+        low = min(offsets)
+        count = (max(offsets) - low + self.size) // self.unit
+        if any((each - low) % self.unit for each in offsets) or count > _SPARSEST * len(offsets):
+            return None
+        return [(each - low) // self.unit for each in offsets], count
+
+    def _pointers(self, base: Node, offsets: Sequence[int], position: int) -> str:
+        low = min(offsets)
+        steps = vector_of("i32", (each - low for each in offsets))
+        return self.out.offset(self._pointer(base, low + position), steps)
+
+    def _load_run(self, base: Node, offsets: Sequence[int]) -> list[str]:
+        out, low = self.out, min(offsets)
+        if low == max(offsets):
+            words = [out.load(self.element, self._pointer(base, low + at)) for at in self.positions]
+            return [out.shuffle(out.assemble([word]), [0] * len(offsets)) for word in words]
+        if not (layout := self._layout(offsets)):
+            return [
+                out.gather(self.element, self._pointers(base, offsets, at)) for at in self.positions
+            ]
+        firsts, count = layout
+        memory = out.load(f"<{count} x {self.element}>", self._pointer(base, low))
+        return [out.shuffle(memory, [each + at // 4 for each in firsts]) for at in self.positions]
+
+    def _store_run(self, base: Node, offsets: Sequence[int], lanes: range) -> None:
+        out = self.out
+        if not self.address.varying:
+            self._store_last_active(self._pointer(base, offsets[0]))
+            return
+        data, mask = [out.wide(each) for each in self.data], out.wide(self.mask)
+        layout = self._layout(offsets)
+        sources = {
+            first + index: index * out.width + lane
+            for lane, first in zip(lanes, layout[0] if layout else (), strict=False)
+            for index in range(len(data))
+        }
+        if not layout or len(sources) < len(lanes) * len(data):
+            for index, value in enumerate(data):
+                value, pointers = (
+                    out.shuffle(value, lanes),
+                    self._pointers(base, offsets, 4 * index),
+                )
+                name = f"llvm.masked.scatter.{mangled(split(value)[0])}.v{len(lanes)}p0"
+                out.call("void", name, value, pointers, out.shuffle(mask, lanes))
+            return
+        count, pointer = layout[1], self._pointer(base, min(offsets))
+        value = out.shuffle(out.concatenate(data), [sources.get(at, 0) for at in range(count)])
+        if is_const(self.mask, 1) and len(sources) == count:
+            out.store(value, pointer)
+            return
+        # An index past the mask's own lanes picks a false from the shuffle's other operand.
+        owners = [sources[at] % out.width if at in sources else out.width for at in range(count)]
+        name = f"llvm.masked.store.{mangled(split(value)[0])}.p0"
+        out.call("void", name, value, pointer, out.shuffle(mask, owners))
+
+    def _store_last_active(self, pointer: str) -> None:
+        out = self.out
+        bits = out.bits_of(self.mask)
+        last = out.binary(
+            "xor", out.intrinsic("ctlz", out.binary("or", bits, 1), "i1 true"), out.width - 1
+        )
+        values = [out.extract(out.operand(each), last) for each in self.data]
+        pointer = out.select(out.test("ne", bits, 0), pointer, out.member("spare"))
+        if self.size == 8:  # other threads must not see half of it
+            values = [out.pack(*values)]
+        for index, value in enumerate(values):
+            out.store(value, out.offset(pointer, 4 * index))
+
+    def _scratch_rows(self) -> list[str]:
+        """A row holds one dword of every lane."""
+        out = self.out
+        address, row_type = out.operand(self.address), out.type_text(INT32, True)
+        start = out.binary(
+            "mul", out.cast("zext", out.binary("and", address, -4), "i64"), out.width
+        )
+        first = out.offset(out.scratch, start)
+        shift = (
+            out.splat(out.binary("shl", out.binary("and", address, 3), 3)) if self.unit < 4 else ""
+        )
+        if self.node.op == "load":
+            rows = [
+                out.load(row_type, out.offset(first, at * out.width), 64) for at in self.positions
+            ]
+            narrow = row_type.replace("i32", self.element)
+            return [
+                out.cast("trunc", out.binary("lshr", row, shift), narrow) if shift else row
+                for row in rows
+            ]
+        for index, data in enumerate(self.data):
+            pointer = out.offset(first, 4 * index * out.width)
+            new, old = out.cast("zext", out.wide(data), row_type), out.load(row_type, pointer, 64)
+            if shift:
+                field = out.binary("shl", out.constant(INT32, data.type.mask, True), shift)
+                kept = out.binary("and", old, out.binary("xor", field, -1))
+                new = out.binary("or", kept, out.binary("shl", new, shift))
+            out.store(out.select(out.operand(self.mask), new, old), pointer, 64)
+        return []
+
+    def _gather_from_lds(self) -> list[str]:
+        out = self.out
+        places = out.intrinsic(
+            "umin", out.wide(self.address), out.constant(INT32, LDS_CAPACITY, True)
+        )
+        narrow = out.type_text(INT32, True).replace("i32", self.element)
+        return [
+            out.cast(
+                "trunc",
+                out.gather("i32", out.offset(out.offset(out.field("lds"), at), places)),
+                narrow,
+            )
+            for at in self.positions
+        ]
+
+    def _lane_by_lane(self) -> list[str]:
+        out, row_type = self.out, self.out.type_text(INT32, True)
+        for step in _address_tree(self.address)[0] if self.pattern else ():
+            out.nearby[step] = out.pure(step)
+        out.store(out.wide(self.address), out.member("addresses"), 64)
+        for index, data in enumerate(self.data):
+            row = out.member("data", 4 * MAX_LANES * index)
+            out.store(out.cast("zext", out.wide(data), row_type), row, 64)
+        out.helper("void", f"sw_{self.node.op}_{self.space.name.lower()}_{self.size}", self.node)
+        rows = [out.load(row_type, out.member("data", MAX_LANES * at), 64) for at in self.positions]
+        return [out.cast("trunc", row, row_type.replace("i32", self.element)) for row in rows]

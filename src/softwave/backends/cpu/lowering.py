@@ -1,0 +1,105 @@
+"""Fits a lifted kernel to vector code: finds what is scalar after all, and patterns of access."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from softwave.backends.cpu.native_library import LDS_CAPACITY, LDS_MARGIN
+from softwave.backends.cpu.shapes import Shape, Shapes
+from softwave.backends.llvm.lowering import expand_nan_handling
+from softwave.lift import floats
+from softwave.lift.ir.access import Space
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.folding import signed
+from softwave.lift.ir.graph import HALF, INT32, Function, Node
+from softwave.lift.ir.rules.registry import split_offset
+from softwave.lift.passes.induction import split_inductions
+from softwave.lift.passes.phis import find_aligned_phis, find_uniform_phis
+from softwave.lift.passes.rebuild import rebuild
+from softwave.lift.values import wrap
+
+_WIDEST_GLOBAL_SPAN = 254 << 12  # what one entry of the page table can vouch for
+
+
+class Pattern(NamedTuple):
+    """Of an access whose arguments have gained a guard, then a base for each run of lanes."""
+
+    runs: int
+    offsets: tuple[int, ...]  # of each lane from its run's base
+
+
+def lower_operation(builder: Builder, node: Node) -> Node:
+    if node.op == "lane":
+        return builder.lanes(INT32, range(builder.function.wave_size))
+    if node.op == "lanebit" and node.args[0].op == "const":
+        mask = node.args[0].attr
+        return builder.lanes(node.type, [mask >> n for n in range(builder.function.wave_size)])
+    if node.op == "fma" and node.type is HALF:
+        return floats.half_fma(*(wrap(builder, arg) for arg in node.args)).node
+    return expand_nan_handling(builder, node)
+
+
+class _Lowering:
+    def __init__(self, finds_patterns: bool) -> None:
+        self.finds_patterns = finds_patterns
+        self.patterns: dict[Node, Pattern] = {}
+        self.shapes: Shapes | None = None
+
+    def __call__(self, builder: Builder, node: Node) -> Node:
+        shapes = self.shapes = self.shapes or Shapes(builder)
+        node = lower_operation(builder, node)
+        if node.op == "any":
+            return shapes.any_below(node.args[0]) or node
+        if node.op not in ("load", "store"):
+            return shapes.as_uniform(node) or node if node.varying else node
+        address = node.args[0]
+        if node.op == "load" and node.attr.space in (Space.GLOBAL, Space.LDS):
+            node.varying &= address.varying
+        if self.finds_patterns and not node.attr.rare and (shape := shapes.of(address)):
+            self._attach(builder, node, shape)
+        return node
+
+    def _attach(self, builder: Builder, access: Node, shape: Shape) -> None:
+        space, size = access.attr.space, access.attr.size
+        length = len(shape.offsets) // len(shape.bases)
+        bases, offsets = [], []
+        for run, whole in enumerate(shape.bases):
+            base, constant = split_offset(whole)
+            constant = signed(constant, base.type.bits)
+            own = [constant + each for each in shape.offsets[run * length :][:length]]
+            if max(own) - min(own) + size > (
+                LDS_CAPACITY if space.is_local else _WIDEST_GLOBAL_SPAN
+            ):
+                return
+            if space is Space.LDS and access.op == "load":
+                if not 0 <= min(own) <= max(own) + size <= LDS_MARGIN:
+                    base = builder.binary("add", base, min(own))
+                    own = [each - min(own) for each in own]
+                base = _within_margins(builder, base)
+            bases.append(base)
+            offsets += own
+        shares_addresses = len(set(offsets[:length])) < length
+        if space is Space.SCRATCH and access.args[0].varying:
+            return
+        if access.op == "store" and access.args[0].varying and shares_addresses:
+            return
+        access.args = (*access.args, shape.guard, *bases)
+        self.patterns[access] = Pattern(len(bases), tuple(offsets))
+
+
+def _within_margins(builder: Builder, base: Node) -> Node:
+    if base.bits <= LDS_CAPACITY:
+        return base
+    return builder.binary("smax", builder.binary("smin", base, LDS_CAPACITY), -LDS_MARGIN)
+
+
+def lower(function: Function) -> dict[Node, Pattern]:
+    if any(block.phis for block in function.blocks):
+        rebuild(function, _Lowering(finds_patterns=False))
+        for each_pass in (find_uniform_phis, split_inductions, find_aligned_phis):
+            each_pass(function)
+            if function.edited:
+                rebuild(function)
+    lowering = _Lowering(finds_patterns=True)
+    rebuild(function, lowering)
+    return lowering.patterns

@@ -1,0 +1,101 @@
+"""Loads the native half of the back end, and mirrors the structures of native/softwave.h."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from enum import IntEnum
+from functools import cache
+
+from softwave.native import built_path
+
+PAGE_BITS, PAGE_COUNT = 12, 1 << 35
+MAX_LANES, MAX_WAVES = 64, 32
+LDS_CAPACITY, LDS_MARGIN = 64 << 10, 128 << 10
+
+
+class Outcome(IntEnum):
+    FINISHED = 0
+    SPINNING = 1
+    STOPPED = 2
+
+
+def _fields(type: type, names: str) -> list[tuple[str, type]]:
+    return [(name, type) for name in names.split()]
+
+
+class Group(ctypes.Structure):
+    """Only as far as generated code sees it."""
+
+    _fields_ = (
+        *_fields(c_void_p, "launch image lds scratch frames pages stop"),
+        *_fields(c_uint32 * 3, "id size"),
+        *_fields(c_uint32, "waves lds_bytes scratch_bytes resumed"),
+        ("states", c_uint32 * MAX_WAVES),
+        ("wave_size", c_uint32),
+        ("padding", c_uint32 * 7),
+        ("addresses", c_uint64 * MAX_LANES),
+        ("data", c_uint32 * MAX_LANES * 4),
+        ("spare", c_uint64 * 8),
+    )
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("run", c_void_p),
+        *_fields(c_uint32, "kernel wave_size frame_bytes may_spin"),
+        ("image", c_uint64),
+        *_fields(c_uint32 * 3, "grid block"),
+        *_fields(c_uint32, "lds_bytes scratch_bytes resident_limit"),
+    )
+
+
+class Device(ctypes.Structure):
+    """Its beginning: the flag that stops kernels, and the fault that set it."""
+
+    _fields_ = (
+        ("stop", c_int),
+        ("address", c_uint64),
+        *_fields(c_uint32, "kind kernel pc wave lane"),
+        ("group", c_uint32 * 3),
+    )
+
+
+class Marker(ctypes.Structure):
+    _fields_ = (("reached", c_int), ("references", c_int), ("nanoseconds", c_uint64))
+
+
+_SIGNATURES: dict[str, tuple[type | None, ...]] = {
+    "sw_host_level": (c_int,),
+    "sw_open_page_table": (c_bool,),
+    "sw_set_pages": (c_bool, c_uint64, c_uint64, c_bool),
+    "sw_reach_all_host_memory": (None,),
+    "sw_open_device": (c_void_p, c_int),
+    "sw_close_device": (None, c_void_p),
+    "sw_set_stop": (None, c_void_p, c_int),
+    "sw_open_queue": (c_void_p, c_void_p),
+    "sw_close_queue": (None, c_void_p),
+    "sw_launch": (c_bool, c_void_p, c_void_p, c_char_p, c_size_t),
+    "sw_transfer": (c_bool, c_void_p, *[c_uint64] * 6, c_uint32),
+    "sw_backlog": (c_uint64, c_void_p),
+    "sw_new_marker": (c_void_p,),
+    "sw_drop_marker": (None, c_void_p),
+    "sw_mark": (c_bool, c_void_p, c_void_p),
+    "sw_hold": (c_bool, c_void_p, c_void_p),
+    "sw_reach_marker": (None, c_void_p),
+    "sw_await": (c_bool, c_void_p, c_uint64),
+    # The C library's, which this one links.
+    "mmap": (c_void_p, c_void_p, c_size_t, c_int, c_int, c_int, c_size_t),
+    "munmap": (c_int, c_void_p, c_size_t),
+    "mprotect": (c_int, c_void_p, c_size_t, c_int),
+    "madvise": (c_int, c_void_p, c_size_t, c_int),
+}
+
+
+@cache
+def native() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(built_path("libsoftwave_cpu.so")))
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library

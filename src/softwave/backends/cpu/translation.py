@@ -1,0 +1,52 @@
+"""A kernel's host code: from the disk cache, or translated now."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from softwave.backends.cpu.linker import Linked, link, load
+from softwave.backends.variants import translation_key
+from softwave.cache import cached_bytes
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+    from softwave.lift.variant import Variant
+    from softwave.targets import Gpu
+
+_TRIPLE = "x86_64-unknown-linux-gnu"
+_MOST_OPTIMISED_NODES = 6000
+
+
+class Program(NamedTuple):
+    entry: int
+    frame_bytes: int
+    may_spin: bool
+
+
+def _translate(kernel: Kernel, gpu: Gpu, variant: Variant, level: int) -> bytes:
+    from softwave.backends.cpu.kernel import ENTRY, write_kernel
+    from softwave.backends.llvm.module import compile_module
+    from softwave.lift.lifter import lift
+
+    written = write_kernel(lift(kernel, gpu, variant), level)
+    cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
+    select = 2 if written.nodes <= _MOST_OPTIMISED_NODES else 0
+    elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
+    code, entry, imports = link(elf, ENTRY)
+    return (
+        json.dumps([entry, imports, written.frame_bytes, written.may_spin]).encode() + b"\n" + code
+    )
+
+
+@cache
+def _loaded(entry_bytes: bytes) -> Program:
+    header, _, code = entry_bytes.partition(b"\n")
+    entry, imports, frame_bytes, may_spin = json.loads(header)
+    return Program(load(Linked(code, entry, imports)), frame_bytes, may_spin)
+
+
+def program_for(kernel: Kernel, gpu: Gpu, variant: Variant, level: int) -> Program:
+    key = translation_key(kernel, gpu, variant, "cpu", str(level))
+    return _loaded(cached_bytes("cpu", key, lambda: _translate(kernel, gpu, variant, level)))

@@ -1,0 +1,59 @@
+"""Words for what stopped a kernel."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from softwave.errors import KernelFault, KernelTrap, MemoryFault, StackOverflow
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Dim3
+    from softwave.codeobject.kernel import Kernel
+
+
+class FaultKind(IntEnum):
+    NONE = 0
+    BAD_READ = 1
+    BAD_WRITE = 2
+    PAST_SCRATCH = 3
+    TRAP = 4
+    BAD_JUMP = 5
+    NO_MEMORY = 6
+
+
+class Fault(NamedTuple):
+    kind: FaultKind
+    kernel: Kernel
+    pc: int
+    group: Dim3
+    workitem: int  # its flat number in the group; for a whole wave's fault, of the first lane
+    address: int
+
+    def exception(self, about_address: str = "") -> KernelFault:
+        kernel = self.kernel
+        name = f"kernel {kernel.display_name}"
+        if self.kind is FaultKind.NO_MEMORY:
+            return KernelFault(f"the host has no memory left for a workgroup of {name}")
+        line = kernel.code_object.source_line(self.pc)
+        place = f"{line[0]}:{line[1]}" if line else f"offset {self.pc - kernel.entry:#x}"
+        where = f"at {place}, in workgroup {self.group}, work-item {self.workitem}"
+        if self.kind is FaultKind.TRAP:
+            return KernelTrap(f"{name} executed a trap (abort, or a failed assertion) {where}")
+        if self.kind is FaultKind.BAD_JUMP:
+            target = (
+                f"to {self.address:#x}, where no function starts"
+                if self.address
+                else "out of its code"
+            )
+            return MemoryFault(f"{name} jumped {target}, {where}")
+        if self.kind is FaultKind.PAST_SCRATCH:
+            overrun = f"{name} reached offset {self.address:#x} of its private memory {where}"
+            if kernel.descriptor.dynamic_stack and self.address < 1 << 31:
+                remedy = "recurse less deeply, or raise hipLimitStackSize with hipDeviceSetLimit"
+                return StackOverflow(f"stack overflow: {overrun}; {remedy}")
+            return MemoryFault(f"{overrun}; a local array's index is out of range")
+        verb = "read" if self.kind is FaultKind.BAD_READ else "wrote"
+        return MemoryFault(
+            f"memory access fault: {name} {verb} address {self.address:#x} {where}{about_address}"
+        )

@@ -1,0 +1,1 @@
+"""Writes the IR of a kernel as LLVM IR: what the back ends have in common."""

@@ -1,0 +1,15 @@
+"""Spells out the ops of the IR that LLVM has no instruction for."""
+
+from __future__ import annotations
+
+from softwave.lift import floats
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.graph import Node
+from softwave.lift.values import wrap
+
+_EXPANSIONS = {"quiet": floats.quiet, "signalling": floats.signalling}
+
+
+def expand_nan_handling(builder: Builder, node: Node) -> Node:
+    expansion = _EXPANSIONS.get(node.op)
+    return expansion(wrap(builder, node.args[0])).node if expansion else node

@@ -1,0 +1,64 @@
+"""The text of an LLVM module, and its compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from threading import Lock
+from typing import Any
+
+_LLVM_LOCK = Lock()  # llvmlite's global context is not for several threads
+
+
+class Module:
+    def __init__(self, attributes: str) -> None:
+        self.attributes = attributes  # of every function
+        self.definitions: dict[str, str] = {}  # by the global's name
+
+    def declare(self, name: str, result: str, parameters: Sequence[str], traits: str = "") -> None:
+        if name not in self.definitions:
+            self.definitions[name] = f"declare {result} @{name}({', '.join(parameters)}) {traits}"
+
+    def define(self, name: str, signature: str, lines: Sequence[str], traits: str = "") -> None:
+        body = "\n".join(lines)
+        self.definitions[name] = f"define {signature} {traits} {self.attributes} {{\n{body}\n}}"
+
+    def __str__(self) -> str:
+        likely = '!0 = !{!"branch_weights", i32 4000, i32 1}'
+        return "\n".join([*self.definitions.values(), likely, "!1 = !{}"])
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    return llvm
+
+
+def compile_module(
+    text: str, triple: str, cpu: str, features: str, *, optimise: int, select: int, as_text: bool
+) -> bytes:
+    """`optimise` is the level of the IR's passes, and `select` that of the code generator."""
+    with _LLVM_LOCK:
+        llvm = _llvm()
+        machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu, features, opt=select, reloc="pic", codemodel="small"
+        )
+        header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{triple}"\n'
+        with (
+            llvm.create_context() as context,
+            llvm.parse_assembly(header + text, context) as module,
+        ):
+            module.verify()
+            if optimise:
+                options = llvm.create_pipeline_tuning_options(speed_level=optimise)
+                options.loop_unrolling = options.loop_vectorization = False
+                options.slp_vectorization = options.loop_interleaving = False
+                builder = llvm.create_pass_builder(machine, options)
+                builder.getModulePassManager().run(module, builder)
+            if as_text:
+                return str(machine.emit_assembly(module)).encode()
+            return bytes(machine.emit_object(module))
