@@ -11,6 +11,7 @@ from softwave.toolchain import (
     builds,
     compile_code_object,
     compile_program,
+    precompiled_header,
     runtime_compile,
     runtime_link,
 )
@@ -74,11 +75,31 @@ def test_hiprtc_takes_headers_and_lowers_names(gpu):
     assert kernels(program.code, gpu) == ["_Z1kILi3EEvP6__half"]
 
 
+def test_hiprtc_leaves_the_standard_librarys_names_free(gpu):
+    source = b"""#include <hip/hip_fp8.h>
+        #include <hip/hip_cooperative_groups.h>
+        namespace std { template <class T> struct pair { T only; }; }
+        #ifdef __HIPCC_RTC__
+        extern "C" __global__ void k(std::pair<float>* p) {
+          __syncwarp();
+          cooperative_groups::this_thread_block().sync();
+          p->only = __shfl_xor(sinf(__hip_fp8_e4m3(p->only)), 1);
+        }
+        #endif"""
+    assert kernels(runtime_compile(source, gpu).code, gpu) == ["k"]
+
+
 def test_hiprtc_takes_the_standard_library(gpu):
     source = b"""#include <type_traits>
         #include <hip/hip_fp8.h>
         extern "C" __global__ void k(std::add_pointer_t<float> p) { *p = __hip_fp8_e4m3(*p); }"""
     assert kernels(runtime_compile(source, gpu).code, gpu) == ["k"]
+
+
+def test_the_precompiled_header_is_clangs(gpu):
+    header = precompiled_header(gpu)
+    assert header.startswith(b"CPCH")
+    assert b"__syncthreads" in header
 
 
 def test_hiprtc_links_bitcode(gpu):

@@ -23,10 +23,12 @@ BUILD = "cmake -B build {} && cmake --build build && build/app"
 def test_enable_language_and_ctest(project):
     shutil.copytree(EXAMPLES, project.folder / "examples")
     output = project.succeeds("""
+        echo 'message(STATUS "HIP ${hip-lang_VERSION}")' >>examples/cmake_project/CMakeLists.txt
         cmake -S examples/cmake_project -B build
         cmake --build build
         ctest --test-dir build
     """)
+    assert "-- HIP 7.0." in output
     assert "100% tests passed, 0 tests failed out of 1" in output
     assert "CMAKE_HIP_ARCHITECTURES:STRING=gfx1151" in project.read("build/CMakeCache.txt")
 

@@ -105,9 +105,11 @@ def test_a_fat_binary_made_by_hand(project):
         clang-offload-bundler -type=o -bundle-align=4096 -input=/dev/null -input=device.co \\
           -targets=host-x86_64-unknown-linux,hipv4-amdgcn-amd-amdhsa--gfx1151 -output=bundle
         llvm-mc embed.s --filetype=obj -o embed.o
-        hipcc main.c host.o embed.o && ./a.out
+        hipcc main.c host.o embed.o 2>&1 && ./a.out
+        sed 's/__hip_fatbin/&_/' embed.s | llvm-mc --filetype=obj -o older_name.o
+        hipcc main.c host.o older_name.o && ./a.out
     """)
-    assert output == "42\n"
+    assert output == "42\n" * 2
 
 
 def test_openmp_on_the_host(project):

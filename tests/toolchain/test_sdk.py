@@ -58,8 +58,9 @@ def test_the_usual_ways_to_find_the_target(project):
         rocm_agent_enumerator
         amdgpu-arch
         SOFTWAVE_DEVICES=2 "$ROCM_PATH/llvm/bin/amdgpu-arch"
+        SOFTWAVE_DEVICES=4 ROCR_VISIBLE_DEVICES=2 rocm_agent_enumerator
     """)
-    assert output == "gfx1151\n" * 6
+    assert output == "gfx1151\n" * 7
 
 
 def test_hipconfig_and_the_headers_agree(project):

@@ -75,9 +75,11 @@ def _exports(arguments: Namespace, prefix: str | None) -> dict[str, str]:
         for name in (*SETTINGS, "trace")
         if (value := getattr(arguments, name)) is not None
     }
-    find_gpu(Settings.from_environment({**os.environ, **chosen}).gpu)
+    gpu = find_gpu(Settings.from_environment({**os.environ, **chosen}).gpu)
+    # Children may change folder, so paths are made absolute.
+    if gpu.variant_file:
+        chosen[variable_of("gpu")] = gpu.selector
     if cache := os.environ.get(variable_of("cache_dir")):
-        # Children may change folder.
         chosen[variable_of("cache_dir")] = os.path.abspath(os.path.expanduser(cache))
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
     return {**sdk_environment(sdk, os.environ), **chosen}

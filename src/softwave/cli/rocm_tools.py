@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from softwave.runtime.visibility import device_uuid, visible_devices
 from softwave.settings import Settings, available_cores
 from softwave.targets import Gpu, find_gpu
 from softwave.toolchain.sdk import HIP_VERSION
@@ -13,9 +14,11 @@ from softwave.toolchain.tools import DEVICE_TRIPLE
 _Rows = Iterable[tuple[str, object]]
 
 
-def _gpus() -> list[Gpu]:
+def _gpus() -> dict[int, Gpu]:
+    """By index. These tools lie below HIP, so only the HSA runtime's variable hides devices."""
     settings = Settings.from_environment()
-    return [find_gpu(settings.gpu)] * settings.devices
+    below_hip = {name: value for name, value in os.environ.items() if name.startswith("ROCR_")}
+    return dict.fromkeys(visible_devices(settings.devices, below_hip), find_gpu(settings.gpu))
 
 
 def _hipconfig(sdk: Path, arguments: list[str]) -> None:
@@ -52,7 +55,7 @@ def _list_targets(tool: str, arguments: list[str]) -> None:
     if given.kind in ("ALL", "CPU"):
         print("gfx000")
     if given.kind != "CPU":
-        for gpu in _gpus():
+        for gpu in _gpus().values():
             print(gpu.target_id if given.name else gpu.target)
 
 
@@ -61,7 +64,7 @@ def _rocminfo(_: Path, arguments: list[str]) -> None:
     _print_section("=", "HSA System Attributes", _system_rows(), "")
     print()
     _print_section("=", "HSA Agents", [], "")
-    agents = [_cpu_rows(), *(_gpu_rows(gpu, node) for node, gpu in enumerate(_gpus(), 1))]
+    agents = [_cpu_rows(), *(_gpu_rows(gpu, index) for index, gpu in _gpus().items())]
     for number, rows in enumerate(agents, 1):
         _print_section("*", f"Agent {number}", rows, "  ")
     print("*** Done ***")
@@ -102,11 +105,12 @@ def _cpu_rows() -> _Rows:
     ]
 
 
-def _gpu_rows(gpu: Gpu, node: int) -> Iterator[tuple[str, object]]:
+def _gpu_rows(gpu: Gpu, index: int) -> Iterator[tuple[str, object]]:
+    node = index + 1
     smallest_queue, largest_queue = gpu.queue_packets
     yield from [
         ("Name:", gpu.target),
-        ("Uuid:", "GPU-XX"),
+        ("Uuid:", f"GPU-{device_uuid(index)}"),
         ("Marketing Name:", gpu.marketing_name),
         ("Vendor Name:", "AMD"),
         ("Feature:", "KERNEL_DISPATCH"),

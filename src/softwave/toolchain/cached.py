@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
+# Each HIP call whose status is ignored would draw a warning, and bury the program's own output.
+_QUIET = ("-Wno-unused-value", "-Wno-unused-result")
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _TEXT_NAME = "<source>"
 
@@ -42,7 +44,7 @@ def assemble(text: str, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
 
 def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
     """An executable that needs the SDK's environment. A miss prints clang's warnings."""
-    arguments = _portable(["-O3", *_LINE_TABLES, _checked(source), *flags])
+    arguments = _portable(["-O3", *_LINE_TABLES, *_QUIET, _checked(source), *flags])
     # With -x among the flags, the source must come after it; with -l, before.
     if "-x" in flags[:-1]:
         arguments[:0] = ["-x", flags[flags.index("-x") + 1]]

@@ -109,6 +109,8 @@ _EDITS: dict[str, tuple[_Edit, ...]] = {
     # libc++ 22 no longer has the template that this specialises.
     "amd_detail/amd_math_functions.h": (("#if _LIBCPP_VERSION && __HIP__", "#if 0"),),
     "amd_detail/amd_device_functions.h": (
+        # What follows needs these, under hiprtc too.
+        ('#if !defined(__HIPCC_RTC__)\n#include "amd_warp_f', '#if 1\n#include "amd_warp_f'),
         _after('#include "amd_warp_sync_functions.h"', _include("device_additions")),
     ),
     "hip_fp16.h": (_after("#include <hip/amd_detail/amd_hip_fp16.h>", _include("fp16_additions")),),

@@ -10,6 +10,9 @@ from softwave.toolchain.host import system_openmp
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import zig
 
+# Fat binaries made by hand for ROCm 6.2 and 6.3 have the name that those compilers looked for.
+_OLDER_FAT_BINARY_NAME = b"PROVIDE_HIDDEN(__hip_fatbin = __hip_fatbin_);\n"
+
 
 def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
     """With `run_path`, the result finds the SDK's libraries without LD_LIBRARY_PATH."""
@@ -23,7 +26,9 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
         objects = [word for word in line if word.endswith((".o", ".obj"))]
         passes.run([zig(), "ar", "qcsD", output, *objects])
         return output.read_bytes()
-    arguments = [*line, *_runtime_flags(passes, line, run_path), "-o", str(output)]
+    # ROCm links with lld, where an assembled object does not make the stack executable.
+    arguments = ["-Wl,-z,noexecstack", *line, *_runtime_flags(passes, line, run_path)]
+    arguments += ["-o", str(output)]
     if options.verbose:
         passes.note(shlex.join([*passes.host_tools.linker, *arguments]) + "\n")
         arguments.append("-v")
@@ -58,6 +63,7 @@ def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]
         flags.append("-lamdhip64")
     if not passes.host_tools.is_zig:
         flags.append(str(built_path("libsoftwave_half.a")))
+        flags.append(str(passes.new_file(".ld", _OLDER_FAT_BINARY_NAME)))
     if options.openmp:
         library = system_openmp().library
         flags += [str(library), *_run_path(library.parent)]

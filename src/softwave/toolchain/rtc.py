@@ -64,6 +64,17 @@ def runtime_compile(
     return RuntimeProgram(code, *json.loads(description))
 
 
+def precompiled_header(gpu: Gpu) -> bytes:
+    """What hiprtc's sources see without including anything, as clang's precompiled header."""
+
+    def build() -> bytes:
+        from softwave.toolchain.rtc_passes import precompile_prelude
+
+        return precompile_prelude(gpu.target)
+
+    return cached_bytes("hiprtc", compilation_key("precompiled header", gpu.target), build)
+
+
 def runtime_link(inputs: Sequence[bytes], gpu: Gpu, options: Sequence[str] = ()) -> bytes:
     """Links bitcode, bundles of it and archives of those into a code object."""
 

@@ -35,6 +35,12 @@ def compile_request(request: RuntimeRequest, target: str) -> tuple[RuntimeProgra
     raise min(failures, key=lambda error: str(error).count("error:"))
 
 
+def precompile_prelude(target: str) -> bytes:
+    with open_passes(_parse(_WITH_STAND_INS, target)) as passes:
+        empty = Source(STANDARD_INPUT, "hip")
+        return passes.device(empty, target, ["-S", "-Xclang", "-emit-pch"]).read_bytes()
+
+
 def link_inputs(inputs: Sequence[bytes], gpu: Gpu, flags: Sequence[str]) -> bytes:
     modules = [module for data in inputs for module in _modules(data, gpu)]
     if not modules:

@@ -96,9 +96,12 @@ def _files(prefix: Path) -> dict[str, _Content]:
     files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in LLVM_TOOLS}
     for kind in ("include", "lib"):
         files |= {f"{kind}/{path.name}": path for path in sorted(built_path(kind).iterdir())}
-    for path in sorted(_CMAKE_PACKAGES.glob("*/*.cmake")):
+    cmake = {f"{path.parent.name}/{path.name}": path for path in _CMAKE_PACKAGES.glob("*/*.cmake")}
+    for package in ("hip", "hip-lang", "hiprtc"):
+        cmake[f"{package}/{package}-config-version.cmake"] = _CMAKE_PACKAGES / "version.cmake"
+    for name, path in sorted(cmake.items()):
         text = path.read_bytes().replace(b"@HIP_VERSION@", HIP_VERSION.encode())
-        files[f"lib/cmake/{path.parent.name}/{path.name}"] = text
+        files[f"lib/cmake/{name}"] = text
     return files
 
 

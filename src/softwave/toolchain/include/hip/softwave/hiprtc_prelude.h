@@ -20,8 +20,6 @@
 #include <hip/amd_detail/hip_assert.h>
 #include <hip/amd_detail/math_fwd.h>
 #include <hip/amd_detail/amd_device_functions.h>
-#include <hip/amd_detail/amd_warp_functions.h>
-#include <hip/amd_detail/amd_warp_sync_functions.h>
 #include <hip/amd_detail/amd_hip_unsafe_atomics.h>
 #include <hip/amd_detail/amd_hip_atomic.h>
 #include <hip/amd_detail/hip_cooperative_groups_helper.h>
