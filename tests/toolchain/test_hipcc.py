@@ -39,7 +39,7 @@ def test_one_object_serves_programs_archives_and_shared_libraries(project):
     output = project.succeeds("""
         hipcc -fPIC -MD -c scale.cu
         hipcc -c main.c
-        hipcc main.o scale.o && ./a.out
+        hipcc main.o scale.o -lhsa-runtime64 -lamd_comgr && ./a.out
         hipcc --emit-static-lib scale.o -o libstatic.a
         hipcc main.o -L. -lstatic -o static && ./static
         hipcc -shared scale.o -o libshared.so
@@ -158,6 +158,9 @@ def test_a_compile_error_is_clangs_message_once_and_spares_the_old_output(projec
         ("-c main.c -o absent/main.o", "cannot write absent/main.o"),
         ("-c main.c --no-such-flag", "--no-such-flag"),
         ("--genco k.cpp --offload-arch=gfx9999", "gfx9999"),
+        ("main.c --coverage", "--coverage is not supported"),
+        ("main.c -lrocblas", "none of ROCm's compiled libraries"),
+        ("main.c -include rocprim/absent.hpp", "a copy of your own"),
         ("main.c -fopenmp --offload-arch=gfx1151", "OpenMP offload is not supported"),
     ],
 )

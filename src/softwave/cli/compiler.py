@@ -9,6 +9,7 @@ from typing import TextIO
 from softwave.settings import Settings
 from softwave.targets import find_gpu
 from softwave.toolchain.driver import run_driver
+from softwave.toolchain.host import host_toolchain
 from softwave.toolchain.options import Stage, parse_options
 from softwave.toolchain.sdk import HIP_VERSION, default_sdk
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
@@ -45,6 +46,12 @@ def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
         return 0
     if "--version" in arguments or arguments == ["-v"]:
         _print_version(sdk, hipcc, sys.stdout if "--version" in arguments else sys.stderr)
+        return 0
+    if "--short-version" in arguments:
+        print(f"{HIP_VERSION}-softwave")
+        return 0
+    if "-Wl,--version" in arguments:  # how Meson and libtool tell linkers apart
+        print(run_tool([*host_toolchain(libcxx=False).linker, "-Wl,--version"]), end="")
         return 0
     if queries := [word for word in arguments if word.startswith(_QUERIES)]:
         if "-v" in arguments:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
-from softwave.errors import CompileError
+from softwave.errors import CompileError, UnsupportedError
 
 STANDARD_INPUT = "-"
 _MAX_RESPONSE_DEPTH = 16
@@ -40,7 +40,14 @@ _LINK_FLAGS = {
     *("-pie", "-no-pie", "-static", "-static-libgcc", "-static-libstdc++"),
     *("-nostdlib", "-nostartfiles", "-nodefaultlibs"),
 }
-_SHARED_FLAGS = ("-pthread", "-pg", "--coverage", "-fprofile-arcs", "-fsanitize", "--sysroot")
+_SHARED_FLAGS = ("-pthread", "-pg", "-fsanitize", "--sysroot")
+_UNSUPPORTED_FLAGS = {
+    "-###": "-v shows each command as it runs",
+    **dict.fromkeys(
+        ("--coverage", "-fprofile-arcs", "-fprofile-generate", "-fprofile-instr-generate"),
+        "it needs clang's profiling library, which softwave lacks",
+    ),
+}
 # These choose among parts of a ROCm install, or ways to the same result, and here there is one.
 _NEEDLESS_FLAGS = {
     *("--rocm-path", "--hip-path", "--rocm-device-lib-path", "--hip-device-lib-path"),
@@ -183,6 +190,8 @@ def _take_flag(options: Options, name: str, value: str, words: list[str], native
     options.stage = min(options.stage, _STAGES.get(name, Stage.LINK))
     if name in _SWITCHES:
         setattr(options, *_SWITCHES[name])
+    elif name in _UNSUPPORTED_FLAGS:
+        raise UnsupportedError(f"{name} is not supported: {_UNSUPPORTED_FLAGS[name]}")
     elif name == "-o":
         options.output = value
     elif name in _TARGET_FLAGS:

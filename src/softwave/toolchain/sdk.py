@@ -91,6 +91,8 @@ def _files(prefix: Path) -> dict[str, _Content]:
         # hiprtc has taken in both, but older builds still name them on the link line.
         "lib/libamd_comgr.so": b"INPUT(AS_NEEDED(-lhiprtc))\n",
         "lib/libhiprtc-builtins.so": b"INPUT(AS_NEEDED(-lhiprtc))\n",
+        # Many link lines name HSA without calling it. A call is an undefined symbol.
+        "lib/libhsa-runtime64.a": b"!<arch>\n",
     }
     files |= {f"bin/{tool}": _launcher(prefix, tool) for tool in ROCM_TOOLS}
     files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in LLVM_TOOLS}

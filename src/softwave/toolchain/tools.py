@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,20 @@ HOST_TRIPLE = f"{MACHINE}-unknown-linux-gnu"
 DEVICE_TRIPLE = "amdgcn-amd-amdhsa"
 GLIBC_MINOR = 28
 ZIG_TARGET = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
+
+_LIBRARIES = "(roc|hip)(blas|fft|rand|solver|sparse)|rccl|(?i:miopen)"
+_HINTS = {
+    r"'(rocprim|hipcub|thrust)/\S+' file not found": (
+        "rocPRIM, hipCUB and rocThrust work from a copy of your own. "
+        "Name the folder that holds it with -I or CPLUS_INCLUDE_PATH."
+    ),
+    rf"'({_LIBRARIES})\S+' file not found|(find -l|library ')({_LIBRARIES})": (
+        "the SDK has the HIP runtime, but none of ROCm's compiled libraries."
+    ),
+    r"'cuda(_\w+)?\.h' file not found": (
+        "this is CUDA. Translate it with `softwave run hipify-perl FILE -o FILE.hip`."
+    ),
+}
 
 
 @functools.cache
@@ -44,9 +59,10 @@ def run_tool(
         )
     except OSError as error:
         raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
-    output = result.stdout.decode(errors="replace")
+    output = re.sub("(?m)^zig:", "clang:", result.stdout.decode(errors="replace"))
     if result.returncode < 0:
         output += f"{command[0]} was killed by signal {-result.returncode}"
     if result.returncode:
-        raise CompileError(output.rstrip())
+        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, output)]
+        raise CompileError("\nsoftwave: ".join([output.rstrip(), *hints]))
     return output
