@@ -16,7 +16,7 @@ def _bit(b: Builder, mask: Node) -> Node:
 
 
 def combine_masks(b: Builder, op: str, x: Node, y: Node) -> Node | None:
-    if "ballot" in (x.op, y.op):
+    if "ballot" in (x.op, y.op) and not (x.varying or y.varying):
         return b.make("ballot", x.type, b.binary(op, _bit(b, x), _bit(b, y)))
     return None
 
