@@ -11,10 +11,8 @@ from softwave.isa.forms import plain_name
 
 _ACCESS = r"^((?:s|s_buffer|s_scratch|t?buffer|flat|global|scratch)_(?:load|store)(?:_lds)?)"
 _ATOMIC = r"^((?:s|s_buffer|buffer|flat|global)_atomic)"
-_SIZES = {
-    "byte": "b8", "ubyte": "u8", "sbyte": "i8", "short": "b16", "ushort": "u16", "sshort": "i16",
-    **{"dword": "b32", **{f"dwordx{n}": f"b{32 * n}" for n in (2, 3, 4, 8, 16)}},
-}  # fmt: skip
+_SIZES = {"byte": "b8", "ubyte": "u8", "sbyte": "i8", "short": "b16", "ushort": "u16"}
+_SIZES |= {"sshort": "i16", "dword": "b32"} | {f"dwordx{n}": f"b{32 * n}" for n in (2, 3, 4, 8, 16)}
 _ATOMICS = {
     **{name: f"{name}_b" for name in ("swap", "cmpswap", "and", "or", "xor")},
     **{name: f"{name}_u" for name in ("add", "sub", "csub", "inc", "dec")},

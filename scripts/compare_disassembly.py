@@ -3,7 +3,8 @@
     python scripts/compare_disassembly.py --gpu gfx1151 [--mnemonics FILE] FILE...
 
 A file is a code object, a bundle, an executable, a library, or a wheel or zip archive of those.
-The exit code is 1 if any instruction is written differently, or if there was no code to compare.
+The exit code is 1 if any instruction is written differently, if any has no semantics, or if there
+was no code to compare.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import argparse
 import sys
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from llvm_reference import LlvmDisassembler, llvm_version
@@ -23,6 +24,7 @@ from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.errors import SoftwaveError
 from softwave.isa.decoder import MAX_INSTRUCTION_BYTES, Decoder, UnknownInstruction
 from softwave.isa.disassembler import Disassembler
+from softwave.lift.semantics import support
 from softwave.targets import Gpu, find_gpu
 
 MAX_DIFFERENCES_SHOWN = 40
@@ -92,6 +94,16 @@ def functions(code_object: CodeObject, gpu: Gpu) -> Iterator[tuple[int, bytes]]:
         yield sizes.get(name, usual), code_object.read(address, size)
 
 
+def without_semantics(names: Iterable[str]) -> Iterator[str]:
+    """Each with the reason."""
+    for name in names:
+        try:
+            if (how := support(name)).status == "refused":
+                yield f"{name} is refused: {how.note}"
+        except KeyError:
+            yield f"{name} has no semantics"
+
+
 def compare(paths: list[Path], gpu: Gpu, mnemonics: Path | None) -> bool:
     comparisons = {size: Comparison(gpu, size) for size in gpu.generation.wave_sizes}
     objects = kernels = 0
@@ -110,14 +122,15 @@ def compare(paths: list[Path], gpu: Gpu, mnemonics: Path | None) -> bool:
                 uses[name] += count
     if mnemonics:
         mnemonics.write_text("".join(f"{name} {count}\n" for name, count in uses.most_common()))
-    for difference in differences[:MAX_DIFFERENCES_SHOWN]:
-        print(difference)
+    lacking = list(without_semantics(sorted(uses)))
+    for problem in differences[:MAX_DIFFERENCES_SHOWN] + lacking:
+        print(problem)
     print(
         f"{gpu.target}: {objects} code objects, {kernels} kernels, {sum(counts)} instructions "
         f"({len(counts)} distinct, {len(uses)} names); "
-        f"{len(differences)} differ from LLVM {llvm_version()}"
+        f"{len(differences)} differ from LLVM {llvm_version()}, {len(lacking)} cannot be run"
     )
-    return bool(counts) and not differences
+    return bool(counts) and not differences and not lacking
 
 
 def main() -> None:

@@ -139,6 +139,13 @@ class Prober:
         same &= not any(f"{name}," in f"{text},".replace(" ", ",") for name in HALF.findall(usual))
         return text if same and not is_flagged(text) else ""
 
+    def fitted_text(self, word: int) -> str:
+        """The same, but clears the last address of a list where the word has no use for it."""
+        last = self.encoding.fields.get("nsa4") if self.encoding.name == "vimage" else None
+        if last and last.bits and not self.valid_text(word):
+            return self.valid_text(last.bits.write(word, 0))
+        return self.valid_text(word)
+
     def samples(self) -> Iterator[int]:
         """Words for the opcode, starting with those that use the most fields."""
         encoding = self.encoding
@@ -346,7 +353,7 @@ class Prober:
                     word = word & ~mask | value
                 elif word & mask == value:
                     word ^= mask & -mask
-            text = self.valid_text(word)
+            text = self.fitted_text(word)
             found = [other.dwords for other in self.tokens(text) if other.field == token.field]
             digits += SIZE_DIGITS[sum(found)] if text else NO_SIZE
         return digits
@@ -388,7 +395,7 @@ class Prober:
         word = bits.write(self.word, value)
         if len(patterns) > 1 and bits.mask & patterns[1].mask:
             word = self.word & ~patterns[1].mask | patterns[1].value
-        text, at_zero = self.valid_text(word) + " ", self.valid_text(bits.write(word, 0)) + " "
+        text, at_zero = self.fitted_text(word) + " ", self.valid_text(bits.write(word, 0)) + " "
         for style in (name, *STYLES.get(name, ())):
             if f" {self.dialect.modifier_text(style, value)} " in text:
                 is_always_shown = f" {name}:0x0 " in at_zero
@@ -444,7 +451,9 @@ class Prober:
         mask = 0
         for position in range(8 * encoding.size):
             bit = 1 << position & candidates
-            text = self.text(self.word ^ bit)
+            text = self.text(self.word ^ bit) or self.fitted_text(self.word ^ bit)
+            if "row_newbcast" in usual and is_flagged(text):
+                text = ""
             in_modifier = any(
                 not m.bits and encoding.modifiers[m.name].mask & bit for m in modifiers
             )

@@ -25,13 +25,16 @@ class Dispute(NamedTuple):
     raw: bytes
     ours: str
     theirs: str
+    mnemonics: frozenset[str] = frozenset()
 
 
-def valid_samples(gpu, wave_size, count, rng):
-    """`count` instructions of every form."""
+def valid_samples(gpu, wave_size, count, rng, mnemonics=None):
+    """`count` instructions of every form, or of those with these mnemonics."""
     decoder = Decoder(gpu, wave_size)
     for form in opcode_table(gpu):
         if form.encoding.name.startswith("vopd") and wave_size == 64:
+            continue
+        if mnemonics is not None and form.mnemonic not in mnemonics:
             continue
         found = 0
         for _ in range(MAX_TRIES * count):
@@ -63,7 +66,17 @@ def differences(gpu, wave_size, samples, seed=0):
     for encoding in table.encodings:
         for opcode in range(encoding.opcode.read(-1) + 1):
             codes += [wild_code(encoding, opcode, rng) for _ in range(samples)]
+    lost, never_agreed = _compare(codes, gpu, wave_size)
+    if never_agreed:  # few random words of these are valid
+        more = valid_samples(gpu, wave_size, 50, rng, never_agreed)
+        more_lost, never_agreed = _compare([each.raw for each in more], gpu, wave_size)
+        lost += more_lost
+    return [f"{name} never agrees" for name in sorted(never_agreed)] + [
+        f"{raw.hex(' ')}\n  ours: {ours}\n  LLVM: {theirs}" for raw, ours, theirs, _ in lost
+    ]
 
+
+def _compare(codes, gpu, wave_size):
     decoder, disassembler = Decoder(gpu, wave_size), Disassembler(gpu, wave_size)
     reference = LlvmDisassembler(gpu.target, wave_size)
     disputes, agreed, seen = [], set(), set()
@@ -75,29 +88,27 @@ def differences(gpu, wave_size, samples, seed=0):
                 disputes.append(Dispute(code[:size], "", theirs))
             continue
         ours = disassembler.text(instruction)
-        mnemonics = {form.mnemonic for form in decoder.forms(instruction)}
+        mnemonics = frozenset(form.mnemonic for form in decoder.forms(instruction))
         seen |= mnemonics
         if len(instruction.raw) == size and reference.same_text(ours, theirs):
             agreed |= mnemonics
         else:
-            disputes.append(Dispute(instruction.raw, ours, theirs))
-    lost = _settle(disputes, gpu, wave_size)
-    return [f"{name} never agrees" for name in sorted(seen - agreed)] + [
-        f"{raw.hex(' ')}\n  ours: {ours}\n  LLVM: {theirs}" for raw, ours, theirs in lost
-    ]
+            disputes.append(Dispute(instruction.raw, ours, theirs, mnemonics))
 
-
-def _settle(disputes, gpu, wave_size):
-    """Those in which softwave is wrong, by the verdict of LLVM's assembler.
-
-    LLVM's disassembler accepts words that are no instruction, and misreads a few that are.
-    """
-    texts = ["" if is_flagged(text) else text for _, *both in disputes for text in both]
-    codes = assemble_all(gpu.target, wave_size, texts)
+    # LLVM's disassembler accepts words that are no instruction, and misreads a few that are. So its
+    # assembler decides: softwave loses where LLVM's text comes at least as close to the word.
+    texts = [text for dispute in disputes for text in (dispute.ours, dispute.theirs)]
+    codes = assemble_all(
+        gpu.target, wave_size, ["" if is_flagged(text) else text for text in texts]
+    )
+    lost = []
     for dispute, *both in zip(disputes, codes[::2], codes[1::2], strict=True):
         ours, theirs = (_bits_apart(code, dispute.raw) for code in both)
-        if theirs == 0 or (dispute.ours and theirs <= ours and theirs < math.inf):
-            yield dispute
+        if not reference.is_release and ours <= theirs and ours < math.inf:
+            agreed |= dispute.mnemonics  # the assembler is the newer of the two
+        elif theirs == 0 or (dispute.ours and theirs <= ours and theirs < math.inf):
+            lost.append(dispute)
+    return lost, seen - agreed
 
 
 def _bits_apart(code, other):

@@ -4,6 +4,7 @@ import random
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE
 from softwave.isa.forms import IMMEDIATE
+from softwave.isa.operands import operand_mask
 
 REGISTERS = range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256)
 CODES = {
@@ -21,6 +22,8 @@ def random_code(form, rng: random.Random) -> bytes:
     """Usually a valid instruction, followed by a literal in case it takes one."""
     encoding = form.encoding
     word = rng.getrandbits(8 * encoding.size)
+    if rng.random() < 0.5:
+        word &= _bits_in_use(form)
     for slot in form.slots:
         if slot.role == IMMEDIATE:
             if rng.random() < 0.5:
@@ -38,6 +41,20 @@ def random_code(form, rng: random.Random) -> bytes:
             word = encoding.modifiers["dpp_ctrl"].write(word, rng.randrange(0x100, 0x170))
     word = word & ~form.fixed.mask | form.fixed.value
     return _finish(encoding, form.opcode, word, rng)
+
+
+def _bits_in_use(form) -> int:
+    encoding, mask = form.encoding, 0
+    if encoding.name.startswith("vopd"):  # the other half uses the rest
+        return -1
+    for slot in form.slots:
+        if slot.role == IMMEDIATE:
+            mask |= encoding.immediates[slot.field].mask
+        else:
+            mask |= operand_mask(slot, encoding.fields[slot.field])
+    for name, _, bits in form.modifiers:
+        mask |= sum(1 << bit for bit in bits if bit) if bits else encoding.modifiers[name].mask
+    return mask
 
 
 def wild_code(encoding, opcode: int, rng: random.Random) -> bytes:

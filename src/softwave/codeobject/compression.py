@@ -89,7 +89,7 @@ def _zstd_end(read: Reader, offset: int) -> int:
     single_segment = flags >> 5 & 1
     dictionary_id_bytes = (0, 1, 2, 4)[flags & 3]
     content_size_bytes = (single_segment, 2, 4, 8)[flags >> 6]
-    offset += 6 - single_segment + dictionary_id_bytes + content_size_bytes
+    offset += int(6 - single_segment + dictionary_id_bytes + content_size_bytes)
     while True:
         block = int.from_bytes(read_exactly(read, offset, 3, _WHAT), "little")
         last, repeats_one_byte, size = block & 1, block >> 1 & 3 == 1, block >> 3

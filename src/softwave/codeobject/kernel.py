@@ -43,6 +43,8 @@ class Descriptor:
     workgroup_info: bool
     private_segment: bool
     workitem_dimensions: int  # 1 to 3
+    # The dwords of the arguments that follow the user SGPRs above, without being loaded.
+    preloaded_kernargs: range = range(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,7 @@ class Kernel:
     vgprs_used: int
     sgprs_spilled: int = 0
     vgprs_spilled: int = 0
+    agprs_used: int = 0  # `vgprs_used` includes them
 
     @property
     def display_name(self) -> str:

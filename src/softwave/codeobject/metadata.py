@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 MAX_KERNARG_BYTES = 1 << 20
 
-_DESCRIPTOR = struct.Struct("<III4xq24xIIH6x")
+_DESCRIPTOR = struct.Struct("<III4xq24xIIHH4x")
 _USER_SGPRS = (
     ("private_segment_buffer", 4),
     ("dispatch_ptr", 2),
@@ -33,6 +33,8 @@ _USER_SGPRS = (
 )
 # Chips whose AGPRs share the VGPR file count registers by eights, as wave32 kernels do.
 _UNIFIED_REGISTER_FILES = ("gfx90a", "gfx94", "gfx95", "gfx9-4")
+# These always clamp a NaN to zero, and treat a signalling NaN in min and max as a quiet one.
+_WITHOUT_NAN_MODES = "gfx12"
 
 
 class Metadata:
@@ -116,12 +118,14 @@ def read_kernel(code_object: CodeObject, metadata: Metadata, name: str) -> Kerne
         vgprs_used=_field(record, ".vgpr_count", int, descriptor.vgprs),
         sgprs_spilled=_field(record, ".sgpr_spill_count", int, 0),
         vgprs_spilled=_field(record, ".vgpr_spill_count", int, 0),
+        agprs_used=_field(record, ".agpr_count", int, 0),
     )
 
 
 def _read_descriptor(code_object: CodeObject, address: int) -> tuple[int, Descriptor]:
     raw = code_object.read(address, _DESCRIPTOR.size)
-    lds, scratch, kernarg, entry_offset, rsrc1, rsrc2, properties = _DESCRIPTOR.unpack(raw)
+    lds, scratch, kernarg, entry_offset, rsrc1, rsrc2, properties, preload = _DESCRIPTOR.unpack(raw)
+    has_modes = not code_object.target.startswith(_WITHOUT_NAN_MODES)
     wave32 = _bit(properties, 10)
     granule = 8 if wave32 or code_object.target.startswith(_UNIFIED_REGISTER_FILES) else 4
     return entry_offset, Descriptor(
@@ -131,8 +135,8 @@ def _read_descriptor(code_object: CodeObject, address: int) -> tuple[int, Descri
         wave_size=32 if wave32 else 64,
         vgprs=((rsrc1 & 0x3F) + 1) * granule,
         float_mode=rsrc1 >> 12 & 0xFF,
-        dx10_clamp=_bit(rsrc1, 21),
-        ieee_mode=_bit(rsrc1, 23),
+        dx10_clamp=_bit(rsrc1, 21) or not has_modes,
+        ieee_mode=_bit(rsrc1, 23) and has_modes,
         fp16_overflow=_bit(rsrc1, 26),
         wgp_mode=_bit(rsrc1, 29),
         dynamic_stack=_bit(properties, 11),
@@ -142,6 +146,7 @@ def _read_descriptor(code_object: CodeObject, address: int) -> tuple[int, Descri
         workgroup_info=_bit(rsrc2, 10),
         private_segment=_bit(rsrc2, 0),
         workitem_dimensions=min((rsrc2 >> 11 & 3) + 1, 3),
+        preloaded_kernargs=range(preload >> 7, (preload >> 7) + (preload & 0x7F)),
     )
 
 

@@ -48,15 +48,26 @@ def best_target(target_ids: Collection[str], gpu: Gpu) -> str | None:
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
+def _gpus_that_run(target_ids: Collection[str]) -> list[str]:
+    """Their names, with features only where the defaults will not do."""
+    from softwave.targets import GPUS
+
+    names = []
+    for gpu in GPUS:
+        if best_target(target_ids, gpu):
+            names.append(gpu.target)
+        else:
+            names += [name for name in target_ids if name.startswith(f"{gpu.target}:")][:1]
+    return names
+
+
 class NoCodeForGpu(CodeObjectError):
     """The code is sound, but was built for other GPUs."""
 
     def __init__(self, gpu: Gpu, target_ids: Collection[str]) -> None:
-        from softwave.targets import GPUS
-
         self.targets = sorted(set(target_ids))
         remedy = f"rebuild it with --offload-arch={gpu.target}"
-        if others := [other.target for other in GPUS if best_target(self.targets, other)]:
+        if others := _gpus_that_run(self.targets):
             remedy = f"pass --gpu {' or --gpu '.join(others)}, or {remedy}"
         present = ", ".join(self.targets) or "no GPU"
         super().__init__(f"no code for {gpu.target_id}: this was built for {present}; {remedy}")
