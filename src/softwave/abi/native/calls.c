@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,11 +31,25 @@ static bool on_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
 
 EXPORT bool softwave_exiting(void) { return exiting; }
 
+// A signal is blocked while its handler runs.
+static bool is_handling(int number) {
+  sigset_t blocked;
+  struct sigaction action;
+  pthread_sigmask(SIG_SETMASK, NULL, &blocked);
+  sigaction(number, NULL, &action);
+  return sigismember(&blocked, number) && action.sa_handler != SIG_DFL &&
+         action.sa_handler != SIG_IGN;
+}
+
 // Our own Python is never finalised, because the program's destructors may still call us. Its
 // exit functions run first of all, while LLVM and NVIDIA's driver still work.
 static void finish(void) {
   if (!usable || forked || atomic_exchange(&exiting, true)) return;
-  if (!python.embedded || thread.depth) return;
+  if (!python.embedded) return;
+  if (thread.depth || is_handling(SIGINT) || is_handling(SIGTERM)) {
+    usable = false;  // the program is being stopped: nothing may wait for its kernels
+    return;
+  }
   int gil = python.PyGILState_Ensure();
   thread.depth++;
   object *atexit = python.PyImport_ImportModule("atexit");

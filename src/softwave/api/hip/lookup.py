@@ -1,12 +1,14 @@
 """Finding the library's own functions by name, and the names that tools ask it for."""
 
 import ctypes
+import functools
 from contextlib import suppress
 
-from softwave.abi.parameters import Int, OutInt, OutPointer, Size, Text
+from softwave.abi.parameters import Int, OutInt, OutPointer, OutUnsigned, Size, Text
 from softwave.api.hip.status import require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.host_memory import lasting_text
+from softwave.runtime.host_memory import HostBuffer, lasting_text
+from softwave.targets import Gpu
 
 _PER_THREAD_STREAM = 2
 _FOUND, _NOT_FOUND = 0, 1
@@ -48,6 +50,20 @@ def hipGetDriverEntryPoint(
     thread: Thread, symbol: Text, address: OutPointer, flags: Size, result: OutInt | None
 ) -> None:
     hipGetProcAddress(thread, symbol, address, 100 * thread.version, flags, result)
+
+
+@functools.cache
+def _precompiled_header(gpu: Gpu) -> HostBuffer:
+    from softwave.toolchain import precompiled_header
+
+    return HostBuffer(precompiled_header(gpu))
+
+
+@hip.entry
+def __hipGetPCH(thread: Thread, header: OutPointer, size: OutUnsigned) -> None:
+    compiled = _precompiled_header(thread.process.gpu)
+    header.set(compiled.address)
+    size.set(compiled.size)
 
 
 @hip.query

@@ -1,0 +1,187 @@
+#include "check.h"
+
+#include <thread>
+
+CASE(properties_are_the_radeon_8060s) {
+  hipDeviceProp_t p;
+  OK(hipGetDeviceProperties(&p, 0));
+  CHECK(!strcmp(p.gcnArchName, "gfx1151") && strstr(p.name, "Radeon 8060S"));
+  CHECK(p.major == 11 && p.minor == 5 && p.warpSize == 32 && p.integrated);
+  CHECK(p.multiProcessorCount == 20 && p.maxThreadsPerMultiProcessor == 2048);
+  CHECK(p.clockRate == 2900000 && p.l2CacheSize == 2 << 20 && p.memoryBusWidth == 256);
+  CHECK(p.maxThreadsPerBlock == 1024 && p.maxThreadsDim[2] == 1024);
+  CHECK(p.sharedMemPerBlock == 65536 && p.maxGridSize[0] == 2147483647);
+  CHECK(p.arch.hasDoubles && p.arch.has3dGrid && p.arch.hasWarpShuffle);
+  CHECK(!p.arch.hasDynamicParallelism && !p.arch.hasFunnelShift && p.arch.hasThreadFenceSystem);
+  GIVES(InvalidValue, hipGetDeviceProperties(nullptr, 0));
+  GIVES(InvalidDevice, hipGetDeviceProperties(&p, -1));
+}
+
+CASE(attributes_agree_with_properties) {
+  hipDeviceProp_t p;
+  OK(hipGetDeviceProperties(&p, 1));
+  int value;
+#define SAME(attribute, expected)                                   \
+  OK(hipDeviceGetAttribute(&value, hipDeviceAttribute##attribute, 1)); \
+  CHECK(value == int(expected))
+  SAME(EccEnabled, p.ECCEnabled);
+  SAME(CooperativeLaunch, p.cooperativeLaunch);
+  SAME(ComputeCapabilityMajor, p.major);
+  SAME(ComputeCapabilityMinor, p.minor);
+  SAME(MaxBlockDimY, p.maxThreadsDim[1]);
+  SAME(MaxGridDimX, p.maxGridSize[0]);
+  SAME(MaxGridDimZ, p.maxGridSize[2]);
+  SAME(MaxThreadsPerBlock, p.maxThreadsPerBlock);
+  SAME(MultiprocessorCount, p.multiProcessorCount);
+  SAME(PciBusId, p.pciBusID);
+  SAME(MaxSharedMemoryPerBlock, p.sharedMemPerBlock);
+  SAME(WarpSize, p.warpSize);
+  SAME(HostRegisterSupported, p.hostRegisterSupported);
+  SAME(MaxSharedMemoryPerMultiprocessor, p.maxSharedMemoryPerMultiProcessor);
+  SAME(ImageSupport, 0);
+  SAME(WallClockRate, 100000);
+  GIVES(InvalidValue, hipDeviceGetAttribute(&value, hipDeviceAttribute_t(-1), 0));
+  GIVES(InvalidValue, hipDeviceGetAttribute(nullptr, hipDeviceAttributeWarpSize, 0));
+  GIVES(InvalidDevice, hipDeviceGetAttribute(&value, hipDeviceAttributeWarpSize, 2));
+}
+
+CASE(each_thread_has_its_device_and_its_error) {
+  int count, device;
+  OK(hipGetDeviceCount(&count));
+  CHECK(count == 2);
+  OK(hipSetDevice(1));
+  GIVES(InvalidDevice, hipSetDevice(2));
+  std::thread([&] {
+    OK(hipGetLastError());
+    OK(hipGetDevice(&device));
+    CHECK(device == 0);
+    GIVES(InvalidValue, hipGetDevice(nullptr));
+    GIVES(InvalidValue, hipPeekAtLastError());
+  }).join();
+  OK(hipGetDevice(&device));
+  CHECK(device == 1);
+  GIVES(InvalidDevice, hipPeekAtLastError());
+  GIVES(InvalidDevice, hipGetLastError());
+  OK(hipGetLastError());
+}
+
+CASE(error_names_and_texts) {
+  CHECK(!strcmp(hipGetErrorName(hipSuccess), "hipSuccess"));
+  CHECK(!strcmp(hipGetErrorString(hipSuccess), "no error"));
+  CHECK(!strcmp(hipGetErrorName(hipErrorMemoryAllocation), "hipErrorOutOfMemory"));
+  CHECK(!strcmp(hipGetErrorString(hipErrorInvalidDevice), "invalid device ordinal"));
+  CHECK(!strcmp(hipGetErrorName(hipError_t(-1)), "hipErrorUnknown"));
+  const char *text;
+  GIVES(InvalidValue, hipDrvGetErrorString(hipError_t(-1), &text));
+}
+
+CASE(identity) {
+  GIVES(InvalidValue, hipInit(1));
+  OK(hipInit(0));
+  int version, device;
+  OK(hipRuntimeGetVersion(&version));
+  CHECK(version == HIP_VERSION);
+  char text[16];
+  OK(hipDeviceGetName(text, 4, 0));
+  CHECK(!strcmp(text, "AMD"));
+  GIVES(InvalidValue, hipDeviceGetPCIBusId(text, 12, 1));
+  OK(hipDeviceGetPCIBusId(text, 13, 1));
+  OK(hipDeviceGetByPCIBusId(&device, text));
+  CHECK(device == 1);
+  GIVES(InvalidValue, hipDeviceGetByPCIBusId(&device, "0000:ff:00.0"));
+  GIVES(InvalidDevice, hipDeviceGet(&device, 2));
+}
+
+CASE(limits_and_flags) {
+  size_t value;
+  OK(hipDeviceSetLimit(hipLimitStackSize, 4096));
+  OK(hipDeviceGetLimit(&value, hipLimitStackSize));
+  CHECK(value == 4096);
+  GIVES(InvalidValue, hipDeviceSetLimit(hipLimitStackSize, 1 << 30));
+  GIVES(UnsupportedLimit, hipDeviceGetLimit(&value, hipLimit_t(99)));
+  unsigned flags;
+  OK(hipSetDeviceFlags(hipDeviceScheduleYield | hipDeviceMapHost));
+  OK(hipGetDeviceFlags(&flags));
+  CHECK(flags == hipDeviceScheduleYield);
+  GIVES(InvalidValue, hipSetDeviceFlags(hipDeviceScheduleSpin | hipDeviceScheduleYield));
+}
+
+CASE(peers) {
+  int can;
+  OK(hipDeviceCanAccessPeer(&can, 0, 0));
+  CHECK(!can);
+  OK(hipDeviceCanAccessPeer(&can, 0, 1));
+  CHECK(can);
+  GIVES(InvalidDevice, hipDeviceCanAccessPeer(&can, 0, 2));
+  GIVES(PeerAccessNotEnabled, hipDeviceDisablePeerAccess(1));
+  GIVES(InvalidValue, hipDeviceEnablePeerAccess(1, 1));
+  GIVES(InvalidDevice, hipDeviceEnablePeerAccess(0, 0));
+  OK(hipDeviceEnablePeerAccess(1, 0));
+  GIVES(PeerAccessAlreadyEnabled, hipDeviceEnablePeerAccess(1, 0));
+
+  int *here = on_device();
+  OK(hipSetDevice(1));
+  int *there = on_device();
+  append<<<1, 1>>>(there, 4);
+  OK(hipSetDevice(0));
+  OK(hipMemcpyPeer(here, 0, there, 1, sizeof(int)));
+  CHECK(fetch(here) == 4);
+  append<<<1, 1>>>(there, 2);
+  CHECK(fetch(there) == 42);
+  OK(hipDeviceDisablePeerAccess(1));
+}
+
+__device__ int counter = 7;
+
+CASE(each_device_has_its_own_variables) {
+  int value = 1;
+  OK(hipMemcpyToSymbol(HIP_SYMBOL(counter), &value, sizeof value));
+  OK(hipSetDevice(1));
+  OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(counter), sizeof value));
+  CHECK(value == 7);
+}
+
+CASE(reset_frees_everything) {
+  size_t before, after, total;
+  OK(hipMemGetInfo(&before, &total));
+  int *old = on_device(1 << 20), value = 1;
+  hipStream_t stream = new_stream();
+  OK(hipMemcpyToSymbol(HIP_SYMBOL(counter), &value, sizeof value));
+  OK(hipDeviceReset());
+  OK(hipMemGetInfo(&after, &total));
+  CHECK(after == before);
+  GIVES(InvalidValue, hipFree(old));
+  GIVES(ContextIsDestroyed, hipStreamSynchronize(stream));
+  OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(counter), sizeof value));
+  CHECK(value == 7);
+  int *number = on_device();
+  append<<<1, 1>>>(number, 3);
+  CHECK(fetch(number) == 3);
+}
+
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+CASE(contexts) {
+  hipCtx_t first, second, current;
+  hipDevice_t device;
+  OK(hipCtxCreate(&first, 0, 0));
+  OK(hipCtxCreate(&second, 0, 1));
+  OK(hipCtxGetDevice(&device));
+  CHECK(device == 1);
+  OK(hipCtxDestroy(second));
+  OK(hipCtxGetCurrent(&current));
+  CHECK(current == first);
+  OK(hipCtxPopCurrent(&current));
+  GIVES(InvalidContext, hipCtxPopCurrent(&current));
+  GIVES(InvalidValue, hipCtxDestroy(nullptr));
+}
+
+CASE(functions_by_name) {
+  void *function;
+  hipDriverProcAddressQueryResult result;
+  OK(hipGetProcAddress("hipGetDeviceProperties", &function, 700, 0, &result));
+  hipDeviceProp_t properties;
+  OK(((decltype(&hipGetDeviceProperties))function)(&properties, 0));
+  CHECK(properties.warpSize == 32);
+  GIVES(InvalidValue, hipGetProcAddress("malloc", &function, 700, 0, &result));
+  CHECK(result == HIP_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
+}

@@ -1,0 +1,185 @@
+#include "check.h"
+
+#include <hip/hip_cooperative_groups.h>
+#include <hip/hip_ext.h>
+
+__global__ void __launch_bounds__(64) narrow() {}
+
+__global__ void reverse(int *values) {
+  extern __shared__ int staged[];
+  __shared__ int count;
+  count = blockDim.x;
+  staged[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  values[threadIdx.x] = staged[count - 1 - threadIdx.x];
+}
+
+static hipError_t launch_narrow(dim3 grid, dim3 block, size_t shared = 0) {
+  return hipLaunchKernel((void *)narrow, grid, block, nullptr, shared);
+}
+
+CASE(bad_launches) {
+  GIVES(InvalidConfiguration, launch_narrow(0, 1));
+  GIVES(InvalidConfiguration, launch_narrow(1, dim3(1, 0)));
+  GIVES(InvalidConfiguration, launch_narrow(1, 1025));
+  GIVES(InvalidConfiguration, launch_narrow(1, dim3(11, 11, 11)));
+  GIVES(InvalidConfiguration, launch_narrow(1u << 27, 32));
+  GIVES(InvalidValue, launch_narrow(1, 1, 65537));
+  GIVES(LaunchFailure, launch_narrow(1, 65));
+  GIVES(InvalidDeviceFunction, hipLaunchKernel(nullptr, 1, 1, nullptr));
+  GIVES(InvalidDeviceFunction, hipLaunchKernel((void *)launch_narrow, 1, 1, nullptr));
+  GIVES(InvalidValue, hipLaunchKernel((void *)append, 1, 1, nullptr));
+  narrow<<<1, 2048>>>();
+  GIVES(InvalidConfiguration, hipGetLastError());
+  OK(launch_narrow(1, 64, 65536));
+  OK(hipDeviceSynchronize());
+}
+
+struct Mixed {
+  char small;
+  double wide;
+  short rest[3];
+};
+struct Empty {};
+
+__global__ void combine(char a, double b, Empty, short c, Mixed d, double *out, float4 e, bool f) {
+  *out = a + b + c + d.small + d.wide + d.rest[2] + e.w + f;
+}
+
+CASE(arguments_of_every_size) {
+  double *sum = on_device<double>();
+  combine<<<1, 1>>>(1, 2, {}, 4, {8, 16, {0, 0, 32}}, sum, make_float4(0, 0, 0, 64), true);
+  CHECK(fetch(sum) == 128);
+}
+
+static int *launch_and_return(int *number) {
+  append<<<1, 1>>>(number, 1);
+  return number;
+}
+
+CASE(a_launch_within_the_arguments_of_another) {
+  int *values = on_device(64);
+  reverse<<<1, 64, 256>>>(launch_and_return(values));
+  CHECK(fetch(values) == 63 && fetch(values + 62) == 1);
+}
+
+CASE(attributes_and_occupancy) {
+  hipFuncAttributes found;
+  OK(hipFuncGetAttributes(&found, (void *)narrow));
+  CHECK(found.maxThreadsPerBlock == 64 && found.sharedSizeBytes == 0);
+  GIVES(InvalidDeviceFunction, hipFuncGetAttributes(&found, nullptr));
+  GIVES(InvalidValue,
+        hipFuncSetAttribute((void *)narrow, hipFuncAttributeMaxDynamicSharedMemorySize, 65537));
+  int blocks, grid, block;
+  OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 256, 0));
+  CHECK(blocks == 8);  // a WGP has 64 wave slots
+  OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 256, 32768));
+  CHECK(blocks == 4);  // and 128 KiB of LDS
+  GIVES(InvalidValue, hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 0, 0));
+  OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, append));
+  CHECK(block == 1024 && grid == 40);
+  OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, narrow));
+  CHECK(block == 64 && grid == 640);
+}
+
+CASE(other_ways_to_launch) {
+  int *number = on_device(), digit = 2;
+  hipEvent_t start = new_event(), stop = new_event();
+  hipExtLaunchKernelGGL(append, 1, 1, 0, 0, start, stop, 0, number, 1);
+
+  hipFunction_t function;
+  OK(hipGetFuncBySymbol(&function, (void *)append));
+  void *pointers[] = {&number, &digit};
+  OK(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, pointers, nullptr));
+  struct {
+    int *number, digit;
+  } packed = {number, 3};
+  size_t size = sizeof packed;
+  void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                   HIP_LAUNCH_PARAM_END};
+  OK(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra));
+  GIVES(InvalidValue, hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, pointers, extra));
+  GIVES(InvalidHandle, hipModuleLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, 0, pointers, nullptr));
+
+  hipLaunchConfig_t config = {1, 1};
+  OK(hipLaunchKernelEx(&config, append, number, 4));
+
+  digit = 5;
+  OK(hipConfigureCall(1, 1));
+  OK(hipSetupArgument(&number, 8, 0));
+  OK(hipSetupArgument(&digit, 4, 8));
+  OK(hipLaunchByPtr((void *)append));
+  CHECK(fetch(number) == 12345);
+  float milliseconds;
+  OK(hipEventElapsedTime(&milliseconds, start, stop));
+}
+
+__global__ void count_threads(int *count) { atomicAdd(count, 1); }
+
+CASE(a_grid_in_threads_may_end_in_part_of_a_block) {
+  int *count = on_device();
+  hipFunction_t function;
+  OK(hipGetFuncBySymbol(&function, (void *)count_threads));
+  void *pointers[] = {&count};
+  OK(hipExtModuleLaunchKernel(function, 100, 3, 1, 64, 2, 1, 0, 0, pointers, nullptr));
+  CHECK(fetch(count) == 300);
+}
+
+__global__ void rotate(int *values, int rounds) {
+  auto grid = cooperative_groups::this_grid();
+  int self = grid.thread_rank(), value = self;
+  for (int round = 0; round < rounds; round++) {
+    values[self] = value;
+    grid.sync();
+    value = values[(self + blockDim.x) % grid.size()];
+    grid.sync();
+  }
+  values[self] = value;
+}
+
+CASE(cooperative_grids_synchronise) {
+  int *values = on_device(10 * 64), rounds = 3;
+  void *pointers[] = {&values, &rounds};
+  for (int again = 0; again < 2; again++) {
+    OK(hipLaunchCooperativeKernel(rotate, 10, 64, pointers, 0, 0));
+    CHECK(fetch(values + 5) == 3 * 64 + 5 && fetch(values + 9 * 64) == 2 * 64);
+  }
+  GIVES(CooperativeLaunchTooLarge, hipLaunchCooperativeKernel(rotate, 41, 1024, pointers, 0, 0));
+}
+
+__global__ void allocate(int **blocks) {
+  int self = blockIdx.x * blockDim.x + threadIdx.x, count = self == 7 ? 300000 : self + 1;
+  blocks[self] = (int *)malloc(count * sizeof(int));
+  blocks[self][0] = blocks[self][count - 1] = self;
+}
+
+__global__ void add_and_free(int **blocks, int *sum) {
+  int *block = blocks[blockIdx.x * blockDim.x + threadIdx.x];
+  atomicAdd(sum, *block);
+  free(block);
+}
+
+CASE(kernels_allocate) {
+  int **blocks = on_device<int *>(96), *sum = on_device();
+  for (int again = 0; again < 2; again++) {
+    allocate<<<2, 48>>>(blocks);
+    add_and_free<<<3, 32>>>(blocks, sum);
+  }
+  CHECK(fetch(sum) == 95 * 96);
+}
+
+CASE(a_fault_stays_until_the_device_is_reset) {
+  int *number = on_device();
+  append<<<1, 1>>>(nullptr, 1);
+  OK(hipGetLastError());
+  GIVES(IllegalAddress, hipDeviceSynchronize());
+  int value;
+  GIVES(IllegalAddress, hipMemcpy(&value, number, 4, hipMemcpyDeviceToHost));
+  GIVES(IllegalAddress, hipStreamSynchronize(0));
+  hipDeviceProp_t properties;
+  OK(hipGetDeviceProperties(&properties, 0));
+  if (!properties.isLargeBar) return;  // NVIDIA's driver never recovers
+  OK(hipDeviceReset());
+  append<<<1, 1>>>(number = on_device(), 1);
+  CHECK(fetch(number) == 1);
+}

@@ -1,0 +1,127 @@
+"""The libraries against outside references: AMD's headers and the real library's exports."""
+
+import ctypes
+import json
+import re
+import sys
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from softwave.abi.entries import ENTRIES
+from softwave.abi.structures import Structure
+from softwave.api.hip.status import Status
+from softwave.api.libraries import HIP_MAJORS, libraries
+from softwave.native import built_path
+
+HEADERS = """
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#undef __cplusplus  // its overloads would hide the plain functions
+#include <hip/hip_runtime_api.h>
+#include <hip/hip_deprecated.h>
+#include <hip/hiprtc.h>
+"""
+
+
+def exports(major):
+    with open(built_path(f"lib/libamdhip64.so.{major}"), "rb") as file:
+        elf = ELFFile(file)
+        definitions = elf.get_section_by_name(".gnu.version_d").iter_versions()
+        versions = {version["vd_ndx"]: next(names).name for version, names in definitions}
+        indices = elf.get_section_by_name(".gnu.version").iter_symbols()
+        return {f"{each.name}@@{versions.get(each['ndx'])}" for each in indices}
+
+
+@pytest.fixture
+def compiles(softwave_cli, tmp_path):
+    def check(lines):
+        (tmp_path / "check.cpp").write_text(HEADERS + "\n".join(lines))
+        flags = ("-x", "c++", "-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__", "-c")
+        softwave_cli("cc", *flags, "check.cpp", cwd=tmp_path)
+
+    return check
+
+
+@pytest.mark.parametrize("major", HIP_MAJORS)
+def test_every_export_of_the_real_library_exists_in_its_version(shared, major):
+    real = (shared / "hardware/libamdhip64-6.3-exports.txt").read_text().split()
+    assert set(real) - exports(major) == set()
+
+
+def test_every_entry_point_is_exported():
+    exported = {export.entry.name for library in libraries() for export in library.exports}
+    assert set(ENTRIES) == exported
+
+
+@pytest.mark.compiler
+def test_structures_and_statuses_match_the_headers(compiles):
+    libraries()
+    lines = [f"static_assert({status.c_name} == {int(status)});" for status in Status]
+    for layout in Structure.__subclasses__():
+        if not (name := layout.__name__).startswith("_"):
+            lines.append(f"static_assert(sizeof({name}) == {ctypes.sizeof(layout)});")
+            for field, _ in layout._fields_:
+                offset = getattr(layout, field).offset
+                lines.append(f"static_assert(offsetof({name}, {field}) == {offset});")
+    assert len(lines) > 300
+    compiles(lines)
+
+
+@pytest.mark.compiler
+def test_parameters_match_the_headers(compiles):
+    """By size, once C has widened the small ones. Unused last ones may be left out."""
+    sizes = {"i": [4], "I": [4], "K": [8], "y": [8], "(ii)": [8], "(KKK)": [24], "(KKKK)": [32]}
+    lines = [
+        """template <class Result, class... Theirs, class... Ours>
+        constexpr bool starts_with(Result (*)(Theirs...), Ours... given) {
+          size_t theirs[] = {(sizeof(Theirs) < 4 ? 4 : sizeof(Theirs))..., 0};
+          size_t ours[] = {size_t(given)..., 0};
+          for (size_t n = 0; ours[n]; n++) if (ours[n] != theirs[n]) return false;
+          return true;
+        }"""
+    ]
+    include = built_path("include/hip")
+    names = ("hip_runtime_api.h", "softwave/api_additions.h", "hiprtc.h")
+    declared = set(re.findall(r"\w+(?=\()", "".join((include / n).read_text() for n in names)))
+    libraries()
+    for name, entry in ENTRIES.items():
+        if name in declared - {"hipGetDeviceProperties", "hipExtModuleLaunchKernel"}:
+            ours = [
+                size
+                for each in entry.parameters().values()
+                for size in sizes.get(each.format, [4, 4, 4] if "," in each.declaration else [12])
+            ]
+            lines.append(f"static_assert(starts_with({', '.join([name, *map(str, ours)])}));")
+    assert len(lines) > 250
+    compiles(lines)
+
+
+OLDER_CLIENT = """
+import ctypes, json, struct, sys
+hip = ctypes.CDLL(f"libamdhip64.so.{sys.argv[1]}")
+properties, attributes = ctypes.create_string_buffer(792), ctypes.create_string_buffer(32)
+version, memory = ctypes.c_int(), ctypes.c_void_p()
+hip.hipRuntimeGetVersion(ctypes.byref(version))
+hip.hipGetDeviceProperties(properties, 0)
+hip.hipSetDevice(9)
+hip.hipMalloc(ctypes.byref(memory), ctypes.c_size_t(4))
+error = hip.hipGetLastError()
+hip.hipPointerGetAttributes(attributes, memory)
+warp_size, = struct.unpack_from("i", properties, 276)
+print(json.dumps([version.value // 10**7, warp_size, properties[396:403].decode(), error,
+                  attributes.raw[0]]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("major", "last_error", "device_memory_type"), [(5, 0, 1), (6, 0, 2), (7, 101, 2)]
+)
+def test_each_soname_behaves_as_its_release(run, major, last_error, device_memory_type):
+    """The offsets are those of ROCm 5's hipDeviceProp_t, which the unsuffixed symbol keeps."""
+    answers = json.loads(run(sys.executable, "-c", OLDER_CLIENT, str(major)).stdout)
+    assert answers == [major, 32, "gfx1151", last_error, device_memory_type]

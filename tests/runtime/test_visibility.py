@@ -1,0 +1,20 @@
+import pytest
+
+from softwave.runtime.visibility import device_uuid, visible_devices
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, [0, 1, 2, 3]),
+        ({"HIP_VISIBLE_DEVICES": "3, 1"}, [3, 1]),
+        ({"HIP_VISIBLE_DEVICES": "1,1,0"}, [1, 0]),
+        ({"HIP_VISIBLE_DEVICES": "2,9,0"}, [2]),
+        ({"HIP_VISIBLE_DEVICES": "-1"}, []),
+        ({"HIP_VISIBLE_DEVICES": ""}, []),
+        ({"ROCR_VISIBLE_DEVICES": "2,3", "HIP_VISIBLE_DEVICES": "1"}, [3]),
+        ({"ROCR_VISIBLE_DEVICES": f"GPU-{device_uuid(2)}"}, [2]),
+    ],
+)
+def test_visible_devices(environment, expected):
+    assert visible_devices(4, environment) == expected
