@@ -74,6 +74,7 @@ _GFX12 = (
     (r"_atomic_sub_clamp_", "_atomic_csub_"),
     (r"^s_wait_alu", "s_waitcnt_depctr"),
     (r"^global_inv", "buffer_gl0_inv"),
+    (r"^ds_bvh_stack_push4_pop1", "ds_bvh_stack"),
     (r"^export", "exp"),
     (r"^ds_(param|direct)_load", r"lds_\1_load"),
     (r"^image_atomic_(min|max)_int", r"image_atomic_s\1"),

@@ -264,6 +264,8 @@ class Prober:
             if word is not None and (letter != "l" or self.has_room_for_literal(token)):
                 word |= 1 << field.agpr_if if field.agpr_if and letter == "a" else 0
                 letters += letter if re.fullmatch(spelling, self.spelled(token, word)) else ""
+        if letters == "v" and field.agpr_if and self.encoding.name != "mai":
+            return "va"  # LLVM's disassembler misses some atomics that its assembler writes
         return letters or "v"  # a dual-issue destination cannot hold every number
 
     def has_room_for_literal(self, token: Token) -> bool:
