@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import tempfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from tests.programs.generator import Launch, Program
 
 _HERE = Path(__file__).parent
 _COMMON_FLAGS = ("-std=c++20", "-ffp-contract=off", "-fno-strict-aliasing", "-w")
-# Defining the headers' include guards leaves them out.
-_DEVICE_FLAGS = ("-D__CLANG_HIP_RUNTIME_WRAPPER_H__", "-DHIP_INCLUDE_HIP_HIP_RUNTIME_H", "-nogpulib")
+# Defining the headers' include guards leaves them out, which saves most of a compilation's time.
+WITHOUT_HEADERS = ("-D__CLANG_HIP_RUNTIME_WRAPPER_H__", "-DHIP_INCLUDE_HIP_HIP_RUNTIME_H")
 # Undefined behaviour in a program traps on the host, so it cannot pass for a translator's fault.
 _CHECKS = "alignment,array-bounds,builtin,float-cast-overflow,integer-divide-by-zero,shift,"
 _CHECKS += "signed-integer-overflow"
@@ -35,7 +36,7 @@ def source_of(programs: Sequence[Program]) -> str:
 def compile_programs(
     device: softwave.Device, programs: Sequence[Program], flags: Sequence[str]
 ) -> softwave.Module:
-    return device.compile(source_of(programs), [*_COMMON_FLAGS, *_DEVICE_FLAGS, *flags])
+    return device.compile(source_of(programs), [*_COMMON_FLAGS, *WITHOUT_HEADERS, "-nogpulib", *flags])
 
 
 def host_outputs(programs: Sequence[Program]) -> dict[str, list[np.ndarray]]:
@@ -48,12 +49,12 @@ def host_outputs(programs: Sequence[Program]) -> dict[str, list[np.ndarray]]:
         repr([each.launches for each in programs]),
         _tables().tobytes(),
     )
-    joined = cached_bytes("test-references", key, lambda: _run_on_host(source, programs))
-    remaining, outputs = np.frombuffer(joined, np.uint8), {}
+    changes = cached_bytes("test-references", key, lambda: _run_on_host(source, programs))
+    remaining, outputs = np.frombuffer(zlib.decompress(changes), np.uint8), {}
     for program in programs:
         for launch in program.launches:
             output, remaining = np.split(remaining, [_output_bytes(launch)])
-            outputs.setdefault(program.name, []).append(output)
+            outputs.setdefault(program.name, []).append(output ^ _initial_output(launch))
     return outputs
 
 
@@ -119,6 +120,7 @@ def _arguments(launch: Launch, tables: int, output: int) -> list[object]:
 
 
 def _run_on_host(source: str, programs: Sequence[Program]) -> bytes:
+    """The bits that changed, compressed."""
     includes = [f"-isystem{folder}" for folder in host_toolchain(False).c_includes]
     clang = [zig(), "clang", f"--target={HOST_TRIPLE}", *_COMMON_FLAGS, *_HOST_FLAGS, *includes]
     clang += [f"-isystem{Path(zig()).parent}/lib/include", f"-I{_HERE}", "-fno-threadsafe-statics"]
@@ -134,6 +136,7 @@ def _run_on_host(source: str, programs: Sequence[Program]) -> bytes:
             shapes = (ctypes.c_int32 * 6)(*launch.grid, *launch.block)
             arguments = _arguments(launch, _tables().ctypes.data, output.ctypes.data)
             library.launch(library[program.name], shapes, *arguments)
+            output ^= _initial_output(launch)
     # Each library holds the stacks of a whole workgroup, and a sweep loads hundreds.
     ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))
-    return b"".join(each.tobytes() for each in outputs)
+    return zlib.compress(b"".join(each.tobytes() for each in outputs), 1)
