@@ -1,0 +1,1 @@
+"""Speed against peers, with checked results. See README.md in this folder."""

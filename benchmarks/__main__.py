@@ -1,0 +1,74 @@
+"""Measures softwave's speed, and checks every result. Each time is the best of several runs."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+# NumPy's idle threads spin after a reference product, which would count against the next run.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import softwave
+from benchmarks import contests, overheads
+from benchmarks.timing import CLOCKS
+from benchmarks.workloads import SIZES, WORKLOADS, WrongResult
+
+_HEADLINE = "vector_add,reduction,sgemm"
+
+
+def _kernels(text: str) -> list[str]:
+    names = list(WORKLOADS) if text == "all" else text.split(",")
+    if unknown := set(names) - set(WORKLOADS):
+        raise argparse.ArgumentTypeError(f"no {min(unknown)!r} among {', '.join(WORKLOADS)}")
+    return names
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _pocl_environment(text: str) -> Path:
+    if not Path(text, "bin/python").exists():
+        raise argparse.ArgumentTypeError(f"{text} is not an environment: it has no bin/python")
+    return Path(text)
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("what", nargs="?", default="peers", choices=[*contests.CONTESTS, "overheads"])
+    add("-k", "--kernels", type=_kernels, default=_HEADLINE, help=f"all, or {','.join(WORKLOADS)}")
+    add("--gpu", default="gfx1151")
+    add("--backend", choices=("cpu", "cuda"), default="cpu")
+    add("--size", choices=SIZES, help="default: cpu, or gpu with --backend cuda")
+    add("--repeats", type=_count, default=7)
+    add("--clock", choices=CLOCKS, default="wall", help="cpu leaves out other programs' time")
+    add("--pocl", type=_pocl_environment, metavar="ENV", help="conda environment with PoCL")
+    add("--threads", type=_count, default=2, help="threads: how many to compare with one")
+    add("--program", type=Path, help="overheads: the HIP program whose start-up is timed")
+    add("--warm-only", action="store_true", help="overheads: never start from an empty cache")
+    add("--compile-only", action="store_true", help="fill the cache for a machine with no compiler")
+    options = parser.parse_args()
+    if options.what == "threads" and (options.clock, options.backend) != ("wall", "cpu"):
+        parser.error("threads needs --clock wall and --backend cpu")
+    options.size = options.size or ("gpu" if options.backend == "cuda" else "cpu")
+    return options
+
+
+def main() -> None:
+    options = _options()
+    if options.what == "overheads":
+        (overheads.compile_only if options.compile_only else overheads.measure)(options)
+    elif options.compile_only:
+        contests.compile_only(options, every_gpu=options.what == "targets")
+    elif not contests.hold(contests.CONTESTS[options.what], options):
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (WrongResult, softwave.SoftwaveError) as error:
+        sys.exit(f"benchmarks: {error}")
