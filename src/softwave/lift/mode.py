@@ -106,7 +106,11 @@ class Mode:
         flushes = ~self._keeps_denormals(x.number, True)
         if fields and fields.get("omod"):
             factor = (2.0, 4.0, 0.5)[fields["omod"] - 1]
-            x = _if(flushes & ~self._flag(_IEEE), lambda: floats.flush(x * factor) + 0.0, x)
+            x = _if(
+                flushes & ~self._flag(_IEEE),
+                lambda: floats.flush(floats.flush(x) * factor) + 0.0,
+                x,
+            )
         x = _if(flushes, lambda: floats.flush(x), x)
         if fields and fields.get("clamp"):
             limited = select(x > 0, select(x < 1, x, 1), 0)

@@ -32,7 +32,9 @@ def inline_constants(slot: Slot, format: Format, kind: str | None) -> list[Const
         constants = []
     elif kind == "segment":
         return constants[:2]
-    if real := _REAL_FORMATS.get(slot.type):
+    # LLVM gives some scalar f16 operands the type b32, and then the constants of an f32.
+    is_mistyped = slot.type == "b32" and element_of(format) is F16
+    if not is_mistyped and (real := _REAL_FORMATS.get(slot.type)):
         for value in _REALS[: -1 if real in (F64, BF16) else None]:  # these two round 1/2pi down
             bits = real.round(value) * (0x10001 if slot.type == "splat_f16" else 1)
             constants.append(Constant(f"{bits:#x}", bits))

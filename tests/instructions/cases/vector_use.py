@@ -17,6 +17,12 @@ from tests.instructions.reference.operations import Operation
 _OMOD = {2: "mul:2", 4: "mul:4", 0.5: "div:2"}
 _OP_SEL_BITS = {11: 0, 12: 1, 13: 2, 14: -1}  # to the source's number; -1 is the result
 _FEW_LANES = 256
+_DISPUTED_CONSTANTS = (
+    "v_dot2acc_f32_f16",
+    "v_dot2acc_f32_bf16",
+    "v_dot2_f16_f16",
+    "v_dot2_bf16_bf16",
+)
 _SCALAR_BESIDE_DPP = ("gfx1151", "gfx1201")  # the others decode it, but do not assemble it
 
 
@@ -132,6 +138,11 @@ class Use:
         ]
         # A mixed source's constant is f16 only by op_sel_hi, which LLVM's assembler cannot see.
         if self._mixed and (format is not F16 or self.dpp):
+            accepts = [letter for letter in accepts if letter in "vs"]
+        # LLVM 22 takes a constant here as (c, 0); its maintainers doubt it.
+        if self.operation.name in _DISPUTED_CONSTANTS and isinstance(format, Packed):
+            accepts = [letter for letter in accepts if letter != "c"]
+        if slot.type == "b32" and isinstance(format, Packed) and isinstance(format.element, Float):
             accepts = [letter for letter in accepts if letter in "vs"]
         if self.dpp and index == 1 and self.target.gpu.target not in _SCALAR_BESIDE_DPP:
             accepts = ["v"]

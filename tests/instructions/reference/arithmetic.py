@@ -14,6 +14,7 @@ from tests.instructions.reference.formats import (
     Mode,
     OneOf,
     Signalling,
+    Untouched,
     is_finite,
     is_negative,
 )
@@ -66,6 +67,8 @@ def _extreme(choose: Callable) -> Callable[[float, float, Mode], float]:
     def extreme(a: float, b: float, mode: Mode) -> float:
         if mode.ieee_mode and (isinstance(a, Signalling) or isinstance(b, Signalling)):
             return math.nan
+        if a != a and b != b:
+            return math.nan if mode.ieee_mode else Untouched("nan")
         if a != a or b != b:
             return a if a == a else b
         return choose(a, b, key=lambda x: (x, not is_negative(x)))

@@ -35,6 +35,9 @@ class Mode(NamedTuple):
     ieee_mode: int = 1
     fp16_overflow: int = 0
 
+    def __str__(self) -> str:
+        return f"mode {self.register:#x}"
+
     @property
     def register(self) -> int:
         """As the MODE register holds it."""
@@ -53,6 +56,10 @@ DEFAULT_MODE, UNMODIFIED = Mode(), Output()
 
 class Signalling(float):
     """A signalling NaN. Arithmetic on it gives a plain float."""
+
+
+class Untouched(float):
+    """A NaN that is passed on, whether it is quiet or not."""
 
 
 class Cancelled(float):
@@ -127,7 +134,10 @@ class Float:
             bias=(1 << exponent_bits - 1) - 1,
         )
         nan = self.infinity | self.quiet
-        vars(self)["any_nan"] = Loose(lambda bits: bits & nan == nan, "a quiet NaN")
+        vars(self).update(
+            quiet_nan=Loose(lambda bits: bits & nan == nan, "a quiet NaN"),
+            any_nan=Loose(lambda bits: bits & self.sign - 1 > self.infinity, "a NaN"),
+        )
 
     def denormals(self, mode: Mode) -> int:
         if self.fixed_denormals is not None:
@@ -187,7 +197,8 @@ class Float:
         if isinstance(value, Around):
             return self._between(*(self._finish(end, 0, mode, output) for end in value))
         if value != value:
-            return 0 if output.clamp and mode.dx10_clamp else self.any_nan
+            nan = self.any_nan if isinstance(value, Untouched) else self.quiet_nan
+            return 0 if output.clamp and mode.dx10_clamp else nan
         rounding = self.rounding(mode)
         if isinstance(value, Cancelled):
             value = -0.0 if rounding == Rounding.DOWN else 0.0

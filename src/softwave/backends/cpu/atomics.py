@@ -50,6 +50,8 @@ def _define_loop(out: LaneEmitter, name: str, atomic: Atomic, shared: bool) -> N
     data = [
         out.load(type.name, out.offset(first, n * size * MAX_LANES)) for n in range(len(operands))
     ]
+    # Lanes that are out of LDS's range all point here, and each must read 0.
+    out.store("i64 0", out.offset("ptr %group", Group.spare.offset))
     out.store(_update(out, atomic, shared, pointer, data), first)
     out.do("br label %next")
     out.start("next")

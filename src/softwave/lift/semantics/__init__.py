@@ -24,6 +24,7 @@ from softwave.lift.semantics import (
     refusals,
     scalar,
     transcendental,
+    typed_buffers,
 )
 from softwave.lift.semantics.registry import Refused, handler_of, support
 from softwave.lift.values import Value
@@ -35,6 +36,7 @@ __all__ = ["Refused", "execute", "support", "writes_mode"]
 FAMILIES = (
     *(scalar, program, moves, integer_arithmetic, float_arithmetic, comparisons, conversions),
     *(division, transcendental, packed, matrices, lanes, memory, lds, buffers, atomics, refusals),
+    typed_buffers,
 )
 
 
@@ -49,6 +51,8 @@ def execute(wave: Wave, inst: Instruction) -> Value | None:
     handler = handler_of(inst.name)
     if "dpp_ctrl" not in inst.fields and "dpp8" not in inst.fields:
         return handler(wave, inst)
+    if inst.name.startswith("v_movrels"):
+        inst = moves.stage_indexed(wave, inst)
     moved, wave.narrowed = lanes.stage_dpp(wave, inst)
     handler(wave, replace(inst, src=(moved, *inst.src[1:])))
     wave.narrowed = None

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from softwave.isa.instruction import Instruction, Operand
+from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import I64, Number, Value, saturate
+from softwave.lift.values import I64, U32, Number, Value, saturate
 from softwave.lift.wave import Wave
 
 Operation = Callable[..., Value]
@@ -67,7 +67,10 @@ def read_floats(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]
 
 def write_float(wave: Wave, inst: Instruction, result: Value) -> None:
     is_float = result.number.is_float
-    wave.write(inst.dst, wave.mode.result(result, inst.fields) if is_float else result)
+    result = wave.mode.result(result, inst.fields) if is_float else result
+    if result.node.varying and inst.dst and inst.dst.kind is Kind.SCALAR:  # it came from a routine
+        result = result.raw.to(U32).apply("read_lane", 0)
+    wave.write(inst.dst, result)
 
 
 def float_alu(

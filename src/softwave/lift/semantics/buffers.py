@@ -40,7 +40,7 @@ class Buffer:
         place = select(self.swizzled, swizzled, index * self.stride + offset)
         return place.to(U64) + (self.base + self.start.to(U64))
 
-    def holds(self, end: int) -> Value:
+    def holds(self, end: Value | int) -> Value:
         """Whether the first `end` bytes at a lane's place are in range."""
 
         def within(limit: Value) -> Value:

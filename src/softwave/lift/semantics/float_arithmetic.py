@@ -107,7 +107,7 @@ for _stem, _op in {"floor": "floor", "ceil": "ceil", "trunc": "ftrunc", "rndne":
     float_alu(f"s_{_stem}_{{t}}", _NARROW, lambda _, x, op=_op: x.apply(op))
 float_alu("v_fract_{t}", _ALL, _fraction)
 float_alu("v_ldexp_{t}", ((F16, I16), (F32, I32), (F64, I32)), _scale)
-float_alu("v_frexp_mant_{t}", _ALL, lambda _, x: floats.frexp(x)[0])
+float_alu("v_frexp_mant_{t}", _ALL, lambda _, x: floats.frexp(x)[0].apply("quiet"))
 for _number in _ALL:
     _exponent_of(_number)
 float_alu("v_mullit_f32", [F32], _lit)

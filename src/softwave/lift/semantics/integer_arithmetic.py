@@ -147,7 +147,9 @@ def _sliding_differences(name: str, number: Number, skips_zeros: bool) -> None:
     def _(wave: Wave, inst: Instruction) -> None:
         window, reference = read_all(wave, inst.src, (U64, U32))
         sums = []
-        starts = [each for word in wave.dwords(inst.src[2]) for each in word.pieces(number)]
+        starts = (
+            wave.dwords(inst.src[2]) if number is U32 else wave.read(inst.src[2], U64).pieces(U16)
+        )
         for index, start in enumerate(starts):
             part = _differences((window >> 8 * index).to(U32), reference, 8, skips_zeros)
             total = start.to(U64) + part.to(U64)
@@ -211,8 +213,8 @@ for _count, _plain, _signed in ((U16, B16, I16), (U32, B32, I32), (U32, B64, I64
     alu(f"v_lshlrev_{_plain.name}", [(_count, _plain)], _reversed(operator.lshift))
     alu(f"v_lshrrev_{_plain.name}", [(_count, _plain)], _reversed(operator.rshift))
     alu(f"v_ashrrev_{_signed.name}", [(_count, _signed)], _reversed(operator.rshift))
-alu("v_alignbit_b32", [B32], _funnel)
-alu("v_alignbyte_b32", [B32], lambda high, low, n: _funnel(high, low, n * 8))
+alu("v_alignbit_b32", [(B32, B32, U16)], _funnel)
+alu("v_alignbyte_b32", [(B32, B32, U16)], lambda high, low, n: _funnel(high, low, n * 8))
 alu("v_bfe_{t}", (U32, I32), lambda x, offset, width: bits.extract(x, offset, width & 31))
 alu("v_bfi_b32", [B32], lambda mask, a, b: mask & a | ~mask & b)
 alu("v_bfm_b32", [B32], lambda width, offset: bits.low_ones(width, width) << offset)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from softwave.isa.instruction import M0, VCC_LO, Instruction, Kind, Operand
-from softwave.lift.registers import FIRST_VGPR, first_register
+from softwave.lift.registers import FIRST_VGPR, STAGED_VGPR, first_register
 from softwave.lift.semantics.alu import alu
-from softwave.lift.semantics.registry import Refused, instruction
+from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import B16, B32, B64, F16, F32, U16, Value, first_of, select
 from softwave.lift.wave import Wave
 
@@ -46,13 +46,13 @@ def _candidates(wave: Wave, operand: Operand, index: Value) -> list[tuple[Value,
 
 def _read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
     """Past the last register, the first one is read."""
-    if operand.kind is Kind.VECTOR and operand.value >= wave.kernel.descriptor.vgprs:
-        raise Refused("an indexed source cannot come through DPP")
-    beyond = wave.dword(FIRST_VGPR if operand.kind is Kind.VECTOR else 0)
+    if operand.kind is Kind.VECTOR and operand.value >= STAGED_VGPR:
+        return wave.dwords(operand)
+    beyond = wave.get(FIRST_VGPR if operand.kind is Kind.VECTOR else 0)
     values = []
     for dword in range(operand.dwords):
         choices = _candidates(wave, replace(operand, value=operand.value + dword), index)
-        cases = [(chosen, wave.dword(register)) for chosen, register in choices]
+        cases = [(chosen, wave.get(register)) for chosen, register in choices]
         values.append(first_of(*cases, otherwise=beyond))
     return values
 
@@ -66,6 +66,13 @@ def _write_relative(wave: Wave, operand: Operand, index: Value, values: list[Val
 
 def _split_indices(wave: Wave) -> tuple[Value, Value]:
     return wave.get(M0).field(0, 10), wave.get(M0).field(16, 10)
+
+
+def stage_indexed(wave: Wave, inst: Instruction) -> Instruction:
+    """DPP moves the lanes of the register that M0 has chosen."""
+    index = _split_indices(wave)[0] if inst.name == "v_movrelsd_2_b32" else wave.get(M0)
+    wave.set(FIRST_VGPR + STAGED_VGPR, *_read_relative(wave, inst.src[0], index))
+    return replace(inst, src=(replace(inst.src[0], value=STAGED_VGPR),))
 
 
 @instruction("s_movrels_b32", "s_movrels_b64", "v_movrels_b32")

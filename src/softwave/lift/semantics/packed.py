@@ -37,9 +37,9 @@ DOT_ROUNDING = (
 
 def _halves(inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
     """The operand as the low and the high result see it."""
-    if "op_sel_hi" in inst.fields:
+    if inst.name.startswith(("v_pk_", "v_dot2_f32")) and inst.name != "v_pk_fmac_f16":
         return operand, replace(operand, high=operand.high_for_high, neg=operand.neg_high)
-    inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)  # short encodings repeat a constant
+    inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)  # without op_sel_hi, it is repeated
     return operand, replace(operand, high=not inline)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from softwave.lift.ir.graph import INT1, Node, Type
-from softwave.lift.ir.rules.registry import rule
+from softwave.lift.ir.rules.registry import is_const, rule
 
 if TYPE_CHECKING:
     from softwave.lift.ir.builder import Builder
@@ -15,6 +15,8 @@ _ARITHMETIC = frozenset(
     | {"fpext", "fptrunc", "floor", "ceil", "ftrunc", "rint"}
 )
 _INFINITY = {16: 0x7C00, 32: 0x7F80_0000, 64: 0x7FF << 52}
+
+_ONE = {16: 0x3C00, 32: 0x3F80_0000, 64: 0x3FF << 52}
 
 
 def _is_quiet(x: Node, depth: int = 3) -> bool:
@@ -33,6 +35,31 @@ def _quiet(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
 @rule("signalling")
 def _signalling(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     return b.const(INT1, 0) if _is_quiet(x) else None
+
+
+# LLVM would fold the next four to their operand, and so let a signalling NaN through.
+@rule("fadd")
+def _fadd(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
+    return b.make("quiet", type, x) if is_const(y, 1 << type.bits - 1) else None
+
+
+@rule("fsub")
+def _fsub(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
+    if is_const(y, 0) or is_const(x, 1 << type.bits - 1):
+        return b.make("fadd", type, x, b.make("fneg", type, y))
+    return None
+
+
+@rule("fmul")
+def _fmul(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
+    if y.op != "const" or y.attr & type.mask >> 1 != _ONE[type.bits]:
+        return None
+    return b.make("quiet", type, x if y.attr == _ONE[type.bits] else b.make("fneg", type, x))
+
+
+@rule("fma")
+def _fma(b: Builder, type: Type, attr: None, x: Node, y: Node, z: Node) -> Node | None:
+    return b.make("fmul", type, x, y) if is_const(z, 1 << type.bits - 1) else None
 
 
 @rule("fneg")
