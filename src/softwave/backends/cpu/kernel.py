@@ -131,6 +131,7 @@ class _KernelWriter(BlockWriter):
         for name, type_text in _FIELDS.items():
             out.do(f"%{name} = load {type_text}, {out.member(name)}")
         out.do("%waiting = alloca i1\n%polling = alloca i1\n%budget = alloca i32")
+        out.store(f"i32 {_TURNS_BEFORE_PAUSE}", "ptr %budget")
         out.do("%was_resumed = icmp ne i32 %resumed, 0\nbr label %round")
         out.start("round")
         out.do("%held = phi i1 [%was_resumed, %entry], [false, %settled]")
@@ -168,7 +169,6 @@ class _KernelWriter(BlockWriter):
             return
         state = out.load("i32", "ptr %state", 4)
         if self.polls:
-            out.store(f"i32 {_TURNS_BEFORE_PAUSE}", "ptr %budget")
             at_barrier = out.test("ult", out.binary("sub", state, 1), self.barriers)
             out.branch(out.binary("and", at_barrier, "i1 %held"), "stay", "resume")
             out.start("stay")
@@ -193,6 +193,7 @@ class _KernelWriter(BlockWriter):
             out.store(left, "ptr %budget")
             out.branch(out.test("ne", left, 0), f"b{block.index}", f"yield{block.index}", True)
             out.start(f"yield{block.index}")
+            out.store(f"i32 {_TURNS_BEFORE_PAUSE}", "ptr %budget")
         out.store(f"i32 {self.states[block]}", "ptr %state", 4)
         out.store("i1 true", "ptr %waiting" if pause is Pause.BARRIER else "ptr %polling")
         out.do("br label %turn_over")
