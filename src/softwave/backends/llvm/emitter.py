@@ -39,7 +39,8 @@ def vector_of(element: str, values: Iterable[object]) -> str:
 
 def split(typed: str) -> tuple[str, str]:
     """An operand's type and its value."""
-    cut = typed.index(">") + 1 if typed[0] == "<" else typed.index(" ")
+    closer = {"<": ">", "[": "]"}.get(typed[0])
+    cut = typed.index(closer) + 1 if closer else typed.index(" ")
     if typed.startswith(" addrspace", cut):
         cut = typed.index(")") + 1
     return typed[:cut], typed[cut + 1 :]

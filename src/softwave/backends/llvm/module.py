@@ -14,6 +14,7 @@ class Module:
     def __init__(self, attributes: str) -> None:
         self.attributes = attributes  # of every function
         self.definitions: dict[str, str] = {}  # by the global's name
+        self._tables: dict[str, str] = {}
 
     def declare(self, name: str, result: str, parameters: Sequence[str], traits: str = "") -> None:
         if name not in self.definitions:
@@ -23,9 +24,15 @@ class Module:
         body = "\n".join(lines)
         self.definitions[name] = f"define {signature} {traits} {self.attributes} {{\n{body}\n}}"
 
+    def table(self, definition: str) -> str:
+        """The name of a private constant, which equal ones share."""
+        name = self._tables.setdefault(definition, f"table{len(self._tables)}")
+        self.definitions[name] = f"@{name} = private {definition}"
+        return name
+
     def __str__(self) -> str:
         likely = '!0 = !{!"branch_weights", i32 4000, i32 1}'
-        return "\n".join([*self.definitions.values(), likely, "!1 = !{}"])
+        return "\n".join([*self.definitions.values(), likely])
 
 
 @cache

@@ -1,0 +1,100 @@
+"""Loads, stores and atomics: from the wave's address spaces to CUDA's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from softwave.backends.cuda import atomics
+from softwave.backends.cuda.transfers import GENERIC, GLOBAL, LOCAL, SHARED, Transfer, Window
+from softwave.backends.faults import FaultKind
+from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.lift.ir.access import Space
+from softwave.lift.ir.graph import INT64, Node
+from softwave.lift.ir.known_bits import low_zeros
+from softwave.lift.ir.rules.registry import split_offset
+
+if TYPE_CHECKING:
+    from softwave.backends.cuda.kernel import WarpEmitter
+
+_ALWAYS = "i1 true"
+
+
+class AccessWriter:
+    def __init__(self, out: WarpEmitter, node: Node, volatile: bool) -> None:
+        self.out, self.node, self.volatile = out, node, volatile
+        self.space, self.size = node.attr.space, node.attr.size
+
+    def write(self) -> None:
+        out, node = self.out, self.node
+        per_lane = node.varying or node.op != "load"
+        columns = [
+            out.elements(out.wide(arg))
+            if per_lane and arg.varying
+            else [out.operand(arg)] * out.width
+            for arg in node.args
+        ]
+        lanes = list(enumerate(zip(*columns, strict=True)))[: out.width if per_lane else 1]
+        results = [self._for_lane(element, *operands) for element, operands in lanes]
+        if node.op == "atomic":
+            out.bind(node, out.from_elements([old for [old] in results]))
+        for part in out.parts.get(node, ()):
+            values = [self._part(part, dwords[part.attr // 4 :]) for dwords in results]
+            out.bind(part, out.from_elements(values) if per_lane else values[0])
+
+    def _part(self, part: Node, dwords: list[str]) -> str:
+        if part.type is INT64:
+            return self.out.pack(*dwords[:2])
+        return self.out.cast("trunc", dwords[0], part.type.name)
+
+    def _for_lane(self, element: int, address: str, active: str, *data: str) -> list[str]:
+        out, node = self.out, self.node
+        window, address, active = self._place(element, address, active)
+        if node.op == "atomic":
+            return [atomics.update(out, node.attr.atomic, window, active, address, *data)]
+        known = 1 << low_zeros(node.args[0].bits)
+        piece = min(self.size & -self.size, 16)
+        # A 64-bit value moves whole if it can, as it may be a relaxed atomic.
+        tested = known < (piece if self.size == 8 and not self.space.is_local else min(piece, 4))
+        transfer = Transfer(
+            *(node.op, window, self.size, piece if tested else min(piece, known), tested),
+            volatile=window is not LOCAL and (self.volatile or node.attr.coherent),
+            predicated=active != _ALWAYS,
+        )
+        return transfer.call(out, active, address, [out.cast("zext", each, "i32") for each in data])
+
+    def _stays_within(self, limit: int) -> bool:
+        base, offset = split_offset(self.node.args[0])
+        return self.space.is_local and base.bits + offset + self.size <= limit
+
+    def _fits_lds(self, address: str) -> str:
+        out = self.out
+        room = out.binary("sub", out.trailer("lds_bytes"), self.size - 1)
+        return out.test("ult", address, out.intrinsic("smax", room, "i32 0"))
+
+    def _check_scratch(self, element: int, address: str, active: str) -> str:
+        """Gives the lane's offset in the thread's local array."""
+        out = self.out
+        wide = out.cast("zext", address, "i64")
+        if not self._stays_within(out.scratch_bytes):
+            beyond = out.test("uge", address, max(out.scratch_bytes - self.size + 1, 0))
+            out.fault_if(out.binary("and", beyond, active), FaultKind.PAST_SCRATCH, self.node, wide)
+        return out.binary("add", wide, element * out.scratch_bytes)
+
+    def _place(self, element: int, address: str, active: str) -> tuple[Window, str, str]:
+        out = self.out
+        if self.space is Space.GLOBAL:
+            return GENERIC if out.exposes_launch else GLOBAL, address, active
+        if self.space is Space.SCRATCH:
+            offset = self._check_scratch(element, address, active)
+            return LOCAL, out.binary("add", offset, "i64 %scratch_local"), active
+        if self.space is Space.LDS:
+            if not self._stays_within(out.static_lds_bytes):
+                active = out.binary("and", self._fits_lds(address), active)
+            return SHARED, out.binary("add", address, "i32 %lds_shared"), active
+        low, high = out.cast("trunc", address, "i32"), out.binary("lshr", address, 32)
+        shared, private = (out.test("eq", high, base >> 32) for base in (SHARED_BASE, PRIVATE_BASE))
+        offset = self._check_scratch(element, low, out.binary("and", private, active))
+        in_lds = out.binary("add", out.cast("zext", low, "i64"), "i64 %lds_generic")
+        address = out.select(private, out.binary("add", offset, "i64 %scratch_generic"), address)
+        active = out.binary("and", out.select(shared, self._fits_lds(low), _ALWAYS), active)
+        return GENERIC, out.select(shared, in_lds, address), active

@@ -1,0 +1,214 @@
+"""The back end that runs kernels on an NVIDIA GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from functools import cache
+from math import prod
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from softwave.backends.cuda.driver import DriverError, card
+from softwave.backends.cuda.parameters import TRAILER, WARP, Report, trailer_offset
+from softwave.backends.cuda.queue import CudaQueue
+from softwave.backends.cuda.registrations import Registrations
+from softwave.backends.cuda.translation import ptx_for
+from softwave.backends.faults import Fault, FaultKind
+from softwave.backends.variants import Variants
+from softwave.errors import KernelFault, MemoryFault, UnsupportedError
+from softwave.lift.variant import PACKET, Variant, packet
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Dispatch
+    from softwave.codeobject.kernel import Kernel
+    from softwave.targets import Gpu
+
+_PORTABLE_AND_MAPPED = 3
+_DEFAULT_SHARED_BYTES = 48 << 10
+_WIDEST_GRID = 65535  # in y and z
+_SLACK_BYTES = 256  # correct code reads a little past the end of an array
+_POINTERS = range(1 << 32, 1 << 57)
+_MOST_ALIGNMENT_VARIANTS = 8
+_registrations = cache(lambda: Registrations(card()))
+
+
+class CudaBackend:
+    name = "cuda"
+    device_memory_is_host_visible = False
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self.card = card()
+        self._lock = RLock()
+        self._variants = Variants()
+        self._kernels: list[Kernel] = []  # a kernel's number is its position plus one
+        self._functions: dict[tuple[Kernel, Variant, int], tuple[int, Any]] = {}
+        self._alignments: dict[Kernel, list[tuple[int, ...]]] = {}
+        self._on_host: set[int] = set()
+        self._counters: list[int] = []
+        self._fault: KernelFault | None = None
+        self._card_failed = False
+        self._report = Report.from_address(self._pinned_zeros(ctypes.sizeof(Report)))
+
+    def submit(self, function: str, *arguments: object) -> Any:
+        """Calls the driver. Once a kernel has brought the card down, does nothing and gives None."""
+        if self._card_failed:
+            return None
+        try:
+            return self.card(function, *arguments)
+        except DriverError as error:
+            if not error.fatal:
+                raise
+            number = self._report.running
+            culprit = f"kernel {self._kernels[number - 1].display_name}" if number else "a kernel"
+            self._fault = (
+                self._fault
+                or self._reported_fault()
+                or MemoryFault(
+                    f"memory access fault: {culprit} made an access that the NVIDIA GPU refused "
+                    f"({error.status_name}). Run with --backend cpu for the address and source line"
+                )
+            )
+            self._card_failed = True
+            return None
+
+    def _obtain(self, function: str, *arguments: object) -> Any:
+        result = self.submit(function, *arguments)
+        if self._card_failed:
+            self.raise_fault()
+        return result
+
+    def _pinned_zeros(self, size: int) -> int:
+        address = int(self._obtain("cuMemHostAlloc", size, _PORTABLE_AND_MAPPED))
+        ctypes.memset(address, 0, size)
+        return address
+
+    def new_counter(self) -> int:
+        with self._lock:
+            if not self._counters:
+                page = self._pinned_zeros(4096)
+                self._counters += range(page, page + 4096, 4)
+            return self._counters.pop()
+
+    def allocate(self, size: int, *, host: bool = False) -> int:
+        if not host:
+            return int(self._obtain("cuMemAlloc", size + _SLACK_BYTES))
+        address = self._pinned_zeros(size + _SLACK_BYTES)
+        self._on_host.add(address)
+        return address
+
+    def free(self, address: int) -> None:
+        on_host = address in self._on_host
+        self._on_host.discard(address)
+        self.submit("cuMemFreeHost" if on_host else "cuMemFree", address)
+
+    def register(self, address: int, size: int) -> int:
+        _registrations().add(address, size)
+        return int(self._obtain("cuMemHostGetDevicePointer", address, 0))
+
+    def unregister(self, address: int, size: int) -> None:
+        if not self._card_failed:
+            _registrations().remove(address, size)
+
+    def reach_all_host_memory(self) -> None:
+        if not self.card.attribute("PAGEABLE_MEMORY_ACCESS"):
+            raise UnsupportedError(
+                f"the {self.card.name} cannot reach ordinary host memory here, as XNACK needs: "
+                "unset HSA_XNACK, or use --backend cpu"
+            )
+
+    def create_queue(self) -> CudaQueue:
+        return CudaQueue(self)
+
+    def _aligned_pointers(self, dispatch: Dispatch) -> tuple[int, ...]:
+        """Knowing them spares a test before each access."""
+        words = struct.unpack_from(f"<{len(dispatch.arguments) // 8}Q", dispatch.arguments)
+        found = tuple(
+            PACKET.size + 8 * index
+            for index, word in enumerate(words)
+            if word in _POINTERS and not word % 16
+        )
+        seen = self._alignments.setdefault(dispatch.kernel, [])
+        if found not in seen and len(seen) < _MOST_ALIGNMENT_VARIANTS:
+            seen.append(found)
+        return found if found in seen else ()
+
+    def _function(self, dispatch: Dispatch) -> tuple[int, Any]:
+        with self._lock:
+            variant = self._variants.choose(dispatch, self._aligned_pointers(dispatch))
+            key = dispatch.kernel, variant, dispatch.scratch_bytes
+            if key not in self._functions:
+                self._functions[key] = len(self._kernels) + 1, self._load(*key)
+                self._kernels.append(dispatch.kernel)
+            return self._functions[key]
+
+    def _load(self, kernel: Kernel, variant: Variant, scratch_bytes: int) -> Any:
+        ptx = ptx_for(kernel, self._gpu, variant, self.card.capability, scratch_bytes)
+        module = self._obtain("cuModuleLoadData", ptx + b"\0")
+        function = self._obtain("cuModuleGetFunction", module, b"kernel")
+        most = min(
+            self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        )
+        which = self.card.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._obtain("cuFuncSetAttribute", function, which, max(most, _DEFAULT_SHARED_BYTES))
+        return function
+
+    def prepare(self, dispatch: Dispatch) -> None:
+        self._function(dispatch)
+
+    def _block(self, dispatch: Dispatch) -> tuple[int, int]:
+        """Its threads, and its bytes of shared memory."""
+        waves = -(-prod(dispatch.block) // dispatch.kernel.descriptor.wave_size)
+        lds_bytes = dispatch.lds_bytes
+        return waves * WARP, lds_bytes + -lds_bytes % self._gpu.generation.lds_granule_bytes
+
+    def resident_workgroups(self, dispatch: Dispatch) -> int | None:
+        function = self._function(dispatch)[1]
+        each = self._obtain(
+            "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *self._block(dispatch)
+        )
+        return int(each) * self.card.attribute("MULTIPROCESSOR_COUNT")
+
+    def launch(self, dispatch: Dispatch, stream: object) -> None:
+        if self._fault or self._report.kind:
+            return
+        number, function = self._function(dispatch)
+        threads, lds_bytes = self._block(dispatch)
+        grid, block = dispatch.grid, dispatch.block
+        head = packet(grid, block, dispatch.scratch_bytes, dispatch.lds_bytes) + dispatch.arguments
+        head = head.ljust(trailer_offset(len(head)), b"\0")
+        fixed = dispatch.image, ctypes.addressof(self._report), number, lds_bytes
+        x, height, depth = (-(-items // size) for items, size in zip(grid, block, strict=True))
+        for z in range(0, depth, _WIDEST_GRID):
+            for y in range(0, height, _WIDEST_GRID):
+                parameter = ctypes.c_char_p(head + TRAILER.pack(*fixed, y, z))
+                groups = x, min(height - y, _WIDEST_GRID), min(depth - z, _WIDEST_GRID)
+                shape = function, *groups, threads, 1, 1, lds_bytes, stream
+                if dispatch.cooperative:
+                    self.submit("cuLaunchCooperativeKernel", *shape, ctypes.addressof(parameter))
+                else:
+                    self.submit("cuLaunchKernel", *shape, ctypes.addressof(parameter), 0)
+
+    def _reported_fault(self) -> KernelFault | None:
+        report = self._report
+        if not report.kind:
+            return None
+        kernel, group = self._kernels[report.kernel - 1], (report.x, report.y, report.z)
+        fault = Fault(
+            FaultKind(report.kind), kernel, report.pc, group, report.workitem, report.address
+        )
+        return fault.exception()
+
+    def raise_fault(self) -> None:
+        self._fault = self._fault or self._reported_fault()
+        if self._fault:
+            raise self._fault.with_traceback(None)
+
+    def reset(self) -> None:
+        """A running kernel cannot be stopped, and a fault of the card lasts as long as the process."""
+        if not self._report.kind or self.submit("cuCtxSynchronize") is None:
+            return
+        with self._lock:
+            self._functions.clear()  # each has claimed its one report
+        self._fault, self._report.kind = None, FaultKind.NONE

@@ -1,0 +1,135 @@
+"""Queues as CUDA streams, and markers as CUDA events."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from softwave.backends.callbacks import Callbacks
+from softwave.errors import SoftwaveError
+
+if TYPE_CHECKING:
+    from softwave.backends.cuda.backend import CudaBackend
+    from softwave.backends.interface import Dispatch, Marker, Region
+
+_NON_BLOCKING = 1
+_AT_LEAST = 0
+_SPIN_SECONDS, _NAP_SECONDS = 0.005, 0.0002
+
+
+def _poll(done: Callable[[], bool]) -> None:
+    """The driver's own waits cannot be interrupted."""
+    start = time.monotonic()
+    while not done():
+        if time.monotonic() - start > _SPIN_SECONDS:
+            time.sleep(_NAP_SECONDS)
+
+
+class CudaMarker:
+    def __init__(self, backend: CudaBackend, stream: object) -> None:
+        self._backend = backend
+        self.event = None
+        self.event = backend.submit("cuEventCreate", 0)
+        backend.submit("cuEventRecord", self.event, stream)
+
+    def __del__(self) -> None:
+        with suppress(SoftwaveError, TypeError):  # the interpreter may be shutting down
+            self._backend.submit("cuEventDestroy", self.event)
+
+    def reached(self) -> bool:
+        return self._backend.submit("cuEventQuery", self.event) is not False
+
+    def wait(self) -> None:
+        _poll(self.reached)
+
+    def synchronize(self) -> None:
+        self.wait()
+        self._backend.raise_fault()
+
+    def nanoseconds_since(self, earlier: Marker) -> int:
+        assert isinstance(earlier, CudaMarker)
+        return round(
+            1e6 * (self._backend.submit("cuEventElapsedTime", earlier.event, self.event) or 0)
+        )
+
+
+class CudaQueue:
+    def __init__(self, backend: CudaBackend) -> None:
+        self._backend = backend
+        self._submit = backend.submit
+        self._stream = self._submit("cuStreamCreate", _NON_BLOCKING)
+        self._callbacks = Callbacks()
+        self._lock = Lock()
+        self._calls = 0
+        self._calls_done = 0  # the address of a counter that the stream can wait for
+
+    def launch(self, dispatch: Dispatch) -> None:
+        self._backend.launch(dispatch, self._stream)
+
+    def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
+        if not width or not rows:
+            return
+        if rows == 1:
+            self._submit("cuMemcpyAsync", to.address, source.address, width, self._stream)
+            return
+        api = self._backend.card.api
+        shape = api.CUDA_MEMCPY2D()
+        shape.srcMemoryType = shape.dstMemoryType = api.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+        shape.dstDevice, shape.dstPitch = to
+        shape.srcDevice, shape.srcPitch = source
+        shape.WidthInBytes, shape.Height = width, rows
+        self._submit("cuMemcpy2DAsync", shape, self._stream)
+
+    def fill(self, to: Region, pattern: bytes, width: int, rows: int = 1) -> None:
+        size = len(pattern)
+        if not width or not rows:
+            return
+        if (to.address | to.pitch) % size:
+            for row in range(rows):
+                for index in range(size):
+                    column = Region(to.address + row * to.pitch + index, size)
+                    self.fill(column, pattern[index : index + 1], 1, width // size)
+            return
+        value = int.from_bytes(pattern, "little")
+        if rows == 1:
+            self._submit(
+                f"cuMemsetD{8 * size}Async", to.address, value, width // size, self._stream
+            )
+        else:
+            self._submit(
+                f"cuMemsetD2D{8 * size}Async", *to, value, width // size, rows, self._stream
+            )
+
+    def mark(self) -> CudaMarker:
+        return CudaMarker(self._backend, self._stream)
+
+    def wait(self, marker: Marker) -> None:
+        assert isinstance(marker, CudaMarker)
+        self._submit("cuStreamWaitEvent", self._stream, marker.event, 0)
+
+    def call(self, function: Callable[[], None]) -> None:
+        """Not by the driver's own callbacks, which may not call the driver."""
+        with self._lock:
+            self._calls_done = self._calls_done or self._backend.new_counter()
+            counter = ctypes.c_uint32.from_address(self._calls_done)
+            self._calls = number = self._calls + 1
+            self._callbacks.run(
+                self.mark().wait, function, lambda: setattr(counter, "value", number)
+            )
+            self._submit("cuStreamWaitValue32", self._stream, self._calls_done, number, _AT_LEAST)
+
+    def idle(self) -> bool:
+        return self._stream is None or self._submit("cuStreamQuery", self._stream) is not False
+
+    def synchronize(self) -> None:
+        _poll(self.idle)
+        self._backend.raise_fault()
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            self._submit("cuStreamDestroy", stream)

@@ -1,0 +1,42 @@
+"""The program's own memory, pinned for the card. The driver takes each page only once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+_PAGE = 4096
+_PORTABLE_AND_MAPPED = 3
+
+
+class Registrations:
+    def __init__(self, driver: Callable[..., Any]) -> None:
+        self._driver = driver
+        self._lock = Lock()
+        self._users: Counter[tuple[int, int]] = Counter()  # by the start and end of what is pinned
+        self._held: dict[tuple[int, int], list[list[tuple[int, int]]]] = {}
+
+    def add(self, address: int, size: int) -> None:
+        first, end = address & -_PAGE, address + size + -(address + size) % _PAGE
+        with self._lock:
+            pieces = sorted(each for each in self._users if each[0] < end and each[1] > first)
+            edges = [first, *(edge for piece in pieces for edge in piece), end]
+            for start, stop in zip(edges[::2], edges[1::2], strict=True):
+                if start < stop:
+                    self._driver("cuMemHostRegister", start, stop - start, _PORTABLE_AND_MAPPED)
+                    self._users[start, stop] = 0
+                    pieces.append((start, stop))
+            self._users.update(pieces)
+            self._held.setdefault((address, size), []).append(pieces)
+
+    def remove(self, address: int, size: int) -> None:
+        with self._lock:
+            for piece in self._held[address, size].pop():
+                self._users[piece] -= 1
+                if not self._users[piece]:
+                    del self._users[piece]
+                    self._driver("cuMemHostUnregister", piece[0])
+            if not self._held[address, size]:
+                del self._held[address, size]

@@ -1,0 +1,45 @@
+"""A kernel's PTX: from the disk cache, or translated now."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from softwave.backends.cuda.parameters import TRAILER, trailer_offset
+from softwave.backends.variants import translation_key
+from softwave.cache import cached_bytes
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+    from softwave.lift.variant import Variant
+    from softwave.targets import Gpu
+
+OLDEST_CAPABILITY = (7, 0)
+_TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the last one's PTX
+_SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12.1
+
+
+def _translate(
+    kernel: Kernel, gpu: Gpu, variant: Variant, target: str, scratch_bytes: int
+) -> bytes:
+    from softwave.backends.cuda.kernel import write_kernel
+    from softwave.backends.llvm.module import compile_module
+    from softwave.lift.lifter import lift
+
+    text = write_kernel(lift(kernel, gpu, variant), kernel, variant, scratch_bytes)
+    small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
+    version = "+ptx78" if small else "+ptx81"
+    return compile_module(
+        text, "nvptx64-nvidia-cuda", target, version, optimise=2, select=2, as_text=True
+    )
+
+
+def ptx_for(
+    kernel: Kernel, gpu: Gpu, variant: Variant, capability: tuple[int, int], scratch_bytes: int = 0
+) -> bytes:
+    target = "sm_{}{}".format(*max(each for each in _TARGETS if each <= capability))
+    scratch_bytes = max(scratch_bytes, kernel.descriptor.scratch_bytes)
+    scratch_bytes += -scratch_bytes % 16
+    key = translation_key(kernel, gpu, variant, "cuda", target, str(scratch_bytes))
+    return cached_bytes(
+        "cuda", key, lambda: _translate(kernel, gpu, variant, target, scratch_bytes)
+    )
