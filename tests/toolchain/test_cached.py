@@ -47,6 +47,19 @@ def test_a_header_or_a_flag_makes_a_new_program(built, gpu):
     assert len(built) == 3
 
 
+def test_editing_a_kernel_or_its_header_makes_a_new_code_object(built, gpu):
+    def names():
+        from_hiprtc = runtime_compile(b'#include "k.hip"', gpu, options=["-I."]).code
+        return kernels(compile_code_object(Path("k.hip"), gpu), gpu) + kernels(from_hiprtc, gpu)
+
+    Path("k.hip").write_text('#include "name.h"\nextern "C" __global__ void NAME() {}')
+    for name in ("first", "second"):
+        Path("name.h").write_text(f"#define NAME {name}")
+        assert names() == [name, name]
+    Path("k.hip").write_text('extern "C" __global__ void third() {}')
+    assert names() == ["third", "third"]
+
+
 def test_a_moved_checkout_hits(built, gpu, monkeypatch):
     first = compile_program(Path("main.c").absolute(), gpu)
     monkeypatch.chdir(shutil.move(Path.cwd(), Path.cwd().with_name("second")))

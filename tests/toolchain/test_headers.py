@@ -40,12 +40,49 @@ def test_wave_reductions(run):
 
 
 def test_group_votes_and_partitions(run):
-    found = run("groups", VALUES, np.zeros((4, 32), np.int32))[1]
+    found = run("groups", VALUES, np.zeros((6, 32), np.int32))[1]
     for lane, value in enumerate(VALUES):
         tile = VALUES[lane & ~7 :][:8]
         same_side = (tile < 0) == (value < 0)
         votes = [bits(tile < 0), bits(tile & 3 == value & 3)]
-        assert list(found[:, lane]) == [*votes, same_side.sum(), same_side[: lane % 8].sum()]
+        ranks = [same_side.sum(), same_side[: lane % 8].sum()]
+        assert list(found[:, lane]) == [*votes, *ranks, tile.sum(), tile[same_side].max()]
+
+
+def test_a_shuffle_takes_a_value_that_only_the_source_lane_has_set(run):
+    counter, tickets = run("broadcast", np.array([5], np.int32), np.zeros(32, np.int32))
+    assert (list(counter), list(tickets)) == ([6], [5] * 32)
+
+
+def test_integer_intrinsics(run):
+    values = VALUES * 2_000_001
+    _, found, cells = run("integers", values, np.zeros((5, 32), int), np.arange(32, dtype="u2"))
+    sums = [each + each[::-1] for each in (values.astype(int), values.view("u4").astype(int))]
+    averages = [(total + half) >> 1 for total in sums for half in (0, 1)]
+    lowest_bits = [(int(each) & -int(each)).bit_length() - 1 for each in values & 6]
+    np.testing.assert_array_equal(found, [*averages, lowest_bits])
+    assert list(cells) == [0, 1, 2, 1000, *range(4, 32)]
+
+
+def test_bfloat_pairs_and_bits(run):
+    pairs = np.array([1.5, 8, 2, 7], np.float32)
+    found = run("bfloat_pairs", pairs, np.zeros(8, np.float32))[1]
+    assert list(found) == [1.5, 1.5, 1, 0, 0, np.inf, 0x3FC0, 8]
+    found = run("bfloat_pairs", np.array([1, 2, 3, 4], np.float32), np.zeros(8, np.float32))[1]
+    assert (found[2], found[4]) == (0, 1)
+
+
+def test_half_arithmetic_on_the_host(run_hip):
+    program = """
+        #include <hip/hip_runtime.h>
+        #include <hip/hip_fp16.h>
+        int main(int one, char**) {
+          __half a = one + 0.5f, b = -a * a;
+          b += __hmax(a, __habs(b)) / HIPRT_ONE_FP16 + a;
+          printf("%g %x %d", float(b), __half_as_ushort(a), a < b || __hisnan(b));
+        }
+    """
+    assert run_hip(program).stdout == "1.5 3e00 0"
 
 
 def test_half_and_bfloat_atomics(run):

@@ -70,10 +70,11 @@ def test_device_code_calls_across_files_and_archives(project):
 
 
 def test_genco_with_temporaries_and_resource_remarks(project):
-    flags = "--genco -save-temps -Rpass-analysis=kernel-resource-usage"
+    flags = "--genco -MMD -save-temps -Rpass-analysis=kernel-resource-usage"
     remarks = project.succeeds(f"hipcc {flags} k.cpp -o k.co 2>&1")
     assert remarks.count("Function Name: store") == 1
     assert "VGPRs: 2" in remarks
+    assert project.read("k.d") == "k.co: k.cpp\n"
     assert targets_in(project.folder / "k.co") == [["gfx1151"]]
     assert "s_endpgm" in project.read("k-hip-amdgcn-amd-amdhsa-gfx1151.s")
 

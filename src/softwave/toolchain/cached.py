@@ -69,7 +69,7 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
 
 def compilation_key(*parts: str | bytes) -> str:
     search_paths = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
-    return cache_key("1", *search_paths, *parts)
+    return cache_key("2", *search_paths, *parts)
 
 
 def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:

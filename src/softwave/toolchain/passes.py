@@ -112,7 +112,9 @@ class Passes:
         for folder in self._system_folders(source.language):
             command += ["-isystem", folder]
         if self.tracks_includes:
-            command += ["-MD", "-MT", "unit", "-MF", str(self.new_path(".d"))]
+            # The driver would drop -MD from a device pass.
+            listing = ("-dependency-file", str(self.new_path(".d")), "-MT", "x", "-sys-header-deps")
+            command += [word for each in listing for word in ("-Xclang", each)]
         if options.verbose:
             command.append("-v")
         return self.produce(".o", [*command, "-x", source.language, source.path], source.text)

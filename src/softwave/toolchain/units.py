@@ -30,12 +30,13 @@ def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str]
     if source.language != "hip" or not options.device or options.stage == Stage.DEPENDENCIES:
         return host()
     jobs: list[Callable[[], bytes]] = [
-        partial(device_output, passes, source, target, () if options.host else dependency_flags)
-        for target in options.targets
+        partial(device_output, passes, source, target) for target in options.targets
     ]
     outputs = concurrently([*jobs, host] if options.host else jobs)
     device = dict(zip(options.targets, outputs, strict=False))
     if not options.host:
+        if dependency_flags:  # clang lists dependencies in the host's pass alone
+            passes.host(source, ["-E", *dependency_flags])
         return _join_devices(options, device)
     if options.stage < Stage.OBJECT or options.emit_llvm:
         return _bundle(options, device, outputs[-1])

@@ -6,6 +6,17 @@ __device__ inline int __fns(unsigned mask, unsigned base, int offset) {
   return __fns32(mask, base, offset);
 }
 
+#define SOFTWAVE_SHORT_CAS(name, scope)                                                       \
+  __device__ inline unsigned short name(unsigned short* cell, unsigned short expected,        \
+                                        unsigned short value) {                               \
+    __hip_atomic_compare_exchange_strong(cell, &expected, value, __ATOMIC_RELAXED,            \
+                                         __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_##scope);       \
+    return expected;                                                                          \
+  }
+SOFTWAVE_SHORT_CAS(atomicCAS, AGENT)
+SOFTWAVE_SHORT_CAS(atomicCAS_system, SYSTEM)
+#undef SOFTWAVE_SHORT_CAS
+
 #ifdef HIP_ENABLE_WARP_SYNC_BUILTINS
 namespace __softwave {
 

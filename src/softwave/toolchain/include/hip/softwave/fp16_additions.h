@@ -26,6 +26,17 @@ SOFTWAVE_UNFUSED(__hsub, -)
 SOFTWAVE_UNFUSED(__hmul, *)
 #undef SOFTWAVE_UNFUSED
 
+#if defined(HIP_ENABLE_WARP_SYNC_BUILTINS) && defined(HIP_ENABLE_EXTRA_WARP_SYNC_TYPES)
+#define SOFTWAVE_REDUCTION(name)                                                                \
+  template <typename Mask> __device__ inline __half __reduce_##name##_sync(Mask mask, __half v) { \
+    return __softwave::reduce_lanes(mask, v, [](__half a, __half b) { return __h##name(a, b); }); \
+  }
+SOFTWAVE_REDUCTION(add)
+SOFTWAVE_REDUCTION(min)
+SOFTWAVE_REDUCTION(max)
+#undef SOFTWAVE_REDUCTION
+#endif
+
 __device__ inline __half unsafeAtomicAdd(__half* address, __half value) {
   auto add = [=](__half old) { return __hadd(old, value); };
   return __softwave::change_atomically<unsigned short>(address, add);
