@@ -60,8 +60,7 @@ _GFX9 = (
     (r"^v_(add|sub)[bc](rev)?_co", r"v_\1\2_co_ci"),
     (r"_legacy_(\w16)$", r"_\1"),  # the decoder notes that these clear the result's high half
     (r"^v_accvgpr_(read|write|mov)", "v_mov"),
-    (r"^buffer_(wbinvl1|wbinvl1_vol|inv)$", "buffer_gl0_inv"),
-    (r"^buffer_invl2$", "buffer_gl1_inv"),
+    (r"^buffer_(wbinvl1|wbinvl1_vol|invl2)$", "buffer_gl1_inv"),  # each acquires for the device
     # CDNA 2's matrix instructions take CDNA 3's names, which count the blocks.
     (r"^v_mfma_(\w\d\d)_(\d+)x\2x(\d+)(b?f\d\d|i8)(_1k)?$", lambda match: _mfma(*match.groups())),
 )
@@ -73,7 +72,6 @@ _GFX12 = (
     (r"^v_mad_co_", "v_mad_"),
     (r"_atomic_sub_clamp_", "_atomic_csub_"),
     (r"^s_wait_alu", "s_waitcnt_depctr"),
-    (r"^global_inv", "buffer_gl0_inv"),
     (r"^ds_bvh_stack_push4_pop1", "ds_bvh_stack"),
     (r"^export", "exp"),
     (r"^ds_(param|direct)_load", r"lds_\1_load"),

@@ -447,7 +447,8 @@ class Prober:
         for slot in slots:
             if slot.role != IMMEDIATE:
                 field = encoding.fields[slot.field]
-                explained |= {field.agpr_if} if "a" in slot.accepts else set()
+                if field.agpr_if and slot.accepts.startswith("va"):
+                    candidates &= ~(1 << field.agpr_if)
                 explained |= {field.modifiers.get(trait) for trait in slot.traits}
                 explained |= {c.mask.bit_length() - 1 for c in field.sized_by if slot.sizes}
         mask = 0

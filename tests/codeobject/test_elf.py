@@ -18,6 +18,8 @@ ASSEMBLY = """
 .p2align 8
 .type k,@function
 k: s_endpgm
+.p2align 8
+s_endpgm
 {data}
 .rodata
 .p2align 6

@@ -22,6 +22,7 @@ T = TypeVar("T")
 MAX_KERNARG_BYTES = 1 << 20
 
 _DESCRIPTOR = struct.Struct("<III4xq24xIIHH4x")
+_PRELOAD_FALLBACK_BYTES = 256  # code for firmware that cannot preload arguments
 _USER_SGPRS = (
     ("private_segment_buffer", 4),
     ("dispatch_ptr", 2),
@@ -87,7 +88,9 @@ class Metadata:
 def read_kernel(code_object: CodeObject, metadata: Metadata, name: str) -> Kernel:
     address = code_object.symbols[f"{name}.kd"].address
     entry_offset, descriptor = _read_descriptor(code_object, address)
-    entry = address + entry_offset
+    entry = (
+        address + entry_offset + (_PRELOAD_FALLBACK_BYTES if descriptor.preloaded_kernargs else 0)
+    )
     # A kernel that is never launched may be empty, and lie at the very end.
     if entry % 4 or not any(0 <= entry - start <= size for start, size in code_object.code_ranges):
         raise damaged(f"kernel {name} starts outside the code")

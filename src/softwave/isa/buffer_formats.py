@@ -35,3 +35,9 @@ GFX10_FORMATS = _listed(_LAYOUTS)
 GFX9_LAYOUTS = ("INVALID", *_LAYOUTS, "RESERVED_15")
 GFX9_NUMBERS = (*_INTEGERS, "RESERVED_6", "FLOAT")
 GFX9_FORMATS = tuple(f"{bits}_{kind}" for kind in GFX9_NUMBERS for bits in GFX9_LAYOUTS)
+# A descriptor has them the other way round.
+GFX9_DESCRIPTOR_FORMATS = tuple(
+    f"{bits}_{kind}" if bits in _LAYOUTS else "INVALID"
+    for bits in GFX9_LAYOUTS
+    for kind in GFX9_NUMBERS
+)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from softwave.isa.buffer_formats import BUFFER_FORMATS as BUFFER_FORMATS
 from softwave.isa.encoding import Bits
 
 Style = Callable[[int], str]

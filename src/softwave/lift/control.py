@@ -10,6 +10,7 @@ from softwave.errors import UnsupportedError
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.instruction import NULL, Instruction, Kind
 from softwave.lift.addresses import KnownAddresses, branch_target
+from softwave.lift.releases import mark_releases
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -34,6 +35,7 @@ class Flow(Enum):
 FLOWS = {
     "s_branch": Flow.JUMP,
     "s_barrier": Flow.BARRIER,
+    "s_barrier_wait": Flow.BARRIER,  # waiting for all to get here implies that all have signalled
     "s_endpgm": Flow.END,
     "s_endpgm_saved": Flow.END,
     "s_trap": Flow.TRAP,
@@ -46,7 +48,7 @@ FLOWS = {
 
 
 def flow_of(inst: Instruction) -> Flow:
-    if inst.name.startswith("s_cbranch_"):
+    if inst.name.startswith("s_cbranch_") and "simm16" in inst.fields:
         return Flow.BRANCH
     if inst.name == "s_trap" and inst.fields["simm16"] == _DEBUG_TRAP:
         return Flow.NEXT
@@ -192,4 +194,6 @@ def find_code(kernel: Kernel, gpu: Gpu) -> Code:
             if any(0 <= address - start < size for start, size in code_object.code_ranges):
                 explorer.enter(address)
         explorer.explore()
+    if not gpu.generation.counts_stores_apart:
+        mark_releases([run.instructions for run in explorer.code.runs.values()])
     return explorer.code

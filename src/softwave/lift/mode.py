@@ -95,6 +95,11 @@ class Mode:
             self._flags[position] = self.register.bit(position)
         return self._flags[position]
 
+    @property
+    def saturates(self) -> Value:
+        """Whether a narrow float that overflows becomes the largest finite one."""
+        return self._flag(_FP16_OVERFLOW)
+
     def _keeps_denormals(self, number: Number, of_results: bool) -> Value:
         return self._flag((4 if number is F32 else 6) + of_results)
 

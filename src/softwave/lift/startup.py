@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from math import prod
 
-from softwave.isa.instruction import EXEC_HI, M0, VCC_HI
+from softwave.isa.instruction import EXEC_HI, M0, TTMP0, VCC_HI
+from softwave.lift.apertures import SCRATCH_DESCRIPTOR
 from softwave.lift.ir.graph import INT32
 from softwave.lift.ir.inputs import GROUP_ID, LAUNCH, WAVE
 from softwave.lift.mode import initial_mode
@@ -56,6 +57,7 @@ def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
     descriptor = wave.kernel.descriptor
     launch, zero = wave.input(LAUNCH), wave.const(U32, 0)
     given = {
+        "private_segment_buffer": [wave.const(U32, word) for word in SCRATCH_DESCRIPTOR],
         "dispatch_ptr": launch.pieces(U32),
         "kernarg_segment_ptr": (launch + PACKET.size).pieces(U32),
         "private_segment_size": [launch_word(wave, SCRATCH_OFFSET)],
@@ -63,6 +65,7 @@ def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
     values = []
     for name, dwords in descriptor.user_sgprs:
         values += given.get(name, [zero] * dwords)
+    values += [launch_word(wave, PACKET.size + 4 * n) for n in descriptor.preloaded_kernargs]
     values += [zero] * (descriptor.user_sgpr_count - len(values))
     enabled = zip(GROUP_ID, descriptor.workgroup_ids, strict=True)
     values += [wave.input(group) for group, wanted in enabled if wanted]
@@ -70,7 +73,17 @@ def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
         index = wave.input(WAVE)
         waves = (workitems + wave.size - 1) // wave.size
         values.append((index == 0).to(U32) << 31 | index << 20 | waves)
+    if descriptor.private_segment and not wave.gpu.generation.architected_flat_scratch:
+        values.append(zero)  # the wave's offset in scratch: here each has a space of its own
     return values
+
+
+def _set_trap_registers(wave: Wave) -> None:
+    enabled = zip(GROUP_ID, wave.kernel.descriptor.workgroup_ids, strict=True)
+    _, y, z = (wave.input(group) if wanted else wave.const(U32, 0) for group, wanted in enabled)
+    wave.set(TTMP0 + 7, y & 0xFFFF | z << 16)
+    wave.set(TTMP0 + 8, wave.input(WAVE) << 25)
+    wave.set(TTMP0 + 9, wave.input(GROUP_ID[0]))
 
 
 def start_wave(wave: Wave, block: Dim3 | None) -> None:
@@ -84,6 +97,8 @@ def start_wave(wave: Wave, block: Dim3 | None) -> None:
         wave.set(register, value)
     for register, value in enumerate(_scalar_registers(wave, workitems)):
         wave.set(register, value)
+    if wave.gpu.generation.workgroup_ids_in_ttmps:
+        _set_trap_registers(wave)
     for register in (M0, EXEC_HI, VCC_HI):
         wave.set(register, zero)
     wave.set(MODE, wave.const(U32, initial_mode(descriptor)))

@@ -57,6 +57,7 @@ class Wave:
         self.registers = registers
         self._active: Value | None = None
         self._mode: Mode | None = None
+        self.indexed_operands: int | None = None  # after s_set_gpr_idx_on, a bit for each
 
     def const(self, number: Number, value: float) -> Value:
         return constant(self.builder, number, value)

@@ -25,6 +25,7 @@ GFX10 = GFX11._replace(
     max_scratch_bytes_per_wave=1024 * (2**13 - 1),
     packed_workitem_ids=False,
     architected_flat_scratch=False,
+    buffer_swizzle_bits=1,
 )
 
 GFX12 = GFX11._replace(
@@ -49,7 +50,13 @@ GFX90A = GFX11._replace(
     architected_flat_scratch=False,
     sgprs_per_simd=800,
     wave_wide_permute=True,
+    dpp_spans_wave=True,
+    counts_stores_apart=False,
+    buffer_swizzle_bits=1,
+    flushes_narrow_dots=True,
     buffer_range_modes=False,
 )
 
-GFX942 = GFX90A._replace(name="gfx942", architected_flat_scratch=True, fp8_format="fnuz")
+GFX942 = GFX90A._replace(
+    name="gfx942", architected_flat_scratch=True, flushes_narrow_dots=False, fp8_format="fnuz"
+)

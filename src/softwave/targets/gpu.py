@@ -34,6 +34,10 @@ class Generation(NamedTuple):
     sgprs_per_simd: int | None = None  # None where every wave has a full set of its own
     workgroup_ids_in_ttmps: bool = False  # x in ttmp9, y and z in ttmp7, the wave's ID in ttmp8
     wave_wide_permute: bool = False  # otherwise ds_permute stays within each 32 lanes
+    dpp_spans_wave: bool = False  # it has wave shifts and row broadcasts
+    counts_stores_apart: bool = True  # otherwise vmcnt waits for loads and stores alike
+    buffer_swizzle_bits: int = 2  # with one, swizzled elements always have four bytes
+    flushes_narrow_dots: bool = False  # dot and matrix products of f16 or bf16 have no denormals
     buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
     fp8_format: str | None = None  # fnuz or ocp
 
@@ -93,6 +97,11 @@ class Gpu:
     def xnack(self) -> bool:
         """Whether kernels retry after a page fault, and so can reach any host memory."""
         return ("xnack", True) in self.target_features
+
+    @property
+    def has_sram_ecc(self) -> bool:
+        """Whether registers are checked as whole dwords, so that a load cannot fill half of one."""
+        return ("sramecc", True) in self.target_features
 
     @property
     def wave_size(self) -> int:

@@ -151,6 +151,7 @@ DIALECT = gfx11.DIALECT._replace(
         "wait_va_vdst": "wait_va_vdst:{}".format,
         "wait_vm_vsrc": "wait_vm_vsrc:{}".format,
     },
-    hardware_registers=_OF_THE_WAVE | _OTHER_REGISTERS,
+    # The bits of its STATUS are not those of the earlier one.
+    hardware_registers=_OF_THE_WAVE | _OTHER_REGISTERS | {2: "WAVE_STATUS"},
     to_canonical=(canonical.derive_cache_bits, canonical.select_fp8_byte),
 )

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from softwave.isa import canonical, immediates
-from softwave.isa.buffer_formats import GFX9_FORMATS, GFX9_LAYOUTS, GFX9_NUMBERS
+from softwave.isa.buffer_formats import (
+    GFX9_DESCRIPTOR_FORMATS,
+    GFX9_FORMATS,
+    GFX9_LAYOUTS,
+    GFX9_NUMBERS,
+)
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Bits, Encoding, Field, Pattern, bit
 from softwave.isa.immediates import unless_zero
@@ -162,7 +167,7 @@ DIALECT = Dialect(
     | {name: unless_zero(f"{name}:{{}}") for name in ("cbsz", "abid", "blgp")}
     | {"dpp_ctrl": immediates.dpp_style(_DPP_CONTROLS), "format": _buffer_format},
     hardware_registers=_HARDWARE_REGISTERS,
-    buffer_formats=GFX9_FORMATS,
+    buffer_formats=GFX9_DESCRIPTOR_FORMATS,
     to_canonical=(
         canonical.complete_scalar_address,
         canonical.swap_compared_data,

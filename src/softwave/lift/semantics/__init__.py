@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from softwave.isa.instruction import Instruction
+from softwave.lift.control import Flow, flow_of
 from softwave.lift.registers import first_register
 from softwave.lift.semantics import (
     atomics,
@@ -13,16 +14,22 @@ from softwave.lift.semantics import (
     conversions,
     division,
     float_arithmetic,
+    fp8,
     integer_arithmetic,
     lanes,
     lds,
     matrices,
+    matrix_cores,
     memory,
     moves,
+    other_arithmetic,
+    other_control,
+    other_memory,
     packed,
     program,
     refusals,
     scalar,
+    staging,
     transcendental,
     typed_buffers,
 )
@@ -36,7 +43,7 @@ __all__ = ["Refused", "execute", "support", "writes_mode"]
 FAMILIES = (
     *(scalar, program, moves, integer_arithmetic, float_arithmetic, comparisons, conversions),
     *(division, transcendental, packed, matrices, lanes, memory, lds, buffers, atomics, refusals),
-    typed_buffers,
+    *(typed_buffers, staging, fp8, matrix_cores, other_arithmetic, other_control, other_memory),
 )
 
 
@@ -48,13 +55,30 @@ def execute(wave: Wave, inst: Instruction) -> Value | None:
     """A conditional branch gives its condition. Raises `Refused`."""
     if inst.halves:
         return _execute_both(wave, *inst.halves)
+    if wave.indexed_operands is not None:
+        if flow_of(inst) is not Flow.NEXT:
+            raise Refused("s_set_gpr_idx_on must be undone before control leaves its block")
+        if inst.name.startswith("v_"):
+            staging.run_indexed(wave, inst, _execute_one)
+            return None
+    return _execute_one(wave, inst)
+
+
+def _execute_plain(wave: Wave, inst: Instruction) -> Value | None:
     handler = handler_of(inst.name)
-    if "dpp_ctrl" not in inst.fields and "dpp8" not in inst.fields:
+    if inst.fields.keys().isdisjoint(("src0_sel", "dst_sel")):
         return handler(wave, inst)
+    staging.run_on_parts(wave, inst, handler)
+    return None
+
+
+def _execute_one(wave: Wave, inst: Instruction) -> Value | None:
+    if "dpp_ctrl" not in inst.fields and "dpp8" not in inst.fields:
+        return _execute_plain(wave, inst)
     if inst.name.startswith("v_movrels"):
         inst = moves.stage_indexed(wave, inst)
     moved, wave.narrowed = lanes.stage_dpp(wave, inst)
-    handler(wave, replace(inst, src=(moved, *inst.src[1:])))
+    _execute_plain(wave, replace(inst, src=(moved, *inst.src[1:])))
     wave.narrowed = None
     return None
 

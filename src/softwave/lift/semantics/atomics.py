@@ -67,7 +67,7 @@ _BITS, _SIGNED, _UNSIGNED, _FLOATS = (B32, B64), (I32, I64), (U32, U64), (F32, F
 _SWAP = Update("swap", _BITS, lambda old, new: new, "xchg", lds_stem="storexchg")
 _ADD = Update("add", _UNSIGNED, operator.add, "add")
 _SUBTRACT = Update("sub", _UNSIGNED, operator.sub, "sub")
-_EVERYWHERE = (
+UPDATES = (
     _SWAP,
     _ADD,
     _SUBTRACT,
@@ -100,7 +100,7 @@ _ONLY_IN_LDS = (
 )
 
 
-def _operands(wave: Wave, inst: Instruction, number: Number) -> list[Value]:
+def operands_of_atomic(wave: Wave, inst: Instruction, number: Number) -> list[Value]:
     dwords = [dword for operand in inst.src for dword in wave.dwords(operand)]
     return dwords if number.bits == 32 else list(map(join, dwords[::2], dwords[1::2]))
 
@@ -122,14 +122,14 @@ def define_atomic(update: Update, number: Number, in_memory: bool = True) -> Non
         else:
             address = (lds_address if space is Space.LDS else wide_address)(wave, inst)
         access = wave.access(inst, space, size, atomic=atomic)
-        old = wave.atomic(access, address, lanes, _operands(wave, inst, number))
+        old = wave.atomic(access, address, lanes, operands_of_atomic(wave, inst, number))
         if inst.dst:
             wave.write(inst.dst, select(lanes, old, 0) if buffer else old)
 
 
-for _update in _EVERYWHERE + _ONLY_IN_LDS:
+for _update in UPDATES + _ONLY_IN_LDS:
     for _number in _update.types:
-        define_atomic(_update, _number, in_memory=_update in _EVERYWHERE)
+        define_atomic(_update, _number, in_memory=_update in UPDATES)
 
 _SWAPS = {number.bits // 32: _SWAP.atomic(number) for number in _BITS}
 _COUNTS = {"ds_append": _ADD.atomic(U32), "ds_consume": _SUBTRACT.atomic(U32)}
@@ -139,7 +139,7 @@ _COUNTS = {"ds_append": _ADD.atomic(U32), "ds_consume": _SUBTRACT.atomic(U32)}
 def _swap_pair(wave: Wave, inst: Instruction) -> None:
     dwords = inst.src[0].dwords
     access = wave.access(inst, Space.LDS, 4 * dwords, atomic=_SWAPS[dwords])
-    data = _operands(wave, inst, _BITS[dwords - 1])
+    data = operands_of_atomic(wave, inst, _BITS[dwords - 1])
     pairs = zip(two_addresses(wave, inst, access.size), data, strict=True)
     olds = [wave.atomic(access, address, wave.active, [value]) for address, value in pairs]
     wave.write_dwords(inst.dst, olds[0].pieces(U32) + olds[1].pieces(U32))

@@ -6,6 +6,7 @@ from softwave.isa.instruction import Instruction
 from softwave.lift.ir.access import Space
 from softwave.lift.semantics.memory import SCALAR_WIDTHS, scalar_offset
 from softwave.lift.semantics.registry import instruction
+from softwave.lift.semantics.scratch_buffer import is_scratch, private_address
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
 from softwave.lift.values import U32, U64, Value, join, lookup, maximum, select
 from softwave.lift.wave import Wave
@@ -19,7 +20,7 @@ class Buffer:
         low, high, self.records, self.control = wave.dwords(inst.base)
         self.base = join(low, high & 0xFFFF)
         self.stride = high.field(16, 14)
-        self.swizzle = high >> 30
+        self.swizzle = high >> 32 - wave.gpu.generation.buffer_swizzle_bits
         self.swizzled = (self.swizzle != 0) & (self.stride != 0)
         self.start = scalar_offset(wave, inst)
         given = iter(wave.dwords(inst.addr) if inst.addr else ())
@@ -29,6 +30,11 @@ class Buffer:
         )
         self.index += select(self.control.bit(23), wave.lane, 0)
         self.offset += inst.fields.get("offset", 0)
+
+    @property
+    def scalar_bytes(self) -> Value:
+        """The buffer's size, for a scalar load."""
+        return self.records.to(U64) * maximum(self.stride, 1).to(U64)
 
     def address(self, ahead: int = 0) -> Value:
         index, offset = self.index, self.offset + ahead
@@ -47,6 +53,10 @@ class Buffer:
             return self.offset < maximum(limit, end - 1) - (end - 1)
 
         has_record = self.index < self.records
+        if not self.wave.gpu.generation.buffer_range_modes:  # the scalar offset is not counted
+            is_indexed = (self.stride != 0) & bool(self.inst.fields.get("idxen"))
+            unchecked = self.control.bit(23) & (not self.inst.fields.get("idxen"))
+            return unchecked | select(is_indexed, has_record, within(self.records))
         structured = has_record & within(self.stride)
         raw = select(
             self.swizzled, structured, within(maximum(self.records, self.start) - self.start)
@@ -54,8 +64,8 @@ class Buffer:
         return lookup(self.control.field(28, 2), (structured, has_record, self.records != 0, raw))
 
     def whole_and_parts(self, size: int) -> tuple[Value, list[Value]]:
-        """The lanes that move all `size` bytes at once, and for each dword those that move it alone."""
-        active = self.wave.active
+        """The lanes that move all `size` bytes at once, and those that move each dword alone."""
+        active = self.wave.active & ~is_scratch(self.wave, self.inst)
         if size <= 4:
             return active & self.holds(size), []
         whole = self.holds(size) & ~self.swizzled
@@ -81,30 +91,46 @@ class Buffer:
             self.wave.store(alone, self.address(4 * dword), lanes, [data[dword]])
 
 
+def _load_any(wave: Wave, inst: Instruction, size: int) -> list[Value]:
+    private = is_scratch(wave, inst)
+    if private.known == 0:
+        return Buffer(wave, inst).load(size)
+    access = wave.access(inst, Space.SCRATCH, size)
+    values = wave.load(access, private_address(wave, inst), wave.active & private)
+    if private.known:
+        return values
+    pairs = zip(values, Buffer(wave, inst).load(size), strict=True)
+    return [select(private, *pair) for pair in pairs]
+
+
 for _suffix, _transfer in LOADS.items():
 
     @instruction(f"buffer_load_{_suffix}")
     def _load(wave: Wave, inst: Instruction, transfer: Transfer = _transfer) -> None:
-        transfer.deliver(wave, inst.dst, Buffer(wave, inst).load(transfer.size))
+        transfer.deliver(wave, inst.dst, _load_any(wave, inst, transfer.size))
 
 
 for _suffix, _transfer in STORES.items():
 
     @instruction(f"buffer_store_{_suffix}")
     def _store(wave: Wave, inst: Instruction, transfer: Transfer = _transfer) -> None:
-        Buffer(wave, inst).store(transfer.size, transfer.collect(wave, inst.src[0]))
+        private, data = is_scratch(wave, inst), transfer.collect(wave, inst.src[0])
+        if private.known != 0:
+            access = wave.access(inst, Space.SCRATCH, transfer.size)
+            wave.store(access, private_address(wave, inst), wave.active & private, data)
+        if private.known != 1:
+            Buffer(wave, inst).store(transfer.size, data)
 
 
 @instruction(*(f"s_buffer_load_b{bits}" for bits in SCALAR_WIDTHS))
 def _scalar_load(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     buffer = Buffer(wave, inst)
-    size = buffer.records.to(U64) * maximum(buffer.stride, 1).to(U64)
     first = buffer.start.to(U64) + buffer.offset.to(U64) & -4
     access = wave.access(inst, Space.GLOBAL, 4)
     values = []
     for offset in (first + 4 * dword for dword in range(inst.dst.dwords)):
-        inside = offset < size
+        inside = offset < buffer.scalar_bytes
         [value] = wave.load(access, (buffer.base & -4) + offset, inside, uniform=True)
         values.append(select(inside, value, 0))
     wave.write_dwords(inst.dst, values)

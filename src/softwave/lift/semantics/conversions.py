@@ -68,7 +68,7 @@ def _pack_truncated(mode: Mode, *values: Value) -> Value:
     return join(*(mode.result(floats.truncate_to_half(x)) for x in values))
 
 
-def _insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
+def insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
     byte = saturate(x.apply("rint").to(I32), U8).to(U32)
     return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
 
@@ -102,6 +102,6 @@ float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625
 for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))
 float_alu("v_cvt_pk_rtz_f16_f32 s_cvt_pk_rtz_f16_f32", [F32], _pack_truncated)
-float_alu("v_cvt_pk_u8_f32", [(F32, U32, U32)], _insert_byte)
+float_alu("v_cvt_pk_u8_f32", [(F32, U32, U32)], insert_byte)
 float_alu("v_pack_b32_f16", [F16], lambda _, a, b: join(a, b))
 alu("v_sat_pk_u8_i16", [U32], lambda x: join(*(saturate(half, U8) for half in x.pieces(I16))))

@@ -25,7 +25,7 @@ _NARROW = (F16, F32)
 _LARGEST_FLOAT = (2 - 2**-23) * 2**127
 
 
-def _dx9_product(mode: Mode, a: Value, b: Value) -> Value:
+def dx9_product(mode: Mode, a: Value, b: Value) -> Value:
     """Zero times anything is zero."""
     return select((a == 0) | (b == 0), 0, mode.multiply(a, b))
 
@@ -61,7 +61,7 @@ def _scale(mode: Mode, x: Value, exponent: Value) -> Value:
 
 def _lit(mode: Mode, a: Value, b: Value, c: Value) -> Value:
     unlit = b.compare("ule", -_LARGEST_FLOAT) | c.compare("ule", 0)
-    return select(unlit, -_LARGEST_FLOAT, _dx9_product(mode, a, b))
+    return select(unlit, -_LARGEST_FLOAT, dx9_product(mode, a, b))
 
 
 def _by_cube_face(x: Value, y: Value, z: Value, faces: tuple[Value | float, ...]) -> Value:
@@ -94,7 +94,7 @@ float_alu("v_subrev_{t}", _NARROW, lambda mode, a, b: mode.subtract(b, a))
 float_alu("v_fmac_{t} s_fmac_{t}", _NARROW, Mode.fma, accumulates=True)
 float_alu("v_fmaak_{t} v_fmamk_{t}", _NARROW, Mode.fma)
 float_alu("s_fmaak_f32 s_fmamk_f32", [F32], Mode.fma)
-float_alu("v_mul_dx9_zero_f32", [F32], _dx9_product)
+float_alu("v_mul_dx9_zero_f32", [F32], dx9_product)
 float_alu("v_fma_dx9_zero_f32", [F32], _dx9_fma)
 float_alu("v_fmac_dx9_zero_f32", [F32], _dx9_fma, accumulates=True)
 float_alu("v_min3_{t}", _NARROW, lambda mode, a, b, c: mode.minimum(mode.minimum(a, b), c))

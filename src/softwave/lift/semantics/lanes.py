@@ -55,6 +55,16 @@ def _write_lane(wave: Wave, inst: Instruction) -> None:
     wave.set(first_register(inst.dst), _whole(wave, inst.dst).apply("write_lane", value, lane))
 
 
+_ACROSS_ROWS: dict[int, Callable[[int], int]] = {
+    0x130: lambda lane: lane + 1,
+    0x134: lambda lane: (lane + 1) % 64,
+    0x138: lambda lane: lane - 1,
+    0x13C: lambda lane: (lane - 1) % 64,
+    0x142: lambda lane: (lane & -16) - 1,
+    0x143: lambda lane: (lane & -32) - 1,
+}
+
+
 def _dpp_source(control: int, lane: int) -> int | None:
     """None where the pattern reaches past the end of a row."""
     row, place, amount = lane & -16, lane & 15, control & 15
@@ -79,6 +89,8 @@ def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
     sources: list[int | None]
     if "dpp8" in fields:
         sources = [lane & -8 | fields["dpp8"] >> 3 * (lane & 7) & 7 for lane in lanes]
+    elif wave.gpu.generation.dpp_spans_wave and fields["dpp_ctrl"] in _ACROSS_ROWS:
+        sources = [n if n in lanes else None for n in map(_ACROSS_ROWS[fields["dpp_ctrl"]], lanes)]
     else:
         sources = [_dpp_source(fields["dpp_ctrl"], lane) for lane in lanes]
     source = wave.per_lane(
@@ -98,12 +110,17 @@ def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
     return replace(inst.src[0], value=STAGED_VGPR), written if gives_zero else written & valid
 
 
-@instruction("v_permlane16_b32", "v_permlanex16_b32")
+@instruction(
+    "v_permlane16_b32", "v_permlanex16_b32", "v_permlane16_var_b32", "v_permlanex16_var_b32"
+)
 def _permute_rows(wave: Wave, inst: Instruction) -> None:
-    crosses = inst.name == "v_permlanex16_b32"
-    upper = wave.per_lane(BOOL, [lane >> 3 for lane in range(wave.size)])
-    selectors = select(upper, wave.read(inst.src[2]), wave.read(inst.src[1]))
-    place = selectors >> _pattern(wave, lambda lane: lane % 8 * 4) & 15
+    crosses = inst.name.startswith("v_permlanex16")
+    if "_var_" in inst.name:
+        place = wave.read(inst.src[1]) & 15
+    else:
+        upper = wave.per_lane(BOOL, [lane >> 3 for lane in range(wave.size)])
+        selectors = select(upper, wave.read(inst.src[2]), wave.read(inst.src[1]))
+        place = selectors >> _pattern(wave, lambda lane: lane % 8 * 4) & 15
     source = _pattern(wave, lambda lane: lane & -16 ^ 16 * crosses) | place
     moved = _whole(wave, inst.src[0]).apply("permute", source)
     reads_inactive, gives_zero = (inst.fields.get("op_sel", 0) >> bit & 1 for bit in (0, 1))
@@ -140,16 +157,16 @@ def _swizzle(wave: Wave, inst: Instruction) -> None:
 
 
 def _addressed_lane(wave: Wave, inst: Instruction) -> Value:
-    """Where a SIMD is narrower than the wave, each half of the wave keeps to itself."""
-    reach = 32 if wave.gpu.generation.simd_lanes == 32 else wave.size
+    reach = wave.size if wave.gpu.generation.wave_wide_permute else 32
     place = wave.read(inst.addr) + inst.fields["offset"] >> 2 & reach - 1
     return place | _pattern(wave, lambda lane: lane & -reach)
 
 
-@instruction("ds_bpermute_b32")
+@instruction("ds_bpermute_b32", "ds_bpermute_fi_b32")
 def _pull(wave: Wave, inst: Instruction) -> None:
     source = _addressed_lane(wave, inst)
-    wave.write(inst.dst, _of_active_lanes(wave, inst.src[0]).apply("permute", source))
+    read = _whole if "_fi_" in inst.name else _of_active_lanes
+    wave.write(inst.dst, read(wave, inst.src[0]).apply("permute", source))
 
 
 @cache

@@ -24,7 +24,7 @@ def wide_address(wave: Wave, inst: Instruction) -> Value:
     return address + inst.fields.get("offset", 0)
 
 
-def _scratch_address(wave: Wave, inst: Instruction) -> Value:
+def scratch_address(wave: Wave, inst: Instruction) -> Value:
     terms = [wave.read(operand) for operand in (inst.addr, inst.base) if operand]
     return sum(terms, wave.const(U32, inst.fields["offset"]))
 
@@ -44,7 +44,7 @@ def stores(name: str, space: Space, addressing: Addressing, transfer: Transfer) 
 
 
 for _space in (Space.GLOBAL, Space.FLAT, Space.SCRATCH):
-    _addressing = _scratch_address if _space is Space.SCRATCH else wide_address
+    _addressing = scratch_address if _space is Space.SCRATCH else wide_address
     for _suffix, _transfer in LOADS.items():
         loads(f"{_space.name.lower()}_load_{_suffix}", _space, _addressing, _transfer)
     for _suffix, _transfer in STORES.items():
@@ -57,10 +57,14 @@ def scalar_offset(wave: Wave, inst: Instruction) -> Value:
     return wave.read(inst.soffset) if inst.soffset else wave.const(U32, 0)
 
 
+def scalar_address(wave: Wave, inst: Instruction) -> Value:
+    address = wave.read(inst.base, U64) + scalar_offset(wave, inst).to(U64)
+    return address + inst.fields.get("offset", 0)
+
+
 @instruction(*(f"s_load_b{bits}" for bits in SCALAR_WIDTHS))
 def _scalar_load(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
-    address = wave.read(inst.base, U64) + scalar_offset(wave, inst).to(U64)
     access = wave.access(inst, Space.GLOBAL, 4 * inst.dst.dwords)
-    address = address + inst.fields.get("offset", 0) & -4
+    address = scalar_address(wave, inst) & -4
     wave.write_dwords(inst.dst, wave.load(access, address, wave.const(BOOL, 1), uniform=True))

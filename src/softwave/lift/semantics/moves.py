@@ -44,7 +44,7 @@ def _candidates(wave: Wave, operand: Operand, index: Value) -> list[tuple[Value,
     return [(chosen, register) for chosen, register in choices if chosen.known != 0]
 
 
-def _read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
+def read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
     """Past the last register, the first one is read."""
     if operand.kind is Kind.VECTOR and operand.value >= STAGED_VGPR:
         return wave.dwords(operand)
@@ -57,7 +57,7 @@ def _read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
     return values
 
 
-def _write_relative(wave: Wave, operand: Operand, index: Value, values: list[Value]) -> None:
+def write_relative(wave: Wave, operand: Operand, index: Value, values: list[Value]) -> None:
     for dword, value in enumerate(values):
         choices = _candidates(wave, replace(operand, value=operand.value + dword), index)
         for chosen, register in choices:
@@ -71,33 +71,33 @@ def _split_indices(wave: Wave) -> tuple[Value, Value]:
 def stage_indexed(wave: Wave, inst: Instruction) -> Instruction:
     """DPP moves the lanes of the register that M0 has chosen."""
     index = _split_indices(wave)[0] if inst.name == "v_movrelsd_2_b32" else wave.get(M0)
-    wave.set(FIRST_VGPR + STAGED_VGPR, *_read_relative(wave, inst.src[0], index))
+    wave.set(FIRST_VGPR + STAGED_VGPR, *read_relative(wave, inst.src[0], index))
     return replace(inst, src=(replace(inst.src[0], value=STAGED_VGPR),))
 
 
 @instruction("s_movrels_b32", "s_movrels_b64", "v_movrels_b32")
 def _move_from_indexed(wave: Wave, inst: Instruction) -> None:
-    wave.write_dwords(inst.dst, _read_relative(wave, inst.src[0], wave.get(M0)))
+    wave.write_dwords(inst.dst, read_relative(wave, inst.src[0], wave.get(M0)))
 
 
 @instruction("s_movreld_b32", "s_movreld_b64", "v_movreld_b32")
 def _move_to_indexed(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     value = wave.read(inst.src[0], B32 if inst.dst.dwords == 1 else B64)
-    _write_relative(wave, inst.dst, wave.get(M0), value.pieces(B32))
+    write_relative(wave, inst.dst, wave.get(M0), value.pieces(B32))
 
 
 @instruction("v_movrelsd_b32", "v_movrelsd_2_b32", "s_movrelsd_2_b32")
 def _move_between_indexed(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     source, target = (wave.get(M0),) * 2 if inst.name == "v_movrelsd_b32" else _split_indices(wave)
-    _write_relative(wave, inst.dst, target, _read_relative(wave, inst.src[0], source))
+    write_relative(wave, inst.dst, target, read_relative(wave, inst.src[0], source))
 
 
 @instruction("v_swaprel_b32")
 def _swap_indexed(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     source, target = _split_indices(wave)
-    first = _read_relative(wave, inst.dst, target)
-    _write_relative(wave, inst.dst, target, _read_relative(wave, inst.src[0], source))
-    _write_relative(wave, inst.src[0], source, first)
+    first = read_relative(wave, inst.dst, target)
+    write_relative(wave, inst.dst, target, read_relative(wave, inst.src[0], source))
+    write_relative(wave, inst.src[0], source, first)

@@ -43,7 +43,7 @@ def _halves(inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
     return operand, replace(operand, high=not inline)
 
 
-def _packed(
+def packed(
     names: str, types: Sequence[Number], operation: Operation, saturates: bool = False
 ) -> None:
     for name, (number, *_) in each_form(names, types):
@@ -64,20 +64,20 @@ def _packed(
             wave.write(inst.dst, join(*results))
 
 
-_packed("v_pk_add_{t}", (I16, U16), operator.add, saturates=True)
-_packed("v_pk_sub_{t}", (I16, U16), operator.sub, saturates=True)
-_packed("v_pk_mad_{t}", (I16, U16), lambda a, b, c: a * b + c, saturates=True)
-_packed("v_pk_mul_lo_u16", [U16], operator.mul)
-_packed("v_pk_min_{t}", (I16, U16), minimum)
-_packed("v_pk_max_{t}", (I16, U16), maximum)
-_packed("v_pk_lshlrev_b16", [B16], lambda n, x: x << n)
-_packed("v_pk_lshrrev_b16", [B16], lambda n, x: x >> n)
-_packed("v_pk_ashrrev_i16", [I16], lambda n, x: x >> n)
-_packed("v_pk_add_f16", [F16], Mode.add)
-_packed("v_pk_mul_f16", [F16], Mode.multiply)
-_packed("v_pk_fma_f16 v_pk_fmac_f16", [F16], Mode.fma)
-_packed("v_pk_min_f16", [F16], Mode.minimum)
-_packed("v_pk_max_f16", [F16], Mode.maximum)
+packed("v_pk_add_{t}", (I16, U16), operator.add, saturates=True)
+packed("v_pk_sub_{t}", (I16, U16), operator.sub, saturates=True)
+packed("v_pk_mad_{t}", (I16, U16), lambda a, b, c: a * b + c, saturates=True)
+packed("v_pk_mul_lo_u16", [U16], operator.mul)
+packed("v_pk_min_{t}", (I16, U16), minimum)
+packed("v_pk_max_{t}", (I16, U16), maximum)
+packed("v_pk_lshlrev_b16", [B16], lambda n, x: x << n)
+packed("v_pk_lshrrev_b16", [B16], lambda n, x: x >> n)
+packed("v_pk_ashrrev_i16", [I16], lambda n, x: x >> n)
+packed("v_pk_add_f16", [F16], Mode.add)
+packed("v_pk_mul_f16", [F16], Mode.multiply)
+packed("v_pk_fma_f16 v_pk_fmac_f16", [F16], Mode.fma)
+packed("v_pk_min_f16", [F16], Mode.minimum)
+packed("v_pk_max_f16", [F16], Mode.maximum)
 
 
 @instruction("v_fma_mix_f32", "v_fma_mixlo_f16", "v_fma_mixhi_f16")
@@ -102,9 +102,15 @@ def _read_bfloat16(wave: Wave, operand: Operand) -> Value:
     return -value if operand.neg else value
 
 
+def _flushed_in_dots(wave: Wave, x: Value) -> Value:
+    return floats.flush(x) if wave.gpu.generation.flushes_narrow_dots else x
+
+
 def _float_dot(names: str, brain: bool, narrow_result: bool = False) -> None:
     def read(wave: Wave, operand: Operand) -> Value:
-        return _read_bfloat16(wave, operand) if brain else wave.read(operand, F16).to(F32)
+        if brain:
+            return _read_bfloat16(wave, operand)
+        return _flushed_in_dots(wave, wave.read(operand, F16)).to(F32)
 
     @instruction(*names.split(), approximate=DOT_ROUNDING)
     def _(wave: Wave, inst: Instruction) -> None:
@@ -115,7 +121,7 @@ def _float_dot(names: str, brain: bool, narrow_result: bool = False) -> None:
         if narrow_result:
             wave.write(inst.dst, floats.to_bfloat16(total).to(U16) if brain else total.to(F16))
         else:
-            wave.write(inst.dst, wave.mode.result(total, inst.fields))
+            wave.write(inst.dst, wave.mode.result(_flushed_in_dots(wave, total), inst.fields))
 
 
 _float_dot("v_dot2_f32_f16 v_dot2acc_f32_f16", brain=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift.addresses import branch_target
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
@@ -19,10 +20,16 @@ from softwave.lift.variant import LDS_OFFSET
 from softwave.lift.wave import Wave
 
 MODE_WRITERS = frozenset({"s_round_mode", "s_denorm_mode", "s_setreg_b32", "s_setreg_imm32_b32"})
-_MODE, _STATUS, _TRAP_STATUS, _GPR_ALLOC, _LDS_ALLOC, _IB_STATUS = 1, 2, 3, 5, 6, 7
-_MEMORY_BASES, _FLAT_SCRATCH, _HW_ID, _CYCLES = 15, 20, 23, 29
+# Scratch needs no base here, and nothing is scheduled.
+_IGNORED_REGISTERS = (
+    "FLAT_SCR_LO",
+    "FLAT_SCR_HI",
+    "SCRATCH_BASE_LO",
+    "SCRATCH_BASE_HI",
+    "SCHED_MODE",
+)
 _GET_REALTIME = 131
-_HOST_TIME = "counts the host's time, at the card's clock rate"
+HOST_TIME = "counts the host's time, at the card's clock rate"
 
 
 @instruction(
@@ -91,7 +98,7 @@ def ticks(wave: Wave, megahertz: int) -> Value:
     return nanoseconds // 1000 * megahertz + nanoseconds % 1000 * megahertz // 1000
 
 
-@instruction("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64", approximate=_HOST_TIME)
+@instruction("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b64", approximate=HOST_TIME)
 def _ask(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     message = inst.fields["simm16"]
@@ -102,52 +109,58 @@ def _ask(wave: Wave, inst: Instruction) -> None:
     wave.write_dwords(inst.dst, ticks(wave, wave.gpu.wall_clock_mhz).pieces(U32)[: inst.dst.dwords])
 
 
-def _placement(wave: Wave) -> Value:
+def _placement(wave: Wave, register: str) -> Value:
     """Workgroups are dealt to the multiprocessors in turn."""
     gpu = wave.gpu
     unit = sum(map(wave.input, GROUP_ID), wave.const(U32, 0)) % gpu.multiprocessors
-    engine, rest = unit % gpu.shader_engines, unit // gpu.shader_engines
+    die, unit, engines = unit % gpu.dies, unit // gpu.dies, gpu.shader_engines // gpu.dies
+    engine, rest = unit % engines, unit // engines
     array, processor = rest % gpu.arrays_per_engine, rest // gpu.arrays_per_engine
     index = wave.input(WAVE)
-    return index >> 2 | (index & 3) << 8 | processor << 10 | array << 16 | engine << 18
+    return {
+        "XCC_ID": die,
+        "HW_ID": index >> 2 | (index & 3) << 4 | processor << 8 | array << 12 | engine << 13,
+        "HW_ID1": index >> 2 | (index & 3) << 8 | processor << 10 | array << 16 | engine << 18,
+    }[register]
 
 
-def _hardware_register(wave: Wave, number: int) -> Value:
-    if number == _MODE:
+def _hardware_register(wave: Wave, name: str) -> Value:
+    if name == "MODE":
         return wave.get(MODE)
-    if number == _STATUS:
+    if name == "STATUS":
         vcc = wave.read(wave.vcc_operand, wave.mask_type)
         flags = {0: wave.scc, 9: wave.exec == 0, 10: vcc == 0}
         return sum((flag.to(U32) << bit for bit, flag in flags.items()), wave.const(U32, 1 << 16))
-    if number == _LDS_ALLOC:
+    if name == "LDS_ALLOC":
         granule = wave.gpu.generation.lds_granule_bytes
         return (launch_word(wave, LDS_OFFSET) + granule - 1) // granule * (granule // 256) << 12
-    if number == _HW_ID:
-        return _placement(wave)
-    if number == _CYCLES:
+    if name in ("HW_ID", "HW_ID1", "XCC_ID"):
+        return _placement(wave, name)
+    if name in ("SHADER_CYCLES_LO", "SHADER_CYCLES_HI"):
+        return ticks(wave, wave.gpu.clock_mhz).piece(U32, name.endswith("HI"))
+    if name == "SHADER_CYCLES":
         return ticks(wave, wave.gpu.clock_mhz).to(U32) & 0xFFFFF
     constants = {
-        **dict.fromkeys(
-            (_TRAP_STATUS, _IB_STATUS, _FLAT_SCRATCH, _FLAT_SCRATCH + 1, _HW_ID + 1), 0
-        ),
-        _GPR_ALLOC: wave.kernel.descriptor.vgprs // 4 - 1 << 12,
-        _MEMORY_BASES: SHARED_BASE >> 48 << 16 | PRIVATE_BASE >> 48,
+        **dict.fromkeys(("TRAPSTS", "EXCP_FLAG_USER", "IB_STS", "HW_ID2", *_IGNORED_REGISTERS), 0),
+        "GPR_ALLOC": wave.kernel.descriptor.vgprs // 4 - 1 << 12,
+        "SH_MEM_BASES": SHARED_BASE >> 48 << 16 | PRIVATE_BASE >> 48,
     }
-    if number not in constants:
-        raise Refused(f"hardware register {number} is not modelled")
-    return wave.const(U32, constants[number])
+    if name not in constants:
+        raise Refused(f"hardware register {name} is not modelled")
+    return wave.const(U32, constants[name])
 
 
-def _register_field(inst: Instruction) -> tuple[int, int, int]:
-    """The register's number, the field's lowest bit, and its width."""
+def _register_field(wave: Wave, inst: Instruction) -> tuple[str, int, int]:
+    """The register's name, the field's lowest bit, and its width."""
     bits = inst.fields["simm16"]
-    return bits & 63, bits >> 6 & 31, (bits >> 11) + 1
+    name = dialect_of(wave.gpu).hardware_registers.get(bits & 63, str(bits & 63))
+    return name, bits >> 6 & 31, (bits >> 11) + 1
 
 
-@instruction("s_getreg_b32", approximate=f"the wave's placement is made up; the clock {_HOST_TIME}")
+@instruction("s_getreg_b32", approximate=f"the wave's placement is made up; the clock {HOST_TIME}")
 def _get_register(wave: Wave, inst: Instruction) -> None:
-    number, low, width = _register_field(inst)
-    wave.write(inst.dst, _hardware_register(wave, number).field(low, width))
+    name, low, width = _register_field(wave, inst)
+    wave.write(inst.dst, _hardware_register(wave, name).field(low, width))
 
 
 def _set_mode(wave: Wave, value: Value, low: int, width: int) -> None:
@@ -157,11 +170,11 @@ def _set_mode(wave: Wave, value: Value, low: int, width: int) -> None:
 
 @instruction("s_setreg_b32", "s_setreg_imm32_b32")
 def _set_register(wave: Wave, inst: Instruction) -> None:
-    number, low, width = _register_field(inst)
-    if number == _MODE:
+    name, low, width = _register_field(wave, inst)
+    if name == "MODE":
         _set_mode(wave, wave.read(inst.src[0] if inst.src else inst.dst), low, width)
-    elif number not in (_FLAT_SCRATCH, _FLAT_SCRATCH + 1):  # scratch needs no base here
-        raise Refused(f"writing hardware register {number} is not modelled")
+    elif name not in _IGNORED_REGISTERS:
+        raise Refused(f"writing hardware register {name} is not modelled")
 
 
 @instruction("s_round_mode", "s_denorm_mode")

@@ -30,7 +30,7 @@ from softwave.lift.values import (
     select,
 )
 
-_ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
+ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
 _ROUNDED = "correctly rounded, where the card may be off by 1 unit in the last place"
 _ROUNDED_F64 = "within 1 unit in the last place; the card's result has about 29 good bits"
 _SINE = "within 2 units in the last place; the card's absolute error is up to about 2^-21"
@@ -140,9 +140,9 @@ def _root(x: Value) -> Value:
     return x.apply("sqrt")
 
 
-_approximation("exp", _exp2, _ONE_ULP)
-_approximation("log", _log2, _ONE_ULP)
-_approximation("rsq", _reciprocal_root, _ONE_ULP)
+_approximation("exp", _exp2, ONE_ULP)
+_approximation("log", _log2, ONE_ULP)
+_approximation("rsq", _reciprocal_root, ONE_ULP)
 _approximation("sin", lambda x: _sine_of_turns(x, 0), _SINE)
 _approximation("cos", lambda x: _sine_of_turns(x, 1), _SINE)
 float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)

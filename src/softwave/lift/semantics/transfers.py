@@ -22,6 +22,8 @@ class Transfer(NamedTuple):
         value = loaded[0].view((I8, I16)[self.size - 1]) if self.signed else loaded[0]
         if self.half is None:
             wave.write_dwords(operand, [value.to(U32)])
+        elif wave.gpu.has_sram_ecc:
+            wave.write_dwords(operand, [value.to(U16).to(U32) << 16 * self.half])
         else:
             wave.write_half(operand, value.to(U16), high=bool(self.half))
 

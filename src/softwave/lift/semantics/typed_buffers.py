@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from softwave.isa.immediates import BUFFER_FORMATS
+from softwave.isa.buffer_formats import BUFFER_FORMATS
+from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.ir.access import Access, Space
@@ -129,10 +130,11 @@ class _Element:
         self.wave, self.inst, self.buffer = wave, inst, Buffer(wave, inst)
         self.register = F16 if "d16" in inst.name else F32
         self.count = len(inst.name.rpartition("_")[2])
-        number = self.buffer.control.field(12, 6)
+        formats = dialect_of(wave.gpu).buffer_formats
+        number = self.buffer.control.field(12, (len(formats) - 1).bit_length())
         if "format" in inst.fields:
-            number = number.like(inst.fields["format"])
-        self.code = lookup(number, [number.like(_code_of(name)) for name in (*BUFFER_FORMATS, "")])
+            formats, number = BUFFER_FORMATS, number.like(inst.fields["format"])
+        self.code = lookup(number, [number.like(_code_of(name)) for name in (*formats, "")])
         self.layout = _Layout(self.code)
 
     def pieces(self) -> Iterator[tuple[int, Access, Value, Value]]:
