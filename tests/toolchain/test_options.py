@@ -28,7 +28,7 @@ def test_targets(flags, targets):
 
 
 def test_hipcc_takes_cxx_for_hip_and_clang_does_not():
-    line = "a.cpp b.cu c.hip d.c"
+    line = "a.cpp b.cu C.HIP d.c"
     assert [each.language for each in parse(line).sources] == ["hip", "hip", "hip", "c"]
     languages = [each.language for each in parse(line, hipcc=False).sources]
     assert languages == ["c++", "hip", "hip", "c"]

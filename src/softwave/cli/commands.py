@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> NoReturn:
     if suffix.lower() in _SOURCE_SUFFIXES:
         program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
         _execute(str(program), [stem, *rest], environment)
-    if suffix == ".py":
+    if suffix.lower() == ".py":
         if not os.path.isfile(target):
             raise CannotExecute(f"cannot read {target}: no such file", found=False)
         launcher = [sys.executable, "-P", "-m", "softwave.integrations.launch_script"]

@@ -22,7 +22,7 @@ _LANGUAGES = {
     ".S": "assembler-with-cpp",
     ".ll": "ir",
     ".bc": "ir",
-    **dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP"), "c++"),
+    **dict.fromkeys((".cpp", ".cc", ".cxx", ".c++", ".C"), "c++"),
 }
 _LONG_SPELLINGS = {"--output": "-o", "--language": "-x", "-target": "--target", "--compile": "-c"}
 _JOINABLE = ("-isystem", "-iquote", "-idirafter", "-MF", "-MT", "-MQ", "-I", "-L", "-l", "-x")
@@ -150,7 +150,8 @@ class Options:
 
 
 def source_language(path: str) -> str | None:
-    return _LANGUAGES.get(os.path.splitext(path)[1])
+    suffix = os.path.splitext(path)[1]
+    return _LANGUAGES.get(suffix) or _LANGUAGES.get(suffix.lower())
 
 
 def parse_options(arguments: Sequence[str], default_target: str, *, hipcc: bool = True) -> Options:
