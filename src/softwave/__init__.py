@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         StackOverflow,
         UnsupportedError,
     )
+    from softwave.integrations.triton import use_triton
     from softwave.python.array import Array
     from softwave.python.device import Device
     from softwave.python.kernel import Kernel
@@ -40,6 +41,7 @@ __all__ = [
     "StackOverflow",
     "Stream",
     "UnsupportedError",
+    "use_triton",
 ]
 
 _HOMES = {
@@ -49,6 +51,7 @@ _HOMES = {
     "Kernel": "python.kernel",
     "Module": "python.module",
     "Stream": "python.stream",
+    "use_triton": "integrations.triton",
 }
 
 

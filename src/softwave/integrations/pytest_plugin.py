@@ -80,6 +80,6 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        device._context.device.recover()
+        device._context.stop()
         raise
     device.synchronize()

@@ -184,7 +184,7 @@ def borrow(context: Context, source: Any) -> Array:
     """An array over another library's memory."""
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"{type(source).__name__} has no __dlpack__; Device.array copies it")
-    host = np.from_dlpack(source)
+    host = _from_dlpack(source)
     if not host.flags.c_contiguous:
         raise ValueError("only a C-contiguous array can be shared; Device.array copies any")
     if isinstance(source, np.ndarray) and not source.flags.writeable:
@@ -205,9 +205,21 @@ def host_values(values: Any) -> Any:
         return values.numpy()
     if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
         if values.__dlpack_device__() == _DLPACK_CPU:
-            return np.from_dlpack(values)
-        return np.from_dlpack(values, device="cpu")
+            return _from_dlpack(values)
+        return _from_dlpack(values, device="cpu")
     return values
+
+
+def _from_dlpack(tensor: Any, **options: Any) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(tensor, **options)
+    except (BufferError, RuntimeError) as error:
+        if "dtype" not in str(error):
+            raise
+        raise TypeError(
+            f"NumPy has no type for {getattr(tensor, 'dtype', 'these values')}: "
+            "view the tensor as integers of the same size"
+        ) from error
 
 
 def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:

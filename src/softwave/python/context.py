@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
 
-from softwave.errors import KernelFault, OutOfMemoryError, SetupError
+from softwave.errors import KernelFault, OutOfMemoryError, SetupError, StackOverflow
 from softwave.runtime.commands import Command, Copy
 from softwave.runtime.device import Device
 from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.stream import Stream
 from softwave.settings import MAX_THREADS, Settings
 from softwave.targets import find_gpu
 
@@ -34,19 +36,48 @@ class Context:
             raise SetupError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
         if not isinstance(gpu, str | None):
             raise SetupError(f"name the GPU, as in Device({settings.gpu!r}); {gpu!r} is no name")
-        self.device = Device(find_gpu(gpu or settings.gpu), backend or settings.backend, threads)
+        chip = find_gpu(gpu or settings.gpu)
+        self.device = Device(
+            chip,
+            backend or settings.backend,
+            threads,
+            xnack=chip.xnack or os.environ.get("HSA_XNACK") == "1",
+            trace=_trace if settings.trace else None,
+        )
         self.device.output = _print
-        self.stream = self.device.null_stream
+        self._stream = self.device.null_stream
+        self._forked = False
         self._garbage: deque[tuple[Callable[[], None], int]] = deque()
-        weakref.finalize(self, self.device.reset).atexit = False
+        self._finalizer = weakref.finalize(self, self.device.reset)
+        self._finalizer.atexit = False
         _contexts.add(self)
+
+    @property
+    def stream(self) -> Stream:
+        self._refuse_if_forked()
+        return self._stream
+
+    def _refuse_if_forked(self) -> None:
+        if self._forked:
+            raise SetupError(
+                "a Device's threads do not survive a fork: make a new Device in the child, "
+                "or use multiprocessing's 'spawn' start method"
+            )
+
+    def stop(self) -> None:
+        """Stops running kernels, drops queued ones and forgets a fault."""
+        if not self._forked:
+            self.device.recover()
 
     def wait(self, until: Callable[[], object] | None = None) -> None:
         """Waits, by default for all work. After a fault or Ctrl-C the device is usable again."""
+        self._refuse_if_forked()
         try:
             (until or self.device.synchronize)()
-        except (KernelFault, KeyboardInterrupt):
-            self.device.recover()
+        except BaseException as error:  # whatever a signal handler raises, too
+            self.stop()
+            if isinstance(error, StackOverflow):
+                error.add_note("From Python, raise Device.stack_bytes.")
             raise
 
     def synchronize(self) -> None:
@@ -93,8 +124,26 @@ def _print(text: bytes, to_stderr: bool) -> None:
         file.flush()
 
 
+def _trace(line: str) -> None:
+    print(f"softwave: {line}", file=sys.stderr)
+
+
 @atexit.register
-def _stop_kernels() -> None:
+def _finish_kernels() -> None:
     """Python is about to free memory that running kernels may use."""
+    failed = hasattr(sys, "last_value")  # then a kernel may wait for a flag that is never set
     for context in list(_contexts):
-        context.device.recover()
+        try:
+            context.stop() if failed else context.wait()
+        except KernelFault as fault:
+            print(f"softwave: {fault}", file=sys.stderr)
+
+
+def _disown_contexts() -> None:
+    for context in _contexts:
+        context._forked = True
+        context._finalizer.detach()
+    _contexts.clear()
+
+
+os.register_at_fork(after_in_child=_disown_contexts)

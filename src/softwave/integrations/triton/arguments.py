@@ -1,0 +1,89 @@
+"""Turns a Triton launch's Python values into the bytes of its kernel's parameters."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softwave.python.arguments import ArgumentError
+
+_FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+
+
+class Value(NamedTuple):
+    """What one parameter gets."""
+
+    kernel: str
+    name: str
+    type: str  # as Triton spells it: i32, *fp16...
+    given: Any
+
+    def storage(self) -> range | None:
+        """The addresses of a tensor's whole storage, which a view's kernel may use."""
+        tensor = self.given
+        if not hasattr(tensor, "untyped_storage"):
+            tensor = getattr(tensor, "base", None)  # of what `triton.reinterpret` returns
+        if not self.type.startswith("*") or not hasattr(tensor, "untyped_storage"):
+            return None
+        if tensor.device.type != "cpu":
+            raise self._misfit(f"is on the {tensor.device} device; softwave needs CPU tensors")
+        storage = tensor.untyped_storage()
+        return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+
+    def encode(self, size: int, shift: int) -> bytes:
+        """Narrows as Triton's HIP launcher does. `shift` moves a pointer to the storage's copy."""
+        try:
+            if self.type in _FLOATS or self.type == "bf16":
+                with np.errstate(over="ignore"):
+                    # bfloat16 is the upper half of a float.
+                    return _FLOATS.get(self.type, np.float32)(float(self.given)).tobytes()[-size:]
+            number = self._address() + shift if self.type.startswith("*") else self.given
+            return (operator.index(number) % (1 << 8 * size)).to_bytes(size, "little")
+        except (TypeError, ValueError):
+            raise self._misfit(f"cannot be made from a {type(self.given).__name__}") from None
+
+    def _address(self) -> int:
+        if self.given is None:
+            return 0
+        return operator.index(getattr(self.given, "data_ptr", lambda: self.given)())
+
+    def _misfit(self, reason: str) -> ArgumentError:
+        return _refusal(self.kernel, f"argument {self.name} ({self.type}) {reason}")
+
+
+def flatten(kernel: str, signature: Mapping[object, Any], arguments: Sequence[Any]) -> list[Value]:
+    """Drops constants, and opens tuples and tensor descriptors."""
+    if len(arguments) != len(signature):
+        raise _refusal(
+            kernel,
+            f"it takes {len(signature)} arguments, constexpr ones included, "
+            f"but was given {len(arguments)}",
+        )
+    return [
+        Value(kernel, *leaf)
+        for (name, kind), given in zip(signature.items(), arguments, strict=True)
+        for leaf in _leaves(str(name), kind, given)
+    ]
+
+
+def _leaves(name: str, kind: Any, given: Any) -> Iterator[tuple[str, str, Any]]:
+    if isinstance(kind, tuple):
+        for index, item in enumerate(zip(kind, given, strict=True)):
+            yield from _leaves(f"{name}[{index}]", *item)
+    elif kind.startswith("tensordesc"):
+        flags = [given.padding == "nan"]
+        if hasattr(given, "round_f32_to_tf32"):  # from Triton 3.7
+            flags.append(given.round_f32_to_tf32)
+        layout = [*given.shape, *given.strides]
+        yield name, "*i8", given.base
+        for number in (*layout, *flags, *layout):
+            yield name, "i64", number
+    elif kind != "constexpr":
+        yield name, kind, given
+
+
+def _refusal(kernel: str, reason: str) -> ArgumentError:
+    return ArgumentError(f"cannot launch {kernel}: {reason}")
