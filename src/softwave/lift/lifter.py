@@ -112,6 +112,7 @@ class _Lifter:
         self.variant = variant
         self.blocks = layout.make_blocks()
         self.function = Function(kernel.descriptor.wave_size, variant.facts)
+        self.function.scratch_bytes = kernel.descriptor.scratch_bytes
         self.function.blocks = list(self.blocks.values())
         self.builder = Builder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)

@@ -37,11 +37,11 @@ def _address_tree(address: Node) -> tuple[list[Node], list[Node]]:
 
 def _never_fails(access: Node, pattern: Pattern) -> bool:
     lds_load = access.op == "load" and access.attr.space is Space.LDS
-    return lds_load and is_const(access.args[-pattern.runs - 1], 1)
+    return pattern.in_bounds or (lds_load and is_const(access.args[-pattern.runs - 1], 1))
 
 
 def operands_of(access: Node, pattern: Pattern) -> Sequence[Node]:
-    if _never_fails(access, pattern):
+    if _never_fails(access, pattern) and access.attr.space is Space.LDS:
         return access.args[-pattern.runs :]
     return [*_address_tree(access.args[0])[1], *access.args[1:]]
 

@@ -37,6 +37,7 @@ class KernelText(NamedTuple):
     frame_bytes: int
     may_spin: bool
     nodes: int
+    stack_accesses: int
 
 
 class WaveEmitter(VectorEmitter):
@@ -122,7 +123,9 @@ class _KernelWriter(BlockWriter):
         self._write_dispatcher()
         self.write_blocks()
         out.module.define(ENTRY, f"i32 @{ENTRY}(ptr %group)", out.lines)
-        return KernelText(str(out.module), out.frame.size, self.polls, self.nodes)
+        spaces = [node.attr.space for node in self.function.nodes() if node.op in ACCESSES]
+        on_stack = spaces.count(Space.SCRATCH)
+        return KernelText(str(out.module), out.frame.size, self.polls, self.nodes, on_stack)
 
     def _write_dispatcher(self) -> None:
         """A round gives each wave a turn. Barriers open after a round in which no wave polled."""

@@ -19,6 +19,8 @@ from softwave.lift.passes.rebuild import rebuild
 from softwave.lift.values import wrap
 
 _WIDEST_GLOBAL_SPAN = 254 << 12  # what one entry of the page table can vouch for
+# LLVM's time grows with the square of the branches, and unoptimised code is mostly stack accesses.
+_MOST_TESTED_STACK_ACCESSES = 100
 
 
 class Pattern(NamedTuple):
@@ -26,6 +28,7 @@ class Pattern(NamedTuple):
 
     runs: int
     offsets: tuple[int, ...]  # of each lane from its run's base
+    in_bounds: bool = False  # whatever the launch
 
 
 def lower_operation(builder: Builder, node: Node) -> Node:
@@ -84,7 +87,25 @@ class _Lowering:
         if access.op == "store" and access.args[0].varying and shares_addresses:
             return
         access.args = (*access.args, shape.guard, *bases)
-        self.patterns[access] = Pattern(len(bases), tuple(offsets))
+        in_bounds = space is Space.SCRATCH and _is_in_fixed_frame(builder.function, access)
+        self.patterns[access] = Pattern(len(bases), tuple(offsets), in_bounds)
+
+
+def _is_in_fixed_frame(function: Function, access: Node) -> bool:
+    address, size = access.args[0], access.attr.size
+    if address.op != "const" or address.attr % min(size, 4):
+        return False
+    return bool(address.attr + size <= function.scratch_bytes)
+
+
+def _leave_stack_to_helpers(patterns: dict[Node, Pattern]) -> None:
+    tested = [
+        access
+        for access, pattern in patterns.items()
+        if access.attr.space in (Space.SCRATCH, Space.FLAT) and not pattern.in_bounds
+    ]
+    for access in tested if len(tested) > _MOST_TESTED_STACK_ACCESSES else ():
+        access.args = access.args[: -patterns.pop(access).runs - 1]
 
 
 def _within_margins(builder: Builder, base: Node) -> Node:
@@ -102,4 +123,5 @@ def lower(function: Function) -> dict[Node, Pattern]:
                 rebuild(function)
     lowering = _Lowering(finds_patterns=True)
     rebuild(function, lowering)
+    _leave_stack_to_helpers(lowering.patterns)
     return lowering.patterns

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _TRIPLE = "x86_64-unknown-linux-gnu"
 _MOST_OPTIMISED_NODES = 6000
+_MANY_STACK_ACCESSES = 100
 
 
 class Program(NamedTuple):
@@ -32,7 +33,9 @@ def _translate(kernel: Kernel, gpu: Gpu, variant: Variant, level: int) -> bytes:
 
     written = write_kernel(lift(kernel, gpu, variant), level)
     cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
-    select = 2 if written.nodes <= _MOST_OPTIMISED_NODES else 0
+    # A debug build keeps every variable on the stack. It gains little, and LLVM takes seconds.
+    debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 16)
+    select = 0 if debug_build or written.nodes > _MOST_OPTIMISED_NODES else 2
     elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
     code, entry, imports = link(elf, ENTRY)
     return (

@@ -108,6 +108,7 @@ class Function:
     def __init__(self, wave_size: int, facts: LaunchFacts) -> None:
         self.wave_size = wave_size
         self.facts = facts
+        self.scratch_bytes = 0  # the least that any launch gives each lane
         self.blocks: list[Block] = []  # in reverse post-order
         self.results: tuple[Node, ...] = ()  # routines only
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild

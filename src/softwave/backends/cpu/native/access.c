@@ -123,27 +123,52 @@ INLINE bool advances_by(const struct group *group, uint64_t step) {
   return !difference;
 }
 
+INLINE bool has_one_local_address(const struct group *group) {
+  uint32_t difference = 0;
+  for (uint32_t half = 0; half < group->wave_size; half += 32)
+    for (uint32_t lane = half; lane < half + 32; lane++)
+      difference |= group->addresses.narrow[lane] ^ group->addresses.narrow[0];
+  return !difference;
+}
+
+// A variable on the stack has one address in all lanes, so each of its dwords is a row of scratch.
+INLINE bool move_variable(const struct site *site, bool writes, uint32_t address, uint32_t size,
+                          uint64_t mask) {
+  struct group *group = site->group;
+  if (size < 4 || address % 4 || (uint64_t)address + size > group->scratch_bytes) return false;
+  uint32_t *row = (uint32_t *)scratch_pointer(site, 0, address, size);
+  for (uint32_t dword = 0; dword < size / 4; dword++, row += group->wave_size) {
+    uint32_t *values = group->data[dword];
+    if (writes && !is_whole_wave(group, mask)) {
+      EACH_LANE(lane, mask) row[lane] = values[lane];
+      continue;
+    }
+    for (uint32_t half = 0; half < group->wave_size; half += 32)
+      memcpy((writes ? row : values) + half, (writes ? values : row) + half, 32 * 4);
+  }
+  return true;
+}
+
 INLINE void move_wave(struct group *group, bool writes, enum space space, uint32_t size,
                       uint64_t mask, uint32_t pc, uint32_t wave) {
   const struct site site = {group, pc, wave, writes};
   const uint8_t *pages = group->pages;
+  if (space == SCRATCH && has_one_local_address(group) &&
+      move_variable(&site, writes, group->addresses.narrow[0], size, mask))
+    return;
   if (space == LDS || space == SCRATCH) {
     EACH_LANE(lane, mask) move_local(&site, writes, space, lane, group->addresses.narrow[lane], size);
     return;
   }
   uint64_t first = group->addresses.wide[0];
-  if (size == 4 && (!writes || is_whole_wave(group, mask))) {
-    uint32_t bytes = 4 * group->wave_size;
-    uint8_t *row = NULL;
-    if (advances_by(group, 4) && surely_reachable(pages, first, bytes))
-      row = (uint8_t *)first;
-    else if (space == FLAT && space_of(first) == SCRATCH && first % 4 == 0 &&
-             (uint32_t)first < group->scratch_bytes && advances_by(group, 0))
-      row = scratch_pointer(&site, 0, first, 4);
-    if (row) {
-      memcpy(writes ? row : (void *)group->data, writes ? (void *)group->data : row, bytes);
-      return;
-    }
+  if (space == FLAT && space_of(first) == SCRATCH && advances_by(group, 0) &&
+      move_variable(&site, writes, first, size, mask))
+    return;
+  uint32_t bytes = 4 * group->wave_size;
+  if (size == 4 && (!writes || is_whole_wave(group, mask)) && advances_by(group, 4) &&
+      surely_reachable(pages, first, bytes)) {
+    memcpy(writes ? (void *)first : group->data, writes ? group->data : (void *)first, bytes);
+    return;
   }
   EACH_LANE(lane, mask) {
     uint64_t address = group->addresses.wide[lane];
