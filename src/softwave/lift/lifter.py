@@ -35,6 +35,7 @@ from softwave.lift.wave import Wave
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.lift.variant import Variant
+    from softwave.probes import Observer
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 12_000
@@ -106,8 +107,9 @@ class _Layout:
 
 
 class _Lifter:
-    def __init__(self, layout: _Layout, gpu: Gpu, variant: Variant) -> None:
+    def __init__(self, layout: _Layout, gpu: Gpu, variant: Variant, observer: Observer | None):
         kernel = layout.code.kernel
+        self.instrumenter = observer.instrumenter(kernel) if observer else None
         self.layout = layout
         self.variant = variant
         self.blocks = layout.make_blocks()
@@ -121,7 +123,12 @@ class _Lifter:
         wave = self.wave
         wave.pc = self.builder.block.pc = inst.address
         try:
-            return execute(wave, inst)
+            if not self.instrumenter:
+                return execute(wave, inst)
+            self.instrumenter.before(wave, inst)
+            condition = execute(wave, inst)
+            self.instrumenter.after(wave, inst)
+            return condition
         except Refused as reason:
             what = f"softwave cannot run {inst.name} ({reason})"
             raise refusal(wave.kernel, wave.gpu, inst.address, inst.raw, what) from None
@@ -149,6 +156,12 @@ class _Lifter:
                 if condition is None:
                     condition = self._jump_offset() == targets[0].address
                 block.exit, block.condition = Exit.BRANCH, condition.node
+
+    def finish(self) -> Function:
+        if self.instrumenter:
+            self.function.sites = self.instrumenter.finish(self.function)
+            rebuild(self.function)
+        return self.function
 
     def with_registers_in_memory(self) -> Function:
         fixed_mode = not any(map(writes_mode, self.layout.code.instructions.values()))
@@ -211,18 +224,19 @@ class _Lifter:
         return self.function if complete else None
 
 
-def lift(kernel: Kernel, gpu: Gpu, variant: Variant) -> Function:
+def lift(kernel: Kernel, gpu: Gpu, variant: Variant, observer: Observer | None = None) -> Function:
     """Raises `UnsupportedError` for an instruction that is unknown or refused."""
     code = find_code(kernel, gpu)
     try:
         layout = _Layout(code, inline=True)
     except _CannotInline:
-        function = _Lifter(_Layout(code, inline=False), gpu, variant).with_registers_in_memory()
-        rebuild(function)
-        return function
-    guess = _Lifter(layout, gpu, variant).guess_looping_registers()
+        lifter = _Lifter(_Layout(code, inline=False), gpu, variant, observer)
+        rebuild(lifter.with_registers_in_memory())
+        return lifter.finish()
+    guess = _Lifter(layout, gpu, variant, None).guess_looping_registers()
     looping = {header.index: registers for header, registers in guess.items()}
-    while not (lifted := _Lifter(layout, gpu, variant).in_ssa(looping)):
-        pass
-    optimise(lifted)
-    return lifted
+    while True:
+        lifter = _Lifter(layout, gpu, variant, observer)
+        if lifted := lifter.in_ssa(looping):
+            optimise(lifted)
+            return lifter.finish()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SPARSEST = 8  # memory is moved whole while at least one element in this many is wanted
 
 
-def _address_tree(address: Node) -> tuple[list[Node], list[Node]]:
+def address_tree(address: Node) -> tuple[list[Node], list[Node]]:
     """The steps that compute an address with a pattern, in order, and the scalars that they use."""
     steps: dict[Node, None] = {}
     scalars: dict[Node, None] = {}
@@ -43,7 +43,7 @@ def _never_fails(access: Node, pattern: Pattern) -> bool:
 def operands_of(access: Node, pattern: Pattern) -> Sequence[Node]:
     if _never_fails(access, pattern) and access.attr.space is Space.LDS:
         return access.args[-pattern.runs :]
-    return [*_address_tree(access.args[0])[1], *access.args[1:]]
+    return [*address_tree(access.args[0])[1], *access.args[1:]]
 
 
 class AccessWriter:
@@ -283,7 +283,7 @@ class AccessWriter:
 
     def _lane_by_lane(self) -> list[str]:
         out, row_type = self.out, self.out.type_text(INT32, True)
-        for step in _address_tree(self.address)[0] if self.pattern else ():
+        for step in address_tree(self.address)[0] if self.pattern else ():
             out.nearby[step] = out.pure(step)
         out.store(out.wide(self.address), out.member("addresses"), 64)
         for index, data in enumerate(self.data):

@@ -6,7 +6,7 @@ import weakref
 from functools import cache
 from math import prod
 from threading import RLock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from softwave.backends.cpu.host import host_level
 from softwave.backends.cpu.memory import HostMemory
@@ -23,6 +23,7 @@ from softwave.targets import occupancy
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.kernel import Kernel
+    from softwave.probes import Observer
     from softwave.targets import Gpu
 
 _REMEMBERED_PLANS = 4096
@@ -36,6 +37,7 @@ class CpuBackend:
     def __init__(self, gpu: Gpu, threads: int | None = None) -> None:
         self._gpu = gpu
         self._level = host_level()
+        self.observer: Observer | None = None  # to be set before the first launch
         self._memory = _host_memory()
         self.handle: int = native().sw_open_device(threads or available_cores())
         if not self.handle:
@@ -46,7 +48,7 @@ class CpuBackend:
         self._variants = Variants()
         self._kernels: list[Kernel] = []  # by the number that a fault gives
         self._programs: dict[tuple[Kernel, Variant], tuple[int, Program]] = {}
-        self._plans: dict[tuple[object, ...], tuple[Launch, bytes]] = {}
+        self._plans: dict[tuple[object, ...], tuple[Launch, bytes, Any]] = {}
         self._queues: weakref.WeakSet[CpuQueue] = weakref.WeakSet()
         self._draining: list[CpuMarker] = []  # the ends of closed queues
         self._fault: KernelFault | None = None
@@ -84,8 +86,8 @@ class CpuBackend:
     def prepare(self, dispatch: Dispatch) -> None:
         self.plan(dispatch)
 
-    def plan(self, dispatch: Dispatch) -> tuple[Launch, bytes]:
-        """What the scheduler needs to know of a launch, and its packet."""
+    def plan(self, dispatch: Dispatch) -> tuple[Launch, bytes, Any]:
+        """What the scheduler needs to know of a launch, its packet, and its probes' sites."""
         key = dispatch[:6]
         if not (plan := self._plans.get(key)):
             with self._lock:
@@ -94,11 +96,11 @@ class CpuBackend:
                 plan = self._plans[key] = self._new_plan(dispatch)
         return plan
 
-    def _new_plan(self, dispatch: Dispatch) -> tuple[Launch, bytes]:
+    def _new_plan(self, dispatch: Dispatch) -> tuple[Launch, bytes, Any]:
         kernel, image, grid, block, lds_bytes, scratch_bytes = dispatch[:6]
         descriptor, variant = kernel.descriptor, self._variants.choose(dispatch)
         if (kernel, variant) not in self._programs:
-            program = program_for(kernel, self._gpu, variant, self._level)
+            program = program_for(kernel, self._gpu, variant, self._level, self.observer)
             self._programs[kernel, variant] = len(self._kernels), program
             self._kernels.append(kernel)
         number, program = self._programs[kernel, variant]
@@ -122,7 +124,12 @@ class CpuBackend:
                 max(resident, 1),
             ),
         )
-        return launch, packet(grid, block, scratch_bytes, lds_bytes)
+        if self.observer and self.observer.samples:
+            plain = program_for(kernel, self._gpu, variant, self._level)
+            launch.run_unwatched = plain.entry
+            launch.frame_bytes = max(plain.frame_bytes, program.frame_bytes)
+            launch.may_spin |= plain.may_spin
+        return launch, packet(grid, block, scratch_bytes, lds_bytes), program.sites
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         return None

@@ -10,6 +10,7 @@ from softwave.backends.cpu.atomics import write_atomic
 from softwave.backends.cpu.frames import Frame, Pause, insert_pauses
 from softwave.backends.cpu.lowering import lower
 from softwave.backends.cpu.native_library import Group, Outcome
+from softwave.backends.cpu.probes import probe_operands, write_probe
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.module import Module
@@ -116,7 +117,9 @@ class _KernelWriter(BlockWriter):
         self.releases = any(node.attr is Fence.RELEASE for node in function.nodes())
 
     def _operands(self, node: Node) -> Sequence[Node]:
-        return operands_of(node, self.patterns[node]) if node in self.patterns else node.args
+        if node not in self.patterns:
+            return node.args
+        return (probe_operands if node.op == "probe" else operands_of)(node, self.patterns[node])
 
     def write(self) -> KernelText:
         out = self.out
@@ -235,6 +238,8 @@ class _KernelWriter(BlockWriter):
             # x86 only lets a load pass an earlier store, which matters between threads.
             device = node.attr is Fence.DEVICE_ACQUIRE
             out.do("fence seq_cst" if device else 'fence syncscope("singlethread") seq_cst')
+        elif node.op == "probe":
+            write_probe(out, node, self.patterns.get(node))
         elif node.op == "clock":
             out.bind(node, out.call("i64", "sw_clock"))
         elif node.op == "get":

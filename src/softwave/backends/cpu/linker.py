@@ -76,18 +76,19 @@ def link(elf: bytes, entry: str) -> Linked:
     return Linked(bytes(code), by_name[entry], imports)
 
 
-def _address_of(name: str) -> int:
-    for library in (None, *_FALLBACK_LIBRARIES):
-        if function := getattr(ctypes.CDLL(library) if library else native(), name, None):
+def _address_of(name: str, probes: ctypes.CDLL | None) -> int:
+    for source in (native(), probes, *_FALLBACK_LIBRARIES):
+        library = ctypes.CDLL(source) if isinstance(source, str) else source
+        if function := getattr(library, name, None):
             return ctypes.cast(function, ctypes.c_void_p).value or 0
     raise SetupError(f"this kernel needs {name} on a CPU without AVX2: install libgcc 12 or later")
 
 
-def load(linked: Linked) -> int:
+def load(linked: Linked, probes: ctypes.CDLL | None = None) -> int:
     """The address of the entry. The code stays for the life of the process."""
     code = bytearray(linked.code)
     for name, place in linked.imports.items():
-        struct.pack_into("<Q", code, place, _address_of(name))
+        struct.pack_into("<Q", code, place, _address_of(name, probes))
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     start: int = native().mmap(None, len(code), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
     if start == 2**64 - 1:

@@ -53,6 +53,8 @@ class _Lowering:
         node = lower_operation(builder, node)
         if node.op == "any":
             return shapes.any_below(node.args[0]) or node
+        if node.op == "probe" and self.finds_patterns and node.attr.has_address:
+            self._attach_to_probe(node, shapes.of(node.args[0]))
         if node.op not in ("load", "store"):
             return shapes.as_uniform(node) or node if node.varying else node
         address = node.args[0]
@@ -61,6 +63,11 @@ class _Lowering:
         if self.finds_patterns and not node.attr.rare and (shape := shapes.of(address)):
             self._attach(builder, node, shape)
         return node
+
+    def _attach_to_probe(self, probe: Node, shape: Shape | None) -> None:
+        if shape and max(map(abs, shape.offsets)) < 1 << 30:
+            probe.args = (*probe.args, shape.guard, *shape.bases)
+            self.patterns[probe] = Pattern(len(shape.bases), shape.offsets, False)
 
     def _attach(self, builder: Builder, access: Node, shape: Shape) -> None:
         space, size = access.attr.space, access.attr.size

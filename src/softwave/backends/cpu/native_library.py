@@ -35,7 +35,7 @@ class Group(ctypes.Structure):
         ("wave_size", c_uint32),
         ("padding", c_uint32 * 7),
         ("addresses", c_uint64 * MAX_LANES),
-        ("data", c_uint32 * MAX_LANES * 4),
+        ("data", c_uint32 * MAX_LANES * 8),
         ("spare", c_uint64 * 8),
     )
 
@@ -47,6 +47,7 @@ class Launch(ctypes.Structure):
         ("image", c_uint64),
         *_fields(c_uint32 * 3, "grid block"),
         *_fields(c_uint32, "lds_bytes scratch_bytes resident_limit"),
+        *_fields(c_void_p, "watcher run_unwatched"),
     )
 
 

@@ -62,7 +62,10 @@ class CpuQueue:
         self._launches = 0
 
     def launch(self, dispatch: Dispatch) -> None:
-        launch, packet = self._backend.plan(dispatch)
+        launch, packet, sites = self._backend.plan(dispatch)
+        if observer := self._backend.observer:
+            launch = native_library.Launch.from_buffer_copy(launch)
+            launch.watcher = observer.watch(self, dispatch, sites)
         block = packet + dispatch.arguments
         _queued(self._native.sw_launch(self._handle, ctypes.addressof(launch), block, len(block)))
         self._launches += 1

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
 from softwave.backends.variants import translation_key
 from softwave.cache import cached_bytes
 
 if TYPE_CHECKING:
+    from ctypes import CDLL
+
     from softwave.codeobject.kernel import Kernel
     from softwave.lift.variant import Variant
+    from softwave.probes import Observer
     from softwave.targets import Gpu
 
 _TRIPLE = "x86_64-unknown-linux-gnu"
@@ -24,32 +27,40 @@ class Program(NamedTuple):
     entry: int
     frame_bytes: int
     may_spin: bool
+    sites: Any  # the observer's
 
 
-def _translate(kernel: Kernel, gpu: Gpu, variant: Variant, level: int) -> bytes:
+def _translate(
+    kernel: Kernel, gpu: Gpu, variant: Variant, level: int, observer: Observer | None
+) -> bytes:
     from softwave.backends.cpu.kernel import ENTRY, write_kernel
     from softwave.backends.llvm.module import compile_module
     from softwave.lift.lifter import lift
 
-    written = write_kernel(lift(kernel, gpu, variant), level)
+    function = lift(kernel, gpu, variant, observer)
+    written = write_kernel(function, level)
     cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
     # A debug build keeps every variable on the stack. It gains little, and LLVM takes seconds.
     debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 16)
     select = 0 if debug_build or written.nodes > _MOST_OPTIMISED_NODES else 2
     elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
     code, entry, imports = link(elf, ENTRY)
-    return (
-        json.dumps([entry, imports, written.frame_bytes, written.may_spin]).encode() + b"\n" + code
-    )
+    header = [entry, imports, written.frame_bytes, written.may_spin, function.sites]
+    return json.dumps(header).encode() + b"\n" + code
 
 
 @cache
-def _loaded(entry_bytes: bytes) -> Program:
+def _loaded(entry_bytes: bytes, probes: CDLL | None) -> Program:
     header, _, code = entry_bytes.partition(b"\n")
-    entry, imports, frame_bytes, may_spin = json.loads(header)
-    return Program(load(Linked(code, entry, imports)), frame_bytes, may_spin)
+    entry, imports, frame_bytes, may_spin, sites = json.loads(header)
+    return Program(load(Linked(code, entry, imports), probes), frame_bytes, may_spin, sites)
 
 
-def program_for(kernel: Kernel, gpu: Gpu, variant: Variant, level: int) -> Program:
-    key = translation_key(kernel, gpu, variant, "cpu", str(level))
-    return _loaded(cached_bytes("cpu", key, lambda: _translate(kernel, gpu, variant, level)))
+def program_for(
+    kernel: Kernel, gpu: Gpu, variant: Variant, level: int, observer: Observer | None = None
+) -> Program:
+    key = translation_key(
+        kernel, gpu, variant, "cpu", str(level), observer.key(kernel) if observer else ""
+    )
+    entry = cached_bytes("cpu", key, lambda: _translate(kernel, gpu, variant, level, observer))
+    return _loaded(entry, observer.library if observer else None)

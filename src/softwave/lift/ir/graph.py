@@ -14,7 +14,7 @@ place in a block's list only gives it an order.
     any type     select, bitcast, phi, call (of a routine), part (of a load's or a call's result)
     across lanes ballot, lanebit (its inverse), any, permute, read_lane, write_lane
     effects      load, store, atomic (address, active lanes, data...), fence, clock, sleep, and
-                 get and set for registers that are kept in memory
+                 get and set for registers that are kept in memory, probe (see probes.py)
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ HALF, FLOAT, DOUBLE = Type("half", 16, True), Type("float", 32, True), Type("dou
 INTEGER_OF_WIDTH = {each.bits: each for each in (INT1, INT8, INT16, INT32, INT64)}
 
 ACCESSES = frozenset({"load", "store", "atomic"})
-EFFECTS = ACCESSES | {"fence", "clock", "sleep", "get", "set"}
+EFFECTS = ACCESSES | {"fence", "clock", "sleep", "get", "set", "probe"}
 PINNED = EFFECTS | {"phi"}
 ACROSS_LANES = frozenset({"ballot", "lanebit", "any", "permute", "read_lane", "write_lane"})
 
@@ -112,6 +112,7 @@ class Function:
         self.blocks: list[Block] = []  # in reverse post-order
         self.results: tuple[Node, ...] = ()  # routines only
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild
+        self.sites: Any = None  # what an observer says about its probes
         self.serials = 0
 
     @property

@@ -59,7 +59,7 @@ class _Demand:
 
     def _lanes_needed_by(self, node: Node) -> list[int]:
         op, count = node.op, len(node.args)
-        if op in ACCESSES:
+        if op in ACCESSES or op == "probe":
             active = self.masks.lanes[node.args[1]] or ALL
             return [active, ALL] + [active] * (count - 2)
         needed = self.needed[node]

@@ -109,7 +109,7 @@ def find_uniform_phis(function: Function) -> None:
         node
         for node in nodes
         if node.op in ACROSS_LANES - {"permute"}
-        or node.op in ("load", "atomic", "get", "call", "lane", "lanes")
+        or node.op in ("load", "atomic", "probe", "get", "call", "lane", "lanes")
     ]
     varying = set(pending)
     while pending:

@@ -1,5 +1,5 @@
 // Gives a workgroup its memory and runs it.
-#include "softwave.h"
+#include "probes.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -60,9 +60,15 @@ static enum outcome take_turn(struct group *group) {
   enum outcome outcome = SPINNING;
   for (int round = 0; round < ROUNDS_PER_TURN && outcome == SPINNING; round++) {
     if (*group->stop) return STOPPED;
-    outcome = group->command->launch.program.run(group);
+    outcome = group->run(group);
     group->resumed = 1;
   }
+  return outcome;
+}
+
+static enum outcome after_turn(struct group *group, enum outcome outcome) {
+  struct watcher *watcher = group->command->launch.watcher;
+  if (watcher && outcome != SPINNING) watcher->end_group(watcher, group);
   return outcome;
 }
 
@@ -82,7 +88,9 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
     group->waves = waves_of(group->size, group->wave_size);
     group->resumed = 0;
     memset(group->states, 0, sizeof group->states);
-    enum outcome outcome = take_turn(group);
+    bool watched = !launch->watcher || launch->watcher->begin_group(launch->watcher, group);
+    group->run = watched || !launch->run_unwatched ? launch->program.run : launch->run_unwatched;
+    enum outcome outcome = after_turn(group, take_turn(group));
     if (outcome != FINISHED || !--count) return outcome;
     for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;
   }
@@ -90,13 +98,13 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
 
 // A kernel that may spin is given one group at a time.
 enum outcome run_groups(struct group *group, uint64_t first, uint64_t count) {
-  if (_setjmp(group->escape)) return STOPPED;
+  if (_setjmp(group->escape)) return after_turn(group, STOPPED);
   return run_in_order(group, first, count);
 }
 
 enum outcome resume_group(struct group *group) {
-  if (_setjmp(group->escape)) return STOPPED;
-  return take_turn(group);
+  if (_setjmp(group->escape)) return after_turn(group, STOPPED);
+  return after_turn(group, take_turn(group));
 }
 
 EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,

@@ -1,5 +1,5 @@
 // In-order queues of commands, and the markers that tie them to each other and to the host.
-#include "softwave.h"
+#include "probes.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -87,6 +87,8 @@ static void advance(struct queue *queue) {
     if (command->kind == MARK) reach_marker(command->marker);
     if (command->pieces) {
       command->started = true;
+      struct watcher *watcher = command->launch.watcher;
+      if (watcher) watcher->begin_dispatch(watcher, command);
       activate(command);
       return;
     }
@@ -113,6 +115,8 @@ static void release_waiting_queues(void) {
 
 void finish_command(struct command *command) {
   struct queue *queue = command->queue;
+  struct watcher *watcher = command->launch.watcher;
+  if (watcher) watcher->end_dispatch(watcher, command);
   remove_first(queue);
   advance(queue);
   release_waiting_queues();

@@ -44,10 +44,12 @@ struct group {
     uint64_t wide[MAX_LANES];
     uint32_t narrow[MAX_LANES];
   } addresses;
-  uint32_t data[4][MAX_LANES];
+  uint32_t data[8][MAX_LANES];
   uint64_t spare[8];  // the target of accesses that must have no effect
 
   struct command *command;
+  enum outcome (*run)(struct group *);
+  void *watched;  // the watcher's own
   struct group *next;
   size_t mapped_bytes;
   jmp_buf escape;
@@ -64,6 +66,8 @@ struct launch {
   uint64_t image;
   uint32_t grid[3], block[3];
   uint32_t lds_bytes, scratch_bytes, resident_limit;
+  struct watcher *watcher;  // see probes.h
+  enum outcome (*run_unwatched)(struct group *);
 };
 
 struct transfer {

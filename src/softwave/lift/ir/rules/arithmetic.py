@@ -188,6 +188,9 @@ def _bitcast(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
         return x
     if x.op == "undef":
         return b.make("undef", type)
+    if x.op in ("fneg", "fabs"):  # as bits, since an NVIDIA GPU's own would alter a NaN
+        op, mask = ("xor", ~(type.mask >> 1)) if x.op == "fneg" else ("and", type.mask >> 1)
+        return b.binary(op, b.make("bitcast", type, x.args[0]), mask)
     return b.make("bitcast", type, x.args[0]) if x.op == "bitcast" else None
 
 

@@ -25,6 +25,8 @@ def _part(b: Builder, type: Type, position: int, whole: Node) -> Node | None:
         routine = whole.attr
         return routine.shortcut(b, *whole.args) if routine.shortcut else None
 
+    if whole.op == "probe":
+        return None
     base, offset = split_offset(whole.args[0])
     offset += position
     size = type.bits // 8

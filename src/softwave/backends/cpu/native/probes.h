@@ -1,0 +1,32 @@
+// What an observer's native library sees of the CPU back end.
+#pragma once
+
+#include "softwave.h"
+
+// Watches one dispatch. Workers call the two for groups at the same time, without any lock.
+// The other two are called under the scheduler's lock, in the order in which dispatches run.
+struct watcher {
+  void (*begin_dispatch)(struct watcher *, const struct command *);
+  // False runs this group without probes, if the observer samples.
+  bool (*begin_group)(struct watcher *, struct group *);
+  // Also after a fault. A group that spins keeps its `struct group` until then.
+  void (*end_group)(struct watcher *, struct group *);
+  void (*end_dispatch)(struct watcher *, const struct command *);
+};
+
+// Addresses that translation has seen through: equal runs of lanes, each with its base in the
+// group's `spare`. A lane's address is its run's base plus its offset, cut to the address's width.
+struct pattern {
+  uint32_t runs;
+  int32_t least, most;  // of the offsets
+  int32_t step;         // between neighbours within each run, or IRREGULAR
+  int32_t offsets[];
+};
+enum { IRREGULAR = INT32_MIN };
+
+// Where `pattern` is NULL, the addresses are in the group's `addresses`, narrow or wide as the
+// probe's operand is. Each further operand fills a row of the group's `data`: a dword for each lane
+// (two rows, low then high, for 64 bits), or only the row's first dword if it is uniform. A varying
+// Boolean is a lane mask in the row's first two dwords.
+typedef uint64_t probe(struct group *, uint64_t lanes, uint32_t site, uint32_t wave,
+                       const struct pattern *);
