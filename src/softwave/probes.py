@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class Probe(NamedTuple):
     """The attribute of a `probe` node, whose arguments are an address, lanes, and operands.
 
-    Only the given lanes of the address and the operands are meaningful. The node's own value, if
-    its type is not void, is the function's result. Its `part` at 4 * n is row n of the group's data.
+    Only the given lanes of the address and the operands are meaningful. The node's own value,
+    unless void, is the function's result. Its `part` at 4 * n is row n of the group's data.
     """
 
     function: str

@@ -1,4 +1,4 @@
-"""Float arithmetic under the MODE register. Where the mode is a constant, only its case is built."""
+"""Float arithmetic under the MODE register. Of a constant mode, only its case is built."""
 
 from __future__ import annotations
 

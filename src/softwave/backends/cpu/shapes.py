@@ -166,13 +166,14 @@ class Shapes:
         return self.builder.test(test.op, lowest, test.args[1])
 
 
-_RULES: dict[str, Callable[..., Shape | None]] = {
+_FAMILIES: dict[str, Callable[..., Shape | None]] = {
     "add": Shapes._sum,
     "sub": Shapes._difference,
-    **dict.fromkeys(("mul", "shl"), Shapes._product),
-    **dict.fromkeys(("and", "or", "xor", "lshr", "ashr"), Shapes._bitwise),
-    **dict.fromkeys(("zext", "sext", "pack"), Shapes._widened),
-    **dict.fromkeys(("udiv", "umin", "umax", "smin", "smax"), Shapes._run_by_run),
+    "mul shl": Shapes._product,
+    "and or xor lshr ashr": Shapes._bitwise,
+    "zext sext pack": Shapes._widened,
+    "udiv umin umax smin smax": Shapes._run_by_run,
     "trunc": Shapes._narrowed,
     "select": Shapes._choice,
 }
+_RULES = {op: rule for ops, rule in _FAMILIES.items() for op in ops.split()}

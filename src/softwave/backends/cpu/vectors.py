@@ -13,7 +13,7 @@ _SIGN_OPS = {"fneg": ("xor", 0x8000), "fabs": ("and", 0x7FFF)}
 
 
 class VectorEmitter(LaneEmitter):
-    lowering = lower_operation
+    lowering = staticmethod(lower_operation)
 
     def __init__(self, module: Module, width: int, wave_size: int, level: int) -> None:
         super().__init__(module, width, wave_size)

@@ -64,7 +64,7 @@ class AccessWriter:
 
     def _stays_within(self, limit: int) -> bool:
         base, offset = split_offset(self.node.args[0])
-        return self.space.is_local and base.bits + offset + self.size <= limit
+        return bool(self.space.is_local and base.bits + offset + self.size <= limit)
 
     def _fits_lds(self, address: str) -> str:
         out = self.out

@@ -52,7 +52,7 @@ class CudaBackend:
         self._report = Report.from_address(self._pinned_zeros(ctypes.sizeof(Report)))
 
     def submit(self, function: str, *arguments: object) -> Any:
-        """Calls the driver. Once a kernel has brought the card down, does nothing and gives None."""
+        """Calls the driver. After a fault of the card, does nothing and gives None."""
         if self._card_failed:
             return None
         try:
@@ -206,7 +206,7 @@ class CudaBackend:
             raise self._fault.with_traceback(None)
 
     def reset(self) -> None:
-        """A running kernel cannot be stopped, and a fault of the card lasts as long as the process."""
+        """A running kernel cannot be stopped, and a fault of the card lasts until exit."""
         if not self._report.kind or self.submit("cuCtxSynchronize") is None:
             return
         with self._lock:

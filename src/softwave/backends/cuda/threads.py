@@ -14,7 +14,7 @@ _WHOLE_WARP = "i32 -1"
 
 
 class ThreadEmitter(LaneEmitter):
-    lowering = expand_nan_handling
+    lowering = staticmethod(expand_nan_handling)
 
     def sibling(self, width: int) -> ThreadEmitter:
         return ThreadEmitter(self.module, width, self.wave_size)

@@ -18,7 +18,10 @@ _CASTS = frozenset({"zext", "sext", "trunc", "bitcast", "fpext", "fptrunc", "sit
 _INTRINSICS = {
     **{op: op for op in ("umin", "umax", "smin", "smax", "ctpop", "ctlz", "cttz", "bitreverse")},
     **{op: op for op in ("fma", "fabs", "sqrt", "floor", "ceil")},
-    **{"ftrunc": "trunc", "rint": "roundeven", "fmin": "minimumnum", "fmax": "maximumnum"},
+    "ftrunc": "trunc",
+    "rint": "roundeven",
+    "fmin": "minimumnum",
+    "fmax": "maximumnum",
 }
 _INTEGER_TESTS = {"eq": "eq", "ult": "ult", "slt": "slt", "borrow": "ult"}
 

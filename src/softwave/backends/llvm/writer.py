@@ -61,7 +61,7 @@ class LaneEmitter(Emitter, ABC):
     def _body(self, routine: Routine) -> Function:
         if routine not in self._bodies:
             self._bodies[routine] = routine.build(self.wave_size)
-            rebuild(self._bodies[routine], type(self).lowering)
+            rebuild(self._bodies[routine], self.lowering)
         return self._bodies[routine]
 
     def _expand(self, body: Function, arguments: Sequence[str]) -> list[str]:

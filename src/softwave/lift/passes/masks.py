@@ -35,7 +35,8 @@ class Masks:
         for _ in range(_MOST_ROUNDS):
             for node in predicates:
                 self.lanes[node] = self._evaluate(node)
-            if all([self._claim_holds(node) for node in predicates if node.op == "phi"]):
+            held = [self._claim_holds(node) for node in predicates if node.op == "phi"]
+            if all(held):
                 return
         raise TooComplex
 

@@ -35,10 +35,10 @@ def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
         seen.add(node)
         if _is_synchronising(node) or node.op == "get":
             return True
-        if node.op == "load" and node.attr.space is not Space.SCRATCH:
-            # Within a workgroup, an atomic load is a plain one.
-            if node.attr.space is not Space.GLOBAL or earliest[node.args[0]] not in body:
-                return True
+        # Within a workgroup, an atomic load is a plain one.
+        shared = node.op == "load" and node.attr.space is not Space.SCRATCH
+        if shared and (node.attr.space is not Space.GLOBAL or earliest[node.args[0]] not in body):
+            return True
         pending += node.args
     return False
 

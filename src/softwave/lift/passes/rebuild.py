@@ -8,7 +8,7 @@ from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.lift.ir.access import Space
 from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.flow import reverse_post_order
-from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT32, Exit, Function, Node
+from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT32, Block, Exit, Function, Node
 from softwave.lift.ir.rules.registry import is_const
 
 # Sees each node once its arguments are final, and returns it or what is to stand for it.
@@ -92,7 +92,7 @@ def _fold_branches(function: Function) -> None:
         return
 
     reachable = set(reverse_post_order(function.blocks[0], lambda block: block.successors))
-    kept = []
+    kept: list[Block] = []
     for block in function.blocks:
         if block in reachable:
             block.index = len(kept)

@@ -35,8 +35,19 @@ _ORDERS: dict[str, Operation] = {
     name: getattr(operator, name) for name in ("lt", "eq", "le", "gt", "ne", "ge")
 }
 _FLOAT_PREDICATES = {
-    **{"lt": "olt", "eq": "oeq", "le": "ole", "gt": "ogt", "lg": "one", "ge": "oge", "o": "ord"},
-    **{"nge": "ult", "nlg": "ueq", "ngt": "ule", "nle": "ugt", "neq": "une", "nlt": "uge"},
+    "lt": "olt",
+    "eq": "oeq",
+    "le": "ole",
+    "gt": "ogt",
+    "lg": "one",
+    "ge": "oge",
+    "o": "ord",
+    "nge": "ult",
+    "nlg": "ueq",
+    "ngt": "ule",
+    "nle": "ugt",
+    "neq": "une",
+    "nlt": "uge",
     "u": "uno",
 }
 

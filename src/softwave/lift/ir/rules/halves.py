@@ -35,7 +35,7 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
     if same_source and high.attr == low.attr + 4 and low.attr % 8 == 0:
         return b.make(low.op, INT64, *low.args, attr=low.attr)
     if low.op == high.op == "select" and low.args[0] is high.args[0]:
-        arms = (b.make("pack", INT64, *pair) for pair in zip(low.args[1:], high.args[1:]))
+        arms = (b.make("pack", INT64, low.args[arm], high.args[arm]) for arm in (1, 2))
         return b.select(low.args[0], *arms)
     # An operation on the upper half alone: a product's cross terms, or a double's sign.
     if high.op == "add" or any(with_const(high, op) for op in ("and", "or", "xor")):
