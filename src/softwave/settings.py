@@ -25,6 +25,8 @@ class Settings:
     devices: int = 1
     cflags: tuple[str, ...] = ()
     trace: bool = False
+    observer: str = ""
+    """For `softwave.observers.observe`. No option sets it."""
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
@@ -40,6 +42,7 @@ class Settings:
             devices=_count("devices", text("devices"), MAX_DEVICES) or 1,
             cflags=_words(text("cflags")),
             trace=text("trace").lower() not in ("", "0", "false", "no", "off"),
+            observer=text("observer"),
         )
 
 

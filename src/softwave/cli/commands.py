@@ -20,6 +20,11 @@ _SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
 
 
 def run(arguments: Namespace) -> NoReturn:
+    _execute(*command_line(arguments))
+
+
+def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
+    """The program that runs the target, its words and its environment."""
     words: list[str] = arguments.target
     target, *rest = (words[1:] if words[:1] == ["--"] else words) or [""]
     if not target:
@@ -29,13 +34,13 @@ def run(arguments: Namespace) -> NoReturn:
     stem, suffix = os.path.splitext(target)
     if suffix.lower() in _SOURCE_SUFFIXES:
         program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
-        _execute(str(program), [stem, *rest], environment)
+        return str(program), [stem, *rest], environment
     if suffix.lower() == ".py":
         if not os.path.isfile(target):
             raise CannotExecute(f"cannot read {target}: no such file", found=False)
         launcher = [sys.executable, "-P", "-m", "softwave.integrations.launch_script"]
-        _execute(sys.executable, [*launcher, target, *rest], environment)
-    _execute(target, [target, *rest], environment)
+        return sys.executable, [*launcher, target, *rest], environment
+    return target, [target, *rest], environment
 
 
 def env(arguments: Namespace) -> int:
@@ -93,10 +98,10 @@ def _execute(program: str, words: list[str], environment: dict[str, str]) -> NoR
     try:
         os.execvpe(program, words, environment)
     except OSError as error:
-        raise _cannot_execute(program, error) from error
+        raise cannot_execute(program, error) from error
 
 
-def _cannot_execute(program: str, error: OSError) -> CannotExecute:
+def cannot_execute(program: str, error: OSError) -> CannotExecute:
     is_file = os.path.isfile(program)
     if error.errno == errno.ENOENT and "/" not in program:
         hint = f"; for the file in this folder, write ./{program}" if is_file else ""

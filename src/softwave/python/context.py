@@ -44,6 +44,10 @@ class Context:
             xnack=chip.xnack or os.environ.get("HSA_XNACK") == "1",
             trace=_trace if settings.trace else None,
         )
+        if settings.observer:
+            from softwave.observers import observe
+
+            observe(self.device, settings.observer)
         self.device.output = _print
         self._stream = self.device.null_stream
         self._forked = False

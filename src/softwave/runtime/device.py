@@ -16,6 +16,7 @@ from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge,
 from softwave.runtime.stream import Stream
 
 if TYPE_CHECKING:
+    from softwave.probes import Observer
     from softwave.runtime.hostcall import HostcallListener
     from softwave.targets import Gpu
 
@@ -43,6 +44,10 @@ class Device:
         self.address_space = address_space or AddressSpace()
         self.xnack = xnack
         self.trace = trace
+        # An observer sets these before the device is first used. The second gives each new stream
+        # a queue that stands in front of its own.
+        self.observer: Observer | None = None
+        self.wrap_queue: Callable[[Stream], Queue] | None = None
         self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
         self.used_bytes = 0
         self.graph_memory: set[object] = set()  # what launched graphs have allocated
@@ -69,6 +74,8 @@ class Device:
                 backend = open_backend(self.backend_name, self.gpu, self._threads)
                 if self.xnack:
                     backend.reach_all_host_memory()
+                if self.observer:
+                    backend.observer = self.observer  # type: ignore[attr-defined]
                 self._backend = backend
             return self._backend
 
@@ -82,11 +89,12 @@ class Device:
     @property
     def listener(self) -> HostcallListener:
         """Serves the kernels that call the host, to print or to allocate."""
-        from softwave.runtime.hostcall import HostcallListener
+        if self._listener is None:
+            from softwave.runtime.hostcall import HostcallListener
 
-        with self.lock:
-            self._listener = self._listener or HostcallListener(self)
-            return self._listener
+            with self.lock:
+                self._listener = self._listener or HostcallListener(self)
+        return self._listener
 
     def allocate(
         self, size: int, kind: MemoryKind = MemoryKind.DEVICE, alignment: int = BACKEND_ALIGNMENT

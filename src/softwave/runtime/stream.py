@@ -37,12 +37,15 @@ class Stream:
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self.capture: Capture | None = None
         self.queue: Queue = device.backend.create_queue()
+        if device.wrap_queue is not None:
+            self.queue = device.wrap_queue(self)
         if device.trace is not None:
             from softwave.runtime.trace import TracedQueue
 
             self.queue = TracedQueue(self, device.trace)
         self._end: Marker | None = None  # stands in for the queue once that is closed
-        self._submitted = 0
+        self.submitted = 0
+        self.awaited = 0  # how many of those commands are known to have run
         self._seen_by_null = 0  # how many of our commands the null stream has waited for
         self._null_seen = 0  # and the reverse
         self._kept: deque[tuple[Marker, object]] = deque()
@@ -62,11 +65,11 @@ class Stream:
         try:
             command.run(self)
         finally:
-            self._submitted += 1
+            self.submitted += 1
 
     def _follow_others(self) -> None:
         for other in self._partners():
-            submitted = other._submitted
+            submitted = other.submitted
             if submitted == (other._seen_by_null if self.null else self._null_seen):
                 continue
             with self.device.lock:
@@ -104,7 +107,7 @@ class Stream:
 
     def idle(self) -> bool:
         """Raises the device's `KernelFault` instead of returning True."""
-        streams = self._awaited()
+        streams = self._waited_with()
         with self.device.lock:
             if not all(stream.finished() for stream in streams):
                 return False
@@ -113,10 +116,10 @@ class Stream:
 
     def synchronize(self) -> None:
         """Raises the device's `KernelFault`, if it has one."""
-        for stream in self._awaited():
+        for stream in self._waited_with():
             stream.wait_until_idle()
 
-    def _awaited(self) -> list[Stream]:
+    def _waited_with(self) -> list[Stream]:
         if self.capture is not None:
             raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"))
         return [self, *self._partners()] if self.null else [self]
@@ -127,6 +130,7 @@ class Stream:
 
     def wait_until_idle(self) -> None:
         """Waits for this stream's own commands only."""
+        submitted = self.submitted
         if self.null:
             self.queue.synchronize()
         else:
@@ -134,6 +138,7 @@ class Stream:
             with self.device.lock:
                 marker = self._end or self.queue.mark()
             marker.synchronize()
+        self.awaited = submitted
         if self._kept:
             self._let_go()
 
@@ -182,8 +187,9 @@ class Stream:
         if not streams and not self.null:
             return  # a fault is only ever raised by waiting for a stream, so one must stay
         self.device.streams = streams
-        for allocation in self._buffers.values():
-            self.device.release(allocation)
+        self.awaited = self.submitted
+        self.device.abandoned += self._buffers.values()
+        self._buffers.clear()
 
 
 class Event:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from softwave.abi.entries import say
 from softwave.api.hip.status import HipError, Status
-from softwave.errors import KernelFault
+from softwave.errors import KernelFault, SoftwaveError
 from softwave.runtime.device import Device
 from softwave.runtime.memory import AddressSpace
 from softwave.runtime.visibility import visible_devices
@@ -60,7 +62,7 @@ class Process:
         atexit.register(self._finish)
 
     def _device(self, settings: Settings, index: int) -> Device:
-        return Device(
+        device = Device(
             self.gpu,
             settings.backend,
             settings.threads,
@@ -69,6 +71,11 @@ class Process:
             xnack=self.xnack,
             trace=say if settings.trace else None,
         )
+        if settings.observer:
+            from softwave.observers import observe
+
+            observe(device, settings.observer)
+        return device
 
     def context(self, index: int) -> Context:
         if 0 <= index < len(self.contexts):
@@ -83,15 +90,16 @@ class Process:
             self._reported_faults.add(str(fault))
             say(str(fault))
 
-    def drain(self, context: Context) -> None:
-        """Waits for the device, for a caller that does not fail on a fault."""
-        try:
-            context.device.synchronize()
-        except KernelFault as fault:
-            self.report(fault)
+    def drain(self) -> None:
+        """Waits for every device, for a caller that does not fail on a fault."""
+        for context in self.contexts:
+            try:
+                context.device.synchronize()
+            except KernelFault as fault:
+                self.report(fault)
 
     def reset(self, context: Context) -> None:
-        self.drain(context)
+        self.drain()
         context.device.reset()
         for hook in reset_hooks:
             hook(context.device)
@@ -104,13 +112,18 @@ class Process:
             context.device.recover()
 
     def _finish(self) -> None:
-        """Like ROCm, lets queued kernels finish: they may still print, or fault."""
-        if os.getpid() == self._owner:
-            try:
-                for context in self.contexts:
-                    self.drain(context)
-            except KeyboardInterrupt:
-                self.stop_kernels()
+        """Like ROCm, lets queued kernels finish: they may still print, or fault.
+
+        A Python program that ends on Ctrl-C stops them instead.
+        """
+        if os.getpid() != self._owner:
+            return
+        # After an exit from a second thread, NVIDIA's driver has closed already.
+        with suppress(SoftwaveError):
+            with suppress(KeyboardInterrupt):
+                if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+                    return self.drain()
+            self.stop_kernels()
 
 
 reset_hooks: list[Callable[[Device], None]] = []

@@ -1,0 +1,1 @@
+"""Text, CSV and HTML, made from what a run recorded."""
