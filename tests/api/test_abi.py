@@ -21,6 +21,7 @@ HEADERS = """
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#define _WCHAR_T
 #undef __cplusplus  // its overloads would hide the plain functions
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_deprecated.h>

@@ -166,7 +166,7 @@ def test_a_trace_follows_each_call_to_its_dispatch(program, run, backend):
     for text in (
         *("hipMalloc(pointer=0x", "size=4)", "= pointer=0x", "hipMemcpy(", "copy 4 B"),
         *("hipLaunchKernel(", "packet 2 on device 0 stream 0: kernel square(int*), grid 1x1x1"),
-        *("dispatch of packet 2: square(int*), 1 workgroups of 1 wave32", "hipFree("),
+        *("dispatch of packet 2: square(int*), workgroups 1, waves 1", "hipFree("),
     ):
         position = result.stderr.index(text, position)
 
@@ -180,12 +180,11 @@ def test_kernels_print_as_the_host_does(build, run, backend, kind):
     assert sorted(ranks.splitlines()) == sorted(expected)
 
 
-def test_hip_python_compiles_and_runs_a_kernel(softwave_cli, backend):
+def test_hip_python_compiles_and_runs_a_kernel(run, backend):
     pytest.importorskip("hip")
-    result = softwave_cli("run", f"--backend={backend}", FROM_PYTHON)
-    assert result.stdout == "running\n9900\n"
+    assert run(sys.executable, FROM_PYTHON, SOFTWAVE_BACKEND=backend).stdout == "running\n9900\n"
 
 
 def test_ctrl_c_reaches_a_python_program_as_an_exception(interrupt):
     pytest.importorskip("hip")
-    assert interrupt(sys.executable, FROM_PYTHON, "forever") == ("interrupted\n", 0)
+    assert interrupt(sys.executable, FROM_PYTHON, "forever") == ("interrupted\n", -signal.SIGINT)

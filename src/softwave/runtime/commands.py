@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from softwave.backends.interface import Dim3, Dispatch, Region
+from softwave.runtime.services import launch_with_services
 
 if TYPE_CHECKING:
     from softwave.runtime.function import Function
@@ -23,8 +24,6 @@ class Launch(NamedTuple):
 
     def run(self, stream: Stream) -> None:
         if self.function.needs_host or self.dispatch.cooperative:
-            from softwave.runtime.services import launch_with_services
-
             launch_with_services(stream, self.function, self.dispatch)
         else:
             stream.queue.launch(self.dispatch)

@@ -100,6 +100,7 @@ class Function:
         return occupancy(
             self.device.gpu,
             vgprs=descriptor.vgprs,
+            sgprs=self.kernel.sgprs_used,
             lds_bytes=descriptor.lds_bytes + dynamic_lds,
             workgroup_size=workgroup_size,
             wave_size=descriptor.wave_size,
@@ -121,7 +122,7 @@ class Function:
             block,
             descriptor.lds_bytes + dynamic_lds,
             scratch,
-            self.hidden.for_shape(grid, block, dynamic_lds),
+            self.hidden.for_shape(self.device, grid, block, dynamic_lds),
         )
 
     def _check(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> None:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from softwave.backends.interface import Dim3
     from softwave.codeobject.kernel import Kernel
+    from softwave.runtime.device import Device
 
-_HOST_SERVICES = ("hostcall_buffer", "printf_buffer", "heap_v1", "queue_ptr")
+_HOST_SERVICES = ("hostcall_buffer", "printf_buffer", "queue_ptr")
 
 
 class HiddenArguments:
@@ -28,12 +29,16 @@ class HiddenArguments:
     def __contains__(self, kind: str) -> bool:
         return kind in self._slots
 
-    def for_shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> bytes:
+    def for_shape(self, device: Device, grid: Dim3, block: Dim3, dynamic_lds: int) -> bytes:
         """The segment from `start` on."""
         values = {"grid_dims": 3, "dynamic_lds_size": dynamic_lds}
         for axis, items, size in zip("xyz", grid, block, strict=True):
             values[f"block_count_{axis}"], values[f"remainder_{axis}"] = divmod(items, size)
             values[f"group_size_{axis}"] = size
+        if "hostcall_buffer" in self:
+            values["hostcall_buffer"] = device.listener.address
+        if "heap_v1" in self:
+            values["heap_v1"] = device.listener.heap.address
         if "shared_base" in self or "private_base" in self:
             values["shared_base"], values["private_base"] = aperture_dwords()
         return self.filled(bytes(self._end), values)[self.start :]

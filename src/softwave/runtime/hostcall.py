@@ -19,7 +19,6 @@ from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
-    from softwave.backends.interface import Marker
     from softwave.runtime.device import Device
     from softwave.runtime.stream import Stream
 
@@ -40,11 +39,14 @@ _FUNCTION_CALL, _PRINTF, _DEVICE_MEMORY = 1, 2, 3
 _FIRST_PART, _LAST_PART = 1, 2  # of a printf message's descriptor
 
 _BUSY_POLLS = 200  # one printf is several requests in quick succession
-_LONGEST_NAP = 0.001
+_NAP_STEP, _LONGEST_NAP = 0.00002, 0.001
 
 
 class HostcallListener:
-    """Its thread polls only while a kernel that may call is in flight."""
+    """Its thread polls from the launch of a kernel that may call, until someone has waited for it.
+
+    It never asks the back end, whose driver may be locked by a thread that waits for that kernel.
+    """
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -55,7 +57,7 @@ class HostcallListener:
         self._ready = MEMORY[self.address + _READY_STACK :][:8].cast("Q")
         self._dwords = MEMORY[self.address :][:_PAYLOADS].cast("I")
         self._changed = threading.Condition()
-        self._in_flight: dict[Stream, Marker] = {}
+        self._in_flight: dict[Stream, int] = {}  # the number of its latest such launch
         self._closed = False
         self._served = 0
         self._messages: dict[int, bytearray] = {}
@@ -78,10 +80,12 @@ class HostcallListener:
             self._served = 0
             self._messages.clear()
 
-    def serve_until(self, stream: Stream, marker: Marker) -> None:
+    def serve(self, stream: Stream) -> None:
+        """For the launch that is being submitted."""
         with self._changed:
-            self._in_flight[stream] = marker
-            self._changed.notify()
+            if not self._in_flight:
+                self._changed.notify()
+            self._in_flight[stream] = stream.submitted
 
     def close(self) -> None:
         with self._changed:
@@ -90,26 +94,26 @@ class HostcallListener:
         self._thread.join()
 
     def _run(self) -> None:
-        idle_polls = 0
+        # Most kernels that could call never do, so it polls eagerly only after a request.
+        idle_polls = _BUSY_POLLS
         while True:
+            idle_polls += 1
+            quiet_polls = idle_polls - _BUSY_POLLS
+            time.sleep(min(max(quiet_polls, 0) * _NAP_STEP, _LONGEST_NAP))
             with self._changed:
                 while not (self._in_flight or self._closed):
                     self._changed.wait()
-                    idle_polls = 0
                 if self._closed:
                     return
                 # Waves push on top of what has been served, and nothing is ever popped. That
                 # needs no atomic exchange with the device, which PCIe could not give.
                 top, served = self._ready[0], self._served
                 self._served = top
-                if top == served:
-                    self._in_flight = {s: m for s, m in self._in_flight.items() if not m.reached()}
+                if quiet_polls > 0:
+                    self._in_flight = {s: n for s, n in self._in_flight.items() if s.awaited <= n}
             if top != served:
                 self._serve_packets(top, served)
                 idle_polls = 0
-            else:
-                idle_polls += 1
-                time.sleep(min(max(idle_polls - _BUSY_POLLS, 0) * 1e-5, _LONGEST_NAP))
 
     def _serve_packets(self, pointer: int, end: int) -> None:
         packets: list[tuple[int, int, int, int]] = []

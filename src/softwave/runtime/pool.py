@@ -30,6 +30,7 @@ class Pool:
         self.device = device
         self.max_bytes = max_bytes or device.gpu.memory_bytes
         self.release_threshold = 0
+        self.serves_other_streams = True
         self.used, self.reserved = Gauge(), Gauge()
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self._live: set[Allocation] = set()
@@ -44,7 +45,8 @@ class Pool:
                 raise OutOfMemoryError(f"the pool is limited to {self.max_bytes:,} bytes")
             allocation = self._reuse(size, stream)
             if allocation is None:
-                self.trim(self.release_threshold)
+                if self.serves_other_streams:
+                    self.trim(self.release_threshold)
                 allocation = self.device.allocate(size)
                 allocation.owner = self
                 self.reserved.add(size)
@@ -54,7 +56,7 @@ class Pool:
 
     def _reuse(self, size: int, stream: Stream) -> Allocation | None:
         for index, spare in enumerate(self._spare.get(size, ())):
-            if spare.stream is stream or spare.is_unused():
+            if spare.stream is stream or (self.serves_other_streams and spare.is_unused()):
                 return self._spare[size].pop(index).allocation
         return None
 

@@ -21,12 +21,8 @@ _QUEUE_BYTES, _QUEUE_APERTURES = 256, 64  # of amd_queue_t
 
 
 def launch_with_services(stream: Stream, function: Function, dispatch: Dispatch) -> None:
-    hidden, device = function.hidden, stream.device
+    hidden = function.hidden
     values = {}
-    if "hostcall_buffer" in hidden:
-        values["hostcall_buffer"] = device.listener.address
-    if "heap_v1" in hidden:
-        values["heap_v1"] = device.listener.heap.address
     if "queue_ptr" in hidden:
         values["queue_ptr"] = _queue_structure(stream)
     if "printf_buffer" in hidden:
@@ -37,10 +33,12 @@ def launch_with_services(stream: Stream, function: Function, dispatch: Dispatch)
     if dispatch.cooperative:
         values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch)
 
-    stream.queue.launch(dispatch._replace(arguments=hidden.filled(dispatch.arguments, values)))
+    if values:
+        dispatch = dispatch._replace(arguments=hidden.filled(dispatch.arguments, values))
+    stream.queue.launch(dispatch)
 
     if "hostcall_buffer" in hidden:
-        device.listener.serve_until(stream, stream.queue.mark())
+        function.device.listener.serve(stream)
     if "printf_buffer" in hidden:
         stream.queue.call(printed.flush)
 

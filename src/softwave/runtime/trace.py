@@ -47,8 +47,8 @@ class TracedQueue:
         end = self._queue.mark()
         self._queue.call(
             lambda: self._write(
-                f"  dispatch of packet {number}: {name}, {groups} workgroups of {waves} "
-                f"wave{wave_size}, ended after {end.nanoseconds_since(start) / 1e6:.3f} ms"
+                f"  dispatch of packet {number}: {name}, workgroups {groups}, waves "
+                f"{groups * waves}, ended after {end.nanoseconds_since(start) / 1e6:.3f} ms"
             )
         )
 

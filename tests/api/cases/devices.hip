@@ -131,6 +131,20 @@ CASE(peers) {
   OK(hipDeviceDisablePeerAccess(1));
 }
 
+CASE(a_copy_waits_for_the_device_that_owns_the_memory) {
+  int *result = pinned();
+  hipStream_t stream = new_stream();
+  OK(hipSetDevice(1));
+  int *number = on_device();
+  Gate gate(0);
+  append<<<1, 1>>>(number, 7);
+  OK(hipMemcpyAsync(result, number, 4, hipMemcpyDeviceToHost, stream));
+  GIVES(NotReady, hipStreamQuery(stream));
+  gate.open();
+  OK(hipFree(number));  // waits for the other device's copy
+  CHECK(*result == 7);
+}
+
 __device__ int counter = 7;
 
 CASE(each_device_has_its_own_variables) {

@@ -150,6 +150,12 @@ CASE(capture_refuses_what_it_cannot_record) {
   GIVES(StreamCaptureUnsupported, hipMalloc(&memory, 4));
   GIVES(StreamCaptureInvalidated, hipStreamEndCapture(stream, &graph));
 
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
+  GIVES(StreamCaptureImplicit, hipMemset(number, 0, 4));
+  GIVES(StreamCaptureUnsupported, hipStreamSynchronize(other));
+  GIVES(StreamCaptureUnsupported, hipDeviceSynchronize());
+  GIVES(StreamCaptureInvalidated, hipStreamEndCapture(stream, &graph));
+
   OK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
   OK(hipMalloc(&memory, 4));
   GIVES(StreamCaptureImplicit, hipMemsetAsync(number, 0, 4, 0));

@@ -139,7 +139,9 @@ CASE(registered_memory) {
   GIVES(HostMemoryNotRegistered, hipHostUnregister(host));
   GIVES(InvalidValue, hipHostRegister(host, 0, 0));
   OK(hipHostRegister(host, 20000, hipHostRegisterMapped));
-  GIVES(HostMemoryAlreadyRegistered, hipHostRegister(host + 1, 4, 0));
+  GIVES(HostMemoryAlreadyRegistered, hipHostRegister(pinned(), 4, 0));
+  OK(hipHostRegister(host + 2, 4, 0));
+  OK(hipHostUnregister(host + 2));
   OK(hipHostGetDevicePointer((void **)&device, host, 0));
   append<<<1, 1>>>(device + 4999, 8);
   OK(hipDeviceSynchronize());

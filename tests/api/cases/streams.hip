@@ -86,6 +86,7 @@ CASE(a_stream_waits_for_the_latest_record) {
   gate.open();
   CHECK(fetch(number) == 12);
   GIVES(InvalidHandle, hipStreamWaitEvent(second, nullptr, 0));
+  GIVES(ContextIsDestroyed, hipEventDestroy(event));
 }
 
 CASE(events_measure_wall_time) {

@@ -40,3 +40,4 @@ try:
     print(int(values.sum()))
 except KeyboardInterrupt:
     print("interrupted")
+    raise

@@ -86,6 +86,7 @@ def hipMemAdvise(thread: Thread, pointer: Pointer, size: Size, advice: Int, devi
     if attribute == _ACCESSED_BY or (attribute == _PREFERRED_LOCATION and setting):
         _check_device(thread, device)
     pages = _range(thread, pointer, size)
+    require(pages.allocation is None or pages.allocation.on_host, "device memory takes no advice")
     if attribute == _PREFERRED_LOCATION:
         pages.note(attribute, device if setting else INVALID_DEVICE)
     else:

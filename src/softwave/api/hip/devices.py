@@ -14,6 +14,7 @@ from softwave.api.hip.handles import DeviceId
 from softwave.api.hip.process import Context
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.runtime.errors import NotCapturable
 
 _RELEASES = {5: 50731921, 6: 60443484, 7: 70051831}  # major, minor and patch
 _SCHEDULE_MASK, _MAP_HOST, _RESIZE_LOCAL_MEMORY = 0x7, 0x8, 0x10
@@ -68,7 +69,9 @@ def hipDeviceGet(thread: Thread, device: OutInt, ordinal: DeviceId) -> None:
 
 @hip.entry
 def hipDeviceSynchronize(thread: Thread) -> None:
-    thread.refuse_during_capture()
+    for capture in thread.process.captures:
+        if capture.active and capture.origin.device is thread.device:
+            raise capture.spoil(NotCapturable("one of the device's streams is capturing"))
     thread.device.synchronize()
     thread.context.after_waiting()
 

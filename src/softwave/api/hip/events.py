@@ -1,6 +1,6 @@
 """Events, which measure wall time."""
 
-from softwave.abi.parameters import OutFloat, OutPointer, Unsigned
+from softwave.abi.parameters import Address, OutFloat, OutPointer, Unsigned
 from softwave.api.hip.handles import EventHandle, StreamHandle, events
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
@@ -26,8 +26,9 @@ def hipEventCreate(thread: Thread, event: OutPointer) -> None:
 
 
 @hip.entry
-def hipEventDestroy(thread: Thread, event: EventHandle) -> None:
-    events.discard(event)
+def hipEventDestroy(thread: Thread, event: Address) -> None:
+    require(not event or events.find(event), "it is destroyed already", Status.ContextIsDestroyed)
+    events.discard(events[event])
 
 
 @hip.entry

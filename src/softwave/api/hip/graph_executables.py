@@ -14,15 +14,22 @@ from softwave.abi.parameters import (
     Unsigned,
 )
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.graphs import GraphHandle, NodeHandle, dispose, node_type, nodes
+from softwave.api.hip.graphs import (
+    GraphHandle,
+    NodeHandle,
+    dispose,
+    has_memory_nodes,
+    node_type,
+    nodes,
+)
 from softwave.api.hip.handles import DeviceId, StreamHandle, refusal
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.commands import Copy, Fill, Launch
+from softwave.runtime.commands import Command, Copy, Fill, Launch
 from softwave.runtime.graph import Graph, Node, RunGraph
 
 _ALL_FLAGS = 0xF
-_UPDATED, _TOPOLOGY_CHANGED, _NODE_TYPE_CHANGED = 0, 2, 3
+_UPDATED, _TOPOLOGY_CHANGED, _NODE_TYPE_CHANGED, _PARAMETERS_CHANGED = 0, 2, 3, 5
 _INSTANTIATED, _NOT_INSTANTIATED = 0, 1
 
 
@@ -30,6 +37,7 @@ class Executable:
     """A private copy of a graph. Programs name its nodes by those of the original."""
 
     def __init__(self, graph: Graph, flags: int) -> None:
+        self.original = graph
         self.graph = graph.clone()
         self.flags = flags
         self.graph.order()
@@ -57,6 +65,9 @@ def hipGraphInstantiateWithFlags(
     thread: Thread, executable: OutPointer, graph: GraphHandle, flags: Size
 ) -> None:
     require(flags <= _ALL_FLAGS, "unknown flags")
+    if has_memory_nodes(graph):
+        is_first = all(other.original is not graph for other in executables.objects())
+        require(is_first, "its memory has one address, so it has one instance", Status.NotSupported)
     executable.set(executables.of(Executable(graph, flags)))
 
 
@@ -97,7 +108,14 @@ def hipGraphUpload(thread: Thread, executable: ExecutableHandle, stream: StreamH
             stream.device.backend.prepare(node.command.dispatch)
 
 
-def _difference(old: Graph, new: Graph) -> tuple[int, Node | None]:
+def _direction(thread: Thread, command: Command) -> list[bool]:
+    """For each side of a copy, whether it is device memory. An instance cannot change that."""
+    boxes = (command.to, command.source) if isinstance(command, Copy) else ()
+    sides = (thread.process.address_space.find(box.address) for box in boxes)
+    return [side is not None and not side.on_host for side in sides]
+
+
+def _difference(thread: Thread, old: Graph, new: Graph) -> tuple[int, Node | None]:
     """Nodes pair up in the order in which they were added."""
     if len(old.nodes) != len(new.nodes):
         return _TOPOLOGY_CHANGED, None
@@ -108,14 +126,18 @@ def _difference(old: Graph, new: Graph) -> tuple[int, Node | None]:
         if {partners[first] for first in ours.dependencies} != set(theirs.dependencies):
             return _TOPOLOGY_CHANGED, theirs
         if isinstance(ours.command, RunGraph) and isinstance(theirs.command, RunGraph):
-            result, node = _difference(ours.command.graph, theirs.command.graph)
+            result, node = _difference(thread, ours.command.graph, theirs.command.graph)
             if result != _UPDATED:
                 return result, node or theirs
+        if _direction(thread, ours.command) != _direction(thread, theirs.command):
+            return _PARAMETERS_CHANGED, theirs
     return _UPDATED, None
 
 
-def update(old: Graph, new: Graph, culprit: Out | None = None, outcome: Out | None = None) -> None:
-    result, node = _difference(old, new)
+def update(
+    thread: Thread, old: Graph, new: Graph, culprit: Out | None = None, outcome: Out | None = None
+) -> None:
+    result, node = _difference(thread, old, new)
     if culprit and outcome:
         culprit.set(nodes.of(node) if node else 0)
         outcome.set(result)
@@ -124,7 +146,7 @@ def update(old: Graph, new: Graph, culprit: Out | None = None, outcome: Out | No
     old.resources = list(new.resources)
     for ours, theirs in zip(old.nodes, new.nodes, strict=True):
         if isinstance(ours.command, RunGraph) and isinstance(theirs.command, RunGraph):
-            update(ours.command.graph, theirs.command.graph)
+            update(thread, ours.command.graph, theirs.command.graph)
         else:
             ours.command = theirs.command
 
@@ -137,7 +159,7 @@ def hipGraphExecUpdate(
     culprit: OutPointer,
     result: OutInt,
 ) -> None:
-    update(executable.graph, graph, culprit, result)
+    update(thread, executable.graph, graph, culprit, result)
 
 
 def _switchable(executable: Executable, node: Node) -> Node:

@@ -42,12 +42,12 @@ def place(node: Node, made: Made) -> None:
     node.command, node.attributes[GIVEN] = made
 
 
-def place_in_executable(executable: Executable, node: Node, made: Made) -> None:
+def place_in_executable(thread: Thread, executable: Executable, node: Node, made: Made) -> None:
     copy = executable.copy_of(node)
     if not isinstance(made.command, RunGraph):
         return place(copy, made)
     try:
-        return update(command_of(copy, RunGraph).graph, made.command.graph)
+        return update(thread, command_of(copy, RunGraph).graph, made.command.graph)
     except HipError as error:
         raise invalid(str(error)) from error
 
@@ -73,7 +73,7 @@ def node_calls(add: str, change: str = "", change_copy: str = "") -> Callable[[M
         def changing_copy(
             thread: Thread, executable: ExecutableHandle, node: NodeHandle, *rest: Any
         ) -> None:
-            place_in_executable(executable, node, make(thread, *rest))
+            place_in_executable(thread, executable, node, make(thread, *rest))
 
         calls: tuple[Callable[..., None], ...] = (adding, changing, changing_copy)
         for name, call in zip((add, change, change_copy), calls, strict=True):

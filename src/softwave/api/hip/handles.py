@@ -55,6 +55,7 @@ reset_hooks.append(_forget)
 
 Dim3 = UnsignedTriple
 StreamHandle = Annotated[Stream, CType(convert=find_stream)]
+StreamOrInvalidHandle = Annotated[Stream, stream_or(Status.InvalidHandle)]
 EventHandle = Annotated[Event, events.parameter]
 DeviceId = Annotated[
     Context, CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index))

@@ -127,6 +127,8 @@ def hipModuleLaunchKernel(
     extra: Address,
 ) -> None:
     require(0 not in grid + block, "a dimension is zero")
+    x, y, z = function.device.gpu.max_grid_workgroups
+    require(grid[0] <= x and grid[1] <= y and grid[2] <= z, "the grid is too large")
     values = pack_arguments(function, arguments, extra)
     stream.submit(function.launch(grid, block, values, shared_bytes))
 

@@ -1,6 +1,7 @@
 """Allocating and freeing device, pitched, pinned, registered and managed memory."""
 
 import os
+import threading
 
 from softwave.abi.parameters import (
     Address,
@@ -28,6 +29,8 @@ _HOST_FLAGS = 0xF0000007
 _REGISTER_FLAGS = 0x8000000F
 _ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
 
+_registering = threading.Lock()
+
 
 def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: int = 0) -> None:
     pointer.set(0)
@@ -49,9 +52,7 @@ def allocation_at(thread: Thread, address: int, *kinds: MemoryKind) -> Allocatio
 def _free(thread: Thread, allocation: Allocation) -> None:
     """Any device may be using it."""
     thread.refuse_during_capture()
-    for context in thread.process.contexts:
-        if context.device is allocation.device or allocation.on_host or context.peers:
-            thread.process.drain(context)
+    thread.process.drain()
     allocation.device.release(allocation)
 
 
@@ -151,16 +152,28 @@ def hipFreeHost(thread: Thread, pointer: Address) -> None:
 def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigned) -> None:
     require(not flags & ~_REGISTER_FLAGS, "unknown flags")
     require(size and host_memory.is_mapped(pointer, size), "the range is not the program's memory")
-    if thread.process.address_space.find(pointer, size):
-        raise HipError(Status.HostMemoryAlreadyRegistered, "HIP knows part of the range already")
-    thread.device.register(pointer, size).flags = flags
+    starts, first, end = {pointer}, pointer, pointer + size
+    with _registering:
+        # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.
+        while other := thread.process.address_space.find(first, end - first):
+            is_lent = other.kind is MemoryKind.REGISTERED
+            require(is_lent, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
+            starts |= other.attributes["starts"]
+            first, end = min(first, other.address), max(end, other.end)
+            _free(thread, other)
+        registered = thread.device.register(first, end - first)
+        registered.flags, registered.attributes["starts"] = flags, starts
 
 
 @hip.entry
 def hipHostUnregister(thread: Thread, pointer: Pointer) -> None:
-    found = thread.process.address_space.find(pointer)
-    if not found or found.address != pointer or found.kind is not MemoryKind.REGISTERED:
-        raise HipError(Status.HostMemoryNotRegistered, "no registered range starts there")
+    with _registering:
+        found = thread.process.address_space.find(pointer)
+        if not found or pointer not in found.attributes.get("starts", ()):
+            raise HipError(Status.HostMemoryNotRegistered, "no registered range starts there")
+        found.attributes["starts"].remove(pointer)
+        if found.attributes["starts"]:
+            return
     _free(thread, found)
 
 

@@ -14,7 +14,7 @@ from softwave.abi.parameters import (
     write_array,
 )
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.handles import DeviceId, refusal, stream_or
+from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.memory import allocation_at, hipFree
 from softwave.api.hip.process import Context, reset_hooks
 from softwave.api.hip.status import Status, invalid, require
@@ -24,16 +24,14 @@ from softwave.runtime.device import Device
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.pool import Pool
-from softwave.runtime.stream import Stream
 
 _PINNED, _LOCATION_DEVICE = 1, 1
 _NO_ACCESS, _READ_WRITE = 0, 3
-_REUSE_POLICIES = (1, 2, 3)
+_REUSE_POLICIES, _OPPORTUNISTIC = (1, 2, 3), 2
 _RELEASE_THRESHOLD, _RESERVED, _RESERVED_HIGH, _USED, _USED_HIGH = range(4, 9)
 
 pools = Handles[Pool](refusal("pool", Status.InvalidValue))
 _PoolHandle = Annotated[Pool, pools.parameter]
-_Stream = Annotated[Stream, stream_or(Status.InvalidHandle)]
 
 
 class hipMemAccessDesc(Structure):
@@ -68,7 +66,11 @@ def pool_handle(allocation: Allocation) -> int:
 
 @hip.entry
 def hipMallocFromPoolAsync(
-    thread: Thread, pointer: OutPointer, size: Size, pool: _PoolHandle, stream: _Stream
+    thread: Thread,
+    pointer: OutPointer,
+    size: Size,
+    pool: _PoolHandle,
+    stream: StreamOrInvalidHandle,
 ) -> None:
     pointer.set(0)
     if size and stream.capture is not None:
@@ -80,13 +82,15 @@ def hipMallocFromPoolAsync(
 
 
 @hip.entry
-def hipMallocAsync(thread: Thread, pointer: OutPointer, size: Size, stream: _Stream) -> None:
+def hipMallocAsync(
+    thread: Thread, pointer: OutPointer, size: Size, stream: StreamOrInvalidHandle
+) -> None:
     pool = _current_pool(thread.process.context(stream.device.index))
     hipMallocFromPoolAsync(thread, pointer, size, pool, stream)
 
 
 @hip.entry
-def hipFreeAsync(thread: Thread, pointer: Address, stream: _Stream) -> None:
+def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle) -> None:
     if not pointer:
         return require(thread.version >= 7, "pointer is null")
     allocation = allocation_at(thread, pointer, MemoryKind.DEVICE)
@@ -103,7 +107,7 @@ def hipFreeAsync(thread: Thread, pointer: Address, stream: _Stream) -> None:
 def free_now(thread: Thread, allocation: Allocation) -> None:
     """hipFree, of memory from a pool or a graph."""
     thread.refuse_during_capture()
-    thread.process.drain(thread.process.context(allocation.device.index))
+    thread.process.drain()
     hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
     if isinstance(allocation.owner, Pool):
         allocation.owner.trim(allocation.owner.release_threshold)
@@ -164,6 +168,7 @@ def hipMemPoolSetAttribute(
     (value,) = read_array(data, 1, "i" if attribute in _REUSE_POLICIES else "Q")
     if attribute in _REUSE_POLICIES:
         pool.attributes[attribute] = value
+        pool.serves_other_streams = bool(pool.attributes.get(_OPPORTUNISTIC, 1))
     elif attribute == _RELEASE_THRESHOLD:
         pool.release_threshold = value
     elif attribute in (_RESERVED_HIGH, _USED_HIGH) and value == 0:

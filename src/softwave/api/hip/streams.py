@@ -21,6 +21,7 @@ from softwave.api.hip.handles import (
     STREAM_PER_THREAD,
     EventHandle,
     StreamHandle,
+    StreamOrInvalidHandle,
     find_stream,
     streams,
 )
@@ -106,6 +107,8 @@ def hipStreamDestroy(thread: Thread, stream: Address) -> None:
 
 @hip.entry
 def hipStreamSynchronize(thread: Thread, stream: StreamHandle) -> None:
+    if not stream.null:
+        thread.refuse_during_capture()
     stream.synchronize()
     thread.process.contexts[stream.device.index].after_waiting()
 
@@ -117,7 +120,7 @@ def hipStreamQuery(thread: Thread, stream: StreamHandle) -> Status | None:
 
 @hip.entry
 def hipStreamWaitEvent(
-    thread: Thread, stream: StreamHandle, event: EventHandle, flags: Unsigned
+    thread: Thread, stream: StreamOrInvalidHandle, event: EventHandle, flags: Unsigned
 ) -> None:
     require(flags <= _WAIT_EXTERNAL, "unknown flags")
     if flags:

@@ -89,7 +89,9 @@ class Thread:
             weakref.finalize(self, stream.close).atexit = False
         return stream
 
-    def refuse_during_capture(self) -> None:
+    def refuse_during_capture(
+        self, error: type[refusals.CaptureError] = refusals.NotCapturable
+    ) -> None:
         """For calls that act at once, and so would be missing from a graph being captured."""
         if not self.process.captures or self.capture_mode == CAPTURE_RELAXED:
             return
@@ -99,7 +101,7 @@ class Thread:
             else:
                 forbidden = capture.mode == self.capture_mode == CAPTURE_GLOBAL
             if forbidden and capture.active:
-                raise capture.spoil(refusals.NotCapturable("a stream capture is under way"))
+                raise capture.spoil(error("a stream capture is under way"))
 
     def succeeded(self) -> int:
         self.last_status = Status.Success

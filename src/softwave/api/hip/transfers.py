@@ -6,6 +6,7 @@ from softwave.api.hip.thread import Thread
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Command, Copy, Fill, Write
+from softwave.runtime.errors import ImplicitDependency
 from softwave.runtime.memory import Allocation
 from softwave.runtime.stream import Event, Stream
 
@@ -49,29 +50,33 @@ def submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) ->
     if 0 in copy.extent:
         return
     to, source = check_copy(thread, copy, kind)
+    used = stream or thread.default_stream()
+    owners = {side.device for side in (to, source) if side and not side.on_host}
+    # ROCm orders a copy of another device's memory with that device's null stream.
+    others = () if thread.process.captures else owners - {used.device}
+    for other in others:
+        _follow(used, other.null_stream)
     if stream is None:
-        stream = thread.default_stream()
-        follow_other_devices(stream, (to, source))
-        _submit_now(thread, stream, copy, _is_deferrable(to) and _is_deferrable(source))
-    elif stream.capture is not None or (to and source):
-        stream.submit(copy)
-    elif to and _can_stage(copy) and not stream.device.idle():
-        stream.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
+        _submit_now(thread, used, copy, _is_deferrable(to) and _is_deferrable(source))
+    elif used.capture is not None or (to and source):
+        used.submit(copy)
+    elif to and _can_stage(copy) and not used.device.idle():
+        used.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
     else:  # the program may reuse or free ordinary memory as soon as the call returns
-        stream.submit(copy)
-        stream.wait_until_idle()
+        used.submit(copy)
+        used.wait_until_idle()
+    for other in others if used.device not in owners else ():
+        _follow(other.null_stream, used)
 
 
 def _can_stage(copy: Copy) -> bool:
     return copy.extent[0] <= _MOST_STAGED_BYTES and copy.extent[1:] == (1, 1)
 
 
-def follow_other_devices(stream: Stream, sides: Sides) -> None:
-    for side in sides:
-        if side and side.device is not stream.device and not side.on_host and not stream.capture:
-            earlier_work = Event(side.device)
-            side.device.null_stream.record(earlier_work)
-            stream.wait(earlier_work)
+def _follow(stream: Stream, leader: Stream) -> None:
+    earlier_work = Event(leader.device)
+    leader.record(earlier_work)
+    stream.wait(earlier_work)
 
 
 def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
@@ -100,8 +105,9 @@ def _submit_now(thread: Thread, stream: Stream, command: Command, within_device:
     A card does it in microseconds though, which programs come to rely on. So the host waits here
     too, unless that would mean waiting for earlier work.
     """
-    thread.refuse_during_capture()
-    require(stream.capture is None, "the stream is capturing", Status.StreamCaptureUnsupported)
+    if stream.capture is not None:
+        raise stream.capture.spoil(ImplicitDependency("the call is synchronous"))
+    thread.refuse_during_capture(ImplicitDependency)
     waits = not within_device or stream.device.idle()
     stream.submit(command)
     if waits:

@@ -23,9 +23,10 @@ class UserObject:
 
     def change(self, count: int) -> None:
         with _counting:
-            was_live = self._references > 0
+            if not self._references or self._references + count < 0:
+                return  # ROCm ignores a release of more than there is
             self._references += count
-            ends = was_live and self._references <= 0
+            ends = not self._references
         if ends:
             _objects.discard(self)
             self._destructor.call()
