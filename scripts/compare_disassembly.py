@@ -40,6 +40,7 @@ class Comparison:
         self.counts: dict[bytes, int] = {}
         self.names: dict[bytes, tuple[str, ...]] = {}
         self.differences: list[str] = []
+        self.unchecked = 0
 
     def add(self, code: bytes) -> None:
         counts, offset = self.counts, 0
@@ -63,8 +64,10 @@ class Comparison:
         else:
             ours, raw = self._disassembler.text(instruction), instruction.raw
             self.names[raw] = tuple(half.name for half in instruction.halves or (instruction,))
-        if len(raw) != size or not self._reference.same_text(ours, theirs):
-            shown = window[: max(size, len(raw))].hex(" ")
+        if raw and not theirs:  # from an older compiler, which filled unused fields differently
+            self.unchecked += 1
+        elif not raw or len(raw) != size or not self._reference.same_text(ours, theirs):
+            shown = window[: max(size, len(raw), 4)].hex(" ")
             self.differences.append(f"{shown}\n  softwave: {ours}\n  LLVM:     {theirs}")
         return raw
 
@@ -125,6 +128,8 @@ def compare(paths: list[Path], gpu: Gpu, mnemonics: Path | None) -> bool:
     lacking = list(without_semantics(sorted(uses)))
     for problem in differences[:MAX_DIFFERENCES_SHOWN] + lacking:
         print(problem)
+    if unchecked := sum(comparison.unchecked for comparison in comparisons.values()):
+        print(f"{unchecked} distinct instructions are known to softwave but not to LLVM")
     print(
         f"{gpu.target}: {objects} code objects, {kernels} kernels, {sum(counts)} instructions "
         f"({len(counts)} distinct, {len(uses)} names); "

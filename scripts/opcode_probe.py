@@ -443,6 +443,8 @@ class Prober:
         else:
             candidates = (1 << 8 * encoding.size) - 1 & ~encoding.patterns[0].mask
         candidates &= ~(self.operand_bits(slots) | encoding.opcode.mask)
+        if usual.startswith("v_cmpx") and "vdst" in encoding.fields:
+            candidates &= ~encoding.fields["vdst"].mask  # LLVM 15 wrote 0 there, and now wants EXEC
         explained = {position for modifier in modifiers for position in modifier.bits}
         for slot in slots:
             if slot.role != IMMEDIATE:

@@ -4,6 +4,7 @@ import random
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE
 from softwave.isa.forms import IMMEDIATE
+from softwave.isa.instruction import EXEC_LO
 from softwave.isa.operands import operand_mask
 
 REGISTERS = range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256)
@@ -39,6 +40,8 @@ def random_code(form, rng: random.Random) -> bytes:
             word = encoding.modifiers[modifier.name].write(word, 0)
         elif modifier.name == "dpp_ctrl" and rng.random() < 0.7:
             word = encoding.modifiers["dpp_ctrl"].write(word, rng.randrange(0x100, 0x170))
+    if form.name.startswith("v_cmpx") and "vdst" in encoding.fields and rng.random() < 0.8:
+        word = encoding.fields["vdst"].bits.write(word, EXEC_LO)
     word = word & ~form.fixed.mask | form.fixed.value
     return _finish(encoding, form.opcode, word, rng)
 

@@ -186,6 +186,13 @@ def test_rdna4_matrices_are_not_taken_for_rdna3s():
     assert not [name for name in set.intersection(*map(set, names)) if "wmma" in name]
 
 
+def test_v_cmpx_as_older_compilers_encode_it():
+    """These bytes are from Debian's rocRAND. The unused destination is 0, which LLVM 22 refuses."""
+    compare = Decoder(find_gpu("gfx1030"), 32).decode(bytes.fromhex("0000f1d40f230200"), 0, 0)
+    assert (compare.name, compare.dst) == ("v_cmpx_lt_u64", None)
+    assert compare.src == (vgpr(15, 2), vgpr(17, 2))
+
+
 def test_dual_issue_and_literals():
     (code,) = assemble_all(
         "gfx1151", 32, ["v_dual_mov_b32 v0, 0x1234 :: v_dual_add_f32 v1, s2, v3"]
