@@ -14,6 +14,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 from softwave.integrations.triton.launcher import Launcher
+from softwave.integrations.triton.versions import check_target
 from softwave.python.device import Device
 from softwave.python.kernel import Kernel
 
@@ -43,6 +44,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         return str(ty_to_cpp(ty))
 
     def get_current_target(self) -> Any:
+        check_target(self._device.target)
         return GPUTarget("hip", self._device.target, self._device.wave_size)
 
     def get_current_device(self) -> int:
