@@ -27,7 +27,6 @@ from softwave.toolchain.tools import ZIG_TARGET, zig  # noqa: E402
 LENDERS = {"triton": "3.5.1", "clang-tidy": "22.1.8"}
 # AMD's headers as they came. Only a checkout needs them, to apply our additions again.
 ORIGINAL_HEADERS = ".original"
-HALF_FLOATS = ROOT / "src/softwave/toolchain/half_floats.c"
 WHEEL_TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
 
 
@@ -67,12 +66,14 @@ def build_cpu_helpers(out: Path) -> None:
         subprocess.run([*c_compiler(), *flags, *sources, "-lm", "-o", output], check=True)
 
 
-def build_half_floats(out: Path) -> None:
-    compiled = out / "half_floats.o"
-    flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-c"]
-    subprocess.run([*c_compiler(), *flags, HALF_FLOATS, "-o", compiled], check=True)
-    subprocess.run([zig(), "ar", "qcsD", out / "libsoftwave_half.a", compiled], check=True)
-    compiled.unlink()
+def build_host_support(out: Path) -> None:
+    """An archive, so that a program takes only the members that it needs."""
+    flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-Wall", "-c"]
+    for source in sorted((ROOT / "src/softwave/toolchain/support").glob("*.c")):
+        member = out / f"{source.stem}.o"
+        subprocess.run([*c_compiler(), *flags, source, "-o", member], check=True)
+        subprocess.run([zig(), "ar", "qcsD", out / "libsoftwave_host.a", member], check=True)
+        member.unlink()
 
 
 def build_rocm_libraries(out: Path) -> None:
@@ -111,7 +112,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
             source_version("toolchain.headers", "toolchain.include"),
             lambda out: write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include"),
         ),
-        "half-floats": (cache_key(HALF_FLOATS.read_bytes()), build_half_floats),
+        "host-support": (source_version("toolchain.support"), build_host_support),
         "cpu-helpers": (source_version("backends.cpu.native"), build_cpu_helpers),
         "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
     }

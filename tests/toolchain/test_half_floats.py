@@ -1,9 +1,6 @@
 import ctypes
 
 import numpy as np
-import pytest
-
-from softwave.toolchain.host import host_toolchain
 
 SOURCE = """
 #define CONVERT(name, From, To) \\
@@ -16,8 +13,6 @@ CONVERT(to_bfloat, float, __bf16)
 
 
 def test_host_conversions_round_as_numpy_does(project):
-    if host_toolchain(False).is_zig:
-        pytest.skip("zig brings its own conversions")
     project.write({"convert.c": SOURCE})
     project.succeeds("hipcc -O0 -shared -fPIC -no-hip-rt -Wl,--no-undefined convert.c -o c.so")
     library = ctypes.CDLL(str(project.folder / "c.so"))

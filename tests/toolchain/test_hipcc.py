@@ -1,12 +1,13 @@
 """hipcc's habits. Each program prints what its kernels computed."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from softwave.codeobject.bundle import find_containers, read_container
-from softwave.errors import SetupError
-from softwave.toolchain.host import system_openmp
+
+needs_gxx = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
 LIBRARY = """
 #include <hip/hip_runtime.h>
@@ -113,11 +114,8 @@ def test_a_fat_binary_made_by_hand(project):
     assert output == "42\n" * 2
 
 
+@needs_gxx
 def test_openmp_on_the_host(project):
-    try:
-        system_openmp()
-    except SetupError as error:
-        pytest.skip(str(error))
     main = """
         #include <omp.h>
         int main() {
@@ -131,7 +129,21 @@ def test_openmp_on_the_host(project):
     assert project.succeeds("hipcc -fopenmp both.cpp && ./a.out") == "42\n"
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@needs_gxx
+@pytest.mark.parametrize("library", ["libomp", "libgomp"])
+def test_openmp_constructs(project, library):
+    shutil.copy(Path(__file__).with_name("openmp.cpp"), project.folder)
+    build = f"amdclang++ -fopenmp={library} openmp.cpp"
+    assert project.succeeds(f"{build} && ./a.out") == "121 checks\n"
+
+
+@needs_gxx
+def test_an_openmp_construct_that_libgomp_cannot_serve_is_named(project):
+    project.write({"task.c": "int main() {\n#pragma omp task\n{}\n}"})
+    assert "install libomp-dev" in project.fails("hipcc -fopenmp=libgomp task.c")
+
+
+@needs_gxx
 def test_gxx_compiles_host_code_against_the_headers(project):
     headers = ("runtime", "runtime_api", "fp16", "bf16", "fp8", "bfloat16", "complex")
     text = "".join(f"#include <hip/hip_{name}.h>\n" for name in headers)

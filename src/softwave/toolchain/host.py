@@ -94,8 +94,9 @@ def _zig_toolchain() -> HostToolchain:
     return HostToolchain(
         cxx_includes=[f"{library}/libcxx/include", f"{library}/libcxxabi/include"],
         c_includes=[f"{library}/libc/include/{name}" for name in libc],
-        # zig builds its libc++ again for each -O level, so every link uses one.
-        linker=[zig(), "c++", "-target", ZIG_TARGET, "-O2", "-g"],
+        # zig builds its libc++ again for each -O level, so every link uses one. The system's
+        # libraries may need a newer glibc than the one that zig links against.
+        linker=[zig(), "c++", "-target", ZIG_TARGET, "-O2", "-g", "-Wl,--allow-shlib-undefined"],
         definitions=[f"-D{definition}" for definition in _LIBCXX_CONFIGURATION],
         is_zig=True,
     )
@@ -105,18 +106,36 @@ def _zig_toolchain() -> HostToolchain:
 class OpenMp:
     header: Path
     library: Path
+    is_gnu: bool = False
 
 
 @functools.cache
-def system_openmp() -> OpenMp:
-    """LLVM's OpenMP library. GCC's lacks the entry points that clang's code calls."""
+def system_openmp(name: str) -> OpenMp:
+    """`name` is the value of -fopenmp=. LLVM's library comes first, as it has every construct."""
+    found = (None if name == "libgomp" else _llvm_openmp()) or _gnu_openmp()
+    if found is None:
+        raise SetupError(
+            "-fopenmp needs an OpenMP library: install g++, or libomp-dev (Debian, Ubuntu), "
+            "libomp-devel (Fedora) or llvm-openmp (conda-forge)"
+        )
+    return found
+
+
+def _llvm_openmp() -> OpenMp | None:
     versioned = sorted(Path("/usr/lib").glob("llvm-[0-9]*"), reverse=True)
     for prefix in (*versioned, Path("/usr"), Path("/usr/local"), Path(sys.prefix)):
         headers = [*prefix.glob("lib*/clang/*/include/omp.h"), *prefix.glob("include/omp.h")]
         libraries = list(prefix.glob("lib*/libomp.so"))
         if headers and libraries:
             return OpenMp(headers[0], libraries[0])
-    raise SetupError(
-        "-fopenmp needs LLVM's OpenMP library: install libomp-dev (Debian, Ubuntu), "
-        "libomp-devel (Fedora) or llvm-openmp (conda-forge)"
+    return None
+
+
+def _gnu_openmp() -> OpenMp | None:
+    if (compiler := shutil.which("g++")) is None:
+        return None
+    header, library = (
+        Path(run_tool([compiler, f"-print-file-name={name}"]).strip())
+        for name in ("include/omp.h", "libgomp.so")
     )
+    return OpenMp(header, library, is_gnu=True) if header.is_absolute() else None

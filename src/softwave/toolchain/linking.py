@@ -61,12 +61,15 @@ def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]
         flags += _run_path(libraries)
     if has_hip if options.links_runtime is None else options.links_runtime:
         flags.append("-lamdhip64")
+    # libomp must come before our archive, which has the same entry points, and libgomp after it.
+    openmp = system_openmp(options.openmp) if options.openmp else None
+    if openmp and not openmp.is_gnu:
+        flags += [str(openmp.library), *_run_path(openmp.library.parent)]
+    flags.append(str(built_path("libsoftwave_host.a")))
+    if openmp and openmp.is_gnu:
+        flags.append(str(openmp.library))
     if not passes.host_tools.is_zig:
-        flags.append(str(built_path("libsoftwave_half.a")))
         flags.append(str(passes.new_file(".ld", _OLDER_FAT_BINARY_NAME)))
-    if options.openmp:
-        library = system_openmp().library
-        flags += [str(library), *_run_path(library.parent)]
     return flags
 
 

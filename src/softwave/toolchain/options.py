@@ -73,8 +73,6 @@ _SWITCHES: dict[str, tuple[str, bool]] = {
     "-no-hip-rt": ("links_runtime", False),
     "-nogpulib": ("device_libraries", False),
     "--no-offloadlib": ("device_libraries", False),
-    "-fopenmp": ("openmp", True),
-    "-fno-openmp": ("openmp", False),
     "-v": ("verbose", True),
 }
 
@@ -129,7 +127,8 @@ class Options:
     static_library: bool = False
     links_runtime: bool | None = None
     device_libraries: bool = True
-    openmp: bool = False
+    openmp: str | None = None
+    """The library asked for."""
     libcxx: bool = False
     save_temps: str | None = None
     verbose: bool = False
@@ -205,6 +204,8 @@ def _take_flag(options: Options, name: str, value: str, words: list[str], native
         options.host = False
     elif name in ("-save-temps", "--save-temps"):
         options.save_temps = value or "cwd"
+    elif name in ("-fopenmp", "-fno-openmp"):
+        options.openmp = (value or "libomp") if name == "-fopenmp" else None
     elif name == "-stdlib":
         options.libcxx = value == "libc++"
     elif name == "-Xoffload-linker":

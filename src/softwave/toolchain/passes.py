@@ -67,14 +67,14 @@ class Passes:
         if source.language == "hip":
             flags += ["--offload-host-only", *self._hip_flags(source, self.options.targets[0])]
         if self.options.openmp:
-            flags += ["-fopenmp", *self._openmp_header()]
+            flags += ["-fopenmp", *self._openmp_header(self.options.openmp)]
         return self._clang(source, flags)
 
     def device(self, source: Source, target: str, action: Sequence[str]) -> Path:
         flags = [*action, "--offload-device-only", "--no-gpu-bundle-output"]
         flags += [*self._hip_flags(source, target), *device_library_flags(self.options, target)]
         if self.options.openmp:
-            flags += self._openmp_header()
+            flags += self._openmp_header(self.options.openmp)
         return self._clang(source, flags)
 
     def bare_device(self, source: Source, action: Sequence[str]) -> Path:
@@ -149,11 +149,11 @@ class Passes:
             *self.host_tools.c_includes,
         ]
 
-    def _openmp_header(self) -> list[str]:
-        # It lies among another clang's own headers, which must stay out of the search path.
+    def _openmp_header(self, library: str) -> list[str]:
+        # It lies among another compiler's own headers, which must stay out of the search path.
         folder = self.new_path(".include")
         folder.mkdir()
-        (folder / "omp.h").symlink_to(system_openmp().header)
+        (folder / "omp.h").symlink_to(system_openmp(library).header)
         return ["-isystem", str(folder)]
 
 

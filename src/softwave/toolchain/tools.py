@@ -24,6 +24,9 @@ _HINTS = {
     rf"'({_LIBRARIES})\S+' file not found|(find -l|library ')({_LIBRARIES})": (
         "the SDK has the HIP runtime, but none of ROCm's compiled libraries."
     ),
+    r"undefined (reference to|symbol:) .?__kmpc_": (
+        "this OpenMP construct needs LLVM's library: install libomp-dev and build again."
+    ),
     r"'cuda(_\w+)?\.h' file not found": (
         "this is CUDA. Translate it with `softwave run hipify-perl FILE -o FILE.hip`."
     ),
