@@ -2,14 +2,18 @@
 
 from tests.instructions.cases import (
     buffers,
+    bulk,
     control,
     division,
     flat,
+    fp8,
     lanes,
     lds,
     matrix,
     modes,
+    register_files,
     scalar,
+    scalar_memory,
     vector,
 )
 
@@ -18,12 +22,14 @@ FAMILIES = {
     for make in (
         *(scalar.alu, scalar.exec_masks),
         *(vector.integer, vector.floating, vector.compares, vector.saturation),
-        *(vector.constants, vector.dpp, vector.dual_issue),
+        *(vector.constants, vector.dpp, vector.sdwa, vector.dual_issue),
+        *(fp8.conversions, register_files.moves),
         *(division.quotients, matrix.products, lanes.exchanges, lanes.relative_moves),
         *(modes.rounding, modes.denormals, modes.other_bits),
         *(modes.switching, modes.chosen_at_run_time),
         *(lds.transfers, lds.atomics, buffers.untyped, buffers.typed),
-        *(flat.global_memory, flat.scratch, flat.flat, flat.scalar_loads),
+        *(flat.global_memory, flat.scratch, flat.flat, scalar_memory.accesses_of_one_wave),
+        *(bulk.loads_into_lds, bulk.blocks),
         *(control.without_effect, control.branches, control.endings, control.registers),
     )
 }

@@ -10,33 +10,40 @@ from tests.instructions.cases.accesses import OFFSETS, Operands, Spot, access_ca
 from tests.instructions.cases.flat import cache_policy, instructions, moved_base
 from tests.instructions.cases.plan import Plan
 from tests.instructions.harness import sources
-from tests.instructions.harness.case import Case, Wave
+from tests.instructions.harness.case import Case, Wave, place, span
 from tests.instructions.harness.sources import Source
 from tests.instructions.reference.buffer_formats import BUFFER_FORMATS, BufferFormat
 from tests.instructions.reference.expected import join, split, with_half
 from tests.instructions.reference.formats import F16, F32
 from tests.instructions.reference.memory import TRANSFERS, Access
 
-_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED, _RAW = range(4)
+_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED, RAW = range(4)
 _SELECTS = (4, 5, 6, 7, 0, 1)  # x, y, z, w, zero and one
 
 
 class Descriptor(NamedTuple):
     check: int
     stride: int = 0
-    format: int = 20  # 32_UINT
+    format: int | None = None  # 32_UINT
     selects: tuple[int, ...] = (0, 1, 2, 3)
     interleave: int = 0  # how many elements have their dwords interleaved
     adds_lane: bool = False
 
-    def setup(self, base: int) -> list[str]:
+    def setup(self, layout: str, base: int = 0) -> list[str]:
         """Fills s[12:15], all but the number of records in s14."""
-        last = join([_SELECTS[select] for select in self.selects], 3) | self.format << 12
+        usual = next(
+            each.code for each in BUFFER_FORMATS[layout] if each.name.endswith("T_32_UINT")
+        )
+        # On CDNA, the format's bits lengthen the stride of a buffer that adds the lane's number.
+        format = 0 if layout == "gfx9" and self.adds_lane else self.format or usual
+        last = join([_SELECTS[select] for select in self.selects], 3) | format << 12
+        last |= {"gfx9": 0, "gfx10": self.check << 28 | 1 << 24, "gfx11": self.check << 28}[layout]
+        swizzle = bool(self.interleave) << (30 if layout == "gfx11" else 31)
         last |= max(self.interleave.bit_length() - 4, 0) << 21 | self.adds_lane << 23
         return [
             *moved_base(base),
-            f"s_or_b32 s13, s13, {self.stride << 16 | bool(self.interleave) << 30}",
-            f"s_mov_b32 s15, {last | self.check << 28}",
+            f"s_or_b32 s13, s13, {self.stride << 16 | swizzle}",
+            f"s_mov_b32 s15, {last}",
         ]
 
 
@@ -46,22 +53,28 @@ class Use(NamedTuple):
     access: Access
     space: str
     rng: Random
-    descriptor: Descriptor = Descriptor(_RAW)
+    descriptor: Descriptor = Descriptor(RAW)
     modifiers: str = ""
     inputs: tuple[tuple[str, Source], ...] = ()
     returns: bool = True
+
+    @property
+    def layout(self) -> str:
+        return self.plan.target.dialect.buffer_layout
+
+    @property
+    def zero(self) -> str:
+        """As a scalar offset."""
+        return "0" if "c" in self.plan.target.forms[self.name][0].slots[-1].accepts else "null"
 
     def case(self, setup: list[str], address: str, tail: str, inputs: dict, locate) -> Case:
         access, returns = self.access, self.returns and self.access.read is not None
         operands = Operands.of(access, returns)
         if access.is_atomic and returns:
             operands = operands._replace(result=operands.data)
-        mnemonic, policy = (
-            self.plan.target.spell(self.name),
-            cache_policy(self.rng, access, returns),
-        )
+        policy = cache_policy(self.plan.target, self.rng, access, returns)
         soffset, _, tail = tail.partition(" ")
-        line = f"{mnemonic} {operands.data or operands.result}, {address}, s[12:15], {soffset}"
+        line = f"{self.name} {operands.data or operands.result}, {address}, s[12:15], {soffset}"
         lines = [*setup, " ".join((line, self.modifiers, tail, policy))]
         inputs |= dict(self.inputs)
         return access_case(
@@ -80,15 +93,15 @@ def _raw(use: Use) -> Case:
         at = wave[OFFSETS][lane]
         return [Spot(use.space, at, wave["s14"] - at)]
 
-    return use.case(use.descriptor.setup(0), OFFSETS, "0 offen", inputs, locate)
+    return use.case(use.descriptor.setup(use.layout), OFFSETS, f"{use.zero} offen", inputs, locate)
 
 
 def _shifted(use: Use) -> Case:
     """Every part of the offset at once, well within range."""
     offset, scalar = use.rng.choice((16, 4080)), use.rng.choice((64, 0x12340))
-    setup = [*use.descriptor.setup(-offset - scalar), f"s_mov_b32 s10, {scalar}"]
+    setup = [*use.descriptor.setup(use.layout, -offset - scalar), f"s_mov_b32 s10, {scalar}"]
     setup.append("s_mov_b32 s14, 0x7ffffffe")
-    tail = f"{scalar if scalar == 64 else 's10'} offen offset:{offset}"
+    tail = f"{scalar if scalar == 64 and use.zero == '0' else 's10'} offen offset:{offset}"
     offsets = (
         accesses.offsets(use.access, use.space) if use.returns else accesses.colliding(use.access)
     )
@@ -110,21 +123,24 @@ def _indices() -> Source:
 
 def _structured(use: Use, check: int | None = None) -> Case:
     stride, size = accesses.lane_bytes(use.space), use.access.size
-    check = use.rng.choice((_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED)) if check is None else check
+    checks = (
+        (_INDEX_ONLY,) if use.layout == "gfx9" else (_INDEX_AND_OFFSET, _INDEX_ONLY, _UNCHECKED)
+    )
+    check = use.rng.choice(checks) if check is None else check
     inside = [0, stride - size if stride >= 2 * size else 0]
     inputs = {
-        "v1": _indices(),
-        "v2": sources.among([*inside, *[stride] * (check == _INDEX_AND_OFFSET)]),
+        "v2": _indices(),
+        "v3": sources.among([*inside, *[stride] * (check == _INDEX_AND_OFFSET)]),
         "s14": sources.among((0, 1, 21, 64, 64)),
     }
 
     def locate(wave: Wave, lane: int) -> list[Spot]:
-        index, offset = wave["v1"][lane], wave["v2"][lane]
+        index, offset = wave["v2"][lane], wave["v3"][lane]
         fits = (0 if check == _UNCHECKED else index) < wave["s14"] and offset < stride
         return [Spot(use.space, index * stride + offset, size * fits)]
 
-    setup = use.descriptor._replace(check=check, stride=stride).setup(0)
-    return use.case(setup, "v[1:2]", "0 idxen offen", inputs, locate)
+    setup = use.descriptor._replace(check=check, stride=stride).setup(use.layout)
+    return use.case(setup, "v[2:3]", f"{use.zero} idxen offen", inputs, locate)
 
 
 def _interleaved(use: Use, count: int) -> Case:
@@ -135,8 +151,23 @@ def _interleaved(use: Use, count: int) -> Case:
         row = 2 * (lane // count) + wave[OFFSETS][lane] // 4
         return [Spot(use.space, 4 * (row * count + lane % count))]
 
-    inputs = {OFFSETS: sources.among((0, 4)), "s14": sources.fixed(64)}
-    return use.case(descriptor.setup(0), OFFSETS, "0 offen", inputs, locate)
+    inputs = {OFFSETS: sources.among((0, 4)), "s14": sources.fixed(0xFFFFFFFF)}
+    return use.case(descriptor.setup(use.layout), OFFSETS, f"{use.zero} offen", inputs, locate)
+
+
+def _private(use: Use) -> Case:
+    """Through the descriptor that the kernel is given, where scratch is reached so."""
+    access, space = use.access, accesses.window(use.rng, "scratch", use.access)
+    # The scalar offset counts the bytes of the whole wave.
+    setup = ["s_mov_b64 s[12:13], s[0:1]", "s_mov_b64 s[14:15], s[2:3]"]
+    setup.append(f"s_movk_i32 s10, {4 * use.plan.target.wave_size}")
+    outer = span("scratch", 0, len(place(space).dwords) + 1)
+
+    def locate(wave: Wave, lane: int) -> list[Spot]:
+        return [Spot(outer, wave[OFFSETS][lane] + 4)]
+
+    inputs = {OFFSETS: accesses.offsets(access, space, aligned=True)}
+    return use._replace(space=outer).case(setup, OFFSETS, "s10 offen", inputs, locate)
 
 
 def untyped(plan: Plan) -> Iterator[Case]:
@@ -145,6 +176,8 @@ def untyped(plan: Plan) -> Iterator[Case]:
         others = plan.sample(rng, (_shifted, _structured), 1)
         for make in plan.sample(rng, (_raw, *others), 1 if access.is_atomic else 2):
             yield make(use)
+        if not (access.is_atomic or plan.target.gpu.generation.architected_flat_scratch):
+            yield _private(use)
         if access.commutes and (plan.everything or rng.random() < 0.3):
             yield _shifted(use._replace(returns=False))
     for verb, count in (("load", 8), ("store", 32)):
@@ -195,7 +228,7 @@ def _suits(name: str, format: BufferFormat) -> bool:
 
 
 def typed(plan: Plan) -> Iterator[Case]:
-    formats = BUFFER_FORMATS[plan.target.gpu.generation.name]
+    formats = BUFFER_FORMATS[plan.target.dialect.buffer_layout]
     for name in filter(re.compile(r"t?buffer_.*format").match, plan.target.forms):
         rng = plan.rng(name)
         for format in plan.sample(rng, [each for each in formats if _suits(name, each)], 1):
@@ -203,10 +236,13 @@ def typed(plan: Plan) -> Iterator[Case]:
             if in_descriptor and "load" in name and rng.random() < 0.5:
                 selects = tuple(rng.randrange(6) for _ in range(4))
             access = _typed_access(name, format, selects)
-            descriptor = Descriptor(_RAW, 0, format.code if in_descriptor else 1, selects)
+            descriptor = Descriptor(RAW, 0, format.code * in_descriptor, selects)
             use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
             if not in_descriptor:
-                use = use._replace(modifiers=f"format:[{format.name}]")
+                apart = f"BUF_DATA_FORMAT_{format.layout},BUF_NUM_FORMAT_{format.kind}"
+                use = use._replace(
+                    modifiers=f"format:[{apart if use.layout == 'gfx9' else format.name}]"
+                )
             if access.write:
                 data = Operands.of(access, False).data
                 use = use._replace(inputs=((data, _storable(name, format, access)),))

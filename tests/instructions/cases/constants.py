@@ -16,7 +16,7 @@ _INTEGERS = (0, 1, 7, 33, 64, -1, -16)
 _REALS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 1 / math.tau)
 # By the type of a slot. Inline floats are left out for 16-bit integers: LLVM never selects them.
 _REAL_FORMATS = {"b32": F32, "k32": F32, "b64": F64, "f64": F64, "f16": F16, "pk_f16": F16}
-_REAL_FORMATS |= {"splat_f16": F16, "bf16": BF16, "pk_bf16": BF16}
+_REAL_FORMATS |= {"splat_f16": F16, "pk_b64": F32, "bf16": BF16, "pk_bf16": BF16}
 
 
 class Constant(NamedTuple):
@@ -24,17 +24,23 @@ class Constant(NamedTuple):
     bits: int
 
 
+def _real_format(slot: Slot, format: Format) -> Float | None:
+    if slot.type != "b32" or element_of(format).bits != 16:
+        return _REAL_FORMATS.get(slot.type)
+    # The table tells types apart by their literals, which CDNA's long forms lack. Where there is
+    # a literal, LLVM really gives a scalar f16 operand the constants of an f32.
+    return F16 if isinstance(format, Float) and "l" not in slot.accepts else None
+
+
 def inline_constants(slot: Slot, format: Format, kind: str | None) -> list[Constant]:
     """Those that suit the kind of input that the operation is defined for."""
-    width = 64 if slot.type.endswith("64") else 32
+    width = 64 if slot.type in ("b64", "f64") else 32
     constants = [Constant(str(n), n & (1 << width) - 1) for n in _INTEGERS]
     if slot.type == "splat_f16" or (kind and isinstance(element_of(format), Float)):
         constants = []
     elif kind == "segment":
         return constants[:2]
-    # LLVM gives some scalar f16 operands the type b32, and then the constants of an f32.
-    is_mistyped = slot.type == "b32" and element_of(format) is F16
-    if not is_mistyped and (real := _REAL_FORMATS.get(slot.type)):
+    if real := _real_format(slot, format):
         for value in _REALS[: -1 if real in (F64, BF16) else None]:  # these two round 1/2pi down
             bits = real.round(value) * (0x10001 if slot.type == "splat_f16" else 1)
             constants.append(Constant(f"{bits:#x}", bits))

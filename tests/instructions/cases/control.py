@@ -44,6 +44,32 @@ _WITHOUT_EFFECT = """
     v_nop
     v_pipeflush
     ds_nop
+    v_clrexcp
+    s_sleep_var s10
+    s_wait_loadcnt 0
+    s_wait_storecnt 0
+    s_wait_samplecnt 0
+    s_wait_bvhcnt 0
+    s_wait_expcnt 0
+    s_wait_dscnt 0
+    s_wait_kmcnt 0
+    s_wait_loadcnt_dscnt 0
+    s_wait_storecnt_dscnt 0
+    s_prefetch_inst s[6:7], 0, null, 1
+    s_prefetch_inst_pc_rel 0, null, 1
+    s_prefetch_data s[6:7], 0, null, 1
+    s_prefetch_data_pc_rel 0, null, 1
+    s_buffer_prefetch_data s[12:15], 0, null, 1
+    s_dcache_wb
+    s_dcache_wb_vol
+    s_dcache_inv_vol
+    s_dcache_discard s[6:7], 0
+    s_dcache_discard_x2 s[6:7], 0
+    global_inv scope:SCOPE_DEV
+    global_wb scope:SCOPE_SYS
+    global_wbinv
+    buffer_inv sc1
+    buffer_wbl2
 """
 
 
@@ -121,14 +147,14 @@ def branches(plan: Plan) -> Iterator[Case]:
 
 
 def _barrier(plan: Plan) -> Case:
-    spell, size, count = plan.target.spell, plan.target.wave_size, 4
+    barrier, size, count = plan.target.dialect.barrier, plan.target.wave_size, 4
     lines = [
         "v_lshlrev_b32 v1, 2, v0",
-        f"{spell('ds_store_b32')} v1, v0",
+        "ds_store_b32 v1, v0",
         plan.target.dialect.wait,
-        "s_barrier",
+        *barrier,
         f"v_xor_b32 v1, {4 * (count * size - 1)}, v1",
-        f"{spell('ds_load_b32')} v8, v1",
+        "ds_load_b32 v8, v1",
     ]
 
     def expect(wave: Wave) -> dict:
@@ -137,17 +163,36 @@ def _barrier(plan: Plan) -> Case:
     inputs = {"lds[0:0]": sources.noise()}
     # The first barrier keeps the filling of LDS apart from the exchange.
     return Case(
-        ["s_barrier", *lines], inputs, ["v8"], expect, ["s_barrier"], Launch(Mode(), 8, count)
+        [*barrier, *lines],
+        inputs,
+        ["v8"],
+        expect,
+        [line.split()[0] for line in barrier],
+        Launch(Mode(), 8, count),
+    )
+
+
+def _first_to_arrive(plan: Plan) -> Case:
+    """One wave of the four is told so, and counts itself."""
+    wait, barrier = plan.target.dialect.wait, plan.target.dialect.barrier
+    lines = [*barrier, "s_barrier_signal_isfirst -1", wait, "s_cselect_b32 s10, 1, 0", barrier[-1]]
+    lines += ["v_mov_b32 v1, 0", "v_mov_b32 v2, s10", "ds_add_u32 v1, v2", wait, *barrier]
+    lines.append("ds_load_b32 v8, v1")
+    inputs, covers = {"lds[0:0]": sources.fixed(0)}, ["s_barrier_signal_isfirst"]
+    return Case(
+        lines, inputs, ["v8"], lambda w: {"v8": [w.size] * w.size}, covers, Launch(Mode(), 8, 4)
     )
 
 
 def endings(plan: Plan) -> Iterator[Case]:
     yield _barrier(plan)
-    store, space = f"{plan.target.spell('global_store_b32')} v1, {{}}, s[4:5]", "memory[0:0]"
+    if plan.present("s_barrier_signal_isfirst"):
+        yield _first_to_arrive(plan)
+    store, space = "global_store_b32 v1, {}, s[4:5]", "memory[0:0]"
     for names, ending in (
         (["s_endpgm"], ["s_endpgm"]),
         (["s_endpgm_saved"], ["s_endpgm_saved"]),
-        (["s_sendmsg"], ["s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)", "s_endpgm"]),
+        (["s_sendmsg"], ["s_sendmsg sendmsg(MSG_INTERRUPT)", "s_endpgm"]),
     ):
         if plan.present(*names):
             lines = ["v_lshlrev_b32 v1, 2, v0", store.format("v0"), *ending, store.format("v1")]
@@ -165,22 +210,24 @@ def endings(plan: Plan) -> Iterator[Case]:
 
 
 def _mode_register(plan: Plan) -> Iterator[Case]:
+    """It is hardware register 1."""
+    usual = plan.target.fit(Mode()).register
     for mode in (Mode(), Mode(1, 2, 0, 3, 0, 1, 1)):
         for first, count in ((0, 32), (2, 4), (9, 1)):
-            line = f"s_getreg_b32 s10, hwreg(HW_REG_MODE, {first}, {count})"
-            bits = mode.register >> first & ones(count)
+            line = f"s_getreg_b32 s10, hwreg(1, {first}, {count})"
+            bits = plan.target.fit(mode).register >> first & ones(count)
             yield Case(
                 [line], {}, ["s10"], lambda _, x=bits: {"s10": x}, ["s_getreg_b32"], Launch(mode, 2)
             )
     lines = [
-        "s_setreg_b32 hwreg(HW_REG_MODE, 1, 5), s12",
-        "s_getreg_b32 s10, hwreg(HW_REG_MODE)",
-        f"s_setreg_imm32_b32 hwreg(HW_REG_MODE), {Mode().register}",
+        "s_setreg_b32 hwreg(1, 1, 5), s12",
+        "s_getreg_b32 s10, hwreg(1)",
+        f"s_setreg_imm32_b32 hwreg(1), {usual}",
     ]
     yield _scalar(
         plan,
         lines,
-        lambda w: Mode().register & ~62 | w["s12"] << 1 & 62,
+        lambda w: usual & ~62 | w["s12"] << 1 & 62,
         s12=sources.noise(1, "mode"),
     )
 
@@ -188,11 +235,13 @@ def _mode_register(plan: Plan) -> Iterator[Case]:
 def _clocks(plan: Plan) -> Iterator[Case]:
     """Each is read until it changes, and must have gone forward."""
     for name, read, width in (
-        ("s_getreg_b32", "s_getreg_b32 s{0}, hwreg(HW_REG_SHADER_CYCLES, 0, 20)", 20),
+        ("s_getreg_b32", "s_getreg_b32 s{0}, hwreg(29)", plan.target.dialect.cycle_counter_bits),
+        ("s_memtime", "s_memtime s[{0}:{1}]", 32),
+        ("s_memrealtime", "s_memrealtime s[{0}:{1}]", 32),
         ("s_sendmsg_rtn_b32", "s_sendmsg_rtn_b32 s{0}, sendmsg(MSG_RTN_GET_REALTIME)", 32),
         ("s_sendmsg_rtn_b64", "s_sendmsg_rtn_b64 s[{0}:{1}], sendmsg(MSG_RTN_GET_REALTIME)", 32),
     ):
-        if plan.present(name):
+        if width and plan.present(name):
             lines = [read.format(12, 13), "1:", read.format(14, 15), plan.target.dialect.wait]
             lines += ["s_cmp_eq_u32 s14, s12", "s_cbranch_scc1 1b"]
             # The cycle counter wraps too fast for more than its width to be checked.
@@ -205,17 +254,18 @@ def _clocks(plan: Plan) -> Iterator[Case]:
 
 def _special_sources(plan: Plan) -> Iterator[Case]:
     yield _scalar(plan, ["s_mov_b32 s10, src_scc"], lambda wave: wave["scc"])
-    yield _scalar(plan, ["s_mov_b32 null, 5", "s_mov_b32 s10, null"], lambda _: 0)
+    if 32 in plan.target.gpu.generation.wave_sizes:  # CDNA has no null register
+        yield _scalar(plan, ["s_mov_b32 null, 5", "s_mov_b32 s10, null"], lambda _: 0)
     yield _scalar(plan, ["s_mov_b32 s10, vcc_hi"], lambda wave: wave["vcc"] >> 32)
     for space in ("shared", "private"):
         lines = [f"s_mov_b64 s[12:13], src_{space}_base", f"s_mov_b64 s[14:15], src_{space}_limit"]
         # An aperture is the 4 GiB under one upper half, which is all that LLVM compares.
         lines += ["s_sub_u32 s10, s15, s13", "s_or_b32 s10, s10, s12"]
         yield _scalar(plan, lines, lambda _: 0)
-    # `__smid` reads the workgroup processor and shader engine here.
     engines = plan.target.gpu.shader_engines
     engine = Loose(lambda x: x < engines, "a shader engine")
-    yield _scalar(plan, ["s_getreg_b32 s10, hwreg(HW_REG_HW_ID1, 18, 3)"], lambda _: engine)
+    line = f"s_getreg_b32 s10, hwreg({plan.target.dialect.shader_engine_field})"
+    yield _scalar(plan, [line], lambda _: engine)
 
 
 def registers(plan: Plan) -> Iterator[Case]:

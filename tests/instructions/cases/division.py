@@ -15,7 +15,7 @@ from tests.instructions.reference.formats import F32, F64, Float
 
 _SEQUENCES = {
     F32: """
-        v_div_scale_f32 {d}, null, {b}, {b}, {a}
+        v_div_scale_f32 {d}, {unused}, {b}, {b}, {a}
         v_rcp_f32 {r}, {d}
         v_div_scale_f32 {n}, {vcc}, {a}, {b}, {a}
         v_fma_f32 {e}, -{d}, {r}, 1.0
@@ -28,7 +28,7 @@ _SEQUENCES = {
         v_div_fixup_f32 {q}, {q}, {b}, {a}
     """,
     F64: """
-        v_div_scale_f64 {d}, null, {b}, {b}, {a}
+        v_div_scale_f64 {d}, {unused}, {b}, {b}, {a}
         v_rcp_f64 {r}, {d}
         v_fma_f64 {e}, -{d}, {r}, 1.0
         v_fma_f64 {r}, {r}, {e}, {r}
@@ -63,7 +63,12 @@ def _division(plan: Plan, format: Float, operands: list[sources.Source], launch:
     dwords = format.bits // 32
     names = {letter: span("v", 8 + 2 * index, dwords) for index, letter in enumerate("qabdnre")}
     q, a, b = (names[letter] for letter in "qab")
-    lines = _SEQUENCES[format].format(vcc=plan.target.vcc, **names).strip().splitlines()
+    lines = (
+        _SEQUENCES[format]
+        .format(vcc=plan.target.vcc, unused=plan.target.mask(20), **names)
+        .strip()
+        .splitlines()
+    )
 
     def expect(wave: Wave) -> dict:
         pairs = zip(map(format.decode, wave[a]), map(format.decode, wave[b]), strict=True)

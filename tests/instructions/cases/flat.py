@@ -1,4 +1,4 @@
-"""Global, scratch and flat instructions, and scalar loads."""
+"""Global, scratch and flat instructions."""
 
 from collections.abc import Iterator
 from random import Random
@@ -8,7 +8,7 @@ from tests.instructions.cases import accesses
 from tests.instructions.cases.accesses import LAUNCH, OFFSETS, Operands, Spot, access_case
 from tests.instructions.cases.plan import Plan
 from tests.instructions.harness import sources
-from tests.instructions.harness.case import SPACES, Case, Wave, place, span
+from tests.instructions.harness.case import SPACES, Case, Wave, place
 from tests.instructions.harness.sources import Source
 from tests.instructions.harness.target import Target
 from tests.instructions.reference.expected import join
@@ -39,17 +39,20 @@ def _pointers(target: Target, file: str, offset: int, low: int) -> list[str]:
     return [
         *base,
         f"v_add_co_u32 v{low}, {target.vcc}, s12, {'v6' if file == 'scratch' else OFFSETS}",
-        f"v_add_co_ci_u32 v{low + 1}, {target.vcc}, s13, 0, {target.vcc}",
+        f"v_mov_b32 v{low + 1}, s13",
+        f"v_add_co_ci_u32 v{low + 1}, {target.vcc}, 0, v{low + 1}, {target.vcc}",
     ]
 
 
-def _line(target: Target, name: str, operands: Operands, how: Addressing, policy: str) -> str:
+def _line(name: str, operands: Operands, how: Addressing, policy: str) -> str:
     words = filter(None, (operands.result, how.address, operands.data, how.base))
-    return f"{target.spell(name)} {', '.join(words)} offset:{how.offset} {policy}"
+    return f"{name} {', '.join(words)} offset:{how.offset} {policy}"
 
 
-def cache_policy(rng: Random, access: Access, returns: bool) -> str:
-    return "glc" * returns if access.is_atomic else rng.choice(("", "", "glc", "slc dlc"))
+def cache_policy(target: Target, rng: Random, access: Access, returns: bool) -> str:
+    if access.is_atomic:
+        return target.dialect.returning * returns
+    return rng.choice(("", "", *target.dialect.cache_policies))
 
 
 def _global(plan: Plan, rng: Random, name: str, access: Access, style: str) -> Case:
@@ -70,7 +73,7 @@ def _global(plan: Plan, rng: Random, name: str, access: Access, style: str) -> C
         inputs = {}
         how.setup.insert(0, f"v_mul_u32_u24 {OFFSETS}, {stride}, v0")
     operands = Operands.of(access, returns)
-    lines = [*how.setup, _line(target, name, operands, how, cache_policy(rng, access, returns))]
+    lines = [*how.setup, _line(name, operands, how, cache_policy(target, rng, access, returns))]
 
     def locate(wave: Wave, lane: int) -> list[Spot]:
         return [Spot(space, wave[OFFSETS][lane] if inputs else stride * lane)]
@@ -81,7 +84,7 @@ def _global(plan: Plan, rng: Random, name: str, access: Access, style: str) -> C
 def _by_lane_number(plan: Plan, name: str, access: Access) -> Case:
     space, operands = "memory[0:0]", Operands.of(access, access.read is not None)
     how = Addressing(moved_base(40), None, "s[12:13]", -40)
-    lines = [*how.setup, _line(plan.target, name, operands, how, "")]
+    lines = [*how.setup, _line(name, operands, how, "")]
     return access_case(
         plan.target, name, access, operands, lines, {}, [space], lambda _, n: [Spot(space, 4 * n)]
     )
@@ -112,7 +115,7 @@ def _scratch(plan: Plan, rng: Random, name: str, access: Access, parts: str) -> 
     def locate(wave: Wave, lane: int) -> list[Spot]:
         return [Spot(space, wave.lanes(*inputs)[lane] if inputs else offset)]
 
-    lines = [*setup, _line(plan.target, name, operands, how, "")]
+    lines = [*setup, _line(name, operands, how, "")]
     return access_case(plan.target, name, access, operands, lines, inputs, [space], locate)
 
 
@@ -140,7 +143,7 @@ def _flat(plan: Plan, rng: Random, name: str, access: Access, files: tuple[str, 
         space = spaces[wave["v7"][lane]]
         return [Spot(space, wave["v6" if place(space).file == "scratch" else OFFSETS][lane])]
 
-    lines = [*setup, _line(target, name, operands, how, cache_policy(rng, access, returns))]
+    lines = [*setup, _line(name, operands, how, cache_policy(target, rng, access, returns))]
     return access_case(target, name, access, operands, lines, inputs, spaces, locate)
 
 
@@ -154,6 +157,8 @@ def _choices(count: int) -> Source:
 def instructions(plan: Plan, prefix: str) -> Iterator[tuple[Random, str, Access]]:
     for suffix, access in ACCESSES.items():
         for name in plan.present(f"{prefix}_{suffix}"):
+            if suffix == "atomic_add_f32" and plan.target.dialect.atomics_flush:
+                access = access._replace(kinds=("modest", "modest"))
             yield plan.rng(name), name, access
 
 
@@ -170,8 +175,11 @@ def global_memory(plan: Plan) -> Iterator[Case]:
 
 def scratch(plan: Plan) -> Iterator[Case]:
     for rng, name, access in instructions(plan, "scratch"):
-        for parts in (*plan.sample(rng, ("v", "vs"), 1), *plan.sample(rng, ("s", ""), 1)):
-            yield _scratch(plan, rng, name, access, parts)
+        for per_lane in (True, False):
+            ways = [
+                way for way in plan.target.dialect.scratch_addresses if ("v" in way) == per_lane
+            ]
+            yield from (_scratch(plan, rng, name, access, way) for way in plan.sample(rng, ways, 1))
 
 
 def flat(plan: Plan) -> Iterator[Case]:
@@ -183,14 +191,13 @@ def flat(plan: Plan) -> Iterator[Case]:
 
 def _tickets(plan: Plan) -> Iterator[Case]:
     """Lanes that add to one counter each get their own old value, in an order that is not fixed."""
-    spell = plan.target.spell
     for space, take, mark in (
         (
             "memory[0:1]",
-            f"{spell('global_atomic_add_u32')} v3, v1, v2, s[4:5] glc",
-            f"{spell('global_store_b32')} v3, v3, s[4:5] offset:4",
+            f"global_atomic_add_u32 v3, v1, v2, s[4:5] {plan.target.dialect.returning}",
+            "global_store_b32 v3, v3, s[4:5] offset:4",
         ),
-        ("lds[0:1]", "ds_add_rtn_u32 v3, v1, v2", f"{spell('ds_store_b32')} v3, v3 offset:4"),
+        ("lds[0:1]", "ds_add_rtn_u32 v3, v1, v2", "ds_store_b32 v3, v3 offset:4"),
     ):
 
         def expect(wave: Wave, space=space) -> dict:
@@ -201,29 +208,3 @@ def _tickets(plan: Plan) -> Iterator[Case]:
         lines = ["v_mov_b32 v1, 0", "v_mov_b32 v2, 4", take, plan.target.dialect.wait, mark]
         inputs = accesses.partial_exec(plan.target) | {space: sources.fixed(0)}
         yield Case(lines, inputs, [space], expect, [], LAUNCH)
-
-
-def _scalar_load(plan: Plan, name: str, dwords: int, offset: int, has_register: bool) -> Case:
-    result, space, ranged = span("s", 16, dwords), "memory[0:0]", "buffer" in name
-    inputs = {space: sources.noise(), "s10": sources.among((0, 4, 20, 23))}
-    if ranged:
-        inputs |= {"s14": sources.among((0, 4, 24, 40, 72, 128)), "s15": sources.fixed(0)}
-
-    def expect(wave: Wave) -> dict:
-        first = (wave["s10"] * has_register + offset * ranged) // 4
-        limit = wave["s14"] // 4 if ranged else wave.size
-        return {
-            result: join([wave[space][n] * (n < limit) for n in range(first, first + dwords)], 32)
-        }
-
-    operands = f"{result}, s[12:{15 if ranged else 13}], " + "s10 offset:" * has_register
-    lines = [*moved_base(0 if ranged else -offset), f"{plan.target.spell(name)} {operands}{offset}"]
-    return Case(lines, inputs, [result], expect, [name], LAUNCH)
-
-
-def scalar_loads(plan: Plan) -> Iterator[Case]:
-    for dwords in (1, 2, 4, 8, 16):
-        for prefix, offsets in (("s_load", (-64, 0xFFFFC)), ("s_buffer_load", (0, 12))):
-            for name in plan.present(f"{prefix}_b{32 * dwords}"):
-                yield _scalar_load(plan, name, dwords, offsets[0], has_register=False)
-                yield _scalar_load(plan, name, dwords, offsets[1], has_register=True)

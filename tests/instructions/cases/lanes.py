@@ -1,10 +1,11 @@
 """Moves between lanes, and between registers chosen by M0."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
+from tests.instructions.cases.dpp import Dpp
 from tests.instructions.cases.plan import Plan
-from tests.instructions.cases.vector_operands import Dpp
 from tests.instructions.harness import sources
 from tests.instructions.harness.case import Case, Launch, Wave, span
 from tests.instructions.reference.bits import trailing_zeros
@@ -17,8 +18,7 @@ _LAUNCH = Launch(waves=24)
 def _case(plan: Plan, name: str, operands: str, expect: Callable, outputs=("v8",), **more) -> Case:
     inputs = {"v8": sources.noise(), "v12": sources.noise(1, "source"), **more}
     inputs |= plan.target.partial_exec(4 * plan.target.wave_size)
-    mnemonic = name if name.startswith("v_") else plan.target.spell(name)
-    return Case([f"{mnemonic} {operands}"], inputs, outputs, expect, [name], _LAUNCH)
+    return Case([f"{name} {operands}"], inputs, outputs, expect, [name], _LAUNCH)
 
 
 def _single_lanes(plan: Plan) -> Iterator[Case]:
@@ -43,7 +43,8 @@ def _single_lanes(plan: Plan) -> Iterator[Case]:
             return {"v8": [wave["s13"] if n == lane(wave) else x for n, x in enumerate(wave["v8"])]}
 
         yield _case(plan, "v_readlane_b32", f"s10, v12, {select}", read, ["s10"], **scalars)
-        yield _case(plan, "v_writelane_b32", f"v8, s13, {select}", write, **scalars)
+        if select != "s12" or plan.target.dialect.scalar_sources > 1:
+            yield _case(plan, "v_writelane_b32", f"v8, s13, {select}", write, **scalars)
 
 
 def _routed(dpp_of: Callable[[Wave], Dpp]) -> Callable[[Wave], dict]:
@@ -66,6 +67,15 @@ def _permlanes(plan: Plan) -> Iterator[Case]:
             operands = f"v8, v12, s12, {known or 's13'} op_sel:[{inactive},{zero}]"
             yield _case(plan, name, operands, _routed(dpp_of), **selects)
 
+    for name in plan.present("v_permlane16_var_b32", "v_permlanex16_var_b32"):
+        for inactive, zero in product((0, 1), repeat=2):
+
+            def chosen(wave: Wave, flip=16 * ("x" in name), flags=(zero, inactive)) -> Dpp:
+                return Dpp("", lambda n: (n & 48 ^ flip) + wave["v1"][n] % 16, 15, 15, *flags)
+
+            operands = f"v8, v12, v1 op_sel:[{inactive},{zero}]"
+            yield _case(plan, name, operands, _routed(chosen), v1=sources.noise(1, "address"))
+
     def other_half(wave: Wave) -> dict:
         return wave.masked("v8", lambda n: wave["v12"][n ^ 32]) if wave.size == 64 else {}
 
@@ -77,7 +87,7 @@ def _through_lds(plan: Plan) -> Iterator[Case]:
     for pattern, route in SWIZZLES.items():
         expect = _routed(lambda _, route=route: Dpp("", route))
         yield _case(plan, "ds_swizzle_b32", f"v8, v12 offset:swizzle({pattern})", expect)
-    reach = plan.target.dialect.permute_lanes
+    reach = min(plan.target.dialect.permute_lanes, plan.target.wave_size)
     for offset in (0, 20, 0xFFFC):
 
         def other(wave: Wave, lane: int, offset=offset) -> int:
@@ -87,8 +97,13 @@ def _through_lds(plan: Plan) -> Iterator[Case]:
             arrived = {other(wave, lane): wave["v12"][lane] for lane in wave.active}  # last wins
             return wave.masked("v8", lambda lane: arrived.get(lane, 0))
 
-        pull = _routed(lambda wave, other=other: Dpp("", lambda lane: other(wave, lane)))
-        for name, expect in (("ds_bpermute_b32", pull), ("ds_permute_b32", push)):
+        def pull(inactive: bool, other=other) -> Callable[[Wave], dict]:
+            return _routed(lambda wave: Dpp("", partial(other, wave), reads_inactive=inactive))
+
+        expectations = {"ds_bpermute_b32": pull(False), "ds_bpermute_fi_b32": pull(True)}
+        expectations["ds_permute_b32"] = push
+        for name in plan.present(*expectations):
+            expect = expectations[name]
             addresses = sources.noise(1, "address")
             yield _case(plan, name, f"v8, v1, v12 offset:{offset}", expect, v1=addresses)
 

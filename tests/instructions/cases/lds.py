@@ -13,7 +13,7 @@ from tests.instructions.harness.sources import Source
 from tests.instructions.reference.bits import ones
 from tests.instructions.reference.memory import ATOMICS, TRANSFERS, Access
 
-_RENAMED = {"swap": "storexchg", "cmpswap": "cmpstore"}
+_RENAMED = {"swap": "storexchg", "cmpswap": "cmpstore", "csub": "sub_clamp"}
 
 
 def _instructions() -> dict[str, Access]:
@@ -23,14 +23,17 @@ def _instructions() -> dict[str, Access]:
         type = "u16" if (verb, type) == ("load", "b16") else type
         table["_".join(("ds", verb, type, *half))] = access
     for name, access in ATOMICS.items():
-        verb, type = name.split("_")
+        verb, _, type = name.rpartition("_")
         table |= {f"ds_{_RENAMED.get(verb, verb)}_{rtn}{type}": access for rtn in ("", "rtn_")}
     return table
 
 
-def _written(name: str, operands: Operands, address: str | None, data_count: int) -> str:
+def _written(
+    name: str, operands: Operands, address: str | None, data_count: int, is_swapped: bool = False
+) -> str:
     dwords = len(place(operands.data).dwords) // data_count if operands.data else 0
     data = [span("v", DATA + index * dwords, dwords) for index in range(data_count * bool(dwords))]
+    data = data[::-1] if is_swapped else data
     return f"{name} {', '.join(filter(None, (operands.result, address, *data)))}"
 
 
@@ -48,7 +51,8 @@ def _single(plan: Plan, rng: Random, name: str, access: Access, style: str) -> C
         inputs = {OFFSETS: _straying(inputs[OFFSETS])}
     # The sum of the register and the offset wraps, which LLVM relies on.
     setup.append(f"v_add_nc_u32 v2, {-offset}, {OFFSETS}")
-    line = _written(plan.target.spell(name), operands, "v2", access.operands)
+    is_swapped = "cmpstore" in name and plan.target.dialect.compared_first
+    line = _written(name, operands, "v2", access.operands, is_swapped)
 
     def locate(wave: Wave, lane: int) -> list[Spot]:
         at = wave[OFFSETS][lane] if inputs else stride * lane
@@ -79,7 +83,7 @@ def _paired(plan: Plan, rng: Random, name: str, access: Access) -> Case:
     first = rng.choice((0, 3, 190))
     counts = [first + half // unit * which for which in order]
     operands = Operands.of(access, access.read is not None, count=2)
-    line = _written(plan.target.spell(name), operands, "v2", 2)
+    line = _written(name, operands, "v2", 2)
     lines = [
         f"v_add_nc_u32 v2, {-first * unit}, {OFFSETS}",
         f"{line} offset0:{counts[0]} offset1:{counts[1]}",
@@ -94,7 +98,7 @@ def _paired(plan: Plan, rng: Random, name: str, access: Access) -> Case:
 
 def _by_lane_number(plan: Plan, name: str, access: Access) -> Case:
     space, operands = "lds[0:1]", Operands.of(access, access.read is not None)
-    lines = [f"{_written(plan.target.spell(name), operands, None, 1)} offset:12"]
+    lines = [f"{_written(name, operands, None, 1)} offset:12"]
 
     def locate(wave: Wave, lane: int) -> list[Spot]:
         return [Spot(space, wave["m0"] + 12 + 4 * lane)]

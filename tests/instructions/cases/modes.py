@@ -6,7 +6,8 @@ from dataclasses import replace
 from tests.instructions.cases.plan import Plan
 from tests.instructions.cases.scalar import scalar_case, scalar_operations
 from tests.instructions.cases.vector import plain_forms, uses_floats, vector_operations
-from tests.instructions.cases.vector_use import Style, Use
+from tests.instructions.cases.vector_choices import Style
+from tests.instructions.cases.vector_use import Use
 from tests.instructions.harness import sources
 from tests.instructions.harness.case import Case, Wave
 from tests.instructions.reference import OPERATIONS
@@ -29,7 +30,7 @@ _SCALING = _FLUSHING._replace(ieee_mode=0)  # the one mode in which omod works
 
 def _case(plan: Plan, name: str, mode: Mode, output: Output = UNMODIFIED) -> Case:
     rng, operation = plan.rng(f"{name} {mode}"), OPERATIONS[name]
-    if name[0] == "s":
+    if operation.is_scalar:
         case = scalar_case(plan, operation, rng, Style.PLAIN, mode)
         return (
             replace(case, launch=case.launch._replace(waves=None)) if not plan.everything else case
@@ -75,14 +76,14 @@ def other_bits(plan: Plan) -> Iterator[Case]:
     rng = plan.rng("omod")
     for name in _names(plan, [*_ARITHMETIC, "v_cvt_f32_i32"]):
         scales = any(each.name == "omod" for each in plain_forms(plan, name)[-1].modifiers)
-        if scales and isinstance(OPERATIONS[name].result, Float):
+        if scales and not OPERATIONS[name].is_scalar and isinstance(OPERATIONS[name].result, Float):
             output = Output(rng.random() < 0.3, rng.choice((2, 4, 0.5)))
             yield _case(plan, name, _SCALING, output)
 
 
 def _setters(mode: Mode) -> dict[tuple[str, ...], list[str]]:
     low = mode.register & 255
-    register = "hwreg(HW_REG_MODE, 0, 8)"
+    register = "hwreg(1, 0, 8)"
     return {
         ("s_round_mode", "s_denorm_mode"): [
             f"s_round_mode {low & 15}",
@@ -114,12 +115,13 @@ def switching(plan: Plan) -> Iterator[Case]:
 def chosen_at_run_time(plan: Plan) -> Iterator[Case]:
     """As `fesetround` with a variable compiles, and as a branch around a setter leaves it."""
     modes = {mode.register & 255: mode for mode in (_NEAREST, *_ROUNDINGS, *_DENORMALS)}
-    save = "s_getreg_b32 s31, hwreg(HW_REG_MODE)"
-    restore = "s_setreg_b32 hwreg(HW_REG_MODE), s31"
+    # Hardware register 1 is MODE.
+    save = "s_getreg_b32 s31, hwreg(1)"
+    restore = "s_setreg_b32 hwreg(1), s31"
     down = Mode(Rounding.DOWN, Rounding.DOWN, 0, 0)
     branch = ["s_bitcmp1_b32 s30, 0", "s_cbranch_scc0 1f", *_setters(down)["s_setreg_b32",], "1:"]
     for lines, mode_of in (
-        (["s_setreg_b32 hwreg(HW_REG_MODE, 0, 8), s30"], modes.get),
+        (["s_setreg_b32 hwreg(1, 0, 8), s30"], modes.get),
         (branch, lambda bits: down if bits & 1 else _NEAREST),
     ):
         for name in ("v_add_f32", "v_mul_f64"):

@@ -6,7 +6,7 @@ from random import Random
 from softwave.isa.forms import IMMEDIATE
 from tests.instructions.cases.constants import Constant, inline_constants, literal
 from tests.instructions.cases.plan import Plan
-from tests.instructions.cases.vector_use import Style
+from tests.instructions.cases.vector_choices import Style
 from tests.instructions.harness import sources
 from tests.instructions.harness.case import Case, Launch, Wave, span
 from tests.instructions.reference import OPERATIONS
@@ -19,14 +19,14 @@ _CROSSED_WAVES, FEW_WAVES = sources.CROSSED + 79, 64
 
 
 def scalar_operations(plan: Plan) -> list[Operation]:
-    return [each for name, each in OPERATIONS.items() if name[0] == "s" and plan.present(name)]
+    return [each for name, each in OPERATIONS.items() if each.is_scalar and plan.present(name)]
 
 
 def scalar_case(
     plan: Plan, operation: Operation, rng: Random, style: Style, mode: Mode = DEFAULT_MODE
 ) -> Case:
     (form,) = plan.target.forms[operation.name]
-    inputs = {"scc": sources.among((0, 1))}
+    inputs, launch_mode, mode = {"scc": sources.among((0, 1))}, mode, plan.target.fit(mode)
     result, texts, operands = None, [], []
     for slot in form.slots:
         dwords = slot.dwords(32) if slot.role != IMMEDIATE else 1
@@ -75,9 +75,10 @@ def scalar_case(
             bits = join([bits, ANYTHING], 16)
         return {result: bits, "scc": ANYTHING if scc is None else int(scc)}
 
-    launch = Launch(mode, _CROSSED_WAVES if style == Style.PLAIN else FEW_WAVES)
+    launch = Launch(launch_mode, _CROSSED_WAVES if style == Style.PLAIN else FEW_WAVES)
     line = f"{form.mnemonic} {', '.join(texts)}"
-    return Case([line], inputs, [*filter(None, [result]), "scc"], expect, [operation.name], launch)
+    outputs = [*filter(None, [result]), "scc"]
+    return Case([line], inputs, outputs, expect, [operation.name], launch, operation.approximate)
 
 
 def alu(plan: Plan) -> Iterator[Case]:
@@ -107,7 +108,7 @@ def _exec_case(plan: Plan, name: str, logic: str, width: int) -> Case:
         whole: sources.operand(format_named(f"b{max(size, width)}"), "few"),
         "scc": sources.among((0, 1)),
     }
-    lines = [f"{plan.target.spell(name)} {result}, {source}"]
+    lines = [f"{name} {result}, {source}"]
     return Case(lines, inputs, [result, whole, "scc"], expect, [name], Launch(waves=FEW_WAVES))
 
 

@@ -1,13 +1,15 @@
 """The vector ALU: every operation, with its operand kinds, modifiers, DPP and dual issue."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from softwave.isa.forms import Form
 from tests.instructions.cases.constants import Constant, inline_constants
+from tests.instructions.cases.dpp import Dpp, families
 from tests.instructions.cases.plan import Plan
-from tests.instructions.cases.vector_operands import Dpp, masked_at_random
-from tests.instructions.cases.vector_use import Style, Use
+from tests.instructions.cases.vector_choices import Style
+from tests.instructions.cases.vector_use import Use
 from tests.instructions.harness import sources
 from tests.instructions.harness.case import Case
 from tests.instructions.reference import OPERATIONS
@@ -17,18 +19,22 @@ from tests.instructions.reference.operations import Operation
 
 
 def single_forms(plan: Plan, name: str) -> list[Form]:
-    return [form for form in plan.target.forms[name] if "dual" not in form.mnemonic]
+    return [
+        form for form in plan.target.forms[name] if not re.search("dual|accvgpr", form.mnemonic)
+    ]
 
 
 def plain_forms(plan: Plan, name: str) -> list[Form]:
-    """Those without DPP, the shortest first."""
-    forms = (form for form in single_forms(plan, name) if "dpp" not in form.encoding.name)
+    """Those without DPP or SDWA, the shortest first."""
+    forms = (
+        form for form in single_forms(plan, name) if not re.search("dpp|sdwa", form.encoding.name)
+    )
     return sorted(forms, key=lambda form: form.encoding.size)
 
 
 def vector_operations(plan: Plan) -> list[Operation]:
     present = (each for each in OPERATIONS.values() if each.name in plan.target.forms)
-    return [each for each in present if each.name[0] == "v" and single_forms(plan, each.name)]
+    return [each for each in present if not each.is_scalar and single_forms(plan, each.name)]
 
 
 def uses_floats(operation: Operation) -> bool:
@@ -94,12 +100,30 @@ def dpp(plan: Plan) -> Iterator[Case]:
     forms = plan.target.forms[operation.name]
     form = next(form for form in forms if any(each.name == "dpp_ctrl" for each in form.modifiers))
     can_read_inactive = any(each.name == "fi" for each in form.modifiers)
-    for family in plan.target.dialect.dpp_controls:
-        for control in plan.sample(rng, DPP_CONTROLS[family].items(), 3):
+    for family in families(plan.target):
+        for control in plan.sample(
+            rng, DPP_CONTROLS[family].items(), 4 if family == "wave_shift" else 2
+        ):
             whole = Dpp(*control, zero_fill=False)
             for each in (whole, whole._replace(reads_inactive=can_read_inactive)):
-                for choice in (each, masked_at_random(rng, each)):
+                for choice in (each, each.masked_at_random(rng)):
                     yield Use(plan.target, operation, form, rng, Style.VARIED, dpp=choice).case()
+
+
+def sdwa(plan: Plan) -> Iterator[Case]:
+    """The forms that compilers lean on, many times over."""
+    for name in (
+        "v_mov_b32",
+        "v_or_b32",
+        "v_add_nc_u16",
+        "v_mul_f16",
+        "v_cvt_f32_f16",
+        "v_cmp_lt_i32",
+    ):
+        rng = plan.rng(f"sdwa {name}")
+        for form in plan.target.forms[name]:
+            for _ in range(8 * ("sdwa" in form.encoding.name)):
+                yield Use(plan.target, OPERATIONS[name], form, rng, Style.VARIED).case()
 
 
 def dual_issue(plan: Plan) -> Iterator[Case]:
@@ -134,7 +158,7 @@ def _pair(plan: Plan, rng, forms: tuple[Form, Form], crossed: bool) -> Case:
         ).case()
         for bank, form in enumerate(forms)
     )
-    inputs = x.inputs | y.inputs
+    inputs, approximate = x.inputs | y.inputs, x.approximate or y.approximate
     if crossed:
         word = OPERATIONS["v_add_f32"].result
         inputs |= {f"v{8 + index}": sources.operand(word, None, index) for index in range(2)}
@@ -144,11 +168,6 @@ def _pair(plan: Plan, rng, forms: tuple[Form, Form], crossed: bool) -> Case:
         inputs=inputs,
         outputs=[*x.outputs, *y.outputs],
         expect=lambda wave: x.expect(wave) | y.expect(wave),
-        covers=[
-            name
-            for half in (x, y)
-            for name in half.covers
-            if half.approximate >= y.approximate | x.approximate
-        ],
-        approximate=x.approximate or y.approximate,
+        covers=[half.covers[0] for half in (x, y) if half.approximate == approximate],
+        approximate=approximate,
     )

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from random import Random
-from typing import NamedTuple
 
-from softwave.isa.forms import Form
 from tests.instructions.harness.case import Wave
-from tests.instructions.harness.target import Target
-from tests.instructions.reference.formats import F16, Float, Format, Mode, Packed
-from tests.instructions.reference.lanes import DPP_CONTROLS, Route, selected
+from tests.instructions.reference.bits import ones
+from tests.instructions.reference.expected import ANYTHING, Expected, join, split
+from tests.instructions.reference.formats import F16, Float, Format, Mode, Packed, signed
+
+# SDWA's parts of a register, each with its width and its place among its like.
+PARTS = {
+    f"{name}_{n}": (width, n)
+    for name, width in (("BYTE", 8), ("WORD", 16))
+    for n in range(32 // width)
+}
+PARTS["DWORD"] = (32, 0)
 
 
 @dataclass
@@ -23,22 +28,32 @@ class Operand:
     neg: bool = False
     # The lists of VOP3 and VOP3P, for this operand: op_sel, op_sel_hi, neg_lo and neg_hi.
     listed: dict[str, bool] = field(default_factory=dict)
+    part: str = "DWORD"
+    sext: bool = False
+    # What becomes of the bits that a result does not fill: SDWA's PAD, SEXT or PRESERVE, or UNKNOWN.
+    rest: str = "PRESERVE"
 
     @property
     def written(self) -> str:
         text = self.text + self.suffix
-        text = f"abs({text})" if self.abs else text
-        return f"neg({text})" if self.neg else text
+        for modifier in ("sext", "abs", "neg"):
+            text = f"{modifier}({text})" if getattr(self, modifier) else text
+        return text
 
     def lanes(self, wave: Wave) -> list[int]:
         if self.format.bits == 1:
             return [wave[self.place] >> lane & 1 for lane in range(wave.size)]
-        return wave.lanes(self.place) if self.place else [self.bits] * wave.size
+        values = wave.lanes(self.place) if self.place else [self.bits] * wave.size
+        if self.part == "DWORD":
+            return values
+        width, index = PARTS[self.part]
+        parts = (split(bits, width, 4)[index] for bits in values)
+        return [signed(part, width) & ones(32) if self.sext else part for part in parts]
 
     def reader(self, mode: Mode, in_halves: bool, mixed: bool) -> Callable[[int], object]:
         """From the bits of the register or constant to what the reference takes."""
         listed, format = self.listed, self.format
-        if in_halves or (isinstance(format, Packed) and isinstance(format.element, Float)):
+        if in_halves or is_float_pair(format):
             element = format if in_halves else format.element
             low = _reader(element, mode, listed.get("op_sel"), False, listed.get("neg_lo"))
             high = _reader(element, mode, listed.get("op_sel_hi", 1), False, listed.get("neg_hi"))
@@ -47,54 +62,32 @@ class Operand:
         negated = self.neg or (listed.get("neg_lo") and isinstance(format, Float))
         return _reader(format, mode, listed.get("op_sel"), self.abs, negated)
 
+    def placed(self, result: Expected, old: int) -> Expected:
+        """The register, once a result is written to it."""
+        width, index = PARTS[self.part]
+        if self.part == "DWORD" and self.format.bits == 16:
+            width, index = 16, int(bool(self.listed.get("op_sel")))
+        if width == 32:
+            return result
+        result = result & ones(width) if isinstance(result, int) else result
+        parts = {"PRESERVE": split(old, width, 4), "UNKNOWN": [ANYTHING] * 4}.get(
+            self.rest, [0] * 4
+        )
+        if self.rest == "SEXT" and result >> width - 1:
+            parts[index:] = [ones(width)] * 4
+        parts[index] = result
+        return join(parts[: 32 // width], width)
+
+
+def is_float_pair(format: Format) -> bool:
+    return (
+        isinstance(format, Packed)
+        and isinstance(format.element, Float)
+        and format.element.bits == 16
+    )
+
 
 def _reader(format: Format, mode: Mode, high, absolute, negated) -> Callable[[int], object]:
     sign = 1 << format.bits - 1
-    shift, keep, flip = 16 * bool(high), ~(sign * bool(absolute)), sign * bool(negated)
+    shift, keep, flip = format.bits * bool(high), ~(sign * bool(absolute)), sign * bool(negated)
     return lambda bits: format.decode(bits >> shift & keep ^ flip, mode)
-
-
-class Dpp(NamedTuple):
-    control: str
-    route: Route
-    row_mask: int = 15
-    bank_mask: int = 15
-    zero_fill: bool = True
-    reads_inactive: bool = False
-
-    @property
-    def written(self) -> str:
-        masks = f" row_mask:{self.row_mask} bank_mask:{self.bank_mask}"
-        masks += " bound_ctrl:1" * self.zero_fill
-        return self.control + masks * ("dpp8" not in self.control) + " fi:1" * self.reads_inactive
-
-    def fetch(self, wave: Wave, values: list[int]) -> list[int | None]:
-        """None for a lane that does not write."""
-
-        def fetch(lane: int) -> int | None:
-            if not self.row_mask >> lane // 16 & self.bank_mask >> lane // 4 % 4 & 1:
-                return None
-            other = self.route(lane)
-            if other is not None and (self.reads_inactive or wave.is_active(other)):
-                return values[other]
-            return 0 if self.zero_fill else None
-
-        return list(map(fetch, range(wave.size)))
-
-
-def random_dpp(rng: Random, target: Target, form: Form, every_lane_writes: bool) -> Dpp | None:
-    modifiers = {modifier.name for modifier in form.modifiers}
-    reads_inactive = "fi" in modifiers and rng.random() < 0.4
-    if "dpp8" in modifiers:
-        choices = tuple(rng.randrange(8) for _ in range(8))
-        return Dpp(f"dpp8:{list(choices)}", selected(choices), reads_inactive=reads_inactive)
-    if "dpp_ctrl" not in modifiers:
-        return None
-    controls = DPP_CONTROLS[rng.choice(target.dialect.dpp_controls)]
-    dpp = Dpp(*rng.choice(list(controls.items())), reads_inactive=reads_inactive)
-    return dpp if every_lane_writes else masked_at_random(rng, dpp)
-
-
-def masked_at_random(rng: Random, dpp: Dpp) -> Dpp:
-    rows, banks = (rng.choice((15, rng.randrange(1, 16))) for _ in range(2))
-    return dpp._replace(row_mask=rows, bank_mask=banks, zero_fill=rng.random() < 0.5)

@@ -18,11 +18,11 @@ class Place(NamedTuple):
     """Where an input or output lies.
 
     It is written as in assembly: `v8`, `s[10:11]`, `vcc`, `exec_lo`, `m0`, `scc`. A case may use
-    v1 to v63 and s10 to s39, and read its thread's number in v0. `lds[0:3]` stands for four dwords
+    v1 to v62, a0 to a63 and s10 to s39, and read its thread's number in v0. `lds[0:3]` stands for four dwords
     for each lane, from address 0; `scratch[0:3]` and `memory[0:3]`, at `MEMORY_BASE`, likewise.
     """
 
-    file: str  # v, s, or one of SPACES
+    file: str  # v, a, s, or one of SPACES
     dwords: tuple[str, ...]
 
     @property
@@ -37,7 +37,7 @@ def place(name: str) -> Place:
     if match := re.fullmatch(r"(\w+)\[(\d+):(\d+)\]", name):
         file, first, last = match.groups()
         return Place(file, tuple(f"{file}{n}" for n in range(int(first), int(last) + 1)))
-    return Place("v" if re.fullmatch(r"v\d+", name) else "s", (name,))
+    return Place(name[0] if re.fullmatch(r"[va]\d+", name) else "s", (name,))
 
 
 def span(file: str, first: int, dwords: int = 1) -> str:

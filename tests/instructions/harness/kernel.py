@@ -14,8 +14,11 @@ from tests.instructions.harness.target import Target
 _RECORD, _THREAD_BYTES, _ADDRESS, _SCALAR_RESULTS, _TEMPORARY = "s[6:7]", "v64", "v65", "v66", "v67"
 _POOLS = {"v": range(68, 132), "s": range(40, 100)}
 LDS_BYTES = 4096
-_SCRATCH_BYTES = 64
+_SCRATCH_BYTES = 256
+_AGPRS = 64
+_PAGE_BYTES = 2048  # every GPU has room for such an offset
 _MOST_SCALAR_OUTPUTS = 16
+_MOVES = {"v": "v_mov_b32", "s": "s_mov_b32", "a": "v_accvgpr_write_b32"}
 
 _TEMPLATE = """\
 .text
@@ -79,18 +82,22 @@ class Kernel:
         spaces = {place(name).file for case in self.cases for name in case.inputs}
         lds, scratch = LDS_BYTES * ("lds" in spaces), _SCRATCH_BYTES * ("scratch" in spaces)
         size, dialect = self.target.wave_size, self.target.dialect
+        vgprs, has_agprs = _POOLS["v"].stop, "a" in spaces
+        mode = self.target.fit(self.launch.mode)._asdict()
+        facts = {"scratch": scratch > 0, "wave32": size == 32, "vgprs": vgprs}
         directives = [
             f"group_segment_fixed_size {lds}",
             f"private_segment_fixed_size {scratch}",
             "kernarg_size 8",
             "user_sgpr_kernarg_segment_ptr 1",
-            f"next_free_vgpr {_POOLS['v'].stop}",
+            f"next_free_vgpr {vgprs + _AGPRS * has_agprs}",
             f"next_free_sgpr {_POOLS['s'].stop}",
-            *(f"{name} {value:d}" for name, value in self.launch.mode._asdict().items()),
-            *(each.format(scratch=scratch > 0, wave32=size == 32) for each in dialect.directives),
+            *(f"{name} {value:d}" for name, value in mode.items() if value is not None),
+            *(each.format(**facts) for each in dialect.directives),
         ]
         start = [
-            f"{self.target.spell('s_load_b64')} {_RECORD}, s[0:1], 0",
+            *dialect.start,
+            f"s_load_b64 {_RECORD}, {dialect.arguments}, 0",
             f"s_mul_i32 s8, {dialect.group_id}, {4 * self.record_dwords}",
             f"v_lshlrev_b32 {_THREAD_BYTES}, 2, v0",
             f"v_mov_b32 {_SCALAR_RESULTS}, 0",
@@ -99,13 +106,13 @@ class Kernel:
             "s_addc_u32 s7, s7, 0",
         ]
         return _TEMPLATE.format(
-            body="\n".join([*start, *self._lines, "s_endpgm"]),
+            body="\n".join(map(self.target.respell, [*start, *self._lines, "s_endpgm"])),
             directives="\n".join(f".amdhsa_{directive}" for directive in directives),
             lds=lds,
             scratch=scratch,
             wave_size=size,
             sgprs=_POOLS["s"].stop,
-            vgprs=_POOLS["v"].stop,
+            vgprs=vgprs + _AGPRS * has_agprs,
             threads=self.threads,
         )
 
@@ -137,10 +144,9 @@ class Kernel:
 
     def _access(self, start: int) -> tuple[str, str]:
         """The operands that reach each thread's dword from `start` on."""
-        page, offset = divmod(4 * start, self.target.dialect.largest_offset + 1)
+        page, offset = divmod(4 * start, _PAGE_BYTES)
         if page != self._page:
-            add = self.target.forms["v_add_nc_u32"][0].mnemonic.removesuffix("_dpp")
-            self._lines.append(f"{add} {_ADDRESS}, {4 * start - offset}, {_THREAD_BYTES}")
+            self._lines.append(f"v_add_nc_u32 {_ADDRESS}, {4 * start - offset}, {_THREAD_BYTES}")
             self._page = page
         return _ADDRESS, f"{_RECORD} offset:{offset}"
 
@@ -160,7 +166,7 @@ class Kernel:
                 load, operands = "global_load_b32", ", ".join(self._access(start))
             else:
                 load, operands = "s_load_b32", f"{_RECORD}, {4 * start}"
-            self._lines.append(f"{self.target.spell(load)} {register}, {operands}")
+            self._lines.append(f"{load} {register}, {operands}")
         self._lines.append(self.target.dialect.wait)
         self.inputs.append((source, Field(starts, int(file == "v"))))
         self._loaded[source, file, dwords] = registers
@@ -173,8 +179,8 @@ class Kernel:
         held = self._load(source, "s" if file == "s" else "v", len(dwords))
         if name == "scc":
             self._lines.append(f"s_cmp_lg_u32 {held[0]}, 0")
-        elif file in ("v", "s"):
-            self._lines += [f"{file}_mov_b32 {a}, {b}" for a, b in zip(dwords, held, strict=True)]
+        elif file in _MOVES:
+            self._lines += [f"{_MOVES[file]} {a}, {b}" for a, b in zip(dwords, held, strict=True)]
         else:
             self._filled[file] = name, source
             for index, register in enumerate(held):
@@ -185,9 +191,10 @@ class Kernel:
             self._lines.append(f"v_mul_u32_u24 v63, {4 * len(where.dwords)}, v0")
             name, operands = f"ds_{direction}_b32", ["v63"]
         else:
-            name, operands = f"scratch_{direction}_b32", ["off", "off"]
+            self._lines.append("s_mov_b32 s8, 0")
+            name, operands = f"scratch_{direction}_b32", ["off", "s8"]
         operands.insert(int(direction == "store"), register)
-        self._lines.append(f"{self.target.spell(name)} {', '.join(operands)} offset:{4 * index}")
+        self._lines.append(f"{name} {', '.join(operands)} offset:{4 * index}")
 
     def _point_at_memory(self, where: Place, source: Source) -> Field:
         count = len(where.dwords)
@@ -199,12 +206,15 @@ class Kernel:
 
     def _store(self, register: str, start: int) -> None:
         address, base = self._access(start)
-        self._lines.append(f"{self.target.spell('global_store_b32')} {address}, {register}, {base}")
+        self._lines.append(f"global_store_b32 {address}, {register}, {base}")
 
     def _keep_lanes(self, where: Place) -> Field:
         starts = tuple(self._reserve(self.threads, self.threads) for _ in where.dwords)
         for index, register in enumerate(where.dwords):
-            if where.file != "v":
+            if where.file == "a":
+                self._lines.append(f"v_accvgpr_read_b32 {_TEMPORARY}, {register}")
+                register = _TEMPORARY
+            elif where.file != "v":
                 register = _TEMPORARY
                 self._filled.pop(where.file, None)
                 self._move_local("load", register, where, index)

@@ -32,8 +32,9 @@ def kernels(
 
 
 def code_object(kernel: Kernel) -> bytes:
-    wide = kernel.target.wave_size != kernel.target.gpu.wave_size
-    return assemble(kernel.text, kernel.target.gpu, ["-mwavefrontsize64"] * wide)
+    target = kernel.target
+    flags = ["-mwavefrontsize64"] * (target.wave_size != target.gpu.wave_size)
+    return assemble(kernel.text, target.gpu, [*flags, *target.dialect.flags])
 
 
 def failures(device: softwave.Device, kernel: Kernel, seed: int) -> list[str]:

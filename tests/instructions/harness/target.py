@@ -1,42 +1,20 @@
-"""What the tests need to know about a GPU, beyond its opcode table.
+"""A GPU at one wave size.
 
-A new GPU gets its cases from its table. A new generation needs a row in `DIALECTS`, and references
-for the names that it adds.
+A new GPU gets its cases from its opcode table. A new generation needs a row in dialects.py, and
+references for the names that it adds.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
 
 from softwave.isa.forms import Form, opcode_table
 from softwave.lift import semantics
 from softwave.targets import GPUS, Gpu
 from tests.instructions.harness.case import span
+from tests.instructions.harness.dialects import DIALECTS, Dialect
 from tests.instructions.harness.sources import FULL_EXEC_LANES, Source, lane_masks
-
-
-class Dialect(NamedTuple):
-    directives: tuple[str, ...]  # of the kernel descriptor, each after `.amdhsa_`
-    group_id: str
-    wait: str  # for all memory operations
-    largest_offset: int  # of a global access
-    dpp_controls: tuple[str, ...]  # the families in reference/lanes.py
-    permute_lanes: int  # how far ds_bpermute reaches
-
-
-DIALECTS = {
-    "gfx11": Dialect(
-        directives=("enable_private_segment {scratch:d}", "wavefront_size32 {wave32:d}"),
-        group_id="s2",
-        wait="s_waitcnt 0",
-        largest_offset=4095,
-        dpp_controls=(
-            *("quad_perm", "row_shl", "row_shr", "row_ror"),
-            *("row_mirror", "row_half_mirror", "row_share", "row_xmask"),
-        ),
-        permute_lanes=32,
-    ),
-}
+from tests.instructions.reference.formats import Mode
 
 
 @cache
@@ -53,15 +31,17 @@ def status(name: str) -> str:
 
 
 @cache
-def supported_forms(gpu: Gpu) -> dict[str, list[Form]]:
-    forms = forms_by_name(gpu).items()
-    return {name: each for name, each in forms if status(name) != "refused"}
+def _spellings(gpu: Gpu) -> dict[str, str]:
+    own = {
+        name: [re.sub(r"_(e32|e64|dpp|sdwa)|dual_", "", form.mnemonic) for form in forms]
+        for name, forms in forms_by_name(gpu).items()
+    }
+    taken = {spelling for spellings in own.values() for spelling in spellings}
+    return {name: spellings[0] for name, spellings in own.items() if name not in taken}
 
 
 @dataclass(frozen=True)
 class Target:
-    """A GPU at one wave size."""
-
     gpu: Gpu
     wave_size: int
 
@@ -74,11 +54,17 @@ class Target:
 
     @cached_property
     def forms(self) -> dict[str, list[Form]]:
-        return supported_forms(self.gpu)
+        """Of the instructions that are not refused."""
+        forms = forms_by_name(self.gpu).items()
+        return {name: each for name, each in forms if status(name) != "refused"}
 
-    def spell(self, name: str) -> str:
-        """This GPU's mnemonic for an instruction that has one encoding."""
-        return forms_by_name(self.gpu)[name][0].mnemonic
+    def respell(self, line: str) -> str:
+        """Cases may be written with RDNA 3's names."""
+        name, space, operands = line.partition(" ")
+        return _spellings(self.gpu).get(name, name) + space + operands
+
+    def fit(self, mode: Mode) -> Mode:
+        return mode._replace(**dict.fromkeys(self.dialect.absent_modes))
 
     @property
     def exec(self) -> str:
@@ -96,9 +82,4 @@ class Target:
         return {self.exec: lane_masks(self.wave_size, full_lanes)}
 
 
-TARGETS = [
-    Target(gpu, size)
-    for gpu in GPUS
-    if gpu.generation.name in DIALECTS
-    for size in gpu.generation.wave_sizes
-]
+TARGETS = [Target(gpu, size) for gpu in GPUS for size in gpu.generation.wave_sizes]

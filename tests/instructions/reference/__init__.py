@@ -4,7 +4,20 @@ The sources are IEEE 754, LLVM's AMDGPU documents, constant folder and instructi
 Mesa's notes on the instruction set, and AMD's machine-readable description of it.
 """
 
-from tests.instructions.reference import scalar, transcendental, vector_float, vector_integer
+from tests.instructions.reference import (
+    other_generations,
+    scalar,
+    transcendental,
+    vector_float,
+    vector_integer,
+)
 from tests.instructions.reference.operations import OPERATIONS
 
-__all__ = ["OPERATIONS", "scalar", "transcendental", "vector_float", "vector_integer"]
+__all__ = [
+    "OPERATIONS",
+    "other_generations",
+    "scalar",
+    "transcendental",
+    "vector_float",
+    "vector_integer",
+]

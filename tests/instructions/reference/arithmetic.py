@@ -68,7 +68,7 @@ def _extreme(choose: Callable) -> Callable[[float, float, Mode], float]:
         if mode.ieee_mode and (isinstance(a, Signalling) or isinstance(b, Signalling)):
             return math.nan
         if a != a and b != b:
-            return math.nan if mode.ieee_mode else Untouched("nan")
+            return Untouched("nan") if mode.ieee_mode == 0 else math.nan
         if a != a or b != b:
             return a if a == a else b
         return choose(a, b, key=lambda x: (x, not is_negative(x)))
@@ -111,18 +111,18 @@ def within(x: float | Fraction, format: Float, ulps: float, absolute: float = 0)
     return Around(Fraction(x) - error, Fraction(x) + error)
 
 
-def inner_product(left: list[float], right: list[float], start: float):
+def inner_product(left: list[float], right: list[float], start: float, precision: int = 24):
     """A sum of products whose order and intermediate rounding are the hardware's own affair.
 
-    The error allowed is that of adding the terms one by one in f32.
+    The error allowed is that of adding the terms one by one, to `precision` bits.
     """
-    terms = [*map(operator.mul, left, right), start]  # exact, for factors of 16 bits
+    terms = [*map(operator.mul, left, right), start]  # exact, for factors as short as an f32
     if not all(map(math.isfinite, terms)):
         return sum(terms)
     total, size = math.fsum(terms), math.fsum(map(abs, terms))
     if size < 2**24 and all(term.is_integer() for term in terms):
         return Around(total, total)
-    error = len(left) * size * 2**-24
+    error = len(left) * size * 2**-precision
     return Around(total - error, total + error)
 
 

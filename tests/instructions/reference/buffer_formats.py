@@ -95,4 +95,18 @@ def _numbered(table: dict[str, str]) -> list[BufferFormat]:
     return [BufferFormat(code, *pair) for code, pair in enumerate(pairs, 1)]
 
 
-BUFFER_FORMATS = {"gfx11": _numbered(_GFX11)}
+def _in_two_fields(format: BufferFormat) -> BufferFormat:
+    kind = 7 if format.kind == "FLOAT" else _FIXED.split().index(format.kind)
+    return format._replace(code=list(_GFX11).index(format.layout) + 1 << 3 | kind)
+
+
+_GFX10 = (
+    _GFX11 | dict.fromkeys(("10_11_11", "11_11_10"), f"{_FIXED} FLOAT") | {"10_10_10_2": _FIXED}
+)
+_KEPT = {format.name for format in _numbered(_GFX11)}
+# Each with its code in a descriptor. Those that RDNA 3 has dropped are left out.
+BUFFER_FORMATS = {
+    "gfx9": list(map(_in_two_fields, _numbered(_GFX11))),
+    "gfx10": [format for format in _numbered(_GFX10) if format.name in _KEPT],
+    "gfx11": _numbered(_GFX11),
+}

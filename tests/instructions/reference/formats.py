@@ -31,8 +31,9 @@ class Mode(NamedTuple):
     float_round_mode_16_64: int = Rounding.NEAREST
     float_denorm_mode_32: int = 3
     float_denorm_mode_16_64: int = 3
-    dx10_clamp: int = 1
-    ieee_mode: int = 1
+    # None where the GPU lacks the bit: then it clamps NaN to 0, and a NaN loses to any number.
+    dx10_clamp: int | None = 1
+    ieee_mode: int | None = 1
     fp16_overflow: int = 0
 
     def __str__(self) -> str:
@@ -41,7 +42,8 @@ class Mode(NamedTuple):
     @property
     def register(self) -> int:
         """As the MODE register holds it."""
-        return sum(value << at for value, at in zip(self, (0, 2, 4, 6, 8, 9, 23), strict=True))
+        fields = zip(self, (0, 2, 4, 6, 8, 9, 23), strict=True)
+        return sum((value or 0) << at for value, at in fields)
 
 
 class Output(NamedTuple):
@@ -198,7 +200,7 @@ class Float:
             return self._between(*(self._finish(end, 0, mode, output) for end in value))
         if value != value:
             nan = self.any_nan if isinstance(value, Untouched) else self.quiet_nan
-            return 0 if output.clamp and mode.dx10_clamp else nan
+            return 0 if output.clamp and mode.dx10_clamp != 0 else nan
         rounding = self.rounding(mode)
         if isinstance(value, Cancelled):
             value = -0.0 if rounding == Rounding.DOWN else 0.0

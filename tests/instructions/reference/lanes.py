@@ -37,6 +37,14 @@ DPP_CONTROLS: dict[str, dict[str, Route]] = {
     "row_mirror": {"row_mirror": _in_groups(16, lambda at: 15 - at)},
     "row_half_mirror": {"row_half_mirror": _in_groups(8, lambda at: 7 - at)},
     "row_share": _counted("row_share", 0, lambda at, n: n),
+    "row_newbcast": _counted("row_newbcast", 0, lambda at, n: n),
+    "wave_shift": {
+        "wave_shl:1": _in_groups(64, lambda at: at + 1),
+        "wave_shr:1": _in_groups(64, lambda at: at - 1),
+        "wave_rol:1": lambda lane: (lane + 1) % 64,
+        "wave_ror:1": lambda lane: (lane - 1) % 64,
+    },
+    "row_bcast": {"row_bcast:15": lambda lane: lane - lane % 16 - 1, "row_bcast:31": lambda _: 31},
     "row_xmask": _counted("row_xmask", 0, lambda at, n: at ^ n),
 }
 

@@ -31,7 +31,7 @@ class Access(NamedTuple):
         return bool(self.read and self.write)
 
 
-def _load(type: str, half: str | None = None) -> Access:
+def load(type: str, half: str | None = None) -> Access:
     width = int(type[1:])
 
     def read(bits: int, old: int) -> Expected:
@@ -65,6 +65,15 @@ def _compare_and_swap(type: str) -> Access:
     return _atomic(type, max, 2, **_FEW)._replace(write=write)
 
 
+def _packed_sum(type: str) -> Access:
+    half = _atomic(type, arithmetic.add, kinds=("modest", "modest"))
+
+    def write(bits: int, data: int) -> int:
+        return join(list(map(half.write, split(bits, 16, 2), split(data, 16, 2))), 16)
+
+    return half._replace(size=4, write=write)
+
+
 def _exchange_flagged(bits: int, data: int) -> int:
     halves = zip(split(bits, 32, 2), split(data, 32, 2), strict=True)
     return join([new & ones(31) if new >> 31 else old for old, new in halves], 32)
@@ -75,10 +84,10 @@ _WIDE = (32, 64, 96, 128)
 
 # By the name after `global_`, `flat_`, `scratch_` or `buffer_`.
 TRANSFERS: dict[str, Access] = {
-    **{f"load_{type}": _load(type) for type in ("u8", "i8", "u16", "i16")},
-    **{f"load_b{width}": _load(f"b{width}") for width in _WIDE},
-    **{f"load_d16_{type}": _load(type, "low") for type in ("u8", "i8", "b16")},
-    **{f"load_d16_hi_{type}": _load(type, "high") for type in ("u8", "i8", "b16")},
+    **{f"load_{type}": load(type) for type in ("u8", "i8", "u16", "i16")},
+    **{f"load_b{width}": load(f"b{width}") for width in _WIDE},
+    **{f"load_d16_{type}": load(type, "low") for type in ("u8", "i8", "b16")},
+    **{f"load_d16_hi_{type}": load(type, "high") for type in ("u8", "i8", "b16")},
     **{f"store_b{width}": _store(width) for width in (8, 16, *_WIDE)},
     **{f"store_d16_hi_b{width}": _store(width, 16) for width in (8, 16)},
 }
@@ -86,6 +95,10 @@ TRANSFERS: dict[str, Access] = {
 # By the name after `atomic_`.
 ATOMICS: dict[str, Access] = {
     "add_f32": _atomic("f32", arithmetic.add, kinds=("finite", "finite")),
+    "add_f64": _atomic("f64", arithmetic.add, kinds=("finite", "finite")),
+    "pk_add_f16": _packed_sum("f16"),
+    "pk_add_bf16": _packed_sum("bf16"),
+    "cond_sub_u32": _atomic("u32", lambda old, x: old - x if old >= x else old),
     "csub_u32": _atomic("u32", lambda old, x: max(old - x, 0)),
     "wrap_b32": _atomic("u32", lambda old, a, b: old - a if old >= a else old + b, 2),
     "condxchg32_b64": _atomic("u64", _exchange_flagged),

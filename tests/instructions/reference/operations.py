@@ -20,6 +20,10 @@ class Operation(NamedTuple):
     values: tuple[str | None, ...] = ()  # for each source, a special kind of input
     in_halves: bool = False  # a packed instruction, which computes this for each half
 
+    @property
+    def is_scalar(self) -> bool:
+        return self.name.startswith(("s_", "v_s_"))
+
 
 OPERATIONS: dict[str, Operation] = {}
 

@@ -33,7 +33,7 @@ UNARY, BINARY, TERNARY = "{t} = {t}", "{t} = {t} {t}", "{t} = {t} {t} {t}"
 NO_CLAMP, HALVES, APPROXIMATE = {"clamps": False}, {"in_halves": True}, {"approximate": True}
 
 
-def _zero_wins(a: float, b: float):
+def zero_wins(a: float, b: float):
     return multiply(a, b) if a and b else 0.0
 
 
@@ -44,7 +44,7 @@ def _fma_zero_wins(a: float, b: float, c: float):
 
 def _lighting(a: float, b: float, c: float):
     lowest = -F32.decode(F32.infinity - 1)
-    return _zero_wins(a, b) if b > lowest and c > 0 else lowest
+    return zero_wins(a, b) if b > lowest and c > 0 else lowest
 
 
 def _cube(x: float, y: float, z: float) -> dict[str, float]:
@@ -117,7 +117,7 @@ for name in ("fma", "fmaak", "fmamk"):
 define("v_fmac_{t}", "{t} = {t} {t} + dst", fma, FLOATS)
 define("v_pk_fma_f16", "f16 = f16 f16 f16", fma, **HALVES)
 define("v_pk_fmac_f16", "f16 = f16 f16 + dst", fma, **HALVES)
-define("v_mul_dx9_zero_f32", "f32 = f32 f32", _zero_wins)
+define("v_mul_dx9_zero_f32", "f32 = f32 f32", zero_wins)
 define("v_fma_dx9_zero_f32", "f32 = f32 f32 f32", _fma_zero_wins)
 define("v_fmac_dx9_zero_f32", "f32 = f32 f32 + dst", _fma_zero_wins)
 define("v_mullit_f32", "f32 = f32 f32 f32", _lighting)

@@ -40,7 +40,7 @@ def _sliding(distance):
     return compute
 
 
-def _dot(left: list[int], right: list[int], start: int) -> int:
+def dot(left: list[int], right: list[int], start: int) -> int:
     return sum(map(operator.mul, left, right), start)
 
 
@@ -161,14 +161,14 @@ define("v_qsad_pk_u16_u8", "4xu16 = b64 4xu8 4xu16", _sliding(_distance))
 define("v_mqsad_pk_u16_u8", "4xu16 = b64 4xu8 4xu16", _sliding(_masked_distance))
 define("v_mqsad_u32_u8", "4xu32 = b64 4xu8 4xu32", _sliding(_masked_distance))
 
-define("v_dot4_u32_u8", "u32 = 4xu8 4xu8 u32", _dot)
-define("v_dot8_u32_u4", "u32 = 8xu4 8xu4 u32", _dot)
+define("v_dot4_u32_u8", "u32 = 4xu8 4xu8 u32", dot)
+define("v_dot8_u32_u4", "u32 = 8xu4 8xu4 u32", dot)
 for count, width in ((4, 8), (8, 4)):
     # `signs` is neg_lo, which says for each factor whether it is signed.
     define(
         f"v_dot{count}_i32_iu{width}",
         f"i32 = {count}xu{width} {count}xu{width} i32 + signs",
-        lambda a, b, c, signs, width=width: _dot(
+        lambda a, b, c, signs, width=width: dot(
             [signed(x, width) for x in a] if signs[0] else a,
             [signed(x, width) for x in b] if signs[1] else b,
             c,

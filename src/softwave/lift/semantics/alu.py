@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import I64, U32, Number, Value, saturate
+from softwave.lift.values import F16, I64, U32, Number, Value, saturate
 from softwave.lift.wave import Wave
 
 Operation = Callable[..., Value]
@@ -31,7 +31,13 @@ def operands_of(inst: Instruction, accumulates: bool = False) -> tuple[Operand, 
 
 
 def read_all(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -> list[Value]:
-    return [wave.read(operand, number) for operand, number in zip(operands, types, strict=False)]
+    def read(operand: Operand, number: Number) -> Value:
+        # In an instruction on f16, every 16-bit operand has the inline constants of an f16.
+        if operand.kind is Kind.FLOAT and number.bits == 16 and types[0] is F16:
+            return wave.read(operand, F16).view(number)
+        return wave.read(operand, number)
+
+    return list(map(read, operands, types))
 
 
 def saturating(operation: Operation, values: Sequence[Value]) -> Value:

@@ -103,5 +103,5 @@ for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))
 float_alu("v_cvt_pk_rtz_f16_f32 s_cvt_pk_rtz_f16_f32", [F32], _pack_truncated)
 float_alu("v_cvt_pk_u8_f32", [(F32, U32, U32)], insert_byte)
-float_alu("v_pack_b32_f16", [F16], lambda _, a, b: join(a, b))
+float_alu("v_pack_b32_f16", [F16], lambda mode, *pair: join(*map(mode.result, pair)))
 alu("v_sat_pk_u8_i16", [U32], lambda x: join(*(saturate(half, U8) for half in x.pieces(I16))))

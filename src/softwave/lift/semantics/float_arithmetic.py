@@ -43,8 +43,8 @@ def _median(mode: Mode, a: Value, b: Value, c: Value) -> Value:
 
 def _fraction(mode: Mode, x: Value) -> Value:
     below_one = (x.like(1).raw - 1).view(x.number)
-    fraction = x - x.apply("floor")
-    return select(fraction >= 1, below_one, fraction)
+    fraction = mode.subtract(x, x.apply("floor"))
+    return select(fraction >= 1, below_one, abs(fraction))
 
 
 def _scale(mode: Mode, x: Value, exponent: Value) -> Value:
@@ -72,6 +72,11 @@ def _by_cube_face(x: Value, y: Value, z: Value, faces: tuple[Value | float, ...]
     ]
     z_is_major = (abs(z) >= abs(x)) & (abs(z) >= abs(y))
     return first_of((z_is_major, sides[2]), (abs(y) >= abs(x), sides[1]), otherwise=sides[0])
+
+
+def _twice_major_axis(mode: Mode, x: Value, y: Value, z: Value) -> Value:
+    major = _by_cube_face(x, y, z, (x, x, y, y, z, z))
+    return mode.add(major, major)
 
 
 def _exponent_of(number: Number) -> None:
@@ -114,4 +119,4 @@ float_alu("v_mullit_f32", [F32], _lit)
 float_alu("v_cubeid_f32", [F32], lambda _, x, y, z: _by_cube_face(x, y, z, (0, 1, 2, 3, 4, 5)))
 float_alu("v_cubesc_f32", [F32], lambda _, x, y, z: _by_cube_face(x, y, z, (-z, z, x, x, x, -x)))
 float_alu("v_cubetc_f32", [F32], lambda _, x, y, z: _by_cube_face(x, y, z, (-y, -y, z, -z, -y, -y)))
-float_alu("v_cubema_f32", [F32], lambda _, x, y, z: _by_cube_face(x, y, z, (x, x, y, y, z, z)) * 2)
+float_alu("v_cubema_f32", [F32], _twice_major_axis)
