@@ -11,10 +11,11 @@ from typing import NoReturn
 from softwave.cli.arguments import SETTINGS
 from softwave.cli.reporting import CannotExecute
 from softwave.errors import SetupError
+from softwave.integrations import STARTUP_FOLDER
 from softwave.settings import BACKENDS, DEFAULT_GPU, Settings, variable_of
-from softwave.targets import GPUS, find_gpu
+from softwave.targets import PRODUCTS, find_gpu
 from softwave.toolchain import compile_program
-from softwave.toolchain.sdk import default_sdk, install_sdk, sdk_environment
+from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
 
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
 
@@ -38,8 +39,7 @@ def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
     if suffix.lower() == ".py":
         if not os.path.isfile(target):
             raise CannotExecute(f"cannot read {target}: no such file", found=False)
-        launcher = [sys.executable, "-P", "-m", "softwave.integrations.launch_script"]
-        return sys.executable, [*launcher, target, *rest], environment
+        return sys.executable, [sys.executable, "--", target, *rest], environment
     return target, [target, *rest], environment
 
 
@@ -55,10 +55,10 @@ def gpus(_: Namespace) -> int:
     from softwave.backends import describe_backend
 
     rows = [("GPU", "Product", "Architecture", "CUs", "Wave", "Memory", "")]
-    for gpu in GPUS:
+    for gpu in PRODUCTS:
         waves = ", ".join(map(str, gpu.generation.wave_sizes))
         figures = (str(gpu.compute_units), waves, f"{gpu.memory_bytes >> 30} GiB")
-        remark = "default" if gpu.target == DEFAULT_GPU else ""
+        remark = "default" if gpu == find_gpu(DEFAULT_GPU) else ""
         rows.append((gpu.target, gpu.product, gpu.architecture, *figures, remark))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -87,7 +87,8 @@ def _exports(arguments: Namespace, prefix: str | None) -> dict[str, str]:
     if cache := os.environ.get(variable_of("cache_dir")):
         chosen[variable_of("cache_dir")] = os.path.abspath(os.path.expanduser(cache))
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
-    return {**sdk_environment(sdk, os.environ), **chosen}
+    python_path = prepended(STARTUP_FOLDER, os.environ.get("PYTHONPATH"))
+    return {**sdk_environment(sdk, os.environ), "PYTHONPATH": python_path, **chosen}
 
 
 def _execute(program: str, words: list[str], environment: dict[str, str]) -> NoReturn:

@@ -50,23 +50,23 @@ def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str
     """The variables to set on top of the inherited ones."""
     if ":" in str(prefix):
         raise SetupError(f"PATH cannot hold {prefix}: choose a folder with no ':' in its name")
-
-    def prepended(name: str, folder: Path, default: str = "") -> str:
-        others = (inherited.get(name) or default).split(":")
-        return ":".join([str(folder), *(each for each in others if each and each != str(folder))])
-
     return {
         **dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), str(prefix)),
         "HIP_PLATFORM": "amd",
         "HIP_CLANG_PATH": f"{prefix}/llvm/bin",
         # Makefiles expect hipcc here, and CMake refuses a compiler of that name.
         "HIPCXX": f"{prefix}/bin/hipcxx",
-        "PATH": prepended("PATH", prefix / "bin", os.defpath),
-        "LD_LIBRARY_PATH": prepended("LD_LIBRARY_PATH", prefix / "lib"),
-        "CMAKE_PREFIX_PATH": prepended("CMAKE_PREFIX_PATH", prefix),
+        "PATH": prepended(prefix / "bin", inherited.get("PATH") or os.defpath),
+        "LD_LIBRARY_PATH": prepended(prefix / "lib", inherited.get("LD_LIBRARY_PATH")),
+        "CMAKE_PREFIX_PATH": prepended(prefix, inherited.get("CMAKE_PREFIX_PATH")),
         "SOFTWAVE_PYTHON": sys.executable,
         "SOFTWAVE_LIBPYTHON": _libpython(),
     }
+
+
+def prepended(folder: Path | str, search_path: str | None) -> str:
+    others = search_path.split(":") if search_path else []
+    return ":".join([str(folder), *(each for each in others if each != str(folder))])
 
 
 def _libpython() -> str:
