@@ -157,6 +157,10 @@ def _ult(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
         return b.const(INT1, 1)
     if x is y or is_const(y, 0) or (x.op == "const" and x.attr >= y.bits):
         return b.const(INT1, 0)
+    # Triton masks a buffer access by selecting an offset that is out of range. As a mask again, the
+    # select can leave the address.
+    if x.op == "select" and x.args[2].op == "const" and x.args[2].attr >= y.bits:
+        return b.binary("and", x.args[0], b.test("ult", x.args[1], y))
     return None
 
 
