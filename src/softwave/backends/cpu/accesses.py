@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from softwave.backends.cpu.gathers import Gather
 from softwave.backends.cpu.lowering import Pattern
 from softwave.backends.cpu.native_library import LDS_CAPACITY, MAX_LANES, PAGE_BITS, PAGE_COUNT
 from softwave.backends.llvm.emitter import mangled, split, vector_of
@@ -73,21 +74,6 @@ class AccessWriter:
             value = loaded[part.attr]
             out.bind(part, out.pack(value, loaded[part.attr + 4]) if part.type is INT64 else value)
 
-    def _either(
-        self, condition: str, fast: Callable[[], list[str]], slow: Callable[[], list[str]]
-    ) -> list[str]:
-        out = self.out
-        labels = [out.fresh(each) for each in ("fast", "slow", "done")]
-        out.branch(condition, labels[0], labels[1], likely=True)
-        arms = []
-        for label, arm in zip(labels, (fast, slow), strict=False):
-            out.start(label)
-            with out.aside():
-                arms.append([(value, out.label) for value in arm()])
-            out.do(f"br label %{labels[2]}")
-        out.start(labels[2])
-        return [out.phi(*pair) for pair in zip(*arms, strict=True)]
-
     def _is_reachable(self, first: str, span: int) -> str:
         out = self.out
         if self.space.is_local:
@@ -116,7 +102,7 @@ class AccessWriter:
             return out.offset(
                 out.field("lds"), out.intrinsic("umin", address, f"i32 {LDS_CAPACITY}")
             )
-        return self._either(
+        return self.out.either(
             self._is_reachable(address, self.size),
             lambda: [out.cast("inttoptr", address, "ptr")],
             lambda: [out.helper("ptr", "sw_reach", self.node, address, f"i32 {self.size}")],
@@ -125,13 +111,14 @@ class AccessWriter:
     def _move_if_any_lane(self) -> list[str]:
         zeros = [f"<{self.out.width} x {self.element}> zeroinitializer"] * len(self.positions)
         idle = self.out.test("eq", self.out.bits_of(self.mask), 0)
-        return self._either(idle, lambda: zeros, self._lane_by_lane)
+        return self.out.either(idle, lambda: zeros, self._lane_by_lane)
 
     def _move(self) -> list[str]:
         out, pattern = self.out, self.pattern
         if not pattern:
-            inline = self.space is Space.LDS and self.node.op == "load" and out.gathers
-            return self._gather_from_lds() if inline else self._lane_by_lane()
+            if self.node.op == "load" and out.gathers and self.positions:
+                return Gather(out, self.node, self.positions, self._lane_by_lane).write()
+            return self._lane_by_lane()
         length = out.width // pattern.runs
         runs = [
             (
@@ -164,7 +151,7 @@ class AccessWriter:
             if self.space is Space.SCRATCH and self.address.bits & self.unit - 1:
                 aligned = out.test("eq", out.binary("and", first, self.unit - 1), 0)
                 safe = out.binary("and", safe, aligned)
-        return self._either(safe, fast, self._lane_by_lane)
+        return self.out.either(safe, fast, self._lane_by_lane)
 
     def _layout(self, offsets: Sequence[int]) -> tuple[list[int], int] | None:
         """Each lane's first element, and how many there are in all, if they are dense enough."""
@@ -265,21 +252,6 @@ class AccessWriter:
                 new = out.binary("or", kept, out.binary("shl", new, shift))
             out.store(out.select(out.operand(self.mask), new, old), pointer, 64)
         return []
-
-    def _gather_from_lds(self) -> list[str]:
-        out = self.out
-        places = out.intrinsic(
-            "umin", out.wide(self.address), out.constant(INT32, LDS_CAPACITY, True)
-        )
-        narrow = out.type_text(INT32, True).replace("i32", self.element)
-        return [
-            out.cast(
-                "trunc",
-                out.gather("i32", out.offset(out.offset(out.field("lds"), at), places)),
-                narrow,
-            )
-            for at in self.positions
-        ]
 
     def _lane_by_lane(self) -> list[str]:
         out, row_type = self.out, self.out.type_text(INT32, True)

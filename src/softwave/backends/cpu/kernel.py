@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from softwave.backends.cpu.accesses import AccessWriter, operands_of
@@ -30,7 +31,7 @@ _FIELDS = {
 }
 _ENDED = -1  # a wave's state is otherwise 0 at its start, or the number of a pause
 _TURNS_BEFORE_PAUSE = 256
-_QUICK_NODES = 12_000  # beyond this, translating well takes longer than most kernels run
+_MOST_NODES_WITH_GATHERS = 3000  # they are long, and a large kernel's translation is slow enough
 
 
 class KernelText(NamedTuple):
@@ -47,7 +48,8 @@ class WaveEmitter(VectorEmitter):
     frame: Frame
     block: Block
     scratch = "ptr %wave_scratch"
-    gathers = True
+    gathers: bool
+    windows: Iterator[int]  # numbers the gathers from global memory
 
     def field(self, name: str) -> str:
         return f"{_FIELDS[name]} %{name}"
@@ -113,7 +115,8 @@ class _KernelWriter(BlockWriter):
         out.frame = Frame(function, self.pauses, placed, self._operands)
         super().__init__(out, function, placed)
         self.nodes = sum(map(len, placed.values()))
-        out.gathers = self.nodes < _QUICK_NODES
+        out.gathers = self.nodes < _MOST_NODES_WITH_GATHERS
+        out.windows = count()
         self.releases = any(node.attr is Fence.RELEASE for node in function.nodes())
 
     def _operands(self, node: Node) -> Sequence[Node]:

@@ -10,7 +10,7 @@ from functools import cache
 from softwave.native import built_path
 
 PAGE_BITS, PAGE_COUNT = 12, 1 << 35
-MAX_LANES, MAX_WAVES = 64, 32
+MAX_LANES, MAX_WAVES, WINDOWS = 64, 32, 32
 LDS_CAPACITY, LDS_MARGIN = 64 << 10, 128 << 10
 
 
@@ -22,6 +22,10 @@ class Outcome(IntEnum):
 
 def _fields(type: type, names: str) -> list[tuple[str, type]]:
     return [(name, type) for name in names.split()]
+
+
+class Window(ctypes.Structure):
+    _fields_ = (("start", c_uint64), ("room", c_uint32), ("misses", c_uint32))
 
 
 class Group(ctypes.Structure):
@@ -37,6 +41,7 @@ class Group(ctypes.Structure):
         ("addresses", c_uint64 * MAX_LANES),
         ("data", c_uint32 * MAX_LANES * 8),
         ("spare", c_uint64 * 8),
+        ("windows", Window * WINDOWS),
     )
 
 

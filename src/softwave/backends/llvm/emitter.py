@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
@@ -108,6 +108,21 @@ class Emitter:
         yield
         self.nearby = before
 
+    def either(
+        self, condition: str, fast: Callable[[], list[str]], slow: Callable[[], list[str]]
+    ) -> list[str]:
+        """The values of the likely arm if the condition holds, else those of the other."""
+        labels = [self.fresh(each) for each in ("fast", "slow", "done")]
+        self.branch(condition, labels[0], labels[1], likely=True)
+        arms = []
+        for label, arm in zip(labels, (fast, slow), strict=False):
+            self.start(label)
+            with self.aside():
+                arms.append([(value, self.label) for value in arm()])
+            self.do(f"br label %{labels[2]}")
+        self.start(labels[2])
+        return [self.phi(*pair) for pair in zip(*arms, strict=True)]
+
     def phi(self, *incoming: tuple[str, str]) -> str:
         """From operands, each with the label that it comes from."""
         type_text = split(incoming[0][0])[0]
@@ -115,6 +130,8 @@ class Emitter:
         return self.emit(type_text, f"phi {type_text} {sources}")
 
     def binary(self, op: str, a: str, b: str | int) -> str:
+        if op == "and" and b == "i1 true":
+            return a
         type_text = split(a)[0]
         return self.emit(type_text, f"{op} {a}, {self._second(type_text, b)}")
 

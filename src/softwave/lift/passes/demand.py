@@ -38,7 +38,7 @@ class _Demand:
                     before = needed.get(arg, NONE)
                     if before != ALL:
                         lanes = (
-                            sets.forget_after(lanes, masks.position[arg]) if arg.varying else ALL
+                            sets.forget_after(lanes, self._last_known(arg)) if arg.varying else ALL
                         )
                         needed[arg] = sets.either(before, lanes)
                         if needed[arg] != before:
@@ -46,6 +46,11 @@ class _Demand:
             if not stale:
                 return
         raise TooComplex
+
+    def _last_known(self, node: Node) -> int:
+        """The last condition that is settled when the node is. A block's phis are set at once."""
+        masks = self.masks
+        return masks.position[masks.earliest[node].phis[-1] if node.op == "phi" else node]
 
     def uses(self, node: Node) -> Iterator[tuple[Node, int]]:
         """For each argument: the node that could stand for it, and the lanes needed of that."""

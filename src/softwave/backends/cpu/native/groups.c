@@ -31,6 +31,9 @@ struct group *open_group(struct command *command, struct group **free_groups) {
                  -1, 0);
     if (group == MAP_FAILED) return NULL;
     group->mapped_bytes = bytes;
+    // A masked load that overlaps an absent page is very slow, and never makes it present.
+    for (size_t at = PAGE_BYTES; at < FRAMES_START; at += PAGE_BYTES)
+      (void)((volatile uint8_t *)group)[at];
   }
   group->lds = (uint8_t *)group + LDS_START;
   if (launch->lds_bytes < group->lds_bytes)
@@ -45,6 +48,13 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   group->stop = &command->queue->device->stop;
   group->wave_size = program->wave_size;
   group->command = command;
+  uint64_t withdrawals = page_withdrawals;
+  for (int index = 0; index < WINDOWS; index++) {
+    if (group->withdrawals != withdrawals)
+      group->windows[index] = (struct window){.start = (uint64_t)group->spare};
+    group->windows[index].misses = 0;
+  }
+  group->withdrawals = withdrawals;
   return group;
 }
 

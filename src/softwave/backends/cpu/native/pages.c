@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 uint8_t *page_table;
+atomic_ullong page_withdrawals = 1;
 static atomic_bool reach_all;
 
 // The table is address space only, until a part of it is written.
@@ -20,6 +21,7 @@ EXPORT bool sw_open_page_table(void) {
 }
 
 static void withdraw(uint64_t first, uint64_t end) {
+  page_withdrawals++;
   for (uint64_t page = first; page < end; page++)
     if (page_table[page]) page_table[page] = 0;
   for (uint64_t back = 1; back < UINT8_MAX && back <= first; back++)
@@ -40,6 +42,26 @@ EXPORT bool sw_set_pages(uint64_t address, uint64_t size, bool reachable) {
     if (ahead > page_table[page]) page_table[page] = ahead;  // ranges may share pages
   }
   return true;
+}
+
+// Called when a gather's lanes were not all in its window, with their addresses in the group.
+EXPORT void sw_move_window(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
+                           uint32_t index) {
+  enum { EAGER_MISSES = 4, MISSES_PER_MOVE = 64, WIDEST_ACCESS = 16, MOST_PAGES = 1 << 18 };
+  struct window *window = &group->windows[index];
+  if (!mask || (window->misses++ >= EAGER_MISSES && window->misses % MISSES_PER_MOVE)) return;
+  uint64_t page = smaller(group->addresses.wide[__builtin_ctzll(mask)] >> PAGE_BITS, PAGE_COUNT);
+  if (!page_table[page]) return;
+  uint64_t first = page, end = page;
+  while (page_table[end] && end + UINT8_MAX - page < MOST_PAGES) end += page_table[end];
+  for (uint64_t back = UINT8_MAX - 1; back && page + back - first < MOST_PAGES;) {
+    if (first >= back && page_table[first - back] > back)
+      first -= back;
+    else
+      back /= 2;
+  }
+  window->start = first << PAGE_BITS;
+  window->room = ((end - first) << PAGE_BITS) - WIDEST_ACCESS;
 }
 
 EXPORT void sw_reach_all_host_memory(void) { reach_all = true; }

@@ -13,7 +13,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define INLINE static inline __attribute__((always_inline))
 
-enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32 };
+enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32, WINDOWS = 32 };
 // Zeros on both sides of LDS let a read clamp its address instead of branching.
 enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
 #define PAGE_COUNT (1ull << 35)
@@ -25,6 +25,13 @@ enum outcome { FINISHED, SPINNING, STOPPED };
 struct fault {
   uint64_t address;
   uint32_t kind, kernel, pc, wave, lane, group[3];
+};
+
+// A stretch of reachable memory that a gather has used before, and will test first.
+struct window {
+  uint64_t start;
+  uint32_t room;  // the widest access fits at any offset below this
+  uint32_t misses;
 };
 
 // One running workgroup.
@@ -46,6 +53,8 @@ struct group {
   } addresses;
   uint32_t data[8][MAX_LANES];
   uint64_t spare[8];  // the target of accesses that must have no effect
+  struct window windows[WINDOWS];
+  uint64_t withdrawals;  // as of when the windows were last cleared
 
   struct command *command;
   enum outcome (*run)(struct group *);
@@ -118,6 +127,7 @@ struct device {
 // Guards every queue, command, marker and device of the process.
 extern pthread_mutex_t schedule_lock;
 extern uint8_t *page_table;
+extern atomic_ullong page_withdrawals;
 
 uint64_t sw_clock(void);
 bool sw_set_pages(uint64_t address, uint64_t size, bool reachable);
