@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.isa.forms import opcode_table, table_path
+from softwave.isa.forms import opcode_table
 from softwave.lift import semantics
 from softwave.targets import GPUS
 
@@ -44,14 +44,19 @@ naming it). Names are LLVM's, in the RDNA 3 spelling where there is one: `s_load
 `tests/instructions` runs every instruction that is not refused on edge values and seeded random
 ones, in each wave size, with partial EXEC masks, on each back end. The references are plain Python
 in exact arithmetic, written apart from the translator, from IEEE 754, LLVM and Mesa. They have not
-been compared with an AMD card. CI runs a sample of the forms and modes.
+been compared with an AMD card. Where those sources conflict or are silent, a case accepts each
+answer or is left out. CI runs every instruction of gfx1151 in a sample of its forms, and a slice of
+the other GPUs.
 
 ```sh
-python -m tests.instructions.sweep --everything          # every form, in every float mode
-python -m tests.instructions.sweep --match v_fma --apart # some cases, a kernel for each
-python -m tests.instructions.sweep --assemble-only       # fill SOFTWAVE_CACHE_DIR for a machine
-                                                         # that has no compiler
+python -m tests.instructions.sweep                        # every instruction of every GPU
+python -m tests.instructions.sweep --everything --target gfx942  # every form and float mode
+python -m tests.instructions.sweep --match v_fma --apart  # some cases, a kernel for each
+python -m tests.instructions.sweep --backend cuda
 ```
+
+For a machine that has no compiler, fill `SOFTWAVE_CACHE_DIR` elsewhere with `--assemble-only`, and
+add `--slice` if only pytest is to run there.
 """
 
 
@@ -63,13 +68,13 @@ class Entry(NamedTuple):
 
 
 def targets() -> list[str]:
-    return [gpu.target for gpu in GPUS if Path(table_path(gpu)).exists()]
+    return [gpu.target for gpu in GPUS]
 
 
 def entries() -> list[Entry]:
     homes: dict[str, list[str]] = {}
     for gpu in GPUS:
-        for name in opcode_table(gpu).by_name() if gpu.target in targets() else ():
+        for name in opcode_table(gpu).by_name():
             homes.setdefault(name, []).append(gpu.target)
     return [Entry(name, *semantics.support(name), tuple(homes[name])) for name in sorted(homes)]
 

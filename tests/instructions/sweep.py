@@ -7,11 +7,14 @@ import argparse
 import re
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import softwave
 from tests.instructions.cases import FAMILIES
 from tests.instructions.cases.plan import Plan
+from tests.instructions.cases.selection import SLICED, slice_of
+from tests.instructions.harness.case import Case
 from tests.instructions.harness.runner import CASES_PER_KERNEL, code_object, failures, kernels
 from tests.instructions.harness.target import TARGETS
 
@@ -20,6 +23,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--everything", action="store_true", help="every form and mode, not a sample")
+    add("--slice", action="store_true", help="only what pytest runs")
     add("--seeds", type=int, default=1, help="how many")
     add("--first-seed", type=int, default=0)
     add("--target", default="", help="a pattern for names such as gfx1151-wave64")
@@ -33,9 +37,20 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _run(plan: Plan, family: str, arguments: argparse.Namespace) -> tuple[int, int]:
+def _groups(plan: Plan, arguments: argparse.Namespace) -> Iterator[tuple[str, Iterable[Case]]]:
+    if arguments.slice and plan.target in SLICED:
+        yield "slice", slice_of(plan.target)
+    else:
+        yield from (
+            (name, make(plan))
+            for name, make in FAMILIES.items()
+            if re.search(arguments.family, name)
+        )
+
+
+def _run(plan: Plan, cases: Iterable[Case], arguments: argparse.Namespace) -> tuple[int, int]:
     """Returns how many cases ran, and how many went wrong."""
-    cases = [c for c in FAMILIES[family](plan) if re.search(arguments.match, "\n".join(c.lines))]
+    cases = [case for case in cases if re.search(arguments.match, "\n".join(case.lines))]
     device = softwave.Device(plan.target.gpu.target, backend=arguments.backend)
     wrong = 0
     for kernel in kernels(plan.target, cases, 1 if arguments.apart else CASES_PER_KERNEL):
@@ -53,18 +68,16 @@ def main() -> int:
     arguments = _arguments()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     targets = [target for target in TARGETS if re.search(arguments.target, str(target))]
-    families = [family for family in FAMILIES if re.search(arguments.family, family)]
     total = total_wrong = 0
-    for seed, target, family in product(seeds, targets, families):
-        start = time.monotonic()
-        count, wrong = _run(Plan(target, seed, arguments.everything), family, arguments)
-        total, total_wrong = total + count, total_wrong + wrong
-        if count:
-            took = time.monotonic() - start
-            print(
-                f"# seed {seed} {target} {family}: {count} cases, {wrong} wrong, {took:.1f} s",
-                flush=True,
-            )
+    for seed, target in product(seeds, targets):
+        plan = Plan(target, seed, arguments.everything)
+        for name, cases in _groups(plan, arguments):
+            start = time.process_time()
+            count, wrong = _run(plan, cases, arguments)
+            total, total_wrong = total + count, total_wrong + wrong
+            if count:
+                outcome = f"{count} cases, {wrong} wrong, {time.process_time() - start:.1f} s"
+                print(f"# seed {seed} {target} {name}: {outcome}", flush=True)
     print(f"# {total} cases, {total_wrong} wrong")
     return int(total_wrong > 0 or total == 0)
 

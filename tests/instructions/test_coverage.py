@@ -70,6 +70,8 @@ def test_a_wrong_result_is_noticed():
         ("exp mrt0 v1, v1, v1, v1", "graphics"),
         ("ds_gws_barrier v1 gds", "global data share"),
         ("ds_add_u32 v1, v2 gds", "global data share"),
+        ("ds_append v1 gds", "global data share"),
+        ("buffer_load_b32 v[8:9], off, s[12:15], 0 tfe", "textures"),
     ],
 )
 def test_a_refusal_names_the_instruction_and_the_reason(line, reason, backend):

@@ -1,24 +1,34 @@
-"""A seeded slice of the cases, with every instruction in it. `sweep.py` runs them all."""
+"""Every instruction of the default GPU, and a slice of the others. `sweep.py` runs the rest."""
 
 import pytest
 
 import softwave
 from tests.instructions.cases import FAMILIES
 from tests.instructions.cases.plan import Plan
+from tests.instructions.cases.selection import IN_FULL, SLICED, slice_of
 from tests.instructions.harness.runner import failures, kernels
-from tests.instructions.harness.target import TARGETS
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("target", TARGETS, ids=str)
-def test_results_match_the_reference(target, family, backend):
-    plan = Plan(target)
-    cases = list(FAMILIES[family](plan))
-    if not cases:
-        pytest.skip(f"{target} has none of these instructions")
+def _check(target, cases, backend):
     device = softwave.Device(target.gpu.target, backend=backend)
-    wrong = [
-        text for kernel in kernels(target, cases) for text in failures(device, kernel, plan.seed)
-    ]
+    wrong = [text for kernel in kernels(target, cases) for text in failures(device, kernel, 0)]
     if wrong:
         pytest.fail("\n".join(wrong), pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("target", "family"),
+    [
+        pytest.param(target, family, id=f"{target}-{family}")
+        for target in IN_FULL
+        for family, make in FAMILIES.items()
+        if any(make(Plan(target)))
+    ],
+)
+def test_a_family_matches_its_references(target, family, backend):
+    _check(target, FAMILIES[family](Plan(target)), backend)
+
+
+@pytest.mark.parametrize("target", SLICED, ids=str)
+def test_a_slice_matches_its_references(target, backend):
+    _check(target, slice_of(target), backend)

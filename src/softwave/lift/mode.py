@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from softwave.codeobject.kernel import Descriptor
 
 _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = 8, 9, 23
+NAN_MODES = 1 << _DX10_CLAMP | 1 << _IEEE
 _UP, _DOWN = 1, 2  # 0 is to nearest, and 3 towards zero
 _LARGEST_HALF = 65504.0
 
@@ -174,6 +175,8 @@ class Mode:
         """In IEEE mode a signalling NaN wins, made quiet."""
         ieee = self._flag(_IEEE)
         if a.node is b.node:
-            return select(ieee, a.apply("quiet"), a)
+            return a.apply("quiet")
         cases = [(ieee & x.apply("signalling", to=BOOL), x.apply("quiet")) for x in (a, b)]
+        if not ieee.known:  # of two NaNs, either may be chosen
+            a, b = a.apply("quiet"), b.apply("quiet")
         return first_of(*cases, otherwise=choose(a, b))

@@ -26,12 +26,14 @@ GFX10 = GFX11._replace(
     packed_workitem_ids=False,
     architected_flat_scratch=False,
     buffer_swizzle_bits=1,
+    repeats_constants=False,
 )
 
 GFX12 = GFX11._replace(
     name="gfx12",
     max_scratch_bytes_per_wave=256 * (2**18 - 1),
     workgroup_ids_in_ttmps=True,
+    has_nan_modes=False,
     wave_wide_permute=True,
     fp8_format="ocp",
 )
@@ -53,6 +55,7 @@ GFX90A = GFX11._replace(
     dpp_spans_wave=True,
     counts_stores_apart=False,
     buffer_swizzle_bits=1,
+    repeats_constants=False,
     flushes_narrow_dots=True,
     buffer_range_modes=False,
 )

@@ -39,6 +39,8 @@ class Generation(NamedTuple):
     buffer_swizzle_bits: int = 2  # with one, swizzled elements always have four bytes
     flushes_narrow_dots: bool = False  # dot and matrix products of f16 or bf16 have no denormals
     buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
+    has_nan_modes: bool = True  # MODE has the IEEE and DX10_CLAMP bits
+    repeats_constants: bool = True  # an inline one fills both halves, where op_sel_hi is lacking
     fp8_format: str | None = None  # fnuz or ocp
 
 

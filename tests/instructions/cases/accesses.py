@@ -154,13 +154,16 @@ def access_case(
     if result:
         inputs.setdefault(result, sources.noise(len(place(result).dwords)))
 
+    # LLVM counts on the other half of a register only where it has no error correction.
+    clears_other_half = "d16" in name and ("sramecc", True) in target.gpu.target_features
+
     def expect(wave: Wave) -> dict:
         images = Images(wave, spaces)
 
         def run(lane: int):
             spots = locate(wave, lane)
             parts = split(wave[data][lane] if data else 0, 32 * access.dwords * access.operands, 2)
-            old = wave[result][lane] if result else 0
+            old = wave[result][lane] if result and not clears_other_half else 0
             results = [images.apply(access, s, lane, x, old) for s, x in zip(spots, parts)]  # noqa: B905
             width = 32 * access.dwords
             # A buffer's compare-and-swap returns into the first half of its data.

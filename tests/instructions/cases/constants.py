@@ -29,7 +29,7 @@ def _real_format(slot: Slot, format: Format) -> Float | None:
         return _REAL_FORMATS.get(slot.type)
     # The table tells types apart by their literals, which CDNA's long forms lack. Where there is
     # a literal, LLVM really gives a scalar f16 operand the constants of an f32.
-    return F16 if isinstance(format, Float) and "l" not in slot.accepts else None
+    return format if isinstance(format, Float) and "l" not in slot.accepts else None
 
 
 def inline_constants(slot: Slot, format: Format, kind: str | None) -> list[Constant]:

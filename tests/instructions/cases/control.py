@@ -161,9 +161,9 @@ def _barrier(plan: Plan) -> Case:
         return {"v8": [(count - wave.index % count) * size - 1 - lane for lane in range(size)]}
 
     inputs = {"lds[0:0]": sources.noise()}
-    # The first barrier keeps the filling of LDS apart from the exchange.
+    # The outer barriers keep the exchange apart from other uses of LDS.
     return Case(
-        [*barrier, *lines],
+        [*barrier, *lines, plan.target.dialect.wait, *barrier],
         inputs,
         ["v8"],
         expect,

@@ -30,7 +30,7 @@ class Operand:
     listed: dict[str, bool] = field(default_factory=dict)
     part: str = "DWORD"
     sext: bool = False
-    # What becomes of the bits that a result does not fill: SDWA's PAD, SEXT or PRESERVE, or UNKNOWN.
+    # What becomes of a result's other bits: SDWA's PAD, SEXT or PRESERVE, or UNKNOWN.
     rest: str = "PRESERVE"
 
     @property

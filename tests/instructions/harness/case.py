@@ -11,15 +11,15 @@ from tests.instructions.reference.expected import Expected
 from tests.instructions.reference.formats import Mode
 
 SPACES = ("memory", "lds", "scratch")
-MEMORY_BASE = "s[4:5]"
 
 
 class Place(NamedTuple):
     """Where an input or output lies.
 
     It is written as in assembly: `v8`, `s[10:11]`, `vcc`, `exec_lo`, `m0`, `scc`. A case may use
-    v1 to v62, a0 to a63 and s10 to s39, and read its thread's number in v0. `lds[0:3]` stands for four dwords
-    for each lane, from address 0; `scratch[0:3]` and `memory[0:3]`, at `MEMORY_BASE`, likewise.
+    v1 to v62, a0 to a63 and s10 to s39, and read its thread's number in v0. `lds[0:3]` stands for
+    four dwords for each lane, from address 0; so do `scratch[0:3]`, and `memory[0:3]` from the
+    address in s[4:5].
     """
 
     file: str  # v, a, s, or one of SPACES

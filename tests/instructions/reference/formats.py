@@ -142,8 +142,9 @@ class Float:
         )
 
     def denormals(self, mode: Mode) -> int:
-        if self.fixed_denormals is not None:
-            return self.fixed_denormals
+        return self._set_denormals(mode) if self.fixed_denormals is None else self.fixed_denormals
+
+    def _set_denormals(self, mode: Mode) -> int:
         return mode.float_denorm_mode_32 if self.bits == 32 else mode.float_denorm_mode_16_64
 
     def rounding(self, mode: Mode) -> int:
@@ -218,7 +219,7 @@ class Float:
         if flushes and not bits & self.infinity:
             bits &= self.sign
         # LLVM folds a multiplication into omod only in this mode, where zeros lose their sign.
-        if output.factor != 1 and flushes and not mode.ieee_mode:
+        if output.factor != 1 and not (self._set_denormals(mode) & KEEP_OUTPUTS or mode.ieee_mode):
             rounded = self.decode(bits)
             exact = Fraction(rounded) * Fraction(output.factor) if is_finite(rounded) else rounded
             bits = self.round(exact, rounding)

@@ -11,7 +11,7 @@ from softwave.lift.ir.access import Atomic, Space
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation
 from softwave.lift.semantics.buffers import Buffer
-from softwave.lift.semantics.lds import lds_address, pair_names, two_addresses
+from softwave.lift.semantics.lds import lds_address, pair_names, refuse_gds, two_addresses
 from softwave.lift.semantics.memory import wide_address
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
@@ -147,6 +147,7 @@ def _swap_pair(wave: Wave, inst: Instruction) -> None:
 
 @instruction(*_COUNTS)
 def _count_active_lanes(wave: Wave, inst: Instruction) -> None:
+    refuse_gds(inst)
     access = wave.access(inst, Space.LDS, 4, atomic=_COUNTS[inst.name])
     address = (wave.get(M0) & 0xFFFF) + inst.fields["offset"]
     old = wave.atomic(access, address, wave.lane == 0, [bits.population(wave.exec)])

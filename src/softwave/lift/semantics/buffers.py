@@ -5,7 +5,7 @@ from __future__ import annotations
 from softwave.isa.instruction import Instruction
 from softwave.lift.ir.access import Space
 from softwave.lift.semantics.memory import SCALAR_WIDTHS, scalar_offset
-from softwave.lift.semantics.registry import instruction
+from softwave.lift.semantics.registry import Refused, instruction
 from softwave.lift.semantics.scratch_buffer import is_scratch, private_address
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
 from softwave.lift.values import U32, U64, Value, join, lookup, maximum, select
@@ -16,6 +16,8 @@ class Buffer:
     """The descriptor that an instruction names, and each lane's place in it."""
 
     def __init__(self, wave: Wave, inst: Instruction) -> None:
+        if inst.fields.get("tfe"):
+            raise Refused("tfe is for partly resident textures, which are not modelled")
         self.wave, self.inst = wave, inst
         low, high, self.records, self.control = wave.dwords(inst.base)
         self.base = join(low, high & 0xFFFF)

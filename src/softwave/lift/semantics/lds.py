@@ -11,9 +11,13 @@ from softwave.lift.values import Value
 from softwave.lift.wave import Wave
 
 
-def _base(wave: Wave, inst: Instruction) -> Value:
+def refuse_gds(inst: Instruction) -> None:
     if inst.fields.get("gds"):
         raise Refused("the global data share is not modelled")
+
+
+def _base(wave: Wave, inst: Instruction) -> Value:
+    refuse_gds(inst)
     return wave.read(inst.addr) if inst.addr else wave.lane * 4 + (wave.get(M0) & 0xFFFF)
 
 

@@ -35,12 +35,12 @@ DOT_ROUNDING = (
 )
 
 
-def _halves(inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
+def _halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
     """The operand as the low and the high result see it."""
     if inst.name.startswith(("v_pk_", "v_dot2_f32")) and inst.name != "v_pk_fmac_f16":
         return operand, replace(operand, high=operand.high_for_high, neg=operand.neg_high)
-    inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)  # without op_sel_hi, it is repeated
-    return operand, replace(operand, high=not inline)
+    inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)
+    return operand, replace(operand, high=not (inline and wave.gpu.generation.repeats_constants))
 
 
 def packed(
@@ -52,7 +52,7 @@ def packed(
         def _(wave: Wave, inst: Instruction, number: Number = number) -> None:
             operands = operands_of(inst, accumulates="fmac" in inst.name)
             results = []
-            for half in zip(*(_halves(inst, each) for each in operands), strict=True):
+            for half in zip(*(_halves(wave, inst, each) for each in operands), strict=True):
                 values = [wave.read(operand, number) for operand in half]
                 if number.is_float:
                     result = operation(wave.mode, *map(wave.mode.operand, values))
@@ -116,7 +116,7 @@ def _float_dot(names: str, brain: bool, narrow_result: bool = False) -> None:
     def _(wave: Wave, inst: Instruction) -> None:
         a, b, c = operands_of(inst, accumulates=len(inst.src) == 2)
         total = read(wave, c) if narrow_result else wave.read(c, F32)
-        for x, y in zip(_halves(inst, a), _halves(inst, b), strict=True):
+        for x, y in zip(_halves(wave, inst, a), _halves(wave, inst, b), strict=True):
             total = fma(read(wave, x), read(wave, y), total)
         if narrow_result:
             wave.write(inst.dst, floats.to_bfloat16(total).to(U16) if brain else total.to(F16))
@@ -151,8 +151,10 @@ def integer_dot(name: str, width: int, number: Number, signed: bool | None = Non
             small_integers(wave.read(each), width, each.neg if signed is None else signed)
             for each in factors
         )
-        products = sum(map(operator.mul, a, b), wave.const(I32, 0))
         clamps = bool(inst.fields.get("clamp"))
+        if clamps and width == 16:  # the products alone can overflow
+            a, b = ([each.to(I64) for each in factor] for factor in (a, b))
+        products = sum(map(operator.mul, a, b), a[0].like(0))
         wave.write(inst.dst, add_products(wave.read(addend, number), products, clamps))
 
 

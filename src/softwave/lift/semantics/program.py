@@ -12,6 +12,7 @@ from softwave.lift.control import FLOWS, Flow
 from softwave.lift.ir.access import Fence
 from softwave.lift.ir.graph import INT64, VOID
 from softwave.lift.ir.inputs import GROUP_ID, IMAGE, WAVE
+from softwave.lift.mode import NAN_MODES
 from softwave.lift.registers import JUMP_TARGET, MODE
 from softwave.lift.semantics.registry import Refused, instruction
 from softwave.lift.startup import launch_word
@@ -124,9 +125,14 @@ def _placement(wave: Wave, register: str) -> Value:
     }[register]
 
 
+def _mode_bits(wave: Wave) -> int:
+    """Those that a kernel can read and write."""
+    return -1 if wave.gpu.generation.has_nan_modes else ~NAN_MODES
+
+
 def _hardware_register(wave: Wave, name: str) -> Value:
     if name == "MODE":
-        return wave.get(MODE)
+        return wave.get(MODE) & _mode_bits(wave)
     if name == "STATUS":
         vcc = wave.read(wave.vcc_operand, wave.mask_type)
         flags = {0: wave.scc, 9: wave.exec == 0, 10: vcc == 0}
@@ -164,7 +170,7 @@ def _get_register(wave: Wave, inst: Instruction) -> None:
 
 
 def _set_mode(wave: Wave, value: Value, low: int, width: int) -> None:
-    mask = (1 << width) - 1 << low
+    mask = (1 << width) - 1 << low & _mode_bits(wave)
     wave.set(MODE, wave.get(MODE) & ~mask | value << low & mask)
 
 

@@ -73,7 +73,10 @@ def run_on_parts(wave: Wave, inst: Instruction, run: Run) -> None:
     sources = tuple(_selected_source(wave, inst, *each) for each in enumerate(inst.src))
     result = None
     if "dst_sel" in inst.fields:
-        result = staged(wave, RESULT, [wave.const(U32, 0)])
+        accumulates = "fmac" in inst.name and inst.fields["dst_sel"] == DWORD
+        result = staged(
+            wave, RESULT, wave.dwords(inst.dst) if accumulates else [wave.const(U32, 0)]
+        )
     run(wave, replace(inst, src=sources, dst=result or inst.dst))
     if result:
         wave.write(inst.dst, _placed_result(wave, inst, wave.read(result)))

@@ -173,6 +173,8 @@ def _load(wave: Wave, inst: Instruction) -> None:
     values = values[: element.count]
     if element.register is F16:
         halves = [half for word in wave.dwords(inst.dst) for half in word.pieces(U16)]
+        if wave.gpu.has_sram_ecc:
+            halves = [wave.const(U16, 0)] * len(halves)
         first = int("_hi_" in inst.name)
         halves[first : first + element.count] = [value.to(U16) for value in values]
         values = list(map(join, halves[::2], halves[1::2]))
