@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _TRIPLE = "x86_64-unknown-linux-gnu"
-_MOST_OPTIMISED_NODES = 6000
+_MOST_OPTIMISED_NODES = 20_000
 _MANY_STACK_ACCESSES = 100
 
 
