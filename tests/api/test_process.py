@@ -101,6 +101,14 @@ def test_a_library_may_take_the_place_of_one_that_was_closed(program, run):
     assert run(program, "plugins", "./1", "./2", "./1").stdout == "1\n2\n1\n"
 
 
+@pytest.mark.compiler
+@pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
+def test_a_leak_sanitizer_finds_nothing_of_ours(run, environment):
+    run("hipcc", "-c", "-w", PROGRAMS / "printing.hip", "-o", "main.o")
+    run("g++", "-fsanitize=leak", "main.o", f"-L{environment['ROCM_PATH']}/lib", "-lamdhip64")
+    assert "Sanitizer" not in run("./a.out").stderr
+
+
 def test_a_failed_assertion(program, run, backend):
     result = run(program, "assert", SOFTWAVE_BACKEND=backend)
     assert result.stdout == "hipSuccess\nhipErrorAssert\n"

@@ -1,7 +1,9 @@
 """The first module that the bridge imports."""
 
+import ctypes
 import os
 import sys
+import threading
 from types import ModuleType
 
 
@@ -13,6 +15,20 @@ def start(embedded: bool) -> ModuleType:
 
         folders = (*os.environ.get("PYTHONPATH", "").split(":"), site.getusersitepackages())
         sys.path += [path for path in folders if os.path.isabs(path) and path not in sys.path]
+        _hide_threads_from_leak_sanitizer()
     from softwave.abi import entries
 
     return entries
+
+
+def _hide_threads_from_leak_sanitizer() -> None:
+    """It cannot see what their frames hold. The bridge does the same for the program's threads."""
+    process = ctypes.CDLL(None)
+    if hasattr(process, "__lsan_disable"):
+
+        def at_thread_start(frame: object, *_: object) -> None:
+            sys.setprofile(None)
+            process["__lsan_disable"]()
+            process["__lsan_ignore_object"](ctypes.py_object(frame))
+
+        threading.setprofile(at_thread_start)

@@ -60,7 +60,7 @@ class Device:
         self.lock = threading.RLock()
         self._threads = threads
         self._backend: Backend | None = None
-        self._null_stream: Stream | None = None
+        self.existing_null_stream: Stream | None = None
         self._transfers: Queue | None = None
         self._listener: HostcallListener | None = None
 
@@ -81,10 +81,10 @@ class Device:
 
     @property
     def null_stream(self) -> Stream:
-        if self._null_stream is None:
+        if self.existing_null_stream is None:
             with self.lock:
-                self._null_stream = self._null_stream or Stream(self, null=True)
-        return self._null_stream
+                self.existing_null_stream = self.existing_null_stream or Stream(self, null=True)
+        return self.existing_null_stream
 
     @property
     def listener(self) -> HostcallListener:
@@ -210,7 +210,7 @@ class Device:
             self._listener.close()
         for stream in self.streams:
             stream.close()
-        self._listener = self._null_stream = None
+        self._listener = self.existing_null_stream = None
         self.drain()
         for allocation in self.address_space.allocations():
             if allocation.device is self:

@@ -51,7 +51,7 @@ class Stream:
         self._kept: deque[tuple[Marker, object]] = deque()
         self._buffers: dict[str, Allocation] = {}
         with device.lock:
-            for stream in device.streams:
+            for stream in [stream for stream in device.streams if stream.closed]:
                 stream._retire()
             device.streams += (self,)
 
@@ -83,7 +83,8 @@ class Stream:
     def _partners(self) -> list[Stream]:
         """The streams whose work this one waits for without being told to."""
         if not self.null:
-            return [stream for stream in self.device.streams if stream.null]
+            null_stream = self.device.existing_null_stream
+            return [null_stream] if null_stream else []
         partners = [stream for stream in self.device.streams if stream.blocking and not stream.null]
         for partner in partners:
             if partner.capture is not None:

@@ -139,6 +139,7 @@ EXPORT uint64_t softwave_call(struct entry *entry, ...) {
   // The program may round otherwise, flush denormals or trap, and translation must not.
   unsigned float_control = _mm_getcsr();
   _mm_setcsr(DEFAULT_FLOAT_CONTROL);
+  if (__lsan_disable) __lsan_disable();  // what Python and LLVM keep is no leak of the program's
   uint64_t value = entry->failure;
   if (can_call(entry)) {
     va_list values;
@@ -148,6 +149,7 @@ EXPORT uint64_t softwave_call(struct entry *entry, ...) {
     thread.depth--;
     va_end(values);
   }
+  if (__lsan_enable) __lsan_enable();
   _mm_setcsr(float_control);
   errno = saved_errno;
   return value;

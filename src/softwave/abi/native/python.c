@@ -80,14 +80,17 @@ struct status {
 // PyPreConfig has begun with these fields since 3.8.
 struct preconfig {
   int origin, parse_argv, isolated, use_environment, configure_locale, coerce_c_locale,
-      coerce_c_locale_warn, utf8_mode, later_fields[32];
+      coerce_c_locale_warn, utf8_mode, dev_mode, allocator, later_fields[32];
 };
+enum { PLAIN_MALLOC = 3 };
 
 static bool initialise(void *library, char *executable) {
 #define CALL(result, name, ...) ((result(*)(__VA_ARGS__))dlsym(library, #name))
   struct preconfig preconfig;
   CALL(void, PyPreConfig_InitIsolatedConfig, void *)(&preconfig);
   preconfig.utf8_mode = 1;
+  // LeakSanitizer cannot see the pointers in Python's own arenas.
+  if (__lsan_disable) preconfig.allocator = PLAIN_MALLOC;
   struct status status = CALL(struct status, Py_PreInitialize, void *)(&preconfig);
   // PyConfig's layout changes with each version, so only Python's own functions touch it.
   // Python finds its virtual environment from argv[0].

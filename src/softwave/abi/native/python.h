@@ -30,6 +30,9 @@ typedef struct object object;
   X(void, PyErr_SetInterrupt, void)                               \
   X(void, PyErr_WriteUnraisable, object *)
 
+// These exist only in a program built with a sanitizer.
+__attribute__((weak, visibility("default"))) void __lsan_disable(void), __lsan_enable(void);
+
 struct python {
 #define FIELD(result, name, ...) result (*name)(__VA_ARGS__);
   PYTHON_FUNCTIONS(FIELD)

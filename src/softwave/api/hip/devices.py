@@ -41,8 +41,9 @@ def hipDriverGetVersion(thread: Thread, version: OutInt) -> None:
 
 @hip.entry
 def hipGetDeviceCount(thread: Thread, count: OutInt) -> None:
-    count.set(len(thread.process.contexts))
+    count.set(0)
     thread.process.context(0)
+    count.set(len(thread.process.contexts))
 
 
 @hip.entry
