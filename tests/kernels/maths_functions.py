@@ -150,9 +150,7 @@ FUNCTIONS = (
     _standard("cos", (2, 4, 4)),
     _standard("sin", (2, 4, 4)),
     _standard("tan", (2, 5, 5)),
-    Function(
-        "sincos", (2, 4, 4), _libm("cos"), mp.cos, call="(F(x, &second), second)", second="T"
-    ),
+    Function("sincos", (2, 4, 4), _libm("cos"), mp.cos, call="(F(x, &second), second)", second="T"),
     Function("cospi", (2, 4, 4), _at_edges("cos"), mp.cospi),
     Function("sinpi", (2, 4, 4), _at_edges("sin"), mp.sinpi),
     Function("tanpi", (2, 6, 6), _tanpi_special, lambda x: mp.sinpi(x) / mp.cospi(x)),
@@ -201,7 +199,9 @@ FUNCTIONS = (
     *map(_exactly, ("ceil", "floor", "rint", "round", "trunc", "logb")),
     *(_exactly(name, "xy") for name in ("fdim", "fmod", "remainder")),
     _exactly("ldexp", "xn"),
-    Function("frexp", _ROUNDED, lambda x: math.frexp(x)[0], None, call="F(x, &second)", second="int"),
+    Function(
+        "frexp", _ROUNDED, lambda x: math.frexp(x)[0], None, call="F(x, &second)", second="int"
+    ),
     Function("modf", _ROUNDED, lambda x: math.modf(x)[0], None, call="F(x, &second)", second="T"),
     # C leaves open which of two zeros these return.
     Function("fmax", _ROUNDED, lambda *xy: np.fmax(*xy) + 0, None, "xy", call="F(x, y) + 0"),

@@ -86,4 +86,6 @@ def test_arguments_and_results_on_the_stack(kernels):
 
 def test_frame_whose_size_is_known_only_at_run_time(kernels):
     n = random_integers(COUNT, np.int32, 200) + 1
-    assert_array_equal(kernels.map("sized_at_run_time", np.int32, n), (n - 1) * n * (2 * n - 1) // 6)
+    assert_array_equal(
+        kernels.map("sized_at_run_time", np.int32, n), (n - 1) * n * (2 * n - 1) // 6
+    )

@@ -57,7 +57,10 @@ class TestReports:
         assert_array_equal(heap, MARK)
 
     def test_freed_memory(self, kernels):
-        good, address = kernels.device.zeros(BLOCK, np.uint32), kernels.device.empty(1 << 26).address
+        good, address = (
+            kernels.device.zeros(BLOCK, np.uint32),
+            kernels.device.empty(1 << 26).address,
+        )
         kernels.device.synchronize()
         with pytest.raises(softwave.MemoryFault) as caught:
             kernels.run("wild_write", GRID, BLOCK, good, address)
@@ -78,7 +81,9 @@ class TestReports:
         heap = np.full(3 * 4096, 0xEE, np.uint8)
         first = -heap.ctypes.data % 4096
         lent = kernels.device.from_dlpack(heap[first : first + 4096])
-        assert isinstance(fault_of(kernels, "wild_write", lent.address + 4094), softwave.MemoryFault)
+        assert isinstance(
+            fault_of(kernels, "wild_write", lent.address + 4094), softwave.MemoryFault
+        )
         assert_array_equal(heap[first + 4096 :], 0xEE)
 
     @pytest.mark.parametrize(

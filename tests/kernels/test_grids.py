@@ -71,7 +71,9 @@ def test_barrier_counts_only_the_waves_of_a_partial_group(kernels):
     assert out.numpy().tolist() == [64 * 8, 6 * 8, 64 * 3, 6 * 3]
 
 
-@pytest.mark.parametrize("grid", [(70001, 1, 1), (1, 65536, 1), (1, 1, 65536), (17, 19, 23)], ids=str)
+@pytest.mark.parametrize(
+    "grid", [(70001, 1, 1), (1, 65536, 1), (1, 1, 65536), (17, 19, 23)], ids=str
+)
 def test_long_grids(kernels, grid):
     visits, sizes = np.zeros(prod(grid), np.uint32), np.zeros(4, np.uint32)
     kernels.run("count_groups", grid, 2, visits, sizes)

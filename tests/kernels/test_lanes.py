@@ -50,7 +50,12 @@ def test_votes_count_only_the_lanes_in_the_branch(kernels):
         assert not got[~inside].any()
         if inside.any():
             present = wave[inside]
-            votes = [masks(inside & (wave & 2 != 0)), any(present & 4), all(present & 8), present[0]]
+            votes = [
+                masks(inside & (wave & 2 != 0)),
+                any(present & 4),
+                all(present & 8),
+                present[0],
+            ]
             assert got[inside].tolist() == [[*map(int, votes)]] * len(present)
 
 

@@ -1,4 +1,3 @@
-import functools
 import itertools
 import math
 
@@ -81,7 +80,6 @@ def reference(function, values):
     return function.exact(*map(mp.mpf, values))
 
 
-@functools.cache
 def cases(function, kind):
     with np.errstate(all="ignore"):
         columns = arguments(function, kind)

@@ -9,7 +9,7 @@ from tests.kernels.harness import THREADS, random_integers, variants
 VARIANTS = variants("O3 O3-wave64 O0")
 WAYS_TO_WAIT = (
     *("volatile_lds", "atomic_lds", "volatile_global", "workgroup_scope", "compare_and_swap"),
-    *("sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),
+    *("atomic_in_lds", "sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),
 )
 
 pytestmark = pytest.mark.timeout(120)

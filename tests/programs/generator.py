@@ -76,7 +76,7 @@ class _Generator:
         self.name = f"program_{seed}"
         self.random = Random(seed)
         self.make = Expressions(self.random)
-        self.launches = [self._launch() for _ in range(self.random.choice((1, 1, 1, 2)))]
+        self.launches = [self._launch() for _ in range(1 + (self.random.random() < 0.1))]
         self.most_threads = max(prod(launch.block) for launch in self.launches)
         self.regions = [
             (self.random.choice(INTEGERS), self.random.choice(_OWN_ELEMENTS)) for _ in range(3)
@@ -88,7 +88,7 @@ class _Generator:
         self.budget = 0
 
     def program(self) -> Program:
-        helpers = [self._helper() for _ in range(self.random.choice((0, 0, 0, 1, 1, 2)))]
+        helpers = [self._helper() for _ in range(self.random.choice((0, 0, 0, 0, 0, 1, 1, 2)))]
         scope, start = self._locals(Scope(together=True), 4)
         scope, first = self._statements(scope, self.random.randrange(3, 10))
         # No barrier follows from here on, so threads may leave.
@@ -267,7 +267,7 @@ class _Generator:
     def _loop(self, scope: Scope) -> tuple[Scope, Node]:
         uniform = self.random.random() < 0.4
         together = scope.together and uniform and self.random.random() < 0.6
-        counter = Variable(self._fresh("i"), "i32", together, counter=True)
+        counter = Variable(self._fresh("j"), "i32", together, counter=True)
         i, trips = counter.name, self.make.value("u32", scope, 1, uniform)
         exits = () if together else (*scope.exits, *("break;", "continue;") * 2)
         body = self._block(scope.adding(counter), together=together, exits=exits)
@@ -283,7 +283,9 @@ class _Generator:
         return scope.adding(counter), statement(start + "@", trips, loop, declares=i)
 
     def _switch(self, scope: Scope) -> Node:
-        labels = [f"case {each}" for each in self.random.sample(range(6), self.random.randint(2, 4))]
+        labels = [
+            f"case {each}" for each in self.random.sample(range(6), self.random.randint(2, 4))
+        ]
         endings = ("break;\n", "break;\n", "")
         arms = "".join(f"{each}: @{self.random.choice(endings)}" for each in (*labels, "default"))
         chooser = self.make.value("u32", scope, 1, self.random.random() < 0.2)

@@ -36,7 +36,9 @@ def source_of(programs: Sequence[Program]) -> str:
 def compile_programs(
     device: softwave.Device, programs: Sequence[Program], flags: Sequence[str]
 ) -> softwave.Module:
-    return device.compile(source_of(programs), [*_COMMON_FLAGS, *WITHOUT_HEADERS, "-nogpulib", *flags])
+    return device.compile(
+        source_of(programs), [*_COMMON_FLAGS, *WITHOUT_HEADERS, "-nogpulib", "-g0", *flags]
+    )
 
 
 def host_outputs(programs: Sequence[Program]) -> dict[str, list[np.ndarray]]:
@@ -91,7 +93,9 @@ def _tables() -> np.ndarray:
         return np.where(random.random(values.size) < 0.2, chosen, values).view(np.uint8)
 
     words = random.randint(0, 1 << 32, _TABLE_BYTES // 4, np.uint32)
-    tables = [mixed(words, [0, 0, 1, 2, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFE, 0xFFFFFFFF, 0x80007FFF])]
+    tables = [
+        mixed(words, [0, 0, 1, 2, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFE, 0xFFFFFFFF, 0x80007FFF])
+    ]
     for kind in (np.float16, np.float32, np.float64):
         limits, count = np.finfo(kind), _TABLE_BYTES // np.dtype(kind).itemsize
         values = np.ldexp(random.uniform(-1, 1, count), random.randint(-4, 10, count)).astype(kind)

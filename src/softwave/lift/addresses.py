@@ -5,11 +5,12 @@ Only the lower half of each is followed. Translated code checks the result befor
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.ir.folding import signed
-from softwave.lift.registers import registers_of
+from softwave.lift.registers import first_register, registers_of
 
 if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
@@ -19,8 +20,32 @@ def branch_target(inst: Instruction) -> int:
     return inst.next_address + 4 * signed(inst.fields["simm16"], 16)
 
 
-class KnownAddresses(dict[int | tuple[int, int], int]):
-    """Offsets in the image, by scalar register, or by the VGPR and lane that one is spilled to."""
+def _vector_home(operand: Operand | None) -> Hashable:
+    return first_register(operand) if operand and operand.kind is Kind.VECTOR else None
+
+
+def _stack_home(inst: Instruction) -> Hashable:
+    registers = tuple(registers_of(inst.base, inst.soffset))
+    return None if inst.addr else (registers, inst.fields.get("offset", 0))
+
+
+def _vector_move(inst: Instruction) -> tuple[Hashable, Hashable]:
+    """Where the instruction takes a whole vector register from, and where it puts it."""
+    match inst.name:
+        case "v_mov_b32" if not inst.fields.keys() & {"dpp_ctrl", "dpp8"}:
+            return _vector_home(inst.src[0]), _vector_home(inst.dst)
+        case "scratch_store_b32" | "buffer_store_b32":
+            return _vector_home(inst.src[0]), _stack_home(inst)
+        case "scratch_load_b32" | "buffer_load_b32":
+            return _stack_home(inst), _vector_home(inst.dst)
+    return None, None
+
+
+class KnownAddresses(dict[int | tuple[Hashable, int], int]):
+    """Offsets in the image, by scalar register, or by the home and lane that one is spilled to.
+
+    A home is a vector register, or the place on the stack to which that is spilled in turn.
+    """
 
     def copy(self) -> KnownAddresses:
         return KnownAddresses(self)
@@ -35,16 +60,26 @@ class KnownAddresses(dict[int | tuple[int, int], int]):
         if not self and inst.name != "s_getpc_b64":
             return
         address = self._result(inst, code_object)
-        for register in registers_of(inst.dst, inst.sdst):
-            self.pop(register, None)
-        if not inst.dst:
-            return
-        place: int | tuple[int, int] = inst.dst.value
         if inst.name == "v_writelane_b32":
-            place = inst.dst.value, inst.src[1].value
+            place: int | tuple[Hashable, int] = _vector_home(inst.dst), inst.src[1].value
             self.pop(place, None)
+        else:
+            self._overwrite(inst)
+            place = inst.dst.value if inst.dst else 0
         if address is not None:
             self[place] = address
+
+    def _overwrite(self, inst: Instruction) -> None:
+        source, target = _vector_move(inst)
+        parts = inst.halves or (inst,)
+        written = {target, *(each for part in parts for each in registers_of(part.dst, part.sdst))}
+        moved = {}
+        for place, address in list(self.items()):
+            if isinstance(place, tuple) and target is not None and place[0] == source:
+                moved[target, place[1]] = address
+            if (place[0] if isinstance(place, tuple) else place) in written:
+                del self[place]
+        self.update(moved.items())
 
     def _result(self, inst: Instruction, code_object: CodeObject) -> int | None:
         match inst.name:
@@ -53,7 +88,7 @@ class KnownAddresses(dict[int | tuple[int, int], int]):
             case "s_mov_b32" | "s_mov_b64" | "v_writelane_b32":
                 return self.address_in(inst.src[0])
             case "v_readlane_b32" if inst.src[1].kind is Kind.INTEGER:
-                return self.get((inst.src[0].value, inst.src[1].value))
+                return self.get((_vector_home(inst.src[0]), inst.src[1].value))
             case "s_add_u32" if inst.src[1].kind in (Kind.LITERAL, Kind.INTEGER):
                 base = self.address_in(inst.src[0])
                 return None if base is None else base + inst.src[1].value & 0xFFFF_FFFF

@@ -65,14 +65,26 @@ class AccessWriter:
         out = self.out
         if self.node.op == "load" and not self.node.varying:
             pointer = self._uniform_pointer()
+            whole = self.size == 8 and self.node.attr.coherent and self._load_whole(pointer)
             for part in self.parts:
-                out.bind(part, out.load(part.type.name, out.offset(pointer, part.attr)))
+                if whole:
+                    out.bind(part, self._part_of(whole, part.attr, part.type.name))
+                else:
+                    out.bind(part, out.load(part.type.name, out.offset(pointer, part.attr)))
             return
         moved = self._move_if_any_lane() if self.node.attr.rare else self._move()
         loaded = dict(zip(self.positions, moved, strict=False))
         for part in self.parts:
             value = loaded[part.attr]
             out.bind(part, out.pack(value, loaded[part.attr + 4]) if part.type is INT64 else value)
+
+    def _load_whole(self, pointer: str) -> str:
+        """A relaxed atomic is a plain access, so two halves must come from one store."""
+        return self.out.load("i64", pointer, traits="volatile ")
+
+    def _part_of(self, whole: str, position: int, element: str) -> str:
+        shifted = self.out.binary("lshr", whole, 8 * position)
+        return self.out.cast("trunc", shifted, split(whole)[0].replace("i64", element))
 
     def _is_reachable(self, first: str, span: int) -> str:
         out = self.out
@@ -169,9 +181,17 @@ class AccessWriter:
     def _load_run(self, base: Node, offsets: Sequence[int]) -> list[str]:
         out, low = self.out, min(offsets)
         if low == max(offsets):
-            words = [out.load(self.element, self._pointer(base, low + at)) for at in self.positions]
+            pointer = self._pointer(base, low)
+            if self.size == 8 and self.node.attr.coherent:
+                whole = self._load_whole(pointer)
+                words = [self._part_of(whole, at, "i32") for at in self.positions]
+            else:
+                words = [out.load(self.element, out.offset(pointer, at)) for at in self.positions]
             return [out.shuffle(out.assemble([word]), [0] * len(offsets)) for word in words]
         if not (layout := self._layout(offsets)):
+            if self.size == 8:
+                whole = out.gather("i64", self._pointers(base, offsets, 0))
+                return [self._part_of(whole, at, "i32") for at in self.positions]
             return [
                 out.gather(self.element, self._pointers(base, offsets, at)) for at in self.positions
             ]
@@ -192,7 +212,7 @@ class AccessWriter:
             for index in range(len(data))
         }
         if not layout or len(sources) < len(lanes) * len(data):
-            for index, value in enumerate(data):
+            for index, value in enumerate([out.pack(*data)] if self.size == 8 else data):
                 value, pointers = (
                     out.shuffle(value, lanes),
                     self._pointers(base, offsets, 4 * index),

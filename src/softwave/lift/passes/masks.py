@@ -141,7 +141,8 @@ class Masks:
                 continue
             home = self.earliest[node]
             for earlier in known.setdefault(lanes, []):
-                if self.dominators.dominates(self.earliest[earlier], home):
+                fits = node.varying or not earlier.varying
+                if fits and self.dominators.dominates(self.earliest[earlier], home):
                     function.edit(node, "copy", earlier)
                     break
             else:

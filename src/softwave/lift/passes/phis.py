@@ -57,13 +57,15 @@ def fuse_halves(function: Function) -> None:
             pairs += zip(low.args[1:], high.args[1:], strict=True)
         if low is high or not low.op == high.op == "phi" or home[low] is not home[high]:
             continue
+        if low.varying != high.varying:  # scalar code may use the uniform half
+            continue
         halves = list(zip(low.args, high.args, strict=True))
         whole = add_phi(
             function,
             home[low],
             INT64,
             lambda position, halves=halves: function.draft("pack", INT64, *halves[position]),  # type: ignore[misc]
-            low.varying or high.varying,
+            low.varying,
         )
         function.edit(low, "trunc", whole)
         function.edit(high, "high", whole)

@@ -19,11 +19,12 @@ def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
     effects = [node for block in body for node in block.nodes if node.op in EFFECTS]
     if any(node.op == "sleep" for node in effects):
         return True
-    stored_locally = any(
-        node.op == "set" or (node.op == "store" and node.attr.space is not Space.GLOBAL)
+    spills = [
+        node
         for node in effects
-    )
-    if stored_locally and any(map(_is_synchronising, effects)):
+        if node.op == "set" or (node.op == "store" and node.attr.space is not Space.GLOBAL)
+    ]
+    if spills and any(map(_is_synchronising, effects)):
         return True  # the exit may depend on it through a spill
 
     pending = [block.condition for block in body if block.condition]
@@ -33,8 +34,10 @@ def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
         if node in seen or earliest[node] not in body:
             continue
         seen.add(node)
-        if _is_synchronising(node) or node.op == "get":
+        if _is_synchronising(node) or node.op in ("atomic", "get"):
             return True
+        if node.op == "load" and node.attr.space is Space.SCRATCH:
+            pending += spills
         # Within a workgroup, an atomic load is a plain one.
         shared = node.op == "load" and node.attr.space is not Space.SCRATCH
         if shared and (node.attr.space is not Space.GLOBAL or earliest[node.args[0]] not in body):

@@ -8,6 +8,7 @@ from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.lift.ir.access import Space
 from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.flow import reverse_post_order
+from softwave.lift.ir.folding import signed
 from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT32, Block, Exit, Function, Node
 from softwave.lift.ir.rules.registry import is_const
 
@@ -15,6 +16,7 @@ from softwave.lift.ir.rules.registry import is_const
 Lowering = Callable[[Builder, Node], Node]
 
 _APERTURES = {SHARED_BASE >> 32: Space.LDS, PRIVATE_BASE >> 32: Space.SCRATCH}
+_LARGEST_OFFSET = 1 << 40
 
 
 def rebuild(function: Function, lower: Lowering | None = None) -> None:
@@ -62,9 +64,19 @@ def rebuild(function: Function, lower: Lowering | None = None) -> None:
     remove_dead_nodes(function)
 
 
+def _is_offset(node: Node, depth: int = 3) -> bool:
+    """Whether it is too small to cancel an aperture, as the difference of two pointers does."""
+    if node.op == "const":
+        return abs(signed(node.attr, 64)) < _LARGEST_OFFSET
+    if node.op in ("add", "sub", "mul", "shl") and depth:
+        return all(_is_offset(arg, depth - 1) for arg in node.args)
+    return node.op == "sext" or node.bits < _LARGEST_OFFSET
+
+
 def _aperture(address: Node, depth: int = 3) -> Space | None:
     if address.op == "add" and depth:
-        return _aperture(address.args[0], depth - 1) or _aperture(address.args[1], depth - 1)
+        base, offset = address.args if _is_offset(address.args[1]) else address.args[::-1]
+        return _aperture(base, depth - 1) if _is_offset(offset) else None
     if address.op == "pack" and address.args[1].op == "const":
         return _APERTURES.get(address.args[1].attr)
     return _APERTURES.get(address.attr >> 32) if address.op == "const" else None
@@ -76,22 +88,29 @@ def _resolve_aperture(builder: Builder, access: Node) -> None:
         access.args = (builder.make("trunc", INT32, access.args[0]), *access.args[1:])
 
 
+def _possible_successors(block: Block) -> list[Block]:
+    condition = block.condition
+    if block.exit not in (Exit.BRANCH, Exit.SWITCH) or not condition or condition.op != "const":
+        return block.successors
+    cases = [1] if block.exit is Exit.BRANCH else block.cases
+    return [block.successors[cases.index(condition.attr) if condition.attr in cases else -1]]
+
+
 def _fold_branches(function: Function) -> None:
-    folded = False
-    for block in function.blocks:
-        condition = block.condition
-        if block.exit not in (Exit.BRANCH, Exit.SWITCH) or not condition or condition.op != "const":
-            continue
-        cases = [1] if block.exit is Exit.BRANCH else block.cases
-        taken = block.successors[cases.index(condition.attr) if condition.attr in cases else -1]
-        for successor in [each for each in block.successors if each is not taken]:
+    taken = {block: _possible_successors(block) for block in function.blocks}
+    decided = [block for block in function.blocks if taken[block] is not block.successors]
+    if not decided:
+        return
+    reachable = set(reverse_post_order(function.blocks[0], taken.__getitem__))
+    # Closing one entry of a loop that has two would leave the blocks out of order.
+    entered = {each for block in reachable for each in taken[block] if each.index > block.index}
+    if len(entered) + 1 < len(reachable):
+        return
+    for block in decided:
+        for successor in [each for each in block.successors if each not in taken[block]]:
             block.unlink(successor)
         block.exit, block.condition, block.cases = Exit.JUMP, None, []
-        folded = True
-    if not folded:
-        return
 
-    reachable = set(reverse_post_order(function.blocks[0], lambda block: block.successors))
     kept: list[Block] = []
     for block in function.blocks:
         if block in reachable:
