@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -29,38 +30,45 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("softwave_gpu"):
-        _targets(config)  # a wrong name ends the run at once
+        _gpus(config)  # a wrong name ends the run at once
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "softwave_gpu" not in metafunc.fixturenames:
         return
     for mark in metafunc.definition.iter_markers("parametrize"):
         names = mark.args[0] if mark.args else mark.kwargs["argnames"]
-        if "softwave_gpu" in names:
+        if "softwave_gpu" in (re.split(r"[\s,]+", names) if isinstance(names, str) else names):
+            # softwave_device lasts for the session, so what it depends on must too.
+            mark.kwargs.setdefault("scope", "session")  # type: ignore[attr-defined]
             return
-    metafunc.parametrize("softwave_gpu", _targets(metafunc.config), scope="session")
+    metafunc.parametrize("softwave_gpu", _gpus(metafunc.config), scope="session")
 
 
-def _targets(config: pytest.Config) -> list[str]:
+def _gpus(config: pytest.Config) -> list[str]:
+    """The names as given, one for each different GPU."""
     from softwave.errors import SetupError
     from softwave.settings import Settings
     from softwave.targets import GPUS, find_gpu
 
     try:
-        names = ",".join(config.getoption("softwave_gpu") or [Settings.from_environment().gpu])
-        names = names.replace(" ", "")
-        if "all" in names.split(","):
-            return [gpu.target for gpu in GPUS]
-        return list(dict.fromkeys(find_gpu(name).target for name in names.split(",")))
+        given = ",".join(config.getoption("softwave_gpu") or [Settings.from_environment().gpu])
+        names: dict[str, str] = {}
+        for word in map(str.strip, given.split(",")):
+            for name in [gpu.target for gpu in GPUS] if word == "all" else [word]:
+                gpu = find_gpu(name)
+                # A file's path is made absolute, as a test may change folder.
+                names.setdefault(gpu.selector, gpu.variant_file or name)
+        return list(names.values())
     except SetupError as error:
         raise pytest.UsageError(f"--softwave-gpu: {error}") from None
 
 
 @pytest.fixture(scope="session")
 def softwave_gpu(pytestconfig: pytest.Config) -> str:
-    """The target name of each GPU in --softwave-gpu."""
-    return _targets(pytestconfig)[0]
+    """The name of each GPU in --softwave-gpu."""
+    return _gpus(pytestconfig)[0]
 
 
 @pytest.fixture(scope="session")

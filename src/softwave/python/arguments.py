@@ -1,7 +1,7 @@
 """Turns Python values into a kernel's arguments, refusing those that do not fit.
 
-The metadata gives each argument's size, and whether it is a pointer. Where its C++ type is known
-too, that is checked and decides conversions.
+The metadata gives each argument's size, and whether it is a pointer. Where the mangled name or the
+source shows its C++ type too, that is checked and decides conversions.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 
 from softwave.errors import LaunchError
 from softwave.python.array import Array
-from softwave.python.names import parameter_types
+from softwave.python.names import declared_types, parameter_types
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Argument
@@ -26,14 +26,14 @@ _SCALARS = {
     name: np.dtype(code)
     for code, names in {
         "?": ("bool",),
-        "i1": ("char", "signed char"),
-        "u1": ("unsigned char", "uchar"),
-        "i2": ("short",),
-        "u2": ("unsigned short", "ushort"),
-        "i4": ("int",),
-        "u4": ("unsigned int", "uint"),
-        "i8": ("long", "long long"),
-        "u8": ("unsigned long", "unsigned long long", "ulong"),
+        "i1": ("char", "signed char", "int8_t"),
+        "u1": ("unsigned char", "uchar", "uint8_t"),
+        "i2": ("short", "int16_t"),
+        "u2": ("unsigned short", "ushort", "uint16_t"),
+        "i4": ("int", "int32_t"),
+        "u4": ("unsigned int", "unsigned", "uint", "uint32_t"),
+        "i8": ("long", "long long", "int64_t"),
+        "u8": ("unsigned long", "unsigned long long", "ulong", "uint64_t", "size_t"),
         "f2": ("_Float16", "__half", "half"),
         "f4": ("float",),
         "f8": ("double",),
@@ -42,7 +42,7 @@ _SCALARS = {
 }
 _BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
-_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|AS\d+)\b")
+_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|AS\d+)\b")
 _LOWEST_ADDRESS = 1 << 16  # Linux maps nothing below, so a smaller number is a misplaced scalar
 _CTYPES_DATA = ctypes.c_int.__mro__[-2]
 
@@ -56,12 +56,16 @@ class _Misfit(Exception):
 
 
 class Signature:
-    def __init__(self, context: Context, function: Function) -> None:
+    def __init__(self, context: Context, function: Function, source: str) -> None:
         self._function = function
         arguments = function.parameters
         types = parameter_types(function.kernel.name)
         if types is None or len(types) != len(arguments):
-            types = [argument.type_name for argument in arguments]
+            declared = declared_types(function.kernel.name, source)
+            types = [
+                argument.type_name or _if_built_in(declared.get(argument.name, ""), argument)
+                for argument in arguments
+            ]
         self._parameters = [
             _Parameter(context, *pair) for pair in zip(arguments, types, strict=True)
         ]
@@ -141,11 +145,16 @@ class _Parameter:
         raise _Misfit(f"needs a number, a NumPy record or bytes, not {_described(value)}")
 
     def _numpy_value(self, value: Any) -> bytes:
-        dtype = self._dtype
         if value.dtype.hasobject or not value.dtype.isnative or value.dtype.kind == "U":
             raise _Misfit(f"cannot be made from NumPy's {value.dtype}")
-        if dtype is not None and not _same_class(dtype, value.dtype):
-            raise _Misfit(f"needs a Python number or a NumPy {dtype}, not a NumPy {value.dtype}")
+        if self._dtype is not None:
+            keeps_bits = _same_class(self._dtype, value.dtype)
+        else:
+            keeps_bits = value.nbytes == self._size
+        if not keeps_bits and not value.ndim and value.dtype.kind in "biuf":
+            return self._number(value.item())
+        if not keeps_bits and self._dtype is not None:
+            raise _Misfit(f"needs one real number, not NumPy {value.dtype} of shape {value.shape}")
         return self._exactly(value.tobytes(), f"NumPy {value.dtype}")
 
     def _exactly(self, data: bytes, given: str) -> bytes:
@@ -171,6 +180,16 @@ class _Parameter:
         except OverflowError:
             raise _Misfit(f"cannot hold {value}") from None
         raise _Misfit(f"needs a NumPy record or {size} bytes, not {_described(value)}")
+
+
+def _if_built_in(declared: str, argument: Argument) -> str:
+    """Any other word in the source may be an alias or a macro, and so tells nothing."""
+    plain = _QUALIFIERS.sub("", declared).strip()
+    dtype = _SCALARS.get(plain.removesuffix("*").strip())
+    if dtype is None:
+        return ""
+    fits = argument.kind == "global_buffer" if "*" in plain else argument.size == dtype.itemsize
+    return declared if fits else ""
 
 
 def _same_class(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:

@@ -94,7 +94,12 @@ class Array:
                 context.stream.submit(Copy.linear(self.address, values.address, self.nbytes))
                 return
         source = np.asarray(host_values(values), self.dtype)
-        source = np.ascontiguousarray(np.broadcast_to(source, self.shape))
+        try:
+            source = np.ascontiguousarray(np.broadcast_to(source, self.shape))
+        except ValueError:
+            raise ValueError(
+                f"values of shape {source.shape} cannot fill an array of shape {self.shape}"
+            ) from None
         context.copy(self.address, source.ctypes.data, self.nbytes)
 
     def __getitem__(self, key: SupportsIndex | slice) -> Array:
@@ -224,7 +229,7 @@ def _from_dlpack(tensor: Any, **options: Any) -> NDArray[Any]:
 
 def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     dtype = np.dtype(dtype)
-    if dtype.hasobject or not dtype.itemsize or dtype.subdtype:
+    if dtype.hasobject or dtype.kind == "U" or not dtype.itemsize or dtype.subdtype:
         raise TypeError(f"a device array holds numbers or records of them, not {dtype}")
     if not dtype.isnative:
         raise TypeError(f"{dtype} is big-endian; ask for dtype={dtype.newbyteorder('=')}")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 4 << 30
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx")
+_ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
 
 
 class Device:
@@ -73,21 +74,15 @@ class Device:
         return f"softwave.Device({self.target!r}, backend={self.backend!r})"
 
     def compile(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
-        """Compiles HIP text, or the file at a `Path`, at -O3. `flags` are hipcc's."""
-        if not isinstance(source, str):
-            source = Path(source)
-        elif source.endswith(_SOURCE_SUFFIXES) and not any(mark in source for mark in "\n;{"):
-            source = Path(source)  # a file's name is never valid source text
+        """Compiles HIP text, or the file at a path, at -O3. `flags` are hipcc's."""
+        source = _text_or_path(source, _SOURCE_SUFFIXES)
         words = ["-fhip-kernel-arg-name", *self._context.settings.cflags, *_words(flags)]
-        return self.load(compile_code_object(source, self._gpu, words))
+        code = compile_code_object(source, self._gpu, words)
+        return Module(self._context, list(find_code_objects(code, self._gpu)), _text(source))
 
-    def assemble(self, text: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
-        """Assembles AMDGPU text, or the file at a `Path`, with its descriptors and metadata."""
-        if not isinstance(text, str):
-            try:
-                text = Path(text).read_text("utf-8", "surrogateescape")
-            except OSError as error:
-                raise CompileError(f"cannot read {text}: {error.strerror}") from error
+    def assemble(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
+        """Assembles AMDGPU text, or the file at a path, with its descriptors and metadata."""
+        text = _text(_text_or_path(source, _ASSEMBLY_SUFFIXES))
         return self.load(assemble(text, self._gpu, _words(flags)))
 
     def load(self, code: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Module:
@@ -125,6 +120,20 @@ class Device:
     def synchronize(self) -> None:
         """Waits for all work. Raises `KernelFault` if a kernel was stopped."""
         self._context.synchronize()
+
+
+def _text_or_path(source: str | os.PathLike[str], suffixes: tuple[str, ...]) -> str | Path:
+    if not isinstance(source, str):
+        return Path(source)
+    is_name = source.endswith(suffixes) and not any(mark in source for mark in "\n;{")
+    return Path(source) if is_name else source
+
+
+def _text(source: str | Path) -> str:
+    try:
+        return source if isinstance(source, str) else source.read_text("utf-8", "surrogateescape")
+    except OSError as error:
+        raise CompileError(f"cannot read {source}: {error.strerror}") from error
 
 
 def _words(flags: str | Sequence[str]) -> list[str]:

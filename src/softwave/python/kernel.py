@@ -23,11 +23,11 @@ _USAGE = "write kernel[grid, block](arguments), or kernel[grid, block, lds_bytes
 class Kernel:
     """A kernel of a `Module`."""
 
-    def __init__(self, context: Context, function: Function, owner: object) -> None:
+    def __init__(self, context: Context, function: Function, owner: object, source: str) -> None:
         self._context = context
         self._function = function
         self._owner = owner  # keeps the code loaded
-        self._signature = Signature(context, function)
+        self._signature = Signature(context, function, source)
         self._cooperative = False
 
     @property

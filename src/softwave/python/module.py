@@ -31,8 +31,11 @@ class _Image:
 class Module:
     """Kernels by name. Made by `Device.compile`, `assemble` and `load`."""
 
-    def __init__(self, context: Context, code_objects: Sequence[CodeObject]) -> None:
+    def __init__(
+        self, context: Context, code_objects: Sequence[CodeObject], source: str = ""
+    ) -> None:
         self._context = context
+        self._source = source
         self._code_objects = code_objects
         # A library holds a code object for each source file; only those in use are loaded.
         self._homes = {name: code for code in code_objects for name in code.kernels}
@@ -46,7 +49,8 @@ class Module:
                 raise UnknownName(f"choose a kernel by name first: module['name'][{name!r}]")
             mangled = find_name(name, self._homes, "kernel")
             image = self._image(self._homes[mangled])
-            self._kernels[name] = Kernel(self._context, image.module.function(mangled), image)
+            function = image.module.function(mangled)
+            self._kernels[name] = Kernel(self._context, function, image, self._source)
         return self._kernels[name]
 
     def __contains__(self, name: str) -> bool:

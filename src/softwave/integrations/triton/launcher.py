@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from math import prod
 from threading import RLock
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from triton.runtime import _allocation
 
 from softwave.integrations.triton.arguments import Value, flatten
-from softwave.integrations.triton.storage import lent_to_kernel
+from softwave.integrations.triton.storage import Lender
 
 if TYPE_CHECKING:
     from softwave.python.kernel import Kernel
@@ -19,6 +20,7 @@ Hook = Callable[[object], object] | None
 
 # One launch at a time, so that a fault is raised in the thread that caused it.
 _launching = RLock()
+_lender_for = cache(Lender)
 
 
 class Launcher:
@@ -72,7 +74,7 @@ class Launcher:
                 f"{len(values)}; this version of Triton is not supported"
             )
         storages = [value.storage() for value in values]
-        with lent_to_kernel(context, filter(None, storages)) as shifts:
+        with _lender_for(context).lend(filter(None, storages)) as shifts:
             packed = [
                 value.encode(parameter.size, shifts[storage] if storage else 0)
                 for value, storage, parameter in zip(

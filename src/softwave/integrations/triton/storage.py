@@ -13,54 +13,88 @@ from softwave.runtime.device import BACKEND_ALIGNMENT
 from softwave.runtime.host_memory import MEMORY
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from softwave.python.context import Context
+    from softwave.runtime.memory import Allocation
 
 # Memory is lent by the page, and a small tensor shares its pages with the rest of the heap. A
 # copy costs little, and keeps a kernel that forgets its mask from corrupting the interpreter.
 LARGEST_COPIED_BYTES = 1 << 20
+_MOST_SPARE_BUFFERS = 16
 
 
-@contextmanager
-def lent_to_kernel(context: Context, storages: Iterable[range]) -> Iterator[dict[range, int]]:
-    """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
-    device, shifts, copies = context.device, {}, []
-    with ExitStack() as cleanup:
-        try:
-            for span, members in _merged(storages):
-                shift = 0
-                if _is_copied(context, span):
-                    # Triton has specialised the kernel on its pointers' alignment.
-                    lead = span.start % BACKEND_ALIGNMENT
-                    allocation = context.allocate(lead + len(span))
-                    cleanup.callback(device.release, allocation)
-                    shift = allocation.address + lead - span.start
-                    context.stream.submit(Copy.linear(span.start + shift, span.start, len(span)))
-                    copies.append((span, shift, np.empty(len(span), np.uint8)))
-                else:
-                    device.backend.register(span.start, len(span))
-                    cleanup.callback(device.backend.unregister, span.start, len(span))
-                shifts |= dict.fromkeys(members, shift)
-            yield shifts
-            for span, shift, result in copies:
-                context.stream.submit(
-                    Copy.linear(result.ctypes.data, span.start + shift, len(span))
-                )
-            context.synchronize()
-        except BaseException:
-            context.stop()  # nothing may still be running when the memory is taken back
-            raise
-    for span, _, result in copies:
+class Lender:
+    """Serves one launch at a time."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._device = context.device
+        self._shares_memory = context.device.backend.device_memory_is_host_visible
+        self._spare: list[Allocation] = []  # touching fresh pages costs more than the copy
+
+    @contextmanager
+    def lend(self, storages: Iterable[range]) -> Iterator[dict[range, int]]:
+        """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
+        context, backend = self._context, self._device.backend
+        shifts, copies = {}, {}
+        with ExitStack() as cleanup:
+            try:
+                for span, members in _merged(storages):
+                    if self._is_copied(span):
+                        copies[span] = self._copy(span, cleanup)
+                    else:
+                        backend.register(span.start, len(span))
+                        cleanup.callback(backend.unregister, span.start, len(span))
+                    shifts |= dict.fromkeys(members, copies.get(span, span.start) - span.start)
+                yield shifts
+                context.synchronize()
+            except BaseException:
+                context.stop()  # nothing may still be running when the memory is taken back
+                raise
+            for span, address in copies.items():
+                self._copy_back(span, address)
+
+    def _is_copied(self, span: range) -> bool:
+        # With XNACK the kernel may also reach the original, through a table of pointers.
+        is_exposed = len(span) <= LARGEST_COPIED_BYTES and not self._device.xnack
+        return is_exposed or not self._shares_memory
+
+    def _copy(self, span: range, cleanup: ExitStack) -> int:
+        size = len(span) + BACKEND_ALIGNMENT
+        buffer = next((each for each in self._spare if each.size == size), None)
+        if buffer:
+            self._spare.remove(buffer)
+        else:
+            buffer = self._context.allocate(size)
+        cleanup.callback(self._put_aside, buffer)
+        # Triton has specialised the kernel on its pointers' alignment.
+        address = buffer.address + span.start % BACKEND_ALIGNMENT
+        self._context.stream.submit(Copy.linear(address, span.start, len(span)))
+        return address
+
+    def _put_aside(self, buffer: Allocation) -> None:
+        if buffer.size > LARGEST_COPIED_BYTES + BACKEND_ALIGNMENT:
+            self._device.release(buffer)
+            return
+        self._spare.append(buffer)
+        if len(self._spare) > _MOST_SPARE_BUFFERS:
+            self._device.release(self._spare.pop(0))
+
+    def _copy_back(self, span: range, address: int) -> None:
+        original = _bytes_at(span.start, len(span))
+        if self._shares_memory:
+            result = _bytes_at(address, len(span))
+        else:
+            result = np.empty_like(original)
+            self._context.copy(result.ctypes.data, address, len(span))
         # An input is never written to: it may be mapped read-only, or in use by another thread.
-        original = np.frombuffer(MEMORY[span.start : span.stop], np.uint8)
         if not np.array_equal(original, result):
             original[:] = result
 
 
-def _is_copied(context: Context, span: range) -> bool:
-    if not context.device.backend.device_memory_is_host_visible:
-        return True
-    # With XNACK the kernel may also reach the original, through a table of pointers.
-    return len(span) <= LARGEST_COPIED_BYTES and not context.device.xnack
+def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
+    return np.frombuffer(MEMORY[address : address + size], np.uint8)
 
 
 def _merged(storages: Iterable[range]) -> list[tuple[range, list[range]]]:
