@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from softwave.backends.cpu.gathers import Gather
-from softwave.backends.cpu.lowering import Pattern
+from softwave.backends.cpu.lowering import Pattern, has_lane_pattern
 from softwave.backends.cpu.native_library import LDS_CAPACITY, MAX_LANES, PAGE_BITS, PAGE_COUNT
 from softwave.backends.llvm.emitter import mangled, split, vector_of
 from softwave.lift.ir.access import Space
@@ -51,14 +51,25 @@ class AccessWriter:
     def __init__(self, out: WaveEmitter, node: Node, pattern: Pattern | None) -> None:
         self.out, self.node, self.pattern = out, node, pattern
         self.space, self.size = node.attr.space, node.attr.size
-        self.unit = min(self.size, 4)
-        self.element = f"i{8 * self.unit}"
         self.address, self.mask, *rest = node.args
         self.data = rest[: len(rest) - (pattern.runs + 1 if pattern else 0)]
         self.guard, *self.bases = rest[len(self.data) :] or [self.mask]
         self.parts = out.parts.get(node, [])
+        # Doubles with a pattern move whole; all else moves in dwords.
+        whole = all(each.type is INT64 for each in (*self.parts, *self.data))
+        self.unit = (
+            8
+            if whole and self.size % 8 == 0 and has_lane_pattern(node, pattern)
+            else min(self.size, 4)
+        )
+        self.element = f"i{8 * self.unit}"
+        self.in_halves = self.size == 8 and self.unit == 4
         self.positions = sorted(
-            {part.attr + at for part in self.parts for at in range(0, part.type.bits // 8, 4)}
+            {
+                part.attr + at
+                for part in self.parts
+                for at in range(0, part.type.bits // 8, self.unit)
+            }
         )
 
     def write(self) -> None:
@@ -76,7 +87,8 @@ class AccessWriter:
         loaded = dict(zip(self.positions, moved, strict=False))
         for part in self.parts:
             value = loaded[part.attr]
-            out.bind(part, out.pack(value, loaded[part.attr + 4]) if part.type is INT64 else value)
+            halved = part.type.bits > 8 * self.unit
+            out.bind(part, out.pack(value, loaded[part.attr + 4]) if halved else value)
 
     def _load_whole(self, pointer: str) -> str:
         """A relaxed atomic is a plain access, so two halves must come from one store."""
@@ -182,14 +194,14 @@ class AccessWriter:
         out, low = self.out, min(offsets)
         if low == max(offsets):
             pointer = self._pointer(base, low)
-            if self.size == 8 and self.node.attr.coherent:
+            if self.in_halves and self.node.attr.coherent:
                 whole = self._load_whole(pointer)
                 words = [self._part_of(whole, at, "i32") for at in self.positions]
             else:
                 words = [out.load(self.element, out.offset(pointer, at)) for at in self.positions]
             return [out.shuffle(out.assemble([word]), [0] * len(offsets)) for word in words]
         if not (layout := self._layout(offsets)):
-            if self.size == 8:
+            if self.in_halves:
                 whole = out.gather("i64", self._pointers(base, offsets, 0))
                 return [self._part_of(whole, at, "i32") for at in self.positions]
             return [
@@ -197,7 +209,10 @@ class AccessWriter:
             ]
         firsts, count = layout
         memory = out.load(f"<{count} x {self.element}>", self._pointer(base, low))
-        return [out.shuffle(memory, [each + at // 4 for each in firsts]) for at in self.positions]
+        return [
+            out.shuffle(memory, [each + at // self.unit for each in firsts])
+            for at in self.positions
+        ]
 
     def _store_run(self, base: Node, offsets: Sequence[int], lanes: range) -> None:
         out = self.out
@@ -212,10 +227,10 @@ class AccessWriter:
             for index in range(len(data))
         }
         if not layout or len(sources) < len(lanes) * len(data):
-            for index, value in enumerate([out.pack(*data)] if self.size == 8 else data):
+            for index, value in enumerate([out.pack(*data)] if self.in_halves else data):
                 value, pointers = (
                     out.shuffle(value, lanes),
-                    self._pointers(base, offsets, 4 * index),
+                    self._pointers(base, offsets, self.unit * index),
                 )
                 name = f"llvm.masked.scatter.{mangled(split(value)[0])}.v{len(lanes)}p0"
                 out.call("void", name, value, pointers, out.shuffle(mask, lanes))
@@ -278,9 +293,19 @@ class AccessWriter:
         for step in address_tree(self.address)[0] if self.pattern else ():
             out.nearby[step] = out.pure(step)
         out.store(out.wide(self.address), out.member("addresses"), 64)
-        for index, data in enumerate(self.data):
+        values = [out.wide(data) for data in self.data]
+        if self.unit == 8:
+            values = [self._part_of(value, at, "i32") for value in values for at in (0, 4)]
+        for index, value in enumerate(values):
             row = out.member("data", 4 * MAX_LANES * index)
-            out.store(out.cast("zext", out.wide(data), row_type), row, 64)
+            out.store(out.cast("zext", value, row_type), row, 64)
         out.helper("void", f"sw_{self.node.op}_{self.space.name.lower()}_{self.size}", self.node)
-        rows = [out.load(row_type, out.member("data", MAX_LANES * at), 64) for at in self.positions]
-        return [out.cast("trunc", row, row_type.replace("i32", self.element)) for row in rows]
+        return [self._from_helper(at) for at in self.positions]
+
+    def _from_helper(self, position: int) -> str:
+        out, row_type = self.out, self.out.type_text(INT32, True)
+        starts = range(position, position + self.unit, 4)
+        rows = [out.load(row_type, out.member("data", MAX_LANES * at), 64) for at in starts]
+        if self.unit == 8:
+            return out.pack(*rows)
+        return out.cast("trunc", rows[0], row_type.replace("i32", self.element))

@@ -11,7 +11,7 @@ from softwave.lift import floats
 from softwave.lift.ir.access import Space
 from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.folding import signed
-from softwave.lift.ir.graph import HALF, INT32, Function, Node
+from softwave.lift.ir.graph import HALF, INT32, INT64, Function, Node
 from softwave.lift.ir.rules.registry import split_offset
 from softwave.lift.passes.induction import split_inductions
 from softwave.lift.passes.phis import find_aligned_phis, find_uniform_phis
@@ -93,9 +93,22 @@ class _Lowering:
             return
         if access.op == "store" and access.args[0].varying and shares_addresses:
             return
-        access.args = (*access.args, shape.guard, *bases)
         in_bounds = space is Space.SCRATCH and _is_in_fixed_frame(builder.function, access)
-        self.patterns[access] = Pattern(len(bases), tuple(offsets), in_bounds)
+        pattern = self.patterns[access] = Pattern(len(bases), tuple(offsets), in_bounds)
+        if access.op == "store" and size % 8 == 0 and has_lane_pattern(access, pattern):
+            _join_halves(builder, access)
+        access.args = (*access.args, shape.guard, *bases)
+
+
+def has_lane_pattern(access: Node, pattern: Pattern | None) -> bool:
+    return bool(pattern and access.args[0].varying and access.attr.space is not Space.SCRATCH)
+
+
+def _join_halves(builder: Builder, store: Node) -> None:
+    address, mask, *data = store.args
+    wholes = [builder.make("pack", INT64, *data[at : at + 2]) for at in range(0, len(data), 2)]
+    if all(whole.op != "pack" for whole in wholes):
+        store.args = (address, mask, *wholes)
 
 
 def _is_in_fixed_frame(function: Function, access: Node) -> bool:
