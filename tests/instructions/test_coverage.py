@@ -68,7 +68,7 @@ def test_a_wrong_result_is_noticed():
     [
         ("image_load v8, v1, s[16:23] dmask:1 dim:SQ_RSRC_IMG_1D", "image"),
         ("exp mrt0 v1, v1, v1, v1", "graphics"),
-        ("ds_gws_barrier v1 gds", "global data share"),
+        ("ds_gws_sema_br v1 gds", "global data share"),
         ("ds_add_u32 v1, v2 gds", "global data share"),
         ("ds_append v1 gds", "global data share"),
         ("buffer_load_b32 v[8:9], off, s[12:15], 0 tfe", "textures"),

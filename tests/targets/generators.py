@@ -39,7 +39,7 @@ def _words(bits):
 
 
 def xorwow(seed, streams, steps):
-    """A row for each step. The streams lie 2**67 steps apart; rocRAND chose how to seed the first."""
+    """A row for each step. The streams lie 2**67 steps apart, and the seeding is rocRAND's."""
     low = 1228688033 * (seed & MASK ^ 0x2C7F_967F)
     high = 2073658381 * (seed >> 32 ^ 0xA036_97CB)
     first = (123456789 + low, 362436069 ^ low, 521288629 + high, 88675123 ^ high, 5783321 + low)

@@ -63,6 +63,12 @@ class Kernel:
     agprs_used: int = 0  # `vgprs_used` includes them
 
     @property
+    def argument_bytes(self) -> int:
+        """Hidden arguments included."""
+        ends = (argument.offset + argument.size for argument in self.arguments)
+        return max(self.descriptor.kernarg_bytes, max(ends, default=0))
+
+    @property
     def display_name(self) -> str:
         """The name as the source spells it."""
         from softwave.codeobject.demangle import demangle

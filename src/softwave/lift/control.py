@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _RETURN_ADDRESS = 30  # the calling convention's register pair
+AWAIT_GRID = "s_cbranch_grid_barrier"  # no real instruction: the second half of ds_gws_barrier
 _DEBUG_TRAP = 3  # does nothing when no debugger is attached
 
 
@@ -104,6 +105,15 @@ def refusal(kernel: Kernel, gpu: Gpu, address: int, raw: bytes, what: str) -> Un
     )
 
 
+def _parts(inst: Instruction) -> list[Instruction]:
+    """Waiting for other workgroups takes a loop, which gets the instruction's second dword."""
+    if inst.name != "ds_gws_barrier":
+        return [inst]
+    to_itself = inst.fields | {"simm16": 0xFFFF}
+    wait = Instruction(AWAIT_GRID, inst.address + 4, inst.raw[4:], fields=to_itself)
+    return [replace(inst, raw=inst.raw[:4]), wait]
+
+
 class _Explorer:
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self.gpu = gpu
@@ -125,7 +135,8 @@ class _Explorer:
                 return Instruction("s_code_end", address, b"")
             try:
                 window = code_object.read(address, min(room[0], 32))
-                code.instructions[address] = self.decoder.decode(window, 0, address)
+                for part in _parts(self.decoder.decode(window, 0, address)):
+                    code.instructions[part.address] = part
             except UnknownInstruction as error:
                 raise refusal(
                     code.kernel, self.gpu, address, error.raw, "unknown instruction"

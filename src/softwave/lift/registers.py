@@ -10,6 +10,7 @@ from softwave.lift.ir.graph import INT1, INT32, Node, Type
 
 # Scalar registers keep their own numbers, below these.
 SCC, MODE, JUMP_TARGET = 128, 129, 130  # the target takes two
+BARRIER_ROUND = 132  # of the barrier between workgroups at which the wave waits
 FIRST_VGPR = 256
 STAGED_VGPR = 512  # counted from FIRST_VGPR: four that hold an operand between two steps
 

@@ -13,6 +13,7 @@ Dim3 = tuple[int, int, int]
 # An HSA dispatch packet: header, dimensions, block, grid, segment sizes, code, arguments.
 PACKET = struct.Struct("<6H5I32x")
 BLOCK_OFFSET, GRID_OFFSET, SCRATCH_OFFSET, LDS_OFFSET = 4, 12, 24, 28
+GRID_BARRIERS = 64  # a dword each
 _PACKET_HEADER = 0x1402  # a kernel dispatch, with fences of system scope on both sides
 
 
@@ -31,6 +32,11 @@ class Variant(NamedTuple):
 
 def packet(grid: Dim3, block: Dim3, scratch_bytes: int, lds_bytes: int) -> bytes:
     return PACKET.pack(_PACKET_HEADER, 3, *block, 0, *grid, scratch_bytes, lds_bytes)
+
+
+def barriers_offset(kernel: Kernel) -> int:
+    """Where, after its arguments, a cooperative launch has the address of its zeroed barriers."""
+    return kernel.argument_bytes + 7 & -8
 
 
 def variant_for(

@@ -21,8 +21,7 @@ class HiddenArguments:
             for argument in kernel.arguments
             if argument.kind.startswith("hidden_") and argument.kind != "hidden_none"
         }
-        ends = (argument.offset + argument.size for argument in kernel.arguments)
-        self._end = max(kernel.descriptor.kernarg_bytes, max(ends, default=0))
+        self._end = kernel.argument_bytes
         self.start = min((offset for offset, _ in self._slots.values()), default=self._end)
         self.needs_host = any(kind in self._slots for kind in _HOST_SERVICES)
 

@@ -6,6 +6,7 @@ import struct
 from math import prod
 from typing import TYPE_CHECKING
 
+from softwave.lift.variant import GRID_BARRIERS, barriers_offset
 from softwave.runtime.hidden_arguments import aperture_dwords
 from softwave.runtime.memory import MemoryKind
 
@@ -32,6 +33,7 @@ def launch_with_services(stream: Stream, function: Function, dispatch: Dispatch)
         values["printf_buffer"] = printed.address
     if dispatch.cooperative:
         values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch)
+        dispatch = _with_hardware_barriers(stream, dispatch)
 
     if values:
         dispatch = dispatch._replace(arguments=hidden.filled(dispatch.arguments, values))
@@ -47,6 +49,14 @@ def _queue_structure(stream: Stream) -> int:
     address = stream.buffer("queue", _QUEUE_BYTES, MemoryKind.DEVICE)
     stream.queue_write(address + _QUEUE_APERTURES, struct.pack("<II", *aperture_dwords()))
     return address
+
+
+def _with_hardware_barriers(stream: Stream, dispatch: Dispatch) -> Dispatch:
+    zeros = bytes(4 * GRID_BARRIERS)
+    address = stream.buffer("hardware barriers", len(zeros), MemoryKind.DEVICE)
+    stream.queue_write(address, zeros)
+    arguments = dispatch.arguments.ljust(barriers_offset(dispatch.kernel), b"\0")
+    return dispatch._replace(arguments=arguments + address.to_bytes(8, "little"))
 
 
 def _grid_barrier(stream: Stream, dispatch: Dispatch) -> int:

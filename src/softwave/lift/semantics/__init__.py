@@ -15,6 +15,7 @@ from softwave.lift.semantics import (
     division,
     float_arithmetic,
     fp8,
+    grid_barrier,
     integer_arithmetic,
     lanes,
     lds,
@@ -44,6 +45,7 @@ FAMILIES = (
     *(scalar, program, moves, integer_arithmetic, float_arithmetic, comparisons, conversions),
     *(division, transcendental, packed, matrices, lanes, memory, lds, buffers, atomics, refusals),
     *(typed_buffers, staging, fp8, matrix_cores, other_arithmetic, other_control, other_memory),
+    grid_barrier,
 )
 
 

@@ -8,7 +8,7 @@ refuse(
     *("exp", "v_interp_*", "lds_param_load", "lds_direct_load", "s_endpgm_ordered_ps_done"),
     *("ds_add_gs_reg_rtn", "ds_sub_gs_reg_rtn"),
 )
-refuse("the global data share is not modelled", "ds_gws_*", "ds_ordered_count")
+refuse("the global data share is not modelled", "ds_gws_sema_*", "ds_ordered_count")
 refuse(
     "it is for trap handlers and debuggers", "s_rfe_b64", "s_sethalt", "s_setkill", "s_sendmsghalt"
 )
