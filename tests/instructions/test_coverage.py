@@ -55,6 +55,7 @@ def test_an_instruction_called_exact_is_tested_with_no_tolerance(target):
     assert sorted(name for name in loose if status(name) != "approximate") == []
 
 
+@pytest.mark.compiler
 def test_a_wrong_result_is_noticed():
     target = TARGETS[0]
     case = next(case for case in _cases(target) if case.covers == ["v_sub_nc_u32"])
@@ -74,11 +75,12 @@ def test_a_wrong_result_is_noticed():
         ("buffer_load_b32 v[8:9], off, s[12:15], 0 tfe", "textures"),
     ],
 )
-def test_a_refusal_names_the_instruction_and_the_reason(line, reason, backend):
+@pytest.mark.compiler
+def test_a_refusal_names_the_instruction_and_the_reason(line, reason):
     target = TARGETS[0]
     kernel = Kernel(target, [Case([line], {}, [], lambda _: {}, [])])
     with pytest.raises(softwave.UnsupportedError, match=f"(?s){line.split()[0]}.*{reason}"):
-        failures(softwave.Device(target.gpu.target, backend=backend), kernel, 0)
+        failures(softwave.Device(target.gpu.target), kernel, 0)
 
 
 def test_the_page_is_current():

@@ -184,8 +184,28 @@ def _first_to_arrive(plan: Plan) -> Case:
     )
 
 
+def _grid_barrier(plan: Plan) -> Case:
+    """Every group counts itself, twice, and must see all the others after each barrier."""
+    groups, wait, space = 6, plan.target.dialect.wait, "memory[0:0]"
+    meet = [wait, "ds_gws_barrier v4 offset:0 gds", wait]
+    count = ["global_atomic_add_u32 v1, v2, s[12:13]", *meet]
+    read = f"global_load_b32 v{{}}, v1, s[12:13] {plan.target.dialect.cache_policies[0]}"
+    lines = ["s_sub_u32 s12, s4, s38", "s_subb_u32 s13, s5, 0", "s_mov_b32 m0, 0"]
+    lines += ["v_lshlrev_b32 v1, 2, v0", "v_mov_b32 v2, 1", f"v_mov_b32 v4, {groups - 1}"]
+    lines += ["s_cmp_lg_u32 s38, 0", "s_cbranch_scc1 1f", "ds_gws_init v4 offset:0 gds", "1:"]
+    lines += [*count, read.format(8), *meet, *count, read.format(9)]
+
+    def expect(wave: Wave) -> dict:
+        return {"v8": [groups] * wave.size, "v9": [2 * groups] * wave.size}
+
+    covers, launch = ["ds_gws_init", "ds_gws_barrier"], Launch(waves=groups, cooperative=True)
+    return Case(lines, {space: sources.fixed(0)}, ["v8", "v9"], expect, covers, launch)
+
+
 def endings(plan: Plan) -> Iterator[Case]:
     yield _barrier(plan)
+    if plan.present("ds_gws_barrier"):
+        yield _grid_barrier(plan)
     if plan.present("s_barrier_signal_isfirst"):
         yield _first_to_arrive(plan)
     store, space = "global_store_b32 v1, {}, s[4:5]", "memory[0:0]"

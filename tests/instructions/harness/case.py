@@ -78,6 +78,7 @@ class Launch(NamedTuple):
     mode: Mode = Mode()
     waves: int | None = None  # by default, enough for TRIAL_LANES
     waves_per_group: int = 1
+    cooperative: bool = False  # then s38 says how far `memory` is past the first group's
 
     def wave_count(self, wave_size: int) -> int:
         return self.waves or TRIAL_LANES // wave_size

@@ -99,6 +99,7 @@ class Kernel:
             *dialect.start,
             f"s_load_b64 {_RECORD}, {dialect.arguments}, 0",
             f"s_mul_i32 s8, {dialect.group_id}, {4 * self.record_dwords}",
+            *["s_mov_b32 s38, s8"] * self.launch.cooperative,
             f"v_lshlrev_b32 {_THREAD_BYTES}, 2, v0",
             f"v_mov_b32 {_SCALAR_RESULTS}, 0",
             dialect.wait,

@@ -74,7 +74,9 @@ def _run(device: softwave.Device, kernel: Kernel, seed: int) -> np.ndarray:
         data = b"".join(x.to_bytes(width, "little") for wave in values for x in wave)
         records[:, columns] = np.frombuffer(data, np.uint32).reshape(groups, *columns.shape)
     buffer = device.array(records)
-    device.load(code_object(kernel))["cases"][groups, kernel.threads](buffer)
+    function = device.load(code_object(kernel))["cases"]
+    function = function.cooperative if kernel.launch.cooperative else function
+    function[groups, kernel.threads](buffer)
     return buffer.numpy()
 
 

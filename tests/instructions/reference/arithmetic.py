@@ -103,11 +103,12 @@ def to_integer(x: float | Fraction, format: Integer, direction: Callable = math.
     return 0 if x != x else format.saturate(direction(x) if is_finite(x) else x)
 
 
-def within(x: float | Fraction, format: Float, ulps: float, absolute: float = 0):
+def within(x: float | Fraction | OneOf, format: Float, ulps: float):
     """An approximation of `x`. Zeros, infinities and NaN must be met exactly."""
-    if not x or not is_finite(x):
+    if isinstance(x, OneOf) or not x or not is_finite(x):
         return x
-    error = max(format.ulp(x) * Fraction(ulps), Fraction(absolute))
+    # The ends are rounded to nearest, which adds up to half a unit.
+    error = format.ulp(x) * Fraction(max(ulps - 0.5, 0))
     return Around(Fraction(x) - error, Fraction(x) + error)
 
 

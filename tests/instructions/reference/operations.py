@@ -1,5 +1,6 @@
 """The registry of ALU references, by instruction name."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def define(name: str, signature: str, compute: Callable, types: str = "", **opti
             tuple(implicit.split()),
             compute,
             values=tuple(kind or None for _, _, kind in sources),
-            **options,
+            **{"clamps": not re.fullmatch(r"b\d+", result)} | options,
         )
         assert operation.name not in OPERATIONS, operation.name
         OPERATIONS[operation.name] = operation

@@ -1,18 +1,15 @@
 """The instructions that hardware only approximates, against the true functions.
 
-The bounds are those that LLVM's AMDGPU guide and its instruction selection rely on. The f32 forms
-flush denormals whatever the mode.
+The bounds are those of docs/instructions.md, and no wider than those that LLVM relies on. The f32
+forms flush denormals whatever the mode.
 """
 
 import math
 from fractions import Fraction
 
 from tests.instructions.reference.arithmetic import within
-from tests.instructions.reference.formats import Around, format_named
+from tests.instructions.reference.formats import OneOf, format_named
 from tests.instructions.reference.operations import define
-
-_ULPS = {"f16": 0.51, "f32": 1, "f64": 1}
-_TRIGONOMETRIC_ERROR = 2**-22  # absolute
 
 
 def _reciprocal(x: float | Fraction):
@@ -35,33 +32,36 @@ def _logarithm(x: float):
     return math.nan if x < 0 else -math.inf if x == 0 else math.log2(x)
 
 
-def _of_turns(function):
-    def compute(x: float):
-        if not math.isfinite(x):
-            return math.nan
-        if x == 0:
-            return function(x)
-        value = function(math.tau * math.remainder(x, 1))
-        return Around(value - _TRIGONOMETRIC_ERROR, value + _TRIGONOMETRIC_ERROR)
+def _sine(x: float, quarters_ahead: int = 0):
+    """Of turns. They are first reduced exactly, so that results near 0 are accurate."""
+    if not math.isfinite(x):
+        return math.nan
+    if x == 0:
+        return math.cos(x) if quarters_ahead else x
+    rest = math.remainder(x, 0.25)
+    quarter = round((x - rest) * 4) + quarters_ahead
+    value = (math.sin, math.cos)[quarter % 2](math.tau * rest) * (-1) ** (quarter // 2 % 2)
+    return value or OneOf((0.0, -0.0))
 
-    return compute
 
-
-for name, function, types in (
-    ("rcp", _reciprocal, "f16 f32 f64"),
-    ("rcp_iflag", _reciprocal, "f32"),
-    ("sqrt", _root, "f16 f32 f64"),
-    ("rsq", lambda x: _reciprocal(_root(x)), "f16 f32 f64"),
-    ("exp", _power_of_two, "f16 f32"),
-    ("log", _logarithm, "f16 f32"),
+# The bounds are for f16, f32 and f64, in units of the last place. 0 is correctly rounded.
+for name, function, bounds in (
+    ("rcp", _reciprocal, (0, 0, 1)),
+    ("rcp_iflag", _reciprocal, (0, 0)),
+    ("sqrt", _root, (0, 0, 1)),
+    ("rsq", lambda x: _reciprocal(_root(x)), (0.51, 1, 1)),
+    ("exp", _power_of_two, (0.51, 1)),
+    ("log", _logarithm, (0.51, 1)),
+    ("sin", _sine, (2, 2)),
+    ("cos", lambda x: _sine(x, 1), (2, 2)),
 ):
-    for t in types.split():
-        format = "f32.ftz" if t == "f32" else t
+    for t, ulps in zip(("f16", "f32", "f64"), bounds, strict=False):
+        format = format_named("f32.ftz" if t == "f32" else t)
         define(
             f"v_{name}_{t}",
-            f"{format} = {format}",
-            lambda x, function=function, t=t: within(function(x), format_named(t), _ULPS[t]),
+            f"{format.name} = {format.name}",
+            lambda x, function=function, format=format, ulps=ulps: within(
+                function(x), format, ulps
+            ),
             approximate=True,
         )
-define("v_sin_{t}", "{t} = {t}", _of_turns(math.sin), "f16 f32", approximate=True)
-define("v_cos_{t}", "{t} = {t}", _of_turns(math.cos), "f16 f32", approximate=True)

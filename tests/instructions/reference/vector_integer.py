@@ -107,7 +107,7 @@ for name, compute in {
     define(f"v_{name}_co_u32", "u32 = u32 u32", carrying, **CARRY)
     define(f"v_{name}_co_ci_u32", "u32 = u32 u32 u1", carrying, **CARRY)
 
-define("v_mul_lo_{t}", BINARY, operator.mul, "u16 u32")
+define("v_mul_lo_{t}", BINARY, operator.mul, "u16 u32", **NO_CLAMP)
 define("v_pk_mul_lo_u16", "u16 = u16 u16", operator.mul, **HALVES, **NO_CLAMP)
 define("v_mul_hi_{t}", BINARY, lambda a, b: a * b >> 32, "i32 u32")
 define("v_mad_{t}", TERNARY, _mad, "i16 u16")

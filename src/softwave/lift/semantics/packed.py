@@ -31,7 +31,8 @@ from softwave.lift.values import (
 from softwave.lift.wave import Wave
 
 DOT_ROUNDING = (
-    "sums in f32 in order, rounding at each step; the card's inner rounding is not public"
+    "adds n products in order, in f32 (f64 for f64), so within n half-units in the last place of "
+    "the sum of the terms' sizes, before any narrowing; the card's inner rounding is not public"
 )
 
 

@@ -32,8 +32,8 @@ from softwave.lift.values import (
 
 ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
 _ROUNDED = "correctly rounded, where the card may be off by 1 unit in the last place"
-_ROUNDED_F64 = "within 1 unit in the last place; the card's result has about 29 good bits"
-_SINE = "within 2 units in the last place; the card's absolute error is up to about 2^-21"
+_ROUNDED_F64 = "within 1 unit in the last place; the card is far coarser, so code must refine it"
+_SINE = "within 2 units in the last place; the card's own error is not public"
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _SQRT_HALF_BITS = 0x3F35_04F3
 _TABLE_WORDS = 19
@@ -58,10 +58,10 @@ def reciprocal(x: Value) -> Value:
 
 def _reciprocal_root(x: Value) -> Value:
     """Two roundings could exceed the bound, so one Newton step follows them."""
-    root = x.apply("sqrt")
-    estimate = 1 / root
-    residual = fma(fma(-root, root, x) * estimate, estimate * -0.5, fma(-root, estimate, 1))
-    return select(floats.is_nan(residual), estimate, fma(estimate, residual, estimate))
+    estimate = 1 / x.apply("sqrt")
+    root = x * estimate
+    residual = fma(fma(-x, estimate, root), estimate, fma(-root, estimate, 1))
+    return select(floats.is_nan(residual), estimate, fma(estimate * 0.5, residual, estimate))
 
 
 def _exp2(x: Value) -> Value:
