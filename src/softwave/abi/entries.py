@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from softwave.abi.parameters import CType, NullArgument, Out, c_type_of
 from softwave.errors import SetupError
-from softwave.settings import Settings
+from softwave.settings import Settings, variable_of
 
 F = TypeVar("F", bound=Callable[..., "int | None"])
+G = TypeVar("G", bound=Callable[..., object])
 
 
 class Caller(Protocol):
@@ -52,6 +53,14 @@ class Api(NamedTuple):
             raise ValueError(f"{name} is declared twice")
         ENTRIES[name] = Entry(self, name, function, returns_status)
         return function
+
+
+def taking_parameters_of(model: Callable[..., object], function: G, **last: object) -> G:
+    """For a function that ends in `*rest`: those are the model's parameters, then `last`."""
+    del function.__annotations__["rest"]
+    function.__annotations__ |= model.__annotations__ | last
+    function.__module__ = model.__module__
+    return function
 
 
 class Entry(NamedTuple):
@@ -92,23 +101,31 @@ def say_defect(name: str, error: BaseException) -> None:
 
 
 def bind(
-    name: str, module: str, function: str, version: int, per_thread: int
+    name: str, module: str, function: str, version: int, per_thread: int, failure: int
 ) -> Callable[..., int]:
     """What the bridge calls for an export, with the raw arguments."""
-    import_module(module)
-    entry = ENTRIES[function]
+    try:
+        import_module(module)
+        return _bound(name, ENTRIES[function], version, bool(per_thread))
+    except Exception as error:
+        say_defect(name, error)
+        return lambda *_: failure
+
+
+def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[..., int]:
     parameters = entry.parameters()
     steps = [
         (index, parameter, c_type.convert, c_type.never_null, c_type.optional)
         for index, (parameter, c_type) in enumerate(parameters.items())
         if c_type.convert or c_type.never_null or c_type.optional
     ]
+    steps.sort(key=lambda step: not step[3])  # like ROCm, look for nulls before bad handles
     current_caller, returns_status = entry.api.caller, entry.returns_status
     implementation = _traced_results(entry) if _tracing() else entry.function
 
     def call(*raw: Any) -> int:
         caller = current_caller()
-        caller.version, caller.per_thread = version, bool(per_thread)
+        caller.version, caller.per_thread = version, per_thread
         try:
             arguments = list(raw)
             for index, parameter, convert, never_null, optional in steps:
@@ -132,7 +149,13 @@ def bind(
         say(f"{name}({', '.join(values)})")
         return call(*raw)
 
-    return call if implementation is entry.function else traced_call
+    bound = call if implementation is entry.function else traced_call
+    observer, _, folder = os.environ.get(variable_of("observer"), "").partition(":")
+    if observer == "profile":
+        from softwave.observers.profile.calls import recorded
+
+        return recorded(name, bound, folder)
+    return bound
 
 
 def _traced_results(entry: Entry) -> Callable[..., int | None]:

@@ -244,9 +244,14 @@ def hiprtcLinkCreate(
     link.set(_links.of(Link(count, options, values)))
 
 
-def _add_input(link: Link, kind: int, content: bytes) -> None:
-    if not content or kind not in BITCODE_INPUTS:
+def _check_kind(kind: int) -> None:
+    if kind not in BITCODE_INPUTS:
         raise Refusal(Result.INVALID_INPUT, "only LLVM bitcode, bundled or not, can be linked")
+
+
+def _add_input(link: Link, content: bytes) -> None:
+    if not content:
+        raise Refusal(Result.INVALID_INPUT, "the input is empty")
     link.inputs.append(content)
 
 
@@ -254,15 +259,17 @@ def _add_input(link: Link, kind: int, content: bytes) -> None:
 def hiprtcLinkAddData(
     caller: Caller, link: _LinkHandle, kind: Int, data: Pointer, size: Size
 ) -> None:
-    _add_input(link, kind, host_memory.read_mapped(data, size))
+    _check_kind(kind)
+    _add_input(link, host_memory.read_mapped(data, size))
 
 
 @hiprtc.entry
 def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) -> None:
+    _check_kind(kind)
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         raise Refusal(Result.PROGRAM_CREATION_FAILURE, "the file cannot be read")
     with open(path, "rb") as file:
-        _add_input(link, kind, file.read())
+        _add_input(link, file.read())
 
 
 @hiprtc.entry

@@ -105,9 +105,9 @@ static bool can_call(const struct entry *entry) {
 static object *call(struct entry *entry, va_list values) {
   if (!entries && !(entries = import_entries())) return NULL;
   if (!entry->callable)
-    entry->callable = python.PyObject_CallMethod(entries, "bind", "sssii", entry->name,
+    entry->callable = python.PyObject_CallMethod(entries, "bind", "sssiiK", entry->name,
                                                  entry->module, entry->function, entry->version,
-                                                 entry->per_thread);
+                                                 entry->per_thread, entry->failure);
   if (!entry->callable) return NULL;
   object *arguments = python.Py_VaBuildValue(entry->format, values);
   if (!arguments) return NULL;

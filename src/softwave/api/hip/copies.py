@@ -11,86 +11,39 @@ from softwave.api.hip.transfers import (
     HOST_TO_DEVICE,
     HOST_TO_HOST,
     INFERRED,
+    Directed,
     check_kind,
-    submit_copy,
+    submit,
+    transfer_calls,
 )
 from softwave.runtime.commands import Copy
 
 
-@hip.entry
-def hipMemcpy(thread: Thread, to: Address, source: Address, size: Size, kind: Int) -> None:
-    submit_copy(thread, Copy.linear(to, source, size), kind, None)
+@transfer_calls("hipMemcpy")
+def linear(thread: Thread, to: Address, source: Address, size: Size, kind: Int) -> Directed:
+    return Directed(Copy.linear(to, source, size), kind)
 
 
-@hip.entry
-def hipMemcpyAsync(
-    thread: Thread, to: Address, source: Address, size: Size, kind: Int, stream: StreamHandle
-) -> None:
-    submit_copy(thread, Copy.linear(to, source, size), kind, stream)
+@transfer_calls("hipMemcpyHtoD")
+@transfer_calls("hipMemcpyDtoH")
+@transfer_calls("hipMemcpyDtoD")
+def _with_device(thread: Thread, to: Address, source: Address, size: Size) -> Directed:
+    return linear(thread, to, source, size, DEVICE_TO_DEVICE)
+
+
+@transfer_calls("hipMemcpyPeer")
+def _between_devices(
+    thread: Thread, to: Address, receiver: DeviceId, source: Address, sender: DeviceId, size: Size
+) -> Directed:
+    return _with_device(thread, to, source, size)
 
 
 @hip.entry
 def hipMemcpyWithStream(
     thread: Thread, to: Address, source: Address, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
-    hipMemcpyAsync(thread, to, source, size, kind, stream)
+    submit(thread, linear(thread, to, source, size, kind), stream)
     stream.synchronize()
-
-
-@hip.entry
-def hipMemcpyHtoD(thread: Thread, to: Address, source: Address, size: Size) -> None:
-    hipMemcpy(thread, to, source, size, HOST_TO_DEVICE)
-
-
-@hip.entry
-def hipMemcpyDtoH(thread: Thread, to: Address, source: Address, size: Size) -> None:
-    hipMemcpy(thread, to, source, size, DEVICE_TO_HOST)
-
-
-@hip.entry
-def hipMemcpyDtoD(thread: Thread, to: Address, source: Address, size: Size) -> None:
-    hipMemcpy(thread, to, source, size, DEVICE_TO_DEVICE)
-
-
-@hip.entry
-def hipMemcpyHtoDAsync(
-    thread: Thread, to: Address, source: Address, size: Size, stream: StreamHandle
-) -> None:
-    hipMemcpyAsync(thread, to, source, size, HOST_TO_DEVICE, stream)
-
-
-@hip.entry
-def hipMemcpyDtoHAsync(
-    thread: Thread, to: Address, source: Address, size: Size, stream: StreamHandle
-) -> None:
-    hipMemcpyAsync(thread, to, source, size, DEVICE_TO_HOST, stream)
-
-
-@hip.entry
-def hipMemcpyDtoDAsync(
-    thread: Thread, to: Address, source: Address, size: Size, stream: StreamHandle
-) -> None:
-    hipMemcpyAsync(thread, to, source, size, DEVICE_TO_DEVICE, stream)
-
-
-@hip.entry
-def hipMemcpyPeer(
-    thread: Thread, to: Address, receiver: DeviceId, source: Address, sender: DeviceId, size: Size
-) -> None:
-    hipMemcpy(thread, to, source, size, DEVICE_TO_DEVICE)
-
-
-@hip.entry
-def hipMemcpyPeerAsync(
-    thread: Thread,
-    to: Address,
-    receiver: DeviceId,
-    source: Address,
-    sender: DeviceId,
-    size: Size,
-    stream: StreamHandle,
-) -> None:
-    hipMemcpyAsync(thread, to, source, size, DEVICE_TO_DEVICE, stream)
 
 
 @hip.entry
@@ -111,7 +64,7 @@ def hipMemcpyBatchAsync(
     for index, (to, source, size) in enumerate(zip(*columns, strict=True)):
         if failed:
             failed.set(index)
-        hipMemcpyAsync(thread, to, source, size, INFERRED, stream)
+        submit(thread, linear(thread, to, source, size, INFERRED), stream)
     if failed:
         failed.set(2**64 - 1)
 
@@ -134,49 +87,17 @@ def _within(thread: Thread, symbol: int, size: int, offset: int, kind: int, wron
     return address + offset
 
 
-def to_symbol(thread: Thread, symbol: int, source: int, size: int, offset: int, kind: int) -> Copy:
-    return Copy.linear(_within(thread, symbol, size, offset, kind, DEVICE_TO_HOST), source, size)
-
-
-def from_symbol(thread: Thread, to: int, symbol: int, size: int, offset: int, kind: int) -> Copy:
-    return Copy.linear(to, _within(thread, symbol, size, offset, kind, HOST_TO_DEVICE), size)
-
-
-@hip.entry
-def hipMemcpyToSymbol(
+@transfer_calls("hipMemcpyToSymbol")
+def to_symbol(
     thread: Thread, symbol: Address, source: Address, size: Size, offset: Size, kind: Int
-) -> None:
-    submit_copy(thread, to_symbol(thread, symbol, source, size, offset, kind), kind, None)
+) -> Directed:
+    to = _within(thread, symbol, size, offset, kind, DEVICE_TO_HOST)
+    return linear(thread, to, source, size, kind)
 
 
-@hip.entry
-def hipMemcpyFromSymbol(
+@transfer_calls("hipMemcpyFromSymbol")
+def from_symbol(
     thread: Thread, to: Address, symbol: Address, size: Size, offset: Size, kind: Int
-) -> None:
-    submit_copy(thread, from_symbol(thread, to, symbol, size, offset, kind), kind, None)
-
-
-@hip.entry
-def hipMemcpyToSymbolAsync(
-    thread: Thread,
-    symbol: Address,
-    source: Address,
-    size: Size,
-    offset: Size,
-    kind: Int,
-    stream: StreamHandle,
-) -> None:
-    submit_copy(thread, to_symbol(thread, symbol, source, size, offset, kind), kind, stream)
-
-
-@hip.entry
-def hipMemcpyFromSymbolAsync(
-    thread: Thread,
-    to: Address,
-    symbol: Address,
-    size: Size,
-    offset: Size,
-    kind: Int,
-    stream: StreamHandle,
-) -> None:
-    submit_copy(thread, from_symbol(thread, to, symbol, size, offset, kind), kind, stream)
+) -> Directed:
+    source = _within(thread, symbol, size, offset, kind, HOST_TO_DEVICE)
+    return linear(thread, to, source, size, kind)

@@ -1,10 +1,9 @@
 """hipMemset, in all its forms."""
 
 from softwave.abi.parameters import Address, Int, Size, SizeQuadruple, SizeTriple
-from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.status import require
-from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import submit_fill
+from softwave.api.hip.thread import Thread
+from softwave.api.hip.transfers import transfer_calls
 from softwave.backends.interface import Dim3
 from softwave.runtime.commands import Box, Fill
 
@@ -18,57 +17,25 @@ def fill_of(to: Box, value: int, unit: int, extent: Dim3) -> Fill:
     return Fill(to, pattern, (count * unit, rows, slices))
 
 
-def _declare_linear(name: str, unit: int) -> None:
-    def fill_async(
-        thread: Thread, to: Address, value: Int, count: Size, stream: StreamHandle
-    ) -> None:
-        submit_fill(thread, fill_of(Box(to), value, unit, (count, 1, 1)), stream)
+def _declare(unit: int, linear_name: str, pitched_name: str) -> None:
+    @transfer_calls(linear_name)
+    def linear(thread: Thread, to: Address, value: Int, count: Size) -> Fill:
+        return fill_of(Box(to), value, unit, (count, 1, 1))
 
-    def fill(thread: Thread, to: Address, value: Int, count: Size) -> None:
-        submit_fill(thread, fill_of(Box(to), value, unit, (count, 1, 1)), None)
-
-    hip.entry(fill, name)
-    hip.entry(fill_async, f"{name}Async")
-
-
-def _declare_pitched(name: str, unit: int) -> None:
-    def fill_async(
-        thread: Thread,
-        to: Address,
-        pitch: Size,
-        value: Int,
-        width: Size,
-        rows: Size,
-        stream: StreamHandle,
-    ) -> None:
-        submit_fill(thread, fill_of(Box(to, pitch), value, unit, (width, rows, 1)), stream)
-
-    def fill(thread: Thread, to: Address, pitch: Size, value: Int, width: Size, rows: Size) -> None:
-        submit_fill(thread, fill_of(Box(to, pitch), value, unit, (width, rows, 1)), None)
-
-    hip.entry(fill, name)
-    hip.entry(fill_async, f"{name}Async")
+    @transfer_calls(pitched_name)
+    def pitched(
+        thread: Thread, to: Address, pitch: Size, value: Int, width: Size, rows: Size
+    ) -> Fill:
+        return fill_of(Box(to, pitch), value, unit, (width, rows, 1))
 
 
-_declare_linear("hipMemset", 1)
-_declare_pitched("hipMemset2D", 1)
-for _unit in (1, 2, 4):
-    _declare_linear(f"hipMemsetD{8 * _unit}", _unit)
-    _declare_pitched(f"hipMemsetD2D{8 * _unit}", _unit)
+_declare(1, "hipMemset", "hipMemset2D")
+_declare(1, "hipMemsetD8", "hipMemsetD2D8")
+_declare(2, "hipMemsetD16", "hipMemsetD2D16")
+_declare(4, "hipMemsetD32", "hipMemsetD2D32")
 
 
-def _box_fill(pitched: tuple[int, int, int, int], value: int, extent: Dim3) -> Fill:
-    address, pitch, _, rows = pitched
+@transfer_calls("hipMemset3D")
+def _box(thread: Thread, to: SizeQuadruple, value: Int, extent: SizeTriple) -> Fill:
+    address, pitch, _, rows = to
     return fill_of(Box(address, pitch, pitch * rows), value, 1, extent)
-
-
-@hip.entry
-def hipMemset3D(thread: Thread, to: SizeQuadruple, value: Int, extent: SizeTriple) -> None:
-    submit_fill(thread, _box_fill(to, value, extent), None)
-
-
-@hip.entry
-def hipMemset3DAsync(
-    thread: Thread, to: SizeQuadruple, value: Int, extent: SizeTriple, stream: StreamHandle
-) -> None:
-    submit_fill(thread, _box_fill(to, value, extent), stream)

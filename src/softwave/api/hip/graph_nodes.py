@@ -7,6 +7,7 @@ changing it, and changing its copy in an executable graph.
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from softwave.abi.entries import taking_parameters_of
 from softwave.abi.parameters import Address, OutPointer, Size
 from softwave.abi.structures import Structure
 from softwave.api.hip.graph_executables import Executable, ExecutableHandle, update
@@ -78,10 +79,7 @@ def node_calls(add: str, change: str = "", change_copy: str = "") -> Callable[[M
         calls: tuple[Callable[..., None], ...] = (adding, changing, changing_copy)
         for name, call in zip((add, change, change_copy), calls, strict=True):
             if name:
-                del call.__annotations__["rest"]
-                call.__annotations__ |= make.__annotations__
-                call.__module__ = make.__module__
-                hip.entry(call, name)
+                hip.entry(taking_parameters_of(make, call), name)
         return make
 
     return declare

@@ -1,11 +1,13 @@
 """Each type of graph node: the command that its parameters make, and the way back."""
 
-import ctypes
 import struct
+from collections.abc import Callable
+from typing import Any
 
-from softwave.abi.parameters import Address, Int, OutPointer, Pointer, Size, read_array
+from softwave.abi.entries import taking_parameters_of
+from softwave.abi.parameters import Address, Int, OutPointer, Pointer, read_array
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.copies import from_symbol, to_symbol
+from softwave.api.hip.copies import from_symbol, linear, to_symbol
 from softwave.api.hip.fat_binaries import stub_of
 from softwave.api.hip.fills import fill_of
 from softwave.api.hip.graph_nodes import GIVEN, Made, command_of, node_calls
@@ -20,7 +22,7 @@ from softwave.api.hip.status import Status, invalid, require
 from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import INFERRED, check_copy, check_fill
+from softwave.api.hip.transfers import INFERRED, Directed, check_copy, check_fill
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Copy, Fill, Launch, Nothing, RecordEvent, WaitEvent
 from softwave.runtime.graph import RunGraph
@@ -121,55 +123,25 @@ def hipGraphKernelNodeCopyAttributes(thread: Thread, source: NodeHandle, to: Nod
     _apply_attributes(to)
 
 
-def _checked(thread: Thread, copy: Copy, kind: int, given: Structure | None = None) -> Made:
-    require(0 not in copy.extent, "the copy is empty")
-    check_copy(thread, copy, kind)
-    return Made(copy, given and given.copy())
+def _declare_copy_node(
+    describe: Callable[..., Directed], form: str = "", prefix: str = "hip"
+) -> Callable[..., Made]:
+    def make(thread: Thread, *rest: Any) -> Made:
+        copy, kind = describe(thread, *rest)
+        require(0 not in copy.extent, "the copy is empty")
+        check_copy(thread, copy, kind)
+        return Made(copy, rest[0].copy() if isinstance(rest[0], Structure) else None)
+
+    taking_parameters_of(describe, make).__module__ = __name__
+    names = ("GraphAddMemcpyNode", "GraphMemcpyNodeSetParams", "GraphExecMemcpyNodeSetParams")
+    return node_calls(*(prefix + name + form for name in names))(make)
 
 
-@node_calls(
-    "hipGraphAddMemcpyNode", "hipGraphMemcpyNodeSetParams", "hipGraphExecMemcpyNodeSetParams"
-)
-def _box_copy(thread: Thread, given: hipMemcpy3DParms) -> Made:
-    return _checked(thread, box_copy(given), given.kind, given)
-
-
-@node_calls(
-    "hipDrvGraphAddMemcpyNode",
-    "hipDrvGraphMemcpyNodeSetParams",
-    "hipDrvGraphExecMemcpyNodeSetParams",
-)
-def _driver_copy(thread: Thread, given: HIP_MEMCPY3D) -> Made:
-    return _checked(thread, driver_box_copy(thread, ctypes.addressof(given)), INFERRED, given)
-
-
-@node_calls(
-    "hipGraphAddMemcpyNode1D", "hipGraphMemcpyNodeSetParams1D", "hipGraphExecMemcpyNodeSetParams1D"
-)
-def _linear_copy(thread: Thread, to: Address, source: Address, size: Size, kind: Int) -> Made:
-    return _checked(thread, Copy.linear(to, source, size), kind)
-
-
-@node_calls(
-    "hipGraphAddMemcpyNodeToSymbol",
-    "hipGraphMemcpyNodeSetParamsToSymbol",
-    "hipGraphExecMemcpyNodeSetParamsToSymbol",
-)
-def _copy_to_symbol(
-    thread: Thread, symbol: Address, source: Address, size: Size, offset: Size, kind: Int
-) -> Made:
-    return _checked(thread, to_symbol(thread, symbol, source, size, offset, kind), kind)
-
-
-@node_calls(
-    "hipGraphAddMemcpyNodeFromSymbol",
-    "hipGraphMemcpyNodeSetParamsFromSymbol",
-    "hipGraphExecMemcpyNodeSetParamsFromSymbol",
-)
-def _copy_from_symbol(
-    thread: Thread, to: Address, symbol: Address, size: Size, offset: Size, kind: Int
-) -> Made:
-    return _checked(thread, from_symbol(thread, to, symbol, size, offset, kind), kind)
+_box_copy = _declare_copy_node(box_copy)
+_declare_copy_node(driver_box_copy, prefix="hipDrv")
+_declare_copy_node(linear, "1D")
+_declare_copy_node(to_symbol, "ToSymbol")
+_declare_copy_node(from_symbol, "FromSymbol")
 
 
 @hip.entry

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from softwave.abi.parameters import Address, Int, Pointer, Size
+from softwave.abi.parameters import Address, Int, Size
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.structures import MAX_PITCH, hipMemcpy3DParms, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import INFERRED, check_kind, submit_copy
+from softwave.api.hip.transfers import Directed, check_kind, submit, transfer_calls
 from softwave.backends.interface import Dim3
 from softwave.runtime.commands import Box, Copy
 
@@ -55,14 +54,14 @@ def _box(pitched: hipPitchedPtr, position: Sequence[int], extent: Dim3, narrow: 
     return Box(pitched.ptr + (z * rows + y) * pitch + x, pitch, rows * pitch)
 
 
-def box_copy(given: hipMemcpy3DParms | hipMemcpy3DPeerParms) -> Copy:
+def _box_copy(given: hipMemcpy3DParms | hipMemcpy3DPeerParms) -> Copy:
     require(not (given.srcArray or given.dstArray), "no array can exist")
     extent, narrow = tuple(given.extent), Status.InvalidPitchValue
     to = _box(given.dstPtr, given.dstPos, extent, narrow)
     return Copy(to, _box(given.srcPtr, given.srcPos, extent, narrow), extent)
 
 
-def _driver_copy(thread: Thread, given: Structure) -> Copy:
+def _driver_copy(thread: Thread, given: Structure) -> Directed:
     host, device, unified = (0, 1, 3) if thread.version < 6 else (1, 2, 11)
     extent = (given.WidthInBytes, given.Height, getattr(given, "Depth", 1))
 
@@ -76,99 +75,49 @@ def _driver_copy(thread: Thread, given: Structure) -> Copy:
         pitched = hipPitchedPtr(address, pitch or x + extent[0], 0, rows or y + extent[1])
         return _box(pitched, (x, y, z), extent, Status.InvalidValue)
 
-    return Copy(box("dst"), box("src"), extent)
+    return Directed(Copy(box("dst"), box("src"), extent))
 
 
-def driver_box_copy(thread: Thread, address: int) -> Copy:
-    layout = _Rocm5Memcpy3D if thread.version < 6 else HIP_MEMCPY3D
-    return _driver_copy(thread, layout.from_address(address))
-
-
-def _rectangle(to: Box, source: Box, width: int, height: int, kind: int) -> Copy:
+@transfer_calls("hipMemcpy2D")
+def _rectangle(
+    thread: Thread,
+    to: Address,
+    to_pitch: Size,
+    source: Address,
+    source_pitch: Size,
+    width: Size,
+    height: Size,
+    kind: Int,
+) -> Directed:
     check_kind(kind)
-    for box in (to, source):
-        require(box.pitch >= width, "a pitch is less than the width", Status.InvalidPitchValue)
-        require(box.pitch <= MAX_PITCH, "a pitch is too large")
-    return Copy(to, source, (width, height, 1))
+    for pitch in (to_pitch, source_pitch):
+        require(pitch >= width, "a pitch is less than the width", Status.InvalidPitchValue)
+        require(pitch <= MAX_PITCH, "a pitch is too large")
+    return Directed(Copy(Box(to, to_pitch), Box(source, source_pitch), (width, height, 1)), kind)
+
+
+@transfer_calls("hipMemcpyParam2D")
+def _driver_rectangle(thread: Thread, given: hip_Memcpy2D) -> Directed:
+    return _driver_copy(thread, given)
 
 
 @hip.entry
-def hipMemcpy2D(
-    thread: Thread,
-    to: Address,
-    to_pitch: Size,
-    source: Address,
-    source_pitch: Size,
-    width: Size,
-    height: Size,
-    kind: Int,
-) -> None:
-    copy = _rectangle(Box(to, to_pitch), Box(source, source_pitch), width, height, kind)
-    submit_copy(thread, copy, kind, None)
+def hipDrvMemcpy2DUnaligned(thread: Thread, given: hip_Memcpy2D) -> None:
+    submit(thread, _driver_copy(thread, given), None)
 
 
-@hip.entry
-def hipMemcpy2DAsync(
-    thread: Thread,
-    to: Address,
-    to_pitch: Size,
-    source: Address,
-    source_pitch: Size,
-    width: Size,
-    height: Size,
-    kind: Int,
-    stream: StreamHandle,
-) -> None:
-    copy = _rectangle(Box(to, to_pitch), Box(source, source_pitch), width, height, kind)
-    submit_copy(thread, copy, kind, stream)
+@transfer_calls("hipMemcpy3D")
+def box_copy(thread: Thread, given: hipMemcpy3DParms) -> Directed:
+    return Directed(_box_copy(given), given.kind)
 
 
-@hip.entry
-def hipMemcpyParam2D(thread: Thread, copy: hip_Memcpy2D) -> None:
-    submit_copy(thread, _driver_copy(thread, copy), INFERRED, None)
+@transfer_calls("hipDrvMemcpy3D")
+def driver_box_copy(thread: Thread, given: HIP_MEMCPY3D) -> Directed:
+    return _driver_copy(thread, given if thread.version >= 6 else _Rocm5Memcpy3D.from_buffer(given))
 
 
-@hip.entry
-def hipDrvMemcpy2DUnaligned(thread: Thread, copy: hip_Memcpy2D) -> None:
-    hipMemcpyParam2D(thread, copy)
-
-
-@hip.entry
-def hipMemcpyParam2DAsync(thread: Thread, copy: hip_Memcpy2D, stream: StreamHandle) -> None:
-    submit_copy(thread, _driver_copy(thread, copy), INFERRED, stream)
-
-
-@hip.entry
-def hipMemcpy3D(thread: Thread, copy: hipMemcpy3DParms) -> None:
-    submit_copy(thread, box_copy(copy), copy.kind, None)
-
-
-@hip.entry
-def hipMemcpy3DAsync(thread: Thread, copy: hipMemcpy3DParms, stream: StreamHandle) -> None:
-    submit_copy(thread, box_copy(copy), copy.kind, stream)
-
-
-@hip.entry
-def hipDrvMemcpy3D(thread: Thread, copy: Pointer) -> None:
-    submit_copy(thread, driver_box_copy(thread, copy), INFERRED, None)
-
-
-@hip.entry
-def hipDrvMemcpy3DAsync(thread: Thread, copy: Pointer, stream: StreamHandle) -> None:
-    submit_copy(thread, driver_box_copy(thread, copy), INFERRED, stream)
-
-
-def _peer_copy(thread: Thread, given: hipMemcpy3DPeerParms) -> Copy:
+@transfer_calls("hipMemcpy3DPeer")
+def _peer_box_copy(thread: Thread, given: hipMemcpy3DPeerParms) -> Directed:
     for index in (given.srcDevice, given.dstDevice):
         thread.process.context(index)
-    return box_copy(given)
-
-
-@hip.entry
-def hipMemcpy3DPeer(thread: Thread, copy: hipMemcpy3DPeerParms) -> None:
-    submit_copy(thread, _peer_copy(thread, copy), INFERRED, None)
-
-
-@hip.entry
-def hipMemcpy3DPeerAsync(thread: Thread, copy: hipMemcpy3DPeerParms, stream: StreamHandle) -> None:
-    submit_copy(thread, _peer_copy(thread, copy), INFERRED, stream)
+    return Directed(_box_copy(given))

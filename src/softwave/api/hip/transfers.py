@@ -1,8 +1,13 @@
 """What every copy and fill shares: checking its ranges, and deciding whether the host waits."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from softwave.abi.entries import taking_parameters_of
 from softwave.api.hip.fat_binaries import find_allocation
+from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.status import Status, require
-from softwave.api.hip.thread import Thread
+from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Command, Copy, Fill, Write
@@ -16,6 +21,39 @@ _WITHOUT_COMPUTE_UNITS = 1024
 _MOST_STAGED_BYTES = 1 << 20
 
 Sides = tuple[Allocation | None, Allocation | None]
+
+
+class Directed(NamedTuple):
+    copy: Copy
+    kind: int = INFERRED
+
+
+Maker = TypeVar("Maker", bound=Callable[..., Directed | Fill])
+
+
+def transfer_calls(name: str) -> Callable[[Maker], Maker]:
+    """Declares a call, and its `Async` twin, whose last parameter is a stream."""
+
+    def declare(make: Maker) -> Maker:
+        def now(thread: Thread, *rest: Any) -> None:
+            submit(thread, make(thread, *rest), None)
+
+        def queued(thread: Thread, *rest: Any) -> None:
+            submit(thread, make(thread, *rest[:-1]), rest[-1])
+
+        hip.entry(taking_parameters_of(make, now), name)
+        hip.entry(taking_parameters_of(make, queued, stream=StreamHandle), f"{name}Async")
+        return make
+
+    return declare
+
+
+def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> None:
+    """Without a stream, it is one of the synchronous calls."""
+    if isinstance(transfer, Fill):
+        _submit_fill(thread, transfer, stream)
+    else:
+        _submit_copy(thread, *transfer, stream)
 
 
 def locate(thread: Thread, box: Box, extent: Dim3) -> Allocation | None:
@@ -45,8 +83,7 @@ def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
     return to, source
 
 
-def submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
-    """Without a stream, it is one of the synchronous calls."""
+def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
     if 0 in copy.extent:
         return
     to, source = check_copy(thread, copy, kind)
@@ -85,7 +122,7 @@ def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
     return found
 
 
-def submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
+def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
     if 0 in fill.extent:
         return
     found = check_fill(thread, fill)
