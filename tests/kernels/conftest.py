@@ -1,27 +1,37 @@
 """The tests of test_NAME.py get the kernels of NAME.hip, on each back end and in each variant.
 
-A test file may set VARIANTS, to replace those that CI runs, and FLAGS for the compiler.
+A test file names the VARIANTS that CI runs, and may set FLAGS for the compiler. Only fixtures
+compile, so `pytest --setup-only` fills the cache.
 """
 
 import pytest
 
 pytest.register_assert_rewrite("tests.kernels.harness")
 
-from tests.kernels.harness import THREADS, Kernels, source_text, variants  # noqa: E402
+from tests.kernels.harness import THREADS, Kernels, source_text  # noqa: E402
+from tests.programs.variants import variants  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "timeout: has no effect without pytest-timeout")
 
 
 def pytest_generate_tests(metafunc):
     if "variant" in metafunc.fixturenames:
-        chosen = getattr(metafunc.module, "VARIANTS", None) or variants()
-        metafunc.parametrize("variant", chosen, ids=str, scope="module")
+        metafunc.parametrize("variant", variants(metafunc.module.VARIANTS), ids=str, scope="module")
 
 
 @pytest.fixture(scope="module")
-def device(variant, gpu, backend):
-    return variant.device_or_skip(gpu, backend, THREADS)
+def device(variant, backend):
+    return variant.device_or_skip(backend, THREADS)
 
 
 @pytest.fixture(scope="module")
-def kernels(request, device, gpu, variant):
+def build(request, device, variant):
     source = source_text(request.path.stem.removeprefix("test_"))
-    return Kernels(device, gpu, variant, source, *getattr(request.module, "FLAGS", ()))
+    return lambda *flags: Kernels(device, variant, source, *flags)
+
+
+@pytest.fixture(scope="module")
+def kernels(request, build):
+    return build(*getattr(request.module, "FLAGS", ()))

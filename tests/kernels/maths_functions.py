@@ -6,16 +6,32 @@ mpmath gives the exact value everywhere else.
 """
 
 import ctypes
+import functools
 import math
 from collections.abc import Callable
 from statistics import NormalDist
 from typing import NamedTuple
 
-import mpmath
 import numpy as np
 
-mp = mpmath.mp.clone()
-mp.prec = 128
+
+@functools.cache
+def _context():
+    import mpmath
+
+    context = mpmath.mp.clone()
+    context.prec = 128
+    return context
+
+
+class _Mpmath:
+    """Imported at the first call: a machine that is given a filled cache need not have it."""
+
+    def __getattr__(self, name: str) -> Callable:
+        return lambda *values, **options: getattr(_context(), name)(*values, **options)
+
+
+mp = _Mpmath()
 
 _LIBM = ctypes.CDLL("libm.so.6")
 _ROUNDED = (0.5, 0.5, 0.5)
@@ -55,7 +71,7 @@ def _over_pi(name, bounds, parameters="x", **details) -> Function:
         return _libm(name, parameters)(*arguments) / math.pi
 
     def exact(*arguments):
-        return getattr(mp, name)(*arguments) / mp.pi
+        return getattr(mp, name)(*arguments) / mp.pi()
 
     return Function(f"{name}pi", bounds, special, exact, parameters, **details)
 
@@ -102,7 +118,7 @@ def _ncdfinv(p):
 
 
 def _erfcx(x):
-    return mp.exp(x * x) * mp.erfc(x) if x < 1e10 else 1 / (x * mp.sqrt(mp.pi))
+    return mp.exp(x * x) * mp.erfc(x) if x < 1e10 else 1 / (x * mp.sqrt(mp.pi()))
 
 
 def _erfcx_special(x):
@@ -207,3 +223,21 @@ FUNCTIONS = (
     Function("fmax", _ROUNDED, lambda *xy: np.fmax(*xy) + 0, None, "xy", call="F(x, y) + 0"),
     Function("fmin", _ROUNDED, lambda *xy: np.fmin(*xy) + 0, None, "xy", call="F(x, y) + 0"),
 )
+
+
+def _negative_zero(x):
+    return (x == 0) & np.signbit(x)
+
+
+# The arguments at which the library's own source misses its guide, as it must on the card too.
+LIBRARY_FAULTS = {
+    # Their formulas give +0.
+    **dict.fromkeys(("sinh_f16", "tanh_f16", "log1p_f64"), _negative_zero),
+    **{f"{name}_f{bits}": _negative_zero for name in ("expm1", "j1") for bits in (16, 32, 64)},
+    # It takes the root of x where it means that of |x|.
+    "i1_f64": lambda x: x <= -8,
+    # It adds 3 to |x|, which rounds where that passes a power of two.
+    "tgamma_f32": lambda x: (x < 0) & (np.frexp(x)[1] != np.frexp(x - 3)[1]),
+    # It sums the squares as halves.
+    "len3_f16": lambda *xyz: abs(np.log2(sum(np.square(xyz)))) > 14,
+}

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.kernels.harness import Kernels, random_integers, source_text
+from tests.kernels.harness import random_integers
+from tests.programs.variants import Variant
 
+VARIANTS = "O3 O3-wave64 O1-avx2 O0"
 COUNT = 333
 WORD = 0xFFFFFFFF
 
@@ -92,11 +94,15 @@ def test_each_lane_interprets_its_own_program(kernels):
     check_interpreter(kernels)
 
 
-def test_branches_too_long_for_their_field(device, gpu, variant):
-    if variant.level == "O0":
+@pytest.fixture(scope="module")
+def with_short_branches(build, variant):
+    if variant != Variant("O3"):
         pytest.skip("one build of this is enough")
-    short_reach = ("-mllvm", "-amdgpu-s-branch-bits=5")
-    check_interpreter(Kernels(device, gpu, variant, source_text("control"), *short_reach))
+    return build("-mllvm", "-amdgpu-s-branch-bits=5")
+
+
+def test_branches_too_long_for_their_field(with_short_branches):
+    check_interpreter(with_short_branches)
 
 
 def test_lanes_keep_the_uniform_values_that_they_left_a_loop_with(kernels):

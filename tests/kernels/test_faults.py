@@ -8,11 +8,10 @@ from numpy.testing import assert_array_equal
 
 import softwave
 from softwave.codeobject.bundle import find_code_objects
-from softwave.targets import find_gpu
-from softwave.toolchain import compile_code_object
-from tests.kernels.harness import Kernels, source_text, variants
+from tests.kernels.harness import Kernels, source_text
+from tests.programs.variants import Variant
 
-VARIANTS = variants("O3 O3-wave64 O0 O3-avx2")
+VARIANTS = "O3 O0-wave64-avx2"
 SOURCE = source_text("faults")
 GRID, BLOCK, GUILTY_GROUP = (5, 3, 2), 64, r"workgroup \(?3, ?2, ?1\b"
 ACCESSES = ("read", "write", "atomic", "scalar_read", "consecutive_write", "flat_write")
@@ -110,9 +109,9 @@ class TestReports:
         assert_array_equal(out, np.where(np.arange(BLOCK) == 37, sum(range(201)), 1))
 
 
-def provoke(target, backend, variant, name):
-    gpu, heap = find_gpu(target), np.full(BLOCK, MARK, np.uint32)
-    kernels = Kernels(variant.device(gpu, backend), gpu, variant, SOURCE)
+def provoke(backend, name):
+    variant, heap = Variant("O3"), np.full(BLOCK, MARK, np.uint32)
+    kernels = Kernels(variant.device(backend), variant, SOURCE)
     if name != "recurse":
         return fault_of(kernels, name, heap.ctypes.data), heap
     with pytest.raises(softwave.KernelFault) as caught:
@@ -128,10 +127,10 @@ def provoke(target, backend, variant, name):
         ("trap", softwave.KernelTrap),
     ],
 )
-def test_every_back_end_names_the_kernel(gpu, backend, name, kind):
+def test_every_back_end_names_the_kernel(backend, name, kind):
     # A fault ends an NVIDIA context for good, so each has a process of its own.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        fault, heap = pool.submit(provoke, gpu.target, backend, VARIANTS[0], name).result()
+        fault, heap = pool.submit(provoke, backend, name).result()
     assert isinstance(fault, kind)
     assert name in str(fault)
     assert_array_equal(heap, MARK)
@@ -144,17 +143,16 @@ def test_lanes_that_are_switched_off_may_hold_any_address(kernels, limit):
     assert_array_equal(good, np.arange(BLOCK) < limit)
 
 
-def test_unknown_instruction_is_named_and_spoils_only_its_kernel(kernels, gpu, variant):
+def test_unknown_instruction_is_named_and_spoils_only_its_kernel(kernels):
     out = np.zeros(BLOCK, np.uint32)
     with pytest.raises(softwave.UnsupportedError) as caught:
         kernels.run("unknown", 1, 1, out)
     message = str(caught.value)
-    assert gpu.target in message
+    assert kernels.gpu.target in message
     assert "unknown(unsigned int*)" in message
     assert "34 12 ff bf" in message
 
-    code = compile_code_object(SOURCE, gpu, ["-fhip-kernel-arg-name", "-std=c++20", *variant.flags])
-    (code_object,) = find_code_objects(code, gpu)
+    (code_object,) = find_code_objects(kernels.code_object, kernels.gpu)
     offset = int(re.search(r"offset (0x\w+)", message)[1], 16)
     assert code_object.image[offset : offset + 4] == bytes.fromhex("3412ffbf")
 

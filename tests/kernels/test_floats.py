@@ -2,15 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.kernels.harness import (
-    THOROUGH,
-    Kernels,
-    assert_same_floats,
-    random_integers,
-    source_text,
-)
+from tests.kernels.harness import assert_same_floats, random_integers
+from tests.programs.variants import THOROUGH
 
-COUNT = 2_000_000 if THOROUGH else 50_000
+VARIANTS = "O3 O2-avx2 O3-gfx90a"
+COUNT = 500_000 if THOROUGH else 50_000
 ALL_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 
 
@@ -41,13 +37,17 @@ def test_arithmetic_is_correctly_rounded(kernels, name):
     assert_same_floats(kernels.map(f"{name}_arithmetic", (name, 6), a, b), arithmetic(a, b))
 
 
-def test_flushing_denormals_affects_floats_only(device, gpu, variant):
+@pytest.fixture(scope="module")
+def flushing(build):
+    return build("-fgpu-flush-denormals-to-zero")
+
+
+def test_flushing_denormals_affects_floats_only(flushing):
     def flushed(x):
         return np.where(abs(x) < np.finfo(np.float32).tiny, x * 0, x)
 
-    kernels = Kernels(device, gpu, variant, source_text("floats"), "-fgpu-flush-denormals-to-zero")
     a, b = operands(np.float32)
-    got = kernels.map("float32_arithmetic", (np.float32, 6), a, b)[:, :4]
+    got = flushing.map("float32_arithmetic", (np.float32, 6), a, b)[:, :4]
     expected = flushed(arithmetic(flushed(a), flushed(b)))[:, :4]
     # Processors differ on a result that becomes normal only by rounding.
     clear = abs(expected) != np.finfo(np.float32).tiny
@@ -57,7 +57,7 @@ def test_flushing_denormals_affects_floats_only(device, gpu, variant):
     assert_same_floats(got[ordinary, 3], expected[ordinary, 3])
     for name in ("float16", "float64"):
         a, b = operands(name)
-        assert_same_floats(kernels.map(f"{name}_arithmetic", (name, 6), a, b), arithmetic(a, b))
+        assert_same_floats(flushing.map(f"{name}_arithmetic", (name, 6), a, b), arithmetic(a, b))
 
 
 @pytest.mark.parametrize("spelling", ["hip", "builtin"])

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
+VARIANTS = "O3 O3-wave64 O2-avx2 O0 O3-gfx942"
 GROUPS, BLOCK = 2, 128
 COUNT = GROUPS * BLOCK
 

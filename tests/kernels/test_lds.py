@@ -4,6 +4,8 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
+VARIANTS = "O3 O3-wave64-avx2 O1-cumode O0 O3-gfx1201"
+
 
 @pytest.mark.parametrize("block", [2, 64, 256, 1024])
 def test_tree_reduction_adds_in_the_order_written(kernels, block):
@@ -53,7 +55,8 @@ def test_bitonic_sort(kernels):
     assert_array_equal(data, expected)
 
 
-def test_static_and_dynamic_parts_fill_all_of_lds(kernels, gpu):
+def test_static_and_dynamic_parts_fill_all_of_lds(kernels):
+    gpu = kernels.gpu
     count = gpu.max_lds_bytes // 4
     values = random_integers((6, count), np.int32)
     data = values.copy()

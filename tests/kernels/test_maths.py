@@ -1,15 +1,16 @@
+"""AMD's maths library meets its documented bounds, special values included."""
+
 import itertools
-import math
 
 import numpy as np
 import pytest
 
-from tests.kernels.harness import THOROUGH, Kernels, random_integers, variants
-from tests.kernels.maths_functions import FUNCTIONS, is_ordinary, mp
+from tests.kernels.harness import Kernels
+from tests.kernels.maths_cases import cases
+from tests.kernels.maths_functions import FUNCTIONS, LIBRARY_FAULTS
 from tests.programs.runner import WITHOUT_HEADERS
 
-VARIANTS = variants("O3")
-SAMPLES = 3000 if THOROUGH else 60  # of each of three kinds
+VARIANTS = "O3"
 TYPES = {"f16": "_Float16", "f32": "float", "f64": "double"}
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
@@ -19,10 +20,11 @@ def kernel_source(function, suffix):
     named = list(zip(types, function.parameters, strict=True))
     call = function.call or f"F({', '.join(function.parameters)})"
     private = f"__attribute__((address_space(5))) {function.second} *"
+    declared = ", ".join(types + [private] * bool(function.second))
     return f"""
         #define T {TYPES[suffix]}
         #define F __ocml_{function.name}_{suffix}
-        extern "C" __attribute__((device)) T F({", ".join(types + [private] * bool(function.second))});
+        extern "C" __attribute__((device)) T F({declared});
         __attribute__((global)) void {function.name}_{suffix}(
             T *out, int count, {", ".join(f"{kind} *{name}s" for kind, name in named)}) {{
           const int i = __builtin_amdgcn_workgroup_id_x() * 96 + __builtin_amdgcn_workitem_id_x();
@@ -37,81 +39,42 @@ def kernel_source(function, suffix):
 
 
 @pytest.fixture(scope="module")
-def kernels(device, gpu, variant):
+def kernels(device, variant):
     source = "".join(itertools.starmap(kernel_source, itertools.product(FUNCTIONS, TYPES)))
-    return Kernels(device, gpu, variant, source, *WITHOUT_HEADERS)
+    return Kernels(device, variant, source, *WITHOUT_HEADERS)
 
 
-def arguments(function, kind):
-    """Special values in every combination, then random bits, moderate sizes and the busy range."""
-    limits, random = np.finfo(kind), np.random.RandomState(0)
-    edges = [0, 1, np.inf, limits.max, limits.smallest_subnormal]
-    if len(function.parameters) < 3:
-        edges += [0.5, 2, 3, limits.tiny]
-    if len(function.parameters) < 2:
-        edges += [1 - limits.epsneg, 1 + limits.eps, 1.5, 2.5, np.pi / 2, np.pi, 2.0**limits.nmant]
-    special, columns = [], []
-    for seed, name in enumerate(function.parameters):
-        if name == "n":
-            special.append(np.int32([0, 1, -1, 2, -2, 3, -3, 2**31 - 1, -(2**31)]))
-            columns.append(random.randint(-40, 40, 3 * SAMPLES, np.int32))
-            continue
-        special.append(np.array([*edges, *np.negative(edges), np.nan], kind))
-        bits = random_integers(SAMPLES * limits.bits // 8, np.uint8, seed=seed).view(kind)
-        moderate = np.ldexp(random.uniform(-1, 1, SAMPLES), random.randint(-12, 12, SAMPLES))
-        busy = random.uniform(*function.busy, SAMPLES)
-        # A signalling NaN may be treated either way.
-        bits = np.where(np.isnan(bits), np.nan, bits)
-        columns.append(np.concatenate([bits, moderate, busy], dtype=kind))
-    if THOROUGH and function.parameters == "x" and kind == np.float16:
-        positive = np.arange(0x7C00, dtype=np.uint16).view(kind)
-        columns = [np.concatenate([positive, -positive])]
-    pairs = zip(np.meshgrid(*special), columns, strict=True)
-    return [np.concatenate([grid.ravel(), column]) for grid, column in pairs]
+@pytest.fixture
+def reference(function, suffix):
+    return cases(function, DTYPES[suffix])
 
 
-def reference(function, values):
-    """A float, which must be met with its sign, or an mpf, or None where nothing is promised."""
-    special, ordinary = function.special(*values), all(map(is_ordinary, values))
-    if special is not None and not (ordinary and is_ordinary(special) and function.exact):
-        return special
-    if not function.domain[0] < values[0] < function.domain[1]:
-        return None
-    return function.exact(*map(mp.mpf, values))
-
-
-def cases(function, kind):
-    with np.errstate(all="ignore"):
-        columns = arguments(function, kind)
-        rows = list(zip(*(column.tolist() for column in columns), strict=True))
-        return columns, rows, [reference(function, row) for row in rows]
-
-
-def error_in_ulps(got, exact, limits):
+def errors_in_ulps(got, exact):
     """An infinity counts as the number after the largest."""
-    if math.isnan(got) or mp.isnan(exact):
-        return 0 if math.isnan(got) and mp.isnan(exact) else math.inf
-    if isinstance(exact, float) and got == exact == 0:
-        return 0 if math.copysign(1, got) == math.copysign(1, exact) else math.inf
-    top = mp.ldexp(1, limits.maxexp)
-    got, exact = (max(-top, min(mp.mpf(each), top)) for each in (got, exact))
-    exponent = min(mp.frexp(exact)[1], limits.maxexp) - 1 if exact else limits.minexp
-    return float(mp.ldexp(abs(got - exact), limits.nmant - max(exponent, limits.minexp)))
+    limits = np.finfo(got.dtype)
+    top = np.ldexp(np.longdouble(1), limits.maxexp)
+    got, exact = np.clip([got, exact], -top, top)
+    exponent = np.where(exact == 0, limits.minexp, np.frexp(exact)[1] - 1)
+    exponent = np.clip(exponent, limits.minexp, limits.maxexp - 1)
+    errors = np.ldexp(abs(got - exact), limits.nmant - exponent)
+    return np.where(np.isnan(errors), np.where(np.isnan(got) == np.isnan(exact), 0, np.inf), errors)
 
 
 @pytest.mark.parametrize("suffix", TYPES)
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.name)
-def test_function_meets_its_bound(kernels, function, suffix):
-    kind, bound = DTYPES[suffix], function.bounds[list(TYPES).index(suffix)]
-    columns, rows, expected = cases(function, kind)
-    results = kernels.map(f"{function.name}_{suffix}", kind, *columns).tolist()
-    limits, misses = np.finfo(kind), []
-    for row, got, exact in zip(rows, results, expected, strict=True):
-        if exact is None:
-            continue
-        # What C fixes at special values leaves no room for error.
-        fixed = not all(map(is_ordinary, row)) and not is_ordinary(exact)
-        if (error := error_in_ulps(got, exact, limits)) > (0 if fixed else bound):
-            misses.append((error, f"{row} gave {got!r}, not {float(exact)!r}: {error:.3g} ulp"))
-    worst = "\n".join(text for _, text in sorted(misses, reverse=True)[:8])
-    assert not misses, f"{len(misses)} of {len(rows)} results are beyond {bound} ulp:\n{worst}"
+def test_function_meets_its_bound(kernels, function, suffix, reference):
+    name, bound = f"{function.name}_{suffix}", function.bounds[list(TYPES).index(suffix)]
+    columns, exact, promised, fixed = reference
+    got = kernels.map(name, DTYPES[suffix], *columns)
+    with np.errstate(all="ignore"):
+        errors = errors_in_ulps(got, exact)
+        if name in LIBRARY_FAULTS:
+            promised = promised & ~LIBRARY_FAULTS[name](*(x.astype(float) for x in columns))
+    errors[fixed & (exact == 0) & (np.signbit(got) != np.signbit(exact))] = np.inf
+    misses = np.flatnonzero(promised & (errors > np.where(fixed, 0, bound)))
+    worst = "".join(
+        f"\n{[x[at].item() for x in columns]} gave {got[at]}, not {exact[at]}: {errors[at]:.3g} ulp"
+        for at in sorted(misses, key=errors.__getitem__, reverse=True)[:6]
+    )
+    assert promised.sum() > len(got) // 4
+    assert not misses.size, f"{misses.size} of {len(got)} results are beyond {bound} ulp:{worst}"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.kernels.harness import THREADS, random_integers, variants
+from tests.kernels.harness import THREADS, random_integers
 
-VARIANTS = variants("O3 O3-wave64 O0")
+VARIANTS = "O3 O3-wave64 O0-cumode O3-gfx1201 O3-gfx942"
 WAYS_TO_WAIT = (
     *("volatile_lds", "atomic_lds", "volatile_global", "workgroup_scope", "compare_and_swap"),
     *("atomic_in_lds", "sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),
@@ -16,10 +16,10 @@ pytestmark = pytest.mark.timeout(120)
 
 
 @pytest.fixture(scope="module", params=[1, THREADS], ids="{}-threads".format)
-def device(request, variant, gpu, backend):
+def device(request, variant, backend):
     if backend != "cpu" and request.param != 1:
         pytest.skip("only the CPU back end has worker threads")
-    return variant.device_or_skip(gpu, backend, request.param)
+    return variant.device_or_skip(backend, request.param)
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +118,7 @@ def test_kernel_waits_for_a_kernel_of_another_stream(kernels):
     assert_array_equal(out.numpy(), 7)
 
 
-def test_waiting_for_the_clock(kernels, gpu):
-    elapsed, ticks = np.zeros(3, np.int64), gpu.wall_clock_mhz * 2000
+def test_waiting_for_the_clock(kernels):
+    elapsed, ticks = np.zeros(3, np.int64), kernels.gpu.wall_clock_mhz * 2000
     kernels.run("await_clock", 3, 64, elapsed, ticks)
     assert (elapsed >= ticks).all()

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
+VARIANTS = "O3 O3-wave64-avx2 O0"
 LANES = np.arange(64)
 
 

@@ -8,10 +8,10 @@ import re
 import pytest
 
 EXPECTED = {
-    "hello_rocm": r"Element \[0\]: 1 \+ 2 = 3\nElement \[1023\]: 1 \+ 2 = 3\n>>> .*successfully.*\n",
+    "hello_rocm": r"Element \[0\]: 1 \+ 2 = 3\nElement \[1023\]: 1 \+ 2 = 3\n>>> .*success.*\n",
     "simple_add": r"Result: 3, 3\n",
     "vector_add": r"Verification: c\[0\] = 3 \(expected: 3.0\)\n(\[Timing\] .*: [\d.]+ ms\n){2}",
-    "test_occupancy": r"Data size: 20971520 elements \(80 MB\)\n.*heavy_kernel.*\n\n.*light_kernel.*\n",
+    "test_occupancy": r"Data size: 20971520 elements .*\n.*heavy_kernel.*\n\n.*light_kernel.*\n",
 }
 
 

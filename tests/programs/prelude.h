@@ -33,6 +33,13 @@ INLINE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+// Hides a narrowing from clang 22, which moves a constant in an index across it, and makes a
+// fused operation of a product that becomes a half. Either changes the result on the card too.
+template <class T> INLINE T opaque(T x) {
+  asm("" : "+v"(x));
+  return x;
+}
+
 // Both work on runs of 32 threads, so the wave size does not change their results.
 INLINE u32 vote(bool yes, i32 lid, i32) {
   return __builtin_amdgcn_ballot_w64(yes) >> (lid & 32) % __builtin_amdgcn_wavefrontsize();

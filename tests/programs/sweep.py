@@ -14,16 +14,21 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import softwave
-from softwave.targets import find_gpu
 from tests.programs.generator import Program, generate
 from tests.programs.reducer import reduce
-from tests.programs.runner import compile_programs, difference, host_outputs
+from tests.programs.runner import (
+    compile_programs,
+    difference,
+    host_outputs,
+    loses_spilled_registers,
+)
 from tests.programs.variants import Variant
 
 # Programs in one compilation. A call through a pointer has every function of the batch translated.
 _BATCH = 4
 _SECONDS_PER_PROGRAM = 120
 _MATCHES = "matches"
+_SPILL_TO_MEMORY = ("-mllvm", "-amdgpu-spill-sgpr-to-vgpr=0")
 # Every child would import these again.
 _IMPORTED_LATE = (
     "llvmlite.binding",
@@ -40,7 +45,6 @@ def _arguments() -> argparse.Namespace:
     add("--first", type=int, default=0, help="the first seed")
     add("--count", type=int, default=1)
     add("--variants", nargs="+", type=Variant.named, default=[Variant("O0"), Variant("O3")])
-    add("--gpu", type=find_gpu, default="gfx1151")
     add("--backend", default="cpu")
     add("--journal", type=Path, help="records each outcome; what already matches is not run again")
     add("--compile-only", action="store_true", help="fill the cache for a machine with no compiler")
@@ -55,16 +59,21 @@ def _arguments() -> argparse.Namespace:
 def _outcomes(
     programs: Sequence[Program], wanted: set[str], variant: Variant, options: argparse.Namespace
 ) -> Iterator[str]:
-    device = variant.device(options.gpu, options.backend, threads=1)
+    device = variant.device(options.backend, threads=1)
     expected = host_outputs(programs)
     module = compile_programs(device, programs, variant.flags)
     for program in programs:
         if program.name in wanted:
             signal.alarm(_SECONDS_PER_PROGRAM)
             try:
-                yield difference(device, module, program, expected[program.name]) or _MATCHES
+                wrong = difference(device, module, program, expected[program.name])
             except softwave.SoftwaveError as error:
-                yield f"{type(error).__name__}: {error}"
+                wrong = f"{type(error).__name__}: {error}"
+            if wrong and loses_spilled_registers(program, variant.gpu, variant.flags):
+                print(f"# clang miscompiles {program.name} at {variant}: it is built another way")
+                sound = compile_programs(device, [program], [*variant.flags, *_SPILL_TO_MEMORY])
+                wrong = difference(device, sound, program, expected[program.name])
+            yield wrong or _MATCHES
 
 
 def _apart(work: Callable[[], Iterator[str]]) -> Iterator[str]:
@@ -116,9 +125,9 @@ def _sweep(options: argparse.Namespace) -> int:
         for variant in options.variants:
             if options.compile_only:
                 host_outputs(programs)
-                compile_programs(variant.device(options.gpu, "cpu"), programs, variant.flags)
+                compile_programs(variant.device("cpu"), programs, variant.flags)
                 continue
-            where = f"{options.gpu.target} {options.backend} {variant}"
+            where = f"{variant.gpu.target} {options.backend} {variant}"
             pending = [each for each in programs if f"{each.name} {where}: {_MATCHES}" not in done]
             for program, outcome in _run_batch(programs, pending, variant, options):
                 line = f"{program.name} {where}: {outcome}"

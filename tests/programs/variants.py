@@ -1,58 +1,65 @@
 """The ways to build and run one source, none of which may change its results."""
 
 import os
+import re
 from typing import NamedTuple
 from unittest import mock
 
 import pytest
 
 import softwave
-from softwave.targets import Gpu
+from softwave.targets import Gpu, find_gpu
+
+# For more variants and more samples than CI has time for.
+THOROUGH = bool(os.environ.get("SOFTWAVE_TEST_THOROUGH"))
 
 _MODE_FLAGS = {"": (), "wave64": ("-mwavefrontsize64",), "cumode": ("-mcumode",)}
-_HOST_ISAS = ("avx2", "sse2")
+_NAME = re.compile(r"(O[0-3s])(?:-(gfx\w+))?(?:-(wave64|cumode))?(?:-(avx2|sse2))?")
+_WHEN_THOROUGH = """
+    O0 O1 O2 O3 Os O0-wave64 O3-wave64 O0-cumode O3-cumode O0-avx2 O3-avx2 O3-wave64-avx2 O3-sse2
+    O0-gfx1030 O3-gfx1030 O3-gfx1100 O0-gfx1201 O3-gfx1201 O0-gfx90a O3-gfx90a O0-gfx942 O3-gfx942
+"""
 
 
 class Variant(NamedTuple):
     level: str
+    target: str = ""  # gfx1151 otherwise
     mode: str = ""
     host_isa: str = ""  # a limit on the CPU back end
 
     @classmethod
     def named(cls, name: str) -> "Variant":
-        """From a name such as O3, O0-wave64 or O2-cumode-avx2."""
-        level, *rest = name.split("-")
-        mode = rest.pop(0) if rest and rest[0] in _MODE_FLAGS else ""
-        host_isa = rest.pop(0) if rest and rest[0] in _HOST_ISAS else ""
-        if rest or level not in ("O0", "O1", "O2", "O3", "Os"):
-            raise ValueError(f"{name!r} is not of the form O0..O3[-wave64|-cumode][-avx2|-sse2]")
-        return cls(level, mode, host_isa)
+        if not (parts := _NAME.fullmatch(name)):
+            raise ValueError(f"{name!r} is not O0..O3[-gfxNNN][-wave64|-cumode][-avx2|-sse2]")
+        return cls(*parts.groups(""))
 
     def __str__(self) -> str:
         return "-".join(filter(None, self))
 
     @property
+    def gpu(self) -> Gpu:
+        return find_gpu(self.target or "gfx1151")
+
+    @property
     def flags(self) -> list[str]:
         return [f"-{self.level}", *_MODE_FLAGS[self.mode]]
 
-    def wave_size(self, gpu: Gpu) -> int:
-        return 64 if self.mode == "wave64" else gpu.wave_size
+    @property
+    def wave_size(self) -> int:
+        return 64 if self.mode == "wave64" else self.gpu.wave_size
 
-    def why_not(self, gpu: Gpu, backend: str) -> str | None:
-        if self.mode == "wave64" and len(gpu.generation.wave_sizes) == 1:
-            return f"{gpu.target} has one wave size"
-        if self.mode == "cumode" and not gpu.generation.has_wgp:
-            return f"{gpu.target} has no mode but CU mode"
-        if self.host_isa and backend != "cpu":
-            return "only the CPU back end uses the host's vector instructions"
-        return None
-
-    def device(self, gpu: Gpu, backend: str, threads: int | None = None) -> softwave.Device:
+    def device(self, backend: str, threads: int | None = None) -> softwave.Device:
         limit = {"SOFTWAVE_HOST_ISA": self.host_isa} if self.host_isa else {}
         with mock.patch.dict(os.environ, limit):
-            return softwave.Device(gpu.target, backend=backend, threads=threads)
+            return softwave.Device(self.gpu.target, backend=backend, threads=threads)
 
-    def device_or_skip(self, gpu: Gpu, backend: str, threads: int | None = None) -> softwave.Device:
-        if reason := self.why_not(gpu, backend):
-            pytest.skip(reason)
-        return self.device(gpu, backend, threads)
+    def device_or_skip(self, backend: str, threads: int | None = None) -> softwave.Device:
+        if self.host_isa and backend != "cpu":
+            pytest.skip("only the CPU back end uses the host's vector instructions")
+        return self.device(backend, threads)
+
+
+def variants(names: str) -> list[Variant]:
+    """Those that CI runs, unless SOFTWAVE_TEST_VARIANTS names others or all are wanted."""
+    names = os.environ.get("SOFTWAVE_TEST_VARIANTS") or names + _WHEN_THOROUGH * THOROUGH
+    return [Variant.named(name) for name in dict.fromkeys(names.split())]

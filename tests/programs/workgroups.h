@@ -23,6 +23,8 @@ static ucontext_t scheduler;
 static Dim3 group, size;
 static u32 posted[1024];
 
+template <class T> static T opaque(T x) { return x; }
+
 static void barrier() { swapcontext(&running->context, &scheduler); }
 
 static u32 value_of(u32 value, i32 thread, i32 lid) {

@@ -1,0 +1,53 @@
+"""NVIDIA's assembler accepts what the NVIDIA back end writes, which needs no card."""
+
+import importlib.util
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from softwave.backends.cuda.translation import ptx_for
+from softwave.codeobject.bundle import find_code_objects
+from softwave.lift.variant import variant_for
+from tests.kernels.harness import code_object, source_text
+from tests.programs.variants import THOROUGH, Variant
+
+# Each file in a variant that its own tests build, so that it is compiled once.
+SOURCES = {
+    "atomics": "O3",
+    "calls": "O3",
+    "control": "O3-wave64",
+    "floats": "O3",
+    "lanes": "O3-wave64",
+    "lds": "O3",
+    "memory": "O3",
+    "progress": "O3",
+    "shortcuts": "O0",
+}
+STACK_BYTES = 1024
+
+
+@pytest.fixture(scope="module")
+def ptxas():
+    package = importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cuda_nvcc")
+    if not package:
+        pytest.skip("nvidia-cuda-nvcc-cu12 is not installed")
+    return Path(*package.submodule_search_locations, "bin", "ptxas")
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_every_kernel_assembles(ptxas, name, tmp_path):
+    variant = Variant.named(SOURCES[name])
+    (compiled,) = find_code_objects(code_object(variant, source_text(name)), variant.gpu)
+    for number, kernel in enumerate(compiled.kernels.values()):
+        # Kernels take turns at what else a translation depends on.
+        block = ((64, 1, 1), (16, 8, 2), None)[number % 3]
+        capability = ((9, 0), (7, 0), (9, 0), (8, 0))[number % 4]
+        launch = variant_for(kernel, block, kernel.descriptor.kernarg_bytes)
+        stack = STACK_BYTES * kernel.descriptor.dynamic_stack
+        path = tmp_path / f"{number}.ptx"
+        path.write_bytes(ptx_for(kernel, variant.gpu, launch, capability, stack))
+        options = ["-arch=sm_{}{}".format(*capability), f"-O{3 * THOROUGH}"]
+        command = [ptxas, *options, path, "-o", path.with_suffix(".cubin")]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, f"{kernel.display_name}: {result.stderr}"

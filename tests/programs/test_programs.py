@@ -1,0 +1,38 @@
+"""A slice of the random programs. sweep.py runs thousands."""
+
+import pytest
+
+from tests.programs.generator import generate
+from tests.programs.runner import compile_programs, difference, host_outputs
+from tests.programs.variants import THOROUGH, variants
+
+VARIANTS = """
+    O0 O1 O2 O3 O3-wave64 O3-cumode O1-avx2 O2-avx2 O3-avx2 O0-wave64-avx2 O3-sse2
+    O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
+"""
+COUNT = 12 if THOROUGH else 6
+
+
+@pytest.fixture(scope="module", params=variants(VARIANTS), ids=str)
+def variant(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def device(variant, backend):
+    return variant.device_or_skip(backend)
+
+
+@pytest.fixture(params=range(COUNT))
+def built(request, variant, device):
+    """Each variant has programs of its own, so that together they cover more."""
+    first = 100 * VARIANTS.split().index(str(variant)) if str(variant) in VARIANTS.split() else 0
+    program = generate(first + request.param)
+    module = compile_programs(device, [program], variant.flags)
+    return module, program, host_outputs([program])[program.name]
+
+
+def test_program_matches_the_host(device, built):
+    module, program, expected = built
+    wrong = difference(device, module, program, expected)
+    assert not wrong, f"{program.name}: {wrong}"
