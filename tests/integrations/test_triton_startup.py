@@ -9,6 +9,19 @@ import softwave
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
 
+THROUGH_A_TABLE = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def double(table):
+    pointer = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    tl.store(pointer, 2 * tl.load(pointer))
+
+tensors = [torch.tensor(1.0), torch.tensor(3.0)]
+double[2,](torch.tensor([each.data_ptr() for each in tensors]))
+print([each.item() for each in tensors])
+"""
+
 
 @needs_triton
 def test_unmodified_script(softwave_cli, pytestconfig, backend):
@@ -23,6 +36,14 @@ def test_python_started_by_another_command(softwave_cli):
     script = "import triton; print(triton.runtime.driver.active.get_current_target())"
     result = softwave_cli("run", "--gpu=gfx90a", "env", sys.executable, "-c", script)
     assert result.stdout == "GPUTarget(backend='hip', arch='gfx90a', warp_size=64)\n"
+
+
+@needs_triton
+def test_xnack_reaches_tensors_through_their_addresses(softwave_cli, tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "table.py").write_text(THROUGH_A_TABLE)
+    result = softwave_cli("run", "table.py", cwd=tmp_path, env={"HSA_XNACK": "1"})
+    assert result.stdout == "[2.0, 6.0]\n"
 
 
 def test_a_project_s_own_sitecustomize_and_triton_are_left_alone(softwave_cli, tmp_path):

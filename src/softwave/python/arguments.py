@@ -44,7 +44,7 @@ _BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
 _QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|AS\d+)\b")
 _LOWEST_ADDRESS = 1 << 16  # Linux maps nothing below, so a smaller number is a misplaced scalar
-_CTYPES_DATA = ctypes.c_int.__mro__[-2]
+_CTYPES_DATA: Any = ctypes.c_int.__mro__[-2]
 
 
 class ArgumentError(LaunchError, TypeError):

@@ -10,7 +10,8 @@ import numpy as np
 
 from softwave.python.arguments import ArgumentError
 
-_FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+# bfloat16 is the upper half of a float.
+_FLOATS = {"fp16": "f2", "bf16": "f4", "fp32": "f4", "f32": "f4", "fp64": "f8"}
 
 
 class Value(NamedTuple):
@@ -36,10 +37,9 @@ class Value(NamedTuple):
     def encode(self, size: int, shift: int) -> bytes:
         """Narrows as Triton's HIP launcher does. `shift` moves a pointer to the storage's copy."""
         try:
-            if self.type in _FLOATS or self.type == "bf16":
+            if self.type in _FLOATS:
                 with np.errstate(over="ignore"):
-                    # bfloat16 is the upper half of a float.
-                    return _FLOATS.get(self.type, np.float32)(float(self.given)).tobytes()[-size:]
+                    return np.array(float(self.given), _FLOATS[self.type]).tobytes()[-size:]
             number = self._address() + shift if self.type.startswith("*") else self.given
             return (operator.index(number) % (1 << 8 * size)).to_bytes(size, "little")
         except (TypeError, ValueError):

@@ -37,7 +37,8 @@ class Lender:
     def lend(self, storages: Iterable[range]) -> Iterator[dict[range, int]]:
         """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
         context, backend = self._context, self._device.backend
-        shifts, copies = {}, {}
+        shifts: dict[range, int] = {}
+        copies: dict[range, int] = {}
         with ExitStack() as cleanup:
             try:
                 for span, members in _merged(storages):

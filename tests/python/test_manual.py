@@ -1,0 +1,9 @@
+import re
+
+
+def test_the_manual_s_examples_run(pytestconfig, device):
+    manual = (pytestconfig.rootpath / "docs/python.md").read_text()
+    names = {}
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert names["y"].numpy().tolist() == list(range(1000))
+    names["test_wave_size"](device)
