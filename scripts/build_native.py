@@ -66,6 +66,17 @@ def build_cpu_helpers(out: Path) -> None:
         subprocess.run([*c_compiler(), *flags, *sources, "-lm", "-o", output], check=True)
 
 
+def build_checker(out: Path) -> None:
+    """Its loops over shadow memory want the widest vectors that the host has."""
+    sources = sorted((ROOT / "src/softwave/observers/check/native").glob("*.c"))
+    flags = ["-std=c11", "-O2", "-g0", "-Wall", "-pthread", "-shared", "-fPIC"]
+    flags += ["-fvisibility=hidden", "-fno-strict-aliasing", "-mprefer-vector-width=512"]
+    flags += ["-Wno-bitwise-instead-of-logical", f"-I{ROOT}/src/softwave/backends/cpu/native"]
+    for level, cpu in ((1, "x86_64"), (3, "x86_64_v3"), (4, "x86_64_v4")):
+        output = out / f"libsoftwave_check_v{level}.so"
+        subprocess.run([*c_compiler(), *flags, f"-mcpu={cpu}", *sources, "-o", output], check=True)
+
+
 def build_host_support(out: Path) -> None:
     """An archive, so that a program takes only the members that it needs."""
     flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-Wall", "-c"]
@@ -114,6 +125,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         ),
         "host-support": (source_version("toolchain.support"), build_host_support),
         "cpu-helpers": (source_version("backends.cpu.native"), build_cpu_helpers),
+        "checker": (source_version("observers.check.native", "backends.cpu.native"), build_checker),
         "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
     }
     failed = []

@@ -28,6 +28,9 @@ class Probe(NamedTuple):
     function: str
     site: int  # any 32 bits that the observer wants back
     has_address: bool = False
+    # Each operand fills one row: 64 bits, which must be uniform, or else a dword for each lane.
+    whole_rows: bool = False
+    guarded: bool = False  # the call is left out where the first operand is 0, as it mostly is
 
 
 class Instrumenter(Protocol):
@@ -52,3 +55,11 @@ class Observer(Protocol):
 
     def watch(self, queue: Queue, dispatch: Dispatch, sites: Any) -> int:
         """Called at each launch, with what `finish` gave. The address of a `struct watcher`."""
+
+
+class LoanWatcher(Protocol):
+    """Hears of the host's own memory that kernels may reach."""
+
+    def lent(self, address: int, size: int) -> None: ...
+
+    def returned(self, address: int, size: int) -> None: ...

@@ -20,6 +20,7 @@ class FaultKind(IntEnum):
     TRAP = 4
     BAD_JUMP = 5
     NO_MEMORY = 6
+    DEADLOCKED = 7
 
 
 class Fault(NamedTuple):
@@ -38,6 +39,8 @@ class Fault(NamedTuple):
         line = kernel.code_object.source_line(self.pc)
         place = f"{line[0]}:{line[1]}" if line else f"offset {self.pc - kernel.entry:#x}"
         where = f"at {place}, in workgroup {self.group}, work-item {self.workitem}"
+        if self.kind is FaultKind.DEADLOCKED:
+            return KernelFault(f"{name} was stopped in a deadlock {where}")
         if self.kind is FaultKind.TRAP:
             return KernelTrap(f"{name} executed a trap (abort, or a failed assertion) {where}")
         if self.kind is FaultKind.BAD_JUMP:

@@ -16,6 +16,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = build_parser().parse_args(_with_joined_cflags(words))
 
     def command() -> int:
+        if parsed.command == "check":
+            from softwave.cli.check import check
+
+            return check(parsed)
         from softwave.cli import commands
 
         handlers = {"run": commands.run, "env": commands.env, "gpus": commands.gpus}
@@ -30,5 +34,5 @@ def _with_joined_cflags(words: list[str]) -> list[str]:
     while index + 1 < len(words) and words[index].startswith("--") and words[index] != "--":
         if words[index] == "--cflags":
             words[index : index + 2] = [f"--cflags={words[index + 1]}"]
-        index += 1 if "=" in words[index] or words[index] == "--trace" else 2
+        index += 1 if "=" in words[index] or words[index] in ("--trace", "--leaks") else 2
     return words

@@ -20,6 +20,11 @@ _COMMANDS = {
         "softwave run --cflags '-O0 -DN=64' reduce.cpp input.txt",
         "softwave run make test",
     ),
+    "check": (
+        "run under the sanitizer, and report races, bad accesses and uninitialised values",
+        "softwave check reduction.hip",
+        "softwave check --json findings.json --suppressions known.txt ctest",
+    ),
     "cc": ("compile and link, with hipcc's flags",),
     "env": (
         "print the shell exports that put softwave in ROCm's place",
@@ -70,10 +75,27 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="TARGET",
         help="a .hip, .cu, .cpp or .c file, a .py script or a command, then its arguments",
     )
+    _add_check_options(commands["check"])
     commands["env"].add_argument(
         "--prefix", metavar="DIR", help="lay the SDK out in DIR instead of the cache"
     )
     return parser
+
+
+def _add_check_options(parser: argparse.ArgumentParser) -> None:
+    _add_settings(parser)
+    parser.usage = "softwave check [OPTIONS] TARGET [ARGS...]"
+    parser.add_argument("--json", metavar="FILE", help="write the findings as JSON")
+    parser.add_argument("--sarif", metavar="FILE", help="write the findings as SARIF")
+    parser.add_argument(
+        "--suppressions",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="leave out the findings that match its lines of KIND PATTERN",
+    )
+    parser.add_argument("--leaks", action="store_true", help="report memory that is never freed")
+    parser.add_argument("target", nargs=argparse.REMAINDER, metavar="TARGET", help="as for run")
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:

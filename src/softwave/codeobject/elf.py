@@ -182,6 +182,10 @@ class CodeObject:
         """The innermost line outside system headers. None without sound debug information."""
         return self._line_table.find(address) if self._line_table else None
 
+    def users_lines(self, address: int) -> list[tuple[str, int]]:
+        """That line, if it is the user's, then the calls that it is inlined in."""
+        return self._line_table.users_lines(address) if self._line_table else []
+
     def _assemble(self, address: int, size: int) -> bytearray:
         result = bytearray(size)
         data = memoryview(self.data)

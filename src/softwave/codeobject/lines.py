@@ -8,6 +8,7 @@ import re
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -43,6 +44,16 @@ class LineTable:
                 return None
         return (span.file, span.line) if span else None
 
+    def users_lines(self, address: int) -> list[tuple[str, int]]:
+        """The innermost line outside system headers, then the calls that it is inlined in."""
+        if self.find(address) is None:
+            return []
+        with self._lock, suppress(Exception):
+            for unit in self._units:
+                if spans := unit.users_spans(address):
+                    return [(span.file, span.line) for span in spans]
+        return []
+
     @cached_property
     def _units(self) -> list[_Unit]:
         elf: Any = ELFFile(io.BytesIO(self._data))
@@ -63,6 +74,13 @@ class _Unit:
         if row is None or _is_users(row):
             return row
         return _innermost(self._users_calls, address, nested=True) or (row if row.line else None)
+
+    def users_spans(self, address: int) -> list[_Span]:
+        row = _innermost(self._rows, address, nested=False)
+        if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
+            return []
+        calls = [call for call in self._users_calls if call.start <= address < call.end]
+        return [row] * _is_users(row) + calls[::-1]
 
     @cached_property
     def _files(self) -> dict[int, str]:

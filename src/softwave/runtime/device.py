@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from softwave.backends import open_backend
@@ -18,6 +19,7 @@ from softwave.runtime.stream import Stream
 if TYPE_CHECKING:
     from softwave.probes import Observer
     from softwave.runtime.hostcall import HostcallListener
+    from softwave.runtime.memory import MemoryWatcher
     from softwave.targets import Gpu
 
 BACKEND_ALIGNMENT = 256
@@ -48,6 +50,7 @@ class Device:
         # a queue that stands in front of its own.
         self.observer: Observer | None = None
         self.wrap_queue: Callable[[Stream], Queue] | None = None
+        self.memory_watcher: MemoryWatcher | None = None
         self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
         self.used_bytes = 0
         self.graph_memory: set[object] = set()  # what launched graphs have allocated
@@ -76,6 +79,8 @@ class Device:
                     backend.reach_all_host_memory()
                 if self.observer:
                     backend.observer = self.observer  # type: ignore[attr-defined]
+                if self.memory_watcher:
+                    backend.loan_watcher = self.memory_watcher  # type: ignore[attr-defined]
                 self._backend = backend
             return self._backend
 
@@ -97,9 +102,14 @@ class Device:
         return self._listener
 
     def allocate(
-        self, size: int, kind: MemoryKind = MemoryKind.DEVICE, alignment: int = BACKEND_ALIGNMENT
+        self,
+        size: int,
+        kind: MemoryKind = MemoryKind.DEVICE,
+        alignment: int = BACKEND_ALIGNMENT,
+        *,
+        internal: bool = False,
     ) -> Allocation:
-        """`size` is at least 1. Raises `OutOfMemoryError`."""
+        """`size` is at least 1. `internal` memory is the runtime's own. Raises `OutOfMemoryError`."""
         host = kind in HOST_KINDS
         free_bytes = self.gpu.memory_bytes - self.used_bytes
         if size > (1 << 47 if host else free_bytes):
@@ -109,6 +119,8 @@ class Device:
         backing = self.backend.allocate(size + max(alignment - BACKEND_ALIGNMENT, 0), host=host)
         address = backing + -backing % alignment
         allocation = Allocation(self, kind, address, size, address, backing)
+        if self.memory_watcher:
+            self.memory_watcher.allocated(allocation, internal)
         if not host:
             with self.lock:
                 self.used_bytes += size
@@ -136,7 +148,10 @@ class Device:
         if not allocation.backing:
             self.backend.unregister(allocation.address, allocation.size)
             return
-        self.backend.free(allocation.backing)
+        if self.memory_watcher:
+            self.memory_watcher.freed(allocation, partial(self.backend.free, allocation.backing))
+        else:
+            self.backend.free(allocation.backing)
         if not allocation.on_host:
             with self.lock:
                 self.used_bytes -= allocation.size

@@ -23,7 +23,7 @@ class DeviceHeap:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.address = device.allocate(_STATE_BYTES).address
+        self.address = device.allocate(_STATE_BYTES, internal=True).address
         device.write(self.address, bytes(_STATE_BYTES))
         self._sizes: dict[int, int] = {}
         self._unused: defaultdict[int, list[int]] = defaultdict(list)
@@ -34,7 +34,9 @@ class DeviceHeap:
         unused = self._unused[size]
         if not unused:
             try:
-                chunk = self._device.allocate(max(size, _SLAB), alignment=min(size, _SLAB))
+                chunk = self._device.allocate(
+                    max(size, _SLAB), alignment=min(size, _SLAB), internal=True
+                )
             except OutOfMemoryError:
                 return 0
             unused.extend(reversed(range(chunk.address, chunk.end, size)))

@@ -51,7 +51,7 @@ class HostcallListener:
     def __init__(self, device: Device) -> None:
         self._device = device
         size = _PAYLOADS + PACKETS * _PAYLOAD_BYTES
-        self.address = device.allocate(size, MemoryKind.PINNED).address
+        self.address = device.allocate(size, MemoryKind.PINNED, internal=True).address
         self.heap = DeviceHeap(device)
         # Read and written whole, as kernels use them at the same time.
         self._ready = MEMORY[self.address + _READY_STACK :][:8].cast("Q")

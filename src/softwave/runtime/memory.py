@@ -7,10 +7,13 @@ from bisect import bisect_right, insort
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from softwave.runtime.device import Device
+    from softwave.runtime.stream import Stream
 
 
 class MemoryKind(Enum):
@@ -47,6 +50,27 @@ class Allocation:
         return self.kind in HOST_KINDS
 
 
+class MemoryWatcher(Protocol):
+    """The sanitizer's view of a device's memory."""
+
+    def allocated(self, allocation: Allocation, internal: bool) -> None: ...
+
+    def freed(self, allocation: Allocation, give_back: Callable[[], None]) -> None:
+        """It calls `give_back` once the addresses may be used again."""
+
+    def pooled(self, allocation: Allocation, stream: Stream) -> None: ...
+
+    def reused(self, allocation: Allocation, stream: Stream) -> None: ...
+
+    def confine(self, allocation: Allocation, start: int, size: int) -> None:
+        """Before its first use: only this part of it may be touched."""
+
+    def name(self, address: int, name: str) -> None: ...
+
+    def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
+        """A copy, fill or free has failed because of its pointers."""
+
+
 class Gauge:
     """A number of bytes, and the most that it has been."""
 
@@ -66,11 +90,13 @@ class AddressSpace:
         self._lock = threading.RLock()
         self._starts: list[int] = []
         self._by_start: dict[int, Allocation] = {}
+        self.changes = 0
 
     def add(self, allocation: Allocation) -> None:
         with self._lock:
             self._by_start[allocation.address] = allocation
             insort(self._starts, allocation.address)
+            self.changes += 1
 
     def discard(self, allocation: Allocation) -> bool:
         """Whether it was there."""
@@ -79,6 +105,7 @@ class AddressSpace:
                 return False
             del self._starts[bisect_right(self._starts, allocation.address) - 1]
             del self._by_start[allocation.address]
+            self.changes += 1
             return True
 
     def find(self, address: int, size: int = 1) -> Allocation | None:

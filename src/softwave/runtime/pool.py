@@ -50,6 +50,8 @@ class Pool:
                 allocation = self.device.allocate(size)
                 allocation.owner = self
                 self.reserved.add(size)
+            elif self.device.memory_watcher:
+                self.device.memory_watcher.reused(allocation, stream)
             self._live.add(allocation)
             self.used.add(size)
             return allocation
@@ -61,6 +63,8 @@ class Pool:
         return None
 
     def free(self, allocation: Allocation, stream: Stream) -> None:
+        if self.device.memory_watcher:
+            self.device.memory_watcher.pooled(allocation, stream)
         freed = Event(stream.device)
         stream.record(freed)
         with self.device.lock:

@@ -73,7 +73,8 @@ class Stream:
             if submitted == (other._seen_by_null if self.null else self._null_seen):
                 continue
             with self.device.lock:
-                if not other.finished():
+                # The sanitizer must see the dependency, however fast the other stream was.
+                if self.device.memory_watcher or not other.finished():
                     self.queue.wait(other._end or other.queue.mark())
             if self.null:
                 other._seen_by_null = submitted
@@ -163,7 +164,8 @@ class Stream:
         """Zeroed memory that the stream's launches use in turn, allocated on first use."""
         with self.device.lock:
             if purpose not in self._buffers:
-                allocation = self._buffers[purpose] = self.device.allocate(size, kind)
+                allocation = self.device.allocate(size, kind, internal=True)
+                self._buffers[purpose] = allocation
                 self.queue.fill(Region(allocation.address), b"\0", size)
             return self._buffers[purpose].address
 

@@ -63,6 +63,7 @@ def link_bitcode(passes: Passes, modules: Sequence[bytes], target: str) -> bytes
     processor, *features = target.split(":")
     flags = [f"-plugin-opt=mcpu={processor}", "-plugin-opt=-amdgpu-internalize-symbols"]
     flags += [f"-plugin-opt=-mattr={feature[-1]}{feature[:-1]}" for feature in features]
+    flags += passes.printing_flags("-plugin-opt=")
     files = [passes.new_file(".bc", module) for module in modules]
     return passes.link_device([*flags, "--lto-O3", "--lto-CGO3", *files])
 

@@ -14,9 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from softwave.codeobject.notes import FunctionNote, with_notes
+from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
 from softwave.toolchain.device_libraries import device_library_flags, wave_size
+from softwave.toolchain.device_notes import PRINTING_OPTIONS, split_dumps
 from softwave.toolchain.host import host_toolchain, system_openmp
 from softwave.toolchain.options import Options, Source
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
@@ -35,6 +38,7 @@ class Passes:
         self.tracks_includes = False
         self._messages: dict[str, str] = {}
         self._numbers = itertools.count()
+        self._device_notes: dict[str | Path, dict[str, FunctionNote]] = {}  # by output
 
     @property
     def log(self) -> str:
@@ -55,7 +59,22 @@ class Passes:
     def run(self, command: Sequence[str | Path], stdin: bytes = b"") -> None:
         if self.options.verbose:
             self.note(shlex.join(map(str, command)) + "\n")
-        self.note(run_tool(command, stdin))
+        if not any(str(word).endswith(PRINTING_OPTIONS) for word in self._own_words(command)):
+            return self.note(run_tool(command, stdin))
+        try:
+            messages, self._device_notes[command[-1]] = split_dumps(run_tool(command, stdin))
+        except CompileError as error:
+            raise CompileError(split_dumps(str(error))[0]) from None
+        self.note(messages)
+
+    def _own_words(self, command: Sequence[str | Path]) -> Sequence[str | Path]:
+        return command if self.printing_flags("") else ()
+
+    def printing_flags(self, prefix: str) -> list[str]:
+        """Make LLVM print what the sanitizer needs to know, unless the user wants its printing."""
+        flags = [*self.options.compile_flags, *self.options.device_link_flags]
+        is_taken = any("-print" in flag or "-debug-only" in flag for flag in flags)
+        return [] if is_taken else [prefix + option for option in PRINTING_OPTIONS]
 
     def produce(self, suffix: str, command: Sequence[str | Path], stdin: bytes = b"") -> Path:
         output = self.new_file(suffix, b"")
@@ -86,7 +105,10 @@ class Passes:
     def link_device(self, inputs: Sequence[str | Path]) -> bytes:
         linker = [zig(), "ld.lld", "-m", "elf64_amdgpu", "-shared", "--no-undefined"]
         command = [*linker, *inputs, *self.options.device_link_flags]
-        return self.produce(".hsaco", command).read_bytes()
+        output = self.produce(".hsaco", command)
+        found = (self._device_notes.get(each, {}) for each in (*inputs, output))
+        notes = {name: note for each in found for name, note in each.items()}
+        return with_notes(output.read_bytes(), notes) if notes else output.read_bytes()
 
     def unit_suffix(self, source: Source) -> str:
         """What clang appends to the symbols through which a host object finds its device code."""

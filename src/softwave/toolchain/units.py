@@ -59,7 +59,8 @@ def device_output(passes: Passes, source: Source, target: str, flags: Sequence[s
         return passes.device(source, target, [*_action(options), *flags]).read_bytes()
     stem = f"{Path(source.path).stem}-hip-{DEVICE_TRIPLE}-{target}"
     _save_intermediates(options, stem, ".hipi", partial(passes.device, source, target))
-    unlinked = passes.device(source, target, [*_DEVICE_OBJECT, *flags])
+    printing = passes.printing_flags("-mllvm=")
+    unlinked = passes.device(source, target, [*_DEVICE_OBJECT, *printing, *flags])
     code_object = passes.link_device([unlinked])
     _save(options, f"{stem}.o", unlinked.read_bytes())
     _save(options, f"{stem}.out", code_object)

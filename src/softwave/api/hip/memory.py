@@ -16,7 +16,7 @@ from softwave.abi.parameters import (
     field_of,
 )
 from softwave.api.hip.fat_binaries import find_allocation
-from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.status import BadPointer, HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
@@ -45,7 +45,8 @@ def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: 
 def allocation_at(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:
     found = find_allocation(thread.process, address)
     if found is None or found.address != address or found.kind not in kinds or not found.backing:
-        raise invalid(f"{address:#x} is not the start of an allocation that this call frees")
+        reason = f"{address:#x} is not the start of an allocation that this call frees"
+        raise BadPointer(reason, address)
     return found
 
 

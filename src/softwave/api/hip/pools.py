@@ -17,7 +17,7 @@ from softwave.abi.structures import Structure, fields
 from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.memory import allocation_at, hipFree
 from softwave.api.hip.process import Context, reset_hooks
-from softwave.api.hip.status import Status, invalid, require
+from softwave.api.hip.status import BadPointer, Status, invalid, require
 from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.device import Device
@@ -98,7 +98,8 @@ def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle
         return stream.submit(FreeNode(memory))
     require(stream.capture is None, "a graph can free only memory from a graph")
     if isinstance(allocation.owner, Pool):
-        require(allocation in allocation.owner, "it is freed already")
+        if allocation not in allocation.owner:
+            raise BadPointer("it is freed already", pointer)
         return allocation.owner.free(allocation, stream)
     require(allocation.owner is None, "it is freed already")
     return hipFree(thread, pointer)

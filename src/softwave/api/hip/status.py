@@ -114,6 +114,14 @@ class HipError(Exception):
         self.status = status
 
 
+class BadPointer(HipError):
+    """A copy, fill or free names memory that it cannot use."""
+
+    def __init__(self, reason: str, *addresses: int) -> None:
+        super().__init__(Status.InvalidValue, reason)
+        self.addresses = addresses
+
+
 class NotOffered(Exception):
     """Ends a call with hipErrorNotSupported, and names the call on stderr."""
 

@@ -10,7 +10,7 @@ from softwave import errors
 from softwave.abi.entries import Api, say_defect, say_once
 from softwave.abi.parameters import NullArgument
 from softwave.api.hip.process import Context, Process, the_process
-from softwave.api.hip.status import HipError, NotOffered, Status
+from softwave.api.hip.status import BadPointer, HipError, NotOffered, Status
 from softwave.backends.interface import Dim3
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.runtime import errors as refusals
@@ -118,6 +118,8 @@ class Thread:
         return Status(status).c_name
 
     def status_of(self, name: str, error: BaseException) -> Status:
+        if isinstance(error, BadPointer) and (watcher := self.device.memory_watcher):
+            watcher.refused(name, str(error), error.addresses)
         if isinstance(error, HipError):
             return error.status
         if isinstance(error, NotOffered):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from softwave.abi.entries import taking_parameters_of
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
-from softwave.api.hip.status import Status, require
+from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
@@ -61,10 +61,10 @@ def locate(thread: Thread, box: Box, extent: Dim3) -> Allocation | None:
     address, span = box.address, box.span(extent)
     require(address, "a pointer is null")
     found = find_allocation(thread.process, address)
-    if found is None:
-        require(host_memory.is_mapped(address, span), f"there is no memory at {address:#x}")
-    else:
-        require(address + span <= found.end, f"the range at {address:#x} overruns its allocation")
+    if found is None and not host_memory.is_mapped(address, span):
+        raise BadPointer(f"the program has no {span:,} bytes of memory at {address:#x}", address)
+    if found is not None and (excess := address + span - found.end) > 0:
+        raise BadPointer(f"{span:,} bytes overrun the allocation by {excess:,}", address)
     return found
 
 
@@ -75,11 +75,13 @@ def check_kind(kind: int) -> None:
 
 def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
     """Like ROCm, goes by where the pointers lie, and not by the direction that was given."""
-    require(copy.to.address and copy.source.address, "a pointer is null")
+    if not (copy.to.address and copy.source.address):
+        raise BadPointer("a pointer is null")
     check_kind(kind)
     to, source = locate(thread, copy.to, copy.extent), locate(thread, copy.source, copy.extent)
-    if not (to or source or thread.process.xnack):
-        require(kind in (HOST_TO_HOST, INFERRED), "neither pointer is to device memory")
+    if not (to or source or thread.process.xnack or kind in (HOST_TO_HOST, INFERRED)):
+        reason = "neither pointer is to device memory"
+        raise BadPointer(reason, copy.to.address, copy.source.address)
     return to, source
 
 
@@ -118,7 +120,8 @@ def _follow(stream: Stream, leader: Stream) -> None:
 
 def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
     found = locate(thread, fill.to, fill.extent)
-    require(found or thread.process.xnack, f"{fill.to.address:#x} is not in memory from HIP")
+    if not (found or thread.process.xnack):
+        raise BadPointer(f"{fill.to.address:#x} is not in memory from HIP", fill.to.address)
     return found
 
 

@@ -23,7 +23,7 @@ from softwave.targets import occupancy
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.kernel import Kernel
-    from softwave.probes import Observer
+    from softwave.probes import LoanWatcher, Observer
     from softwave.targets import Gpu
 
 _REMEMBERED_PLANS = 4096
@@ -38,6 +38,7 @@ class CpuBackend:
         self._gpu = gpu
         self._level = host_level()
         self.observer: Observer | None = None  # to be set before the first launch
+        self.loan_watcher: LoanWatcher | None = None
         self._memory = _host_memory()
         self.handle: int = native().sw_open_device(threads or available_cores())
         if not self.handle:
@@ -61,9 +62,13 @@ class CpuBackend:
 
     def register(self, address: int, size: int) -> int:
         self._memory.register(address, size)
+        if self.loan_watcher:
+            self.loan_watcher.lent(address, size)
         return address
 
     def unregister(self, address: int, size: int) -> None:
+        if self.loan_watcher:
+            self.loan_watcher.returned(address, size)
         self._memory.unregister(address, size)
 
     def reach_all_host_memory(self) -> None:

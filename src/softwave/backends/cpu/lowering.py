@@ -122,7 +122,9 @@ def _leave_stack_to_helpers(patterns: dict[Node, Pattern]) -> None:
     tested = [
         access
         for access, pattern in patterns.items()
-        if access.attr.space in (Space.SCRATCH, Space.FLAT) and not pattern.in_bounds
+        if access.op != "probe"
+        and access.attr.space in (Space.SCRATCH, Space.FLAT)
+        and not pattern.in_bounds
     ]
     for access in tested if len(tested) > _MOST_TESTED_STACK_ACCESSES else ():
         access.args = access.args[: -patterns.pop(access).runs - 1]

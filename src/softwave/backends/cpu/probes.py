@@ -65,10 +65,29 @@ def _rows_of(out: WaveEmitter, operand: Node) -> list[str]:
     return [out.cast("zext", value, row_type)]
 
 
+def _whole_row(out: WaveEmitter, operand: Node) -> list[str]:
+    if operand.type is INT64:
+        return [out.operand(operand)]
+    return [out.cast("zext", out.wide(operand), out.type_text(INT32, True))]
+
+
 def write_probe(out: WaveEmitter, probe: Node, pattern: Pattern | None) -> None:
+    if not probe.attr.guarded:
+        return _write_call(out, probe, pattern)
+    needed, done = out.fresh("needed"), out.fresh("done")
+    out.branch(out.test("eq", out.operand(probe.args[2]), 0), done, needed, likely=True)
+    out.start(needed)
+    with out.aside():
+        _write_call(out, probe, pattern)
+    out.do(f"br label %{done}")
+    out.start(done)
+
+
+def _write_call(out: WaveEmitter, probe: Node, pattern: Pattern | None) -> None:
+    rows_of = _whole_row if probe.attr.whole_rows else _rows_of
     operands = probe.args[2 : -pattern.runs - 1 if pattern else None]
     described = _pass_addresses(out, probe, pattern) if probe.attr.has_address else "ptr null"
-    for index, row in enumerate(row for operand in operands for row in _rows_of(out, operand)):
+    for index, row in enumerate(row for operand in operands for row in rows_of(out, operand)):
         out.store(row, out.member("data", 4 * MAX_LANES * index), 64)
     lanes = out.cast("zext", out.bits_of(probe.args[1]), "i64")
     site = f"i32 {probe.attr.site}", "i32 %wave"

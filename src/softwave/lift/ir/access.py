@@ -39,3 +39,4 @@ class Access(NamedTuple):
     coherent: bool = False  # bypasses the caches, so it may be polling
     rare: bool = False  # usually has no active lane, and deserves no fast path
     atomic: Atomic | None = None
+    second: bool = False  # of an LDS instruction's two addresses

@@ -156,7 +156,7 @@ def _swizzle(wave: Wave, inst: Instruction) -> None:
     wave.write(inst.dst, _of_active_lanes(wave, inst.addr).apply("permute", source))
 
 
-def _addressed_lane(wave: Wave, inst: Instruction) -> Value:
+def addressed_lane(wave: Wave, inst: Instruction) -> Value:
     reach = wave.size if wave.gpu.generation.wave_wide_permute else 32
     place = wave.read(inst.addr) + inst.fields["offset"] >> 2 & reach - 1
     return place | _pattern(wave, lambda lane: lane & -reach)
@@ -164,7 +164,7 @@ def _addressed_lane(wave: Wave, inst: Instruction) -> Value:
 
 @instruction("ds_bpermute_b32", "ds_bpermute_fi_b32")
 def _pull(wave: Wave, inst: Instruction) -> None:
-    source = _addressed_lane(wave, inst)
+    source = addressed_lane(wave, inst)
     read = _whole if "_fi_" in inst.name else _of_active_lanes
     wave.write(inst.dst, read(wave, inst.src[0]).apply("permute", source))
 
@@ -184,5 +184,5 @@ def _scatterer(lanes: int) -> Outlined:
 @instruction("ds_permute_b32")
 def _push(wave: Wave, inst: Instruction) -> None:
     """Of several lanes that send to one, the highest wins."""
-    target = select(wave.active, _addressed_lane(wave, inst), -1)
+    target = select(wave.active, addressed_lane(wave, inst), -1)
     wave.write(inst.dst, _scatterer(wave.size)(wave.read(inst.src[0]), target))

@@ -54,7 +54,8 @@ def _load_pair(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     access = wave.access(inst, Space.LDS, 2 * inst.dst.dwords)
     loaded = [
-        wave.load(access, each, wave.active) for each in two_addresses(wave, inst, access.size)
+        wave.load(access._replace(second=bool(index)), each, wave.active)
+        for index, each in enumerate(two_addresses(wave, inst, access.size))
     ]
     wave.write_dwords(inst.dst, loaded[0] + loaded[1])
 
@@ -64,3 +65,4 @@ def _store_pair(wave: Wave, inst: Instruction) -> None:
     access = wave.access(inst, Space.LDS, 4 * inst.src[0].dwords)
     for address, data in zip(two_addresses(wave, inst, access.size), inst.src, strict=True):
         wave.store(access, address, wave.active, wave.dwords(data))
+        access = access._replace(second=True)

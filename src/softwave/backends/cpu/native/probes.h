@@ -27,6 +27,6 @@ enum { IRREGULAR = INT32_MIN };
 // Where `pattern` is NULL, the addresses are in the group's `addresses`, narrow or wide as the
 // probe's operand is. Each further operand fills a row of the group's `data`: a dword for each lane
 // (two rows, low then high, for 64 bits), or only the row's first dword if it is uniform. A varying
-// Boolean is a lane mask in the row's first two dwords.
+// Boolean is a lane mask in the row's first two dwords. `Probe.whole_rows` offers a simpler way.
 typedef uint64_t probe(struct group *, uint64_t lanes, uint32_t site, uint32_t wave,
                        const struct pattern *);

@@ -19,7 +19,7 @@ enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
 #define PAGE_COUNT (1ull << 35)
 
 enum space { GLOBAL, LDS, SCRATCH, FLAT };
-enum fault_kind { NO_FAULT, BAD_READ, BAD_WRITE, PAST_SCRATCH, TRAP, BAD_JUMP, NO_MEMORY };
+enum fault_kind { NO_FAULT, BAD_READ, BAD_WRITE, PAST_SCRATCH, TRAP, BAD_JUMP, NO_MEMORY, DEADLOCKED };
 enum outcome { FINISHED, SPINNING, STOPPED };
 
 struct fault {

@@ -1,0 +1,22 @@
+"""The sanitizer. docs/check.md says what it finds, and what it cannot see.
+
+instrumenter, definedness, waiting, hazards   add probes to a kernel as it is translated
+native/                                       what the probes call: shadows and orderings
+allocations, queues                           follow the runtime's memory and streams
+session, wording                              turn what the probes found into findings
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from softwave.runtime.device import Device
+
+
+def attach(device: Device, folder: Path | None = None) -> None:
+    """Without a folder, findings wait for the session's `take_findings`."""
+    from softwave.observers.check.session import the_session
+
+    the_session().attach(device, folder)

@@ -1,0 +1,67 @@
+"""Matches the compiler driver's notes on a code object with the instructions that they mean."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import TYPE_CHECKING
+
+from softwave.codeobject.notes import AccessNote, FunctionNote, is_memory_instruction, read_notes
+
+if TYPE_CHECKING:
+    from softwave.isa.instruction import Instruction
+    from softwave.lift.control import Code
+    from softwave.targets import Gpu
+
+
+class Annotations:
+    def __init__(self, code: Code, gpu: Gpu) -> None:
+        self._accesses: dict[int, AccessNote] = {}
+        self.fences: dict[int, bool] = {}  # before these instructions; True for device scope
+        code_object = code.kernel.code_object
+        notes = read_notes(code_object)
+        starts = sorted(code.runs)
+        for address, size, name in code_object.functions:
+            inside = starts[
+                bisect_right(starts, address - 1) : bisect_right(starts, address + size - 1)
+            ]
+            if inside and name in notes:
+                self._match(_decode(code, gpu, address, size), set(inside), notes[name])
+
+    def _match(self, body: list[Instruction], starts: set[int], note: FunctionNote) -> None:
+        if sum(is_memory_instruction(inst.name) for inst in body) != note.count:
+            return  # assembly macros, say: the function is checked as one built elsewhere
+        index, follows_access = 0, True
+        for inst in body:
+            # Only the gap between two accesses is known, so every way through it has the fence.
+            if index in note.fences and (follows_access or inst.address in starts):
+                self.fences[inst.address] = note.fences[index]
+            access = note.accesses.get(index, AccessNote())
+            if follows_access := is_memory_instruction(inst.name):
+                index += 1
+                if access.releases is not None:
+                    self.fences[inst.address] = access.releases or self.fences.get(
+                        inst.address, False
+                    )
+            if not (follows_access and access.is_assembly):
+                self._accesses[inst.address] = access if follows_access else AccessNote()
+
+    def access(self, pc: int) -> AccessNote | None:
+        """None where the source's meaning is unknown."""
+        return self._accesses.get(pc)
+
+
+def _decode(code: Code, gpu: Gpu, address: int, size: int) -> list[Instruction]:
+    from softwave.isa.decoder import Decoder, UnknownInstruction
+
+    decoder = Decoder(gpu, code.kernel.descriptor.wave_size)
+    data, offset, body = code.kernel.code_object.read(address, size), 0, []
+    while offset < size:
+        try:
+            inst = code.instructions.get(address + offset) or decoder.decode(
+                data[offset : offset + 32], 0, address + offset
+            )
+        except UnknownInstruction:
+            return []
+        body.append(inst)
+        offset += len(inst.raw)
+    return body

@@ -1,0 +1,213 @@
+"""A shadow computation that follows undefined values through a kernel's IR.
+
+A shadow is a uniform 64-bit value. For a varying node it has a bit for each lane. For a uniform one
+it has a bit for each bit, as those may be lanes of a mask, and a Boolean has all or none. A node
+that cannot be undefined has no shadow. Where a rule must guess, it guesses "defined".
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import reduce
+
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.graph import INT1, INT64, Function, Node
+from softwave.lift.registers import is_vector
+
+_SOURCES = ("load", "atomic", "get")
+_BITWISE = ("and", "or", "xor")
+
+
+def _whole_bytes(bits: int) -> int:
+    return sum(0xFF << shift for shift in range(0, 64, 8) if bits >> shift & 0xFF)
+
+
+def shadow_register(register: int) -> int:
+    """Where registers are kept in memory, the scalar one that holds a register's shadow."""
+    return -1 - register
+
+
+class Shadows:
+    def __init__(self, function: Function, builder: Builder) -> None:
+        self._function, self._b = function, builder
+        self._none = builder.const(INT64, 0)
+        self._shadows: dict[Node, Node] = {}
+        self._loaded: dict[Node, list[Node]] = {}  # the shadow of each dword
+        self._phis: list[tuple[Node, Node]] = []
+        suspects = self._suspects()
+        for block in function.blocks:
+            for phi in [each for each in block.phis if each in suspects]:
+                self._shadows[phi] = function.new_node("phi", INT64, ())
+                block.phis.append(self._shadows[phi])
+                self._phis.append((phi, self._shadows[phi]))
+
+    def _suspects(self) -> set[Node]:
+        users = defaultdict(list)
+        for node in self._function.nodes():
+            for arg in node.args:
+                users[arg].append(node)
+        pending = [node for node in self._function.nodes() if node.op in _SOURCES]
+        found = set()
+        while pending:
+            if (node := pending.pop()) not in found:
+                found.add(node)
+                pending += users[node]
+        return found
+
+    def close(self) -> None:
+        """Once every node has been visited."""
+        for phi, shadow in self._phis:
+            shadow.args = tuple(map(self.lanes if phi.varying else self.of, phi.args))
+
+    def of(self, node: Node) -> Node:
+        return self._shadows.get(node, self._none)
+
+    def lanes(self, node: Node) -> Node:
+        """The lanes in which a node is undefined, be it uniform or not."""
+        shadow = self.of(node)
+        return shadow if node.varying or node.type is INT1 else self.smear(shadow)
+
+    def is_absent(self, shadow: Node) -> bool:
+        return shadow is self._none
+
+    def assign(self, node: Node, shadow: Node) -> None:
+        self._shadows[node] = shadow
+
+    def assign_dwords(self, load: Node, shadows: list[Node]) -> None:
+        self._loaded[load] = shadows
+
+    def union(self, *shadows: Node) -> Node:
+        return reduce(lambda a, b: self._b.binary("or", a, b), shadows, self._none)
+
+    def _both(self, a: Node, b: Node) -> Node:
+        return self._b.binary("and", a, b)
+
+    def smear(self, shadow: Node) -> Node:
+        return self._everywhere(self._b.invert(self._b.test("eq", shadow, 0)))
+
+    def _everywhere(self, condition: Node) -> Node:
+        return self._b.select(condition, self._b.const(INT64, -1), self._none)
+
+    def _widened(self, node: Node) -> Node:
+        return node if node.type is INT64 else self._b.make("zext", INT64, node)
+
+    def truth(self, node: Node) -> Node:
+        """The lanes in which an integer is not zero."""
+        b = self._b
+        flag = node if node.type is INT1 else b.invert(b.test("eq", node, 0))
+        if not flag.varying:
+            return self._everywhere(flag)
+        return self._widened(b.make("ballot", self._function.mask_type, flag))
+
+    def visit(self, node: Node) -> None:
+        """Of any node but an access or a probe, just after it."""
+        b = self._b
+        if node.op == "get":
+            self._shadows[node] = b.effect("get", INT64, attr=shadow_register(node.attr))
+        elif node.op == "set":
+            shadow = (self.lanes if is_vector(node.attr) else self.of)(node.args[0])
+            b.effect("set", INT64, shadow, attr=shadow_register(node.attr))
+        elif node.op == "part" and node.args[0] in self._loaded:
+            self._shadows[node] = self._part(node)
+        elif not all(self.is_absent(self.of(arg)) for arg in node.args):
+            shadow = self._of_lanes(node) if node.varying else self._of_uniform(node)
+            if not node.varying and node.type is not INT1:
+                shadow = b.binary("and", shadow, node.bits)
+            self._shadows[node] = shadow
+
+    def _part(self, node: Node) -> Node:
+        dwords = self._loaded[node.args[0]][node.attr // 4 :][: max(node.type.bits // 32, 1)]
+        if node.varying:
+            return self.union(*dwords)
+        return self.union(
+            *(self._b.binary("and", each, 0xFFFF_FFFF << 32 * n) for n, each in enumerate(dwords))
+        )
+
+    def _logic(self, op: str, a: Node, b: Node, truth_a: Node, truth_b: Node) -> Node:
+        """A defined 0 decides an `and`, and a defined 1 an `or`."""
+        if op == "xor":
+            return self.union(a, b)
+        if op == "or":
+            truth_a, truth_b = self._b.invert(truth_a), self._b.invert(truth_b)
+        return self.union(self._both(a, self.union(b, truth_b)), self._both(b, truth_a))
+
+    def _of_lanes(self, node: Node) -> Node:
+        b, op, args = self._b, node.op, node.args
+        if op == "lanebit":
+            return self.of(args[0])
+        if op == "call" and not node.attr.lanewise:
+            return self._none  # a matrix may have undefined rows that nobody wants
+        shadows = [self.lanes(arg) for arg in args]
+        if op == "select":
+            return self._select(node, shadows)
+        if op in ("and", "mul") or (op in _BITWISE and node.type is INT1):
+            truths = map(self.truth, args)
+            return self._logic("and" if op == "mul" else op, shadows[0], shadows[1], *truths)
+        if op == "or" and not _whole_bytes(args[0].bits) & _whole_bytes(args[1].bits):
+            return self._both(*shadows)  # two values packed together
+        if op == "permute":
+            flags = b.make("zext", args[1].type, self._lane_flags(shadows[0]))
+            moved = b.make("permute", args[1].type, flags, args[1])
+            return self.union(self.truth(moved), shadows[1])
+        if op == "write_lane":
+            bit = b.binary("shl", b.const(INT64, 1), self._widened(args[2]))
+            is_whole = self._everywhere(b.test("eq", self.of(args[1]), args[1].type.mask))
+            return self.union(self._both(shadows[0], b.invert(bit)), self._both(is_whole, bit))
+        return self.union(*shadows)
+
+    def _lane_flags(self, shadow: Node) -> Node:
+        mask_type = self._function.mask_type
+        mask = shadow if mask_type is INT64 else self._b.make("trunc", mask_type, shadow)
+        return self._b.make("lanebit", INT1, mask)
+
+    def _select(self, node: Node, shadows: list[Node]) -> Node:
+        b, (condition, first, second) = self._b, node.args
+        doubt, *choices = shadows
+        if not condition.varying:
+            chosen = b.select(condition, *choices)
+        elif choices[0] is choices[1]:
+            chosen = choices[0]
+        else:
+            taken = self.truth(condition)
+            chosen = self.union(
+                self._both(taken, choices[0]), self._both(b.invert(taken), choices[1])
+            )
+        if node.type is INT1 and not self.is_absent(doubt):
+            differs = self.truth(b.binary("xor", first, second))
+            doubt = self._both(doubt, self.union(differs, *choices))
+        return self.union(doubt, chosen)
+
+    def _of_uniform(self, node: Node) -> Node:
+        b, op, args = self._b, node.op, node.args
+        shadows = [self.of(arg) for arg in args]
+        if op in ("ballot", "trunc", "zext", "bitcast") and node.type is not INT1:
+            return shadows[0]
+        if op in _BITWISE:
+            truths = map(self.truth if node.type is INT1 else self._widened, args)
+            return self._logic(op, shadows[0], shadows[1], *truths)
+        if op == "select":
+            return self._select(node, shadows)
+        if op == "pack":
+            return self.union(shadows[0], b.binary("shl", shadows[1], 32))
+        if op == "high":
+            return b.binary("lshr", shadows[0], 32)
+        if op in ("shl", "lshr") and args[1].op == "const":
+            return b.binary(op, shadows[0], args[1].attr)
+        if op == "read_lane":
+            return self.smear(
+                b.binary("and", b.binary("lshr", self.lanes(args[0]), self._widened(args[1])), 1)
+            )
+        if op == "any":
+            doubt = b.binary("and", shadows[0], self._function.mask_type.mask)
+            return self._unless_decided(doubt, self.truth(args[0]))
+        if op == "eq" and args[0].type is not INT1:
+            difference = self._widened(b.binary("xor", *args))
+            return self._unless_decided(self.union(*shadows), difference)
+        return self.smear(self.union(*shadows))
+
+    def _unless_decided(self, doubt: Node, ones: Node) -> Node:
+        """Whether there is any 1 is certain once a defined bit is one."""
+        b = self._b
+        return self._both(
+            self.smear(doubt), b.invert(self.smear(self._both(ones, b.invert(doubt))))
+        )

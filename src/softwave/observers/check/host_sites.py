@@ -1,0 +1,78 @@
+"""Where in the program the current call into softwave comes from."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from softwave.codeobject.lines import LineTable
+
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
+_HIP_API = os.path.join(_PACKAGE, "api") + os.sep
+_LIBRARY_CODE = re.compile(r"/(site|dist)-packages/|/lib/python3[^/]*/|^<frozen")
+_MACHINERY = re.compile(r"/(libpython|python[\d.]*$|_ctypes|libffi|libc\.so|libamdhip|libsoftwave)")
+_DEEPEST_STACK, _MOST_FRAMES_TRIED = 64, 6
+_LARGEST_PROGRAM = 256 << 20  # reading the line tables of more would take minutes
+_RTLD_DL_LINKMAP = 2
+_libc = ctypes.PyDLL(None)
+
+
+class HostSite(NamedTuple):
+    """Cheap to take. Return addresses are only looked up for a finding."""
+
+    python_line: tuple[str, int] | None
+    returns: tuple[int, ...]
+    through_hip: bool
+
+    def line(self) -> tuple[str, int] | None:
+        frames = [place for address in self.returns if (place := _place(address))]
+        for file, offset in frames[:_MOST_FRAMES_TRIED]:
+            table = _line_table(file)
+            if lines := table and table.users_lines(offset - 1):
+                return lines[0]
+        return self.python_line
+
+
+def current_site() -> HostSite:
+    frame: FrameType | None = sys._getframe(1)
+    line, through_hip = None, False
+    while frame and not line:
+        file = frame.f_code.co_filename
+        through_hip |= file.startswith(_HIP_API)
+        if not file.startswith(_PACKAGE) and not _LIBRARY_CODE.search(file):
+            line = file, frame.f_lineno
+        frame = frame.f_back
+    if not through_hip or not hasattr(_libc, "backtrace"):
+        return HostSite(line, (), through_hip)
+    returns = (ctypes.c_size_t * _DEEPEST_STACK)()
+    depth = _libc.backtrace(returns, _DEEPEST_STACK)
+    return HostSite(line, tuple(returns[:depth]), through_hip)
+
+
+@cache
+def _place(address: int) -> tuple[str, int] | None:
+    """The file of the program's own that holds an address, and the address as it was linked."""
+    info, link_map = (ctypes.c_void_p * 4)(), ctypes.POINTER(ctypes.c_size_t)()
+    if not _libc.dladdr1(ctypes.c_void_p(address), info, ctypes.byref(link_map), _RTLD_DL_LINKMAP):
+        return None
+    file = os.fsdecode(ctypes.string_at(link_map[1])) or os.path.realpath("/proc/self/exe")
+    return None if _MACHINERY.search(file) else (file, address - link_map[0])
+
+
+@cache
+def _line_table(file: str) -> LineTable | None:
+    from softwave.codeobject.lines import LineTable
+
+    with suppress(OSError):
+        if os.path.getsize(file) <= _LARGEST_PROGRAM:
+            return LineTable(Path(file).read_bytes())
+    return None

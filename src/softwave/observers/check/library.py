@@ -1,0 +1,110 @@
+"""Loads the checker's native half, and mirrors the structures of native/check.h."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, c_bool, c_int, c_uint32, c_uint64, c_void_p
+from enum import IntEnum, auto
+from functools import cache
+
+from softwave.backends.cpu.host import host_level
+from softwave.backends.cpu.native_library import native
+from softwave.native import built_path
+
+NOBODY = 0xFFFF_FFFF
+MOST_FINDINGS = 1 << 14
+REMEMBERED_OPERATIONS = 1 << 16
+SERIALS = (1 << 28) - 1
+
+
+class Detected(IntEnum):
+    OUTSIDE_GLOBAL = 0
+    OUTSIDE_LDS = auto()
+    OUTSIDE_PRIVATE = auto()
+    MISALIGNED = auto()
+    LDS_RACE = auto()
+    GLOBAL_RACE = auto()
+    LDS_LANES_RACE = auto()
+    GLOBAL_LANES_RACE = auto()
+    UNDEFINED = auto()
+    REACHED = auto()
+    PARTIAL_BARRIER = auto()
+    SKIPPED_BARRIER = auto()
+    DIFFERENT_BARRIERS = auto()
+
+
+class Progress(IntEnum):
+    MOVING = 0
+    STALLED = 1
+    WAITING_FOR_HOST = 2
+
+
+def _fields(type: type, names: str) -> list[tuple[str, type]]:
+    return [(name, type) for name in names.split()]
+
+
+class Party(ctypes.Structure):
+    _fields_ = _fields(c_uint32, "operation site group wave lane")
+
+
+class Detection(ctypes.Structure):
+    """`struct finding`."""
+
+    _fields_ = (
+        *_fields(c_uint32, "kind program other_program"),
+        *_fields(Party, "party other"),
+        ("region", c_uint32),
+        *_fields(c_uint64, "address count"),
+    )
+
+
+class Waiter(ctypes.Structure):
+    _fields_ = (("party", Party), ("at_barrier", c_uint32), ("address", c_uint64))
+
+
+class Operation(ctypes.Structure):
+    _fields_ = (
+        ("watcher", c_void_p * 4),
+        *_fields(c_uint32, "number program queue first_serial serials"),
+        ("sites", c_void_p),
+        *_fields(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
+    )
+
+
+class Region(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_uint64, "start size usable"),
+        *_fields(c_void_p, "writes reads defined"),
+        *_fields(c_uint32, "number extent_count"),
+        *_fields(c_bool, "all_defined on_host is_reused"),
+        *_fields(c_void_p, "extents next_unused"),
+    )
+
+
+_REGION = POINTER(Region)
+_SIGNATURES: dict[str, tuple[type | None, ...]] = {
+    "check_announce": (c_void_p, POINTER(Operation), c_void_p),
+    "check_forget_operations": (None,),
+    "check_transfer": (None, c_void_p, *[c_uint64] * 6),
+    "check_add_region": (_REGION, c_uint64, c_uint64, c_uint32, c_bool, c_bool, c_bool),
+    "check_drop_shadow": (None, _REGION),
+    "check_clear_shadow": (None, _REGION, c_bool),
+    "check_hide_region": (None, _REGION),
+    "check_recycle_region": (None, _REGION),
+    "check_nearest_region": (c_uint32, c_uint64),
+    "check_progress": (c_int,),
+    "check_list_waiters": (c_uint32, c_void_p, c_uint32),
+    "check_stop_waiters": (None,),
+}
+
+
+@cache
+def checker() -> ctypes.CDLL:
+    """It is built once for each width of vectors."""
+    level = host_level() if host_level() >= 3 else 1
+    library = ctypes.CDLL(str(built_path(f"libsoftwave_check_v{level}.so")))
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    c_void_p.in_dll(library, "check_fault").value = ctypes.cast(native().sw_fault, c_void_p).value
+    return library

@@ -1,0 +1,81 @@
+// The table of findings. Repeats of one pair of sites only count.
+#include "check.h"
+
+enum { MOST_FINDINGS = 1 << 14, BUCKETS = 2 * MOST_FINDINGS };
+
+EXPORT struct finding check_findings[MOST_FINDINGS];
+EXPORT atomic_uint check_finding_count;
+static _Atomic(struct finding *) buckets[BUCKETS];
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static _Atomic(struct finding *) *bucket_of(enum finding_kind kind, uint32_t program, uint32_t site,
+                                            uint32_t other_program, uint32_t other_site) {
+  uint32_t hash = (((kind * 31 + program) * 8191 + site) * 131 + other_program) * 8191 + other_site;
+  for (hash = hash * 2654435761u >> 8;; hash++) {
+    const struct finding *found = buckets[hash % BUCKETS];
+    if (!found || (found->kind == kind && found->program == program && found->party.site == site &&
+                   found->other_program == other_program && found->other.site == other_site))
+      return &buckets[hash % BUCKETS];
+  }
+}
+
+bool was_reported(enum finding_kind kind, uint32_t program, uint32_t site, uint32_t other_program,
+                  uint32_t other_site) {
+  return *bucket_of(kind, program, site, other_program, other_site);
+}
+
+void report(enum finding_kind kind, struct party party, uint32_t program, struct party other,
+            uint32_t other_program, uint64_t address) {
+  struct finding *found = *bucket_of(kind, program, party.site, other_program, other.site);
+  if (found) {
+    found->count++;
+    return;
+  }
+  const struct region *region = nearest_region(address);
+  pthread_mutex_lock(&table_lock);
+  _Atomic(struct finding *) *bucket =
+      bucket_of(kind, program, party.site, other_program, other.site);
+  if (!*bucket && check_finding_count < MOST_FINDINGS) {
+    found = &check_findings[check_finding_count];
+    *found = (struct finding){kind,  program, other_program, party,
+                              other, region ? region->number : NOBODY, address, 0};
+    *bucket = found;
+    check_finding_count++;
+  }
+  if ((found = *bucket)) found->count++;
+  pthread_mutex_unlock(&table_lock);
+}
+
+void report_lane(const struct access *access, enum finding_kind kind, uint32_t lane,
+                 uint64_t address) {
+  const struct state *state = access->state;
+  report(kind, party_of(state, access->number, access->wave, lane),
+         state->operation->summary.program, NO_PARTY, NOBODY, address);
+}
+
+// The value is blamed on the latest load that gave one of these lanes something undefined.
+void report_undefined(struct state *state, uint32_t site, uint32_t wave, uint64_t lanes) {
+  const struct origin *origins = state->waves[wave].origins, *origin = origins;
+  for (int index = REMEMBERED_ORIGINS; index--;)
+    if (origins[index].lanes & lanes) origin = &origins[index];
+  if (origin->lanes & lanes) lanes &= origin->lanes;
+  uint32_t lane = __builtin_ctzll(lanes), program = state->operation->summary.program;
+  struct party load = origin->lanes ? party_of(state, origin->site, wave, lane) : NO_PARTY;
+  report(UNDEFINED, party_of(state, site, wave, lane), program, load, program, origin->address);
+}
+
+EXPORT uint64_t check_use(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
+                          const struct pattern *unused) {
+  struct state *state = enter(group);
+  lanes &= *mask_row(group, 0) & state->waves[wave].lanes;
+  if (lanes) report_undefined(state, site, wave, lanes);
+  return 0;
+}
+
+EXPORT uint64_t check_reached(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
+                              const struct pattern *unused) {
+  struct access access = {enter(group), NULL, site, wave};
+  lanes &= *mask_row(group, 0) & access.state->waves[wave].lanes;
+  if (lanes) report_lane(&access, REACHED, __builtin_ctzll(lanes), 0);
+  return 0;
+}

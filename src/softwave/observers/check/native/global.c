@@ -1,0 +1,375 @@
+// The shadow of global memory, as kernels and transfers use it.
+#include "check.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+// The flag of a record. On a read: other workgroups of the dispatch have read these bytes too.
+// On a write: others have written the same value, so any of them may read it back.
+enum { SHARED = 1 };
+enum { LANDING_MILLISECONDS = 2000 };
+#define SERIAL_FIELD (UINT64_MAX << SERIAL_SHIFT)
+
+// Which records happen before an access, as far as comparisons alone can tell.
+struct view {
+  uint64_t own, horizon;
+  struct extent earlier, group, dispatch;
+};
+
+INLINE uint64_t first_record(uint32_t serial) { return (uint64_t)serial << SERIAL_SHIFT; }
+INLINE bool is_in(uint64_t record, struct extent extent) {
+  return record - extent.start < extent.end - extent.start;
+}
+
+INLINE struct extent records_of(const struct summary *summary) {
+  return (struct extent){first_record(summary->first_serial),
+                         first_record(summary->first_serial + summary->serials)};
+}
+
+INLINE struct view view_of(const struct access *access) {
+  const struct state *state = access->state;
+  uint64_t group = first_record(state->serial);
+  uint64_t ordered = state->now < LAST_EPOCH ? state->waves[access->wave].ordered : LAST_EPOCH + 1;
+  return (struct view){group | smaller(state->now, LAST_EPOCH) << EPOCH_SHIFT | record_of(access),
+                       first_record(state->operation->horizon),
+                       state->ordered_records,
+                       {group, group + (ordered << EPOCH_SHIFT)},
+                       records_of(&state->operation->summary)};
+}
+
+INLINE bool is_past(uint64_t record, const struct view *view) {
+  return (record < view->horizon) | is_in(record, view->earlier);
+}
+
+INLINE bool is_own(uint64_t record, const struct view *view) {
+  return is_in(record, view->group) | !((record ^ view->own) & (SERIAL_FIELD | WAVE_FIELD));
+}
+
+// The operation of a record that does not happen before the access, or NULL.
+static const struct summary *concurrent_with(struct state *state, uint64_t record,
+                                             struct view *view) {
+  if (is_past(record, view) || is_own(record, view)) return NULL;
+  uint32_t serial = record >> SERIAL_SHIFT;
+  const struct summary *summary = &state->operation->summary;
+  if (serial == state->serial) return summary;
+  if (record >> EPOCH_SHIFT < state->known.slots[serial % CLOCK_SLOTS]) return NULL;
+  if (is_in(record, view->dispatch)) return summary;
+  if (!(summary = summary_of(serial)) || !happens_before(summary, state->operation)) return summary;
+  view->earlier = state->ordered_records = records_of(summary);
+  return NULL;
+}
+
+static struct party party_in(uint64_t record, const struct summary *summary) {
+  return (struct party){summary->number, site_in(record),
+                        (record >> SERIAL_SHIFT) - summary->first_serial, wave_in(record), NOBODY};
+}
+
+static const struct summary *racing_with(const struct access *access, uint64_t record, bool wrote,
+                                         uint32_t bytes, struct view *view) {
+  const struct summary *other = record & bytes ? concurrent_with(access->state, record, view) : NULL;
+  bool races = other && conflicts(access->site->flags, flags_of(other->sites, site_in(record), wrote));
+  return races ? other : NULL;
+}
+
+static void report_race(const struct access *access, uint32_t lane, uint64_t address,
+                        struct party party, const struct summary *other) {
+  const struct state *state = access->state;
+  report(GLOBAL_RACE, party_of(state, access->number, access->wave, lane),
+         state->operation->summary.program, party, other->program, address);
+}
+
+static bool is_storing(uint32_t serial, const struct state *except) {
+  for (const struct state *state = all_states; state; state = state->next)
+    if (state != except && state->serial == serial && state->storing) return true;
+  return false;
+}
+
+// The other store is recorded before it is made, perhaps by a thread that has since lost its core.
+static bool writes_same_value(const struct access *access, uint32_t lane, uint64_t address,
+                              uint64_t dword, uint64_t record, const struct summary *other) {
+  if (access->site->flags & UPDATES || !other->sites) return false;
+  uint32_t first = 4 * dword > address ? 4 * dword - address : 0;
+  uint32_t end = smaller(4 * dword + 4 - address, access->site->size);
+  for (int waited = 0;; waited++) {
+    if (holds_value(access, lane, (uint8_t *)address, first, end)) return true;
+    if (waited == LANDING_MILLISECONDS ||
+        was_reported(GLOBAL_RACE, access->state->operation->summary.program, access->number,
+                     other->program, site_in(record)))
+      return false;
+    if (!is_storing(record >> SERIAL_SHIFT, access->state))
+      return holds_value(access, lane, (uint8_t *)address, first, end);
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+  }
+}
+
+// Narrow accesses of one instruction add up.
+INLINE uint64_t merged(uint64_t record, uint64_t own) {
+  return (record ^ own) >> SITE_SHIFT ? own : own | (record & (ALL_BYTES | SHARED));
+}
+
+static void check_reader(const struct access *access, uint32_t lane, uint64_t address,
+                         uint64_t read, uint32_t bytes, struct view *view) {
+  const struct state *state = access->state;
+  const struct summary *other = racing_with(access, read, false, bytes, view);
+  if (other) {
+    report_race(access, lane, address, party_in(read, other), other);
+  } else if (read & SHARED && read & bytes && is_own(read, view) && !state->has_acquired &&
+             conflicts(access->site->flags, 0)) {
+    report_race(access, lane, address, (struct party){state->operation_number, site_in(read),
+                                                      NOBODY, NOBODY, NOBODY},
+                &state->operation->summary);
+  }
+}
+
+static void write_dword(const struct access *access, uint32_t lane, uint64_t address,
+                        uint64_t dword, uint64_t *written, uint64_t read, uint32_t bytes,
+                        struct view *view) {
+  uint64_t record = *written, next;
+  const struct summary *other;
+  bool agrees;
+  do {
+    other = racing_with(access, record, true, bytes, view);
+    agrees = other && writes_same_value(access, lane, address, dword, record, other);
+    next = merged(record, view->own | bytes) | agrees;
+    // Of many updates the first is kept, so that the last one's wave is seen to race with it.
+    if (access->site->flags & UPDATES && concurrent_with(access->state, record, view)) next = record;
+    if (next == record) break;
+    // Where nobody else has written, a missed race is better than the price of a locked cycle.
+    if (!access->may_collide) {
+      *written = next;
+      break;
+    }
+  } while (!__atomic_compare_exchange_n(written, &record, next, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST));
+  if (other && !agrees) report_race(access, lane, address, party_in(record, other), other);
+  if (!other && !(next & SHARED)) check_reader(access, lane, address, read, bytes, view);
+}
+
+static void read_dword(const struct access *access, uint32_t lane, uint64_t address,
+                       uint64_t written, uint64_t *read, uint32_t bytes, struct view *view) {
+  const struct summary *other = racing_with(access, written, true, bytes, view);
+  if (other && !(written & SHARED))
+    report_race(access, lane, address, party_in(written, other), other);
+
+  struct state *state = access->state;
+  uint64_t record = *read, own = view->own | bytes;
+  if (!concurrent_with(state, record, view)) {
+    if (!(record & SHARED && is_own(record, view)) && record != own) *read = merged(record, own);
+  } else if (is_in(record, view->dispatch) && (record ^ own) & SERIAL_FIELD &&
+             (record & (ALL_BYTES | SHARED)) == bytes &&
+             !((access->site->flags | flags_of(state->sites, site_in(record), false)) &
+               SYNCHRONISES)) {
+    *read = own | SHARED;
+  }
+}
+
+INLINE uint64_t index_in(const struct region *region, uint64_t address) {
+  return address / 4 - region->start / 4;
+}
+
+INLINE bool holds(const struct region *region, uint64_t address, uint64_t size) {
+  return region && address - region->start < region->usable &&
+         address - region->start + size <= region->usable;
+}
+
+INLINE struct region *region_for(const struct access *access, uint64_t address, uint32_t size) {
+  struct region **cached = &access->state->regions[access->number % 8];
+  if (!holds(*cached, address, size) && !holds(*cached = nearest_region(address), address, size))
+    return NULL;
+  struct region *region = *cached;
+  return !region->extents || is_within_extents(region, address, size, access->site->flags & SCALAR)
+             ? region
+             : NULL;
+}
+
+// A scalar load of a byte or a short takes the whole dword around it.
+static bool is_harmless(const struct access *access, uint64_t address) {
+  const struct group *group = access->state->group;
+  uint32_t size = access->site->size;
+  if (address - (uint64_t)group->launch < group->command->launch_block_bytes) return true;
+  const struct region *region = nearest_region(address);
+  if (region && region->usable && access->site->flags & SCALAR && !region->extents &&
+      address >= (region->start & -4ull) &&
+      address + size <= ((region->start + region->size + 3) & -4ull))
+    return true;
+  // With XNACK all of the host's memory is fair, but the pages around an allocation are not that.
+  bool is_near = region && !region->on_host && address + PAGE_BYTES >= region->start &&
+                 address < region->start + region->size + PAGE_BYTES;
+  return access->state->operation->reaches_host && !is_near && address >= PAGE_BYTES;
+}
+
+// New memory is zero. If it no longer is, the host has written to it directly.
+static bool is_undefined(struct region *region, uint64_t dword, uint32_t bytes) {
+  if (region->all_defined) return false;
+  uint32_t value = __atomic_load_n((uint32_t *)(4 * dword), __ATOMIC_ACQUIRE);
+  uint8_t defined = __atomic_load_n(&region->defined[index_in(region, 4 * dword)], __ATOMIC_ACQUIRE);
+  if (value && !defined && !region->is_reused) region->all_defined = true;
+  return !region->all_defined && !(defined & bytes);
+}
+
+INLINE void define(uint8_t *defined, uint32_t bytes) {
+  if (bytes == ALL_BYTES) *defined = ALL_BYTES;
+  else if (~*defined & bytes) __atomic_fetch_or(defined, bytes, __ATOMIC_RELAXED);
+}
+
+static void note_polled_global(const struct access *access, const struct region *region,
+                               uint64_t address) {
+  struct wave *wave = &access->state->waves[access->wave];
+  // Where the value cannot be seen, or the runtime is to answer, the wave counts as moving.
+  if (region && region->writes) note_polled(access, address, (void *)address);
+  else if (!region || region->on_host) wave->changes++;
+  wave->polled_site = access->number;
+  wave->polled_address = address;
+  wave->polls_host = region && region->on_host;
+}
+
+uint32_t check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {
+  const struct site *site = access->site;
+  struct region *region = region_for(access, address, site->size);
+  if (site->flags & POLLS) note_polled_global(access, region, address);
+  if (!region && !is_harmless(access, address)) report_lane(access, OUTSIDE_GLOBAL, lane, address);
+  if (!region || !region->writes) return 0;
+
+  struct view view = view_of(access);
+  uint64_t end = address + site->size, at = index_in(region, address);
+  uint32_t undefined = 0;
+  bool uses_value = !(site->flags & WRITES) || (site->flags & (UPDATES | OVERWRITES)) == UPDATES;
+  for (uint64_t dword = address / 4, index = 0; 4 * dword < end; dword++, index++, at++) {
+    uint32_t bytes = bytes_in(dword, address, end);
+    if (uses_value && !(region->defined[at] & bytes))
+      undefined |= is_undefined(region, dword, bytes) << index;
+    if (site->flags & WRITES) {
+      if (region->defined[at] != ALL_BYTES) define(&region->defined[at], bytes);
+      write_dword(access, lane, address, dword, &region->writes[at], region->reads[at], bytes, &view);
+    } else {
+      read_dword(access, lane, address, region->writes[at], &region->reads[at], bytes, &view);
+    }
+  }
+  return straddled(undefined, address, site->size);
+}
+
+INLINE bool write_span(uint64_t *restrict writes, const uint64_t *restrict reads, uint32_t count,
+                       const struct view view) {
+  uint64_t trouble = 0;
+  for (uint32_t at = 0; at < count; at++)
+    trouble |= !(is_past(writes[at], &view) | (is_own(writes[at], &view) & ~writes[at] & SHARED)) |
+               !(is_past(reads[at], &view) | (is_own(reads[at], &view) & ~reads[at] & SHARED));
+  if (trouble) return false;
+  for (uint32_t at = 0; at < count; at++) writes[at] = view.own | ALL_BYTES;
+  return true;
+}
+
+INLINE bool read_span(const uint64_t *restrict writes, uint64_t *restrict reads, uint32_t count,
+                      const struct view view) {
+  uint64_t own = view.own | ALL_BYTES, newest_write = 0, newest_read = 0, common = UINT64_MAX;
+  uint64_t oldest_read = UINT64_MAX;
+  for (uint32_t at = 0; at < count; at++) {
+    newest_write = writes[at] > newest_write ? writes[at] : newest_write;
+    newest_read = reads[at] > newest_read ? reads[at] : newest_read;
+    oldest_read = smaller(oldest_read, reads[at]);
+    common &= reads[at];
+  }
+  uint64_t trouble = 0;
+  if (newest_write >= view.horizon)
+    for (uint32_t at = 0; at < count; at++)
+      trouble |= !(is_past(writes[at], &view) | is_own(writes[at], &view));
+  if (trouble) return false;
+  if (newest_read < view.horizon) {
+    for (uint32_t at = 0; at < count; at++) reads[at] = own;
+    return true;
+  }
+  if (common & SHARED && oldest_read >= view.dispatch.start && newest_read < view.dispatch.end)
+    return true;
+  for (uint32_t at = 0; at < count; at++)
+    trouble |= !(is_past(reads[at], &view) |
+                 (is_in(reads[at], view.dispatch) & ((reads[at] & ALL_BYTES) == ALL_BYTES)));
+  if (trouble) return false;
+  for (uint32_t at = 0; at < count; at++) {
+    uint64_t record = reads[at];
+    uint64_t next = (record ^ own) & SERIAL_FIELD ? own | SHARED : is_own(record, &view) ? own : record;
+    reads[at] = is_past(record, &view) ? own : record & SHARED ? record : next;
+  }
+  return true;
+}
+
+// False leaves the span to be checked lane by lane.
+bool check_global_span(const struct access *access, struct span span) {
+  struct region *region = region_for(access, span.address, 4 * span.dwords);
+  if (!region) return false;
+  if (!region->writes) return true;
+  uint64_t at = index_in(region, span.address), *writes = region->writes + at;
+  uint8_t *defined = region->defined + at;
+#define DWORDS(step, count) step(writes, region->reads + at, count, view_of(access))
+#define SPAN(step) \
+  (span.dwords == 32 ? DWORDS(step, 32) : span.dwords == 16 ? DWORDS(step, 16) : DWORDS(step, span.dwords))
+  if (access->site->flags & WRITES) {
+    memset(defined, ALL_BYTES, span.dwords);
+    return SPAN(write_span);
+  }
+  return (region->all_defined || !memchr(defined, 0, span.dwords)) && SPAN(read_span);
+#undef SPAN
+#undef DWORDS
+}
+
+static void check_against_transfer(const struct operation *operation, uint64_t record,
+                                   uint32_t site, uint64_t address, struct extent *ordered) {
+  const struct summary *other = summary_of(record >> SERIAL_SHIFT), *own = &operation->summary;
+  if (!other || other->number == own->number) return;
+  if (happens_before(other, operation))
+    *ordered = records_of(other);
+  else
+    report(GLOBAL_RACE, (struct party){own->number, site, 0, 0, NOBODY}, own->program,
+           party_in(record, other), other->program, address);
+}
+
+// The site of a transfer is 1 where it writes, and 0 where it reads.
+static void transfer_row(const struct operation *operation, struct region *region,
+                         uint64_t address, uint64_t width, bool writing) {
+  uint64_t own = first_record(operation->summary.first_serial) | writing << SITE_SHIFT;
+  uint64_t horizon = first_record(operation->horizon), end = address + width;
+  struct extent ordered = {0, 0};
+  for (uint64_t dword = address / 4, at = index_in(region, address); 4 * dword < end; dword++, at++) {
+    uint32_t bytes = bytes_in(dword, address, end);
+    uint64_t written = region->writes[at], read = writing ? region->reads[at] : 0;
+    if (written >= horizon && written & bytes && !is_in(written, ordered))
+      check_against_transfer(operation, written, writing, 4 * dword, &ordered);
+    if (read >= horizon && read & bytes && !is_in(read, ordered))
+      check_against_transfer(operation, read, writing, 4 * dword, &ordered);
+    if (writing) region->writes[at] = own | bytes;
+    else if (region->reads[at] < horizon) region->reads[at] = own | bytes;
+  }
+}
+
+static struct region *shadowed(uint64_t address, uint64_t size) {
+  struct region *region = address ? nearest_region(address) : NULL;
+  return holds(region, address, size) && region->writes ? region : NULL;
+}
+
+static void define_row(struct region *to, uint64_t address, const struct region *source,
+                       uint64_t from, uint64_t width) {
+  if (to->all_defined) return;
+  bool copies = source && !source->all_defined && (address ^ from) % 4 == 0;
+  uint8_t *defined = to->defined + index_in(to, address);
+  for (uint64_t dword = address / 4, at = 0; 4 * dword < address + width; dword++, at++) {
+    uint32_t bytes = bytes_in(dword, address, address + width);
+    bool stays_undefined = copies && bytes == ALL_BYTES && !((uint32_t *)(from & -4ull))[at] &&
+                           !source->defined[index_in(source, from) + at];
+    if (stays_undefined) defined[at] = 0;
+    else define(&defined[at], bytes);
+  }
+  // What it held before is still there until the copy runs.
+  if (copies) to->is_reused = true;
+}
+
+// Before the transfer runs. The source is 0 for a fill. Frees the operation.
+EXPORT void check_transfer(struct operation *operation, uint64_t to, uint64_t to_pitch,
+                           uint64_t from, uint64_t from_pitch, uint64_t width, uint64_t rows) {
+  struct region *target = shadowed(to, (rows - 1) * to_pitch + width);
+  struct region *source = shadowed(from, (rows - 1) * from_pitch + width);
+  for (uint64_t row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {
+    if (source) transfer_row(operation, source, from, width, false);
+    if (target) transfer_row(operation, target, to, width, true);
+    if (target) define_row(target, to, source, from, width);
+  }
+  free(operation);
+}

@@ -1,0 +1,97 @@
+// LDS, one lane at a time.
+#include "lds.h"
+
+static uint32_t lds_dwords(const struct state *state) {
+  return divide_up(state->operation->lds_bytes, 4);
+}
+
+void reset_lds(struct state *state) {
+  uint32_t dwords = lds_dwords(state);
+  for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] = HAS_UNDEFINED;
+  memset(state->lds_reads, 0, 4 * dwords);
+  memset(state->lds_undefined, ALL_BYTES, dwords);
+}
+
+// When the epochs have run out.
+void forget_lds_accesses(struct state *state) {
+  uint32_t dwords = lds_dwords(state);
+  for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] &= HAS_UNDEFINED;
+  memset(state->lds_reads, 0, 4 * dwords);
+  state->lds_base = state->now - 1;
+}
+
+static bool races(const struct access *access, uint32_t record, uint32_t own, uint32_t horizon) {
+  return is_concurrent_in_lds(record, own, horizon) && record & own & ALL_BYTES &&
+         conflicts(access->site->flags, flags_of(access->state->sites, site_in(record), false));
+}
+
+static void report_race(const struct access *access, uint32_t lane, uint32_t address,
+                        uint32_t record) {
+  const struct state *state = access->state;
+  uint32_t program = state->operation->summary.program;
+  report(LDS_RACE, party_of(state, access->number, access->wave, lane), program,
+         party_of(state, site_in(record), wave_in(record), NOBODY), program, address);
+}
+
+// Narrow accesses of one instruction add up.
+static uint32_t merged(uint32_t record, uint32_t own) {
+  return (record ^ own) >> SITE_SHIFT ? own : own | (record & ALL_BYTES);
+}
+
+static uint32_t undefined_bytes(const struct state *state, uint32_t dword) {
+  return state->lds_writes[dword] & HAS_UNDEFINED ? state->lds_undefined[dword] : 0;
+}
+
+static void write_dword(const struct access *access, uint32_t lane, uint32_t address,
+                        uint32_t dword, uint32_t own, uint32_t horizon) {
+  struct state *state = access->state;
+  uint32_t size = access->site->size, flags = access->site->flags, bytes = own & ALL_BYTES;
+  uint32_t written = state->lds_writes[dword], read = state->lds_reads[dword];
+  uint32_t first = 4 * dword > address ? 4 * dword - address : 0;
+  if (races(access, written, own, horizon)) {
+    uint32_t end = smaller(4 * dword + 4 - address, size);
+    if (flags & UPDATES || !holds_value(access, lane, state->group->lds + address, first, end))
+      report_race(access, lane, address + first, written);
+  } else if (races(access, read, own, horizon)) {
+    report_race(access, lane, address + first, read);
+  }
+
+  uint32_t undefined = undefined_bytes(state, dword);
+  if (!(flags & UPDATES) || flags & OVERWRITES) undefined &= ~bytes;
+  if (*mask_row(state->group, dwords_of(access->site) + first / 4) >> lane & 1) undefined |= bytes;
+  state->lds_undefined[dword] = undefined;
+  bool keeps_first = flags & UPDATES && is_concurrent_in_lds(written, own, horizon);
+  state->lds_writes[dword] =
+      (keeps_first ? written & ~HAS_UNDEFINED : merged(written, own)) | (undefined != 0);
+}
+
+uint32_t check_lds_lane(const struct access *access, uint32_t lane, uint32_t address) {
+  struct state *state = access->state;
+  const struct site *site = access->site;
+  if (!is_within_lds(access, address, site->size)) {
+    report_lane(access, OUTSIDE_LDS, lane, address);
+    return 0;
+  }
+  if (site->flags & POLLS) {
+    note_polled(access, address, state->group->lds + address);
+    struct wave *wave = &state->waves[access->wave];
+    wave->polled_site = access->number;
+    wave->polled_address = address;
+    wave->polls_host = false;
+  }
+  uint32_t record = lds_record_of(access), horizon = lds_horizon(access);
+  uint32_t end = address + site->size, undefined = 0;
+  for (uint32_t dword = address / 4, index = 0; 4 * dword < end; dword++, index++) {
+    uint32_t bytes = bytes_in(dword, address, end), own = record | bytes;
+    undefined |= ((undefined_bytes(state, dword) & bytes) == bytes) << index;
+    if (site->flags & WRITES) {
+      write_dword(access, lane, address, dword, own, horizon);
+      continue;
+    }
+    if (races(access, state->lds_writes[dword], own, horizon))
+      report_race(access, lane, address, state->lds_writes[dword]);
+    uint32_t *read = &state->lds_reads[dword];
+    if (!is_concurrent_in_lds(*read, own, horizon)) *read = merged(*read, own);
+  }
+  return straddled(undefined, address, site->size);
+}

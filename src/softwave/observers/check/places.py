@@ -1,0 +1,134 @@
+"""Where things happened: source lines, threads and allocations, as findings give them."""
+
+from __future__ import annotations
+
+import linecache
+import os
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from softwave.observers.check.findings import Place
+from softwave.observers.check.library import NOBODY, Party
+from softwave.runtime.memory import MemoryKind
+
+if TYPE_CHECKING:
+    from softwave.codeobject.elf import CodeObject
+    from softwave.observers.check.allocations import Block
+    from softwave.observers.check.host_sites import HostSite
+    from softwave.observers.check.queues import Work
+    from softwave.observers.check.sites import Site
+
+_LONGEST_SOURCE_LINE = 200
+_NEIGHBOURHOOD_BYTES = 64
+_KINDS = {
+    MemoryKind.DEVICE: "device memory",
+    MemoryKind.PINNED: "pinned host memory",
+    MemoryKind.MANAGED: "managed memory",
+    MemoryKind.REGISTERED: "host memory lent to the GPU",
+    MemoryKind.IMAGE: "a code object and its variables",
+}
+
+
+def bytes_text(count: int) -> str:
+    return f"{count:,} byte{'s' * (count != 1)}"
+
+
+def _absolute(file: str) -> str:
+    return os.path.abspath(file) if os.path.exists(file) else file
+
+
+def _source_text(file: str, line: int) -> str | None:
+    try:
+        with open(file, encoding="utf-8-sig", errors="replace") as lines:
+            text = next((each for number, each in enumerate(lines, 1) if number == line), "")
+    except OSError:
+        text = linecache.getline(file, line)  # a notebook's cell, perhaps
+    return text.strip()[:_LONGEST_SOURCE_LINE] or None
+
+
+def _at(description: str, lines: list[tuple[str, int]]) -> Place:
+    if not lines:
+        return Place(description)
+    (file, line), *callers = lines
+    inlined = [{"file": _absolute(name), "line": number} for name, number in callers]
+    return Place(description, _absolute(file), line, _source_text(file, line), inlined)
+
+
+def host_place(description: str, site: HostSite) -> Place:
+    return _at(description, [line] if (line := site.line()) else [])
+
+
+def _lines_near(code_object: CodeObject, pc: int) -> list[tuple[str, int]]:
+    """An instruction that stands for several lines has none of its own."""
+    for distance in range(0, _NEIGHBOURHOOD_BYTES, 4):
+        for address in (pc - distance, pc + distance):
+            if lines := code_object.users_lines(address):
+                return lines
+    return [line] if (line := code_object.source_line(pc)) else []
+
+
+def _coordinates(index: int, extents: list[int]) -> list[int]:
+    return [index % extents[0], index // extents[0] % extents[1], index // extents[0] // extents[1]]
+
+
+def kernel_place(description: str, work: Work, site: Site, party: Party | None = None) -> Place:
+    from softwave.isa.disassembler import Disassembler
+
+    assert work.dispatch and work.program
+    kernel, _, grid, block = work.dispatch[:4]
+    code_object, wave_size = kernel.code_object, kernel.descriptor.wave_size
+    noted = site.line and not code_object.users_lines(site.pc)
+    place = _at(
+        description, [site.line] if noted and site.line else _lines_near(code_object, site.pc)
+    )
+    place.kernel, place.offset = kernel.display_name, site.pc - kernel.entry
+    code = code_object.read(site.pc, min(32, code_object.image_size - site.pc))
+    place.instruction = next(
+        iter(Disassembler(work.program.gpu, wave_size).lines(code, site.pc))
+    ).text
+    if party is None or party.group == NOBODY:
+        return place
+    groups = [-(-items // size) for items, size in zip(grid, block, strict=True)]
+    place.workgroup, place.wave = _coordinates(party.group, groups), party.wave
+    if party.lane != NOBODY:
+        place.lane = party.lane
+        sizes = [
+            min(size, items - index * size)
+            for items, size, index in zip(grid, block, place.workgroup, strict=True)
+        ]
+        place.thread = _coordinates(party.wave * wave_size + party.lane, sizes)
+    return place
+
+
+def subject_of(block: Block, address: int) -> tuple[int, int, str]:
+    """The start, end and name of the allocation, or of its variable nearest to the address."""
+    if not block.variables:
+        return block.start, block.end, block.name
+    from softwave.codeobject.demangle import demangle
+
+    start, end, name = min(
+        block.variables, key=lambda each: max(each[0] - address, address - each[1], 0)
+    )
+    return start, end, f"the variable {demangle(name)}"
+
+
+def allocation_of(block: Block, address: int) -> dict[str, Any]:
+    start, end, name = subject_of(block, address)
+    what = (
+        f"{name}, {bytes_text(end - start)}"
+        if name
+        else f"{bytes_text(end - start)} of {_KINDS[block.kind]}"
+    )
+    sites = (
+        []
+        if block.kind is MemoryKind.IMAGE
+        else [host_place("lent" if block.loans else "allocated", block.made_at)]
+    )
+    if block.freed_at:
+        sites.append(host_place("freed", block.freed_at))
+    return {
+        "description": f"{what} at {start:#x}",
+        "address": start,
+        "size": end - start,
+        "sites": [asdict(site) for site in sites],
+    }

@@ -1,0 +1,247 @@
+"""The checker of a process: one for all its devices, as they share an address space."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import json
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from softwave.cache import source_version
+from softwave.observers.check import wording
+from softwave.observers.check.allocations import Allocations, Block
+from softwave.observers.check.findings import Finding, folded
+from softwave.observers.check.host_sites import current_site
+from softwave.observers.check.library import (
+    MOST_FINDINGS,
+    SERIALS,
+    Detection,
+    Operation,
+    Progress,
+    Waiter,
+    checker,
+)
+from softwave.observers.check.queues import CheckedQueue, Clock, Timeline, Work
+from softwave.observers.check.sites import Site
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Dispatch, Queue
+    from softwave.codeobject.kernel import Kernel
+    from softwave.probes import Instrumenter
+    from softwave.runtime.device import Device
+    from softwave.targets import Gpu
+
+_ROUND_SECONDS = 0.25
+# Rounds without any change that make a deadlock. Another host thread may be about to write.
+_PATIENCE = {Progress.STALLED: 8, Progress.WAITING_FOR_HOST: 80}
+_MOST_LISTED_WAITERS = 4096
+
+
+class Program(NamedTuple):
+    number: int
+    gpu: Gpu
+    sites: list[Site]
+    native_sites: Any
+
+
+@cache
+def _version() -> str:
+    return source_version("observers.check", "codeobject.notes")
+
+
+class DeviceChecker:
+    """The observer of one device."""
+
+    samples = False
+
+    def __init__(self, session: Session, device: Device) -> None:
+        self.library = checker()
+        self._session, self._gpu, self._xnack = session, device.gpu, device.xnack
+
+    def key(self, kernel: Kernel) -> str:
+        return f"check {_version()}"
+
+    def instrumenter(self, kernel: Kernel) -> Instrumenter:
+        from softwave.observers.check.instrumenter import CheckInstrumenter
+
+        return CheckInstrumenter(kernel, self._gpu)
+
+    def watch(self, queue: Queue, dispatch: Dispatch, sites: Any) -> int:
+        session = self._session
+        checked = session.launching.queue
+        program = session.program_of(sites, self._gpu)
+        session.allocations.describe_image(dispatch.image, dispatch.kernel.code_object)
+        groups = prod(-(-n // size) for n, size in zip(dispatch.grid, dispatch.block, strict=True))
+        operation = Operation(
+            program=program.number,
+            serials=min(groups, SERIALS // 2),
+            sites=ctypes.addressof(program.native_sites),
+            lds_bytes=dispatch.lds_bytes,
+            scratch_bytes=dispatch.scratch_bytes,
+            reaches_host=self._xnack,
+        )
+        shape = dispatch._replace(arguments=b"")
+        work = Work(checked.stream_number, current_site(), program, shape)
+        return session.timeline.announce(checked, work, operation)
+
+
+class Session:
+    def __init__(self) -> None:
+        self._library = library = checker()
+        self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
+        self._detection_count = ctypes.c_uint32.in_dll(library, "check_finding_count")
+        self.allocations = Allocations(self.collect, self._refused)
+        self.timeline = Timeline(self._start_over)
+        self.launching = threading.local()
+        self._lock = threading.RLock()
+        self._devices: weakref.WeakSet[Device] = weakref.WeakSet()
+        self._programs: dict[int, tuple[object, Program]] = {}
+        self._counted: list[int] = []  # how often each detection had happened when last looked at
+        self._findings: dict[Hashable, Finding] = {}
+        self._taken: dict[Hashable, int] = {}
+        self._folder: Path | None = None
+        self._watched_process = 0
+        atexit.register(self._finish)
+
+    def attach(self, device: Device, folder: Path | None) -> None:
+        self._folder = folder or self._folder
+        self._devices.add(device)
+        if folder:
+            with suppress(OSError):
+                (folder / "attached").touch()
+        device.observer = DeviceChecker(self, device)
+        device.memory_watcher = self.allocations
+        device.wrap_queue = lambda stream: CheckedQueue(stream, self)
+        if self._watched_process != os.getpid():
+            self._watched_process = os.getpid()
+            threading.Thread(target=self._keep_watch, name="softwave check", daemon=True).start()
+
+    def program_of(self, sites: Any, gpu: Gpu) -> Program:
+        """The back end hands out the same object for as long as the process lives."""
+        with self._lock:
+            if id(sites) not in self._programs:
+                listed = [Site(*site) for site in sites]
+                words = [word for s in listed for word in (s.low, s.high, s.size, s.flags)]
+                native = (ctypes.c_uint32 * len(words))(*words)
+                self._programs[id(sites)] = (
+                    sites,
+                    Program(len(self._programs) + 1, gpu, listed, native),
+                )
+            return self._programs[id(sites)][1]
+
+    def wait(self, wait: Callable[[], None], clock: Clock, era: int) -> None:
+        try:
+            self.timeline.host_waits(wait, clock, era)
+        finally:
+            self.collect()
+
+    def check_transfer(self, work: Work, *addresses: int) -> None:
+        for address in filter(None, addresses):
+            block = self.allocations.holding(address)
+            if block and block.freed_at:
+                self._count(wording.transfer_after_free(work, block))
+
+    def _refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
+        blocks = [block for address in addresses if (block := self.allocations.holding(address))]
+        self._count(wording.refused_call(call, reason, current_site(), addresses, blocks))
+
+    def _count(self, finding: Finding) -> None:
+        with self._lock:
+            earlier = self._findings.get(finding.identity)
+            finding.count += earlier.count if earlier else 0
+            self._record(finding.identity, finding)
+
+    def _record(self, key: Hashable, finding: Finding) -> None:
+        """A later line of the file replaces an earlier one with the same number."""
+        self._findings[key] = finding
+        if self._folder:
+            line = json.dumps([list(self._findings).index(key), finding.as_json()])
+            # The folder is gone if this process has outlived the command.
+            with (
+                suppress(OSError),
+                open(self._folder / f"{os.getpid()}-{id(self)}.jsonl", "a") as file,
+            ):
+                file.write(line + "\n")
+
+    def collect(self, *, counts: bool = False) -> None:
+        """Describes what the probes have found since the last call."""
+        if not counts and len(self._counted) == self._detection_count.value:
+            return
+        with self._lock:
+            for index in range(0 if counts else len(self._counted), self._detection_count.value):
+                detection = self._detections[index]
+                if index == len(self._counted):
+                    self._counted.append(0)
+                    if finding := wording.detected(
+                        detection, self.timeline.works, self.allocations
+                    ):
+                        self._findings[index] = finding
+                if (count := max(detection.count, 1)) != self._counted[index]:
+                    self._counted[index] = count
+                    if finding := self._findings.get(index):
+                        finding.count = count
+                        self._record(index, finding)
+
+    def take_findings(self) -> list[Finding]:
+        """Those that have happened since the last call."""
+        with self._lock:
+            self.collect(counts=True)
+            fresh = [
+                finding.with_count(finding.count - self._taken.get(key, 0))
+                for key, finding in self._findings.items()
+            ]
+            self._taken = {key: finding.count for key, finding in self._findings.items()}
+        return folded(finding for finding in fresh if finding.count)
+
+    def _keep_watch(self) -> None:
+        stalled = 0
+        while True:
+            time.sleep(_ROUND_SECONDS)
+            self.collect(counts=True)
+            progress = self._library.check_progress()
+            stalled = stalled + 1 if progress and self.timeline.waiting_threads else 0
+            if stalled and stalled >= _PATIENCE[progress]:
+                waiters = (Waiter * _MOST_LISTED_WAITERS)()
+                total = self._library.check_list_waiters(waiters, len(waiters))
+                self._count(
+                    wording.deadlock(waiters[:total], self.timeline.works, self.allocations)
+                )
+                self._library.check_stop_waiters()
+                stalled = 0
+
+    def _start_over(self) -> None:
+        for device in list(self._devices):
+            device.drain()
+        self._library.check_forget_operations()
+        self.allocations.forget_accesses()
+
+    def _finish(self) -> None:
+        self.collect(counts=True)
+        if (
+            self._folder
+            and (self._folder / "leaks").exists()
+            and self._watched_process == os.getpid()
+        ):
+            for block in self.allocations.unfreed():
+                if block.is_the_programs and block.made_at.through_hip:
+                    self._record(block, wording.leak(block))
+            self.allocations.on_free = self._withdraw_leak
+
+    def _withdraw_leak(self, block: Block) -> None:
+        """The destructors of static objects run last."""
+        if leak := self._findings.get(block):
+            self._record(block, leak.with_count(0))
+
+
+@cache
+def the_session() -> Session:
+    return Session()

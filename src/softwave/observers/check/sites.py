@@ -1,0 +1,37 @@
+"""The places in a kernel that probes stand for. Kept light, as a cached translation needs this."""
+
+from __future__ import annotations
+
+from enum import IntFlag
+from typing import NamedTuple
+
+UNBOUNDED = 0xFFFF_FFFF
+
+
+class Flags(IntFlag):
+    """As in native/check.h, which explains them."""
+
+    WRITES = 1
+    UPDATES = 2
+    SYNCHRONISES = 4
+    ACCUMULATES = 8
+    TOLERANT = 16
+    POLLS = 32
+    SCALAR = 64
+    OVERWRITES = 128
+    MAY_SIGNAL = 256
+    ALWAYS_FENCED = 512
+
+
+class Site(NamedTuple):
+    """It travels as JSON. The native half sees `low`, `high`, `size` and `flags`."""
+
+    pc: int
+    role: str  # access, barrier, what an undefined value is used as, or the kind of a finding
+    low: int = 0
+    high: int = UNBOUNDED
+    size: int = 0
+    flags: int = 0
+    other_pc: int | None = None  # the first instruction of a hazard
+    advice: str = ""
+    line: tuple[str, int] | None = None  # where the line table has lost it

@@ -1,0 +1,124 @@
+"""The findings of a run: gathered from its processes, sifted, and written as JSON or SARIF."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from softwave.errors import SetupError
+from softwave.observers.check.findings import KINDS, Finding, Place, folded
+
+_LARGEST_SUPPRESSIONS = 1 << 20
+
+
+def gather(folder: Path) -> list[Finding]:
+    findings = []
+    for file in sorted(folder.glob("*.jsonl"), key=lambda each: each.stat().st_mtime_ns):
+        latest = {}
+        for line in file.read_text().splitlines():
+            with suppress(ValueError):  # the process was killed while it wrote
+                number, fields = json.loads(line)
+                latest[number] = Finding.from_json(fields)
+        findings += [finding for finding in latest.values() if finding.count]
+    return folded(findings)
+
+
+class Suppression(NamedTuple):
+    kind: str
+    pattern: str
+
+    def covers(self, finding: Finding) -> bool:
+        names = [site.kernel for site in finding.sites if site.kernel]
+        names += [name.partition("(")[0].removeprefix("void ") for name in names]
+        for site in finding.sites:
+            calls = [(call["file"], call["line"]) for call in site.callers]
+            for file, line in [(site.file, site.line), *calls] if site.file else ():
+                names += [file, f"{file}:{line}"]
+        return fnmatchcase(finding.kind, self.kind) and any(
+            fnmatchcase(name, pattern)
+            for name in names or [""]
+            for pattern in (self.pattern, f"*/{self.pattern}")
+        )
+
+
+def read_suppressions(path: str) -> list[Suppression]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(_LARGEST_SUPPRESSIONS + 1)
+    except OSError as error:
+        raise SetupError(f"cannot read the suppressions in {path}: {error.strerror}") from error
+    if len(text) > _LARGEST_SUPPRESSIONS:
+        raise SetupError(f"{path} is too large for a file of suppressions: the limit is 1 MiB")
+    suppressions = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (words := line.partition("#")[0].split(None, 1)):
+            continue
+        if not any(fnmatchcase(kind, words[0]) for kind in KINDS):
+            raise SetupError(
+                f"{path}:{number}: {words[0][:40]!r} is no kind of finding. Write KIND PATTERN, "
+                f"where KIND is * or one of {', '.join(KINDS)}"
+            )
+        suppressions.append(Suppression(words[0], words[1].strip() if words[1:] else "*"))
+    return suppressions
+
+
+def summary(findings: Sequence[Finding], suppressed: int) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    parts = [f"{counts[name]} {name}{'s' * (counts[name] != 1)}" for name in ("error", "warning")]
+    return ", ".join([*parts, *[f"{suppressed} suppressed"] * bool(suppressed)])
+
+
+def as_json(findings: Sequence[Finding], suppressed: int) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "findings": [each.as_json() for each in findings],
+        "suppressed": suppressed,
+    }
+
+
+def _sarif_location(site: Place) -> dict[str, Any]:
+    location: dict[str, Any] = {"message": {"text": site.description}}
+    if site.file:
+        inside = site.file.startswith(os.getcwd() + os.sep) or not os.path.isabs(site.file)
+        uri = quote(os.fsencode(os.path.relpath(site.file))) if inside else Path(site.file).as_uri()
+        snippet = {"snippet": {"text": site.source}} if site.source else {}
+        location["physicalLocation"] = {
+            "artifactLocation": {"uri": uri},
+            "region": {"startLine": site.line, **snippet},
+        }
+    if site.kernel:
+        location["logicalLocations"] = [{"name": site.kernel, "kind": "function"}]
+    return location
+
+
+def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
+    rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in KINDS.items()]
+    results = [
+        {
+            "ruleId": finding.kind,
+            "ruleIndex": list(KINDS).index(finding.kind),
+            "level": finding.severity,
+            "message": {"text": f"{finding.message}. Fix: {finding.fix}."},
+            "locations": [_sarif_location(finding.sites[0])],
+            "relatedLocations": [
+                {"id": number, **_sarif_location(site)}
+                for number, site in enumerate(finding.sites[1:], 1)
+            ],
+            "occurrenceCount": finding.count,
+        }
+        for finding in findings
+    ]
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [
+            {"tool": {"driver": {"name": "softwave check", "rules": rules}}, "results": results}
+        ],
+    }
