@@ -56,7 +56,8 @@ class Use(Choices):
 
     def _lane_function(self) -> Callable[[int, int, tuple[int, ...]], tuple[Expected, bool]]:
         """From the bits of a lane's old result and sources, to its new result and flag."""
-        operation, output, result = self.operation, self.output, self.result
+        operation, result = self.operation, self.result
+        output = self.output._replace(clamp=False) if operation.ignores_clamp else self.output
         mode, in_halves = self.target.fit(self.mode), operation.in_halves
         readers = [each.reader(mode, in_halves, self.is_mixed) for each in self.sources]
         old_reader = result and result.reader(mode, in_halves, False)

@@ -68,7 +68,7 @@ class BufferFormat(NamedTuple):
         numbers += [0, 0, 0, 1, 0, 1][len(numbers) :]
         if self.is_integer:
             return [number & ones(register.bits) for number in numbers]
-        values = list(map(register.encode, numbers))
+        values = [register.encode(x) if x == x else register.any_nan for x in numbers]
         if self.kind == "FLOAT" and self.widths[0] == register.bits:  # copied, even if NaN
             values[: len(self.widths)] = [bits >> at & ones(n) for at, n in self._components()]
         return values

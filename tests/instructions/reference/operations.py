@@ -17,6 +17,7 @@ class Operation(NamedTuple):
     # first is `nonzero`.
     flag: str | None = None
     clamps: bool = True  # false where the open sources give the clamp bit no meaning
+    ignores_clamp: bool = False
     approximate: bool = False
     values: tuple[str | None, ...] = ()  # for each source, a special kind of input
     in_halves: bool = False  # a packed instruction, which computes this for each half

@@ -224,4 +224,5 @@ for name, signature in {
     "v_dot2acc_f32_{t}": "f32 = 2x{t}:modest 2x{t}:modest + dst",
     "v_dot2_{t}_{t}": "{t} = 2x{t}:modest 2x{t}:modest {t}:modest",
 }.items():
-    define(name, signature, inner_product, "f16 bf16", **APPROXIMATE)
+    # `__ockl_fdot2` sets the clamp bit whatever its caller asks, and returns any value.
+    define(name, signature, inner_product, "f16 bf16", ignores_clamp=True, **APPROXIMATE)
