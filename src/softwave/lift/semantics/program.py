@@ -137,6 +137,8 @@ def _hardware_register(wave: Wave, name: str) -> Value:
         vcc = wave.read(wave.vcc_operand, wave.mask_type)
         flags = {0: wave.scc, 9: wave.exec == 0, 10: vcc == 0}
         return sum((flag.to(U32) << bit for bit, flag in flags.items()), wave.const(U32, 1 << 16))
+    if name == "STATE_PRIV":
+        return wave.scc.to(U32) << 9
     if name == "LDS_ALLOC":
         granule = wave.gpu.generation.lds_granule_bytes
         return (launch_word(wave, LDS_OFFSET) + granule - 1) // granule * (granule // 256) << 12
