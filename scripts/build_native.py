@@ -59,11 +59,15 @@ def c_compiler() -> list[str]:
     return [zig(), "cc", "-target", ZIG_TARGET]
 
 
-def build_cpu_helpers(out: Path) -> None:
-    if sources := sorted((ROOT / "src/softwave/backends/cpu/native").glob("*.c")):
+def native_half(package: str, library: str) -> tuple[str, Callable[[Path], None]]:
+    """A package's C files, which may include the CPU back end's headers."""
+
+    def build(out: Path) -> None:
+        sources = sorted((ROOT / "src/softwave" / package.replace(".", "/")).glob("native/*.c"))
         flags = ["-std=c11", "-O2", "-ffp-contract=off", "-Wall", "-pthread", "-shared", "-fPIC"]
-        output = out / "libsoftwave_cpu.so"
-        subprocess.run([*c_compiler(), *flags, *sources, "-lm", "-o", output], check=True)
+        subprocess.run([*c_compiler(), *flags, *sources, "-lm", "-o", out / library], check=True)
+
+    return source_version("backends.cpu.native", f"{package}.native"), build
 
 
 def build_checker(out: Path) -> None:
@@ -124,7 +128,8 @@ def build_all(search_path: Sequence[str]) -> list[str]:
             lambda out: write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include"),
         ),
         "host-support": (source_version("toolchain.support"), build_host_support),
-        "cpu-helpers": (source_version("backends.cpu.native"), build_cpu_helpers),
+        "cpu-helpers": native_half("backends.cpu", "libsoftwave_cpu.so"),
+        "profiler": native_half("observers.profile", "libsoftwave_profile.so"),
         "checker": (source_version("observers.check.native", "backends.cpu.native"), build_checker),
         "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
     }

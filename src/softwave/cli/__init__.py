@@ -2,9 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from softwave.cli.arguments import build_parser
 from softwave.cli.reporting import reporting_errors
+
+# Each command is the function of its name, in `commands` unless it is listed here.
+_MODULES = {
+    "check": "check",
+    "profile": "profiling",
+    "diff": "profiling",
+    "inspect": "inspection",
+    "occupancy": "inspection",
+}
+_FLAGS = ("--trace", "--leaks")  # take no value
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,23 +27,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = build_parser().parse_args(_with_joined_cflags(words))
 
     def command() -> int:
-        if parsed.command == "check":
-            from softwave.cli.check import check
-
-            return check(parsed)
-        from softwave.cli import commands
-
-        handlers = {"run": commands.run, "env": commands.env, "gpus": commands.gpus}
-        return handlers[parsed.command](parsed)
+        module = import_module(f"softwave.cli.{_MODULES.get(parsed.command, 'commands')}")
+        return int(getattr(module, parsed.command)(parsed))
 
     return reporting_errors("softwave", command)
 
 
 def _with_joined_cflags(words: list[str]) -> list[str]:
     """argparse would take the value in `--cflags -O0` for an option of ours."""
-    index = 1
-    while index + 1 < len(words) and words[index].startswith("--") and words[index] != "--":
-        if words[index] == "--cflags":
-            words[index : index + 2] = [f"--cflags={words[index + 1]}"]
-        index += 1 if "=" in words[index] or words[index] in ("--trace", "--leaks") else 2
+    index, has_target = 1, words[:1] != ["inspect"]
+    while index + 1 < len(words) and words[index] != "--":
+        word = words[index]
+        if has_target and not word.startswith("-"):
+            break
+        if word == "--cflags":
+            words[index : index + 2] = [word := f"--cflags={words[index + 1]}"]
+        takes_value = word == "-o" or (word[:2] == "--" and "=" not in word and word not in _FLAGS)
+        index += 2 if has_target and takes_value else 1
     return words

@@ -31,6 +31,26 @@ _COMMANDS = {
         'eval "$(softwave env)" && cmake -B build && cmake --build build',
         'eval "$(softwave env --prefix /opt/rocm)"',
     ),
+    "profile": (
+        "run with counters and estimated times, and write a report that says what is slow",
+        "softwave profile transpose.hip",
+        "softwave profile --gpu mi300x -o before ./a.out input.txt",
+        "softwave profile --from before/run.json -o again",
+    ),
+    "diff": (
+        "compare two runs that `profile` recorded",
+        "softwave diff before after",
+        "softwave diff --fail-above 5 baseline.json softwave-profile/run.json",
+    ),
+    "inspect": (
+        "show the kernels in a file: their resources, occupancy and instructions",
+        "softwave inspect --isa transpose.hip",
+        "softwave inspect --gpu gfx942 --kernel gemm libkernels.so",
+    ),
+    "occupancy": (
+        "work out how many waves a SIMD holds, and what would gain more",
+        "softwave occupancy --gpu gfx1151 --vgprs 128 --lds 16384 --block 256",
+    ),
     "gpus": ("list the GPUs that softwave can be, and the back ends usable here", "softwave gpus"),
 }
 
@@ -66,15 +86,18 @@ def build_parser() -> argparse.ArgumentParser:
         )
         for name, (summary, *examples) in _COMMANDS.items()
     }
-    for name in ("run", "env"):
+    _add_settings(commands["env"])
+    for name in ("run", "profile"):
         _add_settings(commands[name])
-    commands["run"].usage = "softwave run [OPTIONS] TARGET [ARGS...]"
-    commands["run"].add_argument(
-        "target",
-        nargs=argparse.REMAINDER,
-        metavar="TARGET",
-        help="a .hip, .cu, .cpp or .c file, a .py script or a command, then its arguments",
-    )
+        commands[name].usage = f"softwave {name} [OPTIONS] TARGET [ARGS...]"
+        commands[name].add_argument(
+            "target",
+            nargs=argparse.REMAINDER,
+            metavar="TARGET",
+            help="a .hip, .cu, .cpp or .c file, a .py script or a command, then its arguments",
+        )
+    _add_profiling(commands["profile"], commands["diff"])
+    _add_inspection(commands["inspect"], commands["occupancy"])
     _add_check_options(commands["check"])
     commands["env"].add_argument(
         "--prefix", metavar="DIR", help="lay the SDK out in DIR instead of the cache"
@@ -107,6 +130,47 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
         const="1",
         help=f"print each API call, packet and dispatch to stderr [{variable_of('trace')}]",
     )
+
+
+def _add_profiling(profile: argparse.ArgumentParser, diff: argparse.ArgumentParser) -> None:
+    add = profile.add_argument
+    add("-o", "--output", default="softwave-profile", metavar="DIR", help="default %(default)s")
+    add("--sample", metavar="LINES", help="cache lines to model in a dispatch [SOFTWAVE_SAMPLE]")
+    add("--from", dest="stored", metavar="RECORD", help="make the reports of a stored run.json")
+    add = diff.add_argument
+    for name in ("before", "after"):
+        add(name, metavar=name.upper(), help="a run.json, or the folder that holds one")
+    add("--fail-above", type=_percent, metavar="PERCENT", help="exit with 1 on a larger regression")
+    add("--counter", action="append", metavar="NAME", help="judge this counter, and not the time")
+    add("--json", action="store_true", help="print JSON")
+
+
+def _add_inspection(inspect: argparse.ArgumentParser, occupancy: argparse.ArgumentParser) -> None:
+    for parser in (inspect, occupancy):
+        parser.add_argument("--gpu", metavar="NAME", help=SETTINGS["gpu"][1])
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    add = inspect.add_argument
+    add("file", metavar="FILE", help="a source file, code object, executable or library")
+    add("--isa", action="store_true", help="list the instructions, with their source lines")
+    add("--ir", action="store_true", help="print the LLVM IR")
+    add("--kernel", metavar="TEXT", help="only kernels whose names contain this")
+    add("--block", type=int, metavar="N", help="threads in a workgroup (default 256)")
+    add("--lds", type=int, default=0, metavar="BYTES", help="dynamic LDS of a workgroup")
+    add("--cflags", metavar="'FLAGS'", help=SETTINGS["cflags"][1])
+    add = occupancy.add_argument
+    add("--vgprs", type=int, required=True, metavar="N", help="VGPRs of a lane, AGPRs included")
+    add("--sgprs", type=int, default=0, metavar="N", help="SGPRs of a wave; they limit only CDNA")
+    add("--lds", type=int, default=0, metavar="BYTES", help="LDS of a workgroup (default 0)")
+    add("--block", type=int, default=256, metavar="N", help="threads in a workgroup (default 256)")
+    add("--wave-size", type=int, choices=(32, 64), help="default: the GPU's own")
+    add("--cu-mode", action="store_true", help="for a kernel built with -mcumode")
+
+
+def _percent(text: str) -> float:
+    number = text.removesuffix("%")
+    if not number.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a percentage, such as 5 or 0.5, not {text!r}")
+    return float(number)
 
 
 def _examples(lines: Sequence[str]) -> str:

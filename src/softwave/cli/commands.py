@@ -17,7 +17,7 @@ from softwave.targets import PRODUCTS, find_gpu
 from softwave.toolchain import compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
 
-_SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
+SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
 
 
 def run(arguments: Namespace) -> NoReturn:
@@ -33,7 +33,7 @@ def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
     environment = {**os.environ, **_exports(arguments, None)}
     settings = Settings.from_environment(environment)
     stem, suffix = os.path.splitext(target)
-    if suffix.lower() in _SOURCE_SUFFIXES:
+    if suffix.lower() in SOURCE_SUFFIXES:
         program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
         return str(program), [stem, *rest], environment
     if suffix.lower() == ".py":
@@ -109,7 +109,5 @@ def cannot_execute(program: str, error: OSError) -> CannotExecute:
         return CannotExecute(f"{program}: command not found{hint}", found=False)
     reason = "it is a folder" if os.path.isdir(program) else error.strerror
     if is_file and error.errno in (errno.EACCES, errno.ENOEXEC):
-        reason = (
-            f"{reason}. Give an executable, a .py script or one of {' '.join(_SOURCE_SUFFIXES)}"
-        )
+        reason = f"{reason}. Give an executable, a .py script or one of {' '.join(SOURCE_SUFFIXES)}"
     return CannotExecute(f"cannot run {program}: {reason}", found=os.path.exists(program))

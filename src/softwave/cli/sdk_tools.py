@@ -19,6 +19,10 @@ def run_sdk_tool(sdk: Path, tool: str, arguments: list[str]) -> int:
 
         hipify_command(arguments)
         return 0
+    if tool.startswith("rocprof"):
+        from softwave.cli import rocprof
+
+        return rocprof.TOOLS[tool](arguments)
     from softwave.cli import llvm_tools, rocm_tools
 
     if tool in llvm_tools.TOOLS:

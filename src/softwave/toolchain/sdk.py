@@ -15,6 +15,7 @@ ROCM_VERSION = "7.0.0"
 ROCM_TOOLS = (
     *("hipcc", "hipcxx", "amdclang", "amdclang++", "hipconfig", "hipify-perl"),
     *("rocminfo", "rocm_agent_enumerator", "amdgpu-arch", "offload-arch"),
+    *("rocprof", "rocprofv3"),
 )
 LLVM_TOOLS = (
     *("clang", "clang++", "amdclang", "amdclang++", "amdgpu-arch", "offload-arch"),

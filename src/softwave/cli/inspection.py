@@ -1,0 +1,144 @@
+"""`inspect` and `occupancy`."""
+
+import json
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from softwave.cli.commands import SOURCE_SUFFIXES
+from softwave.errors import CodeObjectError, LaunchError, SetupError
+from softwave.observers.profile.resources import Demand, describe_occupancy
+from softwave.report.inspection import kernel_text, occupancy_rows
+from softwave.report.text import printable, table
+from softwave.settings import Settings, variable_of
+from softwave.targets import Gpu, find_gpu
+
+if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
+
+_MAX_FILE_BYTES = 4 << 30
+
+
+def _settings(arguments: Namespace) -> Settings:
+    chosen = {variable_of(name): getattr(arguments, name, None) for name in ("gpu", "cflags")}
+    return Settings.from_environment({**os.environ, **{k: v for k, v in chosen.items() if v}})
+
+
+def occupancy(arguments: Namespace) -> int:
+    gpu = find_gpu(_settings(arguments).gpu)
+    demand = Demand(
+        *(arguments.vgprs, arguments.sgprs, arguments.lds, arguments.block),
+        arguments.wave_size or gpu.wave_size,
+        not arguments.cu_mode,
+    )
+    try:
+        result = describe_occupancy(gpu, demand)
+    except LaunchError as error:
+        raise SetupError(str(error)) from error
+    if arguments.json:
+        print(json.dumps({"gpu": gpu.target, **result}))
+    else:
+        rows = [["GPU", f"{gpu.product} ({gpu.target})"], *occupancy_rows(result)]
+        print(*table(rows, "<<"), sep="\n")
+    return 0
+
+
+def inspect(arguments: Namespace) -> int:
+    from softwave.observers.profile.inspection import inspect_kernel
+
+    settings, path = _settings(arguments), Path(arguments.file)
+    is_source = path.suffix.lower() in SOURCE_SUFFIXES
+    gpu, kernels = _load(path, is_source, settings, arguments.gpu)
+    if arguments.kernel:
+        kernels = [k for k in kernels if arguments.kernel in f"{k.display_name}\n{k.name}"]
+    if not kernels:
+        named = f" whose name contains {arguments.kernel!r}" if arguments.kernel else ""
+        raise CodeObjectError(f"{path} has no kernel{named}")
+    described = [
+        inspect_kernel(kernel, gpu, arguments.block, arguments.lds, with_listing=arguments.isa)
+        for kernel in kernels
+    ]
+    result = {"format": 1, "gpu": gpu.target, "kernels": described}
+    if arguments.ir:
+        result["ir"] = _compiler_ir(path, gpu, settings) if is_source else _our_ir(kernels, gpu)
+    if arguments.json:
+        print(json.dumps(result))
+        return 0
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    title = printable(f"{path} on {gpu.product} ({gpu.target})")
+    print(title, *map(kernel_text, described), *filter(None, [result.get("ir")]), sep="\n\n")
+    return 0
+
+
+def _load(
+    path: Path, is_source: bool, settings: Settings, named: str | None
+) -> "tuple[Gpu, list[Kernel]]":
+    from softwave.codeobject.bundle import find_code_objects
+    from softwave.codeobject.target_id import NoCodeForGpu
+    from softwave.toolchain import compile_code_object
+
+    gpu = find_gpu(settings.gpu)
+    data = compile_code_object(path, gpu, settings.cflags) if is_source else _read(path)
+    try:
+        code_objects = list(find_code_objects(data, gpu))
+    except NoCodeForGpu as error:
+        if not error.targets:
+            raise CodeObjectError(
+                f"{path} has no GPU code: give a source file, a code object, or a program or "
+                "library that hipcc built"
+            ) from error
+        if named or not (other := _first_known(error.targets)):
+            raise
+        gpu = other
+        code_objects = list(find_code_objects(data, gpu))
+    kernels = (kernel for each in code_objects for kernel in each.kernels.values())
+    return gpu, list(kernels)
+
+
+def _first_known(targets: "list[str]") -> Gpu | None:
+    for target in sorted(targets):
+        try:
+            return find_gpu(target)
+        except SetupError:
+            continue
+    return None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES or not path.is_file():
+            raise CodeObjectError(f"{path} is not a file of at most {_MAX_FILE_BYTES >> 30} GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise CodeObjectError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _compiler_ir(path: Path, gpu: Gpu, settings: Settings) -> str:
+    from softwave.toolchain.driver import run_driver
+    from softwave.toolchain.options import parse_options
+    from softwave.toolchain.sdk import default_sdk
+
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "device.ll")
+        flags = ["-O3", "-w", "-include", "hip/hip_runtime.h", *settings.cflags, "-x", "hip"]
+        flags += ["--offload-device-only", "-S", "-emit-llvm", "-o", str(output)]
+        run_driver(parse_options([*flags, os.path.join(".", path)], gpu.target), default_sdk())
+        return output.read_text(errors="replace")
+
+
+def _our_ir(kernels: "list[Kernel]", gpu: Gpu) -> str:
+    """Machine code keeps nothing of the compiler's IR."""
+    from softwave.backends.cpu.host import host_level
+    from softwave.backends.cpu.kernel import write_kernel
+    from softwave.lift.lifter import lift
+    from softwave.lift.variant import variant_for
+
+    parts = []
+    for kernel in kernels:
+        function = lift(kernel, gpu, variant_for(kernel, None, kernel.descriptor.kernarg_bytes))
+        parts.append(printable(f"; {kernel.display_name}, as softwave translates it for the CPU"))
+        parts.append(write_kernel(function, host_level()).text)
+    return "\n".join(parts)

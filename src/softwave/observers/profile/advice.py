@@ -1,0 +1,350 @@
+"""Finds what slows each kernel, and ranks it by the time that it keeps a unit busy in vain."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from softwave.observers.profile.resources import LIMITERS, step_text
+from softwave.timing.rates import LAUNCH_NS, rates_of
+
+if TYPE_CHECKING:
+    from softwave.observers.profile.profiles import Line, Profile
+
+_LEAST_SHARE = 0.005  # of a kernel's time
+_SEVERITIES = ((0.3, "high"), (0.1, "medium"), (0.0, "low"))
+_MOST_OF_A_KIND = 4  # for one kernel
+_MANY_LAUNCHES = 1000
+# These follow the advice on lines. A small test launch is no fault of the kernel's.
+_ABOUT_THE_LAUNCH = ("small_grid", "many_launches", "channel_conflicts")
+
+
+class Finding(NamedTuple):
+    kind: str
+    title: str
+    evidence: str
+    fix: str
+    cost_ns: float  # in one dispatch
+    row: int | None = None  # the instruction that shows it best
+
+
+def _worst(profile: Profile, counter: str, rows: list[int] | None = None) -> int:
+    values = profile.column(counter)
+    return int(values.argmax()) if rows is None else max(rows, key=lambda row: values[row])
+
+
+def _stride(profile: Profile, row: int) -> str:
+    """A sentence, if most neighbouring lanes are equally far apart."""
+    addresses = (profile.access_at(row) or {}).get("addresses", [])
+    steps = Counter(b - a for a, b in pairwise(addresses) if a is not None and b is not None)
+    for step, count in steps.most_common(1):
+        if step and 2 * count > steps.total():
+            return f" Neighbouring lanes are {abs(step):,} bytes apart."
+    return ""
+
+
+def _launched_share(profile: Profile) -> float:
+    threads, wave = prod(profile.longest.shape.block), profile.kernel.description["wave_size"]
+    return float(threads / (threads + -threads % wave))
+
+
+def _divergence(profile: Profile) -> Iterator[Finding]:
+    totals = profile.totals
+    active = totals["active_lanes"] / max(totals["lane_slots"], 1)
+    if not totals["divergent_branches"] or active > 0.85 * _launched_share(profile):
+        return
+    idle = totals["idle_lane_cycles"] - totals["valu_cycles"] * (1 - _launched_share(profile))
+    row = _worst(profile, "divergent_branches")
+    yield Finding(
+        "divergence",
+        "Lanes of a wave diverge at a branch",
+        f"{active:.0%} of the lanes are active in the kernel's vector instructions. This branch "
+        f"split a wave {profile.column('divergent_branches')[row]:,.0f} times, and a wave runs "
+        "every path that any of its lanes takes.",
+        "Give neighbouring threads the same path: branch on the wave or the block rather than on "
+        "the lane, or sort the work by its kind or its length.",
+        profile.roofline.times({"valu_cycles": idle})["valu"],
+        row,
+    )
+
+
+def _partial_waves(profile: Profile) -> Iterator[Finding]:
+    share, wave = _launched_share(profile), profile.kernel.description["wave_size"]
+    if share < 0.85 and profile.totals["workgroups"] > 1:
+        yield Finding(
+            "partial_waves",
+            "Workgroups do not fill their waves",
+            f"A workgroup of {prod(profile.longest.shape.block)} threads uses {share:.0%} of the "
+            f"lanes in its waves of {wave}.",
+            f"Make the block size a multiple of {wave}.",
+            profile.roofline.bounds["valu"] * (1 - share),
+        )
+
+
+def _global_rows(profile: Profile, line: Line) -> list[int]:
+    requests, scratch = profile.column("memory_requests"), profile.column("scratch_requests")
+    return [row for row in line.rows if requests[row] > 2 * scratch[row]]
+
+
+def _uncoalesced(profile: Profile) -> Iterator[Finding]:
+    moved, ideal = profile.column("transactions"), profile.column("ideal_transactions")
+    beyond = profile.column("fetch_bytes") + profile.column("write_bytes")
+    used = profile.column("bytes_used")
+    for line in profile.lines:
+        # Two lines in place of one are usual in tiles and stencils, whose other halves get used.
+        rows = [
+            row
+            for row in _global_rows(profile, line)
+            if moved[row] >= ideal[row] * (1.9 if beyond[row] > 1.8 * used[row] > 0 else 2.9)
+        ]
+        own = profile.counters_of(rows)
+        if not own["transactions"]:
+            continue
+        row = _worst(profile, "transactions", rows)
+        yield Finding(
+            "uncoalesced",
+            "Uncoalesced (strided or scattered) access to global memory",
+            f"A wave's access touches {own['transactions'] / own['memory_requests']:.1f} cache "
+            f"lines where {own['ideal_transactions'] / own['memory_requests']:.1f} would do, and "
+            f"uses {own['bytes_used'] / own['bytes_moved']:.0%} of the bytes that it moves."
+            + _stride(profile, row),
+            "Let neighbouring threads use neighbouring addresses: index the innermost dimension "
+            "with threadIdx.x, store a structure of arrays, or turn the data around in LDS.",
+            profile.roofline.memory_ns(own) * (1 - own["ideal_transactions"] / own["transactions"]),
+            row,
+        )
+
+
+def _bank_conflicts(profile: Profile) -> Iterator[Finding]:
+    conflicts = profile.column("lds_conflict_cycles")
+    for line in profile.lines:
+        own = profile.counters_of([row for row in line.rows if conflicts[row]])
+        extra, cycles = own["lds_conflict_cycles"], own["lds_cycles"]
+        if extra <= 0.2 * cycles:
+            continue
+        row = _worst(profile, "lds_conflict_cycles", line.rows)
+        yield Finding(
+            "bank_conflicts",
+            "LDS bank conflicts",
+            f"Lanes ask one bank for different words, so these accesses take "
+            f"{cycles / (cycles - extra):.1f} times as long: {extra:,.0f} extra cycles."
+            + _stride(profile, row),
+            "Make the distance between lanes an odd number of 4-byte words: pad each row of the "
+            "shared array by one element, as in tile[32][33], or index it with an XOR.",
+            profile.roofline.times({"lds_cycles": extra})["lds"],
+            row,
+        )
+
+
+def _atomics(profile: Profile) -> Iterator[Finding]:
+    conflicts = profile.column("atomic_conflicts")
+    for line in profile.lines:
+        own = profile.counters_of([row for row in line.rows if conflicts[row]])
+        requests, turns = own["memory_requests"] + own["lds_requests"], own["atomic_conflicts"]
+        if not requests or turns < 3 * requests:
+            continue
+        # L2 takes a cycle for each atomic on one address.
+        in_l2 = turns * 1000 / profile.kernel.gpu.clock_mhz
+        yield Finding(
+            "atomic_contention",
+            "Lanes take turns at an atomic",
+            f"In each of these atomics, {turns / requests:.0f} lanes wait for another lane that "
+            "has the same address.",
+            "Add up within the wave or the workgroup first, or spread the updates over copies.",
+            in_l2
+            if own["memory_requests"]
+            else profile.roofline.times({"lds_cycles": turns})["lds"],
+            _worst(profile, "atomic_conflicts", line.rows),
+        )
+
+
+def _scratch(profile: Profile) -> Iterator[Finding]:
+    rows = profile.column("scratch_requests").nonzero()[0].tolist()
+    if not rows:
+        return
+    own, kernel = profile.counters_of(rows), profile.kernel.description
+    if spilled := kernel["vgprs_spilled"]:
+        title = "Register pressure: values spill to scratch memory"
+        cause = (
+            f"The compiler ran out of registers at {kernel['vgprs']} VGPRs and spilled {spilled}."
+        )
+        fix = (
+            "Keep fewer values alive at once, by a smaller tile or less unrolling, or let the "
+            "kernel have more registers: state its real block size in __launch_bounds__."
+        )
+    else:
+        title = "Local variables live in scratch memory"
+        cause = "No VGPR was spilled: variables or a call stack are in memory."
+        fix = (
+            "Let them be registers: drop `volatile`, index local arrays only with constants "
+            "(unroll the loops over them), inline calls, and compile with optimisation."
+        )
+    counters = own | {"memory_waits": profile.totals["memory_waits"] * own["vmem_loads"]}
+    counters["memory_waits"] /= max(profile.totals["vmem_loads"], 1)
+    line = max(profile.lines, key=lambda line: (bool(line.line), line.counters["scratch_bytes"]))
+    yield Finding(
+        "scratch",
+        title,
+        f"{cause} Each lane has {profile.longest.shape.scratch_bytes:,} bytes of scratch, and a "
+        f"wave goes there {own['scratch_requests'] / profile.totals['waves']:,.0f} times: "
+        f"{own['scratch_requests'] / profile.totals['memory_requests']:.0%} of its memory accesses.",
+        fix,
+        profile.roofline.memory_ns(counters),
+        _worst(profile, "scratch_bytes", line.rows),
+    )
+
+
+def _reuse(profile: Profile) -> Iterator[Finding]:
+    loads, totals = profile.column("vmem_loads"), profile.totals
+    rows = [row for line in profile.lines for row in _global_rows(profile, line) if loads[row]]
+    own, first = profile.counters_of(rows), profile.kernel.gpu.caches[0].name
+    hits, misses = own[f"{first.lower()}_hits"], own[f"{first.lower()}_misses"]
+    cost = profile.roofline.memory_ns(own | {"memory_waits": totals["memory_waits"]})
+    repeats = own["bytes_used"] / max(own["fetch_bytes"], 1)
+    if repeats < 4 or hits < misses or totals["lds_bytes"] > own["bytes_used"]:
+        return
+    if cost > profile.roofline.work_ns / 2 and own["memory_requests"] >= 16 * totals["waves"]:
+        yield Finding(
+            "reuse",
+            "The same data is loaded from global memory again and again",
+            f"Waves load {repeats:,.0f} times the bytes that L2 fetches. "
+            f"{hits / (hits + misses):.0%} of the lines hit in {first}, so a CU's waves share "
+            "their data, yet each load costs a trip to the cache.",
+            "Tile in LDS: let the workgroup copy a tile to a __shared__ array once, call "
+            "__syncthreads(), and work from there. Several results for each thread help too.",
+            cost * (1 - 1 / repeats),
+            _worst(profile, "transactions", rows),
+        )
+
+
+def _occupancy(profile: Profile) -> Iterator[Finding]:
+    occupancy, kernel = profile.occupancy, profile.kernel.description
+    waiting = profile.roofline.bounds["latency"]
+    all_resident = profile.totals["workgroups"] <= occupancy["workgroups_per_device"]
+    if occupancy["percent"] > 50 or all_resident or not occupancy["next_steps"]:
+        return
+    limiter = LIMITERS[occupancy["limiter"]]
+    steps = "; or ".join(map(step_text, occupancy["next_steps"]))
+    yield Finding(
+        "occupancy",
+        f"Low occupancy, limited by {limiter}",
+        f"With {kernel['vgprs']} VGPRs and {profile.longest.shape.lds_bytes:,} bytes of LDS, a "
+        f"SIMD holds {occupancy['waves_per_simd']} of {occupancy['max_waves_per_simd']} waves, so "
+        "there are fewer to run while one waits for memory.",
+        f"{steps[0].upper()}{steps[1:]}.",
+        waiting * (1 - occupancy["percent"] / 100),
+        _worst(profile, "memory_waits"),
+    )
+
+
+def _double_precision(profile: Profile) -> Iterator[Finding]:
+    slowdown = rates_of(profile.kernel.gpu).f64_slowdown
+    listing = profile.kernel.description["instructions"]
+    rows = [row for row, each in enumerate(listing) if each.get("type") == "f64"]
+    own = profile.counters_of(rows)
+    if slowdown > 1 and own["valu_cycles"] > profile.totals["valu_cycles"] / 3:
+        yield Finding(
+            "double_precision",
+            "Double precision is slow on this GPU",
+            f"f64 instructions are {slowdown} times slower than f32 here, and take "
+            f"{own['valu_cycles'] / profile.totals['valu_cycles']:.0%} of the vector cycles.",
+            "If float is enough, write constants as 0.5f and call sqrtf, expf and their like.",
+            profile.roofline.times(own)["valu"] * (1 - 1 / slowdown),
+            _worst(profile, "valu_cycles", rows),
+        )
+
+
+def _small_grid(profile: Profile) -> Iterator[Finding]:
+    gpu, used = profile.kernel.gpu, profile.spread.compute_units
+    if used <= gpu.compute_units / 2 and profile.roofline.work_ns > LAUNCH_NS:
+        yield Finding(
+            "small_grid",
+            "The grid is too small to fill the GPU",
+            f"Its {profile.totals['workgroups']:,} workgroups can use {used:.0f} of the "
+            f"{gpu.compute_units} CUs.",
+            "Split the work into more workgroups, or run other work beside it in another stream.",
+            profile.roofline.work_ns * (1 - used / gpu.compute_units),
+        )
+
+
+def _many_launches(profile: Profile) -> Iterator[Finding]:
+    if profile.dispatches >= _MANY_LAUNCHES and profile.roofline.work_ns < LAUNCH_NS:
+        yield Finding(
+            "many_launches",
+            "Launches cost more than their work",
+            f"Each of {profile.dispatches:,} launches works for about "
+            f"{profile.roofline.work_ns:,.0f} ns, and takes about {LAUNCH_NS:,} ns to start.",
+            "Do more in each launch: batch the data, or fuse kernels.",
+            LAUNCH_NS,
+        )
+
+
+def _channels(profile: Profile) -> Iterator[Finding]:
+    measurement = profile.longest.measurement
+    count, imbalance = len(measurement.channels), measurement.channel_imbalance
+    fills_gpu = profile.spread.compute_units == profile.kernel.gpu.compute_units
+    if fills_gpu and imbalance >= max(4, count / profile.kernel.gpu.dies / 2):
+        yield Finding(
+            "channel_conflicts",
+            "Requests crowd on few memory channels",
+            f"At any one time, the busiest of {count} channels gets {imbalance:.0f} times its "
+            "share. The card may scramble addresses more than the model does.",
+            "Avoid strides that are large powers of two: pad each row by 256 bytes.",
+            profile.roofline.bounds["l2"],
+            _worst(profile, "l2_misses"),
+        )
+
+
+_RULES: tuple[Callable[[Profile], Iterator[Finding]], ...] = (
+    *(_divergence, _partial_waves, _uncoalesced, _bank_conflicts, _atomics, _scratch, _reuse),
+    *(_occupancy, _double_precision, _small_grid, _many_launches, _channels),
+)
+
+
+def _describe(profile: Profile, finding: Finding) -> dict[str, Any]:
+    kernel = profile.kernel
+    place = {} if finding.row is None else _nearest_line(kernel.description, finding.row)
+    share = min(finding.cost_ns / max(profile.roofline.work_ns, 1), 1)
+    return {
+        "kind": finding.kind,
+        "severity": next(name for least, name in _SEVERITIES if share >= least),
+        "title": finding.title,
+        "kernel": kernel.description["name"],
+        "profile_id": profile.number,
+        "instruction": finding.row,
+        "file": place.get("file"),
+        "line": place.get("line"),
+        "evidence": finding.evidence,
+        "fix": finding.fix,
+        "cost_ns": round(finding.cost_ns * profile.dispatches, 1),
+    }
+
+
+def _nearest_line(kernel: dict[str, Any], row: int) -> dict[str, Any]:
+    """The compiler gives no line to some instructions, such as those that it merged."""
+    listing = kernel["instructions"]
+    return next((each for each in (*listing[row::-1], *listing[row:]) if "line" in each), {})
+
+
+def advise(profiles: list[Profile]) -> list[dict[str, Any]]:
+    """The most costly first. A kernel's profiles that have the same fault share one entry."""
+    found = [
+        (profile.kernel.number, _describe(profile, finding))
+        for profile in profiles
+        for rule in _RULES
+        for finding in rule(profile)
+        if finding.cost_ns >= _LEAST_SHARE * profile.roofline.work_ns and finding.cost_ns
+    ]
+    merged: dict[tuple[object, ...], dict[str, Any]] = {}
+    kinds: Counter[tuple[int, str]] = Counter()
+    for kernel, entry in sorted(found, key=lambda pair: -pair[1]["cost_ns"]):
+        key = kernel, entry["kind"], entry["file"], entry["line"]
+        if key in merged:
+            merged[key]["cost_ns"] = round(merged[key]["cost_ns"] + entry["cost_ns"], 1)
+        elif kinds[kernel, entry["kind"]] < _MOST_OF_A_KIND:
+            kinds[kernel, entry["kind"]] += 1
+            merged[key] = entry
+    return sorted(merged.values(), key=lambda e: (e["kind"] in _ABOUT_THE_LAUNCH, -e["cost_ns"]))

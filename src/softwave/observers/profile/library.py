@@ -1,0 +1,116 @@
+"""Loads the native half of the profiler, and mirrors the structures of native/profile.h."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, c_int, c_uint32, c_uint64, c_void_p
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from softwave.native import built_path
+from softwave.observers.profile import hardware
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
+
+MEMORY, SCALAR_CACHE, PLACES = 4, 5, 6
+MOST_CHANNELS = 128
+_USES = ("load", "store", "atomic", "scalar_load")
+_SHARING = ("cu", "wgp", "array", "die", "device")
+
+
+def _words(names: str) -> list[tuple[str, type]]:
+    return [(name, c_uint32) for name in names.split()]
+
+
+class _Cache(ctypes.Structure):
+    _fields_ = (
+        *_words("line_bytes fill_bytes sets ways sharing instances keeps_writes"),
+        ("lines", c_void_p),
+    )
+
+
+class _Chip(ctypes.Structure):
+    _fields_ = (
+        ("caches", _Cache * PLACES),
+        *_words("levels dies compute_units arrays banks channels channel_bytes write_bytes"),
+        ("file", c_int),
+        ("epoch", c_uint64),
+        ("lock", c_uint64 * 8),
+    )
+
+
+class _Site(ctypes.Structure):
+    _fields_ = (
+        *_words("space use size coherent ends_turn lane_groups"),
+        ("lane_group", c_uint64 * 8),
+    )
+
+
+class Code(ctypes.Structure):
+    _fields_ = (
+        ("chip", POINTER(_Chip)),
+        ("sites", POINTER(_Site)),
+        *_words("stretch_count site_count"),
+        ("results_written", c_uint64),
+        ("last_result", c_void_p),
+    )
+
+
+class Request(ctypes.Structure):
+    _fields_ = (
+        ("code", c_void_p),
+        ("number", c_uint64),
+        ("trace_limit", c_uint64),
+        *_words("groups_per_pool cus_per_pool"),
+        ("allocations", ctypes.c_char_p),
+        ("allocation_count", c_uint64),
+    )
+
+
+@cache
+def library() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(built_path("libsoftwave_profile.so")))
+    loaded.sw_profile_watch.restype = c_void_p
+    loaded.sw_profile_watch.argtypes = [POINTER(Request)]
+    return loaded
+
+
+def _cache(level: hardware.Level) -> _Cache:
+    sets = level.size_bytes // level.line_bytes // level.ways
+    shape = level.line_bytes, level.fill_bytes, sets, level.ways
+    return _Cache(*shape, _SHARING.index(level.shared_by), level.instances, level.keeps_writes)
+
+
+@cache
+def _chip(gpu: Gpu, file: int) -> _Chip:
+    levels = hardware.vector_caches(gpu)
+    chip = _Chip(
+        levels=len(levels),
+        dies=gpu.dies,
+        compute_units=gpu.compute_units,
+        arrays=gpu.shader_engines * gpu.arrays_per_engine,
+        banks=gpu.generation.lds_banks,
+        channels=hardware.channels_per_die(gpu),
+        channel_bytes=hardware.CHANNEL_BYTES,
+        write_bytes=hardware.WRITE_REQUEST_BYTES,
+        file=file,
+    )
+    for place, level in (*enumerate(levels), (SCALAR_CACHE, hardware.scalar_cache(gpu))):
+        chip.caches[place] = _cache(level)
+    return chip
+
+
+def new_code(gpu: Gpu, probes: dict[str, Any], file: int) -> Code:
+    """For what the instrumenter said of its probes. It must be kept until the process ends."""
+    sites = (_Site * len(probes["sites"]))()
+    for index, site in enumerate(probes["sites"]):
+        writes = site["use"] != "load"
+        masks = hardware.lane_groups(
+            gpu, probes["kernel"]["wave_size"], site["size"], writes=writes
+        )
+        traits = site["size"], site["coherent"], site["ends_turn"]
+        sites[index] = _Site(
+            site["space"], _USES.index(site["use"]), *traits, len(masks), (*masks,)
+        )
+    return Code(ctypes.pointer(_chip(gpu, file)), sites, len(probes["stretches"]), len(sites))

@@ -1,0 +1,204 @@
+"""Turns the native result of a dispatch into counters for each instruction."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softwave.observers.profile import hardware
+from softwave.observers.profile.library import MEMORY, MOST_CHANNELS, PLACES, SCALAR_CACHE
+from softwave.timing.rates import issue_cycles
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
+
+Table = NDArray[np.float64]
+
+# The layout of native/profile.h, in words.
+_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 5, 3, 4, 64
+_SITE_WORDS = (
+    *("memory_requests", "transactions", "ideal_transactions", None, "bytes_used"),
+    *("scratch_requests", "scratch_bytes", "lds_requests", "lds_cycles", "lds_conflict_cycles"),
+    *("lds_bytes", "atomic_conflicts"),
+)
+_TRAFFIC_WORDS = ("hits", "misses", "read_bytes", "write_bytes")
+_HITS, _MISSES, _READ = range(3)
+_SPACES = ("global", "lds", "scratch")
+
+_UNITS = ("valu", "matrix", "salu", "smem", "vmem", "lds", "branch", "wait", "other")
+_FROM_INSTRUCTIONS = (
+    *("instructions", *(f"{unit}_instructions" for unit in _UNITS), "barriers"),
+    *("vmem_loads", "vmem_stores", "vmem_atomics", "flat_instructions", "memory_waits"),
+    *("dual_issued", "transcendentals", "flops", "flops_f16", "flops_f32", "flops_f64"),
+    *("matrix_operations", "valu_cycles", "matrix_cycles", "idle_lane_cycles"),
+    *("active_lanes", "lane_slots", "divergent_branches"),
+)
+_BY_OPERATION = {
+    ("vmem", "load"): "vmem_loads",
+    ("vmem", "store"): "vmem_stores",
+    ("vmem", "atomic"): "vmem_atomics",
+    ("wait", "memory"): "memory_waits",
+    ("valu", "dual"): "dual_issued",
+    ("valu", "transcendental"): "transcendentals",
+}
+
+
+class Measurement(NamedTuple):
+    table: Table  # a row for each instruction, a column for each counter
+    complete: bool
+    sampled: bool
+    traced_workgroups: int
+    footprint_bytes: int
+    channels: list[int]
+    channel_imbalance: float
+    examples: NDArray[np.int64]
+
+
+class Reader:
+    """For the results of one translation of a kernel."""
+
+    def __init__(self, gpu: Gpu, probes: dict[str, Any]) -> None:
+        self._gpu, self._sites, self._stretches = gpu, probes["sites"], probes["stretches"]
+        self._wave_size = probes["kernel"]["wave_size"]
+        self._levels = hardware.vector_caches(gpu)
+        places = {level.prefix: place for place, level in enumerate(self._levels)}
+        self._beyond_l2 = places.get("l3", MEMORY)
+        self._traffic_columns = {
+            f"{prefix}_{word}": len(_TRAFFIC_WORDS) * place + index
+            for prefix, place in {**places, "dram": MEMORY, "scalar_cache": SCALAR_CACHE}.items()
+            for index, word in enumerate(_TRAFFIC_WORDS)
+            if not (
+                prefix == "dram" and index < _READ or prefix == "scalar_cache" and index > _READ
+            )
+        }
+        for index, name in enumerate(("fetch_bytes", "write_bytes"), _READ):
+            self._traffic_columns[name] = len(_TRAFFIC_WORDS) * self._beyond_l2 + index
+        self._site_columns = [index for index, name in enumerate(_SITE_WORDS) if name]
+        self.columns = [
+            *_FROM_INSTRUCTIONS,
+            *filter(None, _SITE_WORDS),
+            *self._traffic_columns,
+            "bytes_moved",
+        ]
+        self._column = {name: index for index, name in enumerate(self.columns)}
+
+        rows = probes["kernel"]["instructions"]
+        self._per_execution = np.zeros((len(rows), len(self.columns)))
+        self._per_lane = np.zeros_like(self._per_execution)
+        for index, row in enumerate(rows):
+            weights = self._weights(row)
+            for table, own in zip((self._per_execution, self._per_lane), weights, strict=True):
+                table[index, [self._column[name] for name in own]] = list(own.values())
+        self._stretch_pairs = _pairs([each["instructions"] for each in self._stretches])
+        self._branch_pairs = _pairs([{each["branch"]} - {None} for each in self._stretches])
+        self._site_pairs = _pairs([each["instructions"] for each in self._sites])
+        self._is_vector = np.array([site["use"] != "scalar_load" for site in self._sites], bool)
+        self._is_load = np.array([site["use"].endswith("load") for site in self._sites], bool)
+
+    def _weights(self, row: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]:
+        """What an execution adds to the counters, and what each of its active lanes adds."""
+        unit, operations = row["unit"], row.get("operations", 0)
+        counted = ["instructions", "barriers" if unit == "barrier" else f"{unit}_instructions"]
+        counted += filter(None, [_BY_OPERATION.get((unit, row.get("operation", "")))])
+        if row["text"].startswith(("flat_", "global_", "scratch_")):
+            counted.append("flat_instructions")
+        each: dict[str, float] = dict.fromkeys(counted, 1)
+        lane: dict[str, float] = {}
+        if unit == "matrix":
+            each["matrix_cycles"] = issue_cycles(self._gpu, self._wave_size, row)
+            each["matrix_operations"] = operations
+            each["flops"] = 0 if row["type"].startswith("i") else operations
+        elif unit == "valu":
+            cycles = issue_cycles(self._gpu, self._wave_size, row)
+            each |= {"valu_cycles": cycles, "idle_lane_cycles": cycles}
+            each["lane_slots"] = self._wave_size
+            lane = {"active_lanes": 1, "idle_lane_cycles": -cycles / self._wave_size}
+            if operations:
+                lane |= {"flops": operations, f"flops_{row['type']}": operations}
+        elif (unit, row.get("operation")) == ("lds", "permute"):
+            each["lds_cycles"] = self._wave_size // self._gpu.generation.lds_banks
+        return each, lane
+
+    def read(self, result: bytes) -> Measurement:
+        words, sites = np.frombuffer(result, np.int64), len(self._sites)
+        sizes = (
+            *(_HEADER, MOST_CHANNELS, len(self._stretches) * _STRETCH_WORDS),
+            *(sites * len(_SITE_WORDS), sites * PLACES * len(_TRAFFIC_WORDS)),
+        )
+        header, channels, stretches, counts, traffic, examples = np.split(words, np.cumsum(sizes))
+        complete, traced_groups, traced_lines, footprint, peaks = header.tolist()
+        stretches = stretches.reshape(-1, _STRETCH_WORDS)
+        counts = counts.reshape(-1, len(_SITE_WORDS))
+        flows = traffic.reshape(-1, PLACES, len(_TRAFFIC_WORDS)).astype(float)
+        sampled = traced_lines < int(counts[:, _SITE_WORDS.index("transactions")].sum())
+        if sampled:
+            self._limit_to_footprint(flows, footprint)
+
+        table = self._of_instructions(stretches)
+        own = counts[:, self._site_columns] * self._is_vector[:, None]
+        flows = flows.reshape(sites, PLACES * len(_TRAFFIC_WORDS))
+        of_sites = np.hstack([own, flows[:, list(self._traffic_columns.values())]])
+        owners, rows = self._site_pairs
+        np.add.at(table[:, len(_FROM_INSTRUCTIONS) : -1], rows, of_sites[owners])
+        table[:, -1] = table[:, self._column["transactions"]] * self._levels[0].line_bytes
+
+        channels = channels[: hardware.channels_per_die(self._gpu) * self._gpu.dies]
+        imbalance = round(peaks * len(channels) / max(int(channels.sum()), 1), 2)
+        examples = examples.reshape(-1, _EXAMPLE_HEADER + _LANES)
+        extent = bool(complete), sampled, traced_groups, footprint
+        return Measurement(table, *extent, channels.tolist(), imbalance, examples)
+
+    def _of_instructions(self, stretches: NDArray[np.int64]) -> Table:
+        counts = np.zeros((len(self._per_lane), 2))
+        owners, rows = self._stretch_pairs
+        np.add.at(counts, rows, stretches[owners, :2])
+        table: Table = self._per_execution * counts[:, :1] + self._per_lane * counts[:, 1:]
+        owners, rows = self._branch_pairs
+        np.add.at(table[:, self._column["divergent_branches"]], rows, stretches[owners, 2])
+        return table
+
+    def _limit_to_footprint(self, flows: Table, footprint: int) -> None:
+        """A sample may be too short to show reuse, but what fits in a cache is fetched only once."""
+        for place, level in enumerate(self._levels):
+            following = place + 1 if place + 1 < len(self._levels) else MEMORY
+            fetched = flows[self._is_load, following, _READ].sum()
+            if level.instances > 1 or not 0 < footprint <= min(level.size_bytes, fetched):
+                continue
+            kept = footprint / fetched
+            flows[self._is_load, place, _HITS] += flows[self._is_load, place, _MISSES] * (1 - kept)
+            flows[self._is_load, place, _MISSES] *= kept
+            flows[self._is_load, following : MEMORY + 1] *= kept
+
+    def accesses(self, examples: NDArray[np.int64]) -> list[dict[str, Any]]:
+        """The worst access of each site, as a run record has them."""
+        accesses = []
+        for site, (_, _, lanes, space, *addresses) in zip(
+            self._sites, examples.tolist(), strict=False
+        ):
+            if not lanes or site["use"] == "scalar_load":
+                continue
+            access = {
+                "instructions": list(dict.fromkeys(site["instructions"])),
+                "space": _SPACES[space],
+                "operation": site["use"],
+                "size": site["size"],
+                "addresses": [
+                    address if lanes >> lane & 1 else None
+                    for lane, address in enumerate(addresses[: self._wave_size])
+                ],
+            }
+            if access["space"] == "lds":
+                shape = self._gpu, self._wave_size, site["size"]
+                access["lane_groups"] = [
+                    [lane for lane in range(self._wave_size) if mask >> lane & 1]
+                    for mask in hardware.lane_groups(*shape, writes=site["use"] != "load")
+                ]
+            accesses.append(access)
+        return accesses
+
+
+def _pairs(rows_of_each: list[Any]) -> NDArray[np.intp]:
+    pairs = [(owner, row) for owner, rows in enumerate(rows_of_each) for row in rows]
+    return np.array(pairs, np.intp).reshape(-1, 2).T

@@ -1,0 +1,331 @@
+// The probes. What an access costs depends only on its lanes' distances from an aligned origin, and
+// those repeat from wave to wave, so costs are remembered.
+#include "profile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MEMOS = 256, MEMO_LINES = 32, MOST_LINES = 5 * MAX_LANES, MOST_BANKS = 64 };
+enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in lift/apertures.py
+
+struct cost {
+  uint32_t weight;  // orders the accesses of one site, the worst last
+  uint32_t bytes, lines, ideal_lines, sectors, cycles, conflicts, atomic_conflicts;
+};
+
+struct memo {
+  const struct site *site;
+  const struct pattern *pattern;
+  uint64_t lanes;
+  uint32_t space;
+  struct cost cost;
+  uint64_t distances[MAX_LANES];
+  int64_t lines[MEMO_LINES];  // from the origin, each with its sectors in the low bits
+};
+
+struct access {
+  struct group *group;
+  const struct site *site;
+  const struct pattern *pattern;
+  uint64_t lanes, origin;
+  uint32_t space;
+};
+
+struct memo *this_threads_memos(void) {
+  static _Thread_local struct memo memos[MEMOS];
+  return memos;
+}
+
+INLINE uint32_t count_bits(uint64_t bits) {
+  return bits == UINT32_MAX ? 32 : __builtin_popcountll(bits);
+}
+
+EXPORT uint64_t sw_profile_stretch(struct group *group, uint64_t lanes, uint32_t index,
+                                   uint32_t wave, const struct pattern *unused) {
+  struct tally *tally = group->watched;
+  struct stretch_counts *counts = &tally->stretches[index];
+  uint64_t before = tally->last_lanes[wave];
+  tally->last_lanes[wave] = lanes;
+  counts->executions++;
+  counts->lanes += count_bits(lanes);
+  counts->splits += (lanes != 0) & (lanes != before) & !(lanes & ~before);
+  return 0;
+}
+
+INLINE bool is_narrow(const struct site *site) {
+  return site->space == LDS || site->space == SCRATCH;
+}
+
+INLINE uint64_t address_of(const struct access *access, uint32_t lane) {
+  const struct group *group = access->group;
+  const struct pattern *pattern = access->pattern;
+  bool narrow = is_narrow(access->site);
+  if (!pattern) return narrow ? group->addresses.narrow[lane] : group->addresses.wide[lane];
+  uint32_t run = lane * pattern->runs >> (group->wave_size == 64 ? 6 : 5);
+  uint64_t address = group->spare[run] + pattern->offsets[lane];
+  return narrow ? (uint32_t)address : address;
+}
+
+INLINE uint32_t space_of(const struct site *site, uint64_t address) {
+  if (site->space != FLAT) return site->space;
+  uint32_t aperture = address >> 32;
+  return aperture == SHARED_APERTURE ? LDS : aperture == PRIVATE_APERTURE ? SCRATCH : GLOBAL;
+}
+
+// Scratch interleaves the lanes dword by dword.
+INLINE uint64_t in_wave_scratch(const struct group *group, uint32_t offset, uint32_t lane) {
+  return (uint64_t)(offset & -4) * group->wave_size + 4 * lane + offset % 4;
+}
+
+INLINE uint32_t line_bytes_for(const struct chip *chip, const struct site *site) {
+  return chip->caches[site->use == SCALAR_LOAD ? SCALAR_CACHE : 0].line_bytes;
+}
+
+INLINE uint64_t first_line(const struct access *access) {
+  if (access->space != SCRATCH) return access->origin;
+  return in_wave_scratch(access->group, access->origin, 0);
+}
+
+static struct cost cost_in_lds(const struct access *access, uint32_t banks) {
+  const struct site *site = access->site;
+  struct cost cost = {.bytes = site->size * count_bits(access->lanes)};
+  for (uint32_t index = 0; index < site->lane_groups; index++) {
+    uint32_t dwords[MOST_BANKS][MAX_LANES], most_distinct = 1, most_asked = 1;
+    uint8_t distinct[MOST_BANKS] = {0}, asked[MOST_BANKS] = {0};
+    EACH_BIT(lane, access->lanes & site->lane_group[index]) {
+      uint64_t address = (uint32_t)address_of(access, lane);
+      for (uint64_t dword = address / 4; dword * 4 < address + site->size; dword++) {
+        uint32_t bank = dword & (banks - 1), at = 0;
+        dwords[bank][distinct[bank]] = dword;
+        while (dwords[bank][at] != dword) at++;
+        distinct[bank] += at == distinct[bank];
+        most_distinct = larger(most_distinct, distinct[bank]);
+        most_asked = larger(most_asked, ++asked[bank]);
+      }
+    }
+    // Lanes that share an address share a broadcast, but their atomics take turns.
+    uint32_t cycles = site->use == ATOMIC ? most_asked : most_distinct;
+    cost.cycles += cycles;
+    cost.conflicts += most_distinct - 1;
+    cost.atomic_conflicts += cycles - most_distinct;
+  }
+  cost.weight = cost.conflicts + cost.atomic_conflicts;
+  return cost;
+}
+
+struct lines {
+  uint32_t count, bytes;
+  uint64_t maybe_present[4];
+  uint64_t starts[MOST_LINES];
+  unsigned __int128 used[MOST_LINES];  // a bit for each byte
+};
+
+INLINE uint32_t find_line(struct lines *lines, uint64_t start) {
+  uint8_t hash = start * 0x9E3779B97F4A7C15 >> 56;
+  uint64_t *word = &lines->maybe_present[hash / 64], bit = 1ull << hash % 64;
+  for (uint32_t index = *word & bit ? lines->count : 0; index--;)
+    if (lines->starts[index] == start) return index;
+  *word |= bit;
+  lines->starts[lines->count] = start;
+  lines->used[lines->count] = 0;
+  return lines->count++;
+}
+
+// Whether all of it had been touched already.
+INLINE bool touch(struct lines *lines, uint32_t line_bytes, uint64_t address, uint32_t size) {
+  uint32_t before = lines->bytes;
+  while (size) {
+    uint32_t offset = address & (line_bytes - 1), length = smaller(size, line_bytes - offset);
+    unsigned __int128 *used = &lines->used[find_line(lines, address - offset)];
+    unsigned __int128 wanted = (unsigned __int128)(UINT64_MAX >> (64 - length)) << offset;
+    unsigned __int128 new = wanted & ~*used;
+    if (new == wanted)
+      lines->bytes += length;
+    else if (new)
+      lines->bytes += __builtin_popcountll(new) + __builtin_popcountll(new >> 64);
+    *used |= new;
+    address += length;
+    size -= length;
+  }
+  return lines->bytes == before;
+}
+
+static struct cost cost_in_lines(const struct access *access, uint32_t line_bytes, int64_t *found) {
+  const struct site *site = access->site;
+  struct cost cost = {0};
+  struct lines lines;
+  memset(&lines, 0, offsetof(struct lines, starts));
+  EACH_BIT(lane, access->lanes) {
+    uint64_t address = address_of(access, lane);
+    if (access->space != SCRATCH) {
+      cost.atomic_conflicts += touch(&lines, line_bytes, address, site->size) && site->use == ATOMIC;
+      continue;
+    }
+    for (uint32_t offset = address, left = site->size, length; left; left -= length) {
+      length = smaller(left, 4 - offset % 4);
+      touch(&lines, line_bytes, in_wave_scratch(access->group, offset, lane), length);
+      offset += length;
+    }
+  }
+  for (uint32_t index = 0; index < lines.count; index++) {
+    found[index] = lines.starts[index] - first_line(access);
+    for (uint32_t sector = 0; sector < 4; sector++) {
+      bool used = (uint32_t)(lines.used[index] >> SECTOR_BYTES * sector);
+      found[index] |= used << sector;
+      cost.sectors += used;
+    }
+  }
+  cost.bytes = lines.bytes;
+  cost.lines = lines.count;
+  cost.ideal_lines = (lines.bytes + line_bytes - 1) >> __builtin_ctz(line_bytes);
+  cost.weight = cost.lines - cost.ideal_lines + cost.atomic_conflicts;
+  return cost;
+}
+
+static void keep_example(const struct access *access, struct example *example) {
+  example->lanes = access->lanes;
+  example->space = access->space;
+  memset(example->addresses, 0, sizeof example->addresses);
+  EACH_BIT(lane, access->lanes) {
+    uint64_t address = address_of(access, lane);
+    example->addresses[lane] = access->space == LDS      ? (uint32_t)address
+                               : access->space == GLOBAL ? address - access->origin
+                                                 : in_wave_scratch(access->group, address, lane);
+  }
+}
+
+static void trace_lines(const struct access *access, uint32_t index, uint32_t wave,
+                        const int64_t *lines, uint32_t count) {
+  struct tally *tally = access->group->watched;
+  struct wave_trace *trace = &tally->traces[wave];
+  uint64_t *seen = &trace->sites_seen[index / 64 % 16], bit = 1ull << index % 64;
+  uint32_t limit = tally->watch->wave_limit * (*seen & bit ? 1 : 2);
+  if (trace->count >= limit || index >= MOST_TRACED_SITES) return;
+  *seen |= bit;
+  if (trace->count + count > trace->room) {
+    uint32_t room = 2 * (trace->count + count);
+    struct event *events = realloc(trace->events, room * sizeof *events);
+    if (!events) {
+      tally->watch->failed = true;
+      return;
+    }
+    trace->events = events;
+    trace->room = room;
+  }
+  for (uint32_t at = 0; at < count; at++)
+    trace->events[trace->count++] = (struct event){
+        .sectors = lines[at] & 15,
+        .is_scratch = access->space == SCRATCH,
+        .is_last = at + 1 == count && access->site->ends_turn,
+        .site = index,
+        .line_by_64 = (first_line(access) + lines[at]) / 64,
+    };
+}
+
+INLINE void count_access(const struct access *access, uint32_t index, uint32_t wave,
+                         const struct cost *cost, const int64_t *lines) {
+  struct tally *tally = access->group->watched;
+  struct site_counts *counts = &tally->counts[index];
+  counts->atomic_conflicts += cost->atomic_conflicts;
+  if (access->space == LDS) {
+    counts->lds_requests++;
+    counts->lds_cycles += cost->cycles;
+    counts->lds_conflicts += cost->conflicts;
+    counts->lds_bytes += cost->bytes;
+  } else {
+    counts->requests++;
+    counts->lines += cost->lines;
+    counts->ideal_lines += cost->ideal_lines;
+    counts->sectors += cost->sectors;
+    counts->bytes_used += cost->bytes;
+    if (access->space == SCRATCH) {
+      counts->scratch_requests++;
+      counts->scratch_bytes += cost->bytes;
+    }
+    if (tally->tracing) trace_lines(access, index, wave, lines, cost->lines);
+  }
+  struct example *example = &tally->examples[index];
+  uint64_t order = tally->group * MAX_WAVES + wave;
+  if (cost->weight > example->weight || (cost->weight == example->weight && order < example->order)) {
+    example->weight = cost->weight;
+    example->order = order;
+    keep_example(access, example);
+  }
+}
+
+// Whether the memo held these distances already. It does afterwards.
+INLINE bool update_distances(const struct access *access, uint64_t *distances) {
+  const struct group *group = access->group;
+  uint64_t changed = 0, width = is_narrow(access->site) ? UINT32_MAX : UINT64_MAX;
+#define UPDATE(at, address)                                     \
+  {                                                             \
+    uint64_t distance = ((address) - access->origin) & width;   \
+    changed |= distances[at] ^ distance;                        \
+    distances[at] = distance;                                   \
+  }
+  if (access->pattern) {
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (uint32_t run = 0; run < access->pattern->runs; run++) UPDATE(run, group->spare[run])
+  } else if (access->lanes != UINT64_MAX >> (64 - group->wave_size)) {
+    EACH_BIT(lane, access->lanes) UPDATE(lane, address_of(access, lane))
+  } else if (is_narrow(access->site)) {
+    for (uint32_t n = 0; n < group->wave_size; n++) UPDATE(n, group->addresses.narrow[n])
+  } else {
+    for (uint32_t n = 0; n < group->wave_size; n++) UPDATE(n, group->addresses.wide[n])
+  }
+#undef UPDATE
+  return !changed;
+}
+
+EXPORT probe sw_profile_access;
+
+static __attribute__((noinline)) void measure(struct access access, uint32_t index, uint32_t wave,
+                                              struct memo *memo) {
+  const struct chip *chip = ((struct tally *)access.group->watched)->chip;
+  uint64_t elsewhere = 0;
+  memo->site = NULL;
+  EACH_BIT(lane, access.site->space == FLAT ? access.lanes : 0)
+  elsewhere |= (uint64_t)(space_of(access.site, address_of(&access, lane)) != access.space) << lane;
+  if (elsewhere) {
+    sw_profile_access(access.group, access.lanes & ~elsewhere, index, wave, access.pattern);
+    sw_profile_access(access.group, elsewhere, index, wave, access.pattern);
+    return;
+  }
+
+  int64_t lines[MOST_LINES];
+  struct cost cost = access.space == LDS
+                         ? cost_in_lds(&access, chip->banks)
+                         : cost_in_lines(&access, line_bytes_for(chip, access.site), lines);
+  cost.weight = cost.weight * 2 * MAX_LANES + count_bits(access.lanes);
+  count_access(&access, index, wave, &cost, lines);
+  memo->site = access.site;
+  memo->pattern = access.pattern;
+  memo->lanes = access.lanes;
+  memo->space = access.space;
+  memo->cost = cost;
+  memcpy(memo->lines, lines, smaller(cost.lines, MEMO_LINES) * sizeof *lines);
+}
+
+EXPORT uint64_t sw_profile_access(struct group *group, uint64_t lanes, uint32_t index,
+                                  uint32_t wave, const struct pattern *pattern) {
+  struct tally *tally = group->watched;
+  const struct site *site = &tally->sites[index];
+  if (site->use == SCALAR_LOAD) lanes &= 1;
+  if (!lanes) return 0;
+
+  struct access access = {group, site, pattern, lanes};
+  uint64_t first = address_of(&access, __builtin_ctzll(lanes));
+  access.space = space_of(site, first);
+  // Moving every lane by a dword only turns the banks, or takes the next row of scratch.
+  access.origin = first & -(uint64_t)(access.space == GLOBAL ? line_bytes_for(tally->chip, site) : 4);
+
+  uint64_t hash = (lanes * 0x9E3779B97F4A7C15 >> 32) + (first - access.origin) * 0x10001;
+  struct memo *memo = &tally->memos[(index + (hash * 0x9E3779B97F4A7C15 >> 56)) % MEMOS];
+  if (update_distances(&access, memo->distances) && memo->site == site &&
+      memo->pattern == pattern && memo->lanes == lanes && memo->space == access.space &&
+      (memo->cost.lines <= MEMO_LINES || !tally->tracing))
+    count_access(&access, index, wave, &memo->cost, memo->lines);
+  else
+    measure(access, index, wave, memo);
+  return 0;
+}

@@ -1,0 +1,181 @@
+// Watches a dispatch from its first workgroup to its last, and appends the result to a file.
+#include "profile.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
+
+// A report shows only a kernel's first few distinct results in detail.
+enum { RESULTS_WITH_EXAMPLES = 64, LEAST_WAVE_LIMIT = 64 };
+
+static void begin_dispatch(struct watcher *watcher, const struct command *command) {
+  struct watch *watch = (struct watch *)watcher;
+  const struct launch *launch = &command->launch;
+  const struct request *request = &watch->request;
+  watch->groups = command->pieces;
+  watch->wave_size = launch->program.wave_size;
+  watch->scratch_bytes = launch->scratch_bytes;
+  for (int axis = 0; axis < 2; axis++)
+    watch->grid[axis] = divide_up(launch->grid[axis], launch->block[axis]);
+
+  // The limit is raised until it holds the start of every wave that is resident at first.
+  uint64_t waves = divide_up(launch->block[0] * launch->block[1] * launch->block[2], watch->wave_size);
+  uint64_t pools = request->code->chip->compute_units / request->cus_per_pool;
+  waves *= smaller(watch->groups, pools * request->groups_per_pool);
+  watch->wave_limit = larger(request->trace_limit / waves, LEAST_WAVE_LIMIT);
+  watch->request.trace_limit = watch->wave_limit * waves * 9 / 8;
+  watch->window = smaller(watch->groups, request->trace_limit / 8);
+  watch->traces = calloc(watch->window, sizeof *watch->traces);
+  if (!watch->traces) watch->window = 0, watch->failed = true;
+}
+
+static struct tally *tally_of(struct watch *watch, const struct group *group) {
+  for (struct tally *tally = watch->tallies; tally; tally = tally->next)
+    if (tally->owner == group) return tally;
+  const struct code *code = watch->request.code;
+  struct tally *tally = calloc(1, sizeof *tally + code->stretch_count * sizeof *tally->stretches +
+                                      code->site_count * sizeof *tally->counts +
+                                      code->site_count * sizeof *tally->examples + 64);
+  if (!tally) {  // probes cannot run without one
+    fputs("softwave: the host has no memory left for the profiler's counters\n", stderr);
+    _Exit(1);
+  }
+  tally->owner = group;
+  tally->watch = watch;
+  tally->sites = code->sites;
+  tally->chip = code->chip;
+  tally->stretches = (void *)(tally + 1);
+  tally->counts = (void *)(tally->stretches + code->stretch_count);
+  tally->examples = (void *)(tally->counts + code->site_count);
+  tally->next = watch->tallies;
+  while (!atomic_compare_exchange_weak(&watch->tallies, &tally->next, tally)) {}
+  return tally;
+}
+
+static bool begin_group(struct watcher *watcher, struct group *group) {
+  struct watch *watch = (struct watch *)watcher;
+  struct tally *tally = group->watched = tally_of(watch, group);
+  tally->memos = this_threads_memos();
+  tally->group = ((uint64_t)group->id[2] * watch->grid[1] + group->id[1]) * watch->grid[0] + group->id[0];
+  tally->tracing = tally->group < watch->window;
+  for (uint32_t wave = 0; wave < group->waves; wave++) {
+    tally->last_lanes[wave] = 0;
+    if (!tally->tracing) continue;
+    tally->traces[wave].count = 0;
+    memset(tally->traces[wave].sites_seen, 0, sizeof tally->traces[wave].sites_seen);
+  }
+  return true;
+}
+
+// Dropping from the end whatever cannot fit leaves the same window in whichever order groups end.
+static void keep_trace(struct watch *watch, const struct tally *tally, uint32_t waves) {
+  uint64_t events = 0;
+  for (uint32_t wave = 0; wave < waves; wave++) events += tally->traces[wave].count;
+  struct trace *trace = malloc(sizeof *trace + events * sizeof *trace->events);
+  if (!trace) {
+    watch->failed = true;
+    return;
+  }
+  trace->cost = larger(events, 8);
+  trace->waves = waves;
+  for (uint32_t wave = 0, end = 0; wave < waves; trace->ends[wave++] = end) {
+    const struct wave_trace *own = &tally->traces[wave];
+    if (own->count) memcpy(&trace->events[end], own->events, own->count * sizeof *own->events);
+    end += own->count;
+  }
+
+  pthread_mutex_lock(&watch->lock);
+  if (tally->group < watch->window) {
+    watch->traces[tally->group] = trace;
+    watch->traced_cost += trace->cost;
+  } else {
+    free(trace);
+  }
+  uint64_t window = watch->window;
+  while (watch->traced_cost > watch->request.trace_limit && window > 1) {
+    struct trace *dropped = watch->traces[--window];
+    if (dropped) watch->traced_cost -= dropped->cost;
+    free(dropped);
+  }
+  watch->window = window;
+  pthread_mutex_unlock(&watch->lock);
+}
+
+static void add_words(void *sum, const void *part, size_t bytes) {
+  for (size_t word = 0; word < bytes / sizeof(uint64_t); word++)
+    ((uint64_t *)sum)[word] += ((const uint64_t *)part)[word];
+}
+
+// In the file, a result follows its dispatch's number and its size. A size of zero repeats the last
+// result of the same code.
+static void write_result(struct watch *watch, struct result *result, size_t bytes,
+                         size_t example_bytes) {
+  struct code *code = watch->request.code;
+  bool same = code->last_result && !memcmp(code->last_result, result, bytes);
+  free(code->last_result);
+  code->last_result = (uint64_t *)result;
+  if (!same && code->results_written++ < RESULTS_WITH_EXAMPLES) bytes += example_bytes;
+  uint64_t header[] = {watch->request.number, same ? 0 : bytes};
+  // The reader notices a result that is missing or cut short.
+  (void)!writev(code->chip->file, (struct iovec[]){{header, sizeof header}, {result, header[1]}}, 2);
+}
+
+static void conclude(struct watch *watch, bool complete) {
+  const struct code *code = watch->request.code;
+  size_t sites = code->site_count, stretch_bytes = code->stretch_count * sizeof(struct stretch_counts);
+  size_t bytes = sizeof(struct result) + stretch_bytes +
+                 sites * (sizeof(struct site_counts) + PLACES * sizeof(struct traffic));
+  struct result *result = calloc(1, bytes + sites * sizeof(struct example));
+  if (!result) return;
+  struct site_counts *counts = (void *)((char *)result->rest + stretch_bytes);
+  struct traffic *traffic = (void *)(counts + sites);
+  struct example *examples = (void *)(traffic + sites * PLACES);
+
+  for (const struct tally *tally = watch->tallies; tally; tally = tally->next) {
+    add_words(result->rest, tally->stretches, stretch_bytes + sites * sizeof *counts);
+    for (size_t site = 0; site < sites; site++) {
+      const struct example *own = &tally->examples[site], *best = &examples[site];
+      if (own->weight > best->weight || (own->weight == best->weight && own->order < best->order))
+        examples[site] = *own;
+    }
+  }
+  pthread_mutex_lock(&code->chip->lock);
+  result->complete = complete && !watch->failed && model_caches(watch, result, counts, traffic);
+  write_result(watch, result, bytes, sites * sizeof *examples);
+  pthread_mutex_unlock(&code->chip->lock);
+}
+
+// The last group runs the model, so that the scheduler's lock is not held meanwhile.
+static void end_group(struct watcher *watcher, struct group *group) {
+  struct watch *watch = (struct watch *)watcher;
+  struct tally *tally = group->watched;
+  if (*group->stop) return;
+  if (tally->tracing) keep_trace(watch, tally, group->waves);
+  if (++watch->ended == watch->groups) conclude(watch, true);
+}
+
+static void end_dispatch(struct watcher *watcher, const struct command *command) {
+  struct watch *watch = (struct watch *)watcher;
+  if (watch->ended < watch->groups) conclude(watch, false);
+  for (struct tally *tally = watch->tallies, *next; tally; tally = next) {
+    next = tally->next;
+    for (uint32_t wave = 0; wave < MAX_WAVES; wave++) free(tally->traces[wave].events);
+    free(tally);
+  }
+  for (uint64_t group = 0; group < watch->window; group++) free(watch->traces[group]);
+  free(watch->traces);
+  free(watch);
+}
+
+// It frees itself when its dispatch ends. NULL if there is no memory.
+EXPORT struct watch *sw_profile_watch(const struct request *request) {
+  size_t table_bytes = request->allocation_count * sizeof *request->allocations;
+  struct watch *watch = aligned_alloc(64, divide_up(sizeof *watch + table_bytes, 64) * 64);
+  if (!watch) return NULL;
+  *watch = (struct watch){.watcher = {begin_dispatch, begin_group, end_group, end_dispatch},
+                          .request = *request,
+                          .lock = PTHREAD_MUTEX_INITIALIZER};
+  if (table_bytes) memcpy(watch->allocations, request->allocations, table_bytes);
+  return watch;
+}

@@ -1,0 +1,259 @@
+"""Makes the run record from the journals of a run's processes. docs/run-record.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from softwave.observers.profile.advice import advise
+from softwave.observers.profile.journal import EVENTS, RESULTS
+from softwave.observers.profile.measurement import Reader
+from softwave.observers.profile.profiles import Kernel, Outcome, Profile, Shape, describe_gpu
+from softwave.observers.profile.sources import read_lines
+from softwave.targets import Gpu, find_gpu
+from softwave.timing import rates
+from softwave.timing.timeline import Timeline
+
+FORMAT = 1
+MOST_CALLS = 200_000
+_RESULT_HEADER = struct.Struct("<QQ")
+
+Event = list[Any]
+Entry = dict[str, Any]
+
+
+class _Run:
+    def __init__(self) -> None:
+        self.gpus: dict[Gpu, int] = {}
+        self.kernels: dict[tuple[object, ...], Kernel] = {}
+        self.folders: dict[int, str] = {}  # where each kernel's process was, for relative paths
+        self.profiles: list[Profile] = []
+        self.dispatches: list[Entry] = []
+        self.transfers: list[Entry] = []
+        self.calls: list[Entry] = []
+        self.ranges: list[Entry] = []
+        self.call_count = self.lost = 0
+
+    def sources(self) -> dict[str, dict[str, str]]:
+        wanted: dict[str, tuple[str, set[int]]] = {}
+        for kernel in self.kernels.values():
+            for row in kernel.description["instructions"]:
+                if "line" in row:
+                    place = self.folders[kernel.number], set[int]()
+                    wanted.setdefault(row["file"], place)[1].add(row["line"])
+        return {
+            file: read_lines(os.path.join(folder, file), lines) or read_lines(file, lines)
+            for file, (folder, lines) in wanted.items()
+        }
+
+    def notes(self) -> Iterator[str]:
+        if sampled := sum(each["sampled"] for each in self.dispatches):
+            yield (
+                f"The cache figures of {sampled:,} of {len(self.dispatches):,} dispatches are "
+                "scaled up from a sample. All other counters are exact."
+            )
+        if stopped := sum(not each["complete"] for each in self.dispatches):
+            yield f"Dispatches that were stopped, and whose counters are partial: {stopped:,}."
+        if self.lost:
+            yield f"Dispatches that are left out, as the program ended first: {self.lost:,}."
+        if self.call_count > MOST_CALLS:
+            yield f"Only the first {MOST_CALLS:,} of {self.call_count:,} API calls are listed."
+        listings = (kernel.description["instructions"] for kernel in self.kernels.values())
+        if not all(any("line" in row for row in listing) for listing in listings):
+            yield "Some kernels have no source lines: compile with -gline-tables-only or -g."
+
+
+class _Process:
+    def __init__(self, run: _Run, path: Path, origin: int) -> None:
+        self._run = run
+        self._id = int(path.stem.partition("-")[2])
+        self._timeline = Timeline(origin)
+        self._events = list(_read_events(path))
+        self._codes: dict[int, tuple[Kernel, Reader]] = {}
+        self._queues: dict[int, tuple[Gpu, Entry]] = {}
+        code_of = {event[5]: event[6] for event in self._events if event[0] == "launch"}
+        self._results = _read_results(path.with_suffix(RESULTS), code_of)
+        self._last: dict[int, tuple[bytes, Outcome, Profile]] = {}  # by code
+        self._open_calls: dict[int, Entry] = {}  # by thread
+        self._pushed: dict[int, list[Entry]] = defaultdict(list)
+        self._started: dict[int, Entry] = {}
+
+    def replay(self) -> None:
+        timeline, end = self._timeline, 0
+        for (kind, thread, start, clock, *details), call in _with_calls(self._events):
+            if not call:
+                timeline.enter(thread, start)
+            elif thread not in self._open_calls:
+                self._open_call(call)
+            if kind != "call":
+                getattr(self, f"_on_{kind}")(thread, *details)
+            if not call:
+                end = max(end, timeline.leave(thread, clock))
+            elif kind == "call":
+                entry = self._open_calls.pop(thread)
+                entry["end_ns"] = timeline.leave(thread, clock, rates.CALL_NS)
+                end = max(end, entry["end_ns"])
+        for stack in (*self._pushed.values(), self._started.values()):
+            for unfinished in stack:
+                unfinished["end_ns"] = end
+
+    def _open_call(self, call: Event) -> None:
+        _, thread, start, _, name = call
+        self._run.call_count += 1
+        entry = {"id": self._run.call_count, "name": name, "process": self._id, "thread": thread}
+        entry["start_ns"] = self._timeline.enter(thread, start)
+        self._open_calls[thread] = entry
+        if self._run.call_count <= MOST_CALLS:
+            self._run.calls.append(entry)
+
+    def _command(self, thread: int, queue: int, duration: int) -> Entry:
+        return {
+            **self._queues[queue][1],
+            "thread": thread,
+            "call_id": self._open_calls.get(thread, {}).get("id"),
+            "start_ns": self._timeline.run(thread, queue, duration),
+            "predicted_ns": duration,
+        }
+
+    def _on_queue(self, thread: int, number: int, selector: str, device: int, stream: int) -> None:
+        gpu = find_gpu(selector)
+        gpu_id = self._run.gpus.setdefault(gpu, len(self._run.gpus))
+        place = {"process": self._id, "gpu_id": gpu_id, "device": device, "stream": stream}
+        self._queues[number] = gpu, place
+
+    def _on_code(
+        self, thread: int, number: int, selector: str, digest: str, folder: str, probes: Entry
+    ) -> None:
+        gpu, kernels, description = find_gpu(selector), self._run.kernels, probes["kernel"]
+        key = gpu, digest, description["symbol"], len(description["instructions"])
+        if key not in kernels:
+            self._run.folders[len(kernels)] = folder
+            kernels[key] = Kernel(len(kernels), gpu, description)
+        self._codes[number] = kernels[key], Reader(gpu, probes)
+
+    def _on_launch(self, thread: int, queue: int, number: int, code: int, *sizes: Any) -> None:
+        if not (result := self._results.get(number)):
+            self._run.lost += 1
+            return
+        kernel, reader = self._codes[code]
+        shape = Shape(tuple(sizes[0]), tuple(sizes[1]), *sizes[2:])
+        last = self._last.get(code)
+        if not last or last[0] is not result or last[1].shape != shape:
+            outcome = kernel.outcome(reader, shape, reader.read(result))
+            profile = kernel.profile_for(reader, outcome, self._run.profiles)
+            last = self._last[code] = result, outcome, profile
+        _, outcome, profile = last
+        profile.add(outcome)
+        self._run.dispatches.append(
+            {
+                "kernel": kernel.description["name"],
+                "kernel_id": kernel.number,
+                "profile_id": profile.number,
+                **shape.describe(),
+                **self._command(thread, queue, outcome.roofline.predicted_ns),
+                "bound": outcome.roofline.bound,
+                "complete": outcome.measurement.complete,
+                "sampled": outcome.measurement.sampled and outcome.measurement.complete,
+                "counters": outcome.counters,
+            }
+        )
+
+    def _on_copy(self, thread: int, queue: int, size: int, *sides: int | None) -> None:
+        duration = rates.copy_ns(self._queues[queue][0], size, *sides)
+        entry = {"kind": "copy", "bytes": size, "from_device": sides[0], "to_device": sides[1]}
+        self._run.transfers.append(entry | self._command(thread, queue, duration))
+
+    def _on_fill(self, thread: int, queue: int, size: int, to: int | None) -> None:
+        duration = rates.fill_ns(self._queues[queue][0], size)
+        entry = {"kind": "fill", "bytes": size, "from_device": None, "to_device": to}
+        self._run.transfers.append(entry | self._command(thread, queue, duration))
+
+    def _on_mark(self, thread: int, queue: int, marker: int) -> None:
+        self._timeline.mark(thread, queue, marker)
+
+    def _on_wait(self, thread: int, queue: int, marker: int) -> None:
+        self._timeline.hold(queue, marker)
+
+    def _on_await(self, thread: int, queue_or_marker: int) -> None:
+        self._timeline.wait(thread, queue_or_marker)
+
+    def _on_roctx(self, thread: int, function: str, subject: Any, result: int) -> None:
+        now, stack = self._timeline.now(thread), self._pushed[thread]
+        kinds = {"roctxMarkA": "mark", "roctxRangePushA": "push", "roctxRangeStartA": "start"}
+        if kind := kinds.get(function):
+            entry = {"kind": kind, "name": subject or "", "process": self._id, "thread": thread}
+            entry |= {"start_ns": now, "end_ns": now}
+            self._run.ranges.append(entry)
+            if kind == "push":
+                stack.append(entry)
+            elif kind == "start":
+                self._started[result] = entry
+        elif function == "roctxRangePop" and stack:
+            stack.pop()["end_ns"] = now
+        elif function == "roctxRangeStop" and subject in self._started:
+            self._started.pop(subject)["end_ns"] = now
+
+
+def _read_events(path: Path) -> Iterator[Event]:
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                yield from json.loads(line)
+            except ValueError:  # the process was killed while it wrote, or the disk is full
+                return
+
+
+def _with_calls(events: list[Event]) -> list[tuple[Event, Event | None]]:
+    """Pairs each event with the API call that it happened in, which the journal has after it."""
+    calls: dict[int, Event] = {}
+    paired = []
+    for event in reversed(events):
+        if event[0] == "call":
+            calls[event[1]] = event
+        call = calls.get(event[1])
+        paired.append((event, call if call and call[2] <= event[2] else None))
+    return paired[::-1]
+
+
+def _read_results(path: Path, code_of: dict[int, int]) -> dict[int, bytes]:
+    results: dict[int, bytes] = {}
+    latest: dict[int | None, bytes] = {}
+    with path.open("rb") as file:
+        while len(header := file.read(_RESULT_HEADER.size)) == _RESULT_HEADER.size:
+            number, size = _RESULT_HEADER.unpack(header)
+            if size and len(result := file.read(size)) == size:
+                latest[code_of.get(number)] = result
+            elif size:
+                break
+            results[number] = latest.get(code_of.get(number), b"")
+    return results
+
+
+def make_record(folder: Path, command: Sequence[str], status: int) -> Entry:
+    run, journals = _Run(), sorted(folder.glob(f"*{EVENTS}"))
+    for path in journals:
+        _Process(run, path, origin=int(journals[0].stem.partition("-")[0])).replay()
+    return {
+        "format": FORMAT,
+        "command": list(command),
+        "exit_status": status,
+        "time_model": "roofline",
+        "notes": list(run.notes()),
+        "advice": advise(run.profiles),
+        "gpus": [describe_gpu(gpu) for gpu in run.gpus],
+        "kernels": [
+            {"gpu_id": run.gpus[kernel.gpu], **kernel.description}
+            for kernel in run.kernels.values()
+        ],
+        "profiles": [profile.describe() for profile in run.profiles],
+        "dispatches": run.dispatches,
+        "transfers": run.transfers,
+        "calls": run.calls,
+        "ranges": run.ranges,
+        "sources": run.sources(),
+    }

@@ -1,0 +1,99 @@
+"""The observer of one device: it asks for probes, and has each dispatch watched."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from array import array
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from softwave.cache import source_version
+from softwave.errors import OutOfMemoryError
+from softwave.observers.profile.journal import journal_in
+from softwave.observers.profile.library import Request, library, new_code
+from softwave.observers.profile.resources import Demand
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from softwave.backends.interface import Dispatch, Queue
+    from softwave.codeobject.kernel import Kernel
+    from softwave.probes import Instrumenter
+    from softwave.runtime.device import Device
+
+SAMPLE_VARIABLE = "SOFTWAVE_SAMPLE"
+# The cache model takes some tens of nanoseconds for a line. Its share of a dispatch grows with the
+# dispatch, between these bounds.
+_FEWEST_LINES, _MOST_LINES, _ACCESSES_PER_LINE = 1 << 17, 1 << 22, 8
+_REMEMBERED_SHAPES = 4096
+_new_codes = threading.Lock()
+
+
+class Recorder:
+    samples = False
+
+    def __init__(self, device: Device, folder: Path) -> None:
+        self.library = library()
+        self.journal = journal_in(folder)
+        self.launched = threading.local()  # `numbers`: of the thread's last dispatch, and its code
+        self._gpu, self._address_space = device.gpu, device.address_space
+        self._trace_limit = int(os.environ.get(SAMPLE_VARIABLE) or 0)
+        self._shapes: dict[tuple[object, ...], tuple[int, Request]] = {}
+        self._allocations = (-1, b"")
+
+    def key(self, kernel: Kernel) -> str:
+        return source_version("observers.profile")
+
+    def instrumenter(self, kernel: Kernel) -> Instrumenter:
+        from softwave.observers.profile.instrumenter import Instrumenter
+
+        return Instrumenter(kernel, self._gpu)
+
+    def watch(self, queue: Queue, dispatch: Dispatch, sites: Any) -> int:
+        key = (id(sites), dispatch.grid, dispatch.block, dispatch.lds_bytes)
+        if not (shape := self._shapes.get(key)):
+            if len(self._shapes) >= _REMEMBERED_SHAPES:
+                self._shapes.clear()
+            shape = self._shapes[key] = self._new_shape(dispatch, sites)
+        request = Request.from_buffer_copy(shape[1])
+        request.number = next(self.journal.numbers)
+        request.allocations = table = self._allocation_table()
+        request.allocation_count = len(table) // 16
+        watcher: int | None = self.library.sw_profile_watch(request)
+        if not watcher:
+            raise OutOfMemoryError("the host has no memory left to profile a dispatch")
+        self.launched.numbers = request.number, shape[0]
+        return watcher
+
+    def _new_shape(self, dispatch: Dispatch, probes: dict[str, Any]) -> tuple[int, Request]:
+        codes, key = self.journal.codes, (id(probes), self._gpu)
+        with _new_codes:
+            if key not in codes:
+                native = new_code(self._gpu, probes, self.journal.results_file)
+                # Workers may outlive the interpreter's own clean-up.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
+                codes[key] = len(codes), native, probes
+                digest = dispatch.kernel.code_object.digest
+                details = self._gpu.selector, digest, os.getcwd(), probes
+                self.journal.add("code", 0, len(codes) - 1, *details)
+        number, native, _ = codes[key]
+        demand = Demand.of(probes["kernel"], prod(dispatch.block), dispatch.lds_bytes)
+        accesses = len(probes["sites"]) * prod(dispatch.grid) // demand.wave_size
+        lines = min(max(accesses // _ACCESSES_PER_LINE, _FEWEST_LINES), _MOST_LINES)
+        return number, Request(
+            code=ctypes.addressof(native),
+            trace_limit=self._trace_limit or lines,
+            groups_per_pool=max(demand.on(self._gpu).workgroups, 1),
+            cus_per_pool=2 if demand.wgp_mode else 1,
+        )
+
+    def _allocation_table(self) -> bytes:
+        changes, table = self._allocations
+        if changes != self._address_space.changes:
+            changes = self._address_space.changes
+            ranges = sorted((each.address, each.end) for each in self._address_space.allocations())
+            table = array("Q", [edge for pair in ranges for edge in pair]).tobytes()
+            self._allocations = changes, table
+        return table

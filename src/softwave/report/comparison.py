@@ -1,0 +1,94 @@
+"""Compares two run records, kernel by kernel."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from softwave.errors import SetupError
+from softwave.report.records import Entry, Record, grouped
+from softwave.report.text import duration, printable, short_name, table
+
+TIME = "predicted_ns"
+WHOLE_RUN = "(all kernels)"
+_SHOWN = (
+    *("dispatches", "instructions", "divergent_branches", "barriers", "transactions"),
+    *("FETCH_SIZE", "WRITE_SIZE", "lds_conflict_cycles", "scratch_bytes"),
+)
+# These are averaged over the dispatches, and the rest are summed.
+_RATIOS = ("L2CacheHit", "LDSBankConflict", "VALUInsts", "VALUUtilization")
+_MORE_IS_BETTER = ("L2CacheHit", "VALUUtilization")
+
+
+def _totals(dispatches: list[Entry]) -> dict[str, float]:
+    totals: Counter[str] = Counter(dispatches=len(dispatches))
+    for dispatch in dispatches:
+        totals.update(dispatch["counters"])
+        totals[TIME] += dispatch[TIME]
+    return {name: n / len(dispatches) if name in _RATIOS else n for name, n in totals.items()}
+
+
+def _by_kernel(record: Record) -> dict[str, dict[str, float]]:
+    groups = {WHOLE_RUN: record["dispatches"], **grouped(record["dispatches"], "kernel")}
+    return {name: {TIME: 0, **_totals(dispatches)} for name, dispatches in groups.items()}
+
+
+def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | None) -> Entry:
+    """With a `threshold` in percent, a watched figure that worsens by more is a regression."""
+    before, after = _by_kernel(a), _by_kernel(b)
+    for name in watched:
+        if name not in before[WHOLE_RUN] or name not in after[WHOLE_RUN]:
+            known = ", ".join(sorted(before[WHOLE_RUN].keys() & after[WHOLE_RUN].keys()))
+            raise SetupError(printable(f"no counter {name!r} in both records; they have {known}"))
+    if threshold is not None and a["dispatches"] and not b["dispatches"]:
+        raise SetupError("the second record has no dispatch, so it cannot pass for an improvement")
+    kernels = [
+        {"kernel": name, "before": before.get(name), "after": after.get(name)}
+        for name in {**before, **after}
+    ]
+    regressions = [
+        {"kernel": name, "counter": counter, "before": old[counter], "after": new[counter]}
+        for name, old in before.items()
+        if threshold is not None and (new := after.get(name))
+        for counter in watched
+        if counter in old and counter in new
+        if _is_worse(counter, old[counter], new[counter], threshold)
+    ]
+    return {"format": 1, "kernels": kernels, "regressions": regressions}
+
+
+def _is_worse(counter: str, old: float, new: float, threshold: float) -> bool:
+    loss = old - new if counter in _MORE_IS_BETTER else new - old
+    return loss > old * threshold / 100
+
+
+def _figures(counter: str, old: float | None, new: float | None) -> list[str]:
+    def shown(value: float | None) -> str:
+        if value is None:
+            return "-"
+        return duration(value) if counter == TIME else f"{value:,.2f}".removesuffix(".00")
+
+    if old is None or new is None:
+        change = "new" if old is None else "gone"
+    else:
+        change = "same" if old == new else f"{new / old - 1:+.1%}" if old else "from 0"
+    return ["time (estimated)" if counter == TIME else counter, shown(old), shown(new), change]
+
+
+def comparison_text(comparison: Entry, watched: Sequence[str]) -> str:
+    rows = [["Kernel", "Figure", "Before", "After", "Change"]]
+    for entry in comparison["kernels"]:
+        old, new = entry["before"] or {}, entry["after"] or {}
+        name = entry["kernel"] if entry["kernel"] == WHOLE_RUN else short_name(entry["kernel"])
+        rows.append([name, *_figures(TIME, old.get(TIME), new.get(TIME))])
+        for counter in dict.fromkeys((*_SHOWN, *watched)) if old and new else ():
+            if counter != TIME and old.get(counter) != new.get(counter):
+                rows.append(["", *_figures(counter, old.get(counter), new.get(counter))])
+    lines = table(rows, "<<>>>")
+    for each in comparison["regressions"]:
+        figure, old_text, new_text, change = _figures(
+            each["counter"], each["before"], each["after"]
+        )
+        what = f"{each['kernel']}: {figure} went from {old_text} to {new_text} ({change})"
+        lines.append(printable(f"Regression in {what}"))
+    return "\n".join(lines)

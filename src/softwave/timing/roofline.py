@@ -1,0 +1,90 @@
+"""A dispatch takes as long as its launch and its busiest unit, and a little for the others.
+
+Units overlap their work imperfectly, so their times add like the sides of a right triangle.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import hypot
+from typing import TYPE_CHECKING, NamedTuple
+
+from softwave.timing.rates import LAUNCH_NS, memory_bytes_per_ns, rates_of
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
+
+Counters = Mapping[str, float]
+
+
+class Spread(NamedTuple):
+    """How much of the GPU a dispatch can use."""
+
+    waves: float
+    compute_units: float
+    resident_waves: float
+
+
+class Roofline:
+    """Each bound is a sum of counters times prices, so it can be shared out among instructions."""
+
+    def __init__(self, gpu: Gpu, spread: Spread, totals: Counters) -> None:
+        rates, generation, cycle = rates_of(gpu), gpu.generation, 1000 / gpu.clock_mhz
+        cus = spread.compute_units
+        per_simd = cycle / min(spread.waves, cus * generation.simds_per_cu)
+        per_scalar_unit = per_simd if generation.has_wgp else cycle / cus
+        scalar = ("salu_instructions", "smem_instructions", "branch_instructions")
+        self.prices: dict[str, dict[str, float]] = {
+            "valu": {"valu_cycles": per_simd},
+            "matrix": {"matrix_cycles": per_simd},
+            "scalar": dict.fromkeys(scalar, per_scalar_unit),
+            "lds": {"lds_cycles": cycle / cus},
+        }
+        if generation.has_wgp:  # WMMA runs on the vector unit
+            self.prices["valu"]["matrix_cycles"] = per_simd
+        arrays = min(cus, gpu.shader_engines * gpu.arrays_per_engine)
+        for cache in gpu.caches:
+            instances = {"cu": cus, "array": arrays, "die": min(cus, gpu.dies), "device": 1}
+            speed = rates.cache_bytes_per_cycle[cache.name] * instances[cache.shared_by]
+            name = cache.name.lower()
+            is_first = cache is gpu.caches[0]
+            moved = ["bytes_moved"] if is_first else [f"{name}_read_bytes", f"{name}_write_bytes"]
+            self.prices[name] = dict.fromkeys(moved, cycle / speed)
+        self.prices["dram"] = dict.fromkeys(
+            ("dram_read_bytes", "dram_write_bytes"), 1 / memory_bytes_per_ns(gpu)
+        )
+        wait = _mean_latency(gpu, totals) * cycle / spread.resident_waves
+        self.prices["latency"] = {"memory_waits": wait}
+
+        self.bounds = self.times(totals)
+        busiest = max(self.bounds, key=self.bounds.__getitem__)
+        arithmetic = max(self.bounds["valu"], self.bounds["matrix"])
+        self.work_ns = hypot(
+            arithmetic, self.bounds["scalar"], self.bounds["lds"], self.memory_ns(totals)
+        )
+        self.bound = busiest if self.work_ns > LAUNCH_NS else "launch"
+        self.predicted_ns = LAUNCH_NS + round(self.work_ns)
+
+    def times(self, counters: Counters) -> dict[str, float]:
+        """For how many nanoseconds this work keeps each unit busy."""
+        return {
+            unit: sum(price * counters.get(name, 0) for name, price in prices.items())
+            for unit, prices in self.prices.items()
+        }
+
+    def memory_ns(self, counters: Counters) -> float:
+        """The levels of memory form one pipeline, which goes at its slowest stage."""
+        times = self.times(counters)
+        return max(times[unit] for unit in times.keys() - {"valu", "matrix", "scalar", "lds"})
+
+
+def _mean_latency(gpu: Gpu, totals: Counters) -> float:
+    """Each level adds its step to the share of the loads that reach it."""
+    latencies = rates_of(gpu).latency_cycles
+    first, *others = (*(cache.name for cache in gpu.caches), "DRAM")
+    asked = max(totals[f"{first.lower()}_read_bytes"], 1)
+    mean: float = latencies[first]
+    for nearer, level in zip((first, *others), others, strict=False):
+        share = min(totals[f"{level.lower()}_read_bytes"] / asked, 1)
+        mean += share * (latencies[level] - latencies[nearer])
+    return mean
