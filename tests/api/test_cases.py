@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+NEVER_CACHED = {"a_compile_error_is_in_the_log"}
 CASES = [
-    (path.stem, name)
+    pytest.param(path.stem, name, marks=[pytest.mark.compiler] if name in NEVER_CACHED else [])
     for path in sorted(Path(__file__).with_name("cases").glob("*.hip"))
     for name in re.findall(r"^CASE\((\w+)\)", path.read_text("utf-8"), re.MULTILINE)
 ]

@@ -136,7 +136,8 @@ CASE(host_functions_run_in_order) {
 CASE(streams_wait_for_values) {
   int *number = on_device(), *flag = pinned();
   hipStream_t waiting = new_stream(), writing = new_stream();
-  append<<<1, 1, 0, waiting>>>(number, 0);
+  append<<<1, 1, 0, waiting>>>(number, 0);  // a card may load kernels only while it is idle
+  OK(hipStreamSynchronize(waiting));
   OK(hipStreamWaitValue32(waiting, flag, 5, hipStreamWaitValueGte));
   append<<<1, 1, 0, waiting>>>(number, 2);
   append<<<1, 1, 0, writing>>>(number, 1);
