@@ -41,7 +41,7 @@ def _translate(
     written = write_kernel(function, level)
     cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
     # A debug build keeps every variable on the stack. It gains little, and LLVM takes seconds.
-    debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 16)
+    debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 24)
     select = 0 if debug_build or written.nodes > _MOST_OPTIMISED_NODES else 2
     elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
     code, entry, imports = link(elf, ENTRY)

@@ -42,6 +42,8 @@ def _llvm() -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
+    # Otherwise CodeGenPrepare starts afresh after each change, and takes minutes on a large kernel.
+    llvm.set_option("softwave", "-cgpp-huge-func=0")
     return llvm
 
 
