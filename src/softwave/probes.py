@@ -46,7 +46,9 @@ class Instrumenter(Protocol):
 
 class Observer(Protocol):
     library: CDLL  # has the functions that probes name
-    samples: bool  # may ask for some workgroups to run without probes
+
+    def samples(self, dispatch: Dispatch) -> bool:
+        """Whether it may ask for some workgroups of this shape of launch to run without probes."""
 
     def key(self, kernel: Kernel) -> str:
         """All that its probes depend on beside the kernel, for the cache."""

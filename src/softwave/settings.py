@@ -10,6 +10,7 @@ DEFAULT_GPU = "gfx1151"
 BACKENDS = ("cpu", "cuda")
 MAX_THREADS = 1024
 MAX_DEVICES = 16
+_OFF = ("", "0", "false", "no", "off")
 
 
 def available_cores() -> int:
@@ -25,6 +26,8 @@ class Settings:
     devices: int = 1
     cflags: tuple[str, ...] = ()
     trace: bool = False
+    exact: bool = False
+    """The profiler does not sample."""
     observer: str = ""
     """For `softwave.observers.observe`. No option sets it."""
 
@@ -41,7 +44,8 @@ class Settings:
             threads=_count("threads", text("threads"), MAX_THREADS) or available_cores(),
             devices=_count("devices", text("devices"), MAX_DEVICES) or 1,
             cflags=_words(text("cflags")),
-            trace=text("trace").lower() not in ("", "0", "false", "no", "off"),
+            trace=text("trace").lower() not in _OFF,
+            exact=text("exact").lower() not in _OFF,
             observer=text("observer"),
         )
 

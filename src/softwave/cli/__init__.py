@@ -15,7 +15,7 @@ _MODULES = {
     "inspect": "inspection",
     "occupancy": "inspection",
 }
-_FLAGS = ("--trace", "--leaks")  # take no value
+_FLAGS = ("--trace", "--leaks", "--exact")  # take no value
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

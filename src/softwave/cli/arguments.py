@@ -135,7 +135,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 def _add_profiling(profile: argparse.ArgumentParser, diff: argparse.ArgumentParser) -> None:
     add = profile.add_argument
     add("-o", "--output", default="softwave-profile", metavar="DIR", help="default %(default)s")
-    add("--sample", metavar="LINES", help="cache lines to model in a dispatch [SOFTWAVE_SAMPLE]")
+    add("--exact", action="store_true", help="do not sample large dispatches [SOFTWAVE_EXACT]")
     add("--from", dest="stored", metavar="RECORD", help="make the reports of a stored run.json")
     add = diff.add_argument
     for name in ("before", "after"):

@@ -16,7 +16,6 @@ from softwave.report.records import Record, damaged, read_record, record_text
 from softwave.settings import variable_of
 
 Files = Mapping[Path, Callable[[], str]]
-_FEWEST_SAMPLED_LINES, _MOST_SAMPLED_LINES = 1 << 10, 1 << 28
 
 
 def profile(arguments: Namespace) -> int:
@@ -42,17 +41,10 @@ def profile(arguments: Namespace) -> int:
 
 
 def record_run(arguments: Namespace) -> Record:
-    """`arguments` are those of `run`, and `sample`."""
-    variable = variable_of("sample")
-    lines = (arguments.sample or os.environ.get(variable, "")).strip()
-    is_number = lines.isdecimal() and len(lines) < 12
-    if lines and not (is_number and _FEWEST_SAMPLED_LINES <= int(lines) <= _MOST_SAMPLED_LINES):
-        raise SetupError(
-            f"--sample ({variable}) must be a whole number from {_FEWEST_SAMPLED_LINES} to "
-            f"{_MOST_SAMPLED_LINES}, not {lines!r}"
-        )
+    """`arguments` are those of `run`, and `exact`."""
+    variables = {variable_of("exact"): "1"} if arguments.exact else {}
     with tempfile.TemporaryDirectory(prefix="softwave-", ignore_cleanup_errors=True) as journals:
-        status = run_observed(arguments, "profile", Path(journals), {variable: lines})
+        status = run_observed(arguments, "profile", Path(journals), variables)
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # starting more takes longer than all our sums
         from softwave.observers.profile.record import make_record
 

@@ -72,7 +72,7 @@ def _known(jobs: Iterable[Job], lister: str) -> None:
 def _run(command: list[str]) -> Record:
     if not command:
         raise SetupError("name the program to profile after the options")
-    unset = dict.fromkeys((*SETTINGS, "trace", "sample"))
+    unset = dict.fromkeys((*SETTINGS, "trace", "exact"))
     return record_run(argparse.Namespace(target=["--", *command], **unset))
 
 

@@ -9,8 +9,8 @@ from softwave.observers.profile import metrics
 from softwave.report.records import Entry, Record, direction_of, end_of, grouped
 
 _V1_RESULTS = (
-    "Index KernelName gpu-id queue-id queue-index pid tid grd wgr lds scr arch_vgpr accum_vgpr sgpr "
-    "wave_size sig obj"
+    "Index KernelName gpu-id queue-id queue-index pid tid grd wgr lds scr arch_vgpr accum_vgpr "
+    "sgpr wave_size sig obj"
 )
 _V1_TIMES = "DispatchNs BeginNs EndNs CompleteNs DurationNs"
 _V1_STATS = "Name Calls TotalDurationNs AverageNs Percentage"

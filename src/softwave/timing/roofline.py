@@ -50,6 +50,9 @@ class Roofline:
             is_first = cache is gpu.caches[0]
             moved = ["bytes_moved"] if is_first else [f"{name}_read_bytes", f"{name}_write_bytes"]
             self.prices[name] = dict.fromkeys(moved, cycle / speed)
+            if name == "l2":  # a request for part of a line takes as long as one for all of it
+                price = gpu.caches[0].line_bytes * cycle / speed
+                self.prices[name] = {"l2_hits": price, "l2_misses": price}
         self.prices["dram"] = dict.fromkeys(
             ("dram_read_bytes", "dram_write_bytes"), 1 / memory_bytes_per_ns(gpu)
         )

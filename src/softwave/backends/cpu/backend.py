@@ -129,7 +129,7 @@ class CpuBackend:
                 max(resident, 1),
             ),
         )
-        if self.observer and self.observer.samples:
+        if self.observer and self.observer.samples(dispatch):
             plain = program_for(kernel, self._gpu, variant, self._level)
             launch.run_unwatched = plain.entry
             launch.frame_bytes = max(plain.frame_bytes, program.frame_bytes)

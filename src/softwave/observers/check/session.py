@@ -61,11 +61,12 @@ def _version() -> str:
 class DeviceChecker:
     """The observer of one device."""
 
-    samples = False
-
     def __init__(self, session: Session, device: Device) -> None:
         self.library = checker()
         self._session, self._gpu, self._xnack = session, device.gpu, device.xnack
+
+    def samples(self, dispatch: Dispatch) -> bool:
+        return False
 
     def key(self, kernel: Kernel) -> str:
         return f"check {_version()}"

@@ -190,7 +190,7 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
         title,
         f"{cause} Each lane has {profile.longest.shape.scratch_bytes:,} bytes of scratch, and a "
         f"wave goes there {own['scratch_requests'] / profile.totals['waves']:,.0f} times: "
-        f"{own['scratch_requests'] / profile.totals['memory_requests']:.0%} of its memory accesses.",
+        f"{own['scratch_requests'] / profile.totals['memory_requests']:.0%} of its accesses.",
         fix,
         profile.roofline.memory_ns(counters),
         _worst(profile, "scratch_bytes", line.rows),
@@ -206,7 +206,7 @@ def _reuse(profile: Profile) -> Iterator[Finding]:
     repeats = own["bytes_used"] / max(own["fetch_bytes"], 1)
     if repeats < 4 or hits < misses or totals["lds_bytes"] > own["bytes_used"]:
         return
-    if cost > profile.roofline.work_ns / 2 and own["memory_requests"] >= 16 * totals["waves"]:
+    if cost > profile.roofline.work_ns / 4 and own["memory_requests"] >= 16 * totals["waves"]:
         yield Finding(
             "reuse",
             "The same data is loaded from global memory again and again",

@@ -27,7 +27,7 @@ _SCALAR_UNITS = {
     r"s_(c?branch|setpc|swappc|call)": "branch",
     r"s_barrier(_wait)?$": "barrier",
     r"s_wait": "wait",
-    r"s_(nop|delay_alu|clause|endpgm|sendmsg|sleep|trap|barrier|setprio|set_inst|code_end)": "other",
+    r"s_(nop|delay_alu|clause|endpgm|sendmsg|sleep|trap|barrier|setprio|set_inst|code)": "other",
 }
 _AWAITS_LOADS = re.compile(r"s_waitcnt.*vmcnt|s_wait_loadcnt")
 
@@ -81,13 +81,15 @@ def _vector_work(name: str) -> Work:
 def listing(kernel: Kernel, gpu: Gpu, instructions: Iterable[Instruction]) -> list[dict[str, Any]]:
     """A row for each, as a run record has them."""
     disassembler = Disassembler(gpu, kernel.descriptor.wave_size)
-    rows, loading = [], False
+    rows: list[dict[str, Any]] = []
+    last_load = None
     for inst in instructions:
         work, text = work_of(inst), disassembler.text(inst) if inst.raw else inst.name
-        if loading and _AWAITS_LOADS.match(text):  # later waits for the same loads add little
-            work, loading = work._replace(operation="memory"), False
-        loading |= work.unit == "vmem" and inst.dst is not None
-        row = {"offset": inst.address - kernel.entry, "text": text}
+        row: dict[str, Any] = {"offset": inst.address - kernel.entry, "text": text}
+        if work.unit == "vmem" and inst.dst:
+            last_load = row
+        elif last_load and _AWAITS_LOADS.match(text):
+            last_load["awaited"] = True  # the loads before it overlap with it
         row |= {name: value for name, value in work._asdict().items() if value}
         if place := kernel.code_object.source_line(inst.address):
             row["file"], row["line"] = place

@@ -61,6 +61,7 @@ class Request(ctypes.Structure):
     _fields_ = (
         ("code", c_void_p),
         ("number", c_uint64),
+        ("first_groups", c_uint64),
         ("trace_limit", c_uint64),
         *_words("groups_per_pool cus_per_pool"),
         ("allocations", ctypes.c_char_p),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Table = NDArray[np.float64]
 
 # The layout of native/profile.h, in words.
-_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 5, 3, 4, 64
+_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 6, 3, 4, 64
 _SITE_WORDS = (
     *("memory_requests", "transactions", "ideal_transactions", None, "bytes_used"),
     *("scratch_requests", "scratch_bytes", "lds_requests", "lds_cycles", "lds_conflict_cycles"),
@@ -39,7 +39,6 @@ _BY_OPERATION = {
     ("vmem", "load"): "vmem_loads",
     ("vmem", "store"): "vmem_stores",
     ("vmem", "atomic"): "vmem_atomics",
-    ("wait", "memory"): "memory_waits",
     ("valu", "dual"): "dual_issued",
     ("valu", "transcendental"): "transcendentals",
 }
@@ -48,7 +47,8 @@ _BY_OPERATION = {
 class Measurement(NamedTuple):
     table: Table  # a row for each instruction, a column for each counter
     complete: bool
-    sampled: bool
+    sampled: bool  # in its cache figures, at least
+    counted_workgroups: int
     traced_workgroups: int
     footprint_bytes: int
     channels: list[int]
@@ -70,7 +70,7 @@ class Reader:
             for prefix, place in {**places, "dram": MEMORY, "scalar_cache": SCALAR_CACHE}.items()
             for index, word in enumerate(_TRAFFIC_WORDS)
             if not (
-                prefix == "dram" and index < _READ or prefix == "scalar_cache" and index > _READ
+                (prefix == "dram" and index < _READ) or (prefix == "scalar_cache" and index > _READ)
             )
         }
         for index, name in enumerate(("fetch_bytes", "write_bytes"), _READ):
@@ -102,6 +102,8 @@ class Reader:
         unit, operations = row["unit"], row.get("operations", 0)
         counted = ["instructions", "barriers" if unit == "barrier" else f"{unit}_instructions"]
         counted += filter(None, [_BY_OPERATION.get((unit, row.get("operation", "")))])
+        if row.get("awaited"):
+            counted.append("memory_waits")
         if row["text"].startswith(("flat_", "global_", "scratch_")):
             counted.append("flat_instructions")
         each: dict[str, float] = dict.fromkeys(counted, 1)
@@ -128,7 +130,7 @@ class Reader:
             *(sites * len(_SITE_WORDS), sites * PLACES * len(_TRAFFIC_WORDS)),
         )
         header, channels, stretches, counts, traffic, examples = np.split(words, np.cumsum(sizes))
-        complete, traced_groups, traced_lines, footprint, peaks = header.tolist()
+        complete, counted_groups, traced_groups, traced_lines, footprint, peaks = header.tolist()
         stretches = stretches.reshape(-1, _STRETCH_WORDS)
         counts = counts.reshape(-1, len(_SITE_WORDS))
         flows = traffic.reshape(-1, PLACES, len(_TRAFFIC_WORDS)).astype(float)
@@ -147,7 +149,7 @@ class Reader:
         channels = channels[: hardware.channels_per_die(self._gpu) * self._gpu.dies]
         imbalance = round(peaks * len(channels) / max(int(channels.sum()), 1), 2)
         examples = examples.reshape(-1, _EXAMPLE_HEADER + _LANES)
-        extent = bool(complete), sampled, traced_groups, footprint
+        extent = bool(complete), sampled, counted_groups, traced_groups, footprint
         return Measurement(table, *extent, channels.tolist(), imbalance, examples)
 
     def _of_instructions(self, stretches: NDArray[np.int64]) -> Table:
@@ -160,7 +162,7 @@ class Reader:
         return table
 
     def _limit_to_footprint(self, flows: Table, footprint: int) -> None:
-        """A sample may be too short to show reuse, but what fits in a cache is fetched only once."""
+        """A sample may be too short to show reuse, but what fits in a cache is fetched once."""
         for place, level in enumerate(self._levels):
             following = place + 1 if place + 1 < len(self._levels) else MEMORY
             fetched = flows[self._is_load, following, _READ].sum()

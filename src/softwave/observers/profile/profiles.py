@@ -86,6 +86,8 @@ class Kernel:
 
     def outcome(self, reader: Reader, shape: Shape, measurement: Measurement) -> Outcome:
         demand, groups = self.demand(shape), shape.workgroups
+        sampled = measurement.sampled or measurement.counted_workgroups < groups
+        measurement = measurement._replace(sampled=sampled and measurement.complete)
         waves = shape.waves(demand.wave_size)
         cus = min(self.gpu.compute_units, groups * (2 if demand.wgp_mode else 1), waves)
         resident = min(groups, max(demand.on(self.gpu).workgroups_per_device, 1))
@@ -204,6 +206,7 @@ class Profile:
             "occupancy": {**self.occupancy, "curves": curves},
             "counters": kernel.with_metrics(self.totals, roofline),
             "sampled": self._sampled,
+            "counted_workgroups": measurement.counted_workgroups,
             "traced_workgroups": measurement.traced_workgroups,
             "footprint_bytes": measurement.footprint_bytes,
             "channels": measurement.channels,

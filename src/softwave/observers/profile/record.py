@@ -52,11 +52,12 @@ class _Run:
         }
 
     def notes(self) -> Iterator[str]:
-        if sampled := sum(each["sampled"] for each in self.dispatches):
-            yield (
-                f"The cache figures of {sampled:,} of {len(self.dispatches):,} dispatches are "
-                "scaled up from a sample. All other counters are exact."
-            )
+        sampled = [each for each in self.dispatches if each["sampled"]]
+        wholly = sum(e["counted_workgroups"] < e["counters"]["workgroups"] for e in sampled)
+        for count, what in ((wholly, "All counters"), (len(sampled) - wholly, "The cache figures")):
+            if count:
+                share = f"{count:,} of {len(self.dispatches):,} dispatches"
+                yield f"{what} of {share} are sampled and scaled up; --exact counts more."
         if stopped := sum(not each["complete"] for each in self.dispatches):
             yield f"Dispatches that were stopped, and whose counters are partial: {stopped:,}."
         if self.lost:
@@ -158,7 +159,8 @@ class _Process:
                 **self._command(thread, queue, outcome.roofline.predicted_ns),
                 "bound": outcome.roofline.bound,
                 "complete": outcome.measurement.complete,
-                "sampled": outcome.measurement.sampled and outcome.measurement.complete,
+                "sampled": outcome.measurement.sampled,
+                "counted_workgroups": outcome.measurement.counted_workgroups,
                 "counters": outcome.counters,
             }
         )

@@ -14,6 +14,7 @@ from softwave.errors import OutOfMemoryError
 from softwave.observers.profile.journal import journal_in
 from softwave.observers.profile.library import Request, library, new_code
 from softwave.observers.profile.resources import Demand
+from softwave.settings import Settings
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -23,28 +24,38 @@ if TYPE_CHECKING:
     from softwave.probes import Instrumenter
     from softwave.runtime.device import Device
 
-SAMPLE_VARIABLE = "SOFTWAVE_SAMPLE"
+# A grid of more waves has all of its first workgroups counted, and a sample of the rest.
+_MOST_EXACT_WAVES, _FEWEST_FIRST_WAVES, _GROUPS_PER_FIRST = 1 << 15, 1 << 14, 16
 # The cache model takes some tens of nanoseconds for a line. Its share of a dispatch grows with the
 # dispatch, between these bounds.
 _FEWEST_LINES, _MOST_LINES, _ACCESSES_PER_LINE = 1 << 17, 1 << 22, 8
+_MOST_EXACT_LINES = 1 << 26
 _REMEMBERED_SHAPES = 4096
+_LDS = 1  # as in lift.ir.access.Space, which a warm run does not import
 _new_codes = threading.Lock()
 
 
-class Recorder:
-    samples = False
+def _size_of(dispatch: Dispatch) -> tuple[int, int]:
+    """Workgroups, and the waves of each."""
+    groups = prod(-(-n // size) for n, size in zip(dispatch.grid, dispatch.block, strict=True))
+    return groups, -(-prod(dispatch.block) // dispatch.kernel.descriptor.wave_size)
 
+
+class Recorder:
     def __init__(self, device: Device, folder: Path) -> None:
         self.library = library()
         self.journal = journal_in(folder)
         self.launched = threading.local()  # `numbers`: of the thread's last dispatch, and its code
         self._gpu, self._address_space = device.gpu, device.address_space
-        self._trace_limit = int(os.environ.get(SAMPLE_VARIABLE) or 0)
+        self._exact = Settings.from_environment().exact
         self._shapes: dict[tuple[object, ...], tuple[int, Request]] = {}
         self._allocations = (-1, b"")
 
     def key(self, kernel: Kernel) -> str:
         return source_version("observers.profile")
+
+    def samples(self, dispatch: Dispatch) -> bool:
+        return not self._exact and prod(_size_of(dispatch)) > _MOST_EXACT_WAVES
 
     def instrumenter(self, kernel: Kernel) -> Instrumenter:
         from softwave.observers.profile.instrumenter import Instrumenter
@@ -80,11 +91,14 @@ class Recorder:
                 self.journal.add("code", 0, len(codes) - 1, *details)
         number, native, _ = codes[key]
         demand = Demand.of(probes["kernel"], prod(dispatch.block), dispatch.lds_bytes)
-        accesses = len(probes["sites"]) * prod(dispatch.grid) // demand.wave_size
+        groups, waves = _size_of(dispatch)
+        first = max(groups // _GROUPS_PER_FIRST, _FEWEST_FIRST_WAVES // waves)
+        accesses = sum(site["space"] != _LDS for site in probes["sites"]) * groups * waves
         lines = min(max(accesses // _ACCESSES_PER_LINE, _FEWEST_LINES), _MOST_LINES)
         return number, Request(
             code=ctypes.addressof(native),
-            trace_limit=self._trace_limit or lines,
+            first_groups=first if self.samples(dispatch) else groups,
+            trace_limit=_MOST_EXACT_LINES if self._exact else lines,
             groups_per_pool=max(demand.on(self._gpu).workgroups, 1),
             cus_per_pool=2 if demand.wgp_mode else 1,
         )

@@ -89,8 +89,9 @@ function hierarchyPicture(profile) {
 function showMemory(profile) {
   const { channels } = profile, most = largest(channels), width = Math.min(24, 640 / channels.length);
   show("memory", hierarchyPicture(profile),
-    profile.sampled && html("p", { class: "help" }, "The cache figures are scaled up from a sample of " +
-      `${count(profile.traced_workgroups)} of ${plural(profile.counters.workgroups, "workgroup")}.`),
+    profile.sampled && html("p", { class: "help" }, `Sampled: of ${plural(profile.counters.workgroups, "workgroup")}, ` +
+      `${count(profile.counted_workgroups)} were counted, and the caches were modelled for ` +
+      `${count(profile.traced_workgroups)}, or for their start. The figures are scaled up.`),
     most > 0 && [
       html("h3", {}, "Requests to each memory channel"),
       html("p", { class: "help" }, "Channels work side by side, so even bars are best. At any one time, " +

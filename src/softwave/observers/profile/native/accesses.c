@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MEMOS = 256, MEMO_LINES = 32, MOST_LINES = 5 * MAX_LANES, MOST_BANKS = 64 };
+enum { MEMOS = 256, MEMO_LINES = 32, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 32 };
 enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in lift/apertures.py
 
 struct cost {
@@ -31,9 +31,21 @@ struct access {
   uint32_t space;
 };
 
-struct memo *this_threads_memos(void) {
-  static _Thread_local struct memo memos[MEMOS];
-  return memos;
+// The cache lines of the access in progress.
+struct lines {
+  uint16_t hints[1 << HINT_BITS];  // by hash: the latest such line, or else anything
+  uint64_t starts[MOST_LINES + 1];
+  uint64_t used[MOST_LINES + 1][2];  // a bit for each byte
+};
+
+struct workspace {
+  struct memo memos[MEMOS];
+  struct lines lines;
+};
+
+struct workspace *this_threads_workspace(void) {
+  static _Thread_local struct workspace workspace;
+  return &workspace;
 }
 
 INLINE uint32_t count_bits(uint64_t bits) {
@@ -113,71 +125,69 @@ static struct cost cost_in_lds(const struct access *access, uint32_t banks) {
   return cost;
 }
 
-struct lines {
-  uint32_t count, bytes;
-  uint64_t maybe_present[4];
-  uint64_t starts[MOST_LINES];
-  unsigned __int128 used[MOST_LINES];  // a bit for each byte
-};
+INLINE uint32_t hash_of(uint64_t start) { return start * 0x9E3779B97F4A7C15 >> (64 - HINT_BITS); }
 
-INLINE uint32_t find_line(struct lines *lines, uint64_t start) {
-  uint8_t hash = start * 0x9E3779B97F4A7C15 >> 56;
-  uint64_t *word = &lines->maybe_present[hash / 64], bit = 1ull << hash % 64;
-  for (uint32_t index = *word & bit ? lines->count : 0; index--;)
-    if (lines->starts[index] == start) return index;
-  *word |= bit;
-  lines->starts[lines->count] = start;
-  lines->used[lines->count] = 0;
-  return lines->count++;
+INLINE uint32_t find_line(struct lines *lines, uint32_t *count, uint64_t start) {
+  uint32_t hash = hash_of(start), index = lines->hints[hash];
+  lines->starts[*count] = start;
+  lines->used[*count][0] = lines->used[*count][1] = 0;
+  index = index < *count ? index : *count;
+  uint64_t hinted = lines->starts[index];
+  if ((hinted != start) & (hash_of(hinted) == hash))
+    for (index = 0; lines->starts[index] != start;) index++;
+  else
+    index = hinted == start ? index : *count;
+  lines->hints[hash] = index;
+  *count += index == *count;
+  return index;
 }
 
-// Whether all of it had been touched already.
-INLINE bool touch(struct lines *lines, uint32_t line_bytes, uint64_t address, uint32_t size) {
-  uint32_t before = lines->bytes;
-  while (size) {
-    uint32_t offset = address & (line_bytes - 1), length = smaller(size, line_bytes - offset);
-    unsigned __int128 *used = &lines->used[find_line(lines, address - offset)];
-    unsigned __int128 wanted = (unsigned __int128)(UINT64_MAX >> (64 - length)) << offset;
-    unsigned __int128 new = wanted & ~*used;
-    if (new == wanted)
-      lines->bytes += length;
-    else if (new)
-      lines->bytes += __builtin_popcountll(new) + __builtin_popcountll(new >> 64);
+// Returns how many of the bytes had not been touched yet.
+INLINE uint32_t touch(struct lines *lines, uint32_t *count, uint32_t line_bytes, uint64_t address,
+                      uint32_t size) {
+  uint32_t added = 0;
+  do {
+    uint32_t offset = address & (line_bytes - 1), length = smaller(size, 64 - offset % 64);
+    uint64_t *used = &lines->used[find_line(lines, count, address - offset)][offset / 64];
+    uint64_t wanted = UINT64_MAX >> (64 - length) << offset % 64, new = wanted & ~*used;
+    added += new == wanted ? length : 0;
+    if ((new != wanted) & (new != 0)) added += __builtin_popcountll(new);
     *used |= new;
     address += length;
     size -= length;
-  }
-  return lines->bytes == before;
+  } while (size);
+  return added;
 }
 
 static struct cost cost_in_lines(const struct access *access, uint32_t line_bytes, int64_t *found) {
   const struct site *site = access->site;
   struct cost cost = {0};
-  struct lines lines;
-  memset(&lines, 0, offsetof(struct lines, starts));
+  struct lines *lines = &((struct tally *)access->group->watched)->workspace->lines;
   EACH_BIT(lane, access->lanes) {
     uint64_t address = address_of(access, lane);
     if (access->space != SCRATCH) {
-      cost.atomic_conflicts += touch(&lines, line_bytes, address, site->size) && site->use == ATOMIC;
+      uint32_t added = touch(lines, &cost.lines, line_bytes, address, site->size);
+      cost.bytes += added;
+      cost.atomic_conflicts += !added & (site->use == ATOMIC);
       continue;
     }
     for (uint32_t offset = address, left = site->size, length; left; left -= length) {
       length = smaller(left, 4 - offset % 4);
-      touch(&lines, line_bytes, in_wave_scratch(access->group, offset, lane), length);
+      address = in_wave_scratch(access->group, offset, lane);
+      cost.bytes += touch(lines, &cost.lines, line_bytes, address, length);
       offset += length;
     }
   }
-  for (uint32_t index = 0; index < lines.count; index++) {
-    found[index] = lines.starts[index] - first_line(access);
+  for (uint64_t index = 0, origin = first_line(access); index < cost.lines; index++) {
+    uint64_t line = lines->starts[index] - origin;
     for (uint32_t sector = 0; sector < 4; sector++) {
-      bool used = (uint32_t)(lines.used[index] >> SECTOR_BYTES * sector);
-      found[index] |= used << sector;
+      bool used = (uint32_t)(lines->used[index][sector / 2] >> SECTOR_BYTES * (sector % 2));
+      line |= used << sector;
       cost.sectors += used;
     }
+    found[index] = line;
   }
-  cost.bytes = lines.bytes;
-  cost.lines = lines.count;
-  cost.ideal_lines = (lines.bytes + line_bytes - 1) >> __builtin_ctz(line_bytes);
+  cost.ideal_lines = (cost.bytes + line_bytes - 1) >> __builtin_ctz(line_bytes);
   cost.weight = cost.lines - cost.ideal_lines + cost.atomic_conflicts;
   return cost;
 }
@@ -320,7 +330,7 @@ EXPORT uint64_t sw_profile_access(struct group *group, uint64_t lanes, uint32_t 
   access.origin = first & -(uint64_t)(access.space == GLOBAL ? line_bytes_for(tally->chip, site) : 4);
 
   uint64_t hash = (lanes * 0x9E3779B97F4A7C15 >> 32) + (first - access.origin) * 0x10001;
-  struct memo *memo = &tally->memos[(index + (hash * 0x9E3779B97F4A7C15 >> 56)) % MEMOS];
+  struct memo *memo = &tally->workspace->memos[(index + (hash * 0x9E3779B97F4A7C15 >> 56)) % MEMOS];
   if (update_distances(&access, memo->distances) && memo->site == site &&
       memo->pattern == pattern && memo->lanes == lanes && memo->space == access.space &&
       (memo->cost.lines <= MEMO_LINES || !tally->tracing))

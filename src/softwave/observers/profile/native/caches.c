@@ -224,7 +224,7 @@ static void take_turns(struct replay *replay, struct slot *slots, uint32_t slot_
 // What was not traced is taken to go like the later half, when the caches were warm.
 static void extrapolate(const struct chip *chip, const struct site *site,
                         const struct site_counts *counts, const struct sample *early,
-                        const struct sample *late, struct traffic *traffic) {
+                        const struct sample *late, bool settled, struct traffic *traffic) {
   enum { WORDS = PLACES * sizeof *traffic / sizeof(uint64_t) };
   uint64_t traced = early->lines + late->lines;
   if (!traced) {  // so nothing suggests that it would hit
@@ -237,7 +237,7 @@ static void extrapolate(const struct chip *chip, const struct site *site,
     }
     return;
   }
-  bool warm = late->lines >= traced / 4 && late->lines;
+  bool warm = settled && late->lines >= traced / 4 && late->lines;
   double scale = (double)(counts->lines - traced) / (warm ? late->lines : traced);
   const uint64_t *first = (const uint64_t *)early->traffic, *second = (const uint64_t *)late->traffic;
   for (uint32_t word = 0; word < WORDS; word++) {
@@ -287,9 +287,11 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
                                    .pool = index / chip->dies % pools,
                                    .waves = &waves[index * group_waves]};
     take_turns(&replay, slots, slot_count, group_waves, samples);
+    // The second and third rounds of workgroups are too few to stand for the rest.
+    bool settled = watch->window <= slot_count || watch->window >= 4 * slot_count;
     for (uint32_t site = 0; site < code->site_count; site++)
       extrapolate(chip, &code->sites[site], &counts[site], &samples[site],
-                  &samples[code->site_count + site], &traffic[site * PLACES]);
+                  &samples[code->site_count + site], settled, &traffic[site * PLACES]);
   }
   free(samples);
   free(waves);

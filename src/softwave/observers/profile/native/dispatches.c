@@ -25,14 +25,14 @@ static void begin_dispatch(struct watcher *watcher, const struct command *comman
   waves *= smaller(watch->groups, pools * request->groups_per_pool);
   watch->wave_limit = larger(request->trace_limit / waves, LEAST_WAVE_LIMIT);
   watch->request.trace_limit = watch->wave_limit * waves * 9 / 8;
-  watch->window = smaller(watch->groups, request->trace_limit / 8);
+  watch->window = smaller(smaller(watch->groups, request->first_groups), request->trace_limit / 8);
   watch->traces = calloc(watch->window, sizeof *watch->traces);
   if (!watch->traces) watch->window = 0, watch->failed = true;
 }
 
-static struct tally *tally_of(struct watch *watch, const struct group *group) {
+static struct tally *tally_of(struct watch *watch, const struct group *group, uint64_t weight) {
   for (struct tally *tally = watch->tallies; tally; tally = tally->next)
-    if (tally->owner == group) return tally;
+    if (tally->owner == group && tally->weight == weight) return tally;
   const struct code *code = watch->request.code;
   struct tally *tally = calloc(1, sizeof *tally + code->stretch_count * sizeof *tally->stretches +
                                       code->site_count * sizeof *tally->counts +
@@ -42,6 +42,7 @@ static struct tally *tally_of(struct watch *watch, const struct group *group) {
     _Exit(1);
   }
   tally->owner = group;
+  tally->weight = weight;
   tally->watch = watch;
   tally->sites = code->sites;
   tally->chip = code->chip;
@@ -53,11 +54,27 @@ static struct tally *tally_of(struct watch *watch, const struct group *group) {
   return tally;
 }
 
+// How many workgroups it stands for. The last ones, which are often unlike the rest, are counted.
+static uint64_t weight_of(const struct watch *watch, uint64_t index) {
+  uint64_t first = watch->request.first_groups;
+  if (index < first) return 1;
+  uint64_t run = (index - first) / SAMPLE_WEIGHT;
+  if (first + (run + 1) * SAMPLE_WEIGHT >= watch->groups) return 1;
+  // A fixed place in each run would fall in step with the columns of a grid.
+  uint64_t mixed = (run + 1) * 0x9E3779B97F4A7C15;
+  uint64_t chosen = ((mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15 >> 32) % SAMPLE_WEIGHT;
+  return (index - first) % SAMPLE_WEIGHT == chosen ? SAMPLE_WEIGHT : 0;
+}
+
 static bool begin_group(struct watcher *watcher, struct group *group) {
   struct watch *watch = (struct watch *)watcher;
-  struct tally *tally = group->watched = tally_of(watch, group);
-  tally->memos = this_threads_memos();
-  tally->group = ((uint64_t)group->id[2] * watch->grid[1] + group->id[1]) * watch->grid[0] + group->id[0];
+  uint64_t row = (uint64_t)group->id[2] * watch->grid[1] + group->id[1];
+  uint64_t index = row * watch->grid[0] + group->id[0], weight = weight_of(watch, index);
+  struct tally *tally = group->watched = weight ? tally_of(watch, group, weight) : NULL;
+  if (!tally) return false;
+  tally->workspace = this_threads_workspace();
+  tally->groups++;
+  tally->group = index;
   tally->tracing = tally->group < watch->window;
   for (uint32_t wave = 0; wave < group->waves; wave++) {
     tally->last_lanes[wave] = 0;
@@ -102,9 +119,9 @@ static void keep_trace(struct watch *watch, const struct tally *tally, uint32_t 
   pthread_mutex_unlock(&watch->lock);
 }
 
-static void add_words(void *sum, const void *part, size_t bytes) {
+static void add_words(void *sum, const void *part, size_t bytes, uint64_t weight) {
   for (size_t word = 0; word < bytes / sizeof(uint64_t); word++)
-    ((uint64_t *)sum)[word] += ((const uint64_t *)part)[word];
+    ((uint64_t *)sum)[word] += ((const uint64_t *)part)[word] * weight;
 }
 
 // In the file, a result follows its dispatch's number and its size. A size of zero repeats the last
@@ -133,7 +150,8 @@ static void conclude(struct watch *watch, bool complete) {
   struct example *examples = (void *)(traffic + sites * PLACES);
 
   for (const struct tally *tally = watch->tallies; tally; tally = tally->next) {
-    add_words(result->rest, tally->stretches, stretch_bytes + sites * sizeof *counts);
+    add_words(result->rest, tally->stretches, stretch_bytes + sites * sizeof *counts, tally->weight);
+    result->counted_groups += tally->groups;
     for (size_t site = 0; site < sites; site++) {
       const struct example *own = &tally->examples[site], *best = &examples[site];
       if (own->weight > best->weight || (own->weight == best->weight && own->order < best->order))
@@ -151,7 +169,7 @@ static void end_group(struct watcher *watcher, struct group *group) {
   struct watch *watch = (struct watch *)watcher;
   struct tally *tally = group->watched;
   if (*group->stop) return;
-  if (tally->tracing) keep_trace(watch, tally, group->waves);
+  if (tally && tally->tracing) keep_trace(watch, tally, group->waves);
   if (++watch->ended == watch->groups) conclude(watch, true);
 }
 

@@ -1,13 +1,14 @@
 // What the native parts of the profiler share. library.py mirrors the structures that Python fills,
 // and measurement.py reads the results.
 //
-// Every workgroup is counted. The first ones of a grid also leave a trace of the cache lines that
-// they touch, and the cache model replays those in an order that no thread timing affects.
+// The first workgroups of a grid are all counted, and of the rest one in every SAMPLE_WEIGHT. The
+// very first also leave a trace of the cache lines that they touch, which the cache model replays
+// in an order that no thread timing affects.
 #pragma once
 
 #include "../../../backends/cpu/native/probes.h"
 
-enum { SECTOR_BYTES = 32, MOST_LANE_GROUPS = 8, MOST_CHANNELS = 128 };
+enum { SECTOR_BYTES = 32, MOST_LANE_GROUPS = 8, MOST_CHANNELS = 128, SAMPLE_WEIGHT = 16 };
 // Places in a table of traffic: the vector path's caches, memory, and the scalar cache.
 enum { MOST_LEVELS = 4, MEMORY = 4, SCALAR_CACHE = 5, PLACES = 6 };
 enum use { LOAD, STORE, ATOMIC, SCALAR_LOAD };
@@ -50,6 +51,7 @@ struct range {
 struct request {
   struct code *code;
   uint64_t number;
+  uint64_t first_groups;
   uint64_t trace_limit;  // in cache lines
   uint32_t groups_per_pool, cus_per_pool;
   const struct range *allocations;  // in order
@@ -77,7 +79,7 @@ struct example {
 };
 
 struct result {
-  uint64_t complete, traced_groups, traced_lines, footprint, channel_peaks;
+  uint64_t complete, counted_groups, traced_groups, traced_lines, footprint, channel_peaks;
   uint64_t channels[MOST_CHANNELS];
   // Then, for the code: stretch_counts, site_counts, traffic[PLACES] and example of each.
   uint64_t rest[];
@@ -101,14 +103,15 @@ struct wave_trace {
   uint64_t sites_seen[16];
 };
 
-// What the workgroups that ran in one `struct group` have added up to.
+// What the workgroups of one weight that ran in one `struct group` have added up to.
 struct tally {
   const struct group *owner;
+  uint64_t weight, groups;
   struct tally *next;
   struct watch *watch;
   const struct site *sites;
   const struct chip *chip;
-  struct memo *memos;
+  struct workspace *workspace;
   struct stretch_counts *stretches;
   struct site_counts *counts;
   struct example *examples;
@@ -135,7 +138,7 @@ struct watch {
   struct range allocations[];
 };
 
-struct memo *this_threads_memos(void);
+struct workspace *this_threads_workspace(void);
 // Needs the chip's lock. `traffic` has PLACES entries for each site.
 bool model_caches(struct watch *, struct result *, const struct site_counts *, struct traffic *);
 
