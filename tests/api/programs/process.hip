@@ -64,8 +64,7 @@ static void run_endlessly() {
   *flag = 0;
   endless<<<1, 1>>>(flag);
   while (!*flag) {}
-  puts("running");
-  fflush(stdout);
+  write(STDOUT_FILENO, "running\n", 8);  // unbuffered, or an exit could flush it again
   hipDeviceSynchronize();
 }
 
