@@ -109,7 +109,7 @@ class Device:
         *,
         internal: bool = False,
     ) -> Allocation:
-        """`size` is at least 1. `internal` memory is the runtime's own. Raises `OutOfMemoryError`."""
+        """`size` is at least 1; `internal` means the runtime's own. Raises `OutOfMemoryError`."""
         host = kind in HOST_KINDS
         free_bytes = self.gpu.memory_bytes - self.used_bytes
         if size > (1 << 47 if host else free_bytes):
