@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softwave.cache import cache_key, cached_bytes, cached_file
+from softwave.cache import cache_key, cached_bytes, cached_file, source_version
 from softwave.errors import CompileError
 from softwave.toolchain.includes import Built, cached_with_includes
 
@@ -69,7 +69,7 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
 
 def compilation_key(*parts: str | bytes) -> str:
     search_paths = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
-    return cache_key("2", *search_paths, *parts)
+    return cache_key(source_version("toolchain"), *search_paths, *parts)
 
 
 def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:
