@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from softwave.probes import Observer
     from softwave.targets import Gpu
 
-_MOST_INLINED_INSTRUCTIONS = 12_000
+_MOST_INLINED_INSTRUCTIONS = 20_000
 _IMPLICITLY_WRITTEN = {EXEC_LO, EXEC_HI, VCC_LO, VCC_HI, SCC, JUMP_TARGET, JUMP_TARGET + 1}
 _START, _HUB, _BAD_JUMP = "start", "hub", "bad jump"
 _EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
@@ -86,7 +86,7 @@ class _Layout:
             return [site._replace(address=address) for address in run.successors()]
         if not self.inline:
             hub = _Site(self.code.kernel.entry, role=_HUB)
-            return [hub] if run.target is None else [_Site(run.target), bad]
+            return [hub if run.target is None else _Site(run.target), bad]
         if run.is_indirect or run.next_address in site.returns:
             raise _CannotInline
         if run.target is None:
@@ -153,7 +153,10 @@ class _Lifter:
             condition = [self._execute(inst) for inst in run.instructions][-1]
             block.exit = _EXITS.get(run.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
             if len(targets) == 2:
-                if condition is None:
+                if targets[0].role == _HUB:  # which could not tell where a wild jump came from
+                    code_ranges = self.wave.kernel.code_object.code_ranges
+                    condition = self._jump_offset() < max(map(sum, code_ranges))
+                elif condition is None:
                     condition = self._jump_offset() == targets[0].address
                 block.exit, block.condition = Exit.BRANCH, condition.node
 

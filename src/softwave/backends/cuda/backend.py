@@ -30,6 +30,7 @@ _WIDEST_GRID = 65535  # in y and z
 _SLACK_BYTES = 256  # correct code reads a little past the end of an array
 _POINTERS = range(1 << 32, 1 << 57)
 _MOST_ALIGNMENT_VARIANTS = 8
+_MOST_OPTIMISED_BRANCHES = 1500
 _registrations = cache(lambda: Registrations(card()))
 
 
@@ -145,7 +146,10 @@ class CudaBackend:
 
     def _load(self, kernel: Kernel, variant: Variant, scratch_bytes: int) -> Any:
         ptx = ptx_for(kernel, self._gpu, variant, self.card.capability, scratch_bytes)
-        module = self._obtain("cuModuleLoadData", ptx + b"\0")
+        # At full effort, the driver takes minutes over a kernel with many a printf.
+        effort = 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
+        option = self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
             self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")

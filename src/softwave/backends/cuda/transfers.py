@@ -32,6 +32,7 @@ class Transfer(NamedTuple):
     tested: bool  # whether the address may not be a multiple of `piece`
     volatile: bool = False
     predicated: bool = True
+    rare: bool = False  # so it is called, not inlined
 
     @property
     def dwords(self) -> int:
@@ -67,8 +68,7 @@ class Transfer(NamedTuple):
             whole = out.emit(self.result, f"insertvalue {whole}, {dword}, {index}")
         out.do(f"ret {whole}")
         parameters = ", ".join(["i1 %active", address, *data])
-        is_fallback = self.piece < min(self.size, 4)
-        traits = "noinline cold" if is_fallback else "alwaysinline"
+        traits = "noinline cold" if self.rare else "alwaysinline"
         module.define(name, f"internal {self.result} @{name}({parameters})", out.lines, traits)
 
     def _move_if_aligned(self, out: Emitter, address: str, data: list[str]) -> list[str]:
@@ -80,7 +80,7 @@ class Transfer(NamedTuple):
         smaller = (
             direct._replace(piece=4, tested=True) if self.piece > 4 else direct._replace(piece=1)
         )
-        pieced = smaller.call(out, "i1 true", address, data)
+        pieced = smaller._replace(rare=True).call(out, "i1 true", address, data)
         out.do("br label %done")
         out.start("done")
         pairs = zip(loaded, pieced, strict=True)

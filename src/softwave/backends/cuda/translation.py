@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 OLDEST_CAPABILITY = (7, 0)
 _TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the last one's PTX
+_MOST_OPTIMISED_LINES = 20_000
 _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12.1
 
 
@@ -28,8 +29,9 @@ def _translate(
     text = write_kernel(lift(kernel, gpu, variant), kernel, variant, scratch_bytes)
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
+    level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
     return compile_module(
-        text, "nvptx64-nvidia-cuda", target, version, optimise=2, select=2, as_text=True
+        text, "nvptx64-nvidia-cuda", target, version, optimise=level, select=level, as_text=True
     )
 
 

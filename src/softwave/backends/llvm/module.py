@@ -47,6 +47,23 @@ def _llvm() -> Any:
     return llvm
 
 
+def _run_passes(module: Any, machine: Any, level: int) -> None:
+    llvm = _llvm()
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
+    options.loop_unrolling = options.loop_vectorization = False
+    options.slp_vectorization = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    if level > 1:
+        passes = builder.getModulePassManager()
+    else:  # LLVM's own first level is hardly quicker than its second
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
+
+
 def compile_module(
     text: str, triple: str, cpu: str, features: str, *, optimise: int, select: int, as_text: bool
 ) -> bytes:
@@ -63,11 +80,7 @@ def compile_module(
         ):
             module.verify()
             if optimise:
-                options = llvm.create_pipeline_tuning_options(speed_level=optimise)
-                options.loop_unrolling = options.loop_vectorization = False
-                options.slp_vectorization = options.loop_interleaving = False
-                builder = llvm.create_pass_builder(machine, options)
-                builder.getModulePassManager().run(module, builder)
+                _run_passes(module, machine, optimise)
             if as_text:
                 return str(machine.emit_assembly(module)).encode()
             return bytes(machine.emit_object(module))
