@@ -14,7 +14,9 @@ enum { MOST_PIECES_PER_CLAIM = 256 };
 
 struct worker {
   struct device *device;
-  struct group *spinning, *free_groups;
+  struct group *spinning, *free_groups;  // the spinning ones oldest first
+  uint32_t spinning_count;
+  uint32_t turns_for_oldest;  // before the others are tried again
 };
 
 static bool may_spin(const struct command *command) {
@@ -62,6 +64,13 @@ static void push(struct group **list, struct group *group) {
   *list = group;
 }
 
+static void set_aside(struct worker *worker, struct group *group) {
+  struct group **link = &worker->spinning;
+  while (*link) link = &(*link)->next;
+  push(link, group);
+  worker->spinning_count++;
+}
+
 // Called with the lock, which it drops while it works.
 static enum outcome run_claim(struct worker *worker, struct command *command) {
   uint64_t first = command->claimed, count = claim_size(command);
@@ -76,7 +85,10 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
     run_transfer(&command->transfer, first, count);
   } else if ((group = open_group(command, &worker->free_groups))) {
     outcome = run_groups(group, first, count);
-    push(outcome == SPINNING ? &worker->spinning : &worker->free_groups, group);
+    if (outcome == SPINNING)
+      set_aside(worker, group);
+    else
+      push(&worker->free_groups, group);
   }
 
   pthread_mutex_lock(&schedule_lock);
@@ -87,15 +99,21 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   return outcome;
 }
 
+// Groups mostly wait for earlier ones, so once one has ended, the oldest is the likeliest to go on.
 static void revisit_spinning(struct worker *worker) {
   pthread_mutex_unlock(&schedule_lock);
   sched_yield();  // the wait may be for a host thread
   for (struct group **link = &worker->spinning, *group; (group = *link);) {
     if (resume_group(group) == SPINNING) {
+      if (worker->turns_for_oldest) {
+        worker->turns_for_oldest--;
+        break;
+      }
       link = &group->next;
       continue;
     }
     *link = group->next;
+    worker->turns_for_oldest = --worker->spinning_count;
     push(&worker->free_groups, group);
     pthread_mutex_lock(&schedule_lock);
     finish_pieces(group->command, 1);
