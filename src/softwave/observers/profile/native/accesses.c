@@ -34,8 +34,8 @@ struct access {
 // The cache lines of the access in progress.
 struct lines {
   uint16_t hints[1 << HINT_BITS];  // by hash: the latest such line, or else anything
-  uint64_t starts[MOST_LINES + 1];
-  uint64_t used[MOST_LINES + 1][2];  // a bit for each byte
+  uint64_t starts[MOST_LINES];
+  uint64_t used[MOST_LINES][2];  // a bit for each byte
 };
 
 struct workspace {
@@ -129,17 +129,15 @@ INLINE uint32_t hash_of(uint64_t start) { return start * 0x9E3779B97F4A7C15 >> (
 
 INLINE uint32_t find_line(struct lines *lines, uint32_t *count, uint64_t start) {
   uint32_t hash = hash_of(start), index = lines->hints[hash];
+  if (index < *count && hash_of(lines->starts[index]) == hash) {
+    if (lines->starts[index] == start) return index;
+    for (index = 0; index < *count; index++)
+      if (lines->starts[index] == start) return index;
+  }
   lines->starts[*count] = start;
   lines->used[*count][0] = lines->used[*count][1] = 0;
-  index = index < *count ? index : *count;
-  uint64_t hinted = lines->starts[index];
-  if ((hinted != start) & (hash_of(hinted) == hash))
-    for (index = 0; lines->starts[index] != start;) index++;
-  else
-    index = hinted == start ? index : *count;
-  lines->hints[hash] = index;
-  *count += index == *count;
-  return index;
+  lines->hints[hash] = *count;
+  return (*count)++;
 }
 
 // Returns how many of the bytes had not been touched yet.
@@ -276,8 +274,6 @@ INLINE bool update_distances(const struct access *access, uint64_t *distances) {
   if (access->pattern) {
 #pragma clang loop vectorize(disable) unroll(disable)
     for (uint32_t run = 0; run < access->pattern->runs; run++) UPDATE(run, group->spare[run])
-  } else if (access->lanes != UINT64_MAX >> (64 - group->wave_size)) {
-    EACH_BIT(lane, access->lanes) UPDATE(lane, address_of(access, lane))
   } else if (is_narrow(access->site)) {
     for (uint32_t n = 0; n < group->wave_size; n++) UPDATE(n, group->addresses.narrow[n])
   } else {
@@ -293,7 +289,7 @@ static __attribute__((noinline)) void measure(struct access access, uint32_t ind
                                               struct memo *memo) {
   const struct chip *chip = ((struct tally *)access.group->watched)->chip;
   uint64_t elsewhere = 0;
-  memo->site = NULL;
+  if (memo) memo->site = NULL;
   EACH_BIT(lane, access.site->space == FLAT ? access.lanes : 0)
   elsewhere |= (uint64_t)(space_of(access.site, address_of(&access, lane)) != access.space) << lane;
   if (elsewhere) {
@@ -308,6 +304,7 @@ static __attribute__((noinline)) void measure(struct access access, uint32_t ind
                          : cost_in_lines(&access, line_bytes_for(chip, access.site), lines);
   cost.weight = cost.weight * 2 * MAX_LANES + count_bits(access.lanes);
   count_access(&access, index, wave, &cost, lines);
+  if (!memo) return;
   memo->site = access.site;
   memo->pattern = access.pattern;
   memo->lanes = access.lanes;
@@ -329,6 +326,10 @@ EXPORT uint64_t sw_profile_access(struct group *group, uint64_t lanes, uint32_t 
   // Moving every lane by a dword only turns the banks, or takes the next row of scratch.
   access.origin = first & -(uint64_t)(access.space == GLOBAL ? line_bytes_for(tally->chip, site) : 4);
 
+  if (!pattern && lanes != UINT64_MAX >> (64 - group->wave_size)) {  // these seldom repeat
+    measure(access, index, wave, NULL);
+    return 0;
+  }
   uint64_t hash = (lanes * 0x9E3779B97F4A7C15 >> 32) + (first - access.origin) * 0x10001;
   struct memo *memo = &tally->workspace->memos[(index + (hash * 0x9E3779B97F4A7C15 >> 56)) % MEMOS];
   if (update_distances(&access, memo->distances) && memo->site == site &&
