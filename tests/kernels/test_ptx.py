@@ -1,6 +1,7 @@
 """NVIDIA's assembler accepts what the NVIDIA back end writes, which needs no card."""
 
 import importlib.util
+import re
 import subprocess
 from pathlib import Path
 
@@ -47,6 +48,7 @@ def test_every_kernel_assembles(ptxas, name, tmp_path):
         stack = STACK_BYTES * kernel.descriptor.dynamic_stack
         path = tmp_path / f"{number}.ptx"
         path.write_bytes(ptx_for(kernel, variant.gpu, launch, capability, stack))
+        assert not re.search(r"mov\.b\d+\s+\{", path.read_text()), "ptxas miscompiles unpacking"
         options = ["-arch=sm_{}{}".format(*capability), f"-O{3 * THOROUGH}"]
         command = [ptxas, *options, path, "-o", path.with_suffix(".cubin")]
         result = subprocess.run(command, capture_output=True, text=True, check=False)

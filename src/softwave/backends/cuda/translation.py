@@ -22,6 +22,7 @@ _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12
 def _translate(
     kernel: Kernel, gpu: Gpu, variant: Variant, target: str, scratch_bytes: int
 ) -> bytes:
+    from softwave.backends.cuda.errata import avoid_errata
     from softwave.backends.cuda.kernel import write_kernel
     from softwave.backends.llvm.module import compile_module
     from softwave.lift.lifter import lift
@@ -30,9 +31,10 @@ def _translate(
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
     level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
-    return compile_module(
+    ptx = compile_module(
         text, "nvptx64-nvidia-cuda", target, version, optimise=level, select=level, as_text=True
     )
+    return avoid_errata(ptx)
 
 
 def ptx_for(
