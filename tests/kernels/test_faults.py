@@ -71,7 +71,7 @@ class TestReports:
         first = -heap.ctypes.data % 4096 // 4
         lent = kernels.device.from_dlpack(heap[first : first + 2048])
         with pytest.raises(softwave.MemoryFault, match=place_of("runaway")) as caught:
-            kernels.run("runaway", 1, BLOCK, lent[start:], 1 << 40)
+            kernels.run("runaway", 1, 32, lent[start:], 1 << 40)
         assert f"{lent.address + 8192:#x}" in str(caught.value) or start
         assert_array_equal(heap[first + start : first + 1900], np.arange(1900 - start))
         assert_array_equal(heap[first + 2048 :], MARK)
@@ -154,7 +154,8 @@ def test_unknown_instruction_is_named_and_spoils_only_its_kernel(kernels):
 
     (code_object,) = find_code_objects(kernels.code_object, kernels.gpu)
     offset = int(re.search(r"offset (0x\w+)", message)[1], 16)
-    assert code_object.image[offset : offset + 4] == bytes.fromhex("3412ffbf")
+    entry = code_object.kernels["_Z7unknownPj"].entry
+    assert code_object.read(entry + offset, 4) == bytes.fromhex("3412ffbf")
 
     kernels.run("guarded", 1, BLOCK, out, None, BLOCK)
     assert_array_equal(out, 1)
