@@ -38,6 +38,8 @@ class Settings:
         def text(option: str) -> str:
             return environment.get(variable_of(option), "").strip()
 
+        if shuffle_seed(environment) is not None and text("backend").lower() == "cuda":
+            raise SetupError("--shuffle needs --backend cpu: an NVIDIA card keeps its own order")
         return cls(
             gpu=text("gpu") or DEFAULT_GPU,
             backend=_backend(text("backend") or "cpu"),
@@ -48,6 +50,13 @@ class Settings:
             exact=text("exact").lower() not in _OFF,
             observer=text("observer"),
         )
+
+
+def shuffle_seed(environment: Mapping[str, str] = os.environ) -> int | None:
+    text = environment.get(variable_of("shuffle"), "").strip()
+    if text and not (text.isdecimal() and len(text) < 20):
+        raise _invalid("shuffle", text, "a whole number of at most 19 digits")
+    return int(text) if text else None
 
 
 def variable_of(option: str) -> str:

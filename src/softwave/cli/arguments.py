@@ -11,6 +11,7 @@ SETTINGS = {
     "backend": ("cpu|cuda", "where kernels run (default cpu)"),
     "threads": ("N", "worker threads of the CPU back end (default: one for each core)"),
     "devices": ("N", "how many GPUs the program sees (default 1)"),
+    "shuffle": ("SEED", "run waves and workgroups in an order that the seed decides"),
     "cflags": ("'FLAGS'", "compiler flags for a source file, after -O3 and line tables"),
 }
 _COMMANDS = {

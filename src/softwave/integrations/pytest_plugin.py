@@ -26,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("cpu", "cuda"),
         help="what runs their kernels (default: SOFTWAVE_BACKEND, or cpu)",
     )
+    group.addoption(
+        "--softwave-check",
+        action="store_true",
+        help="run their kernels under the sanitizer, and fail a test in which it finds an error",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -76,7 +81,11 @@ def softwave_device(softwave_gpu: str, pytestconfig: pytest.Config) -> Device:
     """A softwave.Device for each GPU in --softwave-gpu. Fixtures of any scope may use it."""
     from softwave.python.device import Device
 
-    return Device(softwave_gpu, backend=pytestconfig.getoption("softwave_backend"))
+    return Device(
+        softwave_gpu,
+        backend=pytestconfig.getoption("softwave_backend"),
+        check=pytestconfig.getoption("softwave_check"),
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -85,9 +94,19 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     device = getattr(item, "funcargs", {}).get("softwave_device")
     if device is None:
         return (yield)
+    checks = item.config.getoption("softwave_check")
     try:
         yield
     except BaseException:
         device._context.stop()
+        if checks and (findings := device.findings()):
+            item.add_report_section("call", "softwave check", "\n\n".join(map(str, findings)))
         raise
-    device.synchronize()
+    if not checks:
+        device.synchronize()
+        return None
+    findings = device.findings()
+    if any(finding.severity == "error" for finding in findings):
+        pytest.fail("\n\n".join(map(str, findings)), pytrace=False)
+    for finding in findings:
+        item.warn(pytest.PytestWarning(str(finding)))

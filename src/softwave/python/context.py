@@ -27,7 +27,11 @@ class Context:
     """Settings that are not given come from the SOFTWAVE_* variables."""
 
     def __init__(
-        self, gpu: str | None = None, backend: str | None = None, threads: int | None = None
+        self,
+        gpu: str | None = None,
+        backend: str | None = None,
+        threads: int | None = None,
+        check: bool = False,
     ) -> None:
         self.settings = settings = Settings.from_environment()
         if threads is None:
@@ -48,6 +52,10 @@ class Context:
             from softwave.observers import observe
 
             observe(self.device, settings.observer)
+        if check and not self.device.memory_watcher:
+            from softwave.observers.check import attach
+
+            attach(self.device)
         self.device.output = _print
         self._stream = self.device.null_stream
         self._forked = False

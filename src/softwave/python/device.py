@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from softwave.codeobject.bundle import find_code_objects
-from softwave.errors import CodeObjectError, CompileError, SetupError
+from softwave.errors import CodeObjectError, CompileError, KernelFault, SetupError
 from softwave.python import array as arrays
 from softwave.python.array import Array, Shape
 from softwave.python.context import Context
@@ -22,6 +22,8 @@ from softwave.toolchain import assemble, compile_code_object
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+    from softwave.observers.check.findings import Finding
+
 MAX_FILE_BYTES = 4 << 30
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx")
 _ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
@@ -31,13 +33,19 @@ class Device:
     """A simulated GPU. What is not given comes from SOFTWAVE_GPU, _BACKEND and _THREADS.
 
     Launches return at once. A kernel's fault is raised by the next call that waits; the launches
-    queued behind it are dropped, and the device can be used again.
+    queued behind it are dropped, and the device can be used again. With `check`, kernels run
+    under the sanitizer: see `findings`.
     """
 
     def __init__(
-        self, gpu: str | None = None, *, backend: str | None = None, threads: int | None = None
+        self,
+        gpu: str | None = None,
+        *,
+        backend: str | None = None,
+        threads: int | None = None,
+        check: bool = False,
     ) -> None:
-        self._context = Context(gpu, backend, threads)
+        self._context = Context(gpu, backend, threads, check)
         self._gpu = self._context.device.gpu
 
     @property
@@ -120,6 +128,20 @@ class Device:
     def synchronize(self) -> None:
         """Waits for all work. Raises `KernelFault` if a kernel was stopped."""
         self._context.synchronize()
+
+    def findings(self) -> list[Finding]:
+        """Waits for all work, and gives what the sanitizer has found since the last call."""
+        if not self._context.device.memory_watcher:
+            raise SetupError("this device does not check: make it with Device(check=True)")
+        from softwave.observers.check.session import the_session
+
+        try:
+            self.synchronize()
+        except KernelFault:
+            if found := the_session().take_findings():
+                return found  # they say more than the fault does
+            raise
+        return the_session().take_findings()
 
 
 def _text_or_path(source: str | os.PathLike[str], suffixes: tuple[str, ...]) -> str | Path:

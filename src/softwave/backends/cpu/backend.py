@@ -17,7 +17,7 @@ from softwave.backends.faults import Fault, FaultKind
 from softwave.backends.variants import Variants
 from softwave.errors import KernelFault, SetupError
 from softwave.lift.variant import Variant, packet
-from softwave.settings import available_cores
+from softwave.settings import available_cores, shuffle_seed
 from softwave.targets import occupancy
 
 if TYPE_CHECKING:
@@ -40,7 +40,11 @@ class CpuBackend:
         self.observer: Observer | None = None  # to be set before the first launch
         self.loan_watcher: LoanWatcher | None = None
         self._memory = _host_memory()
-        self.handle: int = native().sw_open_device(threads or available_cores())
+        seed = shuffle_seed()
+        self._shuffle = 0 if seed is None else seed + 1
+        # An order can only be repeated on one thread.
+        threads = 1 if self._shuffle else threads or available_cores()
+        self.handle: int = native().sw_open_device(threads)
         if not self.handle:
             raise SetupError("no thread could be started: raise the limit on processes (ulimit -u)")
         weakref.finalize(self, native().sw_close_device, self.handle).atexit = False
@@ -105,7 +109,9 @@ class CpuBackend:
         kernel, image, grid, block, lds_bytes, scratch_bytes = dispatch[:6]
         descriptor, variant = kernel.descriptor, self._variants.choose(dispatch)
         if (kernel, variant) not in self._programs:
-            program = program_for(kernel, self._gpu, variant, self._level, self.observer)
+            program = program_for(
+                kernel, self._gpu, variant, self._level, self.observer, bool(self._shuffle)
+            )
             self._programs[kernel, variant] = len(self._kernels), program
             self._kernels.append(kernel)
         number, program = self._programs[kernel, variant]
@@ -128,6 +134,7 @@ class CpuBackend:
                 scratch_bytes + -scratch_bytes % 16,
                 max(resident, 1),
             ),
+            shuffle=self._shuffle,
         )
         if self.observer and self.observer.samples(dispatch):
             plain = program_for(kernel, self._gpu, variant, self._level)

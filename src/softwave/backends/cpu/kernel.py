@@ -102,7 +102,8 @@ class WaveEmitter(VectorEmitter):
 class _KernelWriter(BlockWriter):
     out: WaveEmitter
 
-    def __init__(self, function: Function, level: int) -> None:
+    def __init__(self, function: Function, level: int, shuffles: bool) -> None:
+        self.shuffles = shuffles
         self.patterns = lower(function)
         self.pauses = insert_pauses(function)
         # Barriers come first, so that one comparison tells a wave at a barrier from one that polls.
@@ -146,7 +147,12 @@ class _KernelWriter(BlockWriter):
         out.do("%held = phi i1 [%was_resumed, %entry], [false, %settled]")
         out.do("store i1 false, ptr %waiting\nstore i1 false, ptr %polling\nbr label %turn")
         out.start("turn")
-        out.do("%wave = phi i32 [0, %round], [%next_wave, %turn_over]")
+        turn = "%place" if self.shuffles else "%wave"
+        out.do(f"{turn} = phi i32 [0, %round], [%next_wave, %turn_over]")
+        if self.shuffles:
+            out.do(
+                f"%wave = add {out.call('i32', 'sw_wave_in_turn', 'ptr %group', 'i32 %place')}, 0"
+            )
         index = out.cast("zext", "i32 %wave", "i64")
         rows = out.binary("mul", out.cast("zext", out.field("scratch_bytes"), "i64"), out.width)
         for name, base, step in (
@@ -157,7 +163,7 @@ class _KernelWriter(BlockWriter):
             out.do(f"%{name} = getelementptr i8, {base}, {out.binary('mul', index, step)}")
         self._write_resumption()
         out.start("turn_over")
-        out.do("%next_wave = add i32 %wave, 1")
+        out.do(f"%next_wave = add i32 {turn}, 1")
         out.branch(out.test("ult", "i32 %next_wave", "i32 %waves"), "turn", "round_over")
         out.start("round_over")
         out.branch(
@@ -260,5 +266,5 @@ class _KernelWriter(BlockWriter):
         AccessWriter(out, node, self.patterns.get(node)).write()
 
 
-def write_kernel(function: Function, level: int) -> KernelText:
-    return _KernelWriter(function, level).write()
+def write_kernel(function: Function, level: int, shuffles: bool = False) -> KernelText:
+    return _KernelWriter(function, level, shuffles).write()

@@ -53,6 +53,7 @@ class Launch(ctypes.Structure):
         *_fields(c_uint32 * 3, "grid block"),
         *_fields(c_uint32, "lds_bytes scratch_bytes resident_limit"),
         *_fields(c_void_p, "watcher run_unwatched"),
+        ("shuffle", c_uint64),
     )
 
 

@@ -31,14 +31,19 @@ class Program(NamedTuple):
 
 
 def _translate(
-    kernel: Kernel, gpu: Gpu, variant: Variant, level: int, observer: Observer | None
+    kernel: Kernel,
+    gpu: Gpu,
+    variant: Variant,
+    level: int,
+    observer: Observer | None,
+    shuffles: bool,
 ) -> bytes:
     from softwave.backends.cpu.kernel import ENTRY, write_kernel
     from softwave.backends.llvm.module import compile_module
     from softwave.lift.lifter import lift
 
     function = lift(kernel, gpu, variant, observer)
-    written = write_kernel(function, level)
+    written = write_kernel(function, level, shuffles)
     cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
     # A debug build keeps every variable on the stack. It gains little, and LLVM takes seconds.
     debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 24)
@@ -57,10 +62,22 @@ def _loaded(entry_bytes: bytes, probes: CDLL | None) -> Program:
 
 
 def program_for(
-    kernel: Kernel, gpu: Gpu, variant: Variant, level: int, observer: Observer | None = None
+    kernel: Kernel,
+    gpu: Gpu,
+    variant: Variant,
+    level: int,
+    observer: Observer | None = None,
+    shuffles: bool = False,
 ) -> Program:
     key = translation_key(
-        kernel, gpu, variant, "cpu", str(level), observer.key(kernel) if observer else ""
+        kernel,
+        gpu,
+        variant,
+        "cpu",
+        f"{level}{' shuffled' * shuffles}",
+        observer.key(kernel) if observer else "",
     )
-    entry = cached_bytes("cpu", key, lambda: _translate(kernel, gpu, variant, level, observer))
+    entry = cached_bytes(
+        "cpu", key, lambda: _translate(kernel, gpu, variant, level, observer, shuffles)
+    )
     return _loaded(entry, observer.library if observer else None)

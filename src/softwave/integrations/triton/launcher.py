@@ -81,6 +81,10 @@ class Launcher:
                     values, storages, function.parameters, strict=True
                 )
             ]
+            if watcher := context.device.memory_watcher:
+                for value, storage in zip(values, storages, strict=True):
+                    if storage:
+                        watcher.name(storage.start + shifts[storage], f"the tensor {value.name}")
             block = (metadata.num_warps * metadata.warp_size, 1, 1)
             launch = function.launch(
                 grid,

@@ -11,6 +11,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from softwave.errors import SetupError
+
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
 
@@ -19,4 +21,6 @@ def attach(device: Device, folder: Path | None = None) -> None:
     """Without a folder, findings wait for the session's `take_findings`."""
     from softwave.observers.check.session import the_session
 
+    if device.backend_name != "cpu" or device.observer:
+        raise SetupError("checking needs the cpu back end, and cannot be combined with profiling")
     the_session().attach(device, folder)

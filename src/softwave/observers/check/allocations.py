@@ -182,7 +182,7 @@ class Allocations:
             block.name = name
 
     def describe_image(self, address: int, code_object: CodeObject) -> None:
-        """Leaves the gaps between variables out of an image. Only our own linker keeps all names."""
+        """Leaves out the gaps between variables. Only our own linker keeps all their names."""
         block = self.holding(address)
         if block is None or block.variables is not None:
             return

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, is_memory_instruction, read_notes
+from softwave.lift.control import AWAIT_GRID
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
@@ -42,7 +43,7 @@ class Annotations:
                     self.fences[inst.address] = access.releases or self.fences.get(
                         inst.address, False
                     )
-            if not (follows_access and access.is_assembly):
+            if not (follows_access and access.is_assembly) and inst.name != AWAIT_GRID:
                 self._accesses[inst.address] = access if follows_access else AccessNote()
 
     def access(self, pc: int) -> AccessNote | None:

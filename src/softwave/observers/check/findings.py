@@ -79,7 +79,8 @@ class Finding:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Finding:
         own = {name: value for name, value in fields.items() if name != "severity"}
-        return cls(**own | {"sites": [Place(**site) for site in fields["sites"]]})
+        own["sites"] = [Place(**site) for site in fields["sites"]]
+        return cls(**own)
 
     def __str__(self) -> str:
         from softwave.observers.check.text import finding_text

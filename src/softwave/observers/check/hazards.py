@@ -1,7 +1,7 @@
 """Finds registers that are read before their value has arrived.
 
-The hardware does not wait by itself for loads, nor for matrix instructions. Compilers add the waits,
-except in inline assembly. Where the rules have exceptions, the mildest one is applied.
+The hardware does not wait by itself for loads, nor for matrix instructions. Compilers add the
+waits, except in inline assembly. Where the rules have exceptions, the mildest one is applied.
 """
 
 from __future__ import annotations
@@ -92,9 +92,9 @@ class _Analysis:
         for part in inst.halves or (inst,):
             for register in registers_of(part.dst, part.sdst):
                 state.pop(register, None)
-        if inst.dst and (pending := self._result_of(inst)):
-            if not (inst.dst.kind is Kind.SCALAR and inst.dst.value == NULL):
-                state.update(dict.fromkeys(registers_of(inst.dst), pending))
+        is_kept = inst.dst and not (inst.dst.kind is Kind.SCALAR and inst.dst.value == NULL)
+        if is_kept and (pending := self._result_of(inst)):
+            state.update(dict.fromkeys(registers_of(inst.dst), pending))
 
     def _check_sources(self, state: _State, inst: Instruction) -> None:
         is_matrix = inst.name.startswith(("v_mfma", "v_smfmac", "v_wmma"))

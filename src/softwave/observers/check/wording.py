@@ -110,8 +110,10 @@ def _outside_global(side: _Side, address: int, block: Block | None) -> Finding:
             )
         return side.finding(
             "invalid-pointer",
-            f"{side.access} at {address:#x}, which is in no GPU allocation: a host pointer, or an index that is far out of range",
-            "pass memory from hipMalloc, hipHostMalloc or hipMallocManaged, not from malloc, new or the stack",
+            f"{side.access} at {address:#x}, which is in no GPU allocation: a host pointer, "
+            "or an index that is far out of range",
+            "pass memory from hipMalloc, hipHostMalloc or hipMallocManaged, "
+            "not from malloc, new or the stack",
         )
     if not gap and address + side.site.size <= block.end and not block.variables:
         finding = side.finding(
@@ -188,13 +190,16 @@ def _race(side: _Side, other: _Side, where: str, in_lds: bool) -> Finding:
             "call __threadfence() before setting it"
         )
     else:
-        between = f"waves {side.party.wave} and {other.party.wave} of a workgroup, with no barrier between them"
+        waves = f"{side.party.wave} and {other.party.wave}"
+        between = f"waves {waves} of a workgroup, with no barrier between them"
         fix = "put __syncthreads() between the two; a fence does not make other waves wait"
         if side.writes and not other.writes:
             fix = "put __syncthreads() between the two, also before the memory is used again"
         elif side.writes and side.site.pc == other.site.pc:
             fix = "give each thread a place of its own, or use an atomic"
-    verbs = f"{side.verb.split()[0] if not side.kernel else side.verb} and {other.verb.split()[0] if not other.kernel else other.verb}"
+    verbs = " and ".join(
+        each.verb if each.kernel else each.verb.split()[0] for each in (side, other)
+    )
     kind = "lds-race" if in_lds else "global-race"
     finding = side.finding(kind, f"race on {where}: {verbs} by {between}", fix, *sites)
     finding.kernel = side.kernel or other.kernel

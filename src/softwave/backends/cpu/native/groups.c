@@ -85,12 +85,14 @@ static enum outcome after_turn(struct group *group, enum outcome outcome) {
 static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t count) {
   const struct launch *launch = &group->command->launch;
   uint32_t counts[3];
+  uint64_t place = first;
   for (int axis = 0; axis < 3; axis++) {
     counts[axis] = divide_up(launch->grid[axis], launch->block[axis]);
     group->id[axis] = first % counts[axis];
     first /= counts[axis];
   }
   for (;;) {
+    if (launch->shuffle) shuffle_group(group, place++);
     for (int axis = 0; axis < 3; axis++) {
       uint32_t block = launch->block[axis];
       group->size[axis] = smaller(block, launch->grid[axis] - group->id[axis] * block);

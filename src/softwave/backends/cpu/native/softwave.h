@@ -58,6 +58,7 @@ struct group {
 
   struct command *command;
   enum outcome (*run)(struct group *);
+  uint64_t wave_order;  // see shuffle.c
   void *watched;  // the watcher's own
   struct group *next;
   size_t mapped_bytes;
@@ -77,6 +78,7 @@ struct launch {
   uint32_t lds_bytes, scratch_bytes, resident_limit;
   struct watcher *watcher;  // see probes.h
   enum outcome (*run_unwatched)(struct group *);
+  uint64_t shuffle;  // a seed plus one, or 0
 };
 
 struct transfer {
@@ -144,6 +146,7 @@ void run_transfer(const struct transfer *, uint64_t first_piece, uint64_t pieces
 struct group *open_group(struct command *, struct group **free_groups);
 void release_groups(struct group *);
 enum outcome run_groups(struct group *, uint64_t first, uint64_t count);
+void shuffle_group(struct group *, uint64_t place);
 enum outcome resume_group(struct group *);
 _Noreturn void sw_fault(struct group *, uint32_t kind, uint32_t pc, uint32_t wave, uint32_t lane,
                         uint64_t address);

@@ -122,9 +122,13 @@ static void check_reader(const struct access *access, uint32_t lane, uint64_t ad
 }
 
 static void write_dword(const struct access *access, uint32_t lane, uint64_t address,
-                        uint64_t dword, uint64_t *written, uint64_t read, uint32_t bytes,
+                        uint64_t dword, uint64_t *written, uint64_t *reader, uint32_t bytes,
                         struct view *view) {
-  uint64_t record = *written, next;
+  uint64_t record = *written, read = *reader, next;
+  // A store that prepares for atomics must be remembered for the other workgroups' atomics to see.
+  if (access->site->flags & UPDATES && is_own(record, view) && is_past(read, view) &&
+      !(flags_of(access->state->sites, site_in(record), true) & SYNCHRONISES))
+    __atomic_store_n(reader, record & ~SHARED, __ATOMIC_SEQ_CST);
   const struct summary *other;
   bool agrees;
   do {
@@ -240,7 +244,8 @@ uint32_t check_global_lane(const struct access *access, uint32_t lane, uint64_t 
       undefined |= is_undefined(region, dword, bytes) << index;
     if (site->flags & WRITES) {
       if (region->defined[at] != ALL_BYTES) define(&region->defined[at], bytes);
-      write_dword(access, lane, address, dword, &region->writes[at], region->reads[at], bytes, &view);
+      write_dword(access, lane, address, dword, &region->writes[at], &region->reads[at], bytes,
+                  &view);
     } else {
       read_dword(access, lane, address, region->writes[at], &region->reads[at], bytes, &view);
     }

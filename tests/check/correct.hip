@@ -1,0 +1,129 @@
+// Code that a checker might take for faulty. These cases have no faulty twin.
+#include "cases.h"
+
+#include <hip/hip_cooperative_groups.h>
+
+__constant__ float weights[3] = {1, 2, 3};
+__global__ void wide_constant(float *out, const char *bytes) {
+  out[TID] = weights[0] + weights[1] * TID + weights[2] + bytes[2];
+}
+CASE(wide_constant) { wide_constant<<<1, 32>>>(fresh<float>(32), ramp<char>(3)); }
+
+__global__ void same_value(int *found, int *out) {
+  __shared__ int size;
+  size = blockDim.x;
+  *found = 1;
+  out[GID] = *(volatile int *)&size + size;
+}
+CASE(same_value) { same_value<<<200, 256>>>(fresh(1), fresh(200 * 256)); }
+
+struct Padded {
+  int small;
+  double large;
+};
+__global__ void set_fields(Padded *out) { out[TID].small = 1, out[TID].large = 2; }
+__global__ void copy_whole(Padded *out, const Padded *in) { out[TID] = in[TID]; }
+CASE(padding) {
+  Padded *first = fresh<Padded>(64);
+  set_fields<<<1, 64>>>(first);
+  copy_whole<<<1, 64>>>(fresh<Padded>(64), first);
+}
+
+__global__ void discarded(int *out, int n) {
+  __shared__ int tile[64];
+  if (TID < n) tile[TID] = TID;
+  __syncthreads();
+  int value = *(volatile int *)&tile[TID] * 3;
+  if (TID < n && value > 5) out[TID] = value;
+}
+CASE(discarded) { discarded<<<1, 64>>>(fresh(64), 40); }
+
+__global__ void largest(float *best, double *sum, int *top) {
+  atomicMax(best, float(GID));
+  atomicAdd(sum, 1.0);
+  if (GID > *top) atomicMax(top, GID);
+}
+CASE(compare_and_swap) { largest<<<16, 64>>>(zeros<float>(1), zeros<double>(1), zeros(1)); }
+
+__global__ void rotate(int *values, int *spare) {
+  auto grid = cooperative_groups::this_grid();
+  for (int round = 0; round < 3; round++) {
+    spare[GID] = values[(GID + 77) % grid.size()];
+    grid.sync();
+    values[GID] = spare[grid.size() - 1 - GID];
+    grid.sync();
+  }
+}
+CASE(grid_sync) {
+  int *values = ramp(70 * 128), *spare = fresh(70 * 128);
+  void *arguments[] = {&values, &spare};
+  hipLaunchCooperativeKernel((void *)rotate, 70, 128, arguments, 0, 0);
+}
+
+// Each workgroup publishes its own sum, then its prefix, and looks back over both kinds.
+__global__ void decoupled(int *states, int *sums, int *prefixes) {
+  if (TID) return;
+  auto publish = [&](int *values, int value, int state) {
+    values[blockIdx.x] = value;
+    __threadfence();
+    __hip_atomic_store(states + blockIdx.x, state, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  };
+  publish(sums, 1, 1);
+  int prefix = 1;
+  for (int other = blockIdx.x - 1; other >= 0; other--) {
+    int state;
+    while (!(state = __hip_atomic_load(states + other, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT))) {}
+    __threadfence();
+    prefix += (state == 2 ? prefixes : sums)[other];
+    if (state == 2) break;
+  }
+  publish(prefixes, prefix, 2);
+}
+CASE(decoupled) { decoupled<<<1000, 64>>>(zeros(1000), fresh(1000), fresh(1000)); }
+
+__global__ void many_barriers(int *values, int rounds) {
+  __shared__ int tile[128];
+  for (int round = 0; round < rounds; round++) {
+    tile[TID] = values[127 - TID];
+    __syncthreads();
+    values[TID] = tile[(TID + 40) % 128];
+    __syncthreads();
+  }
+}
+CASE(many_barriers) { many_barriers<<<1, 128>>>(ramp(128), 5000); }
+
+__device__ int depth(const int *values, int n) {
+  return n < 2 ? values[n] : depth(values, n - 1) * depth(values, n - 2);
+}
+__global__ void services(int *out) {
+  int *own = (int *)malloc(16);
+  own[0] = own[1] = out[TID];
+  out[TID] = depth(own, TID % 5);
+  if (TID == 0) printf("%d\n", out[0]);
+  free(own);
+}
+CASE(services) { services<<<1, 32>>>(ramp(32)); }
+
+__global__ void add_one(int *values) { values[GID] += 1; }
+CASE(host_orders) {
+  hipStream_t first, second;
+  hipStreamCreate(&first);
+  hipStreamCreateWithFlags(&second, hipStreamNonBlocking);
+  int *values = ramp(256), *pooled;
+  add_one<<<2, 128, 0, first>>>(values);
+  add_one<<<2, 128>>>(values);
+  add_one<<<2, 128, 0, first>>>(values);
+  while (hipStreamQuery(first) == hipErrorNotReady) {}
+  for (int round = 0; round < 3; round++) {
+    hipMallocAsync((void **)&pooled, 1024, second);
+    hipMemcpyAsync(pooled, values, 1024, hipMemcpyDeviceToDevice, second);
+    add_one<<<2, 128, 0, second>>>(pooled);
+    hipFreeAsync(pooled, second);
+  }
+}
+
+CASE(host_writes_directly) {
+  int *values = fresh(256);
+  for (int i = 0; i < 256; i++) values[i] = 255 - i;
+  add_one<<<2, 128>>>(values);
+}
