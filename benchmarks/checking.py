@@ -64,8 +64,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.size:
         [name] = options.kernels
+        memory = _memory_ratio(name, options.size)  # first, while there is no garbage to shrink by
         times = _times(name, options.size, options.threads, options.clock, options.repeats)
-        return print(json.dumps({**times, "memory": _memory_ratio(name, options.size)}))
+        return print(json.dumps({**times, "memory": memory}))
 
     print("| Kernel | Size | Plain, ms | Checked, ms | Ratio | Memory / allocations |")
     print("|---|---|---|---|---|---|")

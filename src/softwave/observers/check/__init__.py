@@ -21,6 +21,6 @@ def attach(device: Device, folder: Path | None = None) -> None:
     """Without a folder, findings wait for the session's `take_findings`."""
     from softwave.observers.check.session import the_session
 
-    if device.backend_name != "cpu" or device.observer:
-        raise SetupError("checking needs the cpu back end, and cannot be combined with profiling")
+    if device.backend_name != "cpu" or device.wrap_queue:
+        raise SetupError("checking needs the cpu back end, outside `profile` and `compare`")
     the_session().attach(device, folder)

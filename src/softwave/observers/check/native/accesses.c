@@ -157,7 +157,7 @@ INLINE bool find_span(const struct access *access, const struct pattern *pattern
     bytes *= __builtin_popcountll(lanes);
   else if (packed != 1 && (pattern->step || writing))
     return false;
-  *span = (struct span){base + pattern->offsets[first], lanes, bytes / 4};
+  *span = (struct span){base + pattern->offsets[first], bytes / 4};
   return !((span->address | bytes) & 3);
 }
 
@@ -191,6 +191,48 @@ INLINE uint64_t check_spans(const struct access *access, const struct pattern *p
   return left;
 }
 
+// Has no pieces where there would be too many.
+static void find_tiling(struct tiling *tiling, const struct pattern *pattern, uint32_t size,
+                        uint32_t wave_size) {
+  *tiling = (struct tiling){pattern, size};
+  for (uint32_t lane = 0; lane < wave_size; lane++) {
+    uint32_t run = lane * pattern->runs / wave_size;
+    int64_t offset = pattern->offsets[lane];
+    struct piece *piece = tiling->pieces, *end = piece + tiling->count;
+    for (const struct piece *other = piece; other < end; other++)
+      tiling->overlaps |= other->run != run || (offset < other->offset + (int64_t)other->bytes &&
+                                                other->offset < offset + size);
+    while (piece < end && (piece->run != run || (uint64_t)(offset - piece->offset) > piece->bytes))
+      piece++;
+    if (piece == end) {
+      if (++tiling->count > MOST_PIECES) {
+        tiling->count = 0;
+        return;
+      }
+      *piece = (struct piece){0, offset, run};
+    }
+    piece->lanes |= 1ull << lane;
+    if (offset + size - piece->offset > piece->bytes) piece->bytes = offset + size - piece->offset;
+  }
+}
+
+// As `check_spans`.
+INLINE uint64_t check_pieces(const struct access *access, const struct pattern *pattern,
+                             uint64_t lanes, enum space space, bool writing) {
+  const struct group *group = access->state->group;
+  struct tiling *tiling = &access->state->tilings[access->number % REMEMBERED_TILINGS];
+  if (tiling->pattern != pattern || tiling->size != access->site->size)
+    find_tiling(tiling, pattern, access->site->size, group->wave_size);
+  if (writing && tiling->overlaps) return lanes;
+  for (const struct piece *piece = tiling->pieces; piece < tiling->pieces + tiling->count; piece++) {
+    uint64_t address = group->spare[piece->run] + piece->offset;
+    if (!(piece->lanes & ~lanes) && !((address | piece->bytes) & 3) &&
+        check_span(access, (struct span){address, piece->bytes / 4}, space, writing))
+      lanes &= ~piece->lanes;
+  }
+  return lanes;
+}
+
 INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t number, uint32_t wave,
                              const struct pattern *pattern, enum space space, bool writing) {
   struct state *state = enter(group);
@@ -204,7 +246,8 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
   if (writing && space != LDS && space != SCRATCH) state->storing = true;
   if (flags & SCALAR) lanes &= 1;
   if (pattern && space != SCRATCH && !undefined && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)))
-    lanes = check_spans(&access, pattern, lanes, space, writing);
+    lanes = pattern->step == IRREGULAR ? check_pieces(&access, pattern, lanes, space, writing)
+                                       : check_spans(&access, pattern, lanes, space, writing);
   if (!lanes && !(flags & UPDATES)) return 0;
   uint32_t undefined_dwords = check_lanes(&access, pattern, lanes, space);
   return flags & SCALAR ? undefined_dwords : *mask_row(group, 0);

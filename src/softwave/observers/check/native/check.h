@@ -121,6 +121,19 @@ struct wave {
   bool polls_host;
 };
 
+// The spans of a pattern whose lanes do not step evenly, such as the rows of a tile.
+enum { MOST_PIECES = 8, REMEMBERED_TILINGS = 64 };
+struct tiling {
+  const struct pattern *pattern;
+  uint32_t size, count;
+  bool overlaps;  // some lanes share bytes
+  struct piece {
+    uint64_t lanes;
+    int32_t offset;
+    uint32_t run, bytes;
+  } pieces[MOST_PIECES];
+};
+
 // One running workgroup. Its time advances at each barrier and fence.
 struct state {
   struct group *group;
@@ -136,6 +149,7 @@ struct state {
   bool has_acquired;
   struct extent ordered_records;  // of an operation that was found to happen before this one
   struct region *regions[8];      // by site
+  struct tiling tilings[REMEMBERED_TILINGS];  // by site
   struct wave waves[MAX_WAVES];
   struct clock known;
   uint64_t *private_defined;  // lanes, for each dword of each wave
@@ -156,7 +170,7 @@ struct access {
 
 // A stretch of neighbouring lanes whose accesses together cover whole dwords without a gap.
 struct span {
-  uint64_t address, lanes;
+  uint64_t address;
   uint32_t dwords;
 };
 
