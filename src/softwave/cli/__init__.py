@@ -10,6 +10,7 @@ from softwave.cli.reporting import reporting_errors
 # Each command is the function of its name, in `commands` unless it is listed here.
 _MODULES = {
     "check": "check",
+    "compare": "compare",
     "profile": "profiling",
     "diff": "profiling",
     "inspect": "inspection",

@@ -1,7 +1,8 @@
 """The command line's grammar and help."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from softwave.settings import DEFAULT_GPU, variable_of
 
@@ -25,6 +26,11 @@ _COMMANDS = {
         "run under the sanitizer, and report races, bad accesses and uninitialised values",
         "softwave check reduction.hip",
         "softwave check --json findings.json --suppressions known.txt ctest",
+    ),
+    "compare": (
+        "run on two GPUs, and report the first dispatch, buffer and element that differ",
+        "softwave compare --gpu gfx1151 --gpu mi300x reduction.hip",
+        "softwave compare --gpu gfx1100 --gpu gfx90a --rtol 1e-3 train.py",
     ),
     "cc": ("compile and link, with hipcc's flags",),
     "env": (
@@ -56,7 +62,7 @@ _COMMANDS = {
 }
 
 
-class _Version(argparse.Action):
+class ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib import metadata
 
@@ -74,7 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog=_examples(["softwave run vector_add.hip"]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
     group = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {
         name: group.add_parser(
@@ -100,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_profiling(commands["profile"], commands["diff"])
     _add_inspection(commands["inspect"], commands["occupancy"])
     _add_check_options(commands["check"])
+    _add_compare_options(commands["compare"])
     commands["env"].add_argument(
         "--prefix", metavar="DIR", help="lay the SDK out in DIR instead of the cache"
     )
@@ -122,8 +129,23 @@ def _add_check_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", nargs=argparse.REMAINDER, metavar="TARGET", help="as for run")
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
-    for name, (placeholder, text) in SETTINGS.items():
+def _add_compare_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "softwave compare --gpu A --gpu B [OPTIONS] TARGET [ARGS...]"
+    add = parser.add_argument
+    add("--gpu", action="append", metavar="NAME", help="give it twice: the GPUs to compare")
+    add("--rtol", type=_tolerance, metavar="X", help="relative tolerance (default: by float type)")
+    add("--atol", type=_tolerance, metavar="X", help="absolute tolerance (default: from the data)")
+    add("--limit", type=_size, default=4096, metavar="MIB", help="a run's snapshots (default 4096)")
+    threads = ("N", "worker threads of the CPU back end (default 1, so that atomics repeat)")
+    others = {name: entry for name, entry in SETTINGS.items() if name != "gpu"}
+    _add_settings(parser, {**others, "threads": threads})
+    add("target", nargs=argparse.REMAINDER, metavar="TARGET", help="as for run")
+
+
+def _add_settings(
+    parser: argparse.ArgumentParser, settings: Mapping[str, tuple[str, str]] = SETTINGS
+) -> None:
+    for name, (placeholder, text) in settings.items():
         parser.add_argument(f"--{name}", metavar=placeholder, help=f"{text} [{variable_of(name)}]")
     parser.add_argument(
         "--trace",
@@ -172,6 +194,19 @@ def _percent(text: str) -> float:
     if not number.replace(".", "", 1).isdecimal():
         raise argparse.ArgumentTypeError(f"expected a percentage, such as 5 or 0.5, not {text!r}")
     return float(number)
+
+
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected 0 or more, such as 1e-3, not {text!r}")
+
+
+def _size(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise argparse.ArgumentTypeError(f"expected a number of MiB, such as 8192, not {text!r}")
+    return int(text)
 
 
 def _examples(lines: Sequence[str]) -> str:

@@ -14,16 +14,23 @@ from softwave.settings import Settings, variable_of
 
 
 def run_observed(
-    arguments: Namespace, observer: str, folder: Path, variables: Mapping[str, str] = {}
+    arguments: Namespace,
+    observer: str,
+    folder: Path,
+    variables: Mapping[str, str] = {},
+    stdin: int | None = None,
 ) -> int:
     """`arguments` are those of `run`. The result is negative if a signal ended the target."""
-    if (backend := arguments.backend or Settings.from_environment().backend).lower() == "cuda":
+    backend = arguments.backend or Settings.from_environment().backend
+    if backend.lower() == "cuda" and observer != "compare":
         raise SetupError(f"`softwave {observer}` needs --backend cpu, not {backend}")
     program, words, environment = command_line(arguments)
     environment |= {**variables, variable_of("observer"): f"{observer}:{folder.absolute()}"}
     sys.stderr.flush()
     try:
-        child = subprocess.Popen(words, executable=program, env=environment, close_fds=False)
+        child = subprocess.Popen(
+            words, executable=program, env=environment, stdin=stdin, close_fds=False
+        )
     except OSError as error:
         raise cannot_execute(program, error) from error
     # A terminal sends the first two to the child as well.

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from softwave.python.context import Context
     from softwave.runtime.function import Function
 
-_SCALARS = {
+SCALARS = {
     name: np.dtype(code)
     for code, names in {
         "?": ("bool",),
@@ -40,9 +40,9 @@ _SCALARS = {
     }.items()
     for name in names
 }
-_BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
+BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
-_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|AS\d+)\b")
+QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|AS\d+)\b")
 _LOWEST_ADDRESS = 1 << 16  # Linux maps nothing below, so a smaller number is a misplaced scalar
 _CTYPES_DATA: Any = ctypes.c_int.__mro__[-2]
 
@@ -84,6 +84,8 @@ class Signature:
                 packed.append(parameter.encode(value))
             except _Misfit as misfit:
                 raise self._refusal(f"argument {len(packed) + 1} ({parameter}) {misfit}") from None
+        if describe := self._function.device.describe_arguments:
+            describe(self._function.kernel, list(map(_Parameter.describe, parameters, values)))
         return self._function.pack(packed)
 
     def _refusal(self, reason: str) -> ArgumentError:
@@ -96,18 +98,27 @@ class _Parameter:
         self._argument = argument
         self._type_name = type_name
         self._size = argument.size
-        self._plain_type = _QUALIFIERS.sub("", type_name).strip()
+        self._plain_type = QUALIFIERS.sub("", type_name).strip()
         self._is_pointer = argument.kind == "global_buffer"
         if self._is_pointer:
-            self._dtype = _SCALARS.get(self._plain_type.removesuffix("*").strip())
+            self._dtype = SCALARS.get(self._plain_type.removesuffix("*").strip())
             self.encode = self._pointer
         else:
-            self._dtype = _SCALARS.get(self._plain_type)
+            self._dtype = SCALARS.get(self._plain_type)
             self.encode = self._value if argument.kind == "by_value" else self._unsupported
 
     def __str__(self) -> str:
         kind = self._type_name or ("pointer" if self._is_pointer else f"{self._size}-byte value")
         return f"{kind} {self._argument.name}".strip()
+
+    def describe(self, value: Any) -> tuple[str, str]:
+        """The name, and the type of the elements as far as the value or the kernel tells."""
+        is_typed = isinstance(value, Array) and value.dtype.kind in "biufc"
+        if is_typed and self._plain_type.removesuffix("*").strip() in ("", "void"):
+            return self._argument.name, value.dtype.name
+        if not self._type_name and isinstance(value, float | np.floating):
+            return self._argument.name, f"float{8 * self._size}"
+        return self._argument.name, self._type_name
 
     def _unsupported(self, value: Any) -> bytes:
         raise _Misfit(f"is of the kind {self._argument.kind}, which cannot be passed from Python")
@@ -165,7 +176,7 @@ class _Parameter:
     def _number(self, value: float) -> bytes:
         size, kind = self._size, self._dtype.kind if self._dtype is not None else None
         try:
-            if self._plain_type in _BFLOAT16:
+            if self._plain_type in BFLOAT16:
                 return _bfloat16(value)
             if kind == "f" or (kind is None and isinstance(value, float)):
                 if size in _FLOAT_FORMATS and (kind or not self._type_name):
@@ -184,8 +195,8 @@ class _Parameter:
 
 def _if_built_in(declared: str, argument: Argument) -> str:
     """Any other word in the source may be an alias or a macro, and so tells nothing."""
-    plain = _QUALIFIERS.sub("", declared).strip()
-    dtype = _SCALARS.get(plain.removesuffix("*").strip())
+    plain = QUALIFIERS.sub("", declared).strip()
+    dtype = SCALARS.get(plain.removesuffix("*").strip())
     if dtype is None:
         return ""
     fits = argument.kind == "global_buffer" if "*" in plain else argument.size == dtype.itemsize

@@ -52,7 +52,7 @@ class Context:
             from softwave.observers import observe
 
             observe(self.device, settings.observer)
-        if check and not self.device.memory_watcher:
+        if check and not settings.observer.startswith("check:"):
             from softwave.observers.check import attach
 
             attach(self.device)

@@ -17,6 +17,7 @@ from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge,
 from softwave.runtime.stream import Stream
 
 if TYPE_CHECKING:
+    from softwave.codeobject.kernel import Kernel
     from softwave.probes import Observer
     from softwave.runtime.hostcall import HostcallListener
     from softwave.runtime.memory import MemoryWatcher
@@ -51,6 +52,8 @@ class Device:
         self.observer: Observer | None = None
         self.wrap_queue: Callable[[Stream], Queue] | None = None
         self.memory_watcher: MemoryWatcher | None = None
+        # Hears, before a launch from Python, each argument's name and type.
+        self.describe_arguments: Callable[[Kernel, list[tuple[str, str]]], None] | None = None
         self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
         self.used_bytes = 0
         self.graph_memory: set[object] = set()  # what launched graphs have allocated

@@ -22,6 +22,7 @@ from softwave.lift.variant import PACKET, Variant, packet
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.kernel import Kernel
+    from softwave.probes import LoanWatcher
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3
@@ -41,6 +42,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.card = card()
+        self.loan_watcher: LoanWatcher | None = None
         self._lock = RLock()
         self._variants = Variants()
         self._kernels: list[Kernel] = []  # a kernel's number is its position plus one
@@ -106,9 +108,13 @@ class CudaBackend:
 
     def register(self, address: int, size: int) -> int:
         _registrations().add(address, size)
+        if self.loan_watcher:
+            self.loan_watcher.lent(address, size)
         return int(self._obtain("cuMemHostGetDevicePointer", address, 0))
 
     def unregister(self, address: int, size: int) -> None:
+        if self.loan_watcher:
+            self.loan_watcher.returned(address, size)
         if not self._card_failed:
             _registrations().remove(address, size)
 

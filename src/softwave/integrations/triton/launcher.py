@@ -85,6 +85,8 @@ class Launcher:
                 for value, storage in zip(values, storages, strict=True):
                     if storage:
                         watcher.name(storage.start + shifts[storage], f"the tensor {value.name}")
+            if describe := context.device.describe_arguments:
+                describe(function.kernel, [(value.name, value.type) for value in values])
             block = (metadata.num_warps * metadata.warp_size, 1, 1)
             launch = function.launch(
                 grid,

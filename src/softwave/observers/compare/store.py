@@ -1,0 +1,102 @@
+"""The files of a run: a journal of JSON lines for each process, and memory in pieces.
+
+A piece is named by its digest, and the two runs share one folder of them. So memory that does not
+change, or is the same in both runs, is stored once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from time import monotonic_ns
+from typing import Any
+
+from softwave.errors import SetupError
+
+PIECE_BYTES = 1 << 20
+MOST_EVENTS = 100_000
+_PAGE = 4096
+_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK")
+
+Snapshot = Sequence[str]
+
+
+class Full(Exception):
+    """The run has reached a limit. The text says which, and what to do."""
+
+
+def prepare(folder: Path, limit_bytes: int) -> None:
+    """Makes the folder of one run, beside that of the other."""
+    folder.mkdir()
+    (folder.parent / "pieces").mkdir(exist_ok=True)
+    (folder / "limit").write_text(str(limit_bytes))
+
+
+def journals(folder: Path) -> Iterator[list[dict[str, Any]]]:
+    """Each starts with its process. A last line that the process did not finish is dropped."""
+    for path in sorted(folder.glob("*.journal")):
+        if lines := path.read_bytes().split(b"\n")[:-1]:
+            yield [json.loads(line) for line in lines]
+
+
+def reason_for_stopping(folder: Path) -> str | None:
+    return next((path.name for path in (folder / "stopped").glob("*")), None)
+
+
+def read(folder: Path, snapshot: Snapshot, start: int, stop: int) -> bytes:
+    parts = []
+    for index in range(start // PIECE_BYTES, -(-stop // PIECE_BYTES)):
+        piece, at = (folder.parent / "pieces" / snapshot[index]).read_bytes(), index * PIECE_BYTES
+        parts.append(piece[max(start - at, 0) : stop - at])
+    return b"".join(parts)
+
+
+class Store:
+    """One process's writer. `add` and `keep` raise `Full` or `OSError`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._pieces = folder, folder.parent / "pieces"
+        self._events = 0
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        try:
+            self.limit_bytes = int((folder / "limit").read_text())
+            (folder / "stopped").mkdir(exist_ok=True)
+            # Every process of the run adds a byte to this for each page that it stores.
+            self._pages = os.open(folder / "pages", flags)
+            self._journal = os.open(folder / f"{monotonic_ns():020}-{os.getpid()}.journal", flags)
+            words = os.fsdecode(Path("/proc/self/cmdline").read_bytes()).split("\0")[:-1]
+            self.add({"command": words, "rank": [os.environ.get(name) for name in _RANKS]})
+        except OSError as error:
+            raise SetupError(f"cannot record the run in {folder}: {error.strerror}") from error
+
+    def add(self, event: Mapping[str, object]) -> None:
+        if self._events > MOST_EVENTS:
+            raise Full(f"a process made {MOST_EVENTS:,} dispatches and copies; use a shorter run")
+        self._events += 1
+        line = json.dumps(event, separators=(",", ":")).encode() + b"\n"
+        if len(line) > _PAGE:
+            self._charge(len(line))
+        while line:
+            line = line[os.write(self._journal, line) :]
+
+    def keep(self, piece: memoryview) -> str:
+        digest = hashlib.sha256(piece).hexdigest()[:24]
+        if not (path := self._pieces / digest).exists():
+            self._charge(len(piece))
+            partial = path.with_suffix(f".{os.getpid()}")
+            partial.write_bytes(piece)
+            partial.replace(path)
+        return digest
+
+    def stop(self, reason: str) -> None:
+        """The reason is an empty file's name, as a full disk still takes that."""
+        (self._folder / "stopped" / reason).touch()
+
+    def _charge(self, size: int) -> None:
+        os.write(self._pages, bytes(-(-size // _PAGE)))
+        if os.fstat(self._pages).st_size * _PAGE > self.limit_bytes:
+            limit = f"{self.limit_bytes >> 20} MiB"
+            raise Full(f"its snapshots passed {limit}; raise --limit, or use a smaller input")
