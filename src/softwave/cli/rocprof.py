@@ -22,6 +22,7 @@ from softwave.report.records import Entry, Record, grouped
 from softwave.report.text import base_name, duration, short_name, table
 from softwave.report.trace import trace_text
 
+_VERSION = "%(prog)s, as softwave provides it"
 _ESTIMATES = "durations are softwave's roofline estimates, not measurements"
 _DOMAINS = {
     "kernel": "KERNEL_DISPATCH",
@@ -94,12 +95,13 @@ def _short(kernel: Entry) -> str:
 def version_1(words: list[str]) -> int:
     parser = argparse.ArgumentParser("rocprof", allow_abbrev=False, description=_ESTIMATES)
     add = parser.add_argument
+    add("-v", "--version", action="version", version=_VERSION)
     add("-i", metavar="FILE", help="a text file with `pmc:`, `range:`, `kernel:` and `gpu:` lines")
     add("-o", metavar="FILE.csv", help="default: results.csv, or the input's name with .csv")
     add("--stats", action="store_true", help="also write FILE.stats.csv")
     add("--timestamp", type=_switch, metavar="on|off")
     add("--basenames", type=_switch, metavar="on|off")
-    for name in ("--hip-trace", "--roctx-trace", "--sys-trace"):
+    for name in ("--hip-trace", "--hsa-trace", "--roctx-trace", "--sys-trace"):
         add(name, action="store_true", dest="traces", help="also write FILE.json, for Perfetto")
     for name in ("-d", "-t", "--obj-tracking", "--cmd-qts", "--flush-rate"):
         add(name, dest="ignored", metavar="VALUE", help="accepted; it has no effect here")
@@ -141,6 +143,7 @@ def _v3_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("rocprofv3", usage, _ESTIMATES, allow_abbrev=False)
     add = parser.add_argument
     flag: dict[str, Any] = {"type": _switch, "nargs": "?", "const": True, "metavar": "BOOL"}
+    add("-v", "--version", action="version", version=_VERSION)
     add("-i", "--input", metavar="FILE", help="`pmc:` lines, or JSON with `jobs`")
     add("-o", "--output-file", metavar="NAME", help="what each file's name starts with")
     add("-d", "--output-directory", metavar="DIR")

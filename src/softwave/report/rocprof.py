@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod, sqrt
 
@@ -43,6 +44,7 @@ _AGENTS = (
     "Grid_Max_Dim_X Grid_Max_Dim_Y Grid_Max_Dim_Z Name Vendor_Name Product_Name Model_Name"
 )
 _LDS_UNIT = 512
+_HIP_CALL = re.compile(r"(__)?hip[A-Z]")
 
 Durations = dict[str, list[int]]
 
@@ -112,7 +114,7 @@ class Tables:
         self.record = record
         self._names = [kernel_name(k) if kernel_name else k["name"] for k in record["kernels"]]
         self._copies = [each for each in record["transfers"] if each["kind"] == "copy"]
-        self._calls = [each for each in record["calls"] if not each["name"].startswith("hiprtc")]
+        self._calls = [each for each in record["calls"] if _HIP_CALL.match(each["name"])]
 
     def _name(self, dispatch: Entry) -> str:
         return str(self._names[dispatch["kernel_id"]])

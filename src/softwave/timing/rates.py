@@ -1,4 +1,4 @@
-"""How fast each GPU's units are. docs/counters.md says which figures were measured."""
+"""How fast each GPU's units are. docs/profiling.md says which figures were measured."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ def _launched_share(profile: Profile) -> float:
 def _divergence(profile: Profile) -> Iterator[Finding]:
     totals = profile.totals
     active = totals["active_lanes"] / max(totals["lane_slots"], 1)
-    if not totals["divergent_branches"] or active > 0.85 * _launched_share(profile):
+    if not totals["divergent_branches"] or active > 0.8 * _launched_share(profile):
         return
     idle = totals["idle_lane_cycles"] - totals["valu_cycles"] * (1 - _launched_share(profile))
     row = _worst(profile, "divergent_branches")
@@ -87,6 +87,13 @@ def _partial_waves(profile: Profile) -> Iterator[Finding]:
 def _global_rows(profile: Profile, line: Line) -> list[int]:
     requests, scratch = profile.column("memory_requests"), profile.column("scratch_requests")
     return [row for row in line.rows if requests[row] > 2 * scratch[row]]
+
+
+def _memory_ns(profile: Profile, own: dict[str, float]) -> float:
+    """Of some instructions. Loads overlap, so they share the kernel's waits equally."""
+    share = own["vmem_loads"] / max(profile.totals["vmem_loads"], 1)
+    waits = profile.totals["memory_waits"] * share
+    return profile.roofline.memory_ns(own | {"memory_waits": waits})
 
 
 def _uncoalesced(profile: Profile) -> Iterator[Finding]:
@@ -179,11 +186,9 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
         title = "Local variables live in scratch memory"
         cause = "No VGPR was spilled: variables or a call stack are in memory."
         fix = (
-            "Let them be registers: drop `volatile`, index local arrays only with constants "
+            "Let them be registers: drop volatile, index local arrays only with constants "
             "(unroll the loops over them), inline calls, and compile with optimisation."
         )
-    counters = own | {"memory_waits": profile.totals["memory_waits"] * own["vmem_loads"]}
-    counters["memory_waits"] /= max(profile.totals["vmem_loads"], 1)
     line = max(profile.lines, key=lambda line: (bool(line.line), line.counters["scratch_bytes"]))
     yield Finding(
         "scratch",
@@ -192,7 +197,7 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
         f"wave goes there {own['scratch_requests'] / profile.totals['waves']:,.0f} times: "
         f"{own['scratch_requests'] / profile.totals['memory_requests']:.0%} of its accesses.",
         fix,
-        profile.roofline.memory_ns(counters),
+        _memory_ns(profile, own),
         _worst(profile, "scratch_bytes", line.rows),
     )
 
@@ -202,7 +207,7 @@ def _reuse(profile: Profile) -> Iterator[Finding]:
     rows = [row for line in profile.lines for row in _global_rows(profile, line) if loads[row]]
     own, first = profile.counters_of(rows), profile.kernel.gpu.caches[0].name
     hits, misses = own[f"{first.lower()}_hits"], own[f"{first.lower()}_misses"]
-    cost = profile.roofline.memory_ns(own | {"memory_waits": totals["memory_waits"]})
+    cost = _memory_ns(profile, own)
     repeats = own["bytes_used"] / max(own["fetch_bytes"], 1)
     if repeats < 4 or hits < misses or totals["lds_bytes"] > own["bytes_used"]:
         return
@@ -286,13 +291,16 @@ def _channels(profile: Profile) -> Iterator[Finding]:
     measurement = profile.longest.measurement
     count, imbalance = len(measurement.channels), measurement.channel_imbalance
     fills_gpu = profile.spread.compute_units == profile.kernel.gpu.compute_units
-    if fills_gpu and imbalance >= max(4, count / profile.kernel.gpu.dies / 2):
+    # Dies take workgroups in turn, which alone can leave each with a few channels' addresses.
+    least = max(4, count / profile.kernel.gpu.dies / 2, 2 * profile.kernel.gpu.dies)
+    has_atomics = 4 * profile.totals["vmem_atomics"] > profile.totals["memory_requests"]
+    if fills_gpu and imbalance >= least and not has_atomics:
         yield Finding(
             "channel_conflicts",
             "Requests crowd on few memory channels",
             f"At any one time, the busiest of {count} channels gets {imbalance:.0f} times its "
             "share. The card may scramble addresses more than the model does.",
-            "Avoid strides that are large powers of two: pad each row by 256 bytes.",
+            "Avoid strides that are multiples of 1,024 bytes: pad each row by 256 bytes.",
             profile.roofline.bounds["l2"],
             _worst(profile, "l2_misses"),
         )

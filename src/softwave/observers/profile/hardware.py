@@ -1,6 +1,6 @@
 """How each GPU's caches and LDS are organised, beyond the sizes that `targets` gives.
 
-docs/counters.md says which figures were measured and which are assumed.
+docs/profiling.md says which figures were measured and which are assumed.
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Table = NDArray[np.float64]
 
 # The layout of native/profile.h, in words.
-_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 6, 3, 4, 64
+_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 7, 3, 4, 64
 _SITE_WORDS = (
     *("memory_requests", "transactions", "ideal_transactions", None, "bytes_used"),
     *("scratch_requests", "scratch_bytes", "lds_requests", "lds_cycles", "lds_conflict_cycles"),
@@ -130,13 +130,15 @@ class Reader:
             *(sites * len(_SITE_WORDS), sites * PLACES * len(_TRAFFIC_WORDS)),
         )
         header, channels, stretches, counts, traffic, examples = np.split(words, np.cumsum(sizes))
-        complete, counted_groups, traced_groups, traced_lines, footprint, peaks = header.tolist()
+        complete, counted_groups, traced_groups, traced_lines, *rest = header.tolist()
+        footprint, peaks, lines_only_read = rest
         stretches = stretches.reshape(-1, _STRETCH_WORDS)
         counts = counts.reshape(-1, len(_SITE_WORDS))
         flows = traffic.reshape(-1, PLACES, len(_TRAFFIC_WORDS)).astype(float)
         sampled = traced_lines < int(counts[:, _SITE_WORDS.index("transactions")].sum())
         if sampled:
             self._limit_to_footprint(flows, footprint)
+            self._fetch_at_least(flows, counts, lines_only_read * self._levels[0].line_bytes)
 
         table = self._of_instructions(stretches)
         own = counts[:, self._site_columns] * self._is_vector[:, None]
@@ -172,6 +174,21 @@ class Reader:
             flows[self._is_load, place, _HITS] += flows[self._is_load, place, _MISSES] * (1 - kept)
             flows[self._is_load, place, _MISSES] *= kept
             flows[self._is_load, following : MEMORY + 1] *= kept
+
+    def _fetch_at_least(self, flows: Table, counts: NDArray[np.int64], size: int) -> None:
+        """A sample may also end before the waves have moved on to new lines."""
+        lines, scratch = (_SITE_WORDS.index(name) for name in ("transactions", "scratch_requests"))
+        shares = counts[:, lines] * (self._is_load & self._is_vector & (counts[:, scratch] == 0))
+        for place, level in enumerate(self._levels):
+            following = place + 1 if place + 1 < len(self._levels) else MEMORY
+            lacking = max(size - flows[:, following, _READ].sum(), 0)
+            added = lacking * shares / max(shares.sum(), 1)
+            flows[:, following, _READ] += added
+            flows[:, place, _MISSES] += added / level.fill_bytes
+            # What the nearer level has just added were never hits here.
+            asked = flows[:, place, _READ] / level.fill_bytes - flows[:, place, _MISSES]
+            hits = np.maximum(flows[:, place, _HITS] - added / level.fill_bytes, asked)
+            flows[:, place, _HITS] = np.where(added, hits.clip(0), flows[:, place, _HITS])
 
     def accesses(self, examples: NDArray[np.int64]) -> list[dict[str, Any]]:
         """The worst access of each site, as a run record has them."""

@@ -50,6 +50,10 @@ def _bank_conflict_share(d: Dispatch) -> float:
     return _ratio(d.sum("lds_conflict_cycles"), d.cu_cycles if is_cdna else d.sum("lds_cycles"))
 
 
+def _read_requests(meaning: str, name: str) -> Metric:
+    return Metric(meaning, lambda d: d.sum(name) // d.gpu["caches"][0]["fill_bytes"])
+
+
 _VALU = "valu_instructions matrix_instructions"
 METRICS = {
     "SQ_WAVES": _count("waves", "waves"),
@@ -71,6 +75,10 @@ METRICS = {
     "SPI_CSN_NUM_THREADGROUPS": _count("workgroups", "workgroups"),
     "TCC_HIT": _count("L2 hits", "l2_hits"),
     "TCC_MISS": _count("L2 misses", "l2_misses"),
+    "TCC_REQ": _count("L2 requests", "l2_hits l2_misses"),
+    "TCP_TCC_READ_REQ": _read_requests("lines that are read from L2", "l2_read_bytes"),
+    "TCC_EA_RDREQ": _read_requests("lines that L2 reads", "fetch_bytes"),
+    "TCC_EA_WRREQ": Metric("units of 64 bytes that L2 writes", lambda d: d.sum("write_bytes") / 64),
     "GRBM_GUI_ACTIVE": Metric("cycles of the dispatch (estimated)", lambda d: d.cycles),
     "FETCH_SIZE": _count("KiB that L2 reads", "fetch_bytes", 1024),
     "WRITE_SIZE": _count("KiB that L2 writes", "write_bytes", 1024),
@@ -110,6 +118,8 @@ _ALIASES = {
     "SQ_INSTS_TEX_STORE": "SQ_INSTS_VMEM_WR",
     "GL2C_HIT": "TCC_HIT",
     "GL2C_MISS": "TCC_MISS",
+    "TCC_EA0_RDREQ": "TCC_EA_RDREQ",
+    "TCC_EA0_WRREQ": "TCC_EA_WRREQ",
     "GRBM_COUNT": "GRBM_GUI_ACTIVE",
     "FetchSize": "FETCH_SIZE",
     "WriteSize": "WRITE_SIZE",
@@ -118,7 +128,8 @@ _ALIASES = {
 METRICS |= {alias: METRICS[name] for alias, name in _ALIASES.items()}
 METRICS |= {
     f"{name}_sum": METRICS[name]._replace(derived=True)
-    for name in ("SQ_WAVES", "TCC_HIT", "TCC_MISS", "GL2C_HIT", "GL2C_MISS")
+    for name in METRICS
+    if name.startswith(("SQ_WAVES", "TCC_", "TCP_", "GL2C_"))
 }
 
 # A run record has these beside softwave's own counters.

@@ -1,4 +1,4 @@
-"""Makes the run record from the journals of a run's processes. docs/run-record.md describes it."""
+"""Makes the run record from the journals of a run's processes. docs/profiling.md describes it."""
 
 from __future__ import annotations
 
@@ -57,7 +57,8 @@ class _Run:
         for count, what in ((wholly, "All counters"), (len(sampled) - wholly, "The cache figures")):
             if count:
                 share = f"{count:,} of {len(self.dispatches):,} dispatches"
-                yield f"{what} of {share} are sampled and scaled up; --exact counts more."
+                remedy = "--exact or SOFTWAVE_EXACT=1 counts more"
+                yield f"{what} of {share} are sampled and scaled up; {remedy}."
         if stopped := sum(not each["complete"] for each in self.dispatches):
             yield f"Dispatches that were stopped, and whose counters are partial: {stopped:,}."
         if self.lost:

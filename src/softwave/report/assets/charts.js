@@ -15,7 +15,7 @@ function rooflinePicture(chosen, choose) {
   const start = Math.max(0.01, 10 ** bottom / bandwidth), decades = [0, 1, 2, 3, 4, 5, 6];
   const dot = (profile, radius, style) => svg("circle",
     { cx: x(intensityOf(profile)), cy: y(speedOf(profile)), r: radius, class: style, click: () => choose(profile) },
-    svg("title", {}, `${kernelOf(profile).short_name}: ${brief(speedOf(profile))}FLOP/s`));
+    svg("title", {}, `${kernelOf(profile).short_name}: ${rate(speedOf(profile), "FLOP")}`));
   return picture(690, 350, "Roofline",
     decades.map((n) => [
       path([56 + 90 * n, 16, 56 + 90 * n, 310], "grid"), path([56, 310 - 49 * n, 596, 310 - 49 * n], "grid"),
@@ -44,8 +44,8 @@ function showRoofline(profile, choose) {
   const gpu = gpuOf(profile);
   show("roofline", html("div", { class: "columns" },
     html("div", {}, rooflinePicture(profile, choose), html("p", { class: "help" }, profile.counters.flops
-      ? `The blue dot is this kernel: ${brief(speedOf(profile))}FLOP/s of the ${brief(gpu.peak_flops.f32)}FLOP/s ` +
-        `that f32 can reach, with memory at ${brief(gpu.memory_bytes_per_second)}B/s.`
+      ? `The blue dot is this kernel: ${rate(speedOf(profile), "FLOP")} of the ${rate(gpu.peak_flops.f32, "FLOP")} ` +
+        `that f32 can reach, with memory at ${rate(gpu.memory_bytes_per_second, "B")}.`
       : "This kernel does no floating-point arithmetic, so it has no dot.")),
     html("div", {}, html("h3", {}, "How long each unit is busy"),
       html("p", { class: "help" }, "They work at the same time, so the longest bar all but decides the estimate."),
@@ -61,7 +61,7 @@ function hierarchyPicture(profile) {
       return { key, texts: [`${cache.name} cache`, `${bytes(cache.size_bytes)}, ${owners[cache.shared_by]}`,
                             asked ? `${percent(hits, asked)} hits` : "no lookup"] };
     }),
-    { key: "dram", texts: ["Memory", bytes(gpu.memory_bytes), `${brief(gpu.memory_bytes_per_second)}B/s`] },
+    { key: "dram", texts: ["Memory", bytes(gpu.memory_bytes), `${rate(gpu.memory_bytes_per_second, "B")}`] },
   ];
   const flows = levels.map(({ key }) => [c[`${key}_read_bytes`], c[`${key}_write_bytes`]]);
   const most = Math.max(largest(flows.flat()), 1), step = 1170 / levels.length;

@@ -56,6 +56,7 @@ function scaled(value, step, units) {
 const duration = (ns) => scaled(ns, 1000, [" ns", " µs", " ms", " s"]);
 const bytes = (size) => scaled(size, 1024, [" B", " KiB", " MiB", " GiB", " TiB"]);
 const brief = (value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"]);
+const rate = (value, unit) => scaled(value, 1000, [" ", " k", " M", " G", " T", " P"]) + `${unit}/s`;
 
 const kernelOf = (profile) => record.kernels[profile.kernel_id];
 const gpuOf = (profile) => record.gpus[kernelOf(profile).gpu_id];

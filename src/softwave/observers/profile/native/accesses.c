@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MEMOS = 256, MEMO_LINES = 32, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 32 };
+enum { MEMOS = 256, MEMO_LINES = 64, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 32 };
 enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in lift/apertures.py
 
 struct cost {
@@ -249,6 +249,8 @@ INLINE void count_access(const struct access *access, uint32_t index, uint32_t w
     if (access->space == SCRATCH) {
       counts->scratch_requests++;
       counts->scratch_bytes += cost->bytes;
+    } else if (access->site->use != SCALAR_LOAD) {
+      note_lines(tally, index, access->origin, lines, smaller(cost->lines, MEMO_LINES));
     }
     if (tally->tracing) trace_lines(access, index, wave, lines, cost->lines);
   }

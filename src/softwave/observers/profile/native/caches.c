@@ -31,7 +31,7 @@ struct replay {
   struct chip *chip;
   struct result *result;
   uint64_t *placements, free_address, wave_scratch_bytes;
-  const struct range *recent;
+  const struct allocation *recent;
   uint32_t burst[MOST_CHANNELS], burst_requests;
   // Of the access in progress.
   struct traffic *traffic;
@@ -128,22 +128,11 @@ static void request(struct replay *replay, uint32_t place, uint64_t address, uin
 }
 
 static uint64_t placed(struct replay *replay, uint64_t address) {
-  const struct range *ranges = replay->watch->allocations, *range = replay->recent;
-  if (!range || address < range->start || address >= range->end) {
-    uint64_t low = 0, high = replay->watch->request.allocation_count;
-    while (low < high) {
-      uint64_t middle = (low + high) / 2;
-      if (ranges[middle].end <= address)
-        low = middle + 1;
-      else
-        high = middle;
-    }
-    range = &ranges[low];
-    if (low == replay->watch->request.allocation_count || address < range->start)
-      return (address | 1ull << (ADDRESS_BITS - 1)) & ((1ull << ADDRESS_BITS) - 1);
-    replay->recent = range;
-  }
-  uint64_t *start = &replay->placements[range - ranges];
+  const struct allocation *range = replay->recent;
+  if (!range || address < range->start || address >= range->end)
+    range = replay->recent = allocation_at(replay->watch, address);
+  if (!range) return (address | 1ull << (ADDRESS_BITS - 1)) & ((1ull << ADDRESS_BITS) - 1);
+  uint64_t *start = &replay->placements[range - replay->watch->allocations];
   if (!*start) {
     *start = replay->free_address;
     replay->free_address += divide_up(range->end - range->start, PLACEMENT_BYTES) * PLACEMENT_BYTES;

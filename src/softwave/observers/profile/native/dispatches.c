@@ -152,6 +152,7 @@ static void conclude(struct watch *watch, bool complete) {
   for (const struct tally *tally = watch->tallies; tally; tally = tally->next) {
     add_words(result->rest, tally->stretches, stretch_bytes + sites * sizeof *counts, tally->weight);
     result->counted_groups += tally->groups;
+    result->lines_only_read += tally->lines_only_read;
     for (size_t site = 0; site < sites; site++) {
       const struct example *own = &tally->examples[site], *best = &examples[site];
       if (own->weight > best->weight || (own->weight == best->weight && own->order < best->order))
@@ -183,17 +184,19 @@ static void end_dispatch(struct watcher *watcher, const struct command *command)
   }
   for (uint64_t group = 0; group < watch->window; group++) free(watch->traces[group]);
   free(watch->traces);
+  for (uint64_t n = 0; n < watch->request.allocation_count; n++) free(watch->allocations[n].uses);
   free(watch);
 }
 
 // It frees itself when its dispatch ends. NULL if there is no memory.
 EXPORT struct watch *sw_profile_watch(const struct request *request) {
-  size_t table_bytes = request->allocation_count * sizeof *request->allocations;
+  size_t table_bytes = request->allocation_count * sizeof(struct allocation);
   struct watch *watch = aligned_alloc(64, divide_up(sizeof *watch + table_bytes, 64) * 64);
   if (!watch) return NULL;
   *watch = (struct watch){.watcher = {begin_dispatch, begin_group, end_group, end_dispatch},
                           .request = *request,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
-  if (table_bytes) memcpy(watch->allocations, request->allocations, table_bytes);
+  for (uint64_t n = 0; n < request->allocation_count; n++)
+    watch->allocations[n] = (struct allocation){request->allocations[n].start, request->allocations[n].end};
   return watch;
 }

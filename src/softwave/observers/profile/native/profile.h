@@ -48,6 +48,11 @@ struct range {
   uint64_t start, end;
 };
 
+struct allocation {
+  uint64_t start, end;
+  atomic_ullong *_Atomic uses;  // two bits for each line, once a kernel has touched one
+};
+
 struct request {
   struct code *code;
   uint64_t number;
@@ -80,6 +85,7 @@ struct example {
 
 struct result {
   uint64_t complete, counted_groups, traced_groups, traced_lines, footprint, channel_peaks;
+  int64_t lines_only_read;
   uint64_t channels[MOST_CHANNELS];
   // Then, for the code: stretch_counts, site_counts, traffic[PLACES] and example of each.
   uint64_t rest[];
@@ -89,7 +95,7 @@ struct result {
 struct event {
   uint64_t sectors : 4, is_scratch : 1, is_last : 1, site : 16, line_by_64 : 42;
 };
-enum { MOST_TRACED_SITES = 1 << 16 };
+enum { MOST_TRACED_SITES = 1 << 16, RECENT_ALLOCATIONS = 64 };
 
 struct trace {
   uint64_t cost;  // against the limit
@@ -115,6 +121,8 @@ struct tally {
   struct stretch_counts *stretches;
   struct site_counts *counts;
   struct example *examples;
+  int64_t lines_only_read;
+  struct allocation *recent[RECENT_ALLOCATIONS];  // by site
   uint64_t group;  // the running one
   bool tracing;
   uint64_t last_lanes[MAX_WAVES];
@@ -135,10 +143,12 @@ struct watch {
   pthread_mutex_t lock;
   struct trace **traces;
   uint64_t traced_cost;
-  struct range allocations[];
+  struct allocation allocations[];
 };
 
 struct workspace *this_threads_workspace(void);
+struct allocation *allocation_at(struct watch *, uint64_t address);
+void note_lines(struct tally *, uint32_t site, uint64_t origin, const int64_t *lines, uint32_t count);
 // Needs the chip's lock. `traffic` has PLACES entries for each site.
 bool model_caches(struct watch *, struct result *, const struct site_counts *, struct traffic *);
 
