@@ -93,9 +93,11 @@ def build_host_support(out: Path) -> None:
 
 def build_rocm_libraries(out: Path) -> None:
     from softwave.api.libraries import build_libraries
+    from softwave.api.maths.building import write_maths_headers
 
     (out / "lib").mkdir()
     build_libraries(out / "lib", c_compiler())
+    write_maths_headers(out / "include")
 
 
 def refresh(name: str, version: str, build: Callable[[Path], None]) -> None:

@@ -172,9 +172,9 @@ def test_a_compile_error_is_clangs_message_once_and_spares_the_old_output(projec
         ("-c main.c --no-such-flag", "--no-such-flag"),
         ("--genco k.cpp --offload-arch=gfx9999", "gfx9999"),
         ("main.c --coverage", "--coverage is not supported"),
-        ("main.c -lrocblas", "none of ROCm's compiled libraries"),
+        ("main.c -lrocsolver", "lacks this part of ROCm's libraries"),
         ("main.c -include rocprim/absent.hpp", "a copy of your own"),
-        ("main.c -fopenmp --offload-arch=gfx1151", "OpenMP offload is not supported"),
+        ("main.c -fopenmp -fopenmp-targets=nvptx64", "nvptx64 is not supported"),
     ],
 )
 def test_mistakes_are_named(project, arguments, message):

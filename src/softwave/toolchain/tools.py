@@ -22,7 +22,10 @@ _HINTS = {
         "Name the folder that holds it with -I or CPLUS_INCLUDE_PATH."
     ),
     rf"'({_LIBRARIES})\S+' file not found|(find -l|library ')({_LIBRARIES})": (
-        "the SDK has the HIP runtime, but none of ROCm's compiled libraries."
+        "the SDK lacks this part of ROCm's libraries. docs/libraries.md lists what it has."
+    ),
+    rf"(undeclared \w+|unknown type name|undefined \w+( to|:)) .?({_LIBRARIES})": (
+        "docs/libraries.md lists the calls that the SDK's libraries have, and how to link them."
     ),
     r"undefined (reference to|symbol:) .?__kmpc_": (
         "this OpenMP construct needs LLVM's library: install libomp-dev and build again."

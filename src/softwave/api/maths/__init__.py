@@ -1,0 +1,1 @@
+"""ROCm's maths libraries. They check arguments, and leave the work to `softwave.kernels`."""

@@ -1,0 +1,1 @@
+"""rocBLAS and hipBLAS, which differ only in spelling."""

@@ -1,0 +1,125 @@
+"""Handles, their settings, and copies between the host and the device."""
+
+from softwave.abi.parameters import Out
+from softwave.api.hip.handles import find_stream
+from softwave.api.hip.transfers import Directed, submit
+from softwave.api.maths.arguments import (
+    Failure,
+    current_thread,
+    require,
+    require_pointers,
+    write_host,
+)
+from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas, rocblas
+from softwave.runtime.commands import Box, Copy
+
+_VERSION = b"5.0.0\0"
+
+
+def _declare_handles(flavour: Flavour, suffix: str) -> None:
+    function, spell, handle = flavour.library.function, flavour.spell, flavour.types["handle"]
+
+    @function(f"{spell('create' + suffix)}({handle}* handle)")
+    def create(address: int) -> None:
+        require(address, "the place for the handle is null", Failure.HANDLE)
+        current_thread().device.null_stream  # noqa: B018 (fails here if there is no device)
+        write_host(address, "Q", flavour.handles.of(BlasHandle()))
+
+    @function(f"{spell('destroy' + suffix)}({handle} handle)")
+    def destroy(handle: BlasHandle) -> None:
+        flavour.handles.discard(handle)
+
+    @function(f"{spell('set_stream')}({handle} handle, hipStream_t stream)")
+    def set_stream(handle: BlasHandle, stream: int) -> None:
+        handle.set_stream(stream)
+
+    @function(f"{spell('get_stream')}({handle} handle, out hipStream_t* stream)")
+    def get_stream(handle: BlasHandle, stream: Out) -> None:
+        stream.set(handle.stream_handle)
+
+    @function(f"{spell('set_workspace')}({handle} handle, void* workspace, size_t size)")
+    def set_workspace(handle: BlasHandle, workspace: int, size: int) -> None:
+        """Each stream has a workspace of its own, which serves instead."""
+
+
+def _declare_setting(flavour: Flavour, name: str) -> None:
+    function, spell, handle = flavour.library.function, flavour.spell, flavour.types["handle"]
+
+    @function(f"{spell('set_' + name)}({handle} handle, {flavour.types[name]} mode)")
+    def set_mode(handle: BlasHandle, mode: int) -> None:
+        setattr(handle, name, mode)
+
+    @function(f"{spell('get_' + name)}({handle} handle, out {flavour.types[name]}* mode)")
+    def get_mode(handle: BlasHandle, mode: Out) -> None:
+        mode.set(getattr(handle, name))
+
+
+def _copy_matrix(
+    rows: int,
+    columns: int,
+    size: int,
+    source: int,
+    source_step: int,
+    to: int,
+    to_step: int,
+    stream: int | None = None,
+) -> None:
+    if not (rows and columns):
+        return
+    fits = min(rows, columns, size) > 0 and min(source_step, to_step) >= rows
+    require(fits, "a size or step is too small", Failure.SIZE)
+    require_pointers(source, to)
+    copy = Copy(Box(to, to_step * size), Box(source, source_step * size), (rows * size, columns, 1))
+    if source_step == to_step == rows:
+        copy = Copy.linear(to, source, rows * columns * size)
+    thread = current_thread()
+    submit(thread, Directed(copy), None if stream is None else find_stream(thread, stream))
+
+
+def _copy_vector(count: int, *rest: int) -> None:
+    _copy_matrix(1, count, *rest)
+
+
+def _declare_copies(flavour: Flavour) -> None:
+    vector = "int n, int size, const void* x, int incx, void* y, int incy"
+    matrix = "int rows, int columns, int size, const void* a, int lda, void* b, int ldb"
+    for verb in ("set", "get"):
+        for suffix, last in (("", ""), ("_async", ", hipStream_t stream")):
+            names = [flavour.spell(f"{verb}_{noun}{suffix}") for noun in ("vector", "matrix")]
+            flavour.library.function(f"{names[0]}({vector}{last})")(_copy_vector)
+            flavour.library.function(f"{names[1]}({matrix}{last})")(_copy_matrix)
+
+
+_declare_handles(rocblas, "_handle")
+_declare_handles(hipblas, "")
+for _flavour in BOTH:
+    _declare_copies(_flavour)
+    for _name in ("pointer_mode", "atomics_mode", "math_mode"):
+        _declare_setting(_flavour, _name)
+
+
+@rocblas.library.function("rocblas_status_to_string(rocblas_status status)", "const char*")
+def _rocblas_status(status: int) -> int:
+    return rocblas.library.status_text(status)
+
+
+@hipblas.library.function("hipblasStatusToString(hipblasStatus_t status)", "const char*")
+def _hipblas_status(status: int) -> int:
+    return hipblas.library.status_text(status)
+
+
+@rocblas.library.function("rocblas_initialize()", "void")
+def _initialize() -> None:
+    """Nothing can be prepared, as kernels are compiled for the calls that are made."""
+
+
+@rocblas.library.function("rocblas_get_version_string_size(out size_t* size)")
+def _version_size(size: Out) -> None:
+    size.set(len(_VERSION))
+
+
+@rocblas.library.function("rocblas_get_version_string(char* text, size_t size)")
+def _version(text: int, size: int) -> None:
+    require_pointers(text)
+    require(size >= len(_VERSION), "the buffer is too small", Failure.SIZE)
+    write_host(text, f"{len(_VERSION)}s", _VERSION)

@@ -1,0 +1,210 @@
+"""Two matrices."""
+
+from softwave.api.maths.arguments import require, require_support
+from softwave.api.maths.blas.flavours import CONJUGATED, TRANSPOSED, UNIT, hipblas, rocblas
+from softwave.api.maths.blas.level2 import product, triangle_of, whole
+from softwave.api.maths.blas.routines import (
+    Call,
+    Operand,
+    data_type,
+    is_left,
+    part_of,
+    require_inputs,
+    routine,
+)
+from softwave.api.maths.library import Member
+from softwave.kernels.elements import Structure, combine
+from softwave.kernels.operands import BF16, C64, C128, F16, F32, F64, I8, I32, ONE, Number
+from softwave.kernels.products import multiply, solve
+
+_GEMM = """operation trans_a, operation trans_b, int m, int n, int k,
+    scalar alpha, matrix a, matrix b, scalar beta"""
+# Inputs, outputs and scalars.
+_GEMM_TYPES = {
+    *((each, each, each) for each in (F16, F32, F64, C64, C128)),
+    *((narrow, out, F32) for narrow in (F16, BF16) for out in (narrow, F32)),
+    (I8, I32, I32),
+}
+_COMPUTE_TYPES = {"16F": F16, "32F": F32, "64F": F64, "32I": I32}
+
+
+def _gemm(
+    call: Call,
+    trans_a: int,
+    trans_b: int,
+    m: int,
+    n: int,
+    k: int,
+    alpha: int,
+    a: Operand,
+    b: Operand,
+    beta: int,
+    c: Operand,
+    d: Operand | None = None,
+) -> None:
+    left, right, old = a.matrix(m, k, trans_a), b.matrix(k, n, trans_b), c.matrix(m, n)
+    out = old if d is None or d == c else d.matrix(m, n)
+    if call.has_work(out):
+        first, second = call.scalar(alpha), call.scalar(beta)
+        require_inputs(first, left, right)
+        require_inputs(second, old)
+        multiply(call.stream, call.batches, first, left, right, second, old, out)
+
+
+routine("?gemm", "h s d c z", f"{_GEMM}, out matrix c")(_gemm)
+
+
+def _typed_gemm(call: Call, compute: Number, *given: int | Operand) -> None:
+    a, b, c, *d = (each.number for each in given if isinstance(each, Operand))
+    fits = a == b and d in ([], [c]) and (a, c, compute) in _GEMM_TYPES
+    require_support(fits, "this combination of data types")
+    _gemm(call._replace(number=compute), *given)  # type: ignore[arg-type]
+
+
+@routine(
+    "gemm",
+    "",
+    f"""{_GEMM}, matrix c, out matrix d, batches, datatype compute_type, gemm_algo algo,
+    int32_t solution_index, uint32_t flags""",
+    only=[rocblas],
+)
+def rocblas_gemm_ex(call: Call, *given: int) -> None:
+    _typed_gemm(call, data_type(given[-4]), *given[:-4])
+
+
+@routine(
+    "gemm",
+    "",
+    f"{_GEMM}, out matrix c, batches, compute compute_type, gemm_algo algo",
+    only=[hipblas],
+)
+def hipblas_gemm_ex(call: Call, *given: Operand | Member) -> None:
+    *_, c, compute, _algo = given
+    assert isinstance(c, Operand) and isinstance(compute, Member)
+    number = _COMPUTE_TYPES[compute.name[:3]]
+    is_complex = c.number.is_complex and c.number.real == number
+    _typed_gemm(call, c.number if is_complex else number, *given[:-2])
+
+
+@routine(
+    "?geam",
+    "s d c z",
+    """operation trans_a, operation trans_b, int m, int n, scalar alpha, matrix a, scalar beta,
+    matrix b, out matrix c""",
+)
+def geam(
+    call: Call,
+    trans_a: int,
+    trans_b: int,
+    m: int,
+    n: int,
+    alpha: int,
+    a: Operand,
+    beta: int,
+    b: Operand,
+    c: Operand,
+) -> None:
+    left, right = a.matrix(m, n, trans_a), b.matrix(m, n, trans_b)
+    if call.has_work(out := c.matrix(m, n)):
+        first, second = call.scalar(alpha), call.scalar(beta)
+        for factor, each in ((first, left), (second, right)):
+            require_inputs(factor, each)
+            in_place = each.address == out.address and not factor.equals(0)
+            require(each == out or not in_place, "an input overlaps the output in another layout")
+        combine(call.stream, call.batches, out, first, left, second, right)
+
+
+@routine("?dgmm", "s d c z", "side side, int m, int n, matrix a, vector x, out matrix c")
+def dgmm(call: Call, side: int, m: int, n: int, a: Operand, x: Operand, c: Operand) -> None:
+    diagonal, matrix = x.vector(m) if is_left(side) else x.vector(n).transposed, a.matrix(m, n)
+    if call.has_work(out := c.matrix(m, n)):
+        require_inputs(ONE, matrix, diagonal)
+        combine(call.stream, call.batches, out, ONE, matrix, times=diagonal)
+
+
+def _declare_mirrored(prefix: str, precisions: str, structure: Structure) -> None:
+    hermitian = structure is Structure.HERMITIAN
+    factor = "real" if hermitian else "scalar"
+
+    @routine(
+        f"{prefix}mm",
+        precisions,
+        """side side, fill fill, int m, int n, scalar alpha, matrix a, matrix b, scalar beta,
+        out matrix c""",
+    )
+    def mirrored_product(
+        call: Call,
+        side: int,
+        fill: int,
+        m: int,
+        n: int,
+        alpha: int,
+        a: Operand,
+        b: Operand,
+        beta: int,
+        c: Operand,
+    ) -> None:
+        size = m if is_left(side) else n
+        square, other = whole(call, a.matrix(size, size), fill, structure), b.matrix(m, n)
+        left, right = (square, other) if is_left(side) else (other, square)
+        product(call, alpha, left, right, beta, c.matrix(m, n))
+
+    @routine(
+        f"{prefix}rk",
+        precisions,
+        f"""fill fill, operation trans, int n, int k, {factor} alpha, matrix a, {factor} beta,
+        out matrix c""",
+    )
+    def rank_k(
+        call: Call,
+        fill: int,
+        trans: int,
+        n: int,
+        k: int,
+        alpha: int,
+        a: Operand,
+        beta: int,
+        c: Operand,
+    ) -> None:
+        wrong = TRANSPOSED if hermitian else CONJUGATED
+        require(trans != wrong or not call.number.is_complex, "the operation does not apply")
+        part, left = part_of(fill), a.matrix(n, k, trans)
+        if call.has_work(out := c.matrix(n, n)):
+            number = call.number.real if hermitian else call.number
+            first, second = call.scalar(alpha, number), call.scalar(beta, number)
+            require_inputs(first, left)
+            right = left.transposed.conjugated if hermitian else left.transposed
+            operands = (call.stream, call.batches, first, left, right, second, out)
+            multiply(*operands, part=part, real_diagonal=hermitian)
+
+
+_declare_mirrored("?sy", "s d c z", Structure.SYMMETRIC)
+_declare_mirrored("?he", "c z", Structure.HERMITIAN)
+
+
+@routine(
+    "?trsm",
+    "s d c z",
+    """side side, fill fill, operation trans, diagonal diagonal, int m, int n, scalar alpha,
+    matrix a, out matrix b""",
+)
+def trsm(
+    call: Call,
+    side: int,
+    fill: int,
+    trans: int,
+    diagonal: int,
+    m: int,
+    n: int,
+    alpha: int,
+    a: Operand,
+    b: Operand,
+) -> None:
+    size = m if is_left(side) else n
+    part, matrix, out = triangle_of(fill, trans), a.matrix(size, size, trans), b.matrix(m, n)
+    if not is_left(side):
+        part, matrix, out = part.transposed, matrix.transposed, out.transposed
+    if call.has_work(out):
+        factor = call.scalar(alpha)
+        require_inputs(factor, matrix)
+        solve(call.stream, call.batches, matrix, part, diagonal == UNIT, factor, out)

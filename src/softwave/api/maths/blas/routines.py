@@ -1,0 +1,197 @@
+"""A routine is written once, for both libraries, each precision, each kind of batch, and `_64`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from itertools import islice, product
+from typing import Any, NamedTuple, TypeVar
+
+from softwave.api.maths.arguments import (
+    HIP_DATA_TYPES,
+    Failure,
+    require,
+    require_pointers,
+    require_support,
+)
+from softwave.api.maths.blas import flavours
+from softwave.api.maths.blas.flavours import BlasHandle, Flavour
+from softwave.kernels.operands import BF16, C64, C128, F16, F32, F64, Matrix, Number, Part, Scalar
+from softwave.runtime.stream import Stream
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+_PRECISIONS = {"": F32, "h": F16, "bf": BF16, "s": F32, "d": F64, "c": C64, "z": C128}
+_PRECISIONS |= {"sc": C64, "dz": C128, "cs": C64, "zd": C128}
+_REAL_FACTORS = ("cs", "zd")  # in these, a parameter of kind `factor` is real
+_BATCHES = ("", "_batched", "_strided_batched")
+
+
+def data_type(code: int) -> Number:
+    found = flavours.ROCBLAS_DATA_TYPES.get(code) or HIP_DATA_TYPES.get(code)
+    require_support(found, f"data type {code}")
+    return found or F32
+
+
+class Operand(NamedTuple):
+    """A vector or matrix as it was passed, before its size is known."""
+
+    number: Number
+    indirect: bool
+    address: int
+    step: int
+    batch_step: int = 0
+
+    def vector(self, count: int) -> Matrix:
+        """With a negative increment, the first element lies last in memory."""
+        offset = min(self.step, 0) * (1 - count)
+        steps = (self.step, 0, self.batch_step)
+        return Matrix(self.number, self.address, count, 1, *steps, offset, self.indirect)
+
+    def nonzero_vector(self, count: int) -> Matrix:
+        require(self.step and count >= 0, "an increment is zero, or a size negative", Failure.SIZE)
+        return self.vector(count)
+
+    def matrix(self, rows: int, columns: int, operation: int = flavours.PLAIN) -> Matrix:
+        """The sizes are those after the operation."""
+        if operation != flavours.PLAIN:
+            stored = self.matrix(columns, rows).transposed
+            return stored.conjugated if operation == flavours.CONJUGATED else stored
+        require(min(rows, columns) >= 0, "a size is negative", Failure.SIZE)
+        require(self.step >= rows, "a leading dimension is less than the rows", Failure.SIZE)
+        steps = (1, self.step, self.batch_step)
+        return Matrix(self.number, self.address, rows, columns, *steps, 0, self.indirect)
+
+
+class Call(NamedTuple):
+    handle: BlasHandle
+    stream: Stream
+    number: Number
+    real_factors: bool
+    wide_integers: bool
+    batches: int
+
+    def scalar(self, address: int, number: Number | None = None) -> Scalar:
+        return self.handle.scalar(address, number or self.number)
+
+    def factor(self, address: int) -> Scalar:
+        return self.scalar(address, self.number.real if self.real_factors else self.number)
+
+    def has_work(self, out: Matrix) -> bool:
+        require(self.batches >= 0, "the batch count is negative", Failure.SIZE)
+        if not (out.rows and out.columns and self.batches):
+            return False
+        require_pointers(out.address)
+        return True
+
+
+def require_inputs(factor: Scalar, *inputs: Matrix) -> None:
+    """What is multiplied by zero may be null."""
+    if not factor.equals(0):
+        require_pointers(*(each.address for each in inputs if each.rows and each.columns))
+
+
+def part_of(fill: int) -> Part:
+    require(fill in (flavours.UPPER, flavours.LOWER), "the fill is neither upper nor lower")
+    return Part.UPPER if fill == flavours.UPPER else Part.LOWER
+
+
+def is_left(side: int) -> bool:
+    require(side in (flavours.LEFT, flavours.RIGHT), "the side is neither left nor right")
+    return side == flavours.LEFT
+
+
+def routine(
+    name: str, precisions: str, signature: str, only: Sequence[Flavour] = flavours.BOTH
+) -> Callable[[F], F]:
+    """In the name, `?` stands for the precision. The function receives a `Call` first.
+
+    The signature leaves out the handle and the batch count, which comes last or at `batches`. A
+    `vector` or `matrix` is an address with its steps, received as an `Operand`; `out` marks one
+    that is written. A routine with no precisions is an `_ex` one, whose operands carry their types.
+    """
+    words = [tuple(word.split()) for word in signature.split(",")]
+    if ("batches",) not in words:
+        words.append(("batches",))
+
+    def declare(function: F) -> F:
+        for flavour, letters, batch, width in product(
+            only, precisions.split() or [""], _BATCHES, ("", "_64")
+        ):
+            form = _Form(flavour is flavours.rocblas, letters, batch, bool(width))
+            groups = [_declarations(form, word) for word in words]
+            spelt = name.replace("?", letters) + batch + ("" if letters else "_ex") + width
+            handle = f"{flavour.types['handle']} handle"
+            flavour.library.declare(
+                flavour.spell(spelt),
+                [handle, *(each for group in groups for each in group)],
+                _entry(function, form, words, groups),
+            )
+        return function
+
+    return declare
+
+
+class _Form(NamedTuple):
+    is_rocblas: bool
+    letters: str
+    batch: str
+    wide_integers: bool
+
+
+@functools.cache
+def _declarations(form: _Form, word: tuple[str, ...]) -> list[str]:
+    """The C parameters that one word of a signature stands for."""
+    types = (flavours.rocblas if form.is_rocblas else flavours.hipblas).types
+    integer = "int64_t" if form.wide_integers else types["int"]
+    if word == ("batches",):
+        return [f"{integer} batch_count"] if form.batch else []
+    *marks, kind, name = word
+    number, constant = _PRECISIONS[form.letters], "" if "out" in marks else "const "
+    if kind == "real" or (kind == "factor" and form.letters in _REAL_FACTORS):
+        number = number.real
+    element = types[number] if form.letters else "void"
+    if kind in ("scalar", "real", "factor"):
+        return [f"{constant}{element}* {name}"]
+    if kind in ("int", "position"):
+        return [f"{integer}{'*' * (kind == 'position')} {name}"]
+    if kind not in ("vector", "matrix"):
+        return [f"{types.get(kind, kind)} {name}"]
+    pointer = f"{constant}{element}* {name}"
+    if form.batch == "_batched" and form.letters:
+        pointer = f"{constant}{element}* const {name}[]"
+    elif form.batch == "_batched" and kind == "matrix" and not form.is_rocblas:
+        pointer += "[]"
+    return [
+        pointer,
+        *([] if form.letters else [f"{types['datatype']} {name}_type"]),
+        f"{integer} {'inc' if kind == 'vector' else 'ld'}{name}",
+        *([f"{types['stride']} stride_{name}"] if form.batch == "_strided_batched" else []),
+    ]
+
+
+def _entry(
+    function: Callable[..., None],
+    form: _Form,
+    words: list[tuple[str, ...]],
+    groups: list[list[str]],
+) -> Callable[..., None]:
+    number, real_factors = _PRECISIONS[form.letters], form.letters in _REAL_FACTORS
+
+    def call(handle: BlasHandle, *raw: Any) -> None:
+        values, batches, arguments = iter(raw), 1, []
+        for word, group in zip(words, groups, strict=True):
+            given = list(islice(values, len(group)))
+            if word == ("batches",):
+                batches = given[0] if given else 1
+            elif len(given) == 1:
+                arguments += given
+            else:
+                own = number if form.letters else data_type(given.pop(1))
+                arguments.append(Operand(own, form.batch == "_batched", *given))
+        context = Call(handle, handle.stream, number, real_factors, form.wide_integers, batches)
+        function(context, *arguments)
+
+    call.__module__ = function.__module__
+    return call

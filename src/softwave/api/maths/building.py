@@ -1,0 +1,52 @@
+"""The maths libraries' files: what each exports, and its header."""
+
+import pkgutil
+import shutil
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from softwave.abi.build import Export, Library
+from softwave.abi.entries import ENTRIES
+from softwave.api import maths
+from softwave.api.maths.blas.flavours import hipblas, rocblas
+from softwave.api.maths.library import MathLibrary
+
+_HEADERS = Path(__file__).with_name("include")
+
+
+class Product(NamedTuple):
+    name: str
+    majors: tuple[int, ...]  # those of ROCm 6 and 7
+    library: MathLibrary
+
+    @property
+    def header(self) -> str:
+        return f"{self.name}/{self.name}.h".lower()
+
+
+def products() -> list[Product]:
+    for module in pkgutil.walk_packages(maths.__path__, f"{maths.__name__}."):
+        import_module(module.name)
+    return [
+        Product("rocblas", (4, 5), rocblas.library),
+        Product("hipblas", (2, 3), hipblas.library),
+    ]
+
+
+def maths_libraries() -> list[Library]:
+    return [
+        Library(f"lib{name}.so", majors, [Export(key, ENTRIES[key]) for key in library.prototypes])
+        for name, majors, library in products()
+    ]
+
+
+def write_maths_headers(out: Path) -> None:
+    shutil.copytree(_HEADERS, out)
+    for product in products():
+        library, header = product.library, out / product.header
+        lines = [*library.definitions, "#ifdef __cplusplus", 'extern "C" {', "#endif"]
+        lines += [*library.prototypes.values(), "#ifdef __cplusplus", "}", "#endif"]
+        header.write_text(header.read_text().replace("@DECLARATIONS@", "\n".join(lines)))
+        # Before ROCm 6, the headers had no folders.
+        (out / header.name).write_text(f"#include <{product.header}>\n")

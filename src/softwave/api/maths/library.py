@@ -1,0 +1,160 @@
+"""A library whose functions are declared by their C prototypes.
+
+A prototype yields the export, the conversion of arguments and the line in the header.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from softwave.abi import parameters
+from softwave.abi.entries import Api, say_once
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import CType, NullArgument, c_type_of
+from softwave.api.hip.status import Status
+from softwave.api.maths.arguments import Failure, Refusal, current_thread
+from softwave.runtime.host_memory import lasting_text
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_INT, _LONG, _WORD = CType("int {0}", "i"), CType("int64_t {0}", "L"), CType()
+_PLAIN_TYPES = {
+    **dict.fromkeys(("int", "int32_t", "uint32_t", "rocblas_int", "hipDataType"), _INT),
+    **dict.fromkeys(("int64_t", "long long", "rocblas_stride", "hipblasStride"), _LONG),
+    **dict.fromkeys(("size_t", "unsigned long long", "hipStream_t"), _WORD),
+    "bool": CType("bool {0}", "i"),
+    "float": CType("float {0}", "d"),
+    "double": CType("double {0}", "d"),
+}
+_HIP_FAILURES = {
+    Status.OutOfMemory: Failure.MEMORY,
+    Status.InvalidValue: Failure.VALUE,
+    Status.InvalidConfiguration: Failure.SIZE,
+    Status.ContextIsDestroyed: Failure.VALUE,
+    Status.NotSupported: Failure.UNSUPPORTED,
+}
+
+
+class Member(int):
+    """Of a C enumeration."""
+
+    name: str  # without the prefix
+
+
+class MathLibrary:
+    """Also serves as the caller of its entry points, as it keeps nothing for a thread."""
+
+    version, per_thread = 0, False
+
+    def __init__(
+        self, status: str, prefix: str, members: str, failures: Mapping[Failure, str]
+    ) -> None:
+        """The first three are as for `enumeration`. An unlisted failure counts as VALUE."""
+        self.definitions: list[str] = []  # of the header
+        self.prototypes: dict[str, str] = {}
+        self._types = dict(_PLAIN_TYPES)
+        self._annotations: dict[str, tuple[str, object]] = {}
+        self._status_type, self._prefix = status, prefix
+        self._statuses = self.enumeration(status, prefix, members)
+        self._types[status] = _INT
+        codes = {member.name: int(member) for member in self._statuses.values()}
+        self._codes = {each: codes[failures.get(each, failures[Failure.VALUE])] for each in Failure}
+        self._api = Api(lambda: self, self._codes[Failure.EXECUTION])
+
+    def enumeration(self, c_type: str, prefix: str, members: str) -> dict[int, Member]:
+        """Members are written as in `A=111 B C`. A parameter with any other value is refused."""
+        found: dict[int, Member] = {}
+        lines, value = [], -1
+        for word in members.split():
+            name, _, number = word.partition("=")
+            value = int(number, 0) if number else value + 1
+            found.setdefault(value, member := Member(value))
+            member.name = name
+            lines.append(f"  {prefix}{name} = {value},\n")
+        self.definitions.append(f"typedef enum {c_type} {{\n{''.join(lines)}}} {c_type};\n")
+
+        def convert(_: object, value: int) -> Member:
+            if value not in found:
+                raise Refusal(Failure.ENUMERATION, f"{value} is no {c_type}")
+            return found[value]
+
+        self._types[c_type] = _INT._replace(convert=convert)
+        return found
+
+    def handles(self, *c_types: str, failure: Failure = Failure.HANDLE) -> Handles[Any]:
+        """A parameter of one of these types is received as its object."""
+        table = Handles[Any](lambda value: Refusal(failure, f"{value:#x} is no live {c_types[0]}"))
+        self.accept(table, *c_types)
+        return table
+
+    def accept(self, table: Handles[Any], *c_types: str) -> None:
+        self._types |= dict.fromkeys(c_types, table.parameter)
+
+    def function(self, prototype: str, result: str = "") -> Callable[[F], F]:
+        """Without a `result` type, it returns a status.
+
+        A pointer is received as an address, which may be zero. One marked `out` is received as an
+        `Out`, and may be null only if it is marked `out?`.
+        """
+        name, _, rest = " ".join(prototype.split()).partition("(")
+
+        def declare(function: F) -> F:
+            words = [word.strip() for word in rest[:-1].split(",") if word]
+            self.declare(name, words, function, result)
+            return function
+
+        return declare
+
+    def declare(
+        self, name: str, declarations: list[str], function: Callable[..., Any], result: str = ""
+    ) -> None:
+        def call(_: MathLibrary, *arguments: object) -> Any:
+            return function(*arguments)
+
+        call.__annotations__ = {"_": MathLibrary} | dict(map(self._annotation, declarations))
+        call.__module__ = function.__module__
+        (self._api.query if result else self._api.entry)(call, name)
+        text = ", ".join(each.removeprefix("out ").removeprefix("out? ") for each in declarations)
+        self.prototypes[name] = f"{result or self._status_type} {name}({text or 'void'});"
+
+    def _annotation(self, declaration: str) -> tuple[str, object]:
+        if declaration not in self._annotations:
+            c_type, name = declaration.rsplit(" ", 1)
+            mark, _, target = c_type.partition(" ")
+            if mark in ("out", "out?"):
+                found = self._output(target[:-1])
+                found = found._replace(never_null=mark == "out", optional=mark != "out")
+            else:
+                found = _WORD if "*" in c_type else self._types[c_type]
+            self._annotations[declaration] = (name.removesuffix("[]"), Annotated[int, found])
+        return self._annotations[declaration]
+
+    def _output(self, c_type: str) -> CType:
+        is_int = self._types.get(c_type, _WORD).format == "i"
+        plain = parameters.OutInt if is_int else parameters.OutSize
+        return c_type_of(parameters.OutFloat if c_type == "float" else plain)
+
+    def status_text(self, status: int) -> int:
+        return lasting_text(self.describe(status))
+
+    def succeeded(self) -> int:
+        return 0
+
+    def failed(self, name: str, error: BaseException) -> int:
+        if isinstance(error, KeyboardInterrupt):
+            return current_thread().failed(name, error)
+        if isinstance(error, Refusal):
+            if error.failure is Failure.UNSUPPORTED:
+                say_once(f"{name} is not supported with {error}")
+            return self._codes[error.failure]
+        if isinstance(error, NullArgument):
+            return self._codes[Failure.POINTER]
+        status = current_thread().status_of(name, error)
+        return self._codes[_HIP_FAILURES.get(status, Failure.EXECUTION)]
+
+    def describe(self, status: int) -> str:
+        found = self._statuses.get(status)
+        return (
+            f"<undefined {self._status_type} value>" if found is None else self._prefix + found.name
+        )

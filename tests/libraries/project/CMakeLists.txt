@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(app C)
+find_package(rocblas 4.0 REQUIRED)
+find_package(hipblas REQUIRED)
+add_executable(app app.c)
+target_link_libraries(app roc::rocblas roc::hipblas)

@@ -1,0 +1,68 @@
+"""Headers, exports and CMake packages. hip-python, which AMD generates, is the reference."""
+
+import enum
+import re
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from softwave.abi.entries import ENTRIES
+from softwave.api.maths.building import products
+from softwave.native import built_path
+
+BOUND = [each for each in products() if each.name.startswith("hip")]
+each_bound = pytest.mark.parametrize("product", BOUND, ids=[each.name for each in BOUND])
+
+
+@each_bound
+def test_constants_have_the_real_values(product):
+    pytest.importorskip("hip")
+    real = {
+        name: int(member)
+        for kind in vars(import_module(f"hip.{product.name}")).values()
+        if isinstance(kind, enum.EnumType)
+        for name, member in kind.__members__.items()
+    }
+    header = built_path(f"include/{product.header}").read_text()
+    ours = {name: int(value) for name, value in re.findall(r"(?m)^  (\w+) = (\d+),", header)}
+    assert len(ours) > 20
+    assert ours == {name: real.get(name) for name in ours}
+
+
+@each_bound
+def test_parameters_are_passed_as_in_the_real_library(product):
+    def passing(declaration):
+        if re.search(r"\*|\blong\b|Descr_t|Handle|Stream_t|Generator_t", declaration):
+            return "word"
+        return "float" if re.match("float|double", declaration) else "int"
+
+    text = Path(pytest.importorskip("hip").__file__).with_name(f"c{product.name}.pxd").read_text()
+    real = dict(re.findall(r"(?m)^cdef .*? (\w+)\((.*)\)", text))
+    kinds = {"K": "word", "L": "word", "i": "int", "d": "float"}
+    for name in product.library.prototypes:
+        ours = [kinds[each.format] for each in ENTRIES[name].parameters().values()]
+        assert ours == list(map(passing, real[name].split(","))), name
+
+
+@pytest.mark.compiler
+@pytest.mark.skipif(not all(map(shutil.which, ("cmake", "make", "gcc"))), reason="needs cmake")
+def test_a_c_program_finds_every_package(softwave_cli, tmp_path):
+    shutil.copytree(Path(__file__).with_name("project"), tmp_path, dirs_exist_ok=True)
+    script = "cmake -B build && cmake --build build && build/app"
+    assert softwave_cli("run", "sh", "-c", script, cwd=tmp_path).stdout.endswith("all created\n")
+
+
+@pytest.mark.compiler
+def test_a_call_that_is_not_offered_is_named(softwave_cli, tmp_path):
+    (tmp_path / "a.c").write_text("#include <rocblas.h>\nint main() { rocblas_sgbmv(0); }")
+    result = softwave_cli("cc", "-x", "c", "a.c", "-lrocblas", cwd=tmp_path, check=False)
+    assert "rocblas_sgbmv" in result.stderr
+    assert "docs/libraries.md" in result.stderr
+
+
+@pytest.mark.compiler
+def test_the_tutorial(run_hip, shared, backend):
+    output = run_hip(shared / "tutorial/sgemm_test.cpp", cflags="-lrocblas", backend=backend).stdout
+    assert output.splitlines()[1:] == ["2048\t" * 4] * 4
