@@ -36,6 +36,8 @@ class KernelFault(SoftwaveError):
 class MemoryFault(KernelFault):
     """A kernel touched memory that the GPU cannot reach."""
 
+    address: int | None = None
+
 
 class StackOverflow(MemoryFault):
     """A kernel ran past the end of its private segment."""

@@ -39,6 +39,7 @@ class Api(NamedTuple):
 
     caller: Callable[[], Caller]
     failure: int  # the status where Python cannot be reached
+    traced: bool = True
 
     def entry(self, function: F, name: str = "") -> F:
         """Declares a function that returns a status, or None for success."""
@@ -121,7 +122,7 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
     ]
     steps.sort(key=lambda step: not step[3])  # like ROCm, look for nulls before bad handles
     current_caller, returns_status = entry.api.caller, entry.returns_status
-    implementation = _traced_results(entry) if _tracing() else entry.function
+    implementation = _traced_results(entry) if entry.api.traced and _tracing() else entry.function
 
     def call(*raw: Any) -> int:
         caller = current_caller()

@@ -57,6 +57,8 @@ class Fault(NamedTuple):
                 return StackOverflow(f"stack overflow: {overrun}; {remedy}")
             return MemoryFault(f"{overrun}; a local array's index is out of range")
         verb = "read" if self.kind is FaultKind.BAD_READ else "wrote"
-        return MemoryFault(
+        fault = MemoryFault(
             f"memory access fault: {name} {verb} address {self.address:#x} {where}{about_address}"
         )
+        fault.address = self.address
+        return fault

@@ -23,9 +23,18 @@ class Module:
     """Loading translates nothing, apart from the constructors of device variables."""
 
     def __init__(
-        self, device: Device, code_object: CodeObject, managed: Mapping[str, int] | None = None
+        self,
+        device: Device,
+        code_object: CodeObject,
+        managed: Mapping[str, int] | None = None,
+        *,
+        constructs: bool = True,
     ) -> None:
-        """`managed` has the addresses of the `__managed__` variables that the caller stores."""
+        """`managed` has the addresses of the `__managed__` variables that the caller stores.
+
+        Without `constructs`, constructors and destructors are the caller's to launch.
+        """
+        self._constructs = constructs
         self.device = device
         self.code_object = code_object
         self.image = device.allocate(code_object.image_size, MemoryKind.IMAGE, IMAGE_ALIGNMENT)
@@ -88,7 +97,7 @@ class Module:
                 self._release()
 
     def _run_once(self, names: tuple[str, ...]) -> None:
-        if not names:
+        if not names or not self._constructs:
             return
         stream = Stream(self.device, blocking=False)
         try:

@@ -8,6 +8,7 @@ from softwave.errors import CompileError
 from softwave.toolchain.driver import build_program
 from softwave.toolchain.includes import Built
 from softwave.toolchain.linking import static_inputs
+from softwave.toolchain.offload import mentions_offload
 from softwave.toolchain.options import Options, Stage, parse_options
 from softwave.toolchain.passes import open_passes
 from softwave.toolchain.units import compile_unit, device_output
@@ -28,11 +29,16 @@ def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
 
 
 def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
-    """The executable, and the compiler's warnings."""
+    """The executable, and the compiler's warnings. Target regions imply -fopenmp."""
     options = _parse(arguments, target)
+    may_imply = not options.openmp and "-fno-openmp" not in arguments
+    if may_imply and any(mentions_offload(source.path) for source in options.sources):
+        return program([*arguments, "-fopenmp"], target)
     with open_passes(options) as passes:
         passes.tracks_includes = True
         content = build_program(passes, run_path=False)
+        if may_imply and any(map(mentions_offload, passes.included_files())):
+            return program([*arguments, "-fopenmp"], target)
         linked = static_inputs([word for word in options.link_line if isinstance(word, str)])
         files = {*passes.included_files(), *map(str, linked), *_response_files(arguments)}
         return Built(content, files | {source.path for source in options.sources}), passes.log

@@ -21,7 +21,7 @@ from softwave.toolchain.dumped_ir import (
 PRINTING_OPTIONS = ("-print-after=amdgpu-lower-module-lds", "-print-before=si-memory-legalizer")
 
 _FUNCTION_START, _FUNCTION_END = "# *** IR Dump Before SI Memory", "# End machine code for function"
-_MODULE_START = "*** IR Dump After Lower uses of LDS"
+_MODULE_START = re.compile(r"(?:; )?\*{3} IR Dump After (?:Lower uses of LDS|AMDGPULowerModule)")
 # The module ends with its metadata.
 _MODULE_END = re.compile(r"^!\d+ = .*\n(?!!\d+ = )", re.MULTILINE)
 _NAME = re.compile(r"# Machine code for function (.*?): ")
@@ -45,7 +45,7 @@ _WIDEST_ACCESS = 16
 def split_dumps(output: str) -> tuple[str, dict[str, FunctionNote]]:
     """The tool's own messages, and the notes from the dumps among them."""
     start, *functions = output.split(_FUNCTION_START)
-    messages, _, head = start.partition(_MODULE_START)
+    messages, head, *_ = (*_MODULE_START.split(start, maxsplit=1), "")
     ends = [found.end() for found in _MODULE_END.finditer(head)]
     module = DumpedModule(head)
     messages += head[ends[-1] :] if ends else ""

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from softwave.errors import CompileError, UnsupportedError
+from softwave.errors import CompileError
 from softwave.toolchain.linking import link
 from softwave.toolchain.options import STANDARD_INPUT, Options, Source, Stage
 from softwave.toolchain.passes import Passes, open_passes
@@ -29,7 +29,6 @@ def run_driver(options: Options, sdk: Path) -> None:
 
 def build_program(passes: Passes, *, run_path: bool) -> bytes:
     options = passes.options
-    _refuse_openmp_offload(options)
     line = []
     for item in options.link_line:
         if isinstance(item, Source):
@@ -41,7 +40,6 @@ def build_program(passes: Passes, *, run_path: bool) -> bytes:
 
 def _compile_only(passes: Passes, source: Source) -> None:
     options = passes.options
-    _refuse_openmp_offload(options)
     output = options.output or _default_output(options, source)
     content = compile_unit(passes, source, _dependency_flags(options, output))
     listed_elsewhere = options.stage == Stage.DEPENDENCIES and "-MF" in options.dependency_flags
@@ -69,15 +67,6 @@ def _check(options: Options) -> None:
         for source in sources:
             if os.path.isfile(source.path) and os.path.samefile(source.path, options.output):
                 raise CompileError(f"-o {options.output} would overwrite the source file")
-
-
-def _refuse_openmp_offload(options: Options) -> None:
-    offloads = options.names_targets and any(s.language != "hip" for s in options.sources)
-    if options.openmp and (offloads or options.value_of("-fopenmp-targets")):
-        raise UnsupportedError(
-            "OpenMP offload is not supported. For OpenMP on the host, leave out "
-            "-fopenmp-targets, and --offload-arch on sources that are not HIP."
-        )
 
 
 def _default_name(source: Source, suffix: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from softwave.native import built_path
 from softwave.toolchain.embedding import link_relocatable_code
 from softwave.toolchain.host import system_openmp
+from softwave.toolchain.offload import link_offloaded
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import zig
 
@@ -26,6 +27,8 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
         objects = [word for word in line if word.endswith((".o", ".obj"))]
         passes.run([zig(), "ar", "qcsD", output, *objects])
         return output.read_bytes()
+    if "-r" not in line:
+        line = [*line, *link_offloaded(passes, list(static_inputs(line)))]
     # ROCm links with lld, where an assembled object does not make the stack executable.
     arguments = ["-Wl,-z,noexecstack", *line, *_runtime_flags(passes, line, run_path)]
     arguments += ["-o", str(output)]

@@ -102,8 +102,8 @@ class Passes:
         flags = [f"-mcpu={self.options.targets[0]}", *self.options.compile_flags, *action]
         return self.produce(".o", [*clang, *flags, "-x", source.language, source.path], source.text)
 
-    def link_device(self, inputs: Sequence[str | Path]) -> bytes:
-        linker = [zig(), "ld.lld", "-m", "elf64_amdgpu", "-shared", "--no-undefined"]
+    def link_device(self, inputs: Sequence[str | Path], lld: Sequence[Path] = ()) -> bytes:
+        linker = [*(lld or (zig(), "ld.lld")), "-m", "elf64_amdgpu", "-shared", "--no-undefined"]
         command = [*linker, *inputs, *self.options.device_link_flags]
         output = self.produce(".hsaco", command)
         found = (self._device_notes.get(each, {}) for each in (*inputs, output))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from softwave.toolchain import bundles
 from softwave.toolchain.embedding import fat_binary_object, merge_objects, relocatable_object
+from softwave.toolchain.offload import compile_offloaded, is_offloaded
 from softwave.toolchain.options import Options, Source, Stage
 from softwave.toolchain.passes import Passes, concurrently
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE
@@ -26,6 +27,8 @@ def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str]
     options = passes.options
     if options.bare_device:
         return passes.bare_device(source, _action(options)).read_bytes()
+    if is_offloaded(passes, source):
+        return compile_offloaded(passes, source, [*_action(options), *dependency_flags])
     host = partial(_host_output, passes, source, dependency_flags)
     if source.language != "hip" or not options.device or options.stage == Stage.DEPENDENCIES:
         return host()

@@ -33,6 +33,10 @@ class Context:
         self.peers: set[int] = set()
         self.forget_settings()
 
+    @property
+    def pci_bus(self) -> int:
+        return 3 + self.physical_index
+
     def forget_settings(self) -> None:
         self.flags = 0
         self.heap_bytes = 8 << 20

@@ -44,7 +44,7 @@ def _properties(context: Context) -> dict[str, Any]:
         "minor": minor,
         "arch": _ARCHITECTURE_FEATURES,
         "integrated": int(gpu.integrated),
-        "pciBusID": _bus(context),
+        "pciBusID": context.pci_bus,
         "pciChipId": gpu.chip_id,
         "numberOfXccs": gpu.dies,
         "ECCEnabled": int(("sramecc", True) in gpu.target_features),
@@ -80,10 +80,6 @@ def _properties(context: Context) -> dict[str, Any]:
         "isLargeBar": int(device.backend_name == "cpu"),  # whether the host can touch its memory
         "pageableMemoryAccess": int(device.xnack),
     }
-
-
-def _bus(context: Context) -> int:
-    return 3 + context.physical_index
 
 
 def _fill(target: Structure, context: Context) -> None:
@@ -170,7 +166,7 @@ def hipDeviceComputeCapability(
 
 @hip.entry
 def hipDeviceGetPCIBusId(thread: Thread, text: Pointer, room: Int, device: DeviceId) -> None:
-    identifier = b"0000:%02x:00.0" % _bus(device)
+    identifier = b"0000:%02x:00.0" % device.pci_bus
     _write_text(text, room, identifier)
     require(room > len(identifier), "the buffer is too small")
 
@@ -179,6 +175,6 @@ def hipDeviceGetPCIBusId(thread: Thread, text: Pointer, room: Int, device: Devic
 def hipDeviceGetByPCIBusId(thread: Thread, device: OutInt, text: Text) -> None:
     if match := re.fullmatch(rb"(?:0+:)?([0-9a-f]+):0+(?:\.0)?", text.lower()):
         for context in thread.process.contexts:
-            if _bus(context) == int(match[1], 16):
+            if context.pci_bus == int(match[1], 16):
                 return device.set(context.device.index)
     raise invalid("no device has that bus ID")

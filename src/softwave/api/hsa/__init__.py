@@ -1,0 +1,1 @@
+"""libhsa-runtime64, over the same devices as HIP."""

@@ -1,0 +1,107 @@
+"""Copies and fills."""
+
+import functools
+import struct
+from contextlib import suppress
+
+from softwave.abi.parameters import Address, OutUnsigned, Pointer, Size, Unsigned, read_array
+from softwave.api.hsa import scheduler
+from softwave.api.hsa.agents import AgentHandle
+from softwave.api.hsa.failures import stop_program
+from softwave.api.hsa.library import Library, hsa, untraced
+from softwave.api.hsa.memory import host_device
+from softwave.api.hsa.scheduler import Engine
+from softwave.api.hsa.signals import Signal, SignalHandle, signal_of
+from softwave.api.hsa.status import HsaError, Status, require
+from softwave.errors import KernelFault, SoftwaveError
+from softwave.runtime import host_memory
+from softwave.runtime.commands import Box, Command, Copy, Fill
+from softwave.runtime.device import Device
+from softwave.runtime.stream import Stream
+
+_engine_of = functools.cache(Engine)
+
+
+def _mover(library: Library, call: str, size: int, *addresses: int) -> Device:
+    """Checks the ranges, and gives the device that holds one of them."""
+    device = host_device(library)
+    for address in addresses:
+        found = library.process.address_space.find(address)
+        if found and not found.on_host:
+            device = found.device
+        if found and found.backing and (excess := address + size - found.end) > 0:
+            reason = f"{size:,} bytes overrun the allocation by {excess:,}"
+        elif not found and not host_memory.is_mapped(address, size):
+            reason = f"the program has no {size:,} bytes of memory at {address:#x}"
+        else:
+            continue
+        if device.memory_watcher:
+            device.memory_watcher.refused(call, reason, (address,))
+        raise HsaError(Status.INVALID_ARGUMENT, reason)
+    return device
+
+
+def _run_now(device: Device, command: Command) -> None:
+    stream = Stream(device, blocking=False)
+    try:
+        stream.submit(command)
+        with suppress(KernelFault):  # its queue reports it, and transfers go on
+            stream.wait_until_idle()
+    finally:
+        stream.close()
+
+
+@hsa.entry
+def hsa_memory_copy(library: Library, to: Pointer, source: Pointer, size: Size) -> None:
+    if size:
+        device = _mover(library, "hsa_memory_copy", size, source, to)
+        _run_now(device, Copy.linear(to, source, size))
+
+
+@hsa.entry
+def hsa_amd_memory_fill(library: Library, to: Pointer, value: Unsigned, count: Size) -> None:
+    require(to % 4 == 0, "the pointer is not aligned to 4 bytes")
+    if count:
+        device = _mover(library, "hsa_amd_memory_fill", 4 * count, to)
+        _run_now(device, Fill(Box(to, 4 * count), struct.pack("I", value), (4 * count, 1, 1)))
+
+
+def _run_after(device: Device, copy: Copy, awaited: list[Signal], completion: Signal) -> None:
+    def step() -> bool:
+        awaited[:] = [signal for signal in awaited if signal.value]
+        if not awaited:
+            try:
+                _engine_of(device).run(copy, lambda _, start: completion.complete(start))
+            except SoftwaveError as error:
+                stop_program(f"an asynchronous copy failed: {error}")
+        return not awaited
+
+    scheduler.watch(step)
+
+
+@hsa.entry
+def hsa_amd_memory_async_copy(
+    library: Library,
+    to: Pointer,
+    to_agent: AgentHandle,
+    source: Pointer,
+    source_agent: AgentHandle,
+    size: Size,
+    count: Unsigned,
+    dependencies: Address,
+    completion: SignalHandle,
+) -> None:
+    awaited = [signal_of(handle) for handle in read_array(dependencies, count)]
+    device = _mover(library, "hsa_amd_memory_async_copy", size, *((source, to) if size else ()))
+    _run_after(device, Copy.linear(to, source, size), awaited, completion)
+
+
+# The two further arguments choose an engine, and there is one.
+hsa.entry(hsa_amd_memory_async_copy, "hsa_amd_memory_async_copy_on_engine")
+
+
+@untraced.entry
+def hsa_amd_memory_copy_engine_status(
+    library: Library, to_agent: AgentHandle, source_agent: AgentHandle, engines: OutUnsigned
+) -> None:
+    engines.set(1)

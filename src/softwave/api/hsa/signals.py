@@ -1,0 +1,274 @@
+"""Signals. A handle is the address of an amd_signal_t that kernels can reach too."""
+
+import ctypes
+import operator
+import time
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+from softwave.abi.entries import say_once
+from softwave.abi.parameters import (
+    Address,
+    CType,
+    OutPointer,
+    OutSize,
+    Pointer,
+    Size,
+    Unsigned,
+    read_array,
+    write_array,
+)
+from softwave.api.hsa import scheduler
+from softwave.api.hsa.agents import AGENTS, AgentHandle
+from softwave.api.hsa.library import (
+    LOADS,
+    STORES,
+    UPDATES,
+    Library,
+    in_orders,
+    teardown,
+    untraced,
+)
+from softwave.api.hsa.memory import host_device
+from softwave.api.hsa.status import HsaError, Status, require
+from softwave.runtime import host_memory
+
+Comparison = Callable[[int, int], bool]
+_COMPARISONS: tuple[Comparison, ...] = (operator.eq, operator.ne, operator.lt, operator.ge)
+_SIGNAL_BYTES, _SLAB_BYTES, _VALUE_OFFSET = 64, 1 << 16, 8
+_USER, _DOORBELL = 1, -1
+_IPC = 2
+_Handler = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int64, ctypes.c_size_t)
+
+_signals: dict[int, "Signal"] = {}
+_unused: list[int] = []
+
+
+class Signal:
+    def __init__(self, library: Library, value: int, ring: Callable[[int], None] | None = None):
+        """A doorbell has `ring`, which receives each new value."""
+        with scheduler.lock:
+            if not _unused:
+                slab = host_device(library).backend.allocate(_SLAB_BYTES, host=True)
+                _unused.extend(range(slab, slab + _SLAB_BYTES, _SIGNAL_BYTES))
+            self.handle = _unused.pop()
+            _signals[self.handle] = self
+        host_memory.write(self.handle, bytes(_SIGNAL_BYTES))
+        write_array(self.handle, [_DOORBELL if ring else _USER, value], "q")
+        self._cell = ctypes.c_int64.from_address(self.handle + _VALUE_OFFSET)
+        self.ring = ring
+        self.destroyed = False
+        self.span = [0, 0]  # when the work that last completed it started and ended
+
+    @property
+    def value(self) -> int:
+        return self._cell.value
+
+    def update(self, function: Callable[[int, int], int], operand: int) -> int:
+        """Returns the old value."""
+        with scheduler.lock:
+            old = self._cell.value
+            self._cell.value = function(old, operand)
+            if self.ring:
+                self.ring(self._cell.value)
+            scheduler.settle()
+        return old
+
+    def complete(self, start: int) -> None:
+        self.span = [start, time.monotonic_ns()]
+        self.update(operator.sub, 1)
+
+    def destroy(self) -> None:
+        with scheduler.lock:
+            self._cell, self.destroyed = ctypes.c_int64(self.value), True
+            _unused.append(_signals.pop(self.handle).handle)
+
+
+def signal_of(handle: int) -> Signal:
+    if (signal := _signals.get(handle)) is None:
+        raise HsaError(Status.INVALID_SIGNAL, f"{handle:#x} is no signal")
+    return signal
+
+
+def _operand(_: Library, handle: int) -> Signal:
+    if handle not in _signals:
+        say_once("an operation on a signal was ignored: the handle is not that of a live signal")
+    return signal_of(handle)
+
+
+def comparison(condition: int) -> Comparison:
+    require(condition < len(_COMPARISONS), f"{condition} is no hsa_signal_condition_t")
+    return _COMPARISONS[condition]
+
+
+SignalHandle = Annotated[Signal, CType(convert=lambda _, handle: signal_of(handle))]
+_Operand = Annotated[Signal, CType(convert=_operand)]  # of a call that returns no status
+_Value = Annotated[int, CType("int64_t {0}", "L")]
+
+
+@untraced.entry
+def hsa_amd_signal_create(
+    library: Library,
+    value: _Value,
+    count: Unsigned,
+    consumers: Address,
+    attributes: Size,
+    result: OutSize,
+) -> None:
+    library.require_open()
+    agents = {AGENTS[handle] for handle in read_array(consumers, count)}
+    require(len(agents) == count, "a consumer is named twice")
+    require(not attributes & _IPC, "signals cannot be shared between processes")
+    result.set(Signal(library, value).handle)
+
+
+@untraced.entry
+def hsa_signal_create(
+    library: Library, value: _Value, count: Unsigned, consumers: Address, result: OutSize
+) -> None:
+    hsa_amd_signal_create(library, value, count, consumers, 0, result)
+
+
+@teardown.entry
+def hsa_signal_destroy(library: Library, handle: Pointer) -> None:
+    library.require_open()
+    signal = signal_of(handle)
+    require(not signal.ring, "a doorbell belongs to its queue", Status.INVALID_SIGNAL)
+    signal.destroy()
+
+
+@untraced.entry
+def hsa_amd_signal_value_pointer(
+    library: Library, signal: SignalHandle, result: OutPointer
+) -> None:
+    result.set(signal.handle + _VALUE_OFFSET)
+
+
+def _load(library: Library, signal: _Operand) -> int:
+    return signal.value
+
+
+def _updating(function: Callable[[int, int], int]) -> Callable[..., int]:
+    def update(library: Library, signal: _Operand, value: _Value) -> int:
+        return signal.update(function, value)
+
+    return update
+
+
+def _swap(library: Library, signal: _Operand, expected: _Value, value: _Value) -> int:
+    return signal.update(lambda old, new: new if old == expected else old, value)
+
+
+def _wait_for_any(
+    tests: Sequence[tuple[Signal, Comparison, int]], nanoseconds: int
+) -> tuple[int, int] | None:
+    """The index of a test that passes, and its signal's value."""
+    deadline = time.monotonic_ns() + nanoseconds
+    with scheduler.lock:
+        while True:
+            for index, (signal, passes, bound) in enumerate(tests):
+                if passes(value := signal.value, bound):
+                    return index, value
+            if (left := deadline - time.monotonic_ns()) <= 0:
+                return None
+            scheduler.changed.wait(min(left / 1e9, scheduler.POLL_SECONDS))
+
+
+def _wait(
+    library: Library,
+    signal: _Operand,
+    condition: Unsigned,
+    bound: _Value,
+    timeout: Size,
+    state: Unsigned,
+) -> int:
+    passed = _wait_for_any([(signal, comparison(condition), bound)], timeout)
+    return passed[1] if passed else signal.value
+
+
+_replace = _updating(lambda _, new: new)
+in_orders("hsa_signal_load", LOADS, _load)
+in_orders("hsa_signal_wait", LOADS, _wait)
+in_orders("hsa_signal_store", STORES, _replace)
+in_orders("hsa_signal_silent_store", "relaxed screlease", _replace)
+in_orders("hsa_signal_exchange", UPDATES, _replace)
+in_orders("hsa_signal_cas", UPDATES, _swap)
+in_orders("hsa_signal_add", UPDATES, _updating(operator.add))
+in_orders("hsa_signal_subtract", UPDATES, _updating(operator.sub))
+in_orders("hsa_signal_and", UPDATES, _updating(operator.and_))
+in_orders("hsa_signal_or", UPDATES, _updating(operator.or_))
+in_orders("hsa_signal_xor", UPDATES, _updating(operator.xor))
+
+
+@untraced.query
+def hsa_amd_signal_wait_any(
+    library: Library,
+    count: Unsigned,
+    signals: Pointer,
+    conditions: Pointer,
+    bounds: Pointer,
+    timeout: Size,
+    state: Unsigned,
+    value: Address,
+) -> int:
+    tests = zip(
+        [_operand(library, handle) for handle in read_array(signals, count)],
+        map(comparison, read_array(conditions, count, "I")),
+        read_array(bounds, count, "q"),
+        strict=True,
+    )
+    passed = _wait_for_any(list(tests), timeout)
+    if passed and value:
+        write_array(value, [passed[1]], "q")
+    return passed[0] if passed else 2**32 - 1
+
+
+@untraced.entry
+def hsa_amd_signal_async_handler(
+    library: Library,
+    signal: SignalHandle,
+    condition: Unsigned,
+    bound: _Value,
+    handler: Pointer,
+    data: Address,
+) -> None:
+    passes = comparison(condition)
+
+    def step() -> bool:
+        if signal.destroyed:
+            return True
+        if met := passes(value := signal.value, bound):
+            scheduler.call_back(lambda: handle(value))
+        return met
+
+    def handle(value: int) -> None:
+        if _Handler(handler)(value, data):
+            scheduler.watch(step)
+
+    scheduler.watch(step)
+
+
+@untraced.entry
+def hsa_amd_async_function(library: Library, function: Pointer, data: Address) -> None:
+    library.require_open()
+    scheduler.call_back(lambda: ctypes.CFUNCTYPE(None, ctypes.c_size_t)(function)(data))
+
+
+@untraced.entry
+def hsa_amd_profiling_get_async_copy_time(
+    library: Library, signal: SignalHandle, result: Pointer
+) -> None:
+    write_array(result, signal.span)
+
+
+@untraced.entry
+def hsa_amd_profiling_get_dispatch_time(
+    library: Library, agent: AgentHandle, signal: SignalHandle, result: Pointer
+) -> None:
+    write_array(result, signal.span)
+
+
+@untraced.entry
+def hsa_amd_profiling_async_copy_enable(library: Library, enable: Unsigned) -> None:
+    """Times are always taken."""
+    library.require_open()
