@@ -36,7 +36,8 @@ def inspect_kernel(
     kernel: Kernel, gpu: Gpu, block: int | None, dynamic_lds: int, *, with_listing: bool
 ) -> dict[str, Any]:
     described = resources_of(kernel, gpu)
-    usual = min(_USUAL_WORKGROUP, kernel.max_workgroup_size)
+    is_bounded = kernel.max_workgroup_size < gpu.max_workgroup_size
+    usual = kernel.max_workgroup_size if is_bounded else _USUAL_WORKGROUP
     block = block or prod(kernel.required_workgroup_size or (usual,))
     demand = Demand.of(described, block, described["lds_bytes"] + dynamic_lds)
     described |= {"workgroup_size": block, "occupancy": describe_occupancy(gpu, demand)}

@@ -1,0 +1,46 @@
+import re
+
+import pytest
+
+from tests.profile.guide import GUIDE, check
+from tests.profile.runs import EXAMPLES, HERE
+
+PAGE = HERE.parents[1] / "docs" / "performance-guide.md"
+
+
+def check_tables(name, run):
+    """The guide's tables have a kernel in each row and a counter in each quoted column."""
+    section = PAGE.read_text().partition(f"performance/{name}.hip\n")[2].partition("\n## ")[0]
+    head, *rows = (line.split("|") for line in re.findall(r"^\| (.*) \|$", section, re.MULTILINE))
+    assert len(rows) == len(GUIDE[name].slow + GUIDE[name].fast)
+    for kernel, *cells in rows:
+        counters = run.counters(kernel.strip(" `"))
+        for counter, cell in zip(head[1:], cells, strict=True):
+            if "`" in counter:
+                shown = float(cell.replace(",", ""))
+                assert counters[counter.strip(" `")] == pytest.approx(shown, rel=0.02), counter
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
+@pytest.mark.parametrize("name", GUIDE)
+def test_the_planted_cause_comes_first_and_spares_the_twin(profile, name, target):
+    run = profile(EXAMPLES / f"{name}.hip", gpu=target)
+    check(name, run)
+    if target == "gfx1151":
+        check_tables(name, run)
+
+
+def test_other_faults_are_named_and_sound_kernels_are_left_alone(profile):
+    run = profile(HERE / "habits.hip")
+    expected = {
+        "one_field": ["uncoalesced"],
+        "one_counter": ["atomic_contention"],
+        "double_constants": ["double_precision"],
+        "one_long_lane": ["divergence"],
+        "indexed_array": ["scratch"],
+        "much_lds": ["occupancy"],
+        "tiny_blocks": ["partial_waves"],
+        "one_block": ["small_grid"],
+        **{kernel: [] for kernel in ("shifted", "wide", "tree_sum", "shuffle_sum")},
+    }
+    assert {kernel: run.advice(kernel) for kernel in expected} == expected
