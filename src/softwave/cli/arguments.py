@@ -62,7 +62,7 @@ _COMMANDS = {
 }
 
 
-class ShowVersion(argparse.Action):
+class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib import metadata
 
@@ -80,7 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
         epilog=_examples(["softwave run vector_add.hip"]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     group = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {
         name: group.add_parser(
@@ -177,7 +177,7 @@ def _add_inspection(inspect: argparse.ArgumentParser, occupancy: argparse.Argume
     add("--isa", action="store_true", help="list the instructions, with their source lines")
     add("--ir", action="store_true", help="print the LLVM IR")
     add("--kernel", metavar="TEXT", help="only kernels whose names contain this")
-    add("--block", type=int, metavar="N", help="threads in a workgroup (default 256)")
+    add("--block", type=int, metavar="N", help="workgroup size (default: its launch bound, or 256)")
     add("--lds", type=int, default=0, metavar="BYTES", help="dynamic LDS of a workgroup")
     add("--cflags", metavar="'FLAGS'", help=SETTINGS["cflags"][1])
     add = occupancy.add_argument
