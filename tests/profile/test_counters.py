@@ -30,13 +30,14 @@ def check_banks(run, wave):
 
 
 def check_coalescing(run, wave):
-    line = 64 if run.record["gpus"][0]["target"] == "gfx90a" else 128
+    sizes = {"gfx90a": (64, 64), "gfx1201": (128, 256)}
+    line, fetched = sizes.get(run.record["gpus"][0]["target"], (128, 128))
     for dispatch, stride in zip(run.dispatches("strided"), (4, 8, 256), strict=False):
         profile, read = run.record["profiles"][dispatch["profile_id"]], THREADS * min(stride, line)
         assert on_line(profile, "the load", "transactions") == read / line
         assert on_line(profile, "the load", "bytes_used") == 4 * THREADS
         assert on_line(profile, "the store", "bytes_moved") == 4 * THREADS
-        assert dispatch["counters"]["FETCH_SIZE"] == read / 1024
+        assert dispatch["counters"]["FETCH_SIZE"] == THREADS * min(stride, fetched) / 1024
         assert dispatch["counters"]["WRITE_SIZE"] == 4 * THREADS / 1024
         assert dispatch["counters"]["SQ_WAVES"] == THREADS / wave
 
@@ -106,8 +107,8 @@ def test_counters(profile, target):
 
 
 def test_counters_do_not_depend_on_the_threads(profile):
-    one, three = (profile(SOURCE, options=(f"--threads={n}",)).record for n in (1, 3))
-    assert one["profiles"] == three["profiles"]
+    five = profile(SOURCE, options=("--threads=5",))
+    assert five.record["profiles"] == profile(SOURCE).record["profiles"]
 
 
 def test_exact_samples_nothing(profile):

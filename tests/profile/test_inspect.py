@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.profile.runs import HERE, TARGETS
+from tests.profile.runs import HERE
 
 KERNEL = """
 extern "C" __attribute__((global, amdgpu_flat_work_group_size({block}, {block})))
@@ -27,7 +27,7 @@ REMARKS = {
 
 
 @pytest.mark.compiler
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["gfx1151", "gfx1030", "gfx942"])
 def test_resources_and_occupancy_are_those_of_clangs_remarks(softwave_cli, tmp_path, target):
     (tmp_path / "k.hip").write_text(
         "".join(

@@ -50,8 +50,13 @@ def _bank_conflict_share(d: Dispatch) -> float:
     return _ratio(d.sum("lds_conflict_cycles"), d.cu_cycles if is_cdna else d.sum("lds_cycles"))
 
 
-def _read_requests(meaning: str, name: str) -> Metric:
-    return Metric(meaning, lambda d: d.sum(name) // d.gpu["caches"][0]["fill_bytes"])
+def _l2_reads(d: Dispatch) -> float:
+    l2 = next(cache for cache in d.gpu["caches"] if cache["name"] == "L2")
+    return d.sum("fetch_bytes") // int(l2["fill_bytes"])
+
+
+def _reads_of_l2(d: Dispatch) -> float:
+    return d.sum("l2_read_bytes") // int(d.gpu["caches"][0]["fill_bytes"])
 
 
 _VALU = "valu_instructions matrix_instructions"
@@ -76,8 +81,8 @@ METRICS = {
     "TCC_HIT": _count("L2 hits", "l2_hits"),
     "TCC_MISS": _count("L2 misses", "l2_misses"),
     "TCC_REQ": _count("L2 requests", "l2_hits l2_misses"),
-    "TCP_TCC_READ_REQ": _read_requests("lines that are read from L2", "l2_read_bytes"),
-    "TCC_EA_RDREQ": _read_requests("lines that L2 reads", "fetch_bytes"),
+    "TCP_TCC_READ_REQ": Metric("lines that are read from L2", _reads_of_l2),
+    "TCC_EA_RDREQ": Metric("read requests that leave L2", _l2_reads),
     "TCC_EA_WRREQ": Metric("units of 64 bytes that L2 writes", lambda d: d.sum("write_bytes") / 64),
     "GRBM_GUI_ACTIVE": Metric("cycles of the dispatch (estimated)", lambda d: d.cycles),
     "FETCH_SIZE": _count("KiB that L2 reads", "fetch_bytes", 1024),
