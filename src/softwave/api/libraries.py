@@ -2,21 +2,23 @@
 
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from softwave.abi.build import Export, Library, compile_libraries
 from softwave.abi.entries import ENTRIES
-from softwave.api import hip
+from softwave.api import hip, hsa
 from softwave.api.hip.status import Status
+from softwave.api.hsa.status import Status as HsaStatus
+from softwave.api.maths.building import maths_libraries
 
 HIP_MAJORS = (5, 6, 7)
 _HERE = Path(__file__).parent
 
 
-def symbol_versions() -> dict[str, list[str]]:
-    _, *parts = re.split(r"^\[(.+)\]$", (_HERE / "exports.txt").read_text(), flags=re.MULTILINE)
+def symbol_versions(file: str = "exports.txt") -> dict[str, list[str]]:
+    _, *parts = re.split(r"^\[(.+)\]$", (_HERE / file).read_text(), flags=re.MULTILINE)
     return dict(zip(parts[::2], map(str.split, parts[1::2]), strict=True))
 
 
@@ -28,8 +30,8 @@ def _hip_export(name: str) -> Export:
     return Export(name, ENTRIES.get(plain, ENTRIES["unsupported"]), name.endswith("_spt"))
 
 
-def _status_table() -> str:
-    rows = "".join(f'{{{int(s)}, "{s.c_name}", "{s.text}"}},\n' for s in Status)
+def _status_table(statuses: Iterable[Status | HsaStatus]) -> str:
+    rows = "".join(f'{{{int(s)}, "{s.c_name}", "{s.text}"}},\n' for s in statuses)
     layout = "struct status { int code; const char *name, *text; }"
     return f"static const {layout} statuses[] = {{{rows}}};"
 
@@ -41,21 +43,37 @@ def _exports_of(module: str) -> list[Export]:
     ]
 
 
+def _left_to_python(versions: dict[str, list[str]], c_text: str) -> list[str]:
+    in_c = re.findall(r"^EXPORT [^(]*?(\w+)\(", c_text, re.MULTILINE)
+    return [name for names in versions.values() for name in names if name not in in_c]
+
+
+def _hsa_library() -> Library:
+    versions = symbol_versions("hsa/exports.txt")
+    c_text = f"{_status_table(HsaStatus)}\n{(_HERE / 'native/hsa.c').read_text()}"
+    names = {*_left_to_python(versions, c_text), *re.findall(r"\blist_\w+", c_text)}
+    unsupported = ENTRIES["unsupported_in_hsa"]
+    exports = [Export(name, ENTRIES.get(name, unsupported)) for name in sorted(names)]
+    return Library("libhsa-runtime64.so", (1,), exports, versions, c_text)
+
+
 def libraries() -> list[Library]:
-    for area in pkgutil.iter_modules(hip.__path__):
-        import_module(f"{hip.__name__}.{area.name}")
+    for package in (hip, hsa):
+        for area in pkgutil.iter_modules(package.__path__):
+            import_module(f"{package.__name__}.{area.name}")
     hiprtc, roctx = _exports_of("hiprtc"), _exports_of("roctx")
     versions = symbol_versions()
-    c_text = (_HERE / "native/hip.c").read_text()
-    in_c = re.findall(r"^EXPORT [^(]*?(\w+)\(", c_text, re.MULTILINE)
-    names = [name for names in versions.values() for name in names if name not in in_c]
+    c_text = f"{_status_table(Status)}\n{(_HERE / 'native/hip.c').read_text()}"
+    names = _left_to_python(versions, c_text)
     exports = [_hip_export(name) for name in (*names, "unload_fat_binary")]
     return [
-        Library("libamdhip64.so", HIP_MAJORS, exports, versions, f"{_status_table()}\n{c_text}"),
+        Library("libamdhip64.so", HIP_MAJORS, exports, versions, c_text),
+        _hsa_library(),
         Library("libhiprtc.so", HIP_MAJORS, hiprtc),
         Library("libroctx64.so", (4,), roctx),
         Library("libroctracer64.so", (4,), roctx),
         Library("librocprofiler-sdk-roctx.so", (0, 1), roctx),
+        *maths_libraries(),
     ]
 
 

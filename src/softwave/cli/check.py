@@ -14,6 +14,8 @@ from softwave.report import findings as reports
 
 FOUND_AN_ERROR = 66
 _MOST_PRINTED = 100
+# OpenMP would reuse small allocations, and so hide that they are freed or never written.
+_VARIABLES = {"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD": "0"}
 
 
 def check(arguments: Namespace) -> int:
@@ -24,7 +26,7 @@ def check(arguments: Namespace) -> int:
         folder = Path(name)
         if arguments.leaks:
             (folder / "leaks").touch()
-        status = run_observed(arguments, "check", folder)
+        status = run_observed(arguments, "check", folder, _VARIABLES)
         found = reports.gather(folder)
         used_gpu = (folder / "attached").exists()
 

@@ -18,6 +18,7 @@ from softwave.toolchain import compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
 
 SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
+_OPENMP_TRANSFERS = "32"  # libomptarget then names the `map` behind each copy
 
 
 def run(arguments: Namespace) -> NoReturn:
@@ -32,6 +33,8 @@ def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
         raise SetupError("say what to run, as in `softwave run vector_add.hip`")
     environment = {**os.environ, **_exports(arguments, None)}
     settings = Settings.from_environment(environment)
+    if settings.trace:
+        environment.setdefault("LIBOMPTARGET_INFO", _OPENMP_TRANSFERS)
     stem, suffix = os.path.splitext(target)
     if suffix.lower() in SOURCE_SUFFIXES:
         program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)

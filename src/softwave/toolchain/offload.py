@@ -184,7 +184,8 @@ def _link_device(passes: Passes, target: str, modules: Sequence[bytes]) -> bytes
     # What was compiled at -O0 stays unoptimised. LLVM crashes if unused runtime code is left in.
     flags = ["--lto-O2", f"-plugin-opt=mcpu={processor}"]
     flags += [f"-plugin-opt=-mattr={feature[-1]}{feature[:-1]}" for feature in features]
-    flags += passes.printing_flags("-plugin-opt=")
+    # Only the machine instructions: the bounds of LDS arrays cannot be read from LLVM 19's IR.
+    flags += [flag for flag in passes.printing_flags("-plugin-opt=") if "-print-before" in flag]
     flags += ["--no-warnings", f"--version-script={passes.new_file('.map', _UNEXPORTED)}"]
     files = [passes.new_file(".bc", module) for module in modules]
     files += [_device_runtime(target), _device_support(passes, target)]

@@ -25,6 +25,14 @@ LLVM_TOOLS = (
 # Lists each file that softwave wrote, with a digest, so that it never replaces anyone else's.
 _MANIFEST = ".softwave-sdk"
 _CMAKE_PACKAGES = Path(__file__).with_name("cmake")
+# Each library's CMake target and version.
+_MATHS_LIBRARIES = {
+    "rocblas": ("roc::rocblas", "5.0.0"),
+    "hipblas": ("roc::hipblas", "3.0.0"),
+    "hiprand": ("hip::hiprand", "3.0.0"),
+    "hipfft": ("hip::hipfft", "1.0.20"),
+    "hipsparse": ("roc::hipsparse", "4.0.0"),
+}
 
 _Content = bytes | Path
 """A file's bytes, or a symbolic link's target."""
@@ -60,6 +68,8 @@ def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str
         "PATH": prepended(prefix / "bin", inherited.get("PATH") or os.defpath),
         "LD_LIBRARY_PATH": prepended(prefix / "lib", inherited.get("LD_LIBRARY_PATH")),
         "CMAKE_PREFIX_PATH": prepended(prefix, inherited.get("CMAKE_PREFIX_PATH")),
+        # Otherwise a target region that cannot run on the GPU runs on the host, without a word.
+        "OMP_TARGET_OFFLOAD": inherited.get("OMP_TARGET_OFFLOAD") or "MANDATORY",
         "SOFTWAVE_PYTHON": sys.executable,
         "SOFTWAVE_LIBPYTHON": _libpython(),
     }
@@ -92,8 +102,6 @@ def _files(prefix: Path) -> dict[str, _Content]:
         # hiprtc has taken in both, but older builds still name them on the link line.
         "lib/libamd_comgr.so": b"INPUT(AS_NEEDED(-lhiprtc))\n",
         "lib/libhiprtc-builtins.so": b"INPUT(AS_NEEDED(-lhiprtc))\n",
-        # Many link lines name HSA without calling it. A call is an undefined symbol.
-        "lib/libhsa-runtime64.a": b"!<arch>\n",
     }
     files |= {f"bin/{tool}": _launcher(prefix, tool) for tool in ROCM_TOOLS}
     files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in LLVM_TOOLS}
@@ -105,6 +113,18 @@ def _files(prefix: Path) -> dict[str, _Content]:
     for name, path in sorted(cmake.items()):
         text = path.read_bytes().replace(b"@HIP_VERSION@", HIP_VERSION.encode())
         files[f"lib/cmake/{name}"] = text
+    return files | _maths_packages()
+
+
+def _maths_packages() -> dict[str, _Content]:
+    config, check = ((_CMAKE_PACKAGES / f"{n}.cmake").read_text() for n in ("maths", "version"))
+    files: dict[str, _Content] = {}
+    for library, (target, version) in _MATHS_LIBRARIES.items():
+        package = library.lower()
+        text = config.replace("@PACKAGE@", package).replace("@LIBRARY@", library)
+        stem = f"lib/cmake/{package}/{package}-config"
+        files[f"{stem}.cmake"] = text.replace("@TARGET@", target).encode()
+        files[f"{stem}-version.cmake"] = check.replace("@HIP_VERSION@", version).encode()
     return files
 
 

@@ -72,6 +72,9 @@ class Library:
         return Status(status).c_name
 
 
+closing_hooks: list[Callable[[], None]] = []
+"""At the last hsa_shut_down, each area releases what it holds, before those that it imports."""
+
 _library = Library()
 hsa = Api(lambda: _library, failure=Status.NOT_INITIALIZED.value)
 # OpenMP asks hundreds of questions and touches a signal at every step, which would bury a trace.
@@ -111,6 +114,10 @@ def hsa_shut_down(library: Library) -> None:
     with library.lock:
         library.require_open()
         library.openings -= 1
+        if library.openings:
+            return
+    for hook in reversed(closing_hooks):
+        hook()
 
 
 @hsa.entry

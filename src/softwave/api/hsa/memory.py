@@ -27,7 +27,7 @@ from softwave.api.hsa.agents import (
     host_bytes,
 )
 from softwave.api.hsa.answers import Answers, answer, listing, wide
-from softwave.api.hsa.library import Library, handles, hsa, teardown, untraced
+from softwave.api.hsa.library import Library, closing_hooks, handles, hsa, teardown, untraced
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
@@ -168,6 +168,13 @@ def hsa_amd_memory_pool_free(library: Library, pointer: Address) -> None:
 
 
 teardown.entry(hsa_amd_memory_pool_free, "hsa_memory_free")
+
+
+@closing_hooks.append
+def _free_all() -> None:
+    while _allocated:
+        _, allocation = _allocated.popitem()
+        allocation.device.free(allocation)
 
 
 def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:

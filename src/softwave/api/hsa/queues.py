@@ -18,6 +18,7 @@ from softwave.api.hsa.library import (
     STORES,
     UPDATES,
     Library,
+    closing_hooks,
     hsa,
     in_orders,
     status_of,
@@ -158,6 +159,12 @@ def hsa_queue_create(
 @teardown.entry
 def hsa_queue_destroy(library: Library, queue: _QueuePointer) -> None:
     _queues.pop(queue.address).close()
+
+
+@closing_hooks.append
+def _destroy_all() -> None:
+    while _queues:
+        _queues.popitem()[1].close()
 
 
 @hsa.entry

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from collections import deque
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from threading import RLock
@@ -34,17 +35,28 @@ class Block:
     kind: MemoryKind
     made_at: HostSite
     region: Any
-    name: str = ""
     is_the_programs: bool = True
+    has_intended_races: bool = False
     freed_at: HostSite | None = None
     loans: int = 0
     replaced: list[Block] = field(default_factory=list)  # loans that this one has grown out of
-    variables: list[tuple[int, int, str]] | None = None  # of an image: start, end and name
+    variables: list[tuple[int, int, str]] | None = None  # or tensors: start, end and name
     extents: Any = None
 
     @property
     def end(self) -> int:
         return self.start + self.size
+
+
+def _confine(block: Block, first: int) -> None:
+    """To its variables, and what lies from `first` up to them."""
+    assert block.variables
+    edges = [first, block.variables[0][0]]
+    for start, end, _ in block.variables:
+        edges[-1:] = [max(end, edges[-1])] if start <= edges[-1] else [edges[-1], start, end]
+    block.extents = (ctypes.c_uint64 * len(edges))(*edges)
+    region = block.region.contents
+    region.extent_count, region.extents = len(edges) // 2, ctypes.addressof(block.extents)
 
 
 class Allocations:
@@ -170,16 +182,21 @@ class Allocations:
                     self._lent.remove(block)
                     self._remove(block)
 
-    def confine(self, allocation: Allocation, start: int, size: int) -> None:
-        block = self._owned[allocation]
-        block.start, block.size = start, size
-        block.region.contents.extent_count = 1
-        block.extents = (ctypes.c_uint64 * 2)(start, start + size)
-        block.region.contents.extents = ctypes.addressof(block.extents)
-
-    def name(self, address: int, name: str) -> None:
-        if block := self.holding(address):
-            block.name = name
+    @contextmanager
+    def confined(self, tensors: list[tuple[int, int, str]]) -> Iterator[None]:
+        by_block: dict[Block, list[tuple[int, int, str]]] = defaultdict(list)
+        for tensor in sorted(tensors):
+            if block := self.holding(tensor[0]):
+                by_block[block].append(tensor)
+        for block, own in by_block.items():
+            block.variables = own
+            _confine(block, own[0][0])
+        try:
+            yield
+        finally:
+            self._before_change()
+            for block in by_block:
+                block.variables = block.region.contents.extents = None
 
     def describe_image(self, address: int, code_object: CodeObject) -> None:
         """Leaves out the gaps between variables. Only our own linker keeps all their names."""
@@ -194,14 +211,7 @@ class Allocations:
             and not code_object.is_read_only(symbol.address, symbol.size)
         )
         if block.variables and has_notes(code_object):
-            edges = [address, block.variables[0][0]]
-            for start, end, _ in block.variables:
-                edges[-1:] = (
-                    [max(end, edges[-1])] if start <= edges[-1] else [edges[-1], start, end]
-                )
-            block.extents = (ctypes.c_uint64 * len(edges))(*edges)
-            region = block.region.contents
-            region.extent_count, region.extents = len(edges) // 2, ctypes.addressof(block.extents)
+            _confine(block, address)
 
     def forget_accesses(self) -> None:
         with self._lock:

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _HIP_API = os.path.join(_PACKAGE, "api") + os.sep
 _LIBRARY_CODE = re.compile(r"/(site|dist)-packages/|/lib/python3[^/]*/|^<frozen")
-_MACHINERY = re.compile(r"/(libpython|python[\d.]*$|_ctypes|libffi|libc\.so|libamdhip|libsoftwave)")
+_MACHINERY = re.compile(
+    r"/(libpython|python[\d.]*$|_ctypes|libffi|libc\.so|libamdhip|libhsa-|libomp|libsoftwave)"
+)
 _DEEPEST_STACK, _MOST_FRAMES_TRIED = 64, 6
 _LARGEST_PROGRAM = 256 << 20  # reading the line tables of more would take minutes
 _RTLD_DL_LINKMAP = 2

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 from dataclasses import asdict
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from softwave.observers.check.findings import Place
@@ -49,7 +50,7 @@ def _source_text(file: str, line: int) -> str | None:
 def _at(description: str, lines: list[tuple[str, int]]) -> Place:
     if not lines:
         return Place(description)
-    (file, line), *callers = lines
+    (file, line), *callers = (each for each, _ in groupby(lines))  # OpenMP outlines in layers
     inlined = [{"file": _absolute(name), "line": number} for name, number in callers]
     return Place(description, _absolute(file), line, _source_text(file, line), inlined)
 
@@ -103,13 +104,14 @@ def kernel_place(description: str, work: Work, site: Site, party: Party | None =
 def subject_of(block: Block, address: int) -> tuple[int, int, str]:
     """The start, end and name of the allocation, or of its variable nearest to the address."""
     if not block.variables:
-        return block.start, block.end, block.name
+        return block.start, block.end, ""
     from softwave.codeobject.demangle import demangle
 
     start, end, name = min(
         block.variables, key=lambda each: max(each[0] - address, address - each[1], 0)
     )
-    return start, end, f"the variable {demangle(name)}"
+    is_image = block.kind is MemoryKind.IMAGE
+    return start, end, f"the variable {demangle(name)}" if is_image else f"the tensor {name}"
 
 
 def allocation_of(block: Block, address: int) -> dict[str, Any]:
@@ -119,11 +121,8 @@ def allocation_of(block: Block, address: int) -> dict[str, Any]:
         if name
         else f"{bytes_text(end - start)} of {_KINDS[block.kind]}"
     )
-    sites = (
-        []
-        if block.kind is MemoryKind.IMAGE
-        else [host_place("lent" if block.loans else "allocated", block.made_at)]
-    )
+    verb = "passed" if block.variables else "lent" if block.loans else "allocated"
+    sites = [] if block.kind is MemoryKind.IMAGE else [host_place(verb, block.made_at)]
     if block.freed_at:
         sites.append(host_place("freed", block.freed_at))
     return {
