@@ -9,6 +9,7 @@ from typing import NamedTuple
 from softwave.abi.build import Export, Library
 from softwave.abi.entries import ENTRIES
 from softwave.api import maths
+from softwave.api.maths import hipfft, hiprand, hipsparse
 from softwave.api.maths.blas.flavours import hipblas, rocblas
 from softwave.api.maths.library import MathLibrary
 
@@ -31,6 +32,9 @@ def products() -> list[Product]:
     return [
         Product("rocblas", (4, 5), rocblas.library),
         Product("hipblas", (2, 3), hipblas.library),
+        Product("hiprand", (1,), hiprand.library),
+        Product("hipfft", (0,), hipfft.library),
+        Product("hipsparse", (1, 4), hipsparse.library),
     ]
 
 

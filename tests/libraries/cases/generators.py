@@ -1,0 +1,74 @@
+"""hipRAND against the generators' definitions, which rocRAND's own tests here also meet."""
+
+import ctypes
+
+import numpy as np
+
+from tests.libraries.cases.harness import Library, OnDevice, choose, close, run
+from tests.targets.generators import philox, xorwow
+
+rand = Library("libhiprand.so.1")
+XORWOW, PHILOX, SEED, ENGINES = 401, 405, 0x1234_5678_9ABC_DEF0, 512 * 256
+STEPS = xorwow(SEED, ENGINES, 6)
+WORDS = {XORWOW: STEPS.ravel(), PHILOX: philox(SEED, 2 * ENGINES)}
+
+
+def seeded(kind, creator="hiprandCreateGenerator"):
+    generator = rand.create(creator, kind)
+    rand.hiprandSetPseudoRandomGeneratorSeed(generator, SEED)
+    return generator
+
+
+def drawn(generator, name, dtype, count, *shape):
+    rand.call(
+        f"hiprandGenerate{name}", generator, out := OnDevice(np.zeros(count, dtype)), count, *shape
+    )
+    return out.get()
+
+
+def case_sequences_continue_and_skip():
+    for kind, words in WORDS.items():
+        generator = seeded(kind)
+        parts = [drawn(generator, "", np.uint32, count) for count in (5, ENGINES + 2, 1001)]
+        np.testing.assert_array_equal(np.concatenate(parts), words[: ENGINES + 1008])
+        rand.hiprandSetGeneratorOffset(generator, offset := 3 * ENGINES + 77)
+        found = drawn(generator, "", np.uint32, ENGINES)
+        np.testing.assert_array_equal(found, words[offset : offset + ENGINES])
+        rand.hiprandDestroyGenerator(generator)
+    rand.hiprandGenerate(seeded(PHILOX, "hiprandCreateGeneratorHost"), out := np.zeros(9, "I"), 9)
+    np.testing.assert_array_equal(out, WORDS[PHILOX][:9])
+
+
+def case_distributions():
+    for kind in choose(XORWOW, PHILOX):
+        # A row for each draw, with the words that it takes.
+        def taken(count, kind=kind):
+            rows = STEPS[:count].T if kind == XORWOW else WORDS[kind].reshape(-1, count)
+            return rows[:5000].astype(np.uint64).T
+
+        close(drawn(seeded(kind), "Uniform", np.float32, 5000), (taken(1)[0] + 1) / 2**32, 1)
+        low, high = taken(2)
+        expected = ((low | high >> 11 << 32) + 1) / 2**53
+        close(drawn(seeded(kind), "UniformDouble", np.float64, 5000), expected, 1)
+
+        def box_muller(u, v):
+            pairs = np.sqrt(-2 * np.log(u)) * np.stack(
+                [np.sin(2 * np.pi * v), np.cos(2 * np.pi * v)]
+            )
+            return pairs.T.ravel()[:9999]
+
+        moments = (ctypes.c_float(3), ctypes.c_float(2))
+        found = drawn(seeded(kind), "Normal", np.float32, 9999, *moments)
+        close(found, 3 + 2 * box_muller(*(taken(2) + 1) / 2**32))
+        assert abs(found.mean() - 3) < 0.1 and abs(found.std() - 2) < 0.1
+        words = taken(4)
+        expected = np.exp(1 + box_muller(*((words[::2] ^ words[1::2] << 21) + 1) / 2**53) / 2)
+        close(drawn(seeded(kind), "LogNormalDouble", np.float64, 9999, 1.0, 0.5), expected)
+
+
+def case_statuses():
+    assert rand.status("hiprandCreateGenerator", np.zeros(1), 501) == 1000
+    assert rand.status("hiprandGenerateUniform", 0, 0, 1) == 101
+
+
+run(globals())
