@@ -21,7 +21,7 @@ def run_cases(softwave_cli, module, *options):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_right_and_clean_on_rdna(softwave_cli, module):
-    assert "warning" not in run_cases(softwave_cli, module, "check", "--gpu=gfx1151").stderr
+    assert " 0 warnings" in run_cases(softwave_cli, module, "check", "--gpu=gfx1151").stderr
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from enum import IntEnum
 from math import prod
@@ -10,11 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple, SupportsBytes
 
 from softwave.kernels.launching import groups_for, instance, launch, workspace
 from softwave.kernels.operands import Number
+from softwave.kernels.tensors import Tensor
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream
 
-MOST_ELEMENTS = 2**31 - 1  # of `working_size`
 _RADICES = (4, *range(2, 64))
 _ROOTS, _CHIRP, _FILTER = range(3)
 
@@ -47,10 +46,10 @@ def transform(
 ) -> None:
     """The sign is that of the exponent. The source and the result may overlap."""
 
-    def layout(signal: Signal) -> bytes:
+    def layout(signal: Signal) -> Tensor:
         lacking = 4 - len(shape)
         steps = (signal.steps[0], *[0] * lacking, *signal.steps[1:])
-        return struct.pack("Q4q4I", signal.address, *steps, shape[0], *[1] * lacking, *shape[1:])
+        return Tensor(real, signal.address, (shape[0], *[1] * lacking, *shape[1:]), steps)
 
     work, count = _Work(stream, real, working_size(shape), "signal"), prod(shape)
     work.run("pack", work.data, count, layout(source), source.form)

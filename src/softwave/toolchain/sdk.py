@@ -32,6 +32,7 @@ _MATHS_LIBRARIES = {
     "hiprand": ("hip::hiprand", "3.0.0"),
     "hipfft": ("hip::hipfft", "1.0.20"),
     "hipsparse": ("roc::hipsparse", "4.0.0"),
+    "MIOpen": ("MIOpen", "3.5.0"),
 }
 
 _Content = bytes | Path

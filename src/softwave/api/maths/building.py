@@ -12,6 +12,7 @@ from softwave.api import maths
 from softwave.api.maths import hipfft, hiprand, hipsparse
 from softwave.api.maths.blas.flavours import hipblas, rocblas
 from softwave.api.maths.library import MathLibrary
+from softwave.api.maths.miopen import descriptors as miopen
 
 _HEADERS = Path(__file__).with_name("include")
 
@@ -35,6 +36,7 @@ def products() -> list[Product]:
         Product("hiprand", (1,), hiprand.library),
         Product("hipfft", (0,), hipfft.library),
         Product("hipsparse", (1, 4), hipsparse.library),
+        Product("MIOpen", (1,), miopen.library),
     ]
 
 

@@ -15,8 +15,9 @@ from softwave.api.maths.arguments import (
     require_pointers,
 )
 from softwave.api.maths.library import MathLibrary, Member
-from softwave.kernels.fourier import MOST_ELEMENTS, Form, Signal, transform, working_size
+from softwave.kernels.fourier import Form, Signal, transform, working_size
 from softwave.kernels.operands import F32, F64
+from softwave.kernels.tensors import MOST_ELEMENTS
 
 library = MathLibrary(
     "hipfftResult",

@@ -1,4 +1,5 @@
 // Numbers and views for every kernel. No HIP header is read, so that compiling is quick.
+#ifndef DEVICE  // the guard: headers are pasted in, and `#pragma once` would not see that
 #define DEVICE __attribute__((device, always_inline)) inline
 #define KERNEL __attribute__((global, amdgpu_flat_work_group_size(THREADS, THREADS))) void
 #define SHARED __attribute__((shared))
@@ -152,3 +153,4 @@ DEVICE double square_root(double x) { return __builtin_sqrt(x); }
 template <class T> DEVICE T absolute(T x) { return __builtin_elementwise_abs(x); }
 
 }  // namespace softwave
+#endif

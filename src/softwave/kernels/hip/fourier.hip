@@ -1,37 +1,19 @@
 // Fourier transforms of packed complex arrays, a thread for each result.
-#include "common.h"
+#include "tensors.h"
 #include "functions.h"
 
 namespace softwave {
 
 enum Form { COMPLEX, REAL, HALF_SPECTRUM };
 
-// The caller's array: a batch and three axes.
-struct Layout {
-  Address address;
-  long steps[4];
-  unsigned sizes[4];
-};
+DEVICE bool past_middle(Place place, const Tensor &signal) {
+  return place.at[3] > signal.sizes[3] / 2;
+}
 
-struct Place {
-  unsigned at[4];
-  DEVICE Place(const Layout &layout, unsigned index) {
-    for (int axis = 3; axis; axis--)
-      at[axis] = index % layout.sizes[axis], index /= layout.sizes[axis];
-    at[0] = index;
-  }
-  DEVICE bool mirrored(const Layout &layout) const { return at[3] > layout.sizes[3] / 2; }
-  DEVICE long offset(const Layout &layout) const {
-    long sum = 0;
-    for (int axis = 0; axis < 4; axis++) sum += at[axis] * layout.steps[axis];
-    return sum;
-  }
-};
-
-template <class R> KERNEL fft_pack(Address packed, unsigned count, Layout from, int form) {
+template <class R> KERNEL fft_pack(Address packed, unsigned count, Tensor from, int form) {
   if (item() >= count) return;
   Place place(from, item());
-  bool mirrored = form == HALF_SPECTRUM && place.mirrored(from);
+  bool mirrored = form == HALF_SPECTRUM && past_middle(place, from);
   for (int axis = 1; axis < 4; axis++)
     if (mirrored && place.at[axis]) place.at[axis] = from.sizes[axis] - place.at[axis];
   long offset = place.offset(from);
@@ -41,10 +23,10 @@ template <class R> KERNEL fft_pack(Address packed, unsigned count, Layout from, 
 }
 
 template <class R>
-KERNEL fft_unpack(Address packed, unsigned count, Layout to, int form, double scale) {
+KERNEL fft_unpack(Address packed, unsigned count, Tensor to, int form, double scale) {
   if (item() >= count) return;
   Place place(to, item());
-  if (form == HALF_SPECTRUM && place.mirrored(to)) return;
+  if (form == HALF_SPECTRUM && past_middle(place, to)) return;
   Complex<R> z = global<Complex<R>>(packed)[item()];
   z = {z.x * R(scale), z.y * R(scale)};
   if (form == REAL) global<R>(to.address)[place.offset(to)] = z.x;

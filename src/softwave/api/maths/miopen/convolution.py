@@ -1,0 +1,107 @@
+"""Convolution in two dimensions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from softwave.abi.parameters import Out
+from softwave.api.maths.arguments import Handle, read_integers, require, require_support, write_host
+from softwave.api.maths.library import Member
+from softwave.api.maths.miopen.descriptors import (
+    OUT_SIZES,
+    Description,
+    declare,
+    declare_object,
+    report,
+    require_alike,
+)
+from softwave.api.maths.miopen.layers import require_no_scaling
+from softwave.kernels.layers import convolve
+from softwave.kernels.tensors import Epilogue, Tensor, Window
+from softwave.runtime.stream import Event, Stream
+
+CONVOLUTION = "miopenConvolutionDescriptor_t convolution"
+IMPLICIT_GEMM = 5
+_INPUTS = f"Tensor x_shape, const void* x, Tensor w_shape, const void* w, {CONVOLUTION}"
+_WORKSPACE = "void* workspace, size_t workspace_size"
+
+
+@dataclass(eq=False)
+class Convolution:
+    padding: tuple[int, ...] = (0, 0)
+    strides: tuple[int, ...] = (1, 1)
+    dilations: tuple[int, ...] = (1, 1)
+    groups: int = 1
+
+    def window(self, w: Tensor) -> Window:
+        return Window(w.sizes[2:], self.padding, self.strides, self.dilations)
+
+    def output_sizes(self, x: Tensor, w: Tensor) -> tuple[int, ...]:
+        fits = x.sizes[1] == w.sizes[1] * self.groups and not w.sizes[0] % self.groups
+        require(fits and x.number == w.number, "the filters do not fit the input")
+        plane = self.window(w).output_sizes(x.sizes[2:])
+        require(0 < min(plane) <= max(plane) < 2**31, "the output would be empty or too large")
+        return x.sizes[0], w.sizes[0], *plane
+
+    def run(self, stream: Stream, y: Tensor, x: Tensor, w: Tensor, epilogue: Epilogue) -> None:
+        require_alike(x, y, self.output_sizes(x, w))
+        convolve(stream, y, x, w, self.window(w), epilogue)
+
+
+declare_object("ConvolutionDescriptor", "miopenConvolutionDescriptor_t", Convolution)
+
+
+@declare(f"""InitConvolutionDescriptor({CONVOLUTION}, miopenConvolutionMode_t mode, int pad_h,
+    int pad_w, int stride_h, int stride_w, int dilation_h, int dilation_w)""")
+def _initialise(convolution: Convolution, mode: Member, *numbers: int) -> None:
+    require_support(mode.name != "Transpose", "miopenTranspose")
+    require(min(numbers[2:]) > 0 <= min(numbers[:2]), "a padding, stride or dilation is too small")
+    convolution.padding, convolution.strides = numbers[:2], numbers[2:4]
+    convolution.dilations, convolution.groups = numbers[4:], 1
+
+
+@declare(f"""InitConvolutionNdDescriptor({CONVOLUTION}, int rank, const int* padding,
+    const int* strides, const int* dilations, miopenConvolutionMode_t mode)""")
+def _initialise_from_arrays(convolution: Convolution, rank: int, *given: Any) -> None:
+    require_support(rank == 2, f"{rank} dimensions")
+    _initialise(convolution, given[3], *(n for array in given[:3] for n in read_integers(array, 2)))
+
+
+@declare(f"SetConvolutionGroupCount({CONVOLUTION}, int groups)")
+def _set_groups(convolution: Convolution, groups: int) -> None:
+    require(groups > 0, "the group count is below one")
+    convolution.groups = groups
+
+
+@declare(f"GetConvolutionForwardOutputDim({CONVOLUTION}, Tensor x, Tensor w_shape, {OUT_SIZES})")
+def _output_sizes(convolution: Convolution, x: Description, w: Description, *sizes: Out) -> None:
+    report(sizes, convolution.output_sizes(x.shape, w.shape))
+
+
+@declare(f"""ConvolutionForwardGetWorkSpaceSize(Handle handle, Tensor w, Tensor x, {CONVOLUTION},
+    Tensor y, out size_t* size)""")
+def _workspace_size(handle: Handle, *given: Any) -> None:
+    given[-1].set(0)
+
+
+@declare(f"""FindConvolutionForwardAlgorithm(Handle handle, {_INPUTS}, Tensor y_shape, void* y,
+    int most, out int* count, miopenConvAlgoPerf_t* results, {_WORKSPACE}, bool exhaustive)""")
+def _find(handle: Handle, *given: Any) -> None:
+    """There is one algorithm. As in MIOpen, timing it overwrites y."""
+    x_shape, x, w_shape, w, convolution, y_shape, y, most, count, results = given[:10]
+    require(most > 0, "no algorithm is asked for")
+    stream = handle.stream
+    ends = Event(stream.device), Event(stream.device)
+    for end in ends:  # the first run compiles the kernel
+        convolution.run(stream, y_shape.at(y), x_shape.at(x), w_shape.at(w), Epilogue())
+        stream.record(end)
+    stream.synchronize()
+    write_host(results, "ifQ", IMPLICIT_GEMM, ends[1].nanoseconds_since(ends[0]) / 1e6, 0)
+    count.set(1)
+
+
+@declare(f"""ConvolutionForward(Handle handle, const void* alpha, {_INPUTS},
+    miopenConvFwdAlgorithm_t algorithm, const void* beta, Tensor y_shape, void* y, {_WORKSPACE})""")
+def _forward(handle: Handle, *given: Any) -> None:
+    alpha, x_shape, x, w_shape, w, convolution, _, beta, y_shape, y = given[:10]
+    require_no_scaling(alpha, beta)
+    convolution.run(handle.stream, y_shape.at(y), x_shape.at(x), w_shape.at(w), Epilogue())

@@ -1,0 +1,187 @@
+"""Handles, and the descriptions of tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from softwave.abi.handles import Handles
+from softwave.abi.parameters import Out
+from softwave.api.maths.arguments import (
+    Failure,
+    Handle,
+    read_integers,
+    require,
+    require_pointers,
+    require_support,
+    write_host,
+)
+from softwave.api.maths.library import MathLibrary, Member
+from softwave.kernels.operands import BF16, F16, F32
+from softwave.kernels.tensors import MOST_ELEMENTS, Tensor, packed_steps
+
+library = MathLibrary(
+    "miopenStatus_t",
+    "miopenStatus",
+    """Success NotInitialized InvalidValue BadParm AllocFailed InternalError NotImplemented
+    UnknownError UnsupportedOp GpuOperationsSkipped VersionMismatch""",
+    {
+        Failure.VALUE: "BadParm",
+        Failure.UNSUPPORTED: "NotImplemented",
+        Failure.MEMORY: "AllocFailed",
+        Failure.EXECUTION: "UnknownError",
+    },
+)
+for _name, _prefix, _members in (
+    ("DataType", "miopen", "Half Float Int32 Int8 BFloat16=5 Double Int64=9"),
+    ("TensorOp", "miopenTensorOp", "Add Mul Min Max"),
+    ("ConvolutionMode", "miopen", "Convolution Transpose GroupConv Depthwise"),
+    ("ConvFwdAlgorithm", "miopenConvolutionFwdAlgo", "GEMM Direct FFT Winograd ImplicitGEMM=5"),
+    ("PoolingMode", "miopenPooling", "Max Average AverageInclusive"),
+    ("BatchNormMode", "miopenBN", "PerActivation Spatial"),
+    ("SoftmaxAlgorithm", "MIOPEN_SOFTMAX_", "FAST ACCURATE LOG"),
+    ("SoftmaxMode", "MIOPEN_SOFTMAX_MODE_", "INSTANCE CHANNEL"),
+    ("FusionDirection", "miopen", "VerticalFusion HorizontalFusion"),
+    (
+        "ActivationMode",
+        "miopenActivation",
+        "PASTHRU LOGISTIC TANH RELU SOFTRELU ABS POWER CLIPPEDRELU LEAKYRELU ELU",
+    ),
+):
+    library.enumeration(f"miopen{_name}_t", _prefix, _members)
+
+FLOAT = 1
+_NUMBERS = {0: F16, FLOAT: F32, 5: BF16}
+_RANK = 4
+
+
+def declare(prototype: str) -> Callable[[Callable[..., Any]], Any]:
+    """The name lacks `miopen`. `Handle` and `Tensor` stand for those two types."""
+    prototype = prototype.replace("Handle handle", "miopenHandle_t handle")
+    return library.function("miopen" + prototype.replace("Tensor ", "miopenTensorDescriptor_t "))
+
+
+def declare_object(name: str, c_type: str, make: Callable[[], object]) -> Handles[Any]:
+    table = library.handles(c_type)
+
+    @declare(f"Create{name}(out {c_type}* made)")
+    def create(made: Out) -> None:
+        made.set(table.of(make()))
+
+    @declare(f"Destroy{name}({c_type} object)")
+    def destroy(value: object) -> None:
+        table.discard(value)
+
+    return table
+
+
+@dataclass(eq=False)
+class Description:
+    code: int = FLOAT
+    sizes: tuple[int, ...] = ()
+    steps: tuple[int, ...] = ()
+
+    def set(self, code: int, sizes: Sequence[int], steps: Sequence[int] = ()) -> None:
+        require_support(code in _NUMBERS, "data types other than f32, f16 and bf16")
+        require(min((*sizes, *steps)) > 0, "a size or stride is below one")
+        require_support(prod(sizes) <= MOST_ELEMENTS, f"more than {MOST_ELEMENTS:,} elements")
+        self.code, self.sizes, self.steps = code, tuple(sizes), tuple(steps) or packed_steps(sizes)
+
+    @property
+    def shape(self) -> Tensor:
+        """With four dimensions, and no address."""
+        require(self.sizes, "a tensor's descriptor has not been set")
+        ones = (1,) * (_RANK - len(self.sizes))
+        return Tensor(_NUMBERS[self.code], 0, self.sizes + ones, self.steps + ones)
+
+    def at(self, address: int) -> Tensor:
+        require_pointers(address)
+        return self.shape._replace(address=address)
+
+
+def require_alike(x: Tensor, y: Tensor, sizes: tuple[int, ...] = ()) -> None:
+    """y has the type of x, and the given sizes or else those of x."""
+    require(x.number == y.number, "the tensors' types differ")
+    require(y.sizes == (sizes or x.sizes), f"a tensor's sizes are not {sizes or x.sizes}")
+
+
+_handles = declare_object("", "miopenHandle_t", Handle)
+declare_object("TensorDescriptor", "miopenTensorDescriptor_t", Description)
+
+
+@declare("CreateWithStream(out miopenHandle_t* made, hipStream_t stream)")
+def _create_with_stream(made: Out, stream: int) -> None:
+    handle = Handle()
+    handle.set_stream(stream)
+    made.set(_handles.of(handle))
+
+
+@declare("SetStream(Handle handle, hipStream_t stream)")
+def _set_stream(handle: Handle, stream: int) -> None:
+    handle.set_stream(stream)
+
+
+@declare("GetStream(Handle handle, out hipStream_t* stream)")
+def _get_stream(handle: Handle, stream: Out) -> None:
+    stream.set(handle.stream_handle)
+
+
+@declare("GetVersion(out? size_t* major, out? size_t* minor, out? size_t* patch)")
+def _version(*parts: Out | None) -> None:
+    for part, value in zip(parts, (3, 5, 0), strict=True):
+        if part:
+            part.set(value)
+
+
+@library.function("miopenGetErrorString(miopenStatus_t status)", "const char*")
+def _status_text(status: int) -> int:
+    return library.status_text(status)
+
+
+_SHAPE = "Tensor tensor, miopenDataType_t type, int n, int c, int h, int w"
+OUT_SIZES = "out int* n, out int* c, out int* h, out int* w"
+
+
+def report(outs: Sequence[Out], values: Sequence[int]) -> None:
+    for out, value in zip(outs, values, strict=True):
+        out.set(value)
+
+
+@declare(f"Set4dTensorDescriptor({_SHAPE})")
+@declare(f"Set4dTensorDescriptorEx({_SHAPE}, int n_step, int c_step, int h_step, int w_step)")
+def _set_4d(tensor: Description, code: Member, *numbers: int) -> None:
+    tensor.set(code, numbers[:_RANK], numbers[_RANK:])
+
+
+@declare("""SetTensorDescriptor(Tensor tensor, miopenDataType_t type, int rank, const int* sizes,
+    const int* steps)""")
+def _set(tensor: Description, code: Member, rank: int, sizes: int, steps: int) -> None:
+    require(rank > 0, "the rank is below one")
+    require_support(rank <= _RANK, "more than four dimensions")
+    tensor.set(code, read_integers(sizes, rank), read_integers(steps, rank) if steps else ())
+
+
+@declare(f"""Get4dTensorDescriptor(Tensor tensor, out miopenDataType_t* type, {OUT_SIZES},
+    out int* n_step, out int* c_step, out int* h_step, out int* w_step)""")
+def _get_4d(tensor: Description, *outs: Out) -> None:
+    report(outs, (tensor.code, *tensor.shape.sizes, *tensor.shape.steps))
+
+
+@declare("GetTensorDescriptorSize(Tensor tensor, out int* rank)")
+def _get_rank(tensor: Description, rank: Out) -> None:
+    rank.set(len(tensor.sizes))
+
+
+@declare("GetTensorDescriptor(Tensor tensor, out? miopenDataType_t* type, int* sizes, int* steps)")
+def _get(tensor: Description, code: Out | None, sizes: int, steps: int) -> None:
+    if code:
+        code.set(tensor.code)
+    for address, values in ((sizes, tensor.sizes), (steps, tensor.steps)):
+        if address:
+            write_host(address, f"{len(values)}i", *values)
+
+
+@declare("GetTensorNumBytes(Tensor tensor, out size_t* size)")
+def _get_bytes(tensor: Description, size: Out) -> None:
+    last = sum((n - 1) * step for n, step in zip(tensor.sizes, tensor.steps, strict=True))
+    size.set((last + 1) * tensor.shape.number.size)

@@ -1,0 +1,106 @@
+"""The forward pass of a network's layers, on images in f32, f16 or bf16. Sums are in f32."""
+
+from __future__ import annotations
+
+import struct
+from enum import IntEnum
+from math import prod
+from typing import TYPE_CHECKING
+
+from softwave.kernels.launching import groups_for, instance, launch, workspace
+from softwave.kernels.products import tile_shape
+from softwave.kernels.tensors import Epilogue, Tensor, Window
+
+if TYPE_CHECKING:
+    from softwave.runtime.stream import Stream
+
+_FEWEST_TILED_FILTERS = 4
+CHANNELS, WHOLE_IMAGE = slice(1, 2), slice(1, 4)  # sets of axes
+
+
+class Operator(IntEnum):
+    ADD = 0
+    MULTIPLY = 1
+    MINIMUM = 2
+    MAXIMUM = 3
+
+
+class Pooling(IntEnum):
+    LARGEST = 0
+    MEAN = 1
+    PADDED_MEAN = 2
+
+
+def _line(x: Tensor, axes: slice) -> tuple[int, int]:
+    """How many elements the axes span, and how far apart those lie in packed order."""
+    return prod(x.sizes[axes]), prod(x.sizes[axes.stop :])
+
+
+def _each(y: Tensor) -> tuple[int, int, int]:
+    return groups_for(y.elements), 1, 1
+
+
+def convolve(
+    stream: Stream, y: Tensor, x: Tensor, w: Tensor, window: Window, epilogue: Epilogue
+) -> None:
+    """There are as many groups as the filters' channels go into those of x."""
+    groups = x.sizes[1] // w.sizes[1]
+    filters, pixels = y.sizes[1] // groups, prod(y.sizes[2:])
+    types, arguments = (y.number, epilogue.activation), (y, x, w, window, groups, epilogue)
+    if filters >= _FEWEST_TILED_FILTERS and x.is_packed(2) and y.is_packed(2) and w.is_packed(1):
+        height, width = tile_shape(y.number, pixels)
+        is_pointwise = window[:3] == ((1, 1), (0, 0), (1, 1))
+        kernel = instance("convolve", *types, height, width, *window.sizes, is_pointwise)
+        grid = (groups_for(pixels, height), groups_for(filters, width), y.sizes[0] * groups)
+        launch(stream, "convolution", kernel, grid, *arguments)
+    else:
+        kernel = instance("convolve_directly", *types)
+        launch(stream, "convolution", kernel, _each(y), *arguments, y.elements)
+
+
+def pointwise(
+    stream: Stream, y: Tensor, x: Tensor, epilogue: Epilogue, axes: slice = CHANNELS
+) -> None:
+    """The epilogue's arrays run along the axes."""
+    kernel = instance("pointwise", y.number, epilogue.activation, x.is_packed() and y.is_packed())
+    launch(stream, "layers", kernel, _each(y), y, x, y.elements, *_line(x, axes), epilogue)
+
+
+def binary(
+    stream: Stream, operator: Operator, c: Tensor, a: Tensor, b: Tensor, factors: tuple[float, ...]
+) -> None:
+    """With the factors p, q and r: c = (p * a) op (q * b) + r * c."""
+    kernel, operands = instance("binary", c.number, operator), (c, a.broadcast(), b.broadcast())
+    launch(stream, "layers", kernel, _each(c), *operands, c.elements, *factors)
+
+
+def pool(stream: Stream, mode: Pooling, y: Tensor, x: Tensor, window: Window) -> None:
+    launch(stream, "layers", instance("pool", y.number, mode), _each(y), y, x, y.elements, window)
+
+
+def softmax(
+    stream: Stream, y: Tensor, x: Tensor, axes: slice, logarithm: bool, alpha: float, beta: float
+) -> None:
+    """y = alpha * softmax(x) + beta * y."""
+    length, inner = _line(x, axes)
+    lines, together = x.elements // length, inner == 1
+    kernel = instance("softmax", y.number, logarithm, x.is_packed() and y.is_packed(), together)
+    grid = (lines if together else groups_for(lines), 1, 1)
+    launch(stream, "layers", kernel, grid, y, x, lines, length, inner, alpha, beta)
+
+
+def moments(
+    stream: Stream, x: Tensor, axes: slice, kept: tuple[int, ...], momentum: float, epsilon: float
+) -> tuple[int, int]:
+    """The addresses of a mean and a variance for each place along the axes, in the workspace.
+
+    `kept` has those of the running mean and variance, and of copies of the mean and the inverse
+    deviation. Any may be zero.
+    """
+    length, inner = _line(x, axes)
+    mean = workspace(stream, 8 * length)
+    variance = mean + 4 * length
+    statistics = struct.pack("6Q2f", mean, variance, *kept, momentum, epsilon)
+    kernel, count = instance("moments", x.number, x.is_packed()), x.elements // length
+    launch(stream, "layers", kernel, (length, 1, 1), x, count, length, inner, statistics)
+    return mean, variance
