@@ -1,4 +1,4 @@
-"""With SOFTWAVE_TEST_ALL_OPENMP=1, every construct runs for each GPU at each level."""
+"""With SOFTWAVE_TEST_ALL_OPENMP=1, every construct runs for both GPUs at both levels."""
 
 import os
 import shlex

@@ -182,7 +182,8 @@ def _read_entry(binary: bytes, entry: int) -> tuple[dict[str, str], bytes]:
 def _link_device(passes: Passes, target: str, modules: Sequence[bytes]) -> bytes:
     processor, *features = target.split(":")
     # What was compiled at -O0 stays unoptimised. LLVM crashes if unused runtime code is left in.
-    flags = ["--lto-O2", f"-plugin-opt=mcpu={processor}"]
+    # Without the attributor, every kernel would ask for printf's buffer and for its queue.
+    flags = ["--lto-newpm-passes=lto<O2>,amdgpu-attributor", f"-plugin-opt=mcpu={processor}"]
     flags += [f"-plugin-opt=-mattr={feature[-1]}{feature[:-1]}" for feature in features]
     # Only the machine instructions: the bounds of LDS arrays cannot be read from LLVM 19's IR.
     flags += [flag for flag in passes.printing_flags("-plugin-opt=") if "-print-before" in flag]
