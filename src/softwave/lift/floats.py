@@ -128,6 +128,11 @@ def flush(x: Value) -> Value:
     return select(abs(x) < smallest_normal(x.number), sign_bit(x).view(x.number), x)
 
 
+def rough_rsqrt(x: Value) -> Value:
+    """One way to do the op `rough_rsqrt`."""
+    return 1 / (flush(x) if x.number is F32 else x).apply("sqrt")
+
+
 def from_bfloat16(bits: Value) -> Value:
     return (bits.raw.to(U32) << 16).view(F32)
 

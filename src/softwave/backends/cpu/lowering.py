@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from softwave.backends.cpu.native_library import LDS_CAPACITY, LDS_MARGIN
 from softwave.backends.cpu.shapes import Shape, Shapes
-from softwave.backends.llvm.lowering import expand_nan_handling
+from softwave.backends.llvm.lowering import expand_missing_op
 from softwave.lift import floats
 from softwave.lift.ir.access import Space
 from softwave.lift.ir.builder import Builder
@@ -39,7 +39,7 @@ def lower_operation(builder: Builder, node: Node) -> Node:
         return builder.lanes(node.type, [mask >> n for n in range(builder.function.wave_size)])
     if node.op == "fma" and node.type is HALF:
         return floats.half_fma(*(wrap(builder, arg) for arg in node.args)).node
-    return expand_nan_handling(builder, node)
+    return expand_missing_op(builder, node)
 
 
 class _Lowering:

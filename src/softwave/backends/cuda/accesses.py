@@ -59,6 +59,7 @@ class AccessWriter:
             *(node.op, window, self.size, piece if tested else min(piece, known), tested),
             volatile=window is not LOCAL and (self.volatile or node.attr.coherent),
             predicated=active != _ALWAYS,
+            dword_aligned=tested and known >= 4,
         )
         return transfer.call(out, active, address, [out.cast("zext", each, "i32") for each in data])
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from softwave.backends.cuda import ordering
 from softwave.backends.cuda.accesses import AccessWriter
 from softwave.backends.cuda.parameters import TRAILER, TRAILER_FIELDS, WARP, Report, trailer_offset
-from softwave.backends.cuda.threads import ThreadEmitter
+from softwave.backends.cuda.threads import ThreadEmitter, lower_operation
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.lowering import expand_nan_handling
 from softwave.backends.llvm.module import Module
 from softwave.backends.llvm.writer import BlockWriter
 from softwave.lift.ir.access import Fence
@@ -85,7 +84,7 @@ class _KernelWriter(BlockWriter):
     out: WarpEmitter
 
     def __init__(self, function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int):
-        rebuild(function, expand_nan_handling)
+        rebuild(function, lower_operation)
         out = WarpEmitter(
             Module("nounwind convergent"), function.wave_size // WARP, function.wave_size
         )

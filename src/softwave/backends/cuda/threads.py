@@ -6,15 +6,24 @@ from collections.abc import Sequence
 
 from softwave.backends.cuda.parameters import WARP
 from softwave.backends.llvm.emitter import literal, split, vector_of
-from softwave.backends.llvm.lowering import expand_nan_handling
+from softwave.backends.llvm.lowering import expand_missing_op
 from softwave.backends.llvm.writer import LaneEmitter
-from softwave.lift.ir.graph import INT1, INT32, Node
+from softwave.lift.ir.builder import Builder
+from softwave.lift.ir.graph import FLOAT, INT1, INT32, Node
 
 _WHOLE_WARP = "i32 -1"
 
 
+def _has_instruction(node: Node) -> bool:
+    return node.op == "rough_rsqrt" and node.type is FLOAT
+
+
+def lower_operation(builder: Builder, node: Node) -> Node:
+    return node if _has_instruction(node) else expand_missing_op(builder, node)
+
+
 class ThreadEmitter(LaneEmitter):
-    lowering = staticmethod(expand_nan_handling)
+    lowering = staticmethod(lower_operation)
 
     def sibling(self, width: int) -> ThreadEmitter:
         return ThreadEmitter(self.module, width, self.wave_size)
@@ -27,6 +36,13 @@ class ThreadEmitter(LaneEmitter):
 
     def from_elements(self, elements: Sequence[str]) -> str:
         return self.assemble(elements) if self.width > 1 else elements[0]
+
+    def operation(self, node: Node, values: list[str], result: str) -> str:
+        if not _has_instruction(node):
+            return super().operation(node, values, result)
+        inputs = self.elements(values[0]) if node.varying else values
+        roots = [self.call("float", "llvm.nvvm.rsqrt.approx.ftz.f", each) for each in inputs]
+        return self.from_elements(roots) if node.varying else roots[0]
 
     def lanes(self) -> str:
         own = self.binary("and", self.special("tid.x"), WARP - 1)

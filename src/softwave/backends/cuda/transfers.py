@@ -32,6 +32,7 @@ class Transfer(NamedTuple):
     tested: bool  # whether the address may not be a multiple of `piece`
     volatile: bool = False
     predicated: bool = True
+    dword_aligned: bool = False  # what is known even so
     rare: bool = False  # so it is called, not inlined
 
     @property
@@ -75,6 +76,10 @@ class Transfer(NamedTuple):
         aligned = out.test("eq", out.binary("and", address, self.piece - 1), 0)
         direct = self._replace(tested=False, predicated=True)
         loaded = direct._move(out, out.binary("and", aligned, "i1 %active"), address, data)
+        if self.dword_aligned:  # as often as not, so no call
+            others = out.binary("and", out.binary("xor", aligned, 1), "i1 %active")
+            pieced = direct._replace(piece=4)._move(out, others, address, data)
+            return [out.binary("or", *pair) for pair in zip(loaded, pieced, strict=True)]
         out.branch(out.select("i1 %active", aligned, "i1 true"), "done", "crooked", likely=True)
         out.start("crooked")
         smaller = (

@@ -7,9 +7,13 @@ from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.graph import Node
 from softwave.lift.values import wrap
 
-_EXPANSIONS = {"quiet": floats.quiet, "signalling": floats.signalling}
+_EXPANSIONS = {
+    "quiet": floats.quiet,
+    "signalling": floats.signalling,
+    "rough_rsqrt": floats.rough_rsqrt,
+}
 
 
-def expand_nan_handling(builder: Builder, node: Node) -> Node:
+def expand_missing_op(builder: Builder, node: Node) -> Node:
     expansion = _EXPANSIONS.get(node.op)
     return expansion(wrap(builder, node.args[0])).node if expansion else node

@@ -10,7 +10,8 @@ place in a block's list only gives it an order.
     halves       pack, high, and carry, borrow, add_high, sub_high for 64-bit sums done in two steps
     floats       fadd fsub fmul fdiv fma fneg fabs sqrt floor ceil ftrunc rint fcmp fpext fptrunc
                  sitofp uitofp, all IEEE and rounding to nearest even; fptosi fptoui (saturating);
-                 fmin fmax (a NaN loses); quiet and signalling (a test), for NaNs
+                 fmin fmax (a NaN loses); quiet and signalling (a test), for NaNs;
+                 rough_rsqrt (within 2 ulp, and an f32 denormal counts as 0)
     any type     select, bitcast, phi, call (of a routine), part (of a load's or a call's result)
     across lanes ballot, lanebit (its inverse), any, permute, read_lane, write_lane
     effects      load, store, atomic (address, active lanes, data...), fence, clock, sleep, and

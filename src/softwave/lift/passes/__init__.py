@@ -41,6 +41,7 @@ _PIPELINE: tuple[Callable[[Function], None], ...] = (
     fuse_halves,
     find_uniform_phis,
     split_inductions,
+    remove_trivial_phis,
     find_aligned_phis,
 )
 

@@ -1,7 +1,7 @@
 """Reciprocals, roots, exponentials and sines.
 
-The hardware's tables are not public. These keep within its documented error, and give the same
-bits on every back end. In f32, denormals are flushed whatever the mode.
+The hardware's tables are not public. These keep within its documented error, and all but the
+reciprocal root give the same bits on every back end. In f32, denormals are flushed in any mode.
 """
 
 from __future__ import annotations
@@ -46,10 +46,10 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _in_f32(function: Callable[[Value], Value], x: Value) -> Value:
+def _in_f32(function: Callable[[Value], Value], x: Value, flushes: bool = False) -> Value:
     if x.number is F16:
         return function(x.to(F32)).to(F16)
-    return function(floats.flush(x) if x.number is F32 else x)
+    return function(floats.flush(x) if x.number is F32 and not flushes else x)
 
 
 def reciprocal(x: Value) -> Value:
@@ -57,11 +57,13 @@ def reciprocal(x: Value) -> Value:
 
 
 def _reciprocal_root(x: Value) -> Value:
-    """Two roundings could exceed the bound, so one Newton step follows them."""
-    estimate = 1 / x.apply("sqrt")
+    """A Newton step brings the estimate within the bound, unless it is 0, infinite or a NaN."""
+    estimate = x.apply("rough_rsqrt")
     root = x * estimate
-    residual = fma(fma(-x, estimate, root), estimate, fma(-root, estimate, 1))
-    return select(floats.is_nan(residual), estimate, fma(estimate * 0.5, residual, estimate))
+    residual = fma(-root, estimate, 1)
+    if x.number is F64:
+        residual = fma(fma(-x, estimate, root), estimate, residual)
+    return select(abs(residual) < 1, fma(estimate * 0.5, residual, estimate), estimate)
 
 
 def _exp2(x: Value) -> Value:
@@ -131,18 +133,23 @@ def _segment_of_two_over_pi(x: Value, segment: Value) -> Value:
     return floats.ldexp(digits.to(F64), clamp(scale, -2000, 2000))
 
 
-def _approximation(name: str, body: Callable[[Value], Value], bound: str) -> None:
+def _approximation(
+    name: str, body: Callable[[Value], Value], bound: str, flushes: bool = False
+) -> None:
+    """With `flushes`, the body itself gives a denormal the result of a zero."""
     routine = Outlined(name, [F32], [F32], body)
-    float_alu(f"v_{name}_{{t}}", (F16, F32), lambda _, x: _in_f32(routine, x), approximate=bound)
+    float_alu(
+        f"v_{name}_{{t}}", (F16, F32), lambda _, x: _in_f32(routine, x, flushes), approximate=bound
+    )
 
 
 def _root(x: Value) -> Value:
     return x.apply("sqrt")
 
 
-_approximation("exp", _exp2, ONE_ULP)
+_approximation("exp", _exp2, ONE_ULP, flushes=True)
 _approximation("log", _log2, ONE_ULP)
-_approximation("rsq", _reciprocal_root, ONE_ULP)
+_approximation("rsq", _reciprocal_root, ONE_ULP, flushes=True)
 _approximation("sin", lambda x: _sine_of_turns(x, 0), _SINE)
 _approximation("cos", lambda x: _sine_of_turns(x, 1), _SINE)
 float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)
