@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -112,3 +113,52 @@ def test_the_default_folder_follows_xdg(tmp_path, monkeypatch):
     monkeypatch.delenv("SOFTWAVE_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", os.fspath(tmp_path))
     assert cache_directory() == tmp_path / "softwave"
+
+
+def store_aged(cache, name, hours):
+    """300 KiB, last used that long ago."""
+    cached_bytes("kind", cache_key(name), lambda: bytes(300 << 10))
+    then = time.time() - 3600 * hours
+    os.utime(cache / "kind" / f"{cache_key(name)}.sum", (then, then))
+
+
+def test_past_the_limit_the_entries_unused_for_longest_go(cache, monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_CACHE_MIB", "1")
+    for name, hours in (("a", 9), ("b", 8), ("c", 7)):
+        store_aged(cache, name, hours)
+    cached_bytes("kind", cache_key("a"), never)
+    store_aged(cache, "d", 0)
+    assert [name for name in "abcd" if (cache / "kind" / cache_key(name)).exists()] == list("acd")
+
+
+def test_an_entry_larger_than_the_limit_is_still_handed_out(monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_CACHE_MIB", "0")
+    assert cached_file("kind", cache_key("a"), lambda path: path.write_text("x")).read_text() == "x"
+
+
+def test_clearing_removes_entries_and_nothing_else(cache, softwave_cli):
+    store_aged(cache, "a", 0)
+    for name in ("notes", "notes.sum"):
+        (cache / "kind" / name).write_text("mine")
+    assert f"{cache}: 1 entries, 0.3 of 4096 MiB" in softwave_cli("cache").stdout
+    assert "removed 1 entries" in softwave_cli("cache", "--clear").stdout
+    assert sorted(os.listdir(cache / "kind")) == ["notes", "notes.sum"]
+
+
+def test_a_bad_limit_is_named(softwave_cli):
+    result = softwave_cli("cache", env={"SOFTWAVE_CACHE_MIB": "4G"}, check=False)
+    assert result.returncode == 2
+    assert "SOFTWAVE_CACHE_MIB must be a whole number" in result.stderr
+
+
+def test_entries_are_private_even_in_an_open_folder(cache):
+    cache.mkdir(0o755)
+    cached_bytes("kind", "key", lambda: b"value")
+    assert (cache / "kind").stat().st_mode & 0o077 == 0
+
+
+def test_a_folder_that_everyone_may_write_is_not_read(cache, capsys):
+    cached_bytes("kind", "key", lambda: b"planted")
+    (cache / "kind").chmod(0o777)
+    assert cached_bytes("kind", "key", lambda: b"ours") == b"ours"
+    assert "another user" in capsys.readouterr().err

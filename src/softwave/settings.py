@@ -10,6 +10,7 @@ DEFAULT_GPU = "gfx1151"
 BACKENDS = ("cpu", "cuda")
 MAX_THREADS = 1024
 MAX_DEVICES = 16
+DEFAULT_CACHE_MIB = 4096
 _OFF = ("", "0", "false", "no", "off")
 
 
@@ -57,6 +58,14 @@ def shuffle_seed(environment: Mapping[str, str] = os.environ) -> int | None:
     if text and not (text.isdecimal() and len(text) < 20):
         raise _invalid("shuffle", text, "a whole number of at most 19 digits")
     return int(text) if text else None
+
+
+def cache_limit_bytes() -> int:
+    name = variable_of("cache_mib")
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise SetupError(f"{name} must be a whole number of MiB, such as 4096, not {text!r}")
+    return int(text or DEFAULT_CACHE_MIB) << 20
 
 
 def variable_of(option: str) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from softwave.cache import cache_key, source_version
+from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.lift.variant import Dim3, Variant, variant_for
 
 if TYPE_CHECKING:
@@ -35,3 +36,15 @@ def translation_key(kernel: Kernel, gpu: Gpu, variant: Variant, backend: str, *m
     return cache_key(
         version, kernel.code_object.digest, kernel.name, repr(gpu), repr(variant), *more
     )
+
+
+def cached_translation(
+    kind: str, key: str, kernel: Kernel, translate: Callable[[], bytes]
+) -> bytes:
+    def build() -> bytes:
+        from softwave.progress import long_step
+
+        with long_step(f"translating {kernel.display_name[:200]}"):
+            return translate()
+
+    return cached_bytes(kind, key, build)

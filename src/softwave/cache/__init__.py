@@ -2,29 +2,35 @@
 
 An entry is the file KIND/KEY. Beside it, KEY.sum holds its digest and is also the lock that its
 builder takes. An entry counts only while the two agree, so neither a kill nor a damaged disk can
-hand out a wrong one.
+hand out a wrong one. The time of KEY.sum is that of the entry's last use.
 """
 
-import errno
-import fcntl
 import functools
 import hashlib
 import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
-from softwave.errors import SetupError
+from softwave.cache.folders import (
+    Unwritable,
+    cache_directory,
+    in_writable_folder,
+    is_trusted,
+    locked,
+)
 
-_T = TypeVar("_T")
-_PACKAGE = Path(__file__).parent
-_CANNOT_WRITE = {errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.EPERM, errno.EROFS}
+__all__ = [
+    "cache_directory",
+    "cache_key",
+    "cached_bytes",
+    "cached_file",
+    "in_writable_folder",
+    "locked",
+    "source_version",
+]
 
-
-class _Unwritable(SetupError):
-    """A folder cannot take new entries."""
+_PACKAGE = Path(__file__).parent.parent
 
 
 def cache_key(*parts: str | bytes) -> str:
@@ -49,14 +55,6 @@ def source_version(*subpackages: str) -> str:
     return cache_key(*parts)
 
 
-def cache_directory() -> Path:
-    if chosen := os.environ.get("SOFTWAVE_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_cache_path("softwave")
-
-
 def cached_bytes(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
     """The entry's content. With nowhere to store it, it is built each time."""
     if (data := _read_entry(cache_directory() / kind / key)) is not None:
@@ -67,9 +65,10 @@ def cached_bytes(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
         path.write_bytes(build_once())
 
     try:
-        return cached_file(kind, key, write).read_bytes()
-    except _Unwritable:
-        return build_once()
+        data = _read_entry(cached_file(kind, key, write))
+    except Unwritable:
+        data = None
+    return build_once() if data is None else data
 
 
 def cached_file(kind: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -80,77 +79,26 @@ def cached_file(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     return in_writable_folder(kind, lambda folder: _build_entry(folder / key, build))
 
 
-def in_writable_folder(kind: str, work: Callable[[Path], _T]) -> _T:
-    """Call `work` with the cache's folder for `kind`, or a temporary one if that refuses writes."""
-    try:
-        return _work_in(cache_directory(), kind, work)
-    except _Unwritable as error:
-        result = _work_in(_spare_directory(), kind, work)
-        _warn_once(f"softwave: {error} Using {_spare_directory()} for now.")
-        return result
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[int]:
-    """Exclude other threads and processes. The lock ends with its holder, even a killed one."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-    finally:
-        # Closing alone would leave the lock with a child forked meanwhile.
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
-
-
-def _work_in(root: Path, kind: str, work: Callable[[Path], _T]) -> _T:
-    def unwritable(error: OSError) -> _Unwritable:
-        return _Unwritable(
-            f"cannot write to the cache at {root}: {error.strerror}. "
-            "Set SOFTWAVE_CACHE_DIR to a writable folder with free space."
-        )
-
-    try:
-        root.mkdir(0o700, parents=True, exist_ok=True)
-        (root / kind).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise unwritable(error) from error
-    try:
-        return work(root / kind)
-    except OSError as error:
-        if error.errno in _CANNOT_WRITE:
-            raise unwritable(error) from error
-        raise
-
-
-def _spare_directory() -> Path:
-    spare = Path(os.environ.get("TMPDIR") or "/tmp").absolute() / f"softwave-cache-{os.getuid()}"
-    with suppress(OSError):
-        spare.mkdir(0o700)
-    # Entries get executed, so a folder that somebody else made here must not be trusted.
-    if os.path.lexists(spare) and spare.lstat().st_uid != os.getuid():
-        raise _Unwritable(f"{spare} belongs to another user. Set SOFTWAVE_CACHE_DIR.")
-    return spare
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 def _beside(entry: Path, suffix: str) -> Path:
     return entry.with_name(entry.name + suffix)
 
 
 def _read_entry(entry: Path) -> bytes | None:
+    checksum = _beside(entry, ".sum")
     try:
-        expected, data = _beside(entry, ".sum").read_bytes(), entry.read_bytes()
+        if not is_trusted(entry.parent):
+            return None
+        expected, data = checksum.read_bytes(), entry.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(checksum)
     return data if hashlib.sha256(data).digest() == expected else None
 
 
 def _build_entry(entry: Path, build: Callable[[Path], None]) -> Path:
+    from softwave.cache.upkeep import note_growth
+
     with locked(_beside(entry, ".sum")) as checksum:
         if _read_entry(entry) is not None:
             return entry
@@ -158,10 +106,11 @@ def _build_entry(entry: Path, build: Callable[[Path], None]) -> Path:
         try:
             partial.unlink(missing_ok=True)
             build(partial)
-            digest = hashlib.sha256(partial.read_bytes()).digest()
+            data = partial.read_bytes()
             os.ftruncate(checksum, 0)
-            os.write(checksum, digest)
+            os.write(checksum, hashlib.sha256(data).digest())
             partial.replace(entry)
         finally:
             partial.unlink(missing_ok=True)
+    note_growth(entry.parent.parent, len(data))
     return entry

@@ -9,6 +9,7 @@ from softwave.cli.reporting import reporting_errors
 
 # Each command is the function of its name, in `commands` unless it is listed here.
 _MODULES = {
+    "cache": "cache_command",
     "check": "check",
     "compare": "compare",
     "profile": "profiling",

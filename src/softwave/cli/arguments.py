@@ -59,6 +59,7 @@ _COMMANDS = {
         "softwave occupancy --gpu gfx1151 --vgprs 128 --lds 16384 --block 256",
     ),
     "gpus": ("list the GPUs that softwave can be, and the back ends usable here", "softwave gpus"),
+    "cache": ("show the cache's place and size, or empty it", "softwave cache --clear"),
 }
 
 
@@ -110,6 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands["env"].add_argument(
         "--prefix", metavar="DIR", help="lay the SDK out in DIR instead of the cache"
     )
+    commands["cache"].add_argument("--clear", action="store_true", help="remove every entry")
     return parser
 
 

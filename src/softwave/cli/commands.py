@@ -12,6 +12,7 @@ from softwave.cli.arguments import SETTINGS
 from softwave.cli.reporting import CannotExecute
 from softwave.errors import SetupError
 from softwave.integrations import STARTUP_FOLDER
+from softwave.progress import long_step
 from softwave.settings import BACKENDS, DEFAULT_GPU, Settings, variable_of
 from softwave.targets import PRODUCTS, find_gpu
 from softwave.toolchain import compile_program
@@ -37,7 +38,8 @@ def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
         environment.setdefault("LIBOMPTARGET_INFO", _OPENMP_TRANSFERS)
     stem, suffix = os.path.splitext(target)
     if suffix.lower() in SOURCE_SUFFIXES:
-        program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
+        with long_step(f"compiling {target}"):
+            program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
         return str(program), [stem, *rest], environment
     if suffix.lower() == ".py":
         if not os.path.isfile(target):

@@ -7,8 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
-from softwave.backends.variants import translation_key
-from softwave.cache import cached_bytes
+from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -77,7 +76,7 @@ def program_for(
         f"{level}{' shuffled' * shuffles}",
         observer.key(kernel) if observer else "",
     )
-    entry = cached_bytes(
-        "cpu", key, lambda: _translate(kernel, gpu, variant, level, observer, shuffles)
+    entry = cached_translation(
+        "cpu", key, kernel, lambda: _translate(kernel, gpu, variant, level, observer, shuffles)
     )
     return _loaded(entry, observer.library if observer else None)

@@ -18,6 +18,7 @@ from softwave.backends.faults import Fault, FaultKind
 from softwave.backends.variants import Variants
 from softwave.errors import KernelFault, MemoryFault, UnsupportedError
 from softwave.lift.variant import PACKET, Variant, packet
+from softwave.progress import long_step
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
@@ -155,7 +156,8 @@ class CudaBackend:
         # At full effort, the driver takes minutes over a kernel with many a printf.
         effort = 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
         option = self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
-        module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort])
+        with long_step(f"NVIDIA's driver is compiling {kernel.display_name[:200]}"):
+            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
             self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")

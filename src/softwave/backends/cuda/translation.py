@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from softwave.backends.cuda.parameters import TRAILER, trailer_offset
-from softwave.backends.variants import translation_key
-from softwave.cache import cached_bytes
+from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -44,6 +43,6 @@ def ptx_for(
     scratch_bytes = max(scratch_bytes, kernel.descriptor.scratch_bytes)
     scratch_bytes += -scratch_bytes % 16
     key = translation_key(kernel, gpu, variant, "cuda", target, str(scratch_bytes))
-    return cached_bytes(
-        "cuda", key, lambda: _translate(kernel, gpu, variant, target, scratch_bytes)
+    return cached_translation(
+        "cuda", key, kernel, lambda: _translate(kernel, gpu, variant, target, scratch_bytes)
     )
