@@ -30,8 +30,11 @@ def wave_size(options: Options, target: str) -> int:
 def device_library_flags(options: Options, target: str) -> list[str]:
     if not options.device_libraries:
         return []
-    libraries = [built_path("bitcode/ocml.bc"), built_path("bitcode/ockl.bc")]
-    libraries.append(_bitcode(_control_constants(options, target)))
+    constants, ockl = _control_constants(options, target), built_path("bitcode/ockl.bc")
+    levels = [flag for flag in options.compile_flags if flag.startswith("-O")]
+    if not levels or levels[-1] == "-O0":
+        ockl = _specialised(ockl, constants)
+    libraries = [built_path("bitcode/ocml.bc"), ockl, _bitcode(constants)]
     return [
         flag
         for library in libraries
@@ -68,3 +71,26 @@ def _bitcode(text: str) -> Path:
         run_tool([*clang, *keep, "-x", "ir", "-", "-o", path], text.encode())
 
     return cached_file("bitcode", cache_key(text), build)
+
+
+def _specialised(library: Path, constants: str) -> Path:
+    """Without its branches for other GPUs, which -O0 would keep and then fail to encode."""
+    code = library.read_bytes()
+
+    def build(path: Path) -> None:
+        import llvmlite.binding as llvm
+
+        llvm.initialize_all_targets()
+        machine = llvm.Target.from_triple(DEVICE_TRIPLE).create_target_machine()
+        with llvm.create_context() as context, llvm.parse_bitcode(code, context) as module:
+            header = f'target datalayout = "{module.data_layout}"\n'
+            module.link_in(llvm.parse_assembly(header + constants, context))
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sccp_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(
+                module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+            )
+            path.write_bytes(module.as_bitcode())
+
+    return cached_file("bitcode", cache_key(code, constants), build)
