@@ -16,7 +16,7 @@ struct worker {
   struct device *device;
   struct group *spinning, *free_groups;  // the spinning ones oldest first
   uint32_t spinning_count;
-  uint32_t turns_for_oldest;  // before the others are tried again
+  uint32_t short_visits;  // left before all of them are tried again
 };
 
 static bool may_spin(const struct command *command) {
@@ -99,21 +99,20 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   return outcome;
 }
 
-// Groups mostly wait for earlier ones, so once one has ended, the oldest is the likeliest to go on.
+// Groups mostly wait in a chain. Once one has ended, the oldest or the newest is likely to be next.
 static void revisit_spinning(struct worker *worker) {
   pthread_mutex_unlock(&schedule_lock);
   sched_yield();  // the wait may be for a host thread
+  bool only_ends = worker->short_visits;
+  worker->short_visits -= only_ends;
   for (struct group **link = &worker->spinning, *group; (group = *link);) {
-    if (resume_group(group) == SPINNING) {
-      if (worker->turns_for_oldest) {
-        worker->turns_for_oldest--;
-        break;
-      }
+    bool passed_over = only_ends && group != worker->spinning && group->next;
+    if (passed_over || resume_group(group) == SPINNING) {
       link = &group->next;
       continue;
     }
     *link = group->next;
-    worker->turns_for_oldest = --worker->spinning_count;
+    worker->short_visits = --worker->spinning_count / 2;
     push(&worker->free_groups, group);
     pthread_mutex_lock(&schedule_lock);
     finish_pieces(group->command, 1);
