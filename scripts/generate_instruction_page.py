@@ -46,7 +46,7 @@ ones, in each wave size, with partial EXEC masks, on each back end. The referenc
 in exact arithmetic, written apart from the translator, from IEEE 754, LLVM and Mesa. They have not
 been compared with an AMD card. Where those sources conflict or are silent, a case accepts each
 answer or is left out. CI runs every instruction of gfx1151 in a sample of its forms, and a slice of
-the other GPUs.
+wave64 and of the other GPUs.
 
 ```sh
 python -m tests.instructions.sweep                        # every instruction of every GPU

@@ -104,7 +104,7 @@ def test_a_library_may_take_the_place_of_one_that_was_closed(program, run):
 @pytest.mark.compiler
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 def test_a_leak_sanitizer_finds_nothing_of_ours(run, environment):
-    run("hipcc", "-c", "-w", PROGRAMS / "printing.hip", "-o", "main.o")
+    run("hipcc", "-c", "-w", "-mprintf-kind=buffered", PROGRAMS / "printing.hip", "-o", "main.o")
     run("g++", "-fsanitize=leak", "main.o", f"-L{environment['ROCM_PATH']}/lib", "-lamdhip64")
     assert "Sanitizer" not in run("./a.out").stderr
 

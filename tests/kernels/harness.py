@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import softwave
 from softwave.toolchain import compile_code_object
@@ -40,8 +41,14 @@ class Kernels:
         self.device = device
         self.gpu = variant.gpu
         self.wave_size = variant.wave_size
+        # LLVM's supportsWaveWideBPermute: RDNA 2 and 3 shuffle only within 32 lanes.
+        self.shuffle_width = 32 if self.gpu.target[:5] in ("gfx10", "gfx11") else self.wave_size
         self.code_object = code_object(variant, source, *flags)
         self.module = device.load(self.code_object)
+
+    def need_whole_wave_shuffles(self) -> None:
+        if self.shuffle_width < self.wave_size:
+            pytest.skip("this GPU shuffles within each half of a wave")
 
     def run(self, name: str, grid, block, *arguments, lds_bytes: int = 0) -> None:
         """Each array among the arguments is copied to the device, and back afterwards."""

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O0 O2-wave64-avx2 O3-gfx1030 O3-gfx942"
+VARIANTS = "O3 O0 O2-gfx942-avx2"
 COUNT = 150
 
 

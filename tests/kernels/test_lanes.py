@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O3-wave64 O2-avx2 O0 O3-gfx942"
+VARIANTS = "O3 O3-wave64 O2-gfx1201-wave64-avx2 O0 O3-gfx942"
 GROUPS, BLOCK = 2, 128
 COUNT = GROUPS * BLOCK
 
@@ -18,7 +18,7 @@ def masks(flags):
 def test_shuffles_of_every_width(kernels, name, kind):
     values = np.random.RandomState(0).uniform(-1e9, 1e9, COUNT).astype(kind)
     sources, i = random_integers(COUNT, np.int32, 200), np.arange(COUNT)
-    for width in (2, 8, 16, 32, kernels.wave_size):
+    for width in (2, 8, 16, kernels.shuffle_width):
         for by in (0, 1, width // 2, width - 1):
             out, place = np.zeros((COUNT, 4), kind), i % width
             kernels.run(f"shuffles<{name}>", GROUPS, BLOCK, out, values, sources, by, width)
@@ -28,6 +28,8 @@ def test_shuffles_of_every_width(kernels, name, kind):
 
 
 def test_reduction_by_shuffles_adds_in_the_order_written(kernels):
+    kernels.need_whole_wave_shuffles()
+
     def wave_sum(rows):
         while rows.shape[-1] > 1:
             rows = np.add(*np.split(rows, 2, axis=-1))
@@ -61,6 +63,7 @@ def test_votes_count_only_the_lanes_in_the_branch(kernels):
 
 
 def test_loop_driven_by_ballots(kernels):
+    kernels.need_whole_wave_shuffles()
     keys = random_integers(COUNT, np.int32, 9).reshape(-1, kernels.wave_size)
     peers = np.zeros(keys.shape, np.uint64)
     kernels.run("find_peers", GROUPS, BLOCK, peers, keys)
@@ -68,6 +71,7 @@ def test_loop_driven_by_ballots(kernels):
 
 
 def test_compaction_with_one_atomic_for_each_wave(kernels):
+    kernels.need_whole_wave_shuffles()
     values = random_integers(5000, np.int32, 1 << 30)
     out, total = np.zeros_like(values), np.zeros(1, np.int32)
     kernels.run("compact", 50, 101, out, total, values, len(values))

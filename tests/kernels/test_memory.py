@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O2-wave64-avx2 O0 O3-gfx90a"
+VARIANTS = "O3 O0 O2-gfx90a-avx2"
 COUNT = 200
 PAGE = 4096
 

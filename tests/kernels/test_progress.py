@@ -50,6 +50,7 @@ def test_group_waits_for_the_one_before(kernels):
 
 
 def test_single_pass_scan(kernels):
+    kernels.need_whole_wave_shuffles()
     values = random_integers(3000, np.int32, 1000)
     sums, states = np.zeros((2, 3000), np.int32)
     kernels.run("look_back", 3000, kernels.wave_size, sums, states, values)

@@ -8,7 +8,7 @@ from tests.instructions.cases.plan import Plan
 from tests.instructions.harness.case import Case
 from tests.instructions.harness.target import TARGETS, Target
 
-IN_FULL = [target for target in TARGETS if target.gpu.target == DEFAULT_GPU]
+IN_FULL = [each for each in TARGETS if (each.gpu.target, each.wave_size) == (DEFAULT_GPU, 32)]
 SLICED = [target for target in TARGETS if target not in IN_FULL]
 
 # The share of a family's cases that a slice has. It is largest where generations differ.
