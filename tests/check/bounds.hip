@@ -80,6 +80,13 @@ KERNEL local_array(int *out, int index) {
 }
 CASE(local_array) { local_array<bug><<<1, 32>>>(fresh(32), bug ? 60 : 39); }
 
+KERNEL one_past_local(int *out, const int *in, int last) {
+  int local[100];
+  for (int i = 0; i <= last; i++) local[i] = in[i];  // BUG one_past_local out-of-bounds
+  out[TID] = local[in[TID]];
+}
+CASE(one_past_local) { one_past_local<bug><<<1, 32>>>(fresh(32), ramp(128), 99 + bug); }
+
 KERNEL misaligned_atomic(char *counters) {
   atomicAdd((int *)(counters + (bug ? 2 : 4)), TID);  // BUG misaligned_atomic misaligned
 }
@@ -131,6 +138,12 @@ CASE(null_pointer) { null_pointer<bug><<<1, 64>>>(bug ? nullptr : fresh(64)); }
 CASE(long_copy) {
   int values[65] = {};
   hipMemcpy(fresh(64), values, 256 + bug, hipMemcpyHostToDevice);  // BUG long_copy invalid-copy
+  hipDeviceSynchronize();
+}
+
+CASE(long_symbol_copy) {
+  int values[26] = {};
+  hipMemcpyToSymbol(table, values, sizeof table + bug);  // BUG long_symbol_copy invalid-copy
   hipDeviceSynchronize();
 }
 

@@ -1,6 +1,7 @@
 // Code that a checker might take for faulty. These cases have no faulty twin.
 #include "cases.h"
 
+#include <atomic>
 #include <hip/hip_cooperative_groups.h>
 
 __constant__ float weights[3] = {1, 2, 3};
@@ -28,6 +29,26 @@ CASE(padding) {
   set_fields<<<1, 64>>>(first);
   copy_whole<<<1, 64>>>(fresh<Padded>(64), first);
 }
+
+__global__ void bit_fields(unsigned *out) {
+  __shared__ struct { unsigned used : 3, unused : 9; } fields[64];
+  fields[TID].used = TID;
+  __syncthreads();
+  out[TID] = fields[63 - TID].used;
+}
+CASE(bit_fields) { bit_fields<<<1, 64>>>(fresh<unsigned>(64)); }
+
+__global__ void volatile_flag(int *out) {
+  __shared__ volatile int data, ready;
+  if (TID == 0) ready = 0;
+  __syncthreads();
+  if (TID == 127) data = out[TID], ready = 1;
+  if (TID == 0) {
+    while (!ready) {}
+    out[0] = data;
+  }
+}
+CASE(volatile_flag) { volatile_flag<<<1, 128>>>(ramp(128)); }
 
 __global__ void discarded(int *out, int n) {
   __shared__ int tile[64];
@@ -96,11 +117,10 @@ __device__ int depth(const int *values, int n) {
   return n < 2 ? values[n] : depth(values, n - 1) * depth(values, n - 2);
 }
 __global__ void services(int *out) {
-  int *own = (int *)malloc(16);
+  int own[2];
   own[0] = own[1] = out[TID];
   out[TID] = depth(own, TID % 5);
   if (TID == 0) printf("%d\n", out[0]);
-  free(own);
 }
 CASE(services) { services<<<1, 32>>>(ramp(32)); }
 
@@ -120,6 +140,49 @@ CASE(host_orders) {
     add_one<<<2, 128, 0, second>>>(pooled);
     hipFreeAsync(pooled, second);
   }
+}
+
+CASE(indirect_orders) {
+  hipStream_t first, second;
+  hipStreamCreate(&first);
+  hipStreamCreate(&second);
+  int *values = ramp(128), *flag = zeros(1);
+  static std::atomic<bool> called;
+  add_one<<<1, 128, 0, first>>>(values);
+  hipLaunchHostFunc(first, [](void *) { called = true; }, nullptr);
+  while (!called) {}
+  add_one<<<1, 128, 0, second>>>(values);
+  hipDeviceSynchronize();
+  hipStreamWaitValue32(second, flag, 1, hipStreamWaitValueEq);
+  add_one<<<1, 128, 0, second>>>(values);
+  add_one<<<1, 128, 0, first>>>(values);
+  hipStreamWriteValue32(first, flag, 1, 0);
+}
+
+CASE(forked_graph) {
+  hipStream_t first, second;
+  hipStreamCreate(&first);
+  hipStreamCreate(&second);
+  auto order = [](hipStream_t earlier, hipStream_t later) {
+    hipEvent_t done;
+    hipEventCreate(&done);
+    hipEventRecord(done, earlier);
+    hipStreamWaitEvent(later, done, 0);
+  };
+  int *values = ramp(256);
+  hipStreamBeginCapture(first, hipStreamCaptureModeGlobal);
+  add_one<<<2, 128, 0, first>>>(values);
+  order(first, second);
+  add_one<<<1, 128, 0, first>>>(values);
+  add_one<<<1, 128, 0, second>>>(values + 128);
+  order(second, first);
+  hipGraph_t graph;
+  hipGraphExec_t ready;
+  hipStreamEndCapture(first, &graph);
+  hipGraphInstantiate(&ready, graph, nullptr, nullptr, 0);
+  for (int round = 0; round < 3; round++) hipGraphLaunch(ready, first);
+  hipStreamSynchronize(first);
+  add_one<<<2, 128, 0, second>>>(values);
 }
 
 CASE(host_writes_directly) {

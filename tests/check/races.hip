@@ -54,6 +54,35 @@ KERNEL lds_counter(int *out) {
 }
 CASE(lds_counter) { lds_counter<bug><<<1, 128>>>(ramp(128)); }
 
+KERNEL cleared_counter(int *out) {
+  __shared__ int count;
+  if (TID == 0) count = 0;  // BUG cleared_counter lds-race
+  if (!bug) __syncthreads();
+  out[TID] = atomicAdd(&count, 1);  // BUG cleared_counter
+}
+CASE(cleared_counter) { cleared_counter<bug><<<1, 256>>>(fresh(256)); }
+
+// Volatile accesses need no barrier only while they stay within one wave.
+KERNEL wave_too_wide(int *out) {
+  __shared__ volatile int sums[128];
+  int width = warpSize << bug;
+  if (TID < width) {
+    sums[TID] = out[TID];  // BUG wave_too_wide lds-race
+    __threadfence_block();
+    out[TID] = sums[width - 1 - TID];  // BUG wave_too_wide
+  }
+}
+CASE(wave_too_wide) { wave_too_wide<bug><<<1, 128>>>(ramp(128)); }
+
+KERNEL square_tile(int *out) {
+  __shared__ int tile[16][16];
+  int x = threadIdx.x, y = threadIdx.y;
+  tile[y][x] = out[16 * y + x];  // BUG square_tile lds-race
+  if (!bug) __syncthreads();
+  out[16 * y + x] = tile[15][x];  // BUG square_tile
+}
+CASE(square_tile) { square_tile<bug><<<1, dim3(16, 16)>>>(ramp(256)); }
+
 KERNEL neighbouring_bytes(char *out) {
   __shared__ char marks[256];
   int wave = TID / warpSize;
@@ -234,6 +263,25 @@ CASE(upload_too_late) {
   hipHostMalloc(&pinned, 1024);
   hipMemcpyAsync(data, pinned, 1024, hipMemcpyHostToDevice, on.first);  // BUG upload_too_late
   twice<<<2, 128, 0, bug ? on.second : on.first>>>(out, data);
+}
+
+__global__ void negate(int *data) {
+  data[GID] = -data[GID];  // BUG graph_nodes global-race
+}
+CASE(graph_nodes) {
+  int *data = ramp(64);
+  void *arguments[] = {&data};
+  hipKernelNodeParams launch = {};
+  launch.func = (void *)negate, launch.gridDim = 1, launch.blockDim = 64;
+  launch.kernelParams = arguments;
+  hipGraph_t graph;
+  hipGraphNode_t first, second;
+  hipGraphExec_t ready;
+  hipGraphCreate(&graph, 0);
+  hipGraphAddKernelNode(&first, graph, nullptr, 0, &launch);
+  hipGraphAddKernelNode(&second, graph, &first, !bug, &launch);
+  hipGraphInstantiate(&ready, graph, nullptr, nullptr, 0);
+  hipGraphLaunch(ready, 0);
 }
 
 KERNEL never_set(volatile int *flag) {

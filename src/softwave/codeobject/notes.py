@@ -24,7 +24,8 @@ _SHT_PROGBITS = 1
 _LARGEST_NOTES = 256 << 20
 _MEMORY_INSTRUCTION = re.compile(r"(?i)ds_|(global|flat|scratch|t?buffer)_(load|store|atomic)")
 
-# The bounds of an LDS array, and a source line for an instruction that has none.
+# The bounds of an LDS array or of a kernel's local variables, and a source line for an
+# instruction that has none.
 Part = tuple[int, int, tuple[str, int] | None]
 
 
@@ -33,6 +34,7 @@ class AccessNote(NamedTuple):
     releases: bool | None = None  # True at device scope, False within the workgroup
     is_assembly: bool = False
     parts: tuple[Part, ...] = ()  # one for each address of the instruction, the lower first
+    is_volatile: bool = False  # and not atomic
 
 
 class FunctionNote(NamedTuple):

@@ -14,7 +14,7 @@ from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.runtime import host_memory
 from softwave.runtime.host_memory import HostBuffer
 from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge, MemoryKind
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import OrderWatcher, Stream
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -52,6 +52,7 @@ class Device:
         self.observer: Observer | None = None
         self.wrap_queue: Callable[[Stream], Queue] | None = None
         self.memory_watcher: MemoryWatcher | None = None
+        self.order_watcher: OrderWatcher | None = None
         # Hears, before a launch from Python, each argument's name and type.
         self.describe_arguments: Callable[[Kernel, list[tuple[str, str]]], None] | None = None
         self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack

@@ -20,6 +20,10 @@ class Node:
         self.enabled = True
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
 
+    def run(self, stream: Stream) -> None:
+        if self.enabled:
+            self.command.run(stream)
+
 
 class Graph:
     def __init__(self) -> None:
@@ -108,8 +112,10 @@ class RunGraph(NamedTuple):
     graph: Graph
 
     def run(self, stream: Stream) -> None:
-        for node in self.graph.order():
-            if node.enabled:
-                node.command.run(stream)
+        if watcher := stream.device.order_watcher:
+            watcher.run_nodes(stream, self.graph.order())
+        else:
+            for node in self.graph.order():
+                node.run(stream)
         if self.graph.resources:
             stream.keep(self.graph.resources)

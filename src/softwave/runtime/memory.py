@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from contextlib import AbstractContextManager
 
     from softwave.runtime.device import Device
     from softwave.runtime.stream import Stream
@@ -62,10 +63,8 @@ class MemoryWatcher(Protocol):
 
     def reused(self, allocation: Allocation, stream: Stream) -> None: ...
 
-    def confine(self, allocation: Allocation, start: int, size: int) -> None:
-        """Before its first use: only this part of it may be touched."""
-
-    def name(self, address: int, name: str) -> None: ...
+    def confined(self, tensors: list[tuple[int, int, str]]) -> AbstractContextManager[None]:
+        """Meanwhile, the memory around these (start, end and name) may not be touched."""
 
     def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         """A copy, fill or free has failed because of its pointers."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from softwave.backends.interface import Marker, Queue, Region
 from softwave.errors import KernelFault
@@ -20,6 +20,18 @@ if TYPE_CHECKING:
     from softwave.runtime.graph import Node
 
 _stream_numbers = count(1)
+
+
+class OrderWatcher(Protocol):
+    """Tells the sanitizer of the orders that a stream's queue does not show."""
+
+    def run_nodes(self, stream: Stream, nodes: list[Node]) -> None:
+        """Runs them one after another, though only their dependencies order them."""
+
+    def host_follows(self, stream: Stream) -> None:
+        """The stream is about to queue a function of the program's."""
+
+    def awaits_value(self, stream: Stream) -> None: ...
 
 
 class Stream:

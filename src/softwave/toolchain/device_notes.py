@@ -21,7 +21,7 @@ from softwave.toolchain.dumped_ir import (
 PRINTING_OPTIONS = ("-print-after=amdgpu-lower-module-lds", "-print-before=si-memory-legalizer")
 
 _FUNCTION_START, _FUNCTION_END = "# *** IR Dump Before SI Memory", "# End machine code for function"
-_MODULE_START = re.compile(r"(?:; )?\*{3} IR Dump After (?:Lower uses of LDS|AMDGPULowerModule)")
+_MODULE_START = "*** IR Dump After Lower uses of LDS"
 # The module ends with its metadata.
 _MODULE_END = re.compile(r"^!\d+ = .*\n(?!!\d+ = )", re.MULTILINE)
 _NAME = re.compile(r"# Machine code for function (.*?): ")
@@ -34,7 +34,10 @@ _OPERAND = re.compile(
     r"\b(load|store) [^()]*(?:\([^()]*\) [^()]*)?\((?:s(\d+)|[^()]*)\) (?:from|into|on) (.)"
 )
 _SCOPE = re.compile(r"!alias\.scope (!\d+)")
-_SYNCHRONISES = re.compile(r"\b(volatile|monotonic|acquire|release|acq_rel|seq_cst) ")
+_ATOMIC = re.compile(r"\b(monotonic|acquire|release|acq_rel|seq_cst) ")
+_FRAME_OBJECT = re.compile(r"^  fi#-?\d+: (?!dead)(.*)", re.MULTILINE)
+_FRAME_PLACE = re.compile(r"size=(\d+), align=\d+, at location \[SP(\+\d+)?\]")
+_LOCAL_VARIABLE = re.compile(r" (from|into) %ir\.[^()]*addrspace 5\)")
 _RELEASES = re.compile(r'store (?:syncscope\("([\w-]+)"\) )?(?:release|acq_rel|seq_cst) ')
 _POSITION = re.compile(r":(\d+)(?::(\d+))?(?= @\[| \]|$)")
 _ORDERINGS = {"5": "release", "6": "acq_rel", "7": "seq_cst"}
@@ -45,7 +48,7 @@ _WIDEST_ACCESS = 16
 def split_dumps(output: str) -> tuple[str, dict[str, FunctionNote]]:
     """The tool's own messages, and the notes from the dumps among them."""
     start, *functions = output.split(_FUNCTION_START)
-    messages, head, *_ = (*_MODULE_START.split(start, maxsplit=1), "")
+    messages, _, head = start.partition(_MODULE_START)
     ends = [found.end() for found in _MODULE_END.finditer(head)]
     module = DumpedModule(head)
     messages += head[ends[-1] :] if ends else ""
@@ -64,10 +67,20 @@ def _position_of(text: str) -> Position:
     return tuple((int(line), int(column or 0)) for line, column in found)
 
 
+def _bounds_of_locals(body: str) -> Bounds | None:
+    """A kernel's frame, less its padding and the dword that the compiler adds last, for itself."""
+    places = [_FRAME_PLACE.fullmatch(text) for text in _FRAME_OBJECT.findall(body)]
+    extents = [(int(place[2] or 0), int(place[1])) for place in places if place]
+    if len(extents) != len(places) or len(extents) < 2 or extents.pop()[1] != 4:
+        return None
+    return min(start for start, _ in extents), max(start + size for start, size in extents)
+
+
 class _Function:
     def __init__(self, module: DumpedModule, name: str, body: str) -> None:
         self._module = module
         self._instructions: list[tuple[str, str]] = _INSTRUCTION.findall(body)
+        self._locals = _bounds_of_locals(body) if module.is_kernel(name) else None
         self._source = module.lds_accesses(name)
         self._at: dict[tuple[bool, Position], set[Bounds | None]] = defaultdict(set)
         for access in self._source:
@@ -118,12 +131,17 @@ class _Function:
     def _access(self, opcode: str, text: str) -> AccessNote:
         operands = text.partition(" :: ")[2].rpartition("; ")[0] or text.partition(" :: ")[2]
         release = _RELEASES.search(operands)
+        is_atomic, is_volatile = bool(_ATOMIC.search(operands)), "volatile " in operands
+        parts: tuple[Part, ...] = ()
+        if opcode.startswith(("DS_", "FLAT_")):
+            parts = self._parts(opcode, text) if self._source else ()
+        elif self._locals and _LOCAL_VARIABLE.search(operands):
+            parts = ((*self._locals, None),)
         return AccessNote(
-            bool(_SYNCHRONISES.search(operands)),
+            is_atomic or is_volatile,
             not (release[1] or "").startswith(NARROW_SCOPES) if release else None,
-            parts=self._parts(opcode, text)
-            if self._source and opcode.startswith(("DS_", "FLAT_"))
-            else (),
+            parts=parts,
+            is_volatile=is_volatile and not is_atomic,
         )
 
     def _parts(self, opcode: str, text: str) -> tuple[Part, ...]:

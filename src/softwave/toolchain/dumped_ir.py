@@ -45,6 +45,9 @@ class DumpedModule:
             for position in ((), self._position(location)):
                 self.fence_scopes[ordering, position].add(not scope.startswith(NARROW_SCOPES))
 
+    def is_kernel(self, name: str) -> bool:
+        return " amdgpu_kernel " in self._bodies.get(name, "").partition("@")[0]
+
     def _field(self, node: str, name: str) -> str:
         found = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._metadata.get(node, ""))
         return found[1] if found else ""

@@ -3,7 +3,7 @@
 from softwave.abi.parameters import Address, Int, OutPointer, OutSize, Pointer, Size, read_array
 from softwave.api.hip.fat_binaries import registered_variable
 from softwave.api.hip.handles import DeviceId, StreamHandle
-from softwave.api.hip.status import Status, require
+from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import (
     DEVICE_TO_DEVICE,
@@ -83,7 +83,8 @@ def _within(thread: Thread, symbol: int, size: int, offset: int, kind: int, wron
     check_kind(kind)
     require(kind not in (HOST_TO_HOST, wrong), "wrong direction", Status.InvalidMemcpyDirection)
     address, variable_bytes = registered_variable(thread, symbol)
-    require(offset + size <= variable_bytes, f"the variable has {variable_bytes} bytes")
+    if offset + size > variable_bytes:
+        raise BadPointer(f"the variable has {variable_bytes} bytes")
     return address + offset
 
 

@@ -53,6 +53,8 @@ class HostFunction(NamedTuple):
         _HOST_FUNCTION(self.function)(self.data)
 
     def run(self, stream: Stream) -> None:
+        if watcher := stream.device.order_watcher:
+            watcher.host_follows(stream)
         stream.queue.call(self.call)
 
 
@@ -237,6 +239,8 @@ def _wait_for_value(
         while not tests[test](int.from_bytes(host_memory.read(address, size), "little")):
             time.sleep(_POLL_SECONDS)
 
+    if watcher := stream.device.order_watcher:
+        watcher.awaits_value(stream)
     stream.submit(HostCall(wait))
 
 

@@ -22,11 +22,21 @@ class Value(NamedTuple):
     type: str  # as Triton spells it: i32, *fp16...
     given: Any
 
+    def _tensor(self) -> Any:
+        if hasattr(self.given, "untyped_storage"):
+            return self.given
+        return getattr(self.given, "base", None)  # of what `triton.reinterpret` returns
+
+    def view(self) -> range:
+        """The addresses from a tensor's first element to its last."""
+        tensor = self._tensor()
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
+        return range(tensor.data_ptr(), tensor.data_ptr() + elements * tensor.element_size())
+
     def storage(self) -> range | None:
         """The addresses of a tensor's whole storage, which a view's kernel may use."""
-        tensor = self.given
-        if not hasattr(tensor, "untyped_storage"):
-            tensor = getattr(tensor, "base", None)  # of what `triton.reinterpret` returns
+        tensor = self._tensor()
         if not self.type.startswith("*") or not hasattr(tensor, "untyped_storage"):
             return None
         if tensor.device.type != "cpu":

@@ -81,10 +81,6 @@ class Launcher:
                     values, storages, function.parameters, strict=True
                 )
             ]
-            if watcher := context.device.memory_watcher:
-                for value, storage in zip(values, storages, strict=True):
-                    if storage:
-                        watcher.name(storage.start + shifts[storage], f"the tensor {value.name}")
             if describe := context.device.describe_arguments:
                 describe(function.kernel, [(value.name, value.type) for value in values])
             block = (metadata.num_warps * metadata.warp_size, 1, 1)
@@ -95,4 +91,13 @@ class Launcher:
                 metadata.shared,
                 cooperative=metadata.launch_cooperative_grid,
             )
-            context.stream.submit(launch)
+            if not (watcher := context.device.memory_watcher):
+                context.stream.submit(launch)
+                return
+            tensors = [
+                (view.start + shifts[storage], view.stop + shifts[storage], value.name)
+                for value, storage in zip(values, storages, strict=True)
+                if storage and (view := value.view())
+            ]
+            with watcher.confined(tensors):
+                context.run(launch)

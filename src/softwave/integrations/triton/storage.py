@@ -71,8 +71,6 @@ class Lender:
         cleanup.callback(self._put_aside, buffer)
         # Triton has specialised the kernel on its pointers' alignment.
         address = buffer.address + span.start % BACKEND_ALIGNMENT
-        if self._device.memory_watcher:
-            self._device.memory_watcher.confine(buffer, address, len(span))
         self._context.stream.submit(Copy.linear(address, span.start, len(span)))
         return address
 

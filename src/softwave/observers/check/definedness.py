@@ -22,6 +22,15 @@ def _whole_bytes(bits: int) -> int:
     return sum(0xFF << shift for shift in range(0, 64, 8) if bits >> shift & 0xFF)
 
 
+def _packs(a: Node, b: Node) -> bool:
+    """Whether an `or` puts two values side by side, or one into the other's cleared bit-field."""
+    if not _whole_bytes(a.bits) & _whole_bytes(b.bits):
+        return True
+    lower, upper = sorted((a, b), key=lambda each: each.bits)
+    is_cleared = upper.op == "and" and upper.args[0].op == "part" and upper.bits >> 7
+    return bool(is_cleared) and not lower.bits & upper.bits
+
+
 def shadow_register(register: int) -> int:
     """Where registers are kept in memory, the scalar one that holds a register's shadow."""
     return -1 - register
@@ -143,8 +152,8 @@ class Shadows:
         if op in ("and", "mul") or (op in _BITWISE and node.type is INT1):
             truths = map(self.truth, args)
             return self._logic("and" if op == "mul" else op, shadows[0], shadows[1], *truths)
-        if op == "or" and not _whole_bytes(args[0].bits) & _whole_bytes(args[1].bits):
-            return self._both(*shadows)  # two values packed together
+        if op == "or" and _packs(*args):
+            return self._both(*shadows)
         if op == "permute":
             flags = b.make("zext", args[1].type, self._lane_flags(shadows[0]))
             moved = b.make("permute", args[1].type, flags, args[1])

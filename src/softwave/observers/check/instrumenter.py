@@ -213,6 +213,10 @@ class _Rewriter:
         if is_plain_store and (may_be_read or (is_unknown and access.space is not Space.LDS)):
             flags |= Flags.MAY_SIGNAL
         note = self._owner.annotations.access(access.pc) or AccessNote()
+        if note.is_volatile and not self._tolerates_in_lds:
+            flags |= Flags.PLAIN_IN_LDS
+        if note.parts and access.space is Space.SCRATCH:
+            flags |= Flags.HAS_LOCALS
         low, high, line = 0, UNBOUNDED, None
         if note.parts:
             low, high, line = note.parts[self._half_of(node, len(note.parts))]

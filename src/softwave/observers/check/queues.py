@@ -10,6 +10,7 @@ from collections.abc import Callable
 from itertools import chain, count
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from softwave.backends.interface import Dispatch, Marker, Region
 from softwave.errors import OutOfMemoryError
@@ -18,6 +19,7 @@ from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, Ope
 
 if TYPE_CHECKING:
     from softwave.observers.check.session import Program, Session
+    from softwave.runtime.graph import Node
     from softwave.runtime.stream import Stream
 
 Clock = dict[int, int]  # for each queue, the serial below which its work is known to have ended
@@ -33,6 +35,15 @@ class Work(NamedTuple):
     program: Program | None = None
     dispatch: Dispatch | None = None
     is_fill: bool = False
+    in_graph: bool = False
+    is_gated: bool = False  # it waits for a value in memory, so what it follows is unknown
+
+
+def _joined(*clocks: Clock) -> Clock:
+    joined: Clock = {}
+    for queue, serial in chain.from_iterable(clock.items() for clock in clocks):
+        joined[queue] = max(serial, joined.get(queue, 0))
+    return joined
 
 
 class Timeline:
@@ -70,7 +81,7 @@ class Timeline:
                 raise OutOfMemoryError("no memory is left for checking a launch or a copy")
             known[queue.number] = self._next_serial = end = first + operation.serials
             self._outstanding[queue.number] = self._outstanding.get(queue.number, (first,))[0], end
-            self.works[number] = work
+            self.works[number] = work._replace(in_graph=queue.in_graph, is_gated=queue.is_gated)
             self.works.pop(number - REMEMBERED_OPERATIONS, None)
             return int(address)
 
@@ -97,7 +108,7 @@ class CheckedMarker:
         timeline = queue.session.timeline
         with timeline.lock:
             self.clock, self.era = timeline.pruned(queue.clock()), timeline.era
-        self.reached = marker.reached
+        self.reached, self.is_gated = marker.reached, queue.is_gated
 
     def synchronize(self) -> None:
         self._session.wait(self.marker.synchronize, self.clock, self.era)
@@ -115,6 +126,9 @@ class CheckedQueue:
         self._timeline = session.timeline
         self._clock: Clock = {}
         self._era = 0
+        self.is_gated = False
+        self._branches: list[int] = []  # queue numbers for the chains of a graph
+        self.in_graph = False
         self._submitting = RLock()  # keeps the queue's order that of the serials
 
     def clock(self) -> Clock:
@@ -158,12 +172,68 @@ class CheckedQueue:
 
     def wait(self, marker: Any) -> None:
         with self._submitting, self._timeline.lock:
-            self._clock = clock = self._timeline.pruned(self.clock())
-            for queue, serial in marker.clock.items() if marker.era == self._era else ():
-                clock[queue] = max(serial, clock.get(queue, 0))
+            self._clock = self._timeline.pruned(self.clock())
+            if marker.era == self._era:
+                self._clock = _joined(self._clock, marker.clock)
+            self.is_gated |= marker.is_gated
             self.inner.wait(marker.marker)
+
+    def run_nodes(self, stream: Stream, nodes: list[Node]) -> None:
+        """Each chain of nodes counts as a queue of its own. A child graph is one link."""
+        if self.in_graph:
+            for node in nodes:
+                node.run(stream)
+            return
+        own, era, self.in_graph = self.number, self._timeline.era, True
+        before = self._timeline.pruned(self.clock())
+        clocks: dict[Node, Clock] = {}
+        ends: dict[Node, int] = {}  # the latest node of each chain, and the chain's number
+        try:
+            for node in nodes:
+                last = next((each for each in node.dependencies if each in ends), None)
+                self.number = ends[node] = ends.pop(last) if last else self._branch(len(ends))
+                if era == self._timeline.era:
+                    self._clock = _joined(before, *(clocks[each] for each in node.dependencies))
+                node.run(stream)
+                clocks[node] = self.clock()
+        finally:
+            if era == self._timeline.era:
+                self._clock = _joined(before, self._clock, *clocks.values())
+            self.number, self.in_graph = own, False
+
+    def _branch(self, index: int) -> int:
+        if index == len(self._branches):
+            self._branches.append(next(_queue_numbers))
+        return self._branches[index]
+
+    def call_host(self) -> None:
+        """What the host does once its function has run may rely on the work before it."""
+        with self._submitting, self._timeline.lock:
+            clock, era = dict(self.clock()), self._era
+        self.inner.call(lambda: self._timeline.host_waits(lambda: None, clock, era))
 
     def synchronize(self) -> None:
         with self._submitting, self._timeline.lock:
             clock = dict(self.clock())
         self.session.wait(self.inner.synchronize, clock, self._era)
+
+
+class Queues:
+    """The queues of one device's streams, and its `OrderWatcher`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._of: WeakKeyDictionary[Stream, CheckedQueue] = WeakKeyDictionary()
+
+    def wrap(self, stream: Stream) -> CheckedQueue:
+        self._of[stream] = CheckedQueue(stream, self._session)
+        return self._of[stream]
+
+    def run_nodes(self, stream: Stream, nodes: list[Node]) -> None:
+        self._of[stream].run_nodes(stream, nodes)
+
+    def host_follows(self, stream: Stream) -> None:
+        self._of[stream].call_host()
+
+    def awaits_value(self, stream: Stream) -> None:
+        self._of[stream].is_gated = True

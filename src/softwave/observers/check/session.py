@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.cache import source_version
-from softwave.observers.check import wording
+from softwave.observers.check import openmp, wording
 from softwave.observers.check.allocations import Allocations, Block
 from softwave.observers.check.findings import Finding, folded
 from softwave.observers.check.host_sites import current_site
@@ -30,7 +30,7 @@ from softwave.observers.check.library import (
     Waiter,
     checker,
 )
-from softwave.observers.check.queues import CheckedQueue, Clock, Timeline, Work
+from softwave.observers.check.queues import Clock, Queues, Timeline, Work
 from softwave.observers.check.sites import Site
 
 if TYPE_CHECKING:
@@ -81,6 +81,7 @@ class DeviceChecker:
         checked = session.launching.queue
         program = session.program_of(sites, self._gpu)
         session.allocations.describe_image(dispatch.image, dispatch.kernel.code_object)
+        openmp.note_launch(dispatch, session.allocations)
         groups = prod(-(-n // size) for n, size in zip(dispatch.grid, dispatch.block, strict=True))
         operation = Operation(
             program=program.number,
@@ -121,7 +122,8 @@ class Session:
                 (folder / "attached").touch()
         device.observer = DeviceChecker(self, device)
         device.memory_watcher = self.allocations
-        device.wrap_queue = lambda stream: CheckedQueue(stream, self)
+        device.order_watcher = queues = Queues(self)
+        device.wrap_queue = queues.wrap
         if self._watched_process != os.getpid():
             self._watched_process = os.getpid()
             threading.Thread(target=self._keep_watch, name="softwave check", daemon=True).start()

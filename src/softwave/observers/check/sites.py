@@ -21,6 +21,8 @@ class Flags(IntFlag):
     OVERWRITES = 128
     MAY_SIGNAL = 256
     ALWAYS_FENCED = 512
+    PLAIN_IN_LDS = 1024
+    HAS_LOCALS = 2048
 
 
 class Site(NamedTuple):

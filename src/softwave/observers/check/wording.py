@@ -8,6 +8,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.observers.check import openmp
 from softwave.observers.check.findings import Finding, Place
 from softwave.observers.check.library import NOBODY, Detected, Detection, Party, Waiter
 from softwave.observers.check.places import (
@@ -157,14 +158,16 @@ def _outside_lds(side: _Side, address: int) -> Finding:
 
 def _outside_private(side: _Side, address: int) -> Finding:
     assert side.work.dispatch
-    total = side.work.dispatch.scratch_bytes
+    start, end, what = 0, side.work.dispatch.scratch_bytes, "private memory"
     fix = "check the index of the local array"
-    if side.work.dispatch.kernel.descriptor.dynamic_stack:
+    if side.site.flags & Flags.HAS_LOCALS:
+        start, end, what = side.site.low, side.site.high, "local variables"
+    elif side.work.dispatch.kernel.descriptor.dynamic_stack:
         fix += ", or if the stack has overflowed, raise hipLimitStackSize"
-    overrun = _overrun(_signed(address), side.site.size, 0, total)
+    overrun = _overrun(_signed(address), side.site.size, start, end)
     return side.finding(
         "out-of-bounds",
-        f"{side.access} {overrun} the thread's private memory ({bytes_text(total)})",
+        f"{side.access} {overrun} the thread's {what} ({bytes_text(end - start)})",
         fix,
     )
 
@@ -178,6 +181,9 @@ def _race(side: _Side, other: _Side, where: str, in_lds: bool) -> Finding:
         ]
         between = f"{names[0]} and {names[1]}, with no event or synchronisation between them"
         fix = "use one stream, or record an event after the first and make the other wait for it"
+        if side.work.in_graph and other.work.in_graph and side.work.stream == other.work.stream:
+            between = "two nodes of a graph, neither of which depends on the other"
+            fix = "add the dependency, or in a capture, make one stream wait for the other's event"
         sites += [
             host_place(f"{each.kernel} is launched", each.work.site)
             for each in (side, other)
@@ -251,14 +257,14 @@ def _barrier(side: _Side, other: _Side | None, what: Detected) -> Finding:
 def detected(
     detection: Detection, works: Mapping[int, Work], allocations: Allocations
 ) -> Finding | None:
-    """None if the operation is no longer remembered."""
+    """None if the operation is no longer remembered, or nothing is wrong."""
     side, other = (
         _Side(party, works[party.operation]) if party.operation in works else None
         for party in (detection.party, detection.other)
     )
     what, address = Detected(detection.kind), detection.address
     block = allocations.by_number.get(detection.region)
-    if side is None:
+    if side is None or openmp.is_intended(what, side.work.dispatch, block):
         return None
     match what:
         case Detected.OUTSIDE_GLOBAL:
@@ -276,7 +282,9 @@ def detected(
             return _reached(side)
         case Detected.PARTIAL_BARRIER | Detected.SKIPPED_BARRIER | Detected.DIFFERENT_BARRIERS:
             return _barrier(side, other, what)
-    return _any_race(side, other, what, address, block) if other else None
+    if not other or (side.work is not other.work and (side.work.is_gated or other.work.is_gated)):
+        return None
+    return _any_race(side, other, what, address, block)
 
 
 def _reached(side: _Side) -> Finding:

@@ -42,7 +42,8 @@ static void check_private(const struct access *access, uint64_t lanes, uint64_t 
   struct group *group = state->group;
   const struct site *site = access->site;
   uint32_t bytes = state->operation->scratch_bytes, dwords = dwords_of(site);
-  if (address + site->size > bytes) {
+  uint64_t end = address + site->size;
+  if (end > bytes || (site->flags & HAS_LOCALS && (address < site->low || end > site->high))) {
     report_lane(access, OUTSIDE_PRIVATE, __builtin_ctzll(lanes), address);
     return;
   }
@@ -126,7 +127,8 @@ static uint32_t check_lanes(struct access *access, const struct pattern *pattern
       if (flags & UPDATES && address % size) report_lane(access, MISALIGNED, lane, address);
       undefined = space == LDS ? check_lds_lane(access, lane, address)
                                : check_global_lane(access, lane, address);
-      if (signals) signal_flag(access, address, space == GLOBAL);
+      if (signals && !(space == LDS && flags & PLAIN_IN_LDS))
+        signal_flag(access, address, space == GLOBAL);
       previous = whole;
     }
     if (space == GLOBAL && flags & WRITES) stores_undefined |= 1ull << lane;
@@ -254,13 +256,14 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
 }
 
 // After the access, so that whoever set the flag has published by then.
-INLINE uint64_t acquire(struct group *group, uint64_t lanes, uint32_t wave,
+INLINE uint64_t acquire(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
                         const struct pattern *pattern, enum space written_as) {
   struct state *state = enter(group);
   for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
     uint64_t address = address_of(group, pattern, written_as, __builtin_ctzll(lanes));
     enum space space = resolve(written_as, &address);
-    if (address != previous && space != SCRATCH) observe_flag(state, wave, address, space == GLOBAL);
+    bool is_flag = space == GLOBAL || (space == LDS && !(state->sites[site].flags & PLAIN_IN_LDS));
+    if (address != previous && is_flag) observe_flag(state, wave, address, space == GLOBAL);
     previous = address;
   }
   return 0;
@@ -276,7 +279,7 @@ INLINE uint64_t acquire(struct group *group, uint64_t lanes, uint32_t wave,
     return check_access(group, lanes, site, wave, pattern, space, true);  \
   }                                                                       \
   EXPORT uint64_t check_acquire_##name(PARAMETERS) {                      \
-    return acquire(group, lanes, wave, pattern, space);                   \
+    return acquire(group, lanes, site, wave, pattern, space);             \
   }
 
 PROBES(global, GLOBAL)

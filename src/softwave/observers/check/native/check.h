@@ -17,11 +17,13 @@ enum site_flags {
   OVERWRITES = 128,   // an update that ignores the old value
   MAY_SIGNAL = 256,   // a plain store in a kernel that has tolerant readers
   ALWAYS_FENCED = 512,  // within the workgroup, as far as anyone can tell
+  PLAIN_IN_LDS = 1024,  // volatile, in a kernel that waits for no flag there
+  HAS_LOCALS = 2048,    // its bounds are those of the kernel's local variables
 };
 
 // One access of a kernel, or another place that a probe stands for.
 struct site {
-  uint32_t low, high;  // of the LDS array that it belongs to
+  uint32_t low, high;  // of the LDS array that it belongs to, or see HAS_LOCALS
   uint32_t size, flags;
 };
 

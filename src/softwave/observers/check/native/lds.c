@@ -20,9 +20,14 @@ void forget_lds_accesses(struct state *state) {
   state->lds_base = state->now - 1;
 }
 
+static uint32_t in_lds(uint32_t flags) {
+  return flags & PLAIN_IN_LDS ? flags & ~SYNCHRONISES : flags;
+}
+
 static bool races(const struct access *access, uint32_t record, uint32_t own, uint32_t horizon) {
   return is_concurrent_in_lds(record, own, horizon) && record & own & ALL_BYTES &&
-         conflicts(access->site->flags, flags_of(access->state->sites, site_in(record), false));
+         conflicts(in_lds(access->site->flags),
+                   in_lds(flags_of(access->state->sites, site_in(record), false)));
 }
 
 static void report_race(const struct access *access, uint32_t lane, uint32_t address,
@@ -55,6 +60,11 @@ static void write_dword(const struct access *access, uint32_t lane, uint32_t add
   } else if (races(access, read, own, horizon)) {
     report_race(access, lane, address + first, read);
   }
+
+  // A store that prepares for atomics must be remembered for the other waves' atomics to see.
+  if (flags & UPDATES && written >= horizon && !is_concurrent_in_lds(read, own, horizon) &&
+      !(in_lds(flags_of(state->sites, site_in(written), true)) & SYNCHRONISES))
+    state->lds_reads[dword] = written & ~HAS_UNDEFINED;
 
   uint32_t undefined = undefined_bytes(state, dword);
   if (!(flags & UPDATES) || flags & OVERWRITES) undefined &= ~bytes;
