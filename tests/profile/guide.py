@@ -1,6 +1,6 @@
 """The cause that is planted in each example of the guide.
 
-`python -m tests.profile.guide` checks them on all six GPUs; the tests do on two.
+`python -m tests.profile.guide` checks them on all six GPUs; the tests do on the default one.
 """
 
 import subprocess

@@ -14,20 +14,19 @@ def check_tables(name, run):
     head, *rows = (line.split("|") for line in re.findall(r"^\| (.*) \|$", section, re.MULTILINE))
     assert len(rows) == len(GUIDE[name].slow + GUIDE[name].fast)
     for kernel, *cells in rows:
-        counters = run.counters(kernel.strip(" `"))
+        (dispatch,) = run.dispatches(kernel.strip(" `"))
+        counters = dispatch | dispatch["counters"]
         for counter, cell in zip(head[1:], cells, strict=True):
-            if "`" in counter:
+            if counter.strip().startswith("`"):
                 shown = float(cell.replace(",", ""))
                 assert counters[counter.strip(" `")] == pytest.approx(shown, rel=0.02), counter
 
 
-@pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
 @pytest.mark.parametrize("name", GUIDE)
-def test_the_planted_cause_comes_first_and_spares_the_twin(profile, name, target):
-    run = profile(EXAMPLES / f"{name}.hip", gpu=target)
+def test_the_planted_cause_comes_first_and_spares_the_twin(profile, name):
+    run = profile(EXAMPLES / f"{name}.hip")
     check(name, run)
-    if target == "gfx1151":
-        check_tables(name, run)
+    check_tables(name, run)
 
 
 def test_other_faults_are_named_and_sound_kernels_are_left_alone(profile):
