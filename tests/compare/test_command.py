@@ -38,16 +38,17 @@ def rows(result):
     return {name: text.strip() for name, _, text in (line[2:].partition("  ") for line in lines)}
 
 
-def test_an_assumed_wave_size_is_found(compare, backend):
-    assert SHUFFLE_REPORT in compare("--backend", backend, "scenes.hip", "shuffle", code=66).stderr
+def test_an_assumed_wave_size_in_a_stream_that_waits_for_the_host(compare, backend):
+    assert SHUFFLE_REPORT in compare("--backend", backend, "scenes.hip", "waiting", code=66).stderr
 
 
 def test_a_correct_program_has_no_difference(compare, backend):
     """It has pointers, padding, unset memory, streams, stdin, and launches that fit the GPU."""
-    scenes = ("pointers", "reduce", "streams", "input")
+    scenes = ("pointers", "reduce", "streams", "input", "rounding")
     result = compare("--backend", backend, "scenes.hip", *scenes, stdin="77\n", code=0)
     assert result.stdout == f"{sum(range(1000))}\nread 77\n" * 2
-    assert "no difference in 6 dispatches and 1 result\n" in result.stderr
+    assert "no difference in 7 dispatches and 1 result\n" in result.stderr
+    assert "within the tolerance: 1 float." in result.stderr
     assert "by results alone: count_up; partial_sums" in result.stderr
 
 
@@ -78,23 +79,18 @@ def test_a_fault_on_one_gpu(compare):
     assert "memory access fault" in found["gfx90a"]
 
 
-def test_a_stream_that_waits_for_the_host(compare):
-    assert SHUFFLE_REPORT in compare("scenes.hip", "waiting", code=66).stderr
-
-
 def test_data_that_the_host_varies_is_blamed(compare):
     result = compare("scenes.hip", "seeded", code=66)
     assert "An input differed already: argument 1 (in), element 0" in result.stderr
 
 
-def test_rounding_passes_unless_the_tolerance_is_zero(compare):
-    assert "within the tolerance: 1 float." in compare("scenes.hip", "rounding", code=0).stderr
+def test_a_tolerance_of_zero(compare):
     found = rows(compare("--rtol", "0", "scenes.hip", "rounding", code=66))
     assert found["element"] == "1, component 2 (float32)"
 
 
 def test_unequal_exit_codes(compare):
-    result = compare("scenes.hip", "streams", "exit", code=66)
+    result = compare("scenes.hip", "input", "exit", stdin="5", code=66)
     assert "exit code 0 on gfx1151 and exit code 1 on gfx90a" in result.stderr
 
 

@@ -87,7 +87,8 @@ class Driver(DriverBase):  # type: ignore[misc]
         """Triton then drops the module, which unloads it."""
 
     def get_benchmarker(self) -> Callable[..., list[float]]:
-        return _time_for_autotuning
+        is_compared = self._device._context.settings.observer.startswith("compare:")
+        return _try_without_timing if is_compared else _time_for_autotuning
 
     def get_device_interface(self) -> SimpleNamespace:
         return SimpleNamespace(Event=_Event, synchronize=lambda device=None: None)
@@ -118,6 +119,14 @@ class _Event:
 
     def elapsed_time(self, end: _Event) -> float:
         return (end._seconds - self._seconds) * 1e3
+
+
+def _try_without_timing(
+    launch: Callable[[], object], *, quantiles: Sequence[float], **_: object
+) -> list[float]:
+    """Both runs of `softwave compare` must tune alike, so the first that works wins."""
+    launch()
+    return [1.0] * len(quantiles)
 
 
 def _time_for_autotuning(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -81,6 +81,7 @@ class Buffers:
         self._allocated: dict[int, Buffer] = {}  # by the allocation's serial number
         self._loans: dict[tuple[int, int], list[Buffer]] = {}
         self._variables: dict[int, dict[str, Buffer]] = {}  # by the address of their image
+        self._tensors: list[Buffer] = []  # of the Triton launch that is running
         self._table: Table | None = None
         self._queues: dict[Backend, Queue] = {}
 
@@ -104,11 +105,26 @@ class Buffers:
             self._table = None
         give_back()
 
-    def confine(self, allocation: Allocation, start: int, size: int) -> None:
-        """The allocation stands in for a tensor of the host's."""
+    @contextmanager
+    def confined(self, tensors: list[tuple[int, int, str]]) -> Iterator[None]:
+        """They replace the memory that holds them, where their places vary from run to run."""
+        spans: list[tuple[int, int]] = []
+        for start, end, _ in sorted(tensors):
+            if spans and start < spans[-1][1]:
+                start, end = spans[-1][0], max(end, spans.pop()[1])
+            spans.append((start, end))
         with self.lock:
-            buffer = self._allocated[allocation.serial]
-            buffer.address, buffer.size, buffer.is_shared, self._table = start, size, True, None
+            self._tensors = [
+                Buffer(start, end - start, True, holder.card)
+                for start, end in spans
+                if (holder := self.table().find(start))
+            ]
+            self._table = None
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._tensors, self._table = [], None
 
     def lent(self, address: int, size: int) -> None:
         with self.lock:
@@ -127,9 +143,6 @@ class Buffers:
 
     def reused(self, allocation: Allocation, stream: Stream) -> None:
         """It keeps its contents, which are the same in both runs."""
-
-    def name(self, address: int, name: str) -> None:
-        """Buffers are named by the arguments that point to them."""
 
     def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         """The program hears of it."""
@@ -154,7 +167,11 @@ class Buffers:
         if self._table is None:
             loans = [loans[0] for loans in self._loans.values()]
             variables = [each for image in self._variables.values() for each in image.values()]
-            self._table = Table([*self._allocated.values(), *loans, *variables])
+            others = [*self._allocated.values(), *loans, *variables]
+            if self._tensors:
+                holders = set(map(Table(others).find, (each.address for each in self._tensors)))
+                others = [each for each in others if each not in holders]
+            self._table = Table([*others, *self._tensors])
         return self._table
 
     def pieces(self, buffer: Buffer, start: int, size: int) -> Iterator[memoryview]:

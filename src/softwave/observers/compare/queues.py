@@ -120,6 +120,7 @@ class _Recording:
         self._event = {
             "time": time.monotonic_ns(),
             "kernel": kernel.name,
+            "code": kernel.code_object.digest[:16],
             "gpu": self._device.gpu.selector,
             "wave_size": kernel.descriptor.wave_size,
             "grid": dispatch.grid,
@@ -148,6 +149,7 @@ class RecordedQueue:
     def __init__(self, stream: Stream, recorder: Recorder) -> None:
         self._stream, self._recorder = stream, recorder
         self._queue = queue = stream.queue
+        self._is_given_up = False  # until it is next seen idle
         self.mark: Callable[[], Marker] = queue.mark
         self.wait: Callable[[Marker], None] = queue.wait
         self.idle: Callable[[], bool] = queue.idle
@@ -164,7 +166,8 @@ class RecordedQueue:
             with self._waited_for():
                 self._in_order(recording.begin)
                 self._queue.launch(dispatch)
-            self._in_order(partial(recording.end, self._queue.mark()))
+                marker = self._queue.mark()
+            self._in_order(partial(recording.end, marker))
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
         with self._waited_for():
@@ -187,17 +190,18 @@ class RecordedQueue:
 
     @contextmanager
     def _waited_for(self) -> Iterator[None]:
-        recorder = self._recorder
-        with recorder.turn:
-            was_given_up = recorder.stopped or not self._queue.idle()
+        with self._recorder.turn:
+            self._settle()  # even a marker keeps a card's queue busy for a moment
             yield
-            if not was_given_up and not self._settles(recorder.patience):
-                recorder.patience = max(recorder.patience / 2, _LEAST_PATIENCE)
+            self._settle()
 
-    def _settles(self, seconds: float) -> bool:
-        start = time.monotonic()
+    def _settle(self) -> None:
+        recorder, start = self._recorder, time.monotonic()
         while not self._queue.idle():
-            if (waited := time.monotonic() - start) > seconds:
-                return False
+            if self._is_given_up or recorder.stopped:
+                return
+            if (waited := time.monotonic() - start) > recorder.patience:
+                self._is_given_up = True
+                recorder.patience = max(recorder.patience / 2, _LEAST_PATIENCE)
             time.sleep(min(waited / 8, _LONGEST_NAP))
-        return True
+        self._is_given_up = False

@@ -137,7 +137,7 @@ class Run:
 
     def _read(self, process: Process, events: list[dict[str, Any]]) -> None:
         buffers: dict[int, Buffer] = {}
-        last: Dispatch | None = None
+        last: object = None
         number = 0
         for event in sorted(events, key=lambda each: each["time"]):
             if "copy" in event:
@@ -149,16 +149,16 @@ class Run:
             dispatch = self._dispatch(process, number, event)
             _add_views(dispatch, event, buffers)
             self.dispatches.append(dispatch)
-            repeats = last is not None and _outcome(last) == _outcome(dispatch)
+            outcome = event["code"], event["kernel"], [each[-1] for each in event["buffers"]]
+            repeats, last = outcome == last, outcome
             for view in dispatch.views.values():
                 view.buffer.latest = view
                 view.buffer.written = view if view.changed else view.buffer.written
-                # An autotuner repeats a kernel for as long as its clock says.
+                # A benchmark repeats a kernel for as long as its clock says.
                 if view.buffer.is_shared and not repeats and not dispatch.fault:
                     start = view.address + view.span.start
                     seen = start, len(view.span), view.after, start - view.buffer.address
                     self.results.append(Result(process, dispatch.time, view, view.route, *seen))
-            last = dispatch
         self.processes += bool(number)
 
     def _dispatch(self, process: Process, number: int, event: dict[str, Any]) -> Dispatch:
@@ -174,10 +174,6 @@ class Run:
             *(event["gpu"], event["wave_size"], tuple(event["grid"]), tuple(event["block"])),
             *(parameters, event["windows"], event.get("fault")),
         )
-
-
-def _outcome(dispatch: Dispatch) -> tuple[object, ...]:
-    return dispatch.base_name, [view.after for view in dispatch.views.values()]
 
 
 def _view_at(buffer: Buffer | None, address: int) -> View | None:

@@ -119,10 +119,7 @@ class Search:
         pairs: list[tuple[Result, Result]] = []
         first, second = (run.results for run in self.runs)
         for group in _groups(first, second, lambda r: (r.process.program, r.route, r.size)):
-            if not (unchecked := [each for side in group for each in side if _is_unchecked(each)]):
-                continue
-            if not all(group):
-                self.left_out += [each.view for each in unchecked if each.view]
+            if not any(_is_unchecked(each) for side in group for each in side):
                 continue
             ours: list[Result] = []
             theirs: list[Result] = []
@@ -132,10 +129,12 @@ class Search:
                 theirs += b[len(a) :]
             for side in (ours, theirs):
                 side.sort(key=lambda each: each.time)
-            if len(group[0]) == len(group[1]):
+            if len(ours) == len(theirs):
                 pairs += zip(ours, theirs, strict=True)
-            else:  # one run took more steps, so only their ends are alike
-                pairs.append((group[0][-1], group[1][-1]))
+                continue
+            if ours and theirs:  # one run took more steps, so only their ends are alike
+                pairs.append((ours.pop(), theirs.pop()))
+            self.left_out += [r.view for r in (*ours, *theirs) if r.view and _is_unchecked(r)]
         return sorted(pairs, key=lambda pair: pair[0].time)
 
     def _of_results(self, a: Result, b: Result) -> Difference | None:

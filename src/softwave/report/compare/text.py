@@ -50,10 +50,12 @@ def difference_text(search: Search, difference: Difference) -> str:
 
 
 def agreement_text(search: Search) -> str:
-    compared = _counted(search.dispatches_compared, "dispatch", "es")
+    parts = []
+    if search.dispatches_compared or not search.results_compared:
+        parts.append(_counted(search.dispatches_compared, "dispatch", "es"))
     if search.results_compared:
-        compared += f" and {_counted(search.results_compared, 'result')}"
-    return f"no difference in {compared}"
+        parts.append(_counted(search.results_compared, "result"))
+    return f"no difference in {' and '.join(parts)}"
 
 
 def omissions(search: Search) -> Iterator[str]:
@@ -73,7 +75,7 @@ def omissions(search: Search) -> Iterator[str]:
         if unlike := set(map(short_name, unlike)) & first & second:
             yield f"Launched differently, so compared by results alone: {_listed(sorted(unlike))}."
     if views := [f"{_route(view)} of {view.dispatch.base_name}" for view in search.left_out]:
-        yield f"Not compared, as the other run has nothing of that size: {_listed(views)}."
+        yield f"Not always compared, as the runs differ in size or count: {_listed(views)}."
     outside = [
         f"{_argument(dispatch, index)} of {dispatch.base_name}"
         for dispatch in search.runs[0].dispatches
