@@ -91,7 +91,8 @@ static void keep_thread_state(void) {
 
 static bool can_call(const struct entry *entry) {
   static atomic_bool warned;
-  if (forked && !exiting && !atomic_exchange(&warned, true))
+  // A call that cannot fail, such as a destructor's, needs no explaining.
+  if (forked && !exiting && entry->failure && !atomic_exchange(&warned, true))
     dprintf(STDERR_FILENO,
             "softwave: %s was called in a child forked after the parent's first HIP call. As on a "
             "real GPU, fork before that call, or execute a new program.\n",

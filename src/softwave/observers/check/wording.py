@@ -264,7 +264,7 @@ def detected(
     )
     what, address = Detected(detection.kind), detection.address
     block = allocations.by_number.get(detection.region)
-    if side is None or openmp.is_intended(what, side.work.dispatch, block):
+    if side is None or openmp.is_intended(what, side.site.role, side.work.dispatch, block):
         return None
     match what:
         case Detected.OUTSIDE_GLOBAL:
