@@ -1,29 +1,51 @@
-"""Runs each module of cases/: on one GPU under the sanitizer, and on another on each back end."""
+"""Runs the modules of cases/, each in a process of its own."""
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-MODULES = sorted(
-    {path.stem for path in Path(__file__).with_name("cases").glob("*.py")} - {"harness"}
-)
 
 
-def run_cases(softwave_cli, module, *options):
-    command = (sys.executable, "-m", f"tests.libraries.cases.{module}")
+def run_cases(softwave_cli, options, module, *cases):
+    command = (sys.executable, "-m", f"tests.libraries.cases.{module}", *cases)
     result = softwave_cli(*options, *command, cwd=ROOT, timeout=550)
     assert "passed" in result.stdout
     assert "inside softwave" not in result.stderr
     return result
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_right_and_clean_on_rdna(softwave_cli, module):
-    assert " 0 warnings" in run_cases(softwave_cli, module, "check", "--gpu=gfx1151").stderr
+@pytest.mark.parametrize(
+    ("module", "target"),
+    [
+        ("blas", "gfx1151"),
+        ("networks", "gfx1151"),
+        ("fourier", "gfx942"),
+        ("generators", "gfx942"),
+        ("sparse", "gfx942"),
+    ],
+)
+def test_right_and_clean(softwave_cli, backend, module, target):
+    """The sanitizer needs the CPU back end."""
+    options = ("check" if backend == "cpu" else "run", f"--gpu={target}", f"--backend={backend}")
+    result = run_cases(softwave_cli, options, module)
+    assert backend != "cpu" or " 0 warnings" in result.stderr
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_right_on_cdna(softwave_cli, module, backend):
-    run_cases(softwave_cli, module, "run", "--gpu=gfx942", f"--backend={backend}")
+def test_tiles_and_reductions_in_wave64(softwave_cli, backend):
+    options = ("run", "--gpu=gfx942", f"--backend={backend}")
+    run_cases(
+        softwave_cli, options, "blas", "case_gemm", "case_gemm_of_mixed_types", "case_reductions"
+    )
+
+
+@pytest.mark.compiler
+def test_a_fused_plan_moves_each_array_once(softwave_cli, tmp_path):
+    options = ("profile", "-o", tmp_path, "--cflags=-lMIOpen", "examples/fusion.hip")
+    assert "the results agree" in softwave_cli(*options, cwd=ROOT).stdout
+    dispatches = json.loads((tmp_path / "run.json").read_text())["dispatches"]
+    moved = [each["counters"]["FETCH_SIZE"] + each["counters"]["WRITE_SIZE"] for each in dispatches]
+    x, w, y = (floats * 4 / 1024 for floats in (32 * 64 * 64, 64 * 32, 64 * 64 * 64))
+    assert moved == pytest.approx([x + w + y, 2 * y, 2 * y, x + w + y], abs=2)

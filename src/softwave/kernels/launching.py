@@ -52,11 +52,13 @@ def launch(
 
 
 def workspace(stream: Stream, size: int, purpose: str = "work") -> int:
-    """Device memory that is the caller's until the stream next asks with the same purpose."""
+    """Device memory that is the caller's until it next asks this stream for the same purpose."""
     size = max(1 << (size - 1).bit_length(), _SMALLEST_WORKSPACE)
     if stream.capture is not None:  # the graph may outlive the stream, or run beside it
         return stream.device.allocate(size, internal=True).address
-    return stream.buffer(f"library {purpose} {size}", size, MemoryKind.DEVICE)
+    # Two threads' launches may alternate on one stream.
+    name = f"library {purpose} {size} {threading.get_ident()}"
+    return stream.buffer(name, size, MemoryKind.DEVICE)
 
 
 def _encoded(value: float | SupportsBytes, size: int) -> bytes:

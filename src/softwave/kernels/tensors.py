@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from ctypes import c_float
 from enum import IntEnum
 from math import prod
 from typing import NamedTuple
@@ -81,4 +82,5 @@ class Epilogue(NamedTuple):
     coefficients: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     def __bytes__(self) -> bytes:
-        return struct.pack("5Q4f", self.bias, *self.normalisation, self.epsilon, *self.coefficients)
+        floats = (c_float * 4)(self.epsilon, *self.coefficients)  # one too large becomes infinite
+        return struct.pack("5Q", self.bias, *self.normalisation) + bytes(floats)

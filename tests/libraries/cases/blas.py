@@ -1,6 +1,8 @@
 """rocBLAS and hipBLAS against NumPy."""
 
 import ctypes
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -237,6 +239,19 @@ def case_pointer_arrays_and_device_scalars_in_a_graph():
     close(np.stack([each.get().T for each in matrices[2]]), 5 * wide(a) @ b)
     hipblas.hipblasGetMatrix(3, 2, 4, matrices[0][0], 70, corner := np.zeros((2, 3), "f"), 3)
     assert (a[0, :3, :2] == corner.T).all()
+
+
+def case_threads_that_share_a_stream():
+    def squares(value):
+        own, x = roc.create("rocblas_create_handle"), OnDevice(np.full(50, value, np.float64))
+        results = np.zeros((100, 1))
+        for result in results:
+            roc.rocblas_ddot(own, 50, x, 1, x, 1, result)
+        return set(results.ravel())
+
+    sys.setswitchinterval(1e-5)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(squares, (1, 2))) == [{50}, {200}]
 
 
 def case_statuses():

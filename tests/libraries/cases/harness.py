@@ -1,6 +1,7 @@
 """Calls the C libraries through ctypes. Each module here runs as `softwave run python -m ...`.
 
-With `--all`, it tries every precision and layout, which takes minutes with an empty cache.
+With `--all`, it tries every precision and layout, which takes minutes with an empty cache. Any
+other argument names a case to run.
 """
 
 import ctypes
@@ -92,7 +93,7 @@ def choose(*options, quick=1):
 
 
 def run(namespace):
-    for name, case in list(namespace.items()):
-        if name.startswith("case_"):
-            case()
-            print(name, "passed", flush=True)
+    named = [word for word in sys.argv if word.startswith("case_")]
+    for name in named or [name for name in namespace if name.startswith("case_")]:
+        namespace[name]()
+        print(name, "passed", flush=True)

@@ -34,13 +34,15 @@ template <class T, int HEIGHT, int WIDTH, int DEPTH, bool B_ALONG_K> struct Vect
   }
 
   DEVICE void add(const T *a, const T *b) {
-    constexpr int RUN = sizeof(Wide<T>) == 4 ? 8 : IS_COMPLEX<T> ? 1 : 4;
+    constexpr int RUN = sizeof(Wide<T>) == 4 ? 16 : IS_COMPLEX<T> ? 1 : 8;
 #pragma nounroll
     for (int start = 0; start < DEPTH; start += RUN)
       each([&](int row, int column, Wide<T> &sum) {
 #pragma unroll
         for (int k = 0; k < RUN; k++)
           sum += Wide<T>(a[a_index(row, start + k)]) * Wide<T>(b[b_index(column, start + k)]);
+        // Interleaved sums would overflow the CPU's vector registers, and take half as long again.
+        __builtin_amdgcn_sched_barrier(0);
       });
   }
 };
