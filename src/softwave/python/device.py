@@ -86,7 +86,12 @@ class Device:
         source = _text_or_path(source, _SOURCE_SUFFIXES)
         words = ["-fhip-kernel-arg-name", *self._context.settings.cflags, *_words(flags)]
         code = compile_code_object(source, self._gpu, words)
-        return Module(self._context, list(find_code_objects(code, self._gpu)), _text(source))
+        code_objects = list(find_code_objects(code, self._gpu))
+        if isinstance(source, str) and self._context.device.memory_watcher:
+            from softwave.observers.check.places import source_texts
+
+            source_texts.update(dict.fromkeys(code_objects, source))
+        return Module(self._context, code_objects, _text(source))
 
     def assemble(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
         """Assembles AMDGPU text, or the file at a path, with its descriptors and metadata."""

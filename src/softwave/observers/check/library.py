@@ -55,6 +55,7 @@ class Detection(ctypes.Structure):
         *_fields(Party, "party other"),
         ("region", c_uint32),
         *_fields(c_uint64, "address count"),
+        ("is_stale", c_bool),
     )
 
 

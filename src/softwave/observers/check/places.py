@@ -7,6 +7,7 @@ import os
 from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from softwave.observers.check.findings import Place
 from softwave.observers.check.library import NOBODY, Party
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 _LONGEST_SOURCE_LINE = 200
 _NEIGHBOURHOOD_BYTES = 64
+# The text of code objects that were compiled from a string, whose file is called <source>.
+source_texts: WeakKeyDictionary[CodeObject, str] = WeakKeyDictionary()
 _KINDS = {
     MemoryKind.DEVICE: "device memory",
     MemoryKind.PINNED: "pinned host memory",
@@ -82,6 +85,9 @@ def kernel_place(description: str, work: Work, site: Site, party: Party | None =
     place = _at(
         description, [site.line] if noted and site.line else _lines_near(code_object, site.pc)
     )
+    if place.line and os.path.basename(place.file or "") == "<source>":
+        lines = source_texts.get(code_object, "").split("\n")[place.line - 1 : place.line]
+        place.source = "".join(lines).strip()[:_LONGEST_SOURCE_LINE] or None
     place.kernel, place.offset = kernel.display_name, site.pc - kernel.entry
     code = code_object.read(site.pc, min(32, code_object.image_size - site.pc))
     place.instruction = next(

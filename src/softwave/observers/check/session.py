@@ -108,6 +108,7 @@ class Session:
         self._devices: weakref.WeakSet[Device] = weakref.WeakSet()
         self._programs: dict[int, tuple[object, Program]] = {}
         self._counted: list[int] = []  # how often each detection had happened when last looked at
+        self._stale: set[int] = set()
         self._findings: dict[Hashable, Finding] = {}
         self._taken: dict[Hashable, int] = {}
         self._folder: Path | None = None
@@ -177,22 +178,26 @@ class Session:
 
     def collect(self, *, counts: bool = False) -> None:
         """Describes what the probes have found since the last call."""
-        if not counts and len(self._counted) == self._detection_count.value:
+        if not (counts or self._stale) and len(self._counted) == self._detection_count.value:
             return
         with self._lock:
+            for index in [each for each in self._stale if not self._detections[each].is_stale]:
+                self._stale.remove(index)
+                self._describe(index)
             for index in range(0 if counts else len(self._counted), self._detection_count.value):
-                detection = self._detections[index]
                 if index == len(self._counted):
                     self._counted.append(0)
-                    if finding := wording.detected(
-                        detection, self.timeline.works, self.allocations
-                    ):
-                        self._findings[index] = finding
-                if (count := max(detection.count, 1)) != self._counted[index]:
+                    self._describe(index)
+                if (count := max(self._detections[index].count, 1)) != self._counted[index]:
                     self._counted[index] = count
                     if finding := self._findings.get(index):
                         finding.count = count
                         self._record(index, finding)
+
+    def _describe(self, index: int) -> None:
+        detection = self._detections[index]
+        if finding := wording.detected(detection, self.timeline.works, self.allocations):
+            self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
     def take_findings(self) -> list[Finding]:
         """Those that have happened since the last call."""
@@ -203,6 +208,9 @@ class Session:
                 for key, finding in self._findings.items()
             ]
             self._taken = {key: finding.count for key, finding in self._findings.items()}
+            self._stale.update(range(len(self._counted)))
+            for index in self._stale:
+                self._detections[index].is_stale = True
         return folded(finding for finding in fresh if finding.count)
 
     def _keep_watch(self) -> None:

@@ -55,6 +55,7 @@ struct finding {
   uint32_t region;  // the nearest, or NOBODY
   uint64_t address;
   atomic_ullong count;
+  atomic_bool is_stale;  // the program has seen it, so a repeat brings its own details
 };
 
 // A dispatch or a transfer. Each workgroup of the process, and each transfer, has a serial number.

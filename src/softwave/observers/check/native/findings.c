@@ -27,7 +27,7 @@ bool was_reported(enum finding_kind kind, uint32_t program, uint32_t site, uint3
 void report(enum finding_kind kind, struct party party, uint32_t program, struct party other,
             uint32_t other_program, uint64_t address) {
   struct finding *found = *bucket_of(kind, program, party.site, other_program, other.site);
-  if (found) {
+  if (found && !found->is_stale) {
     found->count++;
     return;
   }
@@ -41,6 +41,12 @@ void report(enum finding_kind kind, struct party party, uint32_t program, struct
                               other, region ? region->number : NOBODY, address, 0};
     *bucket = found;
     check_finding_count++;
+  } else if ((found = *bucket) && found->is_stale) {
+    found->party = party;
+    found->other = other;
+    found->region = region ? region->number : NOBODY;
+    found->address = address;
+    found->is_stale = false;
   }
   if ((found = *bucket)) found->count++;
   pthread_mutex_unlock(&table_lock);
