@@ -17,7 +17,8 @@ class Occupancy(NamedTuple):
     workgroups_per_multiprocessor: int
     workgroups_per_device: int
     # Waves per SIMD that each resource alone admits. The smallest is the figure that clang
-    # reports, which does not round the registers' limit down to whole workgroups.
+    # reports, which does not round the registers' limit down to whole workgroups. Clang
+    # also ignores the unit in which LDS is allocated.
     limits: dict[str, int]
 
 
@@ -56,7 +57,7 @@ def occupancy(
 
     # Waves that each resource admits in the pool. Of equal limits, the first is the limiter.
     admitted = {
-        "wave_slots": simds * generation.wave_slots,
+        "wave_slots": simds * generation.wave_slots // group_waves * group_waves,
         "vgprs": simds * (gpu.vgprs_per_simd // vgprs_allocated),
     }
     if sgprs and generation.sgprs_per_simd:

@@ -180,7 +180,8 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
         )
         fix = (
             "Keep fewer values alive at once, by a smaller tile or less unrolling, or let the "
-            "kernel have more registers: state its real block size in __launch_bounds__."
+            "kernel have more registers: state its real block size in __launch_bounds__. Code "
+            "that is built with -O0 always spills."
         )
     else:
         title = "Local variables live in scratch memory"
