@@ -121,7 +121,7 @@ class Tables:
 
     def _v1_name(self, dispatch: Entry) -> str:
         name = self._name(dispatch)
-        is_whole = name == dispatch["kernel"]
+        is_whole: bool = name == dispatch["kernel"]
         return name + (" [clone .kd]" if name.endswith(")") else ".kd") * is_whole
 
     def _resources(self, dispatch: Entry, lds_bytes: int | None = None) -> list[int]:

@@ -142,8 +142,8 @@ class Reader:
 
         table = self._of_instructions(stretches)
         own = counts[:, self._site_columns] * self._is_vector[:, None]
-        flows = flows.reshape(sites, PLACES * len(_TRAFFIC_WORDS))
-        of_sites = np.hstack([own, flows[:, list(self._traffic_columns.values())]])
+        flat = flows.reshape(sites, PLACES * len(_TRAFFIC_WORDS))
+        of_sites = np.hstack([own, flat[:, list(self._traffic_columns.values())]])
         owners, rows = self._site_pairs
         np.add.at(table[:, len(_FROM_INSTRUCTIONS) : -1], rows, of_sites[owners])
         table[:, -1] = table[:, self._column["transactions"]] * self._levels[0].line_bytes
