@@ -26,6 +26,7 @@ SOURCES = {
     "shortcuts": "O0",
 }
 STACK_BYTES = 1024
+MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16"  # by ptxas
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +49,24 @@ def test_every_kernel_assembles(ptxas, name, tmp_path):
         stack = STACK_BYTES * kernel.descriptor.dynamic_stack
         path = tmp_path / f"{number}.ptx"
         path.write_bytes(ptx_for(kernel, variant.gpu, launch, capability, stack))
-        assert not re.search(r"mov\.b\d+\s+\{", path.read_text()), "ptxas miscompiles unpacking"
+        assert not re.search(MISCOMPILED, path.read_text())
         options = ["-arch=sm_{}{}".format(*capability), f"-O{3 * THOROUGH}"]
         command = [ptxas, *options, path, "-o", path.with_suffix(".cubin")]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == 0, f"{kernel.display_name}: {result.stderr}"
+
+
+def test_a_product_of_doubles_on_matrix_cores_assembles(ptxas, tmp_path):
+    variant = Variant.named("O3-gfx90a")
+    source = """
+        typedef double quad __attribute__((ext_vector_type(4)));
+        __global__ void product(quad *d, const double *a) {
+          const int i = threadIdx.x;
+          d[i] = __builtin_amdgcn_mfma_f64_16x16x4f64(a[i], a[i + 64], d[i], 0, 0, 0);
+        }"""
+    (compiled,) = find_code_objects(code_object(variant, source), variant.gpu)
+    (kernel,) = compiled.kernels.values()
+    path = tmp_path / "product.ptx"
+    path.write_bytes(ptx_for(kernel, variant.gpu, variant_for(kernel, (64, 1, 1), 16), (9, 0)))
+    subprocess.run([ptxas, "-arch=sm_90", path, "-o", path.with_suffix(".cubin")], check=True)
+    assert "fma.rn.f64" in path.read_text()

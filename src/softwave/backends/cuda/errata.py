@@ -8,6 +8,15 @@ import re
 # high(a * b) * c into a * high(b * c). A remainder in a loop has that form. Shifts are safe.
 _UNPACKING = re.compile(rb"mov\.b(32|64)\s+\{(_|%\w+), (_|%\w+)\}, (%\w+);")
 
+# They also negate 16 bits without wrapping, so that -(-32768) compares as positive.
+_NEGATION = re.compile(rb"(neg|abs|sub)\.s16\s+(%\w+), (?:0, )?(%\w+);")
+
+
+def _in_32_bits(match: re.Match[bytes]) -> bytes:
+    op, result, operand = (each.decode() for each in match.groups())
+    steps = f"cvt.s32.s16 wide, {operand}; {op.replace('sub', 'neg')}.s32 wide, wide;"
+    return f"{{ .reg .b32 wide; {steps} cvt.u16.u32 {result}, wide; }}".encode()
+
 
 def _by_shifting(match: re.Match[bytes]) -> bytes:
     bits, low, high, whole = (each.decode() for each in match.groups())
@@ -21,4 +30,4 @@ def _by_shifting(match: re.Match[bytes]) -> bytes:
 
 
 def avoid_errata(ptx: bytes) -> bytes:
-    return _UNPACKING.sub(_by_shifting, ptx)
+    return _NEGATION.sub(_in_32_bits, _UNPACKING.sub(_by_shifting, ptx))

@@ -203,19 +203,14 @@ class _KernelWriter(BlockWriter):
                 f"nanosleep.u32 {int(node.attr * _NANOSECONDS_PER_CYCLE)}; bar.warp.sync -1;"
             )
         elif node.op == "clock":
-            out.bind(node, self._agreed(out.special("globaltimer", "i64")))
+            # The first thread's, so that branches on it keep the warp together.
+            out.bind(node, out.from_thread(out.special("globaltimer", "i64"), "i32 0"))
         elif node.op == "get":
             type_text = out.type_text(node.type, node.varying)
             out.bind(node, out.load(type_text, f"ptr %register{node.attr}", 8))
         elif node.op == "set":
             value = (out.wide if is_vector(node.attr) else out.operand)(node.args[0])
             out.store(value, f"ptr %register{node.attr}", 8)
-
-    def _agreed(self, value: str) -> str:
-        """The first thread's, so that branches on it keep the warp together."""
-        out = self.out
-        halves = [out.cast("trunc", each, "i32") for each in (value, out.binary("lshr", value, 32))]
-        return out.pack(*(out.from_thread(half, "i32 0") for half in halves))
 
 
 def write_kernel(function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int) -> str:

@@ -12,6 +12,8 @@ from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.graph import FLOAT, INT1, INT32, Node
 
 _WHOLE_WARP = "i32 -1"
+_SHUFFLE = "llvm.nvvm.shfl.sync.idx.i32"
+_FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
 
 def _has_instruction(node: Node) -> bool:
@@ -71,16 +73,26 @@ class ThreadEmitter(LaneEmitter):
         pointers = [self.offset(f"ptr addrspace(1) @{name}", place) for place in places]
         return self.from_elements([self.load(node.type.name, each, size) for each in pointers])
 
-    def from_thread(self, word: str, thread: str) -> str:
-        return self.call("i32", "llvm.nvvm.shfl.sync.idx.i32", _WHOLE_WARP, word, thread, "i32 31")
+    def from_thread(self, value: str, thread: str) -> str:
+        """A shuffle moves 32 bits."""
+        type_text = split(value)[0]
+        bits = _FLOAT_BITS.get(type_text) or int(type_text[1:])
+        raw = self.cast("bitcast", value, f"i{bits}")
+        if bits == 64:
+            halves = [
+                self.cast("trunc", each, "i32") for each in (raw, self.binary("lshr", raw, 32))
+            ]
+            moved = self.pack(*(self.from_thread(half, thread) for half in halves))
+        else:
+            word = self.cast("zext", raw, "i32")
+            word = self.call("i32", _SHUFFLE, _WHOLE_WARP, word, thread, "i32 31")
+            moved = self.cast("trunc", word, f"i{bits}")
+        return self.cast("bitcast", moved, type_text)
 
     def _from_lane(self, value: str, source: str) -> str:
         """From the thread that holds the source lane, and from the right one of its elements."""
-        words = [self.cast("bitcast", each, "i32") for each in self.elements(value)]
-        moved = [self.from_thread(each, source) for each in words]
-        if self.width > 1:
-            moved = [self.select(self.test("ult", source, WARP), *moved)]
-        return self.cast("bitcast", moved[0], split(self.extract(value, 0))[0])
+        moved = [self.from_thread(each, source) for each in self.elements(value)]
+        return self.select(self.test("ult", source, WARP), *moved) if self.width > 1 else moved[0]
 
     def any(self, bits: str) -> str:
         first, *others = self.elements(bits)
