@@ -44,7 +44,7 @@ struct Node {
   const void* host;
   int* values;
 };
-__device__ int last_width[4];
+__managed__ int last_width[4];
 
 __global__ void link(const Node* in, Node* out, bool leak) {
   __builtin_memcpy(out, in, sizeof *in);
@@ -97,6 +97,14 @@ static void streams() {
   }
 }
 
+// As when host threads race.
+static void reordered() {
+  for (int turn = 0; turn < 2; turn++) {
+    int value = 1 + (turn + gpu.warpSize / 32) % 2;
+    total<<<1, 1>>>(on_device(1, &value), 1, on_device<int>(1), false);
+  }
+}
+
 static void waiting() {
   unsigned* flag;
   hipHostMalloc(&flag, sizeof *flag);
@@ -129,6 +137,7 @@ int main(int count, char** words) {
     if (is("rounding")) nearly_one<<<1, 1>>>(on_device<float4>(2));
     if (is("fault")) store_far<<<1, 1>>>(on_device<int>(1), 1l << 40);
     if (is("streams")) streams();
+    if (is("reordered")) reordered();
     if (is("waiting")) waiting();
     if (is("input")) input();
     if (is("seeded")) seeded();

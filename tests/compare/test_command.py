@@ -44,10 +44,10 @@ def test_an_assumed_wave_size_in_a_stream_that_waits_for_the_host(compare, backe
 
 def test_a_correct_program_has_no_difference(compare, backend):
     """It has pointers, padding, unset memory, streams, stdin, and launches that fit the GPU."""
-    scenes = ("pointers", "reduce", "streams", "input", "rounding")
+    scenes = ("pointers", "reduce", "streams", "input", "rounding", "reordered")
     result = compare("--backend", backend, "scenes.hip", *scenes, stdin="77\n", code=0)
     assert result.stdout == f"{sum(range(1000))}\nread 77\n" * 2
-    assert "no difference in 7 dispatches and 1 result\n" in result.stderr
+    assert "no difference in 9 dispatches and 1 result\n" in result.stderr
     assert "within the tolerance: 1 float." in result.stderr
     assert "by results alone: count_up; partial_sums" in result.stderr
 
@@ -67,7 +67,7 @@ def test_memory_behind_a_pointer(compare):
     assert (found["gfx1151"], found["gfx90a"]) == ("32 (0x00000020)", "64 (0x00000040)")
 
 
-def test_a_variable(compare):
+def test_a_managed_variable(compare):
     result = compare("scenes.hip", "variable", code=66)
     assert rows(result)["buffer"] == "the variable last_width"
     assert rows(result)["element"].startswith("at byte 12 ")

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from softwave.errors import KernelFault
 from softwave.observers.compare.buffers import Buffer, Buffers
 from softwave.observers.compare.store import PIECE_BYTES, Full, Store
+from softwave.runtime.module import MANAGED_SUFFIX
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -99,6 +100,8 @@ class _Recording:
                     route = [index] if each.kind == "global_buffer" else [index, at]
                     pending.append((list(route), address, buffer))
         pending += [([name], each.address, each) for name, each in variables.items()]
+        # These are pointers only in the code object, and not in the source.
+        managed = [[name] for name in variables if name + MANAGED_SUFFIX in variables]
         known = {buffer for *_, buffer in pending}
         for way, address, buffer in pending:  # which grows
             self._pointers.append((way, buffer.number, address))
@@ -116,7 +119,8 @@ class _Recording:
                     if target not in known:
                         known.add(target)
                         # Past a few steps, the start and the end tell enough.
-                        pending.append(([*way[:4], start + at], pointer, target))
+                        onward = way if way in managed else [*way[:4], start + at]
+                        pending.append((onward, pointer, target))
         self._event = {
             "time": time.monotonic_ns(),
             "kernel": kernel.name,

@@ -51,6 +51,9 @@ class Search:
         rest = list(self.runs[0].dispatches), list(self.runs[1].dispatches)
         keys: list[Callable[[Dispatch], Hashable]] = [
             lambda each: (_launch(each), _inputs(each)),
+            # Pointers, unset bytes and rounding make equal inputs look unequal.
+            lambda each: (_launch(each), tuple(view.before for view in _arguments(each))),
+            lambda each: (_launch(each), tuple(map(_lineage, _arguments(each)))),
             lambda each: (_launch(each), each.process),
             lambda each: (_launch(each), each.process.program),
         ]
@@ -130,7 +133,9 @@ class Search:
             for side in (ours, theirs):
                 side.sort(key=lambda each: each.time)
             if len(ours) == len(theirs):
-                pairs += zip(ours, theirs, strict=True)
+                kin = list(_groups(ours, theirs, lambda each: _lineage(each.view)))
+                for a, b in kin if all(len(a) == len(b) for a, b in kin) else [(ours, theirs)]:
+                    pairs += zip(a, b, strict=True)
                 continue
             if ours and theirs:  # one run took more steps, so only their ends are alike
                 pairs.append((ours.pop(), theirs.pop()))
@@ -183,6 +188,15 @@ def _inputs(dispatch: Dispatch) -> Hashable:
             (view.before, view.address - view.buffer.address) for view in dispatch.views.values()
         ),
     )
+
+
+def _arguments(dispatch: Dispatch) -> Iterator[View]:
+    return (view for view in dispatch.views.values() if isinstance(view.route[0], int))
+
+
+def _lineage(view: View | None) -> Hashable:
+    """What its buffer held at first, which tells one thread's data from another's."""
+    return view and view.buffer.first_seen
 
 
 def _groups(
