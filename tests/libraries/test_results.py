@@ -34,11 +34,9 @@ def test_right_and_clean(softwave_cli, backend, module, target):
     assert backend != "cpu" or " 0 warnings" in result.stderr
 
 
-def test_tiles_and_reductions_in_wave64(softwave_cli, backend):
+def test_matrix_cores_and_reductions_in_wave64(softwave_cli, backend):
     options = ("run", "--gpu=gfx942", f"--backend={backend}")
-    run_cases(
-        softwave_cli, options, "blas", "case_gemm", "case_gemm_of_mixed_types", "case_reductions"
-    )
+    run_cases(softwave_cli, options, "blas", "case_gemm_of_mixed_types", "case_reductions")
 
 
 @pytest.mark.compiler

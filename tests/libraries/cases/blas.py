@@ -84,6 +84,23 @@ def case_vectors():
         close(dy.get(), c * y - alpha.conj() * x)
 
 
+def case_vectors_of_mixed_types():
+    def bits(x):
+        return (np.float32(x).view(np.uint32) >> 16).astype(np.uint16)
+
+    x, y, single = np.array([3, 0, -4]), np.array([1, 2, 5]), 151
+    for narrow, code in choose((bits, 168), (np.float16, 150), quick=0):
+        dx, dy, result = (OnDevice(narrow(x)), code, 1), OnDevice(narrow(y)), narrow([0])
+        blas("dot_ex", 3, *dx, dy, code, 1, result, code, single)
+        assert result == narrow([x @ y])
+        blas("axpy_ex", 3, np.float32([2]), single, *dx, dy, code, 1, single)
+        assert (dy.get() == narrow(2 * x + y)).all()
+        blas("nrm2_ex", 3, *dx, result, code, single)
+        assert result == narrow([5])
+        blas("scal_ex", 3, np.float32([3]), single, *dx, single)
+        assert (dx[0].get() == narrow(3 * x)).all()
+
+
 def case_reductions():
     for p, step, n in product(choose(*"dscz"), choose(1, 2), (1, 9001)):
         x, y = random(TYPES[p], 2, n)

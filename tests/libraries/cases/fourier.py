@@ -8,9 +8,7 @@ from tests.libraries.cases.harness import Library, OnDevice, choose, close, ints
 
 fft = Library("libhipfft.so.0")
 KINDS = {"C2C": 0x29, "R2C": 0x2A, "C2R": 0x2C, "Z2Z": 0x69, "D2Z": 0x6A, "Z2D": 0x6C}
-PRECISIONS = choose(
-    ("R", "C", np.float32, np.complex64), ("D", "Z", np.float64, np.complex128), quick=2
-)
+PRECISIONS = choose(("R", "C", np.float32, np.complex64), ("D", "Z", np.float64, np.complex128))
 SHAPES = [(1,), (2,), (360,), (61 * 7,), (67,), (2 * 1009,), (9, 16), (131, 5), (3, 71, 6), (1, 4)]
 
 
