@@ -35,7 +35,8 @@ def kernel_text(kernel: Entry) -> str:
 
     agprs = f", of which {kernel['agprs']} are AGPRs" if kernel["agprs"] else ""
     stack = ", and a stack that grows" if kernel["dynamic_stack"] else ""
-    mix = ", ".join(f"{count} {unit}" for unit, count in Counter(kernel["mix"]).most_common())
+    units: Counter[str] = Counter(kernel["mix"])
+    mix = ", ".join(f"{count} {unit}" for unit, count in units.most_common())
     rows = [
         ["Waves", f"{kernel['wave_size']} lanes, {kernel['mode'].upper()} mode"],
         ["VGPRs", f"{kernel['vgprs']}{agprs}{spilled('vgprs')}"],

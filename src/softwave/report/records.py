@@ -60,7 +60,7 @@ def damaged(path: object, reason: str) -> SetupError:
 def _is_dispatch(entry: Any) -> bool:
     if not isinstance(entry, dict) or not isinstance(entry.get("counters"), dict):
         return False
-    numbers = [entry.get("predicted_ns"), *entry["counters"].values()]
+    numbers: list[Any] = [entry.get("predicted_ns"), *entry["counters"].values()]
     return isinstance(entry.get("kernel"), str) and all(
         type(each) in (int, float) and abs(each) < 1e30 and math.isfinite(each) for each in numbers
     )
