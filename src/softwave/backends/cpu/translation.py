@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _TRIPLE = "x86_64-unknown-linux-gnu"
 _MOST_OPTIMISED_NODES = 20_000
 _MANY_STACK_ACCESSES = 100
+_MANY_WIDE_PROBES = 500  # optimising around them takes minutes, and the calls take the time anyway
 
 
 class Program(NamedTuple):
@@ -46,7 +47,9 @@ def _translate(
     cpu = f"x86-64-v{level}" if level > 1 else "x86-64"
     # A debug build keeps every variable on the stack. It gains little, and LLVM takes seconds.
     debug_build = written.stack_accesses > max(_MANY_STACK_ACCESSES, written.nodes // 24)
-    select = 0 if debug_build or written.nodes > _MOST_OPTIMISED_NODES else 2
+    wide_probes = sum(node.op == "probe" and node.attr.whole_rows for node in function.nodes())
+    is_large = written.nodes > _MOST_OPTIMISED_NODES or wide_probes > _MANY_WIDE_PROBES
+    select = 0 if debug_build or is_large else 2
     elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
     code, entry, imports = link(elf, ENTRY)
     header = [entry, imports, written.frame_bytes, written.may_spin, function.sites]
