@@ -22,12 +22,16 @@ def _whole_bytes(bits: int) -> int:
     return sum(0xFF << shift for shift in range(0, 64, 8) if bits >> shift & 0xFF)
 
 
+def _is_loaded(node: Node) -> bool:
+    return _is_loaded(node.args[0]) if node.op in ("zext", "trunc") else node.op == "part"
+
+
 def _packs(a: Node, b: Node) -> bool:
     """Whether an `or` puts two values side by side, or one into the other's cleared bit-field."""
     if not _whole_bytes(a.bits) & _whole_bytes(b.bits):
         return True
     lower, upper = sorted((a, b), key=lambda each: each.bits)
-    is_cleared = upper.op == "and" and upper.args[0].op == "part" and upper.bits >> 7
+    is_cleared = upper.op == "and" and _is_loaded(upper.args[0]) and upper.bits >> 7
     return bool(is_cleared) and not lower.bits & upper.bits
 
 
