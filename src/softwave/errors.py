@@ -1,4 +1,4 @@
-"""The exceptions that reach users. Each message names the cause and, if there is one, the remedy."""
+"""The exceptions that reach users. Each message names the cause and any remedy."""
 
 
 class SoftwaveError(Exception):

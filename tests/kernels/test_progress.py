@@ -114,6 +114,8 @@ def test_kernel_waits_for_a_kernel_of_another_stream(kernels):
     device, module = kernels.device, kernels.module
     out, flag = device.zeros(8, np.int32), device.zeros(1, np.int32)
     waiting, raising = device.stream(), device.stream()
+    module["raise_flag"][1, 1](flag, 0)  # NVIDIA's driver loads no kernel while another runs
+    device.synchronize()
     module["await_flag"][8, 64, 0, waiting](out, flag)
     module["raise_flag"][1, 1, 0, raising](flag, 7)
     assert_array_equal(out.numpy(), 7)

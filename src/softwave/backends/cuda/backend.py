@@ -156,7 +156,8 @@ class CudaBackend:
         # At full effort, the driver takes minutes over a kernel with many a printf.
         effort = 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
         option = self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
-        with long_step(f"NVIDIA's driver is compiling {kernel.display_name[:200]}"):
+        name = kernel.display_name[:200]
+        with long_step(f"loading {name}, for which NVIDIA's driver lets running kernels end"):
             module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
