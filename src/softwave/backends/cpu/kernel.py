@@ -111,7 +111,7 @@ class _KernelWriter(BlockWriter):
         self.states = {block: state for state, block in enumerate(order, 1)}
         self.barriers = sum(pause is Pause.BARRIER for pause in self.pauses.values())
         self.polls = self.barriers < len(self.pauses)
-        placed = schedule(function, self._operands)
+        placed = schedule(function, self._operands, barriers_spill=True)
         out = WaveEmitter(Module(_ATTRIBUTES), function.wave_size, function.wave_size, level)
         out.frame = Frame(function, self.pauses, placed, self._operands)
         super().__init__(out, function, placed)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from softwave.lift.ir.flow import block_dominators, loops
-from softwave.lift.ir.graph import PINNED, Block, Function, Node
+from softwave.lift.ir.graph import PINNED, Block, Exit, Function, Node
 
 
 def earliest_blocks(function: Function) -> dict[Node, Block]:
@@ -29,9 +29,12 @@ def earliest_blocks(function: Function) -> dict[Node, Block]:
 def schedule(
     function: Function,
     operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
-    hoists: Callable[[Node], bool] = lambda node: True,
+    barriers_spill: bool = False,
 ) -> dict[Block, list[Node]]:
-    """The nodes of each block, in order. A pure node that is nobody's operand is left out."""
+    """The nodes of each block, in order. A pure node that is nobody's operand is left out.
+
+    Where barriers spill, a node that combines values is not put off until after one.
+    """
     dominators = block_dominators(function.blocks)
     earliest = earliest_blocks(function)
     depth = Counter(block for body in loops(function.blocks).values() for block in body)
@@ -48,18 +51,30 @@ def schedule(
             for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
                 use(arg, predecessor)
 
+    def before_barriers(node: Node, written: Block, home: Block) -> Block:
+        block = home
+        while block.index > written.index and block is not earliest[node]:
+            block = dominators.parent[block]
+            if block.exit is Exit.BARRIER and block.index >= written.index:
+                home = block if depth[block] <= depth[home] else home
+        return home
+
+    spills = barriers_spill and any(block.exit is Exit.BARRIER for block in function.blocks)
     placed: dict[Block, list[Node]] = {block: [] for block in function.blocks}
-    for node in reversed([node for block in function.blocks for node in block.nodes]):
+    in_order = [(node, block) for block in function.blocks for node in block.nodes]
+    for node, written in reversed(in_order):
         if node.op in PINNED or node.op == "part":
             home = earliest[node]
             if node.op == "part" and node.args[0].op == "call":
                 home = latest.get(node, home)
         elif node in latest:
             home = block = latest[node]
-            while depth[home] and block is not earliest[node] and hoists(node):
+            while depth[home] and block is not earliest[node]:
                 block = dominators.parent[block]
                 if depth[block] < depth[home]:
                     home = block
+            if spills and sum(arg.varying and bool(arg.args) for arg in node.args) > 1:
+                home = before_barriers(node, written, home)
         else:
             continue
         placed[home].append(node)
