@@ -242,8 +242,27 @@ class AccessWriter:
             return
         # An index past the mask's own lanes picks a false from the shuffle's other operand.
         owners = [sources[at] % out.width if at in sources else out.width for at in range(count)]
-        name = f"llvm.masked.store.{mangled(split(value)[0])}.p0"
-        out.call("void", name, value, pointer, out.shuffle(mask, owners))
+        self._store_masked(value, pointer, out.shuffle(mask, owners), len(sources) == count)
+
+    def _store_masked(self, value: str, pointer: str, mask: str, dense: bool) -> None:
+        """Before AVX-512, a masked store can cost as much as twenty plain ones."""
+        out, type_text = self.out, split(value)[0]
+
+        def masked() -> list[str]:
+            out.call("void", f"llvm.masked.store.{mangled(type_text)}.p0", value, pointer, mask)
+            return []
+
+        def plain() -> list[str]:
+            out.store(value, pointer)
+            return []
+
+        if out.level < 4 and self.space is Space.LDS:  # no other thread touches it
+            out.store(out.select(mask, value, out.load(type_text, pointer)), pointer)
+        elif out.level < 4 and dense:
+            name = f"llvm.vector.reduce.and.{mangled(split(mask)[0])}"
+            out.either(out.call("i1", name, mask), plain, masked)
+        else:
+            masked()
 
     def _store_last_active(self, pointer: str) -> None:
         out = self.out
