@@ -134,6 +134,23 @@ CASE(in_place) {
   in_place<bug><<<4, 32>>>(bug ? values : fresh<float>(128), values, 128);
 }
 
+KERNEL table_of_all_groups(int *out, int *table) {
+  out[GID] = table[TID];                          // BUG table_of_all_groups global-race
+  if (bug && blockIdx.x == 39) table[TID] = -1;  // BUG table_of_all_groups
+}
+CASE(table_of_all_groups) { table_of_all_groups<bug><<<40, 64>>>(fresh(40 * 64), ramp(64)); }
+
+KERNEL row_of_all_waves(int *out) {
+  __shared__ int row[32];
+  if (TID < 32) row[TID] = TID;
+  __syncthreads();
+  out[TID] = row[TID % 32];                          // BUG row_of_all_waves lds-race
+  if (bug && TID / 32 == 5) row[31 - TID % 32] = 0;  // BUG row_of_all_waves
+  __syncthreads();
+  out[TID] += row[TID / 8];
+}
+CASE(row_of_all_waves) { row_of_all_waves<bug><<<1, 256>>>(fresh(256)); }
+
 KERNEL cleared_in_kernel(int *total) {
   if (bug && GID == 0) *total = 0;  // BUG cleared_in_kernel global-race
   __syncthreads();

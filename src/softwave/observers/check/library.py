@@ -75,7 +75,7 @@ class Operation(ctypes.Structure):
 class Region(ctypes.Structure):
     _fields_ = (
         *_fields(c_uint64, "start size usable"),
-        *_fields(c_void_p, "writes reads defined"),
+        *_fields(c_void_p, "writes reads widely_read defined"),
         *_fields(c_uint32, "number extent_count"),
         *_fields(c_bool, "all_defined on_host is_reused"),
         *_fields(c_void_p, "extents next_unused"),

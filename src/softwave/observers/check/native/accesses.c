@@ -235,6 +235,28 @@ INLINE uint64_t check_pieces(const struct access *access, const struct pattern *
   return lanes;
 }
 
+// The waves of a tiled product all read the same rows. With no write since the barrier, the first
+// reader's record stands for the rest.
+INLINE struct lds_read as_remembered(const struct state *state, uint64_t lanes, uint32_t site,
+                                     const struct pattern *pattern) {
+  const uint64_t *bases = state->group->spare;
+  return (struct lds_read){state->lds_version, lanes,
+                           bases[0] << 32 | (uint32_t)bases[pattern->runs - 1], pattern, site};
+}
+
+INLINE bool repeats_clean_read(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
+                               const struct pattern *pattern) {
+  struct state *state = enter(group);
+  if (!pattern || state->lds_written_at >= state->waves[wave].ordered) return false;
+  struct lds_read read = as_remembered(state, lanes, site, pattern);
+  const struct lds_read *last = &state->clean_reads[site % REMEMBERED_READS];
+  if (last->version != read.version || last->bases != read.bases || last->lanes != lanes ||
+      last->pattern != pattern || last->site != site)
+    return false;
+  for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
+  return true;
+}
+
 INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t number, uint32_t wave,
                              const struct pattern *pattern, enum space space, bool writing) {
   struct state *state = enter(group);
@@ -246,10 +268,17 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
   else
     for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
   if (writing && space != LDS && space != SCRATCH) state->storing = true;
+  if (writing && (space == LDS || space == FLAT)) {
+    state->lds_version++;
+    state->lds_written_at = state->now;
+  }
+  uint64_t given = lanes;
   if (flags & SCALAR) lanes &= 1;
   if (pattern && space != SCRATCH && !undefined && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)))
     lanes = pattern->step == IRREGULAR ? check_pieces(&access, pattern, lanes, space, writing)
                                        : check_spans(&access, pattern, lanes, space, writing);
+  if (!lanes && space == LDS && !writing && pattern && pattern->runs <= 2)
+    state->clean_reads[number % REMEMBERED_READS] = as_remembered(state, given, number, pattern);
   if (!lanes && !(flags & UPDATES)) return 0;
   uint32_t undefined_dwords = check_lanes(&access, pattern, lanes, space);
   return flags & SCALAR ? undefined_dwords : *mask_row(group, 0);
@@ -271,15 +300,19 @@ INLINE uint64_t acquire(struct group *group, uint64_t lanes, uint32_t site, uint
 
 #define PARAMETERS \
   struct group *group, uint64_t lanes, uint32_t site, uint32_t wave, const struct pattern *pattern
-#define PROBES(name, space)                                               \
-  EXPORT uint64_t check_read_##name(PARAMETERS) {                         \
-    return check_access(group, lanes, site, wave, pattern, space, false); \
-  }                                                                       \
-  EXPORT uint64_t check_write_##name(PARAMETERS) {                        \
-    return check_access(group, lanes, site, wave, pattern, space, true);  \
-  }                                                                       \
-  EXPORT uint64_t check_acquire_##name(PARAMETERS) {                      \
-    return acquire(group, lanes, site, wave, pattern, space);             \
+#define PROBES(name, space)                                                              \
+  static __attribute__((noinline)) uint64_t read_##name(PARAMETERS) {                    \
+    return check_access(group, lanes, site, wave, pattern, space, false);                \
+  }                                                                                      \
+  EXPORT uint64_t check_read_##name(PARAMETERS) {                                        \
+    if (space == LDS && repeats_clean_read(group, lanes, site, wave, pattern)) return 0; \
+    return read_##name(group, lanes, site, wave, pattern);                               \
+  }                                                                                      \
+  EXPORT uint64_t check_write_##name(PARAMETERS) {                                       \
+    return check_access(group, lanes, site, wave, pattern, space, true);                 \
+  }                                                                                      \
+  EXPORT uint64_t check_acquire_##name(PARAMETERS) {                                     \
+    return acquire(group, lanes, site, wave, pattern, space);                            \
   }
 
 PROBES(global, GLOBAL)

@@ -80,11 +80,15 @@ struct extent {
   uint64_t start, end;
 };
 
+enum { LINE_DWORDS = 16 };
+
 // An allocation, with its shadow: for each dword the last write, a read, and the defined bytes.
 struct region {
   uint64_t start, size;
   uint64_t usable;  // the size, or 0 once it is freed
   uint64_t *writes, *reads;  // NULL for the runtime's own memory
+  // For each line, a dispatch in which several groups have read it all and nobody has written to it.
+  uint32_t *widely_read;
   uint8_t *defined;
   uint32_t number, extent_count;
   bool all_defined, on_host;
@@ -137,6 +141,14 @@ struct tiling {
   } pieces[MOST_PIECES];
 };
 
+// A faultless read of LDS, which need not be checked again while its version holds.
+enum { REMEMBERED_READS = 64 };
+struct lds_read {
+  uint64_t version, lanes, bases;
+  const struct pattern *pattern;
+  uint32_t site;
+};
+
 // One running workgroup. Its time advances at each barrier and fence.
 struct state {
   struct group *group;
@@ -153,6 +165,9 @@ struct state {
   struct extent ordered_records;  // of an operation that was found to happen before this one
   struct region *regions[8];      // by site
   struct tiling tilings[REMEMBERED_TILINGS];  // by site
+  uint64_t lds_version;     // changes with the time, and with each write to LDS
+  uint32_t lds_written_at;  // the time of the last of those
+  struct lds_read clean_reads[REMEMBERED_READS];  // by site
   struct wave waves[MAX_WAVES];
   struct clock known;
   uint64_t *private_defined;  // lanes, for each dword of each wave

@@ -186,6 +186,12 @@ INLINE struct region *region_for(const struct access *access, uint64_t address, 
              : NULL;
 }
 
+// Before a write to these dwords.
+INLINE void forget_readers(struct region *region, uint64_t at, uint64_t dwords) {
+  for (uint64_t line = at / LINE_DWORDS; line * LINE_DWORDS < at + dwords; line++)
+    if (region->widely_read[line]) region->widely_read[line] = 0;
+}
+
 // A scalar load of a byte or a short takes the whole dword around it.
 static bool is_harmless(const struct access *access, uint64_t address) {
   const struct group *group = access->state->group;
@@ -243,6 +249,7 @@ uint32_t check_global_lane(const struct access *access, uint32_t lane, uint64_t 
     if (uses_value && !(region->defined[at] & bytes))
       undefined |= is_undefined(region, dword, bytes) << index;
     if (site->flags & WRITES) {
+      forget_readers(region, at, 1);
       if (region->defined[at] != ALL_BYTES) define(&region->defined[at], bytes);
       write_dword(access, lane, address, dword, &region->writes[at], &region->reads[at], bytes,
                   &view);
@@ -264,8 +271,10 @@ INLINE bool write_span(uint64_t *restrict writes, const uint64_t *restrict reads
   return true;
 }
 
-INLINE bool read_span(const uint64_t *restrict writes, uint64_t *restrict reads, uint32_t count,
-                      const struct view view) {
+enum verdict { DOUBTFUL, CLEAN, WIDELY_READ };
+
+INLINE enum verdict read_span(const uint64_t *restrict writes, uint64_t *restrict reads,
+                              uint32_t count, const struct view view) {
   uint64_t own = view.own | ALL_BYTES, newest_write = 0, newest_read = 0, common = UINT64_MAX;
   uint64_t oldest_read = UINT64_MAX;
   for (uint32_t at = 0; at < count; at++) {
@@ -278,23 +287,23 @@ INLINE bool read_span(const uint64_t *restrict writes, uint64_t *restrict reads,
   if (newest_write >= view.horizon)
     for (uint32_t at = 0; at < count; at++)
       trouble |= !(is_past(writes[at], &view) | is_own(writes[at], &view));
-  if (trouble) return false;
+  if (trouble) return DOUBTFUL;
   if (newest_read < view.horizon) {
     for (uint32_t at = 0; at < count; at++) reads[at] = own;
-    return true;
+    return CLEAN;
   }
   if (common & SHARED && oldest_read >= view.dispatch.start && newest_read < view.dispatch.end)
-    return true;
+    return newest_write < view.horizon ? WIDELY_READ : CLEAN;
   for (uint32_t at = 0; at < count; at++)
     trouble |= !(is_past(reads[at], &view) |
                  (is_in(reads[at], view.dispatch) & ((reads[at] & ALL_BYTES) == ALL_BYTES)));
-  if (trouble) return false;
+  if (trouble) return DOUBTFUL;
   for (uint32_t at = 0; at < count; at++) {
     uint64_t record = reads[at];
     uint64_t next = (record ^ own) & SERIAL_FIELD ? own | SHARED : is_own(record, &view) ? own : record;
     reads[at] = is_past(record, &view) ? own : record & SHARED ? record : next;
   }
-  return true;
+  return CLEAN;
 }
 
 // False leaves the span to be checked lane by lane.
@@ -308,10 +317,20 @@ bool check_global_span(const struct access *access, struct span span) {
 #define SPAN(step) \
   (span.dwords == 32 ? DWORDS(step, 32) : span.dwords == 16 ? DWORDS(step, 16) : DWORDS(step, span.dwords))
   if (access->site->flags & WRITES) {
+    forget_readers(region, at, span.dwords);
     memset(defined, ALL_BYTES, span.dwords);
     return SPAN(write_span);
   }
-  return (region->all_defined || !memchr(defined, 0, span.dwords)) && SPAN(read_span);
+  uint32_t dispatch = access->state->operation->summary.first_serial + 1;
+  uint64_t line = at / LINE_DWORDS, end = at + span.dwords;
+  while (line * LINE_DWORDS < end && region->widely_read[line] == dispatch) line++;
+  if (line * LINE_DWORDS >= end) return true;
+  if (!region->all_defined && memchr(defined, 0, span.dwords)) return false;
+  enum verdict verdict = SPAN(read_span);
+  if (verdict == WIDELY_READ)
+    for (line = divide_up(at, LINE_DWORDS); line < end / LINE_DWORDS; line++)
+      region->widely_read[line] = dispatch;
+  return verdict != DOUBTFUL;
 #undef SPAN
 #undef DWORDS
 }
@@ -340,6 +359,7 @@ static void transfer_row(const struct operation *operation, struct region *regio
       check_against_transfer(operation, written, writing, 4 * dword, &ordered);
     if (read >= horizon && read & bytes && !is_in(read, ordered))
       check_against_transfer(operation, read, writing, 4 * dword, &ordered);
+    if (writing) forget_readers(region, at, 1);
     if (writing) region->writes[at] = own | bytes;
     else if (region->reads[at] < horizon) region->reads[at] = own | bytes;
   }

@@ -7,6 +7,8 @@ static uint32_t lds_dwords(const struct state *state) {
 
 void reset_lds(struct state *state) {
   uint32_t dwords = lds_dwords(state);
+  state->lds_version++;
+  state->lds_written_at = 0;
   for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] = HAS_UNDEFINED;
   memset(state->lds_reads, 0, 4 * dwords);
   memset(state->lds_undefined, ALL_BYTES, dwords);

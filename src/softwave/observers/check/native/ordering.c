@@ -19,6 +19,7 @@ static void join(struct clock *into, const struct clock *other) {
 void forget_flags(void) { memset(flag_clocks, 0, sizeof flag_clocks); }
 
 static void tick(struct state *state) {
+  state->lds_version++;
   if (++state->now - state->lds_base > LAST_LDS_EPOCH) forget_lds_accesses(state);
 }
 

@@ -47,8 +47,14 @@ bool is_within_extents(const struct region *region, uint64_t address, uint32_t s
 }
 
 // Rounded up so that the arrays of records are aligned alike.
-static size_t dwords_in(const struct region *region) { return (region->size / 4 + 2 + 7) & -8ull; }
-static size_t shadow_bytes(const struct region *region) { return 17 * dwords_in(region); }
+static size_t dwords_in(const struct region *region) { return (region->size / 4 + 2 + 15) & -16ull; }
+static size_t lines_in(const struct region *region) { return dwords_in(region) / LINE_DWORDS; }
+static size_t record_bytes(const struct region *region) {
+  return 16 * dwords_in(region) + 4 * lines_in(region);
+}
+static size_t shadow_bytes(const struct region *region) {
+  return record_bytes(region) + dwords_in(region);
+}
 
 static bool add_shadow(struct region *region) {
   size_t bytes = shadow_bytes(region);
@@ -60,7 +66,8 @@ static bool add_shadow(struct region *region) {
   if (bytes >= SMALLEST_HUGE_SHADOW) madvise(shadow, bytes, MADV_HUGEPAGE);
   region->writes = shadow;
   region->reads = region->writes + dwords_in(region);
-  region->defined = (uint8_t *)(region->reads + dwords_in(region));
+  region->widely_read = (uint32_t *)(region->reads + dwords_in(region));
+  region->defined = (uint8_t *)(region->widely_read + lines_in(region));
   return true;
 }
 
@@ -75,7 +82,7 @@ EXPORT void check_drop_shadow(struct region *region) {
 
 EXPORT void check_clear_shadow(struct region *region, bool definedness_too) {
   if (!region->writes) return;
-  size_t bytes = definedness_too ? shadow_bytes(region) : 16 * dwords_in(region);
+  size_t bytes = definedness_too ? shadow_bytes(region) : record_bytes(region);
   size_t whole_pages = bytes < SMALLEST_MAPPED_SHADOW ? 0 : bytes & -(size_t)PAGE_BYTES;
   if (whole_pages) madvise(region->writes, whole_pages, MADV_DONTNEED);
   memset((uint8_t *)region->writes + whole_pages, 0, bytes - whole_pages);
