@@ -33,7 +33,8 @@ def _demangler() -> Callable[[str], str | None]:
         library = ctypes.CDLL("libstdc++.so.6")
     except OSError:
         return lambda name: None
-    cxa_demangle, free = library["__cxa_demangle"], library["free"]
+    # The program's own `free`, as it may have replaced the C library's allocator.
+    cxa_demangle, free = library["__cxa_demangle"], ctypes.CDLL(None)["free"]
     cxa_demangle.restype = ctypes.c_void_p
 
     def call(name: str) -> str | None:
