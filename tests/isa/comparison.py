@@ -17,8 +17,9 @@ from softwave.targets import GPUS, find_gpu
 from tests.isa.random_words import random_code, wild_code
 
 MAX_TRIES = 2000
-# Sources that only a pixel shader can read, and that the decoder leaves unknown.
-GRAPHICS_SOURCES = re.compile("src_pops_exiting_wave_id|src_lds_direct")
+# What only a pixel shader can do, and the decoder leaves unknown: two sources, and a compressed
+# export that leaves out a pair of channels.
+GRAPHICS_ONLY = re.compile("src_pops_exiting_wave_id|src_lds_direct|^exp .* off.* compr")
 
 
 class Dispute(NamedTuple):
@@ -84,7 +85,7 @@ def _compare(codes, gpu, wave_size):
         try:
             instruction = decoder.decode(code, 0, 0)
         except UnknownInstruction:
-            if theirs and not GRAPHICS_SOURCES.search(theirs):
+            if theirs and not GRAPHICS_ONLY.search(theirs):
                 disputes.append(Dispute(code[:size], "", theirs))
             continue
         ours = disassembler.text(instruction)

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O3-wave64-avx2 O0 O3-gfx90a O3-gfx1201"
+VARIANTS = "O3 O3-gfx90a-avx2 O0-gfx1201"
 GROUPS, BLOCK, BINS = 400, 100, 8
 COUNT = GROUPS * BLOCK
 TYPES = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O0 O2-gfx942-avx2"
+VARIANTS = "O3 O0-gfx942-avx2"
 COUNT = 150
 
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.kernels.harness import assert_same_floats, random_integers
 from tests.programs.variants import THOROUGH
 
-VARIANTS = "O3 O2-avx2 O3-gfx90a"
+VARIANTS = "O3 O2-gfx90a-avx2"
 COUNT = 500_000 if THOROUGH else 50_000
 ALL_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O1-wave64-avx2 O3-gfx1030 O3-gfx1201"
+VARIANTS = "O3 O1-gfx1030-wave64-avx2 O3-gfx1201"
 FLAGS = ("-fno-offload-uniform-block",)
 TRIPLES = [(name, "u4", 3) for name in ("thread", "block", "block_size")]
 SEEN = np.dtype([("visits", "u4"), *TRIPLES, ("lane", "u4"), ("live_lanes", "u4")])

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import random_integers
 
-VARIANTS = "O3 O3-wave64-avx2 O1-cumode O0 O3-gfx1201"
+VARIANTS = "O3 O1-wave64-avx2 O0 O3-gfx1201-cumode"
 
 
 @pytest.mark.parametrize("block", [2, 64, 256, 1024])

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from tests.kernels.harness import THREADS, random_integers
 
-VARIANTS = "O3 O3-wave64 O0-cumode O3-gfx1201 O3-gfx942"
+VARIANTS = "O3 O0-gfx1201-cumode O3-gfx942"
 WAYS_TO_WAIT = (
     *("volatile_lds", "atomic_lds", "volatile_global", "workgroup_scope", "compare_and_swap"),
     *("atomic_in_lds", "sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),

@@ -25,6 +25,7 @@ SOURCES = {
     "progress": "O3",
     "shortcuts": "O0",
 }
+SAMPLED = ("calls", "shortcuts")  # their kernels are large
 STACK_BYTES = 1024
 MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16"  # by ptxas
 
@@ -38,10 +39,11 @@ def ptxas():
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_every_kernel_assembles(ptxas, name, tmp_path):
+def test_kernels_assemble(ptxas, name, tmp_path):
     variant = Variant.named(SOURCES[name])
     (compiled,) = find_code_objects(code_object(variant, source_text(name)), variant.gpu)
-    for number, kernel in enumerate(compiled.kernels.values()):
+    kernels = list(compiled.kernels.values())
+    for number, kernel in enumerate(kernels[:: 3 if name in SAMPLED and not THOROUGH else 1]):
         # Kernels take turns at what else a translation depends on.
         block = ((64, 1, 1), (16, 8, 2), None)[number % 3]
         capability = ((9, 0), (7, 0), (9, 0), (8, 0))[number % 4]

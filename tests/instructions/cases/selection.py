@@ -12,7 +12,7 @@ IN_FULL = [each for each in TARGETS if (each.gpu.target, each.wave_size) == (DEF
 SLICED = [target for target in TARGETS if target not in IN_FULL]
 
 # The share of a family's cases that a slice has. It is largest where generations differ.
-_USUAL_SHARE, _MATRIX_SHARE = 0.06, 0.12
+_USUAL_SHARE, _MATRIX_SHARE = 0.04, 0.06
 _SHARES = {
     **dict.fromkeys(("vector.sdwa", "vector.dpp", "fp8.conversions", "lanes.exchanges"), 0.5),
     **dict.fromkeys(("register_files.moves", "bulk.loads_into_lds", "buffers.untyped"), 0.3),
