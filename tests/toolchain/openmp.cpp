@@ -22,10 +22,11 @@ static int checks;
 template <typename Index> void check_loops() {
   CHECK_LOOP()
   CHECK_LOOP(schedule(static, 4))
-  CHECK_LOOP(schedule(dynamic, 3))
+  // Without `monotonic`, libomp lets the last iteration's thread go on to an earlier one.
+  CHECK_LOOP(schedule(monotonic : dynamic, 3))
   CHECK_LOOP(schedule(guided))
   CHECK_LOOP(schedule(runtime))
-  CHECK_LOOP(if (n > 2) schedule(dynamic))
+  CHECK_LOOP(if (n > 2) schedule(monotonic : dynamic))
 }
 
 int main() {
