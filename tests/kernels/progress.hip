@@ -151,5 +151,5 @@ __global__ void raise_flag(int *flag, int value) { post<AGENT>(flag, value); }
 __global__ void await_clock(long *elapsed, long ticks) {
   const long start = wall_clock64();
   while (wall_clock64() - start < ticks) continue;
-  elapsed[blockIdx.x] = wall_clock64() - start;
+  if (threadIdx.x == 0) elapsed[blockIdx.x] = wall_clock64() - start;
 }
