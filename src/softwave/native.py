@@ -15,3 +15,8 @@ def built_path(name: str) -> Path:
             "in a checkout, run `python scripts/build_native.py`."
         )
     return path
+
+
+def fields_of(type: type, names: str) -> list[tuple[str, type]]:
+    """Members of one type, for the ctypes mirror of a structure in those libraries."""
+    return [(name, type) for name in names.split()]

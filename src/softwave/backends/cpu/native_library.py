@@ -7,7 +7,7 @@ from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void
 from enum import IntEnum
 from functools import cache
 
-from softwave.native import built_path
+from softwave.native import built_path, fields_of
 
 PAGE_BITS, PAGE_COUNT = 12, 1 << 35
 MAX_LANES, MAX_WAVES, WINDOWS = 64, 32, 32
@@ -20,10 +20,6 @@ class Outcome(IntEnum):
     STOPPED = 2
 
 
-def _fields(type: type, names: str) -> list[tuple[str, type]]:
-    return [(name, type) for name in names.split()]
-
-
 class Window(ctypes.Structure):
     _fields_ = (("start", c_uint64), ("room", c_uint32), ("misses", c_uint32))
 
@@ -32,9 +28,9 @@ class Group(ctypes.Structure):
     """Only as far as generated code sees it."""
 
     _fields_ = (
-        *_fields(c_void_p, "launch image lds scratch frames pages stop"),
-        *_fields(c_uint32 * 3, "id size"),
-        *_fields(c_uint32, "waves lds_bytes scratch_bytes resumed"),
+        *fields_of(c_void_p, "launch image lds scratch frames pages stop"),
+        *fields_of(c_uint32 * 3, "id size"),
+        *fields_of(c_uint32, "waves lds_bytes scratch_bytes resumed"),
         ("states", c_uint32 * MAX_WAVES),
         ("wave_size", c_uint32),
         ("padding", c_uint32 * 7),
@@ -48,11 +44,11 @@ class Group(ctypes.Structure):
 class Launch(ctypes.Structure):
     _fields_ = (
         ("run", c_void_p),
-        *_fields(c_uint32, "kernel wave_size frame_bytes may_spin"),
+        *fields_of(c_uint32, "kernel wave_size frame_bytes may_spin"),
         ("image", c_uint64),
-        *_fields(c_uint32 * 3, "grid block"),
-        *_fields(c_uint32, "lds_bytes scratch_bytes resident_limit"),
-        *_fields(c_void_p, "watcher run_unwatched"),
+        *fields_of(c_uint32 * 3, "grid block"),
+        *fields_of(c_uint32, "lds_bytes scratch_bytes resident_limit"),
+        *fields_of(c_void_p, "watcher run_unwatched"),
         ("shuffle", c_uint64),
     )
 
@@ -63,7 +59,7 @@ class Device(ctypes.Structure):
     _fields_ = (
         ("stop", c_int),
         ("address", c_uint64),
-        *_fields(c_uint32, "kind kernel pc wave lane"),
+        *fields_of(c_uint32, "kind kernel pc wave lane"),
         ("group", c_uint32 * 3),
     )
 

@@ -9,7 +9,7 @@ from functools import cache
 
 from softwave.backends.cpu.host import host_level
 from softwave.backends.cpu.native_library import native
-from softwave.native import built_path
+from softwave.native import built_path, fields_of
 
 NOBODY = 0xFFFF_FFFF
 MOST_FINDINGS = 1 << 14
@@ -39,22 +39,18 @@ class Progress(IntEnum):
     WAITING_FOR_HOST = 2
 
 
-def _fields(type: type, names: str) -> list[tuple[str, type]]:
-    return [(name, type) for name in names.split()]
-
-
 class Party(ctypes.Structure):
-    _fields_ = _fields(c_uint32, "operation site group wave lane")
+    _fields_ = fields_of(c_uint32, "operation site group wave lane")
 
 
 class Detection(ctypes.Structure):
     """`struct finding`."""
 
     _fields_ = (
-        *_fields(c_uint32, "kind program other_program"),
-        *_fields(Party, "party other"),
+        *fields_of(c_uint32, "kind program other_program"),
+        *fields_of(Party, "party other"),
         ("region", c_uint32),
-        *_fields(c_uint64, "address count"),
+        *fields_of(c_uint64, "address count"),
         ("is_stale", c_bool),
     )
 
@@ -66,19 +62,19 @@ class Waiter(ctypes.Structure):
 class Operation(ctypes.Structure):
     _fields_ = (
         ("watcher", c_void_p * 4),
-        *_fields(c_uint32, "number program queue first_serial serials"),
+        *fields_of(c_uint32, "number program queue first_serial serials"),
         ("sites", c_void_p),
-        *_fields(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
+        *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
     )
 
 
 class Region(ctypes.Structure):
     _fields_ = (
-        *_fields(c_uint64, "start size usable"),
-        *_fields(c_void_p, "writes reads widely_read defined"),
-        *_fields(c_uint32, "number extent_count"),
-        *_fields(c_bool, "all_defined on_host is_reused"),
-        *_fields(c_void_p, "extents next_unused"),
+        *fields_of(c_uint64, "start size usable"),
+        *fields_of(c_void_p, "writes reads widely_read defined"),
+        *fields_of(c_uint32, "number extent_count"),
+        *fields_of(c_bool, "all_defined on_host is_reused"),
+        *fields_of(c_void_p, "extents next_unused"),
     )
 
 

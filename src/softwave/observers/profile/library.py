@@ -7,7 +7,7 @@ from ctypes import POINTER, c_int, c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from softwave.native import built_path
+from softwave.native import built_path, fields_of
 from softwave.observers.profile import hardware
 
 if TYPE_CHECKING:
@@ -19,13 +19,9 @@ _USES = ("load", "store", "atomic", "scalar_load")
 _SHARING = ("cu", "wgp", "array", "die", "device")
 
 
-def _words(names: str) -> list[tuple[str, type]]:
-    return [(name, c_uint32) for name in names.split()]
-
-
 class _Cache(ctypes.Structure):
     _fields_ = (
-        *_words("line_bytes fill_bytes sets ways sharing instances keeps_writes"),
+        *fields_of(c_uint32, "line_bytes fill_bytes sets ways sharing instances keeps_writes"),
         ("lines", c_void_p),
     )
 
@@ -33,7 +29,9 @@ class _Cache(ctypes.Structure):
 class _Chip(ctypes.Structure):
     _fields_ = (
         ("caches", _Cache * PLACES),
-        *_words("levels dies compute_units arrays banks channels channel_bytes write_bytes"),
+        *fields_of(
+            c_uint32, "levels dies compute_units arrays banks channels channel_bytes write_bytes"
+        ),
         ("file", c_int),
         ("epoch", c_uint64),
         ("lock", c_uint64 * 8),
@@ -42,7 +40,7 @@ class _Chip(ctypes.Structure):
 
 class _Site(ctypes.Structure):
     _fields_ = (
-        *_words("space use size coherent ends_turn lane_groups"),
+        *fields_of(c_uint32, "space use size coherent ends_turn lane_groups"),
         ("lane_group", c_uint64 * 8),
     )
 
@@ -51,7 +49,7 @@ class Code(ctypes.Structure):
     _fields_ = (
         ("chip", POINTER(_Chip)),
         ("sites", POINTER(_Site)),
-        *_words("stretch_count site_count"),
+        *fields_of(c_uint32, "stretch_count site_count"),
         ("results_written", c_uint64),
         ("last_result", c_void_p),
     )
@@ -63,7 +61,7 @@ class Request(ctypes.Structure):
         ("number", c_uint64),
         ("first_groups", c_uint64),
         ("trace_limit", c_uint64),
-        *_words("groups_per_pool cus_per_pool"),
+        *fields_of(c_uint32, "groups_per_pool cus_per_pool"),
         ("allocations", ctypes.c_char_p),
         ("allocation_count", c_uint64),
     )
