@@ -18,5 +18,5 @@ def built_path(name: str) -> Path:
 
 
 def fields_of(type: type, names: str) -> list[tuple[str, type]]:
-    """Members of one type, for the ctypes mirror of a structure in those libraries."""
+    """Members of one type, for the ctypes mirror of a structure that native code shares."""
     return [(name, type) for name in names.split()]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import struct
 
+from softwave.native import fields_of
+
 WARP = 32
 
 # What follows the launch block: the image, the report, the kernel's number, the LDS that may be
@@ -25,7 +27,7 @@ class Report(ctypes.Structure):
 
     _fields_ = (
         ("address", ctypes.c_uint64),
-        *((name, ctypes.c_uint32) for name in ("kind", "kernel", "pc", "workitem", "x", "y", "z")),
+        *fields_of(ctypes.c_uint32, "kind kernel pc workitem x y z"),
         ("running", ctypes.c_uint32),  # the number of the kernel that started last
     )
 

@@ -235,6 +235,10 @@ INLINE uint64_t check_pieces(const struct access *access, const struct pattern *
   return lanes;
 }
 
+INLINE void mark_result_defined(struct group *group) {
+  for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
+}
+
 // The waves of a tiled product all read the same rows. With no write since the barrier, the first
 // reader's record stands for the rest.
 INLINE struct lds_read as_remembered(const struct state *state, uint64_t lanes, uint32_t site,
@@ -253,7 +257,7 @@ INLINE bool repeats_clean_read(struct group *group, uint64_t lanes, uint32_t sit
   if (last->version != read.version || last->bases != read.bases || last->lanes != lanes ||
       last->pattern != pattern || last->site != site)
     return false;
-  for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
+  mark_result_defined(group);
   return true;
 }
 
@@ -266,7 +270,7 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
   if (writing)
     for (uint32_t at = 0; at < dwords; at++) undefined |= *mask_row(group, dwords + at) & lanes;
   else
-    for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
+    mark_result_defined(group);
   if (writing && space != LDS && space != SCRATCH) state->storing = true;
   if (writing && (space == LDS || space == FLAT)) {
     state->lds_version++;

@@ -46,9 +46,11 @@ bool is_within_extents(const struct region *region, uint64_t address, uint32_t s
   return false;
 }
 
-// Rounded up so that the arrays of records are aligned alike.
-static size_t dwords_in(const struct region *region) { return (region->size / 4 + 2 + 15) & -16ull; }
-static size_t lines_in(const struct region *region) { return dwords_in(region) / LINE_DWORDS; }
+// Whole lines, so that the arrays of records are aligned alike.
+static size_t lines_in(const struct region *region) {
+  return divide_up(region->size / 4 + 2, LINE_DWORDS);
+}
+static size_t dwords_in(const struct region *region) { return lines_in(region) * LINE_DWORDS; }
 static size_t record_bytes(const struct region *region) {
   return 16 * dwords_in(region) + 4 * lines_in(region);
 }
