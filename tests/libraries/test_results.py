@@ -34,6 +34,10 @@ def test_right_and_clean(softwave_cli, backend, module, target):
     assert backend != "cpu" or " 0 warnings" in result.stderr
 
 
+def test_workspaces_are_given_back(softwave_cli, backend):
+    run_cases(softwave_cli, ("run", "--gpu=gfx942", f"--backend={backend}"), "workspaces")
+
+
 def test_matrix_cores_and_reductions_in_wave64(softwave_cli, backend):
     options = ("run", "--gpu=gfx942", f"--backend={backend}")
     run_cases(softwave_cli, options, "blas", "case_gemm_of_mixed_types", "case_reductions")

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.kernels.launching import THREADS, groups_for, launch_generated, workspace
+from softwave.kernels.launching import THREADS, groups_for, launch_generated
 from softwave.kernels.operands import F32, F64, Number
 from softwave.kernels.spaces import Axis, Space, merged
+from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream

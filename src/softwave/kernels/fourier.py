@@ -7,9 +7,10 @@ from enum import IntEnum
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple, SupportsBytes
 
-from softwave.kernels.launching import groups_for, instance, launch, workspace
+from softwave.kernels.launching import groups_for, instance, launch
 from softwave.kernels.operands import Number
 from softwave.kernels.tensors import Tensor
+from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, SupportsBytes
 
 from softwave.codeobject.bundle import load_code_object
-from softwave.runtime.memory import MemoryKind
 from softwave.runtime.module import Module
 from softwave.toolchain import compile_code_object
 
@@ -24,7 +23,6 @@ THREADS = 256  # in every workgroup
 _SOURCES = Path(__file__).with_name("hip")
 # The two guards keep HIP's headers out. Reading them takes ten times as long as a small kernel.
 _FLAGS = ("-std=c++20", "-D__CLANG_HIP_RUNTIME_WRAPPER_H__", "-DHIP_INCLUDE_HIP_HIP_RUNTIME_H")
-_SMALLEST_WORKSPACE = 1 << 16
 
 _functions: dict[tuple[Device, str, str], Function] = {}
 _loading = threading.Lock()
@@ -58,16 +56,6 @@ def launch_generated(
     if 0 not in groups:
         function = _function(stream.device, "formulas", kernel, definition)
         stream.submit(function.launch(groups, (THREADS, 1, 1), arguments))
-
-
-def workspace(stream: Stream, size: int, purpose: str = "work") -> int:
-    """Device memory that is the caller's until it next asks this stream for the same purpose."""
-    size = max(1 << (size - 1).bit_length(), _SMALLEST_WORKSPACE)
-    if stream.capture is not None:  # the graph may outlive the stream, or run beside it
-        return stream.device.allocate(size, internal=True).address
-    # Two threads' launches may alternate on one stream.
-    name = f"library {purpose} {size} {threading.get_ident()}"
-    return stream.buffer(name, size, MemoryKind.DEVICE)
 
 
 def _encoded(value: float | SupportsBytes, size: int) -> bytes:

@@ -8,10 +8,11 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from softwave.kernels.formulas import Elementwise, Operand, Role
-from softwave.kernels.launching import groups_for, instance, launch, workspace
+from softwave.kernels.launching import groups_for, instance, launch
 from softwave.kernels.operands import BITS
 from softwave.kernels.products import tile_shape
 from softwave.kernels.tensors import Epilogue, Tensor, Window, packed_steps
+from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream

@@ -6,8 +6,9 @@ import functools
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.kernels.launching import groups_for, instance, launch, workspace
+from softwave.kernels.launching import groups_for, instance, launch
 from softwave.kernels.operands import Number
+from softwave.kernels.workspaces import workspace
 from softwave.runtime.commands import Write
 
 if TYPE_CHECKING:

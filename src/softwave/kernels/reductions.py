@@ -5,8 +5,9 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from softwave.kernels.launching import THREADS, groups_for, instance, launch, workspace
+from softwave.kernels.launching import THREADS, groups_for, instance, launch
 from softwave.kernels.operands import ABSENT, Dense, Matrix, dense
+from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream

@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary
 
 from softwave.backends.interface import Marker, Queue, Region
 from softwave.errors import KernelFault
@@ -62,6 +63,7 @@ class Stream:
         self._null_seen = 0  # and the reverse
         self._kept: deque[tuple[Marker, object]] = deque()
         self._buffers: dict[str, Allocation] = {}
+        self.workspaces = WeakKeyDictionary[object, Any]()  # of library calls, by their owners
         with device.lock:
             for stream in [stream for stream in device.streams if stream.closed]:
                 stream._retire()
@@ -153,7 +155,7 @@ class Stream:
             self._mark_end().synchronize()
         self.awaited = submitted
         if self._kept:
-            self._let_go()
+            self.let_go()
 
     def _mark_end(self) -> Marker:
         """Another thread may close the stream meanwhile, and a marker outlives its queue."""
@@ -162,10 +164,10 @@ class Stream:
 
     def keep(self, value: object) -> None:
         """Keeps an object alive until the commands queued so far have run."""
-        self._let_go()
+        self.let_go()
         self._kept.append((self.queue.mark(), value))
 
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
         with self.device.lock:
             while self._kept and self._kept[0][0].reached():
                 self._kept.popleft()
@@ -197,6 +199,7 @@ class Stream:
                 self.closed = True
                 self._end = self.queue.mark()
                 self.queue.close()
+                self.workspaces.clear()
             self._retire()
 
     def _retire(self) -> None:
@@ -209,6 +212,7 @@ class Stream:
         self.awaited = self.submitted
         self.device.abandoned += self._buffers.values()
         self._buffers.clear()
+        self._kept.clear()
 
 
 class Event:

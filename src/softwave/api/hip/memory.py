@@ -201,6 +201,9 @@ def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> Non
 def hipMemGetInfo(thread: Thread, free: OutSize | None, total: OutSize | None) -> None:
     """Programs fill what is free, so on the CPU that is no more than the machine has."""
     device = thread.device
+    for stream in device.streams:
+        stream.let_go()
+    device.release_abandoned()
     capacity = device.gpu.memory_bytes
     if device.backend_name == "cpu":
         capacity = min(capacity, host_memory.host_bytes())

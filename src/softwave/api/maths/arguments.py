@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import cast
 
 from softwave.api.hip.handles import find_stream
 from softwave.api.hip.thread import Thread, hip
 from softwave.kernels.operands import BF16, C64, C128, F16, F32, F64, I8, I32, Number, Scalar
+from softwave.kernels.workspaces import Owner
 from softwave.runtime import host_memory
 from softwave.runtime.stream import Stream
 
@@ -82,6 +83,7 @@ def write_host(address: int, code: str, *values: float | bytes) -> None:
 class Handle:
     stream_handle: int = 0
     pointer_mode: int = 0  # 1 if scalars lie in device memory
+    workspaces: Owner = field(default_factory=Owner)
 
     @property
     def stream(self) -> Stream:

@@ -128,6 +128,7 @@ def _create(made: Out) -> None:
 @library.function("hipfftDestroy(hipfftHandle plan)")
 def _destroy(plan: Plan) -> None:
     _plans.discard(plan)
+    plan.workspaces.free()
 
 
 @library.function("hipfftSetStream(hipfftHandle plan, hipStream_t stream)")

@@ -14,9 +14,9 @@ from softwave.api.maths.arguments import (
 )
 from softwave.api.maths.library import MathLibrary, Member
 from softwave.kernels import random
-from softwave.kernels.launching import workspace
 from softwave.kernels.operands import F32, F64, I32, Number
 from softwave.kernels.random import Distribution, Request
+from softwave.kernels.workspaces import workspace
 from softwave.runtime.commands import Copy
 from softwave.runtime.memory import Allocation
 from softwave.runtime.stream import Stream
@@ -108,6 +108,7 @@ def _create_for_host(made: Out, kind: Member) -> None:
 @library.function(f"hiprandDestroyGenerator({_GENERATOR})")
 def _destroy(generator: Generator) -> None:
     _generators.discard(generator)
+    generator.workspaces.free()
     if generator.states:
         generator.states.device.free(generator.states)
 

@@ -87,6 +87,7 @@ def _create(made: Out) -> None:
 @library.function(f"hipsparseDestroy({_HANDLE})")
 def _destroy(handle: Handle) -> None:
     _handles.discard(handle)
+    handle.workspaces.free()
 
 
 @library.function(f"hipsparseSetStream({_HANDLE}, hipStream_t stream)")

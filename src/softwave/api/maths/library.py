@@ -13,7 +13,7 @@ from softwave.abi.entries import Api
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import CType, NullArgument, c_type_of
 from softwave.api.hip.status import Status
-from softwave.api.maths.arguments import Failure, Refusal, current_thread
+from softwave.api.maths.arguments import Failure, Handle, Refusal, current_thread
 from softwave.progress import say_once
 from softwave.runtime.host_memory import lasting_text
 from softwave.runtime.operations import current_operation
@@ -114,7 +114,10 @@ class MathLibrary:
         def call(_: MathLibrary, *arguments: object) -> Any:
             current_operation.name = name
             try:
-                return function(*arguments)
+                if not (arguments and isinstance(arguments[0], Handle)):
+                    return function(*arguments)
+                with arguments[0].workspaces:
+                    return function(*arguments)
             finally:
                 current_operation.name = None
 

@@ -28,6 +28,7 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
     @function(f"{spell('destroy' + suffix)}({handle} handle)")
     def destroy(handle: BlasHandle) -> None:
         flavour.handles.discard(handle)
+        handle.workspaces.free()
 
     @function(f"{spell('set_stream')}({handle} handle, hipStream_t stream)")
     def set_stream(handle: BlasHandle, stream: int) -> None:
@@ -39,7 +40,7 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
 
     @function(f"{spell('set_workspace')}({handle} handle, void* workspace, size_t size)")
     def set_workspace(handle: BlasHandle, workspace: int, size: int) -> None:
-        """Each stream has a workspace of its own, which serves instead."""
+        """The handle has a workspace of its own, which serves instead."""
 
 
 def _declare_setting(flavour: Flavour, name: str) -> None:

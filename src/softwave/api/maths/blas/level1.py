@@ -4,9 +4,9 @@ from softwave.api.hip.transfers import Directed, submit
 from softwave.api.maths.arguments import current_thread, require_pointers, require_support
 from softwave.api.maths.blas.routines import Call, Operand, data_type, require_inputs, routine
 from softwave.kernels.elements import combine, rotate, scale
-from softwave.kernels.launching import workspace
 from softwave.kernels.operands import ABSENT, BF16, I8, I32, I64, ONE, Matrix, Number
 from softwave.kernels.reductions import Reduction, reduce
+from softwave.kernels.workspaces import workspace
 from softwave.runtime.commands import Copy
 
 _PAIR = "int n, vector x, vector y"

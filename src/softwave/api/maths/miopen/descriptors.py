@@ -73,6 +73,8 @@ def declare_object(name: str, c_type: str, make: Callable[[], object]) -> Handle
     @declare(f"Destroy{name}({c_type} object)")
     def destroy(value: object) -> None:
         table.discard(value)
+        if isinstance(value, Handle):
+            value.workspaces.free()
 
     return table
 
