@@ -47,10 +47,10 @@ def test_the_bits_of_a_float16_do_not_pass_for_a_bfloat16(device, module):
         module["widen"][1, 1](out, device.array([3], np.float16), 1.5)
 
 
-def test_types_of_an_extern_c_kernel_come_from_its_source(device, module):
+def test_types_of_an_extern_c_kernel_are_known(device, module):
     with pytest.raises(softwave.LaunchError, match=r"product: argument 1 .* array of float64"):
         module["product"][1, 1](device.zeros(2, np.float32), 1, 1.0, 0)
-    with pytest.raises(softwave.LaunchError, match=r"\(const int count\) needs an integer"):
+    with pytest.raises(softwave.LaunchError, match=r"\(int const count\) needs an integer"):
         module["product"][1, 1](None, 1.0, 1.0, 0)
 
 

@@ -1,13 +1,12 @@
 """Turns Python values into a kernel's arguments, refusing those that do not fit.
 
-The metadata gives each argument's size, and whether it is a pointer. Where the mangled name or the
-source shows its C++ type too, that is checked and decides conversions.
+The metadata gives each argument's size, and whether it is a pointer. Where the compiler recorded
+its C++ type too, that is checked and decides conversions. A number is never converted by a guess.
 """
 
 from __future__ import annotations
 
 import ctypes
-import re
 import struct
 from typing import TYPE_CHECKING, Any
 
@@ -15,36 +14,18 @@ import numpy as np
 
 from softwave.errors import LaunchError
 from softwave.python.array import Array
-from softwave.python.names import declared_types, parameter_types
+from softwave.python.parameter_types import BFLOAT16, SCALARS, WIDE_INTEGERS, types_of, unqualified
 
 if TYPE_CHECKING:
+    from softwave.codeobject.elf import CodeObject
     from softwave.codeobject.kernel import Argument
     from softwave.python.context import Context
     from softwave.runtime.function import Function
 
-SCALARS = {
-    name: np.dtype(code)
-    for code, names in {
-        "?": ("bool",),
-        "i1": ("char", "signed char", "int8_t"),
-        "u1": ("unsigned char", "uchar", "uint8_t"),
-        "i2": ("short", "int16_t"),
-        "u2": ("unsigned short", "ushort", "uint16_t"),
-        "i4": ("int", "int32_t"),
-        "u4": ("unsigned int", "unsigned", "uint", "uint32_t"),
-        "i8": ("long", "long long", "int64_t"),
-        "u8": ("unsigned long", "unsigned long long", "ulong", "uint64_t", "size_t"),
-        "f2": ("_Float16", "__half", "half"),
-        "f4": ("float",),
-        "f8": ("double",),
-    }.items()
-    for name in names
-}
-BFLOAT16 = ("__bf16", "__hip_bfloat16", "hip_bfloat16")
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}
-QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__|AS\d+)\b")
 _LOWEST_ADDRESS = 1 << 16  # Linux maps nothing below, so a smaller number is a misplaced scalar
 _CTYPES_DATA: Any = ctypes.c_int.__mro__[-2]
+_CTYPES_NUMBERS: Any = tuple({np.ctypeslib.as_ctypes_type(code) for code in "?bBhHiIlLfd"})
 
 
 class ArgumentError(LaunchError, TypeError):
@@ -56,16 +37,9 @@ class _Misfit(Exception):
 
 
 class Signature:
-    def __init__(self, context: Context, function: Function, source: str) -> None:
+    def __init__(self, context: Context, function: Function, described: CodeObject) -> None:
         self._function = function
-        arguments = function.parameters
-        types = parameter_types(function.kernel.name)
-        if types is None or len(types) != len(arguments):
-            declared = declared_types(function.kernel.name, source)
-            types = [
-                argument.type_name or _if_built_in(declared.get(argument.name, ""), argument)
-                for argument in arguments
-            ]
+        arguments, types = function.parameters, types_of(function.kernel, described)
         self._parameters = [
             _Parameter(context, *pair) for pair in zip(arguments, types, strict=True)
         ]
@@ -98,16 +72,18 @@ class _Parameter:
         self._argument = argument
         self._type_name = type_name
         self._size = argument.size
-        self._plain_type = QUALIFIERS.sub("", type_name).strip()
+        self._plain_type = unqualified(type_name)
         self._is_pointer = argument.kind == "global_buffer"
-        element = self._plain_type.removesuffix("*").strip()
-        self._is_bfloat16 = element in BFLOAT16
+        element = self._plain_type
         if self._is_pointer:
-            self._dtype = SCALARS.get(element)
+            element = element[:-1].strip() if element.endswith(("*", "&")) else ""
             self.encode = self._pointer
         else:
-            self._dtype = SCALARS.get(self._plain_type)
             self.encode = self._value if argument.kind == "by_value" else self._unsupported
+        self._is_bfloat16 = element in BFLOAT16
+        self._dtype = SCALARS.get(element)
+        if not self._is_pointer and self._dtype is not None and self._dtype.itemsize != self._size:
+            self._dtype = None  # a type of the user's own, with a familiar name
 
     def __str__(self) -> str:
         kind = self._type_name or ("pointer" if self._is_pointer else f"{self._size}-byte value")
@@ -153,6 +129,8 @@ class _Parameter:
         raise _Misfit(f"needs a device array, None or an address, not {_described(value)}")
 
     def _value(self, value: Any) -> bytes:
+        if isinstance(value, _CTYPES_NUMBERS):
+            return self._numpy_value(np.frombuffer(value, type(value))[0])
         if isinstance(value, np.generic | np.ndarray):
             return self._numpy_value(value)
         if isinstance(value, int | float):
@@ -165,7 +143,9 @@ class _Parameter:
         if value.dtype.hasobject or not value.dtype.isnative or value.dtype.kind == "U":
             raise _Misfit(f"cannot be made from NumPy's {value.dtype}")
         if self._dtype is not None:
-            keeps_bits = _same_class(self._dtype, value.dtype)
+            keeps_bits = _same_class(self._dtype, value.dtype) and (
+                self._dtype.kind != "b" or value.dtype.kind in "bV"
+            )
         else:
             keeps_bits = value.nbytes == self._size and not (
                 self._is_bfloat16 and value.dtype.kind == "f"
@@ -182,40 +162,42 @@ class _Parameter:
         return data
 
     def _number(self, value: float) -> bytes:
-        size, kind = self._size, self._dtype.kind if self._dtype is not None else None
+        kind = self._dtype.kind if self._dtype is not None else ""
+        if self._plain_type in WIDE_INTEGERS:
+            kind = "u" if self._plain_type.startswith("unsigned") else "i"
         try:
             if self._is_bfloat16:
                 return _bfloat16(value)
-            if kind == "f" or (kind is None and isinstance(value, float)):
-                if size in _FLOAT_FORMATS and (kind or not self._type_name):
-                    return struct.pack(_FLOAT_FORMATS[size], float(value))
-            elif not isinstance(value, int):
+            if kind == "f":
+                return struct.pack(_FLOAT_FORMATS[self._size], float(value))
+            if not kind:
+                raise _Misfit(self._why_no_number(value))
+            if not isinstance(value, int):
                 raise _Misfit(f"needs an integer, not {_described(value)}")
-            elif kind == "b" and value not in (0, 1):
+            if kind == "b" and value not in (0, 1):
                 raise OverflowError
-            elif size in (1, 2, 4, 8) or "__int128" in self._plain_type:
-                signed = kind == "i" or (kind is None and value < 0)
-                return value.to_bytes(size, "little", signed=signed)
+            return value.to_bytes(self._size, "little", signed=kind == "i")
         except OverflowError:
             raise _Misfit(f"cannot hold {value}") from None
-        raise _Misfit(f"needs a NumPy record or {size} bytes, not {_described(value)}")
 
-
-def _if_built_in(declared: str, argument: Argument) -> str:
-    """Any other word in the source may be an alias or a macro, and so tells nothing."""
-    plain = QUALIFIERS.sub("", declared).strip()
-    dtype = SCALARS.get(plain.removesuffix("*").strip())
-    if dtype is None:
-        return ""
-    fits = argument.kind == "global_buffer" if "*" in plain else argument.size == dtype.itemsize
-    return declared if fits else ""
+    def _why_no_number(self, value: float) -> str:
+        size, bits = self._size, 8 * self._size
+        if size not in (1, 2, 4, 8):
+            return f"needs a NumPy record or {size} bytes, not {value}"
+        choices = f"np.int{bits}(...)" + (f" or np.float{bits}(...)" if size > 1 else "")
+        lack = "is not known to be a number" if self._type_name else "has no recorded type"
+        return (
+            f"{lack}, so {value} cannot be converted: pass its exact type, as {choices}, "
+            f"a NumPy record or {size} bytes"
+        )
 
 
 def _same_class(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:
     """Signs may differ, and a record may stand for anything."""
     if given.kind == "V":
         return True
-    return given.itemsize == wanted.itemsize and (given.kind == "f") == (wanted.kind == "f")
+    kinds = "f" if wanted.kind == "f" else "biuSmM"
+    return given.itemsize == wanted.itemsize and given.kind in kinds
 
 
 def _can_point_to(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from softwave.python import array as arrays
 from softwave.python.array import Array, Shape
 from softwave.python.context import Context
 from softwave.python.module import Module
+from softwave.python.parameter_types import needs_dwarf
 from softwave.python.stream import Event, Stream
 from softwave.runtime.clock import inside_softwave
 from softwave.settings import split_flags
@@ -92,7 +94,13 @@ class Device:
         code = compile_code_object(source, self._gpu, words)
         if isinstance(source, str) and self._context.device.observer:
             remember_source(code, TEXT_NAME, source)
-        return Module(self._context, list(find_code_objects(code, self._gpu)), _text(source))
+        code_objects, described = list(find_code_objects(code, self._gpu)), None
+        if any(needs_dwarf(kernel) for each in code_objects for kernel in each.kernels.values()):
+            # A build of its own, because -g can change the order of the instructions.
+            with suppress(CompileError):
+                code = compile_code_object(source, self._gpu, [*words, "-g", "-w"])
+                (described,) = find_code_objects(code, self._gpu)
+        return Module(self._context, code_objects, described)
 
     def assemble(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
         """Assembles AMDGPU text, or the file at a path, with its descriptors and metadata."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from softwave.runtime.clock import inside_softwave
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dim3
+    from softwave.codeobject.elf import CodeObject
     from softwave.python.context import Context
     from softwave.runtime.function import Function
 
@@ -25,12 +27,19 @@ _USAGE = "write kernel[grid, block](arguments), or kernel[grid, block, lds_bytes
 class Kernel:
     """A kernel of a `Module`."""
 
-    def __init__(self, context: Context, function: Function, owner: object, source: str) -> None:
+    def __init__(
+        self, context: Context, function: Function, owner: object, described: CodeObject
+    ) -> None:
         self._context = context
         self._function = function
         self._owner = owner  # keeps the code loaded
-        self._signature = Signature(context, function, source)
+        self._described = described
         self._cooperative = False
+
+    @cached_property
+    def _signature(self) -> Signature:
+        """Made late, as Triton packs its own arguments."""
+        return Signature(self._context, self._function, self._described)
 
     @property
     def name(self) -> str:

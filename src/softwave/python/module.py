@@ -34,10 +34,14 @@ class Module:
     """Kernels by name. Made by `Device.compile`, `assemble` and `load`."""
 
     def __init__(
-        self, context: Context, code_objects: Sequence[CodeObject], source: str = ""
+        self,
+        context: Context,
+        code_objects: Sequence[CodeObject],
+        described: CodeObject | None = None,
     ) -> None:
+        """`described` is another build of the same kernels, which has their DWARF."""
         self._context = context
-        self._source = source
+        self._described = described
         self._code_objects = code_objects
         # A library holds a code object for each source file; only those in use are loaded.
         self._homes = {name: code for code in code_objects for name in code.kernels}
@@ -52,7 +56,8 @@ class Module:
             mangled = find_name(name, self._homes, "kernel")
             image = self._image(self._homes[mangled])
             function = image.module.function(mangled)
-            self._kernels[name] = Kernel(self._context, function, image, self._source)
+            described = self._described or self._homes[mangled]
+            self._kernels[name] = Kernel(self._context, function, image, described)
         return self._kernels[name]
 
     def __contains__(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finding kernels and variables by name, and reading parameter types from a name or source."""
+"""Finding kernels and variables by name, and reading parameter types from a mangled name."""
 
 from __future__ import annotations
 
@@ -47,16 +47,6 @@ def parameter_types(mangled: str) -> list[str] | None:
     if parameters is None:
         return None
     return _outer_parts(parameters, ",") if parameters else []
-
-
-def declared_types(name: str, source: str) -> dict[str, str]:
-    """By parameter name, for an `extern "C"` kernel that the source plainly defines just once."""
-    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
-    definitions = re.findall(rf"\b{re.escape(name)}\s*\(([^()]*)\)\s*\{{", code)
-    if len(definitions) != 1 or "#" in definitions[0]:
-        return {}
-    matches = (re.fullmatch(r"(.*\W)(\w+)", each.strip()) for each in definitions[0].split(","))
-    return {match[2]: " ".join(match[1].split()).replace(" *", "*") for match in matches if match}
 
 
 def _spellings(demangled: str) -> list[str]:

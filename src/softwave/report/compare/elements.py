@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from softwave.observers.compare import store
-from softwave.python.arguments import BFLOAT16, QUALIFIERS, SCALARS
+from softwave.python.parameter_types import BFLOAT16, QUALIFIERS, SCALARS
 
 if TYPE_CHECKING:
     from pathlib import Path
