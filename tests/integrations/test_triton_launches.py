@@ -139,6 +139,35 @@ def test_missing_mask_leaves_the_host_s_memory_alone():
     assert memory.tolist() == [1] * 200 + [0] * 56
 
 
+@small_and_large
+@pytest.mark.parametrize("shift", [-3, 3])
+def test_overrun_and_underrun_leave_the_host_s_memory_alone(n, shift):
+    @triton.jit
+    def fill_from(out, start):
+        tl.store(out + start + tl.arange(0, 256), 1.0)
+
+    memory = np.zeros(n + 4096, np.float32)
+    first = 1024 + -memory.ctypes.data % 4096 // 4 + 512  # in the middle of a page
+    tensor = torch.from_numpy(memory[first : first + n])
+    fill_from[1,](tensor, n - 256)
+    assert memory.sum() == tensor[-256:].sum() == 256
+    fill_from[1,](tensor, shift if shift < 0 else n - 256 + shift)
+    assert not memory[:first].any() and not memory[first + n :].any()
+
+
+def test_what_the_host_writes_beside_a_view_during_a_launch_is_kept(monkeypatch):
+    whole, context = torch.zeros(512), triton.runtime.driver.active._device._context
+    synchronize = context.synchronize
+
+    def write_meanwhile():
+        synchronize()
+        whole[256:] = 2
+
+    monkeypatch.setattr(context, "synchronize", write_meanwhile)
+    fill_without_mask[1,](whole[:256], 1.0)
+    assert whole.tolist() == [1] * 256 + [2] * 256
+
+
 def test_tensor_on_another_device_is_named():
     with pytest.raises(softwave.LaunchError, match=r"add_kernel: argument y \(\*fp32\) .* meta"):
         add(torch.ones(1024), torch.ones(1024, device="meta"))

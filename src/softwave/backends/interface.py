@@ -113,10 +113,14 @@ class Backend(Protocol):
     def free(self, address: int) -> None:
         """The caller has waited for the work that uses it."""
 
-    def register(self, address: int, size: int) -> int:
-        """Lets kernels reach the caller's own memory, and returns the address that they use."""
+    def register(self, address: int, size: int, *, exact: bool = False) -> int:
+        """Lets kernels reach the caller's own memory, and returns the address that they use.
 
-    def unregister(self, address: int, size: int) -> None: ...
+        They get whole pages, as on a card. With `exact`, no write lands outside the range;
+        only a back end whose memory is visible to the host can do that.
+        """
+
+    def unregister(self, address: int, size: int, *, exact: bool = False) -> None: ...
 
     def reach_all_host_memory(self) -> None:
         """Lets kernels use any mapped host address, as XNACK does, or raises `UnsupportedError`."""

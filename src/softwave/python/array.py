@@ -93,7 +93,7 @@ class Array:
         if isinstance(values, Array):
             alike = (values.shape, values.dtype) == (self.shape, self.dtype)
             if alike and values._memory.context is context and values._memory is not self._memory:
-                context.stream.submit(Copy.linear(self.address, values.address, self.nbytes))
+                context.submit(Copy.linear(self.address, values.address, self.nbytes))
                 return
         source = np.asarray(host_values(values), self.dtype)
         try:
@@ -199,8 +199,15 @@ def borrow(context: Context, source: Any) -> Array:
     if not host.size:
         return empty(context, host.shape, host.dtype, pinned=False)
     backend, start = context.device.backend, host.ctypes.data
-    memory = Memory(context, backend.register(start, host.nbytes), start)
-    context.when_dropped(memory, lambda: backend.unregister(start, host.nbytes), host.nbytes)
+    memory = Memory(context, start, start)
+    # The array shares its first and last page with the heap, which no kernel may change.
+    if backend.device_memory_is_host_visible:
+        backend.register(start, host.nbytes, exact=True)
+        context.when_dropped(
+            memory, lambda: backend.unregister(start, host.nbytes, exact=True), host.nbytes
+        )
+    else:
+        context.mirrors.place(memory, range(start, start + host.nbytes), host)
     return Array(memory, host.shape, host.dtype)
 
 

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from softwave.errors import KernelFault, OutOfMemoryError, SetupError, StackOverflow
+from softwave.python.mirrors import Mirrors
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.commands import Command, Copy
 from softwave.runtime.device import Device
@@ -62,6 +63,7 @@ class Context:
         self.device.output = _print
         self._stream = self.device.null_stream
         self._forked = False
+        self.mirrors = Mirrors()
         self._garbage: deque[tuple[Callable[[], None], int]] = deque()
         self._finalizer = weakref.finalize(self, self.device.reset)
         self._finalizer.atexit = False
@@ -88,12 +90,15 @@ class Context:
         """Waits, by default for all work. After a fault or Ctrl-C the device is usable again."""
         self._refuse_if_forked()
         try:
+            self.mirrors.push()  # a running kernel may wait for it
             (until or self.device.synchronize)()
         except BaseException as error:  # whatever a signal handler raises, too
             self.stop()
             if isinstance(error, StackOverflow):
                 error.add_note("From Python, raise Device.stack_bytes.")
             raise
+        finally:
+            self.mirrors.pull()
 
     def synchronize(self) -> None:
         count = len(self._garbage)  # what is dropped during the wait may be in use after it
@@ -105,9 +110,14 @@ class Context:
                 break
             release()
 
+    def submit(self, command: Command, stream: Stream | None = None) -> None:
+        """Queues a command that may use the host's arrays, by default after all earlier work."""
+        self.mirrors.push()
+        (stream or self.stream).submit(command)
+
     def run(self, command: Command) -> None:
         """Runs a command after all earlier work, and waits for it."""
-        self.stream.submit(command)
+        self.submit(command)
         self.synchronize()
 
     def copy(self, to: int, source: int, size: int) -> None:

@@ -129,7 +129,7 @@ class Device:
         return arrays.zeros(self._context, shape, dtype, pinned)
 
     def from_dlpack(self, tensor: Any) -> Array:
-        """Lets kernels use the memory of a contiguous host array or tensor, without a copy."""
+        """Lets kernels use the memory of a contiguous host array or tensor, and none beside it."""
         if isinstance(tensor, Array) and tensor._memory.context is self._context:
             return tensor
         return arrays.borrow(self._context, tensor)

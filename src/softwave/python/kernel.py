@@ -81,7 +81,7 @@ class Kernel:
             command = self._function.launch(
                 grid, block, packed, lds_bytes, cooperative=self._cooperative
             )
-            (context.stream if stream is None else stream._stream).submit(command)
+            context.submit(command, None if stream is None else stream._stream)
 
         return launch
 

@@ -65,16 +65,16 @@ class CpuBackend:
     def free(self, address: int) -> None:
         self._memory.free(address)
 
-    def register(self, address: int, size: int) -> int:
-        self._memory.register(address, size)
+    def register(self, address: int, size: int, *, exact: bool = False) -> int:
+        self._memory.register(address, size, exact)
         if self.loan_watcher:
             self.loan_watcher.lent(address, size)
         return address
 
-    def unregister(self, address: int, size: int) -> None:
+    def unregister(self, address: int, size: int, *, exact: bool = False) -> None:
         if self.loan_watcher:
             self.loan_watcher.returned(address, size)
-        self._memory.unregister(address, size)
+        self._memory.unregister(address, size, exact)
 
     def reach_all_host_memory(self) -> None:
         native().sw_reach_all_host_memory()

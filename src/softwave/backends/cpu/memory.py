@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import mmap
-from collections import Counter
 from threading import RLock
 
+from softwave.backends.cpu.coverage import Coverage
 from softwave.backends.cpu.native_library import PAGE_BITS, native
 from softwave.errors import OutOfMemoryError, SetupError
 
@@ -28,7 +28,7 @@ class HostMemory:
             )
         self._lock = RLock()
         self._allocations: dict[int, tuple[int, int, int]] = {}  # size, and the mapping's extent
-        self._registered: Counter[tuple[int, int]] = Counter()
+        self._needed = Coverage()  # the pages of allocations and registrations
         self._staggered = 0
 
     def allocate(self, size: int) -> int:
@@ -48,37 +48,37 @@ class HostMemory:
             if large:
                 library.madvise(start, extent, mmap.MADV_HUGEPAGE)
             self._allocations[start + lead] = size, start, extent
+            self._needed.add(*_pages(start + lead - _SLACK, size + 2 * _SLACK))
             return int(start + lead)
 
     def free(self, address: int) -> None:
         with self._lock:
-            _, start, extent = self._allocations.pop(address)
+            size, start, extent = self._allocations.pop(address)
+            self._needed.remove(*_pages(address - _SLACK, size + 2 * _SLACK))
             self._withdraw(start, extent)
             native().munmap(start, extent)
 
-    def register(self, address: int, size: int) -> None:
+    def register(self, address: int, size: int, exact: bool = False) -> None:
+        """With `exact`, writes to the rest of the first and last page are dropped."""
+        first, end = _pages(address, size, exact)
+        library, fragments = native(), _fragments(address, size) if exact else []
         with self._lock:
-            if not native().sw_set_pages(address, size, True):
-                raise OutOfMemoryError(f"{size} bytes at {address:#x} cannot be made reachable")
-            self._registered[address, size] += 1
-
-    def unregister(self, address: int, size: int) -> None:
-        with self._lock:
-            self._registered -= Counter({(address, size): 1})
-            keep = list(self._registered)
-            keep += [(at - _SLACK, each[0] + 2 * _SLACK) for at, each in self._allocations.items()]
-            # Only the pages that nobody else needs are withdrawn, as kernels may be running.
-            first, end = address & -_PAGE, address + size + -(address + size) % _PAGE
-            for start, length in sorted(
-                each for each in keep if each[0] < end and sum(each) > first
+            if (first < end and not library.sw_set_pages(first, end - first, True)) or not all(
+                library.sw_set_fragment(*fragment, True) for fragment in fragments
             ):
-                self._withdraw(first, (start & -_PAGE) - first)
-                first = max(first, start + length + -(start + length) % _PAGE)
-            self._withdraw(first, end - first)
+                raise OutOfMemoryError(f"{size} bytes at {address:#x} cannot be made reachable")
+            self._needed.add(first, end)
+
+    def unregister(self, address: int, size: int, exact: bool = False) -> None:
+        with self._lock:
+            # Only the pages that nobody else needs are withdrawn, as kernels may be running.
+            for pages in self._needed.remove(*_pages(address, size, exact)):
+                self._withdraw(pages.start, len(pages))
+            for fragment in _fragments(address, size) if exact else ():
+                native().sw_set_fragment(*fragment, False)
 
     def _withdraw(self, address: int, size: int) -> None:
-        if size > 0:
-            native().sw_set_pages(address, size, False)
+        native().sw_set_pages(address, size, False)
 
     def describe(self, address: int) -> str:
         """To end a fault's message."""
@@ -94,3 +94,17 @@ class HostMemory:
             side = "before the start" if address < start else "past the end"
             return f"; that is {gap} bytes {side} of an allocation of {size} bytes"
         return "; it is in no allocation: the pointer may be the host's, freed, or never set"
+
+
+def _pages(address: int, size: int, whole: bool = False) -> tuple[int, int]:
+    """The start and end of the pages that a range touches, or with `whole` of those it fills."""
+    if whole:
+        return address + -address % _PAGE, (address + size) & -_PAGE
+    return address & -_PAGE, address + size + -(address + size) % _PAGE
+
+
+def _fragments(address: int, size: int) -> list[tuple[int, int]]:
+    """The address and size of a range's parts in the pages that it does not fill."""
+    first, end = _pages(address, size, whole=True)
+    parts = [(address, first - address), (end, address + size - end)]
+    return [part for part in (parts if first <= end else [(address, size)]) if part[1]]

@@ -77,6 +77,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "sw_host_level": (c_int,),
     "sw_open_page_table": (c_bool,),
     "sw_set_pages": (c_bool, c_uint64, c_uint64, c_bool),
+    "sw_set_fragment": (c_bool, c_uint64, c_uint64, c_bool),
     "sw_reach_all_host_memory": (None,),
     "sw_open_device": (c_void_p, c_int),
     "sw_close_device": (None, c_void_p),

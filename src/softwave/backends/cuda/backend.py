@@ -136,13 +136,15 @@ class CudaBackend:
         self._on_host.discard(address)
         self.submit("cuMemFreeHost" if on_host else "cuMemFree", address)
 
-    def register(self, address: int, size: int) -> int:
+    def register(self, address: int, size: int, *, exact: bool = False) -> int:
+        if exact:
+            raise UnsupportedError("an NVIDIA GPU reaches host memory only by whole pages")
         self.registrations.add(address, size)
         if self.loan_watcher:
             self.loan_watcher.lent(address, size)
         return int(self._obtain("cuMemHostGetDevicePointer", address, 0))
 
-    def unregister(self, address: int, size: int) -> None:
+    def unregister(self, address: int, size: int, *, exact: bool = False) -> None:
         if self.loan_watcher:
             self.loan_watcher.returned(address, size)
         if not self._card_failed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect, insort
+from bisect import bisect, bisect_left, insort
 from collections import Counter
 from collections.abc import Callable
 from threading import Lock
@@ -29,8 +29,11 @@ class Registrations:
     def add(self, address: int, size: int) -> None:
         first, end = address & -_PAGE, address + size + -(address + size) % _PAGE
         with self._lock:
-            pieces = sorted(each for each in self._users if each[0] < end and each[1] > first)
-            edges = [first, *(edge for piece in pieces for edge in piece), end]
+            # What is pinned is disjoint, so starts have even indices and ends odd ones.
+            low, high = bisect(self._edges, first), bisect_left(self._edges, end)
+            inner = self._edges[low - low % 2 : high + high % 2]
+            pieces = list(zip(inner[::2], inner[1::2], strict=True))
+            edges = [first, *inner, end]
             for start, stop in zip(edges[::2], edges[1::2], strict=True):
                 if start < stop:
                     self._driver("cuMemHostRegister", start, stop - start, _PORTABLE_AND_MAPPED)

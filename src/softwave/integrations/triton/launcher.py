@@ -90,7 +90,7 @@ class Launcher:
             shifts = [moved[storage] if storage else 0 for storage in storages]
             launch = self._command(kernel, grid, values, shifts)
             if not watcher:
-                context.stream.submit(launch)
+                context.submit(launch)
                 return
             tensors = [
                 (view.start + shift, view.stop + shift, value.name)

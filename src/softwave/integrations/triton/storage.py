@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from softwave.python.mirrors import bytes_at, merge_changes
 from softwave.runtime.commands import Copy
 from softwave.runtime.device import BACKEND_ALIGNMENT
-from softwave.runtime.host_memory import MEMORY
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from softwave.python.context import Context
     from softwave.runtime.memory import Allocation
 
-# Memory is lent by the page, and a small tensor shares its pages with the rest of the heap. A
-# copy costs little, and keeps a kernel that forgets its mask from corrupting the interpreter.
+# A small tensor is mostly parts of pages, in which each lane's access needs a check of its own.
+# A copy is faster.
 LARGEST_COPIED_BYTES = 1 << 20
 _MOST_SPARE_BUFFERS = 16
 
@@ -38,30 +38,32 @@ class Lender:
         """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
         context, backend = self._context, self._device.backend
         shifts: dict[range, int] = {}
-        copies: dict[range, int] = {}
+        copies: dict[range, tuple[int, NDArray[np.uint8]]] = {}  # address, and first content
         with ExitStack() as cleanup:
             try:
                 for span, members in _merged(storages):
                     if self._is_copied(span):
-                        copies[span] = self._copy(span, cleanup)
+                        before = bytes_at(span).copy()
+                        address = self._copy(span, before, cleanup)
+                        copies[span] = address, before
                     else:
-                        backend.register(span.start, len(span))
-                        cleanup.callback(backend.unregister, span.start, len(span))
-                    shifts |= dict.fromkeys(members, copies.get(span, span.start) - span.start)
+                        address = backend.register(span.start, len(span), exact=True)
+                        cleanup.callback(backend.unregister, span.start, len(span), exact=True)
+                    shifts |= dict.fromkeys(members, address - span.start)
                 yield shifts
                 context.synchronize()
             except BaseException:
                 context.stop()  # nothing may still be running when the memory is taken back
                 raise
-            for span, address in copies.items():
-                self._copy_back(span, address)
+            for span, (address, before) in copies.items():
+                self._copy_back(span, address, before)
 
     def _is_copied(self, span: range) -> bool:
         # With XNACK the kernel may also reach the original, through a table of pointers.
-        is_exposed = len(span) <= LARGEST_COPIED_BYTES and not self._device.xnack
-        return is_exposed or not self._shares_memory
+        is_small = len(span) <= LARGEST_COPIED_BYTES and not self._device.xnack
+        return is_small or not self._shares_memory
 
-    def _copy(self, span: range, cleanup: ExitStack) -> int:
+    def _copy(self, span: range, content: NDArray[np.uint8], cleanup: ExitStack) -> int:
         size = len(span) + BACKEND_ALIGNMENT
         buffer = next((each for each in self._spare if each.size == size), None)
         if buffer:
@@ -72,7 +74,7 @@ class Lender:
         # Triton has specialised the kernel on its pointers' alignment.
         address = buffer.address + span.start % BACKEND_ALIGNMENT
         with self._device.clock.unnoticed():
-            self._context.stream.submit(Copy.linear(address, span.start, len(span)))
+            self._context.stream.submit(Copy.linear(address, content.ctypes.data, len(span)))
         return address
 
     def _put_aside(self, buffer: Allocation) -> None:
@@ -83,20 +85,13 @@ class Lender:
         if len(self._spare) > _MOST_SPARE_BUFFERS:
             self._device.release(self._spare.pop(0))
 
-    def _copy_back(self, span: range, address: int) -> None:
-        original = _bytes_at(span.start, len(span))
+    def _copy_back(self, span: range, address: int, before: NDArray[np.uint8]) -> None:
         if self._shares_memory:
-            result = _bytes_at(address, len(span))
+            result = bytes_at(range(address, address + len(span)))
         else:
-            result = np.empty_like(original)
+            result = np.empty_like(before)
             self._context.copy(result.ctypes.data, address, len(span))
-        # An input is never written to: it may be mapped read-only, or in use by another thread.
-        if not np.array_equal(original, result):
-            original[:] = result
-
-
-def _bytes_at(address: int, size: int) -> NDArray[np.uint8]:
-    return np.frombuffer(MEMORY[address : address + size], np.uint8)
+        merge_changes(bytes_at(span), result, before)
 
 
 def _merged(storages: Iterable[range]) -> list[tuple[range, list[range]]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -74,7 +75,7 @@ class Allocations:
         self._numbers = count()
         self.by_number: dict[int, Block] = {}
         self._owned: dict[Allocation, Block] = {}
-        self._lent: list[Block] = []
+        self._lent: list[Block] = []  # disjoint, and in order
         self._quarantine: deque[tuple[Block, Callable[[], None]]] = deque()
         self._quarantined_bytes = 0
         self.on_free: Callable[[Block], None] = lambda block: None
@@ -158,9 +159,11 @@ class Allocations:
         with self._lock:
             if not size or ((holder := self.holding(address)) and not holder.loans):
                 return
-            others = [
-                each for each in self._lent if each.start < address + size and address < each.end
-            ]
+            overlapping = slice(
+                bisect_right(self._lent, address, key=lambda each: each.end),
+                bisect_left(self._lent, address + size, key=lambda each: each.start),
+            )
+            others = self._lent[overlapping]
             start = min([address, *(each.start for each in others)])
             end = max([address + size, *(each.end for each in others)])
             if others and (others[0].start, others[0].end) == (start, end):
@@ -168,11 +171,10 @@ class Allocations:
                 return
             for each in others:
                 self._library.check_hide_region(each.region)
-                self._lent.remove(each)
             block = self._add(start, end - start, MemoryKind.REGISTERED)
             block.loans = 1 + sum(each.loans for each in others)
             block.replaced = [old for each in others for old in (each, *each.replaced)]
-            self._lent.append(block)
+            self._lent[overlapping] = [block]
 
     def returned(self, address: int, size: int) -> None:
         self._before_change()
@@ -181,7 +183,9 @@ class Allocations:
             if size and block and block.loans:
                 block.loans -= 1
                 if not block.loans:
-                    self._lent.remove(block)
+                    del self._lent[
+                        bisect_left(self._lent, block.start, key=lambda each: each.start)
+                    ]
                     self._remove(block)
 
     @contextmanager

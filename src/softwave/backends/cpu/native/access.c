@@ -21,20 +21,38 @@ INLINE bool surely_reachable(const uint8_t *pages, uint64_t address, uint64_t si
   return (address & (PAGE_BYTES - 1)) + size <= ahead << PAGE_BITS;
 }
 
-static __attribute__((noinline, cold)) void check_ends(const struct site *site, uint32_t lane,
+// Returns whether all the bytes are the kernel's to write: some may lie beside a fragment.
+static __attribute__((noinline, cold)) bool check_ends(const struct site *site, uint32_t lane,
                                                        uint64_t address, uint64_t size) {
-  uint64_t ends[] = {address, address + size - 1};
-  for (int i = 0; i < 2; i++)
-    if (!surely_reachable(page_table, ends[i], 1) && !page_reachable_on_demand(ends[i]))
+  bool is_inside = true;
+  for (uint64_t done = 0, part; done < size; done += part) {
+    uint64_t at = address + done;
+    part = smaller(size - done, PAGE_BYTES - at % PAGE_BYTES);
+    if (surely_reachable(page_table, at, 1) || page_reachable_on_demand(at)) continue;
+    enum fragment_place place = place_among_fragments(at, part);
+    if (place == NO_FRAGMENT)
       sw_fault(site->group, site->writes ? BAD_WRITE : BAD_READ, site->pc, site->wave, lane,
                address);
+    is_inside &= place == IN_FRAGMENT;
+  }
+  return is_inside;
 }
 
+// Null for a write that would change the host's heap.
 INLINE uint8_t *global_pointer(const struct site *site, const uint8_t *pages, uint32_t lane,
                                uint64_t address, uint32_t size) {
-  if (__builtin_expect(!surely_reachable(pages, address, size), 0))
-    check_ends(site, lane, address, size);
+  if (__builtin_expect(!surely_reachable(pages, address, size), 0) &&
+      !check_ends(site, lane, address, size) && site->writes)
+    return NULL;
   return (uint8_t *)address;
+}
+
+// As on a card, a small overrun goes unnoticed. Here the bytes beyond the array are dropped.
+static __attribute__((noinline, cold)) void store_inside(const struct site *site, uint32_t lane,
+                                                         uint64_t address, uint32_t size) {
+  for (uint32_t at = 0; at < size; at++)
+    if (check_ends(site, lane, address + at, 1))
+      *(uint8_t *)(address + at) = site->group->data[at / 4][lane] >> at % 4 * 8;
 }
 
 // Scratch is interleaved: a dword of every lane, then the next dword.
@@ -174,8 +192,10 @@ INLINE void move_wave(struct group *group, bool writes, enum space space, uint32
     uint64_t address = group->addresses.wide[lane];
     if (space == FLAT && space_of(address) != GLOBAL)
       move_local(&site, writes, space_of(address), lane, address, size);
+    else if (global_pointer(&site, pages, lane, address, size) || !writes)
+      move_lane(group, writes, lane, (uint8_t *)address, size);
     else
-      move_lane(group, writes, lane, global_pointer(&site, pages, lane, address, size), size);
+      store_inside(&site, lane, address, size);
   }
 }
 
@@ -227,6 +247,6 @@ EXPORT void sw_resolve(struct group *group, uint64_t mask, uint32_t pc, uint32_t
       pointer = scratch_pointer(&site, lane, local & ~3u, size);
     else
       pointer = global_pointer(&site, group->pages, lane, *address, size);
-    *address = (uint64_t)pointer;
+    *address = (uint64_t)(pointer ? pointer : group->spare);
   }
 }

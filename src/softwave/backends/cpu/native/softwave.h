@@ -143,6 +143,8 @@ extern atomic_ullong page_withdrawals;
 uint64_t sw_clock(void);
 bool sw_set_pages(uint64_t address, uint64_t size, bool reachable);
 bool page_reachable_on_demand(uint64_t address);
+enum fragment_place { NO_FRAGMENT, BESIDE_FRAGMENT, IN_FRAGMENT };
+enum fragment_place place_among_fragments(uint64_t address, uint64_t size);
 void sw_move_window(struct group *, uint64_t mask, uint32_t pc, uint32_t wave, uint32_t index);
 
 // These three need the lock.
