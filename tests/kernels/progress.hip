@@ -45,6 +45,27 @@ RELAY(loop_in_a_call, in_memory, await_in_a_call(flag, turn))
 RELAY(call_in_a_loop, in_memory, while (peek_in_a_call(flag) != turn))
 RELAY(vote, in_memory, while (__any(peek<AGENT>(flag) != turn)))
 
+__device__ int glance(int *flag) { return __hip_atomic_load(flag, __ATOMIC_RELAXED, GROUP); }
+
+// The first wave sets its flag once all the others have.
+#define AWAIT_ALL(name, ...)                                  \
+  __global__ void await_all_##name(int *flags, int n) {       \
+    const int wave = threadIdx.x / warpSize;                  \
+    if (threadIdx.x % warpSize) return;                       \
+    if (!wave) __VA_ARGS__;                                   \
+    post<GROUP>(flags + wave, 1);                             \
+  }
+AWAIT_ALL(at_once, for (int all = 0, j; !all;) for (all = j = 1; j < n; j++) all &= peek<GROUP>(flags + j))
+AWAIT_ALL(in_turn, for (int j = 1; !glance(flags + j);) j = j % (n - 1) + 1)
+AWAIT_ALL(one_by_one, for (int j = 1; j < n;) j += glance(flags + j))
+AWAIT_ALL(by_counting, for (int set = 0, j; set < n - 1;) for (set = 0, j = 1; j < n; j++) set += glance(flags + j))
+AWAIT_ALL(behind_a_fence, for (int all = 0, j; !all; __threadfence_block()) for (all = j = 1; j < n; j++) all &= flags[j])
+
+__global__ void await_groups(int *flags, int n) {
+  for (int j = 1; !blockIdx.x && j < n; __threadfence()) j += flags[j];
+  post<AGENT>(flags + blockIdx.x, 1);
+}
+
 // The value goes through plain memory, and the flag says that it is there.
 __global__ void chain(int *sums, int *ready, const int *values, int step) {
   const int me = blockIdx.x, other = me + step, t = threadIdx.x;

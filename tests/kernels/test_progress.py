@@ -11,6 +11,7 @@ WAYS_TO_WAIT = (
     *("volatile_lds", "atomic_lds", "volatile_global", "workgroup_scope", "compare_and_swap"),
     *("atomic_in_lds", "sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),
 )
+WAYS_TO_AWAIT_ALL = ("at_once", "in_turn", "one_by_one", "by_counting", "behind_a_fence")
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -36,6 +37,20 @@ def test_wave_waits_for_a_later_wave_of_its_group(kernels, way):
     order = np.full((2, 3, waves), -1, np.int32)
     kernels.run(f"relay_{way}", 2, 256, order, np.zeros(2, np.int32), 3)
     assert_array_equal(order, np.broadcast_to(np.arange(waves)[::-1], order.shape))
+
+
+@pytest.mark.parametrize("way", WAYS_TO_AWAIT_ALL)
+def test_wave_waits_for_several_flags(kernels, way):
+    waves = 256 // kernels.wave_size
+    flags = np.zeros(waves, np.int32)
+    kernels.run(f"await_all_{way}", 1, 256, flags, waves)
+    assert_array_equal(flags, 1)
+
+
+def test_group_polls_several_later_groups_behind_a_fence(kernels):
+    flags = np.zeros(12, np.int32)
+    kernels.run("await_groups", 12, 1, flags, 12)
+    assert_array_equal(flags, 1)
 
 
 def run_chain(kernels, values, step):
@@ -114,8 +129,6 @@ def test_kernel_waits_for_a_kernel_of_another_stream(kernels):
     device, module = kernels.device, kernels.module
     out, flag = device.zeros(8, np.int32), device.zeros(1, np.int32)
     waiting, raising = device.stream(), device.stream()
-    module["raise_flag"][1, 1](flag, 0)  # NVIDIA's driver loads no kernel while another runs
-    device.synchronize()
     module["await_flag"][8, 64, 0, waiting](out, flag)
     module["raise_flag"][1, 1, 0, raising](flag, 7)
     assert_array_equal(out.numpy(), 7)

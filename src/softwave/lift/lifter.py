@@ -10,6 +10,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.isa.instruction import EXEC_HI, EXEC_LO, VCC_HI, VCC_LO, Instruction
+from softwave.lift.annotations import synchronising_loads
 from softwave.lift.control import Code, Flow, Run, find_code, refusal
 from softwave.lift.ir.builder import Builder
 from softwave.lift.ir.flow import loops, reverse_post_order
@@ -115,6 +116,7 @@ class _Lifter:
         self.blocks = layout.make_blocks()
         self.function = Function(kernel.descriptor.wave_size, variant.facts)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
+        self.function.may_synchronise = synchronising_loads(layout.code, gpu)
         self.function.blocks = list(self.blocks.values())
         self.builder = Builder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)

@@ -28,19 +28,23 @@ def _split_edge(source: Block, target: Block) -> Block:
 
 def insert_pauses(function: Function) -> dict[Block, Pause]:
     """Each is a new, empty block, at which the wave may be resumed."""
-    edges = {
-        (block, block.successors[0]): Pause.BARRIER
+    edges = [
+        (block, block.successors[0], Pause.BARRIER)
         for block in function.blocks
         if block.exit is Exit.BARRIER
-    }
+    ]
     for header, body in polling_loops(function).items():
         sleeps = any(node.op == "sleep" for block in body for node in block.nodes)
         for latch in header.predecessors:
             if latch.index >= header.index:
-                edges.setdefault((latch, header), Pause.SLEEP if sleeps else Pause.POLL)
-    pauses = {_split_edge(*edge): pause for edge, pause in edges.items()}
-    place = {block: 2 * block.index for block in function.blocks}
-    place.update((block, place[block.predecessors[0]] + 1) for block in pauses)
+                edges.append((latch, header, Pause.SLEEP if sleeps else Pause.POLL))
+    place = {block: 3 * block.index for block in function.blocks}
+    pauses: dict[Block, Pause] = {}
+    for source, target, pause in edges:
+        if target not in source.successors:  # a barrier is last, which lets no other group run
+            source = source.successors[0]
+        middle = _split_edge(source, target)
+        pauses[middle], place[middle] = pause, place[source] + 1
     function.blocks = sorted(place, key=place.__getitem__)
     for index, block in enumerate(function.blocks):
         block.index = index

@@ -22,7 +22,7 @@ place in a block's list only gives it an order.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import Any
 
@@ -135,6 +135,8 @@ class Function:
         self.results: tuple[Node, ...] = ()  # routines only
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild
         self.sites: Any = None  # what an observer says about its probes
+        # By its pc: whether a load that looks plain may have been atomic or volatile in the source.
+        self.may_synchronise: Callable[[int], bool] = lambda pc: True
         self.serials = 0
 
     @property

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from softwave.lift.ir.access import Space
+from collections.abc import Iterable
+
+from softwave.lift.ir.access import Fence, Space
 from softwave.lift.ir.flow import loops
-from softwave.lift.ir.graph import EFFECTS, Block, Function, Node
+from softwave.lift.ir.graph import EFFECTS, Block, Exit, Function, Node
 from softwave.lift.passes.schedule import earliest_blocks
 
 
@@ -12,7 +14,24 @@ def polling_loops(function: Function) -> dict[Block, set[Block]]:
     """Their bodies, by header. A loop that only might poll is included."""
     bodies = loops(function.blocks)
     earliest = earliest_blocks(function) if bodies else {}
-    return {header: body for header, body in bodies.items() if _polls(body, earliest)}
+    return {
+        header: body
+        for header, body in bodies.items()
+        if _polls(body, earliest) or _polls_with_plain_loads(function, header, body, earliest)
+    }
+
+
+def sources_within(
+    body: set[Block], earliest: dict[Node, Block], nodes: Iterable[Node]
+) -> set[Node]:
+    """Returns the nodes of a loop on which these depend, themselves included."""
+    pending, found = list(nodes), set()
+    while pending:
+        node = pending.pop()
+        if node not in found and earliest[node] in body:
+            found.add(node)
+            pending += node.args
+    return found
 
 
 def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
@@ -44,6 +63,51 @@ def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
             return True
         pending += node.args
     return False
+
+
+def _polls_with_plain_loads(
+    function: Function, header: Block, body: set[Block], earliest: dict[Node, Block]
+) -> bool:
+    """Tells a wait for several flags from a search: both end on loads from changing addresses."""
+    loads = [
+        node
+        for node in _deciding_the_exit(header, body, earliest)
+        if node.op == "load" and node.attr.space is not Space.SCRATCH
+    ]
+    if not loads:
+        return False
+    fences = {node.attr for block in body for node in block.nodes if node.op == "fence"}
+    has_barrier = any(block.exit is Exit.BARRIER for block in body)
+    if Fence.DEVICE_ACQUIRE in fences or (fences and not has_barrier):
+        return True
+    # Only a wait reads the same addresses in every iteration.
+    advancing = _users_within(body, header.phis)
+    return any(
+        load.args[0] not in advancing or function.may_synchronise(load.attr.pc) for load in loads
+    )
+
+
+def _deciding_the_exit(header: Block, body: set[Block], earliest: dict[Node, Block]) -> set[Node]:
+    exiting = [block for block in body if not body.issuperset(block.successors)]
+    deciding = sources_within(
+        body, earliest, (each.condition for each in exiting if each.condition)
+    )
+    # Branches count too where they choose a value, or decide whether an exit is reached.
+    if all(block is header or header in block.successors for block in exiting) and all(
+        earliest[node] is header for node in deciding if node.op == "phi"
+    ):
+        return deciding
+    return sources_within(body, earliest, (each.condition for each in body if each.condition))
+
+
+def _users_within(body: set[Block], sources: Iterable[Node]) -> set[Node]:
+    """Returns the nodes that depend on the sources, apart from through an inner loop's latch."""
+    users = set(sources)
+    for block in sorted(body, key=lambda each: each.index):
+        for node in (*block.phis, *block.nodes):
+            if not users.isdisjoint(node.args):
+                users.add(node)
+    return users
 
 
 def _is_synchronising(node: Node) -> bool:

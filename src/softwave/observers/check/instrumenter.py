@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote
+from softwave.lift.annotations import Annotations
 from softwave.lift.control import Flow, find_code, flow_of
 from softwave.lift.ir.access import Fence, Space
 from softwave.lift.ir.builder import Builder
@@ -27,7 +28,6 @@ from softwave.lift.ir.rules.registry import is_const
 from softwave.lift.semantics.lanes import addressed_lane
 from softwave.lift.semantics.memory import scalar_address
 from softwave.lift.values import U64
-from softwave.observers.check.annotations import Annotations
 from softwave.observers.check.definedness import Shadows, shadow_register
 from softwave.observers.check.hazards import find_hazards
 from softwave.observers.check.sites import UNBOUNDED, Flags, Site

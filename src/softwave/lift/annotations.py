@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Callable
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, is_memory_instruction, read_notes
@@ -49,6 +51,18 @@ class Annotations:
     def access(self, pc: int) -> AccessNote | None:
         """None where the source's meaning is unknown."""
         return self._accesses.get(pc)
+
+
+def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
+    """Returns a test for `Function.may_synchronise`, which reads the notes only when asked."""
+    annotations = cache(partial(Annotations, code, gpu))
+
+    def may_synchronise(pc: int) -> bool:
+        note = annotations().access(pc)
+        # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
+        return note.synchronises if note else not code.kernel.descriptor.wgp_mode
+
+    return may_synchronise
 
 
 def _decode(code: Code, gpu: Gpu, address: int, size: int) -> list[Instruction]:
