@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 BACKEND_NAMES = ("cpu", "cuda")
 
 
-def open_backend(name: str, gpu: Gpu, threads: int | None = None) -> Backend:
-    """Raises `SetupError`, with the remedy, where the back end cannot run on this machine."""
+def open_backend(name: str, gpu: Gpu, threads: int | None, index: int, count: int) -> Backend:
+    """Opens the back end of device `index`, one of `count` peers.
+
+    Raises `SetupError`, with the remedy, where the back end cannot run on this machine.
+    """
     if name == "cpu":
         from softwave.backends.cpu.backend import CpuBackend
 
-        return CpuBackend(gpu, threads)
+        return CpuBackend(gpu, threads, index, count)
     if name == "cuda":
         from softwave.backends.cuda.backend import CudaBackend
 
-        return CudaBackend(gpu)
+        return CudaBackend(gpu, index, count)
     raise SetupError(f"unknown back end {name!r}: choose {' or '.join(BACKEND_NAMES)}")
 
 

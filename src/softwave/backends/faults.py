@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
 
 
+PEER_MEMORY = (
+    "; that is memory of device {}, which this device may not reach: call "
+    "hipDeviceEnablePeerAccess first, or copy the data"
+)
+
+
 class FaultKind(IntEnum):
     NONE = 0
     BAD_READ = 1

@@ -97,7 +97,7 @@ class Backend(Protocol):
     """Runs the kernels of one simulated GPU.
 
     After a fault the queues skip their kernels, and every wait raises the fault until `reset`.
-    Memory from any back end of a process is reachable from all the others of its kind.
+    Copies and fills reach a peer's device memory, but kernels only once it is shared.
     """
 
     name: str
@@ -112,6 +112,9 @@ class Backend(Protocol):
 
     def free(self, address: int) -> None:
         """The caller has waited for the work that uses it."""
+
+    def share(self, address: int, peers: set[int]) -> None:
+        """Lets the kernels of these devices reach device memory from `allocate` too."""
 
     def register(self, address: int, size: int, *, exact: bool = False) -> int:
         """Lets kernels reach the caller's own memory, and returns the address that they use.
@@ -132,6 +135,9 @@ class Backend(Protocol):
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         """The most that can run at once, where the back end has a limit of its own."""
+
+    def raise_fault(self) -> None:
+        """Raises the `KernelFault` that has stopped the kernels, if any, without waiting."""
 
     def reset(self) -> None:
         """Stops running kernels, drops queued ones and forgets a fault, as far as it can."""

@@ -36,7 +36,15 @@ class Capture:
         # For each stream, the nodes that its next command will depend on.
         self.frontiers: dict[Stream, list[Node]] = {origin: []}
         self._last_added: dict[Stream, Node] = {}
-        origin.capture = self
+        self._enter(origin)
+
+    def _enter(self, stream: Stream) -> None:
+        stream.capture = self
+        stream.device.streams.capturing[stream] = None
+
+    def _release(self, stream: Stream) -> None:
+        stream.capture = None
+        stream.device.streams.capturing.pop(stream, None)
 
     def spoil(self, error: CaptureError) -> CaptureError:
         self.valid = False
@@ -63,7 +71,7 @@ class Capture:
             raise self.spoil(ImplicitDependency("the null stream cannot enter a capture"))
         if stream.capture not in (None, self):
             raise self.spoil(CapturesMerged("the stream and the event are in different captures"))
-        stream.capture = self
+        self._enter(stream)
         frontier = self.frontiers.setdefault(stream, [])
         frontier.extend(node for node in event.captured_after if node not in frontier)
 
@@ -72,7 +80,7 @@ class Capture:
         if stream is self.origin:
             self._stop()
         else:
-            stream.capture = None
+            self._release(stream)
 
     def end(self) -> Graph:
         self._stop()
@@ -87,4 +95,4 @@ class Capture:
         self.active = False
         for stream in self.frontiers:
             if stream.capture is self:
-                stream.capture = None
+                self._release(stream)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from softwave.backends import open_backend
-from softwave.backends.interface import Backend, Queue, Region
+from softwave.backends.interface import Backend, Marker, Queue, Region
 from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.runtime import host_memory
 from softwave.runtime.cautions import warn_if_overcommitted
@@ -17,6 +17,7 @@ from softwave.runtime.clock import Clock
 from softwave.runtime.host_memory import HostBuffer
 from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge, MemoryKind
 from softwave.runtime.stream import OrderWatcher, Stream
+from softwave.runtime.stream_sets import StreamSets
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -66,8 +67,12 @@ class Device:
         # Receives what kernels print, and whether it is for stderr. None means C's own streams.
         self.output: Callable[[bytes, bool], None] | None = None
         self.assertion_failed = False
-        self.streams: tuple[Stream, ...] = ()  # replaced, never changed, so readers need no lock
-        self.lock = threading.RLock()
+        self.streams = StreamSets()
+        self.peers: tuple[Device, ...] = (self,)  # all of its address space, by index
+        self.opened_by: set[Device] = set()  # the peers that have enabled access to its memory
+        # Memory that is freed, but stays mapped until the peers' earlier work has run.
+        self._unmapping: deque[tuple[list[Marker], int]] = deque()
+        self.lock = self.address_space.device_lock
         self._threads = threads
         self._backend: Backend | None = None
         self.existing_null_stream: Stream | None = None
@@ -81,7 +86,9 @@ class Device:
     def _open_backend(self) -> Backend:
         with self.lock:
             if self._backend is None:
-                backend = open_backend(self.backend_name, self.gpu, self._threads)
+                backend = open_backend(
+                    self.backend_name, self.gpu, self._threads, self.index, len(self.peers)
+                )
                 if self.xnack:
                     backend.reach_all_host_memory()
                 if self.observer:
@@ -133,7 +140,21 @@ class Device:
                 self.used_bytes += size
             warn_if_overcommitted(self)
         self.address_space.add(allocation)
+        if self.opened_by:
+            self.share(allocation, self.peers)
         return allocation
+
+    def share(self, allocation: Allocation, devices: Iterable[Device]) -> None:
+        """Lets these devices' kernels reach an allocation too. Host memory is open to all."""
+        if not allocation.on_host:
+            self.backend.share(allocation.backing, {device.index for device in devices})
+
+    def open_to(self, peer: Device) -> None:
+        """As in ROCm, this maps the memory for every peer, and it stays so until it is freed."""
+        self.opened_by.add(peer)
+        for allocation in self.address_space.allocations():
+            if allocation.device is self:
+                self.share(allocation, self.peers)
 
     def register(
         self, address: int, size: int, kind: MemoryKind = MemoryKind.REGISTERED
@@ -157,16 +178,39 @@ class Device:
             self.backend.unregister(allocation.address, allocation.size)
             return
         if self.memory_watcher:
-            self.memory_watcher.freed(allocation, partial(self.backend.free, allocation.backing))
+            self.memory_watcher.freed(allocation, partial(self._unmap, allocation.backing))
         else:
-            self.backend.free(allocation.backing)
+            self._unmap(allocation.backing)
         if not allocation.on_host:
             with self.lock:
                 self.used_bytes -= allocation.size
 
+    def _unmap(self, backing: int) -> None:
+        """Nothing waits for the peers, whose copies and kernels must not crash the process."""
+        ends = [end for peer in self.peers if peer is not self for end in peer.unreached_ends()]
+        if ends:
+            self._unmapping.append((ends, backing))
+        else:
+            self.backend.free(backing)
+        self._finish_unmapping()
+
+    def _finish_unmapping(self) -> None:
+        with self.lock:
+            while self._unmapping and all(end.reached() for end in self._unmapping[0][0]):
+                self.backend.free(self._unmapping.popleft()[1])
+
+    def busy_streams(self) -> list[Stream]:
+        with self.lock:
+            return list(self.streams.busy)
+
+    def unreached_ends(self) -> list[Marker]:
+        """Returns a marker after the queued work of each stream that has any."""
+        with self.lock:
+            return [stream.mark_end() for stream in self.busy_streams() if not stream.finished()]
+
     def idle(self) -> bool:
         with self.lock:
-            return all(stream.finished() for stream in self.streams)
+            return all(stream.finished() for stream in self.busy_streams())
 
     def can_release(self) -> bool:
         """Whether `release` would return at once: a card frees memory only between kernels."""
@@ -204,13 +248,17 @@ class Device:
     def synchronize(self) -> None:
         """Waits for every stream. Raises the device's `KernelFault`, if it has one."""
         fault = None
-        for stream in self.streams:
+        for stream in self.busy_streams():
             try:
-                stream.wait_until_idle()
+                stream.settle()
             except KernelFault as error:
                 fault = error
+        if self._unmapping:
+            self._finish_unmapping()
         if fault is not None:
             raise fault
+        if self._backend is not None:
+            self._backend.raise_fault()
 
     def drain(self) -> None:
         """Waits for every stream, and leaves a fault for the next `synchronize` to raise."""
@@ -231,7 +279,7 @@ class Device:
         self.recover()
         if self._listener is not None:
             self._listener.close()
-        for stream in self.streams:
+        for stream in list(self.streams.open):
             stream.close()
         self._listener = self.existing_null_stream = None
         self.drain()
@@ -239,5 +287,7 @@ class Device:
             if allocation.device is self:
                 self.release(allocation)
         self.graph_memory.clear()
+        for peer in self.peers:
+            peer.opened_by.discard(self)
         self.graph_bytes = Gauge()
         self.stack_bytes = DEFAULT_STACK_BYTES

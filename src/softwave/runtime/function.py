@@ -114,7 +114,7 @@ class Function:
         scratch = descriptor.scratch_bytes
         if descriptor.dynamic_stack:
             most = self.device.gpu.max_scratch_bytes(descriptor.wave_size)
-            scratch = min(scratch + self.device.stack_bytes, most)
+            scratch = min(max(scratch, self.device.stack_bytes), most)
         return Dispatch(
             self.kernel,
             self.module.image.address,
@@ -133,7 +133,14 @@ class Function:
                 f"a block of {shape_text(block)} threads; {gpu.target} allows 1 to "
                 f"{gpu.max_workgroup_size} in all"
             )
-        for axis, items, size in zip("xyz", grid, block, strict=True):
+        limits = gpu.max_grid_workgroups
+        for axis, items, size, most in zip("xyz", grid, block, limits, strict=True):
+            # Such hardware passes the IDs in y and z in the two halves of one register.
+            if gpu.generation.workgroup_ids_in_ttmps and axis != "x" and items > size * most:
+                raise self._refusal(
+                    f"a grid of {-(-items // size)} blocks in {axis}; "
+                    f"{gpu.target} allows {most} there, and more only in x"
+                )
             if not 1 <= items <= gpu.max_grid_workitems:
                 raise self._refusal(
                     f"a grid of {-(-items // size)} blocks of {size} threads in {axis}; "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
 class GraphMemory:
     """It lasts as long as a graph holds it, or a launch has allocated it and nothing freed it."""
 
-    def __init__(self, device: Device, size: int) -> None:
+    def __init__(self, device: Device, size: int, peers: Iterable[Device]) -> None:
         device.release_abandoned()
         self.device, self.size = device, size
         allocation = device.allocate(size)
+        device.share(allocation, peers)
         allocation.owner = weakref.ref(self)
         self.address = allocation.address
         weakref.finalize(self, device.abandoned.append, allocation).atexit = False

@@ -87,6 +87,8 @@ class AddressSpace:
     def __init__(self) -> None:
         # Reentrant, because the garbage collector can free an array while this is held.
         self._lock = threading.RLock()
+        # Its devices look at each other's streams, and with a lock each they could deadlock.
+        self.device_lock = threading.RLock()
         self._starts: list[int] = []
         self._by_start: dict[int, Allocation] = {}
         self.changes = 0

@@ -10,17 +10,18 @@ from softwave.runtime.memory import Gauge
 from softwave.runtime.stream import Event, Stream
 
 if TYPE_CHECKING:
+    from softwave.backends.interface import Marker
     from softwave.runtime.device import Device
     from softwave.runtime.memory import Allocation
 
 
 class _Spare(NamedTuple):
     allocation: Allocation
-    stream: Stream
-    freed: Event
+    stream: Stream | None
+    ends: list[Marker]  # of the work that may still use it
 
     def is_unused(self) -> bool:
-        return self.freed.marker is None or self.freed.marker.reached()
+        return all(end.reached() for end in self.ends)
 
 
 class Pool:
@@ -33,6 +34,7 @@ class Pool:
         self.serves_other_streams = True
         self.used, self.reserved = Gauge(), Gauge()
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
+        self.shared_with: set[Device] = set()
         self._live: set[Allocation] = set()
         self._spare: defaultdict[int, list[_Spare]] = defaultdict(list)
 
@@ -52,6 +54,8 @@ class Pool:
                 self.reserved.add(size)
             elif self.device.memory_watcher:
                 self.device.memory_watcher.reused(allocation, stream)
+            if self.shared_with:
+                self.device.share(allocation, self.shared_with)
             self._live.add(allocation)
             self.used.add(size)
             return allocation
@@ -62,15 +66,28 @@ class Pool:
                 return self._spare[size].pop(index).allocation
         return None
 
-    def free(self, allocation: Allocation, stream: Stream) -> None:
+    def set_access(self, peer: Device, allowed: bool) -> None:
+        """As in ROCm, what is mapped for the peer already stays so."""
+        with self.device.lock:
+            if not allowed:
+                return self.shared_with.discard(peer)
+            self.shared_with.add(peer)
+            for allocation in self._live:
+                self.device.share(allocation, [peer])
+
+    def free(self, allocation: Allocation, stream: Stream | None) -> None:
+        """Frees a block in a stream's order, or else after all the device's queued work."""
         if self.device.memory_watcher:
-            self.device.memory_watcher.pooled(allocation, stream)
-        freed = Event(stream.device)
-        stream.record(freed)
+            self.device.memory_watcher.pooled(allocation, stream or self.device.null_stream)
+        if stream is None:
+            ends = self.device.unreached_ends()
+        else:
+            stream.record(freed := Event(stream.device))
+            ends = [freed.marker] if freed.marker else []
         with self.device.lock:
             self._live.remove(allocation)
             self.used.add(-allocation.size)
-            self._spare[allocation.size].append(_Spare(allocation, stream, freed))
+            self._spare[allocation.size].append(_Spare(allocation, stream, ends))
 
     def trim(self, keep_bytes: int) -> None:
         """Returns unused blocks to the device, until no more than `keep_bytes` are held."""

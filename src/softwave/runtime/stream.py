@@ -59,54 +59,59 @@ class Stream:
         self._end: Marker | None = None  # stands in for the queue once that is closed
         self.submitted = 0
         self.awaited = 0  # how many of those commands are known to have run
-        self._seen_by_null = 0  # how many of our commands the null stream has waited for
-        self._null_seen = 0  # and the reverse
+        self._null_seen = 0  # how many of the null stream's commands this one has waited for
         self._kept: deque[tuple[Marker, object]] = deque()
         self._buffers: dict[str, Allocation] = {}
         self.workspaces = WeakKeyDictionary[object, Any]()  # of library calls, by their owners
         with device.lock:
-            for stream in [stream for stream in device.streams if stream.closed]:
-                stream._retire()
-            device.streams += (self,)
+            closing = device.streams.closing
+            while closing and next(iter(closing))._retire():
+                pass
+            device.streams.open[self] = None
 
     def submit(self, command: Command) -> None:
         """Queues a command, or adds it to the graph that the stream is capturing."""
         if self.capture is not None:
             self.capture.add(self, command)
             return
-        if len(self.device.streams) > 1 and self.blocking:
-            self._follow_others()
+        streams = self.device.streams
+        if not self.null:
+            self._follow_null_stream()
+        elif streams.unfollowed or streams.capturing:
+            self._follow_blocking_streams()
         try:
             command.run(self)
         finally:
             self.submitted += 1
+            streams.busy[self] = None
+            if self.blocking and not self.null:
+                streams.unfollowed[self] = None
 
-    def _follow_others(self) -> None:
-        for other in self._partners():
-            submitted = other.submitted
-            if submitted == (other._seen_by_null if self.null else self._null_seen):
-                continue
+    def _follow_null_stream(self) -> None:
+        null = self.device.existing_null_stream
+        if self.blocking and null and (submitted := null.submitted) != self._null_seen:
             with self.device.lock:
-                # An observer must see the dependency, however fast the other stream was.
-                if self.device.wrap_queue or not other.finished():
-                    self.queue.wait(other._end or other.queue.mark())
-            if self.null:
-                other._seen_by_null = submitted
-            else:
-                self._null_seen = submitted
+                self._follow(null)
+            self._null_seen = submitted
 
-    def _partners(self) -> list[Stream]:
-        """The streams whose work this one waits for without being told to."""
-        if not self.null:
-            null_stream = self.device.existing_null_stream
-            return [null_stream] if null_stream else []
-        partners = [stream for stream in self.device.streams if stream.blocking and not stream.null]
-        for partner in partners:
-            if partner.capture is not None:
-                raise partner.capture.spoil(
-                    ImplicitDependency("the null stream was used while a blocking stream captures")
-                )
-        return partners
+    def _follow_blocking_streams(self) -> None:
+        self._refuse_during_capture()
+        unfollowed = self.device.streams.unfollowed
+        with self.device.lock:
+            for other in list(unfollowed):
+                unfollowed.pop(other, None)
+                self._follow(other)
+
+    def _follow(self, other: Stream) -> None:
+        # An observer must see the dependency, however fast the other stream was.
+        if self.device.wrap_queue or not other.finished():
+            self.queue.wait(other.mark_end())
+
+    def _refuse_during_capture(self) -> None:
+        if capture := self.device.streams.blocking_capture():
+            raise capture.spoil(
+                ImplicitDependency("the null stream was used while a blocking stream captures")
+            )
 
     def record(self, event: Event) -> None:
         if self.capture is not None:
@@ -124,7 +129,7 @@ class Stream:
     def idle(self) -> bool:
         """Raises the device's `KernelFault` instead of returning True."""
         streams, clock = self._waited_with(), self.device.clock
-        if clock.is_modelled and not all(clock.has_reached(each._mark_end()) for each in streams):
+        if clock.is_modelled and not all(clock.has_reached(each.mark_end()) for each in streams):
             return False
         with self.device.lock:
             if not all(stream.finished() for stream in streams):
@@ -135,12 +140,27 @@ class Stream:
     def synchronize(self) -> None:
         """Raises the device's `KernelFault`, if it has one."""
         for stream in self._waited_with():
-            stream.wait_until_idle()
+            stream.settle()
 
     def _waited_with(self) -> list[Stream]:
         if self.capture is not None:
             raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"))
-        return [self, *self._partners()] if self.null else [self]
+        if not self.null:
+            return [self]
+        self._refuse_during_capture()
+        return [self, *(s for s in self.device.busy_streams() if s.blocking and s is not self)]
+
+    def settle(self) -> None:
+        """Waits for this stream's own commands, after which the device need not."""
+        submitted, busy = self.submitted, self.device.streams.busy
+        self.wait_until_idle()
+        with self.device.lock:
+            busy.pop(self, None)
+            if self.submitted != submitted:  # by another thread
+                busy[self] = None
+            elif self.closed:
+                self._retire()
+                self.device.streams.unfollowed.pop(self, None)
 
     def finished(self) -> bool:
         """Whether this stream's own commands have all run."""
@@ -152,12 +172,12 @@ class Stream:
         if self.null:
             self.queue.synchronize()
         else:
-            self._mark_end().synchronize()
+            self.mark_end().synchronize()
         self.awaited = submitted
         if self._kept:
             self.let_go()
 
-    def _mark_end(self) -> Marker:
+    def mark_end(self) -> Marker:
         """Another thread may close the stream meanwhile, and a marker outlives its queue."""
         with self.device.lock:
             return self._end or self.queue.mark()
@@ -200,19 +220,24 @@ class Stream:
                 self._end = self.queue.mark()
                 self.queue.close()
                 self.workspaces.clear()
+                del self.device.streams.open[self]
+                self.device.streams.closing[self] = None
             self._retire()
 
-    def _retire(self) -> None:
-        if self._end is None or not (self.null or self._end.reached()):
-            return
-        streams = tuple(stream for stream in self.device.streams if stream is not self)
-        if not streams and not self.null:
-            return  # a fault is only ever raised by waiting for a stream, so one must stay
-        self.device.streams = streams
+    def _retire(self) -> bool:
+        """Frees what a closed stream holds, if its commands have run. Returns whether they have."""
+        if not (self.null or self.finished()):
+            return False
+        streams = self.device.streams
+        streams.closing.pop(self, None)
+        if not self.device.wrap_queue:  # an observer must still see who waits for it
+            streams.busy.pop(self, None)
+            streams.unfollowed.pop(self, None)
         self.awaited = self.submitted
         self.device.abandoned += self._buffers.values()
         self._buffers.clear()
         self._kept.clear()
+        return True
 
 
 class Event:

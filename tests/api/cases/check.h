@@ -78,8 +78,6 @@ __global__ void spin_until(volatile int *flag) {
 struct Gate {
   volatile int *flag = pinned();
   explicit Gate(hipStream_t stream) {
-    append<<<1, 1, 0, stream>>>((int *)flag, 0);  // a card may load kernels only while it is idle
-    OK(hipStreamSynchronize(stream));
     spin_until<<<1, 1, 0, stream>>>(flag);
   }
   void open() { *flag = 1; }

@@ -141,8 +141,86 @@ CASE(a_copy_waits_for_the_device_that_owns_the_memory) {
   OK(hipMemcpyAsync(result, number, 4, hipMemcpyDeviceToHost, stream));
   GIVES(NotReady, hipStreamQuery(stream));
   gate.open();
-  OK(hipFree(number));  // waits for the other device's copy
+  OK(hipFree(number));
+  OK(hipStreamSynchronize(stream));
   CHECK(*result == 7);
+}
+
+// These follow ROCm's clr: Device::enableP2P, MemoryPool::SetAccess and ihipFree.
+static hipError_t append_from(int device, int *number) {
+  OK(hipSetDevice(device));
+  append<<<1, 1>>>(number, 1);
+  hipError_t status = hipDeviceSynchronize();
+  if (status) OK(hipDeviceReset());
+  return status;
+}
+
+CASE(a_kernel_reaches_a_peer_only_once_that_is_enabled) {
+  int *before = on_device();
+  OK(append_from(1, pinned()));
+  GIVES(IllegalAddress, append_from(1, before));
+  OK(hipSetDevice(0));
+  OK(hipDeviceEnablePeerAccess(1, 0));  // the other direction
+  GIVES(IllegalAddress, append_from(1, before));
+  OK(hipDeviceEnablePeerAccess(0, 0));
+  OK(hipSetDevice(0));
+  int *during = on_device();
+  OK(append_from(1, before));
+  OK(append_from(1, during));
+  CHECK(fetch(before) == 1 && fetch(during) == 1);
+  OK(hipDeviceDisablePeerAccess(0));
+  OK(hipSetDevice(0));
+  GIVES(IllegalAddress, append_from(1, on_device()));
+}
+
+__global__ void keep_pointer(int **kept, int *pointer) { *kept = pointer; }
+
+CASE(a_pointer_to_a_peer_may_be_passed_along) {
+  int *number = on_device(), **kept = pinned<int *>();
+  OK(hipSetDevice(1));
+  keep_pointer<<<1, 1>>>(kept, number);
+  OK(hipDeviceSynchronize());
+  CHECK(*kept == number);
+}
+
+CASE(a_pool_grants_access_to_a_peer) {
+  int *before, *after;
+  hipMemPool_t pool;
+  OK(hipDeviceGetDefaultMemPool(&pool, 0));
+  OK(hipMallocAsync(&before, 4, 0));
+  GIVES(IllegalAddress, append_from(1, before));
+  OK(hipSetDevice(0));
+  hipMemAccessDesc access = {{hipMemLocationTypeDevice, 1}, hipMemAccessFlagsProtReadWrite};
+  OK(hipMemPoolSetAccess(pool, &access, 1));
+  OK(hipMallocAsync(&after, 4, 0));
+  OK(append_from(1, before));
+  OK(append_from(1, after));
+}
+
+CASE(frees_and_resets_do_not_wait_for_another_device) {
+  int *number = on_device(), *on_host = pinned();
+  OK(hipSetDevice(1));
+  Gate gate(0);
+  OK(hipFree(number));
+  OK(hipHostFree(on_host));
+  OK(hipSetDevice(0));
+  OK(hipDeviceReset());
+  OK(hipSetDevice(1));
+  GIVES(NotReady, hipStreamQuery(0));
+  gate.open();
+  OK(hipDeviceSynchronize());
+}
+
+CASE(freeing_pool_memory_waits_for_nothing) {
+  int *number;
+  hipStream_t stream = new_stream(hipStreamNonBlocking);
+  OK(hipMallocAsync(&number, 4, stream));
+  Gate gate(stream);
+  append<<<1, 1, 0, stream>>>(number, 1);
+  OK(hipFree(number));
+  GIVES(InvalidValue, hipFree(number));
+  gate.open();
+  OK(hipDeviceSynchronize());
 }
 
 __device__ int counter = 7;

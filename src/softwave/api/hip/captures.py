@@ -81,8 +81,8 @@ def hipStreamEndCapture(thread: Thread, stream: StreamHandle, graph: OutPointer 
 @hip.entry
 def hipStreamIsCapturing(thread: Thread, stream: StreamHandle, status: OutInt) -> None:
     if stream.null:
-        others = (other for other in stream.device.streams if other.blocking and other.capture)
-        require(not any(others), "a blocking stream is capturing", Status.StreamCaptureImplicit)
+        other = stream.device.streams.blocking_capture()
+        require(not other, "a blocking stream is capturing", Status.StreamCaptureImplicit)
     capture = stream.capture
     status.set(_NOT_CAPTURING if capture is None else _ACTIVE if capture.valid else _INVALIDATED)
 

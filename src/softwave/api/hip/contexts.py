@@ -74,12 +74,12 @@ def hipCtxSynchronize(thread: Thread) -> None:
 
 @hip.entry
 def hipCtxEnablePeerAccess(thread: Thread, peer: ContextHandle, flags: Unsigned) -> None:
-    devices.hipDeviceEnablePeerAccess(thread, peer.device.index, flags)
+    """This and the next succeed in ROCm, and change nothing."""
 
 
 @hip.entry
 def hipCtxDisablePeerAccess(thread: Thread, peer: ContextHandle) -> None:
-    devices.hipDeviceDisablePeerAccess(thread, peer)
+    pass
 
 
 @hip.entry
@@ -109,4 +109,4 @@ def hipDevicePrimaryCtxGetState(
     if flags:
         flags.set(device.flags)
     if active:
-        active.set(bool(device.device.streams or device.device.used_bytes))
+        active.set(bool(device.device.streams.open or device.device.used_bytes))

@@ -134,7 +134,7 @@ def hipDeviceSetLimit(thread: Thread, limit: Int, value: Size) -> None:
     gpu = thread.device.gpu
     if limit == _STACK_SIZE:
         require(value <= gpu.max_scratch_bytes(gpu.wave_size), "the stack would be too large")
-        thread.device.stack_bytes = value
+        thread.device.stack_bytes = value + -value % 16
     elif limit == _MALLOC_HEAP_SIZE:  # only a first size: the heap grows on demand
         require(value <= gpu.memory_bytes, "the heap would be too large")
         thread.context.heap_bytes = value
@@ -154,24 +154,24 @@ def hipDeviceCanAccessPeer(thread: Thread, can: OutInt, device: DeviceId, peer: 
     can.set(device is not peer)
 
 
-def _peer_index(thread: Thread, peer: Context) -> int:
+def _is_open(thread: Thread, peer: Context) -> bool:
     require(peer is not thread.context, "a device is not its own peer", Status.InvalidDevice)
-    return peer.device.index
+    return thread.device in peer.device.opened_by
 
 
 @hip.entry
 def hipDeviceEnablePeerAccess(thread: Thread, peer: Int, flags: Unsigned) -> None:
     require(flags == 0, "flags must be zero")
-    index, peers = _peer_index(thread, thread.process.context(peer)), thread.context.peers
-    require(index not in peers, "access is enabled already", Status.PeerAccessAlreadyEnabled)
-    peers.add(index)
+    other = thread.process.context(peer)
+    is_open = _is_open(thread, other)
+    require(not is_open, "access is enabled already", Status.PeerAccessAlreadyEnabled)
+    other.device.open_to(thread.device)
 
 
 @hip.entry
 def hipDeviceDisablePeerAccess(thread: Thread, peer: DeviceId) -> None:
-    index, peers = _peer_index(thread, peer), thread.context.peers
-    require(index in peers, "access is not enabled", Status.PeerAccessNotEnabled)
-    peers.remove(index)
+    require(_is_open(thread, peer), "access is not enabled", Status.PeerAccessNotEnabled)
+    peer.device.opened_by.discard(thread.device)
 
 
 @hip.entry

@@ -49,9 +49,9 @@ def allocation_at(thread: Thread, address: int, *kinds: MemoryKind) -> Allocatio
 
 
 def _free(thread: Thread, allocation: Allocation) -> None:
-    """Any device may be using it."""
+    """Like ROCm, waits only for the device that the memory was allocated on."""
     thread.refuse_during_capture()
-    thread.process.drain()
+    thread.process.drain(allocation.device)
     allocation.device.release(allocation)
 
 
@@ -201,7 +201,7 @@ def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> Non
 def hipMemGetInfo(thread: Thread, free: OutSize | None, total: OutSize | None) -> None:
     """Programs fill what is free, so on the CPU that is no more than the machine has."""
     device = thread.device
-    for stream in device.streams:
+    for stream in device.busy_streams():
         stream.let_go()
     device.release_abandoned()
     capacity = device.gpu.memory_bytes

@@ -17,7 +17,7 @@ from softwave.api.hip.launches import COOPERATIVE_ATTRIBUTE, pack_arguments
 from softwave.api.hip.memory import allocation_at
 from softwave.api.hip.modules import find_function, functions
 from softwave.api.hip.pitched_copies import HIP_MEMCPY3D, box_copy, driver_box_copy
-from softwave.api.hip.pools import context_for
+from softwave.api.hip.pools import accessing_devices, context_for
 from softwave.api.hip.status import Status, invalid, require
 from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPitchedPtr
@@ -248,7 +248,8 @@ def hipGraphEventWaitNodeGetEvent(thread: Thread, node: NodeHandle, event: OutPo
 @node_calls("hipGraphAddMemAllocNode")
 def _allocate(thread: Thread, given: hipMemAllocNodeParams) -> Made:
     require(given.bytesize, "the allocation is empty")
-    memory = GraphMemory(context_for(thread, given.poolProps).device, given.bytesize)
+    peers = accessing_devices(thread, given.accessDescs or 0, given.accessDescCount)
+    memory = GraphMemory(context_for(thread, given.poolProps).device, given.bytesize, peers)
     given.dptr = memory.address
     return Made(AllocateNode(memory))
 

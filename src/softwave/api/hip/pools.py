@@ -74,7 +74,7 @@ def hipMallocFromPoolAsync(
 ) -> None:
     pointer.set(0)
     if size and stream.capture is not None:
-        memory = GraphMemory(pool.device, size)
+        memory = GraphMemory(pool.device, size, pool.shared_with)
         stream.submit(AllocateNode(memory))
         pointer.set(memory.address)
     elif size:
@@ -106,12 +106,15 @@ def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle
 
 
 def free_now(thread: Thread, allocation: Allocation) -> None:
-    """hipFree, of memory from a pool or a graph."""
+    """Serves hipFree for memory from a pool or a graph, which waits for nothing."""
     thread.refuse_during_capture()
-    thread.process.drain()
-    hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
-    if isinstance(allocation.owner, Pool):
-        allocation.owner.trim(allocation.owner.release_threshold)
+    pool = allocation.owner
+    if not isinstance(pool, Pool):
+        return hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
+    if allocation not in pool:
+        raise BadPointer("it is freed already", allocation.address)
+    pool.free(allocation, None)
+    return pool.trim(pool.release_threshold)
 
 
 @hip.entry
@@ -206,6 +209,14 @@ def hipMemPoolSetAccess(thread: Thread, pool: _PoolHandle, accesses: Pointer, co
         is_kept = device is not pool.device or access.flags != _NO_ACCESS
         require(is_kept, "the pool's own device keeps its access", Status.InvalidDevice)
         pool.attributes[device] = access.flags
+        pool.set_access(device, access.flags != _NO_ACCESS)
+
+
+def accessing_devices(thread: Thread, accesses: int, count: int) -> list[Device]:
+    """Returns the devices to which an array of hipMemAccessDesc grants access."""
+    require(accesses or not count, "the access descriptors are null")
+    granted = (each for each in (hipMemAccessDesc * count).from_address(accesses) if each.flags)
+    return [_context_or_invalid(thread, each.location.id).device for each in granted]
 
 
 @hip.entry

@@ -31,7 +31,6 @@ class Context:
     def __init__(self, device: Device, physical_index: int) -> None:
         self.device = device
         self.physical_index = physical_index
-        self.peers: set[int] = set()
         self.forget_settings()
 
     @property
@@ -61,6 +60,9 @@ class Process:
             Context(self._device(settings, index), physical_index)
             for index, physical_index in enumerate(visible_devices(settings.devices))
         ]
+        devices = tuple(context.device for context in self.contexts)
+        for device in devices:
+            device.peers = devices
         self.captures: list[Capture] = []
         self._reported_faults: set[str] = set()
         self._owner = os.getpid()
@@ -95,21 +97,19 @@ class Process:
             self._reported_faults.add(str(fault))
             say(str(fault))
 
-    def drain(self) -> None:
-        """Waits for every device, for a caller that does not fail on a fault."""
-        for context in self.contexts:
-            try:
-                context.device.synchronize()
-            except KernelFault as fault:
-                self.report(fault)
+    def drain(self, device: Device) -> None:
+        """Waits for a device, for a caller that does not fail on a fault."""
+        try:
+            device.synchronize()
+        except KernelFault as fault:
+            self.report(fault)
 
     def reset(self, context: Context) -> None:
-        self.drain()
+        self.drain(context.device)
         context.device.reset()
         for hook in reset_hooks:
             hook(context.device)
         context.forget_settings()
-        context.peers.clear()
         self._reported_faults.clear()
 
     def stop_kernels(self) -> None:
@@ -129,7 +129,8 @@ class Process:
                 if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
                     for context in self.contexts:
                         warn_if_exit_is_held_up(context.device)
-                    return self.drain()
+                        self.drain(context.device)
+                    return
             self.stop_kernels()
 
 

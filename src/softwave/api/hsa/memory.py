@@ -185,7 +185,6 @@ def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:
 def hsa_amd_agents_allow_access(
     library: Library, count: Unsigned, agents: Pointer, flags: Address, pointer: Pointer
 ) -> None:
-    """Every GPU can reach every allocation already."""
     named = _require_agents(library, agents, count)
     require(count and not flags, "there are no agents, or there are flags")
     found = library.process.address_space.find(pointer)
@@ -193,6 +192,7 @@ def hsa_amd_agents_allow_access(
         raise HsaError(Status.ERROR, f"{pointer:#x} is in no allocation")
     is_visible = found.on_host or found.device.backend.device_memory_is_host_visible
     require(is_visible or CPU not in named, "the host cannot reach the card's memory", Status.ERROR)
+    found.device.share(found, [agent.device for agent in named if agent.context])
 
 
 @hsa.entry

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import deque
 from functools import cache
 from math import prod
 from threading import RLock
@@ -35,17 +36,18 @@ class CpuBackend:
     name = "cpu"
     device_memory_is_host_visible = True
 
-    def __init__(self, gpu: Gpu, threads: int | None = None) -> None:
-        self._gpu = gpu
+    def __init__(self, gpu: Gpu, threads: int | None, index: int, count: int) -> None:
+        self._gpu, self._index = gpu, index
         self._level = host_level()
         self.observer: Observer | None = None  # to be set before the first launch
         self.loan_watcher: LoanWatcher | None = None
         self._memory = _host_memory()
+        self._memory.open_page_tables(count)
         seed = shuffle_seed()
         self._shuffle = 0 if seed is None else seed + 1
         # An order can only be repeated on one thread.
         threads = 1 if self._shuffle else threads or available_cores()
-        self.handle: int = native().sw_open_device(threads)
+        self.handle: int = native().sw_open_device(threads, index)
         if not self.handle:
             raise SetupError("no thread could be started: raise the limit on processes (ulimit -u)")
         weakref.finalize(self, native().sw_close_device, self.handle).atexit = False
@@ -56,11 +58,14 @@ class CpuBackend:
         self._kernels: dict[Kernel, int] = {}  # with the number that a fault gives
         self._plans: dict[tuple[object, ...], tuple[Launch, bytes, Any]] = {}
         self._queues: weakref.WeakSet[CpuQueue] = weakref.WeakSet()
-        self._draining: list[CpuMarker] = []  # the ends of closed queues
+        self._draining: deque[CpuMarker] = deque()  # the ends of closed queues
         self._fault: KernelFault | None = None
 
     def allocate(self, size: int, *, host: bool = False) -> int:
-        return self._memory.allocate(size)
+        return self._memory.allocate(size, None if host else self._index)
+
+    def share(self, address: int, peers: set[int]) -> None:
+        self._memory.share(address, peers)
 
     def free(self, address: int) -> None:
         self._memory.free(address)
@@ -91,7 +96,9 @@ class CpuBackend:
         native().sw_close_queue(handle)
         with self._lock:
             self._queues.discard(queue)
-            self._draining = [each for each in (*self._draining, end) if not each.reached()]
+            self._draining.append(end)
+            while self._draining and self._draining[0].reached():
+                self._draining.popleft()
 
     def prepare(self, dispatch: Dispatch) -> None:
         self.plan(dispatch)
@@ -155,7 +162,7 @@ class CpuBackend:
             fault = Fault(
                 FaultKind(state.kind), kernel, state.pc, (x, y, z), workitem, state.address
             )
-            self._fault = fault.exception(self._memory.describe(state.address))
+            self._fault = fault.exception(self._memory.describe(state.address, self._index))
         raise self._fault.with_traceback(None)
 
     def reset(self) -> None:

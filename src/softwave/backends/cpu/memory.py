@@ -7,6 +7,7 @@ from threading import RLock
 
 from softwave.backends.cpu.coverage import Coverage
 from softwave.backends.cpu.native_library import PAGE_BITS, native
+from softwave.backends.faults import PEER_MEMORY
 from softwave.errors import OutOfMemoryError, SetupError
 
 _PAGE = 1 << PAGE_BITS
@@ -18,20 +19,25 @@ _NEARBY = 1 << 30
 
 
 class HostMemory:
-    """One for the process, as its page table is."""
+    """One for the process, as the page tables of its devices are."""
 
     def __init__(self) -> None:
-        if not native().sw_open_page_table():
-            raise SetupError(
-                "the CPU back end needs 33 GiB of address space, though hardly any memory: "
-                "raise the limit on virtual memory (ulimit -v)"
-            )
         self._lock = RLock()
         self._allocations: dict[int, tuple[int, int, int]] = {}  # size, and the mapping's extent
         self._needed = Coverage()  # the pages of allocations and registrations
+        self._owners: dict[int, int] = {}  # of device memory
         self._staggered = 0
 
-    def allocate(self, size: int) -> int:
+    def open_page_tables(self, devices: int) -> None:
+        with self._lock:
+            if not native().sw_open_page_tables(devices):
+                raise SetupError(
+                    "the CPU back end needs 33 GiB of address space for each device, though hardly "
+                    "any memory: raise the limit on virtual memory (ulimit -v)"
+                )
+
+    def allocate(self, size: int, owner: int | None) -> int:
+        """Returns memory that only the owner's kernels reach, or with None, every device's."""
         library = native()
         large = size >= 2 * _HUGE_PAGE
         with self._lock:
@@ -41,20 +47,33 @@ class HostMemory:
             extent = lead + size + -size % _PAGE + _SLACK + _GAP
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
             start = library.mmap(None, extent, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-            if start == _FAILED or not library.sw_set_pages(
-                start + lead - _SLACK, size + 2 * _SLACK, True
+            pages = start + lead - _SLACK, size + 2 * _SLACK
+            if start == _FAILED or not (
+                library.sw_set_pages(*pages, True)
+                if owner is None
+                else library.sw_map_for_device(owner, *pages)
             ):
                 raise OutOfMemoryError(f"the host cannot provide {size} bytes for the GPU")
             if large:
                 library.madvise(start, extent, mmap.MADV_HUGEPAGE)
             self._allocations[start + lead] = size, start, extent
             self._needed.add(*_pages(start + lead - _SLACK, size + 2 * _SLACK))
+            if owner is not None:
+                self._owners[start + lead] = owner
             return int(start + lead)
+
+    def share(self, address: int, devices: set[int]) -> None:
+        with self._lock:
+            size = self._allocations[address][0] if address in self._allocations else 0
+            for device in devices if size else ():  # another thread may have freed it
+                if not native().sw_map_for_device(device, address - _SLACK, size + 2 * _SLACK):
+                    raise OutOfMemoryError("the host has no memory left for a page table")
 
     def free(self, address: int) -> None:
         with self._lock:
             size, start, extent = self._allocations.pop(address)
             self._needed.remove(*_pages(address - _SLACK, size + 2 * _SLACK))
+            self._owners.pop(address, None)
             self._withdraw(start, extent)
             native().munmap(start, extent)
 
@@ -80,7 +99,7 @@ class HostMemory:
     def _withdraw(self, address: int, size: int) -> None:
         native().sw_set_pages(address, size, False)
 
-    def describe(self, address: int) -> str:
+    def describe(self, address: int, device: int) -> str:
         """To end a fault's message."""
         if address < 1 << 20:
             return "; that is a null pointer"
@@ -90,6 +109,8 @@ class HostMemory:
             (max(start - address, address - start - size), start, size) for start, size in sizes
         ]
         gap, start, size = min(gaps, default=(_NEARBY, 0, 0))
+        if gap <= 0 and (owner := self._owners.get(start, device)) != device:
+            return PEER_MEMORY.format(owner)
         if gap < min(_NEARBY, max(size, _GAP)):
             side = "before the start" if address < start else "past the end"
             return f"; that is {gap} bytes {side} of an allocation of {size} bytes"

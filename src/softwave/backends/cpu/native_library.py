@@ -75,11 +75,12 @@ class Marker(ctypes.Structure):
 
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "sw_host_level": (c_int,),
-    "sw_open_page_table": (c_bool,),
+    "sw_open_page_tables": (c_bool, c_int),
+    "sw_map_for_device": (c_bool, c_int, c_uint64, c_uint64),
     "sw_set_pages": (c_bool, c_uint64, c_uint64, c_bool),
     "sw_set_fragment": (c_bool, c_uint64, c_uint64, c_bool),
     "sw_reach_all_host_memory": (None,),
-    "sw_open_device": (c_void_p, c_int),
+    "sw_open_device": (c_void_p, c_int, c_int),
     "sw_close_device": (None, c_void_p),
     "sw_set_stop": (None, c_void_p, c_int),
     "sw_open_queue": (c_void_p, c_void_p),

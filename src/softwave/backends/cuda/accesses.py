@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import copy
 
 from softwave.backends.cuda import atomics
-from softwave.backends.cuda.parameters import CALLED_ACCESS
+from softwave.backends.cuda.parameters import CALLED_ACCESS, GUARD_BYTES
 from softwave.backends.cuda.transfers import GENERIC, GLOBAL, LOCAL, SHARED, Transfer, Window
 from softwave.backends.cuda.warps import CONTEXT, WarpEmitter
 from softwave.backends.faults import FaultKind
@@ -115,8 +115,19 @@ class AccessWriter:
             out.fault_if(out.binary("and", beyond, active), FaultKind.PAST_SCRATCH, self.pc, wide)
         return out.binary("add", wide, element * out.scratch_bytes)
 
+    def _check_guards(self, address: str, active: str) -> None:
+        out = self.out
+        kind = FaultKind.BAD_READ if self.node.op == "load" else FaultKind.BAD_WRITE
+        for index in range(out.guards):
+            at = out.launch_bytes - GUARD_BYTES * (index + 1)
+            start, size = out.launch_word("i64", at), out.launch_word("i64", at + 8)
+            inside = out.test("ult", out.binary("sub", address, start), size)
+            out.fault_if(out.binary("and", inside, active), kind, self.pc, address)
+
     def _place(self, element: int, address: str, active: str) -> tuple[Window, str, str]:
         out = self.out
+        if not self.space.is_local:
+            self._check_guards(address, active)
         if self.space is Space.GLOBAL:
             return GENERIC if out.exposes_launch else GLOBAL, address, active
         if self.space is Space.SCRATCH:

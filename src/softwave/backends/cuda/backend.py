@@ -4,19 +4,33 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, lru_cache, partial
 from itertools import product
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakSet
 
 from softwave.backends.cuda.driver import DriverError, card
-from softwave.backends.cuda.parameters import CALLED_ACCESS, TRAILER, WARP, Report, trailer_offset
-from softwave.backends.cuda.queue import CudaQueue
+from softwave.backends.cuda.holds import Holds
+from softwave.backends.cuda.parameters import (
+    CALLED_ACCESS,
+    GUARD_BYTES,
+    MAY_WAIT,
+    TRAILER,
+    WARP,
+    Report,
+    trailer_offset,
+)
+from softwave.backends.cuda.peers import PeerAccess
+from softwave.backends.cuda.queue import CudaQueue, poll
 from softwave.backends.cuda.registrations import Registrations
+from softwave.backends.cuda.side_contexts import SideContexts
 from softwave.backends.cuda.translation import ptx_for
-from softwave.backends.faults import Fault, FaultKind
+from softwave.backends.faults import PEER_MEMORY, Fault, FaultKind
 from softwave.backends.variants import Variants
-from softwave.errors import KernelFault, MemoryFault, UnsupportedError
+from softwave.errors import KernelFault, MemoryFault, SoftwaveError, UnsupportedError
 from softwave.lift.variant import PACKET, Variant, packet
 from softwave.progress import long_step
 
@@ -35,6 +49,8 @@ _MOST_ALIGNMENT_VARIANTS = 8
 _MOST_OPTIMISED_BRANCHES = 1500
 _REMEMBERED_PLANS = 1024
 _registrations = cache(lambda: Registrations(card()))
+_side_contexts = cache(lambda: SideContexts(card()))
+_peer_access = PeerAccess()
 
 
 def _effort(ptx: bytes) -> int:
@@ -58,26 +74,39 @@ def _aligned_pointers(arguments: bytes) -> tuple[int, ...]:
 class _Part(NamedTuple):
     """One launch of CUDA's, of the several that a very wide grid needs."""
 
-    shape: tuple[object, ...]
+    shape: tuple[int, ...]
     before_arguments: bytes
     after_arguments: bytes
+
+
+class _Program:
+    """One translation of a kernel."""
+
+    def __init__(self, kernel: Kernel, number: int, ptx: bytes) -> None:
+        self.kernel, self.number, self.ptx = kernel, number, ptx
+        self.may_wait = ptx.startswith(MAY_WAIT)
+        self.function: Any = None  # in the primary context
+        self.has_run = False  # there, so that the driver has grown the stack for it
 
 
 class CudaBackend:
     name = "cuda"
     device_memory_is_host_visible = False
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
+    holds = Holds()  # one for the process, as the primary context is
+
+    def __init__(self, gpu: Gpu, index: int, count: int) -> None:
+        self._gpu, self._index, self._has_peers = gpu, index, count > 1
         self.card = card()
         self.registrations = _registrations()
         self.loan_watcher: LoanWatcher | None = None
         self._lock = RLock()
         self._variants = Variants()
         self._kernels: list[Kernel] = []  # a kernel's number is its position plus one
-        self._functions: dict[tuple[Kernel, Variant, int], tuple[int, Any]] = {}
+        self._programs: dict[tuple[Kernel, Variant, int, int], _Program] = {}
         self._alignments: dict[Kernel, list[tuple[int, ...]]] = {}
-        self._plans: dict[tuple[object, ...], list[_Part]] = {}
+        self._plans: dict[tuple[object, ...], tuple[_Program, list[_Part]]] = {}
+        self._queues: WeakSet[CudaQueue] = WeakSet()
         self._on_host: set[int] = set()
         self._counters: list[int] = []
         self._fault: KernelFault | None = None
@@ -125,8 +154,12 @@ class CudaBackend:
             return self._counters.pop()
 
     def allocate(self, size: int, *, host: bool = False) -> int:
+        self.holds.when_free()
         if not host:
-            return int(self._obtain("cuMemAlloc", size + _SLACK_BYTES))
+            address = int(self._obtain("cuMemAlloc", size + _SLACK_BYTES))
+            if self._has_peers:
+                _peer_access.add(address, size, self._index)
+            return address
         address = self._pinned_zeros(size + _SLACK_BYTES)
         self._on_host.add(address)
         return address
@@ -134,7 +167,12 @@ class CudaBackend:
     def free(self, address: int) -> None:
         on_host = address in self._on_host
         self._on_host.discard(address)
-        self.submit("cuMemFreeHost" if on_host else "cuMemFree", address)
+        _peer_access.remove(address)
+        function = "cuMemFreeHost" if on_host else "cuMemFree"
+        self.holds.when_free(partial(self.submit, function, address))
+
+    def share(self, address: int, peers: set[int]) -> None:
+        _peer_access.share(address, peers)
 
     def register(self, address: int, size: int, *, exact: bool = False) -> int:
         if exact:
@@ -158,7 +196,8 @@ class CudaBackend:
             )
 
     def create_queue(self) -> CudaQueue:
-        return CudaQueue(self)
+        self._queues.add(queue := CudaQueue(self))
+        return queue
 
     def _alignment(self, dispatch: Dispatch) -> tuple[int, ...]:
         found = _aligned_pointers(dispatch.arguments)
@@ -167,20 +206,22 @@ class CudaBackend:
             seen.append(found)
         return found if found in seen else ()
 
-    def _function(self, dispatch: Dispatch) -> tuple[int, Any]:
+    def _program(self, dispatch: Dispatch, guards: int = 0) -> _Program:
         with self._lock:
+            kernel, scratch_bytes = dispatch.kernel, dispatch.scratch_bytes
             variant = self._variants.choose(dispatch, self._alignment(dispatch))
-            key = dispatch.kernel, variant, dispatch.scratch_bytes
-            if key not in self._functions:
-                self._functions[key] = len(self._kernels) + 1, self._load(*key)
-                self._kernels.append(dispatch.kernel)
-            return self._functions[key]
+            key = kernel, variant, scratch_bytes, guards
+            if key not in self._programs:
+                capability = self.card.capability
+                ptx = ptx_for(kernel, self._gpu, variant, capability, scratch_bytes, guards)
+                self._kernels.append(kernel)
+                self._programs[key] = _Program(kernel, len(self._kernels), ptx)
+            return self._programs[key]
 
-    def _load(self, kernel: Kernel, variant: Variant, scratch_bytes: int) -> Any:
-        ptx = ptx_for(kernel, self._gpu, variant, self.card.capability, scratch_bytes)
-        option = self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
-        name = kernel.display_name[:200]
-        with long_step(f"loading {name}, for which NVIDIA's driver lets running kernels end"):
+    def _load(self, program: _Program) -> Any:
+        """Loads it into the thread's current context, once that is idle."""
+        ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        with long_step(f"loading {program.kernel.display_name[:200]}"):
             module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [_effort(ptx)])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
@@ -190,8 +231,23 @@ class CudaBackend:
         self._obtain("cuFuncSetAttribute", function, which, max(most, _DEFAULT_SHARED_BYTES))
         return function
 
+    def _try_loading(self, program: _Program) -> bool:
+        """Loads it into the primary context, unless that is held. Returns whether it is there."""
+        with self.holds.lock:
+            if program.function is None and not self.holds.stays_held():
+                program.function = self._load(program)
+        return program.function is not None
+
+    @contextmanager
+    def _aside(self, program: _Program) -> Iterator[Any]:
+        """Gives its function in a side context, which is the thread's meanwhile."""
+        with _side_contexts().current() as context:
+            if program not in context.functions:
+                context.functions[program] = self._load(program)
+            yield context.functions[program]
+
     def prepare(self, dispatch: Dispatch) -> None:
-        self._function(dispatch)
+        self._try_loading(self._program(dispatch))
 
     def _block(self, dispatch: Dispatch) -> tuple[int, int]:
         """Its threads, and its bytes of shared memory."""
@@ -200,44 +256,77 @@ class CudaBackend:
         return waves * WARP, lds_bytes + -lds_bytes % self._gpu.generation.lds_granule_bytes
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
-        function = self._function(dispatch)[1]
-        each = self._obtain(
-            "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *self._block(dispatch)
-        )
+        program = self._program(dispatch)
+        is_loaded = self._try_loading(program)
+        with nullcontext(program.function) if is_loaded else self._aside(program) as function:
+            each = self._obtain(
+                "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *self._block(dispatch)
+            )
         return int(each) * self.card.attribute("MULTIPROCESSOR_COUNT")
 
-    def _plan(self, dispatch: Dispatch) -> list[_Part]:
-        number, function = self._function(dispatch)
+    def _plan(self, dispatch: Dispatch, guards: int) -> tuple[_Program, list[_Part]]:
+        program = self._program(dispatch, guards)
         threads, lds_bytes = self._block(dispatch)
         start = packet(dispatch.grid, dispatch.block, dispatch.scratch_bytes, dispatch.lds_bytes)
         size = len(start) + len(dispatch.arguments)
         padding = bytes(trailer_offset(size) - size)
-        fixed = dispatch.image, ctypes.addressof(self._report), number, lds_bytes
+        fixed = dispatch.image, ctypes.addressof(self._report), program.number, lds_bytes
         x, height, depth = dispatch.workgroups
         parts = []
         for z, y in product(range(0, depth, _WIDEST_GRID), range(0, height, _WIDEST_GRID)):
             groups = x, min(height - y, _WIDEST_GRID), min(depth - z, _WIDEST_GRID)
-            shape = function, *groups, threads, 1, 1, lds_bytes
+            shape = *groups, threads, 1, 1, lds_bytes
             parts.append(_Part(shape, start, padding + TRAILER.pack(*fixed, y, z)))
-        return parts
+        return program, parts
 
-    def launch(self, dispatch: Dispatch, stream: object) -> None:
+    def launch(self, dispatch: Dispatch, queue: CudaQueue) -> None:
         if self._fault or self._report.kind:
             return
-        arguments = dispatch.arguments
-        key = dispatch.shape, len(arguments), _aligned_pointers(arguments)
-        if (parts := self._plans.get(key)) is None:
+        arguments, guards = dispatch.arguments, b""
+        if self._has_peers and (guards := _peer_access.guards(arguments, self._index)):
+            arguments += bytes(-len(arguments) % 8) + guards
+            dispatch = dispatch._replace(arguments=arguments)
+        key = dispatch.shape, len(arguments), len(guards), _aligned_pointers(arguments)
+        if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= _REMEMBERED_PLANS:
                 self._plans.clear()
-            parts = self._plans[key] = self._plan(dispatch)
+            plan = self._plans[key] = self._plan(dispatch, len(guards) // GUARD_BYTES)
+        program, parts = plan
+        if program.has_run and not program.may_wait:
+            self._launch(program.function, parts, dispatch, queue.stream)
+            return
+        with self.holds.lock:
+            if not program.has_run and self.holds.stays_held():
+                queue.call(partial(self._run_aside, program, parts, dispatch))
+                return
+            self._try_loading(program)
+            self._launch(program.function, parts, dispatch, queue.stream)
+            program.has_run = True
+            if program.may_wait:
+                self.holds.add(queue, queue.idle)
+
+    def _launch(self, function: Any, parts: list[_Part], dispatch: Dispatch, stream: Any) -> None:
         for shape, start, end in parts:
-            parameter = ctypes.c_char_p(start + arguments + end)
+            parameter = ctypes.c_char_p(start + dispatch.arguments + end)
+            address = ctypes.addressof(parameter)
             if dispatch.cooperative:
-                self.submit(
-                    "cuLaunchCooperativeKernel", *shape, stream, ctypes.addressof(parameter)
-                )
+                self.submit("cuLaunchCooperativeKernel", function, *shape, stream, address)
             else:
-                self.submit("cuLaunchKernel", *shape, stream, ctypes.addressof(parameter), 0)
+                self.submit("cuLaunchKernel", function, *shape, stream, address, 0)
+
+    def _run_aside(self, program: _Program, parts: list[_Part], dispatch: Dispatch) -> None:
+        """Runs a launch to its end, as a host function of its queue."""
+        if self._fault or self._report.kind:
+            return
+        try:
+            with self._aside(program) as function:
+                self._launch(function, parts, dispatch, 0)
+                poll(lambda: self.submit("cuStreamQuery", 0) is not False)
+        except SoftwaveError as error:
+            self._fault = self._fault or KernelFault(
+                f"kernel {program.kernel.display_name} could not start beside a kernel that "
+                f"waits: {error}. Launch it once beforehand, or use --backend cpu"
+            )
 
     def _reported_fault(self) -> KernelFault | None:
         report = self._report
@@ -247,7 +336,8 @@ class CudaBackend:
         fault = Fault(
             FaultKind(report.kind), kernel, report.pc, group, report.workitem, report.address
         )
-        return fault.exception()
+        foreign = _peer_access.foreign_at(report.address, self._index)
+        return fault.exception(PEER_MEMORY.format(foreign.owner) if foreign else "")
 
     def raise_fault(self) -> None:
         self._fault = self._fault or self._reported_fault()
@@ -256,9 +346,13 @@ class CudaBackend:
 
     def reset(self) -> None:
         """A running kernel cannot be stopped, and a fault of the card lasts until exit."""
-        if not self._report.kind or self.submit("cuCtxSynchronize") is None:
+        if not (self._report.kind or self._fault):
+            return
+        for queue in list(self._queues):
+            poll(queue.idle)
+        if self._card_failed:
             return
         with self._lock:
-            self._functions.clear()  # each has claimed its one report
+            self._programs.clear()  # each has claimed its one report
             self._plans.clear()
         self._fault, self._report.kind = None, FaultKind.NONE

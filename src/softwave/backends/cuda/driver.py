@@ -58,6 +58,10 @@ class Card:
         which = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self._checked("cuDeviceGetAttribute", which, self._device))
 
+    def push_new_context(self) -> Any:
+        parameters = [None] if self.api.CUDA_VERSION >= 13000 else []
+        return self("cuCtxCreate", *parameters, 0, self._device)
+
     def _checked(self, function: str, *arguments: object) -> Any:
         status, *results = getattr(self.api, function)(*arguments)
         if status == self._success:

@@ -34,7 +34,9 @@ _NANOSECONDS_PER_CYCLE = 0.4
 class _KernelWriter(BlockWriter):
     out: WarpEmitter
 
-    def __init__(self, function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int):
+    def __init__(
+        self, function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
+    ):
         tighten_loops(function)
         unroll_divergent_loops(function)
         drop_needless_quieting(function)
@@ -43,6 +45,7 @@ class _KernelWriter(BlockWriter):
             Module("nounwind convergent"), function.wave_size // WARP, function.wave_size
         )
         out.launch_bytes, out.scratch_bytes = variant.facts.size, scratch_bytes
+        out.guards = guards
         out.static_lds_bytes, out.faults = kernel.descriptor.lds_bytes, []
         out.exposes_launch = any(node.attr is LAUNCH for node in function.nodes())
         super().__init__(out, function, schedule(function))
@@ -141,5 +144,7 @@ class _KernelWriter(BlockWriter):
             out.store(value, f"ptr %register{node.attr}", 8)
 
 
-def write_kernel(function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int) -> str:
-    return _KernelWriter(function, kernel, variant, scratch_bytes).write()
+def write_kernel(
+    function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
+) -> str:
+    return _KernelWriter(function, kernel, variant, scratch_bytes, guards).write()

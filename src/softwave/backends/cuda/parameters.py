@@ -8,7 +8,9 @@ import struct
 from softwave.native import fields_of
 
 CALLED_ACCESS = "called_access"  # how the names of a debug build's functions begin
+MAY_WAIT = b"// may wait\n"  # how the PTX of a kernel with a polling loop begins
 WARP = 32
+GUARD_BYTES = 16  # a range that accesses must avoid, after the arguments: its start and size
 
 # What follows the launch block: the image, the report, the kernel's number, the LDS that may be
 # used, and the first workgroup in y and z, as CUDA's grids are narrower there than AMD's.

@@ -28,7 +28,7 @@ def _moved(regions: Sequence[Region], columns: int, rows: int) -> list[Region]:
     return [Region(each.address + columns + rows * each.pitch, each.pitch) for each in regions]
 
 
-def _poll(done: Callable[[], bool]) -> None:
+def poll(done: Callable[[], bool]) -> None:
     """The driver's own waits cannot be interrupted."""
     start = time.monotonic()
     while not done():
@@ -51,7 +51,7 @@ class CudaMarker:
         return self._backend.submit("cuEventQuery", self.event) is not False
 
     def wait(self) -> None:
-        _poll(self.reached)
+        poll(self.reached)
 
     def synchronize(self) -> None:
         self.wait()
@@ -68,14 +68,14 @@ class CudaQueue:
     def __init__(self, backend: CudaBackend) -> None:
         self._backend = backend
         self._submit = backend.submit
-        self._stream = self._submit("cuStreamCreate", _NON_BLOCKING)
+        self.stream = self._submit("cuStreamCreate", _NON_BLOCKING)
         self._callbacks = Callbacks()
         self._lock = Lock()
         self._calls = 0
         self._calls_done = 0  # the address of a counter that the stream can wait for
 
     def launch(self, dispatch: Dispatch) -> None:
-        self._backend.launch(dispatch, self._stream)
+        self._backend.launch(dispatch, self)
 
     def _parts(self, regions: Sequence[Region], width: int, rows: int) -> Iterator[_Part]:
         """A transfer, cut wherever one of its sides enters or leaves pinned pages."""
@@ -101,7 +101,7 @@ class CudaQueue:
 
     def _copy_part(self, to: Region, source: Region, width: int, rows: int) -> None:
         if rows == 1:
-            self._submit("cuMemcpyAsync", to.address, source.address, width, self._stream)
+            self._submit("cuMemcpyAsync", to.address, source.address, width, self.stream)
             return
         api = self._backend.card.api
         shape = api.CUDA_MEMCPY2D()
@@ -109,7 +109,7 @@ class CudaQueue:
         shape.dstDevice, shape.dstPitch = to
         shape.srcDevice, shape.srcPitch = source
         shape.WidthInBytes, shape.Height = width, rows
-        self._submit("cuMemcpy2DAsync", shape, self._stream)
+        self._submit("cuMemcpy2DAsync", shape, self.stream)
 
     def fill(self, to: Region, pattern: bytes, width: int, rows: int = 1) -> None:
         size = len(pattern)
@@ -127,40 +127,43 @@ class CudaQueue:
     def _fill_part(self, to: Region, pattern: bytes, width: int, rows: int) -> None:
         size, value = len(pattern), int.from_bytes(pattern, "little")
         if rows == 1:
-            self._submit(
-                f"cuMemsetD{8 * size}Async", to.address, value, width // size, self._stream
-            )
+            self._submit(f"cuMemsetD{8 * size}Async", to.address, value, width // size, self.stream)
         else:
             self._submit(
-                f"cuMemsetD2D{8 * size}Async", *to, value, width // size, rows, self._stream
+                f"cuMemsetD2D{8 * size}Async", *to, value, width // size, rows, self.stream
             )
 
     def mark(self) -> CudaMarker:
-        return CudaMarker(self._backend, self._stream)
+        return CudaMarker(self._backend, self.stream)
 
     def wait(self, marker: Marker) -> None:
         assert isinstance(marker, CudaMarker)
-        self._submit("cuStreamWaitEvent", self._stream, marker.event, 0)
+        self._submit("cuStreamWaitEvent", self.stream, marker.event, 0)
 
     def call(self, function: Callable[[], None]) -> None:
         """Not by the driver's own callbacks, which may not call the driver."""
-        with self._lock:
+        with self._backend.holds.lock, self._lock:
+            self._backend.holds.add(self, self.idle)
             self._calls_done = self._calls_done or self._backend.new_counter()
             counter = ctypes.c_uint32.from_address(self._calls_done)
             self._calls = number = self._calls + 1
             self._callbacks.run(
                 self.mark().wait, function, lambda: setattr(counter, "value", number)
             )
-            self._submit("cuStreamWaitValue32", self._stream, self._calls_done, number, _AT_LEAST)
+            self._submit("cuStreamWaitValue32", self.stream, self._calls_done, number, _AT_LEAST)
 
     def idle(self) -> bool:
-        return self._stream is None or self._submit("cuStreamQuery", self._stream) is not False
+        return self.stream is None or self._submit("cuStreamQuery", self.stream) is not False
 
     def synchronize(self) -> None:
-        _poll(self.idle)
+        poll(self.idle)
         self._backend.raise_fault()
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
+        holds = self._backend.holds
+        with holds.lock:
+            if self in holds and self.stream is not None:
+                holds.add(self, self.mark().reached)
+            stream, self.stream = self.stream, None
         if stream is not None:
             self._submit("cuStreamDestroy", stream)

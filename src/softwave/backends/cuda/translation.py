@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.backends.cuda.parameters import TRAILER, trailer_offset
+from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
 from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
@@ -19,30 +19,38 @@ _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12
 
 
 def _translate(
-    kernel: Kernel, gpu: Gpu, variant: Variant, target: str, scratch_bytes: int
+    kernel: Kernel, gpu: Gpu, variant: Variant, target: str, scratch_bytes: int, guards: int
 ) -> bytes:
     from softwave.backends.cuda.errata import avoid_errata
     from softwave.backends.cuda.kernel import write_kernel
     from softwave.backends.llvm.module import compile_module
     from softwave.lift.lifter import lift
+    from softwave.lift.passes.polling import polling_loops
 
-    text = write_kernel(lift(kernel, gpu, variant), kernel, variant, scratch_bytes)
+    function = lift(kernel, gpu, variant)
+    heading = MAY_WAIT if polling_loops(function) else b""
+    text = write_kernel(function, kernel, variant, scratch_bytes, guards)
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
     level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
     ptx = compile_module(
         text, "nvptx64-nvidia-cuda", target, version, optimise=level, select=level, as_text=True
     )
-    return avoid_errata(ptx)
+    return heading + avoid_errata(ptx)
 
 
 def ptx_for(
-    kernel: Kernel, gpu: Gpu, variant: Variant, capability: tuple[int, int], scratch_bytes: int = 0
+    kernel: Kernel,
+    gpu: Gpu,
+    variant: Variant,
+    capability: tuple[int, int],
+    scratch_bytes: int = 0,
+    guards: int = 0,
 ) -> bytes:
     target = "sm_{}{}".format(*max(each for each in _TARGETS if each <= capability))
     scratch_bytes = max(scratch_bytes, kernel.descriptor.scratch_bytes)
     scratch_bytes += -scratch_bytes % 16
-    key = translation_key(kernel, gpu, variant, "cuda", target, str(scratch_bytes))
+    key = translation_key(kernel, gpu, variant, "cuda", target, str(scratch_bytes), str(guards))
     return cached_translation(
-        "cuda", key, kernel, lambda: _translate(kernel, gpu, variant, target, scratch_bytes)
+        "cuda", key, kernel, lambda: _translate(kernel, gpu, variant, target, scratch_bytes, guards)
     )

@@ -18,6 +18,7 @@ class WarpEmitter(ThreadEmitter):
     launch_bytes: int
     scratch_bytes: int
     static_lds_bytes: int
+    guards: int  # how many ranges of peers' memory end the arguments
     exposes_launch: bool  # its address is used, and that is no global address
     faults: list[tuple[str, ...]]
 
@@ -26,7 +27,7 @@ class WarpEmitter(ThreadEmitter):
         inner = WarpEmitter(self.module, self.width, self.wave_size)
         inner.launch_bytes, inner.scratch_bytes = self.launch_bytes, self.scratch_bytes
         inner.static_lds_bytes, inner.exposes_launch = self.static_lds_bytes, self.exposes_launch
-        inner.faults = []
+        inner.guards, inner.faults = self.guards, []
         inner.start("entry")
         inner.find_segments()
         return inner

@@ -44,7 +44,7 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   group->scratch_bytes = launch->scratch_bytes;
   group->launch = command->launch_block;
   group->image = launch->image;
-  group->pages = page_table;
+  group->pages = page_tables[command->queue->device->index];
   group->stop = &command->queue->device->stop;
   group->wave_size = program->wave_size;
   group->command = command;

@@ -1,53 +1,69 @@
-// The table of pages that kernels may touch. One byte per page of the address space says how many
-// reachable pages start there (255 at most), so that one lookup clears a whole wave's access.
+// The tables of pages that each device's kernels may touch. One byte per page of the address space
+// says how many reachable pages start there (255 at most), so that one lookup clears a whole wave's
+// access.
 #include "softwave.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
-uint8_t *page_table;
+uint8_t *page_tables[MAX_DEVICES];
 atomic_ullong page_withdrawals = 1;
+static atomic_int table_count;
 static atomic_bool reach_all;
 
-// The table is address space only, until a part of it is written.
-EXPORT bool sw_open_page_table(void) {
-  if (page_table) return true;
-  void *table = mmap(NULL, PAGE_COUNT + PAGE_BYTES, PROT_READ,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (table == MAP_FAILED) return false;
-  madvise(table, PAGE_COUNT, MADV_DONTDUMP);
-  page_table = table;
-  return true;
+// A table is address space only, until a part of it is written.
+EXPORT bool sw_open_page_tables(int count) {
+  while (table_count < count && table_count < MAX_DEVICES) {
+    void *table = mmap(NULL, PAGE_COUNT + PAGE_BYTES, PROT_READ,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (table == MAP_FAILED) return false;
+    madvise(table, PAGE_COUNT, MADV_DONTDUMP);
+    page_tables[table_count] = table;
+    table_count++;
+  }
+  return table_count >= count;
 }
 
-static void withdraw(uint64_t first, uint64_t end) {
+static void withdraw(uint8_t *table, uint64_t first, uint64_t end) {
   page_withdrawals++;
   for (uint64_t page = first; page < end; page++)
-    if (page_table[page]) page_table[page] = 0;
+    if (table[page]) table[page] = 0;
   for (uint64_t back = 1; back < UINT8_MAX && back <= first; back++)
-    if (page_table[first - back] > back) page_table[first - back] = back;
+    if (table[first - back] > back) table[first - back] = back;
 }
 
-EXPORT bool sw_set_pages(uint64_t address, uint64_t size, bool reachable) {
+static bool set_pages(uint8_t *table, uint64_t address, uint64_t size, bool reachable) {
   uint64_t first = address >> PAGE_BITS, end = divide_up(address + size, PAGE_BYTES);
   if (end > PAGE_COUNT || end < first) return false;
   if (!reachable) {
-    withdraw(first, end);
+    withdraw(table, first, end);
     return true;
   }
   uint64_t table_page = first & -(uint64_t)PAGE_BYTES;
-  if (mprotect(page_table + table_page, end - table_page, PROT_READ | PROT_WRITE)) return false;
+  if (mprotect(table + table_page, end - table_page, PROT_READ | PROT_WRITE)) return false;
   for (uint64_t page = first; page < end; page++) {
     uint8_t ahead = smaller(end - page, UINT8_MAX);
-    if (ahead > page_table[page]) page_table[page] = ahead;  // ranges may share pages
+    if (ahead > table[page]) table[page] = ahead;  // ranges may share pages
   }
   return true;
+}
+
+// For every device.
+EXPORT bool sw_set_pages(uint64_t address, uint64_t size, bool reachable) {
+  for (int device = 0; device < table_count; device++)
+    if (!set_pages(page_tables[device], address, size, reachable)) return false;
+  return true;
+}
+
+EXPORT bool sw_map_for_device(int device, uint64_t address, uint64_t size) {
+  return set_pages(page_tables[device], address, size, true);
 }
 
 // Called when an access's lanes were not all in its window, with their addresses in the group.
 EXPORT void sw_move_window(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
                            uint32_t index) {
   enum { EAGER_MISSES = 4, MISSES_PER_MOVE = 64, WIDEST_ACCESS = 16, MOST_PAGES = 1 << 18 };
+  const uint8_t *page_table = group->pages;
   struct window *window = &group->windows[index];
   if (!mask || (window->misses++ >= EAGER_MISSES && window->misses % MISSES_PER_MOVE)) return;
   uint64_t page = smaller(group->addresses.wide[__builtin_ctzll(mask)] >> PAGE_BITS, PAGE_COUNT);

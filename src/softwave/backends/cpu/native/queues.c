@@ -14,15 +14,13 @@ enum { SPIN_NANOSECONDS = 50000 };
 // It is held very briefly, so a thread spins for it before it sleeps.
 pthread_mutex_t schedule_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
-static struct queue *queues;
-static bool marker_was_reached;
+static struct queue *released;  // the markers that they waited for have been reached
 
 static void lock(void) { pthread_mutex_lock(&schedule_lock); }
 static void unlock(void) { pthread_mutex_unlock(&schedule_lock); }
 
 static void reset_in_child(void) {
   progress = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-  queues = NULL;
   unlock();
 }
 
@@ -39,15 +37,17 @@ EXPORT uint64_t sw_clock(void) {
 // Launch blocks are pages that kernels can reach. Those of one page are kept for reuse.
 static void *free_blocks;
 
-static uint8_t *take_block(size_t bytes) {
+static uint8_t *take_block(size_t bytes, int device) {
   void *block = free_blocks;
   if (block && bytes == PAGE_BYTES) {
+    bool is_mapped = page_tables[device][(uint64_t)block >> PAGE_BITS];
+    if (!is_mapped && !sw_map_for_device(device, (uint64_t)block, bytes)) return NULL;
     free_blocks = *(void **)block;
     return block;
   }
   block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) return NULL;
-  if (sw_set_pages((uint64_t)block, bytes, true)) return block;
+  if (sw_map_for_device(device, (uint64_t)block, bytes)) return block;
   munmap(block, bytes);
   return NULL;
 }
@@ -69,7 +69,12 @@ static void drop_marker(struct marker *marker) {
 static void reach_marker(struct marker *marker) {
   marker->nanoseconds = sw_clock();
   marker->reached = 1;
-  marker_was_reached = true;
+  pthread_cond_broadcast(&progress);
+  for (struct queue *queue; (queue = marker->waiting);) {
+    marker->waiting = queue->next;
+    queue->next = released;
+    released = queue;
+  }
 }
 
 static void remove_first(struct queue *queue) {
@@ -82,12 +87,16 @@ static void remove_first(struct queue *queue) {
   if (!queue->first) pthread_cond_broadcast(&progress);
 }
 
+// Called when a command has come to the front. It frees a closed queue that has run dry.
 static void advance(struct queue *queue) {
-  for (struct command *command; (command = queue->first) && !command->started;) {
-    if (command->kind == WAIT && !command->marker->reached) return;
+  for (struct command *command; (command = queue->first);) {
+    if (command->kind == WAIT && !command->marker->reached) {
+      queue->next = command->marker->waiting;
+      command->marker->waiting = queue;
+      return;
+    }
     if (command->kind == MARK) reach_marker(command->marker);
     if (command->pieces) {
-      command->started = true;
       struct watcher *watcher = command->launch.watcher;
       if (watcher) watcher->begin_dispatch(watcher, command);
       activate(command);
@@ -95,22 +104,14 @@ static void advance(struct queue *queue) {
     }
     remove_first(queue);
   }
+  if (queue->closed) free(queue);
 }
 
 // A marker may release any queue, which may in turn reach more markers.
 static void release_waiting_queues(void) {
-  while (marker_was_reached) {
-    marker_was_reached = false;
-    pthread_cond_broadcast(&progress);
-    for (struct queue **link = &queues, *queue; (queue = *link);) {
-      advance(queue);
-      if (queue->closed && !queue->first) {
-        *link = queue->next;
-        free(queue);
-      } else {
-        link = &queue->next;
-      }
-    }
+  for (struct queue *queue; (queue = released);) {
+    released = queue->next;
+    advance(queue);
   }
 }
 
@@ -133,7 +134,7 @@ static bool submit(struct queue *queue, const struct command *contents, const vo
   if (launch_block) {
     // A scalar load may run 64 bytes past the last argument.
     command->launch_block_bytes = divide_up(bytes + 64, PAGE_BYTES) * PAGE_BYTES;
-    if (!(command->launch_block = take_block(command->launch_block_bytes))) {
+    if (!(command->launch_block = take_block(command->launch_block_bytes, queue->device->index))) {
       unlock();
       free(command);
       return false;
@@ -144,7 +145,7 @@ static bool submit(struct queue *queue, const struct command *contents, const vo
   *(queue->first ? &queue->last->next : &queue->first) = command;
   queue->last = command;
   queue->submitted++;
-  advance(queue);
+  if (queue->first == command) advance(queue);
   release_waiting_queues();
   unlock();
   return true;
@@ -154,18 +155,13 @@ EXPORT struct queue *sw_open_queue(struct device *device) {
   struct queue *queue = calloc(1, sizeof *queue);
   if (!queue) return NULL;
   queue->device = device;
-  lock();
-  queue->next = queues;
-  queues = queue;
-  unlock();
   return queue;
 }
 
 EXPORT void sw_close_queue(struct queue *queue) {
   lock();
   queue->closed = true;
-  marker_was_reached = true;  // the same sweep frees queues
-  release_waiting_queues();
+  if (!queue->first) free(queue);
   unlock();
 }
 

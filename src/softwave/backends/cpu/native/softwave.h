@@ -16,6 +16,7 @@
 enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32, WINDOWS = 48 };
 // Zeros on both sides of LDS let a read clamp its address instead of branching.
 enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
+enum { MAX_DEVICES = 16 };
 #define PAGE_COUNT (1ull << 35)
 
 enum space { GLOBAL, LDS, SCRATCH, FLAT };
@@ -99,13 +100,13 @@ struct marker {
   atomic_int reached;
   int references;
   uint64_t nanoseconds;
+  struct queue *waiting;  // those whose first command waits for it
 };
 
 struct command {
   enum { KERNEL, TRANSFER, MARK, WAIT } kind;
   struct queue *queue;
   struct command *next, *next_active;
-  bool started;
   // Work comes in pieces: workgroups, or stretches of a transfer.
   uint64_t pieces, claimed, unfinished;
   const struct worker *owner;  // the only one that may claim more, if any
@@ -119,7 +120,7 @@ struct command {
 struct queue {
   struct device *device;
   struct command *first, *last;
-  struct queue *next;
+  struct queue *next;  // in a marker's list, or in that of the released
   atomic_ullong submitted, completed;
   bool closed;
 };
@@ -131,17 +132,18 @@ struct device {
   struct command *active;
   atomic_uint activations;
   pthread_cond_t work;
-  int threads, started, watching;
+  int index, threads, started, watching;
   bool closed;
 };
 
 // Guards every queue, command, marker and device of the process.
 extern pthread_mutex_t schedule_lock;
-extern uint8_t *page_table;
+extern uint8_t *page_tables[MAX_DEVICES];
 extern atomic_ullong page_withdrawals;
 
 uint64_t sw_clock(void);
 bool sw_set_pages(uint64_t address, uint64_t size, bool reachable);
+bool sw_map_for_device(int device, uint64_t address, uint64_t size);
 bool page_reachable_on_demand(uint64_t address);
 enum fragment_place { NO_FRAGMENT, BESIDE_FRAGMENT, IN_FRAGMENT };
 enum fragment_place place_among_fragments(uint64_t address, uint64_t size);

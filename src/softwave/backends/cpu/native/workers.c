@@ -170,9 +170,10 @@ void activate(struct command *command) {
 }
 
 // NULL if no thread could be started.
-EXPORT struct device *sw_open_device(int threads) {
+EXPORT struct device *sw_open_device(int threads, int index) {
   struct device *device = calloc(1, sizeof *device);
   if (!device) return NULL;
+  device->index = index;
   device->threads = threads;
   pthread_cond_init(&device->work, NULL);
 
