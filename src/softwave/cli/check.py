@@ -6,10 +6,13 @@ import signal
 import sys
 import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
+from softwave.cli import outputs
 from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
+from softwave.observers.check.findings import Finding
 from softwave.report import findings as reports
 from softwave.toolchain import SOURCE_SUFFIXES
 
@@ -21,19 +24,40 @@ _VARIABLES = {"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD": "0"}
 
 def check(arguments: Namespace) -> int:
     rules = [rule for path in arguments.suppressions for rule in reports.read_suppressions(path)]
-    for path in filter(None, (arguments.json, arguments.sarif)):
-        _refuse_if_unwritable(path, arguments.target)
-    with tempfile.TemporaryDirectory(prefix="softwave-check-") as name:
+    _check_destinations(arguments)
+    with tempfile.TemporaryDirectory(prefix="softwave-check-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         if arguments.leaks:
             (folder / "leaks").touch()
-        status = run_observed(arguments, "check", folder, _VARIABLES)
+        status = run_observed(arguments, "check", folder, _VARIABLES).status
         found = reports.gather(folder)
         used_gpu = (folder / "attached").exists()
 
     findings = [each for each in found if not any(rule.covers(each) for rule in rules)]
     findings.sort(key=lambda finding: finding.severity)
     suppressed = len(found) - len(findings)
+    contents = (
+        (arguments.json, reports.as_json(findings, suppressed)),
+        (arguments.sarif, reports.as_sarif(findings)),
+    )
+    texts: dict[Path, list[object]] = {}  # both may go to one stream
+    for path, content in contents:
+        if path:
+            texts.setdefault(Path(path), []).append(content)
+    try:  # first, as printing fails when the terminal or the reader has gone
+        places = outputs.write_files({path: partial(_text, each) for path, each in texts.items()})
+    finally:
+        _print(findings, suppressed, used_gpu=used_gpu)
+    if status != -signal.SIGINT and any(finding.severity == "error" for finding in findings):
+        return FOUND_AN_ERROR
+    return exit_like(status) or (0 if outputs.are_in_place(places) else outputs.INCOMPLETE)
+
+
+def _text(documents: list[object]) -> str:
+    return "".join(json.dumps(each, indent=2) + "\n" for each in documents)
+
+
+def _print(findings: list[Finding], suppressed: int, *, used_gpu: bool) -> None:
     for finding in findings[:_MOST_PRINTED]:
         print(f"\n{finding}", file=sys.stderr)
     remark = "" if used_gpu else " (the program did not use the GPU)"
@@ -41,23 +65,17 @@ def check(arguments: Namespace) -> int:
         remark = f" (the first {_MOST_PRINTED} are shown; --json FILE has them all)"
     gap = "\n" * bool(findings)
     print(f"{gap}softwave check: {reports.summary(findings, suppressed)}{remark}", file=sys.stderr)
-    for path, content in (
-        (arguments.json, reports.as_json(findings, suppressed)),
-        (arguments.sarif, reports.as_sarif(findings)),
-    ):
-        if path:
-            with open(path, "w") as file:
-                file.write(json.dumps(content, indent=2) + "\n")
-    if status != -signal.SIGINT and any(finding.severity == "error" for finding in findings):
-        return FOUND_AN_ERROR
-    return exit_like(status)
 
 
-def _refuse_if_unwritable(path: str, target: list[str]) -> None:
-    """Before the run, which may be long."""
-    folder = os.path.dirname(path) or "."
-    if os.path.isdir(path) or not os.access(path if os.path.exists(path) else folder, os.W_OK):
-        reason = "it is a folder" if os.path.isdir(path) else f"{folder} is missing or read-only"
-        raise SetupError(f"cannot write {path}: {reason}")
-    if not target or path.lower().endswith((*SOURCE_SUFFIXES, ".py")):
-        raise SetupError("name the report and then the target: `softwave check --json FILE TARGET`")
+def _check_destinations(arguments: Namespace) -> None:
+    names = list(filter(None, (arguments.json, arguments.sarif)))
+    for name in names:
+        if name.endswith("/"):
+            raise SetupError(f"cannot write {name}: it is a folder")
+        if not arguments.target or name.lower().endswith((*SOURCE_SUFFIXES, ".py")):
+            raise SetupError(
+                "name the report and then the target: `softwave check --json FILE TARGET`"
+            )
+        outputs.require_writable([Path(name)], makes_folders=False)
+    if len(set(map(os.path.realpath, names))) < len(names) and not outputs.is_stream(Path(name)):
+        raise SetupError(f"--json and --sarif both name {name}: give each a file of its own")

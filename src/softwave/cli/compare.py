@@ -9,6 +9,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from softwave.cli import interruptions
 from softwave.cli.commands import command_line
 from softwave.cli.replay import Replay
 from softwave.cli.supervision import exit_like, run_observed
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from softwave.report.compare.runs import Run
 
 DIFFERENT, INCONCLUSIVE = 66, 2
-_INTERRUPTIONS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE)
+_INTERRUPTIONS = (*interruptions.ENDING, signal.SIGPIPE)
 
 
 def compare(arguments: Namespace) -> int:
@@ -39,8 +40,10 @@ def compare(arguments: Namespace) -> int:
                 store.prepare(folder := Path(scratch, str(index)), arguments.limit << 20)
                 _say(f"running on {side.gpu}")
                 with replay.stdin() as stdin:
-                    status = run_observed(side, "compare", folder, stdin=stdin)
-                if -status in _INTERRUPTIONS:
+                    status, interruption = run_observed(side, "compare", folder, stdin=stdin)
+                interruptions.allow()
+                if interruption or -status in _INTERRUPTIONS:
+                    status = -(interruption or -status)  # a run that was cut short proves nothing
                     break
                 ends.append((side.gpu, folder, status))
             else:

@@ -1,10 +1,13 @@
 """The SDK's hipify-perl."""
 
+import os
 import shutil
 import sys
 from argparse import ArgumentParser
+from itertools import chain, count
 from pathlib import Path
 
+from softwave.errors import SetupError
 from softwave.toolchain.hipify import hipify
 
 _CODING = ("utf-8", "surrogateescape")
@@ -25,12 +28,41 @@ def hipify_command(arguments: list[str]) -> None:
     if given.output and (given.inplace or len(given.files) > 1):
         parser.error("-o takes one file, and does not go with -inplace")
     for file in given.files:
-        text, unknown = hipify(file.read_bytes().decode(*_CODING))
+        source = file.read_bytes()
+        text, unknown = hipify(source.decode(*_CODING))
         for name, line in () if given.quiet_warnings else unknown.items():
             print(f"{file}:{line}: warning: no HIP name for {name}", file=sys.stderr)
         if given.no_output:
             continue
-        if given.inplace and not (original := Path(f"{file}.prehip")).exists():
-            shutil.copy2(file, original)
-        output = file if given.inplace else given.output
-        (output.write_bytes if output else sys.stdout.buffer.write)(text.encode(*_CODING))
+        translation = text.encode(*_CODING)
+        if given.inplace:
+            _keep_original(file, is_changed=translation != source)
+            file.write_bytes(translation)
+        elif given.output:
+            _refuse_if_source(given.output, file)
+            given.output.write_bytes(translation)
+        else:
+            sys.stdout.buffer.write(translation)
+
+
+def _keep_original(file: Path, *, is_changed: bool) -> None:
+    """FILE.prehip may hold an older version, which is kept too."""
+    for name in chain([f"{file}.prehip"], (f"{file}.prehip.{n}" for n in count(1))):
+        if not os.path.lexists(name):
+            shutil.copy2(file, name)
+            return
+        if not is_changed or (
+            os.path.isfile(name) and Path(name).read_bytes() == file.read_bytes()
+        ):
+            return
+
+
+def _refuse_if_source(output: Path, file: Path) -> None:
+    """As with a compiler, -o replaces an earlier output. That has nothing left to translate."""
+    if output.is_file():
+        text = output.read_bytes().decode(*_CODING)
+        if output.samefile(file) or hipify(text)[0] != text:
+            raise SetupError(
+                f"{output} is CUDA source, so -o will not replace it: name another file, "
+                "or use -inplace, which keeps the original"
+            )

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from softwave.cli.interruptions import Interrupted, delivered_at_end
 from softwave.errors import CompileError, SetupError, SoftwaveError
 
 
@@ -20,9 +21,12 @@ def reporting_errors(program: str, command: Callable[[], int]) -> int:
         is_utf8 = sys.stdout.encoding == "utf-8"
         sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
     try:
-        code = command()
-        sys.stdout.flush()
+        with delivered_at_end():
+            code = command()
+            sys.stdout.flush()
         return code
+    except Interrupted as interruption:
+        return _die_of(interruption.number)
     except KeyboardInterrupt:
         return _die_of(signal.SIGINT)
     except BrokenPipeError:
@@ -38,7 +42,7 @@ def reporting_errors(program: str, command: Callable[[], int]) -> int:
         return 2 if isinstance(error, SetupError) else 1
 
 
-def _die_of(number: signal.Signals) -> int:
+def _die_of(number: int) -> int:
     """A shell loop or make stops on Ctrl-C only if its child died of the signal."""
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)

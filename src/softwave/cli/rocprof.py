@@ -7,14 +7,15 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from softwave.cli import outputs
 from softwave.cli.arguments import SETTINGS, SWITCHES
-from softwave.cli.profiling import check_folder, record_run, write_files
+from softwave.cli.recording import exit_after, recorded_run
 from softwave.cli.rocprof_inputs import Job, numbers_in, read_jobs
-from softwave.cli.supervision import exit_like
 from softwave.errors import SetupError
 from softwave.observers.profile.metrics import METRICS
 from softwave.report import rocprof
@@ -70,11 +71,11 @@ def _known(jobs: Iterable[Job], lister: str) -> None:
         raise SetupError(f"softwave has no counter {name!r}{guess}; `{lister}` lists them")
 
 
-def _run(command: list[str]) -> Record:
+def _run(command: list[str]) -> AbstractContextManager[Record]:
     if not command:
         raise SetupError("name the program to profile after the options")
     unset = dict.fromkeys((*SETTINGS, *SWITCHES, "exact", "representative"))
-    return record_run(argparse.Namespace(target=["--", *command], **unset))
+    return recorded_run(argparse.Namespace(target=["--", *command], **unset))
 
 
 def _chosen(record: Record, job: Job) -> list[int]:
@@ -119,23 +120,24 @@ def version_1(words: list[str]) -> int:
     )
     if output.suffix != ".csv":
         raise SetupError(f"-o must name a .csv file, not {output}")
-    check_folder(output.parent)
-    record = _run(options.command[options.command[:1] == ["--"] :])
-
-    tables = rocprof.Tables(record, _short if options.basenames else None)
-    counters = list(dict.fromkeys(name for job in jobs for name in job.counters))
-    with_stats = options.stats or options.traces
-    times = bool(with_stats or options.timestamp)
-    files: dict[Path, Callable[[], str]] = {
-        output: partial(tables.v1_results, counters, _chosen(record, jobs[0]), times)
-    }
-    domains = {"stats": "kernel"} if with_stats else {}
+    domains = {"stats": "kernel"} if options.stats or options.traces else {}
     domains |= {"hip_stats": "hip_api", "copy_stats": "memory_copy"} if options.traces else {}
-    for suffix, domain in domains.items():
-        durations = tables.durations(domain, v1=True)
-        files[output.with_suffix(f".{suffix}.csv")] = partial(rocprof.v1_stats, durations)
-        files[output.with_suffix(".json")] = partial(trace_text, record)
-    return _finish("rocprof", record, files)
+    stats = {output.with_suffix(f".{suffix}.csv"): domain for suffix, domain in domains.items()}
+    traces = [output.with_suffix(".json")] if stats else []
+    outputs.require_writable([output, *stats, *traces])
+    counters = list(dict.fromkeys(name for job in jobs for name in job.counters))
+    times = bool(stats or options.timestamp)
+
+    with _run(options.command[options.command[:1] == ["--"] :]) as record:
+        tables = rocprof.Tables(record, _short if options.basenames else None)
+        files: dict[Path, Callable[[], str]] = {
+            output: partial(tables.v1_results, counters, _chosen(record, jobs[0]), times)
+        }
+        for path, domain in stats.items():
+            files[path] = partial(rocprof.v1_stats, tables.durations(domain, v1=True))
+        files |= dict.fromkeys(traces, partial(trace_text, record))
+        places = outputs.write_files(files)
+    return _finish("rocprof", record, places)
 
 
 def _v3_parser() -> argparse.ArgumentParser:
@@ -181,24 +183,27 @@ def version_3(words: list[str]) -> int:
     }
     if not (domains or jobs):
         raise SetupError("say what to collect, as in `rocprofv3 --kernel-trace -- ./program`")
-    folder = options.output_directory or "."
-    check_folder(Path(folder.partition("%")[0] or "."))
-    record = _run(words[split + 1 :])
+    folder, name = options.output_directory or ".", options.output_file or "%hostname%/%pid%"
+    passes: dict[str, Job | None] = {os.path.join(folder, name): next(iter(jobs), None)}
+    if len(jobs) > 1 or (jobs and options.input):
+        passes = {os.path.join(folder, f"pmc_{n}", name): job for n, job in enumerate(jobs, 1)}
+    is_per_process = "%pid%" in f"{folder}{name}"
+    for prefix, job in passes.items():
+        outputs.require_folder(Path(os.path.dirname(_expanded(prefix.partition("%pid%")[0], 0))))
+        if not is_per_process:
+            suffixes = _v3_suffixes(options, domains, job)
+            outputs.require_writable([Path(f"{_expanded(prefix, 0)}_{each}") for each in suffixes])
 
-    files: dict[Path, Callable[[], str]] = {}
-    name = options.output_file or "%hostname%/%pid%"
-    parts = _by_process(record) if "%pid%" in f"{folder}{name}" else {os.getpid(): record}
-    for process, part in parts.items():
-        passes: list[tuple[str, Job | None]] = [("", next(iter(jobs), None))]
-        if len(jobs) > 1 or (jobs and options.input):
-            passes = [(f"pmc_{number}", job) for number, job in enumerate(jobs, 1)]
-        for subfolder, job in passes:
-            prefix = _expanded(os.path.join(folder, subfolder, name), process)
-            made = _v3_files(part, options, domains, job)
-            files |= {Path(f"{prefix}_{suffix}"): make for suffix, make in made.items()}
+    with _run(words[split + 1 :]) as record:
+        files: dict[Path, Callable[[], str]] = {}
+        for process, part in (_by_process(record) if is_per_process else {0: record}).items():
+            for prefix, job in passes.items():
+                for suffix, make in _v3_files(part, options, domains, job).items():
+                    files[Path(f"{_expanded(prefix, process)}_{suffix}")] = make
+        places = outputs.write_files(files)
     if options.summary:
         print(_v3_summary(rocprof.Tables(record), domains), file=sys.stderr)
-    return _finish("rocprofv3", record, files)
+    return _finish("rocprofv3", record, places)
 
 
 def _expanded(path: str, process: int) -> str:
@@ -214,30 +219,42 @@ def _by_process(record: Record) -> dict[int, Record]:
     return {p: record | {name: groups[name][p] for name in lists} for p in processes}
 
 
+def _v3_suffixes(options: argparse.Namespace, domains: set[str], job: Job | None) -> list[str]:
+    """Of all the files that a run may give."""
+    formats = options.output_format or ["csv"]
+    suffixes = ["results.pftrace"] if "pftrace" in formats else []
+    if "csv" in formats:
+        suffixes.append("agent_info.csv")
+        if job and job.counters:
+            suffixes.append("counter_collection.csv")
+        traced = [domain for domain in _DOMAINS if domain in domains]
+        suffixes += [f"{domain}_trace.csv" for domain in traced]
+        if options.stats and traced:
+            suffixes += [f"{domain}_stats.csv" for domain in (*traced, "domain")]
+    return suffixes
+
+
 def _v3_files(
     record: Record, options: argparse.Namespace, domains: set[str], job: Job | None
 ) -> dict[str, Callable[[], str]]:
+    """A domain in which nothing happened has none."""
     naming = (lambda kernel: f"{kernel['symbol']}.kd") if options.mangled_kernels else None
     tables = rocprof.Tables(record, _short if options.truncate_kernels else naming)
-    formats = options.output_format or ["csv"]
-    files: dict[str, Callable[[], str]] = {}
-    if "pftrace" in formats:
-        files["results.pftrace"] = partial(trace_text, record)
-    if "csv" not in formats:
-        return files
-    files["agent_info.csv"] = tables.agent_info
-    if job and job.counters:
+    files: dict[str, Callable[[], str]] = {
+        "results.pftrace": partial(trace_text, record),
+        "agent_info.csv": tables.agent_info,
+    }
+    if job:
         collect = partial(tables.counter_collection, job.counters, _chosen(record, job))
         files["counter_collection.csv"] = collect
     totals = {}
     for domain in filter(domains.__contains__, _DOMAINS):
         if durations := tables.durations(domain):
-            files[f"{domain}_trace.csv"] = getattr(tables, f"{domain}_trace")
             totals[_DOMAINS[domain]] = [time for times in durations.values() for time in times]
-            if options.stats:
-                files[f"{domain}_stats.csv"] = partial(rocprof.stats, durations)
-                files["domain_stats.csv"] = partial(rocprof.stats, totals)
-    return files
+            files[f"{domain}_trace.csv"] = getattr(tables, f"{domain}_trace")
+            files[f"{domain}_stats.csv"] = partial(rocprof.stats, durations)
+            files["domain_stats.csv"] = partial(rocprof.stats, totals)
+    return {each: files[each] for each in _v3_suffixes(options, domains, job) if each in files}
 
 
 def _v3_summary(tables: rocprof.Tables, domains: set[str]) -> str:
@@ -249,12 +266,11 @@ def _v3_summary(tables: rocprof.Tables, domains: set[str]) -> str:
     return "\n".join(table(rows, "<<>>>"))
 
 
-def _finish(tool: str, record: Record, files: dict[Path, Callable[[], str]]) -> int:
-    write_files(files)
-    written = [f"wrote {path}" for path in files] or ["the program did not use the GPU"]
+def _finish(tool: str, record: Record, places: dict[Path, Path]) -> int:
+    written = [f"wrote {path}" for path in places.values()] or ["the program did not use the GPU"]
     for line in (*written, _ESTIMATES, *(n for n in record["notes"] if "source lines" not in n)):
         print(f"{tool}: {line}", file=sys.stderr)
-    return exit_like(record["exit_status"])
+    return exit_after(record, in_place=outputs.are_in_place(places))
 
 
 TOOLS = {"rocprof": version_1, "rocprofv3": version_3}

@@ -1,16 +1,46 @@
-"""Runs a target under an observer, and outlives it to report."""
+"""Runs a target under an observer, and outlives it to report.
+
+The target shares our process group, so it keeps the terminal. A signal for the whole group
+reaches it directly, and we pass on only those that came to us alone.
+"""
 
 import os
 import signal
 import subprocess
 import sys
+import time
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
+from subprocess import DEVNULL, PIPE
+from threading import Thread
+from typing import NamedTuple
 
+from softwave.cli import interruptions, process_tree
 from softwave.cli.commands import cannot_execute, command_line
+from softwave.cli.interruptions import ENDING
 from softwave.errors import SetupError
 from softwave.settings import Settings, require_for_model_clock, variable_of
+
+_PASSED_ON = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
+_TARGET_ENDED = 0
+_GRACE_SECONDS, _NAP_SECONDS = 5, 0.02
+# For each signal number that it reads, it answers whether it has had that signal too.
+_WITNESS = """
+import os, signal
+while asked := os.read(0, 1):
+    os.write(1, bytes([signal.sigtimedwait(asked, 0) is not None]))
+"""
+# It reads the target's pid and then a farewell, which does not come if we are killed.
+_GUARD = 'read -r target; read -r _ || exec "$PYTHON" -I -S "$SCRIPT" "$MARK" $target'
+
+
+class Ending(NamedTuple):
+    status: int  # negative if a signal ended the target
+    interruption: int | None  # the last signal that asked the run to end
 
 
 def run_observed(
@@ -19,38 +49,134 @@ def run_observed(
     folder: Path,
     variables: Mapping[str, str] = {},
     stdin: int | None = None,
-) -> int:
-    """`arguments` are those of `run`. The result is negative if a signal ended the target."""
+) -> Ending:
+    """`arguments` are those of `run`. Afterwards, interruptions are held for the reports' sake."""
     backend = arguments.backend or Settings.from_environment().backend
     if backend.lower() == "cuda" and observer != "compare":
         raise SetupError(f"`softwave {observer}` needs --backend cpu, not {backend}")
     if (arguments.clock or Settings.from_environment().clock).lower() == "model":
         require_for_model_clock(backend.lower(), observer)
+    interruptions.allow()
     program, words, environment = command_line(arguments)
-    environment |= {**variables, variable_of("observer"): f"{observer}:{folder.absolute()}"}
+    variable, value = variable_of("observer"), f"{observer}:{folder.absolute()}"
+    environment |= {**variables, variable: value}
     Settings.from_environment(environment)  # refuses options that exclude each other
     sys.stderr.flush()
+    events, mark = SimpleQueue[int](), f"{variable}={value}"
+    with _guard(mark) as entrust:
+        interruptions.handle(_PASSED_ON, events.put)
+        try:
+            child = subprocess.Popen(
+                words, executable=program, env=environment, stdin=stdin, close_fds=False
+            )
+        except OSError as error:
+            raise cannot_execute(program, error) from error
+        entrust(child.pid)
+        with _witness() as went_to_group:
+            ending = _supervise(child, mark, events, went_to_group)
+    interruptions.hold()
+    while not events.empty():
+        if (number := events.get()) in ENDING:
+            signal.raise_signal(number)
+    return ending
+
+
+def _supervise(
+    child: "subprocess.Popen[bytes]",
+    mark: str,
+    events: SimpleQueue[int],
+    went_to_group: Callable[[int], bool],
+) -> Ending:
+    def wait() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)  # they must wake the main thread
+        child.wait()
+        events.put(_TARGET_ENDED)
+
+    family = list(filter(None, [process_tree.find(child.pid)]))
+    Thread(target=wait, daemon=True).start()
+    interruption, reached = None, set[int]()
+    pending: list[int] = []
+    while pending or child.returncode is None or not events.empty():
+        if (number := pending.pop(0) if pending else events.get()) == _TARGET_ENDED:
+            continue
+        is_for_group = went_to_group(number)
+        while not events.empty():
+            pending.append(events.get())
+        if is_for_group:  # the witness holds repeats of a signal as one
+            pending = [each for each in pending if each != number]
+        family = process_tree.members(mark, family)
+        group = {each.pid for each in family if each.group == os.getpgrp()}
+        # A shell sits out a Ctrl-C that its command did not get, so do as a terminal would.
+        receivers = {child.pid, *(group if number in _FROM_KEYS else ())}
+        had_it = group if is_for_group else set()
+        process_tree.send((each for each in family if each.pid in receivers - had_it), number)
+        if number in ENDING:
+            interruption, reached = number, receivers | had_it
+    if interruption:
+        family = process_tree.members(mark, family)
+        process_tree.send((each for each in family if each.pid not in reached), interruption)
+        _end_survivors(mark, family, interruption)
+    return Ending(child.returncode, interruption)
+
+
+def _end_survivors(mark: str, family: list[process_tree.Process], number: int) -> None:
+    """Those with a handler for the signal get some time to finish it."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while any(each.handles(number) for each in family) and time.monotonic() < deadline:
+        time.sleep(_NAP_SECONDS)
+        family = process_tree.members(mark, family)
+    process_tree.kill_all(mark, family)
+
+
+@contextmanager
+def _witness() -> Iterator[Callable[[int], bool]]:
+    """Tells whether a signal went to our whole process group, which the signal does not say."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _PASSED_ON)  # for it to inherit
     try:
-        child = subprocess.Popen(
-            words, executable=program, env=environment, stdin=stdin, close_fds=False
-        )
-    except OSError as error:
-        raise cannot_execute(program, error) from error
-    # A terminal sends the first two to the child as well.
-    handlers = {
-        **dict.fromkeys((signal.SIGINT, signal.SIGQUIT), lambda *_: None),
-        **dict.fromkeys((signal.SIGTERM, signal.SIGHUP), lambda n, _: child.send_signal(n)),
-    }
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-    try:
-        return child.wait()
+        # Its command line does not name us, or `pkill -f softwave` would pass for the group.
+        words = [os.path.realpath(sys.executable), "-I", "-S", "-c", _WITNESS]
+        witness = subprocess.Popen(words, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
     finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def went_to_group(number: int) -> bool:
+        assert witness.stdin and witness.stdout
+        with suppress(BrokenPipeError):
+            witness.stdin.write(bytes([number]))
+        return witness.stdout.read(1) == b"\1"
+
+    with witness:
+        try:
+            yield went_to_group
+        finally:
+            witness.kill()
+
+
+@contextmanager
+def _guard(mark: str) -> Iterator[Callable[[int], None]]:
+    """Kills the run's processes if we are killed. It is given the target's pid."""
+    environment = {"PYTHON": sys.executable, "SCRIPT": process_tree.__file__, "MARK": mark}
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD],
+        bufsize=0,
+        stdin=PIPE,
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+        env={**os.environ, **environment},
+        start_new_session=True,
+    ) as guard:
+
+        def tell(line: object) -> None:
+            assert guard.stdin
+            with suppress(BrokenPipeError):
+                guard.stdin.write(f"{line}\n".encode())
+
+        yield tell
+        tell("done")
 
 
 def exit_like(status: int) -> int:
-    """The exit code for a result of `run_observed`. After a signal, this process dies of it."""
+    """The exit code for an `Ending`'s status. After a signal, this process dies of it."""
     if status >= 0:
         return status
     import resource

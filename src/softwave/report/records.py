@@ -16,6 +16,8 @@ Entry = dict[str, Any]
 
 NEWEST_FORMAT = 1
 MAX_RECORD_BYTES = 2 << 30
+# What code that trusts a record's shape raises on a damaged one.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 def record_text(record: Record) -> str:
