@@ -109,8 +109,23 @@ template <class T> INLINE T least(T a, T b) { return __builtin_elementwise_min(a
 template <class T> INLINE T greatest(T a, T b) { return __builtin_elementwise_max(a, b) + (T)0; }
 
 template <class T> INLINE T divisor(T b) { return b == 0 || (is_signed<T> && b == -1) ? 3 : b; }
-template <class T> INLINE T quotient(T a, T b) { return a / divisor(b); }
-template <class T> INLINE T modulo(T a, T b) { return a % divisor(b); }
+
+// The compiler divides narrow operands in another way. K chooses their width, and whether they are
+// masked, shifted or sign-extended. Each division is one expression, so that -O0 sees that too.
+template <int K> constexpr int narrow_bits = K / 4 % 4 < 2 ? 24 - K / 4 % 4 : 8 * (K / 4 % 4 - 1);
+#define MASKED(x) (T)((x) & ((1 << narrow_bits<K>) - 1))
+#define SHIFTED(x) (T)((u32)(x) >> (32 - narrow_bits<K>))
+#define EXTENDED(x) (T)((i32)((u32)(x) << (32 - narrow_bits<K>)) >> (32 - narrow_bits<K>))
+#define DIVISION(name, op)                                               \
+  template <class T, int K> INLINE T name(T a, T b) {                    \
+    if constexpr (K % 4 == 1) return MASKED(a) op(T)((u8)b | 1);         \
+    if constexpr (K % 4 == 2) return SHIFTED(a) op(SHIFTED(b) | 1);      \
+    if constexpr (K % 4 == 3) return EXTENDED(a) op(T)(EXTENDED(b) | 1); \
+    return a op divisor(b);                                              \
+  }
+DIVISION(quotient, /)
+DIVISION(modulo, %)
+
 template <class T> INLINE T distance(T a, T b) { return a < b ? (u64)b - a : (u64)a - b; }
 template <class U> INLINE U carry(U a, U b) { return (U)(a + b) + ((U)(a + b) < a); }
 template <class T> INLINE T high_product(T a, T b) {

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import re
 import tempfile
 import zlib
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ import numpy as np
 
 import softwave
 from softwave.cache import cache_key, cached_bytes
-from softwave.targets import Gpu
 from softwave.toolchain.host import host_toolchain
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
 from tests.programs.generator import Launch, Program
@@ -41,18 +39,6 @@ def compile_programs(
     return device.compile(
         source_of(programs), [*_COMMON_FLAGS, *WITHOUT_HEADERS, "-nogpulib", "-g0", *flags]
     )
-
-
-def loses_spilled_registers(program: Program, gpu: Gpu, flags: Sequence[str]) -> bool:
-    """Whether clang 22 reads a lane of a register that it has just declared to hold nothing.
-
-    At -O0 it does so at the head of some loops, and loses what the last turn spilled there.
-    """
-    clang = [zig(), "clang", *_COMMON_FLAGS, *flags, f"--offload-arch={gpu.target}", "-S", "-o-"]
-    clang += ["--offload-device-only", "-nogpulib", "-nogpuinc", "-x", "hip", "-"]
-    text = run_tool(clang, source_of([program]).encode())
-    pattern = r"implicit-def: \$vgpr(\d+) : SGPR spill.*\n(?:\s.*\n)*?\s+v_(read|write)lane.* v\1,"
-    return any(found[2] == "read" for found in re.finditer(pattern, text))
 
 
 def host_outputs(programs: Sequence[Program]) -> dict[str, list[np.ndarray]]:

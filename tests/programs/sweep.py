@@ -16,19 +16,13 @@ from pathlib import Path
 import softwave
 from tests.programs.generator import Program, generate
 from tests.programs.reducer import reduce
-from tests.programs.runner import (
-    compile_programs,
-    difference,
-    host_outputs,
-    loses_spilled_registers,
-)
+from tests.programs.runner import compile_programs, difference, host_outputs
 from tests.programs.variants import Variant
 
 # Programs in one compilation. A call through a pointer has every function of the batch translated.
 _BATCH = 4
 _SECONDS_PER_PROGRAM = 120
 _MATCHES = "matches"
-_SPILL_TO_MEMORY = ("-mllvm", "-amdgpu-spill-sgpr-to-vgpr=0")
 # Every child would import these again.
 _IMPORTED_LATE = (
     "llvmlite.binding",
@@ -69,10 +63,6 @@ def _outcomes(
                 wrong = difference(device, module, program, expected[program.name])
             except softwave.SoftwaveError as error:
                 wrong = f"{type(error).__name__}: {error}"
-            if wrong and loses_spilled_registers(program, variant.gpu, variant.flags):
-                print(f"# clang miscompiles {program.name} at {variant}: it is built another way")
-                sound = compile_programs(device, [program], [*variant.flags, *_SPILL_TO_MEMORY])
-                wrong = difference(device, sound, program, expected[program.name])
             yield wrong or _MATCHES
 
 

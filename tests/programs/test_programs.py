@@ -4,7 +4,7 @@ import pytest
 
 from tests.programs.generator import generate
 from tests.programs.runner import compile_programs, difference, host_outputs
-from tests.programs.variants import THOROUGH, variants
+from tests.programs.variants import THOROUGH, Variant, variants
 
 VARIANTS = """
     O0 O1 O2 O3 O3-wave64 O3-cumode O1-avx2 O2-avx2 O3-avx2 O0-wave64-avx2 O3-sse2
@@ -37,3 +37,11 @@ def test_program_matches_the_host(device, built):
     module, program, expected = built
     wrong = difference(device, module, program, expected)
     assert not wrong, f"{program.name}: {wrong}"
+
+
+@pytest.mark.parametrize(("seed", "name"), [(54, "O0")])
+def test_a_program_that_plain_clang_miscompiles(seed, name, backend):
+    program, variant = generate(seed), Variant.named(name + "-quick" * (backend == "cpu"))
+    device = variant.device(backend)
+    module = compile_programs(device, [program], variant.flags)
+    assert not difference(device, module, program, host_outputs([program])[program.name])

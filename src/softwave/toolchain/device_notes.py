@@ -6,9 +6,11 @@ orderings are turned into waits, when the memory instructions already have their
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import cycle
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, Part, is_memory_instruction
+from softwave.errors import SetupError
 from softwave.toolchain.dumped_ir import (
     NARROW_SCOPES,
     UNBOUNDED,
@@ -18,7 +20,8 @@ from softwave.toolchain.dumped_ir import (
     Position,
 )
 
-PRINTING_OPTIONS = ("-print-after=amdgpu-lower-module-lds", "-print-before=si-memory-legalizer")
+MODULE_DUMP = "-print-after=amdgpu-lower-module-lds"
+MACHINE_DUMP = "-print-before=si-memory-legalizer"
 
 _FUNCTION_START, _FUNCTION_END = "# *** IR Dump Before SI Memory", "# End machine code for function"
 _MODULE_START = "*** IR Dump After Lower uses of LDS"
@@ -45,8 +48,14 @@ _ASSEMBLY_FENCE = re.compile(r"_wb|_inv|s_waitcnt_vscnt|s_wait_storecnt|vmcnt")
 _WIDEST_ACCESS = 16
 
 
-def split_dumps(output: str) -> tuple[str, dict[str, FunctionNote]]:
+def split_dumps(output: str, expected: Sequence[str] = ()) -> tuple[str, dict[str, FunctionNote]]:
     """The tool's own messages, and the notes from the dumps among them."""
+    for option, banner in ((MODULE_DUMP, _MODULE_START), (MACHINE_DUMP, _FUNCTION_START)):
+        if option in expected and banner not in output:
+            raise SetupError(
+                f"clang printed nothing known for {option}, from which `softwave check` takes its "
+                "notes. Remove any -mllvm flag that changes LLVM's passes, or reinstall softwave."
+            )
     start, *functions = output.split(_FUNCTION_START)
     messages, _, head = start.partition(_MODULE_START)
     ends = [found.end() for found in _MODULE_END.finditer(head)]

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from softwave.toolchain.bundles import CODE_OBJECT_ALIGNMENT, fat_binary
+from softwave.toolchain.code_generation import BackEnd
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import HOST_TRIPLE, zig
 
@@ -59,17 +60,10 @@ def link_relocatable_code(passes: Passes, inputs: Sequence[Path]) -> Path | None
     return fat_binary_object(passes, suffixes, fat_binary(code_objects), shared_handle=True)
 
 
-def lto_target_flags(target: str) -> list[str]:
-    processor, *features = target.split(":")
-    options = [f"mcpu={processor}", *(f"-mattr={each[-1]}{each[:-1]}" for each in features)]
-    return [f"-plugin-opt={option}" for option in options]
-
-
 def link_bitcode(passes: Passes, modules: Sequence[bytes], target: str) -> bytes:
-    flags = [*lto_target_flags(target), "-plugin-opt=-amdgpu-internalize-symbols"]
-    flags += passes.printing_flags("-plugin-opt=")
+    back_end = BackEnd(passes, target, ["-O3", *passes.options.device_link_flags])
     files = [passes.new_file(".bc", module) for module in modules]
-    return passes.link_device([*flags, "--lto-O3", "--lto-CGO3", *files])
+    return back_end.link(files, ["-plugin-opt=-amdgpu-internalize-symbols", "--lto-O3"])
 
 
 def merge_objects(passes: Passes, objects: Sequence[Path]) -> bytes:

@@ -14,8 +14,9 @@ from pathlib import Path
 from softwave.errors import CompileError, SetupError, UnsupportedError
 from softwave.native import built_path
 from softwave.progress import say_once
+from softwave.toolchain.code_generation import BackEnd
 from softwave.toolchain.device_libraries import isa_version
-from softwave.toolchain.embedding import lto_target_flags, mapped_files
+from softwave.toolchain.embedding import mapped_files
 from softwave.toolchain.options import STANDARD_INPUT, Options, Source
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import DEVICE_TRIPLE
@@ -232,14 +233,15 @@ def _read_entry(binary: bytes, entry: int) -> tuple[dict[str, str], bytes]:
 def _link_device(passes: Passes, target: str, modules: Sequence[bytes]) -> bytes:
     # What was compiled at -O0 stays unoptimised. LLVM crashes if unused runtime code is left in.
     # Without the attributor, every kernel would ask for printf's buffer and for its queue.
-    flags = ["--lto-newpm-passes=lto<O2>,amdgpu-attributor", *lto_target_flags(target)]
-    # Only the machine instructions: the bounds of LDS arrays cannot be read from LLVM 19's IR.
-    flags += [flag for flag in passes.printing_flags("-plugin-opt=") if "-print-before" in flag]
+    flags = ["--lto-newpm-passes=lto<O2>,amdgpu-attributor"]
     flags += ["--no-warnings", f"--version-script={passes.new_file('.map', _UNEXPORTED)}"]
     files = [passes.new_file(".bc", module) for module in modules]
     files += [_device_runtime(passes, target.partition(":")[0]), _device_support(passes, target)]
     files += [built_path("bitcode/ocml.bc"), built_path("bitcode/ockl.bc")]
-    return passes.link_device([*flags, *files], [_LLVM / "bin/ld.lld"])
+    back_end = BackEnd(
+        passes, target, ["-O2", "-w", *passes.options.device_link_flags], _LLVM / "bin"
+    )
+    return back_end.link(files, flags)
 
 
 def _device_support(passes: Passes, target: str) -> Path:

@@ -19,7 +19,6 @@ from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
 from softwave.toolchain.device_libraries import device_library_flags, wave_size
-from softwave.toolchain.device_notes import PRINTING_OPTIONS, split_dumps
 from softwave.toolchain.host import host_toolchain, system_openmp
 from softwave.toolchain.includes import listed_dependencies, listing_flags
 from softwave.toolchain.options import Options, Source
@@ -39,14 +38,19 @@ class Passes:
         self.scratch = scratch
         self.sdk = sdk or built_path("")
         self.tracks_includes = False
-        self._messages: dict[str, str] = {}
+        self._messages: list[tuple[str | Path, str]] = []  # with the output of each
+        self._forgotten: set[Path] = set()
         self._numbers = itertools.count()
-        self._device_notes: dict[str | Path, dict[str, FunctionNote]] = {}  # by output
+        self.device_notes: dict[str | Path, dict[str, FunctionNote]] = {}  # by object file
 
     @property
     def log(self) -> str:
         """What the tools printed. A warning that every pass repeats is there once."""
-        return "".join(self._messages.values())
+        distinct: dict[str, str] = {}
+        for output, message in self._messages:
+            if output not in self._forgotten:
+                distinct.setdefault(_PASS_SUMMARY.sub("", message), message)
+        return "".join(distinct.values())
 
     def new_path(self, suffix: str) -> Path:
         return self.scratch / f"{next(self._numbers)}{suffix}"
@@ -56,28 +60,20 @@ class Passes:
         path.write_bytes(content)
         return path
 
-    def note(self, message: str) -> None:
-        self._messages.setdefault(_PASS_SUMMARY.sub("", message), message)
+    def note(self, message: str, output: str | Path = "") -> None:
+        self._messages.append((output, message))
 
-    def run(self, command: Sequence[str | Path], stdin: bytes = b"") -> None:
+    def forget(self, output: Path) -> None:
+        """Drops what was said in making `output`, as another pass will say it again."""
+        self._forgotten.add(output)
+
+    def show(self, command: Sequence[str | Path]) -> None:
         if self.options.verbose:
             self.note(shlex.join(map(str, command)) + "\n")
-        if not any(str(word).endswith(PRINTING_OPTIONS) for word in self._own_words(command)):
-            return self.note(run_tool(command, stdin))
-        try:
-            messages, self._device_notes[command[-1]] = split_dumps(run_tool(command, stdin))
-        except CompileError as error:
-            raise CompileError(split_dumps(str(error))[0]) from None
-        self.note(messages)
 
-    def _own_words(self, command: Sequence[str | Path]) -> Sequence[str | Path]:
-        return command if self.printing_flags("") else ()
-
-    def printing_flags(self, prefix: str) -> list[str]:
-        """Make LLVM print what the sanitizer needs to know, unless the user wants its printing."""
-        flags = [*self.options.compile_flags, *self.options.device_link_flags]
-        is_taken = any("-print" in flag or "-debug-only" in flag for flag in flags)
-        return [] if is_taken else [prefix + option for option in PRINTING_OPTIONS]
+    def run(self, command: Sequence[str | Path], stdin: bytes = b"") -> None:
+        self.show(command)
+        self.note(run_tool(command, stdin), command[-1])
 
     def produce(self, suffix: str, command: Sequence[str | Path], stdin: bytes = b"") -> Path:
         output = self.new_file(suffix, b"")
@@ -104,11 +100,15 @@ class Passes:
         flags = [f"-mcpu={self.options.targets[0]}", *self.options.compile_flags, *action]
         return self.produce(".o", [*clang, *flags, "-x", source.language, source.path], source.text)
 
-    def link_device(self, inputs: Sequence[str | Path], lld: Sequence[Path] = ()) -> bytes:
+    def device_link_command(
+        self, inputs: Sequence[str | Path], lld: Sequence[str | Path] = ()
+    ) -> list[str | Path]:
         linker = [*(lld or (zig(), "ld.lld")), "-m", "elf64_amdgpu", "-shared", "--no-undefined"]
-        command = [*linker, *inputs, *self.options.device_link_flags]
-        output = self.produce(".hsaco", command)
-        found = (self._device_notes.get(each, {}) for each in (*inputs, output))
+        return [*linker, *inputs, *self.options.device_link_flags]
+
+    def link_device(self, inputs: Sequence[str | Path], lld: Sequence[str | Path] = ()) -> bytes:
+        output = self.produce(".hsaco", self.device_link_command(inputs, lld))
+        found = (self.device_notes.get(each, {}) for each in inputs)
         notes = {name: note for each in found for name, note in each.items()}
         return with_notes(output.read_bytes(), notes) if notes else output.read_bytes()
 

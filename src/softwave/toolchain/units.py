@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from softwave.errors import CompileError
 from softwave.toolchain import bundles
+from softwave.toolchain.code_generation import OPTIMISED_IR, BackEnd
 from softwave.toolchain.embedding import fat_binary_object, merge_objects, relocatable_object
 from softwave.toolchain.offload import compile_offloaded, is_offloaded
 from softwave.toolchain.options import Options, Source, Stage
@@ -21,12 +23,15 @@ _ACTIONS = {
 }
 # Asked for an object with -c, clang would go on to look for lld.
 _DEVICE_OBJECT = ("-S", "-Xclang", "-emit-obj")
+_REMARK_FLAGS = ("-Rpass", "-fsave-optimization-record", "-foptimization-record", "-fstack-usage")
+
+_Pass = Callable[[Sequence[str]], Path]
 
 
 def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str] = ()) -> bytes:
     options = passes.options
     if options.bare_device:
-        return passes.bare_device(source, _action(options)).read_bytes()
+        return _bare_output(passes, source).read_bytes()
     if is_offloaded(passes, source):
         return compile_offloaded(passes, source, [*_action(options), *dependency_flags])
     host = partial(_host_output, passes, source, dependency_flags)
@@ -58,16 +63,49 @@ def device_output(passes: Passes, source: Source, target: str, flags: Sequence[s
     options = passes.options
     if options.stage >= Stage.OBJECT and options.relocatable:
         return passes.device(source, target, ["-c", "-emit-llvm", *flags]).read_bytes()
-    if options.stage < Stage.OBJECT or options.emit_llvm:
-        return passes.device(source, target, [*_action(options), *flags]).read_bytes()
+    run_pass = partial(passes.device, source, target)
+    if options.stage < Stage.ASSEMBLY or options.emit_llvm:
+        return run_pass([*_action(options), *flags]).read_bytes()
+    if options.stage == Stage.ASSEMBLY:
+        return _generate(passes, target, run_pass, flags, assembly=True).read_bytes()
     stem = f"{Path(source.path).stem}-hip-{DEVICE_TRIPLE}-{target}"
-    _save_intermediates(options, stem, ".hipi", partial(passes.device, source, target))
-    printing = passes.printing_flags("-mllvm=")
-    unlinked = passes.device(source, target, [*_DEVICE_OBJECT, *printing, *flags])
+    if options.save_temps:
+        _save_intermediates(options, stem, run_pass, {".hipi": "-E", ".bc": "-c -emit-llvm"})
+        text = _generate(passes, target, run_pass, flags, assembly=True)
+        _save(options, f"{stem}.s", text.read_bytes())
+    unlinked = _generate(passes, target, run_pass, flags, assembly=False)
     code_object = passes.link_device([unlinked])
     _save(options, f"{stem}.o", unlinked.read_bytes())
     _save(options, f"{stem}.out", code_object)
     return code_object
+
+
+def _bare_output(passes: Passes, source: Source) -> Path:
+    options, run_pass = passes.options, partial(passes.bare_device, source)
+    is_code = options.stage >= Stage.ASSEMBLY and not options.emit_llvm
+    if not is_code or source.language.startswith("assembler"):
+        return run_pass(_action(options))
+    return _generate(passes, options.targets[0], run_pass, (), options.stage == Stage.ASSEMBLY)
+
+
+def _generate(
+    passes: Passes, target: str, run_pass: _Pass, flags: Sequence[str], assembly: bool
+) -> Path:
+    """Assembly or an object. Only a pass that has the source can quote it, so if the back end has
+    something to say, a pass that does both steps says it.
+    """
+    given = passes.options.compile_flags
+    module, back_end = run_pass([*OPTIMISED_IR, *flags]), BackEnd(passes, target, given)
+    explain = partial(run_pass, [*_DEVICE_OBJECT, *flags])
+    try:
+        output, said = back_end.assembly(module) if assembly else back_end.object(module)
+    except CompileError:
+        explain()
+        raise
+    if said or any(flag.startswith(_REMARK_FLAGS) for flag in given):
+        passes.forget(module)
+        explain()
+    return output
 
 
 def _host_output(passes: Passes, source: Source, flags: Sequence[str]) -> bytes:
@@ -75,7 +113,8 @@ def _host_output(passes: Passes, source: Source, flags: Sequence[str]) -> bytes:
     output = passes.host(source, [*_action(options), *flags]).read_bytes()
     if source.language == "hip" and options.stage >= Stage.OBJECT and not options.emit_llvm:
         stem = f"{Path(source.path).stem}-host-{HOST_TRIPLE}"
-        _save_intermediates(options, stem, ".hipi", partial(passes.host, source))
+        actions = {".hipi": "-E", ".bc": "-c -emit-llvm", ".s": "-S"}
+        _save_intermediates(options, stem, partial(passes.host, source), actions)
         _save(options, f"{stem}.o", output)
     return output
 
@@ -104,10 +143,10 @@ def _bundle(options: Options, device: dict[str, bytes], host: bytes | None) -> b
 
 
 def _save_intermediates(
-    options: Options, stem: str, preprocessed: str, run_pass: Callable[[Sequence[str]], Path]
+    options: Options, stem: str, run_pass: _Pass, actions: dict[str, str]
 ) -> None:
     if options.save_temps:
-        for suffix, action in {preprocessed: "-E", ".bc": "-c -emit-llvm", ".s": "-S"}.items():
+        for suffix, action in actions.items():
             _save(options, stem + suffix, run_pass(["-w", *action.split()]).read_bytes())
 
 

@@ -1,0 +1,107 @@
+"""LLVM's back end, run apart from its optimiser so that the IR can be mended in between."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from softwave.errors import CompileError
+from softwave.toolchain.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
+from softwave.toolchain.division import guard_divisions
+from softwave.toolchain.passes import Passes
+from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
+
+# The order of a value's uses sways the back end, and would be lost in text.
+OPTIMISED_IR = ("-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists")
+# Only that of local values matters, and LLVM cannot read back that of inline assembly.
+_GLOBAL_USE_ORDER = re.compile(r"^ *uselistorder(?!.* %[-\w$.]+, {).*\n", re.MULTILINE)
+
+_AS_IT_IS = ("-nogpulib", "-Qunused-arguments", "-Xclang", "-disable-llvm-passes")
+# All other flags have had their effect on the IR.
+_BACK_END_FLAG = re.compile(
+    r"-(O|g(?!cc)|mllvm=|mcpu=|mcode-object-version=|w$|W(no-)?(error|backend-plugin|frame-larger)"
+    r"|m(no-)?(cumode|wavefrontsize64|xnack|sram-?ecc|tgsplit|amdgpu-)"
+    r"|f(no-)?(fast-math|fp-contract|function-sections|data-sections|verbose-asm|debug-)"
+    r"|Xclang=)"
+)
+# Otherwise, at -O0, a register that holds spilled scalars can be declared undefined at the head of
+# a loop, which loses what the last iteration left there.
+_KEEP_SPILLS = "-mllvm=-amdgpu-prealloc-sgpr-spill-vgprs"
+_LINKER_SPELLING = re.compile(r"^--?(plugin-opt=(?=-)|mllvm=)")
+_PRINTS = re.compile(r"-mllvm=--?(print|debug|filter-print|stats|time-passes)")
+
+
+class BackEnd:
+    """Generates code for one target, with the flags that a command line has for that step."""
+
+    def __init__(
+        self, passes: Passes, target: str, flags: Sequence[str], llvm: Path | None = None
+    ) -> None:
+        """`llvm` is the folder of another LLVM's programs, to use in place of zig's."""
+        self._passes, self._target, self._llvm = passes, target, llvm
+        self._flags = [flag for flag in _joined(flags) if _BACK_END_FLAG.match(flag)]
+        if [flag for flag in self._flags if flag.startswith("-O")][-1:] in ([], ["-O0"]):
+            self._flags.insert(0, _KEEP_SPILLS)
+        clang: list[str | Path] = [llvm / "clang"] if llvm else [zig(), "clang"]
+        self._clang = [*clang, f"--target={DEVICE_TRIPLE}", f"-mcpu={target}", *_AS_IT_IS]
+
+    def assembly(self, module: Path) -> tuple[Path, str]:
+        """The output, and what the back end said."""
+        return self._run(self._mended(module), ["-S", *self._flags])
+
+    def object(self, module: Path) -> tuple[Path, str]:
+        """The output, whose notes for the sanitizer go to the passes, and what was said."""
+        module = self._mended(module)
+        quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
+        # The bounds of LDS arrays cannot be read from LLVM 19's IR.
+        dumps = [MACHINE_DUMP] if self._llvm else [MODULE_DUMP, MACHINE_DUMP]
+        try:
+            output, said = self._run(module, ["-c", *quiet, *(f"-mllvm={each}" for each in dumps)])
+        except CompileError as error:
+            raise CompileError(split_dumps(str(error))[0]) from None
+        said, notes = split_dumps(said, dumps if b"\ndefine " in module.read_bytes() else ())
+        self._passes.device_notes[output] = notes
+        if quiet != self._flags:  # the user's own dumps could not be told from ours
+            said = self._run(module, ["-c", *self._flags])[1]
+        return output, said
+
+    def link(self, bitcode: Sequence[Path], flags: Sequence[str]) -> bytes:
+        """A code object, by link-time optimisation. `flags` are for the linker."""
+        passes = self._passes
+        lld: list[str | Path] = [self._llvm / "ld.lld"] if self._llvm else [zig(), "ld.lld"]
+        processor, *features = self._target.split(":")
+        options = [f"mcpu={processor}", *(f"-mattr={each[-1]}{each[:-1]}" for each in features)]
+        # LDS is laid out by the back end, as for a single source, since the notes describe that.
+        options += ["emit-llvm", "-amdgpu-enable-lower-module-lds=false"]
+        optimiser = [*flags, *(f"-plugin-opt={each}" for each in options), *map(str, bitcode)]
+        module = passes.produce(".bc", passes.device_link_command(optimiser, lld))
+        text = passes.produce(".ll", [*self._clang, "-w", "-S", "-emit-llvm", "-x", "ir", module])
+        unlinked, said = self.object(text)
+        passes.note(said)
+        others = [flag for flag in flags if flag.startswith("--version-script")]
+        return passes.link_device([*others, "--undefined-version", unlinked], lld)
+
+    def _mended(self, module: Path) -> Path:
+        text = guard_divisions(_GLOBAL_USE_ORDER.sub("", module.read_bytes().decode("latin-1")))
+        return self._passes.new_file(".ll", text.encode("latin-1"))
+
+    def _run(self, module: Path, flags: Sequence[str]) -> tuple[Path, str]:
+        output = self._passes.new_path(".o")
+        command = [*self._clang, *flags, "-x", "ir", module, "-o", output]
+        self._passes.show(command)
+        return output, run_tool(command)
+
+
+def _joined(flags: Sequence[str]) -> Iterator[str]:
+    """The flags that reach the device, each as one word."""
+    words = iter(flags)
+    for word in words:
+        if word == "-Xarch_host":
+            next(words, "")
+        elif word in ("-mllvm", "--mllvm"):
+            yield f"-mllvm={next(words, '')}"
+        elif word == "-Xclang":
+            if (inner := next(words, "")) in ("-mllvm", "-target-feature"):
+                value = [next(words, ""), next(words, "")][1]
+                yield from (f"-Xclang={inner}", f"-Xclang={value}")
+        else:
+            yield _LINKER_SPELLING.sub("-mllvm=", word)

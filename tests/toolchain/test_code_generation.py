@@ -1,0 +1,81 @@
+"""What the driver does between LLVM's optimiser and its back end."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from softwave.errors import SetupError
+from softwave.toolchain import code_generation, compile_code_object, runtime_compile, runtime_link
+from softwave.toolchain.division import guard_divisions
+
+pytestmark = pytest.mark.compiler
+
+DIVISION = Path(__file__).with_name("division.hip")
+REMAINDER = 'extern "C" __global__ void k(unsigned* p) { *p = (*p >> 8) % blockDim.x; }'
+TWO_ARRAYS = """
+    #include <hip/hip_runtime.h>
+    __global__ void add(int* out, int past) {
+      __shared__ int a[64], b[64];
+      a[threadIdx.x] = threadIdx.x, b[threadIdx.x] = 2 * threadIdx.x;
+      __syncthreads();
+      out[threadIdx.x] = a[threadIdx.x + past] + b[63 - threadIdx.x];
+    }
+    int main(int count, char**) {
+      int* out;
+      if (!hipMalloc(&out, 256)) add<<<1, 64>>>(out, count - 1);
+      return hipDeviceSynchronize();
+    }"""
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O3", "-Oz", "-fgpu-rdc"])
+def test_narrow_division_matches_the_host(run_hip, backend, flags):
+    result = run_hip(DIVISION, backend=backend, cflags=flags)
+    assert (result.stdout, result.stderr) == ("0 wrong\n", "")
+
+
+def test_hiprtc_divides_as_integers(gpu, tmp_path, softwave_cli):
+    bitcode = runtime_compile(REMAINDER.encode(), gpu, options=["-fgpu-rdc"]).code
+    for code in (runtime_compile(REMAINDER.encode(), gpu).code, runtime_link([bitcode], gpu)):
+        (tmp_path / "k.hsaco").write_bytes(code)
+        listing = softwave_cli("inspect", "--isa", tmp_path / "k.hsaco").stdout
+        assert "mul_hi_u32" in listing and "trunc_f32" not in listing
+
+
+def test_assembly_divides_as_integers_and_multiplies_for_a_constant(project):
+    project.write({"k.hip": REMAINDER, "c.hip": REMAINDER.replace("blockDim.x", "7")})
+    command = "hipcc -S --offload-device-only -include hip/hip_runtime.h -o -"
+    assert "trunc_f32" not in project.succeeds(f"{command} k.hip")
+    by_constant = project.succeeds(f"{command} c.hip")
+    assert "0x24924925" in by_constant and "rcp" not in by_constant  # 2**32 / 7, rounded up
+
+
+@pytest.mark.parametrize(
+    "division",
+    ["udiv i32 %a, 7", "srem <2 x i32> %a, splat (i32 7)", "sdiv i64 %a, 8", "urem i16 %a, %b"],
+)
+def test_a_division_that_llvm_gets_right_is_left_alone(division):
+    assert guard_divisions(f"  %q = {division}\n") == f"  %q = {division}\n"
+
+
+def test_the_back_end_quotes_the_source(project):
+    source = 'void f() {}\n__attribute__((global)) void k() { asm("no_such_instruction"); }'
+    project.write({"k.hip": source})
+    assert "k.hip:2:40: error: invalid instruction" in project.fails("hipcc -c k.hip")
+
+
+@pytest.mark.parametrize("flags", ["-fgpu-rdc", "-mllvm -print-after=no-such-pass"])
+def test_the_bounds_of_shared_arrays_are_known(softwave_cli, tmp_path, flags):
+    (tmp_path / "a.hip").write_text(TWO_ARRAYS)
+    check = ("check", f"--cflags={flags}", "--json", "found.json", "a.hip")
+    assert "IR Dump" not in softwave_cli(*check, cwd=tmp_path).stderr
+    assert softwave_cli(*check, "overrun", cwd=tmp_path, check=False).returncode == 66
+    findings = json.loads((tmp_path / "found.json").read_text())["findings"]
+    assert [each["sites"][0]["line"] for each in findings] == [7]
+
+
+def test_missing_notes_are_an_error(gpu, monkeypatch, tmp_path):
+    run = code_generation.run_tool
+    monkeypatch.setattr(code_generation, "run_tool", lambda line: run(line).replace("***", "="))
+    with pytest.raises(SetupError, match="from which `softwave check` takes its notes"):
+        compile_code_object(f"{REMAINDER} // {tmp_path}", gpu)
