@@ -40,8 +40,8 @@ count, values = gpu.compile(source)["count"], gpu.zeros(65)
 start = gpu.record()
 count[1, 64](values, 200_000)
 times["events"] = gpu.record().seconds_since(start) * 1e3
-times["perf_counter"] = (time.perf_counter() - before[0]) * 1e3
 times["time"] = (time.time() - before[1]) * 1e3
+times["perf_counter"] = (time.perf_counter() - before[0]) * 1e3
 
 start = time.clock_gettime(time.CLOCK_BOOTTIME)
 time.sleep(0.03)

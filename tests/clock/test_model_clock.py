@@ -67,11 +67,19 @@ def test_host_clocks_show_the_card_and_the_programs_own_time(timed):
 
 
 def test_a_child_may_choose_the_hosts_clock_again(softwave_cli):
-    script = "import softwave, time\nlag = time.clock_gettime(7) - time.monotonic()\n"  # BOOTTIME
-    script += "softwave.Device().zeros(1)\nprint(time.clock_gettime(7) - time.monotonic() - lag)"
+    script = """if True:
+        import softwave, time
+        def lag():  # behind the real clock: at least, and at most
+            real = time.CLOCK_BOOTTIME
+            early, shown, late = map(time.clock_gettime, (real, time.CLOCK_MONOTONIC, real))
+            return early - shown, late - shown
+        before = lag()
+        softwave.Device().zeros(1)
+        print(lag()[0] - before[1])
+    """
     child = "env", "SOFTWAVE_CLOCK=host", sys.executable, "-c", script
     result = softwave_cli("run", *MODEL, *child)
-    assert (abs(float(result.stdout)) < 0.05, result.stderr) == (True, "")
+    assert (float(result.stdout) <= 0, result.stderr) == (True, "")
 
 
 def test_timed_waits_last_as_long_as_they_ask(timed):
@@ -108,8 +116,7 @@ def test_python_and_triton(softwave_cli):
     assert len(times["bench"]) < 20
     assert all(0.002 < time < 0.05 for time in times["bench"])  # 2 MiB at 256 GB/s is 0.008
     assert times["events"] > 200_000 * 4 / 2.9e6  # each step needs the last one's product
-    assert times["events"] < times["perf_counter"]
-    assert times["time"] == pytest.approx(times["perf_counter"], abs=50)
+    assert times["events"] < times["time"] < times["perf_counter"] + 0.01  # each within the next
     assert times["waits"] >= 60
 
 

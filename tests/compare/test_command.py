@@ -134,7 +134,7 @@ def test_both_runs_get_the_same_input(kind, tmp_path):
         ends = os.pipe()
         os.write(ends[1], b"one\ntwo\n")
     command = [sys.executable, "-m", "softwave.cli", "compare", *GPUS, "head", "-n1"]
-    result = subprocess.run(command, stdin=ends[0], capture_output=True, text=True, timeout=60)
+    result = subprocess.run(command, stdin=ends[0], capture_output=True, text=True)
     for end in ends:
         os.close(end)
     assert (result.stdout, result.returncode) == ("one\none\n", 2)

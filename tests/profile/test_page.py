@@ -8,6 +8,8 @@ import pytest
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
+PATIENCE_MS = 120_000  # Playwright's own few seconds are too few on a busy machine
+expect.set_options(timeout=PATIENCE_MS)
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
 
@@ -18,6 +20,7 @@ def open_report(tmp_path):
     with sync_api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
         page, errors, requests = browser.new_page(offline=True), [], set()
+        page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("console", lambda line: errors.append(line.text))
         page.on("request", lambda request: requests.add(request.url))

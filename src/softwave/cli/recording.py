@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import struct
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
@@ -54,13 +55,15 @@ def kept_run(name: str) -> Record:
     try:
         text = Path(name, _ABOUT).read_text()  # which a full disk leaves empty
         return _record_of(Path(name), json.loads(text) if text else {"command": [], "status": 0})
-    except MALFORMED as error:
+    except (*MALFORMED, struct.error) as error:
         raise SetupError(f"the journals in {name} are damaged: {error!r}") from error
 
 
 def exit_after(record: Record, *, in_place: bool) -> int:
     """The program's exit code, unless that would pass off incomplete reports as whole."""
-    return exit_like(record["exit_status"]) or (0 if in_place else INCOMPLETE)
+    return exit_like(record["exit_status"]) or (
+        0 if in_place and record["complete"] else INCOMPLETE
+    )
 
 
 def _record_of(journals: Path, about: dict[str, Any]) -> Record:

@@ -57,6 +57,8 @@ def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | Non
             raise SetupError(printable(f"no counter {name!r} in both records; they have {known}"))
     if threshold is not None and a["dispatches"] and not b["dispatches"]:
         raise SetupError("the second record has no dispatch, so it cannot pass for an improvement")
+    if threshold is not None and not (a.get("complete", True) and b.get("complete", True)):
+        raise SetupError("an incomplete record can pass no test: profile the program again")
     kernels = [
         {"kernel": name, "before": before.get(name), "after": after.get(name)}
         for name in {**before, **after}

@@ -9,6 +9,7 @@ from softwave.report.records import Entry, Record, copy_text, end_of, kernel_lab
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = ("elements", "code", "charts", "access", "time", "timeline", "report")
+_MOST_CALLS = 200_000  # on the timeline, so that a browser can open the page
 _COPIED = ("command", "exit_status", "time_model", "notes", "advice", "gpus", "profiles", "sources")
 
 
@@ -18,6 +19,9 @@ def page_text(record: Record) -> str:
         {**kernel, "short_name": kernel_label(record, number, 80)}
         for number, kernel in enumerate(record["kernels"])
     ]
+    if len(record["calls"]) > _MOST_CALLS:
+        note = f"The timeline shows the first {_MOST_CALLS:,} API calls; trace.json has them all."
+        data["notes"] = [*record["notes"], note]
     data["tracks"] = _tracks(record)
     # With no `<` in it, no text of the user's can end the script or open a comment.
     text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
@@ -37,7 +41,7 @@ def _tracks(record: Record) -> list[Entry]:
 
     threads: dict[int, int] = {}
     for order, kind in enumerate(("ranges", "calls")):
-        for entry in record[kind]:
+        for entry in record[kind][: _MOST_CALLS if kind == "calls" else None]:
             thread = threads.setdefault(entry["thread"], len(threads) + 1)
             title = f"Thread {thread}: {'API calls' if kind == 'calls' else 'roctx'}"
             add(entry, order, title, kind[:-1], entry["name"])

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.cache import source_version
 from softwave.observers.clock.counters import Counters, DeviceTime
 from softwave.observers.profile.journal import journal_in
+from softwave.observers.profile.logs import Log
 from softwave.observers.profile.predictions import Predictor, Results, work_of
 from softwave.observers.profile.profiles import Shape
 from softwave.observers.profile.recorder import Recorder
@@ -39,9 +39,8 @@ class Dispatches:
     """Of the whole process."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._written = journal_in(folder).results_file
-        self._file = open(f"/proc/self/fd/{self._written}", "rb", buffering=0)  # noqa: SIM115
-        self._is_kept = folder is not None
+        self._log = Log()
+        journal_in(folder).result_logs.append(self._log)
         self._predictor, self._results = Predictor({}), Results()
         self._code_of: dict[int, int] = {}  # of those not yet predicted
         self._counters: dict[int, Counters] = {}  # by code
@@ -68,12 +67,9 @@ class Dispatches:
         number, code, device, shape, _ = command
         with self._lock:
             if number not in self._results.by_dispatch:
-                self._results.read(self._file, self._code_of)
+                self._results.read(self._log.drain(), self._code_of)
             result = self._results.by_dispatch.pop(number, None)
             self._code_of.pop(number, None)
-            if not (self._code_of or self._is_kept) and self._file.tell():
-                os.ftruncate(self._written, 0)
-                self._file.seek(0)
         if not result:
             return Work(0)
         outcome = self._predictor.outcome(code, device, shape, result)

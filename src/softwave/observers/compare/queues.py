@@ -1,7 +1,8 @@
 """Runs a process's commands one at a time, with a snapshot before and after each dispatch.
 
-The host waits for each command, so nothing else changes memory meanwhile. But a command may itself
-be waiting for the host or for another stream, so the host's patience is limited.
+The host waits for each command, so nothing else changes memory meanwhile. But a host function or a
+kernel that polls may itself be waiting for the host or for another stream, so while there is one of
+those, the host's patience is limited.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from softwave.errors import KernelFault
 from softwave.observers.compare.buffers import Buffer, Buffers
@@ -22,6 +23,7 @@ from softwave.runtime.module import MANAGED_SUFFIX
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from softwave.backends.cpu.backend import CpuBackend
     from softwave.backends.interface import Dispatch, Marker, Region
     from softwave.codeobject.kernel import Kernel
     from softwave.runtime.device import Device
@@ -40,6 +42,7 @@ class Recorder:
         self.descriptions: dict[Kernel, list[tuple[str, str]]] = {}
         self.turn = RLock()
         self.patience = _FIRST_PATIENCE
+        self.may_block: set[RecordedQueue] = set()  # until each is next seen idle
         self.stopped = False
 
     def attempt(self, step: Callable[[], None]) -> None:
@@ -149,6 +152,13 @@ class _Recording:
         self._recorder.store.add(self._event)
 
 
+def _may_block(device: Device, dispatch: Dispatch) -> bool:
+    """Only the CPU back end finds out which kernels poll."""
+    if device.backend_name != "cpu":
+        return True
+    return bool(cast("CpuBackend", device.backend).plan(dispatch)[0].may_spin)
+
+
 class RecordedQueue:
     def __init__(self, stream: Stream, recorder: Recorder) -> None:
         self._stream, self._recorder = stream, recorder
@@ -169,6 +179,8 @@ class RecordedQueue:
         with self._recorder.turn:
             with self._waited_for():
                 self._in_order(recording.begin)
+                if _may_block(device, dispatch):
+                    self._recorder.may_block.add(self)
                 self._queue.launch(dispatch)
                 marker = self._queue.mark()
             self._in_order(partial(recording.end, marker))
@@ -184,6 +196,7 @@ class RecordedQueue:
 
     def call(self, function: Callable[[], None]) -> None:
         with self._waited_for():
+            self._recorder.may_block.add(self)
             self._queue.call(function)
 
     def _in_order(self, step: Callable[[], None]) -> None:
@@ -201,6 +214,10 @@ class RecordedQueue:
 
     def _settle(self) -> None:
         recorder, start = self._recorder, time.monotonic()
+        recorder.may_block -= {each for each in recorder.may_block if each.idle()}
+        if not (recorder.may_block or recorder.stopped or self._queue.idle()):
+            with suppress(KernelFault):  # the program hears of it at its own next wait
+                self._queue.synchronize()
         while not self._queue.idle():
             if self._is_given_up or recorder.stopped:
                 return

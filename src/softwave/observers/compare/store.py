@@ -54,19 +54,24 @@ def read(folder: Path, snapshot: Snapshot, start: int, stop: int) -> bytes:
     return b"".join(parts)
 
 
+def _append(path: Path, data: bytes) -> None:
+    """No descriptor is kept, as the program might close it and get its number for another file."""
+    with path.open("ab") as file:
+        file.write(data)
+
+
 class Store:
     """One process's writer. `add` and `keep` raise `Full` or `OSError`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._pieces = folder, folder.parent / "pieces"
         self._events = 0
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        # Every process of the run adds a byte to this for each page that it stores.
+        self._pages = folder / "pages"
+        self._journal = folder / f"{monotonic_ns():020}-{os.getpid()}.journal"
         try:
             self.limit_bytes = int((folder / "limit").read_text())
             (folder / "stopped").mkdir(exist_ok=True)
-            # Every process of the run adds a byte to this for each page that it stores.
-            self._pages = os.open(folder / "pages", flags)
-            self._journal = os.open(folder / f"{monotonic_ns():020}-{os.getpid()}.journal", flags)
             words = os.fsdecode(Path("/proc/self/cmdline").read_bytes()).split("\0")[:-1]
             self.add({"command": words, "rank": [os.environ.get(name) for name in _RANKS]})
         except OSError as error:
@@ -79,8 +84,7 @@ class Store:
         line = json.dumps(event, separators=(",", ":")).encode() + b"\n"
         if len(line) > _PAGE:
             self._charge(len(line))
-        while line:
-            line = line[os.write(self._journal, line) :]
+        _append(self._journal, line)
 
     def keep(self, piece: memoryview) -> str:
         digest = hashlib.sha256(piece).hexdigest()[:24]
@@ -96,7 +100,7 @@ class Store:
         (self._folder / "stopped" / reason).touch()
 
     def _charge(self, size: int) -> None:
-        os.write(self._pages, bytes(-(-size // _PAGE)))
-        if os.fstat(self._pages).st_size * _PAGE > self.limit_bytes:
+        _append(self._pages, bytes(-(-size // _PAGE)))
+        if self._pages.stat().st_size * _PAGE > self.limit_bytes:
             limit = f"{self.limit_bytes >> 20} MiB"
             raise Full(f"its snapshots passed {limit}; raise --limit, or use a smaller input")

@@ -36,6 +36,11 @@ class Finding(NamedTuple):
     rows: Sequence[int] = ()  # those that a fix would change
 
 
+def _ratio(part: float, whole: float) -> float:
+    """Of two counters. They are means, rounded, so one can be 0 where the other is not."""
+    return part / max(whole, 1)
+
+
 def _worst(profile: Profile, counter: str, rows: list[int] | None = None) -> int:
     values = profile.column(counter)
     return int(values.argmax()) if rows is None else max(rows, key=lambda row: values[row])
@@ -67,7 +72,7 @@ def _elects_a_lane(profile: Profile, branch: int) -> bool:
 
 def _divergence(profile: Profile) -> Iterator[Finding]:
     totals = profile.totals
-    active = totals["active_lanes"] / max(totals["lane_slots"], 1)
+    active = _ratio(totals["active_lanes"], totals["lane_slots"])
     splits = profile.column("divergent_branches").nonzero()[0].tolist()
     branches = [row for row in splits if not _elects_a_lane(profile, row)]
     if not branches or active > 0.8 * _launched_share(profile):
@@ -108,7 +113,7 @@ def _global_rows(profile: Profile, line: Line) -> list[int]:
 
 def _memory_ns(profile: Profile, own: dict[str, float]) -> float:
     """Of some instructions. Loads overlap, so they share the kernel's waits equally."""
-    share = own["vmem_loads"] / max(profile.totals["vmem_loads"], 1)
+    share = _ratio(own["vmem_loads"], profile.totals["vmem_loads"])
     waits = profile.totals["memory_waits"] * share
     return profile.roofline.memory_ns(own | {"memory_waits": waits})
 
@@ -127,13 +132,13 @@ def _uncoalesced(profile: Profile) -> Iterator[Finding]:
         own = profile.counters_of(rows)
         if not own["transactions"]:
             continue
-        row = _worst(profile, "transactions", rows)
+        row, requests = _worst(profile, "transactions", rows), profile.column("memory_requests")
+        lines, fewest = (each[rows].sum() / requests[rows].sum() for each in (moved, ideal))
         yield Finding(
             "uncoalesced",
             "Uncoalesced (strided or scattered) access to global memory",
-            f"A wave's access touches {own['transactions'] / own['memory_requests']:.1f} cache "
-            f"lines where {own['ideal_transactions'] / own['memory_requests']:.1f} would do, and "
-            f"uses {own['bytes_used'] / own['bytes_moved']:.0%} of the bytes that it moves."
+            f"A wave's access touches {lines:.1f} cache lines where {fewest:.1f} would do, and "
+            f"uses {_ratio(own['bytes_used'], own['bytes_moved']):.0%} of the bytes that it moves."
             + _stride(profile, row),
             "Let neighbouring threads use neighbouring addresses: index the innermost dimension "
             "with threadIdx.x, store a structure of arrays, or turn the data around in LDS.",
@@ -155,7 +160,7 @@ def _bank_conflicts(profile: Profile) -> Iterator[Finding]:
             "bank_conflicts",
             "LDS bank conflicts",
             f"Lanes ask one bank for different words, so these accesses take "
-            f"{cycles / (cycles - extra):.1f} times as long: {extra:,.0f} extra cycles."
+            f"{_ratio(cycles, cycles - extra):.1f} times as long: {extra:,.0f} extra cycles."
             + _stride(profile, row),
             "Make the distance between lanes an odd number of 4-byte words: pad each row of the "
             "shared array by one element, as in tile[32][33], or index it with an XOR.",
@@ -211,12 +216,13 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
             "(unroll the loops over them), inline calls, and compile with optimisation."
         )
     line = max(profile.lines, key=lambda line: (bool(line.line), line.counters["scratch_bytes"]))
+    share = _ratio(own["scratch_requests"], profile.totals["memory_requests"])
     yield Finding(
         "scratch",
         title,
         f"{cause} Each lane has {profile.longest.shape.scratch_bytes:,} bytes of scratch, and a "
-        f"wave goes there {own['scratch_requests'] / profile.totals['waves']:,.0f} times: "
-        f"{own['scratch_requests'] / profile.totals['memory_requests']:.0%} of its accesses.",
+        f"wave goes there {_ratio(own['scratch_requests'], profile.totals['waves']):,.0f} times: "
+        f"{share:.0%} of its accesses.",
         fix,
         _memory_ns(profile, own),
         _worst(profile, "scratch_bytes", line.rows),
@@ -230,8 +236,9 @@ def _reuse(profile: Profile) -> Iterator[Finding]:
     own, first = profile.counters_of(rows), profile.kernel.gpu.caches[0].name
     hits, misses = own[f"{first.lower()}_hits"], own[f"{first.lower()}_misses"]
     cost = _memory_ns(profile, own)
-    repeats = own["bytes_used"] / max(own["fetch_bytes"], 1)
-    if repeats < 4 or hits < misses or totals["lds_bytes"] > own["bytes_used"]:
+    repeats = _ratio(own["bytes_used"], own["fetch_bytes"])
+    # Volatile and atomic loads pass the first cache by, and a tile could not replace them.
+    if repeats < 4 or hits < max(misses, 1) or totals["lds_bytes"] > own["bytes_used"]:
         return
     if cost > profile.roofline.work_ns / 4 and own["memory_requests"] >= 16 * totals["waves"]:
         yield Finding(

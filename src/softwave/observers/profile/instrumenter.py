@@ -9,7 +9,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from softwave.isa.instruction import EXEC_HI, EXEC_LO
-from softwave.lift.ir.access import Space
+from softwave.lift.ir.access import Fence, Space
 from softwave.lift.ir.graph import ACCESSES, INT32, VOID, Block, Function, Node
 from softwave.lift.ir.inputs import LAUNCH
 from softwave.lift.ir.rules.registry import is_const, split_offset
@@ -38,7 +38,9 @@ class Instrumenter:
         self._block: Block | None = None  # of the open stretch
         self._exec: list[Node] = []
         self._first_node = 0
-        self._sees_order = False  # in which workgroups run, by what an atomic returns
+        self._sees_order = (
+            False  # in which workgroups run, by an atomic, a coherent load or a fence
+        )
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         if wave.builder.block is not self._block:
@@ -52,6 +54,7 @@ class Instrumenter:
         for node in wave.builder.block.nodes[self._first_node :]:
             if node.op in ACCESSES and not node.attr.rare and not is_const(node.args[1], 0):
                 self._probe_access(wave, node, inst)
+            self._sees_order |= node.op == "fence" and node.attr is Fence.DEVICE_ACQUIRE
         if unit in ("wait", "branch", "barrier"):
             for site in reversed(self._sites):
                 if site["ends_turn"]:
@@ -78,7 +81,9 @@ class Instrumenter:
     def _probe_access(self, wave: Wave, node: Node, inst: Instruction) -> None:
         (address, lanes), access = node.args[:2], node.attr
         use = "scalar_load" if (work_of(inst).unit, node.op) == ("smem", "load") else node.op
-        self._sees_order |= use == "atomic" and access.space is not Space.LDS and bool(inst.dst)
+        if access.space not in (Space.LDS, Space.SCRATCH):
+            # How often a wave polls, or what it finds, would depend on the threads' timing.
+            self._sees_order |= bool(inst.dst) and (use == "atomic" or access.coherent)
         if use == "scalar_load" and _is_argument(address):
             return
         site = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, c_int, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ class _Chip(ctypes.Structure):
         *fields_of(
             c_uint32, "levels dies compute_units arrays banks channels channel_bytes write_bytes"
         ),
-        ("file", c_int),
+        ("results", c_void_p * 2),
         ("epoch", c_uint64),
         ("lock", c_uint64 * 8),
     )
@@ -61,7 +61,7 @@ class Request(ctypes.Structure):
         ("code", c_void_p),
         *fields_of(c_uint64, "number first_groups trace_limit long_trace_limit"),
         *fields_of(c_uint32, "groups_per_pool cus_per_pool skips one_thread"),
-        ("allocations", ctypes.c_char_p),
+        ("allocations", c_char_p),
         ("allocation_count", c_uint64),
         *fields_of(c_void_p, "time hostcall_buffer"),
     )
@@ -72,6 +72,10 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(built_path("libsoftwave_profile.so")))
     loaded.sw_profile_watch.restype = c_void_p
     loaded.sw_profile_watch.argtypes = [POINTER(Request)]
+    loaded.sw_log_open.restype, loaded.sw_log_open.argtypes = c_void_p, [c_char_p]
+    loaded.sw_log_append.argtypes = [c_void_p, c_char_p, c_uint64]
+    loaded.sw_log_drain.restype = c_int64
+    loaded.sw_log_drain.argtypes = [c_void_p, c_void_p, c_int64]
     return loaded
 
 
@@ -82,7 +86,7 @@ def _cache(level: hardware.Level) -> _Cache:
 
 
 @cache
-def _chip(gpu: Gpu, file: int) -> _Chip:
+def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
     levels = hardware.vector_caches(gpu)
     chip = _Chip(
         levels=len(levels),
@@ -93,7 +97,7 @@ def _chip(gpu: Gpu, file: int) -> _Chip:
         channels=hardware.channels_per_die(gpu),
         channel_bytes=hardware.CHANNEL_BYTES,
         write_bytes=hardware.WRITE_REQUEST_BYTES,
-        file=file,
+        results=logs,
     )
     others = (SCALAR_CACHE, hardware.scalar_cache(gpu)), (TLB, hardware.tlb())
     for place, level in (*enumerate(levels), *others):
@@ -101,8 +105,11 @@ def _chip(gpu: Gpu, file: int) -> _Chip:
     return chip
 
 
-def new_code(gpu: Gpu, probes: dict[str, Any], file: int) -> Code:
-    """For what the instrumenter said of its probes. It must be kept until the process ends."""
+def new_code(gpu: Gpu, probes: dict[str, Any], logs: tuple[int, ...]) -> Code:
+    """For what the instrumenter said of its probes. It must be kept until the process ends.
+
+    Its results go to the logs at those addresses.
+    """
     sites = (_Site * len(probes["sites"]))()
     for index, site in enumerate(probes["sites"]):
         writes = site["use"] != "load"
@@ -115,4 +122,4 @@ def new_code(gpu: Gpu, probes: dict[str, Any], file: int) -> Code:
         )
     lengths = [len(stretch["instructions"]) for stretch in probes["stretches"]]
     tables = sites, (c_uint32 * len(lengths))(*lengths)
-    return Code(ctypes.pointer(_chip(gpu, file)), *tables, len(lengths), len(sites))
+    return Code(ctypes.pointer(_chip(gpu, logs)), *tables, len(lengths), len(sites))

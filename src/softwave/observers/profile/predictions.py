@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.observers.profile.measurement import Measurement, Reader
 from softwave.observers.profile.profiles import Kernel, Outcome, Shape
@@ -28,25 +28,22 @@ class Result(NamedTuple):
 
 
 class Results:
-    """Reads a file of results, which may still be growing."""
+    """Reads a log of results, whole or a part at a time."""
 
     def __init__(self) -> None:
         self.by_dispatch: dict[int, Result] = {}
         self._latest: dict[int | None, bytes] = {}  # by code
 
-    def read(self, file: BinaryIO, code_of: Mapping[int, int]) -> None:
-        """Leaves the file's position after the last whole result."""
-        position = file.tell()
-        while len(header := file.read(_RESULT_HEADER.size)) == _RESULT_HEADER.size:
-            number, span_bytes, size = _RESULT_HEADER.unpack(header)
-            if len(data := file.read(span_bytes + size)) < span_bytes + size:
-                break
+    def read(self, data: bytes, code_of: Mapping[int, int]) -> None:
+        end = 0
+        while end < len(data):
+            number, span_bytes, size = _RESULT_HEADER.unpack_from(data, end)
+            spans = end + _RESULT_HEADER.size
+            end = spans + span_bytes + size
             if size:
-                self._latest[code_of.get(number)] = data[span_bytes:]
+                self._latest[code_of.get(number)] = data[end - size : end]
             if counts := self._latest.get(code_of.get(number)):
-                self.by_dispatch[number] = Result(counts, data[:span_bytes])
-            position += len(header) + len(data)
-        file.seek(position)
+                self.by_dispatch[number] = Result(counts, data[spans : end - size])
 
 
 class Predictor:

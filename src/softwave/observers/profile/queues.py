@@ -26,7 +26,6 @@ def side_of(space: AddressSpace, region: Region) -> Side:
 
 def _await(journal: Journal, wait: Callable[[], None], number: int) -> None:
     start = host_clock()
-    journal.flush()
     try:
         wait()
     finally:
@@ -61,7 +60,7 @@ class RecordedQueue:
         self._launched = recorder.launched
         self._journal = recorder.journal
         self._number = next(self._journal.numbers)
-        self._busy = False
+        self.idle: Callable[[], bool] = self._queue.idle
         self.call: Callable[[Callable[[], None]], None] = self._queue.call
         self.close: Callable[[], None] = self._queue.close
         self._journal.add(
@@ -74,7 +73,6 @@ class RecordedQueue:
         return host_clock()
 
     def _command(self, kind: str, start: int, *details: object) -> None:
-        self._busy = True
         self._journal.add(kind, start, self._number, *details)
 
     def launch(self, dispatch: Dispatch) -> None:
@@ -102,13 +100,6 @@ class RecordedQueue:
         self._queue.wait(unrecorded(marker))
         if isinstance(marker, _RecordedMarker):
             self._command("wait", 0, marker.number)
-
-    def idle(self) -> bool:
-        idle = self._queue.idle()
-        if idle and self._busy:
-            self._busy = False
-            self._journal.flush()
-        return idle
 
     def synchronize(self) -> None:
         _await(self._journal, self._queue.synchronize, self._number)

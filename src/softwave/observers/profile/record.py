@@ -12,6 +12,7 @@ from typing import Any
 from softwave.codeobject.source_texts import SourceText
 from softwave.observers.profile.advice import advise
 from softwave.observers.profile.journal import EVENTS, RESULTS
+from softwave.observers.profile.logs import read_log
 from softwave.observers.profile.predictions import Predictor, Results, work_of
 from softwave.observers.profile.profiles import Kernel, Outcome, Profile, Shape, describe_gpu
 from softwave.observers.profile.sources import lines_near, read_lines
@@ -21,7 +22,6 @@ from softwave.timing.timeline import CALL_NS, HostThreads, Timeline, Work
 from softwave.timing.transfers import Side, Transfer
 
 FORMAT = 1
-MOST_CALLS = 200_000
 
 Event = list[Any]
 Entry = dict[str, Any]
@@ -38,7 +38,14 @@ class _Run:
         self.transfers: list[Entry] = []
         self.calls: list[Entry] = []
         self.ranges: list[Entry] = []
-        self.call_count = self.lost = 0
+        self.lost = 0
+        self.failures: set[str] = set()  # why journals could not be written
+
+    def read(self, path: Path) -> bytes:
+        data, failure = read_log(path)
+        if failure:
+            self.failures.add(failure)
+        return data
 
     def add_text(self, source: SourceText, instructions: list[Entry]) -> None:
         """Several may have had one name, so the instructions get one that tells them apart."""
@@ -65,6 +72,12 @@ class _Run:
         }
 
     def notes(self) -> Iterator[str]:
+        if self.failures:
+            yield (
+                "This profile is incomplete: the program could not write all of its journal "
+                f"({'; '.join(sorted(self.failures))}). Set TMPDIR to a disk with room, check "
+                "`ulimit -f`, and run it again."
+            )
         sampled = [each for each in self.dispatches if each["sampled"]]
         wholly = sum(e["counted_workgroups"] < e["counters"]["workgroups"] for e in sampled)
         for count, what in ((wholly, "All counters"), (len(sampled) - wholly, "The cache figures")):
@@ -84,10 +97,8 @@ class _Run:
                 "Dispatches that wait for the host, in printf, assert or malloc, and so take "
                 f"longer on a card than is modelled: {calling:,}."
             )
-        if self.lost:
+        if self.lost and not self.failures:
             yield f"Dispatches that are left out, as the program ended first: {self.lost:,}."
-        if self.call_count > MOST_CALLS:
-            yield f"Only the first {MOST_CALLS:,} of {self.call_count:,} API calls are listed."
         listings = (kernel.description["instructions"] for kernel in self.kernels.values())
         if not all(any("line" in row for row in listing) for listing in listings):
             yield "Some kernels have no source lines: compile with -gline-tables-only or -g."
@@ -99,13 +110,13 @@ class _Process:
         self._id = int(path.stem.partition("-")[2])
         self._timeline, self._host = Timeline(), HostThreads(origin)
         self._ends: dict[int, int] = defaultdict(int)  # of queues and markers
-        self._events = list(_read_events(path))
+        self._events: list[Event] = json.loads(b"[" + b",".join(run.read(path).splitlines()) + b"]")
         self._predictor = Predictor(run.kernels)
         self._queues: dict[int, tuple[Gpu, Entry]] = {}
         code_of = {event[5]: event[6] for event in self._events if event[0] == "launch"}
         self._results = Results()
-        with path.with_suffix(RESULTS).open("rb") as file:
-            self._results.read(file, code_of)
+        self._results.read(run.read(path.with_suffix(RESULTS)), code_of)
+        run.lost += len(self._results.by_dispatch.keys() - code_of.keys())
         self._last: dict[int, tuple[Outcome, Profile]] = {}  # by code
         self._open_calls: dict[int, Entry] = {}  # by thread
         self._pushed: dict[int, list[Entry]] = defaultdict(list)
@@ -133,12 +144,11 @@ class _Process:
 
     def _open_call(self, call: Event) -> None:
         _, thread, start, _, name = call
-        self._run.call_count += 1
-        entry = {"id": self._run.call_count, "name": name, "process": self._id, "thread": thread}
+        number = len(self._run.calls) + 1
+        entry = {"id": number, "name": name, "process": self._id, "thread": thread}
         entry["start_ns"] = self._host.enter(thread, start)
         self._open_calls[thread] = entry
-        if self._run.call_count <= MOST_CALLS:
-            self._run.calls.append(entry)
+        self._run.calls.append(entry)
 
     def _command(self, thread: int, queue: int, work: Work) -> Entry:
         place, ready = self._queues[queue][1], max(self._ends[queue], self._host.now(thread))
@@ -248,15 +258,6 @@ class _Process:
             self._started.pop(subject)["end_ns"] = now
 
 
-def _read_events(path: Path) -> Iterator[Event]:
-    with path.open("rb") as file:
-        for line in file:
-            try:
-                yield from json.loads(line)
-            except ValueError:  # the process was killed while it wrote, or the disk is full
-                return
-
-
 def _with_calls(events: list[Event]) -> list[tuple[Event, Event | None]]:
     """Pairs each event with the API call that it happened in, which the journal has after it."""
     calls: dict[int, Event] = {}
@@ -277,6 +278,7 @@ def make_record(folder: Path, command: Sequence[str], status: int) -> Entry:
         "format": FORMAT,
         "command": list(command),
         "exit_status": status,
+        "complete": not run.failures,
         "time_model": "simulation",
         "notes": list(run.notes()),
         "advice": advise(run.profiles),

@@ -99,7 +99,8 @@ class Recorder:
         codes, key = self.journal.codes, (id(probes), self._gpu)
         with _new_codes:
             if key not in codes:
-                native = new_code(self._gpu, probes, self.journal.results_file)
+                logs = tuple(log.address for log in self.journal.result_logs)
+                native = new_code(self._gpu, probes, logs)
                 # Workers may outlive the interpreter's own clean-up.
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
                 codes[key] = len(codes), native, probes

@@ -1,10 +1,9 @@
-// Watches a dispatch from its first workgroup to its last, and appends the result to a file.
+// Watches a dispatch from its first workgroup to its last, and appends the result to a log.
 #include "profile.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 
 // A report shows only a kernel's first few distinct results in detail.
 enum { RESULTS_WITH_EXAMPLES = 64, LEAST_WAVE_LIMIT = 64 };
@@ -123,7 +122,7 @@ static void add_words(void *sum, const void *part, size_t bytes, uint64_t weight
     ((uint64_t *)sum)[word] += ((const uint64_t *)part)[word] * weight;
 }
 
-// In the file, a dispatch has its number, the sizes of its spans and of its result, and then those.
+// In the log, a dispatch has its number, the sizes of its spans and of its result, and then those.
 // An empty result repeats the last one of the same code.
 static void write_result(struct watch *watch, struct result *result, size_t bytes,
                          size_t example_bytes, struct span *spans, uint32_t span_count) {
@@ -135,7 +134,8 @@ static void write_result(struct watch *watch, struct result *result, size_t byte
   if (!same && code->results_written++ < RESULTS_WITH_EXAMPLES) bytes += example_bytes;
   uint64_t header[] = {watch->request.number, span_count * sizeof *spans, same ? 0 : bytes};
   struct iovec parts[] = {{header, sizeof header}, {spans, header[1]}, {result, header[2]}};
-  (void)!writev(code->chip->file, parts, 3);  // the reader notices what is missing or cut short
+  for (int index = 0; index < 2; index++)
+    if (code->chip->results[index]) append_parts(code->chip->results[index], parts, 3);
 }
 
 static void conclude(struct watch *watch, bool complete) {

@@ -8,6 +8,8 @@
 
 #include "../../../backends/cpu/native/probes.h"
 
+#include <sys/uio.h>
+
 enum { SECTOR_BYTES = 32, MOST_LANE_GROUPS = 8, MOST_CHANNELS = 128 };
 enum { MOST_PATH_GROUPS = 16, MOST_SPANS = 8 };
 // Places in a table of traffic: the vector path's caches, memory, the scalar cache and the TLB.
@@ -24,9 +26,9 @@ struct cache {
 struct chip {
   struct cache caches[PLACES];
   uint32_t levels, dies, compute_units, arrays, banks, channels, channel_bytes, write_bytes;
-  int file;  // for the results
+  struct log *results[2];  // the journal's and the model clock's; either may be NULL
   uint64_t epoch;
-  pthread_mutex_t lock;  // zeroed by Python; guards the caches, the file and `last_result`
+  pthread_mutex_t lock;  // zeroed by Python; guards the caches, the order of results and `last_result`
 };
 
 // A place in the code that accesses memory.
@@ -233,6 +235,8 @@ int path_place_of(const struct watch *, uint64_t index);  // negative if its pat
 void extend_path(struct watch *, struct path *, uint32_t stretch);
 uint64_t write_paths(const struct watch *, int32_t *out);  // returns the size; `out` may be NULL
 void free_paths(struct watch *);
+
+void append_parts(struct log *, const struct iovec *, int count);
 
 // Needs the chip's lock. `traffic` has PLACES entries for each site.
 bool model_caches(struct watch *, struct result *, const struct site_counts *, struct traffic *);
