@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from softwave.settings import Settings, split_flags
+from softwave.settings import Settings
 from softwave.targets import find_gpu
+from softwave.toolchain.cached import appended_flags
 from softwave.toolchain.driver import run_driver
 from softwave.toolchain.host import host_toolchain
 from softwave.toolchain.options import Stage, parse_options
@@ -60,9 +61,7 @@ def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
     target = find_gpu(Settings.from_environment().gpu).target
     options = parse_options(arguments, target, hipcc=hipcc)
     if hipcc:
-        variables = ["HIPCC_COMPILE_FLAGS_APPEND"] * bool(options.sources)
-        variables += ["HIPCC_LINK_FLAGS_APPEND"] * (options.stage == Stage.LINK)
-        extra = [word for name in variables for word in split_flags(os.getenv(name, ""), name)]
+        extra = appended_flags(compiles=bool(options.sources), links=options.stage == Stage.LINK)
         if not options.names_targets and (targets := os.environ.get("HCC_AMDGPU_TARGET")):
             extra.append(f"--offload-arch={targets}")
         options = parse_options([*arguments, *extra], target)

@@ -1,19 +1,19 @@
-"""What a miss in the cache builds, with the files that each build read."""
+"""What a miss in the cache builds, with all that each build depends on."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from softwave.errors import CompileError
+from softwave.toolchain.dependencies import Built
 from softwave.toolchain.driver import build_program
-from softwave.toolchain.includes import Built
-from softwave.toolchain.linking import static_inputs
+from softwave.toolchain.link_inputs import LinkInputs
 from softwave.toolchain.offload import mentions_offload, uncommented
 from softwave.toolchain.options import Options, Stage, parse_options
 from softwave.toolchain.passes import open_passes
 from softwave.toolchain.sdk import MATHS_LIBRARIES
 from softwave.toolchain.units import compile_unit, device_output
+from softwave.toolchain.workspace import cleaning_up_before_death
 
 
 def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
@@ -27,7 +27,7 @@ def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
             content = passes.link_device([passes.new_file(".o", compile_unit(passes, source))])
         else:
             content = device_output(passes, source, options.targets[0])
-        return Built(content, passes.included_files() | _response_files(arguments))
+        return Built(content, *passes.header_inputs(stdin))
 
 
 def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
@@ -40,14 +40,16 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
         return program([*arguments, "-fopenmp"], target)
     if libraries := [each for each in _implied_libraries(options) if each not in arguments]:
         return program([*arguments, *libraries], target)
-    with open_passes(options) as passes:
+    with cleaning_up_before_death(), open_passes(options) as passes:
         passes.tracks_includes = True
         content = build_program(passes, run_path=False)
-        if may_imply and any(map(mentions_offload, passes.included_files())):
+        project, system = passes.header_inputs()
+        if may_imply and any(map(mentions_offload, project.files)):
             return program([*arguments, "-fopenmp"], target)
-        linked = static_inputs([word for word in options.link_line if isinstance(word, str)])
-        files = {*passes.included_files(), *map(str, linked), *_response_files(arguments)}
-        return Built(content, files | {source.path for source in options.sources}), passes.log
+        line = [word for word in options.link_line if isinstance(word, str)]
+        folders = passes.host_tools.library_folders() if line else []
+        linked, of_system = LinkInputs(line, folders).dependencies()
+        return Built(content, project | linked, system | of_system), passes.log
 
 
 def _implied_libraries(options: Options) -> list[str]:
@@ -62,7 +64,3 @@ def _parse(arguments: Sequence[str], target: str) -> Options:
     if partial or options.output or options.static_library or "-shared" in options.link_line:
         raise CompileError("flags that choose the output, such as -c, -S or -o, need `softwave cc`")
     return options
-
-
-def _response_files(arguments: Sequence[str]) -> set[str]:
-    return {word[1:] for word in arguments if word.startswith("@") and os.path.isfile(word[1:])}

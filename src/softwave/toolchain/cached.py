@@ -1,7 +1,8 @@
 """Compilation through the cache.
 
 Keys hold no path of this machine's tools, and paths below the working folder are made relative,
-so a cache filled on one machine serves another. A hit loads neither the driver nor zig.
+so a cache filled on one machine serves one with no compiler.
+A hit loads neither the driver nor zig.
 """
 
 from __future__ import annotations
@@ -16,7 +17,8 @@ from typing import TYPE_CHECKING
 from softwave.cache import cache_key, cached_bytes, cached_file, source_version
 from softwave.errors import CompileError
 from softwave.progress import long_step
-from softwave.toolchain.includes import Built, cached_with_includes
+from softwave.settings import split_flags
+from softwave.toolchain.dependencies import Built, cached_with_dependencies
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
@@ -26,7 +28,12 @@ SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
 _LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
 # Each HIP call whose status is ignored would draw a warning, and bury the program's own output.
 _QUIET = ("-Wno-unused-value", "-Wno-unused-result")
-_SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
+# What clang, g++ and the linker take from the environment.
+_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH"),
+)
+_LENGTH_BYTES = 8
 TEXT_NAME = "<source>"
 
 
@@ -46,7 +53,8 @@ def assemble(text: str, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
 
 
 def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
-    """An executable that needs the SDK's environment. A miss prints clang's warnings."""
+    """An executable that needs the SDK's environment. Prints clang's warnings."""
+    flags = [*flags, *appended_flags(compiles=True, links=True)]
     arguments = _portable(["-O3", *_LINE_TABLES, *_QUIET, _checked(source), *flags])
     # With -x among the flags, the source must come after it; with -l, before.
     if "-x" in flags[:-1]:
@@ -56,8 +64,9 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
         from softwave.toolchain.builds import program
 
         built, warnings = program(arguments, gpu.target)
-        sys.stderr.write(warnings)
-        return built
+        # The loader ignores what follows an executable.
+        text = warnings.encode()
+        return built._replace(content=built.content + text + len(text).to_bytes(_LENGTH_BYTES))
 
     def store(key: str, content: Callable[[], bytes]) -> Path:
         def write(path: Path) -> None:
@@ -67,12 +76,24 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
         return cached_file("programs", key, write)
 
     key = compilation_key("program", os.uname().machine, gpu.target, *arguments)
-    return cached_with_includes(key, build, store)
+    path = cached_with_dependencies(key, build, store)
+    with path.open("rb") as file:
+        end = file.seek(-_LENGTH_BYTES, os.SEEK_END)
+        file.seek(end - (length := int.from_bytes(file.read())))
+        sys.stderr.write(file.read(length).decode())
+    return path
+
+
+def appended_flags(*, compiles: bool, links: bool) -> list[str]:
+    """What hipcc adds to a command line from the environment."""
+    uses = {"HIPCC_COMPILE_FLAGS_APPEND": compiles, "HIPCC_LINK_FLAGS_APPEND": links}
+    names = [name for name, is_used in uses.items() if is_used]
+    return [word for name in names for word in split_flags(os.environ.get(name, ""), name)]
 
 
 def compilation_key(*parts: str | bytes) -> str:
-    search_paths = (os.environ.get(name, "") for name in _SEARCH_VARIABLES)
-    return cache_key(source_version("toolchain"), *search_paths, *parts)
+    variables = (os.environ.get(name, "") for name in _VARIABLES)
+    return cache_key(source_version("toolchain"), *variables, *parts)
 
 
 def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:
@@ -86,7 +107,7 @@ def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:
             return code_object(arguments, gpu.target, stdin)
 
     key = compilation_key("code object", gpu.target, stdin, *arguments)
-    return cached_with_includes(key, build, partial(cached_bytes, "code-objects"))
+    return cached_with_dependencies(key, build, partial(cached_bytes, "code-objects"))
 
 
 def _checked(source: Path) -> str:

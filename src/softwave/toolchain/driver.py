@@ -10,13 +10,14 @@ from softwave.toolchain.linking import link
 from softwave.toolchain.options import STANDARD_INPUT, Options, Source, Stage
 from softwave.toolchain.passes import Passes, open_passes
 from softwave.toolchain.units import compile_unit
+from softwave.toolchain.workspace import cleaning_up_before_death
 
 
 def run_driver(options: Options, sdk: Path) -> None:
     """Writes the output files, and the tools' warnings to stderr."""
     options.link_line = [_with_standard_input(item) for item in options.link_line]
     _check(options)
-    with open_passes(options, sdk) as passes:
+    with cleaning_up_before_death(), open_passes(options, sdk) as passes:
         try:
             if options.stage == Stage.LINK:
                 _write(options.output or "a.out", build_program(passes, run_path=True), options)

@@ -35,6 +35,9 @@ _LIBCXX_CONFIGURATION = (
     "_LIBCPP_ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
     f"__GLIBC_MINOR__={GLIBC_MINOR}",
 )
+# The user's search paths would pass for the system's.
+_PLAIN_SEARCH = {"LC_ALL": "C", "CPATH": "", "CPLUS_INCLUDE_PATH": "", "LIBRARY_PATH": "/usr/lib"}
+_LD_FOLDERS = (f"/usr/local/lib/{MACHINE}-linux-gnu", "/usr/local/lib64", "/usr/local/lib")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class HostToolchain:
     linker: list[str]
     definitions: list[str] = field(default_factory=list)
     is_zig: bool = False
+
+    def library_folders(self) -> list[str]:
+        if self.is_zig:
+            return []
+        listing = run_tool([*self.linker, "-print-search-dirs"], variables=_PLAIN_SEARCH)
+        folders = listing.partition("libraries: =")[2].strip().split(":")
+        return list(dict.fromkeys(map(os.path.normpath, [*filter(None, folders), *_LD_FOLDERS])))
 
     def link(self, arguments: list[str]) -> str:
         if not self.is_zig:
@@ -73,10 +83,8 @@ def _checked_writable(folder: Path) -> Path:
 def _gnu_toolchain() -> HostToolchain | None:
     if (compiler := shutil.which("g++")) is None:
         return None
-    # clang reads the user's search paths itself; here they would pass for the system's.
-    variables = {"LC_ALL": "C", "CPATH": "", "CPLUS_INCLUDE_PATH": ""}
     try:
-        output = run_tool([compiler, "-E", "-v", "-x", "c++", "-"], variables=variables)
+        output = run_tool([compiler, "-E", "-v", "-x", "c++", "-"], variables=_PLAIN_SEARCH)
     except CompileError:
         return None
     listing = output.partition("<...> search starts here:\n")[2].partition("End of search list")[0]

@@ -1,50 +1,21 @@
-"""Caches what depends on files that only the build itself discovers, such as headers."""
+"""Works out which files a compilation read, and where another file would have been read instead."""
 
-import functools
 import os
 import re
-import time
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
-from softwave.cache import cache_key, cached_bytes
+from softwave.toolchain.dependencies import ANY_HEADER, Inputs, Search
 
-_T = TypeVar("_T")
+SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
-
-class Built(NamedTuple):
-    content: bytes
-    files_read: set[str]
-
-
-def cached_with_includes(
-    key: str, build: Callable[[], Built], store: Callable[[str, Callable[[], bytes]], _T]
-) -> _T:
-    """Extends `key` with the content of every file that the build reads, then calls `store`.
-
-    Entries never change, so each key leads to a list of files, and their content to the next key,
-    until a list adds no file.
-    """
-    build_once = functools.cache(lambda: _build_undisturbed(build))
-
-    def follow(key: str, known: set[str], files: set[str]) -> _T:
-        if files <= known:
-            return store(key, lambda: build_once().content)
-        contents = (part for file in sorted(files) for part in (file, _content(file)))
-        return look_up(cache_key(key, *contents), known | files)
-
-    def look_up(key: str, known: set[str]) -> _T:
-        def list_files() -> bytes:
-            files = build_once().files_read
-            # Storing the result before the list is seen keeps those who wait from building too.
-            follow(key, known, files)
-            return os.fsencode("\0".join(files))
-
-        listing = os.fsdecode(cached_bytes("includes", key, list_files))
-        return follow(key, known, set(filter(None, listing.split("\0"))))
-
-    return look_up(key, set())
+_PROBE = re.compile(rb'__has_(?:include(?:_next)?|embed)\s*\(\s*(?:[<"]([^\n>"]+)[>"]|(?=\w))')
+_DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
+_FILE_NAME = re.compile(rb"[\w./+-]+")
+# The assembler reads these, and tells nobody. In inline assembly the quotes are escaped.
+_ASSEMBLER_INPUT = re.compile(rb'\.inc(?:bin|lude)(?:\s|\\t)*\\?"([^"\\\n]+)')
+_STRING = re.compile(rb'"(?=([^"\\\n]+)\\?")')
+_FOLDER_FLAG = re.compile(r"^(-I|-isystem|-iquote|-idirafter|-cxx-isystem|-B)")
 
 
 def listing_flags(listing: Path) -> list[str]:
@@ -54,24 +25,85 @@ def listing_flags(listing: Path) -> list[str]:
 
 
 def listed_dependencies(listing: Path) -> set[str]:
-    text = os.fsdecode(listing.read_bytes()).replace("\\\n", " ").partition(":")[2]
+    text = os.fsdecode(listing.read_bytes()).replace("\\\n", " ")
     words = re.findall(r"(?:\\ |\S)+", text)
-    files = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words)
+    files = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words[1:])
     return set(filter(os.path.isfile, files))
 
 
-def _content(file: str) -> bytes:
+def named_paths(flags: Iterable[str]) -> Iterator[str]:
+    """Whatever in the flags may be a path, as in -IPATH, --flag=PATH and -Wp,-I,PATH."""
+    for flag in flags:
+        for part in dict.fromkeys((flag, flag.partition("=")[2], *re.split("[,=]", flag))):
+            if path := _FOLDER_FLAG.sub("", part).removeprefix("@"):
+                yield path
+
+
+def variable_folders(*names: str) -> list[str]:
+    values = filter(None, map(os.environ.get, names))
+    return [folder or "." for value in values for folder in value.split(":")]
+
+
+def header_inputs(
+    read: set[str], flags: Sequence[str], own: Sequence[str], system: Sequence[str], text: bytes
+) -> tuple[Inputs, Inputs]:
+    """The project's and the system's. `text` is source that is in no file.
+
+    Headers in the folders `own` come with softwave, whose version is in every key.
+    """
+    named = [path for path in named_paths(flags) if not path.startswith("-")]
+    read = read | set(filter(os.path.isfile, named))
+    foreign = {file for file in read if not _is_under(file, own)}
+    of_system = {file for file in foreign if _is_under(file, system)}
+    files = foreign - of_system
+    # A folder that does not exist yet is searched once it does.
+    folders = {".", *variable_folders(*SEARCH_VARIABLES), *named} - read
+    folders = {folder for folder in folders if not _is_under(folder, own)}
+    folders |= {os.path.dirname(file) or "." for file in files}
+    written = [text, *map(_text, files)]
+    files |= _assembler_inputs(written, sorted(folders))
+    # A header's path ends with the name by which it was asked for.
+    homes = tuple(f"{folder.rstrip('/')}/" for folder in (*folders, *own, *system))
+    homes += tuple(home.removeprefix("./") for home in homes)
+    names = {file.removeprefix(home) for file in read for home in homes if file.startswith(home)}
+    names = {name for name in names if not name.startswith("/")}
+    names |= _probed_names(written, flags)
+    names.update(os.fsdecode(name) for file in read - files for name in _PROBE.findall(_text(file)))
+    wanted = sorted(names - {""})
+    return (
+        Inputs(sorted(files), [Search(sorted(folders), wanted)]),
+        Inputs(sorted(of_system), [Search(list(system), wanted)]),
+    )
+
+
+def _is_under(path: str, folders: Sequence[str]) -> bool:
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
+
+
+def _text(file: str) -> bytes:
     try:
-        return b"+" + Path(file).read_bytes()
+        return Path(file).read_bytes().replace(b"\\\n", b"")
     except OSError:
-        return b"-"
+        return b""
 
 
-def _build_undisturbed(build: Callable[[], Built]) -> Built:
-    """A file saved during the build would file old code under its new content."""
-    for _ in range(2):
-        started = time.time()
-        built = build()
-        if not any(started < os.path.getmtime(file) <= time.time() for file in built.files_read):
-            return built
-    return build()
+def _probed_names(texts: Sequence[bytes], flags: Sequence[str]) -> set[str]:
+    """What `__has_include` asks for. If a macro names it, any word of a directive or flag may."""
+    texts = [*texts, *(b"#" + os.fsencode(flag) for flag in flags)]
+    names = {name for text in texts for name in _PROBE.findall(text)}
+    if b"" in names:
+        lines = (line for text in texts for line in _DIRECTIVE.findall(text))
+        names.update(word for line in lines for word in _FILE_NAME.findall(line))
+        names.add(ANY_HEADER.encode())
+    return set(map(os.fsdecode, names))
+
+
+def _assembler_inputs(texts: Sequence[bytes], folders: list[str]) -> set[str]:
+    files: set[str] = set()
+    # Where a macro supplies the name, it is one of the strings.
+    pattern = _STRING if any(b".incbin" in text for text in texts) else _ASSEMBLER_INPUT
+    while names := [os.fsdecode(name) for text in texts for name in pattern.findall(text)]:
+        found = set(Search(folders, [name for name in names if "\0" not in name]).matches()) - files
+        files |= found
+        texts, pattern = list(map(_text, found)), _ASSEMBLER_INPUT
+    return files

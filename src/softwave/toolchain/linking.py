@@ -1,12 +1,12 @@
 """The last step: an executable, a shared library or an archive."""
 
 import shlex
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from softwave.native import built_path
 from softwave.toolchain.embedding import link_relocatable_code
 from softwave.toolchain.host import system_openmp
+from softwave.toolchain.link_inputs import LinkInputs
 from softwave.toolchain.offload import link_offloaded
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import zig
@@ -20,7 +20,8 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
     options = passes.options
     if options.bare_device:
         return passes.link_device([word for word in line if not word.startswith("-")])
-    if device_code := link_relocatable_code(passes, list(static_inputs(line))):
+    inputs = LinkInputs(line).objects
+    if device_code := link_relocatable_code(passes, inputs):
         line = [*line, str(device_code)]
     output = passes.new_path(".out")
     if options.static_library:
@@ -28,7 +29,7 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
         passes.run([zig(), "ar", "qcsD", output, *objects])
         return output.read_bytes()
     if "-r" not in line:
-        line = [*line, *link_offloaded(passes, list(static_inputs(line)))]
+        line = [*line, *link_offloaded(passes, inputs)]
     # ROCm links with lld, where an assembled object does not make the stack executable.
     arguments = ["-Wl,-z,noexecstack", *line, *_runtime_flags(passes, line, run_path)]
     arguments += ["-o", str(output)]
@@ -37,20 +38,6 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
         arguments.append("-v")
     passes.note(passes.host_tools.link(arguments))
     return output.read_bytes()
-
-
-def static_inputs(line: Sequence[str]) -> Iterator[Path]:
-    """The objects and archives that a link line names, by path or through -L and -l."""
-    folders = [Path(word[2:]) for word in line if word.startswith("-L")]
-    for word in line:
-        if word.startswith("-l"):
-            names = [word[3:]] if word[2:3] == ":" else [f"lib{word[2:]}.so", f"lib{word[2:]}.a"]
-            candidates = [folder / name for folder in folders for name in names]
-        else:
-            candidates = [] if word.startswith("-") else [Path(word)]
-        found = next((path for path in candidates if path.is_file()), None)
-        if found and ".so" not in found.suffixes:
-            yield found
 
 
 def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]:

@@ -162,7 +162,11 @@ def compile_offloaded(passes: Passes, source: Source, action: Sequence[str]) -> 
     command += ["--offload-host-only"] * (not options.device)
     command += [*action, *flags, "-D__HIP_PLATFORM_AMD__=1", "-isystem", passes.sdk / "include"]
     if passes.tracks_includes:
-        command += ["-MMD", "-MF", passes.new_path(".d")]
+        # Both sides add to this list, whereas the host's dependency file replaces the device's.
+        listing = ("-header-include-file", passes.new_path(".headers"), "-sys-header-deps")
+        command += [word for each in listing for word in ("-Xclang", each)]
+        command += ["-MD", "-MF", passes.new_path(".d")]
+        passes.system_folders += [str(_LLVM)] * (str(_LLVM) not in passes.system_folders)
     # clang reads a source once for each side.
     path = passes.new_file(".in", source.text) if source.path == STANDARD_INPUT else source.path
     return passes.produce(".o", [*command, "-x", _LANGUAGES[source.language], path]).read_bytes()

@@ -115,6 +115,7 @@ class Options:
     compile_flags: list[str] = field(default_factory=list)
     dependency_flags: list[str] = field(default_factory=list)
     device_link_flags: list[str] = field(default_factory=list)
+    response_files: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
     names_targets: bool = False
     bare_device: bool = False
@@ -157,7 +158,7 @@ def parse_options(arguments: Sequence[str], default_target: str, *, hipcc: bool 
     """With `hipcc`, C++ files are HIP, -O3 is the default and the runtime is always linked."""
     options = Options(links_runtime=hipcc or None)
     language = None
-    for name, value, words in _flags(_expand_response_files(arguments, 0)):
+    for name, value, words in _flags(_expand_response_files(arguments, options.response_files)):
         if name == "-x":
             language = {"none": None, "cu": "hip", "cuda": "hip"}.get(value, value)
         elif name:
@@ -252,7 +253,7 @@ def _flags(arguments: list[str]) -> Iterator[tuple[str, str, list[str]]]:
             yield name, value, [word]
 
 
-def _expand_response_files(arguments: Sequence[str], depth: int) -> list[str]:
+def _expand_response_files(arguments: Sequence[str], read: list[str], depth: int = 0) -> list[str]:
     words = []
     for word in arguments:
         if not word.startswith("@") or not os.path.isfile(word[1:]):
@@ -264,5 +265,6 @@ def _expand_response_files(arguments: Sequence[str], depth: int) -> list[str]:
             inner = shlex.split(read_text(word[1:], _MAX_RESPONSE_BYTES))
         except ValueError as error:
             raise CompileError(f"cannot read the response file {word[1:]}: {error}") from error
-        words += _expand_response_files(inner, depth + 1)
+        read.append(word[1:])
+        words += _expand_response_files(inner, read, depth + 1)
     return words

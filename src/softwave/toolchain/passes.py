@@ -8,22 +8,24 @@ import itertools
 import os
 import re
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 
 from softwave.codeobject.notes import FunctionNote, with_notes
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
+from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.device_libraries import device_library_flags, wave_size
 from softwave.toolchain.host import host_toolchain, system_openmp
-from softwave.toolchain.includes import listed_dependencies, listing_flags
+from softwave.toolchain.includes import header_inputs, listed_dependencies, listing_flags
 from softwave.toolchain.options import Options, Source
 from softwave.toolchain.precompiled import REFUSAL, precompiled_flags
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
+from softwave.toolchain.workspace import workspace
 
 _PASS_SUMMARY = re.compile(r"^\d+ warnings? generated when compiling for .*\n?", re.MULTILINE)
 _NEED_PLAIN_HEADERS = frozenset(("-E", "-v", "-emit-pch", "-ivfsoverlay", "-fopenmp"))
@@ -38,6 +40,8 @@ class Passes:
         self.scratch = scratch
         self.sdk = sdk or built_path("")
         self.tracks_includes = False
+        tools = self.host_tools
+        self.system_folders = [] if tools.is_zig else [*tools.cxx_includes, *tools.c_includes]
         self._messages: list[tuple[str | Path, str]] = []  # with the output of each
         self._forgotten: set[Path] = set()
         self._numbers = itertools.count()
@@ -98,6 +102,8 @@ class Passes:
         """Assembly, LLVM IR or OpenCL C, with the processor given by -mcpu."""
         clang = [zig(), "clang", f"--target={DEVICE_TRIPLE}", "-nogpulib", "-Qunused-arguments"]
         flags = [f"-mcpu={self.options.targets[0]}", *self.options.compile_flags, *action]
+        if self.tracks_includes and source.language not in ("assembler", "ir"):
+            flags += listing_flags(self.new_path(".d"))
         return self.produce(".o", [*clang, *flags, "-x", source.language, source.path], source.text)
 
     def device_link_command(
@@ -117,11 +123,18 @@ class Passes:
         digest = hashlib.md5(self._unit_id(source).encode(), usedforsecurity=False).digest()
         return f"{int.from_bytes(digest[:8], 'little'):x}"
 
-    def included_files(self) -> set[str]:
-        """What the tracked passes read, apart from the compiler's and the system's headers."""
-        files = set().union(*map(listed_dependencies, self.scratch.glob("*.d")))
-        given = tuple(f"{folder}/" for folder in (*self._system_folders("hip"), self.scratch))
-        return {file for file in files if not file.startswith(given)}
+    def header_inputs(self, text: bytes = b"") -> tuple[Inputs, Inputs]:
+        """What the tracked passes depend on, in the project and in the system."""
+        options = self.options
+        read = set().union(*map(listed_dependencies, self.scratch.glob("*.d")))
+        read.update(filter(os.path.isfile, (source.path for source in options.sources)))
+        for listing in self.scratch.glob("*.headers"):
+            read.update(filter(os.path.isfile, os.fsdecode(listing.read_bytes()).splitlines()))
+        read.update(options.response_files)
+        system = self.system_folders
+        own = [folder for folder in self._system_folders("hip") if folder not in system]
+        flags = [*options.compile_flags, *options.device_link_flags]
+        return header_inputs(read, flags, [*own, str(self.scratch)], system, text)
 
     def _clang(self, source: Source, action: Sequence[str], side: Sequence[str]) -> Path:
         """`side` chooses the host or a GPU, and `action` says what to make of the parsed source."""
@@ -188,11 +201,17 @@ class Passes:
 
 @contextmanager
 def open_passes(options: Options, sdk: Path | None = None) -> Iterator[Passes]:
-    with tempfile.TemporaryDirectory(prefix="softwave-") as scratch:
-        yield Passes(options, Path(scratch), sdk)
+    with workspace() as place:
+        yield Passes(options, place.new_folder(), sdk)
 
 
 def concurrently(jobs: Sequence[Callable[[], bytes]]) -> list[bytes]:
     """Results in order. If several jobs fail, the first one's error is raised."""
-    with ThreadPoolExecutor(available_cores()) as pool:
-        return list(pool.map(lambda job: job(), jobs))
+    with workspace() as place, ThreadPoolExecutor(available_cores()) as pool:
+        try:
+            results = [pool.submit(copy_context().run, job) for job in jobs]
+            wait(results)
+        except BaseException:  # such as KeyboardInterrupt, which only this thread sees
+            place.stop()
+            raise
+    return [result.result() for result in results]

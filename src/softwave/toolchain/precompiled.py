@@ -5,19 +5,27 @@ that the headers cannot see stay out of its key, so one serves many projects.
 """
 
 import functools
+import json
 import os
 import re
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.cache import cache_key, cached_bytes, cached_file
+from softwave.cache import cached_bytes, cached_file
 from softwave.errors import SoftwaveError
 from softwave.toolchain.cached import compilation_key
-from softwave.toolchain.includes import Built, listed_dependencies, listing_flags
+from softwave.toolchain.dependencies import Built, Inputs, Search, cached_with_dependencies
+from softwave.toolchain.includes import (
+    SEARCH_VARIABLES,
+    header_inputs,
+    listed_dependencies,
+    listing_flags,
+    variable_folders,
+)
 from softwave.toolchain.options import STANDARD_INPUT, Source
 from softwave.toolchain.tools import run_tool
+from softwave.toolchain.workspace import Interrupted, workspace
 
 REFUSAL = re.compile(r"PCH|precompiled|AST file|PLEASE submit|killed by signal")
 """Found in what clang says when the fault may be the precompiled header's."""
@@ -54,10 +62,11 @@ def precompiled_flags(
     try:
         if _RUNTIME not in kept and _starts_with_runtime(source):
             kept += ["-include", _RUNTIME]
-        search = [word for folder in system_folders for word in ("-isystem", folder)]
-        path, headers = _precompile([*clang, *kept, *search])
-        if _mention_any(headers, macros) or _are_hidden(headers, system_folders, [".", *folders]):
+        path, headers, names = _precompile([*clang, *kept], system_folders)
+        if _mention_any(headers, macros) or _are_hidden(headers, Search([".", *folders], names)):
             return []
+    except Interrupted:
+        raise
     except (SoftwaveError, OSError):  # the pass itself says what is wrong, if anything is
         return []
     return ["-Xclang", "-include-pch", "-Xclang", str(path)]
@@ -103,26 +112,35 @@ def _starts_with_runtime(source: Source) -> bool:
     return False
 
 
-def _precompile(command: list[str]) -> tuple[Path, list[str]]:
-    """The file, and the headers in it."""
+def _precompile(clang: list[str], folders: Sequence[str]) -> tuple[Path, list[str], list[str]]:
+    """The file, the headers in it, and the names that were looked for."""
+    command = [*clang, *(word for folder in folders for word in ("-isystem", folder))]
 
     @functools.cache
     def build() -> Built:
-        with tempfile.TemporaryDirectory(prefix="softwave-") as scratch:
-            output, listing = Path(scratch, "pch"), Path(scratch, "listing")
+        with workspace() as place:
+            scratch = place.new_folder()
+            output, listing = scratch / "pch", scratch / "listing"
             action = ["-w", "-S", "-Xclang", "-emit-pch", *listing_flags(listing)]
             run_tool([*command, *action, "-x", "hip", STANDARD_INPUT, "-o", output])
-            return Built(output.read_bytes(), listed_dependencies(listing))
+            read = listed_dependencies(listing)
+            (search,) = header_inputs(read, (), (), folders, b"")[1].searches
+            search.folders.extend(variable_folders(*SEARCH_VARIABLES))
+            # clang too knows each header by its size and time.
+            return Built(output.read_bytes(), Inputs([], []), Inputs(sorted(read), [search]))
 
-    def write(path: Path) -> None:
-        path.write_bytes(build().content)
+    def describe() -> bytes:
+        headers, (search,) = build().system
+        return json.dumps([headers, search.names]).encode()
 
-    key = compilation_key("precompiled", *command)
-    names = cached_bytes("precompiled", key, lambda: os.fsencode("\0".join(build().files_read)))
-    headers = sorted(os.fsdecode(names).split("\0"))
-    # clang too knows a header by its size and time.
-    stamps = (f"{status.st_size} {status.st_mtime_ns}" for status in map(os.stat, headers))
-    return cached_file("precompiled", cache_key(key, *stamps), write), headers
+    def store(key: str, content: Callable[[], bytes]) -> tuple[Path, list[str], list[str]]:
+        def write(path: Path) -> None:
+            path.write_bytes(content())
+
+        headers, names = json.loads(cached_bytes("precompiled", f"{key}-headers", describe))
+        return cached_file("precompiled", key, write), headers, names
+
+    return cached_with_dependencies(compilation_key("precompiled", *command), build, store)
 
 
 def _mention_any(headers: Sequence[str], macros: Sequence[str]) -> bool:
@@ -136,15 +154,7 @@ def _mention_any(headers: Sequence[str], macros: Sequence[str]) -> bool:
     return False
 
 
-def _are_hidden(headers: Sequence[str], system: Sequence[str], folders: Sequence[str]) -> bool:
-    """Whether a search of the user's folders would find another file for one of the headers."""
-    for folder in filter(os.path.isdir, folders):
-        entries = set(os.listdir(folder))
-        for home in system:
-            for header in headers:
-                name = header.removeprefix(f"{home}/")
-                if name.partition("/")[0] in entries:
-                    other = os.path.join(folder, name)
-                    if os.path.isfile(other) and not os.path.samefile(other, header):
-                        return True
-    return False
+def _are_hidden(headers: Sequence[str], search: Search) -> bool:
+    """Whether a search of the user's folders would find a file that is none of the headers."""
+    found = set(map(os.path.realpath, search.matches()))
+    return bool(found and found - set(map(os.path.realpath, headers)))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from softwave.cache import cached_bytes
 from softwave.toolchain.cached import compilation_key
-from softwave.toolchain.includes import Built, cached_with_includes
+from softwave.toolchain.dependencies import Built, cached_with_dependencies
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
@@ -55,12 +55,12 @@ def runtime_compile(
     def build() -> Built:
         from softwave.toolchain.rtc_passes import compile_request
 
-        program, files_read = compile_request(request, gpu.target)
+        program, inputs = compile_request(request, gpu.target)
         description = json.dumps([program.log, program.lowered_names]).encode()
-        return Built(description + b"\n" + program.code, files_read)
+        return Built(description + b"\n" + program.code, *inputs)
 
     key = compilation_key("hiprtc", gpu.target, ascii(request))
-    entry = cached_with_includes(key, build, partial(cached_bytes, "hiprtc"))
+    entry = cached_with_dependencies(key, build, partial(cached_bytes, "hiprtc"))
     description, _, code = entry.partition(b"\n")
     return RuntimeProgram(code, *json.loads(description))
 

@@ -9,6 +9,7 @@ from softwave.codeobject.bundle import find_containers, read_container
 from softwave.codeobject.target_id import NoCodeForGpu, best_target
 from softwave.errors import CompileError
 from softwave.targets import Gpu
+from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.embedding import link_bitcode, relocatable_records
 from softwave.toolchain.options import STANDARD_INPUT, Options, Source, parse_options
 from softwave.toolchain.passes import Passes, concurrently, open_passes
@@ -23,8 +24,10 @@ _WITH_STAND_INS = ("-D__HIPCC_RTC__", "-include", "hip/softwave/hiprtc_prelude.h
 _WITH_STANDARD_LIBRARY = ("-include", "hip/softwave/hiprtc_prelude.h")
 
 
-def compile_request(request: RuntimeRequest, target: str) -> tuple[RuntimeProgram, set[str]]:
-    """The program, and the files on disk that went into it."""
+def compile_request(
+    request: RuntimeRequest, target: str
+) -> tuple[RuntimeProgram, tuple[Inputs, Inputs]]:
+    """The program, and what it depends on in the project and in the system."""
     failures = []
     for prelude in (_WITH_STAND_INS, _WITH_STANDARD_LIBRARY):
         try:
@@ -57,7 +60,9 @@ def _parse(flags: Sequence[str], target: str) -> Options:
     return options
 
 
-def _compile(request: RuntimeRequest, options: Options) -> tuple[RuntimeProgram, set[str]]:
+def _compile(
+    request: RuntimeRequest, options: Options
+) -> tuple[RuntimeProgram, tuple[Inputs, Inputs]]:
     source = Source(STANDARD_INPUT, "hip", _full_text(request))
     target = options.targets[0]
     with open_passes(options) as passes:
@@ -75,7 +80,8 @@ def _compile(request: RuntimeRequest, options: Options) -> tuple[RuntimeProgram,
             expression: _symbol_in(module[0].decode(errors="replace"), number, expression)
             for number, expression in enumerate(request.name_expressions)
         }
-        return RuntimeProgram(code, passes.log, names), passes.included_files()
+        text = b"\n".join([source.text, *request.headers.values()])
+        return RuntimeProgram(code, passes.log, names), passes.header_inputs(text)
 
 
 def _full_text(request: RuntimeRequest) -> bytes:

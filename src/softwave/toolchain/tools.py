@@ -3,11 +3,12 @@
 import functools
 import os
 import re
-import subprocess
+import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from softwave.errors import CompileError, SetupError
+from softwave.toolchain.workspace import Interrupted, workspace
 
 MACHINE = os.uname().machine
 HOST_TRIPLE = f"{MACHINE}-unknown-linux-gnu"
@@ -15,6 +16,7 @@ DEVICE_TRIPLE = "amdgcn-amd-amdhsa"
 GLIBC_MINOR = 28
 ZIG_TARGET = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL)
 _LIBRARIES = "(roc|hip)(blas|fft|rand|solver|sparse)|rccl|(?i:miopen)"
 _HINTS = {
     r"'(rocprim|hipcub|thrust)/\S+' file not found": (
@@ -57,21 +59,26 @@ def run_tool(
     command: Sequence[str | Path], stdin: bytes = b"", variables: Mapping[str, str] | None = None
 ) -> str:
     """Returns what the tool printed. If it fails, that is the message of the CompileError."""
-    try:
-        result = subprocess.run(
-            command,
-            input=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, **(variables or {})},
-            check=False,
-        )
-    except OSError as error:
-        raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
-    output = re.sub("(?m)^zig:", "clang:", result.stdout.decode(errors="replace"))
-    if result.returncode < 0:
-        output += f"{command[0]} was killed by signal {-result.returncode}"
-    if result.returncode:
+    with workspace() as place:
+        try:
+            tool = place.start(command, variables or {})
+        except OSError as error:
+            raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
+        with tool:
+            try:
+                printed = tool.communicate(stdin)[0]
+            except BaseException:
+                place.stop()
+                raise
+        if -tool.returncode in _STOP_SIGNALS:
+            place.stop()
+            raise Interrupted(
+                f"{command[0]} was stopped by {signal.Signals(-tool.returncode).name}"
+            )
+    output = re.sub("(?m)^zig:", "clang:", printed.decode(errors="replace"))
+    if tool.returncode < 0:
+        output += f"{command[0]} was killed by signal {-tool.returncode}"
+    if tool.returncode:
         hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, output)]
         raise CompileError("\nsoftwave: ".join([output.rstrip(), *hints]))
     return output
