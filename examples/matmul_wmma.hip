@@ -1,4 +1,6 @@
 // A half-precision matrix product on RDNA 3's WMMA instruction. One wave makes one 16x16 tile.
+#include <cmath>
+
 #include "check.h"
 
 constexpr int n = 128, tile = 16;
@@ -36,7 +38,8 @@ int main() {
   for (int i = 0; i < n * n; i++) {
     float expected = 0;
     for (int k = 0; k < n; k++) expected += float(a[i / n * n + k]) * float(b[k * n + i % n]);
-    right += product[i] == expected;
+    // RDNA 3 cards round these sums even when all are whole numbers, so == would fail there.
+    right += std::fabs(product[i] - expected) < 1e-2f;
   }
   std::printf("%d of %d elements match the host's product\n", right, n * n);
   return right != n * n;

@@ -40,14 +40,45 @@ naming it). Names are LLVM's, in the RDNA 3 spelling where there is one: `s_load
 - Float exceptions are not recorded and never trap.
 - Under `--clock model`, clocks count [modelled time](timing.md#the-model-clock).
 
+## Sums of products
+
+On RDNA 3, 3.5 and 4, WMMA and `v_dot2` with an **f16 or bf16 result** give the card's bits. The sum
+is narrowed after every two products (four in RDNA 4's WMMA), bf16 is truncated, and RDNA 3 and 3.5
+take bf16 denormals as zero. An integer WMMA with `clamp` saturates between groups of products.
+
+With an **f32 result**, the n products are added in order by FMA, with the card's flushing of
+denormals. Let S be the sum of the sizes of the addend and the products, where a denormal factor
+counts as its format's least normal number. Unless S overflows an f32, the result differs from the
+card's by at most
+
+    n * (3 * 2^-24 * S + 2^-126)
+
+Compare such results with a tolerance, even for whole numbers: an RDNA 3 card gives 55.0000038 for
+32 + 24 - 1, where softwave gives 55. The bound follows from the rules for RDNA 3 and 4 and for
+gfx942's MFMA of f16, bf16, xf32 and fp8. No measurements of the other sums are known to us;
+softwave's own error in them is at most n * 2^-24 * S (2^-53 in f64).
+
+The rules, and the results that the tests are held to, are those that AMD's
+[rocjitsu](https://github.com/ROCm/rocm-systems) captured on gfx1100, gfx1201 and gfx942. RDNA 3.5
+is taken to round as RDNA 3 does.
+
+Exact rounding is slow on the CPU back end, which is why f32 results do without. On one AVX-512 core
+(Zen 5), it made a 512 x 512 GEMM take this many times as long:
+
+| GEMM with f32 sums | gfx1151 | gfx1201 | gfx942 |
+|---|--:|--:|--:|
+| As in `examples/matmul_wmma.hip`, f16 | 4.5 | 3.2 | 4.9 |
+| The same in bf16 | 8.8 | 5.0 | 5.7 |
+| By `v_dot2_f32_f16`, one sum or 16 in a lane | 5.5, 13 | 6.9, 15 | |
+
 ## How they are tested
 
 `tests/instructions` runs every instruction that is not refused on edge values and seeded random
 ones, in each wave size, with partial EXEC masks, on each back end. The references are plain Python
-in exact arithmetic, written apart from the translator, from IEEE 754, LLVM and Mesa. They have not
-been compared with an AMD card. Where those sources conflict or are silent, a case accepts each
-answer or is left out. CI runs every instruction of gfx1151 in a sample of its forms, and a slice of
-wave64 and of the other GPUs.
+in exact arithmetic, written apart from the translator, from IEEE 754, LLVM and Mesa. But for sums
+of products and unbound buffers, they rest on no measurement of an AMD card. Where those sources
+conflict or are silent, a case accepts each answer or is left out. CI runs every instruction of
+gfx1151 in a sample of its forms, and a slice of wave64 and of the other GPUs.
 
 ```sh
 python -m tests.instructions.sweep                        # every instruction of every GPU

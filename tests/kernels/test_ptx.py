@@ -10,6 +10,10 @@ import pytest
 from softwave.backends.cuda.translation import ptx_for
 from softwave.codeobject.bundle import find_code_objects
 from softwave.lift.variant import variant_for
+from tests.instructions.cases import captures
+from tests.instructions.cases.plan import Plan
+from tests.instructions.harness import runner
+from tests.instructions.harness.target import TARGETS
 from tests.kernels.harness import code_object, source_text
 from tests.programs.variants import THOROUGH, Variant
 
@@ -27,6 +31,7 @@ SOURCES = {
     "shortcuts": "O0",
 }
 SAMPLED = ("calls", "shortcuts")  # their kernels are large
+NARROW_SUMS = [each for each in TARGETS if str(each).startswith(("gfx1151-wave32", "gfx1201"))]
 STACK_BYTES = 1024
 MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16"  # by ptxas
 
@@ -73,3 +78,17 @@ def test_a_product_of_doubles_on_matrix_cores_assembles(ptxas, tmp_path):
     path.write_bytes(ptx_for(kernel, variant.gpu, variant_for(kernel, (64, 1, 1), 16), (9, 0)))
     subprocess.run([ptxas, "-arch=sm_90", path, "-o", path.with_suffix(".cubin")], check=True)
     assert "fma.rn.f64" in path.read_text()
+
+
+@pytest.mark.parametrize("target", NARROW_SUMS, ids=str)
+def test_sums_that_round_as_on_the_card_assemble(ptxas, target, tmp_path):
+    cases = [case for case in captures.products(Plan(target)) if not case.approximate]
+    for number, batch in enumerate(runner.kernels(target, cases)):
+        (compiled,) = find_code_objects(runner.code_object(batch), target.gpu)
+        (kernel,) = compiled.kernels.values()
+        launch = variant_for(kernel, (target.wave_size, 1, 1), 8)
+        path = tmp_path / f"{number}.ptx"
+        path.write_bytes(ptx_for(kernel, target.gpu, launch, (9, 0)))
+        assert not re.search(MISCOMPILED, path.read_text())
+        options = ["-arch=sm_90", "-O0", "-o", path.with_suffix(".cubin")]
+        subprocess.run([ptxas, *options, path], check=True)

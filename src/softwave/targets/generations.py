@@ -26,7 +26,9 @@ GFX10 = GFX11._replace(
     packed_workitem_ids=False,
     architected_flat_scratch=False,
     buffer_swizzle_bits=1,
+    buffer_format_field=(12, 7),
     repeats_constants=False,
+    dot_rounding="",
 )
 
 GFX12 = GFX11._replace(
@@ -36,6 +38,7 @@ GFX12 = GFX11._replace(
     has_nan_modes=False,
     wave_wide_permute=True,
     fp8_format="ocp",
+    dot_rounding="rdna4",
 )
 
 GFX90A = GFX11._replace(
@@ -57,6 +60,8 @@ GFX90A = GFX11._replace(
     buffer_swizzle_bits=1,
     repeats_constants=False,
     flushes_narrow_dots=True,
+    dot_rounding="",
+    buffer_format_field=(15, 4),
     buffer_range_modes=False,
 )
 

@@ -37,7 +37,9 @@ class Generation(NamedTuple):
     dpp_spans_wave: bool = False  # it has wave shifts and row broadcasts
     counts_stores_apart: bool = True  # otherwise vmcnt waits for loads and stores alike
     buffer_swizzle_bits: int = 2  # with one, swizzled elements always have four bytes
+    buffer_format_field: tuple[int, int] = (12, 6)  # in a descriptor's last dword: low bit, width
     flushes_narrow_dots: bool = False  # dot and matrix products of f16 or bf16 have no denormals
+    dot_rounding: str = "rdna3"  # of f16 and bf16 sums, if it has any: see dot_rounding.py
     buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
     has_nan_modes: bool = True  # MODE has the IEEE and DX10_CLAMP bits
     repeats_constants: bool = True  # an inline one fills both halves, where op_sel_hi is lacking

@@ -24,7 +24,7 @@ _SELECTS = (4, 5, 6, 7, 0, 1)  # x, y, z, w, zero and one
 class Descriptor(NamedTuple):
     check: int
     stride: int = 0
-    format: int | None = None  # 32_UINT
+    format: int | None = None  # 32_UINT; 0 makes the buffer unbound
     selects: tuple[int, ...] = (0, 1, 2, 3)
     interleave: int = 0  # how many elements have their dwords interleaved
     adds_lane: bool = False
@@ -35,7 +35,8 @@ class Descriptor(NamedTuple):
             each.code for each in BUFFER_FORMATS[layout] if each.name.endswith("T_32_UINT")
         )
         # On CDNA, the format's bits lengthen the stride of a buffer that adds the lane's number.
-        format = 0 if layout == "gfx9" and self.adds_lane else self.format or usual
+        format = usual if self.format is None else self.format
+        format = 0 if layout == "gfx9" and self.adds_lane else format
         last = join([_SELECTS[select] for select in self.selects], 3) | format << 12
         last |= {"gfx9": 0, "gfx10": self.check << 28 | 1 << 24, "gfx11": self.check << 28}[layout]
         swizzle = bool(self.interleave) << (30 if layout == "gfx11" else 31)
@@ -227,6 +228,11 @@ def _suits(name: str, format: BufferFormat) -> bool:
     return "load" in name or len(format.widths) <= len(name.rpartition("_")[2])
 
 
+def _named_format(format: BufferFormat, layout: str) -> str:
+    apart = f"BUF_DATA_FORMAT_{format.layout},BUF_NUM_FORMAT_{format.kind}"
+    return f"format:[{apart if layout == 'gfx9' else format.name}]"
+
+
 def typed(plan: Plan) -> Iterator[Case]:
     formats = BUFFER_FORMATS[plan.target.dialect.buffer_layout]
     for name in filter(re.compile(r"t?buffer_.*format").match, plan.target.forms):
@@ -236,14 +242,42 @@ def typed(plan: Plan) -> Iterator[Case]:
             if in_descriptor and "load" in name and rng.random() < 0.5:
                 selects = tuple(rng.randrange(6) for _ in range(4))
             access = _typed_access(name, format, selects)
-            descriptor = Descriptor(RAW, 0, format.code * in_descriptor, selects)
+            descriptor = Descriptor(RAW, 0, format.code if in_descriptor else None, selects)
             use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
             if not in_descriptor:
-                apart = f"BUF_DATA_FORMAT_{format.layout},BUF_NUM_FORMAT_{format.kind}"
-                use = use._replace(
-                    modifiers=f"format:[{apart if use.layout == 'gfx9' else format.name}]"
-                )
+                use = use._replace(modifiers=_named_format(format, use.layout))
             if access.write:
                 data = Operands.of(access, False).data
                 use = use._replace(inputs=((data, _storable(name, format, access)),))
             yield _structured(use, _INDEX_ONLY)
+
+
+def _nowhere(use: Use) -> Case:
+    """Well within range, if the buffer were bound."""
+    inputs = {OFFSETS: accesses.offsets(use.access, use.space), "s14": sources.fixed(0x7FFFFFFF)}
+
+    def locate(wave: Wave, lane: int) -> list[Spot]:
+        return [Spot(use.space, wave[OFFSETS][lane], 0)]
+
+    return use.case(use.descriptor.setup(use.layout), OFFSETS, f"{use.zero} offen", inputs, locate)
+
+
+def unbound(plan: Plan) -> Iterator[Case]:
+    """With no format, loads give 0 and nothing is written, as AMD's rocjitsu reports of cards."""
+    layout = plan.target.dialect.buffer_layout
+    format = next(each for each in BUFFER_FORMATS[layout] if each.name.endswith("T_32_UINT"))
+    uses = {name: access for _, name, access in instructions(plan, "buffer")}
+    names = ["buffer_load_u8", "buffer_load_b128", "buffer_store_b16", "buffer_store_b64"]
+    names += ["buffer_atomic_add_u32", "buffer_atomic_cmpswap_b32"]
+    for name in ("buffer_load_format_x", "tbuffer_load_format_xyzw", "tbuffer_store_format_x"):
+        access = _typed_access(name, format, (0, 1, 2, 3))
+        uses[name] = access._replace(read=access.read and (lambda bits, old: 0))
+        names.append(name)
+    for name in names:
+        rng, access = plan.rng(f"unbound {name}"), uses[name]
+        # CDNA's format is in two fields, of which only the upper counts.
+        descriptor = Descriptor(rng.choice((RAW, _UNCHECKED)), format=7 * (layout == "gfx9"))
+        use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
+        if name[0] == "t":
+            use = use._replace(modifiers=_named_format(format, layout))
+        yield _nowhere(use)

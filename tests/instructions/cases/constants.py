@@ -43,7 +43,9 @@ def inline_constants(slot: Slot, format: Format, kind: str | None) -> list[Const
     if real := _real_format(slot, format):
         for value in _REALS[: -1 if real in (F64, BF16) else None]:  # these two round 1/2pi down
             bits = real.round(value) * (0x10001 if slot.type == "splat_f16" else 1)
-            constants.append(Constant(f"{bits:#x}", bits))
+            # The cards repeat a bf16 constant in both halves, which LLVM does not know.
+            seen = bits * 0x10001 if slot.type == "pk_bf16" else bits
+            constants.append(Constant(f"{bits:#x}", seen))
         if real is F64:
             constants.append(Constant("0.15915494309189532", 0x3FC45F306DC9C882))
     return constants

@@ -1,8 +1,7 @@
 """WMMA and MFMA."""
 
-import operator
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from random import Random
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ from tests.instructions.reference.formats import (
 )
 from tests.instructions.reference.fp8 import Float8, float8
 from tests.instructions.reference.matrix_layouts import Shape, lane_of_b
+from tests.instructions.reference.narrow_sums import narrow_sum
 
 
 class Options(NamedTuple):
@@ -68,7 +68,12 @@ def _element(rng: Random, name: str, format, wave: int) -> int:
             if format.bits == 32
             else rng.getrandbits(format.bits)
         )
-    if wave % 2:  # whole numbers, whose sums must be exact
+    if wave >= 2:  # only narrow sums have these waves: any value, and then values that underflow
+        bits = sources.value(rng, format, "finite", sources.CROSSED, 0, 0)
+        scale = 2.0 ** -(format.bias // 2 + 3)
+        tiny = format.round(rng.choice((0, rng.uniform(-4, 4) * scale ** rng.choice((1, 1, 2)))))
+        return bits if wave == 2 else tiny
+    if wave % 2:  # whole numbers, whose f32 sums are exact here
         return format.round(float(rng.randint(-3, 3)))
     # xf32 has the precision of an f16. Products of f32 values are exact in the reference.
     precision = F16 if name == "xf32" else F32
@@ -130,16 +135,24 @@ def _product(plan: Plan, form: Form, shape: Shape, options: Options) -> Case:
                 start = starts[lane][item] if addend else float(options.addend)
                 start = abs(start) if options.neg_hi[2] else start
                 start = -start if options.neg_lo[2] else start
-                if is_float:
+                if total.bits == 16:
+                    rule = plan.target.gpu.generation.dot_rounding
+                    ordered = ([line[k] for k in chain(*shape.steps())] for line in (row, column))
+                    exact = narrow_sum(rule, total, *ordered, start, False)
+                elif is_float:
                     exact = inner_product(row, column, start, 53 if total.bits == 64 else 24)
                 else:
-                    exact = sum(map(operator.mul, row, column), int(start))
+                    exact = int(start)
+                    for step in shape.steps():
+                        exact += sum(row[k] * column[k] for k in step)
+                        exact = total.saturate(exact) if options.clamp else exact
                 results[lane][item] = total.encode(exact, Mode(), Output(options.clamp))
         return {result: [join(items, total.bits) for items in results]}
 
     operands = ", ".join((result, *factors, addend or options.addend))
     line = f"{form.mnemonic} {operands} {options.written(shape)}"
-    return Case([line], inputs, [result], expect, [form.name], Launch(waves=2), is_float)
+    launch, is_narrow = Launch(waves=4 if total.bits == 16 else 2), total.bits == 16
+    return Case([line], inputs, [result], expect, [form.name], launch, is_float and not is_narrow)
 
 
 def _wmma_options(shape: Shape) -> list[Options]:

@@ -17,6 +17,7 @@ _SHARES = {
     **dict.fromkeys(("vector.sdwa", "vector.dpp", "fp8.conversions", "lanes.exchanges"), 0.5),
     **dict.fromkeys(("register_files.moves", "bulk.loads_into_lds", "buffers.untyped"), 0.3),
     **dict.fromkeys(("control.registers", "control.endings"), 1),
+    **dict.fromkeys(("captures.products", "buffers.unbound"), 2),  # all, in either wave size
 }
 
 

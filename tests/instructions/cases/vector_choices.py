@@ -12,7 +12,6 @@ from tests.instructions.harness import sources
 from tests.instructions.harness.case import span
 from tests.instructions.harness.target import Target
 from tests.instructions.reference.formats import (
-    BF16,
     F16,
     Float,
     Format,
@@ -170,7 +169,9 @@ class Choices:
             barred += "c"
         if is_float_pair(format) and slot.type == "b32":
             barred += "cl"
-        if self.dpp and format is BF16:  # the assembler would add a literal, which DPP cannot have
+        if self.dpp and format.name.startswith(
+            "bf16"
+        ):  # the assembler would add a literal, which DPP cannot have
             barred += "c"
         if self.dpp and index == 1 and self.target.gpu.target not in _SCALAR_BESIDE_DPP:
             barred += "scl"

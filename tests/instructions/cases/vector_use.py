@@ -64,6 +64,7 @@ class Use(Choices):
         known = {
             "mode": mode,
             "signs": [each.listed.get("neg_lo") for each in self.sources],
+            "rule": self.target.gpu.generation.dot_rounding,
             "fp8": self.target.gpu.generation.fp8_format,
         }
 

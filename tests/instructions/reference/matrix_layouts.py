@@ -32,8 +32,21 @@ class Shape(NamedTuple):
         return cls(unit, match["total"], (left, match["right"] or left), *sizes, lanes)
 
     def factor_position(self, block: int, line: int, k: int, items: int) -> tuple[int, int]:
-        """Of a row of A or a column of B. RDNA 4 orders k otherwise, which no sum can show."""
+        """Of a row of A or a column of B. RDNA 4 numbers k otherwise: see `steps`."""
         return line + self.side * (block + self.blocks * (k // items)), k % items
+
+    def steps(self) -> list[list[int]]:
+        """Each k in the order in which it is added, in the groups that WMMA rounds or clamps."""
+        bits, ks = int(self.factors[0].lstrip("xbfiup")), list(range(self.depth))
+        if self.unit == "mfma":
+            return [ks]
+        size = max(16 // bits, 2)
+        if self.unit == "wmma_gfx12":
+            size = 4 if bits == 16 else self.depth // 2
+            is_swapped = self.lanes == 32 if bits == 16 else self.lanes == 64
+            if is_swapped and self.depth * bits > 64:  # the two middle quarters change places
+                ks.sort(key=lambda k: (0, 2, 1, 3)[4 * k // self.depth])
+        return [ks[first : first + size] for first in range(0, self.depth, size)]
 
     def total_position(self, block: int, row: int, column: int) -> tuple[int, int]:
         groups = self.lanes // self.side

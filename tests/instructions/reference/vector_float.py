@@ -26,6 +26,7 @@ from tests.instructions.reference.formats import (
     is_negative,
     signed,
 )
+from tests.instructions.reference.narrow_sums import narrow_sum
 from tests.instructions.reference.operations import define, reversed_operands
 
 FLOATS = "f16 f32 f64"
@@ -222,7 +223,15 @@ define(
 for name, signature in {
     "v_dot2_f32_{t}": "f32 = 2x{t}:modest 2x{t}:modest f32:modest",
     "v_dot2acc_f32_{t}": "f32 = 2x{t}:modest 2x{t}:modest + dst",
-    "v_dot2_{t}_{t}": "{t} = 2x{t}:modest 2x{t}:modest {t}:modest",
 }.items():
     # `__ockl_fdot2` sets the clamp bit whatever its caller asks, and returns any value.
     define(name, signature, inner_product, "f16 bf16", ignores_clamp=True, **APPROXIMATE)
+for t in ("f16", "bf16"):
+    define(
+        f"v_dot2_{t}_{t}",
+        f"{t} = 2x{t}.keep 2x{t}.keep {t}.keep + rule mode",
+        lambda a, b, c, rule, mode, t=t: narrow_sum(
+            rule, format_named(t), a, b, c, mode.fp16_overflow
+        ),
+        ignores_clamp=True,
+    )

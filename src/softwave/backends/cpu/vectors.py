@@ -147,6 +147,8 @@ class VectorEmitter(LaneEmitter):
 
     def operation(self, node: Node, values: list[str], result: str) -> str:
         if node.op in ("fptosi", "fptoui"):
+            if node.attr:
+                return self.emit(result, f"freeze {self.cast(node.op, values[0], result)}")
             return self._saturated(node, values[0], result)
         if node.args[0].type is not HALF or node.op in ("bitcast", "fpext"):
             return super().operation(node, values, result)

@@ -69,6 +69,7 @@ class LaneEmitter(Emitter, ABC):
     def _expand(self, body: Function, arguments: Sequence[str]) -> list[str]:
         nodes = body.blocks[0].nodes
         self.parts.update(parts_by_whole(nodes))
+        self.calls = Counter(node.attr for node in nodes if node.op == "call")
         self.operands.update((node, arguments[node.attr]) for node in nodes if node.op == "param")
         for node in nodes:
             self.compute(node)

@@ -9,7 +9,8 @@ place in a block's list only gives it an order.
                  ctlz cttz bitreverse zext sext trunc; shift counts are below the width
     halves       pack, high, and carry, borrow, add_high, sub_high for 64-bit sums done in two steps
     floats       fadd fsub fmul fdiv fma fneg fabs sqrt floor ceil ftrunc rint fcmp fpext fptrunc
-                 sitofp uitofp, all IEEE and rounding to nearest even; fptosi fptoui (saturating);
+                 sitofp uitofp, all IEEE and rounding to nearest even; fptosi fptoui (saturating,
+                 or with the attribute "in range" giving any value for what is not);
                  fmin fmax (a NaN loses); quiet and signalling (a test), for NaNs;
                  rough_rsqrt (within 2 ulp, and an f32 denormal counts as 0)
     any type     select, bitcast, phi, call (of a routine), part (of a load's or a call's result)

@@ -13,6 +13,7 @@ from softwave.lift.semantics import (
     comparisons,
     conversions,
     division,
+    dots,
     float_arithmetic,
     fp8,
     grid_barrier,
@@ -45,7 +46,7 @@ FAMILIES = (
     *(scalar, program, moves, integer_arithmetic, float_arithmetic, comparisons, conversions),
     *(division, transcendental, packed, matrices, lanes, memory, lds, buffers, atomics, refusals),
     *(typed_buffers, staging, fp8, matrix_cores, other_arithmetic, other_control, other_memory),
-    grid_barrier,
+    *(grid_barrier, dots),
 )
 
 

@@ -1,4 +1,7 @@
-"""Accesses through a buffer descriptor. Out of range, a load gives 0 and a store is dropped."""
+"""Accesses through a buffer descriptor.
+
+Out of range, or if the descriptor has no format, a load gives 0 and a store or atomic is dropped.
+"""
 
 from __future__ import annotations
 
@@ -48,9 +51,19 @@ class Buffer:
         place = select(self.swizzled, swizzled, index * self.stride + offset)
         return place.to(U64) + (self.base + self.start.to(U64))
 
-    def holds(self, end: Value | int) -> Value:
-        """Whether the first `end` bytes at a lane's place are in range."""
+    def is_bound(self, typed: bool = False) -> Value:
+        """Whether the descriptor has a format. Scalar loads need none."""
+        generation = self.wave.gpu.generation
+        has_format = self.control.field(*generation.buffer_format_field) != 0
+        if generation.buffer_range_modes or typed:
+            return has_format
+        return has_format | self.control.bit(23)  # with ADD_TID, CDNA takes the field as stride
 
+    def holds(self, end: Value | int, typed: bool = False) -> Value:
+        """Whether the buffer is bound, and the first `end` bytes at a lane's place are in range."""
+        return self.is_bound(typed) & self._in_range(end)
+
+    def _in_range(self, end: Value | int) -> Value:
         def within(limit: Value) -> Value:
             return self.offset < maximum(limit, end - 1) - (end - 1)
 

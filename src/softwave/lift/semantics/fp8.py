@@ -6,17 +6,14 @@ the OCP forms.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache
-from itertools import product
 from math import inf
 from typing import NamedTuple
 
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
-from softwave.lift.semantics.packed import DOT_ROUNDING
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import F32, I32, U16, U32, Outlined, Value, first_of, fma, select
+from softwave.lift.values import F32, I32, U16, U32, Outlined, Value, first_of, select
 from softwave.lift.wave import Wave
 
 KINDS = ("fp8", "bf8")
@@ -129,19 +126,5 @@ def _conversions(kind: str) -> None:
         wave.write(inst.dst, wave.read(inst.dst) & ~(0xFF << low) | byte << low)
 
 
-def _dot(*kinds: str) -> None:
-    @instruction(f"v_dot4_f32_{'_'.join(kinds)}", approximate=DOT_ROUNDING)
-    def _(wave: Wave, inst: Instruction) -> None:
-        *factors, addend = inst.src
-        total = wave.read(replace(addend, abs=addend.neg_high), F32)
-        for low in range(0, 32, 8):
-            pairs = zip(factors, kinds, strict=True)
-            a, b = (widen(wave.read(each) >> low, format_of(wave, kind)) for each, kind in pairs)
-            total = fma(a, b, total)
-        wave.write(inst.dst, total)
-
-
 for _kind in KINDS:
     _conversions(_kind)
-for _kinds in product(KINDS, repeat=2):
-    _dot(*_kinds)

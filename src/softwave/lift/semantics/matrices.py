@@ -6,106 +6,122 @@ columns lie likewise, and its rows are dealt to the runs in turn, register by re
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
 
-from softwave.isa.instruction import Instruction, Operand
-from softwave.lift import floats
+from softwave.isa.instruction import Instruction
 from softwave.lift.registers import registers_of
-from softwave.lift.semantics.packed import DOT_ROUNDING, add_products, small_integers
+from softwave.lift.semantics.factors import (
+    DOT_ROUNDING,
+    Lanes,
+    NarrowUnit,
+    Reading,
+    first_sum,
+    gather,
+    last_sum,
+    narrow_constant,
+    narrowed,
+    signed,
+)
+from softwave.lift.semantics.packed import add_products
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import F16, F32, I32, U16, U32, Outlined, Value, fma, join
+from softwave.lift.values import F32, I32, U16, U32, Outlined, Value, fma, join
 from softwave.lift.wave import Wave
 
 _SIDE = 16
+_DWORDS = 8  # of a row of 16-bit floats
 
 
-class _Format(NamedTuple):
-    name: str
-    dwords: int  # of a row
-    unpack: Callable[[Value, bool], list[Value]]  # from a dword, and whether it is signed
-    narrow: Callable[[Value], Value] | None = None  # from f32, for the float formats
-
-
-_F16 = _Format(
-    "f16", 8, lambda word, _: [half.to(F32) for half in word.pieces(F16)], lambda x: x.to(F16)
-)
-_BF16 = _Format(
-    "bf16",
-    8,
-    lambda word, _: [(word << 16).view(F32), (word & 0xFFFF_0000).view(F32)],
-    lambda x: floats.to_bfloat16(x).to(U16),
-)
-_IU8 = _Format("iu8", 4, lambda word, signed: small_integers(word, 8, signed))
-_IU4 = _Format("iu4", 2, lambda word, signed: small_integers(word, 4, signed))
+def _rows(lanes: int) -> list[Lanes]:
+    """For each register of the result, the lanes that hold its rows of A."""
+    firsts = range(0, _SIDE, lanes // _SIDE)
+    return [tuple(n // _SIDE * (_SIDE + 1) + first for n in range(lanes)) for first in firsts]
 
 
 @cache
-def _multiplier(format: _Format, signs: tuple[bool, ...], lanes: int) -> Outlined:
-    """From the dwords of A and B and the first sums, the last sums."""
-    runs = lanes // _SIDE
-    number = F32 if format.narrow else I32
+def _multiplier(a: Reading, b: Reading, dwords: int, clamps: bool, lanes: int) -> Outlined:
+    """From the dwords of A and B and the first sums, the last sums: in integers, or by FMA.
+
+    A clamp acts after the products of each 16 bits of a row.
+    """
+    number = F32 if a.kind in ("f16", "bf16") else I32
 
     def multiply(*values: Value) -> list[Value]:
-        count, builder = format.dwords, values[0].builder
-        sums = list(values[2 * count :])
-        rows = [
-            builder.lanes(U32.type, [n // _SIDE * (_SIDE + 1) + first for n in range(lanes)])
-            for first in range(0, _SIDE, runs)
-        ]
-        for words in zip(values[:count], values[count : 2 * count], strict=True):
-            for a, b in zip(*map(format.unpack, words, signs), strict=True):
-                for index, row in enumerate(rows):
-                    spread = a.apply("permute", Value(builder, row, U32))
-                    total = sums[index]
-                    sums[index] = fma(spread, b, total) if format.narrow else spread * b + total
+        sums = list(values[2 * dwords :])
+        left, right = a.elements(values[:dwords]), b.elements(values[dwords : 2 * dwords])
+        size = len(left) // (2 * dwords)
+        for first in range(0, len(left), size):
+            for index, row in enumerate(_rows(lanes)):
+                total = sums[index].like(0) if clamps else sums[index]
+                for k in range(first, first + size):
+                    x, y = gather(left[k], row), right[k]
+                    total = fma(x, y, total) if number.is_float else x * y + total
+                sums[index] = add_products(sums[index], total, True) if clamps else total
         return sums
 
-    name = f"wmma_{format.name}_{''.join('su'[not sign] for sign in signs)}"
-    results = [number] * (_SIDE // runs)
-    return Outlined(name, [U32] * 2 * format.dwords + results, results, multiply, lanewise=False)
+    results = [number] * len(_rows(lanes))
+    name = f"wmma_{a}_{b}{'_clamp' * clamps}"
+    return Outlined(name, [U32] * 2 * dwords + results, results, multiply, lanewise=False)
 
 
-def _matrix(wave: Wave, operand: Operand, negatable: bool) -> list[Value]:
-    signs = operand.neg << 15 | operand.neg_high << 31 if negatable else 0
-    return [wave.get(register) ^ signs for register in registers_of(operand)]
+@cache
+def _narrow_multiplier(unit: NarrowUnit, lanes: int) -> Outlined:
+    """As `_multiplier`, after whether f16 saturates. It rounds after every two products."""
+    step = unit.step("wmma_step", 1, _rows(lanes))
+
+    def multiply(saturates: Value, *values: Value) -> list[Value]:
+        sums = list(values[2 * _DWORDS :])
+        for a, b in zip(values[:_DWORDS], values[_DWORDS : 2 * _DWORDS], strict=True):
+            sums = step.all(saturates, a, b, *sums)
+        return sums
+
+    results = [F32] * len(_rows(lanes))
+    parameters = [U32] * (1 + 2 * _DWORDS) + results
+    return Outlined(f"wmma_{unit}", parameters, results, multiply, lanewise=False)
 
 
-def _wmma(result: str, format: _Format) -> None:
-    bound = DOT_ROUNDING if format.narrow else ""
+def _factors(wave: Wave, inst: Instruction, negatable: bool) -> list[Value]:
+    return [
+        wave.get(register) ^ (each.neg << 15 | each.neg_high << 31 if negatable else 0)
+        for each in inst.src[:2]
+        for register in registers_of(each)
+    ]
 
-    @instruction(f"v_wmma_{result}_16x16x16_{format.name}", approximate=bound)
+
+def _float_wmma(kind: str) -> None:
+    @instruction(f"v_wmma_f32_16x16x16_{kind}", approximate=DOT_ROUNDING)
+    def _single(wave: Wave, inst: Instruction) -> None:
+        c, reading = inst.src[2], Reading.of(wave, kind)
+        sums = [first_sum(wave, reading, signed(c, word.view(F32))) for word in wave.dwords(c)]
+        routine = _multiplier(reading, reading, _DWORDS, False, wave.size)
+        sums = routine.all(*_factors(wave, inst, True), *sums)
+        wave.write_dwords(inst.dst, [last_sum(wave, reading, each) for each in sums])
+
+    @instruction(f"v_wmma_{kind}_16x16x16_{kind}")
+    def _narrow(wave: Wave, inst: Instruction) -> None:
+        c, unit = inst.src[2], NarrowUnit.of(wave, kind)
+        if list(registers_of(c)):
+            sums = [unit.reading.elements([word])[c.high] for word in wave.dwords(c)]
+        else:
+            sums = [unit.reading.flushed(narrow_constant(wave, c, kind))] * len(wave.dwords(c))
+        sums = _narrow_multiplier(unit, wave.size).all(
+            wave.mode.saturates.to(U32), *_factors(wave, inst, True), *(signed(c, x) for x in sums)
+        )
+        kept = [word.piece(U16, not c.high) for word in wave.dwords(inst.dst)]
+        halves = zip((narrowed(each, kind) for each in sums), kept, strict=True)
+        wave.write_dwords(inst.dst, [join(*(pair[::-1] if c.high else pair)) for pair in halves])
+
+
+def _integer_wmma(kind: str) -> None:
+    @instruction(f"v_wmma_i32_16x16x16_{kind}")
     def _(wave: Wave, inst: Instruction) -> None:
         a, b, c = inst.src
-        factors = [word for each in (a, b) for word in _matrix(wave, each, bool(format.narrow))]
-        words = wave.dwords(c)
-        if not format.narrow:
-            zeros = [wave.const(I32, 0)] * len(words)
-            products = _multiplier(format, (a.neg, b.neg), wave.size).all(*factors, *zeros)
-            clamps = bool(inst.fields.get("clamp"))
-            pairs = zip(words, products, strict=True)
-            wave.write_dwords(inst.dst, [add_products(x.view(I32), y, clamps) for x, y in pairs])
-            return
-
-        if result == "f32":
-            sums = [word.view(F32) for word in words]
-        elif list(registers_of(c)):
-            sums = [format.unpack(word, False)[c.high] for word in words]
-        else:
-            sums = [word.view(F32) for word in words]
-        sums = [abs(each) if c.neg_high else each for each in sums]
-        sums = [-each if c.neg else each for each in sums]
-        sums = _multiplier(format, (False, False), wave.size).all(*factors, *sums)
-        if result != "f32":
-            kept = [word.piece(U16, not c.high) for word in wave.dwords(inst.dst)]
-            halves = zip(map(format.narrow, sums), kept, strict=True)
-            sums = [join(*(pair[::-1] if c.high else pair)) for pair in halves]
-        wave.write_dwords(inst.dst, sums)
+        left, right = (Reading.of(wave, kind, each.neg) for each in (a, b))
+        routine = _multiplier(left, right, a.dwords, bool(inst.fields.get("clamp")), wave.size)
+        sums = (word.view(I32) for word in wave.dwords(c))
+        wave.write_dwords(inst.dst, routine.all(*_factors(wave, inst, False), *sums))
 
 
-for _format in (_F16, _BF16):
-    _wmma("f32", _format)
-    _wmma(_format.name, _format)
-_wmma("i32", _IU8)
-_wmma("i32", _IU4)
+_float_wmma("f16")
+_float_wmma("bf16")
+_integer_wmma("iu8")
+_integer_wmma("iu4")

@@ -9,51 +9,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import product
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift import floats
 from softwave.lift.registers import registers_of
 from softwave.lift.semantics import fp8
-from softwave.lift.semantics.packed import DOT_ROUNDING, add_products, small_integers
+from softwave.lift.semantics.factors import (
+    DOT_ROUNDING,
+    NarrowUnit,
+    Reading,
+    first_sum,
+    gather,
+    last_sum,
+    narrow_constant,
+    narrowed,
+    signed,
+)
+from softwave.lift.semantics.packed import add_products
 from softwave.lift.semantics.registry import instruction, refuse
-from softwave.lift.values import F16, F32, F64, I32, U16, U32, Number, Outlined, Value, fma, join
+from softwave.lift.values import F32, F64, I32, U32, Number, Outlined, Value, fma, join
 from softwave.lift.wave import Wave
 
 Cell = tuple[int, int, int]  # block, row and column
-
-
-class _Reading(NamedTuple):
-    """How a source's dwords become numbers."""
-
-    kind: str  # as mnemonics name it; iu4 and iu8 are resolved to u or i
-    flushes: bool = False
-    fp8_format: fp8.Format | None = None
-
-    def __str__(self) -> str:
-        return (self.fp8_format.name if self.fp8_format else self.kind) + "z" * self.flushes
-
-    def elements(self, words: Sequence[Value]) -> list[Value]:
-        if self.kind == "f64":
-            return [join(*words[n : n + 2]).view(F64) for n in range(0, len(words), 2)]
-        return [element for word in words for element in self._unpack(word)]
-
-    def _unpack(self, word: Value) -> list[Value]:
-        flush = floats.flush if self.flushes else lambda x: x
-        if self.fp8_format:
-            return [fp8.widen(word >> low, self.fp8_format) for low in range(0, 32, 8)]
-        match self.kind:
-            case "f32":
-                return [word.view(F32)]
-            case "xf32":  # ten bits of fraction
-                return [(word & 0xFFFF_E000).view(F32)]
-            case "f16":
-                return [flush(half).to(F32) for half in word.pieces(F16)]
-            case "bf16":
-                return [flush(half.view(F32)) for half in (word << 16, word & 0xFFFF_0000)]
-        return small_integers(word, int(self.kind[1:]), self.kind[0] == "i")
+Place = tuple[int, int]  # a run of lanes, and a dword of each
 
 
 class _Shape(NamedTuple):
@@ -109,31 +90,74 @@ def _rows_by_eights(shape: _Shape, lane: int, result: int) -> Cell:
     return 0, 8 * (lane // 16 % 2) + 4 * (lane // 32) + result, lane % 16
 
 
+def _steps(shape: _Shape, a: Reading, dwords: int) -> list[list[Place]]:
+    """The dwords of a row in the order in which they are added, in groups that round together."""
+    bits = int(a.kind.lstrip(ascii_lowercase))
+    count = shape.depth * bits // 32
+    if shape.cell is not _rows_by_eights:
+        return [[divmod(n, dwords) for n in range(count)]]
+    # RDNA 4's two runs take turns. A wave of 64 has their later dwords in its upper half.
+    size = min(count // 2, 2)
+    return [
+        [(run + 2 * (n // dwords), n % dwords) for n in range(first, first + size)]
+        for first in range(0, count // 2, size)
+        for run in range(2)
+    ]
+
+
 @cache
-def _multiplier(shape: _Shape, a: _Reading, b: _Reading, dwords: int, number: Number) -> Outlined:
-    """From the dwords of A and B and the first sums, the last sums."""
+def _multiplier(
+    shape: _Shape, a: Reading, b: Reading, dwords: int, number: Number, clamps: bool
+) -> Outlined:
+    """From the dwords of A and B and the first sums, the last sums: in integers, or by FMA."""
 
     def multiply(*values: Value) -> list[Value]:
-        builder, sums = values[0].builder, list(values[2 * dwords :])
-        rows, columns = a.elements(values[:dwords]), b.elements(values[dwords : 2 * dwords])
-        for run in range(shape.depth // len(rows)):
-            patterns = [
-                [Value(builder, builder.lanes(U32.type, each), U32) for each in pair]
-                for pair in (shape.source_lanes(result, run) for result in range(len(sums)))
-            ]
-            for elements in zip(rows, columns, strict=True):
-                for index, lanes in enumerate(patterns):
-                    x, y = map(_gather, elements, lanes)
-                    sums[index] = fma(x, y, sums[index]) if number.is_float else x * y + sums[index]
+        sums = list(values[2 * dwords :])
+        size = 2 if number is F64 else 1
+        for step in _steps(shape, a, dwords):
+            totals = [each.like(0) for each in sums] if clamps else sums
+            for run, dword in step[::size]:
+                rows = a.elements(values[dword : dword + size])
+                columns = b.elements(values[dwords + dword : dwords + dword + size])
+                patterns = [shape.source_lanes(result, run) for result in range(len(sums))]
+                for elements in zip(rows, columns, strict=True):
+                    for index, lanes in enumerate(patterns):
+                        x, y = map(gather, elements, lanes)
+                        total = totals[index]
+                        totals[index] = fma(x, y, total) if number.is_float else x * y + total
+            if clamps:
+                sums = [add_products(x, y, True) for x, y in zip(sums, totals, strict=True)]
         return sums
 
     results = [number] * shape.results
-    name = f"matrix_{a}_{b}_{shape}"
+    name = f"matrix_{a}_{b}_{shape}{'_clamp' * clamps}"
     return Outlined(name, [U32] * 2 * dwords + results, results, multiply, lanewise=False)
 
 
-def _gather(value: Value, lanes: Value) -> Value:
-    return value.apply("permute", lanes)
+@cache
+def _narrow_multiplier(shape: _Shape, unit: NarrowUnit, dwords: int) -> Outlined:
+    """As `_multiplier`, after whether f16 saturates. It rounds after every four products.
+
+    A step's dwords are first copied from their run to all runs, so one routine serves each step.
+    """
+    steps = _steps(shape, unit.reading, dwords)
+    rows = [tuple(shape.source_lanes(result, 0)[0]) for result in range(shape.results)]
+    add = unit.step("matrix_step", len(steps[0]), rows)
+
+    def multiply(saturates: Value, *values: Value) -> list[Value]:
+        sums = list(values[2 * dwords :])
+        for step in steps:
+            words = [
+                gather(values[first + dword], shape.source_lanes(0, run)[1])
+                for first in (0, dwords)
+                for run, dword in step
+            ]
+            sums = add.all(saturates, *words, *sums)
+        return sums
+
+    results = [F32] * shape.results
+    parameters = [U32] * (1 + 2 * dwords) + results
+    return Outlined(f"matrix_{unit}", parameters, results, multiply, lanewise=False)
 
 
 def _whole_registers(wave: Wave, operand: Operand) -> list[Value]:
@@ -150,20 +174,11 @@ def _write_whole(wave: Wave, inst: Instruction, values: Sequence[Value]) -> None
 def _first_sums(wave: Wave, operand: Operand, kind: str, count: int) -> list[Value]:
     number = {"f64": F64, "i32": I32}.get(kind, F32)
     if operand.kind is not Kind.VECTOR:
-        plain = replace(operand, neg=False)
-        if kind in ("f16", "bf16") and operand.kind is Kind.INTEGER:
-            return _Reading(kind).elements([wave.read(plain)])[:1] * count
-        return [wave.read(plain, number)] * count
+        if kind in ("f16", "bf16"):
+            return [narrow_constant(wave, operand, kind)] * count
+        return [wave.read(replace(operand, neg=False), number)] * count
     words = _whole_registers(wave, operand)
-    return [word.view(I32) for word in words] if kind == "i32" else _Reading(kind).elements(words)
-
-
-def _reading(wave: Wave, kind: str, operand: Operand) -> _Reading:
-    if kind in fp8.KINDS:
-        return _Reading(kind, fp8_format=fp8.format_of(wave, kind))
-    if kind.startswith("iu"):
-        return _Reading("ui"[operand.neg] + kind[2:])
-    return _Reading(kind, kind in ("f16", "bf16") and wave.gpu.generation.flushes_narrow_dots)
+    return [word.view(I32) for word in words] if kind == "i32" else Reading(kind).elements(words)
 
 
 def _signs(operand: Operand, kind: str) -> list[int]:
@@ -178,26 +193,25 @@ def _multiply(
     wave: Wave, inst: Instruction, shape: _Shape, result: str, kinds: Sequence[str]
 ) -> None:
     *factors, c = inst.src
-    a, b = map(partial(_reading, wave), kinds, factors)
+    a, b = (Reading.of(wave, kind, each.neg) for kind, each in zip(kinds, factors, strict=True))
     words = [
         word ^ signs
         for factor, kind in zip(factors, kinds, strict=True)
         for word, signs in zip(_whole_registers(wave, factor), _signs(factor, kind), strict=True)
     ]
     sums = _first_sums(wave, c, result, shape.results)
-    routine = _multiplier(shape, a, b, factors[0].dwords, sums[0].number)
+    dwords, clamps = factors[0].dwords, bool(inst.fields.get("clamp"))
     if result == "i32":
-        products = routine.all(*words, *[wave.const(I32, 0)] * len(sums))
-        add = partial(add_products, saturates=bool(inst.fields.get("clamp")))
-        _write_whole(wave, inst, list(map(add, sums, products)))
-        return
-    sums = [abs(each) if c.neg_high else each for each in sums]
-    sums = routine.all(*words, *(-each if c.neg else each for each in sums))
-    if a.flushes:
-        sums = list(map(floats.flush, sums))
-    if result in ("f16", "bf16"):
-        halves = [x.to(F16) if result == "f16" else floats.to_bfloat16(x).to(U16) for x in sums]
+        sums = _multiplier(shape, a, b, dwords, I32, clamps).all(*words, *sums)
+    elif result in ("f16", "bf16"):
+        routine = _narrow_multiplier(shape, NarrowUnit.of(wave, result), dwords)
+        sums = routine.all(wave.mode.saturates.to(U32), *words, *(signed(c, x) for x in sums))
+        halves = [narrowed(each, result) for each in sums]
         sums = list(map(join, halves[::2], halves[1::2]))
+    else:
+        routine = _multiplier(shape, a, b, dwords, sums[0].number, False)
+        sums = routine.all(*words, *(first_sum(wave, a, signed(c, x)) for x in sums))
+        sums = [last_sum(wave, a, each) for each in sums]
     _write_whole(wave, inst, sums)
 
 
@@ -223,7 +237,7 @@ def _mfma(kinds: str, *shapes: tuple[int, int, int]) -> None:
 def _wmma(result: str, kinds: str, depth: int = 16) -> None:
     name = f"v_wmma_{result}_16x16x{depth}_{kinds}_gfx12"
 
-    @instruction(name, approximate="" if result == "i32" else DOT_ROUNDING)
+    @instruction(name, approximate=DOT_ROUNDING if result == "f32" else "")
     def _(wave: Wave, inst: Instruction) -> None:
         shape = _Shape(16, depth, 1, wave.size, _rows_by_eights)
         _multiply(wave, inst, shape, result, (kinds.split("_") * 2)[:2])

@@ -1,4 +1,4 @@
-"""Instructions on several narrow values in one register: packed, mixed precision and dot."""
+"""Instructions on several narrow values in one register: packed, mixed precision, integer dot."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift import floats
 from softwave.lift.mode import Mode
 from softwave.lift.semantics.alu import Operation, each_form, operands_of, saturating
 from softwave.lift.semantics.registry import instruction
@@ -22,7 +21,6 @@ from softwave.lift.values import (
     U32,
     Number,
     Value,
-    fma,
     join,
     maximum,
     minimum,
@@ -30,13 +28,8 @@ from softwave.lift.values import (
 )
 from softwave.lift.wave import Wave
 
-DOT_ROUNDING = (
-    "adds n products in order, in f32 (f64 for f64), so within n half-units in the last place of "
-    "the sum of the terms' sizes, before any narrowing; the card's inner rounding is not public"
-)
 
-
-def _halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
+def halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
     """The operand as the low and the high result see it."""
     if inst.name.startswith(("v_pk_", "v_dot2_f32")) and inst.name != "v_pk_fmac_f16":
         return operand, replace(operand, high=operand.high_for_high, neg=operand.neg_high)
@@ -53,7 +46,7 @@ def packed(
         def _(wave: Wave, inst: Instruction, number: Number = number) -> None:
             operands = operands_of(inst, accumulates="fmac" in inst.name)
             results = []
-            for half in zip(*(_halves(wave, inst, each) for each in operands), strict=True):
+            for half in zip(*(halves(wave, inst, each) for each in operands), strict=True):
                 values = [wave.read(operand, number) for operand in half]
                 if number.is_float:
                     result = operation(wave.mode, *map(wave.mode.operand, values))
@@ -91,45 +84,6 @@ def _mixed_fma(wave: Wave, inst: Instruction) -> None:
     else:
         half = mode.result(mode.convert(result, F16), inst.fields)
         wave.write_half(inst.dst, half, high=inst.name == "v_fma_mixhi_f16")
-
-
-def _read_bfloat16(wave: Wave, operand: Operand) -> Value:
-    """An inline constant is an f32, whose upper half is the bfloat16."""
-    bits = wave.word(operand, F32)
-    if operand.kind is Kind.FLOAT:
-        bits >>= 16
-    value = floats.from_bfloat16(bits.piece(U16, operand.high))
-    value = abs(value) if operand.abs else value
-    return -value if operand.neg else value
-
-
-def _flushed_in_dots(wave: Wave, x: Value) -> Value:
-    return floats.flush(x) if wave.gpu.generation.flushes_narrow_dots else x
-
-
-def _float_dot(names: str, brain: bool, narrow_result: bool = False) -> None:
-    def read(wave: Wave, operand: Operand) -> Value:
-        if brain:
-            return _read_bfloat16(wave, operand)
-        return _flushed_in_dots(wave, wave.read(operand, F16)).to(F32)
-
-    @instruction(*names.split(), approximate=DOT_ROUNDING)
-    def _(wave: Wave, inst: Instruction) -> None:
-        a, b, c = operands_of(inst, accumulates=len(inst.src) == 2)
-        total = read(wave, c) if narrow_result else wave.read(c, F32)
-        for x, y in zip(_halves(wave, inst, a), _halves(wave, inst, b), strict=True):
-            total = fma(read(wave, x), read(wave, y), total)
-        if narrow_result:
-            wave.write(inst.dst, floats.to_bfloat16(total).to(U16) if brain else total.to(F16))
-        else:
-            # The clamp bit does nothing: AMD's device library sets it on every such product.
-            wave.write(inst.dst, wave.mode.result(_flushed_in_dots(wave, total)))
-
-
-_float_dot("v_dot2_f32_f16 v_dot2acc_f32_f16", brain=False)
-_float_dot("v_dot2_f32_bf16 v_dot2acc_f32_bf16", brain=True)
-_float_dot("v_dot2_f16_f16", brain=False, narrow_result=True)
-_float_dot("v_dot2_bf16_bf16", brain=True, narrow_result=True)
 
 
 def small_integers(word: Value, width: int, signed: bool) -> list[Value]:

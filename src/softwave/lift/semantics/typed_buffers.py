@@ -140,7 +140,7 @@ class _Element:
     def pieces(self) -> Iterator[tuple[int, Access, Value, Value]]:
         """For each access that the format may need: its dword, its address and its lanes."""
         size = self.layout.size
-        inside = self.wave.active & self.buffer.holds(size)
+        inside = self.wave.active & self.buffer.holds(size, typed=True)
         needs = [
             (0, 1, size == 1),
             (0, 2, size == 2),
@@ -170,7 +170,8 @@ def _load(wave: Wave, inst: Instruction) -> None:
         zero = wave.const(U32, 0)
         choices = [zero, element.layout.one(element.register), zero, zero, *values]
         values = [lookup(element.buffer.control.field(3 * n, 3), choices) for n in range(4)]
-    values = values[: element.count]
+    is_bound = element.buffer.is_bound(typed=True)
+    values = [select(is_bound, value, 0) for value in values[: element.count]]
     if element.register is F16:
         halves = [half for word in wave.dwords(inst.dst) for half in word.pieces(U16)]
         if wave.gpu.has_sram_ecc:

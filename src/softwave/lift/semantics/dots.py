@@ -1,0 +1,82 @@
+"""Dot products of floats within one lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+from softwave.isa.instruction import Instruction, Kind, Operand
+from softwave.lift.semantics import fp8
+from softwave.lift.semantics.alu import operands_of
+from softwave.lift.semantics.factors import (
+    DOT_ROUNDING,
+    NarrowUnit,
+    Reading,
+    first_sum,
+    last_sum,
+    narrowed,
+)
+from softwave.lift.semantics.packed import halves
+from softwave.lift.semantics.registry import instruction
+from softwave.lift.values import F16, F32, U16, U32, Outlined, Value, fma, join
+from softwave.lift.wave import Wave
+
+
+@cache
+def _step(unit: NarrowUnit) -> Outlined:
+    return unit.step("dot", 1, [None])
+
+
+def _write_single(wave: Wave, inst: Instruction, kinds: Sequence[str], a: Value, b: Value) -> None:
+    c = operands_of(inst, accumulates=len(inst.src) == 2)[2]
+    left, right = (Reading.of(wave, kind) for kind in kinds)
+    total = first_sum(wave, left, wave.read(replace(c, abs=c.abs or c.neg_high), F32))
+    for x, y in zip(left.elements([a]), right.elements([b]), strict=True):
+        total = fma(x, y, total)
+    total = last_sum(wave, left, total)
+    # The cards that were measured ignore the mode. All ignore the clamp bit, which AMD's device
+    # library sets on every such product.
+    wave.write(inst.dst, total if wave.gpu.generation.dot_rounding else wave.mode.result(total))
+
+
+def _read_half(wave: Wave, operand: Operand, kind: str) -> Value:
+    """An inline bf16 fills both halves of a register. A float is the upper half of the f32."""
+    if kind == "f16":
+        return wave.read(operand, F16).raw
+    is_high = {Kind.FLOAT: True, Kind.INTEGER: False}.get(operand.kind, operand.high)
+    bits = wave.word(operand, F32).piece(U16, is_high)
+    return bits & (0x7FFF if operand.abs else 0xFFFF) ^ operand.neg << 15
+
+
+def _pairs(wave: Wave, inst: Instruction, kind: str) -> list[Value]:
+    return [
+        join(*(_read_half(wave, half, kind) for half in halves(wave, inst, factor)))
+        for factor in inst.src[:2]
+    ]
+
+
+def _dot2(kind: str) -> None:
+    @instruction(f"v_dot2_f32_{kind}", f"v_dot2acc_f32_{kind}", approximate=DOT_ROUNDING)
+    def _single(wave: Wave, inst: Instruction) -> None:
+        _write_single(wave, inst, (kind, kind), *_pairs(wave, inst, kind))
+
+    @instruction(f"v_dot2_{kind}_{kind}")
+    def _narrow(wave: Wave, inst: Instruction) -> None:
+        unit = NarrowUnit.of(wave, kind)
+        c, _ = unit.reading.elements([_read_half(wave, inst.src[2], kind).to(U32)])
+        total = _step(unit)(wave.mode.saturates.to(U32), *_pairs(wave, inst, kind), c)
+        wave.write(inst.dst, narrowed(total, kind))
+
+
+def _dot4(*kinds: str) -> None:
+    @instruction(f"v_dot4_f32_{'_'.join(kinds)}", approximate=DOT_ROUNDING)
+    def _(wave: Wave, inst: Instruction) -> None:
+        _write_single(wave, inst, kinds, *map(wave.read, inst.src[:2]))
+
+
+_dot2("f16")
+_dot2("bf16")
+for _kinds in product(fp8.KINDS, repeat=2):
+    _dot4(*_kinds)
