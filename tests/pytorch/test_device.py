@@ -5,6 +5,7 @@ import re
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,6 +40,10 @@ def test_operations_are_right_and_clean(softwave_cli, backend, target):
     options = ("check" if backend == "cpu" else "run", f"--gpu={target}", f"--backend={backend}")
     result = run_cases(softwave_cli, "operations", *options)
     assert backend != "cpu" or " 0 warnings" in result.stderr
+
+
+def test_autocast_resizing_and_refusals_follow_pytorch(softwave_cli, backend):
+    run_cases(softwave_cli, "rules", "run", f"--backend={backend}")
 
 
 def test_code_written_for_cuda(softwave_cli, backend):
@@ -88,4 +93,10 @@ def test_real_weights_give_the_cpu_s_logits(softwave_cli, model):
 def test_missing_pytorch_names_the_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(softwave.SetupError, match=r"pip install 'softwave\[torch\]'"):
+        softwave.use_torch()
+
+
+def test_an_untested_pytorch_is_refused_before_anything_is_patched(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(__version__="2.15.0+cpu"))
+    with pytest.raises(softwave.SetupError, match=r"2\.15\.0.*pip install 'torch>=2\.11,<2\.15'"):
         softwave.use_torch()

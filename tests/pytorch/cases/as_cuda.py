@@ -183,6 +183,25 @@ def thorough_gradient_scaling():
     assert scaler.get_scale() == 2**14 and weight.tolist() == [[0.75, 0.75], [0.75, 0.75]]
 
 
+def case_a_full_graph_is_demanded_and_sees_cuda():
+    def whole(x):
+        on_card = x.is_cuda and x.device.type == "cuda" and not torch.is_autocast_enabled()
+        return x + torch.ones(2, device=x.device) if on_card else x
+
+    def branching(x):
+        return x if x[0] else x + x
+
+    x = torch.ones(2, device="cuda")
+    with pytest.warns(UserWarning, match="fuses nothing"):
+        inner, broken = torch.compile(whole), torch.compile(fullgraph=True)(branching)
+        assert torch.compile(lambda x: inner(x), fullgraph=True)(x).tolist() == [2, 2]
+        assert torch.compile(branching)(x).tolist() == [1, 1]
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        broken(x)
+    with pytest.raises(RuntimeError, match="mode"):
+        torch.compile(whole, mode="fastest")
+
+
 def thorough_compiling():
     with pytest.warns(UserWarning, match="fuses nothing"):
         assert torch.compile(lambda x: x + x)(torch.ones(2).cuda()).tolist() == [2, 2]

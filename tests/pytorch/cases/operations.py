@@ -2,6 +2,7 @@
 
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -90,6 +91,20 @@ def case_a_backward_pass_follows_its_forward_pass_on_another_stream():
         y = (x + x) * x
     y.backward(x.detach())
     assert x.grad.tolist() == [4] * 64
+
+
+def case_a_backward_pass_keeps_its_stream_in_any_thread():
+    def step():
+        with torch.softwave.Stream() as side:
+            x = torch.ones(64, device=DEVICE, requires_grad=True)
+            x.register_hook(lambda _: seen.append(torch.softwave.current_stream() == side))
+            (x * x).backward(x.detach())
+            return x.grad.tolist()
+
+    seen = []
+    torch.softwave.synchronize()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(step).result() == [2] * 64 and seen == [True]
 
 
 def case_refusals():

@@ -6,7 +6,6 @@ import re
 from typing import TYPE_CHECKING
 
 from softwave.errors import SetupError
-from softwave.progress import say_once
 
 if TYPE_CHECKING:
     from softwave.python.device import Device
@@ -33,8 +32,8 @@ def use_torch(
     remedy = "pip install 'torch>=2.11,<2.15'"
     if version < _OLDEST:
         raise SetupError(f"PyTorch {torch.__version__} is too old: {remedy}")
-    if version > _NEWEST:  # the device relies on private calls and on a C++ class's layout
-        say_once(f"warning: PyTorch {torch.__version__} is untested. If the device fails: {remedy}")
+    if version > _NEWEST:  # a change in a C++ class's layout would corrupt the process
+        raise SetupError(f"PyTorch {torch.__version__} is newer than softwave knows: {remedy}")
 
     from softwave.integrations.torch.registration import activate
 

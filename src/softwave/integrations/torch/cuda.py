@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import warnings
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
@@ -17,11 +16,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from softwave.integrations.torch import module
+from softwave.integrations.torch.compiling import compile_as_for_cuda
 from softwave.integrations.torch.cuda_functions import replace_functions
 from softwave.integrations.torch.dispatch import KEY, hide_from_compiler
 from softwave.integrations.torch.gpu import NAME, gpu
 from softwave.integrations.torch.memory import torch_device
-from softwave.integrations.torch.patches import UNFUSED, is_ours
+from softwave.integrations.torch.patches import is_ours
 
 _HIP_VERSION = "7.2"
 _CUDA = torch.device("cuda", 0)
@@ -31,11 +31,19 @@ _KEYS_FOR_A_GPU = ("CUDA", "AutogradCUDA", "CompositeExplicitAutograd")
 _device_of = Tensor.device.__get__
 
 
+def _only_device(device: Any) -> torch.device:
+    module.set_device(device)
+    return torch_device()
+
+
+# As `torch.compiler.assume_constant_result` does, which would import Dynamo.
+_only_device._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _translated(device: Any) -> Any:
     """Anything but a name for this device stays as it is."""
     if isinstance(device, str | torch.device) and is_ours(device):
-        module.set_device(device)
-        return torch_device()
+        return _only_device(device)
     return device
 
 
@@ -55,8 +63,7 @@ def _to(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _cuda(tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any) -> Tensor:
-    module.set_device(device)
-    return tensor.to(torch_device(), non_blocking=non_blocking, **options)
+    return tensor.to(_only_device(device), non_blocking=non_blocking, **options)
 
 
 def _type(tensor: Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -116,7 +123,7 @@ def answer_to_cuda() -> None:
     replace_functions()
     _redirect_custom_operations()
     _redirect_fake_tensors()
-    _skip_compiler()
+    compile_as_for_cuda()
     _redirect_autocast()
     _redirect_default_device()
     torch.serialization.register_package(
@@ -143,13 +150,19 @@ def answer_to_cuda() -> None:
 
 
 def _redirect_autocast() -> None:
-    def redirected(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        has_device = args and isinstance(args[0], str)
-        device, rest = (args[0], args[1:]) if has_device else ("cuda", args)
-        return function(NAME if device == "cuda" else device, *rest, **kwargs)
+    def redirected(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            has_device = args and isinstance(args[0], str)
+            device, rest = (args[0], args[1:]) if has_device else ("cuda", args)
+            return function(NAME if device == "cuda" else device, *rest, **kwargs)
+
+        return call
 
     for name in _AUTOCAST_STATE.split():
-        setattr(torch, name, partial(redirected, getattr(torch, name)))
+        function = redirected(getattr(torch, name))
+        for place in (torch, torch._C):  # Dynamo knows it under both names
+            setattr(place, name, function)
     torch.get_autocast_gpu_dtype = torch.get_autocast_dtype
 
 
@@ -193,19 +206,3 @@ def _redirect_fake_tensors() -> None:
         return original(*map(_translated, args), **tree_map(_translated, options))
 
     FakeTensor.__new__ = staticmethod(make)
-
-
-def _skip_compiler() -> None:
-    """Tracing would take long, see through our mode, and gain nothing."""
-    original = torch.compile
-
-    @wraps(original)
-    def compile_or_not(model: Any = None, **options: Any) -> Any:
-        if options.get("backend", "inductor") != "inductor" or options.get("disable"):
-            return original(model, **options)
-        if model is None:
-            return compile_or_not
-        warnings.warn(UNFUSED, stacklevel=1)
-        return torch.compiler.disable(model)
-
-    torch.compile = compile_or_not

@@ -31,13 +31,16 @@ def replace_functions() -> None:
         "get_arch_list": lambda: [gpu.device.target],
         "is_current_stream_capturing": lambda: False,
         "is_tf32_supported": lambda: False,
+        "_CudaDeviceProperties": module.DeviceProperties,
         "_initialized": module._initialized,
         "get_allocator_backend": lambda: "native",
         "default_generators": (default_generator,),
         **dict.fromkeys(("_lazy_init", "ipc_collect"), lambda: None),
         **{name: _absent(name) for name in _ABSENT.split()},
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": partial(_exchange_device),  # Dynamo wants another object
+        "_maybe_exchange_device": lambda index: _exchange_device(
+            index
+        ),  # Dynamo wants another object
     }
     for name, answer in answers.items():
         for place in (torch.cuda, torch.cuda.memory, torch.cuda.random):

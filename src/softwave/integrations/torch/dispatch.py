@@ -13,6 +13,7 @@ from torch._decomp import decomposition_table
 
 from softwave.integrations.torch.fallback import Declined, UnsupportedOperation, fall_back
 from softwave.integrations.torch.gpu import NAME, gpu
+from softwave.integrations.torch.preconditions import CHECKS, EXACT_OUT
 from softwave.runtime.clock import inside_softwave
 from softwave.runtime.operations import current_operation
 
@@ -48,7 +49,12 @@ def composite(name: str) -> Callable[[K], K]:
     """For a function of other operations, through which autograd finds the gradient."""
 
     def register(kernel: K) -> K:
-        library.impl(name, kernel, f"Autograd{KEY}")
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            if current_operation.name is None:
+                _check(name, args, kwargs)
+            return kernel(*args, **kwargs)
+
+        library.impl(name, checked, f"Autograd{KEY}")
         return implements(name)(kernel)
 
     return register
@@ -63,12 +69,16 @@ def decomposed(name: str, *args: Any, **kwargs: Any) -> Any:
     return _decompose(overload(name), *args, **kwargs)
 
 
-def fit(out: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:
-    """Readies an `out` argument for a result."""
+def _check_cast(dtype: torch.dtype, out: Tensor) -> None:
     if dtype != out.dtype and not torch.can_cast(dtype, out.dtype):
         raise RuntimeError(
             f"result type {dtype} can't be cast to the desired output type {out.dtype}"
         )
+
+
+def fit(out: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:
+    """Readies an `out` argument for a result."""
+    _check_cast(dtype, out)
     if out.shape != shape:
         out.resize_(shape)
 
@@ -109,8 +119,10 @@ def _enter(op: Any, label: str, kernel: Kernel, /, *args: Any, **kwargs: Any) ->
             if gpu.current.stream and torch._C._any_requires_grad(*args):
                 gpu.differentiated.add(gpu.current.stream)
             if not torch.is_autocast_enabled(NAME):
+                _check(op, args, kwargs)
                 return kernel(*args, **kwargs)
             with torch._C._ExcludeDispatchKeyGuard(AUTOCAST):
+                _check(op, args, kwargs)
                 return kernel(*args, **kwargs)
     except Declined as declined:
         lack = str(declined)
@@ -119,6 +131,22 @@ def _enter(op: Any, label: str, kernel: Kernel, /, *args: Any, **kwargs: Any) ->
             current_operation.name = None
     with torch._C.DisableTorchFunction():
         return fall_back(overload(op) if isinstance(op, str) else op, args, kwargs, lack)
+
+
+def _check(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    checks, defaults = _preconditions(op)
+    if checks:
+        given = defaults | dict(zip(defaults, args, strict=False)) | kwargs
+        for check in checks:
+            check(**given)
+
+
+@cache
+def _preconditions(op: Any) -> tuple[Sequence[Kernel], dict[str, Any]]:
+    """With the arguments' defaults, by name and in order."""
+    schema = (overload(op) if isinstance(op, str) else op)._schema
+    checks = CHECKS.get(schema.name.removeprefix("aten::").removesuffix("_"), ())
+    return checks, {argument.name: argument.default_value for argument in schema.arguments}
 
 
 def _run_other(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,7 +164,8 @@ def _derived(op: Any) -> Kernel:
         ours = _kernels.get(functional.name().removeprefix("aten::"))
         if ours or functional in decomposition_table:
             kernel = ours or partial(_decompose, functional)
-            return partial(_into, kernel, outs) if outs else partial(_in_place, kernel)
+            is_exact = op._schema.name.removeprefix("aten::") in EXACT_OUT
+            return partial(_into, kernel, outs, is_exact) if outs else partial(_in_place, kernel)
     return partial(_decompose, op) if op in decomposition_table else _decline
 
 
@@ -154,17 +183,21 @@ def _functional(op: Any) -> Any:
     return next((s for s in siblings if not s._schema.is_mutable and inputs(s) == inputs(op)), None)
 
 
-def _into(kernel: Kernel, names: list[str], /, *args: Any, **kwargs: Any) -> Any:
+def _into(kernel: Kernel, names: list[str], is_exact: bool, /, *args: Any, **kwargs: Any) -> Any:
     outs = [kwargs.pop(name) for name in names]
     results = kernel(*args, **kwargs)
     for out, result in zip(outs, results if len(outs) > 1 else [results], strict=True):
+        if is_exact and out.dtype != result.dtype:
+            raise RuntimeError(f"Expected out tensor to have dtype {result.dtype}, not {out.dtype}")
         fit(out, result.shape, result.dtype)
         out.copy_(result)
     return tuple(outs) if len(outs) > 1 else outs[0]
 
 
 def _in_place(kernel: Kernel, target: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
-    return target.copy_(kernel(target, *args, **kwargs))
+    result = kernel(target, *args, **kwargs)
+    _check_cast(result.dtype, target)
+    return target.copy_(result)
 
 
 def _decompose(op: Any, /, *args: Any, **kwargs: Any) -> Any:

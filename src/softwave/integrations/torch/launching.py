@@ -52,6 +52,7 @@ NUMBERS = {
     torch.complex128: C128,
 }
 _VALUES = {bool: BOOL, int: I64, float: F64, complex: C128}
+_LOWEST_ADDRESS = 1 << 36  # of memory that is allocated
 Steps = Sequence[int] | None
 
 
@@ -147,7 +148,10 @@ def address_of(tensor: Tensor) -> int:
             "Expected all tensors to be on the same device, but found at least two devices, "
             f"{shown_device()} and {tensor.device}!"
         )
-    return int(tensor.data_ptr())
+    address: int = tensor.data_ptr()
+    if address < _LOWEST_ADDRESS and tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise RuntimeError("the tensor has elements, but its storage was resized to nothing")
+    return address
 
 
 def each(

@@ -10,6 +10,11 @@ from torch import Tensor
 
 from softwave.integrations.torch.memory import empty, steps_in_order
 
+_OVERLAP = (
+    "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
+    "single memory location. Please clone() the tensor before the operation"
+)
+
 
 @lru_cache(4096)
 def following(shape: tuple[int, ...], *models: tuple[int, ...]) -> tuple[int, ...]:
@@ -87,8 +92,14 @@ def check_target(to: Tensor, *sources: object) -> None:
         if -source.nbytes < (gap := source.data_ptr() - start) < to.nbytes and is_dense(source):
             is_same = not gap and source.nbytes == to.nbytes
             if not is_same or (source.stride() != to.stride() and source.shape == to.shape != ()):
-                raise RuntimeError(
-                    "unsupported operation: some elements of the input tensor and the written-to "
-                    "tensor refer to a single memory location. Please clone() the tensor before "
-                    "the operation"
-                )
+                raise RuntimeError(_OVERLAP)
+
+
+def check_apart(to: Tensor, *sources: object) -> None:
+    """`check_target`, for an operation that cannot work in place either."""
+    check_target(to, *sources)
+    for source in sources:
+        if not (isinstance(source, Tensor) and source.numel() and to.numel()):
+            continue
+        if source.data_ptr() == to.data_ptr() and is_dense(to) and is_dense(source):
+            raise RuntimeError(_OVERLAP)

@@ -15,7 +15,9 @@ from torch import Tensor
 
 from softwave.errors import OutOfMemoryError
 from softwave.integrations.torch.gpu import NAME, gpu
+from softwave.integrations.torch.storages import storage_at, swap_memory
 from softwave.runtime.clock import inside_softwave
+from softwave.runtime.commands import Copy
 from softwave.runtime.memory import Allocation, Gauge, MemoryKind
 from softwave.runtime.stream import Event, Stream
 
@@ -25,7 +27,6 @@ _SPARE_BYTES = 256 << 20  # beyond this, the cache holds no more than tensors ev
 _WATCHED, _MOST_WATCHED = 0, 4096  # a size that nothing asks for, and how many blocks may have it
 _set_storage = torch.ops.aten.set_.source_Storage_storage_offset.redispatch
 _blank_tensor = torch._C._acc.create_empty_tensor
-_storage_at = torch._C._construct_storage_from_data_pointer
 
 
 class _Block(weakref.ref[Any]):
@@ -54,7 +55,7 @@ class Allocator:
 
     def storage(self, size: int, device: torch.device) -> Any:
         if not size:
-            return _storage_at(0, device, 0)
+            return storage_at(0, device, 0)
         stream = gpu.stream
         with self._lock:
             if self._dropped:
@@ -63,13 +64,41 @@ class Allocator:
             held = size if stream.device.memory_watcher else _size_class(size)
             spare = self._spare.get((stream, held))
             allocation = spare.pop() if spare else self._allocate(held)
-            storage = _storage_at(allocation.address, device, size)
+            storage = storage_at(allocation.address, device, size)
             block = self._live[allocation.address] = _Block(storage, self._dropped.append)
             block.allocation, block.stream, block.others = allocation, stream, ()
             block.counted = size + -size % _GRANULE
             self.allocated.add(block.counted)
             self.allocations += 1
         return storage
+
+    def owns(self, storage: Any) -> bool:
+        """A slice of a storage only borrows its memory."""
+        block = self._live.get(storage.data_ptr())
+        return not storage.nbytes() if block is None else block() is storage
+
+    @inside_softwave
+    def resize(self, storage: Any, size: int) -> None:
+        """Moves a storage to another block, with its content and all its views."""
+        if size < 0:
+            raise RuntimeError(f"a storage cannot have {size} bytes")
+        if not self.owns(storage):
+            raise RuntimeError("Trying to resize storage that is not resizable")
+        with self._lock:
+            spare = self.storage(size, torch_device())
+            if kept := min(size, storage.nbytes()):
+                gpu.stream.submit(Copy.linear(spare.data_ptr(), storage.data_ptr(), kept))
+                self.share(storage, gpu.stream)
+            swap_memory(storage, spare)
+            self._follow(storage)
+            self._follow(spare)
+
+    def _follow(self, storage: Any) -> None:
+        """Makes the block at its address last as long as this storage."""
+        if (old := self._live.get(storage.data_ptr())) is not None:
+            block = self._live[storage.data_ptr()] = _Block(storage, self._dropped.append)
+            for name in _Block.__slots__:
+                setattr(block, name, getattr(old, name))
 
     def _allocate(self, size: int) -> Allocation:
         self._most_allocated = max(self._most_allocated, self.allocated.highest)
@@ -128,9 +157,9 @@ class Allocator:
     def holds(self, tensor: Tensor) -> bool:
         return bool(self._live) and tensor.untyped_storage().data_ptr() in self._live
 
-    def share(self, tensor: Tensor, stream: Stream) -> None:
-        """Once the tensor is freed, its memory waits for that stream's work too."""
-        block = self._live.get(tensor.untyped_storage().data_ptr())
+    def share(self, storage: Any, stream: Stream) -> None:
+        """Once the storage is freed, its memory waits for that stream's work too."""
+        block = self._live.get(storage.data_ptr())
         if block is not None and stream not in (block.stream, *block.others):
             block.others += (stream,)
 
@@ -171,6 +200,15 @@ def steps_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...
         steps[axis] = step
         step *= max(shape[axis], 1)
     return tuple(steps)
+
+
+def make_room(
+    storage: Any, dtype: torch.dtype, offset: int, shape: Sequence[int], steps: Sequence[int] | None
+) -> None:
+    """Enlarges a storage that is too small for such a view."""
+    elements = _layout(tuple(shape), None if steps is None else tuple(steps))[1]
+    if elements and (size := (offset + elements) * dtype.itemsize) > storage.nbytes():
+        device_memory.resize(storage, size)
 
 
 def empty(shape: Sequence[int], dtype: torch.dtype, steps: Sequence[int] | None = None) -> Tensor:

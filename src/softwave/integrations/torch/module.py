@@ -130,10 +130,14 @@ def synchronize(device: object = None) -> None:
     gpu.wait()
 
 
-def get_device_properties(device: object = None) -> SimpleNamespace:
+class DeviceProperties(SimpleNamespace):
+    """A class of its own, which Dynamo can be told to take for a constant."""
+
+
+def get_device_properties(device: object = None) -> DeviceProperties:
     set_device(device)
     chip = gpu.context.device.gpu
-    return SimpleNamespace(
+    return DeviceProperties(
         name=chip.product,
         gcnArchName=chip.target_id,
         major=chip.version[0],

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import warnings
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from softwave.integrations.torch import module
+from softwave.integrations.torch.compiling import bypass_inductor
 from softwave.integrations.torch.dispatch import library
 from softwave.integrations.torch.gpu import NAME, gpu
 from softwave.integrations.torch.memory import (
@@ -28,13 +28,14 @@ _ACCELERATOR_FUNCTIONS = """
     synchronize current_stream set_stream empty_cache memory_stats memory_allocated memory_reserved
     max_memory_allocated max_memory_reserved reset_peak_memory_stats
 """
-UNFUSED = f"torch.compile fuses nothing on the {NAME} device"
 _HostGenerator = torch.Generator
 
 
 def install() -> None:
     _patch_guard()
     torch.UntypedStorage.__new__ = staticmethod(_new_storage)
+    torch.UntypedStorage.resize_, torch.UntypedStorage.resizable = _resize_storage, _is_resizable
+    torch.UntypedStorage.new = lambda storage: torch.UntypedStorage(0, device=storage.device)
     torch.Generator = Generator
     for name in _ACCELERATOR_FUNCTIONS.split():
         # Dynamo refuses to meet one function under two names.
@@ -44,7 +45,7 @@ def install() -> None:
     library.impl("is_pinned", lambda tensor, device=None: pinned_memory.holds(tensor), "CPU")
     _patch_record_stream()
     _patch_printing()
-    _patch_compiler()
+    bypass_inductor()
     _patch_profiler()
     _patch_backward()
 
@@ -74,6 +75,19 @@ def _new_storage(cls: type, *args: Any, **kwargs: Any) -> Any:
     if args and not isinstance(args[0], int):
         return torch.tensor(args[0], dtype=torch.uint8, device=torch_device()).untyped_storage()
     return device_memory.storage(args[0] if args else 0, torch_device())
+
+
+def _resize_storage(storage: Any, size: int) -> Any:
+    if not is_ours(storage.device):
+        return torch._C.StorageBase.resize_(storage, size)
+    device_memory.resize(storage, size)
+    return storage
+
+
+def _is_resizable(storage: Any) -> bool:
+    if not is_ours(storage.device):
+        return bool(torch._C.StorageBase.resizable(storage))
+    return device_memory.owns(storage)
 
 
 class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
@@ -126,7 +140,7 @@ def _patch_record_stream() -> None:
 
     def record_stream(tensor: Tensor, stream: Any) -> None:
         if isinstance(stream, Stream):
-            device_memory.share(tensor, stream.inner)
+            device_memory.share(tensor.untyped_storage(), stream.inner)
         else:
             original(tensor, stream)
 
@@ -135,19 +149,22 @@ def _patch_record_stream() -> None:
 
 def _patch_backward() -> None:
     """On a card each step runs on the stream of its forward step. Here those wait for the pass."""
-    # So a backward pass has its caller's stream, and its findings have the caller's line.
-    torch.autograd.set_multithreading_enabled(False)
-    original = torch.autograd._engine_run_backward
+    engine = torch.autograd._engine_run_backward
+
+    def run_here(*args: Any, **options: Any) -> Any:
+        # So a backward pass has its caller's stream, and its findings have the caller's line.
+        with torch.autograd.set_multithreading_enabled(False):
+            return engine(*args, **options)
 
     def run_in_order(*args: Any, **options: Any) -> Any:
         if not (gpu.differentiated or gpu.current.stream):
-            return original(*args, **options)
+            return run_here(*args, **options)
         own = module.current_stream()
         others = [Stream(inner=each) for each in {*gpu.differentiated, gpu.context.stream}]
         for other in others:
             own.wait_stream(other)
         try:
-            return original(*args, **options)
+            return run_here(*args, **options)
         finally:
             for other in others:
                 other.wait_stream(own)
@@ -164,20 +181,6 @@ def _patch_printing() -> None:
         return original(tensor.cpu() if is_copied else tensor, indent)
 
     torch._tensor_str._tensor_str = format_copy
-
-
-def _patch_compiler() -> None:
-    """Inductor knows no such device, and would fail with a KeyError."""
-    inductor = torch._TorchCompileInductorWrapper
-    original = inductor.__call__
-
-    def compile_or_not(self: Any, graph: Any, inputs: list[Any], **options: Any) -> Any:
-        if not any(isinstance(each, Tensor) and is_ours(each.device) for each in inputs):
-            return original(self, graph, inputs, **options)
-        warnings.warn(UNFUSED, stacklevel=1)
-        return graph.forward
-
-    inductor.__call__ = compile_or_not
 
 
 def _patch_profiler() -> None:

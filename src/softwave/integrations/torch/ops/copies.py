@@ -87,6 +87,7 @@ def copy(to: Tensor, source: Tensor) -> Tensor:
 
 def _transfer(to: Tensor, source: Tensor, host: Tensor, non_blocking: bool) -> None:
     stream = gpu.stream
+    address_of(source if to is host else to)
     stream.submit(Copy.linear(to.data_ptr(), source.data_ptr(), to.nbytes))
     if non_blocking and pinned_memory.holds(host):
         stream.keep(host.untyped_storage())

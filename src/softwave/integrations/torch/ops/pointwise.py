@@ -31,6 +31,7 @@ class _Pointwise:
         self._name, self._schema, self._expression = name, schema, expression
         self._is_in_place = schema.name.endswith("_") and not schema.name.endswith("__")
         self._result = lru_cache(1024)(self._work_out)
+        self._try_out = lru_cache(1024)(self._try_with_out)
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
@@ -52,6 +53,8 @@ class _Pointwise:
                     f"output with shape {list(out.shape)} doesn't match the broadcast shape "
                     f"{list(shape)}"
                 )
+            if out.dtype != dtype and not self._is_in_place:
+                self._try_out(out.dtype, *map(_signature, given.values()))
             fit(out, shape, dtype)
             check_target(out, *given.values())
         text = self._expression
@@ -73,14 +76,8 @@ class _Pointwise:
         tensors = [each for each in signatures if isinstance(each, tuple)]
         shape = reduce(_broadcast, (each[1] for each in tensors))
         steps = following(shape, *(broadcast_steps(sizes, own, shape) for _, sizes, own in tensors))
-        # The CPU's kernel knows the result's type and what to refuse. It is shown only ones.
-        named = dict(zip(self._defaults, map(_stand_in, signatures), strict=True))
-        late = {
-            a.name: named[a.name] for a in self._schema.arguments if a.kwarg_only and not a.is_out
-        }
-        early = [value for name, value in named.items() if name not in late]
-        with torch._C._DisableTorchDispatch():
-            working = dtype = getattr(torch.ops.aten, self._name)(*early, **late).dtype
+        early, result = self._on_cpu(signatures)
+        working = dtype = result.dtype
         inputs = [each for each in early if isinstance(each, Tensor | int | float | complex)]
         common = torch.result_type(inputs[0], inputs[-1])
         if dtype is torch.bool or common.is_complex:
@@ -88,6 +85,19 @@ class _Pointwise:
         if working.is_complex and self._name not in ALSO_COMPLEX:
             raise Declined(f"on {working}")
         return _Result(shape, steps, dtype, working)
+
+    def _try_with_out(self, dtype: torch.dtype, *signatures: Any) -> None:
+        self._on_cpu(signatures, **{self._out or "": torch.empty(0, dtype=dtype, device="cpu")})
+
+    def _on_cpu(self, signatures: tuple[Any, ...], **out: Tensor) -> tuple[list[Any], Tensor]:
+        """The CPU's kernel knows the result's type and what to refuse. It is shown only ones."""
+        named = dict(zip(self._defaults, map(_stand_in, signatures), strict=True))
+        late = {
+            a.name: named[a.name] for a in self._schema.arguments if a.kwarg_only and not a.is_out
+        }
+        early = [value for name, value in named.items() if name not in late]
+        with torch._C._DisableTorchDispatch():
+            return early, getattr(torch.ops.aten, self._name)(*early, **late, **out)
 
 
 def _signature(value: Any) -> Any:

@@ -11,18 +11,17 @@ from torch import Tensor
 
 from softwave.integrations.torch.dispatch import KEY, composite, implements, library, overload
 from softwave.integrations.torch.fallback import Declined
-from softwave.integrations.torch.gpu import gpu
-from softwave.integrations.torch.memory import CPU_KEYS, device_memory, empty, torch_device
+from softwave.integrations.torch.gpu import NAME
+from softwave.integrations.torch.memory import CPU_KEYS, empty, make_room
 from softwave.integrations.torch.module import set_device
 from softwave.runtime.clock import inside_softwave
-from softwave.runtime.commands import Copy
 
 _KEY = torch._C.DispatchKey.PrivateUse1
 
 # The CPU's kernels for these never touch the elements.
 _METADATA = """
     as_strided view _reshape_alias unfold view_as_real view_as_complex is_set_to set_.source_Storage
-    set_.source_Tensor set_.source_Storage_storage_offset
+    set_.source_Tensor
 """
 for _name in _METADATA.split():
     library.impl(_name, inside_softwave(partial(overload(_name).redispatch, CPU_KEYS)), KEY)
@@ -76,18 +75,21 @@ def clear(tensor: Tensor) -> Tensor:
     return tensor.set_(empty((0,), tensor.dtype))
 
 
+@implements("set_.source_Storage_storage_offset")
+def place(
+    tensor: Tensor, storage: Any, offset: int, size: Sequence[int], stride: Sequence[int] = ()
+) -> Tensor:
+    if storage.device.type == NAME and len(stride) in (0, len(size)) and offset >= 0:
+        make_room(storage, tensor.dtype, offset, size, stride or None)
+    set_storage = overload("set_.source_Storage_storage_offset").redispatch
+    return set_storage(CPU_KEYS, tensor, storage, offset, size, stride)
+
+
 @implements("resize_")
 def resize(
     tensor: Tensor, size: Sequence[int], memory_format: torch.memory_format | None = None
 ) -> Tensor:
-    """A storage cannot grow, so a tensor that outgrows its own leaves its views behind."""
     if tensor.shape == tuple(size) and memory_format is None:
         return tensor
-    model = torch.empty(size, dtype=tensor.dtype, device="meta", memory_format=memory_format)
-    storage, offset = tensor.untyped_storage(), tensor.storage_offset()
-    needed = model.nbytes and model.nbytes + offset * tensor.element_size()
-    if needed > storage.nbytes():
-        old, storage = storage, device_memory.storage(needed, torch_device())
-        gpu.stream.submit(Copy.linear(storage.data_ptr(), old.data_ptr(), old.nbytes()))
-    place = overload("set_.source_Storage_storage_offset").redispatch
-    return place(CPU_KEYS, tensor, storage, offset, size, model.stride())
+    steps = torch.empty(size, device="meta", memory_format=memory_format).stride()
+    return place(tensor, tensor.untyped_storage(), tensor.storage_offset(), size, steps)
