@@ -66,14 +66,39 @@ def test_the_trace_names_the_transfers_of_each_map(llvm, run_hip, backend):
     assert sorted(copies) == ["x[0:n] to", "y[0:n] from", "y[0:n] to"]
 
 
-def test_mappers_the_c_library_and_what_llvm_gets_wrong(llvm, softwave_cli, tmp_path):
+def test_mappers_and_the_c_library(llvm, softwave_cli, tmp_path):
     flags = ("-O2", "-g", "-fopenmp", "-fopenmp-target-fast", "-lm", "-o", tmp_path / "a")
-    warnings = softwave_cli("cc", "records.c", *flags, cwd=PROGRAMS).stderr
-    assert "ignores the stride" in warnings and "`lastprivate` a wrong value" in warnings
+    softwave_cli("cc", "records.c", *flags, cwd=PROGRAMS)
     trace = softwave_cli("run", "--trace", tmp_path / "a").stderr
     assert re.search(r"copy 8 B .*, w.letters\[0:w.count] from the device for records.c:15", trace)
     refusal = softwave_cli("run", "--gpu=gfx942", tmp_path / "a", check=False).stderr
     assert "built for gfx1151: choose that with --gpu" in refusal
+
+
+@pytest.mark.parametrize("flags", ["-Wall", "-x c++ -include stdio.h -include expect.h"])
+def test_updates_with_gaps_and_last_values(llvm, softwave_cli, flags):
+    result = softwave_cli("run", f"--cflags=-O1 {flags}", "clauses.c", cwd=PROGRAMS)
+    assert (result.stdout, result.stderr) == ("", "")
+
+
+@pytest.mark.parametrize(
+    "directive",
+    [
+        "#pragma omp target teams distribute parallel for \\\n  lastprivate(last)",
+        "#pragma omp target teams distribute parallel for simd LAST(i, last)",
+        "OMP(target teams) OMP(distribute parallel for LAST(last))",
+        '_Pragma("omp target parallel for lastprivate(conditional: last)")',
+    ],
+)
+def test_a_lastprivate_that_would_be_wrong_is_refused(llvm, softwave_cli, tmp_path, directive):
+    macros = "#define OMP(x) TEXT(omp x)\n#define TEXT(...) _Pragma(#__VA_ARGS__)\n"
+    macros += "#define LAST(...) lastprivate(__VA_ARGS__)\n"
+    loop = f"int main() {{\nint i, last;\n{directive}\nfor (i = 0; i < 9; i++) last = i;\n}}"
+    (tmp_path / "lóop.h").write_text(loop)
+    (tmp_path / "a.c").write_text(f'{macros}#include "lóop.h"')
+    result = softwave_cli("run", "a.c", cwd=tmp_path, check=False)
+    assert result.returncode == 1
+    assert re.search(r"lóop.h:3: lastprivate\(.*last\) is not supported", result.stderr)
 
 
 def test_shared_memory_needs_xnack(llvm, run_hip):

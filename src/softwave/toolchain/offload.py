@@ -5,20 +5,23 @@ runtime and AMD's libraries, as clang-linker-wrapper would.
 """
 
 import mmap
+import os
 import re
 import shutil
 import struct
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from softwave.errors import CompileError, SetupError, UnsupportedError
 from softwave.native import built_path
-from softwave.progress import say_once
 from softwave.toolchain.code_generation import BackEnd
 from softwave.toolchain.device_libraries import isa_version
 from softwave.toolchain.embedding import mapped_files
-from softwave.toolchain.options import STANDARD_INPUT, Options, Source
+from softwave.toolchain.lastprivate import refuse_wrong_lastprivate
+from softwave.toolchain.options import STANDARD_INPUT, Options, Source, Stage
 from softwave.toolchain.passes import Passes
+from softwave.toolchain.target_update import with_contiguous_updates
 from softwave.toolchain.tools import DEVICE_TRIPLE
 
 _LLVM = Path("/usr/lib/llvm-19")
@@ -50,25 +53,22 @@ _AMD_HINTS = tuple(
     for no in ("", "no-")
     for hint in ("fast", "ignore-env-vars", "big-jump-loop", "no-loop", "xteam-")
 )
+_LOCATED_DEVICE_IR = (
+    *("--offload-device-only", "-S", "-emit-llvm", "-gline-tables-only"),
+    *("-Xclang", "-disable-llvm-passes"),
+)
 _LANGUAGES = {"c": "c", "c++": "c++", "hip": "c++"}
 
 _PRAGMA = rb'(?:^[ \t]*#[ \t]*pragma[ \t]+|_Pragma\s*\(\s*")omp[\s\\]+'
 _REGION = re.compile(_PRAGMA + rb"target\b", re.MULTILINE)
 _DECLARATION = re.compile(_PRAGMA + rb"(?:begin\s+)?declare\s+target\b", re.MULTILINE)
+# As in OMP(target teams ...), where a macro supplies the _Pragma.
+_MACRO_ARGUMENT = re.compile(
+    rb"\(\s*(?:omp\s+target\b|target\s+(?:teams|parallel|simd|data|enter|update|map\s*\())"
+)
 _DEVICE_CALL = re.compile(rb"\bomp_(?:target_\w+|get_num_devices)\s*\(")
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _HIP_KERNEL = re.compile(rb"\b__global__\b|<<<")
-# What LLVM 19 gets wrong without a word, as it would on a card.
-_MISHANDLED = {
-    rb"[^\n]*\bteams\s+distribute\s+parallel\b[^\n]*\blastprivate\b": (
-        "LLVM 19 gives `lastprivate` a wrong value on `teams distribute parallel for`: "
-        "store the value in the last iteration instead"
-    ),
-    rb"target\s+update\b[^\n]*\[[^]?:\n]*:[^]?:\n]*:[^]?:\n]+]": (
-        "LLVM 19 ignores the stride of an array section in `target update`: "
-        "update the whole range instead"
-    ),
-}
 
 # LLVM's OffloadBinary: a header that leads to an entry, which leads to strings and to the image.
 _MAGIC = b"\x10\xff\x10\xad\x01\0\0\0"
@@ -87,7 +87,8 @@ def require_llvm() -> None:
 def mentions_offload(path: str) -> bool:
     """Whether the file's own text does, whatever the preprocessor would make of it."""
     text = uncommented(Source(path, ""))
-    return any(pattern.search(text) for pattern in (_REGION, _DECLARATION, _DEVICE_CALL))
+    patterns = (_REGION, _DECLARATION, _MACRO_ARGUMENT, _DEVICE_CALL)
+    return any(pattern.search(text) for pattern in patterns)
 
 
 def uncommented(source: Source) -> bytes:
@@ -143,14 +144,12 @@ def _device_runtime(passes: Passes, processor: str) -> Path:
     return passes.produce(".bc", [*clang, "-c", "-"], text)
 
 
-def compile_offloaded(passes: Passes, source: Source, action: Sequence[str]) -> bytes:
+def compile_offloaded(
+    passes: Passes, source: Source, action: Sequence[str], dependency_flags: Sequence[str]
+) -> bytes:
     options = passes.options
     flags, targets = _flags_and_targets(options)
     require_llvm()
-    directives = uncommented(source).replace(b"\r", b"").replace(b"\\\n", b" ")
-    for pattern, warning in _MISHANDLED.items():
-        if re.search(_PRAGMA + pattern, directives, re.MULTILINE):
-            say_once(f"warning: {source.path}: {warning}")
     command: list[str | Path] = [_LLVM / "bin/clang", "-Qunused-arguments", "-fopenmp", "-nogpulib"]
     if "," in str(passes.scratch):  # clang hands its temporary files to a tool in a list
         command[:0] = ["env", "TMPDIR=/tmp"]
@@ -158,18 +157,43 @@ def compile_offloaded(passes: Passes, source: Source, action: Sequence[str]) -> 
         _packaged_runtime(target)
         command.append(f"--offload-arch={target}")
     command.append("-Wno-pass-failed")  # every `simd` loop would draw it, as lanes are not vectors
-    command += ["--offload-device-only"] * (not options.host)
-    command += ["--offload-host-only"] * (not options.device)
-    command += [*action, *flags, "-D__HIP_PLATFORM_AMD__=1", "-isystem", passes.sdk / "include"]
-    if passes.tracks_includes:
-        # Both sides add to this list, whereas the host's dependency file replaces the device's.
-        listing = ("-header-include-file", passes.new_path(".headers"), "-sys-header-deps")
-        command += [word for each in listing for word in ("-Xclang", each)]
-        command += ["-MD", "-MF", passes.new_path(".d")]
-        passes.system_folders += [str(_LLVM)] * (str(_LLVM) not in passes.system_folders)
     # clang reads a source once for each side.
     path = passes.new_file(".in", source.text) if source.path == STANDARD_INPUT else source.path
-    return passes.produce(".o", [*command, "-x", _LANGUAGES[source.language], path]).read_bytes()
+    rest: list[str | Path] = ["-D__HIP_PLATFORM_AMD__=1", "-isystem", passes.sdk / "include"]
+    rest += ["-x", _LANGUAGES[source.language], path]
+    listing: list[str | Path] = list(dependency_flags)
+    if passes.tracks_includes:
+        # Both sides add to this list, whereas the host's dependency file replaces the device's.
+        headers = ("-header-include-file", passes.new_path(".headers"), "-sys-header-deps")
+        command += [word for each in headers for word in ("-Xclang", each)]
+        listing += ["-MD", "-MF", passes.new_path(".d")]
+        passes.system_folders += [str(_LLVM)] * (str(_LLVM) not in passes.system_folders)
+
+    def text_of(*step: str | Path) -> str:
+        output = passes.produce(".txt", [*command, *flags, "-w", *step, *rest])
+        return output.read_bytes().decode("latin-1")
+
+    if options.stage >= Stage.ASSEMBLY:
+        text = text_of("--offload-host-only", "-E", *listing)
+        refuse_wrong_lastprivate(text, partial(text_of, *_LOCATED_DEVICE_IR))
+        if options.host and (mended := with_contiguous_updates(text)) != text:
+            # The host's side reads this in place of the source, so nothing is included twice.
+            overlay = passes.overlay({os.path.abspath(path): mended.encode("latin-1")})
+            command += ["-Xarch_host", f"-ivfsoverlay{overlay}"]
+            flags, listing = list(_including_on_device_only(flags)), []
+    command += ["--offload-device-only"] * (not options.host)
+    command += ["--offload-host-only"] * (not options.device)
+    return passes.produce(".o", [*command, *action, *listing, *flags, *rest]).read_bytes()
+
+
+def _including_on_device_only(flags: Sequence[str]) -> Iterator[str]:
+    words = iter(flags)
+    for word in words:
+        if word.startswith(("-include", "-imacros")):
+            is_joined = word not in ("-include", "-imacros")
+            yield from ("-Xarch_device", word if is_joined else word + next(words))
+        else:
+            yield word
 
 
 def _flags_and_targets(options: Options) -> tuple[list[str], list[str]]:

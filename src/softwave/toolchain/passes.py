@@ -5,10 +5,11 @@ clang's own HIP driver wants ROCm's folders and separate tools, so each pass is 
 
 import hashlib
 import itertools
+import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -63,6 +64,15 @@ class Passes:
         path = self.new_path(suffix)
         path.write_bytes(content)
         return path
+
+    def overlay(self, files: Mapping[str, bytes]) -> Path:
+        """For -ivfsoverlay: shows clang these contents under these absolute paths."""
+        roots = [
+            {"type": "file", "name": name, "external-contents": str(self.new_file(".h", content))}
+            for name, content in files.items()
+        ]
+        description = {"version": 0, "use-external-names": False, "roots": roots}
+        return self.new_file(".yaml", os.fsencode(json.dumps(description, ensure_ascii=False)))
 
     def note(self, message: str, output: str | Path = "") -> None:
         self._messages.append((output, message))

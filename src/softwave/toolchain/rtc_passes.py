@@ -1,6 +1,7 @@
 """The compiler runs behind hiprtc."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -101,17 +102,9 @@ def _header_flags(passes: Passes, request: RuntimeRequest) -> list[str]:
     if not request.headers:
         return []
     folder = "/hiprtc" + "/include" * (1 + max(name.count("..") for name in request.headers))
-    roots = [
-        {
-            "type": "file",
-            "name": name if name.startswith("/") else f"{folder}/{name}",
-            "external-contents": str(passes.new_file(".h", content)),
-        }
-        for name, content in {".keep": b"", **request.headers}.items()
-    ]
-    overlay = {"version": 0, "use-external-names": False, "roots": roots}
-    description = passes.new_file(".yaml", json.dumps(overlay).encode())
-    return ["-ivfsoverlay", str(description), "-I", folder]
+    headers = {".keep": b"", **request.headers}
+    overlay = passes.overlay({os.path.join(folder, name): text for name, text in headers.items()})
+    return ["-ivfsoverlay", str(overlay), "-I", folder]
 
 
 def _symbol_in(module: str, number: int, expression: str) -> str:

@@ -33,7 +33,7 @@ def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str]
     if options.bare_device:
         return _bare_output(passes, source).read_bytes()
     if is_offloaded(passes, source):
-        return compile_offloaded(passes, source, [*_action(options), *dependency_flags])
+        return compile_offloaded(passes, source, _action(options), dependency_flags)
     host = partial(_host_output, passes, source, dependency_flags)
     if source.language != "hip" or not options.device or options.stage == Stage.DEPENDENCIES:
         return host()

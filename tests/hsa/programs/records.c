@@ -1,4 +1,4 @@
-// A mapper's items, the C library in a region, and directives that draw a warning.
+// A mapper's items, and the C library in a region.
 #include <complex.h>
 #include <math.h>
 #include <string.h>
@@ -19,9 +19,4 @@ int main(void) {
     z = csqrt(conj(z)) * cabs(z);
   }
   EXPECT(!strcmp(letters, "aabc22") && cabs(z - (10 - 5 * I)) < 1e-12);
-#if 0
-#pragma omp target update from(letters[0 : 4 : 2])
-#pragma omp target teams distribute parallel for \
-    lastprivate(z)
-#endif
 }
