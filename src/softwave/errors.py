@@ -16,6 +16,8 @@ class CompileError(SoftwaveError):
 class CodeObjectError(SoftwaveError):
     """A bundle or code object is damaged, too large, or built for another GPU."""
 
+    file: str | None = None  # that it came from, which the message then starts with
+
 
 class UnsupportedError(SoftwaveError):
     """The program uses an instruction or a feature that softwave does not model."""

@@ -24,6 +24,12 @@ def profile(softwave_cli, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def with_library(profile):
+    """A kernel of the program's own and one of hipBLAS."""
+    return profile(HERE / "library.hip", options=("--cflags=-lhipblas", "--clock=model"))
+
+
+@pytest.fixture(scope="session")
 def application(profile):
     """Runs application.hip in one of its ways."""
 

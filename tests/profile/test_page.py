@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from tests.profile.runs import HERE
+
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 PATIENCE_MS = 120_000  # Playwright's own few seconds are too few on a busy machine
@@ -85,6 +87,22 @@ def test_modelled_time_and_a_record_from_before_it(
     assert "saving" not in again.stderr
     page = open_report(tmp_path / "old")
     assert (page.locator("#time").count(), page.locator("#roofline svg").count()) == (0, 2)
+
+
+def test_built_in_kernels_are_labelled(with_library, open_report):
+    page = open_report(with_library.folder)
+    expect(page.locator("#about")).to_contain_text("not those of AMD's")
+    for row, is_built_in in (("softwave::", True), ("mine", False)):
+        (chosen := page.locator("#kernels tr", has_text=row)).click()
+        for place in (chosen, page.locator("#choice option:checked"), page.locator("#time")):
+            assert ("built-in" in place.inner_text()) == is_built_in
+
+
+def test_a_record_of_the_first_release(open_report, softwave_cli, tmp_path):
+    softwave_cli("profile", "--from", HERE / "format_1.json", "-o", tmp_path / "old")
+    page = open_report(tmp_path / "old")
+    expect(page.locator("#kernels")).to_contain_text("strided")
+    assert page.locator(".caution").count() == 0
 
 
 def test_ten_thousand_dispatches(application, open_report):

@@ -24,7 +24,7 @@ from softwave.abi.parameters import (
     read_texts,
 )
 from softwave.codeobject.source_texts import remember_source
-from softwave.errors import CompileError, SoftwaveError
+from softwave.errors import CodeObjectError, CompileError, SoftwaveError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
 from softwave.settings import Settings
@@ -105,10 +105,17 @@ class Link:
         flags = read_texts(given.get(_LINK_OPTIONS, 0), given.get(_LINK_OPTION_COUNT, 0) & 0xFFFF)
         self.flags = list(map(os.fsdecode, flags))
         self.inputs: list[bytes] = []
+        self.files: list[str] = []  # that some of them came from
         self._result: host_memory.HostBuffer | None = None
 
     def complete(self, address: Out, size: Out) -> None:
-        self._result = host_memory.HostBuffer(runtime_link(self.inputs, _gpu(), self.flags))
+        try:
+            code = runtime_link(self.inputs, _gpu(), self.flags)
+        except (CodeObjectError, CompileError) as error:
+            if self.files:  # the linker knows only our copies of them
+                error.args = (f"linking {', '.join(self.files)}: {error}",)
+            raise
+        self._result = host_memory.HostBuffer(code)
         address.set(self._result.address)
         size.set(self._result.size)
 
@@ -276,6 +283,7 @@ def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) 
         raise Refusal(Result.PROGRAM_CREATION_FAILURE, "the file cannot be read")
     with open(path, "rb") as file:
         _add_input(link, file.read())
+    link.files.append(os.fsdecode(path))
 
 
 @hiprtc.entry

@@ -81,7 +81,7 @@ def _load(
     gpu = find_gpu(settings.gpu)
     data = compile_code_object(path, gpu, settings.cflags) if is_source else read_code_file(path)
     try:
-        code_objects = list(find_code_objects(data, gpu))
+        code_objects = list(find_code_objects(data, gpu, str(path)))
     except NoCodeForGpu as error:
         if not error.targets:
             raise CodeObjectError(
@@ -91,7 +91,7 @@ def _load(
         if named or not (other := _first_known(error.targets)):
             raise
         gpu = other
-        code_objects = list(find_code_objects(data, gpu))
+        code_objects = list(find_code_objects(data, gpu, str(path)))
     kernels = (kernel for each in code_objects for kernel in each.kernels.values())
     return gpu, list(kernels)
 

@@ -43,7 +43,8 @@ def delivered_at_end() -> Iterator[None]:
         yield
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler)
+            if signal.getsignal(number) != handler:
+                signal.signal(number, handler)
     if _held:
         _interrupt(_held.pop())
 

@@ -4,13 +4,15 @@ zig holds only clang, lld and ar, so each of the others covers its common use th
 """
 
 import os
+import subprocess
 from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from softwave.codeobject.bundle import read_container
-from softwave.errors import SetupError
+from softwave.codeobject.sections import naming
+from softwave.errors import SetupError, SoftwaveError
 from softwave.toolchain.bundles import binary_bundle, device_entry
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, zig
 
@@ -33,7 +35,8 @@ def _parser(tool: str, description: str) -> ArgumentParser:
 
 def _clang(flags: list[str], language: str, source: str, output: str) -> None:
     command = [zig(), "clang", "-nogpulib", "-Qunused-arguments", *flags]
-    os.execv(zig(), [*command, "-x", language, source, "-o", output])
+    if subprocess.run([*command, "-x", language, source, "-o", output], check=False).returncode:
+        raise SoftwaveError(f"cannot convert {source}")  # of bitcode, clang does not name the file
 
 
 def _assembler(arguments: list[str]) -> None:
@@ -79,7 +82,8 @@ def _bundler(arguments: list[str]) -> None:
         entries = {name: path.read_bytes() for name, path in files.items()}
         Path(bundles[0]).write_bytes(binary_bundle(entries, given.bundle_align))
         return
-    code = read_container(Path(bundles[0]).read_bytes())
+    with naming(bundles[0]):
+        code = read_container(Path(bundles[0]).read_bytes())
     if given.list:
         print(*(device_entry(target, linked=True) for target in code), sep="\n")
     for name, path in files.items():

@@ -17,6 +17,7 @@ from softwave.cli.arguments import SETTINGS, SWITCHES
 from softwave.cli.recording import exit_after, recorded_run
 from softwave.cli.rocprof_inputs import Job, numbers_in, read_jobs
 from softwave.errors import SetupError
+from softwave.observers.profile import built_in
 from softwave.observers.profile.metrics import METRICS
 from softwave.report import rocprof
 from softwave.report.records import Entry, Record, grouped
@@ -90,7 +91,8 @@ def _chosen(record: Record, job: Job) -> list[int]:
 
 
 def _short(kernel: Entry) -> str:
-    return base_name(kernel["name"])
+    """The layouts have no column to mark a built-in kernel in, so it keeps its namespace."""
+    return (built_in.NAMESPACE if kernel["built_in"] else "") + base_name(kernel["name"])
 
 
 def version_1(words: list[str]) -> int:

@@ -56,6 +56,7 @@ def read_jobs(path: str) -> list[Job]:
             return [_json_job(job) for job in json.loads(text)["jobs"]] or [Job()]
         return _text_jobs(text)
     except (
+        SetupError,
         ValueError,
         KeyError,
         TypeError,

@@ -18,6 +18,7 @@ from softwave.codeobject.sections import (
     Reader,
     check_size,
     damaged,
+    naming,
     read_exactly,
     read_struct,
     reader_of,
@@ -57,16 +58,17 @@ def read_container(data: bytes) -> dict[str, memoryview]:
     return {target_id: memoryview(data)[span] for target_id, span in entries.items()}
 
 
-def load_code_object(data: bytes, gpu: Gpu) -> CodeObject:
+def load_code_object(data: bytes, gpu: Gpu, file: str | None = None) -> CodeObject:
     """The code object in a container that suits the GPU. Raises `NoCodeForGpu` if none does."""
-    entries = read_container(data)
-    target_id = best_target(entries, gpu)
-    if target_id is None:
-        raise NoCodeForGpu(gpu, entries)
-    code_object = CodeObject(bytes(entries[target_id]))
-    if best_target([code_object.target_id], gpu) is None:
-        raise damaged(f"the bundle's entry for {target_id} holds code for {code_object.target_id}")
-    return code_object
+    with naming(file):
+        entries = read_container(data)
+        target_id = best_target(entries, gpu)
+        if target_id is None:
+            raise NoCodeForGpu(gpu, entries)
+        code_object = CodeObject(bytes(entries[target_id]), file)
+        if best_target([held := code_object.target_id], gpu) is None:
+            raise damaged(f"the bundle's entry for {target_id} holds code for {held}")
+        return code_object
 
 
 def find_containers(data: bytes) -> Iterator[bytes]:
@@ -96,18 +98,19 @@ def find_containers(data: bytes) -> Iterator[bytes]:
             offset = match.start() + len(container)
 
 
-def find_code_objects(data: bytes, gpu: Gpu) -> Iterator[CodeObject]:
+def find_code_objects(data: bytes, gpu: Gpu, file: str | None = None) -> Iterator[CodeObject]:
     """All of a file's code for the GPU. Raises `NoCodeForGpu` if there is none."""
     other_targets: set[str] = set()
     found = False
-    for container in find_containers(data):
-        try:
-            yield load_code_object(container, gpu)
-            found = True
-        except NoCodeForGpu as error:
-            other_targets.update(error.targets)
-    if not found:
-        raise NoCodeForGpu(gpu, other_targets)
+    with naming(file):
+        for container in find_containers(data):
+            try:
+                yield load_code_object(container, gpu, file)
+                found = True
+            except NoCodeForGpu as error:
+                other_targets.update(error.targets)
+        if not found:
+            raise NoCodeForGpu(gpu, other_targets)
 
 
 def _read_directory(read: Reader) -> tuple[dict[str, slice], int]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from softwave.codeobject.sections import (
     ElfFile,
     check_size,
     damaged,
+    naming,
     read_exactly,
     read_struct,
     reader_of,
@@ -62,11 +63,33 @@ class _Patch(NamedTuple):
     symbol: _RawSymbol | None  # None if the value lies in the image
 
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _naming_file(
+    method: Callable[Concatenate[CodeObject, P], R],
+) -> Callable[Concatenate[CodeObject, P], R]:
+    """For the methods that may come upon damage long after the file was opened."""
+
+    @wraps(method)
+    def named(self: CodeObject, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        with naming(self.file):
+            return method(self, *arguments, **keywords)
+
+    return named
+
+
 class CodeObject:
     """Addresses are offsets in the loaded image. Any method may raise `CodeObjectError`."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    def __init__(self, data: bytes, file: str | None = None) -> None:
+        self.data, self.file = data, file
+        self._read_headers()
+
+    @_naming_file
+    def _read_headers(self) -> None:
+        data = self.data
         self._elf = ElfFile(reader_of(data))
         header = self._elf.header
         if header.machine != EM_AMDGPU or header.os_abi != _OS_ABI_HSA:
@@ -150,14 +173,17 @@ class CodeObject:
         return self._metadata.printf_formats
 
     @property
+    @_naming_file
     def init_kernels(self) -> tuple[str, ...]:
         """The kernels that run global constructors, to be launched after loading."""
         return self._metadata.kernels_of_kind("init")
 
     @property
+    @_naming_file
     def fini_kernels(self) -> tuple[str, ...]:
         return self._metadata.kernels_of_kind("fini")
 
+    @_naming_file
     def image(self, base: int) -> bytes:
         """The bytes to load at `base`."""
         image = self._assemble(0, self.image_size)
@@ -168,6 +194,7 @@ class CodeObject:
             image[patch.address : patch.address + size] = value.to_bytes(size, "little")
         return bytes(image)
 
+    @_naming_file
     def read(self, address: int, size: int) -> bytes:
         """Part of the image, before relocation."""
         if not 0 <= address <= address + size <= self.image_size:
@@ -202,6 +229,7 @@ class CodeObject:
         return result
 
     @cached_property
+    @_naming_file
     def _line_table(self) -> LineTable | None:
         if self._elf.named(".debug_line") is None:
             return None
@@ -210,6 +238,7 @@ class CodeObject:
         return LineTable(self.data)
 
     @cached_property
+    @_naming_file
     def _metadata(self) -> Metadata:
         from softwave.codeobject.metadata import Metadata
 
@@ -226,6 +255,7 @@ class CodeObject:
                 offset = start + (size + 3 & ~3)
 
     @cached_property
+    @_naming_file
     def _raw_symbols(self) -> list[_RawSymbol]:
         tables = self._elf.of_type(_SHT_SYMTAB) or self._elf.of_type(_SHT_DYNSYM)
         if not tables:
@@ -235,6 +265,7 @@ class CodeObject:
         return [_RawSymbol(string_at(names, name), *rest) for name, *rest in rows]
 
     @cached_property
+    @_naming_file
     def _patches(self) -> list[_Patch]:
         patches = []
         for section in self._elf.of_type(_SHT_RELA):
@@ -286,7 +317,8 @@ class _Kernels(Mapping[str, "Kernel"]):
         if kernel is None:
             from softwave.codeobject.metadata import read_kernel
 
-            kernel = read_kernel(self._code_object, self._code_object._metadata, name)
+            with naming(self._code_object.file):
+                kernel = read_kernel(self._code_object, self._code_object._metadata, name)
             self._kernels[name] = kernel
         return kernel
 

@@ -6,6 +6,7 @@ import os
 import stat
 import struct
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from softwave.errors import CodeObjectError
@@ -63,6 +64,17 @@ class UnreadableFile(CodeObjectError):
 
 def damaged(detail: str) -> CodeObjectError:
     return CodeObjectError(f"damaged GPU code: {detail}; rebuild it or fetch it again")
+
+
+@contextmanager
+def naming(file: str | None) -> Iterator[None]:
+    """Puts the name of the file that is being read, if there is one, in each `CodeObjectError`."""
+    try:
+        yield
+    except CodeObjectError as error:
+        if file and not error.file:
+            error.file, error.args = file, (f"{file}: {error}",)
+        raise
 
 
 def check_size(size: int, what: str) -> int:

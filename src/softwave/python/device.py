@@ -109,10 +109,11 @@ class Device:
 
     def load(self, code: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Module:
         """Loads a code object, bundle, executable or library, from a path or from bytes."""
-        data = (
-            read_code_file(code) if isinstance(code, str | os.PathLike) else bytes(memoryview(code))
-        )
-        return Module(self._context, list(find_code_objects(data, self._gpu)))
+        if isinstance(code, str | os.PathLike):
+            data, file = read_code_file(code), os.fspath(code)
+        else:
+            data, file = bytes(memoryview(code)), None
+        return Module(self._context, list(find_code_objects(data, self._gpu, file)))
 
     def array(self, values: Any, dtype: DTypeLike | None = None, *, pinned: bool = False) -> Array:
         """A copy of a NumPy array, a DLPack tensor, a list or bytes."""

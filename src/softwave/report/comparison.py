@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from softwave.errors import SetupError
-from softwave.report.records import Entry, Record, grouped
+from softwave.observers.profile import built_in
+from softwave.report.records import Entry, Record, grouped, labelled
 from softwave.report.text import duration, printable, short_name, table
 
 TIME = "predicted_ns"
@@ -57,10 +58,18 @@ def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | Non
             raise SetupError(printable(f"no counter {name!r} in both records; they have {known}"))
     if threshold is not None and a["dispatches"] and not b["dispatches"]:
         raise SetupError("the second record has no dispatch, so it cannot pass for an improvement")
-    if threshold is not None and not (a.get("complete", True) and b.get("complete", True)):
+    records = {"first": a, "second": b}
+    partial = [which for which, record in records.items() if not record.get("complete", True)]
+    if threshold is not None and partial:
         raise SetupError("an incomplete record can pass no test: profile the program again")
+    own = {each["kernel"] for each in a["dispatches"] + b["dispatches"] if each["built_in"]}
     kernels = [
-        {"kernel": name, "before": before.get(name), "after": after.get(name)}
+        {
+            "kernel": name,
+            "built_in": bool(own) if name == WHOLE_RUN else name in own,
+            "before": before.get(name),
+            "after": after.get(name),
+        }
         for name in {**before, **after}
     ]
     regressions = [
@@ -71,7 +80,9 @@ def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | Non
         if counter in old and counter in new
         if _is_worse(counter, old[counter], new[counter], threshold)
     ]
-    return {"format": 1, "kernels": kernels, "regressions": regressions}
+    notes = [f"The {which} record is incomplete." for which in partial]
+    notes += [built_in.NOTE] if own else []
+    return {"format": 1, "kernels": kernels, "regressions": regressions, "notes": notes}
 
 
 def _is_worse(counter: str, old: float, new: float, threshold: float) -> bool:
@@ -96,7 +107,10 @@ def comparison_text(comparison: Entry, watched: Sequence[str]) -> str:
     rows = [["Kernel", "Figure", "Before", "After", "Change"]]
     for entry in comparison["kernels"]:
         old, new = entry["before"] or {}, entry["after"] or {}
-        name = entry["kernel"] if entry["kernel"] == WHOLE_RUN else short_name(entry["kernel"])
+        if entry["kernel"] == WHOLE_RUN:
+            name = "(all kernels, some built-in)" if entry["built_in"] else WHOLE_RUN
+        else:
+            name = labelled(short_name(entry["kernel"]), entry)
         rows.append([name, *_figures(TIME, old.get(TIME), new.get(TIME))])
         for counter in dict.fromkeys((*_SHOWN, *watched)) if old and new else ():
             if counter != TIME and old.get(counter) != new.get(counter):
@@ -108,4 +122,4 @@ def comparison_text(comparison: Entry, watched: Sequence[str]) -> str:
         )
         what = f"{each['kernel']}: {figure} went from {old_text} to {new_text} ({change})"
         lines.append(printable(f"Regression in {what}"))
-    return "\n".join(lines)
+    return "\n".join([*lines, *comparison["notes"]])

@@ -15,6 +15,7 @@ _COPIED = ("command", "exit_status", "time_model", "notes", "advice", "gpus", "p
 
 def page_text(record: Record) -> str:
     data = {name: record[name] for name in _COPIED}
+    data["complete"] = record.get("complete", True)
     data["kernels"] = [
         {**kernel, "short_name": kernel_label(record, number, 80)}
         for number, kernel in enumerate(record["kernels"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from softwave.errors import SetupError
+from softwave.observers.profile import built_in
 from softwave.report.text import short_name
 
 Record = dict[str, Any]
@@ -57,6 +58,10 @@ def read_record(name: str) -> Record:
     dispatches = record.get("dispatches")
     if not isinstance(dispatches, list) or not all(map(_is_dispatch, dispatches)):
         raise damaged(path, "its dispatches are missing or wrong")
+    try:
+        built_in.mark(record)  # as an older record is not
+    except MALFORMED as error:
+        raise damaged(path, "its kernels or notes are wrong") from error
     return record
 
 
@@ -81,10 +86,15 @@ def grouped(entries: list[Entry], key: str) -> dict[Any, list[Entry]]:
 
 
 def kernel_label(record: Record, kernel_id: int, width: int = 44) -> str:
-    """Its short name, and its GPU if the run had several."""
+    """Its short name, whether it is built in, and its GPU if the run had several."""
     kernel, gpus = record["kernels"][kernel_id], record["gpus"]
-    name = short_name(kernel["name"], width)
+    name = labelled(short_name(kernel["name"], width), kernel)
     return f"{name} on {gpus[kernel['gpu_id']]['target']}" if len(gpus) > 1 else name
+
+
+def labelled(name: str, *entries: Entry) -> str:
+    """For a time that comes from these kernels or dispatches."""
+    return f"{name} {built_in.LABEL}" if any(each.get("built_in") for each in entries) else name
 
 
 def end_of(entry: Entry) -> int:

@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from os.path import basename
 
-from softwave.report.records import Entry, Record, copy_text, grouped, kernel_label
+from softwave.report.records import Entry, Record, copy_text, grouped, kernel_label, labelled
 from softwave.report.text import duration, printable, table
 
 _MOST_KERNELS, _MOST_ADVICE, _MOST_STALLED, _MOST_LINES = 15, 6, 4, 3
@@ -23,9 +23,11 @@ def summary(record: Record) -> str:
     kernels = sorted(grouped(record["profiles"], "kernel_id").values(), key=_time, reverse=True)
     gpus = ", ".join(f"{gpu['product']} ({gpu['target']})" for gpu in record["gpus"])
     count = len(record["dispatches"])
+    built_in_ns = sum(each["predicted_ns"] for each in record["dispatches"] if each["built_in"])
     lines = [
         f"{count:,} dispatch{'es' * (count > 1)} on {printable(gpus)}, "
-        f"{duration(_time(record['profiles']))} by a modelled estimate",
+        f"{duration(_time(record['profiles']))} by a modelled estimate"
+        + (f", {duration(built_in_ns)} of it in built-in kernels" if built_in_ns else ""),
         "",
         *table([_HEADINGS, *(_row(record, k) for k in kernels[:_MOST_KERNELS])], "<>><>>>>>"),
     ]
@@ -84,7 +86,7 @@ def _operations(record: Record) -> list[str]:
     totals = [
         (
             sum(each["predicted_ns"] for each in same),
-            name,
+            labelled(name, *same),
             sum("kernel" in each for each in same),
             len(same),
         )

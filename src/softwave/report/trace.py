@@ -13,7 +13,8 @@ _SHOWN_COUNTERS = ("SQ_WAVES", "FETCH_SIZE", "WRITE_SIZE", "VALUUtilization", "l
 
 def trace_text(record: Record) -> str:
     events = ",\n".join(map(json.JSONEncoder(separators=(",", ":")).encode, _events(record)))
-    about = json.dumps({"times": f"GPU times are {record['time_model']} estimates"})
+    times = f"GPU times are {record['time_model']} estimates"
+    about = json.dumps({"times": times, "notes": record["notes"]})
     return f'{{"displayTimeUnit":"ns","otherData":{about},"traceEvents":[\n{events}\n]}}\n'
 
 
@@ -69,6 +70,8 @@ def _gpu_events(record: Record) -> Iterator[Entry]:
             span = _span(entry, entry["kernel"], "kernel", track)
             span["args"] = {key: entry[key] for key in ("grid", "block", "bound")}
             span["args"] |= {name: entry["counters"][name] for name in _SHOWN_COUNTERS}
+            if entry["built_in"]:
+                span["args"]["built_in"] = "softwave's own kernel: this is not the time of AMD's"
         else:
             name = "fill" if entry["kind"] == "fill" else f"copy {copy_text(entry)}"
             span = _span(entry, name, entry["kind"], track) | {"args": {"bytes": entry["bytes"]}}

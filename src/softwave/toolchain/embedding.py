@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from softwave.errors import CompileError
 from softwave.toolchain.bundles import CODE_OBJECT_ALIGNMENT, fat_binary
 from softwave.toolchain.code_generation import BackEnd
 from softwave.toolchain.passes import Passes
@@ -47,15 +48,22 @@ def relocatable_object(passes: Passes, suffix: str, bitcode: Mapping[str, bytes]
 def link_relocatable_code(passes: Passes, inputs: Sequence[Path]) -> Path | None:
     """Links the device code in objects and archives built with -fgpu-rdc, if there is any."""
     units: dict[str, dict[str, bytes]] = {}
-    for data in mapped_files(inputs):
-        for suffix, target, bitcode in relocatable_records(data):
-            units.setdefault(target, {})[suffix] = bitcode
+    holders: dict[str, None] = {}
+    for path in inputs:
+        for data in mapped_files([path]):
+            for suffix, target, bitcode in relocatable_records(data):
+                units.setdefault(target, {})[suffix] = bitcode
+                holders[str(path)] = None
     if not units:
         return None
-    code_objects = {
-        target: link_bitcode(passes, list(modules.values()), target)
-        for target, modules in units.items()
-    }
+    try:
+        code_objects = {
+            target: link_bitcode(passes, list(modules.values()), target)
+            for target, modules in units.items()
+        }
+    except CompileError as error:  # the linker knows only our copies of the bitcode
+        note = f"note: while linking the device code of {', '.join(holders)}"
+        raise CompileError(f"{str(error).rstrip()}\n{note}") from error
     suffixes = sorted({suffix for modules in units.values() for suffix in modules})
     return fat_binary_object(passes, suffixes, fat_binary(code_objects), shared_handle=True)
 

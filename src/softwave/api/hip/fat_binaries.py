@@ -1,5 +1,7 @@
 """The kernels and variables that were compiled into the program. Each file loads on first use."""
 
+import ctypes
+import os
 import threading
 
 from softwave.abi import registrations
@@ -9,6 +11,7 @@ from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread, hip
 from softwave.codeobject.bundle import container_size, load_code_object
 from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.sections import naming
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
@@ -24,8 +27,16 @@ _has_managed_variables: bool | None = None
 
 def code_object_at(address: int, gpu: Gpu) -> CodeObject:
     """From a container in memory, whose size only its own headers tell."""
-    size = container_size(lambda offset, size: host_memory.read_mapped(address + offset, size))
-    return load_code_object(host_memory.read_mapped(address, size), gpu)
+    with naming(file := _file_at(address)):
+        size = container_size(lambda offset, size: host_memory.read_mapped(address + offset, size))
+    return load_code_object(host_memory.read_mapped(address, size), gpu, file)
+
+
+def _file_at(address: int) -> str | None:
+    """The program or library that is loaded there."""
+    info = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the name
+    found = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
+    return os.fsdecode(info[0]) if found and info[0] else None
 
 
 def _share_managed_variables(process: Process) -> list[registrations.Symbol]:

@@ -36,7 +36,8 @@ def hipLinkAddData(thread: Thread, link: _LinkHandle, kind: Int, data: Pointer, 
 
 @hip.entry
 def hipLinkAddFile(thread: Thread, link: _LinkHandle, kind: Int, path: Text) -> None:
-    _add(link, kind, read_code_file(os.fsdecode(path)))
+    _add(link, kind, read_code_file(file := os.fsdecode(path)))
+    link.files.append(file)
 
 
 @hip.entry

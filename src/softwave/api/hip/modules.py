@@ -33,7 +33,8 @@ def find_function(thread: Thread, device: Device, kernel: int) -> Function:
 @hip.entry
 def hipModuleLoad(thread: Thread, module: OutPointer, path: Text) -> None:
     require(path, "the name is empty")
-    code_object = load_code_object(read_code_file(os.fsdecode(path)), thread.device.gpu)
+    file = os.fsdecode(path)
+    code_object = load_code_object(read_code_file(file), thread.device.gpu, file)
     module.set(modules.of(Module(thread.device, code_object)))
 
 

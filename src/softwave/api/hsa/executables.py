@@ -42,6 +42,7 @@ class Reader:
     """Also what the older calls name a code object."""
 
     data: bytes
+    file: str | None = None
 
 
 class Symbol(NamedTuple):
@@ -109,7 +110,7 @@ def hsa_code_object_reader_create_from_file(library: Library, file: Int, result:
         data = os.pread(file, check_size(os.fstat(file).st_size, "the code object"), 0)
     except OSError as error:
         raise HsaError(Status.INVALID_FILE, f"cannot read the file: {error.strerror}") from error
-    result.set(_READERS.of(Reader(data)))
+    result.set(_READERS.of(Reader(data, os.path.realpath(f"/proc/self/fd/{file}"))))
 
 
 @teardown.entry
@@ -162,7 +163,7 @@ def _load(executable: Executable, agent: Agent, reader: Reader) -> Module:
     require(not executable.frozen, "the executable is frozen", Status.FROZEN_EXECUTABLE)
     if reader.data.startswith((BUNDLE_MAGIC, COMPRESSED_MAGIC)):
         raise CodeObjectError("HSA loads no offload bundle: build with --no-gpu-bundle-output")
-    device, code_object = agent.device, CodeObject(reader.data)
+    device, code_object = agent.device, CodeObject(reader.data, reader.file)
     if not best_target([code_object.target_id], device.gpu):
         raise NoCodeForGpu(device.gpu, [code_object.target_id])
     module = Module(device, code_object, constructs=False)

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.cache import source_version
 from softwave.observers.clock.counters import Counters, DeviceTime
+from softwave.observers.profile import built_in
 from softwave.observers.profile.journal import journal_in
 from softwave.observers.profile.logs import Log
 from softwave.observers.profile.predictions import Predictor, Results, work_of
 from softwave.observers.profile.profiles import Shape
 from softwave.observers.profile.recorder import Recorder
+from softwave.progress import say_once
 from softwave.timing.timeline import Work
 from softwave.timing.transfers import Transfer
 
@@ -25,6 +27,12 @@ if TYPE_CHECKING:
     from softwave.probes import Instrumenter
     from softwave.runtime.device import Device
     from softwave.targets import Gpu
+
+
+_BUILT_IN_NOTICE = (
+    "library calls and PyTorch operations run softwave's built-in kernels, so their times are not "
+    "those of AMD's tuned ones, which can be many times faster: do not compare yours with them"
+)
 
 
 class Launched(NamedTuple):
@@ -53,6 +61,8 @@ class Dispatches:
         with self._lock:
             if code not in self._predictor.codes:
                 self._predictor.add_code(code, gpu, digest, probes)
+                if built_in.is_built_in(probes["kernel"]["name"]):
+                    say_once(_BUILT_IN_NOTICE)
                 if "legs" in probes:
                     self._counters[code] = Counters(
                         gpu, self._predictor.codes[code][1].code, probes

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from softwave.codeobject.source_texts import SourceText
+from softwave.observers.profile import built_in
 from softwave.observers.profile.advice import advise
 from softwave.observers.profile.journal import EVENTS, RESULTS
 from softwave.observers.profile.logs import read_log
@@ -274,7 +275,7 @@ def make_record(folder: Path, command: Sequence[str], status: int) -> Entry:
     run, journals = _Run(), sorted(folder.glob(f"*{EVENTS}"))
     for path in journals:
         _Process(run, path, origin=int(journals[0].stem.partition("-")[0])).replay()
-    return {
+    record = {
         "format": FORMAT,
         "command": list(command),
         "exit_status": status,
@@ -294,3 +295,5 @@ def make_record(folder: Path, command: Sequence[str], status: int) -> Entry:
         "ranges": run.ranges,
         "sources": run.sources(),
     }
+    built_in.mark(record)
+    return record

@@ -59,6 +59,7 @@ function showKernels() {
 
 function start() {
   const dispatches = sum(ranked.map((profile) => profile.dispatches));
+  const builtIn = ranked.filter((profile) => kernelOf(profile).built_in);
   document.title = `${record.command.join(" ")} – softwave profile`;
   fill(document.getElementById("about"), {}, [
     facts([
@@ -66,8 +67,10 @@ function start() {
       ["GPU", record.gpus.map((gpu) => `${gpu.product} (${gpu.target})`).join(", ") || "none"],
       ["Dispatches", count(dispatches)],
       ["Kernel time (modelled)", duration(sum(ranked.map((profile) => profile.total_ns)))],
+      builtIn.length > 0 && ["Of it, in built-in kernels", duration(sum(builtIn.map((profile) => profile.total_ns)))],
       record.exit_status && ["Exit status", String(record.exit_status)],
     ]),
+    record.complete === false && html("p", { class: "caution" }, "This profile is incomplete."),
     html("p", { class: "help" }, [`Times are modelled, by a ${record.time_model}, and not measured.`, ...record.notes].join(" ")),
   ]);
   if (!ranked.some((profile) => profile.timing))

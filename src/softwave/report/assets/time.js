@@ -67,6 +67,8 @@ function showTime(profile) {
   if (!timing) return;
   const warm = Object.entries(timing.warm).map(([cache, share]) => `${percent(share, 1)} in ${cache}`);
   show("time",
+    kernelOf(profile).built_in && html("p", { class: "caution" },
+      "This is a built-in kernel of softwave's. A card would run AMD's own, which can be many times faster."),
     facts([
       ["Modelled time", duration(profile.predicted_ns)], ["Of it, the launch", duration(timing.launch_ns)],
       ["Bound by", unitName(profile.bound)], ["Clock", `${count(timing.clock_mhz)} MHz`],
