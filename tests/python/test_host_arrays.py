@@ -95,6 +95,15 @@ def test_dropping_one_array_leaves_its_page_to_another(lender):
     assert np.flatnonzero(heap).tolist() == [50, 99, 150]
 
 
+def test_a_dropped_device_takes_its_loans_along(on_cpu, device):
+    heap = pages(2)
+    softwave.Device("gfx1151").from_dlpack(heap)
+    gc.collect()
+    device.compile(SOURCE)["put"][1, 1](heap.ctypes.data, 0)
+    with pytest.raises(softwave.MemoryFault):
+        device.synchronize()
+
+
 def test_merging_keeps_the_changes_of_both_sides():
     rng = np.random.default_rng(0)
     base, side = rng.integers(0, 100, 600_000, np.uint8), rng.integers(0, 3, 600_000)

@@ -202,10 +202,8 @@ def borrow(context: Context, source: Any) -> Array:
     memory = Memory(context, start, start)
     # The array shares its first and last page with the heap, which no kernel may change.
     if backend.device_memory_is_host_visible:
-        backend.register(start, host.nbytes, exact=True)
-        context.when_dropped(
-            memory, lambda: backend.unregister(start, host.nbytes, exact=True), host.nbytes
-        )
+        memory.address, take_back = context.loans.lend(host, exact=True)
+        context.when_dropped(memory, take_back, host.nbytes)
     else:
         context.mirrors.place(memory, range(start, start + host.nbytes), host)
     return Array(memory, host.shape, host.dtype)

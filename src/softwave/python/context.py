@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from softwave.errors import KernelFault, OutOfMemoryError, SetupError, StackOverflow
+from softwave.python.loans import Loans
 from softwave.python.mirrors import Mirrors
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.commands import Command, Copy
@@ -65,7 +66,8 @@ class Context:
         self._forked = False
         self.mirrors = Mirrors()
         self._garbage: deque[tuple[Callable[[], None], int]] = deque()
-        self._finalizer = weakref.finalize(self, self.device.reset)
+        self.loans = Loans(self.device)
+        self._finalizer = weakref.finalize(self, _close, self.device, self.loans)
         self._finalizer.atexit = False
         _contexts.add(self)
 
@@ -140,6 +142,11 @@ class Context:
         # Even the smallest object holds a page, and a little of the process's table of mappings.
         garbage = (release, max(size, 1 << 16))
         weakref.finalize(owner, self._garbage.append, garbage).atexit = False
+
+
+def _close(device: Device, loans: Loans) -> None:
+    device.reset()
+    loans.take_all_back()
 
 
 def _print(text: bytes, to_stderr: bool) -> None:

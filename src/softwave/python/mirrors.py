@@ -19,7 +19,6 @@ from softwave.runtime.host_memory import MEMORY
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from softwave.backends.interface import Backend
     from softwave.python.array import Memory
     from softwave.python.context import Context
 
@@ -63,7 +62,7 @@ class _Mirror:
         mapping = mmap.mmap(-1, lead + len(span) + _MARGIN_BYTES, mmap.MAP_PRIVATE)
         self.copy = np.frombuffer(mapping, np.uint8, len(span), lead)
         self.copy[:] = self.base
-        self.address = context.device.backend.register(self.copy.ctypes.data, len(span))
+        self.address, self.take_back = context.loans.lend(self.copy, exact=False)
 
 
 class Mirrors:
@@ -104,15 +103,15 @@ class Mirrors:
         memory.address = mirror.address + start - mirror.span.start
         mirror.memories.add(memory)
         mirror.references += 1
-        release = partial(self._release, memory.context.device.backend, mirror)
+        release = partial(self._release, mirror)
         memory.context.when_dropped(memory, release, len(mirror.span))
 
-    def _release(self, backend: Backend, mirror: _Mirror) -> None:
+    def _release(self, mirror: _Mirror) -> None:
         with self._lock:
             mirror.references -= 1
             if not mirror.references:
                 self._all.remove(mirror)
-                backend.unregister(mirror.copy.ctypes.data, len(mirror.span))
+                mirror.take_back()
 
     def push(self) -> None:
         """Shows kernels what the host has written."""

@@ -129,6 +129,8 @@ def thorough_layers():
             (lambda t: f.interpolate(ones(1, 1, 2, dtype=t), 4), torch.uint8, LONG),
             (lambda t: ones(2, 2, dtype=t) @ ones(2, 2, dtype=t), SINGLE, BOOL),
             (lambda p: torch.ops.aten._cdist_forward(ones(1, 2), ones(1, 2), p, None), 1.0, -1.0),
+            (lambda n: ones(n).max(), 1, 0),
+            (lambda n: ones(1).index_add(0, pair(0)[:1], ones(*n)), [1], []),
             (lambda n: torch.polygamma(n, ones(2)), 0, -1),
         ]
     )

@@ -56,6 +56,10 @@ _LOWEST_ADDRESS = 1 << 36  # of memory that is allocated
 Steps = Sequence[int] | None
 
 
+class BadIndex(IndexError, RuntimeError):
+    """PyTorch raises the one or the other, by the operation and the overload."""
+
+
 class Given:
     """With `steps`, one for each axis of the formula's shape, the tensor's own are ignored."""
 

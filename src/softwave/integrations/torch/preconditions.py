@@ -16,7 +16,14 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from softwave.integrations.torch.launching import broadcast_steps, each, is_whole, widened, wrapped
+from softwave.integrations.torch.launching import (
+    BadIndex,
+    broadcast_steps,
+    each,
+    is_whole,
+    widened,
+    wrapped,
+)
 from softwave.integrations.torch.layouts import check_apart
 
 Check = Callable[..., None]
@@ -52,10 +59,6 @@ _TYPES: dict[str, Callable[[torch.dtype], bool]] = {
     "convolution_overrideable": lambda dtype: dtype not in (torch.bool, torch.uint8),
     "_cdist_forward _pdist_forward": lambda dtype: dtype in (torch.float32, torch.float64),
 }
-
-
-class _WrongIndex(IndexError, RuntimeError):
-    """PyTorch raises the one or the other, by the operation."""
 
 
 def _checks(operations: str) -> Callable[[Check], Check]:
@@ -173,12 +176,18 @@ def _labels(self: Tensor, target: Tensor, **_: Any) -> None:
 @_checks("index_fill index_copy take put")
 def _long_index(index: Tensor, **_: Any) -> None:
     if index.dtype is not torch.int64:
-        raise _WrongIndex(f"expected an index of torch.int64, but got {index.dtype}")
+        raise BadIndex(f"expected an index of torch.int64, but got {index.dtype}")
 
 
-@_checks("index_add")
-def _added_type(self: Tensor, source: Tensor, **_: Any) -> None:
+@_checks("index_add index_reduce")
+def _source(self: Tensor, source: Tensor, **_: Any) -> None:
     _same_type(self, source)
+    _require(source.dim() or not self.dim(), f"a source of {self.dim()} dimensions, not of 0")
+
+
+@_checks("isin")
+def _members(test_elements: Tensor | None = None, **_: Any) -> None:
+    _require(test_elements is None or test_elements.dtype is not torch.bool, "numbers, not bool")
 
 
 @_checks("max_unpool2d max_unpool3d")
@@ -292,11 +301,6 @@ def _distances(x1: Tensor, x2: Tensor, p: float, **_: Any) -> None:
 @_checks("linalg_cross")
 def _cross(self: Tensor, other: Tensor, **_: Any) -> None:
     _same_type(self, other)
-
-
-@_checks("addr")
-def _outer_product(self: Tensor, vec1: Tensor, vec2: Tensor, **_: Any) -> None:
-    broadcast_steps(self.shape, self.stride(), (vec1.numel(), vec2.numel()))
 
 
 @_checks("linalg_lu_solve")

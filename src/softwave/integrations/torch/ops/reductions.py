@@ -12,6 +12,7 @@ from torch import Tensor
 
 from softwave.integrations.torch.dispatch import implements
 from softwave.integrations.torch.launching import (
+    BadIndex,
     Count,
     Given,
     Out,
@@ -90,7 +91,7 @@ class Reduction:
     def refuse_if_empty(self) -> None:
         real_only(self.x)
         if not self.count:
-            raise IndexError("Expected the reduction's dimensions to have non-zero size")
+            raise BadIndex("Expected the reduction's dimensions to have non-zero size")
 
 
 def paired_sums(term: str) -> Fold:
