@@ -101,6 +101,23 @@ def test_a_lastprivate_that_would_be_wrong_is_refused(llvm, softwave_cli, tmp_pa
     assert re.search(r"lóop.h:3: lastprivate\(.*last\) is not supported", result.stderr)
 
 
+def test_a_reset_of_hip_leaves_what_openmp_has_mapped(llvm, run_hip):
+    source = """
+        #include <hip/hip_runtime_api.h>
+        #include <stdio.h>
+        int main() {
+          int value = 40;
+          #pragma omp target data map(value)
+          for (int round = 0; round < 2; round++) {
+            #pragma omp target map(value)
+            printf("%d ", ++value);
+            if (hipDeviceReset()) puts("failed");
+          }
+          printf("%d", value);
+        }"""
+    assert run_hip(source).stdout == "41 42 42"
+
+
 def test_shared_memory_needs_xnack(llvm, run_hip):
     source = """
         #pragma omp requires unified_shared_memory

@@ -39,7 +39,7 @@ def test_program_matches_the_host(device, built):
     assert not wrong, f"{program.name}: {wrong}"
 
 
-@pytest.mark.parametrize(("seed", "name"), [(54, "O0")])
+@pytest.mark.parametrize(("seed", "name"), [(54, "O0"), (1513, "O3")])
 def test_a_program_that_plain_clang_miscompiles(seed, name, backend):
     program, variant = generate(seed), Variant.named(name + "-quick" * (backend == "cpu"))
     device = variant.device(backend)

@@ -26,6 +26,30 @@ TWO_ARRAYS = """
       if (!hipMalloc(&out, 256)) add<<<1, 64>>>(out, count - 1);
       return hipDeviceSynchronize();
     }"""
+SWITCH = """
+    #include <hip/hip_runtime.h>
+    __global__ void pick(long* wide, int* out) {
+      __shared__ int a[6], b[6];
+      long value = wide[threadIdx.x];
+      int picked = 1, other = value >> 32;
+      switch (threadIdx.x) {
+        case 0: break;
+        case 1: wide[1] = 0; break;
+        case 4: other = 2; break;
+        default: picked = value;
+      }
+      a[threadIdx.x] = picked, b[threadIdx.x] = other;
+      __syncthreads();
+      out[5 - threadIdx.x] = a[5 - threadIdx.x] + b[5 - threadIdx.x] / 3;
+    }
+    int main() {
+      long* wide;
+      if (hipMallocManaged(&wide, 72)) return 1;
+      for (int i = 0; i < 6; i++) wide[i] = 7;
+      pick<<<1, 6>>>(wide, (int*)(wide + 6));
+      if (hipDeviceSynchronize()) return 1;
+      for (int i = 0; i < 6; i++) printf("%d ", ((int*)(wide + 6))[i]);
+    }"""
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-O3", "-Oz", "-fgpu-rdc"])
@@ -72,6 +96,11 @@ def test_the_bounds_of_shared_arrays_are_known(softwave_cli, tmp_path, flags):
     assert softwave_cli(*check, "overrun", cwd=tmp_path, check=False).returncode == 66
     findings = json.loads((tmp_path / "found.json").read_text())["findings"]
     assert [each["sites"][0]["line"] for each in findings] == [7]
+
+
+def test_a_value_keeps_to_its_case_of_a_switch(softwave_cli, tmp_path):
+    (tmp_path / "a.hip").write_text(SWITCH)
+    assert softwave_cli("check", "a.hip", cwd=tmp_path).stdout == "1 1 7 7 1 7 "
 
 
 def test_missing_notes_are_an_error(gpu, monkeypatch, tmp_path):

@@ -284,7 +284,7 @@ class Device:
         self._listener = self.existing_null_stream = None
         self.drain()
         for allocation in self.address_space.allocations():
-            if allocation.device is self:
+            if allocation.device is self and not allocation.survives_reset:
                 self.release(allocation)
         self.graph_memory.clear()
         for peer in self.peers:

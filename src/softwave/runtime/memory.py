@@ -39,6 +39,7 @@ class Allocation:
     owner: object = None  # what must free it, such as a pool
     flags: int = 0  # these two are the caller's own, kept for it to ask about
     attributes: dict[object, Any] = field(default_factory=dict)
+    survives_reset: bool = False  # it belongs to HSA, which lies beneath HIP
     serial: int = field(default_factory=count(1).__next__)
 
     @property

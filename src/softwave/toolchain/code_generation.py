@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from softwave.errors import CompileError
+from softwave.toolchain import structurizer
 from softwave.toolchain.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
 from softwave.toolchain.division import guard_divisions
 from softwave.toolchain.passes import Passes
@@ -46,23 +47,13 @@ class BackEnd:
 
     def assembly(self, module: Path) -> tuple[Path, str]:
         """The output, and what the back end said."""
-        return self._run(self._mended(module), ["-S", *self._flags])
+        return self._generate(module, "-S", [])
 
     def object(self, module: Path) -> tuple[Path, str]:
         """The output, whose notes for the sanitizer go to the passes, and what was said."""
-        module = self._mended(module)
-        quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         # The bounds of LDS arrays cannot be read from LLVM 19's IR.
         dumps = [MACHINE_DUMP] if self._llvm else [MODULE_DUMP, MACHINE_DUMP]
-        try:
-            output, said = self._run(module, ["-c", *quiet, *(f"-mllvm={each}" for each in dumps)])
-        except CompileError as error:
-            raise CompileError(split_dumps(str(error))[0]) from None
-        said, notes = split_dumps(said, dumps if b"\ndefine " in module.read_bytes() else ())
-        self._passes.device_notes[output] = notes
-        if quiet != self._flags:  # the user's own dumps could not be told from ours
-            said = self._run(module, ["-c", *self._flags])[1]
-        return output, said
+        return self._generate(module, "-c", dumps)
 
     def link(self, bitcode: Sequence[Path], flags: Sequence[str]) -> bytes:
         """A code object, by link-time optimisation. `flags` are for the linker."""
@@ -80,15 +71,46 @@ class BackEnd:
         others = [flag for flag in flags if flag.startswith("--version-script")]
         return passes.link_device([*others, "--undefined-version", unlinked], lld)
 
-    def _mended(self, module: Path) -> Path:
-        text = guard_divisions(_GLOBAL_USE_ORDER.sub("", module.read_bytes().decode("latin-1")))
-        return self._passes.new_file(".ll", text.encode("latin-1"))
+    def _generate(self, optimised: Path, action: str, dumps: list[str]) -> tuple[Path, str]:
+        text = guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised)))
+        module = self._passes.new_file(".ll", text.encode("latin-1"))
+        quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
+        try:
+            output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
+        except CompileError as error:
+            raise CompileError(split_dumps(structurizer.take_dumps(str(error))[0])[0]) from None
+        said, notes = split_dumps(said, dumps if "\ndefine " in text else ())
+        self._passes.device_notes[output] = notes
+        if quiet != self._flags:  # the user's own dumps could not be told from ours
+            said = self._run(module, [action, *self._flags])[1]
+        return output, said
+
+    def _run_watched(self, module: Path, flags: list[str]) -> tuple[Path, str]:
+        """Runs again in two parts if the structurizer may have gone wrong, which is seldom."""
+        if self._llvm:  # version 19 does not hoist
+            return self._run(module, flags)
+        output, said = self._run(module, [*flags, _for_llvm(structurizer.DUMP)])
+        said, is_at_risk = structurizer.take_dumps(said)
+        if not is_at_risk:
+            return output, said
+        stopped, said_before = self._run(module, [*flags, "-S", _for_llvm(structurizer.STOP)])
+        module = self._passes.new_file(".ll", structurizer.pinned(_read(stopped)).encode("latin-1"))
+        output, said = self._run(module, [*flags, _for_llvm(structurizer.RESUME)])
+        return output, said_before + said
 
     def _run(self, module: Path, flags: Sequence[str]) -> tuple[Path, str]:
         output = self._passes.new_path(".o")
         command = [*self._clang, *flags, "-x", "ir", module, "-o", output]
         self._passes.show(command)
         return output, run_tool(command)
+
+
+def _read(module: Path) -> str:
+    return module.read_bytes().decode("latin-1")
+
+
+def _for_llvm(option: str) -> str:
+    return f"-mllvm={option}"
 
 
 def _joined(flags: Sequence[str]) -> Iterator[str]:

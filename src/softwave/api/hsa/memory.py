@@ -140,6 +140,7 @@ def hsa_amd_memory_pool_allocate(
     else:
         allocation = host_device(library).allocate(size, MemoryKind.PINNED, _PAGE_BYTES)
     allocation.attributes["pool"] = pool
+    allocation.survives_reset = True
     _allocated[allocation.address] = allocation
     pointer.set(allocation.address)
 
