@@ -46,10 +46,10 @@ On RDNA 3, 3.5 and 4, WMMA and `v_dot2` with an **f16 or bf16 result** give the 
 is narrowed after every two products (four in RDNA 4's WMMA), bf16 is truncated, and RDNA 3 and 3.5
 take bf16 denormals as zero. An integer WMMA with `clamp` saturates between groups of products.
 
-With an **f32 result**, the n products are added in order by FMA, with the card's flushing of
-denormals. Let S be the sum of the sizes of the addend and the products, where a denormal factor
-counts as its format's least normal number. Unless S overflows an f32, the result differs from the
-card's by at most
+With an **f32 result**, the n products are added in order by FMA, and denormal factors are flushed
+where the card does so. Let S be the sum of the sizes of the addend and the products, where a
+denormal factor counts as its format's least normal number. Unless S overflows an f32, the result
+differs from the card's by at most
 
     n * (3 * 2^-24 * S + 2^-126)
 

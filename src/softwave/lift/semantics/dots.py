@@ -14,8 +14,6 @@ from softwave.lift.semantics.factors import (
     DOT_ROUNDING,
     NarrowUnit,
     Reading,
-    first_sum,
-    last_sum,
     narrowed,
 )
 from softwave.lift.semantics.packed import halves
@@ -32,10 +30,10 @@ def _step(unit: NarrowUnit) -> Outlined:
 def _write_single(wave: Wave, inst: Instruction, kinds: Sequence[str], a: Value, b: Value) -> None:
     c = operands_of(inst, accumulates=len(inst.src) == 2)[2]
     left, right = (Reading.of(wave, kind) for kind in kinds)
-    total = first_sum(wave, left, wave.read(replace(c, abs=c.abs or c.neg_high), F32))
+    total = left.flushed(wave.read(replace(c, abs=c.abs or c.neg_high), F32))
     for x, y in zip(left.elements([a]), right.elements([b]), strict=True):
         total = fma(x, y, total)
-    total = last_sum(wave, left, total)
+    total = left.flushed(total)
     # The cards that were measured ignore the mode. All ignore the clamp bit, which AMD's device
     # library sets on every such product.
     wave.write(inst.dst, total if wave.gpu.generation.dot_rounding else wave.mode.result(total))

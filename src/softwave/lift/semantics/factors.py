@@ -88,18 +88,6 @@ def signed(addend: Operand, c: Value) -> Value:
     return -c if addend.neg else c
 
 
-def first_sum(wave: Wave, reading: Reading, c: Value) -> Value:
-    """RDNA 3 takes a denormal f32 or bf16 addend as zero. No f16 is that small."""
-    flushes = reading.flushes or wave.gpu.generation.dot_rounding == "rdna3"
-    return floats.flush(c) if flushes else c
-
-
-def last_sum(wave: Wave, reading: Reading, total: Value) -> Value:
-    """Gives an f32 result what is cheap of the card's rounding: its flushing, and no -0."""
-    total = reading.flushed(total)
-    return total + 0.0 if wave.gpu.generation.dot_rounding else total
-
-
 class NarrowUnit(NamedTuple):
     """A rule of dot_rounding.py, for factors and results that are both f16 or both bf16."""
 

@@ -15,9 +15,7 @@ from softwave.lift.semantics.factors import (
     Lanes,
     NarrowUnit,
     Reading,
-    first_sum,
     gather,
-    last_sum,
     narrow_constant,
     narrowed,
     signed,
@@ -91,10 +89,10 @@ def _float_wmma(kind: str) -> None:
     @instruction(f"v_wmma_f32_16x16x16_{kind}", approximate=DOT_ROUNDING)
     def _single(wave: Wave, inst: Instruction) -> None:
         c, reading = inst.src[2], Reading.of(wave, kind)
-        sums = [first_sum(wave, reading, signed(c, word.view(F32))) for word in wave.dwords(c)]
+        sums = [reading.flushed(signed(c, word.view(F32))) for word in wave.dwords(c)]
         routine = _multiplier(reading, reading, _DWORDS, False, wave.size)
         sums = routine.all(*_factors(wave, inst, True), *sums)
-        wave.write_dwords(inst.dst, [last_sum(wave, reading, each) for each in sums])
+        wave.write_dwords(inst.dst, [reading.flushed(each) for each in sums])
 
     @instruction(f"v_wmma_{kind}_16x16x16_{kind}")
     def _narrow(wave: Wave, inst: Instruction) -> None:

@@ -21,9 +21,7 @@ from softwave.lift.semantics.factors import (
     DOT_ROUNDING,
     NarrowUnit,
     Reading,
-    first_sum,
     gather,
-    last_sum,
     narrow_constant,
     narrowed,
     signed,
@@ -210,8 +208,8 @@ def _multiply(
         sums = list(map(join, halves[::2], halves[1::2]))
     else:
         routine = _multiplier(shape, a, b, dwords, sums[0].number, False)
-        sums = routine.all(*words, *(first_sum(wave, a, signed(c, x)) for x in sums))
-        sums = [last_sum(wave, a, each) for each in sums]
+        sums = routine.all(*words, *(a.flushed(signed(c, x)) for x in sums))
+        sums = list(map(a.flushed, sums))
     _write_whole(wave, inst, sums)
 
 
