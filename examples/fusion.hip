@@ -34,9 +34,14 @@ int main() {
   MIOPEN(CreateActivationDescriptor(&relu));
   MIOPEN(SetActivationDescriptor(relu, miopenActivationRELU, 0, 0, 0));
 
-  auto algorithm = miopenConvolutionFwdAlgoImplicitGEMM;
-  MIOPEN(ConvolutionForward(handle, &one, x_shape, x, w_shape, w, convolution, algorithm, &zero,
-                            y_shape, apart, nullptr, 0));
+  size_t count;
+  miopenConvSolution_t best;
+  MIOPEN(ConvolutionForwardGetSolution(handle, w_shape, x_shape, convolution, y_shape, 1, &count,
+                                       &best));
+  void* workspace = nullptr;
+  if (best.workspace_size) CHECK(hipMalloc(&workspace, best.workspace_size));
+  MIOPEN(ConvolutionForwardImmediate(handle, w_shape, w, x_shape, x, convolution, y_shape, apart,
+                                     workspace, best.workspace_size, best.solution_id));
   MIOPEN(BatchNormalizationForwardInference(handle, miopenBNSpatial, &one, &zero, y_shape, apart,
                                             y_shape, apart, statistics, scale, shift, mean,
                                             variance, 1e-5));

@@ -40,7 +40,8 @@ def test_workspaces_are_given_back(softwave_cli, backend):
 
 def test_matrix_cores_and_reductions_in_wave64(softwave_cli, backend):
     options = ("run", "--gpu=gfx942", f"--backend={backend}")
-    run_cases(softwave_cli, options, "blas", "case_gemm_of_mixed_types", "case_reductions")
+    cases = "case_gemm_of_mixed_types", "case_reductions", "case_reduced_precision"
+    run_cases(softwave_cli, options, "blas", *cases)
 
 
 @pytest.mark.compiler

@@ -34,6 +34,12 @@ class Pooling(IntEnum):
     PADDED_MEAN = 2
 
 
+class Softmax(IntEnum):
+    FAST = 0  # the largest value is not subtracted first, so exp may overflow
+    ACCURATE = 1
+    LOGARITHMIC = 2
+
+
 def _line(x: Tensor, axes: slice) -> tuple[int, int]:
     """How many elements the axes span, and how far apart those lie in packed order."""
     return prod(x.sizes[axes]), prod(x.sizes[axes.stop :])
@@ -103,12 +109,12 @@ def pool(stream: Stream, mode: Pooling, y: Tensor, x: Tensor, window: Window) ->
 
 
 def softmax(
-    stream: Stream, y: Tensor, x: Tensor, axes: slice, logarithm: bool, alpha: float, beta: float
+    stream: Stream, y: Tensor, x: Tensor, axes: slice, kind: Softmax, alpha: float, beta: float
 ) -> None:
     """y = alpha * softmax(x) + beta * y."""
     length, inner = _line(x, axes)
     lines, together = x.elements // length, inner == 1
-    kernel = instance("softmax", y.number, logarithm, x.is_packed() and y.is_packed(), together)
+    kernel = instance("softmax", y.number, kind, x.is_packed() and y.is_packed(), together)
     grid = (lines if together else groups_for(lines), 1, 1)
     launch(stream, "layers", kernel, grid, y, x, lines, length, inner, alpha, beta)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from softwave.kernels.elements import combine
@@ -12,6 +13,12 @@ if TYPE_CHECKING:
     from softwave.runtime.stream import Stream
 
 _LARGEST_SUBSTITUTION = 32
+
+
+class Precision(IntEnum):
+    FULL = 0  # sums of 16-bit floats are in f32
+    HALF_SUMS = 1
+    XF32 = 2  # f32 factors are cut to ten bits of fraction
 
 
 def tile_shape(number: Number, rows: int) -> tuple[int, int]:
@@ -33,16 +40,19 @@ def multiply(
     *,
     part: Part = Part.ALL,
     real_diagonal: bool = False,
+    precision: Precision = Precision.FULL,
 ) -> None:
     """d = alpha * a * b + beta * c, by default in c. A zero factor leaves its operands unread."""
     d = d or c
-    if d is c and c.columns == 1 and part is Part.ALL and a.number.wide == a.number:
+    is_plain = part is Part.ALL and precision is Precision.FULL and a.number.wide == a.number
+    if d is c and c.columns == 1 and is_plain:
         _multiply_vector(stream, batches, alpha, a, b, beta, c)
         return
     if dense(c, d) is Dense.COLUMNS:
         a, b, c, d, part = b.transposed, a.transposed, c.transposed, d.transposed, part.transposed
     height, width = tile_shape(a.number, d.rows)
-    kernel = instance("gemm", a.number, d.number, height, width, dense(a), dense(b), dense(c, d))
+    layouts = dense(a), dense(b), dense(c, d)
+    kernel = instance("gemm", a.number, d.number, height, width, *layouts, precision)
     groups = (groups_for(d.rows, height), groups_for(d.columns, width), batches)
     sizes = (d.rows, d.columns, a.columns)
     launch(stream, "gemm", kernel, groups, a, b, c, d, *sizes, alpha, beta, part, real_diagonal)

@@ -34,6 +34,7 @@ class Request(NamedTuple):
     size: int
     mean: float = 0.0
     deviation: float = 1.0
+    skew: int = 0  # how many values lie between a multiple of four values and the caller's array
 
     @property
     def width(self) -> int:
@@ -44,17 +45,22 @@ class Request(NamedTuple):
     def draws(self) -> int:
         return groups_for(self.size, self.width)
 
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.address, self.size, self.draws, self.mean, self.deviation
+    def head(self, together: int) -> int:
+        """The values before the first aligned vector of so many, which rocRAND draws apart."""
+        return min(-self.skew % together, self.size)
+
+    def arguments(self, draws: int, head: int) -> tuple[float, ...]:
+        return self.address, self.size, head, draws, self.mean, self.deviation
 
 
 def philox(stream: Stream, request: Request, seed: int, position: int) -> int:
     """Returns the next position, in words."""
     words = request.width * request.number.size // 4
     kernel = instance("philox", request.number, request.distribution)
-    groups = (groups_for(request.draws), 1, 1)
-    launch(stream, "random", kernel, groups, *request.arguments, seed, position, words)
+    head = request.head(16 // request.number.size)
+    draws = groups_for(head, request.width) + groups_for(request.size - head, request.width)
+    arguments = request.arguments(draws, head)
+    launch(stream, "random", kernel, (groups_for(draws), 1, 1), *arguments, seed, position, words)
     return (position + words * request.draws) % 2**64
 
 
@@ -62,7 +68,8 @@ def xorwow(stream: Stream, request: Request, states: int, position: int) -> int:
     """Returns the next position, in draws."""
     kernel = instance("xorwow", request.number, request.distribution, _ENGINES)
     groups = (groups_for(min(request.draws, _ENGINES)), 1, 1)
-    launch(stream, "random", kernel, groups, *request.arguments, states, position)
+    arguments = request.arguments(request.draws, request.head(request.width))
+    launch(stream, "random", kernel, groups, *arguments, states, position)
     return (position + request.draws) % 2**64
 
 

@@ -66,5 +66,9 @@ GFX90A = GFX11._replace(
 )
 
 GFX942 = GFX90A._replace(
-    name="gfx942", architected_flat_scratch=True, flushes_narrow_dots=False, fp8_format="fnuz"
+    name="gfx942",
+    architected_flat_scratch=True,
+    flushes_narrow_dots=False,
+    has_xf32=True,
+    fp8_format="fnuz",
 )

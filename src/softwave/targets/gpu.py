@@ -43,6 +43,7 @@ class Generation(NamedTuple):
     buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
     has_nan_modes: bool = True  # MODE has the IEEE and DX10_CLAMP bits
     repeats_constants: bool = True  # an inline one fills both halves, where op_sel_hi is lacking
+    has_xf32: bool = False  # matrix products of f32 factors with ten bits of fraction
     fp8_format: str | None = None  # fnuz or ocp
 
 

@@ -1,6 +1,7 @@
 """rocBLAS and hipBLAS against NumPy."""
 
 import ctypes
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
@@ -259,7 +260,7 @@ def case_gemm():
         da, db, dc = Stored(op(ta, a)), Stored(op(tb, b)), Stored(c)
         operands = (alpha, da, da.stride, db, db.stride, beta, dc, dc.stride)
         blas(f"{p}gemm_strided_batched", ta, tb, m, n, k, *operands, 2)
-        close(dc.get(), alpha * wide(a) @ b + beta * wide(c), 2 if p == "h" else 30)
+        close(dc.get(), alpha * wide(a) @ b + beta * wide(c), 8 if p == "h" else 30)
 
 
 def case_gemm_of_mixed_types():
@@ -342,6 +343,48 @@ def case_statuses():
     assert hipblas.status("hipblasSgemm", *(good | {"handle": hip_handle, "a": 0}).values()) == 3
     mixed = (handle, 1, m, 151, 1, m, 152, 1, one, 151, 151)
     assert roc.status("rocblas_dot_ex", *mixed) == NOT_IMPLEMENTED
+
+
+def case_what_rocblas_refuses():
+    one, m, other = np.float32([1]), OnDevice(np.ones(16, "f")), OnDevice(np.ones(16, "f"))
+    single, brain, pair = 151, 168, 154
+    typed = (N, N, 2, 2, 2, one, other, single, 2, other, single, 2, one, m, single, 2, m, single)
+    for name, given, status in (
+        ("sgemv", (N, 0, 2, one, m, 0, m, 1, one, m, 1), BAD_SIZE),
+        ("sgeam", (T, N, 2, 2, 0 * one, m, 2, one, other, 2, m, 2), BAD_SIZE),
+        ("strmm", (RIGHT, 121, N, 131, 2, 2, one, other, 2, m, 2, m, 4), BAD_VALUE),
+        ("gemm_ex", (*typed, 4, single, 0, 0, 0), BAD_SIZE),
+        ("gemm_ex", (*typed, 2, single, 1, 7, 0), NOT_IMPLEMENTED),
+        ("gemm_ex", (*typed, 2, single, 1, 0, 8), 0),  # it only asks
+        ("scal_ex", (2, one, single, m, brain, 1, brain), NOT_IMPLEMENTED),
+        ("axpy_ex", (2, one, single, other, pair, 1, m, pair, 1, pair), NOT_IMPLEMENTED),
+        ("nrm2_ex", (2, m, 150, 1, one, 150, 150), NOT_IMPLEMENTED),
+        ("cherk", (121, N, 2, 2, 0 * one, other, 2, one, m, 2), 0),  # it keeps even the diagonal
+    ):
+        assert roc.status(f"rocblas_{name}", handle, *given) == status, name
+    assert (m.get() == 1).all()
+    typed = (hip_handle, N, N, 2, 2, 2, one, other, 0, 2, other, 0, 2, one, m, 0, 2)
+    assert {hipblas.status("hipblasGemmEx", *typed, sums, 160) for sums in (3, 4, 6)} == {7}
+    assert hipblas.status("hipblasSetMathMode", hip_handle, 5) == 7
+    info = ints(0)
+    assert hipblas.status("hipblasSgetrs", hip_handle, N, 2, 1, other, 2, 0, m, 2, info) == 3
+    assert info == -6
+
+
+def case_reduced_precision():
+    """An f16 sum stops growing where a step's products are under half a unit in its last place."""
+    row, (one, zero) = np.float16([[2048] + [0.125] * 47]), np.float16([[1], [0]])
+    a, b, c = Stored(row), Stored(np.ones_like(row.T)), Stored(np.float16([[0]]))
+    blas("hgemm", N, N, 1, 1, 48, one, a, b, zero, c)
+    assert c.get() == 2048
+    own, mode, x = roc.create("rocblas_create_handle"), ints(9), np.float32([[1 + 2**-12]])
+    roc.rocblas_set_math_mode(own, 1), roc.rocblas_get_math_mode(own, mode)
+    has_xf32 = os.environ.get("SOFTWAVE_GPU") == "gfx942"
+    assert mode == has_xf32
+    if has_xf32:
+        one, zero = np.float32([[1], [0]])
+        roc.rocblas_sgemm(own, N, N, 1, 1, 1, one, *Stored(x), *Stored(x), zero, *(c := Stored(x)))
+        assert c.get() == 1
 
 
 def case_reset():

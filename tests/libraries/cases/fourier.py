@@ -59,6 +59,26 @@ def case_layouts_and_scale():
     close(both, np.fft.fft2(x[0].reshape(6, 27)))
 
 
+def case_a_scale_counts_only_before_the_plan_is_made():
+    x, early = random(np.complex64, 4), fft.create("hipfftCreate")
+    assert fft.status("hipfftExtPlanScaleFactor", early, float("inf")) == 4
+    fft.hipfftExtPlanScaleFactor(early, 0.5)
+    fft.hipfftMakePlan1d(early, 4, KINDS["C2C"], 1, 0)
+    for made, scale in ((early, 0.5), (plan("C2C", (4,), 1), 1)):
+        fft.hipfftExtPlanScaleFactor(made, 0.25)
+        fft.hipfftExecC2C(made, both := OnDevice(x), both, -1)
+        close(both, scale * np.fft.fft(x))
+
+
+def case_a_distance_of_zero_is_the_default():
+    x, layout = random(np.complex64, 3, 4), (ints(4), 1, 0)
+    made = fft.create("hipfftPlanMany", 1, ints(4), *layout, *layout, KINDS["C2C"], 3)
+    fft.hipfftExecC2C(made, OnDevice(x), out := OnDevice(0 * x), -1)
+    close(out, np.fft.fft(x))
+    negative = (np.zeros(1), 1, ints(4), 0, 1, -4, 0, 1, 4, KINDS["C2C"], 3)
+    assert fft.status("hipfftPlanMany", *negative) == 4
+
+
 def case_statuses():
     place, data = np.zeros(1), OnDevice(np.zeros(8))
     assert fft.status("hipfftPlan1d", place, 0, KINDS["C2C"], 1) == 8

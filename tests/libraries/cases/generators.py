@@ -67,7 +67,34 @@ def case_distributions():
         close(drawn(seeded(kind), "LogNormalDouble", np.float64, 9999, 1.0, 0.5), expected)
 
 
+def case_unaligned_outputs():
+    """rocRAND's kernels draw what lies before their first aligned vector apart."""
+
+    def unaligned(kind, name, dtype, count, *shape):
+        out = OnDevice(np.zeros(count + 1, dtype))
+        address = out.address + np.dtype(dtype).itemsize
+        rand.call(f"hiprandGenerate{name}", seeded(kind), address, count, *shape)
+        return out.get()[1:]
+
+    def pair(first, second):
+        u, v = (np.float64([first, second]) + 1) / 2**32
+        return np.sqrt(-2 * np.log(u)) * np.array([np.sin(2 * np.pi * v), np.cos(2 * np.pi * v)])
+
+    np.testing.assert_array_equal(unaligned(PHILOX, "", np.uint32, 13), WORDS[PHILOX][:13])
+    moments, words = (ctypes.c_float(0), ctypes.c_float(1)), WORDS[PHILOX]
+    # A head of three takes four words. The first vector follows those, and the next is at 4 + 3.
+    pairs = [pair(*words[n : n + 2]) for n in (0, 2, 4, 6, 7, 9)]
+    close(unaligned(PHILOX, "Normal", np.float32, 11, *moments), np.delete(np.ravel(pairs), 3))
+    # Two engines fill the pairs, and the third the head and then the tail.
+    head, tail = pair(*STEPS[:2, 2])[0], pair(*STEPS[2:4, 2])[0]
+    expected = np.array([head, *pair(*STEPS[:2, 0]), *pair(*STEPS[:2, 1]), tail])
+    close(unaligned(XORWOW, "Normal", np.float32, 6, *moments), expected)
+
+
 def case_statuses():
+    assert rand.status("hiprandSetGeneratorOrdering", seeded(PHILOX), 102) == 104
+    on_host = seeded(XORWOW, "hiprandCreateGeneratorHost")
+    assert rand.status("hiprandSetGeneratorOrdering", on_host, 104) == 104
     assert rand.status("hiprandCreateGenerator", np.zeros(1), 501) == 1000
     assert rand.status("hiprandGenerateUniform", 0, 0, 1) == 101
 

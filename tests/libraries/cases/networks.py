@@ -1,4 +1,4 @@
-"""MIOpen against PyTorch on the CPU."""
+"""MIOpen against PyTorch on the CPU. Statuses and oddities are those of MIOpen's source."""
 
 import ctypes
 from itertools import product
@@ -14,6 +14,7 @@ miopen = Library("libMIOpen.so.1")
 handle = miopen.create("miopenCreate")
 ONE, ZERO = np.float32([1]), np.float32([0])
 BAD_PARAMETER, NOT_IMPLEMENTED, RELU, SPATIAL, BFLOAT16 = 3, 6, 3, 1, 5
+UNKNOWN_ERROR, UNSUPPORTED_OP, IMPLICIT_GEMM = 7, 8, 5
 NCHW, NHWC = (0, 1, 2, 3), (0, 2, 3, 1)
 
 
@@ -83,11 +84,11 @@ def case_convolution():
 
 def case_immediate_mode_and_a_bias_with_its_activation():
     x, w, bias = (random(np.float32, *s) for s in ((2, 5, 7, 6), (9, 5, 1, 1), (1, 9, 1, 1)))
-    made, dx, dw = convolution((0, 0), (1, 1), (1, 1), 1), Image(x, NHWC), Image(w)
+    made, dx, dw = convolution((0, 0), (1, 1), (1, 1), 1), Image(x, NHWC), Image(w, NHWC)
     miopen.miopenSetNdTensorDescriptorWithLayout(dx.shape, 1, 1, ints(*x.shape), 4)
     sizes, count, solution = ints(0, 0, 0, 0), np.zeros(1, "Q"), np.zeros(4, "Q")
     miopen.miopenGetConvolutionNdForwardOutputDim(made, dx.shape, dw.shape, count, sizes)
-    y, expected = Image(np.zeros(sizes, "f")), functional.conv2d(exact(x), exact(w)).numpy()
+    y, expected = Image(np.zeros(sizes, "f"), NHWC), functional.conv2d(exact(x), exact(w)).numpy()
     problem = (handle, dw.shape, dx.shape, made, y.shape)
     miopen.miopenConvolutionForwardGetSolution(*problem, 1, count, solution)
     miopen.miopenConvolutionForwardImmediate(handle, *dw, *dx, made, *y, 0, 0, solution[2])
@@ -97,6 +98,30 @@ def case_immediate_mode_and_a_bias_with_its_activation():
     rest = (ZERO, *y, *(db := Image(bias)), activation, *y)
     miopen.miopenConvolutionBiasActivationForward(handle, ONE, *dx, *dw, made, 0, 0, 0, *rest)
     close(y.get(), np.maximum(expected + db.get(), 0))
+    call = ("miopenConvolutionBiasActivationForward", handle, ONE)
+    planar = (*Image(x), *Image(w), made, 0, 0, 0, *rest[:-2], *Image(y.get()))
+    assert miopen.status(*call, *planar) == UNSUPPORTED_OP
+    miopen.miopenSetActivationDescriptor(activation, RELU + 1, 0.0, 0.0, 0.0)
+    assert miopen.status(*call, *dx, *dw, made, 0, 0, 0, *rest) == NOT_IMPLEMENTED
+
+
+def case_a_convolution_must_be_found_first():
+    x, w, y = (random(np.float32, *s) for s in ((2, 5, 7, 6), (9, 5, 3, 3), (2, 9, 5, 4)))
+    own, made = miopen.create("miopenCreate"), convolution((0, 0), (1, 1), (1, 1), 1)
+    inputs, out, count, found = (*Image(x), *Image(w), made), Image(y), ints(0), ints(0, 0, 0, 0)
+
+    def forward(handle, algorithm=IMPLICIT_GEMM, alpha=ONE):
+        given = (handle, alpha, *inputs, algorithm, ZERO, *out, 0, 0)
+        return miopen.status("miopenConvolutionForward", *given)
+
+    find = ("miopenFindConvolutionForwardAlgorithm", own)
+    assert forward(own) == UNKNOWN_ERROR
+    mixed = (*Image(x, NHWC), *inputs[2:])
+    assert miopen.status(*find, *mixed, *out, 1, count, found, 0, 0, 0) == UNKNOWN_ERROR
+    miopen.call(*find, *inputs, *out, 1, count, found, 0, 0, 0)
+    assert forward(own) == 0
+    assert forward(handle) == forward(own, algorithm=3) == UNKNOWN_ERROR
+    assert forward(own, alpha=2 * ONE) == NOT_IMPLEMENTED
 
 
 def thorough_bfloat16():
@@ -109,7 +134,7 @@ def thorough_bfloat16():
     expected = functional.conv2d(x.double(), w.double())
     y, made = image(torch.zeros_like(expected).bfloat16()), convolution((0, 0), (1, 1), (1, 1), 1)
     dx, dw = image(x), image(w)
-    miopen.miopenConvolutionForward(handle, ONE, *dx, *dw, made, 0, ZERO, *y, 0, 0)
+    miopen.miopenConvolutionForwardImmediate(handle, *dw, *dx, made, *y, 0, 0, 1)
     found = torch.from_numpy(y.get()).view(torch.bfloat16).double()
     torch.testing.assert_close(found, expected, rtol=2**-8, atol=1e-5)
 
@@ -135,7 +160,16 @@ def case_fusion():
             miopen.status("miopenExecuteFusionPlan", handle, plan, *dx, *y, given) == BAD_PARAMETER
         )
         miopen.miopenSetOpArgsActivForward(*setting, 0.0, 0.0, 0.0)
+        execute = ("miopenExecuteFusionPlan", handle, plan, *dx)
+        assert miopen.status(*execute, *y, given) == BAD_PARAMETER  # it is not compiled
+        if dtype is np.float16:
+            assert miopen.status("miopenCompileFusionPlan", handle, plan) == UNSUPPORTED_OP
+            continue
         miopen.miopenCompileFusionPlan(handle, plan)
+        assert miopen.status(*execute, *Image(y.get(), NHWC), given) == BAD_PARAMETER
+        alone = miopen.create("miopenCreateFusionPlan", 0, dx.shape)
+        miopen.miopenCreateOpActivationForward(alone, ctypes.byref(step), RELU)
+        assert miopen.status("miopenCompileFusionPlan", handle, alone) == UNSUPPORTED_OP
         miopen.miopenExecuteFusionPlan(handle, plan, *dx, *y, given)
         sums = functional.conv2d(exact(x), exact(w), exact(bias.ravel()), padding=1)
         expected = functional.batch_norm(
@@ -164,10 +198,19 @@ def case_activation():
         choose(NHWC, NCHW),
     ):
         miopen.miopenSetActivationDescriptor(made, mode, 0.5, 2.0, 1.5)
-        miopen.miopenActivationForward(handle, made, ONE, *Image(x, order), ZERO, *(y := Image(x)))
+        miopen.miopenActivationForward(
+            handle, made, ONE, *Image(x, order), ZERO, *(y := Image(x, order))
+        )
         close(y.get(), expected.numpy())
+    miopen.miopenSetActivationDescriptor(made, 0, 0.0, 0.0, 0.0)
+    miopen.miopenActivationForward(handle, made, ONE, *Image(x, NHWC), ZERO, *(y := Image(x)))
+    np.testing.assert_array_equal(y.get().ravel(), x.transpose(NHWC).ravel())
+    call = ("miopenActivationForward", handle, made, ONE, *y)
+    assert miopen.status(*call, ONE, *y) == UNKNOWN_ERROR
+    miopen.miopenSet4dTensorDescriptor(y.shape, BFLOAT16, *x.shape)
+    assert miopen.status(*call, ZERO, *y) == NOT_IMPLEMENTED
     assert (
-        miopen.status("miopenActivationForward", handle, made, ONE, *y, ONE, *y) == NOT_IMPLEMENTED
+        miopen.status("miopenConvolutionForwardBias", handle, ONE, *y, ZERO, *y) == NOT_IMPLEMENTED
     )
 
 
@@ -191,6 +234,31 @@ def case_normalisation():
         )
 
 
+def case_what_normalisation_refuses():
+    x = random(np.float32, 2, 3, 4, 5)
+    dx, y, statistics = Image(x), Image(x), Image(x[:1, :, :1, :1]).shape
+    scale, shift, mean, variance = (OnDevice(np.ones(3, "f")) for _ in range(4))
+
+    def statuses(alpha=ONE, beta=ZERO, out=y, running=(mean, variance)):
+        start = (handle, SPATIAL, alpha, beta, *dx, *out, statistics, scale, shift)
+        return (
+            miopen.status("miopenBatchNormalizationForwardInference", *start, *running, 0.01),
+            miopen.status(
+                "miopenBatchNormalizationForwardTraining", *start, 0.5, *running, 0.01, 0, 0
+            ),
+        )
+
+    assert statuses(alpha=2 * ONE) == statuses(beta=ONE) == (BAD_PARAMETER, UNKNOWN_ERROR)
+    assert statuses(beta=ONE, running=(0, 0)) == (UNKNOWN_ERROR, UNKNOWN_ERROR)
+    assert statuses(out=Image(x, NHWC)) == (NOT_IMPLEMENTED, NOT_IMPLEMENTED)
+    assert statuses(running=(mean, 0)) == (0, 0) and (mean.get() == 1).all()
+    miopen.miopenSet4dTensorDescriptorEx(dx.shape, 1, 2, 3, 4, 5, 120, 40, 10, 1)
+    assert statuses() == (BAD_PARAMETER, BAD_PARAMETER)
+    miopen.miopenSet4dTensorDescriptor(dx.shape, 1, *x.shape)
+    miopen.miopenSetTensorDescriptor(statistics, 1, 2, ints(1, 3), 0)
+    assert statuses() == (BAD_PARAMETER, BAD_PARAMETER)
+
+
 def case_pooling():
     x, made = random(np.float32, 2, 3, 12, 9), miopen.create("miopenCreatePoolingDescriptor")
     window = (exact(x), (3, 2), (2, 3), (1, 1))
@@ -201,6 +269,13 @@ def case_pooling():
         y = Image(np.zeros(sizes_from("miopenGetPoolingForwardOutputDim", made, dx.shape), "f"))
         miopen.miopenPoolingForward(handle, made, ONE, *dx, ZERO, *y, 0, 0, 0)
         close(y.get(), expected.numpy())
+    miopen.miopenSet2dPoolingDescriptor(made, 0, 1, 2, 0, 0, 1, 2)
+    dx, y = Image(np.float32([[[[np.nan, 3]]]])), Image(np.zeros((1, 1, 1, 1), "f"))
+    call, size = ("miopenPoolingForward", handle, made, ONE, *dx, ZERO, *y, 1), np.zeros(1, "Q")
+    assert miopen.status(*call, 0, 0) == UNKNOWN_ERROR
+    miopen.miopenPoolingGetWorkSpaceSizeV2(made, y.shape, size)
+    miopen.call(*call, OnDevice(np.zeros(size, "B")), size[0])
+    assert size == 1 and y.get() == 3
 
 
 def case_softmax_and_sums():
@@ -209,7 +284,16 @@ def case_softmax_and_sums():
     close(y.get(), exact(x).softmax(1).numpy())
     miopen.miopenSoftmaxForward_V2(handle, 2 * ONE, *Image(x), ONE, *(y := Image(x)), 2, 0)
     close(y.get(), 2 * exact(x).flatten(1).log_softmax(1).numpy().reshape(x.shape) + x)
+    large = np.float32([[[[100, 1]]]])
+    miopen.miopenSoftmaxForward_V2(handle, ONE, *Image(large), ZERO, *(y := Image(large)), 0, 0)
+    np.testing.assert_array_equal(y.get().ravel(), [np.nan, 0])  # the fast form overflows
     bias = x[:1, :, :1, :1]
+    flat = Image(bias)
+    miopen.miopenSetTensorDescriptor(flat.shape, 1, 2, ints(1, 13), 0)
+    assert (
+        miopen.status("miopenConvolutionForwardBias", handle, ONE, *flat, ZERO, *Image(x))
+        == UNKNOWN_ERROR
+    )
     miopen.miopenConvolutionForwardBias(handle, ONE, *Image(bias), ZERO, *(y := Image(x, NHWC)))
     close(y.get(), x + bias)
     for code, operation in choose((3, np.maximum), (1, np.multiply), (2, np.minimum)):

@@ -73,4 +73,29 @@ def case_older_calls():
     close(c, (2 * a @ b + 1).T)
 
 
+def case_what_rocsparse_refuses():
+    place, one, data = np.zeros(1), np.ones(1), OnDevice(np.zeros(8))
+    for name, *given in (
+        ("CreateCsr", place, 2, 2, 5, data, data, data, 2, 2, 0, 1),
+        ("CreateCsr", place, 2, 2, 0, 0, 0, 0, 2, 2, 0, 1),
+        ("CreateCoo", place, 2, 2, 1, data, data, 0, 2, 0, 1),
+        ("CreateDnVec", place, 2, 0, 1),
+        ("CreateDnMat", place, 0, 2, 0, data, 1, 1),
+    ):
+        assert sparse.status(f"hipsparse{name}", *given) == 3, name
+    x, fixed = (sparse.create(f"hipsparseCreate{c}DnVec", 2, data, 1) for c in ("", "Const"))
+    assert sparse.status("hipsparseDnVecSetValues", x, 0) == 3
+    csr, wide = (
+        sparse.create("hipsparseCreateCsr", 2, 2, 1, data, data, data, 2, columns, 0, 1)
+        for columns in (2, 3)
+    )
+    coo = sparse.create("hipsparseCreateCoo", 2, 2, 1, data, data, data, 2, 0, 1)
+    for stage, (a, algorithm, status) in product(
+        ("_bufferSize", "_preprocess", ""), ((csr, 1, 3), (coo, 2, 3), (wide, 0, 10))
+    ):
+        given = (handle, 0, one, a, x, one, x, 1, algorithm, place)
+        assert sparse.status(f"hipsparseSpMV{stage}", *given) == status
+    assert sparse.status("hipsparseSpMV", handle, 0, one, csr, x, one, fixed, 1, 0, 0) == 3
+
+
 run(globals())

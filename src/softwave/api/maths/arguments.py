@@ -36,6 +36,20 @@ class Refusal(Exception):
         self.failure = failure
 
 
+class AmdRefusal(Exception):
+    """A call that AMD's library refuses, though it could be carried out. It is told on stderr."""
+
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def require_as_amd(condition: object, status: str, reason: str) -> None:
+    """`status` is the name of AMD's, without its prefix. `reason` says what to do instead."""
+    if not condition:
+        raise AmdRefusal(status, reason)
+
+
 def require(condition: object, reason: str, failure: Failure = Failure.VALUE) -> None:
     if not condition:
         raise Refusal(failure, reason)

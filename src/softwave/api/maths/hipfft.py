@@ -1,9 +1,9 @@
-"""hipFFT. A plan only remembers its shape; the stream's workspace holds what a transform needs."""
+"""hipFFT. A plan only remembers its shape; its workspace holds what a transform needs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import isfinite, prod
 from typing import Any, NamedTuple
 
 from softwave.abi.parameters import Out
@@ -18,6 +18,7 @@ from softwave.api.maths.library import MathLibrary, Member
 from softwave.kernels.fourier import Form, Signal, transform, working_size
 from softwave.kernels.operands import F32, F64
 from softwave.kernels.tensors import MOST_ELEMENTS
+from softwave.progress import say_once
 
 library = MathLibrary(
     "hipfftResult",
@@ -45,12 +46,13 @@ class Problem(NamedTuple):
     kind: str  # such as R2C
     shape: tuple[int, ...]  # the batch, then the axes
     steps: tuple[list[int], list[int]] | None = None  # of the input and output, if not packed
+    scale: float = 1.0
 
 
 @dataclass(eq=False)
 class Plan(Handle):
     problem: Problem | None = None
-    scale: float = 1.0
+    scale: float = 1.0  # of the next problem that is made
 
 
 def _problem(kind: Member, *shape: int) -> Problem:
@@ -69,6 +71,7 @@ def _many(code: str, rank: int, sizes: int, *rest: Any) -> Problem:
     *layouts, kind, batch = rest
     require(1 <= rank <= 3, "the rank is not 1, 2 or 3")
     require(bool(layouts[0]) == bool(layouts[3]), "only one side has a layout")
+    require(min(*layouts[1:3], *layouts[4:]) >= 0, "a stride or a distance is negative")
     problem = _problem(kind, batch, *read_integers(sizes, rank, code))
     if not layouts[0]:
         return problem
@@ -83,7 +86,7 @@ def _many(code: str, rank: int, sizes: int, *rest: Any) -> Problem:
 def _declare_plans(form: str, parameters: str, read: Callable[..., Problem]) -> None:
     @library.function(f"hipfftMakePlan{form}(hipfftHandle plan, {parameters}, out? size_t* size)")
     def make(plan: Plan, *given: Any) -> None:
-        plan.problem = estimate(*given)
+        plan.problem = estimate(*given)._replace(scale=plan.scale)
 
     @library.function(f"hipfftGetSize{form}(hipfftHandle plan, {parameters}, out size_t* size)")
     def get_size(plan: Plan, *given: Any) -> None:
@@ -138,6 +141,12 @@ def _set_stream(plan: Plan, stream: int) -> None:
 
 @library.function("hipfftExtPlanScaleFactor(hipfftHandle plan, double factor)")
 def _set_scale(plan: Plan, factor: float) -> None:
+    require(isfinite(factor), "the factor is not finite")
+    if plan.problem and plan.problem.scale != factor:
+        say_once(
+            "hipfftExtPlanScaleFactor has no effect on a plan that is already made: "
+            "call it between hipfftCreate and hipfftMakePlan1d or its kin"
+        )
     plan.scale = factor
 
 
@@ -164,6 +173,15 @@ def _packed_steps(shape: Sequence[int], form: Form, in_place: bool) -> list[int]
     return _steps((*shape[1:-1], row[form]))
 
 
+def _resolved(shape: Sequence[int], form: Form, in_place: bool, given: list[int]) -> list[int]:
+    """A distance of zero stands for that of transforms which follow each other."""
+    packed = _packed_steps(shape, form, in_place)
+    if not given:
+        return packed
+    outermost = packed[0] if len(shape) == 2 else shape[1]
+    return [given[0] or outermost * given[1], *given[1:]]
+
+
 def _declare_execution(kind: str) -> None:
     first, last = kind[0], kind[2]
     forms, sign = (Form.COMPLEX, Form.COMPLEX), 0
@@ -180,10 +198,11 @@ def _declare_execution(kind: str) -> None:
         require(problem.kind == kind, "the plan is not for this transform", Failure.HANDLE)
         require(direction in (_FORWARD, _BACKWARD), "the direction is not -1 or 1")
         require_pointers(source, to)
-        steps = problem.steps or [_packed_steps(problem.shape, f, source == to) for f in forms]
+        layouts = zip(forms, problem.steps or ([], []), strict=True)
+        steps = [_resolved(problem.shape, form, source == to, given) for form, given in layouts]
         signals = Signal(source, forms[0], steps[0]), Signal(to, forms[1], steps[1])
         real = F32 if first in "RC" else F64
-        transform(plan.stream, real, problem.shape, *signals, direction, plan.scale)
+        transform(plan.stream, real, problem.shape, *signals, direction, problem.scale)
 
 
 for _kind in ("C2C", "R2C", "C2R", "Z2Z", "D2Z", "Z2D"):

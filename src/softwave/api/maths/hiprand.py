@@ -9,7 +9,7 @@ from softwave.api.maths.arguments import (
     Handle,
     current_thread,
     require,
-    require_pointers,
+    require_as_amd,
     require_support,
 )
 from softwave.api.maths.library import MathLibrary, Member
@@ -75,12 +75,13 @@ class Generator(Handle):
         return self.position
 
     def generate(self, request: Request) -> None:
-        if not request.size:
+        if not (request.size and request.address):  # as in rocRAND, that only applies the seed
+            self.prepare(self.stream)
             return
-        require_pointers(request.address)
         stream, to, size = self.stream, request.address, request.size * request.number.size
         require(size < 1 << 48, "that is more than any memory holds")
         position = self.prepare(stream)
+        request = request._replace(skew=to // request.number.size % 4)
         if self.to_host:
             request = request._replace(address=workspace(stream, size, "results"))
         if self.states:
@@ -131,6 +132,9 @@ def _set_offset(generator: Generator, offset: int) -> None:
 @library.function(f"hiprandSetGeneratorOrdering({_GENERATOR}, hiprandOrdering_t order)")
 def _set_ordering(generator: Generator, order: Member) -> None:
     require(order.name.startswith("PSEUDO"), "that order is for quasi-random generators")
+    is_missing = order.name == "PSEUDO_SEEDED" and generator.is_philox
+    is_missing |= order.name == "PSEUDO_DYNAMIC" and generator.to_host
+    require_as_amd(not is_missing, "OUT_OF_RANGE", f"this generator has no {order.name} order")
     generator.position = None
 
 
@@ -149,7 +153,8 @@ def _declare(name: str, distribution: Distribution, number: Number, c_type: str)
 
     @library.function(f"hiprandGenerate{name}({_GENERATOR}, {c_type}* output, size_t n{shape})")
     def generate(generator: Generator, output: int, n: int, *moments: float) -> None:
-        generator.generate(Request(distribution, number, output, n, *moments))
+        mean, deviation = moments or (0.0, 1.0)
+        generator.generate(Request(distribution, number, output, n, mean, deviation))
 
 
 _declare("", Distribution.BITS, I32, "unsigned")

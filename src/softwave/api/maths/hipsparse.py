@@ -10,6 +10,7 @@ from softwave.api.maths.arguments import (
     Failure,
     Handle,
     require,
+    require_as_amd,
     require_pointers,
     require_support,
 )
@@ -69,6 +70,7 @@ _PRECISIONS |= {"C": (C64, "hipComplex"), "Z": (C128, "hipDoubleComplex")}
 @dataclass(eq=False)
 class Descriptor(Generic[T]):
     value: T
+    is_constant: bool = False
 
 
 @dataclass(eq=False)
@@ -160,6 +162,10 @@ def _dense(number: Number, address: int, rows: int, columns: int, ld: int, order
 
 def _checked(a: Sparse) -> Sparse:
     require(min(a.rows, a.columns, a.nonzeros) >= 0, "a size is negative")
+    has_rows = a.row_address or not (a.rows if a.compressed else a.nonzeros)
+    require(
+        has_rows and not (a.nonzeros and 0 in (a.column_address, a.address)), "an array is null"
+    )
     return a
 
 
@@ -176,6 +182,7 @@ def _declare_creation(const: str) -> None:
         *stored, row_type, column_type, base, code = given
         types = (_index(row_type), _index(column_type), base, _number(code))
         a = _checked(Sparse._make((*stored, *types, compressed, False, False)))
+        require(a.nonzeros <= a.rows * a.columns, "there are more nonzeros than elements")
         made.set(_descriptors["SpMat"].of(Descriptor(a)))
 
     @library.function(f"hipsparseCreate{const}Coo({shape}, {ending})")
@@ -186,7 +193,8 @@ def _declare_creation(const: str) -> None:
         int64_t size, {data} values, hipDataType type)""")
     def create_vector(made: Out, size: int, values: int, code: int) -> None:
         vector = _dense(_number(code), values, size, 1, size, _BY_COLUMNS)
-        made.set(_descriptors["DnVec"].of(Descriptor(vector)))
+        require(values or not size, "the values are null")
+        made.set(_descriptors["DnVec"].of(Descriptor(vector, bool(const))))
 
     @library.function(f"""hipsparseCreate{const}DnMat(out hipsparse{const}DnMatDescr_t* made,
         int64_t rows, int64_t columns, int64_t ld, {data} values, hipDataType type,
@@ -195,7 +203,8 @@ def _declare_creation(const: str) -> None:
         made: Out, rows: int, columns: int, ld: int, values: int, code: int, order: int
     ) -> None:
         matrix = _dense(_number(code), values, rows, columns, ld, order)
-        made.set(_descriptors["DnMat"].of(Descriptor(matrix)))
+        require(ld > 0 and (values or not rows * columns), "ld is zero, or the values are null")
+        made.set(_descriptors["DnMat"].of(Descriptor(matrix, bool(const))))
 
 
 def _declare_access(kind: str) -> None:
@@ -209,6 +218,7 @@ def _declare_access(kind: str) -> None:
 
     @library.function(f"hipsparse{kind}SetValues(hipsparse{kind}Descr_t of, void* values)")
     def set_values(descriptor: Descriptor[Any], values: int) -> None:
+        require_pointers(values)
         descriptor.value = descriptor.value._replace(address=values)
 
 
@@ -221,7 +231,8 @@ for _kind in _descriptors:
 @library.function("""hipsparseCsrSetPointers(hipsparseSpMatDescr_t a, void* row_data,
     void* column_data, void* values)""")
 def _set_pointers(a: Descriptor[Sparse], rows: int, columns: int, values: int) -> None:
-    a.value = a.value._replace(row_address=rows, column_address=columns, address=values)
+    require_pointers(rows)
+    a.value = _checked(a.value._replace(row_address=rows, column_address=columns, address=values))
 
 
 @library.function("""hipsparseSpMatGetSize(hipsparseConstSpMatDescr_t a, out int64_t* rows,
@@ -250,19 +261,31 @@ def _declare_product(name: str, dense: str, operations: str) -> None:
         hipsparseConst{dense}Descr_t b, const void* beta, hipsparse{dense}Descr_t c,
         hipDataType type, hipsparse{name}Alg_t algorithm"""
 
+    def check(*given: Any) -> None:
+        """Each of the three stages makes the same checks."""
+        alpha, a, b, beta, c, code, algorithm, _ = given[-8:]
+        require_pointers(alpha, beta)
+        same = a.value.number == b.value.number == c.value.number == _number(code)
+        require_support(same, "a mixture of data types")
+        reason = "64-bit column indices need 64-bit row offsets"
+        fits = a.value.row_number.size >= a.value.column_number.size
+        require_as_amd(fits, "NOT_SUPPORTED", reason)
+        other = "COO" if a.value.compressed else "CSR"
+        reason = f"the algorithm is for a {other} matrix: use the default, or one for this format"
+        require_as_amd(other not in algorithm.name, "INVALID_VALUE", reason)
+
     @library.function(f"hipsparse{name}_bufferSize({shared}, out size_t* size)")
     def buffer_size(*given: Any) -> None:
+        check(*given)
         given[-1].set(4)  # none is needed, but programs check that they were given one
 
-    @library.function(f"hipsparse{name}_preprocess({shared}, void* buffer)")
-    def preprocess(*given: Any) -> None:
-        """The kernels need no analysis."""
+    library.function(f"hipsparse{name}_preprocess({shared}, void* buffer)")(check)
 
     @library.function(f"hipsparse{name}({shared}, void* buffer)")
     def multiply(handle: Handle, op_a: int, *given: Any) -> None:
-        *op_b, alpha, a, b, beta, c, code, _, _ = given
-        same = a.value.number == b.value.number == c.value.number == _number(code)
-        require_support(same, "a mixture of data types")
+        check(*given)
+        *op_b, alpha, a, b, beta, c, _, _, _ = given
+        require(not c.is_constant, "the result's descriptor is a constant one")
         _multiply(handle, op_a, op_b[0] if op_b else _PLAIN, alpha, a.value, b.value, beta, c.value)
 
 

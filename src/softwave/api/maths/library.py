@@ -13,7 +13,7 @@ from softwave.abi.entries import Api
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import CType, NullArgument, c_type_of
 from softwave.api.hip.status import Status
-from softwave.api.maths.arguments import Failure, Handle, Refusal, current_thread
+from softwave.api.maths.arguments import AmdRefusal, Failure, Handle, Refusal, current_thread
 from softwave.progress import say_once
 from softwave.runtime.host_memory import lasting_text
 from softwave.runtime.operations import current_operation
@@ -60,7 +60,7 @@ class MathLibrary:
         self._status_type, self._prefix = status, prefix
         self._statuses = self.enumeration(status, prefix, members)
         self._types[status] = _INT
-        codes = {member.name: int(member) for member in self._statuses.values()}
+        codes = self._named_codes = {member.name: int(member) for member in self._statuses.values()}
         self._codes = {each: codes[failures.get(each, failures[Failure.VALUE])] for each in Failure}
         self._api = Api(lambda: self, self._codes[Failure.EXECUTION])
 
@@ -153,6 +153,9 @@ class MathLibrary:
     def failed(self, name: str, error: BaseException) -> int:
         if isinstance(error, KeyboardInterrupt):
             return current_thread().failed(name, error)
+        if isinstance(error, AmdRefusal):
+            say_once(f"{name} fails, as AMD's does: {error}")
+            return self._named_codes[error.status]
         if isinstance(error, Refusal):
             if error.failure is Failure.UNSUPPORTED:
                 say_once(f"{name} is not supported with {error}")

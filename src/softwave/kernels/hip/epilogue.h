@@ -21,8 +21,10 @@ struct Epilogue {
       case RELU: return x < 0 ? 0 : x;
       case SOFTPLUS: return (x < 0 ? 0 : x) + log1p(exp(-absolute(x)));
       case ABS: return absolute(x);
-      case POWER: return alpha + beta * x <= 0 ? 0 : pow(alpha + beta * x, gamma);
-      case CLIPPED: return x < 0 ? 0 : x > alpha ? alpha : x;
+      case POWER:
+        x = alpha + beta * x;
+        return x <= (sizeof(T) == 2 ? 1e-4f : 1e-6f) ? 0 : pow(x, gamma);
+      case CLIPPED: return __builtin_fminf(alpha, __builtin_fmaxf(x, 0));
       case LEAKY: return x < 0 ? alpha * x : x;
       case ELU: return x < 0 ? alpha * expm1(x) : x;
       default: return x;

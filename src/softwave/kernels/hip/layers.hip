@@ -44,13 +44,15 @@ template <class T, int MODE> KERNEL pool(Tensor y, Tensor x, unsigned count, Win
       taps += inside || MODE == PADDED_MEAN;
       if (!inside) continue;
       float value = plane[row * x.steps[2] + column * x.steps[3]];
-      result = MODE != LARGEST ? result + value : value > result || value != value ? value : result;
+      result = MODE != LARGEST ? result + value : __builtin_fmaxf(result, value);
     }
   global<T>(y.address)[place.offset(y)] = MODE == LARGEST || !taps ? result : result / taps;
 }
 
+enum Softmax { FAST, ACCURATE, LOGARITHMIC };
+
 // With TOGETHER a workgroup takes a line, and otherwise a thread does.
-template <class T, bool LOGARITHM, bool PACKED, bool TOGETHER>
+template <class T, int KIND, bool PACKED, bool TOGETHER>
 KERNEL softmax(Tensor y, Tensor x, unsigned lines, unsigned length, unsigned inner, float alpha,
                float beta) {
   SHARED float shared[THREADS];
@@ -66,13 +68,16 @@ KERNEL softmax(Tensor y, Tensor x, unsigned lines, unsigned length, unsigned inn
     }
   };
   auto larger = [](float a, float b) { return __builtin_fmaxf(a, b); };
-  float largest = -__builtin_inff(), sum = 0;
-  each([&](float value, unsigned) { largest = larger(largest, value); });
-  if (TOGETHER) largest = across_group(shared, largest, larger);
-  each([&](float value, unsigned) { sum += exp(value - largest); });
+  float largest = KIND == FAST ? 0 : -__builtin_inff(), sum = 0;
+  if (KIND != FAST) each([&](float value, unsigned) { largest = larger(largest, value); });
+  if (KIND != FAST && TOGETHER) largest = across_group(shared, largest, larger);
+  // MIOpen works in the tensor's own type, where exp overflows sooner.
+  auto power = [](float x) { return KIND == FAST ? float(T(exp(x))) : exp(x); };
+  each([&](float value, unsigned) { sum += power(value - largest); });
   if (TOGETHER) sum = group_sum(shared, sum);
   each([&](float value, unsigned i) {
-    value = alpha * (LOGARITHM ? value - largest - log(sum) : exp(value - largest) / sum);
+    value -= largest;
+    value = alpha * (KIND == LOGARITHMIC ? value - log(sum) : power(value) / sum);
     T &out = element<T, PACKED>(y, i);
     out = beta == 0 ? value : value + beta * float(out);
   });

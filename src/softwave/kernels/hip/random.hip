@@ -6,6 +6,8 @@ namespace softwave {
 
 enum Distribution { BITS, UNIFORM, NORMAL, LOG_NORMAL };
 
+constexpr long PHILOX_THREADS = 1024 * 256;  // of rocRAND's kernel, each with four words in turn
+
 // One draw: a value, or a pair of normal ones, from the words that `next` gives.
 template <class T, int KIND, class Next>
 DEVICE void draw(T *out, long count, long index, double mean, double deviation, Next next) {
@@ -34,13 +36,22 @@ DEVICE void draw(T *out, long count, long index, double mean, double deviation, 
 }
 
 template <class T, int KIND>
-KERNEL philox(Address out, long count, long draws, double mean, double deviation,
+KERNEL philox(Address out, long count, long head, long draws, double mean, double deviation,
               unsigned long seed, unsigned long position, int words_in_draw) {
   if (item() >= draws) return;
-  position += item() * words_in_draw;
+  long head_draws = KIND < NORMAL ? head : (head + 1) / 2, index = item();
+  if (index < head_draws) {
+    count = head;
+  } else {
+    index -= head_draws, out += head * sizeof(T), count -= head;
+    // rocRAND's first thread goes on from the head's words. The others skip one for each value.
+    bool is_first = index * words_in_draw / 4 % PHILOX_THREADS == 0;
+    position += is_first ? head_draws * words_in_draw : head;
+  }
+  position += index * words_in_draw;
   unsigned a, b, c, d;
   bool fresh = true;
-  draw<T, KIND>(global<T>(out), count, item(), mean, deviation, [&] {
+  draw<T, KIND>(global<T>(out), count, index, mean, deviation, [&] {
     unsigned place = position % 4;
     if (fresh || !place) {
       a = position / 4, b = position >> 34, c = d = 0, fresh = false;
@@ -89,15 +100,20 @@ template <int ENGINES> KERNEL step_xorwow(Address states, long count) {
   engine.save(states, item());
 }
 
-// The engines take turns, from `first`.
+// The engines take turns, from `first`. The last draws the value before an unaligned pair, if any.
 template <class T, int KIND, int ENGINES>
-KERNEL xorwow(Address out, long count, long draws, double mean, double deviation, Address states,
-              unsigned long first) {
+KERNEL xorwow(Address out, long count, long head, long draws, double mean, double deviation,
+              Address states, unsigned long first) {
   long own = (first + item()) % ENGINES;
   Xorwow<ENGINES> engine(states, own);
 #pragma nounroll
-  for (long index = item(); index < draws; index += ENGINES)
-    draw<T, KIND>(global<T>(out), count, index, mean, deviation, [&] { return engine.next(); });
+  for (long index = item(); index < draws; index += ENGINES) {
+    bool has_head = head && index == draws - 1;
+    auto next = [&] { return engine.next(); };
+    if (has_head) draw<T, KIND>(global<T>(out), head, 0, mean, deviation, next);
+    if (!has_head || count % 2 == 0)
+      draw<T, KIND>(global<T>(out) + head, count - head, index, mean, deviation, next);
+  }
   engine.save(states, own);
 }
 

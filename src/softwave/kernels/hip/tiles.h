@@ -16,9 +16,10 @@ template <class T, int HEIGHT, int WIDTH, int DEPTH> union Tiles {
 };
 
 // Lanes lie along the rows. A wave's lanes share their columns, so reading b is a broadcast.
-template <class T, int HEIGHT, int WIDTH, int DEPTH, bool B_ALONG_K> struct VectorProduct {
+template <class T, class Sum, int HEIGHT, int WIDTH, int DEPTH, bool B_ALONG_K>
+struct VectorProduct {
   static constexpr int LANES = 64, OWN_ROWS = HEIGHT / LANES, OWN_COLUMNS = WIDTH * LANES / THREADS;
-  Wide<T> sums[OWN_COLUMNS][OWN_ROWS] = {};
+  Sum sums[OWN_COLUMNS][OWN_ROWS] = {};
 
   static DEVICE int a_index(int row, int k) { return k * (HEIGHT + 1) + row; }
   static DEVICE int b_index(int column, int k) {
@@ -46,9 +47,9 @@ template <class T, int HEIGHT, int WIDTH, int DEPTH, bool B_ALONG_K> struct Vect
         for (int i = 0; i < OWN_ROWS; i++) {
 #pragma unroll
           for (int k = 0; k < RUN; k++) {
-            Wide<T> shared = a[a_index(row(i), start + k)];
-            sums[j][i] += shared * Wide<T>(b[b_index(column(j), start + k)]);
-            sums[j + 1][i] += shared * Wide<T>(b[b_index(column(j + 1), start + k)]);
+            Sum shared = a[a_index(row(i), start + k)];
+            sums[j][i] += shared * Sum(b[b_index(column(j), start + k)]);
+            sums[j + 1][i] += shared * Sum(b[b_index(column(j + 1), start + k)]);
           }
           __builtin_amdgcn_sched_barrier(0);
         }
@@ -66,22 +67,31 @@ constexpr bool HAS_MATRIX_CORES = false;
 constexpr int INPUTS = 16, RESULTS = 8;
 #define HALF_CORE __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
 #define BFLOAT_CORE __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32
+#define NARROW_CORE(...) __builtin_amdgcn_wmma_f16_16x16x16_f16_w32(__VA_ARGS__, false)
 #elif defined(__GFX12__)
 constexpr int INPUTS = 8, RESULTS = 8;
 #define HALF_CORE __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
 #define BFLOAT_CORE __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12
+#define NARROW_CORE __builtin_amdgcn_wmma_f16_16x16x16_f16_w32_gfx12
 #else
 constexpr int INPUTS = 4, RESULTS = 4;
 #define HALF_CORE(...) __builtin_amdgcn_mfma_f32_16x16x16f16(__VA_ARGS__, 0, 0, 0)
 #define BFLOAT_CORE(...) __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(__VA_ARGS__, 0, 0, 0)
 #endif
+#ifdef NARROW_CORE
+constexpr bool HAS_NARROW_CORES = true;  // whose sums are f16
+#else
+constexpr bool HAS_NARROW_CORES = false;
+#define NARROW_CORE(a, b, sums) sums
+#endif
 
 // The cores are given b first, which makes the lanes of the result lie along its rows.
-template <class T, int HEIGHT, int WIDTH, int DEPTH> struct CoreProduct {
+template <class T, class Sum, int HEIGHT, int WIDTH, int DEPTH> struct CoreProduct {
   static constexpr int LANES = 256 / RESULTS, PADDED = Tiles<T, HEIGHT, WIDTH, DEPTH>::PADDED;
   static constexpr int STRIPS = HEIGHT / 16, WAVES = THREADS / LANES;
   static constexpr int PIECES = STRIPS * WIDTH / 16 / WAVES;
-  Vector<float, RESULTS> sums[PIECES] = {};
+  static constexpr int SPACING = sizeof(Sum) == 2 ? INPUTS / RESULTS : 1;
+  Vector<Sum, RESULTS * SPACING> sums[PIECES] = {};
 
   static DEVICE int a_index(int row, int k) { return row * PADDED + k; }
   static DEVICE int b_index(int column, int k) { return column * PADDED + k; }
@@ -95,7 +105,7 @@ template <class T, int HEIGHT, int WIDTH, int DEPTH> struct CoreProduct {
 #pragma unroll
       for (int r = 0; r < RESULTS; r++) {
         int column = INPUTS == 16 ? 2 * r + run : RESULTS * run + r;
-        visit(top(piece) + line, left(piece) + column, float(sums[piece][r]));
+        visit(top(piece) + line, left(piece) + column, float(sums[piece][r * SPACING]));
       }
   }
 
@@ -111,7 +121,8 @@ template <class T, int HEIGHT, int WIDTH, int DEPTH> struct CoreProduct {
         __builtin_memcpy(&x, b + b_index(left(piece) + line, k), sizeof x);
         __builtin_memcpy(&y, a + a_index(top(piece) + line, k), sizeof y);
         auto &sum = sums[piece];
-        if constexpr (__is_same(T, half)) sum = HALF_CORE(Halves(x), Halves(y), sum);
+        if constexpr (__is_same(Sum, half)) sum = NARROW_CORE(Halves(x), Halves(y), sum);
+        else if constexpr (__is_same(T, half)) sum = HALF_CORE(Halves(x), Halves(y), sum);
         else sum = BFLOAT_CORE(x, y, sum);
       }
   }
@@ -128,13 +139,15 @@ template <int LINES, int DEPTH, bool ALONG_K, class Visit> DEVICE void share_out
 
 // The tile at this workgroup's x and y of the product of a(row, k) and b(k, column). Each result
 // goes to finish(row, column, sum).
-template <class T, int HEIGHT, int WIDTH, bool A_ALONG_K, bool B_ALONG_K, class A, class B, class F>
+template <class T, int HEIGHT, int WIDTH, bool A_ALONG_K, bool B_ALONG_K, class Sum = Wide<T>,
+          class A, class B, class F>
 DEVICE void multiply_tile(long rows, long columns, long depth, A a, B b, F finish) {
   constexpr int DEPTH = sizeof(T) > 8 ? 16 : 32;
   SHARED Tiles<T, HEIGHT, WIDTH, DEPTH> tiles;
   auto product = [] {
-    if constexpr (HAS_MATRIX_CORES && sizeof(T) == 2) return CoreProduct<T, HEIGHT, WIDTH, DEPTH>();
-    else return VectorProduct<T, HEIGHT, WIDTH, DEPTH, B_ALONG_K>();
+    if constexpr (sizeof(T) == 2 && (sizeof(Sum) == 2 ? HAS_NARROW_CORES : HAS_MATRIX_CORES))
+      return CoreProduct<T, Sum, HEIGHT, WIDTH, DEPTH>();
+    else return VectorProduct<T, Sum, HEIGHT, WIDTH, DEPTH, B_ALONG_K>();
   }();
   long top = group_x() * HEIGHT, left = group_y() * WIDTH;
   int height = rows - top < HEIGHT ? rows - top : HEIGHT;

@@ -7,6 +7,7 @@ from softwave.api.maths.arguments import (
     Failure,
     current_thread,
     require,
+    require_as_amd,
     require_pointers,
     write_host,
 )
@@ -14,6 +15,7 @@ from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas,
 from softwave.runtime.commands import Box, Copy
 
 _VERSION = b"5.0.0\0"
+_XF32_MATH = 1
 
 
 def _declare_handles(flavour: Flavour, suffix: str) -> None:
@@ -43,12 +45,20 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
         """The handle has a workspace of its own, which serves instead."""
 
 
+def _has_math_mode(mode: int) -> bool:
+    """Asking for xf32 succeeds on every GPU, and does nothing on those without it."""
+    reason = "the maths modes are HIPBLAS_DEFAULT_MATH and HIPBLAS_XF32_XDL_MATH"
+    require_as_amd(mode <= _XF32_MATH, "NOT_SUPPORTED", reason)
+    return mode != _XF32_MATH or current_thread().device.gpu.generation.has_xf32
+
+
 def _declare_setting(flavour: Flavour, name: str) -> None:
     function, spell, handle = flavour.library.function, flavour.spell, flavour.types["handle"]
 
     @function(f"{spell('set_' + name)}({handle} handle, {flavour.types[name]} mode)")
     def set_mode(handle: BlasHandle, mode: int) -> None:
-        setattr(handle, name, mode)
+        if name != "math_mode" or _has_math_mode(mode):
+            setattr(handle, name, mode)
 
     @function(f"{spell('get_' + name)}({handle} handle, out {flavour.types[name]}* mode)")
     def get_mode(handle: BlasHandle, mode: Out) -> None:

@@ -4,7 +4,7 @@ from softwave.api.hip.transfers import Directed, submit
 from softwave.api.maths.arguments import current_thread, require_pointers, require_support
 from softwave.api.maths.blas.routines import Call, Operand, data_type, require_inputs, routine
 from softwave.kernels.elements import combine, rotate, scale
-from softwave.kernels.operands import ABSENT, BF16, I8, I32, I64, ONE, Matrix, Number
+from softwave.kernels.operands import ABSENT, BF16, F16, I8, I32, I64, ONE, Matrix, Number
 from softwave.kernels.reductions import Reduction, reduce
 from softwave.kernels.workspaces import workspace
 from softwave.runtime.commands import Copy
@@ -102,7 +102,7 @@ def amin(call: Call, n: int, x: Operand, result: int) -> None:
 
 
 def _require_types(number: Number, execution: int, others_fit: bool) -> None:
-    fits = others_fit and data_type(execution) in (number, number.wide)
+    fits = others_fit and data_type(execution) in (number.wide, F16 if number == F16 else None)
     require_support(fits and number not in (I8, I32), "this combination of data types")
 
 
@@ -126,7 +126,8 @@ def scal_ex(call: Call, n: int, alpha: int, alpha_type: int, x: Operand, executi
 def axpy_ex(
     call: Call, n: int, alpha: int, alpha_type: int, x: Operand, y: Operand, execution: int
 ) -> None:
-    _require_types(x.number, execution, x.number == y.number)
+    is_alike = data_type(alpha_type).is_complex == x.number.is_complex
+    _require_types(x.number, execution, is_alike and x.number == y.number)
     axpy(_with_factor(call, x.number, alpha_type, execution), n, alpha, x, y)
 
 
@@ -140,5 +141,6 @@ def dot_ex(
 
 @routine("nrm2", "", f"int n, vector x, {_TYPED_RESULT}")
 def nrm2_ex(call: Call, n: int, x: Operand, result: int, result_type: int, execution: int) -> None:
-    _require_types(x.number.real, execution, x.number.real == data_type(result_type))
+    fits = x.number.real == data_type(result_type) and data_type(execution) != F16
+    _require_types(x.number.real, execution, fits)
     nrm2(call, n, x, result)

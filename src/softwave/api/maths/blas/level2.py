@@ -42,7 +42,7 @@ def gemv(
     y: Operand,
 ) -> None:
     m, n = (m, n) if trans == PLAIN else (n, m)
-    operands = a.matrix(m, n, trans), x.nonzero_vector(n), y.nonzero_vector(m)
+    operands = a.spaced_matrix(m, n, trans), x.nonzero_vector(n), y.nonzero_vector(m)
     if n:
         product(call, alpha, operands[0], operands[1], beta, operands[2])
 
@@ -52,7 +52,7 @@ def _declare_mirrored_product(name: str, precisions: str, structure: Structure) 
     def _(
         call: Call, fill: int, n: int, alpha: int, a: Operand, x: Operand, beta: int, y: Operand
     ) -> None:
-        matrix = whole(call, a.matrix(n, n), fill, structure)
+        matrix = whole(call, a.spaced_matrix(n, n), fill, structure)
         product(call, alpha, matrix, x.nonzero_vector(n), beta, y.nonzero_vector(n))
 
 
@@ -78,7 +78,7 @@ def _declare_general_update(name: str, precisions: str, conjugate: bool) -> None
     @routine(name, precisions, f"int m, int n, {_UPDATE}")
     def _(call: Call, m: int, n: int, alpha: int, x: Operand, y: Operand, a: Operand) -> None:
         column, row = x.nonzero_vector(m), y.nonzero_vector(n)._replace(conjugate=conjugate)
-        if call.has_work(out := a.matrix(m, n)):
+        if call.has_work(out := a.spaced_matrix(m, n)):
             _add_outer_product(call, call.scalar(alpha), column, row, out)
 
 
@@ -93,7 +93,7 @@ def _declare_mirrored_updates(name: str, precisions: str, hermitian: bool) -> No
     @routine(name, precisions, f"fill fill, int n, {alpha_kind} alpha, vector x, out matrix a")
     def rank_one(call: Call, fill: int, n: int, alpha: int, x: Operand, a: Operand) -> None:
         part, p = part_of(fill), x.nonzero_vector(n)
-        if call.has_work(out := a.matrix(n, n)):
+        if call.has_work(out := a.spaced_matrix(n, n)):
             factor = call.scalar(alpha, call.number.real if hermitian else None)
             _add_outer_product(call, factor, p, p._replace(conjugate=hermitian), out, part)
 
@@ -102,7 +102,7 @@ def _declare_mirrored_updates(name: str, precisions: str, hermitian: bool) -> No
         call: Call, fill: int, n: int, alpha: int, x: Operand, y: Operand, a: Operand
     ) -> None:
         part, p, q = part_of(fill), x.nonzero_vector(n), y.nonzero_vector(n)
-        if call.has_work(out := a.matrix(n, n)):
+        if call.has_work(out := a.spaced_matrix(n, n)):
             factor = call.scalar(alpha)
             _add_outer_product(call, factor, p, q._replace(conjugate=hermitian), out, part)
             factor = factor._replace(conjugate=hermitian)
@@ -115,7 +115,7 @@ _declare_mirrored_updates("?her", "c z", hermitian=True)
 
 @routine("?trmv", "s d c z", _TRIANGLE)
 def trmv(call: Call, fill: int, trans: int, diagonal: int, n: int, a: Operand, x: Operand) -> None:
-    part, matrix = triangle_of(fill, trans), a.matrix(n, n, trans)
+    part, matrix = triangle_of(fill, trans), a.spaced_matrix(n, n, trans)
     if call.has_work(out := x.nonzero_vector(n)):
         require_inputs(ONE, matrix)
         structure = Structure.UNIT_TRIANGULAR if diagonal == UNIT else Structure.TRIANGULAR
@@ -127,7 +127,7 @@ def trmv(call: Call, fill: int, trans: int, diagonal: int, n: int, a: Operand, x
 
 @routine("?trsv", "s d c z", _TRIANGLE)
 def trsv(call: Call, fill: int, trans: int, diagonal: int, n: int, a: Operand, x: Operand) -> None:
-    part, matrix = triangle_of(fill, trans), a.matrix(n, n, trans)
+    part, matrix = triangle_of(fill, trans), a.spaced_matrix(n, n, trans)
     if call.has_work(out := x.nonzero_vector(n)):
         require_inputs(ONE, matrix)
         solve(call.stream, call.batches, matrix, part, diagonal == UNIT, ONE, out)

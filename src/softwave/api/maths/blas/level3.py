@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from softwave.api.maths.arguments import require, require_support
-from softwave.api.maths.blas.flavours import CONJUGATED, TRANSPOSED, UNIT, hipblas, rocblas
+from softwave.api.maths.arguments import Failure, require, require_as_amd, require_support
+from softwave.api.maths.blas.flavours import CONJUGATED, PLAIN, TRANSPOSED, UNIT, hipblas, rocblas
 from softwave.api.maths.blas.level2 import product, triangle_of, whole
 from softwave.api.maths.blas.routines import (
     Call,
@@ -32,7 +32,7 @@ from softwave.kernels.operands import (
     Part,
     Scalar,
 )
-from softwave.kernels.products import multiply, solve
+from softwave.kernels.products import Precision, multiply, solve
 
 _GEMM = """operation trans_a, operation trans_b, int m, int n, int k,
     scalar alpha, matrix a, matrix b, scalar beta"""
@@ -43,6 +43,13 @@ _GEMM_TYPES = {
     (I8, I32, I32),
 }
 _COMPUTE_TYPES = {"16F": F16, "32F": F32, "64F": F64, "32I": I32}
+_CHECK_SOLUTION_INDEX = 8
+
+
+def _precision(call: Call, factors: Number) -> Precision:
+    if call.number == F16:
+        return Precision.HALF_SUMS
+    return Precision.XF32 if factors == F32 and call.handle.math_mode else Precision.FULL
 
 
 def _gemm(
@@ -62,10 +69,13 @@ def _gemm(
     left, right, old = a.matrix(m, k, trans_a), b.matrix(k, n, trans_b), c.matrix(m, n)
     out = old if d is None or d == c else d.matrix(m, n)
     if call.has_work(out):
+        is_spaced_alike = d is None or d.address != c.address or d.step == c.step
+        require(is_spaced_alike, "c is d, with another leading dimension", Failure.SIZE)
         first, second = call.scalar(alpha), call.scalar(beta)
         require_inputs(first, left, right)
         require_inputs(second, old)
-        multiply(call.stream, call.batches, first, left, right, second, old, out)
+        operands = first, left, right, second, old, out
+        multiply(call.stream, call.batches, *operands, precision=_precision(call, a.number))
 
 
 routine("?gemm", "h s d c z", f"{_GEMM}, out matrix c")(_gemm)
@@ -86,7 +96,11 @@ def _typed_gemm(call: Call, compute: Number, *given: int | Operand) -> None:
     only=[rocblas],
 )
 def rocblas_gemm_ex(call: Call, *given: int) -> None:
-    _typed_gemm(call, data_type(given[-4]), *given[:-4])
+    compute, algorithm, solution, flags = given[-4:]
+    require_support(not algorithm or solution <= 0, "a solution index: those are of AMD's kernels")
+    if flags & _CHECK_SOLUTION_INDEX:  # which only asks whether the call would work
+        call = call._replace(batches=min(call.batches, 0))
+    _typed_gemm(call, data_type(compute), *given[:-4])
 
 
 @routine(
@@ -98,7 +112,9 @@ def rocblas_gemm_ex(call: Call, *given: int) -> None:
 def hipblas_gemm_ex(call: Call, *given: Operand | Member) -> None:
     *_, c, compute, _algo = given
     assert isinstance(c, Operand) and isinstance(compute, Member)
-    number = _COMPUTE_TYPES[compute.name[:3]]
+    reason = f"use HIPBLAS_COMPUTE_{compute.name[:3]}, not its fast or pedantic forms"
+    require_as_amd(compute.name in _COMPUTE_TYPES, "NOT_SUPPORTED", reason)
+    number = _COMPUTE_TYPES[compute.name]
     is_complex = c.number.is_complex and c.number.real == number
     _typed_gemm(call, c.number if is_complex else number, *given[:-2])
 
@@ -122,12 +138,13 @@ def geam(
     c: Operand,
 ) -> None:
     left, right = a.matrix(m, n, trans_a), b.matrix(m, n, trans_b)
+    for given, trans in ((a, trans_a), (b, trans_b)):
+        fits = given.address != c.address or (given.step == c.step and trans == PLAIN)
+        require(fits, "an input is the output, in another layout", Failure.SIZE)
     if call.has_work(out := c.matrix(m, n)):
         first, second = call.scalar(alpha), call.scalar(beta)
         for factor, each in ((first, left), (second, right)):
             require_inputs(factor, each)
-            in_place = each.address == out.address and not factor.equals(0)
-            require(each == out or not in_place, "an input overlaps the output in another layout")
         combine(call.stream, call.batches, out, first, left, second, right)
 
 
@@ -154,6 +171,8 @@ def _declare_mirrored(prefix: str, precisions: str, structure: Structure) -> Non
     def add_product(
         call: Call, part: Part, alpha: Scalar, p: Matrix, q: Matrix, beta: Scalar, out: Matrix
     ) -> None:
+        if beta.equals(1) and (alpha.equals(0) or not p.columns):
+            return  # even the diagonal's imaginary parts stay
         right = q.transposed.conjugated if hermitian else q.transposed
         operands = (call.stream, call.batches, alpha, p, right, beta, out)
         multiply(*operands, part=part, real_diagonal=hermitian)
@@ -266,6 +285,7 @@ def trmm(call: Call, side: int, fill: int, trans: int, diagonal: int, *rest: Any
         return
     factor, where = call.scalar(alpha), (call.stream, call.batches)
     require_inputs(factor, square, given)
+    require(b.address != c.address or b.step == c.step, "b is c, with another leading dimension")
     if not factor.equals(0):
         structure = Structure.UNIT_TRIANGULAR if diagonal == UNIT else Structure.TRIANGULAR
         square = expanded(*where, square, part, structure)

@@ -63,6 +63,11 @@ class Operand(NamedTuple):
         steps = (1, self.step, self.batch_step)
         return Matrix(self.number, self.address, rows, columns, *steps, 0, self.indirect)
 
+    def spaced_matrix(self, rows: int, columns: int, operation: int = flavours.PLAIN) -> Matrix:
+        """As at level 2, where even an empty matrix needs a leading dimension."""
+        require(self.step > 0, "a leading dimension is below one", Failure.SIZE)
+        return self.matrix(rows, columns, operation)
+
 
 class Call(NamedTuple):
     handle: BlasHandle
@@ -71,6 +76,7 @@ class Call(NamedTuple):
     real_factors: bool
     wide_integers: bool
     batches: int
+    batch_form: str
 
     def scalar(self, address: int, number: Number | None = None) -> Scalar:
         return self.handle.scalar(address, number or self.number)
@@ -201,7 +207,9 @@ def _entry(
             else:
                 own = number if form.letters else data_type(given.pop(1))
                 arguments.append(Operand(own, form.batch == "_batched", *given))
-        context = Call(handle, handle.stream, number, real_factors, form.wide_integers, batches)
+        context = Call(
+            handle, handle.stream, number, real_factors, form.wide_integers, batches, form.batch
+        )
         function(context, *arguments)
 
     call.__module__ = function.__module__

@@ -16,6 +16,16 @@ def _pivots(n: int, address: int, stride: int | None = None) -> Matrix:
     return Matrix(I32, address, n, batch_step=n if stride is None else stride)
 
 
+def _check_arguments(call: Call, info: int, *checks: tuple[object, int, int]) -> None:
+    """Reports the first wrong one as LAPACK does. A check has its number, and that with strides."""
+    is_strided = call.batch_form == "_strided_batched"
+    wrong = next(
+        ((strided if is_strided else plain) for fits, plain, strided in checks if not fits), 0
+    )
+    write_host(info, "i", -wrong)
+    require(not wrong, f"argument {wrong} is wrong")
+
+
 def _report_singular(call: Call, a: Matrix, info: int) -> None:
     if call.batches:
         require_pointers(info)
@@ -37,12 +47,22 @@ def getrf(call: Call, n: int, a: Operand, pivots: list[int], info: int) -> None:
 def getrs(
     call: Call, trans: int, n: int, count: int, a: Operand, pivots: list[int], b: Operand, info: int
 ) -> None:
-    write_host(info, "i", -1)
+    _check_arguments(
+        call,
+        info,
+        (n >= 0, 2, 2),
+        (count >= 0, 3, 3),
+        (a.address or not n, 4, 4),
+        (a.step >= max(n, 1), 5, 5),
+        (pivots[0] or not n, 6, 7),
+        (b.address or not n * count, 7, 9),
+        (b.step >= max(n, 1), 8, 10),
+        (call.batches >= 0, 10, 13),
+    )
     lu, out = a.matrix(n, n, trans), b.matrix(n, count)
     if call.has_work(out):
         require_inputs(ONE, lu)
         solve_lu(call.stream, call.batches, lu, trans != PLAIN, _pivots(n, *pivots), out)
-    write_host(info, "i", 0)
 
 
 @_solver(
@@ -67,12 +87,23 @@ def getri(call: Call, n: int, a: Operand, pivots: list[int], c: Operand, info: i
 def gels(
     call: Call, trans: int, m: int, n: int, count: int, a: Operand, b: Operand, *infos: int
 ) -> None:
-    write_host(infos[0], "i", -1)
     wrong = TRANSPOSED if call.number.is_complex else CONJUGATED
-    require(trans != wrong, "the operation does not apply")
+    _check_arguments(
+        call,
+        infos[0],
+        (trans != wrong, 1, 1),
+        (m >= 0, 2, 2),
+        (n >= 0, 3, 3),
+        (count >= 0, 4, 4),
+        (a.address or not m * n, 5, 5),
+        (a.step >= m, 6, 6),
+        (b.address or not max(m, n) * count, 7, 8),
+        (b.step >= max(m, n), 8, 9),
+        (infos[1] or not call.batches, 10, 12),
+        (call.batches >= 0, 11, 13),
+    )
     matrix, out = a.matrix(m, n), b.matrix(max(m, n), count)
     if call.has_work(out):
         require_inputs(ONE, matrix)
         solve_least_squares(call.stream, call.batches, matrix, trans != PLAIN, out)
     _report_singular(call, matrix, infos[1])
-    write_host(infos[0], "i", 0)

@@ -1,22 +1,31 @@
 """Convolution in two dimensions."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from softwave.abi.parameters import Out
-from softwave.api.maths.arguments import Handle, read_integers, require, require_support, write_host
+from softwave.api.maths.arguments import (
+    Handle,
+    read_integers,
+    require,
+    require_as_amd,
+    require_support,
+    write_host,
+)
 from softwave.api.maths.library import Member
 from softwave.api.maths.miopen.descriptors import (
     OUT_SIZES,
     Description,
+    MiopenHandle,
     declare,
     declare_object,
+    layouts_of,
     report,
     require_alike,
 )
-from softwave.api.maths.miopen.layers import require_bias, require_no_scaling
+from softwave.api.maths.miopen.layers import read_factors, require_bias, require_no_scaling
 from softwave.kernels.layers import convolve
-from softwave.kernels.tensors import Epilogue, Tensor, Window
+from softwave.kernels.tensors import Activation, Epilogue, Tensor, Window
 from softwave.runtime.stream import Event, Stream
 
 CONVOLUTION = "miopenConvolutionDescriptor_t convolution"
@@ -43,6 +52,15 @@ class Convolution:
         plane = self.window(w).output_sizes(x.sizes[2:])
         require(0 < min(plane) <= max(plane) < 2**31, "the output would be empty or too large")
         return x.sizes[0], w.sizes[0], *plane
+
+    def problem(self, *shapes: Description) -> tuple[object, ...]:
+        """Checks x, w and y. Returns what MIOpen tells one convolution from another by."""
+        require(all(len(each.sizes) == 4 for each in shapes), "a tensor has not four dimensions")
+        x, w, y = (each.shape for each in shapes)
+        require_alike(x, y, self.output_sizes(x, w))
+        layouts = layouts_of(x, w, y)
+        require_as_amd(layouts, "UnknownError", "x, w and y must all be NCHW, or all NHWC")
+        return astuple(self), x.number, x.sizes, w.sizes, min(layouts)
 
     def run(self, stream: Stream, y: Tensor, x: Tensor, w: Tensor, epilogue: Epilogue) -> None:
         require_alike(x, y, self.output_sizes(x, w))
@@ -90,6 +108,11 @@ def _output_array(
 
 @declare(f"""ConvolutionForwardGetSolutionWorkspaceSize({_PROBLEM}, size_t solution,
     out size_t* size)""")
+def _solution_workspace_size(handle: Handle, *given: Any) -> None:
+    require(given[-2] == _SOLUTION, "there is no such solution")
+    given[-1].set(0)
+
+
 @declare(f"""ConvolutionForwardGetWorkSpaceSize({_PROBLEM}, out size_t* size)""")
 def _workspace_size(handle: Handle, *given: Any) -> None:
     given[-1].set(0)
@@ -97,11 +120,11 @@ def _workspace_size(handle: Handle, *given: Any) -> None:
 
 @declare(f"""FindConvolutionForwardAlgorithm(Handle handle, {_INPUTS}, Tensor y_shape, void* y,
     int most, out int* count, miopenConvAlgoPerf_t* results, {_WORKSPACE}, bool exhaustive)""")
-def _find(handle: Handle, *given: Any) -> None:
+def _find(handle: MiopenHandle, *given: Any) -> None:
     """There is one algorithm. As in MIOpen, timing it overwrites y."""
     x_shape, x, w_shape, w, convolution, y_shape, y, most, count, results = given[:10]
     require(most > 0, "no algorithm is asked for")
-    stream = handle.stream
+    problem, stream = convolution.problem(x_shape, w_shape, y_shape), handle.stream
     ends = Event(stream.device), Event(stream.device)
     for end in ends:  # the first run compiles the kernel
         convolution.run(stream, y_shape.at(y), x_shape.at(x), w_shape.at(w), Epilogue())
@@ -109,13 +132,21 @@ def _find(handle: Handle, *given: Any) -> None:
     stream.synchronize()
     write_host(results, "ifQ", IMPLICIT_GEMM, ends[1].nanoseconds_since(ends[0]) / 1e6, 0)
     count.set(1)
+    handle.prepared.add(problem)
 
 
 @declare(f"""ConvolutionForward(Handle handle, const void* alpha, {_INPUTS},
     miopenConvFwdAlgorithm_t algorithm, const void* beta, Tensor y_shape, void* y, {_WORKSPACE})""")
-def _forward(handle: Handle, *given: Any) -> None:
-    alpha, x_shape, x, w_shape, w, convolution, _, beta, y_shape, y = given[:10]
-    require_no_scaling(alpha, beta)
+def _forward(handle: MiopenHandle, *given: Any) -> None:
+    alpha, x_shape, x, w_shape, w, convolution, algorithm, beta, y_shape, y = given[:10]
+    problem = convolution.problem(x_shape, w_shape, y_shape)
+    require_no_scaling(alpha, beta, "NotImplemented")
+    require_as_amd(
+        problem in handle.prepared and algorithm == IMPLICIT_GEMM,
+        "UnknownError",
+        "first call miopenFindConvolutionForwardAlgorithm with this handle and these descriptors, "
+        "and pass an algorithm that it returns",
+    )
     convolution.run(handle.stream, y_shape.at(y), x_shape.at(x), w_shape.at(w), Epilogue())
 
 
@@ -126,7 +157,12 @@ def _forward(handle: Handle, *given: Any) -> None:
 def _forward_and_activate(handle: Handle, *given: Any) -> None:
     alpha, x_shape, x, w_shape, w, convolution = given[:6]
     z_factor, _, _, bias_shape, bias, activation, y_shape, y = given[9:]
-    require_no_scaling(alpha, z_factor)
+    is_relu = activation.epilogue.activation is Activation.RELU
+    require_as_amd(is_relu, "NotImplemented", "the activation must be miopenActivationRELU")
+    convolution.problem(x_shape, w_shape, y_shape)
+    is_nhwc = "NHWC" in layouts_of(x_shape.shape, w_shape.shape, y_shape.shape)
+    require_as_amd(is_nhwc, "UnsupportedOp", "the tensors must be NHWC; for NCHW use a fusion plan")
+    require_support(read_factors(alpha, z_factor) == (1, 0), "an alpha other than 1, or a z")
     out = y_shape.at(y)
     require_bias(bias_shape.at(bias), out)
     epilogue = activation.epilogue._replace(bias=bias)
@@ -136,7 +172,7 @@ def _forward_and_activate(handle: Handle, *given: Any) -> None:
 @declare(f"ConvolutionForwardGetSolutionCount({_PROBLEM}, out size_t* count)")
 def _count_solutions(handle: Handle, *given: Any) -> None:
     w, x, convolution, y, count = given
-    require_alike(x.shape, y.shape, convolution.output_sizes(x.shape, w.shape))
+    convolution.problem(x, w, y)
     count.set(1)
 
 
@@ -151,15 +187,17 @@ def _get_solutions(handle: Handle, *given: Any) -> None:
 
 
 @declare(f"ConvolutionForwardCompileSolution({_PROBLEM}, size_t solution)")
-def _compile_solution(handle: Handle, *given: Any) -> None:
+def _compile_solution(handle: MiopenHandle, *given: Any) -> None:
     """Its first run compiles it."""
-    require(given[-1] == _SOLUTION, "there is no such solution")
+    w, x, convolution, y, solution = given
+    require(solution == _SOLUTION, "there is no such solution")
+    handle.prepared.add(convolution.problem(x, w, y))
 
 
 @declare(f"""ConvolutionForwardImmediate(Handle handle, Tensor w_shape, const void* w,
     Tensor x_shape, const void* x, {CONVOLUTION}, Tensor y_shape, void* y, {_WORKSPACE},
     size_t solution)""")
-def _forward_at_once(handle: Handle, *given: Any) -> None:
+def _forward_at_once(handle: MiopenHandle, *given: Any) -> None:
     w_shape, w, x_shape, x, convolution, y_shape, y, _, _, solution = given
-    _compile_solution(handle, solution)
+    _compile_solution(handle, w_shape, x_shape, convolution, y_shape, solution)
     convolution.run(handle.stream, y_shape.at(y), x_shape.at(x), w_shape.at(w), Epilogue())

@@ -1,7 +1,7 @@
 """Handles, and the descriptions of tensors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -55,6 +55,7 @@ for _name, _prefix, _members in (
 FLOAT = 1
 _NUMBERS = {0: F16, FLOAT: F32, 5: BF16}
 _RANK = 4
+_ORDERS = {"NCHW": (0, 1, 2, 3), "NHWC": (0, 2, 3, 1)}
 
 
 def declare(prototype: str) -> Callable[[Callable[..., Any]], Any]:
@@ -109,13 +110,34 @@ def require_alike(x: Tensor, y: Tensor, sizes: tuple[int, ...] = ()) -> None:
     require(y.sizes == (sizes or x.sizes), f"a tensor's sizes are not {sizes or x.sizes}")
 
 
-_handles = declare_object("", "miopenHandle_t", Handle)
+def layouts_of(*tensors: Tensor) -> set[str]:
+    """Those of NCHW and NHWC in whose order the strides of every tensor fall."""
+
+    def fits(tensor: Tensor, axes: tuple[int, ...]) -> bool:
+        steps = [tensor.steps[axis] for axis in axes if tensor.sizes[axis] > 1]
+        return steps == sorted(steps, reverse=True)
+
+    return {name for name, axes in _ORDERS.items() if all(fits(each, axes) for each in tensors)}
+
+
+def is_dense(tensor: Tensor) -> bool:
+    """Whether it has no gaps, in whatever order its axes lie."""
+    pairs = zip(tensor.sizes, tensor.steps, strict=True)
+    return sum((size - 1) * step for size, step in pairs) + 1 == tensor.elements
+
+
+@dataclass(eq=False)
+class MiopenHandle(Handle):
+    prepared: set[object] = field(default_factory=set)  # the convolutions that it has kernels for
+
+
+_handles = declare_object("", "miopenHandle_t", MiopenHandle)
 declare_object("TensorDescriptor", "miopenTensorDescriptor_t", Description)
 
 
 @declare("CreateWithStream(out miopenHandle_t* made, hipStream_t stream)")
 def _create_with_stream(made: Out, stream: int) -> None:
-    handle = Handle()
+    handle = MiopenHandle()
     handle.set_stream(stream)
     made.set(_handles.of(handle))
 

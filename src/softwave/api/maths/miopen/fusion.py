@@ -5,15 +5,21 @@ from enum import IntEnum
 from typing import Any
 
 from softwave.abi.parameters import Out
-from softwave.api.maths.arguments import Handle, require, require_pointers, require_support
+from softwave.api.maths.arguments import (
+    Handle,
+    require,
+    require_as_amd,
+    require_pointers,
+    require_support,
+)
 from softwave.api.maths.library import Member
 from softwave.api.maths.miopen.convolution import CONVOLUTION, IMPLICIT_GEMM, Convolution
 from softwave.api.maths.miopen.descriptors import (
     Description,
     declare,
     declare_object,
+    layouts_of,
     library,
-    require_alike,
 )
 from softwave.api.maths.miopen.layers import (
     COEFFICIENTS,
@@ -22,7 +28,8 @@ from softwave.api.maths.miopen.layers import (
     require_statistics,
 )
 from softwave.kernels.layers import CHANNELS, pointwise
-from softwave.kernels.tensors import Activation, Epilogue, Tensor
+from softwave.kernels.operands import F32
+from softwave.kernels.tensors import Activation, Epilogue, Tensor, packed_steps
 
 
 class Stage(IntEnum):
@@ -54,11 +61,13 @@ class Plan:
     convolution: tuple[Convolution, Tensor] | None = None
     axes: slice = field(default_factory=lambda: CHANNELS)
     activation: Activation = Activation.SAME
+    is_compiled: bool = False
 
     def add(self, stage: Stage, made: Out) -> None:
         in_order = not self.steps or self.steps[-1].stage < stage
         require_support(in_order, "steps in any order but convolution, bias, normalise, activate")
         self.steps.append(step := Step(stage))
+        self.is_compiled = False
         made.set(_steps.of(step))
 
 
@@ -91,7 +100,11 @@ def _add_convolution(plan: Plan, made: Out, convolution: Convolution, w: Descrip
     sizes = convolution.output_sizes(plan.source, w.shape)
     plan.add(Stage.CONVOLUTION, made)
     plan.convolution = replace(convolution), w.shape
-    plan.result = plan.result._replace(sizes=sizes)
+    _, channels, rows, columns = sizes
+    steps = packed_steps(sizes)
+    if "NCHW" not in layouts_of(plan.source):
+        steps = (rows * columns * channels, 1, columns * channels, channels)
+    plan.result = plan.result._replace(sizes=sizes, steps=steps)
 
 
 @declare(f"CreateOpBiasForward({_NEW_STEP}, Tensor bias)")
@@ -123,8 +136,22 @@ def _get_step(plan: Plan, index: int, step: Out) -> None:
 
 @declare(f"CompileFusionPlan(Handle handle, {_PLAN})")
 def _compile(handle: Handle, plan: Plan) -> None:
-    """The kernel depends on the output's layout too, so its first run compiles it."""
+    """Refuses what MIOpen has no kernel for. The first run compiles ours."""
     require(plan.steps, "the plan is empty")
+    stages = [step.stage for step in plan.steps]
+    if plan.convolution:
+        fits = Stage.NORMALISATION not in stages or plan.source.number == F32
+        require_as_amd(fits, "UnsupportedOp", "a convolution and a normalisation fuse only in f32")
+        fits = bool(layouts_of(plan.source, plan.convolution[1]))
+        require_as_amd(fits, "UnsupportedOp", "x and the filters must both be NCHW, or both NHWC")
+    else:
+        reason = "a plan starts with a convolution, or is a normalisation and an activation"
+        require_as_amd(stages == [Stage.NORMALISATION, Stage.ACTIVATION], "UnsupportedOp", reason)
+    plan.is_compiled = True
+
+
+def _is_described_as(tensor: Tensor, expected: Tensor) -> bool:
+    return tensor._replace(address=0).broadcast() == expected.broadcast()
 
 
 @declare(f"""FusionPlanGetWorkSpaceSize(Handle handle, {_PLAN}, out size_t* size,
@@ -181,8 +208,9 @@ def _set_activation(*given: Any) -> None:
 def _execute(handle: Handle, plan: Plan, *given: Any) -> None:
     x_shape, x, y_shape, y, arguments = given
     source, out = x_shape.at(x), y_shape.at(y)
-    require_alike(plan.source, source)
-    require_alike(plan.result, out)
+    fits = _is_described_as(source, plan.source) and _is_described_as(out, plan.result)
+    require_as_amd(fits, "BadParm", "x and y need the plan's type, sizes and strides")
+    require_as_amd(plan.is_compiled, "BadParm", "call miopenCompileFusionPlan after the last step")
     require(arguments.given.keys() >= set(plan.steps), "a step has no arguments")
     fields = {key: value for step in plan.steps for key, value in arguments.given[step].items()}
     filters = fields.pop("filters", 0)

@@ -1,6 +1,7 @@
 """Activation, batch normalisation, pooling, softmax, and arithmetic on tensors."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from softwave.abi.parameters import Out
@@ -8,6 +9,7 @@ from softwave.api.maths.arguments import (
     Handle,
     read_host,
     require,
+    require_as_amd,
     require_pointers,
     require_support,
 )
@@ -18,27 +20,32 @@ from softwave.api.maths.miopen.descriptors import (
     Description,
     declare,
     declare_object,
+    is_dense,
+    layouts_of,
     report,
     require_alike,
 )
 from softwave.kernels import layers
-from softwave.kernels.layers import CHANNELS, WHOLE_IMAGE, Operator, Pooling
-from softwave.kernels.operands import F32
-from softwave.kernels.tensors import Activation, Epilogue, Tensor, Window
+from softwave.kernels.layers import CHANNELS, WHOLE_IMAGE, Operator, Pooling, Softmax
+from softwave.kernels.operands import BF16, F32
+from softwave.kernels.tensors import Activation, Epilogue, Tensor, Window, packed_steps
 
 _X, _Y = "Tensor x_shape, const void* x", "Tensor y_shape, void* y"
 _SCALED = f"const void* alpha, {_X}, const void* beta, {_Y}"
 COEFFICIENTS = "double first, double second, double third"
 
 
-def _factors(*addresses: int) -> tuple[float, ...]:
+def read_factors(*addresses: int) -> tuple[float, ...]:
     return tuple(read_host(address, "f")[0] for address in addresses)
 
 
-def require_no_scaling(alpha: int, beta: int) -> None:
-    require_support(
-        _factors(alpha, beta) == (1, 0), "an alpha other than 1, or a beta other than 0"
-    )
+def require_no_scaling(alpha: int, beta: int, status: str = "UnknownError") -> None:
+    require_as_amd(read_factors(alpha, beta) == (1, 0), status, "alpha must be 1, and beta 0")
+
+
+def _require_no_bfloat16(*tensors: Description) -> None:
+    fits = all(each.shape.number != BF16 for each in tensors)
+    require_as_amd(fits, "NotImplemented", "use f32 or f16 for this call, not bf16")
 
 
 def require_bias(bias: Tensor, y: Tensor) -> None:
@@ -69,8 +76,14 @@ def _set_activation(settings: ActivationSettings, mode: int, *coefficients: floa
 @declare(f"ActivationForward(Handle handle, miopenActivationDescriptor_t activation, {_SCALED})")
 def _activate(handle: Handle, settings: ActivationSettings, *given: Any) -> None:
     alpha, x_shape, x, beta, y_shape, y = given
+    _require_no_bfloat16(x_shape, y_shape)
     require_no_scaling(alpha, beta)
-    layers.pointwise(handle.stream, *_pair(x_shape, x, y_shape, y), settings.epilogue)
+    out, source = _pair(x_shape, x, y_shape, y)
+    if is_dense(out) and is_dense(
+        source
+    ):  # MIOpen then goes in memory's order, whatever the layouts
+        out, source = (each._replace(steps=packed_steps(each.sizes)) for each in (out, source))
+    layers.pointwise(handle.stream, out, source, settings.epilogue)
 
 
 def normalised_axes(mode: Member) -> slice:
@@ -92,33 +105,51 @@ def _derive(statistics: Description, x: Description, mode: Member) -> None:
     statistics.set(FLOAT, _statistics_sizes(x.shape, normalised_axes(mode)))
 
 
-# As in MIOpen, alpha and beta have no effect.
 _NORMALISATION = f"""Handle handle, miopenBatchNormMode_t mode, void* alpha, void* beta, {_X}, {_Y},
     Tensor statistics, void* scale, void* shift"""
 
 
+def _normalised_pair(mode: Member, *given: Any) -> tuple[Tensor, Tensor]:
+    """The output and the input, from x, y and the statistics' descriptor."""
+    x_shape, _, y_shape, _, statistics = given
+    ranks = {len(each.sizes) for each in (x_shape, y_shape, statistics)}
+    reason = "x, y and the statistics need the same number of dimensions, and at least three"
+    require_as_amd(len(ranks) == 1 and min(ranks) >= 3, "BadParm", reason)
+    y, x = _pair(*given[:4])
+    require_statistics(statistics.shape, x, normalised_axes(mode))
+    # MIOpen's kernels take no strides.
+    require_as_amd(is_dense(x), "BadParm", "x must be packed")
+    require_support(is_dense(y) and layouts_of(x, y), "a y that is not laid out as x is")
+    return y, x
+
+
 @declare(f"""BatchNormalizationForwardInference({_NORMALISATION}, void* mean, void* variance,
     double epsilon)""")
-def _normalise(handle: Handle, mode: Member, _alpha: int, _beta: int, *given: Any) -> None:
-    (y, x), axes = _pair(*given[:4]), normalised_axes(mode)
-    statistics, *arrays, epsilon = given[4:]
-    require_statistics(statistics.shape, x, axes)
-    require_pointers(*arrays[:2])
-    if not all(arrays):  # the batch's own statistics serve
-        arrays[2:] = layers.moments(handle.stream, x, axes, (0, 0, 0, 0), 0.0, epsilon)
-    layers.pointwise(handle.stream, y, x, Epilogue(0, tuple(arrays), epsilon), axes)
+def _normalise(handle: Handle, mode: Member, alpha: int, beta: int, *given: Any) -> None:
+    *arrays, epsilon = given[5:]
+    if not all(arrays[2:]):  # the batch's own statistics serve
+        return _normalise_batch(handle, mode, alpha, beta, *given[:7], 0.0, 0, 0, epsilon, 0, 0)
+    require_pointers(*arrays)
+    y, x = _normalised_pair(mode, *given[:5])
+    require_no_scaling(alpha, beta, "BadParm")
+    epilogue = Epilogue(0, tuple(arrays), epsilon)
+    return layers.pointwise(handle.stream, y, x, epilogue, normalised_axes(mode))
 
 
-@declare(f"""BatchNormalizationForwardTraining({_NORMALISATION}, double momentum,
-    void* running_mean, void* running_variance, double epsilon, void* saved_mean,
-    void* saved_inverse_deviation)""")
-def _normalise_batch(handle: Handle, mode: Member, _alpha: int, _beta: int, *given: Any) -> None:
-    (y, x), axes = _pair(*given[:4]), normalised_axes(mode)
-    statistics, scale, shift, momentum, mean, variance, epsilon, *saved = given[4:]
-    require_statistics(statistics.shape, x, axes)
+def _normalise_batch(handle: Handle, mode: Member, alpha: int, beta: int, *given: Any) -> None:
+    scale, shift, momentum, mean, variance, epsilon, *saved = given[5:]
     require_pointers(scale, shift)
-    found = layers.moments(handle.stream, x, axes, (mean, variance, *saved), momentum, epsilon)
+    (y, x), axes = _normalised_pair(mode, *given[:5]), normalised_axes(mode)
+    require_no_scaling(alpha, beta)
+    # Half of a pair is left alone.
+    kept = tuple(each if all(pair) else 0 for pair in ((mean, variance), saved) for each in pair)
+    found = layers.moments(handle.stream, x, axes, kept, momentum, epsilon)
     layers.pointwise(handle.stream, y, x, Epilogue(0, (scale, shift, *found), epsilon), axes)
+
+
+declare(f"""BatchNormalizationForwardTraining({_NORMALISATION}, double momentum,
+    void* running_mean, void* running_variance, double epsilon, void* saved_mean,
+    void* saved_inverse_deviation)""")(_normalise_batch)
 
 
 @dataclass(eq=False)
@@ -148,16 +179,25 @@ def _pooled_sizes(settings: PoolingSettings, x: Description, *sizes: Out) -> Non
 
 
 @declare("PoolingGetWorkSpaceSize(Tensor y, out size_t* size)")
+def _index_bytes(y: Description, size: Out) -> None:
+    """MIOpen keeps a byte for each result, which only a backward pass would read."""
+    size.set(y.shape.elements)
+
+
 @declare(f"PoolingGetWorkSpaceSizeV2({_POOLING}, Tensor y, out size_t* size)")
-def _pooling_workspace(*given: Any) -> None:
-    given[-1].set(0)  # only a backward pass would read it
+def _pooling_workspace(settings: PoolingSettings, y: Description, size: Out) -> None:
+    size.set(y.shape.elements if settings.mode is Pooling.LARGEST else 0)
 
 
 @declare(f"""PoolingForward(Handle handle, {_POOLING}, {_SCALED}, bool for_backward,
     void* workspace, size_t workspace_size)""")
 def _pool(handle: Handle, settings: PoolingSettings, *given: Any) -> None:
-    alpha, x_shape, x, beta, y_shape, y = given[:6]
+    alpha, x_shape, x, beta, y_shape, y, for_backward, workspace, _ = given
     require_no_scaling(alpha, beta)
+    require_as_amd(len(x_shape.sizes) == 4, "UnknownError", "x needs four dimensions")
+    if for_backward and settings.mode is Pooling.LARGEST:
+        reason = "with do_backward, a maximum needs a workspace and a window of under 255 elements"
+        require_as_amd(workspace and prod(settings.window.sizes) < 255, "UnknownError", reason)
     source, out = x_shape.at(x), y_shape.at(y)
     require_alike(source, out, settings.output_sizes(source))
     layers.pool(handle.stream, settings.mode, out, source, settings.window)
@@ -171,7 +211,13 @@ def _softmax(handle: Handle, *given: Any) -> None:
     names = [option.name for option in options]
     axes = WHOLE_IMAGE if "INSTANCE" in names else CHANNELS
     tensors = _pair(x_shape, x, y_shape, y)
-    layers.softmax(handle.stream, *tensors, axes, "LOG" in names, *_factors(alpha, beta))
+    kind = Softmax(options[0]) if options else Softmax.ACCURATE
+    layers.softmax(handle.stream, *tensors, axes, kind, *read_factors(alpha, beta))
+
+
+def _require_same_rank(b: Description, c: Description) -> None:
+    reason = "the tensor that is broadcast needs as many dimensions as the result: add some of one"
+    require_as_amd(len(b.sizes) == len(c.sizes), "UnknownError", reason)
 
 
 def _combine(
@@ -187,13 +233,15 @@ def _combine(
     const void* gamma, Tensor b_shape, const void* b, const void* beta, {_Y})""")
 def _operate(handle: Handle, operator: int, *given: Any) -> None:
     alpha, a_shape, a, gamma, b_shape, b, beta, c_shape, c = given
+    _require_same_rank(b_shape, c_shape)
     tensors = c_shape.at(c), a_shape.at(a), b_shape.at(b)
-    _combine(handle, operator, *tensors, _factors(alpha, gamma, beta))
+    _combine(handle, operator, *tensors, read_factors(alpha, gamma, beta))
 
 
 @declare(f"ConvolutionForwardBias(Handle handle, {_SCALED})")
 def _add_bias(handle: Handle, *given: Any) -> None:
     alpha, bias_shape, bias, beta, y_shape, y = given
-    require_no_scaling(alpha, beta)
-    out = y_shape.at(y)
-    _combine(handle, Operator.ADD, out, out, bias_shape.at(bias), (1.0, 1.0, 0.0))
+    _require_no_bfloat16(bias_shape, y_shape)
+    _require_same_rank(bias_shape, y_shape)
+    out, factors = y_shape.at(y), read_factors(alpha, alpha, beta)  # MIOpen scales y by both
+    _combine(handle, Operator.ADD, out, out, bias_shape.at(bias), factors)

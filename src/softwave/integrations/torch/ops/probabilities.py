@@ -50,7 +50,8 @@ def _softmax(logarithm: bool, x: Tensor, dim: int, half_to_float: bool) -> Tenso
             tensors.Tensor(number_of(x.dtype), address_of(each), sizes, tensors.packed_steps(sizes))
             for each in (y, x)
         )
-        layers.softmax(gpu.stream, next(views), next(views), layers.CHANNELS, logarithm, 1.0, 0.0)
+        kind = layers.Softmax.LOGARITHMIC if logarithm else layers.Softmax.ACCURATE
+        layers.softmax(gpu.stream, next(views), next(views), layers.CHANNELS, kind, 1.0, 0.0)
     return y
 
 
