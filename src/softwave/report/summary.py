@@ -86,18 +86,19 @@ def _operations(record: Record) -> list[str]:
     totals = [
         (
             sum(each["predicted_ns"] for each in same),
-            labelled(name, *same),
+            name,
             sum("kernel" in each for each in same),
             len(same),
+            labelled("", *same).strip(),
         )
         for name, same in grouped(caused, "operation").items()
     ]
     rows = [
-        (printable(name), f"{launches:,}", f"{count - launches:,}", duration(time))
-        for time, name, launches, count in sorted(totals, reverse=True)[:_MOST_KERNELS]
+        (printable(name), f"{launches:,}", f"{count - launches:,}", duration(time), label)
+        for time, name, launches, count, label in sorted(totals, reverse=True)[:_MOST_KERNELS]
     ]
-    headings = ("Operation", "Dispatches", "Transfers", "Time (model)")
-    return ["", *table([headings, *rows], "<>>>")] if rows else []
+    headings = ("Operation", "Dispatches", "Transfers", "Time (model)", "")
+    return ["", *table([headings, *rows], "<>>><")] if rows else []
 
 
 def _time(profiles: list[Entry]) -> int:
