@@ -27,6 +27,7 @@ GFX10 = GFX11._replace(
     architected_flat_scratch=False,
     buffer_swizzle_bits=1,
     buffer_format_field=(12, 7),
+    checks_buffer_type=False,
     repeats_constants=False,
     dot_rounding="",
 )
@@ -62,6 +63,7 @@ GFX90A = GFX11._replace(
     flushes_narrow_dots=True,
     dot_rounding="",
     buffer_format_field=(15, 4),
+    checks_buffer_type=False,
     buffer_range_modes=False,
 )
 

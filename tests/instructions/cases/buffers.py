@@ -281,3 +281,5 @@ def unbound(plan: Plan) -> Iterator[Case]:
         if name[0] == "t":
             use = use._replace(modifiers=_named_format(format, layout))
         yield _nowhere(use)
+        if layout == "gfx11" and not access.read:  # nor has one whose type is that of an image
+            yield _nowhere(use._replace(descriptor=Descriptor(RAW | 8)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tests.instructions.cases.plan import Plan
 from tests.instructions.harness.case import Case, Launch, span
-from tests.instructions.harness.sources import Source
+from tests.instructions.harness.sources import Source, fixed
 from tests.instructions.reference.expected import Expected, Loose, join, split
 from tests.instructions.reference.formats import F32, format_named
 from tests.instructions.reference.fp8 import float8
@@ -107,9 +107,25 @@ def _case(plan: Plan, group: list[Capture]) -> Case:
     )
 
 
+# From gfx1100, in rocjitsu's gfx11_dot2_test.cpp: the product of (1, 2) and an inline constant.
+_CONSTANTS = (
+    ("v_dot2_f32_f16 v8, 1.0, v9, 0", 0x40003C00, 1.0),
+    ("v_dot2_f32_bf16 v8, 1.0, v9, 0", 0x40003F80, 3.0),
+    ("v_dot2acc_f32_f16 v8, 1.0, v9", 0x40003C00, 1.0),
+    ("v_dual_dot2acc_f32_f16 v8, 1.0, v9 :: v_dual_mov_b32 v11, 0", 0x40003C00, 3.0),
+)
+
+
+def _with_constant(line: str, factor: int, result: float) -> Case:
+    inputs = {"v8": fixed(0), "v9": fixed(factor)}
+    return Case([line], inputs, ["v8"], lambda wave: {"v8": [F32.round(result)] * wave.size}, [])
+
+
 def products(plan: Plan) -> Iterator[Case]:
     groups: dict[str, list[Capture]] = {}
     for capture in captures():
         if str(plan.target) in capture.targets:
             groups.setdefault(capture.name, []).append(capture)
-    return (_case(plan, group) for group in groups.values())
+    yield from (_case(plan, group) for group in groups.values())
+    if str(plan.target) in ("gfx1100-wave32", "gfx1151-wave32"):
+        yield from (_with_constant(*each) for each in _CONSTANTS)

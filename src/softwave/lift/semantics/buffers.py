@@ -52,9 +52,11 @@ class Buffer:
         return place.to(U64) + (self.base + self.start.to(U64))
 
     def is_bound(self, typed: bool = False) -> Value:
-        """Whether the descriptor has a format. Scalar loads need none."""
+        """Whether the descriptor is a buffer's, with a format. Scalar loads do not ask."""
         generation = self.wave.gpu.generation
         has_format = self.control.field(*generation.buffer_format_field) != 0
+        if generation.checks_buffer_type:
+            has_format &= self.control >> 30 == 0
         if generation.buffer_range_modes or typed:
             return has_format
         return has_format | self.control.bit(23)  # with ADD_TID, CDNA takes the field as stride

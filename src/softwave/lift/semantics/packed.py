@@ -34,6 +34,8 @@ def halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Op
     if inst.name.startswith(("v_pk_", "v_dot2_f32")) and inst.name != "v_pk_fmac_f16":
         return operand, replace(operand, high=operand.high_for_high, neg=operand.neg_high)
     inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)
+    if inst.name == "v_dot2acc_f32_f16" and len(inst.raw) == 4:  # it repeats only in dual issue
+        inline = False
     return operand, replace(operand, high=not (inline and wave.gpu.generation.repeats_constants))
 
 
