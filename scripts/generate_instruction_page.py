@@ -76,7 +76,7 @@ Exact rounding is slow on the CPU back end, which is why f32 results do without.
 `tests/instructions` runs every instruction that is not refused on edge values and seeded random
 ones, in each wave size, with partial EXEC masks, on each back end. The references are plain Python
 in exact arithmetic, written apart from the translator, from IEEE 754, LLVM and Mesa. But for sums
-of products and unbound buffers, they rest on no measurement of an AMD card. Where those sources
+of products and buffers, they rest on no measurement of an AMD card. Where those sources
 conflict or are silent, a case accepts each answer or is left out. CI runs every instruction of
 gfx1151 in a sample of its forms, and a slice of wave64 and of the other GPUs.
 

@@ -27,6 +27,7 @@ GFX10 = GFX11._replace(
     architected_flat_scratch=False,
     buffer_swizzle_bits=1,
     buffer_format_field=(12, 7),
+    buffer_conversions="",
     checks_buffer_type=False,
     repeats_constants=False,
     dot_rounding="",
@@ -40,6 +41,7 @@ GFX12 = GFX11._replace(
     wave_wide_permute=True,
     fp8_format="ocp",
     dot_rounding="rdna4",
+    buffer_conversions="rdna4",
 )
 
 GFX90A = GFX11._replace(
@@ -63,6 +65,7 @@ GFX90A = GFX11._replace(
     flushes_narrow_dots=True,
     dot_rounding="",
     buffer_format_field=(15, 4),
+    buffer_conversions="",
     checks_buffer_type=False,
     buffer_range_modes=False,
 )

@@ -38,6 +38,7 @@ class Generation(NamedTuple):
     counts_stores_apart: bool = True  # otherwise vmcnt waits for loads and stores alike
     buffer_swizzle_bits: int = 2  # with one, swizzled elements always have four bytes
     buffer_format_field: tuple[int, int] = (12, 6)  # in a descriptor's last dword: low bit, width
+    buffer_conversions: str = "rdna3"  # whose measured oddities typed_buffers.py follows, if any
     checks_buffer_type: bool = True  # a descriptor whose TYPE is not 0 reaches no memory
     flushes_narrow_dots: bool = False  # dot and matrix products of f16 or bf16 have no denormals
     dot_rounding: str = "rdna3"  # of f16 and bf16 sums, if it has any: see dot_rounding.py

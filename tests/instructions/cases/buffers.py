@@ -187,20 +187,29 @@ def untyped(plan: Plan) -> Iterator[Case]:
         yield _interleaved(use, count)
 
 
-def _typed_access(name: str, format: BufferFormat, selects: tuple[int, ...]) -> Access:
+def _typed_access(
+    name: str, format: BufferFormat, selects: tuple[int, ...], rules: str = ""
+) -> Access:
+    """`rules` names the cards whose departures from Vulkan, as rocjitsu records them, apply."""
     register, count = F16 if "d16" in name else F32, len(name.rpartition("_")[2])
     high = "_hi_" in name
     dwords = -(-count * register.bits // 32)
 
     def read(bits: int, old: int):
         values = format.load(bits, register)
+        if rules:
+            own = values[: len(format.widths)]
+            values[:4] = (own * 4 if name[0] == "b" else [*own, 0, 0, 0])[:4]
         parts = [values[select] for select in selects[:count]]
         if high:
             return with_half(old, parts[0], True)
         return join(parts + split(old, register.bits, 4)[count:], register.bits)
 
     def write(_: int, data: int) -> int:
-        return format.store(split(data >> 16 * high, register.bits, count), register)
+        given = split(data >> 16 * high, register.bits, count)
+        given += [given[0] if rules == "rdna4" else 0] * (4 - count)
+        target = format._replace(kind=format.kind.replace("SCALED", "NORM")) if rules else format
+        return target.store([given[selects.index(n)] for n in range(4)], register)
 
     if "load" in name:
         return Access(format.size, read, None, 0, register_dwords=dwords)
@@ -220,11 +229,13 @@ def _storable(name: str, format: BufferFormat, access: Access) -> Source:
     return sources.each(f"storable {name} {format.name}", pick)
 
 
-def _suits(name: str, format: BufferFormat) -> bool:
+def _suits(name: str, format: BufferFormat, rules: str) -> bool:
     """Leaves out what the open sources do not settle: narrowing, and missing components."""
     inexact = max(format.widths) > 16 or (format.widths[0] == 16 and "SCALED" in format.kind)
     if "d16" in name and inexact:
         return False
+    if rules and len(set(format.widths)) == 1:
+        return True
     return "load" in name or len(format.widths) <= len(name.rpartition("_")[2])
 
 
@@ -235,13 +246,17 @@ def _named_format(format: BufferFormat, layout: str) -> str:
 
 def typed(plan: Plan) -> Iterator[Case]:
     formats = BUFFER_FORMATS[plan.target.dialect.buffer_layout]
+    rules = plan.target.gpu.generation.buffer_conversions
     for name in filter(re.compile(r"t?buffer_.*format").match, plan.target.forms):
         rng = plan.rng(name)
-        for format in plan.sample(rng, [each for each in formats if _suits(name, each)], 1):
+        suitable = [each for each in formats if _suits(name, each, rules)]
+        for format in plan.sample(rng, suitable, 1):
             selects, in_descriptor = (0, 1, 2, 3), name[0] == "b"
             if in_descriptor and "load" in name and rng.random() < 0.5:
                 selects = tuple(rng.randrange(6) for _ in range(4))
-            access = _typed_access(name, format, selects)
+            elif in_descriptor and rules and format.layout == "8_8_8_8":
+                selects = rng.choice(((3, 2, 1, 0), (2, 1, 0, 3)))
+            access = _typed_access(name, format, selects, rules)
             descriptor = Descriptor(RAW, 0, format.code if in_descriptor else None, selects)
             use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
             if not in_descriptor:

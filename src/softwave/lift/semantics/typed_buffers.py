@@ -1,4 +1,7 @@
-"""Buffer accesses that convert a format, which the descriptor or the instruction names."""
+"""Buffer accesses that convert a format, which the descriptor or the instruction names.
+
+What is said of RDNA 3 and 4 here is as AMD's rocjitsu records it.
+"""
 
 from __future__ import annotations
 
@@ -137,6 +140,41 @@ class _Element:
         self.code = lookup(number, [number.like(_code_of(name)) for name in (*formats, "")])
         self.layout = _Layout(self.code)
 
+    def loaded(self, channels: list[Value]) -> list[Value]:
+        """On RDNA 3 and 4, a format's channels repeat, or are 0 past its end in a typed load."""
+        if not self.wave.gpu.generation.buffer_conversions:
+            return channels
+        pairs = list(zip(channels, self.layout.widths, strict=True))
+        if "format" in self.inst.fields:
+            return [select(width == 0, 0, channel) for channel, width in pairs]
+        last = sum(((width != 0).to(U32) for _, width in pairs[1:]), self.code.like(0))
+        return [lookup(last, [channels[n % count] for count in range(1, 5)]) for n in range(4)]
+
+    def stored(self, given: list[Value]) -> list[Value]:
+        """Returns the four channels. RDNA 4 repeats x for the components that are not given.
+
+        RDNA 3 and 4 undo the descriptor's selectors, and store 1 in a w that selects it.
+        """
+        rules, zero = self.wave.gpu.generation.buffer_conversions, self.code.like(0)
+        given = given + [given[0] if rules == "rdna4" else zero] * (4 - len(given))
+        if not rules or "format" in self.inst.fields:
+            return given
+        selectors = [self.buffer.control.field(3 * n, 3) for n in range(4)]
+        pairs = list(zip(selectors, given, strict=True))
+        channels = [
+            first_of(*((selector == 4 + n, value) for selector, value in pairs), otherwise=zero)
+            for n in range(4)
+        ]
+        channels[3] = select(selectors[3] == 1, self.layout.one(self.register), channels[3])
+        return channels
+
+    @property
+    def storing_code(self) -> Value:
+        """RDNA 3 and 4 store a SCALED format as if it were NORM."""
+        if not self.wave.gpu.generation.buffer_conversions:
+            return self.code
+        return select(self.code >> 25 == 1, self.code - (2 << 24), self.code)
+
     def pieces(self) -> Iterator[tuple[int, Access, Value, Value]]:
         """For each access that the format may need: its dword, its address and its lanes."""
         size = self.layout.size
@@ -165,7 +203,7 @@ def _load(wave: Wave, inst: Instruction) -> None:
     words = [wave.const(U32, 0)] * 4
     for dword, access, address, lanes in element.pieces():
         words[dword] = select(lanes, wave.load(access, address, lanes)[0].to(U32), words[dword])
-    values = _unpacker(element.register).all(element.code, *words)
+    values = element.loaded(_unpacker(element.register).all(element.code, *words))
     if "format" not in inst.fields:
         zero = wave.const(U32, 0)
         choices = [zero, element.layout.one(element.register), zero, zero, *values]
@@ -189,7 +227,6 @@ def _store(wave: Wave, inst: Instruction) -> None:
     if element.register is F16:
         values = [half.to(U32) for word in values for half in word.pieces(U16)]
     values = values["_hi_" in inst.name :][: element.count]
-    values += [wave.const(U32, 0)] * (4 - element.count)
-    words = _packer(element.register).all(element.code, *values)
+    words = _packer(element.register).all(element.storing_code, *element.stored(values))
     for dword, access, address, lanes in element.pieces():
         wave.store(access, address, lanes, [words[dword].to({1: U8, 2: U16, 4: U32}[access.size])])
