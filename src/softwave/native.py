@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 BUILT_DIRECTORY = Path(__file__).absolute().parent / "_built"
 CLOCK_LIBRARY = "libsoftwave_clock.so"
+BRIDGE_LIBRARY = "lib/libsoftwave_bridge.so"
 
 
 def built_path(name: str) -> Path:

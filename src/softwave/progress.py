@@ -1,6 +1,7 @@
 """Speaks on stderr beside a running program, as when a long silence needs explaining."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,7 +27,7 @@ def say_once(text: str) -> None:
 @contextmanager
 def long_step(doing: str) -> Iterator[None]:
     """Prints whole lines, ever more seldom: the program may be writing to the same terminal."""
-    if not os.isatty(_STDERR):
+    if not os.isatty(_STDERR) or sys.is_finalizing():
         yield
         return
     ended, start = threading.Event(), monotonic()

@@ -123,9 +123,35 @@ def test_a_failed_assertion(program, run, backend):
 
 
 def test_a_fault_that_nothing_waits_for_is_told_at_exit(program, run):
-    stderr = run(program, "unchecked-fault").stderr
-    assert stderr.count("square(int*)") == 1
-    assert "0x1000" in stderr and "process.hip:17" in stderr
+    result = run(program, "unchecked-fault", status=70)
+    assert (result.stdout, result.stderr.count("square(int*)")) == ("buffered", 1)
+    assert "0x1000" in result.stderr and "process.hip:17" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("unchecked-fault reset", 70), ("unchecked-fault 3", 3), ("fault-in-handler", 70)],
+)
+def test_a_fault_that_no_call_returned_replaces_only_success(program, run, words, status):
+    assert "memory access fault" in run(program, *words.split(), status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("what", "printed"),
+    [("launch-in-handler", "4\nhello 5\n"), ("only-late", "16\n"), ("small-stack", "49\n")],
+)
+def test_a_kernel_is_translated_wherever_it_is_first_launched(
+    program, run, tmp_path, what, printed
+):
+    result = run(program, what, SOFTWAVE_CACHE_DIR=str(tmp_path))
+    assert (result.stdout, result.stderr) == (printed, "")
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("owner", ["globals", "surviving-module", "atexit"])
+def test_the_runtime_answers_until_python_has_gone(run, backend, owner):
+    result = run(sys.executable, PROGRAMS / "teardown.py", owner, SOFTWAVE_BACKEND=backend)
+    assert (result.stdout, result.stderr) == ("hello 7\nall succeeded\n", "")
 
 
 @pytest.mark.parametrize(

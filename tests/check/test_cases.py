@@ -21,7 +21,7 @@ RUNS = [
     ("values.hip", "gfx942"),
     ("values.hip", "gfx1201"),
 ]
-SLOW_TO_SEE = ("lock_within_wave", "too_many_for_barrier")  # each deadlock takes two seconds
+SLOW_TO_SEE = ("lock_within_wave", "too_many_for_barrier")  # the watchdog needs several rounds
 
 
 @functools.cache

@@ -176,3 +176,15 @@ def test_stack_size(device, module, monkeypatch, on_cpu):
     monkeypatch.setattr(device, "stack_bytes", 32768)
     module["recurse"][1, 1](out, 100)
     assert out.numpy()[0] == 100
+
+
+@pytest.mark.parametrize("grid", [(1, 65537, 1), (1, 1, 65537)])
+def test_gfx12_refuses_a_grid_whose_ids_would_wrap(grid):
+    """As ROCm's ihipLaunchKernel does."""
+    source = "__global__ void count(int *seen) { atomicAdd(seen + blockIdx.y + blockIdx.z, 1); }"
+    gpu = softwave.Device("gfx1201", backend="cpu")
+    kernel, seen = gpu.compile(source)["count"], gpu.zeros(65537, "int32")
+    with pytest.raises(softwave.LaunchError, match="allows 65536 there"):
+        kernel[grid, 1](seen)
+    kernel[tuple(min(each, 65536) for each in grid), 1](seen)
+    assert seen.numpy().tolist() == [1] * 65536 + [0]

@@ -41,8 +41,18 @@ def test_exit_waits_for_output_and_reports_a_fault():
         module["greet"][1, 1](5)
         module["scale"][1, 1](None, 2, 1)
     """)
-    assert result.stdout == "hello 5\n"
+    assert (result.stdout, result.returncode) == ("hello 5\n", 70)
     assert result.stderr.startswith("softwave: memory access fault: kernel scale")
+
+
+def test_a_first_launch_works_on_a_thread_with_a_small_stack(tmp_path):
+    result = run(f"""
+        import os, threading
+        os.environ["SOFTWAVE_CACHE_DIR"] = {str(tmp_path)!r}
+        threading.stack_size(32 << 10)
+        threading.Thread(target=lambda: module["greet"][1, 1](5)).start()
+    """)
+    assert (result.stdout, result.returncode) == ("hello 5\n", 0)
 
 
 def test_uncaught_exception_does_not_wait_for_an_endless_kernel():

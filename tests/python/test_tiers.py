@@ -1,5 +1,6 @@
 """A large kernel starts in its quick form, and is optimised once that is worth the wait."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import softwave
 from softwave.backends.cpu import tiers
+from softwave.backends.llvm import compiler
 from softwave.toolchain import compile_code_object
 
 SOURCE = """
@@ -33,6 +35,7 @@ def translations_after(gpu, tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
     # In effect, any kernel that has run at all has run for long.
     monkeypatch.setattr(tiers, "_NANOSECONDS_PER_CODE_BYTE", 1)
+    monkeypatch.setattr(tiers, "_PATIENT_SECONDS", (300, 300, 0))
     monkeypatch.delenv("SOFTWAVE_HOST_TIER", raising=False)
 
     def launch(*shapes):
@@ -42,6 +45,9 @@ def translations_after(gpu, tmp_path, monkeypatch):
             out = device.zeros(64 * groups, np.uint32)
             kernel[groups, 64](out, rounds)
             assert_array_equal(out.numpy().reshape(groups, 64), [scrambled(rounds)] * groups)
+        for thread in threading.enumerate():
+            if thread.name == "softwave optimiser":
+                thread.join()
         return len(list(Path(tmp_path, "cpu").glob("*.sum")))
 
     return launch
@@ -59,6 +65,25 @@ def test_long_launch_is_optimised_while_it_runs(translations_after):
 def test_large_launch_is_optimised_at_once_and_serves_small_ones(translations_after):
     assert translations_after((1000, 1), (1, 1)) == 1
     assert translations_after((1, 1)) == 1
+
+
+def test_large_launch_does_not_wait_for_a_slow_optimiser(translations_after, monkeypatch):
+    launched, translate = threading.Event(), tiers.program_for
+
+    def slowly(recipe, quick):
+        if quick:
+            launched.set()
+        launched.wait()
+        return translate(recipe, quick)
+
+    monkeypatch.setattr(tiers, "program_for", slowly)
+    monkeypatch.setattr(tiers, "_PATIENT_SECONDS", (0, 300, 0))
+    assert translations_after((1000, 1), (1000, 1)) == 2
+
+
+def test_module_compiles_alike_in_a_process_of_its_own(translations_after, monkeypatch):
+    monkeypatch.setattr(compiler, "_MOST_LINES_IN_PROCESS", 0)
+    assert translations_after((1000, 1)) == 1
 
 
 def test_unknown_tier_is_refused(monkeypatch):

@@ -1,5 +1,6 @@
 """Generates and compiles the C libraries."""
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,14 @@ _FLAGS = (
     "-Wl,-z,nodelete",  # Python's threads and our exit handlers outlive any dlclose
 )
 
+# Once Python has gone, and with it all work, these have nothing left to do.
+_WINDING_DOWN = re.compile(
+    r"(?i)(?!.*node).*(free|destroy|unload|unregister|release|synchronize|query$|lasterror"
+    r"|setdevice$|ctxsetcurrent|ctxpushcurrent)"
+)
+# Destructors put these around their work. Each has one result, of so many bytes.
+_CURRENT = {"hipGetDevice": 4, "hipCtxGetDevice": 4, "hipCtxGetCurrent": 8, "hipCtxPopCurrent": 8}
+
 
 class Export(NamedTuple):
     name: str
@@ -31,6 +40,12 @@ class Library(NamedTuple):
     c_text: str = ""  # functions that are not written in Python
 
 
+def _result_bytes_at_end(export: Export) -> int:
+    """Returns `struct entry`'s field of that name."""
+    name = export.entry.name
+    return _CURRENT.get(name, 0 if _WINDING_DOWN.match(name) else -1)
+
+
 def trampoline(export: Export) -> str:
     name, entry, per_thread = export
     parameters = list(entry.parameters().values())
@@ -41,7 +56,8 @@ def trampoline(export: Export) -> str:
     failure = entry.api.failure if entry.returns_status else 0
     return (
         f"EXPORT uint64_t {name}({declarations or 'void'}) {{\n"
-        f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure}}};\n"
+        f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure},\n"
+        f"                               {_result_bytes_at_end(export)}}};\n"
         f"  return softwave_call(&entry{values});\n}}\n"
     )
 

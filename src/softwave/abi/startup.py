@@ -7,11 +7,15 @@ import threading
 from types import ModuleType
 
 from softwave.native import function_in
+from softwave.runtime import exiting
 
 
 def start(embedded: bool) -> ModuleType:
     """Returns the module whose `bind` the bridge calls."""
-    if embedded:
+    exiting.is_embedded = embedded
+    if not embedded:
+        exiting.after_exit_handlers(_prepare_revival)
+    else:
         # Our Python starts isolated, but softwave's dependencies may lie in these places.
         import site
 
@@ -21,6 +25,12 @@ def start(embedded: bool) -> ModuleType:
     from softwave.abi import entries
 
     return entries
+
+
+def _prepare_revival() -> None:
+    from softwave.abi.revival import remember_modules
+
+    remember_modules()
 
 
 def _hide_threads_from_leak_sanitizer() -> None:

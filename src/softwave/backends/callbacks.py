@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Callable
 from threading import Lock, Thread
@@ -15,6 +16,10 @@ class Callbacks:
         self._pending: deque[tuple[Step, Step, Step]] = deque()
 
     def run(self, wait: Step, function: Step, release: Step) -> None:
+        if sys.is_finalizing():  # Python has ended its other threads
+            for step in (wait, function, release):
+                step()
+            return
         with self._lock:
             self._pending.append((wait, function, release))
             if len(self._pending) == 1:

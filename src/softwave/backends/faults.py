@@ -38,6 +38,11 @@ class Fault(NamedTuple):
     address: int
 
     def exception(self, about_address: str = "") -> KernelFault:
+        error = self._described(about_address)
+        error.record = self
+        return error
+
+    def _described(self, about_address: str) -> KernelFault:
         kernel = self.kernel
         name = f"kernel {kernel.display_name}"
         if self.kind is FaultKind.NO_MEMORY:

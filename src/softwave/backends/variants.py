@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.lift.variant import Dim3, Variant, variant_for
+from softwave.native import BRIDGE_LIBRARY, built_path
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.kernel import Kernel
     from softwave.targets import Gpu
 
+# With the back end's own package, all of our code that can change a translation.
+TRANSLATOR = (
+    *("isa", "codeobject", "lift", "targets", "probes", "native"),
+    *("backends.llvm", "backends.faults", "backends.variants"),
+)
 # A program that tries every block size should not wait for a translation each time.
 _MOST_BLOCK_SHAPES = 8
 
@@ -33,10 +44,21 @@ class Variants:
         return variant_for(dispatch.kernel, block, len(dispatch.arguments), aligned)
 
 
+@cache
+def _llvm_version() -> str:
+    """Names llvmlite's build from its files, as importing it would slow every warm start."""
+    spec = find_spec("llvmlite")
+    if not (spec and spec.origin):
+        return ""
+    package = Path(spec.origin).parent
+    sizes = [str(each.stat().st_size) for each in sorted(package.glob("binding/libllvmlite*"))]
+    return cache_key(*(each.read_bytes() for each in package.glob("_version.py")), *sizes)
+
+
 def translation_key(kernel: Kernel, gpu: Gpu, variant: Variant, backend: str, *more: str) -> str:
-    version = source_version("isa", "codeobject", "lift", "backends.llvm", f"backends.{backend}")
+    versions = source_version(*TRANSLATOR, f"backends.{backend}"), _llvm_version()
     return cache_key(
-        version, kernel.code_object.digest, kernel.name, repr(gpu), repr(variant), *more
+        *versions, kernel.code_object.digest, kernel.name, repr(gpu), repr(variant), *more
     )
 
 
@@ -52,6 +74,25 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _with_room(translate: Callable[[], bytes]) -> bytes:
+    """Translates on a stack that is large enough for LLVM, whatever this thread was given."""
+    if threading.current_thread() is threading.main_thread():
+        return translate()
+    outcome: list[bytes | BaseException] = []
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p)  # type: ignore[untyped-decorator]
+    def run(_: int) -> None:
+        try:
+            outcome.append(translate())
+        except BaseException as error:  # which could not pass through C
+            outcome.append(error)
+
+    ctypes.CDLL(str(built_path(BRIDGE_LIBRARY))).softwave_call_with_room(run)
+    if isinstance(result := outcome.pop(), BaseException):
+        raise result
+    return result
+
+
 def cached_translation(
     kind: str, key: str, kernel: Kernel, translate: Callable[[], bytes]
 ) -> bytes:
@@ -59,6 +100,6 @@ def cached_translation(
         from softwave.progress import long_step
 
         with long_step(f"translating {kernel.display_name[:200]}"), _collector_paused():
-            return translate()
+            return _with_room(translate)
 
     return cached_bytes(kind, key, build)

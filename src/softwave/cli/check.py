@@ -12,6 +12,7 @@ from pathlib import Path
 from softwave.cli import outputs
 from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
+from softwave.observers.check import journal
 from softwave.observers.check.findings import Finding
 from softwave.report import findings as reports
 from softwave.toolchain import SOURCE_SUFFIXES
@@ -27,11 +28,10 @@ def check(arguments: Namespace) -> int:
     _check_destinations(arguments)
     with tempfile.TemporaryDirectory(prefix="softwave-check-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        if arguments.leaks:
-            (folder / "leaks").touch()
+        journal.prepare(folder, leaks=arguments.leaks)
         status = run_observed(arguments, "check", folder, _VARIABLES).status
-        found = reports.gather(folder)
-        used_gpu = (folder / "attached").exists()
+        found = journal.gather(folder)
+        used_gpu = journal.was_attached(folder)
 
     findings = [each for each in found if not any(rule.covers(each) for rule in rules)]
     findings.sort(key=lambda finding: finding.severity)
@@ -47,7 +47,7 @@ def check(arguments: Namespace) -> int:
     try:  # first, as printing fails when the terminal or the reader has gone
         places = outputs.write_files({path: partial(_text, each) for path, each in texts.items()})
     finally:
-        _print(findings, suppressed, used_gpu=used_gpu)
+        _print(findings, suppressed, _remark(status, used_gpu=used_gpu))
     if status != -signal.SIGINT and any(finding.severity == "error" for finding in findings):
         return FOUND_AN_ERROR
     return exit_like(status) or (0 if outputs.are_in_place(places) else outputs.INCOMPLETE)
@@ -57,10 +57,18 @@ def _text(documents: list[object]) -> str:
     return "".join(json.dumps(each, indent=2) + "\n" for each in documents)
 
 
-def _print(findings: list[Finding], suppressed: int, *, used_gpu: bool) -> None:
+def _remark(status: int, *, used_gpu: bool) -> str:
+    """Returns why a count of no errors may say little."""
+    facts = [] if used_gpu else ["did not use the GPU"]
+    if status:
+        name = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else ""
+        facts.append(f"was ended by {name}" if name else f"exited with {status}")
+    return f" (the program {' and '.join(facts)})" if facts else ""
+
+
+def _print(findings: list[Finding], suppressed: int, remark: str) -> None:
     for finding in findings[:_MOST_PRINTED]:
         print(f"\n{finding}", file=sys.stderr)
-    remark = "" if used_gpu else " (the program did not use the GPU)"
     if len(findings) > _MOST_PRINTED:
         remark = f" (the first {_MOST_PRINTED} are shown; --json FILE has them all)"
     gap = "\n" * bool(findings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 import weakref
@@ -15,6 +14,7 @@ from softwave.python.mirrors import Mirrors
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.commands import Command, Copy
 from softwave.runtime.device import Device
+from softwave.runtime.exiting import at_exit, report_fault
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.stream import Stream
 from softwave.settings import MAX_THREADS, Settings, require_for_model_clock
@@ -95,6 +95,8 @@ class Context:
             self.mirrors.push()  # a running kernel may wait for it
             (until or self.device.synchronize)()
         except BaseException as error:  # whatever a signal handler raises, too
+            if isinstance(error, KernelFault):
+                error.was_returned = True
             self.stop()
             if isinstance(error, StackOverflow):
                 error.add_note("From Python, raise Device.stack_bytes.")
@@ -160,7 +162,6 @@ def _trace(line: str) -> None:
     print(f"softwave: {line}", file=sys.stderr)
 
 
-@atexit.register
 def _finish_kernels() -> None:
     """Python is about to free memory that running kernels may use."""
     failed = hasattr(sys, "last_value")  # then a kernel may wait for a flag that is never set
@@ -174,7 +175,8 @@ def _finish_kernels() -> None:
         except KeyboardInterrupt:
             context.stop()
         except KernelFault as fault:
-            print(f"softwave: {fault}", file=sys.stderr)
+            fault.was_returned = False
+            report_fault(fault)
 
 
 def _disown_contexts() -> None:
@@ -184,4 +186,5 @@ def _disown_contexts() -> None:
     _contexts.clear()
 
 
+at_exit(_finish_kernels)
 os.register_at_fork(after_in_child=_disown_contexts)

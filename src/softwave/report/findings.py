@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from softwave.errors import SetupError
-from softwave.observers.check.findings import KINDS, Finding, Place, folded
+from softwave.observers.check.findings import KINDS, Finding, Place
 from softwave.report.text import base_name, without_parameters
 from softwave.text_files import read_text
-
-
-def gather(folder: Path) -> list[Finding]:
-    findings = []
-    for file in sorted(folder.glob("*.jsonl"), key=lambda each: each.stat().st_mtime_ns):
-        latest = {}
-        for line in file.read_text().splitlines():
-            with suppress(ValueError):  # the process was killed while it wrote
-                number, fields = json.loads(line)
-                latest[number] = Finding.from_json(fields)
-        findings += [finding for finding in latest.values() if finding.count]
-    return folded(findings)
 
 
 class Suppression(NamedTuple):

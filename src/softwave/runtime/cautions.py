@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from softwave.backends.blocking import blocked_until
 from softwave.progress import say_once
 from softwave.runtime.host_memory import host_bytes
 
@@ -25,10 +26,11 @@ def warn_if_overcommitted(device: Device) -> None:
 
 def warn_if_exit_is_held_up(device: Device) -> None:
     deadline, pause = time.monotonic() + _PATIENT_SECONDS, 1e-4
-    while not device.idle():
-        if time.monotonic() > deadline:
-            return say_once(
-                "the program has ended, and softwave is waiting for kernels that still run. "
-                "Ctrl-C stops them"
-            )
-        time.sleep(pause := min(2 * pause, 0.02))
+    with blocked_until(device.idle):
+        while not device.idle():
+            if time.monotonic() > deadline:
+                return say_once(
+                    "the program has ended, and softwave is waiting for kernels that still run. "
+                    "Ctrl-C stops them"
+                )
+            time.sleep(pause := min(2 * pause, 0.02))

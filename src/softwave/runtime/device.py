@@ -14,6 +14,7 @@ from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.runtime import host_memory
 from softwave.runtime.cautions import warn_if_overcommitted
 from softwave.runtime.clock import Clock
+from softwave.runtime.exiting import report_fault
 from softwave.runtime.host_memory import HostBuffer
 from softwave.runtime.memory import HOST_KINDS, AddressSpace, Allocation, Gauge, MemoryKind
 from softwave.runtime.stream import OrderWatcher, Stream
@@ -66,7 +67,7 @@ class Device:
         self.abandoned: list[Allocation] = []  # owned by nobody, but queued work may use them
         # Receives what kernels print, and whether it is for stderr. None means C's own streams.
         self.output: Callable[[bytes, bool], None] | None = None
-        self.assertion_failed = False
+        self.failed_assertion = b""  # what a kernel printed of it
         self.streams = StreamSets()
         self.peers: tuple[Device, ...] = (self,)  # all of its address space, by index
         self.opened_by: set[Device] = set()  # the peers that have enabled access to its memory
@@ -74,18 +75,18 @@ class Device:
         self._unmapping: deque[tuple[list[Marker], int]] = deque()
         self.lock = self.address_space.device_lock
         self._threads = threads
-        self._backend: Backend | None = None
+        self.existing_backend: Backend | None = None
         self.existing_null_stream: Stream | None = None
         self._transfers: Queue | None = None
         self._listener: HostcallListener | None = None
 
     @property
     def backend(self) -> Backend:
-        return self._backend or self._open_backend()
+        return self.existing_backend or self._open_backend()
 
     def _open_backend(self) -> Backend:
         with self.lock:
-            if self._backend is None:
+            if self.existing_backend is None:
                 backend = open_backend(
                     self.backend_name, self.gpu, self._threads, self.index, len(self.peers)
                 )
@@ -95,8 +96,8 @@ class Device:
                     backend.observer = self.observer  # type: ignore[attr-defined]
                 if self.memory_watcher:
                     backend.loan_watcher = self.memory_watcher  # type: ignore[attr-defined]
-                self._backend = backend
-            return self._backend
+                self.existing_backend = backend
+            return self.existing_backend
 
     @property
     def null_stream(self) -> Stream:
@@ -257,8 +258,8 @@ class Device:
             self._finish_unmapping()
         if fault is not None:
             raise fault
-        if self._backend is not None:
-            self._backend.raise_fault()
+        if self.existing_backend is not None:
+            self.existing_backend.raise_fault()
 
     def drain(self) -> None:
         """Waits for every stream, and leaves a fault for the next `synchronize` to raise."""
@@ -267,12 +268,17 @@ class Device:
 
     def recover(self) -> None:
         """Stops the kernels, drops queued ones and forgets a fault. Memory and modules stay."""
-        if self._backend is not None:
-            self._backend.reset()
+        if self.existing_backend is not None:
+            try:
+                self.existing_backend.raise_fault()
+            except KernelFault as fault:
+                if not fault.was_returned:
+                    report_fault(fault)
+            self.existing_backend.reset()
             self.drain()
         if self._listener is not None:
             self._listener.restart()
-        self.assertion_failed = False
+        self.failed_assertion = b""
 
     def reset(self) -> None:
         """`recover`, and then frees the device's streams, memory and modules."""

@@ -16,6 +16,7 @@ from softwave.runtime.errors import (
     ExceedsLaunchBounds,
     TooMuchLds,
 )
+from softwave.runtime.failures import note_failure
 from softwave.runtime.hidden_arguments import HiddenArguments
 from softwave.runtime.host_memory import MEMORY
 from softwave.targets import Occupancy, occupancy
@@ -178,7 +179,9 @@ class Function:
             )
 
     def _refusal(self, reason: str, kind: type[LaunchError] = LaunchError) -> LaunchError:
-        return kind(f"cannot launch {self.kernel.display_name}: {reason}")
+        error = kind(f"cannot launch {self.kernel.display_name}: {reason}")
+        note_failure("the launch", error, is_launch=True)
+        return error
 
 
 def shape_text(shape: Dim3) -> str:

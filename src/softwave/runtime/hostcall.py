@@ -8,11 +8,13 @@ the packet's index, under a tag that changes each time the packet is used.
 from __future__ import annotations
 
 import struct
+import sys
 import threading
 import time
 from itertools import count
 from typing import TYPE_CHECKING
 
+from softwave.backends.blocking import blocked_until
 from softwave.runtime import host_memory
 from softwave.runtime.heap import DeviceHeap
 from softwave.runtime.host_memory import MEMORY
@@ -64,7 +66,8 @@ class HostcallListener:
         self._message_numbers = count()
         self.restart()
         self._thread = threading.Thread(target=self._run, name="softwave hostcall", daemon=True)
-        self._thread.start()
+        if not sys.is_finalizing():
+            self._thread.start()
 
     def restart(self) -> None:
         """Frees every packet, for waves that were stopped hold theirs. No kernel is running."""
@@ -82,6 +85,13 @@ class HostcallListener:
 
     def serve(self, stream: Stream) -> None:
         """For the launch that is being submitted."""
+        if sys.is_finalizing():  # Python has ended its other threads
+            while not stream.finished():
+                top, served = self._ready[0], self._served
+                self._served = top
+                self._serve_packets(top, served)
+                time.sleep(_NAP_STEP)
+            return
         with self._changed:
             if not self._in_flight:
                 self._changed.notify()
@@ -91,8 +101,10 @@ class HostcallListener:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._thread.join()
+        if not sys.is_finalizing():
+            self._thread.join()
 
+    @blocked_until()
     def _run(self) -> None:
         # Most kernels that could call never do, so it polls eagerly only after a request.
         idle_polls = _BUSY_POLLS

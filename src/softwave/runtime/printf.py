@@ -31,7 +31,7 @@ _libc = ctypes.CDLL(None)
 
 def emit(device: Device, text: bytes, to_stderr: bool) -> None:
     if to_stderr and b"Device-side assertion" in text:
-        device.assertion_failed = True
+        device.failed_assertion = device.failed_assertion or text
     if device.output is not None:
         device.output(text, to_stderr)
         return

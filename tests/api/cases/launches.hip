@@ -183,3 +183,30 @@ CASE(a_fault_stays_until_the_device_is_reset) {
   append<<<1, 1>>>(number = on_device(), 1);
   CHECK(fetch(number) == 1);
 }
+
+__device__ __noinline__ int descend(int depth, volatile int *above) {
+  volatile int own[8];
+  own[depth & 7] = depth + *above;
+  return depth ? descend(depth - 1, own) + own[depth & 7] : 0;
+}
+
+__global__ void tell_stack(unsigned *bytes, int depth) {
+  volatile int frame[512];
+  frame[0] = frame[depth] = 0;
+  if (depth) descend(depth, frame);
+  *bytes = ((const unsigned *)__builtin_amdgcn_dispatch_ptr())[6];  // private_segment_size
+}
+
+// As in ROCm's VirtualGPU::submitKernelInternal.
+CASE(a_dynamic_stack_is_the_larger_of_the_limit_and_the_frame) {
+  unsigned *bytes = pinned<unsigned>();
+  hipFuncAttributes attributes;
+  OK(hipFuncGetAttributes(&attributes, (const void *)tell_stack));
+  tell_stack<<<1, 1>>>(bytes, 0);
+  OK(hipDeviceSynchronize());
+  CHECK(*bytes > 2048 && *bytes == attributes.localSizeBytes);
+  OK(hipDeviceSetLimit(hipLimitStackSize, 8192));
+  tell_stack<<<1, 1>>>(bytes, 8);
+  OK(hipDeviceSynchronize());
+  CHECK(*bytes == 8192);
+}

@@ -58,6 +58,17 @@ static struct Late {
   }
 } late;
 
+__global__ void greet(int value) { printf("hello %d\n", value); }
+
+static void run_on_small_stack(void *(*work)(void *)) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 32 << 10);
+  pthread_create(&thread, &attributes, work, nullptr);
+  pthread_join(thread, nullptr);
+}
+
 static void run_endlessly() {
   volatile int *flag;
   hipHostMalloc((void **)&flag, 4);
@@ -106,6 +117,19 @@ int main(int, char **arguments) {
     puts(hipGetErrorName(hipDeviceSynchronize()));
   } else if (what == "unchecked-fault") {
     square<<<1, 1>>>((int *)0x1000);
+    if (arguments[2] && *arguments[2] == 'r') hipDeviceReset();
+    if (arguments[2] && *arguments[2] == '3') return 3;
+    printf("buffered");
+  } else if (what == "fault-in-handler") {
+    atexit([] { square<<<1, 1>>>(nullptr); });
+    squared(2);
+  } else if (what == "launch-in-handler") {
+    atexit([] { greet<<<1, 1>>>(5); });
+    printf("%d\n", squared(2));
+  } else if (what == "only-late") {
+    late.wanted = true;
+  } else if (what == "small-stack") {
+    run_on_small_stack([](void *) -> void * { return printf("%d\n", squared(7)), nullptr; });
   } else if (what == "ordinary-memory") {
     int value = 6;
     square<<<1, 1>>>(&value);

@@ -20,11 +20,17 @@ struct entry {
   int version;         // the library's major version
   bool per_thread;     // a null stream means the thread's own
   uint64_t failure;    // the result where Python cannot be reached
+  // Once Python has gone, the call succeeds and zeroes so much at its first argument; -1 fails.
+  int result_bytes_at_end;
   void *callable;
 };
 
 EXPORT uint64_t softwave_call(struct entry *, ...);
 EXPORT bool softwave_exiting(void);
+EXPORT void softwave_fail_at_exit(int status);
+
+// Calls the function here, or on a stack of our own if too little of this one is left.
+void call_with_room(void (*function)(void *), void *argument);
 
 // What a program registers before `main`. abi/registrations.py reads these.
 struct symbol {

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <xmmintrin.h>
@@ -23,7 +24,8 @@ int __cxa_thread_atexit_impl(void (*)(void *), void *, void *library);
 __attribute__((weak, visibility("default"))) void softwave_clock_enter(void), softwave_clock_leave(void);
 
 static pthread_once_t opening = PTHREAD_ONCE_INIT;
-static atomic_bool started, usable, forked, exiting;
+static atomic_bool started, usable, forked, stopped;
+static atomic_bool main_has_ended, exiting, finishes_again;
 static object *entries;
 static _Thread_local struct {
   int depth;
@@ -32,7 +34,7 @@ static _Thread_local struct {
 
 static bool on_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
 
-EXPORT bool softwave_exiting(void) { return exiting; }
+EXPORT bool softwave_exiting(void) { return exiting || main_has_ended; }
 
 // A signal is blocked while its handler runs.
 static bool is_handling(int number) {
@@ -44,23 +46,49 @@ static bool is_handling(int number) {
          action.sa_handler != SIG_IGN;
 }
 
-// Our own Python is never finalised, because the program's destructors may still call us. Its
-// exit functions run first of all, while LLVM and NVIDIA's driver still work.
-static void finish(void) {
-  if (!usable || atomic_exchange(&exiting, true) || forked || !python.embedded) return;
-  if (thread.depth || is_handling(SIGINT) || is_handling(SIGTERM)) {
-    usable = false;  // the program is being stopped: nothing may wait for its kernels
-    return;
-  }
+static void call_in_module(void *names) {
+  const char **module_and_function = names;
   int gil = python.PyGILState_Ensure();
   thread.depth++;
-  object *atexit = python.PyImport_ImportModule("atexit");
-  if (!atexit || !python.PyObject_CallMethod(atexit, "_run_exitfuncs", NULL)) python.PyErr_Clear();
+  object *module = python.PyImport_ImportModule(module_and_function[0]);
+  if (!module || !python.PyObject_CallMethod(module, module_and_function[1], NULL))
+    python.PyErr_Clear();
   thread.depth--;
   python.PyGILState_Release(gil);
 }
 
-static void finish_main_thread(void *unused) { finish(); }
+// Our own Python is never finalised, because the program's destructors may still call us. Its
+// exit functions run first of all, while NVIDIA's driver still works.
+static void finish(void) {
+  if (!usable || atomic_exchange(&exiting, true) || forked || !python.embedded) return;
+  if (thread.depth || is_handling(SIGINT) || is_handling(SIGTERM)) {
+    stopped = true;  // nothing may wait for the program's kernels
+    return;
+  }
+  call_with_room(call_in_module, (const char *[]){"atexit", "_run_exitfuncs"});
+}
+
+// Runs after an exit handler that has called us, and may have launched kernels.
+static void finish_again(int status, void *unused) {
+  finishes_again = false;
+  if (!forked && !thread.depth)
+    call_with_room(call_in_module, (const char *[]){"softwave.runtime.exiting", "finish"});
+}
+
+// glibc lets an exit handler exit again: the remaining handlers run, with the new status.
+static void replace_success(int status, void *replacement) {
+  if (!(status & 0xff) && !forked) exit((intptr_t)replacement);
+}
+
+EXPORT void softwave_fail_at_exit(int status) {
+  static atomic_bool is_registered;
+  if (!atomic_exchange(&is_registered, true)) on_exit(replace_success, (void *)(intptr_t)status);
+}
+
+static void finish_main_thread(void *unused) {
+  main_has_ended = true;
+  finish();
+}
 
 static void note_fork(void) { forked = started; }
 
@@ -72,7 +100,7 @@ __attribute__((constructor)) static void watch_process(void) {
 static void start(void) {
   started = true;
   usable = open_python();
-  atexit(finish);  // for an exit from another thread
+  atexit(finish);  // for an exit from another thread, or a first call from an exit handler
 }
 
 static void drop_thread_state(void *state) {
@@ -102,7 +130,28 @@ static bool can_call(const struct entry *entry) {
   if (forked) return false;
   pthread_once(&opening, start);
   // Only a signal handler can interrupt a call into our own Python, which is not reentrant.
-  return usable && python.Py_IsInitialized() && !(python.embedded && thread.depth);
+  return usable && (stopped || !(python.embedded && thread.depth));
+}
+
+// While the program's Python destroys its modules, only the thread that does so may enter it.
+static bool can_enter_python(void) {
+  if (stopped) return false;
+  return python.Py_IsInitialized() || (on_main_thread() && python.PyGILState_GetThisThreadState());
+}
+
+static uint64_t answer_without_python(const struct entry *entry, va_list values) {
+  static atomic_bool warned;
+  if (entry->result_bytes_at_end >= 0) {
+    void *result = entry->result_bytes_at_end ? va_arg(values, void *) : NULL;
+    if (result) memset(result, 0, entry->result_bytes_at_end);
+    return 0;
+  }
+  if (entry->failure && !stopped && !atomic_exchange(&warned, true))
+    dprintf(STDERR_FILENO,
+            "softwave: %s was called after the program's Python had ended, when only calls that "
+            "free or wait still work. Make the call earlier.\n",
+            entry->name);
+  return entry->failure;
 }
 
 static object *call(struct entry *entry, va_list values) {
@@ -123,6 +172,15 @@ static uint64_t call_with_gil(struct entry *entry, va_list values) {
   if (!thread.has_state) keep_thread_state();
   int gil = python.PyGILState_Ensure();
   uint64_t value = entry->failure;
+  object *afterwards = NULL;
+  if (!python.Py_IsInitialized()) {  // see abi/revival.py
+    object *revive = python.PySys_GetObject("_softwave_revive");
+    if (!revive || !(afterwards = python.PyObject_CallObject(revive, NULL))) {
+      python.PyErr_Clear();
+      python.PyGILState_Release(gil);
+      return answer_without_python(entry, values);
+    }
+  }
   object *result = call(entry, values);
   if (result) {
     value = python.PyLong_AsUnsignedLongLongMask(result);
@@ -133,8 +191,32 @@ static uint64_t call_with_gil(struct entry *entry, va_list values) {
   } else {
     python.PyErr_WriteUnraisable(NULL);
   }
+  if (afterwards) {
+    if (!python.PyObject_CallObject(afterwards, NULL)) python.PyErr_Clear();
+    python.Py_DecRef(afterwards);
+  }
   python.PyGILState_Release(gil);
   return value;
+}
+
+struct request {
+  struct entry *entry;
+  va_list values;
+  uint64_t result;
+};
+
+static void serve(void *argument) {
+  struct request *request = argument;
+  if (!can_call(request->entry)) return;
+  if (!can_enter_python()) {
+    request->result = answer_without_python(request->entry, request->values);
+    return;
+  }
+  thread.depth++;
+  request->result = call_with_gil(request->entry, request->values);
+  thread.depth--;
+  if (exiting && python.embedded && !atomic_exchange(&finishes_again, true))
+    on_exit(finish_again, NULL);
 }
 
 EXPORT uint64_t softwave_call(struct entry *entry, ...) {
@@ -144,18 +226,13 @@ EXPORT uint64_t softwave_call(struct entry *entry, ...) {
   unsigned float_control = _mm_getcsr();
   _mm_setcsr(DEFAULT_FLOAT_CONTROL);
   if (__lsan_disable) __lsan_disable();  // what Python and LLVM keep is no leak of the program's
-  uint64_t value = entry->failure;
-  if (can_call(entry)) {
-    va_list values;
-    va_start(values, entry);
-    thread.depth++;
-    value = call_with_gil(entry, values);
-    thread.depth--;
-    va_end(values);
-  }
+  struct request request = {.entry = entry, .result = entry->failure};
+  va_start(request.values, entry);
+  call_with_room(serve, &request);
+  va_end(request.values);
   if (__lsan_enable) __lsan_enable();
   _mm_setcsr(float_control);
   if (softwave_clock_leave) softwave_clock_leave();
   errno = saved_errno;
-  return value;
+  return request.result;
 }

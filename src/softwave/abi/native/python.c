@@ -123,6 +123,10 @@ bool open_python(void) {
   int (*is_running)(void) = dlsym(library, "Py_IsInitialized");
   if (is_running && is_running()) return find_functions(library);
 
+  int (*is_ending)(void) = dlsym(library, "Py_IsFinalizing") ?: dlsym(library, "_Py_IsFinalizing");
+  if (is_ending && is_ending())
+    return fail("the program's first call comes as its Python ends; make one earlier");
+
   static struct installation found;
   read_installation(&found);
   if (!*found.executable)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 import threading
@@ -15,6 +14,7 @@ from softwave.errors import KernelFault, SoftwaveError
 from softwave.progress import say
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.device import Device
+from softwave.runtime.exiting import at_exit, report_fault
 from softwave.runtime.memory import AddressSpace
 from softwave.runtime.visibility import visible_devices
 from softwave.settings import Settings
@@ -64,9 +64,8 @@ class Process:
         for device in devices:
             device.peers = devices
         self.captures: list[Capture] = []
-        self._reported_faults: set[str] = set()
         self._owner = os.getpid()
-        atexit.register(self._finish)
+        at_exit(self._finish)
 
     def _device(self, settings: Settings, index: int) -> Device:
         device = Device(
@@ -91,18 +90,12 @@ class Process:
             raise HipError(Status.NoDevice, "the *_VISIBLE_DEVICES variables hide every device")
         raise HipError(Status.InvalidDevice, f"there is no device {index}")
 
-    def report(self, fault: KernelFault) -> None:
-        """Every later wait fails with the same fault, which is told only once."""
-        if str(fault) not in self._reported_faults:
-            self._reported_faults.add(str(fault))
-            say(str(fault))
-
     def drain(self, device: Device) -> None:
         """Waits for a device, for a caller that does not fail on a fault."""
         try:
             device.synchronize()
         except KernelFault as fault:
-            self.report(fault)
+            report_fault(fault)
 
     def reset(self, context: Context) -> None:
         self.drain(context.device)
@@ -110,7 +103,6 @@ class Process:
         for hook in reset_hooks:
             hook(context.device)
         context.forget_settings()
-        self._reported_faults.clear()
 
     def stop_kernels(self) -> None:
         for context in self.contexts:

@@ -17,6 +17,8 @@ from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.progress import say_once
 from softwave.runtime import errors as refusals
 from softwave.runtime.device import Device
+from softwave.runtime.exiting import report_fault
+from softwave.runtime.failures import note_failure
 from softwave.runtime.stream import Stream
 
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
@@ -123,14 +125,18 @@ class Thread:
     def status_of(self, name: str, error: BaseException) -> Status:
         if isinstance(error, BadPointer) and (watcher := self.device.memory_watcher):
             watcher.refused(name, str(error), error.addresses)
+        note_failure(
+            name, error, is_launch="Launch" in name, is_missing=isinstance(error, NotOffered)
+        )
         if isinstance(error, HipError):
             return error.status
         if isinstance(error, NotOffered):
             say_once(f"{name} is not supported")
             return Status.NotSupported
         if isinstance(error, errors.KernelFault):
-            self.process.report(error)
-            asserted = any(context.device.assertion_failed for context in self.process.contexts)
+            error.was_returned = True
+            report_fault(error)
+            asserted = any(context.device.failed_assertion for context in self.process.contexts)
             if asserted and isinstance(error, errors.KernelTrap):
                 return Status.Assert
         elif isinstance(error, _TOLD) and not isinstance(error, UnreadableFile):

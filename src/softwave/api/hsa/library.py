@@ -13,6 +13,7 @@ from softwave.api.hip.status import NotOffered
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.progress import say_once
+from softwave.runtime.failures import note_failure
 
 _STATUSES: dict[type, Status] = {
     NullArgument: Status.INVALID_ARGUMENT,
@@ -62,6 +63,7 @@ class Library:
         if isinstance(error, KeyboardInterrupt):
             the_process().stop_kernels()
             raise error
+        note_failure(name, error, is_missing=isinstance(error, NotOffered))
         if isinstance(error, NotOffered):
             say_once(f"{name} is not supported")
             return Status.ERROR

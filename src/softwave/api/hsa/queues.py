@@ -27,9 +27,10 @@ from softwave.api.hsa.library import (
 from softwave.api.hsa.packets import INVALID, PACKET_BYTES, Packet, read_packet
 from softwave.api.hsa.signals import Signal
 from softwave.api.hsa.status import HsaError, Status, require
-from softwave.errors import MemoryFault, SoftwaveError
+from softwave.errors import KernelFault, MemoryFault, SoftwaveError
 from softwave.progress import say
 from softwave.runtime.clock import Span
+from softwave.runtime.failures import note_failure
 
 _STRUCTURE = struct.Struct("IIQQI4xQ")  # hsa_queue_t, which is the start of amd_queue_t
 _STRUCTURE_BYTES, _WRITE_INDEX, _READ_INDEX = 4096, 56, 128
@@ -112,10 +113,13 @@ class Queue:
     def _fail(self, index: int, error: Exception) -> None:
         if self.active:
             self.active = False
+            note_failure("an HSA dispatch", error, is_launch=True)
             scheduler.call_back(partial(self._report, index, error))
 
     def _report(self, index: int, error: Exception) -> None:
         status = status_of("an HSA queue", error)
+        if isinstance(error, KernelFault):
+            error.was_returned = True
         flush_output()
         say(f"packet {index} of HSA queue {self._number}: {error}")
         if isinstance(error, MemoryFault) and handles_memory_fault(self.agent, error.address):

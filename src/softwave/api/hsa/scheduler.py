@@ -8,9 +8,11 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from softwave.abi.entries import say_defect
+from softwave.backends.blocking import blocked_until
 from softwave.backends.interface import Marker
 from softwave.errors import SoftwaveError
 from softwave.runtime.clock import Span
@@ -68,13 +70,18 @@ def call_back(function: Callable[[], object]) -> None:
 def _callbacks() -> SimpleQueue[Callable[[], object]]:
     pending: SimpleQueue[Callable[[], object]] = SimpleQueue()
 
+    def next_handler() -> Callable[[], object]:
+        with blocked_until(lambda: not pending.empty()):
+            while True:
+                with suppress(Empty):
+                    return pending.get(timeout=POLL_SECONDS)
+                with lock:
+                    settle()
+
     def serve() -> None:
         while True:
             try:
-                pending.get(timeout=POLL_SECONDS)()
-            except Empty:
-                with lock:
-                    settle()
+                next_handler()()
             except Exception as error:
                 say_defect("an HSA handler", error)
 

@@ -30,6 +30,7 @@ from softwave.api.hsa.library import (
 )
 from softwave.api.hsa.memory import host_device
 from softwave.api.hsa.status import HsaError, Status, require
+from softwave.backends.blocking import blocked_until
 from softwave.progress import say_once
 from softwave.runtime import host_memory
 from softwave.runtime.clock import Span
@@ -160,12 +161,19 @@ def _swap(library: Library, signal: _Operand, expected: _Value, value: _Value) -
     return signal.update(lambda old, new: new if old == expected else old, value)
 
 
+_FOR_EVER = 10**14  # nanoseconds: more than a day
+
+
 def _wait_for_any(
     tests: Sequence[tuple[Signal, Comparison, int]], nanoseconds: int
 ) -> tuple[int, int] | None:
     """The index of a test that passes, and its signal's value."""
     deadline = time.monotonic_ns() + nanoseconds
-    with scheduler.lock:
+
+    def is_over() -> bool:
+        return nanoseconds < _FOR_EVER or any(test(s.value, bound) for s, test, bound in tests)
+
+    with blocked_until(is_over), scheduler.lock:
         while True:
             for index, (signal, passes, bound) in enumerate(tests):
                 if passes(value := signal.value, bound):

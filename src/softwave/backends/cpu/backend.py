@@ -162,7 +162,8 @@ class CpuBackend:
             fault = Fault(
                 FaultKind(state.kind), kernel, state.pc, (x, y, z), workitem, state.address
             )
-            self._fault = fault.exception(self._memory.describe(state.address, self._index))
+            error = fault.exception(self._memory.describe(state.address, self._index))
+            self._fault = self._fault or error  # another thread may have been quicker
         raise self._fault.with_traceback(None)
 
     def reset(self) -> None:

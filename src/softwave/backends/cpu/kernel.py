@@ -28,6 +28,7 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="51
 _ALIGNED_STACK = "alignstack(64)"  # or LLVM lets spilled vectors straddle cache lines
 _ENDED = -1  # a wave's state is otherwise 0 at its start, or the number of a pause
 _TURNS_BEFORE_PAUSE = 256
+_HEAVIEST_BLOCK = 1000  # in LLVM instructions
 _MOST_NODES_WITH_GATHERS = 3000  # they are long, and a large kernel's translation is slow enough
 
 
@@ -59,6 +60,7 @@ class KernelWriter(BlockWriter):
         self.nodes = sum(map(len, placed.values()))
         out.gathers = self.nodes < _MOST_NODES_WITH_GATHERS
         out.windows = count()
+        self._weighed_label, self._weighed_lines, self._weight = "", 0, 0
         out.releases = any(node.attr is Fence.RELEASE for node in function.nodes())
 
     def lower(self) -> dict[Node, Pattern]:
@@ -192,8 +194,22 @@ class KernelWriter(BlockWriter):
 
     def before_exit(self, block: Block) -> None:
         if any(successor.index <= block.index for successor in block.successors):
-            stop = self.out.load("i32", self.out.field("stop"), 4, "volatile ")
-            self._stop_unless(self.out.test("eq", stop, 0))
+            self._stop_if_asked()
+
+    def after_node(self) -> None:
+        """Splits a long basic block, as LLVM's time grows at least with its length squared."""
+        out = self.out
+        if out.label != self._weighed_label:
+            self._weighed_label, self._weight = out.label, 0
+        for line in out.lines[self._weighed_lines :]:
+            self._weight += out.width if "@llvm.masked." in line else 1  # may become one per lane
+        self._weighed_lines = len(out.lines)
+        if self._weight > _HEAVIEST_BLOCK:
+            self._stop_if_asked()  # a branch that LLVM cannot remove
+
+    def _stop_if_asked(self) -> None:
+        stop = self.out.load("i32", self.out.field("stop"), 4, "volatile ")
+        self._stop_unless(self.out.test("eq", stop, 0))
 
     def _stop_unless(self, condition: str) -> None:
         self.out.go_on_if(condition, Outcome.STOPPED.name)

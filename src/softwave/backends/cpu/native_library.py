@@ -82,6 +82,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "sw_reach_all_host_memory": (None,),
     "sw_open_device": (c_void_p, c_int, c_int),
     "sw_close_device": (None, c_void_p),
+    "sw_standstill": (c_uint64, c_void_p),
     "sw_set_stop": (None, c_void_p, c_int),
     "sw_open_queue": (c_void_p, c_void_p),
     "sw_close_queue": (None, c_void_p),

@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from softwave.backends.blocking import blocked_until
 from softwave.backends.callbacks import Callbacks
 from softwave.backends.cpu import native_library
 from softwave.backends.cpu.native_library import native
@@ -40,10 +41,12 @@ class CpuMarker:
         return bool(self._state.reached)
 
     def wait(self) -> None:
-        waited = 0
-        while not native().sw_await(self.handle, _WAIT_SLICE_NANOSECONDS):
-            waited += _WAIT_SLICE_NANOSECONDS
-            self._backend.tiers.hurry(waited)
+        if native().sw_await(self.handle, waited := _WAIT_SLICE_NANOSECONDS):
+            return
+        with blocked_until(self.reached):
+            while not native().sw_await(self.handle, _WAIT_SLICE_NANOSECONDS):
+                waited += _WAIT_SLICE_NANOSECONDS
+                self._backend.tiers.hurry(waited)
 
     def synchronize(self) -> None:
         self.wait()

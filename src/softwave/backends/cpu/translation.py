@@ -60,7 +60,7 @@ def _is_worth_selecting(function: Function, written: KernelText) -> bool:
 def _translate(recipe: Recipe, quick: bool) -> bytes:
     from softwave.backends.cpu.kernel import ENTRY, KernelWriter
     from softwave.backends.cpu.steps import StepWriter
-    from softwave.backends.llvm.module import compile_module
+    from softwave.backends.llvm.compiler import Request, compile_module
     from softwave.lift.lifter import lift
 
     kernel, gpu, variant, level, observer, shuffles = recipe
@@ -68,7 +68,7 @@ def _translate(recipe: Recipe, quick: bool) -> bytes:
     written = (StepWriter if quick else KernelWriter)(function, level, shuffles).write()
     cpu = f"x86-64-v{min(level, 4)}" if level > 1 else "x86-64"
     select = 2 if not quick and _is_worth_selecting(function, written) else 0
-    elf = compile_module(written.text, _TRIPLE, cpu, "", optimise=0, select=select, as_text=False)
+    elf = compile_module(Request(written.text, _TRIPLE, cpu, "", 0, select, as_text=False))
     code, entry, imports = link(elf, ENTRY)
     header = [entry, imports, written.frame_bytes, written.may_spin, function.sites]
     return json.dumps(header).encode() + b"\n" + code

@@ -340,7 +340,8 @@ class CudaBackend:
         return fault.exception(PEER_MEMORY.format(foreign.owner) if foreign else "")
 
     def raise_fault(self) -> None:
-        self._fault = self._fault or self._reported_fault()
+        if not self._fault and (error := self._reported_fault()):
+            self._fault = self._fault or error  # another thread may have been quicker
         if self._fault:
             raise self._fault.with_traceback(None)
 

@@ -23,7 +23,7 @@ def _translate(
 ) -> bytes:
     from softwave.backends.cuda.errata import avoid_errata
     from softwave.backends.cuda.kernel import write_kernel
-    from softwave.backends.llvm.module import compile_module
+    from softwave.backends.llvm.compiler import Request, compile_module
     from softwave.lift.lifter import lift
     from softwave.lift.passes.polling import polling_loops
 
@@ -34,7 +34,7 @@ def _translate(
     version = "+ptx78" if small else "+ptx81"
     level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
     ptx = compile_module(
-        text, "nvptx64-nvidia-cuda", target, version, optimise=level, select=level, as_text=True
+        Request(text, "nvptx64-nvidia-cuda", target, version, level, level, as_text=True)
     )
     return heading + avoid_errata(ptx)
 

@@ -113,6 +113,9 @@ class BlockWriter(ABC):
     def leave(self, block: Block) -> None:
         """Writes an exit that is not a jump, a branch or a switch."""
 
+    def after_node(self) -> None:  # noqa: B027
+        pass
+
     def before_exit(self, block: Block) -> None:  # noqa: B027
         pass
 
@@ -139,6 +142,7 @@ class BlockWriter(ABC):
                 out.bind(phi, operand)
             for node in self.placed[block]:
                 (self.effect if node.op in EFFECTS else out.compute)(node)
+                self.after_node()
             self.before_exit(block)
             self._exit(block)
         for phi, line in phi_lines.items():

@@ -3,7 +3,9 @@
 instrumenter, definedness, waiting, hazards   add probes to a kernel as it is translated
 native/                                       what the probes call: shadows and orderings
 allocations, queues                           follow the runtime's memory and streams
-session, wording                              turn what the probes found into findings
+session, wording, failures                    turn what happened into findings
+watchdog, host_threads                        tell a deadlock from a long wait
+journal                                       carries findings to the command
 """
 
 from __future__ import annotations

@@ -20,10 +20,17 @@ KINDS = {
     "missing-wait": "A register is read before the wait for its load",
     "matrix-hazard": "The result of a matrix instruction is read too soon",
     "deadlock": "Every running wave waits for something that cannot happen",
+    "refused-launch": "A launch is refused, so its kernel never runs",
+    "missing-code": "The program has no usable code for the GPU",
+    "unsupported": "A kernel has an instruction that softwave cannot run",
+    "trap": "A kernel executes a trap, as a failed assertion does",
+    "fault": "A kernel is stopped for a reason that no other finding gives",
+    "lost-findings": "Some findings could not be recorded",
+    "unsupported-call": "The program makes a call that softwave does not have",
     "barrier-divergence": "Only some threads of a workgroup reach a barrier",
     "inactive-lane": "A shuffle reads a lane that takes no part in it",
 }
-_WARNINGS = ("barrier-divergence", "inactive-lane")
+_WARNINGS = ("unsupported-call", "barrier-divergence", "inactive-lane")
 
 
 @dataclass

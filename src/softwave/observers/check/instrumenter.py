@@ -31,7 +31,7 @@ from softwave.lift.values import U64
 from softwave.observers.check.definedness import Shadows, shadow_register
 from softwave.observers.check.hazards import find_hazards
 from softwave.observers.check.sites import UNBOUNDED, Flags, Site
-from softwave.observers.check.waiting import WaitingLoop, waiting_loops
+from softwave.observers.check.waiting import WaitingLoop, latches_around, waiting_loops
 from softwave.probes import Probe
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 
 _ACCUMULATING = ("add", "sub", "fadd", "uinc_wrap", "udec_wrap")
 _WIDENING = ("cmpxchg", "and", "or", "xor")  # what an atomic on a byte or a short is compiled to
+_ODD_FACTOR = 0x9E3779B1
 _FENCE_PROBES = ("check_group_fence", "check_device_fence")
 
 
@@ -181,9 +182,12 @@ class _Rewriter:
                 self._rewrite_node(node)
             self._end_block(block)
         shadows.close()
-        for loop in self._loops:
-            if not loop.may_time_out:
-                self._count_laps(loop)
+        counted = [loop for loop in self._loops if not loop.may_time_out]
+        for loop in counted:
+            self._count_laps(loop)
+        for latch in latches_around(function, counted):
+            fresh = Builder(function, latch)
+            _probe(fresh, "check_advance", latch.pc, fresh.const(INT1, 1))
 
     def _rewrite_node(self, node: Node) -> None:
         if node.op in ACCESSES:
@@ -296,26 +300,20 @@ class _Rewriter:
             # Pure nodes go last, after all that they may use.
             b.block, position = latch, loop.header.predecessors.index(latch)
             fresh = Builder(self._function, latch)
-            changed = fresh.const(INT1, 0)
+            digest = fresh.const(INT32, 0)
             for phi in loop.variables:
-                integer = INTEGER_OF_WIDTH[phi.type.bits]
-                before, after = (
-                    fresh.make("bitcast", integer, each) if each.type.is_float else each
-                    for each in (phi, phi.args[position])
-                )
-                differs = (
-                    fresh.binary("xor", before, after)
-                    if integer is INT1
-                    else fresh.invert(fresh.test("eq", before, after))
-                )
-                changed = fresh.binary("or", changed, fresh.make("any", INT1, differs))
-            _probe(
-                fresh,
-                "check_lap",
-                latch.pc,
-                fresh.const(INT1, 1),
-                fresh.make("zext", INT64, changed),
-            )
+                for dword in _dwords(fresh, phi.args[position]):
+                    digest = fresh.binary("mul", fresh.binary("xor", digest, dword), _ODD_FACTOR)
+                    digest = fresh.binary("xor", digest, fresh.binary("lshr", digest, 15))
+            _probe(fresh, "check_iteration", latch.pc, fresh.const(INT1, 1), digest)
+
+
+def _dwords(b: Builder, value: Node) -> list[Node]:
+    if value.type.is_float:
+        value = b.make("bitcast", INTEGER_OF_WIDTH[value.type.bits], value)
+    if value.type is INT64:
+        return [b.make(half, INT32, value) for half in ("trunc", "high")]
+    return [value if value.type is INT32 else b.make("zext", INT32, value)]
 
 
 def _is_copy(node: Node) -> bool:

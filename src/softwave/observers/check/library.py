@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, c_bool, c_int, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from enum import IntEnum, auto
 from functools import cache
 
@@ -35,8 +35,9 @@ class Detected(IntEnum):
 
 class Progress(IntEnum):
     MOVING = 0
-    STALLED = 1
-    WAITING_FOR_HOST = 2
+    TOO_SOON = 1
+    STALLED_ON_LDS = 2  # which nothing outside the workgroup can change
+    STALLED = 3
 
 
 class Party(ctypes.Structure):
@@ -89,6 +90,9 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "check_hide_region": (None, _REGION),
     "check_recycle_region": (None, _REGION),
     "check_nearest_region": (c_uint32, c_uint64),
+    "check_await_findings": (None, c_uint32),
+    "check_mark_written": (None, c_uint32),
+    "check_set_pending_path": (None, c_char_p),
     "check_progress": (c_int,),
     "check_list_waiters": (c_uint32, c_void_p, c_uint32),
     "check_stop_waiters": (None,),

@@ -48,7 +48,7 @@ def _source_text(file: str, line: int) -> str | None:
     return text.strip()[:_LONGEST_SOURCE_LINE] or None
 
 
-def _at(description: str, lines: list[tuple[str, int]]) -> Place:
+def source_place(description: str, lines: list[tuple[str, int]]) -> Place:
     if not lines:
         return Place(description)
     (file, line), *callers = (each for each, _ in groupby(lines))  # OpenMP outlines in layers
@@ -57,7 +57,7 @@ def _at(description: str, lines: list[tuple[str, int]]) -> Place:
 
 
 def host_place(description: str, site: HostSite) -> Place:
-    return _at(description, [line] if (line := site.line()) else [])
+    return source_place(description, [line] if (line := site.line()) else [])
 
 
 def _lines_near(code_object: CodeObject, pc: int) -> list[tuple[str, int]]:
@@ -80,7 +80,7 @@ def kernel_place(description: str, work: Work, site: Site, party: Party | None =
     kernel, _, grid, block = work.dispatch[:4]
     code_object, wave_size = kernel.code_object, kernel.descriptor.wave_size
     noted = site.line and not code_object.users_lines(site.pc)
-    place = _at(
+    place = source_place(
         description, [site.line] if noted and site.line else _lines_near(code_object, site.pc)
     )
     source = source_of(code_object)
@@ -129,7 +129,7 @@ def allocation_of(block: Block, address: int) -> dict[str, Any]:
     verb = "passed" if block.variables else "lent" if block.loans else "allocated"
     sites = [] if block.kind is MemoryKind.IMAGE else [host_place(verb, block.made_at)]
     if block.mapping:
-        sites = [_at("mapped", [(block.mapping.file, block.mapping.line)])]
+        sites = [source_place("mapped", [(block.mapping.file, block.mapping.line)])]
     if block.freed_at:
         sites.append(host_place("freed", block.freed_at))
     return {

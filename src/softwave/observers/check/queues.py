@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from softwave.backends.interface import Dispatch, Marker, Region
-from softwave.errors import OutOfMemoryError
+from softwave.errors import OutOfMemoryError, UnsupportedError
 from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, Operation, checker
+from softwave.runtime.failures import note_failure
 
 if TYPE_CHECKING:
     from softwave.observers.check.session import Program, Session
@@ -139,7 +140,11 @@ class CheckedQueue:
     def launch(self, dispatch: Dispatch) -> None:
         with self._submitting:
             self.session.launching.queue = self
-            self.inner.launch(dispatch)
+            try:
+                self.inner.launch(dispatch)
+            except UnsupportedError as error:
+                note_failure("the launch", error, is_launch=True)
+                raise
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
         with self._submitting:

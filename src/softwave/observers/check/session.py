@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
-import atexit
 import ctypes
-import json
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from functools import cache
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from softwave.backends.blocking import blocked_until
 from softwave.cache import source_version
-from softwave.observers.check import openmp, wording
+from softwave.errors import KernelFault
+from softwave.observers.check import failures, openmp, wording
 from softwave.observers.check.allocations import Allocations, Block
 from softwave.observers.check.findings import Finding, folded
 from softwave.observers.check.host_sites import current_site
+from softwave.observers.check.journal import Journal
 from softwave.observers.check.library import (
     MOST_FINDINGS,
     SERIALS,
     Detection,
     Operation,
-    Progress,
     Waiter,
     checker,
 )
 from softwave.observers.check.queues import Clock, Queues, Timeline, Work
 from softwave.observers.check.sites import Site
+from softwave.observers.check.watchdog import Verdict, Watchdog
+from softwave.progress import say_once
+from softwave.runtime.exiting import at_exit
+from softwave.runtime.failures import Failure, watchers
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, Queue
@@ -41,8 +44,7 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _ROUND_SECONDS = 0.25
-# Rounds without any change that make a deadlock. Another host thread may be about to write.
-_PATIENCE = {Progress.STALLED: 8, Progress.WAITING_FOR_HOST: 80}
+_ROUNDS_BEFORE_NOTICE = 20
 _MOST_LISTED_WAITERS = 4096
 
 
@@ -110,18 +112,21 @@ class Session:
         self._counted: list[int] = []  # how often each detection had happened when last looked at
         self._stale: set[int] = set()
         self._findings: dict[Hashable, Finding] = {}
-        self._numbers: dict[Hashable, int] = {}  # by which the file knows them
+        self._written = 0  # how many detections are described and in the journal
+        self._last_failure: BaseException | None = None
+        self._faults: weakref.WeakSet[KernelFault] = weakref.WeakSet()
         self._taken: dict[Hashable, int] = {}
-        self._folder: Path | None = None
+        self._journal: Journal | None = None
         self._watched_process = 0
-        atexit.register(self._finish)
+        at_exit(self._finish)
+        watchers.append(self._failed)
 
     def attach(self, device: Device, folder: Path | None) -> None:
-        self._folder = folder or self._folder
-        self._devices.add(device)
-        if folder:
-            with suppress(OSError):
-                (folder / "attached").touch()
+        if folder and not (self._journal and self._watched_process == os.getpid()):
+            self._journal = Journal(folder)
+            self._library.check_set_pending_path(os.fsencode(self._journal.pending_path))
+        with self._lock:
+            self._devices.add(device)
         device.observer = DeviceChecker(self, device)
         device.memory_watcher = self.allocations
         device.order_watcher = queues = Queues(self)
@@ -129,6 +134,10 @@ class Session:
         if self._watched_process != os.getpid():
             self._watched_process = os.getpid()
             threading.Thread(target=self._keep_watch, name="softwave check", daemon=True).start()
+
+    def _attached(self) -> list[Device]:
+        with self._lock:
+            return list(self._devices)
 
     def program_of(self, sites: Any, gpu: Gpu) -> Program:
         """The back end hands out the same object for as long as the process lives."""
@@ -146,8 +155,35 @@ class Session:
     def wait(self, wait: Callable[[], None], clock: Clock, era: int) -> None:
         try:
             self.timeline.host_waits(wait, clock, era)
+        except KernelFault:
+            self._collect_faults()
+            raise
         finally:
             self.collect()
+
+    def _failed(self, failure: Failure) -> None:
+        """With no command to report to, the Python program's exception says it all."""
+        if self._journal and failure.error is not self._last_failure:
+            self._last_failure = failure.error
+            if finding := failures.of_call(failure):
+                self._count(finding)
+
+    def _collect_faults(self) -> None:
+        for device in self._attached() if self._journal else ():
+            try:
+                if device.existing_backend:
+                    device.existing_backend.raise_fault()
+            except KernelFault as fault:
+                self._count_fault(fault, device)
+
+    def _count_fault(self, fault: KernelFault, device: Device) -> None:
+        self.collect()
+        with self._lock:
+            if fault not in self._faults:
+                self._faults.add(fault)
+                works, known = reversed(list(self.timeline.works.values())), self._findings.values()
+                if finding := failures.of_fault(fault, device.failed_assertion, works, known):
+                    self._count(finding)
 
     def check_transfer(self, work: Work, *addresses: int) -> None:
         for address in filter(None, addresses):
@@ -166,22 +202,13 @@ class Session:
             self._record(finding.identity, finding)
 
     def _record(self, key: Hashable, finding: Finding) -> None:
-        """A later line of the file replaces an earlier one with the same number."""
         self._findings[key] = finding
-        if self._folder:
-            line = json.dumps(
-                [self._numbers.setdefault(key, len(self._numbers)), finding.as_json()]
-            )
-            # The folder is gone if this process has outlived the command.
-            with (
-                suppress(OSError),
-                open(self._folder / f"{os.getpid()}-{id(self)}.jsonl", "a") as file,
-            ):
-                file.write(line + "\n")
+        if self._journal:
+            self._journal.write(key, finding)
 
     def collect(self, *, counts: bool = False) -> None:
         """Describes what the probes have found since the last call."""
-        if not (counts or self._stale) and len(self._counted) == self._detection_count.value:
+        if not (counts or self._stale) and self._written == self._detection_count.value:
             return
         with self._lock:
             for index in [each for each in self._stale if not self._detections[each].is_stale]:
@@ -196,6 +223,8 @@ class Session:
                     if finding := self._findings.get(index):
                         finding.count = count
                         self._record(index, finding)
+            self._written = len(self._counted)
+            self._library.check_mark_written(self._written)
 
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
@@ -216,35 +245,47 @@ class Session:
                 self._detections[index].is_stale = True
         return folded(finding for finding in fresh if finding.count)
 
+    @blocked_until()
     def _keep_watch(self) -> None:
-        stalled = 0
+        watchdog, stalled, next_round = Watchdog(), 0, 0.0
         while True:
-            time.sleep(_ROUND_SECONDS)
+            self._library.check_await_findings(int(1000 * _ROUND_SECONDS))
+            if time.monotonic() < next_round:
+                self.collect()
+                continue
+            next_round = time.monotonic() + _ROUND_SECONDS / 2
             self.collect(counts=True)
-            progress = self._library.check_progress()
-            stalled = stalled + 1 if progress and self.timeline.waiting_threads else 0
-            if stalled and stalled >= _PATIENCE[progress]:
-                waiters = (Waiter * _MOST_LISTED_WAITERS)()
-                total = self._library.check_list_waiters(waiters, len(waiters))
-                self._count(
-                    wording.deadlock(waiters[:total], self.timeline.works, self.allocations)
-                )
+            self._collect_faults()
+            verdict = watchdog.look(
+                filter(None, [each.existing_backend for each in self._attached()])
+            )
+            is_suspect = verdict is Verdict.HOST_MAY_RELEASE and self.timeline.waiting_threads
+            stalled = stalled + 1 if is_suspect else 0
+            if verdict is Verdict.DEADLOCK and (finding := self._deadlock()):
+                self._count(finding)
                 self._library.check_stop_waiters()
-                stalled = 0
+            elif stalled == _ROUNDS_BEFORE_NOTICE and (finding := self._deadlock()):
+                site = finding.sites[0]
+                say_once(
+                    f"{finding.kernel}: {site.description} at {site.file}:{site.line}. That is a "
+                    "deadlock unless another thread of the program changes it"
+                )
+
+    def _deadlock(self) -> Finding | None:
+        waiters = (Waiter * _MOST_LISTED_WAITERS)()
+        listed = waiters[: self._library.check_list_waiters(waiters, len(waiters))]
+        return wording.deadlock(listed, self.timeline.works, self.allocations) if listed else None
 
     def _start_over(self) -> None:
-        for device in list(self._devices):
+        for device in self._attached():
             device.drain()
         self._library.check_forget_operations()
         self.allocations.forget_accesses()
 
     def _finish(self) -> None:
+        self._collect_faults()
         self.collect(counts=True)
-        if (
-            self._folder
-            and (self._folder / "leaks").exists()
-            and self._watched_process == os.getpid()
-        ):
+        if self._journal and self._journal.wants_leaks and self._watched_process == os.getpid():
             for block in self.allocations.unfreed():
                 if block.is_the_programs and block.made_at.through_hip:
                     self._record(block, wording.leak(block))

@@ -65,7 +65,7 @@ def finding_text(finding: Finding) -> str:
     if finding.allocation:
         lines += _allocation_lines(finding.allocation)
     lines.append(f"  fix: {finding.fix}")
-    if not first.file:
+    if not first.file and finding.kind != "lost-findings":
         lines.append(f"  note: {_NO_LINES}")
     if finding.count > 1:
         lines.append(f"  seen {finding.count:,} times")

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from softwave.lift.ir.access import Space
+from softwave.lift.ir.flow import loops
 from softwave.lift.ir.graph import ACCESSES, Block, Function, Node
-from softwave.lift.passes.polling import polling_loops
+from softwave.lift.passes.polling import polling_loops, sources_within
 from softwave.lift.passes.schedule import earliest_blocks
 
 
@@ -14,7 +15,7 @@ class WaitingLoop(NamedTuple):
     header: Block
     latches: list[Block]
     accesses: set[Node]  # whose results decide whether it goes on
-    variables: list[Node]  # the header's phis that do
+    variables: list[Node]  # the header's phis that do, or that decide what it stores
     may_time_out: bool
     fixed: set[Node]  # the accesses whose address is the same on every lap
 
@@ -26,18 +27,26 @@ def waiting_loops(function: Function) -> list[WaitingLoop]:
     return [loop for loop in found if any(map(_is_shared, loop.accesses))]
 
 
+def latches_around(function: Function, waiting: list[WaitingLoop]) -> set[Block]:
+    """Returns the latches of the other loops that hold these. To reach one is progress."""
+    headers = {loop.header for loop in waiting}
+    return {
+        latch
+        for header, body in (loops(function.blocks) if waiting else {}).items()
+        if header not in headers and not headers.isdisjoint(body)
+        for latch in header.predecessors
+        if latch in body
+    }
+
+
 def _is_shared(access: Node) -> bool:
     return access.attr.space is not Space.SCRATCH
 
 
 def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> WaitingLoop:
-    pending = [block.condition for block in body if block.condition]
-    deciding: set[Node] = set()
-    while pending:
-        node = pending.pop()
-        if node not in deciding and earliest[node] in body:
-            deciding.add(node)
-            pending += node.args
+    deciding = sources_within(body, earliest, (each.condition for each in body if each.condition))
+    writes = (node for block in body for node in block.nodes if node.op in ("store", "atomic"))
+    stored = sources_within(body, earliest, writes)
     accesses = {node for node in deciding if node.op in ACCESSES}
     if any(
         node.op == "get" or node.attr.space is Space.SCRATCH
@@ -52,7 +61,7 @@ def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> Wa
         header,
         [block for block in header.predecessors if block in body],
         accesses,
-        [phi for phi in header.phis if phi in deciding],
-        may_time_out=any(node.op in ("clock", "get") for node in deciding),
+        [phi for phi in header.phis if phi in deciding or phi in stored],
+        may_time_out=any(node.op in ("clock", "get") for node in deciding | stored),
         fixed={node for node in accesses if earliest[node.args[0]] not in body},
     )

@@ -132,6 +132,8 @@ struct device {
   struct command *active;
   atomic_uint activations;
   pthread_cond_t work;
+  uint64_t claims;  // so far
+  int claims_under_way;
   int index, threads, started, watching;
   bool closed;
 };

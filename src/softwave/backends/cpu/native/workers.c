@@ -77,6 +77,8 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   uint64_t first = command->claimed, count = claim_size(command);
   command->claimed += count;
   command->unfinished += count;
+  worker->device->claims++;
+  worker->device->claims_under_way++;
   const struct watcher *watcher = command->kind == KERNEL ? command->launch.watcher : NULL;
   if (watcher && watcher->one_thread) command->owner = worker;
   // Each thread wakes two more, where a chain of them would take a millisecond to get going.
@@ -98,6 +100,7 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   }
 
   pthread_mutex_lock(&schedule_lock);
+  worker->device->claims_under_way--;
   if (command->kind == KERNEL && !group)
     record_fault(worker->device,
                  &(struct fault){.kind = NO_MEMORY, .kernel = command->launch.program.kernel});
@@ -144,7 +147,7 @@ static void await_work(struct device *device) {
 static void *work(void *device) {
   struct worker worker = {.device = device};
   _mm_setcsr(DEFAULT_FLOAT_CONTROL);  // a program built with -ffast-math flushes denormals
-  pthread_setname_np(pthread_self(), "softwave");
+  pthread_setname_np(pthread_self(), "softwave worker");
   pthread_mutex_lock(&schedule_lock);
   for (;;) {
     struct command *command = next_command(&worker);
@@ -167,6 +170,17 @@ void activate(struct command *command) {
   device->active = command;
   device->activations++;
   if (!device->watching) pthread_cond_signal(&device->work);
+}
+
+// Zero unless all that the device does is to revisit spinning groups. It changes with other work.
+EXPORT uint64_t sw_standstill(const struct device *device) {
+  pthread_mutex_lock(&schedule_lock);
+  bool has_work = device->claims_under_way;
+  for (const struct command *each = device->active; each; each = each->next_active)
+    has_work |= can_claim(each);
+  uint64_t standstill = has_work ? 0 : device->claims + 1;
+  pthread_mutex_unlock(&schedule_lock);
+  return standstill;
 }
 
 // NULL if no thread could be started.

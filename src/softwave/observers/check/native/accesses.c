@@ -261,6 +261,20 @@ INLINE bool repeats_clean_read(struct group *group, uint64_t lanes, uint32_t sit
   return true;
 }
 
+static __attribute__((noinline)) void hash_store(const struct access *access, uint64_t lanes,
+                                                 const struct pattern *pattern, enum space space) {
+  const struct group *group = access->state->group;
+  struct wave *wave = &access->state->waves[access->wave];
+  // The same atomic can change memory each time, and only a polled one's result is seen.
+  if ((access->site->flags & (UPDATES | POLLS)) == UPDATES && lanes) wave->changes++;
+  for (; lanes; lanes &= lanes - 1) {
+    uint32_t lane = __builtin_ctzll(lanes);
+    wave->stored = mixed(wave->stored, address_of(group, pattern, space, lane));
+    for (uint32_t at = 0; at < dwords_of(access->site); at++)
+      wave->stored = mixed(wave->stored, group->data[at][lane]);
+  }
+}
+
 INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t number, uint32_t wave,
                              const struct pattern *pattern, enum space space, bool writing) {
   struct state *state = enter(group);
@@ -271,6 +285,8 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
     for (uint32_t at = 0; at < dwords; at++) undefined |= *mask_row(group, dwords + at) & lanes;
   else
     mark_result_defined(group);
+  if (writing && state->waves[wave].repeats >= REPEATS_BEFORE_HASHING)
+    hash_store(&access, lanes, pattern, space);
   if (writing && space != LDS && space != SCRATCH) state->storing = true;
   if (writing && (space == LDS || space == FLAT)) {
     state->lds_version++;

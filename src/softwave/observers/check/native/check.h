@@ -119,16 +119,24 @@ struct origin {
 };
 
 enum { REMEMBERED_ORIGINS = 4 };
+// Hashing stores is slow, so it starts only once a wave seems to repeat itself.
+enum { REPEATS_BEFORE_HASHING = 16 };
 
 struct wave {
   uint64_t lanes;    // that exist
   uint32_t ordered;  // the group's accesses before this time happen before the wave's next
   uint32_t barrier_site;
   struct origin origins[REMEMBERED_ORIGINS];  // of undefined values, the latest first
+  // Hashes of what this lap of a waiting loop and the last have polled, and have stored.
+  uint64_t signature, last_signature, stored, last_stored;
+  uint64_t lap_start;  // a hash of the loop's variables then
+  uint32_t iterations, longest_lap;
+  uint32_t repeats;  // how many laps in a row were alike
   // Read by the watchdog while the wave runs.
-  uint64_t signature, last_signature, polled_address;
-  uint32_t laps, changes, seen_laps, seen_changes, polled_site;
-  bool polls_host;
+  uint64_t polled_address, laps, changes, barriers, seen_laps, seen_changes, seen_barriers;
+  uint64_t laps_when_asked;
+  uint32_t polled_site;
+  bool polls_global;
 };
 
 // The spans of a pattern whose lanes do not step evenly, such as the rows of a tile.
@@ -280,6 +288,11 @@ INLINE bool conflicts(uint32_t a, uint32_t b) {
 INLINE uint32_t flags_of(const struct site *sites, uint32_t site, bool writes) {
   if (!sites) return writes ? WRITES : 0;
   return site == UNKNOWN_SITE ? SYNCHRONISES | TOLERANT : sites[site].flags;
+}
+
+INLINE uint64_t mixed(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
+  return hash ^ hash >> 32;
 }
 
 INLINE void note_polled(const struct access *access, uint64_t address, const void *memory) {

@@ -1,4 +1,6 @@
-// Finds the moment when every running wave goes round a loop in which nothing changes.
+// Finds the moment when every running wave goes round a loop in which nothing changes: not the
+// variables that decide its branches and stores, nor what it polls, nor what it stores. The test
+// counts iterations, so the machine's speed decides only when it is made.
 #include "check.h"
 
 typedef void fault_function(struct group *, uint32_t kind, uint32_t pc, uint32_t wave,
@@ -6,7 +8,8 @@ typedef void fault_function(struct group *, uint32_t kind, uint32_t pc, uint32_t
 
 EXPORT fault_function *check_fault;  // the back end's `sw_fault`
 
-enum progress { MOVING, STALLED, WAITING_FOR_HOST };
+enum progress { MOVING, TOO_SOON, STALLED_ON_LDS, STALLED };
+enum { CONVINCING_LAPS = 4 * REPEATS_BEFORE_HASHING, LONGEST_LAP = 4096 };
 
 struct waiter {
   struct party party;  // the site is a barrier or a polling access
@@ -14,39 +17,91 @@ struct waiter {
   uint64_t address;
 };
 
-// The site is the loop's offset in the image. The operand says whether its own variables changed.
-EXPORT uint64_t check_lap(struct group *group, uint64_t lanes, uint32_t pc, uint32_t number,
-                          const struct pattern *unused) {
+static void note_change(struct wave *wave) {
+  wave->changes++;
+  wave->repeats = wave->polls_global = 0;
+}
+
+static void end_lap(struct wave *wave) {
+  if (wave->signature != wave->last_signature ||
+      (wave->repeats > REPEATS_BEFORE_HASHING && wave->stored != wave->last_stored))
+    note_change(wave);
+  else if (wave->repeats <= REPEATS_BEFORE_HASHING)
+    wave->repeats++;
+  wave->laps++;
+  wave->last_signature = wave->signature;
+  wave->last_stored = wave->stored;
+  wave->signature = wave->stored = wave->iterations = 0;
+}
+
+// For the latch of a loop that is not waiting, around one that may be.
+EXPORT uint64_t check_advance(struct group *group, uint64_t lanes, uint32_t pc, uint32_t number,
+                              const struct pattern *unused) {
+  note_change(&enter(group)->waves[number]);
+  return 0;
+}
+
+// The site is the latch's offset in the image, and the operand a hash of the loop's variables.
+// A lap lasts until those are as they were, which Brent's cycle detection finds.
+EXPORT uint64_t check_iteration(struct group *group, uint64_t lanes, uint32_t pc, uint32_t number,
+                                const struct pattern *unused) {
   struct state *state = enter(group);
   struct wave *wave = &state->waves[number];
-  wave->laps++;
-  wave->changes += *mask_row(group, 0) || wave->signature != wave->last_signature;
-  wave->last_signature = wave->signature;
-  wave->signature = 0;
+  uint64_t variables = pc;
+  for (uint32_t pair = 0; pair < group->wave_size / 2; pair++)
+    variables = mixed(variables, mask_row(group, 0)[pair]);
+  wave->signature = mixed(wave->signature, variables);
+  if (variables == wave->lap_start) {
+    end_lap(wave);
+  } else if (++wave->iterations > wave->longest_lap) {
+    note_change(wave);
+    wave->longest_lap = smaller(2 * wave->iterations, LONGEST_LAP);
+    wave->lap_start = variables;
+    wave->iterations = 0;
+  }
   if (state->deadlocked) check_fault(group, DEADLOCKED, pc, number, 0, 0);
   return 0;
 }
 
-// Compares with the previous call.
-EXPORT enum progress check_progress(void) {
-  bool moving = false, any = false, waits_for_host = false;
+static enum progress progress_since_noted(void) {
+  bool any = false, too_soon = false, polls_global = false;
   for (struct state *state = all_states; state; state = state->next) {
     if (!state->live) continue;
     bool polls = false;
     for (uint32_t number = 0; number < state->wave_count; number++) {
       struct wave *wave = &state->waves[number];
-      bool lapped = wave->laps != wave->seen_laps;
-      bool rests = (state->arrived | state->ended) >> number & 1;
-      moving |= wave->changes != wave->seen_changes || !(lapped || rests);
-      polls |= lapped;
-      waits_for_host |= lapped && wave->polls_host;
-      wave->seen_laps = wave->laps;
-      wave->seen_changes = wave->changes;
+      uint64_t laps = wave->laps - wave->seen_laps;
+      if (wave->changes != wave->seen_changes) return MOVING;
+      if (state->ended >> number & 1) continue;
+      if (state->arrived >> number & 1 && !laps) {
+        if (wave->barriers != wave->seen_barriers) return MOVING;
+        continue;
+      }
+      // It may have left its loop for a barrier, so the comparison starts afresh.
+      if (state->arrived >> number & 1 && laps < CONVINCING_LAPS && laps == wave->laps_when_asked)
+        return MOVING;
+      wave->laps_when_asked = laps;
+      polls = true;
+      too_soon |= laps < CONVINCING_LAPS;
+      polls_global |= wave->polls_global;
     }
-    moving |= !polls;
+    too_soon |= !polls;
     any = true;
   }
-  return moving || !any ? MOVING : waits_for_host ? WAITING_FOR_HOST : STALLED;
+  return !any ? MOVING : too_soon ? TOO_SOON : polls_global ? STALLED : STALLED_ON_LDS;
+}
+
+// Compares with the last call that did not come too soon.
+EXPORT enum progress check_progress(void) {
+  enum progress progress = progress_since_noted();
+  for (struct state *state = all_states; state && progress != TOO_SOON; state = state->next) {
+    for (struct wave *wave = state->waves; wave < state->waves + MAX_WAVES; wave++) {
+      wave->seen_changes = wave->changes;
+      wave->seen_laps = wave->laps;
+      wave->seen_barriers = wave->barriers;
+    }
+  }
+  return progress;
 }
 
 // Lists the waves that wait, as far as there is room, and returns how many there are.

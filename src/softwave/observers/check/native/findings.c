@@ -1,5 +1,14 @@
 // The table of findings. Repeats of one pair of sites only count.
+//
+// The program may die at any moment, so whoever makes a new finding waits until Python has written
+// it out. Meanwhile a folder exists, which tells the command if a finding was lost even so.
 #include "check.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
 enum { MOST_FINDINGS = 1 << 14, BUCKETS = 2 * MOST_FINDINGS };
 
@@ -7,6 +16,59 @@ EXPORT struct finding check_findings[MOST_FINDINGS];
 EXPORT atomic_uint check_finding_count;
 static _Atomic(struct finding *) buckets[BUCKETS];
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t table_changed = PTHREAD_COND_INITIALIZER;
+static uint32_t written_count;
+static char pending_path[PATH_MAX];
+static bool has_writer;
+
+// A program that keeps the GIL while it waits for a kernel would otherwise wait for ever.
+enum { PATIENT_MILLISECONDS = 10000 };
+
+static struct timespec deadline_in(uint32_t milliseconds) {
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  uint64_t nanoseconds = deadline.tv_nsec + milliseconds * 1000000ull;
+  return (struct timespec){deadline.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+// With the lock.
+static void await_writer(uint32_t count) {
+  if (*pending_path) mkdir(pending_path, 0700);
+  pthread_cond_broadcast(&table_changed);
+  struct timespec deadline = deadline_in(PATIENT_MILLISECONDS);
+  while (has_writer && written_count < count)
+    if (pthread_cond_timedwait(&table_changed, &table_lock, &deadline)) has_writer = false;
+}
+
+EXPORT void check_set_pending_path(const char *path) {
+  snprintf(pending_path, sizeof pending_path, "%s", path);
+  has_writer = true;
+}
+
+EXPORT void check_await_findings(uint32_t milliseconds) {
+  struct timespec deadline = deadline_in(milliseconds);
+  pthread_mutex_lock(&table_lock);
+  if (written_count == check_finding_count)
+    pthread_cond_timedwait(&table_changed, &table_lock, &deadline);
+  pthread_mutex_unlock(&table_lock);
+}
+
+EXPORT void check_mark_written(uint32_t count) {
+  pthread_mutex_lock(&table_lock);
+  if (count > written_count && count == check_finding_count && *pending_path) rmdir(pending_path);
+  written_count = count;
+  pthread_cond_broadcast(&table_changed);
+  pthread_mutex_unlock(&table_lock);
+}
+
+static void reset_in_child(void) {
+  table_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  table_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
+__attribute__((constructor)) static void survive_forks(void) {
+  pthread_atfork(NULL, NULL, reset_in_child);
+}
 
 static _Atomic(struct finding *) *bucket_of(enum finding_kind kind, uint32_t program, uint32_t site,
                                             uint32_t other_program, uint32_t other_site) {
@@ -49,6 +111,7 @@ void report(enum finding_kind kind, struct party party, uint32_t program, struct
     found->is_stale = false;
   }
   if ((found = *bucket)) found->count++;
+  if (written_count < check_finding_count) await_writer(check_finding_count);
   pthread_mutex_unlock(&table_lock);
 }
 

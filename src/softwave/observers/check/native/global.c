@@ -229,7 +229,7 @@ static void note_polled_global(const struct access *access, const struct region 
   else if (!region || region->on_host) wave->changes++;
   wave->polled_site = access->number;
   wave->polled_address = address;
-  wave->polls_host = region && region->on_host;
+  wave->polls_global = true;
 }
 
 uint32_t check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {

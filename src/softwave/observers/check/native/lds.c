@@ -89,7 +89,6 @@ uint32_t check_lds_lane(const struct access *access, uint32_t lane, uint32_t add
     struct wave *wave = &state->waves[access->wave];
     wave->polled_site = access->number;
     wave->polled_address = address;
-    wave->polls_host = false;
   }
   uint32_t record = lds_record_of(access), horizon = lds_horizon(access);
   uint32_t end = address + site->size, undefined = 0;

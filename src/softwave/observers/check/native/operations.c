@@ -84,6 +84,7 @@ static bool begin_group(struct watcher *watcher, struct group *group) {
     wave->lanes = UINT64_MAX >> (64 - smaller(items - number * group->wave_size, group->wave_size));
     wave->ordered = 1;
     wave->changes++;
+    wave->repeats = wave->polls_global = 0;
     for (int index = 0; index < REMEMBERED_ORIGINS; index++) wave->origins[index].lanes = 0;
   }
   state->wave_count = group->waves;

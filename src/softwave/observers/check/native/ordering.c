@@ -99,6 +99,7 @@ EXPORT uint64_t check_barrier(struct group *group, uint64_t lanes, uint32_t site
                               const struct pattern *unused) {
   struct state *state = enter(group);
   state->waves[wave].barrier_site = site;
+  state->waves[wave].barriers++;
   uint64_t absent = state->waves[wave].lanes & ~lanes;
   if (absent) report_barrier(state, PARTIAL_BARRIER, wave, __builtin_ctzll(absent), NO_PARTY);
   state->arrived |= 1u << wave;
@@ -110,6 +111,7 @@ EXPORT uint64_t check_end(struct group *group, uint64_t lanes, uint32_t site, ui
                           const struct pattern *unused) {
   struct state *state = enter(group);
   state->ended |= 1u << wave;
+  state->waves[wave].changes++;
   open_barrier_if_due(state);
   return 0;
 }

@@ -1,0 +1,154 @@
+"""Compiles an LLVM module, in this process or in one of its own."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from functools import cache
+from typing import Any, NamedTuple
+
+from softwave.errors import SetupError
+
+# A larger module takes seconds, in which this process may need LLVM for another, or may exit.
+_MOST_LINES_IN_PROCESS = 5000
+_SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+_lock = threading.Lock()  # llvmlite's global context is not for several threads
+_libc = ctypes.CDLL(None)
+_libc.calloc.restype = ctypes.POINTER(ctypes.c_long)
+# Nonzero once the process has begun to exit. It is C's memory, as it must outlive Python.
+_exiting = _libc.calloc(1, ctypes.sizeof(ctypes.c_long))
+
+
+class Request(NamedTuple):
+    text: str
+    triple: str
+    cpu: str
+    features: str
+    optimise: int  # the level of the IR's passes
+    select: int  # and that of the code generator
+    as_text: bool
+
+
+def compile_module(request: Request) -> bytes:
+    if request.text.count("\n") <= _MOST_LINES_IN_PROCESS:
+        with _lock:
+            if not _exiting[0]:
+                code = _compile(request)
+                # The program's exit handlers may launch a kernel after LLVM's static objects are
+                # destroyed. A handler that is newer than all those objects runs before that.
+                _libc["__cxa_atexit"](_libc.time, _exiting, None)
+                return code
+    return _compile_apart(request)
+
+
+@atexit.register
+def _leave_llvm() -> None:
+    """No thread may be inside LLVM when its static objects are destroyed."""
+    with _lock:
+        _exiting[0] = 1
+
+
+def _renew_lock() -> None:
+    global _lock
+    _exiting[0] |= _lock.locked()  # the parent's thread was in the middle of a change
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def _compile_apart(request: Request) -> bytes:
+    command, pipe = [sys.executable, "-I", "-S", "-c", _SERVE, *sys.path], subprocess.PIPE
+    try:
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
+        ) as child:
+            assert child.stdin and child.stdout
+            # It forks at once, so that the program's own wait() never sees a child of ours.
+            if status := child.wait():
+                raise OSError(f"{sys.executable} ended with status {status}")
+            pickle.dump(request, child.stdin)
+            child.stdin.flush()
+            result: bytes | Exception = pickle.load(child.stdout)
+    except (OSError, EOFError, pickle.UnpicklingError) as error:
+        raise SetupError(
+            f"the process that translates a large kernel gave no result ({error!r}): "
+            "the machine may be out of memory or processes"
+        ) from error
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def serve() -> None:
+    """Answers one request on stdin, and gives up when its sender closes the pipe or dies."""
+    if os.fork():
+        os._exit(0)
+    request = pickle.load(sys.stdin.buffer)
+
+    def answer() -> None:
+        try:
+            result: bytes | Exception = _compile(request)
+        except Exception as error:
+            result = error
+        pickle.dump(result, sys.stdout.buffer)
+        sys.stdout.flush()
+        os._exit(0)
+
+    threading.stack_size(64 << 20)
+    threading.Thread(target=answer).start()
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    # Otherwise CodeGenPrepare starts afresh after each change, and takes minutes on a large kernel.
+    llvm.set_option("softwave", "-cgpp-huge-func=0")
+    return llvm
+
+
+def _run_passes(module: Any, machine: Any, level: int) -> None:
+    llvm = _llvm()
+    options = llvm.create_pipeline_tuning_options(speed_level=level)
+    options.loop_unrolling = options.loop_vectorization = False
+    options.slp_vectorization = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    if level > 1:
+        passes = builder.getModulePassManager()
+    else:  # LLVM's own first level is hardly quicker than its second
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
+
+
+def _compile(request: Request) -> bytes:
+    llvm = _llvm()
+    machine = llvm.Target.from_triple(request.triple).create_target_machine(
+        request.cpu, request.features, opt=request.select, reloc="pic", codemodel="small"
+    )
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{request.triple}"\n'
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(header + request.text, context) as module,
+    ):
+        module.verify()
+        if request.optimise:
+            _run_passes(module, machine, request.optimise)
+        if request.as_text:
+            return str(machine.emit_assembly(module)).encode()
+        return bytes(machine.emit_object(module))

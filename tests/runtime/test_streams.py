@@ -1,0 +1,41 @@
+"""The work of a call does not grow with the number of idle streams."""
+
+import sys
+
+from softwave.runtime.commands import Nothing
+from softwave.runtime.device import Device
+from softwave.runtime.stream import Stream
+
+
+def lines_run(work):
+    count = 0
+
+    def trace(*_):
+        nonlocal count
+        count += 1
+        return trace
+
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(None)
+    return count
+
+
+def test_idle_streams_cost_nothing(gpu):
+    device = Device(gpu, "cpu", 1)
+
+    def use_a_stream():
+        stream = Stream(device)
+        stream.submit(Nothing())
+        device.null_stream.submit(Nothing())
+        device.free(device.allocate(4))
+        stream.close()
+
+    use_a_stream()
+    alone = lines_run(use_a_stream)
+    for _ in range(1000):
+        Stream(device).submit(Nothing())
+    use_a_stream()
+    assert lines_run(use_a_stream) < 2 * alone
