@@ -5,9 +5,11 @@ builder takes. An entry counts only while the two agree, so neither a kill nor a
 hand out a wrong one. The time of KEY.sum is that of the entry's last use.
 """
 
+import errno
 import functools
 import hashlib
 import os
+import resource
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -63,6 +65,9 @@ def cached_bytes(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
     build_once = functools.cache(build)
 
     def write(path: Path) -> None:
+        # Writing past `ulimit -f` would kill a C program, with SIGXFSZ.
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < len(build_once()):
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
         path.write_bytes(build_once())
 
     try:

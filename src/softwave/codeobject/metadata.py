@@ -50,8 +50,7 @@ class Metadata:
     def _scan(self, note: bytes) -> list[int]:
         """Returns where each kernel's record starts, then where the last one ends."""
         bounds = [0]
-        unpacker = msgpack.Unpacker(max_buffer_size=len(note) + 1, unicode_errors="replace")
-        unpacker.feed(note)
+        unpacker = _unpacker(note)
         for _ in range(unpacker.read_map_header()):
             key = unpacker.unpack()
             if key == "amdhsa.kernels":
@@ -75,7 +74,7 @@ class Metadata:
                 index = bisect_right(bounds, found)
                 start, end = bounds[index - 1 : index + 1]
                 with _parsing():
-                    record = msgpack.unpackb(note[start:end], unicode_errors="replace")
+                    record = _unpacker(note[start:end]).unpack()
                     matches = record.get(key) == value
                 if matches:
                     yield record
@@ -191,3 +190,10 @@ def _parsing() -> Iterator[None]:
         yield
     except (msgpack.UnpackException, ValueError, TypeError, AttributeError, OverflowError) as error:
         raise damaged("the metadata cannot be read") from error
+
+
+def _unpacker(data: bytes) -> Any:
+    """Unlike `msgpack.unpackb`, it needs little stack, which some threads lack."""
+    unpacker = msgpack.Unpacker(max_buffer_size=len(data) + 1, unicode_errors="replace")
+    unpacker.feed(data)
+    return unpacker

@@ -57,7 +57,7 @@ class Kernel:
         """The largest grid, in blocks, that `cooperative` accepts."""
         function, block = self._function, self._dimensions(block, "block")
         launch = function.launch((1, 1, 1), block, bytes(function.argument_bytes), lds_bytes)
-        most = function.occupancy(prod(block), lds_bytes).workgroups_per_device
+        most = function.largest_cooperative_grid(prod(block), lds_bytes)
         dispatch = launch.dispatch._replace(cooperative=True)
         limit = function.device.backend.resident_workgroups(dispatch)
         return most if limit is None else min(most, limit)

@@ -19,7 +19,7 @@ from softwave.runtime.errors import (
 from softwave.runtime.failures import note_failure
 from softwave.runtime.hidden_arguments import HiddenArguments
 from softwave.runtime.host_memory import MEMORY
-from softwave.targets import Occupancy, occupancy
+from softwave.targets import occupancy
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -96,16 +96,25 @@ class Function:
         shape = self._shape(grid, block, dynamic_lds)
         return Launch(self, shape._replace(arguments=arguments + shape.arguments))
 
-    def occupancy(self, workgroup_size: int, dynamic_lds: int = 0) -> Occupancy:
-        descriptor = self.kernel.descriptor
-        return occupancy(
-            self.device.gpu,
+    def resident_workgroups(self, workgroup_size: int, dynamic_lds: int = 0) -> int:
+        """Returns how many a multiprocessor holds, by the count of ROCm's occupancy calls."""
+        descriptor, gpu = self.kernel.descriptor, self.device.gpu
+        lds_bytes = descriptor.lds_bytes + dynamic_lds
+        most = occupancy(
+            gpu,
             vgprs=descriptor.vgprs,
             sgprs=self.kernel.sgprs_used,
-            lds_bytes=descriptor.lds_bytes + dynamic_lds,
+            lds_bytes=lds_bytes,
             workgroup_size=workgroup_size,
             wave_size=descriptor.wave_size,
             wgp_mode=descriptor.wgp_mode,
+        ).workgroups_per_multiprocessor
+        # ROCm shares out one workgroup's largest LDS, which is half of what a WGP has.
+        return min(most, gpu.max_lds_bytes // lds_bytes) if lds_bytes else most
+
+    def largest_cooperative_grid(self, workgroup_size: int, dynamic_lds: int) -> int:
+        return (
+            self.resident_workgroups(workgroup_size, dynamic_lds) * self.device.gpu.multiprocessors
         )
 
     def _shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> Dispatch:
@@ -167,7 +176,7 @@ class Function:
             )
 
     def _check_residency(self, dispatch: Dispatch, groups: int, dynamic_lds: int) -> None:
-        most = self.occupancy(prod(dispatch.block), dynamic_lds).workgroups_per_device
+        most = self.largest_cooperative_grid(prod(dispatch.block), dynamic_lds)
         holder = f"the {self.device.gpu.product}"
         backend_limit = self.device.backend.resident_workgroups(dispatch)
         if backend_limit is not None and backend_limit < most:

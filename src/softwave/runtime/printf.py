@@ -12,6 +12,7 @@ import struct
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from softwave.progress import say_once
 from softwave.runtime import host_memory
 from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import MemoryKind
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from softwave.runtime.device import Device
     from softwave.runtime.stream import Stream
 
-BUFFER_BYTES = 8 << 20  # what one launch can print when compiled with -mprintf-kind=buffered
+BUFFER_BYTES = 4 << 20  # what ROCm lets one launch print with -mprintf-kind=buffered
 
 _CONVERSION = re.compile(
     rb"(%[-+ #0']*(?:\*|\d*)(?:\.(?:\*|\d*))?)(hh|h|ll|l|j|z|t|L|)([diouxXcfFeEgGaAspn%])"
@@ -109,13 +110,14 @@ class PrintfBuffer:
     def flush(self) -> None:
         (used,) = struct.unpack_from("<I", MEMORY, self.address)
         records = host_memory.read(self.address + 8, min(used, BUFFER_BYTES - 8))
-        position = 0
+        position = largest = 0
         while position + 4 <= len(records):
             (control,) = struct.unpack_from("<I", records, position)
             message = records[position + 4 : position + (control >> 2)]
             if not message:
                 break  # the kernel was stopped between reserving a record and filling it
             position += control >> 2
+            largest = max(largest, control >> 2)
             if control & 2:
                 digest = int.from_bytes(message[:8], "little")
                 _, template = self._code_object.printf_formats.get(digest, ((), ""))
@@ -123,3 +125,8 @@ class PrintfBuffer:
             else:
                 text = format_message(message)
             emit(self._device, text, bool(control & 1))
+        if len(records) + largest > BUFFER_BYTES - 8:
+            say_once(
+                "a launch has filled the 4 MiB of buffered printf, past which a card prints "
+                "nothing either: print less, or build without -mprintf-kind=buffered"
+            )

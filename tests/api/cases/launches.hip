@@ -74,7 +74,7 @@ CASE(attributes_and_occupancy) {
   OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 256, 0));
   CHECK(blocks == 8);  // a WGP has 64 wave slots
   OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 256, 32768));
-  CHECK(blocks == 4);  // and 128 KiB of LDS
+  CHECK(blocks == 2);  // ROCm's clr divides localMemSize_, 64 KiB, though a WGP has twice that
   GIVES(InvalidValue, hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, append, 0, 0));
   OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, append));
   CHECK(block == 1024 && grid == 40);

@@ -92,7 +92,7 @@ def hipKernelNameRefByPtr(thread: Thread, kernel: _Kernel) -> int:
 def _resident_blocks(function: Function, threads: int, shared_bytes: int) -> int:
     if threads > function.device.gpu.max_workgroup_size or shared_bytes > function.max_dynamic_lds:
         return 0
-    return function.occupancy(threads, shared_bytes).workgroups_per_multiprocessor
+    return function.resident_workgroups(threads, shared_bytes)
 
 
 @hip.entry
