@@ -38,7 +38,7 @@ struct VectorProduct {
 
   // Two sums at a time share each element of a. More would overflow the CPU's vector registers.
   DEVICE void add(const T *a, const T *b) {
-    constexpr int RUN = sizeof(Wide<T>) == 4 ? DEPTH : IS_COMPLEX<T> ? 1 : 8;
+    constexpr int RUN = sizeof(Sum) == 4 ? DEPTH : IS_COMPLEX<T> ? 1 : sizeof(Sum);
 #pragma nounroll
     for (int start = 0; start < DEPTH; start += RUN)
 #pragma unroll
@@ -47,9 +47,9 @@ struct VectorProduct {
         for (int i = 0; i < OWN_ROWS; i++) {
 #pragma unroll
           for (int k = 0; k < RUN; k++) {
-            Sum shared = a[a_index(row(i), start + k)];
-            sums[j][i] += shared * Sum(b[b_index(column(j), start + k)]);
-            sums[j + 1][i] += shared * Sum(b[b_index(column(j + 1), start + k)]);
+            Wide<T> shared = a[a_index(row(i), start + k)];
+            sums[j][i] += shared * Wide<T>(b[b_index(column(j), start + k)]);
+            sums[j + 1][i] += shared * Wide<T>(b[b_index(column(j + 1), start + k)]);
           }
           __builtin_amdgcn_sched_barrier(0);
         }
