@@ -203,8 +203,8 @@ class Expressions:
         forms = (
             *["IN(T)[X]"] * 5,
             "IN(T)[(i64)X]",
-            "IN(T)[(i8)opaque(X)]",
-            "IN(T)[(u8)opaque(X)]",
+            "IN(T)[(i8)X]",
+            "IN(T)[(u8)X]",
             "IN(T)[X & 63]",
             "IN(T)[X / 2]",
             # Lanes that are switched off hold addresses that have wrapped.
@@ -213,8 +213,7 @@ class Expressions:
             # Byte offsets on both sides of 2**31, and sums that pass 2**32.
             "AT(T, far, middle / sizeof(T) + X)",
             "IN(T)[(i32)((middle + X) + middle)]",
-            *["IN(T)[@ & 0x3fff]", "IN(T)[(i16)opaque(@)]", "IN(T)[X + (i32)(@ & 1)]"]
-            * bool(anywhere),
+            *["IN(T)[@ & 0x3fff]", "IN(T)[(i16)@]", "IN(T)[X + (i32)(@ & 1)]"] * bool(anywhere),
             *["unaligned<T>(in + X)", "(T)four_words(IN(u32) + X)"] * (kind in INTEGERS),
         )
         form = self.random.choice(forms).replace("X", self.affine(scope, uniform))

@@ -33,8 +33,8 @@ INLINE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-// Hides a narrowing from clang 22, which moves a constant in an index across it, and makes a
-// fused operation of a product that becomes a half. Either changes the result on the card too.
+// Hides a narrowing from clang 22, which rounds a product that becomes a half once, not twice.
+// That changes the result on the card too.
 template <class T> INLINE T opaque(T x) {
   asm("" : "+v"(x));
   return x;

@@ -103,6 +103,24 @@ def test_a_value_keeps_to_its_case_of_a_switch(softwave_cli, tmp_path):
     assert softwave_cli("check", "a.hip", cwd=tmp_path).stdout == "1 1 7 7 1 7 "
 
 
+def test_a_narrow_index_wraps(run_hip, backend):
+    source = """
+        #include <hip/hip_runtime.h>
+        __global__ void gather(const int* table, int* out) {
+          int t = threadIdx.x;
+          out[t] = table[(signed char)(t * 2 + 101)];
+        }
+        int main() {
+          int* table;
+          if (hipMallocManaged(&table, 2048)) return 1;
+          for (int i = 0; i < 512; i++) table[i] = i - 128;
+          gather<<<1, 16>>>(table + 128, table + 400);
+          if (hipDeviceSynchronize()) return 1;
+          printf("%d %d", table[413], table[414]);
+        }"""
+    assert run_hip(source, backend=backend).stdout == "127 -127"
+
+
 def test_missing_notes_are_an_error(gpu, monkeypatch, tmp_path):
     run = code_generation.run_tool
     monkeypatch.setattr(code_generation, "run_tool", lambda line: run(line).replace("***", "="))

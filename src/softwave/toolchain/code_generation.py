@@ -8,6 +8,7 @@ from softwave.errors import CompileError
 from softwave.toolchain import structurizer
 from softwave.toolchain.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
 from softwave.toolchain.division import guard_divisions
+from softwave.toolchain.narrow_indices import guard_narrow_indices
 from softwave.toolchain.passes import Passes
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
@@ -72,7 +73,7 @@ class BackEnd:
         return passes.link_device([*others, "--undefined-version", unlinked], lld)
 
     def _generate(self, optimised: Path, action: str, dumps: list[str]) -> tuple[Path, str]:
-        text = guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised)))
+        text = guard_narrow_indices(guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised))))
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         try:
