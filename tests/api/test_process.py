@@ -66,8 +66,8 @@ def test_a_child_that_only_exits_draws_no_warning(program, run):
     assert (result.stdout, result.stderr) == ("9\nchild 0\n", "")
 
 
-def test_calls_work_after_the_first_thread_has_gone_and_after_main(program, run):
-    assert run(program, "late").stdout == "9\n16\n"
+def test_calls_work_after_the_first_thread_has_gone_and_after_main(program, run, backend):
+    assert run(program, "late", SOFTWAVE_BACKEND=backend).stdout == "9\n16\n"
 
 
 def test_any_thread_may_exit(program, run, backend):
@@ -141,13 +141,12 @@ def test_a_fault_that_no_call_returned_replaces_only_success(program, run, words
     [("launch-in-handler", "4\nhello 5\n"), ("only-late", "16\n"), ("small-stack", "49\n")],
 )
 def test_a_kernel_is_translated_wherever_it_is_first_launched(
-    program, run, tmp_path, what, printed
+    program, run, backend, tmp_path, what, printed
 ):
-    result = run(program, what, SOFTWAVE_CACHE_DIR=str(tmp_path))
+    result = run(program, what, SOFTWAVE_BACKEND=backend, SOFTWAVE_CACHE_DIR=str(tmp_path))
     assert (result.stdout, result.stderr) == (printed, "")
 
 
-@pytest.mark.compiler
 @pytest.mark.parametrize("owner", ["globals", "surviving-module", "atexit"])
 def test_the_runtime_answers_until_python_has_gone(run, backend, owner):
     result = run(sys.executable, PROGRAMS / "teardown.py", owner, SOFTWAVE_BACKEND=backend)

@@ -58,7 +58,7 @@ static void call_in_module(void *names) {
 }
 
 // Our own Python is never finalised, because the program's destructors may still call us. Its
-// exit functions run first of all, while NVIDIA's driver still works.
+// exit functions run first of all, before the program frees what kernels may use.
 static void finish(void) {
   if (!usable || atomic_exchange(&exiting, true) || forked || !python.embedded) return;
   if (thread.depth || is_handling(SIGINT) || is_handling(SIGTERM)) {
