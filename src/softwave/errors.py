@@ -35,7 +35,6 @@ class KernelFault(SoftwaveError):
     """A running kernel was stopped."""
 
     was_returned = False  # to the program, as a status or an exception
-    record: object = None  # the back end's account of where it happened, if it has one
 
 
 class MemoryFault(KernelFault):

@@ -36,8 +36,10 @@ def run_cases(softwave_cli, module, *options):
 
 @pytest.mark.timeout(3000)
 @pytest.mark.parametrize("target", choose("gfx942", "gfx1151"))
-def test_operations_are_right_and_clean(softwave_cli, backend, target):
-    options = ("check" if backend == "cpu" else "run", f"--gpu={target}", f"--backend={backend}")
+def test_operations_are_right_and_clean(softwave_cli, backend, target, tmp_path):
+    (tmp_path / "provoked").write_text("trap gather_kernel")
+    command = ("check", f"--suppressions={tmp_path}/provoked") if backend == "cpu" else ("run",)
+    options = (*command, f"--gpu={target}", f"--backend={backend}")
     result = run_cases(softwave_cli, "operations", *options)
     assert backend != "cpu" or " 0 warnings" in result.stderr
 

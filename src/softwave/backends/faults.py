@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 from softwave.errors import KernelFault, KernelTrap, MemoryFault, StackOverflow
 
@@ -16,6 +17,10 @@ PEER_MEMORY = (
     "; that is memory of device {}, which this device may not reach: call "
     "hipDeviceEnablePeerAccess first, or copy the data"
 )
+
+
+# Kept apart from the exceptions, which users pickle.
+records: WeakKeyDictionary[KernelFault, Fault] = WeakKeyDictionary()
 
 
 class FaultKind(IntEnum):
@@ -39,7 +44,7 @@ class Fault(NamedTuple):
 
     def exception(self, about_address: str = "") -> KernelFault:
         error = self._described(about_address)
-        error.record = self
+        records[error] = self
         return error
 
     def _described(self, about_address: str) -> KernelFault:

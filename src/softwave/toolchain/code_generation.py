@@ -28,6 +28,8 @@ _BACK_END_FLAG = re.compile(
 # Otherwise, at -O0, a register that holds spilled scalars can be declared undefined at the head of
 # a loop, which loses what the last iteration left there.
 _KEEP_SPILLS = "-mllvm=-amdgpu-prealloc-sgpr-spill-vgprs"
+# That crashes LLVM where a function needs every register. This is as safe, but makes longer code.
+_SPILL_TO_MEMORY = "-mllvm=-amdgpu-spill-sgpr-to-vgpr=false"
 _LINKER_SPELLING = re.compile(r"^--?(plugin-opt=(?=-)|mllvm=)")
 _PRINTS = re.compile(r"-mllvm=--?(print|debug|filter-print|stats|time-passes)")
 
@@ -103,7 +105,12 @@ class BackEnd:
         output = self._passes.new_path(".o")
         command = [*self._clang, *flags, "-x", "ir", module, "-o", output]
         self._passes.show(command)
-        return output, run_tool(command)
+        try:
+            return output, run_tool(command)
+        except CompileError:
+            if _KEEP_SPILLS not in flags:
+                raise
+        return self._run(module, [_SPILL_TO_MEMORY if f == _KEEP_SPILLS else f for f in flags])
 
 
 def _read(module: Path) -> str:

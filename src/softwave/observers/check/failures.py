@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from softwave.backends.faults import Fault, FaultKind
+from softwave.backends.faults import Fault, FaultKind, records
 from softwave.codeobject.sections import UnreadableFile
 from softwave.errors import CodeObjectError, KernelFault, UnsupportedError
 from softwave.observers.check.findings import Finding, Place
@@ -50,8 +50,7 @@ def of_fault(
     error: KernelFault, assertion: bytes, works: Iterable[Work], known: Iterable[Finding]
 ) -> Finding | None:
     """Returns None if one of the known findings explains the fault."""
-    fault = error.record
-    assert isinstance(fault, Fault)
+    fault = records[error]
     kernel = fault.kernel.display_name
     place = kernel, fault.pc - fault.kernel.entry
     sites = (site for each in known if each.kind in _EXPLAINING for site in each.sites)
@@ -83,4 +82,6 @@ def _places(fault: Fault, work: Work) -> list[Place]:
     wave, lane = divmod(fault.workitem, fault.kernel.descriptor.wave_size)
     has_lane = fault.kind not in (FaultKind.TRAP, FaultKind.BAD_JUMP)
     party = Party(0, 0, (z * height + y) * width + x, wave, lane if has_lane else NOBODY)
-    return [kernel_place("stopped", work, Site(fault.pc, ""), party), launched]
+    stopped = kernel_place("stopped", work, Site(fault.pc, ""), party)
+    # An operation's kernel is not the user's, so the call leads.
+    return [launched, stopped] if work.site.operation else [stopped, launched]
