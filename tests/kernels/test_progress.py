@@ -11,7 +11,10 @@ WAYS_TO_WAIT = (
     *("volatile_lds", "atomic_lds", "volatile_global", "workgroup_scope", "compare_and_swap"),
     *("atomic_in_lds", "sleep", "flat", "loop_in_a_call", "call_in_a_loop", "vote"),
 )
-WAYS_TO_AWAIT_ALL = ("at_once", "in_turn", "one_by_one", "by_counting", "behind_a_fence")
+WAYS_TO_AWAIT_ALL = (
+    *("at_once", "in_turn", "one_by_one", "by_counting", "behind_a_fence"),
+    *("fenced_one_by_one", "fenced_in_turn"),
+)
 
 pytestmark = pytest.mark.timeout(120)
 

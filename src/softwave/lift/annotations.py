@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, is_memory_instruction, read_notes
-from softwave.lift.control import AWAIT_GRID
+from softwave.lift.control import AWAIT_GRID, Flow, flow_of
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
@@ -20,6 +20,7 @@ class Annotations:
     def __init__(self, code: Code, gpu: Gpu) -> None:
         self._accesses: dict[int, AccessNote] = {}
         self.fences: dict[int, bool] = {}  # before these instructions; True for device scope
+        self.beside_fence: set[int] = set()  # instructions around a fence that has no barrier
         code_object = code.kernel.code_object
         notes = read_notes(code_object)
         starts = sorted(code.runs)
@@ -33,6 +34,7 @@ class Annotations:
     def _match(self, body: list[Instruction], starts: set[int], note: FunctionNote) -> None:
         if sum(is_memory_instruction(inst.name) for inst in body) != note.count:
             return  # assembly macros, say: the function is checked as one built elsewhere
+        self._find_lone_fences(body, note)
         index, follows_access = 0, True
         for inst in body:
             # Only the gap between two accesses is known, so every way through it has the fence.
@@ -48,6 +50,17 @@ class Annotations:
             if not (follows_access and access.is_assembly) and inst.name != AWAIT_GRID:
                 self._accesses[inst.address] = access if follows_access else AccessNote()
 
+    def _find_lone_fences(self, body: list[Instruction], note: FunctionNote) -> None:
+        """Takes all of a fence's gap, since a scalar load in it has no rank of its own."""
+        gaps: list[list[Instruction]] = [[]]
+        for inst in body:
+            gaps[-1].append(inst)
+            if is_memory_instruction(inst.name):
+                gaps.append([inst])
+        for index, gap in enumerate(gaps):
+            if index in note.fences and Flow.BARRIER not in map(flow_of, gap):
+                self.beside_fence.update(inst.address for inst in gap)
+
     def access(self, pc: int) -> AccessNote | None:
         """None where the source's meaning is unknown."""
         return self._accesses.get(pc)
@@ -58,6 +71,8 @@ def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
     annotations = cache(partial(Annotations, code, gpu))
 
     def may_synchronise(pc: int) -> bool:
+        if pc in annotations().beside_fence:  # within a CU, a fence needs no instruction
+            return True
         note = annotations().access(pc)
         # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
         return note.synchronises if note else not code.kernel.descriptor.wgp_mode

@@ -136,7 +136,7 @@ class Function:
         self.results: tuple[Node, ...] = ()  # routines only
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild
         self.sites: Any = None  # what an observer says about its probes
-        # By its pc: whether a load that looks plain may have been atomic or volatile in the source.
+        # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.
         self.may_synchronise: Callable[[int], bool] = lambda pc: True
         self.serials = 0
 
