@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from softwave.runtime.commands import Nothing
 from softwave.runtime.device import Device
 from softwave.runtime.stream import Stream
@@ -39,3 +41,14 @@ def test_idle_streams_cost_nothing(gpu):
         Stream(device).submit(Nothing())
     use_a_stream()
     assert lines_run(use_a_stream) < 2 * alone
+
+
+@pytest.mark.parametrize("poll", [Device.unreached_ends, lambda device: device.null_stream.idle()])
+def test_polls_pass_over_a_finished_stream_once(gpu, poll):
+    device = Device(gpu, "cpu", 1)
+    poll(device)
+    alone = lines_run(lambda: poll(device))
+    for _ in range(1000):
+        Stream(device).submit(Nothing())
+    poll(device)
+    assert lines_run(lambda: poll(device)) < 2 * alone

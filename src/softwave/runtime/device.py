@@ -207,7 +207,8 @@ class Device:
     def unreached_ends(self) -> list[Marker]:
         """Returns a marker after the queued work of each stream that has any."""
         with self.lock:
-            return [stream.mark_end() for stream in self.busy_streams() if not stream.finished()]
+            busy = self.busy_streams()
+            return [stream.mark_end() for stream in busy if not stream.leave_busy_if_finished()]
 
     def idle(self) -> bool:
         with self.lock:

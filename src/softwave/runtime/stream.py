@@ -132,7 +132,7 @@ class Stream:
         if clock.is_modelled and not all(clock.has_reached(each.mark_end()) for each in streams):
             return False
         with self.device.lock:
-            if not all(stream.finished() for stream in streams):
+            if not all(stream.leave_busy_if_finished() for stream in streams):
                 return False
         self.wait_until_idle()
         return True
@@ -161,6 +161,19 @@ class Stream:
             elif self.closed:
                 self._retire()
                 self.device.streams.unfollowed.pop(self, None)
+
+    def leave_busy_if_finished(self) -> bool:
+        """Returns `finished()`, and spares later polls this stream. Needs the device's lock."""
+        submitted, busy = self.submitted, self.device.streams.busy
+        if not self.finished():
+            return False
+        self.awaited = submitted
+        # In these cases a later wait still has something to do, or an observer must see it.
+        if not (self.null or self.closed or self._kept or self.device.wrap_queue):
+            busy.pop(self, None)
+            if self.submitted != submitted:  # by another thread
+                busy[self] = None
+        return True
 
     def finished(self) -> bool:
         """Whether this stream's own commands have all run."""
