@@ -13,7 +13,10 @@ from typing import NoReturn
 
 from softwave.runtime import exiting
 
-_NEEDED = {"softwave", "llvmlite", "elftools", "msgpack", "numpy", "platformdirs", "zstandard"}
+_NEEDED = {
+    *("softwave", "cuda", "elftools", "llvmlite"),
+    *("msgpack", "numpy", "platformdirs", "zstandard"),
+}
 _IMPORT_STATE = ("path", "meta_path", "path_hooks", "path_importer_cache")
 
 

@@ -231,7 +231,8 @@ class Device:
             host_memory.write(address, data)
         else:
             buffer = HostBuffer(data)
-            self._transfer(address, buffer.address, buffer.size)
+            with suppress(KernelFault):  # as on the CPU, it is for the next wait to raise
+                self._transfer(address, buffer.address, buffer.size)
 
     def read(self, address: int, size: int) -> bytes:
         """Reads any memory now, without waiting for the streams."""

@@ -63,6 +63,7 @@ def case_scripts_and_custom_operations():
     file = io.BytesIO()
     torch.jit.save(torch.jit.script(torch.nn.Linear(2, 2)), file)
     assert torch.jit.load(io.BytesIO(file.getvalue()), map_location="cuda").weight.is_cuda
+    global library  # PyTorch 2.11 cannot import Inductor once a library has been destroyed
     library = torch.library.Library("mine", "DEF")
     library.define("raised(Tensor x) -> Tensor")
     library.impl("raised", lambda x: x + torch.full((2,), 2.0 * x.is_cuda, device="cuda"), "CUDA")

@@ -137,7 +137,8 @@ class CudaBackend:
 
     def _obtain(self, function: str, *arguments: object) -> Any:
         result = self.submit(function, *arguments)
-        if self._card_failed:
+        if self._card_failed and self._fault:
+            self._fault.was_returned = True  # the caller fails with it
             self.raise_fault()
         return result
 

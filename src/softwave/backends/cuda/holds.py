@@ -12,17 +12,22 @@ from threading import RLock
 
 # Most kernels that could wait end soon, and going round them costs a context.
 _PATIENT_SECONDS, _NAP_SECONDS = 1, 0.0005
+_FEW_HOLDERS = 16
 
 
 class Holds:
     def __init__(self) -> None:
         self.lock = RLock()  # held from a test of `is_held` to the end of the call that it allows
         self._ended: dict[object, Callable[[], bool]] = {}
+        self._next_sweep = _FEW_HOLDERS
         self._deadline: float | None = None
         self._postponed: list[Callable[[], object]] = []
 
     def add(self, holder: object, has_ended: Callable[[], bool]) -> None:
         with self.lock:
+            if len(self._ended) >= self._next_sweep:  # or closed queues would pile up
+                self.is_held()
+                self._next_sweep = 2 * len(self._ended) + _FEW_HOLDERS
             self._ended[holder] = has_ended
 
     def __contains__(self, holder: object) -> bool:
