@@ -62,6 +62,8 @@ AWAIT_ALL(by_counting, for (int set = 0, j; set < n - 1;) for (set = 0, j = 1; j
 AWAIT_ALL(behind_a_fence, for (int all = 0, j; !all; __threadfence_block()) for (all = j = 1; j < n; j++) all &= flags[j])
 AWAIT_ALL(fenced_one_by_one, for (int j = 1; j < n; __threadfence_block()) j += flags[j])
 AWAIT_ALL(fenced_in_turn, for (int j = 1; __threadfence_block(), !flags[j];) j = j % (n - 1) + 1)
+AWAIT_ALL(acquiring, for (int j = 1; j < n; __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup")) j += flags[j])
+AWAIT_ALL(clobbering, for (int j = 1; j < n; j += flags[j]) asm volatile("" ::: "memory"))
 
 __global__ void await_groups(int *flags, int n) {
   for (int j = 1; !blockIdx.x && j < n; __threadfence()) j += flags[j];

@@ -13,7 +13,7 @@ WAYS_TO_WAIT = (
 )
 WAYS_TO_AWAIT_ALL = (
     *("at_once", "in_turn", "one_by_one", "by_counting", "behind_a_fence"),
-    *("fenced_one_by_one", "fenced_in_turn"),
+    *("fenced_one_by_one", "fenced_in_turn", "acquiring", "clobbering"),
 )
 
 pytestmark = pytest.mark.timeout(120)

@@ -41,6 +41,8 @@ class FunctionNote(NamedTuple):
     count: int  # type: ignore[assignment]
     accesses: dict[int, AccessNote]  # only those of which there is something to say
     fences: dict[int, bool]  # by the access that follows; True at device scope
+    # Ranked likewise: wherever the compiler must load again, as after a fence that only acquires.
+    clobbers: tuple[int, ...] = ()
 
 
 def is_memory_instruction(name: str) -> bool:
@@ -85,8 +87,9 @@ def read_notes(code_object: CodeObject) -> dict[str, FunctionNote]:
                 count,
                 {int(rank): AccessNote(*access) for rank, access in accesses.items()},
                 {int(rank): scope for rank, scope in fences.items()},
+                *map(tuple, clobbers),
             )
-            for name, (count, accesses, fences) in json.loads(text).items()
+            for name, (count, accesses, fences, *clobbers) in json.loads(text).items()
         }
     except (zlib.error, ValueError, TypeError, AttributeError):
         return {}

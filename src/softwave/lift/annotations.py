@@ -57,8 +57,9 @@ class Annotations:
             gaps[-1].append(inst)
             if is_memory_instruction(inst.name):
                 gaps.append([inst])
+        fenced = {*note.fences, *note.clobbers}
         for index, gap in enumerate(gaps):
-            if index in note.fences and Flow.BARRIER not in map(flow_of, gap):
+            if index in fenced and Flow.BARRIER not in map(flow_of, gap):
                 self.beside_fence.update(inst.address for inst in gap)
 
     def access(self, pc: int) -> AccessNote | None:
@@ -71,11 +72,10 @@ def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
     annotations = cache(partial(Annotations, code, gpu))
 
     def may_synchronise(pc: int) -> bool:
-        if pc in annotations().beside_fence:  # within a CU, a fence needs no instruction
-            return True
-        note = annotations().access(pc)
-        # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
-        return note.synchronises if note else not code.kernel.descriptor.wgp_mode
+        if (note := annotations().access(pc)) is None:
+            # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
+            return not code.kernel.descriptor.wgp_mode
+        return note.synchronises or pc in annotations().beside_fence  # which may leave no trace
 
     return may_synchronise
 

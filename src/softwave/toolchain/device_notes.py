@@ -114,8 +114,11 @@ class _Function:
     def note(self) -> FunctionNote:
         accesses: list[AccessNote] = []
         fences: dict[int, bool] = {}
+        clobbers: set[int] = set()
         for opcode, text in self._instructions:
             rank = len(accesses)
+            if opcode == "ATOMIC_FENCE" or (opcode == "INLINEASM" and "[maystore]" in text):
+                clobbers.add(rank)
             if opcode == "ATOMIC_FENCE":
                 if ordering := _ORDERINGS.get(text.split()[0].rstrip(",")):
                     known = self._module.fence_scopes
@@ -135,7 +138,7 @@ class _Function:
             elif is_memory_instruction(opcode):
                 accesses.append(self._access(opcode, text))
         notable = {rank: access for rank, access in enumerate(accesses) if access != AccessNote()}
-        return FunctionNote(len(accesses), notable, fences)
+        return FunctionNote(len(accesses), notable, fences, tuple(sorted(clobbers)))
 
     def _access(self, opcode: str, text: str) -> AccessNote:
         operands = text.partition(" :: ")[2].rpartition("; ")[0] or text.partition(" :: ")[2]
