@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 BUILT_DIRECTORY = Path(__file__).absolute().parent / "_built"
 CLOCK_LIBRARY = "libsoftwave_clock.so"
-BRIDGE_LIBRARY = "lib/libsoftwave_bridge.so"
+BRIDGE = "libsoftwave_bridge.so"
 
 
 def built_path(name: str) -> Path:
@@ -23,6 +24,14 @@ def built_path(name: str) -> Path:
             "in a checkout, run `python scripts/build_native.py`."
         )
     return path
+
+
+@cache
+def bridge() -> CDLL:
+    """The C side of the runtime, which a Python program has not loaded by itself."""
+    from ctypes import CDLL
+
+    return CDLL(str(built_path(f"lib/{BRIDGE}")))
 
 
 def fields_of(type: type, names: str) -> list[tuple[str, type]]:

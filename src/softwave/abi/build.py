@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from softwave.abi.entries import Entry
-from softwave.abi.registrations import BRIDGE
+from softwave.native import BRIDGE
 
 _NATIVE = Path(__file__).with_name("native")
 _FLAGS = (

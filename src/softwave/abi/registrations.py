@@ -4,8 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 from softwave.abi.structures import Structure, fields
-
-BRIDGE = "libsoftwave_bridge.so"
+from softwave.native import BRIDGE
 
 
 class _Symbol(Structure):

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.lift.variant import Dim3, Variant, variant_for
-from softwave.native import BRIDGE_LIBRARY, built_path
+from softwave.native import bridge
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
@@ -87,7 +87,7 @@ def _with_room(translate: Callable[[], bytes]) -> bytes:
         except BaseException as error:  # which could not pass through C
             outcome.append(error)
 
-    ctypes.CDLL(str(built_path(BRIDGE_LIBRARY))).softwave_call_with_room(run)
+    bridge().softwave_call_with_room(run)
     if isinstance(result := outcome.pop(), BaseException):
         raise result
     return result

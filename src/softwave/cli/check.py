@@ -60,9 +60,10 @@ def _text(documents: list[object]) -> str:
 def _remark(status: int, *, used_gpu: bool) -> str:
     """Returns why a count of no errors may say little."""
     facts = [] if used_gpu else ["did not use the GPU"]
-    if status:
-        name = f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else ""
-        facts.append(f"was ended by {name}" if name else f"exited with {status}")
+    if status < 0:
+        facts.append(f"was ended by signal {-status}, {signal.strsignal(-status)}")
+    elif status:
+        facts.append(f"exited with {status}")
     return f" (the program {' and '.join(facts)})" if facts else ""
 
 

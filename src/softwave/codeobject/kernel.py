@@ -63,6 +63,11 @@ class Kernel:
     agprs_used: int = 0  # `vgprs_used` includes them
 
     @property
+    def parameters(self) -> tuple[Argument, ...]:
+        """The arguments that the caller supplies."""
+        return tuple(each for each in self.arguments if not each.kind.startswith("hidden_"))
+
+    @property
     def argument_bytes(self) -> int:
         """Hidden arguments included."""
         ends = (argument.offset + argument.size for argument in self.arguments)

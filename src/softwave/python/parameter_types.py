@@ -49,7 +49,7 @@ def unqualified(type_name: str) -> str:
 
 def needs_dwarf(kernel: Kernel) -> bool:
     """Whether its name and metadata leave open how some argument is to be checked or converted."""
-    return not all(map(_is_settled, _explicit(kernel), _named_types(kernel)))
+    return not all(map(_is_settled, kernel.parameters, _named_types(kernel)))
 
 
 def types_of(kernel: Kernel, described: CodeObject) -> list[str]:
@@ -61,12 +61,8 @@ def types_of(kernel: Kernel, described: CodeObject) -> list[str]:
     return found if len(found) == len(named) else named
 
 
-def _explicit(kernel: Kernel) -> list[Argument]:
-    return [each for each in kernel.arguments if not each.kind.startswith("hidden_")]
-
-
 def _named_types(kernel: Kernel) -> list[str]:
-    arguments, mangled = _explicit(kernel), parameter_types(kernel.name)
+    arguments, mangled = kernel.parameters, parameter_types(kernel.name)
     if mangled is not None and len(mangled) == len(arguments):
         return mangled
     return [argument.type_name for argument in arguments]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import atexit
-import ctypes
 import os
 from collections.abc import Callable
 
 from softwave.errors import KernelFault
-from softwave.native import BRIDGE_LIBRARY, built_path
+from softwave.native import bridge
 from softwave.progress import say
 
 UNSEEN_FAULT = 70  # the exit code, in place of 0
@@ -43,7 +42,7 @@ def finish() -> None:
     for function in reversed(_finishers):
         function()
     if not all(fault.was_returned for fault in _faults):
-        ctypes.CDLL(str(built_path(BRIDGE_LIBRARY))).softwave_fail_at_exit(UNSEEN_FAULT)
+        bridge().softwave_fail_at_exit(UNSEEN_FAULT)
 
 
 def report_fault(fault: KernelFault) -> None:

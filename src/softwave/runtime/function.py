@@ -33,7 +33,7 @@ class Function:
         self.module = module
         self.device = module.device
         self.kernel = kernel
-        self.parameters = tuple(a for a in kernel.arguments if not a.kind.startswith("hidden_"))
+        self.parameters = kernel.parameters
         self.hidden = HiddenArguments(kernel)
         self.argument_bytes = self.hidden.start  # of the part that the caller supplies
         self.needs_host = self.hidden.needs_host

@@ -152,27 +152,31 @@ class Stream:
 
     def settle(self) -> None:
         """Waits for this stream's own commands, after which the device need not."""
-        submitted, busy = self.submitted, self.device.streams.busy
+        submitted = self.submitted
         self.wait_until_idle()
         with self.device.lock:
-            busy.pop(self, None)
-            if self.submitted != submitted:  # by another thread
-                busy[self] = None
-            elif self.closed:
+            if self._leave_busy(submitted) and self.closed:
                 self._retire()
                 self.device.streams.unfollowed.pop(self, None)
 
     def leave_busy_if_finished(self) -> bool:
         """Returns `finished()`, and spares later polls this stream. Needs the device's lock."""
-        submitted, busy = self.submitted, self.device.streams.busy
+        submitted = self.submitted
         if not self.finished():
             return False
         self.awaited = submitted
         # In these cases a later wait still has something to do, or an observer must see it.
         if not (self.null or self.closed or self._kept or self.device.wrap_queue):
-            busy.pop(self, None)
-            if self.submitted != submitted:  # by another thread
-                busy[self] = None
+            self._leave_busy(submitted)
+        return True
+
+    def _leave_busy(self, awaited: int) -> bool:
+        """Returns False, and stays, if another thread has submitted more than those commands."""
+        busy = self.device.streams.busy
+        busy.pop(self, None)
+        if self.submitted != awaited:
+            busy[self] = None
+            return False
         return True
 
     def finished(self) -> bool:

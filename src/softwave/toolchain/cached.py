@@ -18,7 +18,7 @@ from softwave.cache import cache_key, cached_bytes, cached_file, source_version
 from softwave.errors import CompileError
 from softwave.progress import long_step
 from softwave.settings import split_flags
-from softwave.toolchain.dependencies import Built, cached_with_dependencies
+from softwave.toolchain.dependencies import SEARCH_VARIABLES, Built, cached_with_dependencies
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
@@ -30,7 +30,7 @@ _LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
 _QUIET = ("-Wno-unused-value", "-Wno-unused-result")
 # What clang, g++ and the linker take from the environment.
 _VARIABLES = (
-    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH"),
+    *(*SEARCH_VARIABLES, "LIBRARY_PATH", "LD_RUN_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH"),
 )
 _LENGTH_BYTES = 8

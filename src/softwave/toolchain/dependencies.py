@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from softwave.cache import cache_key, cached_bytes
 
+SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 ANY_HEADER = "*"
 """Among a search's names, where the preprocessor computes one."""
 

@@ -6,21 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from softwave.toolchain.ir_text import NAME
+
 UNBOUNDED = 0xFFFF_FFFF
 
 Bounds = tuple[int, int]
 Position = tuple[tuple[int, int], ...]  # lines and columns, from the innermost call outwards
 
-_NAME = r'(?:[-\w$.]+|"[^"]*")'
-_FUNCTION = re.compile(rf"^define [^\n@]*@({_NAME})\(.*?^}}", re.MULTILINE | re.DOTALL)
+_FUNCTION = re.compile(rf"^define [^\n@]*@({NAME})\(.*?^}}", re.MULTILINE | re.DOTALL)
 _METADATA = re.compile(r"^(!\d+) = (?:distinct )?(!DI.*)", re.MULTILINE)
-_TYPE = re.compile(rf"^(%{_NAME}) = type (.*)", re.MULTILINE)
-_DYNAMIC = re.compile(rf"^(@{_NAME}) = external .*addrspace\(3\) global \[0 x", re.MULTILINE)
+_TYPE = re.compile(rf"^(%{NAME}) = type (.*)", re.MULTILINE)
+_DYNAMIC = re.compile(rf"^(@{NAME}) = external .*addrspace\(3\) global \[0 x", re.MULTILINE)
 _FENCE = re.compile(r'^  fence (?:syncscope\("([\w-]+)"\) )?(\w+)(?:.*!dbg (!\d+))?', re.MULTILINE)
-_DERIVED = re.compile(rf"^  (%{_NAME}) = (?:getelementptr|addrspacecast) (.*)", re.MULTILINE)
+_DERIVED = re.compile(rf"^  (%{NAME}) = (?:getelementptr|addrspacecast) (.*)", re.MULTILINE)
 _ACCESS = re.compile(r"^  (?:%\S+ = )?(load|store|atomicrmw|cmpxchg) (.*)!dbg (!\d+)", re.MULTILINE)
-_POINTER = re.compile(rf"ptr(?: addrspace\(\d+\))? ([%@]{_NAME})(, i32 0, i32 (\d+)\))?")
-_TYPE_TOKEN = re.compile(rf"%{_NAME}|<{{|}}>|ptr addrspace\(\d+\)|\w+|\S")
+_POINTER = re.compile(rf"ptr(?: addrspace\(\d+\))? ([%@]{NAME})(, i32 0, i32 (\d+)\))?")
+_TYPE_TOKEN = re.compile(rf"%{NAME}|<{{|}}>|ptr addrspace\(\d+\)|\w+|\S")
 _FLOAT_BYTES = {"half": 2, "bfloat": 2, "float": 4, "double": 8}
 _NARROW_POINTERS = ("ptr addrspace(3)", "ptr addrspace(5)", "ptr addrspace(6)")
 NARROW_SCOPES = ("workgroup", "wavefront", "singlethread")

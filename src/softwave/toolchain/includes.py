@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from softwave.toolchain.dependencies import ANY_HEADER, Inputs, Search
-
-SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+from softwave.toolchain.dependencies import ANY_HEADER, SEARCH_VARIABLES, Inputs, Search
 
 _PROBE = re.compile(rb'__has_(?:include(?:_next)?|embed)\s*\(\s*(?:[<"]([^\n>"]+)[>"]|(?=\w))')
 _DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)

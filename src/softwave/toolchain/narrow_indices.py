@@ -6,7 +6,8 @@ through a truncation, and through a narrow sum that it takes not to overflow. A 
 
 import re
 
-_FUNCTION = re.compile(r"^define .*\n(?:.*\n)*?}\n", re.MULTILINE)
+from softwave.toolchain.ir_text import rewrite_functions
+
 _VALUE = r"%[-\w$.]+"
 _EXTENSION = re.compile(
     rf"^  ({_VALUE}) = ([sz]ext)((?: nneg)?) i(\d+) ({_VALUE}) to (.*)", re.MULTILINE
@@ -19,7 +20,7 @@ _TRACED = re.compile(
 
 def guard_narrow_indices(module: str) -> str:
     """Takes and returns the text of an optimised module."""
-    return _FUNCTION.sub(lambda function: _guarded(function[0]), module)
+    return rewrite_functions(module, _guarded)
 
 
 def _guarded(function: str) -> str:

@@ -15,9 +15,14 @@ from typing import NamedTuple
 from softwave.cache import cached_bytes, cached_file
 from softwave.errors import SoftwaveError
 from softwave.toolchain.cached import compilation_key
-from softwave.toolchain.dependencies import Built, Inputs, Search, cached_with_dependencies
-from softwave.toolchain.includes import (
+from softwave.toolchain.dependencies import (
     SEARCH_VARIABLES,
+    Built,
+    Inputs,
+    Search,
+    cached_with_dependencies,
+)
+from softwave.toolchain.includes import (
     header_inputs,
     listed_dependencies,
     listing_flags,

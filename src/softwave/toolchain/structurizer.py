@@ -14,19 +14,19 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
+from softwave.toolchain.ir_text import NAME, rewrite_functions
+
 # The last pass before the structurizer that clang knows by name.
 _PASS = "amdgpu-unify-divergent-exit-nodes"
 DUMP, STOP, RESUME = (f"-{verb}-after={_PASS}" for verb in ("print", "stop", "start"))
 
-_NAME = r'(?:[-\w$.]+|"[^"]*")'
 _FAST_MATH = "fast|nnan|ninf|nsz|arcp|contract|afn|reassoc"
 _DUMPED = re.compile(rf"^\*\*\* IR Dump After .*\({_PASS}\) .*\n(?:.*\n)*?}}\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^define .*\n(?:.*\n)*?}\n", re.MULTILINE)
-_LABEL = re.compile(rf"^({_NAME}):", re.MULTILINE)
-_DEFINITION = re.compile(rf"^  (%{_NAME}) = (.*)", re.MULTILINE)
-_PHI = re.compile(rf"^  %{_NAME} = phi (?:(?:{_FAST_MATH}) )*(.+?) (\[ .*)", re.MULTILINE)
-_INCOMING = re.compile(rf"\[ (%{_NAME}), %({_NAME}) \]")
-_BRANCH = re.compile(rf"^  br (?:i1 .*?, )?label %({_NAME})(?:, label %({_NAME}))?", re.MULTILINE)
+_LABEL = re.compile(rf"^({NAME}):", re.MULTILINE)
+_DEFINITION = re.compile(rf"^  (%{NAME}) = (.*)", re.MULTILINE)
+_PHI = re.compile(rf"^  %{NAME} = phi (?:(?:{_FAST_MATH}) )*(.+?) (\[ .*)", re.MULTILINE)
+_INCOMING = re.compile(rf"\[ (%{NAME}), %({NAME}) \]")
+_BRANCH = re.compile(rf"^  br (?:i1 .*?, )?label %({NAME})(?:, label %({NAME}))?", re.MULTILINE)
 _MAY_BE_FREE = re.compile(
     r"trunc|[sz]ext|fpext|fptrunc|bitcast|addrspacecast|ptrto|inttoptr|freeze|fneg|getelementptr"
     r"|extract|insert|shufflevector|.*call .*@llvm\.(fabs|amdgcn\.work(item|group)\.id)"
@@ -42,7 +42,7 @@ def take_dumps(output: str) -> tuple[str, bool]:
 def pinned(stopped: str) -> str:
     """The module to resume with. A back end that is stopped writes it as YAML's first document."""
     module = textwrap.dedent(stopped.partition("--- |\n")[2].partition("\n...\n")[0])
-    return _FUNCTION.sub(lambda function: _pinned(function[0]), module + "\n")
+    return rewrite_functions(module + "\n", _pinned)
 
 
 def _pinned(function: str) -> str:
@@ -83,6 +83,6 @@ def _values_at_risk(function: str) -> Iterator[tuple[str, str]]:
                     continue
                 local = definitions[source]
                 instruction = local.get(value, "")
-                operands = re.findall(f"%{_NAME}", instruction)
+                operands = re.findall(f"%{NAME}", instruction)
                 if _MAY_BE_FREE.match(instruction) and local.keys().isdisjoint(operands):
                     yield value, kind

@@ -169,9 +169,8 @@ class Choices:
             barred += "c"
         if is_float_pair(format) and slot.type == "b32":
             barred += "cl"
-        if self.dpp and format.name.startswith(
-            "bf16"
-        ):  # the assembler would add a literal, which DPP cannot have
+        # The assembler would add a literal, which DPP cannot have.
+        if self.dpp and format.name.startswith("bf16"):
             barred += "c"
         if self.dpp and index == 1 and self.target.gpu.target not in _SCALAR_BESIDE_DPP:
             barred += "scl"

@@ -24,6 +24,7 @@ from softwave.runtime.device import Device
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.pool import Pool
+from softwave.runtime.stream import Stream
 
 _PINNED, _LOCATION_DEVICE = 1, 1
 _NO_ACCESS, _READ_WRITE = 0, 3
@@ -98,9 +99,7 @@ def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle
         return stream.submit(FreeNode(memory))
     require(stream.capture is None, "a graph can free only memory from a graph")
     if isinstance(allocation.owner, Pool):
-        if allocation not in allocation.owner:
-            raise BadPointer("it is freed already", pointer)
-        return allocation.owner.free(allocation, stream)
+        return _give_back(allocation.owner, allocation, stream)
     require(allocation.owner is None, "it is freed already")
     return hipFree(thread, pointer)
 
@@ -111,10 +110,14 @@ def free_now(thread: Thread, allocation: Allocation) -> None:
     pool = allocation.owner
     if not isinstance(pool, Pool):
         return hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
+    _give_back(pool, allocation, None)
+    return pool.trim(pool.release_threshold)
+
+
+def _give_back(pool: Pool, allocation: Allocation, stream: Stream | None) -> None:
     if allocation not in pool:
         raise BadPointer("it is freed already", allocation.address)
-    pool.free(allocation, None)
-    return pool.trim(pool.release_threshold)
+    pool.free(allocation, stream)
 
 
 @hip.entry

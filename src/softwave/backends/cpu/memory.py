@@ -47,7 +47,7 @@ class HostMemory:
             extent = lead + size + -size % _PAGE + _SLACK + _GAP
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
             start = library.mmap(None, extent, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-            pages = start + lead - _SLACK, size + 2 * _SLACK
+            pages = _with_slack(start + lead, size)
             if start == _FAILED or not (
                 library.sw_set_pages(*pages, True)
                 if owner is None
@@ -57,7 +57,7 @@ class HostMemory:
             if large:
                 library.madvise(start, extent, mmap.MADV_HUGEPAGE)
             self._allocations[start + lead] = size, start, extent
-            self._needed.add(*_pages(start + lead - _SLACK, size + 2 * _SLACK))
+            self._needed.add(*_pages(*pages))
             if owner is not None:
                 self._owners[start + lead] = owner
             return int(start + lead)
@@ -66,13 +66,13 @@ class HostMemory:
         with self._lock:
             size = self._allocations[address][0] if address in self._allocations else 0
             for device in devices if size else ():  # another thread may have freed it
-                if not native().sw_map_for_device(device, address - _SLACK, size + 2 * _SLACK):
+                if not native().sw_map_for_device(device, *_with_slack(address, size)):
                     raise OutOfMemoryError("the host has no memory left for a page table")
 
     def free(self, address: int) -> None:
         with self._lock:
             size, start, extent = self._allocations.pop(address)
-            self._needed.remove(*_pages(address - _SLACK, size + 2 * _SLACK))
+            self._needed.remove(*_pages(*_with_slack(address, size)))
             self._owners.pop(address, None)
             self._withdraw(start, extent)
             native().munmap(start, extent)
@@ -115,6 +115,11 @@ class HostMemory:
             side = "before the start" if address < start else "past the end"
             return f"; that is {gap} bytes {side} of an allocation of {size} bytes"
         return "; it is in no allocation: the pointer may be the host's, freed, or never set"
+
+
+def _with_slack(address: int, size: int) -> tuple[int, int]:
+    """The address and size of all that kernels may reach of an allocation."""
+    return address - _SLACK, size + 2 * _SLACK
 
 
 def _pages(address: int, size: int, whole: bool = False) -> tuple[int, int]:

@@ -53,7 +53,7 @@ def _is_brief(dispatch: Dispatch) -> bool:
 class _Translations:
     """Those of one recipe."""
 
-    def __init__(self, recipe: Recipe, *, tiered: bool) -> None:
+    def __init__(self, recipe: Recipe, tier: str) -> None:
         self.recipe = recipe
         self.program = cache(partial(program_for, recipe))
         self.optimised: Program | None = None
@@ -62,13 +62,13 @@ class _Translations:
         self._optimiser: threading.Thread | None = None
         self._starting = threading.Lock()
         self._allowance = self._last_seen = self._attempts = 0
-        size = _code_bytes(recipe.kernel) if tiered else 0
+        size = _code_bytes(recipe.kernel) if tier == "auto" else 0
         if size > _SMALL_CODE_BYTES and not recipe.is_optimised():
             while self._attempts < len(_PATIENT_SECONDS) - 1 and is_cached(*self._attempt()):
                 self._attempts += 1
             self._allowance = self._last_seen = size * _NANOSECONDS_PER_CODE_BYTE
             self.trial = Trial(0 if self._attempts == 1 else self._allowance)
-        else:
+        elif tier != "quick":
             self.optimised = self.program(False)
 
     def _attempt(self) -> tuple[str, str]:
@@ -132,12 +132,12 @@ class Tiers:
         self._known: dict[tuple[Kernel, Variant], _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> Choice:
-        if self._forced == "quick":
-            return Choice(program_for(recipe, True), True, None)
         key = recipe.kernel, recipe.variant
         if key not in self._known:
-            self._known[key] = _Translations(recipe, tiered=self._forced == "auto")
+            self._known[key] = _Translations(recipe, self._forced)
         known = self._known[key]
+        if self._forced == "quick":
+            return Choice(known.quick(), True, None)
         if known.trial and not (known.trial.nanoseconds_left > 0 and _is_brief(dispatch)):
             known.optimise(wait=True)
         if known.optimised:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
 from functools import cache
 from typing import Any
 
 from softwave.backends.cuda.translation import OLDEST_CAPABILITY
 from softwave.errors import OutOfMemoryError, SetupError, SoftwaveError
-from softwave.native import BRIDGE_LIBRARY, built_path
+from softwave.native import bridge
 
 _OUT_OF_MEMORY, _NOT_READY = 2, 600
 # After these the driver refuses all further work in the process.
@@ -35,7 +34,7 @@ class Card:
         self.api: Any = driver
         self._success = driver.CUresult.CUDA_SUCCESS
         self._local = threading.local()
-        ctypes.CDLL(str(built_path(BRIDGE_LIBRARY))).softwave_drop_exit_handlers(b"libcuda.so.1")
+        bridge().softwave_drop_exit_handlers(b"libcuda.so.1")
         try:
             self._checked("cuInit", 0)
             self._device = self._checked("cuDeviceGet", 0)

@@ -38,9 +38,8 @@ def replace_functions() -> None:
         **dict.fromkeys(("_lazy_init", "ipc_collect"), lambda: None),
         **{name: _absent(name) for name in _ABSENT.split()},
         "_exchange_device": _exchange_device,
-        "_maybe_exchange_device": lambda index: _exchange_device(
-            index
-        ),  # Dynamo wants another object
+        # Dynamo wants the two to be different objects.
+        "_maybe_exchange_device": lambda index: _exchange_device(index),
     }
     for name, answer in answers.items():
         for place in (torch.cuda, torch.cuda.memory, torch.cuda.random):

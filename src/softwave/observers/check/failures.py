@@ -64,10 +64,8 @@ def of_fault(
         return Finding("fault", str(error), kernel, places, fix, operation=operation)
     message = "a kernel executed a trap (abort, or a failed assertion)"
     if said := _ASSERTION.search(assertion.decode(errors="replace")):
-        message, first = (
-            f"the assertion {said[3]} failed",
-            source_place("", [(said[1], int(said[2]))]),
-        )
+        message = f"the assertion {said[3]} failed"
+        first = source_place("", [(said[1], int(said[2]))])
         places[0].file, places[0].line, places[0].source = first.file, first.line, first.source
     fix = "mend the condition that it guards; the kernels after it did not run"
     return Finding("trap", message, kernel, places, fix, operation=operation)

@@ -93,7 +93,7 @@ class _Recording:
         table = buffers.table()
         pending: list[tuple[list[int | str], int, Buffer]] = []
         parameters = []
-        own = [each for each in kernel.arguments if not each.kind.startswith("hidden_")]
+        own = kernel.parameters
         for index, each in enumerate(own):
             name, type_name = self._described[index] if self._described else ("", each.type_name)
             value = dispatch.arguments[each.offset : each.offset + each.size]

@@ -38,9 +38,8 @@ class Instrumenter:
         self._block: Block | None = None  # of the open stretch
         self._exec: list[Node] = []
         self._first_node = 0
-        self._sees_order = (
-            False  # in which workgroups run, by an atomic, a coherent load or a fence
-        )
+        # Whether an atomic, a coherent load or a fence shows in which order workgroups run.
+        self._sees_order = False
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         if wave.builder.block is not self._block:

@@ -79,9 +79,8 @@ def _activate(handle: Handle, settings: ActivationSettings, *given: Any) -> None
     _require_no_bfloat16(x_shape, y_shape)
     require_no_scaling(alpha, beta)
     out, source = _pair(x_shape, x, y_shape, y)
-    if is_dense(out) and is_dense(
-        source
-    ):  # MIOpen then goes in memory's order, whatever the layouts
+    # MIOpen goes through dense tensors in memory's order, whatever their layouts.
+    if is_dense(out) and is_dense(source):
         out, source = (each._replace(steps=packed_steps(each.sizes)) for each in (out, source))
     layers.pointwise(handle.stream, out, source, settings.epilogue)
 

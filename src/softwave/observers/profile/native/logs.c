@@ -1,7 +1,7 @@
 // An append-only log in a mapped file, or in memory. It holds no descriptor, which the program
 // could close and reuse at any moment, and what was appended outlasts a crash.
 //
-// The file has a header, the bytes appended, then padding. journal.py reads it.
+// The file has a header, the bytes appended, then padding. logs.py reads it.
 #include "profile.h"
 
 #include <errno.h>
