@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
     from softwave.backends.interface import Dispatch, Queue
     from softwave.codeobject.kernel import Kernel
+    from softwave.ir.graph import Function
     from softwave.isa.instruction import Instruction
-    from softwave.lift.ir.graph import Function
     from softwave.lift.wave import Wave
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # With the back end's own package, all of our code that can change a translation.
 TRANSLATOR = (
-    *("isa", "codeobject", "lift", "targets", "probes", "native"),
+    *("isa", "codeobject", "ir", "lift", "targets", "probes", "native"),
     *("backends.llvm", "backends.faults", "backends.variants"),
 )
 # A program that tries every block size should not wait for a translation each time.

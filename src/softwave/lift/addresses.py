@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from softwave.ir.folding import signed
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift.ir.folding import signed
 from softwave.lift.registers import first_register, registers_of
 
 if TYPE_CHECKING:

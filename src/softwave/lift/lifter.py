@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.ir.builder import Builder
+from softwave.ir.flow import loops, reverse_post_order
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.inputs import IMAGE
+from softwave.ir.passes import optimise
+from softwave.ir.passes.rebuild import rebuild
 from softwave.isa.instruction import EXEC_HI, EXEC_LO, VCC_HI, VCC_LO, Instruction
 from softwave.lift.annotations import synchronising_loads
 from softwave.lift.control import Code, Flow, Run, find_code, refusal
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.flow import loops, reverse_post_order
-from softwave.lift.ir.graph import Block, Exit, Function, Node
-from softwave.lift.ir.inputs import IMAGE
-from softwave.lift.passes import optimise
-from softwave.lift.passes.rebuild import rebuild
 from softwave.lift.registers import (
     JUMP_TARGET,
     MODE,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from softwave.ir.builder import Builder
+from softwave.ir.graph import INT1, INT32, Node, Type
 from softwave.isa.instruction import Kind, Operand
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import INT1, INT32, Node, Type
 
 # Scalar registers keep their own numbers, below these.
 SCC, MODE, JUMP_TARGET = 128, 129, 130  # the target takes two

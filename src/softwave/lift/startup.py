@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from math import prod
 
+from softwave.ir.graph import INT32
+from softwave.ir.inputs import GROUP_ID, LAUNCH, WAVE
 from softwave.isa.instruction import EXEC_HI, M0, TTMP0, VCC_HI
 from softwave.lift.apertures import SCRATCH_DESCRIPTOR
-from softwave.lift.ir.graph import INT32
-from softwave.lift.ir.inputs import GROUP_ID, LAUNCH, WAVE
 from softwave.lift.mode import initial_mode
 from softwave.lift.registers import FIRST_VGPR, MODE
 from softwave.lift.values import BOOL, U32, Value, minimum, wrap

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import (
+from softwave.ir.builder import Builder
+from softwave.ir.graph import (
     DOUBLE,
     FLOAT,
     HALF,
@@ -20,7 +20,7 @@ from softwave.lift.ir.graph import (
     Node,
     Type,
 )
-from softwave.lift.ir.routine import Routine
+from softwave.ir.routine import Routine
 
 
 class Number(NamedTuple):

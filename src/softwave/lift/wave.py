@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from softwave.ir.access import Access, Atomic, Space
+from softwave.ir.builder import Builder
+from softwave.ir.graph import INT1, INT32, VOID, Node
+from softwave.ir.inputs import Input
+from softwave.ir.rules.registry import is_const
 from softwave.isa.instruction import EXEC_LO, NULL, VCC_LO, Instruction, Kind, Operand, Special
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
-from softwave.lift.ir.access import Access, Atomic, Space
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import INT1, INT32, VOID, Node
-from softwave.lift.ir.inputs import Input
-from softwave.lift.ir.rules.registry import is_const
 from softwave.lift.mode import Mode
 from softwave.lift.registers import MODE, SCC, Registers, first_register, is_vector, registers_of
 from softwave.lift.values import (

@@ -11,9 +11,9 @@ from softwave.backends.cpu.native_library import LDS_CAPACITY, MAX_LANES, PAGE_B
 from softwave.backends.cpu.scatters import Scatter, store_anywhere
 from softwave.backends.cpu.windows import Places
 from softwave.backends.llvm.emitter import mangled, split, vector_of
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import INT32, INT64, Node
-from softwave.lift.ir.rules.registry import is_const
+from softwave.ir.access import Space
+from softwave.ir.graph import INT32, INT64, Node
+from softwave.ir.rules.registry import is_const
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.llvm.writer import LaneEmitter
-from softwave.lift.ir.access import Atomic, Space
-from softwave.lift.ir.graph import INT64, Node
+from softwave.ir.access import Atomic, Space
+from softwave.ir.graph import INT64, Node
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

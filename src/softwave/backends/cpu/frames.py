@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
 from softwave.backends.llvm.writer import LEAVES
-from softwave.lift.ir.flow import Dominators, reverse_post_order
-from softwave.lift.ir.graph import Block, Exit, Function, Node
-from softwave.lift.passes.polling import polling_loops
+from softwave.ir.flow import Dominators, reverse_post_order
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.passes.polling import polling_loops
 from softwave.lift.registers import is_vector
 
 

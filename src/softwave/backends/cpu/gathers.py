@@ -17,8 +17,8 @@ from softwave.backends.cpu.windows import (
     within_window,
 )
 from softwave.backends.llvm.emitter import vector_of
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import INT32, Node
+from softwave.ir.access import Space
+from softwave.ir.graph import INT32, Node
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

@@ -9,9 +9,9 @@ from functools import reduce
 from operator import and_
 
 from softwave.backends.cpu.native_library import MAX_WAVES
-from softwave.lift.ir.folding import fold
-from softwave.lift.ir.graph import EFFECTS, Block, Exit, Function, Node
-from softwave.lift.ir.inputs import WAVE
+from softwave.ir.folding import fold
+from softwave.ir.graph import EFFECTS, Block, Exit, Function, Node
+from softwave.ir.inputs import WAVE
 
 _ALL_WAVES = (1 << MAX_WAVES) - 1
 _DEEPEST_CONDITION = 8

@@ -18,10 +18,10 @@ from softwave.backends.cpu.waves import WaveEmitter
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.module import Module
 from softwave.backends.llvm.writer import BlockWriter
-from softwave.lift.ir.access import Fence
-from softwave.lift.ir.graph import Block, Exit, Function, Node
-from softwave.lift.passes.divergence import tighten_loops
-from softwave.lift.passes.schedule import schedule
+from softwave.ir.access import Fence
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.passes.divergence import tighten_loops
+from softwave.ir.passes.schedule import schedule
 
 ENTRY = "run_group"
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'

@@ -16,7 +16,7 @@ from softwave.backends.cpu.native_library import WINDOWS
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.llvm.emitter import parameters_for, parts_by_whole, split
 from softwave.backends.llvm.module import ALIGNED_LOOP
-from softwave.lift.ir.graph import INT1, INT8, Node, Type
+from softwave.ir.graph import INT1, INT8, Node, Type
 
 _PAST_ANY_WINDOW = (1 << 32) - 1
 

@@ -10,11 +10,11 @@ from itertools import permutations
 from typing import NamedTuple
 
 from softwave.backends.cpu.lowering import Pattern
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.folding import signed
-from softwave.lift.ir.graph import VOID, Exit, Function, Node
-from softwave.lift.ir.rules.registry import split_offset
-from softwave.lift.passes.divergence import DivergentLoop, divergent_loops
+from softwave.ir.access import Space
+from softwave.ir.folding import signed
+from softwave.ir.graph import VOID, Exit, Function, Node
+from softwave.ir.passes.divergence import DivergentLoop, divergent_loops
+from softwave.ir.rules.registry import split_offset
 
 _MOST_NODES_PER_LOAD = 14
 _LONGEST_STEP = 16  # with longer ones, it is the lanes that share cache lines, and not the turns

@@ -8,15 +8,15 @@ from softwave.backends.cpu.native_library import LDS_CAPACITY, LDS_MARGIN
 from softwave.backends.cpu.prefetches import insert_prefetches
 from softwave.backends.cpu.shapes import Shape, Shapes
 from softwave.backends.llvm.lowering import expand_missing_op
+from softwave.ir.access import Space
+from softwave.ir.builder import Builder
+from softwave.ir.folding import signed
+from softwave.ir.graph import HALF, INT32, INT64, Function, Node
+from softwave.ir.passes.induction import split_inductions
+from softwave.ir.passes.phis import find_aligned_phis, find_uniform_phis
+from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.rules.registry import split_offset
 from softwave.lift import floats
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.folding import signed
-from softwave.lift.ir.graph import HALF, INT32, INT64, Function, Node
-from softwave.lift.ir.rules.registry import split_offset
-from softwave.lift.passes.induction import split_inductions
-from softwave.lift.passes.phis import find_aligned_phis, find_uniform_phis
-from softwave.lift.passes.rebuild import rebuild
 from softwave.lift.values import wrap
 
 _WIDEST_GLOBAL_SPAN = 254 << 12  # what one entry of the page table can vouch for

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.flow import block_dominators, loops
-from softwave.lift.ir.graph import PINNED, VOID, Block, Exit, Function, Node
-from softwave.lift.ir.inputs import GROUP_ID
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.access import Space
+from softwave.ir.flow import block_dominators, loops
+from softwave.ir.graph import PINNED, VOID, Block, Exit, Function, Node
+from softwave.ir.inputs import GROUP_ID
+from softwave.ir.passes.schedule import earliest_blocks
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.lowering import Pattern

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from softwave.backends.cpu.accesses import address_tree
 from softwave.backends.cpu.lowering import Pattern
 from softwave.backends.cpu.native_library import MAX_LANES
-from softwave.lift.ir.graph import INT1, INT32, INT64, VOID, Node
-from softwave.lift.ir.rules.registry import is_const
+from softwave.ir.graph import INT1, INT32, INT64, VOID, Node
+from softwave.ir.rules.registry import is_const
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

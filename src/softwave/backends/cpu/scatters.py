@@ -18,8 +18,8 @@ from softwave.backends.cpu.windows import (
     within_window,
 )
 from softwave.backends.llvm.emitter import mangled, split
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import Node
+from softwave.ir.access import Space
+from softwave.ir.graph import Node
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.folding import signed
-from softwave.lift.ir.graph import INT1, INT32, INT64, Node
-from softwave.lift.ir.known_bits import low_zeros
+from softwave.ir.builder import Builder
+from softwave.ir.folding import signed
+from softwave.ir.graph import INT1, INT32, INT64, Node
+from softwave.ir.known_bits import low_zeros
 
 _SHORTEST_RUN = 8
 _MOST_STEPS = 24  # the slow path of an access computes the address again, step by step

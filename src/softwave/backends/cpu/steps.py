@@ -16,9 +16,9 @@ from softwave.backends.cpu.kernel import KernelWriter
 from softwave.backends.cpu.lowering import Pattern, lower_operation
 from softwave.backends.cpu.waves import WaveEmitter
 from softwave.backends.llvm.emitter import parts_by_whole
-from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT64, VOID, Block, Node, Type
-from softwave.lift.passes.rebuild import rebuild
-from softwave.lift.passes.schedule import schedule
+from softwave.ir.graph import ACCESSES, EFFECTS, INT64, VOID, Block, Node, Type
+from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.passes.schedule import schedule
 from softwave.lift.registers import is_vector
 
 _RUN = "run_steps"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from softwave.backends.cpu.kernel import KernelText
     from softwave.codeobject.kernel import Kernel
-    from softwave.lift.ir.graph import Function
+    from softwave.ir.graph import Function
     from softwave.lift.variant import Variant
     from softwave.probes import Observer
     from softwave.targets import Gpu

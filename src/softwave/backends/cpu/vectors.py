@@ -11,7 +11,7 @@ from softwave.backends.cpu.native_library import Group, Window
 from softwave.backends.llvm.emitter import literal, mangled, parameters_for, split, vector_of
 from softwave.backends.llvm.module import Module
 from softwave.backends.llvm.writer import LaneEmitter
-from softwave.lift.ir.graph import FLOAT, HALF, INT1, INT16, INT32, Node
+from softwave.ir.graph import FLOAT, HALF, INT1, INT16, INT32, Node
 from softwave.lift.values import float_bits
 
 _SIGN_OPS = {"fneg": ("xor", 0x8000), "fabs": ("and", 0x7FFF)}

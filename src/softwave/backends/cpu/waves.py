@@ -11,9 +11,9 @@ from softwave.backends.cpu.lowering import Pattern
 from softwave.backends.cpu.probes import write_probe
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.llvm.writer import LEAVES
-from softwave.lift.ir.access import Fence, Space
-from softwave.lift.ir.graph import ACCESSES, INT1, Block, Node
-from softwave.lift.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
+from softwave.ir.access import Fence, Space
+from softwave.ir.graph import ACCESSES, INT1, Block, Node
+from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
 from softwave.lift.registers import is_vector
 
 _FIELDS = {

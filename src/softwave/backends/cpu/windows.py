@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.native_library import WINDOWS
 from softwave.backends.llvm.emitter import vector_of
-from softwave.lift.ir.graph import INT32, Node
+from softwave.ir.graph import INT32, Node
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.waves import WaveEmitter

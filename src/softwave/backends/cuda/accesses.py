@@ -10,10 +10,10 @@ from softwave.backends.cuda.transfers import GENERIC, GLOBAL, LOCAL, SHARED, Tra
 from softwave.backends.cuda.warps import CONTEXT, WarpEmitter
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.emitter import parameters_for
+from softwave.ir.access import Space
+from softwave.ir.graph import INT64, Function, Node
+from softwave.ir.known_bits import highest_where, low_zeros
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import INT64, Function, Node
-from softwave.lift.ir.known_bits import highest_where, low_zeros
 
 _ALWAYS = "i1 true"
 _MOST_INLINED_CHECKS = 100

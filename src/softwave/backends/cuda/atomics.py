@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from softwave.backends.cuda.transfers import SHARED, Window
 from softwave.backends.llvm.writer import LaneEmitter
-from softwave.lift.ir.access import Atomic
+from softwave.ir.access import Atomic
 
 # NVIDIA's f32 atomic flushes denormals, which cannot change a sum with an operand above this.
 _SAFE_ADDEND_BITS = 0x0D80_0000

@@ -14,12 +14,12 @@ from softwave.backends.cuda.warps import WarpEmitter
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.module import Module
 from softwave.backends.llvm.writer import BlockWriter
-from softwave.lift.ir.access import Fence
-from softwave.lift.ir.graph import ACCESSES, Block, Exit, Function, Node
-from softwave.lift.ir.inputs import LAUNCH
-from softwave.lift.passes.divergence import tighten_loops
-from softwave.lift.passes.rebuild import rebuild
-from softwave.lift.passes.schedule import schedule
+from softwave.ir.access import Fence
+from softwave.ir.graph import ACCESSES, Block, Exit, Function, Node
+from softwave.ir.inputs import LAUNCH
+from softwave.ir.passes.divergence import tighten_loops
+from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.passes.schedule import schedule
 from softwave.lift.registers import is_vector, register_type
 from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from softwave.lift.ir.access import Fence, Space
-from softwave.lift.ir.graph import ACCESSES, Block, Exit, Function, Node
-from softwave.lift.passes.polling import polling_loops
+from softwave.ir.access import Fence, Space
+from softwave.ir.graph import ACCESSES, Block, Exit, Function, Node
+from softwave.ir.passes.polling import polling_loops
 
 _SHARED_BETWEEN_LANES = {
     Space.GLOBAL: (Space.GLOBAL,),

@@ -8,8 +8,8 @@ from softwave.backends.cuda.parameters import WARP
 from softwave.backends.llvm.emitter import literal, split, vector_of
 from softwave.backends.llvm.lowering import expand_missing_op
 from softwave.backends.llvm.writer import LaneEmitter
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import FLOAT, INT1, INT32, Function, Node
+from softwave.ir.builder import Builder
+from softwave.ir.graph import FLOAT, INT1, INT32, Function, Node
 
 _WHOLE_WARP = "i32 -1"
 _SHUFFLE = "llvm.nvvm.shfl.sync.idx.i32"

@@ -24,8 +24,8 @@ def _translate(
     from softwave.backends.cuda.errata import avoid_errata
     from softwave.backends.cuda.kernel import write_kernel
     from softwave.backends.llvm.compiler import Request, compile_module
+    from softwave.ir.passes.polling import polling_loops
     from softwave.lift.lifter import lift
-    from softwave.lift.passes.polling import polling_loops
 
     function = lift(kernel, gpu, variant)
     heading = MAY_WAIT if polling_loops(function) else b""

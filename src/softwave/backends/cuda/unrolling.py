@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from softwave.lift.ir.graph import EFFECTS, Function, Node
-from softwave.lift.passes.divergence import DivergentLoop, divergent_loops
-from softwave.lift.passes.rebuild import rebuild
+from softwave.ir.graph import EFFECTS, Function, Node
+from softwave.ir.passes.divergence import DivergentLoop, divergent_loops
+from softwave.ir.passes.rebuild import rebuild
 
 _TURNS = 4
 _MOST_NODES = 48

@@ -5,8 +5,8 @@ from __future__ import annotations
 from softwave.backends.cuda.parameters import TRAILER_FIELDS, WARP, Report, trailer_offset
 from softwave.backends.cuda.threads import ThreadEmitter
 from softwave.backends.faults import FaultKind
-from softwave.lift.ir.graph import Node
-from softwave.lift.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
+from softwave.ir.graph import Node
+from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
 
 _LAUNCH = "ptr %launch"
 CONTEXT = (_LAUNCH, "ptr %scratch")  # what a function needs to stand in for the kernel

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from softwave.backends.llvm.module import Module
-from softwave.lift.ir.graph import HALF, INT1, INT32, INT64, Node, Type
+from softwave.ir.graph import HALF, INT1, INT32, INT64, Node, Type
 
 _BINARY = frozenset(
     {"add", "sub", "mul", "udiv", "and", "or", "xor", "shl", "lshr", "ashr"}

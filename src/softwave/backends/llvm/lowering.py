@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from softwave.ir.builder import Builder
+from softwave.ir.graph import Node
 from softwave.lift import floats
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import Node
 from softwave.lift.values import wrap
 
 _EXPANSIONS = {

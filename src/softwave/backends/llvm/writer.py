@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 
 from softwave.backends.llvm.emitter import Emitter, parameters_for, parts_by_whole, split
 from softwave.backends.llvm.module import Module
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import ACCESSES, ACROSS_LANES, EFFECTS, Block, Exit, Function, Node
-from softwave.lift.ir.routine import Routine
-from softwave.lift.passes.rebuild import Lowering, rebuild
+from softwave.ir.access import Space
+from softwave.ir.graph import ACCESSES, ACROSS_LANES, EFFECTS, Block, Exit, Function, Node
+from softwave.ir.passes.rebuild import Lowering, rebuild
+from softwave.ir.routine import Routine
 
 # Values that are written out wherever they are used.
 LEAVES = frozenset({"const", "undef", "lanes", "lane", "input", "launch_word"})

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from softwave.ir.access import Atomic, Space
 from softwave.isa.instruction import M0, Instruction
-from softwave.lift.ir.access import Atomic, Space
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation
 from softwave.lift.semantics.buffers import Buffer

@@ -6,10 +6,10 @@ dword with the number of waves that wait, and above it the number of times that 
 
 from __future__ import annotations
 
+from softwave.ir.access import Atomic, Space
+from softwave.ir.graph import VOID
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift.control import AWAIT_GRID
-from softwave.lift.ir.access import Atomic, Space
-from softwave.lift.ir.graph import VOID
 from softwave.lift.registers import BARRIER_ROUND
 from softwave.lift.semantics.program import nothing
 from softwave.lift.semantics.registry import instruction

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
+from softwave.ir.graph import INT32
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift.ir.graph import INT32
 from softwave.lift.registers import FIRST_VGPR, STAGED_VGPR, first_register, registers_of
 from softwave.lift.semantics.registry import Refused, instruction
 from softwave.lift.values import BOOL, U32, Outlined, Value, select, wrap

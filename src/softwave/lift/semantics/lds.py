@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from softwave.ir.access import Space
 from softwave.isa.instruction import M0, Instruction
-from softwave.lift.ir.access import Space
 from softwave.lift.semantics.memory import loads, stores
 from softwave.lift.semantics.registry import Refused, instruction
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from softwave.ir.access import Space
 from softwave.isa.instruction import Instruction
-from softwave.lift.ir.access import Space
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
 from softwave.lift.values import BOOL, U32, U64, Value

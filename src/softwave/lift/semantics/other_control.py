@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from softwave.ir.access import Fence
+from softwave.ir.graph import VOID
+from softwave.ir.inputs import WAVE
 from softwave.isa.instruction import Instruction, Kind
-from softwave.lift.ir.access import Fence
-from softwave.lift.ir.graph import VOID
-from softwave.lift.ir.inputs import WAVE
 from softwave.lift.semantics.program import HOST_TIME, fence, nothing, ticks
 from softwave.lift.semantics.registry import Refused, instruction, refuse
 from softwave.lift.wave import Wave

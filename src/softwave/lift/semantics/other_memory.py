@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from softwave.ir.access import Space
+from softwave.ir.graph import INT32
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift import floats
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.graph import INT32
 from softwave.lift.semantics.atomics import UPDATES, Update, define_atomic, operands_of_atomic
 from softwave.lift.semantics.buffers import Buffer
 from softwave.lift.semantics.memory import scalar_address, scratch_address, wide_address

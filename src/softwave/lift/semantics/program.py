@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from softwave.ir.access import Fence
+from softwave.ir.graph import INT64, VOID
+from softwave.ir.inputs import GROUP_ID, IMAGE, WAVE
 from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift.addresses import branch_target
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.lift.control import FLOWS, Flow
-from softwave.lift.ir.access import Fence
-from softwave.lift.ir.graph import INT64, VOID
-from softwave.lift.ir.inputs import GROUP_ID, IMAGE, WAVE
 from softwave.lift.mode import NAN_MODES
 from softwave.lift.registers import JUMP_TARGET, MODE
 from softwave.lift.semantics.registry import Refused, instruction

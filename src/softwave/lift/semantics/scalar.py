@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from softwave.ir.folding import signed
 from softwave.isa.instruction import Instruction
-from softwave.lift.ir.folding import signed
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation, alu, each_form, read_all
 from softwave.lift.semantics.integer_arithmetic import add_with_carry, subtract_with_borrow

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
+from softwave.ir.access import Access, Space
 from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
-from softwave.lift.ir.access import Access, Space
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.buffers import Buffer
 from softwave.lift.semantics.registry import instruction

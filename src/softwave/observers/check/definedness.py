@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import reduce
 
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import INT1, INT64, Function, Node
+from softwave.ir.builder import Builder
+from softwave.ir.graph import INT1, INT64, Function, Node
 from softwave.lift.registers import is_vector
 
 _SOURCES = ("load", "atomic", "get")

@@ -7,11 +7,9 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote
-from softwave.lift.annotations import Annotations
-from softwave.lift.control import Flow, find_code, flow_of
-from softwave.lift.ir.access import Fence, Space
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import (
+from softwave.ir.access import Fence, Space
+from softwave.ir.builder import Builder
+from softwave.ir.graph import (
     ACCESSES,
     INT1,
     INT32,
@@ -24,7 +22,9 @@ from softwave.lift.ir.graph import (
     Node,
     Type,
 )
-from softwave.lift.ir.rules.registry import is_const
+from softwave.ir.rules.registry import is_const
+from softwave.lift.annotations import Annotations
+from softwave.lift.control import Flow, find_code, flow_of
 from softwave.lift.semantics.lanes import addressed_lane
 from softwave.lift.semantics.memory import scalar_address
 from softwave.lift.values import U64

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.flow import loops
-from softwave.lift.ir.graph import ACCESSES, Block, Function, Node
-from softwave.lift.passes.polling import polling_loops, sources_within
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.access import Space
+from softwave.ir.flow import loops
+from softwave.ir.graph import ACCESSES, Block, Function, Node
+from softwave.ir.passes.polling import polling_loops, sources_within
+from softwave.ir.passes.schedule import earliest_blocks
 
 
 class WaitingLoop(NamedTuple):

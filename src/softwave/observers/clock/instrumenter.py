@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from softwave.ir.graph import INT32, INT64, VOID, Block, Function, Node, Type
 from softwave.lift.control import find_code
-from softwave.lift.ir.graph import INT32, INT64, VOID, Block, Function, Node, Type
 from softwave.lift.semantics.program import reads_clock
 from softwave.observers.profile.instructions import work_of
 from softwave.observers.profile.instrumenter import Instrumenter

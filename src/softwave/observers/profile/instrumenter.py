@@ -8,11 +8,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any
 
+from softwave.ir.access import Fence, Space
+from softwave.ir.graph import ACCESSES, INT32, VOID, Block, Function, Node
+from softwave.ir.inputs import LAUNCH
+from softwave.ir.rules.registry import is_const, split_offset
 from softwave.isa.instruction import EXEC_HI, EXEC_LO
-from softwave.lift.ir.access import Fence, Space
-from softwave.lift.ir.graph import ACCESSES, INT32, VOID, Block, Function, Node
-from softwave.lift.ir.inputs import LAUNCH
-from softwave.lift.ir.rules.registry import is_const, split_offset
 from softwave.observers.profile.instructions import listing, work_of
 from softwave.observers.profile.operands import operands_of
 from softwave.observers.profile.resources import resources_of

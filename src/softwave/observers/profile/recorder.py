@@ -33,7 +33,7 @@ _MOST_EXACT_WAVES, _FEWEST_FIRST_WAVES, _GROUPS_PER_FIRST = 1 << 15, 1 << 14, 16
 _FEWEST_LINES, _MOST_LINES, _ACCESSES_PER_LINE = 1 << 17, 1 << 22, 8
 _MOST_EXACT_LINES = 1 << 26
 _REMEMBERED_SHAPES = 4096
-_LDS = 1  # as in lift.ir.access.Space, which a warm run does not import
+_LDS = 1  # as in ir.access.Space, which a warm run does not import
 _new_codes = threading.Lock()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from softwave.lift.ir.graph import Node, Type
+from softwave.ir.graph import Node, Type
 
 
 def signed(value: int, bits: int) -> int:

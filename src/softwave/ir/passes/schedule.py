@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from softwave.lift.ir.flow import block_dominators, loops
-from softwave.lift.ir.graph import PINNED, Block, Exit, Function, Node
+from softwave.ir.flow import block_dominators, loops
+from softwave.ir.graph import PINNED, Block, Exit, Function, Node
 
 
 def earliest_blocks(function: Function) -> dict[Node, Block]:

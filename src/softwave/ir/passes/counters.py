@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from softwave.lift.ir.graph import INT32, Block, Exit, Node
-from softwave.lift.ir.known_bits import low_zeros, span
-from softwave.lift.ir.rules.registry import split_offset
+from softwave.ir.graph import INT32, Block, Exit, Node
+from softwave.ir.known_bits import low_zeros, span
+from softwave.ir.rules.registry import split_offset
 
 _LARGEST = 1 << 28  # so that nothing wraps, signed or not
 

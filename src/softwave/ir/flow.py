@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from softwave.lift.ir.graph import Block
+from softwave.ir.graph import Block
 
 T = TypeVar("T", bound=Hashable)
 

@@ -6,7 +6,7 @@ from enum import Enum, IntEnum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from softwave.lift.ir.routine import Routine
+    from softwave.ir.routine import Routine
 
 
 class Space(IntEnum):

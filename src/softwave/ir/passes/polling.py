@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from softwave.lift.ir.access import Fence, Space
-from softwave.lift.ir.flow import loops
-from softwave.lift.ir.graph import EFFECTS, Block, Exit, Function, Node
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.access import Fence, Space
+from softwave.ir.flow import loops
+from softwave.ir.graph import EFFECTS, Block, Exit, Function, Node
+from softwave.ir.passes.schedule import earliest_blocks
 
 
 def polling_loops(function: Function) -> dict[Block, set[Block]]:

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
-from softwave.lift.ir.graph import Function
-from softwave.lift.passes.demand import drop_unneeded_merges
-from softwave.lift.passes.induction import split_inductions
-from softwave.lift.passes.lane_sets import TooComplex
-from softwave.lift.passes.masks import Masks
-from softwave.lift.passes.phis import (
+from softwave.ir.graph import Function
+from softwave.ir.passes.demand import drop_unneeded_merges
+from softwave.ir.passes.induction import split_inductions
+from softwave.ir.passes.lane_sets import TooComplex
+from softwave.ir.passes.masks import Masks
+from softwave.ir.passes.phis import (
     convert_masks,
     find_aligned_phis,
     find_uniform_phis,
     fuse_halves,
     remove_trivial_phis,
 )
-from softwave.lift.passes.rebuild import rebuild
+from softwave.ir.passes.rebuild import rebuild
 
 
 def _simplify_masks(function: Function) -> None:

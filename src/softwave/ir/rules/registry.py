@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from softwave.lift.ir.graph import Node
+from softwave.ir.graph import Node
 
 # Called with the builder, the result's type, the attribute and the arguments.
 Rule = Callable[..., Node | None]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from softwave.lift.ir.graph import ACROSS_LANES, INT1, INT32, INT64, Block, Function, Node, Type
-from softwave.lift.ir.known_bits import low_zeros, possible_bits
-from softwave.lift.passes.counters import counter_bits
+from softwave.ir.graph import ACROSS_LANES, INT1, INT32, INT64, Block, Function, Node, Type
+from softwave.ir.known_bits import low_zeros, possible_bits
+from softwave.ir.passes.counters import counter_bits
 
 
 def blocks_of_phis(function: Function) -> dict[Node, Block]:

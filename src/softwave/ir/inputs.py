@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from softwave.lift.ir.graph import INT32, INT64, Type
+from softwave.ir.graph import INT32, INT64, Type
 
 
 class Input(NamedTuple):

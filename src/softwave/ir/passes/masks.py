@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from softwave.lift.ir.flow import block_dominators
-from softwave.lift.ir.graph import INT1, Block, Function, Node
-from softwave.lift.passes.lane_sets import ALL, NONE, LaneSets, TooComplex
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.flow import block_dominators
+from softwave.ir.graph import INT1, Block, Function, Node
+from softwave.ir.passes.lane_sets import ALL, NONE, LaneSets, TooComplex
+from softwave.ir.passes.schedule import earliest_blocks
 
 _MOST_ROUNDS = 40
 

@@ -1,6 +1,6 @@
 """Local simplifications, by op. A rule gives an equal, simpler node, or None."""
 
-from softwave.lift.ir.rules import arithmetic, floats, halves, lanes, results
-from softwave.lift.ir.rules.registry import RULES
+from softwave.ir.rules import arithmetic, floats, halves, lanes, results
+from softwave.ir.rules.registry import RULES
 
 __all__ = ["RULES", "arithmetic", "floats", "halves", "lanes", "results"]

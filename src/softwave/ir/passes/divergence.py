@@ -11,8 +11,8 @@ from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import (
+from softwave.ir.builder import Builder
+from softwave.ir.graph import (
     EFFECTS,
     INT1,
     INT32,
@@ -23,11 +23,11 @@ from softwave.lift.ir.graph import (
     Function,
     Node,
 )
-from softwave.lift.passes.lane_sets import ALL, NONE, TooComplex
-from softwave.lift.passes.masks import Masks
-from softwave.lift.passes.polling import polling_loops
-from softwave.lift.passes.rebuild import rebuild
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.passes.lane_sets import ALL, NONE, TooComplex
+from softwave.ir.passes.masks import Masks
+from softwave.ir.passes.polling import polling_loops
+from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.passes.schedule import earliest_blocks
 
 _LOGIC = ("and", "or", "xor", "select")
 _MOST_TERMS = 24

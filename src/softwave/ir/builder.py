@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from softwave.lift.ir.folding import fold
-from softwave.lift.ir.graph import INT1, Block, Function, Node, Type
-from softwave.lift.ir.known_bits import possible_bits
-from softwave.lift.ir.rules import RULES
+from softwave.ir.folding import fold
+from softwave.ir.graph import INT1, Block, Function, Node, Type
+from softwave.ir.known_bits import possible_bits
+from softwave.ir.rules import RULES
 
 _COMMUTATIVE = frozenset(  # in their first two arguments
     {"add", "mul", "and", "or", "xor", "umin", "umax", "smin", "smax", "eq", "fadd", "fmul", "fma"}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.lift.ir.graph import INT1, Node, Type
-from softwave.lift.ir.rules.registry import is_const, rule
+from softwave.ir.graph import INT1, Node, Type
+from softwave.ir.rules.registry import is_const, rule
 
 if TYPE_CHECKING:
-    from softwave.lift.ir.builder import Builder
+    from softwave.ir.builder import Builder
 
 
 def _bit(b: Builder, mask: Node) -> Node:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT1, Node
-from softwave.lift.passes.lane_sets import ALL, NONE, TooComplex
-from softwave.lift.passes.masks import Masks
+from softwave.ir.graph import ACCESSES, EFFECTS, INT1, Node
+from softwave.ir.passes.lane_sets import ALL, NONE, TooComplex
+from softwave.ir.passes.masks import Masks
 
 _MOST_SWEEPS = 40
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from softwave.ir.access import Space
+from softwave.ir.builder import Builder
+from softwave.ir.flow import reverse_post_order
+from softwave.ir.folding import signed
+from softwave.ir.graph import ACCESSES, EFFECTS, INT32, Block, Exit, Function, Node
+from softwave.ir.rules.registry import is_const
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
-from softwave.lift.ir.access import Space
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.flow import reverse_post_order
-from softwave.lift.ir.folding import signed
-from softwave.lift.ir.graph import ACCESSES, EFFECTS, INT32, Block, Exit, Function, Node
-from softwave.lift.ir.rules.registry import is_const
 
 # Sees each node once its arguments are final, and returns it or what is to stand for it.
 Lowering = Callable[[Builder, Node], Node]

@@ -5,10 +5,10 @@ That keeps an address's pattern across lanes in sight, and its arithmetic scalar
 
 from __future__ import annotations
 
-from softwave.lift.ir.flow import block_dominators
-from softwave.lift.ir.graph import INT32, INT64, Function, Node
-from softwave.lift.passes.phis import blocks_of_phis
-from softwave.lift.passes.schedule import earliest_blocks
+from softwave.ir.flow import block_dominators
+from softwave.ir.graph import INT32, INT64, Function, Node
+from softwave.ir.passes.phis import blocks_of_phis
+from softwave.ir.passes.schedule import earliest_blocks
 
 
 def _without_steps(node: Node) -> tuple[Node, list[Node]]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.lift.ir.graph import INT32, INT64, Node, Type
-from softwave.lift.ir.inputs import LAUNCH
-from softwave.lift.ir.rules.registry import rule, split_offset
+from softwave.ir.graph import INT32, INT64, Node, Type
+from softwave.ir.inputs import LAUNCH
+from softwave.ir.rules.registry import rule, split_offset
 
 if TYPE_CHECKING:
-    from softwave.lift.ir.builder import Builder
+    from softwave.ir.builder import Builder
 
 
 @rule("launch_word")

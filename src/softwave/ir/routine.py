@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from softwave.lift.ir.builder import Builder
-from softwave.lift.ir.graph import Block, Exit, Function, Node, Type
+from softwave.ir.builder import Builder
+from softwave.ir.graph import Block, Exit, Function, Node, Type
 from softwave.lift.variant import LaunchFacts
 
 

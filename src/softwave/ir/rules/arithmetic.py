@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.lift.ir.graph import INT1, INT32, Node, Type
-from softwave.lift.ir.rules.halves import is_from_memory
-from softwave.lift.ir.rules.lanes import combine_masks
-from softwave.lift.ir.rules.registry import is_const, rule, with_const
+from softwave.ir.graph import INT1, INT32, Node, Type
+from softwave.ir.rules.halves import is_from_memory
+from softwave.ir.rules.lanes import combine_masks
+from softwave.ir.rules.registry import is_const, rule, with_const
 
 if TYPE_CHECKING:
-    from softwave.lift.ir.builder import Builder
+    from softwave.ir.builder import Builder
 
 
 @rule("copy")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.lift.ir.graph import INT32, INT64, Node, Type
-from softwave.lift.ir.rules.registry import is_const, rule, with_const
+from softwave.ir.graph import INT32, INT64, Node, Type
+from softwave.ir.rules.registry import is_const, rule, with_const
 
 if TYPE_CHECKING:
-    from softwave.lift.ir.builder import Builder
+    from softwave.ir.builder import Builder
 
 
 def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:

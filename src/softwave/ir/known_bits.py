@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from softwave.lift.ir.graph import Node
+from softwave.ir.graph import Node
 
 
 def low_zeros(bits: int) -> int:
