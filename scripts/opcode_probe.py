@@ -275,7 +275,7 @@ class Prober:
             return False
         if re.search("sdwa|mubuf|mtbuf", self.encoding.name):
             return False
-        return size == 4 or self.generation.has_wgp
+        return size == 4 or self.generation.features.supports_wgp
 
     def spelled(self, token: Token, word: int, literal: int = LITERAL) -> str:
         """What stands in the token's place in another word's text."""

@@ -50,11 +50,11 @@ def test_kernels_are_as_their_source_says(build, gpu):
     ]
     descriptor = kernel.descriptor
     assert (kernel.max_workgroup_size, descriptor.lds_bytes) == (128, 512)
-    assert (descriptor.wave_size, descriptor.wgp_mode) == (gpu.wave_size, gpu.generation.has_wgp)
+    assert (descriptor.wave_size, descriptor.wgp_mode) == (gpu.wave_size, gpu.features.supports_wgp)
     assert (descriptor.workgroup_ids, descriptor.workitem_dimensions) == ((True, True, False), 2)
     assert 0 < kernel.vgprs_used <= descriptor.vgprs < kernel.vgprs_used + 8
     has_scratch_descriptor = "private_segment_buffer" in dict(descriptor.user_sgprs)
-    assert has_scratch_descriptor != gpu.generation.architected_flat_scratch
+    assert has_scratch_descriptor != gpu.features.architected_flat_scratch
 
 
 @pytest.mark.parametrize("version", [4, 5, 6])

@@ -13,6 +13,7 @@ import msgpack
 from softwave.codeobject.kernel import Argument, Descriptor, Kernel
 from softwave.codeobject.sections import damaged
 from softwave.errors import CodeObjectError
+from softwave.targets.processors import descriptor_format
 
 if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
@@ -32,10 +33,6 @@ _USER_SGPRS = (
     ("flat_scratch_init", 2),
     ("private_segment_size", 1),
 )
-# Chips whose AGPRs share the VGPR file count registers by eights, as wave32 kernels do.
-_UNIFIED_REGISTER_FILES = ("gfx90a", "gfx94", "gfx95", "gfx9-4")
-# These always clamp a NaN to zero, and treat a signalling NaN in min and max as a quiet one.
-_WITHOUT_NAN_MODES = "gfx12"
 
 
 class Metadata:
@@ -127,9 +124,10 @@ def read_kernel(code_object: CodeObject, metadata: Metadata, name: str) -> Kerne
 def _read_descriptor(code_object: CodeObject, address: int) -> tuple[int, Descriptor]:
     raw = code_object.read(address, _DESCRIPTOR.size)
     lds, scratch, kernarg, entry_offset, rsrc1, rsrc2, properties, preload = _DESCRIPTOR.unpack(raw)
-    has_modes = not code_object.target.startswith(_WITHOUT_NAN_MODES)
+    # Without the modes, a NaN is always clamped to zero, and min and max take it as a quiet one.
+    unified_register_file, has_modes = descriptor_format(code_object.target)
     wave32 = _bit(properties, 10)
-    granule = 8 if wave32 or code_object.target.startswith(_UNIFIED_REGISTER_FILES) else 4
+    granule = 8 if wave32 or unified_register_file else 4
     return entry_offset, Descriptor(
         lds_bytes=lds,
         scratch_bytes=scratch,

@@ -205,6 +205,6 @@ def find_code(kernel: Kernel, gpu: Gpu) -> Code:
             if any(0 <= address - start < size for start, size in code_object.code_ranges):
                 explorer.enter(address)
         explorer.explore()
-    if not gpu.generation.counts_stores_apart:
+    if not gpu.features.vscnt:
         mark_releases([run.instructions for run in explorer.code.runs.values()])
     return explorer.code

@@ -73,7 +73,7 @@ def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
         index = wave.input(WAVE)
         waves = (workitems + wave.size - 1) // wave.size
         values.append((index == 0).to(U32) << 31 | index << 20 | waves)
-    if descriptor.private_segment and not wave.gpu.generation.architected_flat_scratch:
+    if descriptor.private_segment and not wave.gpu.features.architected_flat_scratch:
         values.append(zero)  # the wave's offset in scratch: here each has a space of its own
     return values
 
@@ -91,13 +91,13 @@ def start_wave(wave: Wave, block: Dim3 | None) -> None:
     ids, workitems = _fixed_workitems(wave, block) if block else _any_workitems(wave)
     zero = wave.const(U32, 0)
     ids[descriptor.workitem_dimensions :] = [zero] * (3 - descriptor.workitem_dimensions)
-    if wave.gpu.generation.packed_workitem_ids:
+    if wave.gpu.features.packed_tid:
         ids = [ids[0] | (ids[1] | ids[2] << 10) << 10]
     for register, value in enumerate(ids, FIRST_VGPR):
         wave.set(register, value)
     for register, value in enumerate(_scalar_registers(wave, workitems)):
         wave.set(register, value)
-    if wave.gpu.generation.workgroup_ids_in_ttmps:
+    if wave.gpu.features.architected_sgprs:
         _set_trap_registers(wave)
     for register in (M0, EXEC_HI, VCC_HI):
         wave.set(register, zero)

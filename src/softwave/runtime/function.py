@@ -146,7 +146,7 @@ class Function:
         limits = gpu.max_grid_workgroups
         for axis, items, size, most in zip("xyz", grid, block, limits, strict=True):
             # Such hardware passes the IDs in y and z in the two halves of one register.
-            if gpu.generation.workgroup_ids_in_ttmps and axis != "x" and items > size * most:
+            if gpu.features.architected_sgprs and axis != "x" and items > size * most:
                 raise self._refusal(
                     f"a grid of {-(-items // size)} blocks in {axis}; "
                     f"{gpu.target} allows {most} there, and more only in x"

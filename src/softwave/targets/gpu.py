@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from softwave.arithmetic import ceil_div
+from softwave.targets.features import Features
+from softwave.targets.rates import Rates
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 
 class Cache(NamedTuple):
     name: str
     size_bytes: int  # of one instance
     line_bytes: int
-    shared_by: str  # cu, wgp, array, die or device
+    shared_by: Literal["cu", "wgp", "array", "die", "device"]
+    ways: int
+    fill_bytes: int  # what a miss fetches
+
+    @property
+    def keeps_writes(self) -> bool:
+        """Whether it is a write-back cache. The nearer ones write through."""
+        return self.shared_by in ("die", "device")
 
 
 class Generation(NamedTuple):
@@ -18,39 +31,29 @@ class Generation(NamedTuple):
 
     name: str  # selects the decoder's tables
     wave_sizes: tuple[int, ...]  # the default comes first
-    has_wgp: bool  # two CUs pool their SIMDs and LDS, unless a kernel asks for CU mode
     simds_per_cu: int
     simd_lanes: int
     wave_slots: int  # per SIMD
     barriers_per_cu: int
     addressable_sgprs: int
     addressable_vgprs: int  # AGPRs included
+    sgprs_per_simd: int | None  # None where every wave has a full set of its own
     lds_bytes_per_cu: int
     lds_granule_bytes: int
     lds_banks: int
     max_scratch_bytes_per_wave: int
-    packed_workitem_ids: bool  # v0 holds x, y and z, ten bits each
-    architected_flat_scratch: bool  # the hardware sets the scratch base, not the kernel
-    sgprs_per_simd: int | None = None  # None where every wave has a full set of its own
-    workgroup_ids_in_ttmps: bool = False  # x in ttmp9, y and z in ttmp7, the wave's ID in ttmp8
-    wave_wide_permute: bool = False  # otherwise ds_permute stays within each 32 lanes
-    dpp_spans_wave: bool = False  # it has wave shifts and row broadcasts
-    counts_stores_apart: bool = True  # otherwise vmcnt waits for loads and stores alike
-    buffer_swizzle_bits: int = 2  # with one, swizzled elements always have four bytes
-    buffer_format_field: tuple[int, int] = (12, 6)  # in a descriptor's last dword: low bit, width
-    buffer_conversions: str = "rdna3"  # whose measured oddities typed_buffers.py follows, if any
-    checks_buffer_type: bool = True  # a descriptor whose TYPE is not 0 reaches no memory
-    flushes_narrow_dots: bool = False  # dot and matrix products of f16 or bf16 have no denormals
-    dot_rounding: str = "rdna3"  # of f16 and bf16 sums, if it has any: see dot_rounding.py
-    buffer_range_modes: bool = True  # a buffer descriptor chooses its range check (OOB_SELECT)
-    has_nan_modes: bool = True  # MODE has the IEEE and DX10_CLAMP bits
-    repeats_constants: bool = True  # an inline one fills both halves, where op_sel_hi is lacking
-    has_xf32: bool = False  # matrix products of f32 factors with ten bits of fraction
-    fp8_format: str | None = None  # fnuz or ocp
+    features: Features
+
+
+_SCALAR_CACHE = Cache("scalar_cache", 16 * KIB, 64, "wgp", ways=4, fill_bytes=64)
+# Its reach is fitted, and its page size published.
+_TLB = Cache("tlb", 256 * MIB, 2 * MIB, "device", ways=8, fill_bytes=2 * MIB)
 
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
+    """One product: its limits, caches, features and timing parameters."""
+
     target: str
     product: str
     marketing_name: str  # as HIP and rocminfo report it
@@ -70,22 +73,35 @@ class Gpu:
     memory_bus_bits: int
     memory_bytes_per_second: int
     caches: tuple[Cache, ...]  # the vector data path, nearest first
-    # Target features that the chip has, such as ("xnack", False), each with its setting.
-    target_features: tuple[tuple[str, bool], ...] = ()
-    dies: int = 1  # each has its share of the CUs, and an L2 cache
+    l2_channels: int  # of one die
+    max_lds_bytes: int  # of one workgroup
+    # The features that a target ID names, such as ("xnack", False), each with its setting.
+    target_features: tuple[tuple[str, bool], ...]
+    dies: int  # each has its share of the CUs, and an L2 cache
+    wall_clock_mhz: int
+    # No translation depends on these, so they are left out of its key, which is the repr.
+    rates: Rates = field(hash=False, repr=False)
     variant_file: str | None = None  # the absolute path of the TOML file that describes it
+
+    # The same on every chip so far.
+    scalar_cache: Cache = _SCALAR_CACHE
+    tlb: Cache = _TLB
+    l2_channel_bytes: int = 256  # consecutive bytes that belong to one channel
+    write_request_bytes: int = 64
     max_workgroup_size: int = 1024  # also the limit of each dimension
     max_grid_workgroups: tuple[int, int, int] = (2**31 - 1, 65536, 65536)
     max_grid_workitems: int = 2**32 - 1  # in each dimension
-    max_lds_bytes: int = 65536  # of one workgroup
     constant_memory_bytes: int = 2**31 - 1
-    wall_clock_mhz: int = 100
     max_queues: int = 128
     queue_packets: tuple[int, int] = (64, 131072)  # the smallest queue and the largest
 
     @property
+    def features(self) -> Features:
+        return self.generation.features
+
+    @property
     def version(self) -> tuple[int, int, int]:
-        """Major, minor and stepping."""
+        """Major, minor and stepping, for the APIs that report them. Decide by `features`."""
         digits = self.target.removeprefix("gfx")
         return int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
 
@@ -118,7 +134,7 @@ class Gpu:
     @property
     def cus_per_multiprocessor(self) -> int:
         """What HIP calls a multiprocessor is a WGP where the chip has them."""
-        return 2 if self.generation.has_wgp else 1
+        return 2 if self.generation.features.supports_wgp else 1
 
     @property
     def multiprocessors(self) -> int:
@@ -145,6 +161,25 @@ class Gpu:
     def numbered_caches(self) -> list[tuple[int, Cache]]:
         """As ROCm lists them: from level 1, without the one that a shader array shares."""
         return list(enumerate((cache for cache in self.caches if cache.shared_by != "array"), 1))
+
+    def instances(self, cache: Cache) -> int:
+        """How many of this cache the GPU has."""
+        return {
+            "cu": self.compute_units,
+            "wgp": ceil_div(self.compute_units, 2),
+            "array": self.shader_engines * self.arrays_per_engine,
+            "die": self.dies,
+            "device": 1,
+        }[cache.shared_by]
+
+    def lds_lane_groups(self, wave_size: int, size: int, *, writes: bool) -> list[int]:
+        """The masks of the lanes that LDS serves in one cycle, for `size` bytes in each lane."""
+        if size > 8 and not writes and self.features.lds_interleaves_wide_reads:
+            quads = [(0, 20), (4, 16), (8, 28), (12, 24)]
+            halves = range(0, wave_size, 32)
+            return [(15 << a | 15 << b) << half for half in halves for a, b in quads]
+        length = 32 if size <= 4 else 16 if size <= 8 else 8
+        return [(1 << length) - 1 << first for first in range(0, wave_size, length)]
 
     def max_scratch_bytes(self, wave_size: int) -> int:
         """The largest private segment of one lane."""

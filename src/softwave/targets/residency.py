@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from softwave.arithmetic import align_up, ceil_div
 from softwave.errors import LaunchError
 from softwave.targets.gpu import Gpu
 
@@ -13,7 +14,7 @@ _RESERVED_SGPRS = 6  # a kernel's count includes VCC, the scratch base and the X
 class Occupancy(NamedTuple):
     waves_per_simd: int  # on the fullest SIMD, counting whole workgroups only
     limiter: str  # wave_slots, vgprs, sgprs, lds or barriers
-    workgroups: int  # in one pool: a WGP, or a CU in CU mode; 0 if even one does not fit
+    workgroups: int  # in one WGP, or a CU in CU mode; 0 if even one does not fit
     workgroups_per_multiprocessor: int
     workgroups_per_device: int
     # Waves per SIMD that each resource alone admits. The smallest is the figure that clang
@@ -52,10 +53,10 @@ def occupancy(
 
     cus = gpu.cus_per_multiprocessor if wgp_mode else 1
     simds = cus * generation.simds_per_cu
-    group_waves = _divide_up(workgroup_size, wave_size)
-    vgprs_allocated = _round_up(max(vgprs, 1) * wave_size // gpu.wave_size, gpu.vgpr_granule)
+    group_waves = ceil_div(workgroup_size, wave_size)
+    vgprs_allocated = align_up(max(vgprs, 1) * wave_size // gpu.wave_size, gpu.vgpr_granule)
 
-    # Waves that each resource admits in the pool. Of equal limits, the first is the limiter.
+    # Waves that each resource admits in the WGP or CU. Of equal limits, the first is the limiter.
     admitted = {
         "wave_slots": simds * generation.wave_slots // group_waves * group_waves,
         "vgprs": simds * (gpu.vgprs_per_simd // vgprs_allocated),
@@ -63,7 +64,7 @@ def occupancy(
     if sgprs and generation.sgprs_per_simd:
         admitted["sgprs"] = simds * (generation.sgprs_per_simd // sgprs)
     if lds_bytes:
-        lds_allocated = _round_up(lds_bytes, generation.lds_granule_bytes)
+        lds_allocated = align_up(lds_bytes, generation.lds_granule_bytes)
         admitted["lds"] = group_waves * (cus * generation.lds_bytes_per_cu // lds_allocated)
     if group_waves > 1:
         admitted["barriers"] = group_waves * cus * generation.barriers_per_cu
@@ -71,18 +72,10 @@ def occupancy(
     limiter = min(admitted, key=lambda resource: admitted[resource] // group_waves)
     workgroups = admitted[limiter] // group_waves
     return Occupancy(
-        waves_per_simd=_divide_up(workgroups * group_waves, simds),
+        waves_per_simd=ceil_div(workgroups * group_waves, simds),
         limiter=limiter,
         workgroups=workgroups,
         workgroups_per_multiprocessor=workgroups * gpu.cus_per_multiprocessor // cus,
         workgroups_per_device=workgroups * (gpu.compute_units // cus),
-        limits={resource: _divide_up(waves, simds) for resource, waves in admitted.items()},
+        limits={resource: ceil_div(waves, simds) for resource, waves in admitted.items()},
     )
-
-
-def _divide_up(value: int, unit: int) -> int:
-    return -(-value // unit)
-
-
-def _round_up(value: int, unit: int) -> int:
-    return _divide_up(value, unit) * unit

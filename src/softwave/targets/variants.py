@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from softwave.errors import SetupError
-from softwave.targets.catalog import GIB
-from softwave.targets.gpu import Gpu
+from softwave.targets.gpu import GIB, Gpu
 from softwave.text_files import read_text
 
 MAX_NAME_BYTES = 63  # HSA's agent names hold 64, with the terminator

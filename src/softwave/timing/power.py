@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from softwave.timing.rates import rates_of
-
 if TYPE_CHECKING:
     from softwave.targets import Gpu
 
@@ -15,7 +13,7 @@ _STEPS = 50  # of the clock, between zero and its full speed
 
 def sustained_clock(gpu: Gpu, full: float, work_ns: float, busy_ns: Mapping[str, float]) -> float:
     """The times are those at the full clock."""
-    power = rates_of(gpu).power
+    power = gpu.rates.power
     if not power or work_ns < power.reaction_ns:
         return full
     arithmetic, memory = (

@@ -76,7 +76,7 @@ def _at_clock(work: Work, clock_mhz: float) -> Prediction:
     nanoseconds = 1000 / clock_mhz
     resident = max(work.occupancy.workgroups, 1) * load.pools
     return Prediction(
-        launch_ns=rates.rates_of(work.gpu).launch_ns,
+        launch_ns=work.gpu.rates.launch_ns,
         work_ns=cycles * nanoseconds,
         limit=_limit(cycles, busy, stalls.sum(0)),
         share=min(max(work.workgroups / resident, _device_share(load, busy, cycles)), 1),

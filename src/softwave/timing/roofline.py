@@ -34,7 +34,7 @@ class Roofline:
         generation, cycle = gpu.generation, 1000 / gpu.clock_mhz
         cus = spread.compute_units
         per_simd = cycle / min(spread.waves, cus * generation.simds_per_cu)
-        per_scalar_unit = per_simd if generation.has_wgp else cycle / cus
+        per_scalar_unit = cycle / cus if gpu.features.shared_scalar_unit else per_simd
         scalar = ("salu_instructions", "smem_instructions", "branch_instructions")
         self.prices: dict[str, dict[str, float]] = {
             "valu": {"valu_cycles": per_simd},
@@ -42,7 +42,7 @@ class Roofline:
             "scalar": dict.fromkeys(scalar, per_scalar_unit),
             "lds": {"lds_cycles": cycle / cus},
         }
-        if generation.has_wgp:  # WMMA runs on the vector unit
+        if not gpu.features.mai_insts:  # WMMA runs on the vector unit
             self.prices["valu"]["matrix_cycles"] = per_simd
         for cache in gpu.caches:
             speed = cache_bytes_per_cycle(gpu, cache, gpu.clock_mhz, cus)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from softwave.timing.rates import rates_of
 from softwave.timing.simulator import (
     LDS_ACCESSES,
     LOADS,
@@ -66,7 +65,7 @@ def code_of(
 
 
 def _steps_of(gpu: Gpu, listing: Sequence[Row], operands: Sequence[Row]) -> NDArray[Any]:
-    core, steps = rates_of(gpu).core, np.zeros(len(listing), STEP)
+    core, steps = gpu.rates.core, np.zeros(len(listing), STEP)
     steps["counter"], steps["waits"] = -1, SLOTS
     steps["busy"] = steps["hold"] = core.issue_interval
     for step, row, own in zip(steps, listing, operands, strict=True):
@@ -103,10 +102,10 @@ def _describe_request(gpu: Gpu, step: Any, row: Row, *, returns: bool) -> None:
     step["unit"] = UNITS.index("salu" if unit == "smem" else unit)
     if unit == "vmem":
         step["is_fence"] = row["operation"] == "cache_control"
-        step["counter"] = LOADS if returns or not gpu.generation.counts_stores_apart else STORES
+        step["counter"] = LOADS if returns or not gpu.features.vscnt else STORES
         step["reason"] = REASONS.index("atomics" if row["operation"] == "atomic" else "memory")
     else:
-        apart = unit == "smem" and rates_of(gpu).core.counts_scalar_loads_apart
+        apart = unit == "smem" and gpu.features.extended_wait_counts
         step["counter"] = SCALAR_LOADS if apart else LDS_ACCESSES
         step["reason"] = REASONS.index("lds" if unit == "lds" else "scalar_memory")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.timing.rates import memory_bytes_per_ns, rates_of
+from softwave.timing.rates import memory_bytes_per_ns
 from softwave.timing.timeline import Work
 
 if TYPE_CHECKING:
@@ -13,29 +13,6 @@ if TYPE_CHECKING:
 _DMA_NS = 8000  # assumed: from an empty copy's submission until its signal
 _HOST_COPY_BYTES_PER_NS = 10.3  # fitted: one core's copy of pageable memory
 _STAGING_BYTES = 1 << 20  # assumed: the piece that the core copies while an engine moves the last
-
-_PAYLOAD = 0.85  # assumed: what is left of a link after headers and flow control
-_PCIE_4 = 16 * 16 / 8 * 128 / 130 * _PAYLOAD  # 16 lanes of 16 GT/s
-_PCIE_5 = 2 * _PCIE_4
-_INFINITY_FABRIC = 50.0
-
-
-class Links(NamedTuple):
-    """Bytes in a nanosecond, in one direction."""
-
-    host: float
-    peer: float
-    duplex: bool = True  # each direction has an engine of its own
-
-
-_LINKS = {
-    "gfx1030": Links(_PCIE_4, _PCIE_4),
-    "gfx1100": Links(_PCIE_4, _PCIE_4),
-    "gfx1151": Links(86.0, 86.0, duplex=False),  # fitted: an engine in memory shared with the host
-    "gfx1201": Links(_PCIE_5, _PCIE_5),
-    "gfx90a": Links(_PCIE_4, _INFINITY_FABRIC * _PAYLOAD),
-    "gfx942": Links(_PCIE_5, _INFINITY_FABRIC),
-}
 
 
 class Side(NamedTuple):
@@ -57,7 +34,7 @@ class Transfer(NamedTuple):
 
 
 def _copy_work(gpu: Gpu, size: int, source: Side, to: Side) -> Work:
-    links = _LINKS[gpu.target]
+    links = gpu.rates.links
     if source.device is None and to.device is None:
         return Work(_DMA_NS + round(size / _HOST_COPY_BYTES_PER_NS), engine="host")
     if source.device == to.device:
@@ -73,10 +50,10 @@ def _copy_work(gpu: Gpu, size: int, source: Side, to: Side) -> Work:
 
 def _fill_work(gpu: Gpu, size: int, to: Side) -> Work:
     if to.device is None:  # the kernel mostly waits for the link
-        return Work(rates_of(gpu).launch_ns + round(size / _LINKS[gpu.target].host), share=0)
+        return Work(gpu.rates.launch_ns + round(size / gpu.rates.links.host), share=0)
     return _streaming_kernel(gpu, size / memory_bytes_per_ns(gpu, 1))
 
 
 def _streaming_kernel(gpu: Gpu, nanoseconds: float) -> Work:
-    duration = rates_of(gpu).launch_ns + round(nanoseconds)
+    duration = gpu.rates.launch_ns + round(nanoseconds)
     return Work(duration, share=nanoseconds / duration)

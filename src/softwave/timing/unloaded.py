@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softwave.timing.rates import issue_cycles, rates_of
+from softwave.timing.rates import issue_cycles
 from softwave.timing.simulator import Floats
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def unloaded_cycles(
 
     It may come to the `entries` from elsewhere, so no request stays open across one.
     """
-    rates, core = rates_of(gpu), rates_of(gpu).core
+    rates, core = gpu.rates, gpu.rates.core
     latencies = {"vmem": rates.latency_cycles["L2"], "lds": core.lds_latency}
     latencies["smem"] = core.scalar_latency
     cycles, now = np.zeros(len(listing)), 0.0

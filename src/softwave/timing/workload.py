@@ -59,7 +59,7 @@ class Workload:
     def __init__(self, work: Work, clock_mhz: float) -> None:
         self.work, self.clock_mhz = work, clock_mhz
         gpu = self._gpu = work.gpu
-        self._rates = parameters.rates_of(gpu)
+        self._rates = gpu.rates
         self._cus = 2 if work.wgp_mode else 1
         self.pools = max(gpu.compute_units // self._cus, 1)
         self.pools_used = min(self.pools, work.workgroups)

@@ -177,7 +177,7 @@ def untyped(plan: Plan) -> Iterator[Case]:
         others = plan.sample(rng, (_shifted, _structured), 1)
         for make in plan.sample(rng, (_raw, *others), 1 if access.is_atomic else 2):
             yield make(use)
-        if not (access.is_atomic or plan.target.gpu.generation.architected_flat_scratch):
+        if not (access.is_atomic or plan.target.gpu.features.architected_flat_scratch):
             yield _private(use)
         if access.commutes and (plan.everything or rng.random() < 0.3):
             yield _shifted(use._replace(returns=False))
@@ -188,16 +188,20 @@ def untyped(plan: Plan) -> Iterator[Case]:
 
 
 def _typed_access(
-    name: str, format: BufferFormat, selects: tuple[int, ...], rules: str = ""
+    name: str,
+    format: BufferFormat,
+    selects: tuple[int, ...],
+    quirks: bool = False,
+    repeats_x: bool = False,
 ) -> Access:
-    """`rules` names the cards whose departures from Vulkan, as rocjitsu records them, apply."""
+    """The quirks are the cards' departures from Vulkan, as rocjitsu records them."""
     register, count = F16 if "d16" in name else F32, len(name.rpartition("_")[2])
     high = "_hi_" in name
     dwords = -(-count * register.bits // 32)
 
     def read(bits: int, old: int):
         values = format.load(bits, register)
-        if rules:
+        if quirks:
             own = values[: len(format.widths)]
             values[:4] = (own * 4 if name[0] == "b" else [*own, 0, 0, 0])[:4]
         parts = [values[select] for select in selects[:count]]
@@ -207,8 +211,8 @@ def _typed_access(
 
     def write(_: int, data: int) -> int:
         given = split(data >> 16 * high, register.bits, count)
-        given += [given[0] if rules == "rdna4" else 0] * (4 - count)
-        target = format._replace(kind=format.kind.replace("SCALED", "NORM")) if rules else format
+        given += [given[0] if repeats_x else 0] * (4 - count)
+        target = format._replace(kind=format.kind.replace("SCALED", "NORM")) if quirks else format
         return target.store([given[selects.index(n)] for n in range(4)], register)
 
     if "load" in name:
@@ -229,12 +233,12 @@ def _storable(name: str, format: BufferFormat, access: Access) -> Source:
     return sources.each(f"storable {name} {format.name}", pick)
 
 
-def _suits(name: str, format: BufferFormat, rules: str) -> bool:
+def _suits(name: str, format: BufferFormat, quirks: bool) -> bool:
     """Leaves out what the open sources do not settle: narrowing, and missing components."""
     inexact = max(format.widths) > 16 or (format.widths[0] == 16 and "SCALED" in format.kind)
     if "d16" in name and inexact:
         return False
-    if rules and len(set(format.widths)) == 1:
+    if quirks and len(set(format.widths)) == 1:
         return True
     return "load" in name or len(format.widths) <= len(name.rpartition("_")[2])
 
@@ -246,17 +250,18 @@ def _named_format(format: BufferFormat, layout: str) -> str:
 
 def typed(plan: Plan) -> Iterator[Case]:
     formats = BUFFER_FORMATS[plan.target.dialect.buffer_layout]
-    rules = plan.target.gpu.generation.buffer_conversions
+    features = plan.target.gpu.features
+    quirks = features.buffer_format_quirks
     for name in filter(re.compile(r"t?buffer_.*format").match, plan.target.forms):
         rng = plan.rng(name)
-        suitable = [each for each in formats if _suits(name, each, rules)]
+        suitable = [each for each in formats if _suits(name, each, quirks)]
         for format in plan.sample(rng, suitable, 1):
             selects, in_descriptor = (0, 1, 2, 3), name[0] == "b"
             if in_descriptor and "load" in name and rng.random() < 0.5:
                 selects = tuple(rng.randrange(6) for _ in range(4))
-            elif in_descriptor and rules and format.layout == "8_8_8_8":
+            elif in_descriptor and quirks and format.layout == "8_8_8_8":
                 selects = rng.choice(((3, 2, 1, 0), (2, 1, 0, 3)))
-            access = _typed_access(name, format, selects, rules)
+            access = _typed_access(name, format, selects, quirks, features.buffer_store_repeats_x)
             descriptor = Descriptor(RAW, 0, format.code if in_descriptor else None, selects)
             use = Use(plan, name, access, accesses.window(rng, "memory", access), rng, descriptor)
             if not in_descriptor:

@@ -41,7 +41,7 @@ def _conversions(plan: Plan, kind: str, format: Float8, n: int) -> Iterator[Case
             operands = [wave[each] for each in inputs]
             return wave.masked(result, lambda lane: compute(*(each[lane] for each in operands)))
 
-        text = texts[plan.target.gpu.generation.fp8_format]
+        text = texts[plan.target.gpu.features.fp8_format]
         line = text.format(name, n=n, half="lh"[n % 2], low=n % 2, high=n // 2)
         given = {result: sources.noise(1 + ("[" in result))} | inputs | plan.target.partial_exec()
         return Case([line], given, [result], expect, [name])
@@ -78,7 +78,7 @@ def _conversions(plan: Plan, kind: str, format: Float8, n: int) -> Iterator[Case
 
 
 def conversions(plan: Plan) -> Iterator[Case]:
-    if family := plan.target.gpu.generation.fp8_format:
+    if family := plan.target.gpu.features.fp8_format:
         for kind in ("fp8", "bf8"):
             for n in range(4):
                 yield from _conversions(plan, kind, float8(kind, family), n)

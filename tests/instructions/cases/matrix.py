@@ -57,7 +57,7 @@ class Options(NamedTuple):
 
 def _format(plan: Plan, name: str, is_signed: int) -> Integer | Float | Float8:
     if name in ("fp8", "bf8"):
-        return float8(name, plan.target.gpu.generation.fp8_format)
+        return float8(name, plan.target.gpu.features.fp8_format)
     return format_named(name.replace("iu", "ui"[is_signed]).removeprefix("x"))
 
 
@@ -136,7 +136,7 @@ def _product(plan: Plan, form: Form, shape: Shape, options: Options) -> Case:
                 start = abs(start) if options.neg_hi[2] else start
                 start = -start if options.neg_lo[2] else start
                 if total.bits == 16:
-                    rule = plan.target.gpu.generation.dot_rounding
+                    rule = plan.target.gpu.features.dot_rounding
                     ordered = ([line[k] for k in chain(*shape.steps())] for line in (row, column))
                     exact = narrow_sum(rule, total, *ordered, start, False)
                 elif is_float:

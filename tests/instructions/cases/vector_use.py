@@ -64,8 +64,8 @@ class Use(Choices):
         known = {
             "mode": mode,
             "signs": [each.listed.get("neg_lo") for each in self.sources],
-            "rule": self.target.gpu.generation.dot_rounding,
-            "fp8": self.target.gpu.generation.fp8_format,
+            "rule": self.target.gpu.features.dot_rounding,
+            "fp8": self.target.gpu.features.fp8_format,
         }
 
         def compute(lane: int, old: int, operands: tuple[int, ...]) -> tuple[Expected, bool]:

@@ -23,7 +23,7 @@ def _unit(pairs: list[Pair], format: Float) -> Fraction:
     return max(powers, default=_power(0)) / 2**24
 
 
-def _rdna3(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fraction:
+def _truncate(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fraction:
     direction = -1 if is_negative(c) else 1
     count = abs(Fraction(c)) // unit
     for a, b in pairs:
@@ -32,7 +32,7 @@ def _rdna3(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fracti
     return direction * count * unit
 
 
-def _rdna4(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fraction:
+def _floor_pairs(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fraction:
     is_lost = abs(c) < unit and unit > _power(0, 1 - format.bias)
     count = 0 if is_lost else Fraction(c) // unit
     for first in range(0, len(pairs), 2):
@@ -43,14 +43,14 @@ def _rdna4(pairs: list[Pair], c: float, unit: Fraction, format: Float) -> Fracti
 
 
 def _step(rule: str, format: Float, pairs: list[Pair], c: float, saturates: bool) -> float:
-    flushes = rule == "rdna3" and format is BF16
+    flushes = rule == "truncate" and format is BF16
     if flushes:
         c, *flat = (x * 0 if abs(x) < 2**-126 else x for x in (c, *sum(pairs, ())))
         pairs = list(zip(flat[::2], flat[1::2], strict=True))
     if not math.isfinite(plain := sum(a * b for a, b in pairs) + c):
         return plain
     unit = max(_unit(pairs, format), _power(c, 1 - format.bias) / 2**26)
-    total = (_rdna3 if rule == "rdna3" else _rdna4)(pairs, c, unit, format)
+    total = (_truncate if rule == "truncate" else _floor_pairs)(pairs, c, unit, format)
     if format is F16:
         x = F16.decode(F16.round(total)) + 0.0
         return math.copysign(65504, x) if saturates and math.isinf(x) else x
@@ -63,7 +63,7 @@ def narrow_sum(
     rule: str, format: Float, left: list[float], right: list[float], c: float, saturates: bool
 ) -> Loose:
     """The factors are in the order in which the card adds them."""
-    pairs, size = list(zip(left, right, strict=True)), 2 if rule == "rdna3" else 4
+    pairs, size = list(zip(left, right, strict=True)), 2 if rule == "truncate" else 4
     for first in range(0, len(pairs), size):
         c = _step(rule, format, pairs[first : first + size], c, saturates)
     if math.isnan(c):

@@ -56,19 +56,23 @@ struct VectorProduct {
   }
 };
 
-#if defined(__GFX11__) || defined(__GFX12__) || defined(__gfx90a__) || defined(__gfx942__)
+#define HAS_WMMA_128B __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12)
+#define HAS_WMMA_256B (!HAS_WMMA_128B && __has_builtin(__builtin_amdgcn_wmma_f32_16x16x16_f16_w32))
+#define HAS_MFMA __has_builtin(__builtin_amdgcn_mfma_f32_16x16x16bf16_1k)
+
+#if HAS_WMMA_128B || HAS_WMMA_256B || HAS_MFMA
 constexpr bool HAS_MATRIX_CORES = true;
 #else
 constexpr bool HAS_MATRIX_CORES = false;
 #endif
 
 // A 16x16x16 product. A lane holds INPUTS values from one line of each input, and RESULTS values.
-#if defined(__GFX11__)
+#if HAS_WMMA_256B
 constexpr int INPUTS = 16, RESULTS = 8;
 #define HALF_CORE __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
 #define BFLOAT_CORE __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32
 #define NARROW_CORE(...) __builtin_amdgcn_wmma_f16_16x16x16_f16_w32(__VA_ARGS__, false)
-#elif defined(__GFX12__)
+#elif HAS_WMMA_128B
 constexpr int INPUTS = 8, RESULTS = 8;
 #define HALF_CORE __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
 #define BFLOAT_CORE __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12

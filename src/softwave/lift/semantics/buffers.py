@@ -25,7 +25,7 @@ class Buffer:
         low, high, self.records, self.control = wave.dwords(inst.base)
         self.base = join(low, high & 0xFFFF)
         self.stride = high.field(16, 14)
-        self.swizzle = high >> 32 - wave.gpu.generation.buffer_swizzle_bits
+        self.swizzle = high >> 32 - wave.gpu.features.buffer_swizzle_bits
         self.swizzled = (self.swizzle != 0) & (self.stride != 0)
         self.start = scalar_offset(wave, inst)
         given = iter(wave.dwords(inst.addr) if inst.addr else ())
@@ -53,11 +53,11 @@ class Buffer:
 
     def is_bound(self, typed: bool = False) -> Value:
         """Whether the descriptor is a buffer's, with a format. Scalar loads do not ask."""
-        generation = self.wave.gpu.generation
-        has_format = self.control.field(*generation.buffer_format_field) != 0
-        if generation.checks_buffer_type:
+        features = self.wave.gpu.features
+        has_format = self.control.field(*features.buffer_format_field) != 0
+        if features.buffer_checks_type:
             has_format &= self.control >> 30 == 0
-        if generation.buffer_range_modes or typed:
+        if features.buffer_oob_select or typed:
             return has_format
         return has_format | self.control.bit(23)  # with ADD_TID, CDNA takes the field as stride
 
@@ -70,7 +70,7 @@ class Buffer:
             return self.offset < maximum(limit, end - 1) - (end - 1)
 
         has_record = self.index < self.records
-        if not self.wave.gpu.generation.buffer_range_modes:  # the scalar offset is not counted
+        if not self.wave.gpu.features.buffer_oob_select:  # the scalar offset is not counted
             is_indexed = (self.stride != 0) & bool(self.inst.fields.get("idxen"))
             unchecked = self.control.bit(23) & (not self.inst.fields.get("idxen"))
             return unchecked | select(is_indexed, has_record, within(self.records))

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from softwave.lift import floats
 from softwave.lift.values import F16, F32, F64, I32, Value, clamp, maximum, minimum, select
+from softwave.targets.features import DotRounding
 
 _GRID_BITS = 26
 _BIAS = F32.bias
@@ -115,7 +116,7 @@ def _greatest(terms: Sequence[Term]) -> Value:
     return reduce(maximum, [term.exponent for term in terms])
 
 
-def _rdna3(format: Format, products: Sequence[Term], c: Term) -> Value:
+def _truncate(format: Format, products: Sequence[Term], c: Term) -> Value:
     """The total is counted in the direction of the sum's sign, even if that is the sign of a zero.
 
     Terms are cut towards zero. One of the other sign is a ones' complement: a unit too far out.
@@ -128,7 +129,7 @@ def _rdna3(format: Format, products: Sequence[Term], c: Term) -> Value:
     return format.rounded(total, top, sign)
 
 
-def _rdna4(format: Format, products: Sequence[Term], c: Term) -> Value:
+def _floor_pairs(format: Format, products: Sequence[Term], c: Term) -> Value:
     """Each pair of products is first added on a grid of its own, and every cut is a floor.
 
     A sum of less than a unit is dropped, unless the unit is no more than the least normal number.
@@ -144,9 +145,9 @@ def _rdna4(format: Format, products: Sequence[Term], c: Term) -> Value:
     return format.rounded(total, top)
 
 
-def add_step(rule: str, format: Format, products: Sequence[Term], c: Value) -> Value:
+def add_step(rule: DotRounding, format: Format, products: Sequence[Term], c: Value) -> Value:
     """Returns the next sum. Like `c`, it is an f32 that the format holds exactly."""
     term = format.sum(c)
-    finite = {"rdna3": _rdna3, "rdna4": _rdna4}[rule](format, products, term)
+    finite = {"truncate": _truncate, "floor_pairs": _floor_pairs}[rule](format, products, term)
     special = reduce(operator.add, [each.value for each in (*products, term)])
     return select(floats.is_finite(special), finite, special)

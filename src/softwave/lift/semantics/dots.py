@@ -36,7 +36,7 @@ def _write_single(wave: Wave, inst: Instruction, kinds: Sequence[str], a: Value,
     total = left.flushed(total)
     # The cards that were measured ignore the mode. All ignore the clamp bit, which AMD's device
     # library sets on every such product.
-    wave.write(inst.dst, total if wave.gpu.generation.dot_rounding else wave.mode.result(total))
+    wave.write(inst.dst, total if wave.gpu.features.dot_rounding else wave.mode.result(total))
 
 
 def _read_half(wave: Wave, operand: Operand, kind: str) -> Value:

@@ -12,6 +12,7 @@ from softwave.lift.semantics.dot_rounding import Bfloats, Halves, Term, add_step
 from softwave.lift.semantics.packed import small_integers
 from softwave.lift.values import F16, F32, F64, U16, U32, Outlined, Value, join
 from softwave.lift.wave import Wave
+from softwave.targets.features import DotRounding
 
 DOT_ROUNDING = (
     "adds n products in order, in f32 (f64 for f64), where the card rounds in its own way: see "
@@ -29,13 +30,13 @@ class Reading(NamedTuple):
 
     @classmethod
     def of(cls, wave: Wave, kind: str, is_signed: bool = False) -> Reading:
-        generation = wave.gpu.generation
+        features = wave.gpu.features
         if kind in fp8.KINDS:
             return cls(kind, fp8_format=fp8.format_of(wave, kind))
         if kind.startswith("iu"):
             return cls("ui"[is_signed] + kind[2:])
-        flushes = kind in ("f16", "bf16") and generation.flushes_narrow_dots
-        return cls(kind, flushes or (kind == "bf16" and generation.dot_rounding == "rdna3"))
+        flushes = {"f16": features.flushes_f16_factors, "bf16": features.flushes_bf16_factors}
+        return cls(kind, flushes.get(kind, False))
 
     def __str__(self) -> str:
         return (self.fp8_format.name if self.fp8_format else self.kind) + "z" * self.flushes
@@ -91,12 +92,13 @@ def signed(addend: Operand, c: Value) -> Value:
 class NarrowUnit(NamedTuple):
     """A rule of dot_rounding.py, for factors and results that are both f16 or both bf16."""
 
-    rule: str
+    rule: DotRounding
     reading: Reading
 
     @classmethod
     def of(cls, wave: Wave, kind: str) -> NarrowUnit:
-        return cls(wave.gpu.generation.dot_rounding, Reading.of(wave, kind))
+        assert wave.gpu.features.dot_rounding
+        return cls(wave.gpu.features.dot_rounding, Reading.of(wave, kind))
 
     def __str__(self) -> str:
         return f"{self.rule}_{self.reading}"

@@ -51,8 +51,8 @@ _FORMATS = {
 
 
 def format_of(wave: Wave, kind: str) -> Format:
-    assert wave.gpu.generation.fp8_format
-    return _FORMATS[kind, wave.gpu.generation.fp8_format]
+    assert wave.gpu.features.fp8_format
+    return _FORMATS[kind, wave.gpu.features.fp8_format]
 
 
 def widen(byte: Value, format: Format) -> Value:

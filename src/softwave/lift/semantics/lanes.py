@@ -89,7 +89,7 @@ def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
     sources: list[int | None]
     if "dpp8" in fields:
         sources = [lane & -8 | fields["dpp8"] >> 3 * (lane & 7) & 7 for lane in lanes]
-    elif wave.gpu.generation.dpp_spans_wave and fields["dpp_ctrl"] in _ACROSS_ROWS:
+    elif wave.gpu.features.dpp_wavefront_shifts and fields["dpp_ctrl"] in _ACROSS_ROWS:
         sources = [n if n in lanes else None for n in map(_ACROSS_ROWS[fields["dpp_ctrl"]], lanes)]
     else:
         sources = [_dpp_source(fields["dpp_ctrl"], lane) for lane in lanes]
@@ -157,7 +157,7 @@ def _swizzle(wave: Wave, inst: Instruction) -> None:
 
 
 def addressed_lane(wave: Wave, inst: Instruction) -> Value:
-    reach = wave.size if wave.gpu.generation.wave_wide_permute else 32
+    reach = wave.size if wave.gpu.features.wave_wide_bpermute else 32
     place = wave.read(inst.addr) + inst.fields["offset"] >> 2 & reach - 1
     return place | _pattern(wave, lambda lane: lane & -reach)
 

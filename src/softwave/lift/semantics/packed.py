@@ -36,7 +36,7 @@ def halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Op
     inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)
     if inst.name == "v_dot2acc_f32_f16" and len(inst.raw) == 4:  # it repeats only in dual issue
         inline = False
-    return operand, replace(operand, high=not (inline and wave.gpu.generation.repeats_constants))
+    return operand, replace(operand, high=not (inline and wave.gpu.features.repeats_constants))
 
 
 def packed(

@@ -137,7 +137,7 @@ def _placement(wave: Wave, register: str) -> Value:
 
 def _mode_bits(wave: Wave) -> int:
     """Those that a kernel can read and write."""
-    return -1 if wave.gpu.generation.has_nan_modes else ~NAN_MODES
+    return -1 if wave.gpu.features.ieee_mode else ~NAN_MODES
 
 
 def _hardware_register(wave: Wave, name: str) -> Value:

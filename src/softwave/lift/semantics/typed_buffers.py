@@ -142,7 +142,7 @@ class _Element:
 
     def loaded(self, channels: list[Value]) -> list[Value]:
         """On RDNA 3 and 4, a format's channels repeat, or are 0 past its end in a typed load."""
-        if not self.wave.gpu.generation.buffer_conversions:
+        if not self.wave.gpu.features.buffer_format_quirks:
             return channels
         pairs = list(zip(channels, self.layout.widths, strict=True))
         if "format" in self.inst.fields:
@@ -155,9 +155,9 @@ class _Element:
 
         RDNA 3 and 4 undo the descriptor's selectors, and store 1 in a w that selects it.
         """
-        rules, zero = self.wave.gpu.generation.buffer_conversions, self.code.like(0)
-        given = given + [given[0] if rules == "rdna4" else zero] * (4 - len(given))
-        if not rules or "format" in self.inst.fields:
+        features, zero = self.wave.gpu.features, self.code.like(0)
+        given = given + [given[0] if features.buffer_store_repeats_x else zero] * (4 - len(given))
+        if not features.buffer_format_quirks or "format" in self.inst.fields:
             return given
         selectors = [self.buffer.control.field(3 * n, 3) for n in range(4)]
         pairs = list(zip(selectors, given, strict=True))
@@ -171,7 +171,7 @@ class _Element:
     @property
     def storing_code(self) -> Value:
         """RDNA 3 and 4 store a SCALED format as if it were NORM."""
-        if not self.wave.gpu.generation.buffer_conversions:
+        if not self.wave.gpu.features.buffer_format_quirks:
             return self.code
         return select(self.code >> 25 == 1, self.code - (2 << 24), self.code)
 

@@ -82,8 +82,8 @@ class _Analysis:
     def __init__(self, gpu: Gpu) -> None:
         self.hazards: dict[int, Hazard] = {}
         self._major = gpu.version[0]
-        self._counts_stores = not gpu.generation.counts_stores_apart
-        self._has_fast_mfma = gpu.version[:2] == (9, 4)
+        self._counts_stores = not gpu.features.vscnt
+        self._mfma_rows_per_pass = gpu.features.mfma_rows_per_pass
 
     def step(self, state: _State, inst: Instruction) -> None:
         if state:
@@ -180,6 +180,6 @@ class _Analysis:
             rows = int(shape[2])
             if shape[1] == "f64":
                 return _Pending(_MFMA, -6 if rows == 4 else -11, inst.address)
-            passes = max(rows // (4 if self._has_fast_mfma else 2), 2)
+            passes = max(rows // self._mfma_rows_per_pass, 2)
             return _Pending(_MFMA, -passes - 2, inst.address)
         return None

@@ -54,7 +54,7 @@ class Counters:
 
     def start(self, request: Request, waves: int, ready_ns: int, latest: c_double) -> DeviceTime:
         """`waves` are a workgroup's, and `latest` holds the last reading in the stream."""
-        gpu, own = self._gpu, rates.rates_of(self._gpu)
+        gpu, own = self._gpu, self._gpu.rates
         megahertz = rates.loaded_clock_mhz(gpu)
         places = max(gpu.compute_units // request.cus_per_pool, 1) * request.groups_per_pool
         return DeviceTime(

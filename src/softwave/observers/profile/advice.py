@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.observers.profile.resources import LIMITERS, step_text
 from softwave.observers.profile.savings import saving_ns
-from softwave.timing.rates import rates_of
 
 if TYPE_CHECKING:
     from softwave.observers.profile.profiles import Line, Profile
@@ -276,7 +275,7 @@ def _occupancy(profile: Profile) -> Iterator[Finding]:
 
 
 def _double_precision(profile: Profile) -> Iterator[Finding]:
-    slowdown = rates_of(profile.kernel.gpu).f64_slowdown
+    slowdown = profile.kernel.gpu.rates.f64_slowdown
     listing = profile.kernel.description["instructions"]
     rows = [row for row, each in enumerate(listing) if each.get("type") == "f64"]
     own = profile.counters_of(rows)
@@ -296,7 +295,7 @@ def _double_precision(profile: Profile) -> Iterator[Finding]:
 def _small_grid(profile: Profile) -> Iterator[Finding]:
     gpu, used = profile.kernel.gpu, profile.spread.compute_units
     groups = profile.totals["workgroups"]
-    if used <= gpu.compute_units / 2 and profile.work_ns > rates_of(gpu).launch_ns:
+    if used <= gpu.compute_units / 2 and profile.work_ns > gpu.rates.launch_ns:
         yield Finding(
             "small_grid",
             "The grid is too small to fill the GPU",
@@ -308,7 +307,7 @@ def _small_grid(profile: Profile) -> Iterator[Finding]:
 
 
 def _many_launches(profile: Profile) -> Iterator[Finding]:
-    launch_ns = rates_of(profile.kernel.gpu).launch_ns
+    launch_ns = profile.kernel.gpu.rates.launch_ns
     if profile.dispatches >= _MANY_LAUNCHES and profile.work_ns < launch_ns:
         yield Finding(
             "many_launches",

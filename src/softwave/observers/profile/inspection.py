@@ -51,7 +51,7 @@ def inspect_kernel(
     code = [found[address] for address in sorted(found)]
     described["mix"] = dict(Counter(work_of(inst).unit for inst in code))
     rows = listing(kernel, gpu, code) if with_listing else [{} for _ in code]
-    if gpu.version[0] >= 11 and described["wave_size"] == 32:
+    if gpu.features.vopd and described["wave_size"] == 32:
         described["vgpr_banks"] = _note_banks(code, rows)
     functions = {address: name for address, _, name in kernel.code_object.functions}
     for inst, row in zip(code, rows, strict=True) if with_listing else ():

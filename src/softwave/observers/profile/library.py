@@ -94,12 +94,15 @@ def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
         compute_units=gpu.compute_units,
         arrays=gpu.shader_engines * gpu.arrays_per_engine,
         banks=gpu.generation.lds_banks,
-        channels=hardware.channels_per_die(gpu),
-        channel_bytes=hardware.CHANNEL_BYTES,
-        write_bytes=hardware.WRITE_REQUEST_BYTES,
+        channels=gpu.l2_channels,
+        channel_bytes=gpu.l2_channel_bytes,
+        write_bytes=gpu.write_request_bytes,
         results=logs,
     )
-    others = (SCALAR_CACHE, hardware.scalar_cache(gpu)), (TLB, hardware.tlb())
+    others = (
+        (SCALAR_CACHE, hardware.level_of(gpu, gpu.scalar_cache)),
+        (TLB, hardware.level_of(gpu, gpu.tlb)),
+    )
     for place, level in (*enumerate(levels), *others):
         chip.caches[place] = _cache(level)
     return chip
@@ -113,9 +116,7 @@ def new_code(gpu: Gpu, probes: dict[str, Any], logs: tuple[int, ...]) -> Code:
     sites = (_Site * len(probes["sites"]))()
     for index, site in enumerate(probes["sites"]):
         writes = site["use"] != "load"
-        masks = hardware.lane_groups(
-            gpu, probes["kernel"]["wave_size"], site["size"], writes=writes
-        )
+        masks = gpu.lds_lane_groups(probes["kernel"]["wave_size"], site["size"], writes=writes)
         traits = site["size"], site["coherent"], site["ends_turn"], site["swaps"]
         sites[index] = _Site(
             site["space"], _USES.index(site["use"]), *traits, len(masks), (*masks,)

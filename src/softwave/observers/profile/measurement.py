@@ -160,7 +160,7 @@ class Reader:
         np.add.at(table[:, len(_FROM_INSTRUCTIONS) : -1], rows, of_sites[owners])
         table[:, -1] = table[:, self._column["transactions"]] * self._levels[0].line_bytes
 
-        channels = channels[: hardware.channels_per_die(self._gpu) * self._gpu.dies]
+        channels = channels[: self._gpu.l2_channels * self._gpu.dies]
         imbalance = round(peaks * len(channels) / max(int(channels.sum()), 1), 2)
         examples = tail[1].reshape(-1, _EXAMPLE_HEADER + _LANES)
         extent = bool(complete), sampled, counted_groups, traced_groups, footprint
@@ -176,7 +176,7 @@ class Reader:
             for beyond in (*names[names.index(name) + 1 :], "dram"):
                 for word in _TRAFFIC_WORDS[_READ:]:
                     table[rows, self._column[f"{beyond.lower()}_{word}"]] *= 1 - share
-        if measurement.distinct_bytes <= hardware.TLB_REACH_BYTES:
+        if measurement.distinct_bytes <= self._gpu.tlb.size_bytes:
             table[:, self._column["tlb_misses"]] = 0
         return table
 
@@ -244,10 +244,10 @@ class Reader:
                 ],
             }
             if access["space"] == "lds":
-                shape = self._gpu, self._wave_size, site["size"]
+                shape = self._wave_size, site["size"]
                 access["lane_groups"] = [
                     [lane for lane in range(self._wave_size) if mask >> lane & 1]
-                    for mask in hardware.lane_groups(*shape, writes=site["use"] != "load")
+                    for mask in self._gpu.lds_lane_groups(*shape, writes=site["use"] != "load")
                 ]
             accesses.append(access)
         return accesses

@@ -18,13 +18,13 @@ def resources_of(kernel: Kernel, gpu: Gpu) -> dict[str, Any]:
     descriptor, code_object = kernel.descriptor, kernel.code_object
     place = code_object.symbols[f"{kernel.name}.kd"].address
     third, first = _RESOURCE_WORDS.unpack(code_object.read(place, _RESOURCE_WORDS.size))
-    is_cdna = not gpu.generation.has_wgp
-    ordinary_vgprs = ((third & 63) + 1) * 4 if is_cdna else descriptor.vgprs
+    has_agprs, shares_sgprs = gpu.features.unified_register_file, gpu.generation.sgprs_per_simd
+    ordinary_vgprs = ((third & 63) + 1) * 4 if has_agprs else descriptor.vgprs
     return {
         "name": kernel.display_name,
         "symbol": kernel.name,
         "wave_size": descriptor.wave_size,
-        "mode": "wgp" if descriptor.wgp_mode and not is_cdna else "cu",
+        "mode": "wgp" if descriptor.wgp_mode and gpu.features.supports_wgp else "cu",
         "vgprs": kernel.vgprs_used,
         "agprs": kernel.agprs_used,
         "sgprs": kernel.sgprs_used,
@@ -38,7 +38,7 @@ def resources_of(kernel: Kernel, gpu: Gpu) -> dict[str, Any]:
         "allocated": {
             "vgprs": ordinary_vgprs,
             "agprs": descriptor.vgprs - ordinary_vgprs,
-            "sgprs": ((first >> 6 & 15) // 2 + 1) * 16 if is_cdna else 128,
+            "sgprs": ((first >> 6 & 15) // 2 + 1) * 16 if shares_sgprs else 128,
         },
     }
 

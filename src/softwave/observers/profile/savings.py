@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from softwave.timing.prediction import predict
-from softwave.timing.rates import rates_of
 
 if TYPE_CHECKING:
     from softwave.observers.profile.profiles import Profile
@@ -87,7 +86,7 @@ def _next_occupancy(profile: Profile, work: Work, rows: Rows) -> Work:
 
 
 def _single_precision(profile: Profile, work: Work, rows: Rows) -> Work:
-    return _changed(work, rows, ["valu_cycles"], lambda old: old / rates_of(work.gpu).f64_slowdown)
+    return _changed(work, rows, ["valu_cycles"], lambda old: old / work.gpu.rates.f64_slowdown)
 
 
 _REMEDIES: dict[str, Callable[[Profile, Work, Rows], Work]] = {

@@ -49,7 +49,7 @@ def _has_math_mode(mode: int) -> bool:
     """Asking for xf32 succeeds on every GPU, and does nothing on those without it."""
     reason = "the maths modes are HIPBLAS_DEFAULT_MATH and HIPBLAS_XF32_XDL_MATH"
     require_as_amd(mode <= _XF32_MATH, "NOT_SUPPORTED", reason)
-    return mode != _XF32_MATH or current_thread().device.gpu.generation.has_xf32
+    return mode != _XF32_MATH or current_thread().device.gpu.features.xf32_insts
 
 
 def _declare_setting(flavour: Flavour, name: str) -> None:
