@@ -21,7 +21,7 @@ sys.path.insert(0, str(ROOT / "src"))
 from softwave.cache import cache_key, locked, source_version  # noqa: E402
 from softwave.errors import SetupError  # noqa: E402
 from softwave.native import BUILT_DIRECTORY, CLOCK_LIBRARY  # noqa: E402
-from softwave.toolchain.headers import write_headers  # noqa: E402
+from softwave.toolchain.sdk.headers import write_headers  # noqa: E402
 from softwave.toolchain.tools import ZIG_TARGET, zig  # noqa: E402
 
 LENDERS = {"triton": "3.5.1", "clang-tidy": "22.1.8"}
@@ -86,7 +86,7 @@ def build_checker(out: Path) -> None:
 def build_host_support(out: Path) -> None:
     """An archive, so that a program takes only the members that it needs."""
     flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-Wall", "-c"]
-    for source in sorted((ROOT / "src/softwave/toolchain/support").glob("*.c")):
+    for source in sorted((ROOT / "src/softwave/toolchain/sdk/support").glob("*.c")):
         member = out / f"{source.stem}.o"
         subprocess.run([*c_compiler(), *flags, source, "-o", member], check=True)
         subprocess.run([zig(), "ar", "qcsD", out / "libsoftwave_host.a", member], check=True)
@@ -128,10 +128,10 @@ def build_all(search_path: Sequence[str]) -> list[str]:
             lambda out: copy_borrowed_files(out, search_path),
         ),
         "headers": (
-            source_version("toolchain.headers", "toolchain.include"),
+            source_version("toolchain.sdk.headers", "toolchain.sdk.include"),
             lambda out: write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include"),
         ),
-        "host-support": (source_version("toolchain.support"), build_host_support),
+        "host-support": (source_version("toolchain.sdk.support"), build_host_support),
         "cpu-helpers": native_half("backends.cpu", "libsoftwave_cpu.so"),
         "profiler": native_half("observers.profile", "libsoftwave_profile.so"),
         "clock": native_half("runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"),

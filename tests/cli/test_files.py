@@ -11,7 +11,7 @@ from softwave.cli.rocprof_inputs import read_jobs
 from softwave.errors import SetupError
 from softwave.report.findings import read_suppressions
 from softwave.targets import find_gpu
-from softwave.toolchain.options import parse_options
+from softwave.toolchain.clang.options import parse_options
 
 SOURCE = b"""\xef\xbb\xbf#include <hip/hip_runtime.h>  // caf\xe9
 __global__ void gr\xc3\xb6\xc3\x9fe(int *p) { p[threadIdx.x] = 1; }  // \xe9

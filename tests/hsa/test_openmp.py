@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from softwave.errors import SetupError
-from softwave.toolchain import offload
+from softwave.toolchain.openmp import offload
 from tests.programs.variants import THOROUGH
 
 PROGRAMS = Path(__file__).with_name("programs")

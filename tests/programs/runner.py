@@ -11,7 +11,7 @@ import numpy as np
 
 import softwave
 from softwave.cache import cache_key, cached_bytes
-from softwave.toolchain.host import host_toolchain
+from softwave.toolchain.clang.host import host_toolchain
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
 from tests.programs.generator import Launch, Program
 

@@ -29,7 +29,7 @@ _IMPORTED_LATE = (
     "softwave.backends.cpu.kernel",
     "softwave.lift.lifter",
     "softwave.python.device",
-    "softwave.toolchain.builds",
+    "softwave.toolchain.driver.builds",
 )
 
 

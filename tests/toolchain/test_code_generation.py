@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from softwave.errors import SetupError
-from softwave.toolchain import code_generation, compile_code_object, runtime_compile, runtime_link
-from softwave.toolchain.division import guard_divisions
+from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
+from softwave.toolchain.clang import code_generation
+from softwave.toolchain.errata.division import guard_divisions
 
 pytestmark = pytest.mark.compiler
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from softwave.codeobject.bundle import find_code_objects
-from softwave.toolchain import builds, compile_code_object, compile_program, runtime_compile
-from softwave.toolchain.host import host_toolchain
+from softwave.toolchain import compile_code_object, compile_program, runtime_compile
+from softwave.toolchain.clang.host import host_toolchain
+from softwave.toolchain.driver import builds
 
 pytestmark = pytest.mark.compiler
 needs_gnu = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")

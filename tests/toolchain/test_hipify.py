@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from softwave.toolchain.hipify import hipify
+from softwave.toolchain.sdk.hipify import hipify
 
 CUDA = """\
 #include <cstdio>

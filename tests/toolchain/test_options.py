@@ -3,8 +3,8 @@ import shlex
 import pytest
 
 from softwave.errors import CompileError
-from softwave.toolchain.device_libraries import isa_version, wave_size
-from softwave.toolchain.options import Source, Stage, parse_options
+from softwave.toolchain.clang.device_libraries import isa_version, wave_size
+from softwave.toolchain.clang.options import Source, Stage, parse_options
 
 
 def parse(line, **keywords):

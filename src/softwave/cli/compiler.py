@@ -8,9 +8,9 @@ from typing import TextIO
 from softwave.settings import Settings
 from softwave.targets import find_gpu
 from softwave.toolchain.cached import appended_flags
-from softwave.toolchain.driver import run_driver
-from softwave.toolchain.host import host_toolchain
-from softwave.toolchain.options import Stage, parse_options
+from softwave.toolchain.clang.host import host_toolchain
+from softwave.toolchain.clang.options import Stage, parse_options
+from softwave.toolchain.driver.commands import run_driver
 from softwave.toolchain.sdk import HIP_VERSION, default_sdk
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
 

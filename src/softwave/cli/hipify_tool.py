@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from softwave.errors import SetupError
-from softwave.toolchain.hipify import hipify
+from softwave.toolchain.sdk.hipify import hipify
 
 _CODING = ("utf-8", "surrogateescape")
 

@@ -106,8 +106,8 @@ def _first_known(targets: "list[str]") -> Gpu | None:
 
 
 def _compiler_ir(path: Path, gpu: Gpu, settings: Settings) -> str:
-    from softwave.toolchain.driver import run_driver
-    from softwave.toolchain.options import parse_options
+    from softwave.toolchain.clang.options import parse_options
+    from softwave.toolchain.driver.commands import run_driver
     from softwave.toolchain.sdk import default_sdk
 
     with tempfile.TemporaryDirectory() as folder:

@@ -61,7 +61,7 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
         arguments[:0] = ["-x", flags[flags.index("-x") + 1]]
 
     def build() -> Built:
-        from softwave.toolchain.builds import program
+        from softwave.toolchain.driver.builds import program
 
         built, warnings = program(arguments, gpu.target)
         # The loader ignores what follows an executable.
@@ -101,7 +101,7 @@ def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:
     stdin = text.encode(errors="surrogateescape")
 
     def build() -> Built:
-        from softwave.toolchain.builds import code_object
+        from softwave.toolchain.driver.builds import code_object
 
         with long_step("compiling kernels" if text else f"compiling {arguments[-1]}"):
             return code_object(arguments, gpu.target, stdin)

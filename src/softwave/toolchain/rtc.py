@@ -53,7 +53,7 @@ def runtime_compile(
     request = RuntimeRequest(source, name, dict(headers or {}), [*options], [*name_expressions])
 
     def build() -> Built:
-        from softwave.toolchain.rtc_passes import compile_request
+        from softwave.toolchain.driver.rtc_builds import compile_request
 
         program, inputs = compile_request(request, gpu.target)
         description = json.dumps([program.log, program.lowered_names]).encode()
@@ -69,7 +69,7 @@ def precompiled_header(gpu: Gpu) -> bytes:
     """What hiprtc's sources see without including anything, as clang's precompiled header."""
 
     def build() -> bytes:
-        from softwave.toolchain.rtc_passes import precompile_prelude
+        from softwave.toolchain.driver.rtc_builds import precompile_prelude
 
         return precompile_prelude(gpu.target)
 
@@ -80,7 +80,7 @@ def runtime_link(inputs: Sequence[bytes], gpu: Gpu, options: Sequence[str] = ())
     """Links bitcode, bundles of it and archives of those into a code object."""
 
     def build() -> bytes:
-        from softwave.toolchain.rtc_passes import link_inputs
+        from softwave.toolchain.driver.rtc_builds import link_inputs
 
         return link_inputs(inputs, gpu, options)
 

@@ -15,6 +15,13 @@ from typing import NamedTuple
 from softwave.cache import cached_bytes, cached_file
 from softwave.errors import SoftwaveError
 from softwave.toolchain.cached import compilation_key
+from softwave.toolchain.clang.includes import (
+    header_inputs,
+    listed_dependencies,
+    listing_flags,
+    variable_folders,
+)
+from softwave.toolchain.clang.options import STANDARD_INPUT, Source
 from softwave.toolchain.dependencies import (
     SEARCH_VARIABLES,
     Built,
@@ -22,13 +29,6 @@ from softwave.toolchain.dependencies import (
     Search,
     cached_with_dependencies,
 )
-from softwave.toolchain.includes import (
-    header_inputs,
-    listed_dependencies,
-    listing_flags,
-    variable_folders,
-)
-from softwave.toolchain.options import STANDARD_INPUT, Source
 from softwave.toolchain.tools import run_tool
 from softwave.toolchain.workspace import Interrupted, workspace
 

@@ -15,13 +15,13 @@ from pathlib import Path
 
 from softwave.errors import CompileError, SetupError, UnsupportedError
 from softwave.native import built_path
-from softwave.toolchain.code_generation import BackEnd
-from softwave.toolchain.device_libraries import isa_version
-from softwave.toolchain.embedding import mapped_files
-from softwave.toolchain.lastprivate import refuse_wrong_lastprivate
-from softwave.toolchain.options import STANDARD_INPUT, Options, Source, Stage
-from softwave.toolchain.passes import Passes
-from softwave.toolchain.target_update import with_contiguous_updates
+from softwave.toolchain.clang.code_generation import BackEnd
+from softwave.toolchain.clang.device_libraries import isa_version
+from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, Stage
+from softwave.toolchain.clang.passes import Passes
+from softwave.toolchain.driver.embedding import mapped_files
+from softwave.toolchain.openmp.lastprivate import refuse_wrong_lastprivate
+from softwave.toolchain.openmp.target_update import with_contiguous_updates
 from softwave.toolchain.tools import DEVICE_TRIPLE
 
 _LLVM = Path("/usr/lib/llvm-19")
@@ -31,7 +31,7 @@ _PACKAGES = {
     "lld-19": "bin/ld.lld",
     "libomp-19-dev": "lib/libomptarget.so",
 }
-_SUPPORT = Path(__file__).with_name("offload_support")
+_SUPPORT = Path(__file__).with_name("support")
 # AMD's libraries define these so that they would be kept even where nothing calls them.
 _UNEXPORTED = b"{ local: __get_scratch_lds; __llvm_amdgcn_*; };"
 _WRAPPED = (  # by mappings.h

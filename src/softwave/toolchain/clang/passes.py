@@ -19,12 +19,12 @@ from softwave.codeobject.notes import FunctionNote, with_notes
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
+from softwave.toolchain.clang.device_libraries import device_library_flags, wave_size
+from softwave.toolchain.clang.host import host_toolchain, system_openmp
+from softwave.toolchain.clang.includes import header_inputs, listed_dependencies, listing_flags
+from softwave.toolchain.clang.options import Options, Source
+from softwave.toolchain.clang.precompiled import REFUSAL, precompiled_flags
 from softwave.toolchain.dependencies import Inputs
-from softwave.toolchain.device_libraries import device_library_flags, wave_size
-from softwave.toolchain.host import host_toolchain, system_openmp
-from softwave.toolchain.includes import header_inputs, listed_dependencies, listing_flags
-from softwave.toolchain.options import Options, Source
-from softwave.toolchain.precompiled import REFUSAL, precompiled_flags
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
 from softwave.toolchain.workspace import workspace
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from softwave.errors import CompileError
-from softwave.toolchain import structurizer
-from softwave.toolchain.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
-from softwave.toolchain.division import guard_divisions
-from softwave.toolchain.narrow_indices import guard_narrow_indices
-from softwave.toolchain.passes import Passes
+from softwave.toolchain.clang.passes import Passes
+from softwave.toolchain.errata import structurizer
+from softwave.toolchain.errata.division import guard_divisions
+from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
+from softwave.toolchain.notes.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
 # The order of a value's uses sways the back end, and would be lost in text.

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from softwave.errors import CompileError
-from softwave.toolchain.linking import link
-from softwave.toolchain.options import STANDARD_INPUT, Options, Source, Stage
-from softwave.toolchain.passes import Passes, open_passes
-from softwave.toolchain.units import compile_unit
+from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, Stage
+from softwave.toolchain.clang.passes import Passes, open_passes
+from softwave.toolchain.driver.linking import link
+from softwave.toolchain.driver.units import compile_unit
 from softwave.toolchain.workspace import cleaning_up_before_death
 
 

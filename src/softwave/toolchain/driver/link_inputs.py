@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from softwave.toolchain.clang.includes import named_paths, variable_folders
 from softwave.toolchain.dependencies import Inputs, Search
-from softwave.toolchain.includes import named_paths, variable_folders
 
 _SPELLINGS = {"--library-path": "-L", "--library": "-l", "--script": "-T"}
 _WRITES = ("-o", "-Map", "--Map", "--dependency-file", "--out-implib")

@@ -4,11 +4,11 @@ import shlex
 from pathlib import Path
 
 from softwave.native import built_path
-from softwave.toolchain.embedding import link_relocatable_code
-from softwave.toolchain.host import system_openmp
-from softwave.toolchain.link_inputs import LinkInputs
-from softwave.toolchain.offload import link_offloaded
-from softwave.toolchain.passes import Passes
+from softwave.toolchain.clang.host import system_openmp
+from softwave.toolchain.clang.passes import Passes
+from softwave.toolchain.driver.embedding import link_relocatable_code
+from softwave.toolchain.driver.link_inputs import LinkInputs
+from softwave.toolchain.openmp.offload import link_offloaded
 from softwave.toolchain.tools import zig
 
 # Fat binaries made by hand for ROCm 6.2 and 6.3 have the name that those compilers looked for.

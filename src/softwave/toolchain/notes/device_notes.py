@@ -11,7 +11,7 @@ from itertools import cycle
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, Part, is_memory_instruction
 from softwave.errors import SetupError
-from softwave.toolchain.dumped_ir import (
+from softwave.toolchain.notes.dumped_ir import (
     NARROW_SCOPES,
     UNBOUNDED,
     Bounds,

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from softwave.errors import CompileError
 from softwave.toolchain.bundles import CODE_OBJECT_ALIGNMENT, fat_binary
-from softwave.toolchain.code_generation import BackEnd
-from softwave.toolchain.passes import Passes
+from softwave.toolchain.clang.code_generation import BackEnd
+from softwave.toolchain.clang.passes import Passes
 from softwave.toolchain.tools import HOST_TRIPLE, zig
 
 # With -fgpu-rdc an object carries a record for each target, which the final link looks for.

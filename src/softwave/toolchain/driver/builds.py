@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from softwave.errors import CompileError
+from softwave.toolchain.clang.options import Options, Stage, parse_options
+from softwave.toolchain.clang.passes import open_passes
 from softwave.toolchain.dependencies import Built
-from softwave.toolchain.driver import build_program
-from softwave.toolchain.link_inputs import LinkInputs
-from softwave.toolchain.offload import mentions_offload, uncommented
-from softwave.toolchain.options import Options, Stage, parse_options
-from softwave.toolchain.passes import open_passes
+from softwave.toolchain.driver.commands import build_program
+from softwave.toolchain.driver.link_inputs import LinkInputs
+from softwave.toolchain.driver.units import compile_unit, device_output
+from softwave.toolchain.openmp.offload import mentions_offload, uncommented
 from softwave.toolchain.sdk import MATHS_LIBRARIES
-from softwave.toolchain.units import compile_unit, device_output
 from softwave.toolchain.workspace import cleaning_up_before_death
 
 

@@ -7,7 +7,7 @@ the sections that it knows to have gaps.
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from softwave.toolchain.directives import Directive, directives, outer_parts, split
+from softwave.toolchain.openmp.directives import Directive, directives, outer_parts, split
 
 _Subscript = list[str]  # an index alone, or a section's lower bound, length and perhaps stride
 

@@ -10,12 +10,12 @@ from softwave.codeobject.bundle import find_containers, read_container
 from softwave.codeobject.target_id import NoCodeForGpu, best_target
 from softwave.errors import CompileError
 from softwave.targets import Gpu
+from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, parse_options
+from softwave.toolchain.clang.passes import Passes, concurrently, open_passes
 from softwave.toolchain.dependencies import Inputs
-from softwave.toolchain.embedding import link_bitcode, relocatable_records
-from softwave.toolchain.options import STANDARD_INPUT, Options, Source, parse_options
-from softwave.toolchain.passes import Passes, concurrently, open_passes
+from softwave.toolchain.driver.embedding import link_bitcode, relocatable_records
+from softwave.toolchain.driver.units import device_output
 from softwave.toolchain.rtc import BITCODE_MAGIC, RuntimeProgram, RuntimeRequest
-from softwave.toolchain.units import device_output
 
 _NAME_HOLDER = "__softwave_name_expression_"
 _ARCHITECTURE_FLAG = re.compile(r"^(--gpu-architecture|-arch)(?==|$)")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from softwave.errors import UnsupportedError
-from softwave.toolchain.directives import Directive, directives, split
+from softwave.toolchain.openmp.directives import Directive, directives, split
 
 _COMBINED = re.compile(r"\bdistribute\s+parallel\s+for\b")
 _SHARES_WORK = re.compile(r"\b(for|sections|distribute)\b")

@@ -5,7 +5,7 @@ from pathlib import Path
 from softwave.cache import cache_key, cached_file
 from softwave.errors import CompileError
 from softwave.native import built_path
-from softwave.toolchain.options import Options
+from softwave.toolchain.clang.options import Options
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
 _FIRST_WAVE32_ISA = 10000

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from softwave.errors import CompileError
 from softwave.toolchain import bundles
-from softwave.toolchain.code_generation import OPTIMISED_IR, BackEnd
-from softwave.toolchain.embedding import fat_binary_object, merge_objects, relocatable_object
-from softwave.toolchain.offload import compile_offloaded, is_offloaded
-from softwave.toolchain.options import Options, Source, Stage
-from softwave.toolchain.passes import Passes, concurrently
+from softwave.toolchain.clang.code_generation import OPTIMISED_IR, BackEnd
+from softwave.toolchain.clang.options import Options, Source, Stage
+from softwave.toolchain.clang.passes import Passes, concurrently
+from softwave.toolchain.driver.embedding import fat_binary_object, merge_objects, relocatable_object
+from softwave.toolchain.openmp.offload import compile_offloaded, is_offloaded
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE
 
 _ACTIONS = {

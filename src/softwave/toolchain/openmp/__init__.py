@@ -1,0 +1,1 @@
+"""OpenMP offload to the GPU."""
