@@ -3,12 +3,15 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from softwave.errors import SetupError
 
 DEFAULT_GPU = "gfx1151"
 BACKENDS = ("cpu", "cuda")
 CLOCKS = ("host", "model")
+HOST_TIERS = ("auto", "quick", "optimised")
+TOOLS = ("check", "profile", "compare")
 MAX_THREADS = 1024
 MAX_DEVICES = 16
 DEFAULT_CACHE_MIB = 4096
@@ -20,15 +23,40 @@ def available_cores() -> int:
 
 
 @dataclass(frozen=True)
+class Observation:
+    """The tool that watches a run."""
+
+    tool: str
+    """One of `TOOLS`."""
+    folder: Path | None = None
+    """Where each process leaves what the tool saw. None if the program itself asks for it."""
+
+    def exported(self) -> dict[str, str]:
+        """Returns the variable that puts a child process under the same tool."""
+        return {variable_of("observer"): f"{self.tool}:{self.folder}"}
+
+
+@dataclass(frozen=True)
 class Settings:
     gpu: str = DEFAULT_GPU
     """A name for `softwave.targets.find_gpu`."""
+    xnack: bool = False
+    """HSA_XNACK=1: kernels may use any host memory."""
     backend: str = "cpu"
     threads: int = field(default_factory=available_cores)
     devices: int = 1
+    rocr_visible_devices: str | None = None
+    hip_visible_devices: str | None = None
+    shuffle: int | None = None
+    """The seed that decides the order of waves and workgroups."""
+    host_tier: str = "auto"
+    """One of `HOST_TIERS`."""
+    host_isa: str = ""
+    """The newest instruction set that code for the CPU may use. Empty means the host's."""
     cflags: tuple[str, ...] = ()
     trace: bool = False
     clock: str = "host"
+    observation: Observation | None = None
     exact: bool = False
     """The profiler does not sample."""
     representative: bool = False
@@ -36,45 +64,84 @@ class Settings:
     torch_cuda: bool = False
     torch_fallback: bool = False
     observer: str = ""
-    """For `softwave.observers.observe`. No option sets it."""
+
+    @property
+    def tool(self) -> str | None:
+        return self.observation.tool if self.observation else None
 
     @classmethod
-    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> "Settings":
-        """An empty variable counts as unset."""
+    def from_environment(
+        cls, environment: Mapping[str, str] = os.environ, **options: str | None
+    ) -> "Settings":
+        """Reads the variables. An option that is not None takes the place of its variable.
+
+        Only an edge calls this: a command, the C libraries' first call, or the Python API.
+        An empty variable counts as unset.
+        """
 
         def text(option: str) -> str:
-            return environment.get(variable_of(option), "").strip()
+            given = options.get(option)
+            return (environment.get(variable_of(option), "") if given is None else given).strip()
 
         def is_on(option: str) -> bool:
             return text(option).lower() not in _OFF
 
-        if shuffle_seed(environment) is not None and text("backend").lower() == "cuda":
-            raise SetupError("--shuffle needs --backend cpu: an NVIDIA card keeps its own order")
-        exact, representative = is_on("exact"), is_on("representative")
-        if representative and (exact or shuffle_seed(environment) is not None):
-            other = "--exact" if exact else "--shuffle"
-            raise SetupError(f"--representative and {other} exclude each other: drop one of them")
-        return cls(
+        settings = cls(
             gpu=text("gpu") or DEFAULT_GPU,
+            xnack=environment.get("HSA_XNACK") == "1",
             backend=_choice("backend", text("backend"), BACKENDS),
             threads=_count("threads", text("threads"), MAX_THREADS) or available_cores(),
             devices=_count("devices", text("devices"), MAX_DEVICES) or 1,
+            rocr_visible_devices=environment.get("ROCR_VISIBLE_DEVICES"),
+            hip_visible_devices=environment.get("HIP_VISIBLE_DEVICES"),
+            shuffle=_seed(text("shuffle")),
+            host_tier=_host_tier(text("host_tier")),
+            host_isa=text("host_isa"),
             cflags=tuple(split_flags(text("cflags"), "--cflags (SOFTWAVE_CFLAGS)")),
             trace=is_on("trace"),
             clock=_choice("clock", text("clock"), CLOCKS),
-            exact=exact,
-            representative=representative,
+            observation=_observation(text("observer")),
+            exact=is_on("exact"),
+            representative=is_on("representative"),
             torch_cuda=is_on("torch_cuda"),
             torch_fallback=is_on("torch_fallback"),
             observer=text("observer"),
         )
+        settings._refuse_conflicts()
+        return settings
+
+    def _refuse_conflicts(self) -> None:
+        is_shuffled = self.shuffle is not None
+        if is_shuffled and self.backend == "cuda":
+            raise SetupError("--shuffle needs --backend cpu: an NVIDIA card keeps its own order")
+        if self.representative and (self.exact or is_shuffled):
+            other = "--exact" if self.exact else "--shuffle"
+            raise SetupError(f"--representative and {other} exclude each other: drop one of them")
 
 
-def shuffle_seed(environment: Mapping[str, str] = os.environ) -> int | None:
-    text = environment.get(variable_of("shuffle"), "").strip()
+def _seed(text: str) -> int | None:
     if text and not (text.isdecimal() and len(text) < 20):
         raise _invalid("shuffle", text, "a whole number of at most 19 digits")
     return int(text) if text else None
+
+
+def _host_tier(name: str) -> str:
+    if name and name not in HOST_TIERS:
+        raise SetupError(f"SOFTWAVE_HOST_TIER is {name!r}: choose from {', '.join(HOST_TIERS)}")
+    return name or HOST_TIERS[0]
+
+
+def _observation(text: str) -> Observation | None:
+    if not text:
+        return None
+    tool, _, folder = text.partition(":")
+    if tool not in TOOLS or not folder:
+        raise SetupError("SOFTWAVE_OBSERVER is set by softwave itself: unset it")
+    return Observation(tool, Path(folder))
+
+
+def shuffle_seed() -> int | None:
+    return _seed(os.environ.get(variable_of("shuffle"), "").strip())
 
 
 def cache_limit_bytes() -> int:
