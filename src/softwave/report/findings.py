@@ -1,4 +1,4 @@
-"""The findings of a run: gathered from its processes, sifted, and written as JSON or SARIF."""
+"""The findings of a run: sifted by suppressions, and written as JSON or SARIF."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from softwave.errors import SetupError
-from softwave.observers.check.findings import KINDS, Finding, Place
+from softwave.record.findings import KINDS, Finding, FindingsFile
+from softwave.record.places import Place
 from softwave.report.text import base_name, without_parameters
 from softwave.text_files import read_text
 
@@ -24,7 +25,7 @@ class Suppression(NamedTuple):
         qualified = list(map(without_parameters, names))
         names += [*qualified, *map(base_name, qualified)]
         for site in finding.sites:
-            calls = [(call["file"], call["line"]) for call in site.callers]
+            calls = [(call.file, call.line) for call in site.callers]
             for file, line in [(site.file, site.line), *calls] if site.file else ():
                 names += [file, f"{file}:{line}"]
         return fnmatchcase(finding.kind, self.kind) and any(
@@ -51,23 +52,19 @@ def read_suppressions(path: str) -> list[Suppression]:
 def summary(findings: Sequence[Finding], suppressed: int) -> str:
     counts = Counter(finding.severity for finding in findings)
     parts = [f"{counts[name]} {name}{'s' * (counts[name] != 1)}" for name in ("error", "warning")]
-    return ", ".join([*parts, *[f"{suppressed} suppressed"] * bool(suppressed)])
+    return ", ".join([*parts, f"{suppressed} suppressed"] if suppressed else parts)
 
 
-def as_json(findings: Sequence[Finding], suppressed: int) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "findings": [each.as_json() for each in findings],
-        "suppressed": suppressed,
-    }
+def as_json(findings: Sequence[Finding], suppressed: int) -> dict[str, object]:
+    return FindingsFile(1, list(findings), suppressed).as_json()
 
 
-def _sarif_location(site: Place) -> dict[str, Any]:
-    location: dict[str, Any] = {"message": {"text": site.description}}
+def _sarif_location(site: Place) -> dict[str, object]:
+    location: dict[str, object] = {"message": {"text": site.description}}
     if site.file:
         inside = site.file.startswith(os.getcwd() + os.sep) or not os.path.isabs(site.file)
         path = os.path.relpath(site.file) if inside else site.file
-        uri = "file://" * (not inside) + quote(path, errors="surrogateescape")
+        uri = ("" if inside else "file://") + quote(path, errors="surrogateescape")
         snippet = {"snippet": {"text": site.source}} if site.source else {}
         location["physicalLocation"] = {
             "artifactLocation": {"uri": uri},
@@ -78,7 +75,7 @@ def _sarif_location(site: Place) -> dict[str, Any]:
     return location
 
 
-def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
+def as_sarif(findings: Sequence[Finding]) -> dict[str, object]:
     rules = [{"id": kind, "shortDescription": {"text": text}} for kind, text in KINDS.items()]
     results = [
         {

@@ -8,9 +8,12 @@ from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from softwave.errors import SetupError
-from softwave.observers.check.findings import Finding, Place, folded
 from softwave.progress import say
+from softwave.record.findings import Finding, folded
+from softwave.record.places import Place
 
 # The command makes this file, and a process that cannot write removes it, which needs no space.
 _INTACT = "intact"
@@ -68,8 +71,8 @@ def gather(folder: Path) -> list[Finding]:
         latest = {}
         for line in file.read_text().splitlines():
             with suppress(ValueError):  # the process was killed while it wrote
-                number, fields = json.loads(line)
-                latest[number] = Finding.from_json(fields)
+                number, finding = msgspec.convert(json.loads(line), tuple[int, Finding])
+                latest[number] = finding
         findings += [finding for finding in latest.values() if finding.count]
     if not (folder / _INTACT).exists():
         reason = f"findings could not be written to {folder.parent}, or were removed from there"

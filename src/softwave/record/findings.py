@@ -1,0 +1,118 @@
+"""What the sanitizer reports, in the shape of its JSON."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Struct
+
+from softwave.record.fields import doc
+from softwave.record.places import AllocationInfo, Place
+
+KINDS = {
+    "out-of-bounds": "An access lies outside its allocation, LDS array or private segment",
+    "use-after-free": "Memory is used after it was freed",
+    "invalid-pointer": "A kernel uses a null pointer, or one to the host's memory",
+    "misaligned": "An access lacks the alignment that the hardware needs",
+    "invalid-copy": "A copy or fill names memory that it cannot use",
+    "invalid-free": "A pointer is freed twice, or was never allocated",
+    "leak": "An allocation is never freed",
+    "lds-race": "Threads of a workgroup use the same LDS with nothing to order them",
+    "global-race": "Threads, kernels or copies use the same memory with nothing to order them",
+    "uninitialised": "A value that was never written reaches an output, an address or a branch",
+    "missing-wait": "A register is read before the wait for its load",
+    "matrix-hazard": "The result of a matrix instruction is read too soon",
+    "deadlock": "Every running wave waits for something that cannot happen",
+    "refused-launch": "A launch is refused, so its kernel never runs",
+    "missing-code": "The program has no usable code for the GPU",
+    "unsupported": "A kernel has an instruction that softwave cannot run",
+    "trap": "A kernel executes a trap, as a failed assertion does",
+    "fault": "A kernel is stopped for a reason that no other finding gives",
+    "lost-findings": "Some findings could not be recorded",
+    "unsupported-call": "The program makes a call that softwave does not have",
+    "barrier-divergence": "Only some threads of a workgroup reach a barrier",
+    "inactive-lane": "A shuffle reads a lane that takes no part in it",
+}
+_WARNINGS = ("unsupported-call", "barrier-divergence", "inactive-lane")
+_NO_LINES = "for source lines, compile with -g or -gline-tables-only"
+
+
+class Finding(Struct):
+    """One fault in a program, with all of its repeats."""
+
+    kind: Annotated[str, doc(f"One of {', '.join(KINDS)}. A later release may add more")]
+    message: Annotated[str, doc("What happened")]
+    kernel: Annotated[str | None, doc("The kernel that it happened in")]
+    sites: Annotated[list[Place], msgspec.Meta(min_length=1), doc("First, where it was noticed")]
+    fix: Annotated[str, doc("What to do about it")]
+    allocation: AllocationInfo | None = None
+    count: Annotated[int, doc("How often it was seen")] = 1
+    operation: Annotated[str | None, doc("PyTorch's or a library's, such as aten::add")] = None
+    severity: Annotated[Literal["error", "warning"], doc("It follows from the kind")] = "error"
+
+    def __post_init__(self) -> None:
+        if self.kind in _WARNINGS:
+            self.severity = "warning"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """A key that is equal for repeats, whichever side of a race came first."""
+        # Of an operation only the calls count, as its kernel is not the user's.
+        places = sorted(s.identity for s in self.sites if not (self.operation and s.kernel))
+        return self.kind, *places, self.operation, "" if self.kind == "lds-race" else self.fix
+
+    def with_count(self, count: int) -> "Finding":
+        return msgspec.structs.replace(self, count=count)
+
+    def as_json(self) -> dict[str, object]:
+        return {"kind": self.kind, "severity": self.severity, **msgspec.to_builtins(self)}
+
+    def __str__(self) -> str:
+        """Returns what `softwave check` prints. The first line is in the form of a compiler's."""
+        first = self.sites[0]
+        start = first.location if first.file or first.kernel else "softwave"
+        lines = [f"{start}: {self.severity}: {self.message} [{self.kind}]"]
+        if self.operation:
+            lines.append(f"  in operation {self.operation}")
+        if self.kernel:
+            lines.append(f"  in kernel {self.kernel}")
+        for site in self.sites:
+            lines += site.text_lines(self.kernel)
+        if self.allocation:
+            lines += self.allocation.text_lines()
+        lines.append(f"  fix: {self.fix}")
+        if not first.file and self.kind != "lost-findings":
+            lines.append(f"  note: {_NO_LINES}")
+        if self.count > 1:
+            lines.append(f"  seen {self.count:,} times")
+        return "\n".join(lines)
+
+
+class FindingsFile(Struct):
+    """What `softwave check --json` writes. Ignore fields that you do not know."""
+
+    format: Literal[1]
+    findings: Annotated[list[Finding], doc("Errors first, then warnings")]
+    suppressed: Annotated[int, doc("How many more were left out by suppressions")]
+
+    def as_json(self) -> dict[str, object]:
+        return msgspec.structs.asdict(self) | {"findings": [f.as_json() for f in self.findings]}
+
+
+def folded(findings: Iterable[Finding]) -> list[Finding]:
+    """Merges the repeats of each finding into its first, and adds up their counts."""
+    first: dict[tuple[object, ...], Finding] = {}
+    for finding in findings:
+        earlier = first.get(finding.identity)
+        first[finding.identity] = (
+            earlier.with_count(earlier.count + finding.count) if earlier else finding
+        )
+    racing = {
+        site.identity for each in first.values() if "race" in each.kind for site in each.sites
+    }
+    # A read that wins its race finds nothing there yet, which is the same bug.
+    return [
+        each
+        for each in first.values()
+        if each.kind != "uninitialised" or each.sites[-1].identity not in racing
+    ]
