@@ -1,4 +1,4 @@
-"""A large kernel starts in its quick form, and is optimised once that is worth the wait."""
+"""A large kernel starts in the baseline tier, and is optimised once that is worth the wait."""
 
 import threading
 from pathlib import Path
@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import softwave
 from softwave.backends.cpu import tiers
+from softwave.backends.cpu.translation import Tier
 from softwave.backends.llvm import compiler
 from softwave.toolchain import compile_code_object
 
@@ -70,11 +71,11 @@ def test_large_launch_is_optimised_at_once_and_serves_small_ones(translations_af
 def test_large_launch_does_not_wait_for_a_slow_optimiser(translations_after, monkeypatch):
     launched, translate = threading.Event(), tiers.program_for
 
-    def slowly(recipe, quick):
-        if quick:
+    def slowly(recipe, tier):
+        if tier is Tier.BASELINE:
             launched.set()
         launched.wait()
-        return translate(recipe, quick)
+        return translate(recipe, tier)
 
     monkeypatch.setattr(tiers, "program_for", slowly)
     monkeypatch.setattr(tiers, "_PATIENT_SECONDS", (0, 300, 0))

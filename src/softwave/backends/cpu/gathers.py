@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from softwave.backends.cpu.host import FAST_GATHERS
 from softwave.backends.cpu.native_library import LDS_CAPACITY
 from softwave.backends.cpu.windows import (
     RUN,
@@ -69,7 +68,7 @@ class Gather:
         if self.size == 8 and is_global:  # it may be a relaxed atomic
             whole = out.gather("i64", out.offset(base, offsets))
             words = [out.binary("lshr", whole, 8 * at) for at in self.positions]
-        elif len(self.positions) == 1 and is_global and out.level < FAST_GATHERS:
+        elif len(self.positions) == 1 and is_global and out.level < 5:
             words = [self._one_by_one(out.offset(base, self.positions[0]), offsets)]
         else:
             starts = [out.offset(base, at * spacing) for at in self.positions]

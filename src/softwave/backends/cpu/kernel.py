@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from softwave.backends.cpu.accesses import operands_of
 from softwave.backends.cpu.frames import Frame, Pause, insert_pauses
+from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.host.x86 import HOSTS
 from softwave.backends.cpu.idle_waves import idle_waves
 from softwave.backends.cpu.lane_loop_code import write_lane_loop
 from softwave.backends.cpu.lane_loops import extract_lane_loops
@@ -22,6 +24,7 @@ from softwave.ir.access import Fence
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.passes.divergence import tighten_loops
 from softwave.ir.passes.schedule import schedule
+from softwave.targets import Gpu
 
 ENTRY = "run_group"
 _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
@@ -232,3 +235,8 @@ class KernelWriter(BlockWriter):
             self._stop_unless(write_lane_loop(self.out, node, self.out.windows))
         else:
             self.out.effect(node, self.patterns.get(node))
+
+
+def write_kernel(function: Function, gpu: Gpu, host: Host, shuffles: bool = False) -> KernelText:
+    """Lowers a lifted kernel, and writes its optimised tier."""
+    return KernelWriter(function, HOSTS.index(host) + 1, shuffles).write()

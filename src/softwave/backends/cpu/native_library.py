@@ -41,8 +41,8 @@ class Group(ctypes.Structure):
     )
 
 
-class Trial(ctypes.Structure):
-    _fields_ = (("nanoseconds_left", c_int64), ("successor", c_void_p))
+class Budget(ctypes.Structure):
+    _fields_ = (("nanoseconds_left", c_int64), ("optimised", c_void_p))
 
 
 class Launch(ctypes.Structure):
@@ -54,8 +54,9 @@ class Launch(ctypes.Structure):
         *fields_of(c_uint32, "lds_bytes scratch_bytes resident_limit"),
         *fields_of(c_void_p, "watcher run_unwatched"),
         ("shuffle", c_uint64),
-        ("trial", c_void_p),
+        ("budget", c_void_p),
     )
+    trial = property(lambda self: self.budget, lambda self, it: setattr(self, "budget", it))
 
 
 class Device(ctypes.Structure):
@@ -74,19 +75,20 @@ class Marker(ctypes.Structure):
 
 
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
-    "sw_host_level": (c_int,),
+    "sw_host_isa": (c_char_p,),
     "sw_open_page_tables": (c_bool, c_int),
     "sw_map_for_device": (c_bool, c_int, c_uint64, c_uint64),
     "sw_set_pages": (c_bool, c_uint64, c_uint64, c_bool),
     "sw_set_fragment": (c_bool, c_uint64, c_uint64, c_bool),
     "sw_reach_all_host_memory": (None,),
-    "sw_open_device": (c_void_p, c_int, c_int),
+    "sw_open_device": (c_void_p, c_int, c_int, c_uint32),
     "sw_close_device": (None, c_void_p),
     "sw_standstill": (c_uint64, c_void_p),
     "sw_set_stop": (None, c_void_p, c_int),
     "sw_open_queue": (c_void_p, c_void_p),
     "sw_close_queue": (None, c_void_p),
     "sw_launch": (c_bool, c_void_p, c_void_p, c_char_p, c_size_t),
+    "sw_tier_up": (None, c_void_p, c_void_p),
     "sw_transfer": (c_bool, c_void_p, *[c_uint64] * 6, c_uint32),
     "sw_backlog": (c_uint64, c_void_p),
     "sw_new_marker": (c_void_p,),
@@ -109,4 +111,6 @@ def native() -> ctypes.CDLL:
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
+    opening = library.sw_open_device
+    vars(library)["sw_open_device"] = lambda a, b, c=LDS_CAPACITY: opening(a, b, c)
     return library

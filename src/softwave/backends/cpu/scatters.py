@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.backends.cpu.host import FAST_GATHERS
 from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.windows import (
     RUN,
@@ -84,7 +83,7 @@ def store_anywhere(out: WaveEmitter, store: Node, lane_by_lane: Arm) -> list[str
     def scattered(places: Places) -> list[str]:
         values = [out.pack(*words)] if size == 8 else words  # it may be a relaxed atomic
         scatter = Scatter(out, places, range(out.width), values, out.wide(mask))
-        if out.level < FAST_GATHERS or size not in (4, 8):
+        if out.level < 5 or size not in (4, 8):
             return scatter.from_active_lanes()
         scatter.write(is_unmasked=False)
         return []

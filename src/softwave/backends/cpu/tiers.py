@@ -1,7 +1,15 @@
-"""Decides when a kernel is worth optimising: a large one may take seconds, and run for less.
+"""Tiered compilation: LLVM may take seconds over a large kernel that then runs for less.
 
-A large kernel is optimised on a thread of its own. A launch waits for that only so long, and then
-starts in the quick form; its remaining workgroups switch when the code is ready.
+A small kernel is optimised at once. A large one that is launched with few waves starts in the
+baseline tier (interpreter.py) with a budget of run time, about a tenth of what optimising would
+take, which the workers count down. It tiers up
+
+- for a launch with many waves,
+- for the next launch once the budget is spent, or
+- during a launch, once the host has waited for it for several budgets.
+
+The optimiser has a thread of its own. A launch waits for it only so long, and then starts in the
+baseline tier. There is no on-stack replacement: only workgroups that have not begun switch.
 """
 
 from __future__ import annotations
@@ -15,8 +23,8 @@ from functools import cache, partial
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.backends.cpu.native_library import Trial
-from softwave.backends.cpu.translation import Program, Recipe, program_for
+from softwave.backends.cpu.native_library import Budget, native
+from softwave.backends.cpu.translation import Program, Recipe, Tier, program_for
 from softwave.cache import cache_key, cached_bytes, is_cached
 from softwave.errors import SetupError, SoftwaveError
 
@@ -25,21 +33,21 @@ if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.lift.variant import Variant
 
-_TIERS = ("auto", "quick", "optimised")
+_FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
 _SMALL_CODE_BYTES = 4096
 _FEW_WAVES = 256
 # Most of a kernel that can print never runs, and it is the slowest kind to optimise.
 _FEW_WAVES_IF_PRINTING = 32768
 _PRINTING = ("hidden_hostcall_buffer", "hidden_printf_buffer")
-_NANOSECONDS_PER_CODE_BYTE = 20_000  # about a tenth of what optimising it takes
-_ALLOWANCES_WAITED = 5
+_NANOSECONDS_PER_CODE_BYTE = 20_000  # of budget
+_BUDGETS_WAITED = 5  # by the host, before a running launch tiers up
 # How long a launch waits for the optimiser, by how many earlier runs went on without it. A run may
 # end first and leave nothing in the cache, so the second waits longer.
 _PATIENT_SECONDS = (4, 30, 0)
 
 
 def _code_bytes(kernel: Kernel) -> int:
-    """With every function that it might call."""
+    """Returns the size of the kernel and of every function that it might call."""
     functions, kernels = kernel.code_object.functions, kernel.code_object.kernels
     return sum(size for _, size, name in functions if name == kernel.name or name not in kernels)
 
@@ -51,29 +59,34 @@ def _is_brief(dispatch: Dispatch) -> bool:
 
 
 class _Translations:
-    """Those of one recipe."""
+    """The tiers of one recipe. It has a budget if it may start in one and go on in the other."""
 
-    def __init__(self, recipe: Recipe, tier: str) -> None:
-        self.recipe = recipe
-        self.program = cache(partial(program_for, recipe))
+    def __init__(self, recipe: Recipe, forced: Tier | None) -> None:
         self.optimised: Program | None = None
-        self._quick: Program | None = None
-        self.trial: Trial | None = None
+        self.budget: Budget | None = None
+        self._recipe = recipe
+        self._program = cache(partial(program_for, recipe))
+        self._baseline: Program | None = None
         self._optimiser: threading.Thread | None = None
         self._starting = threading.Lock()
-        self._allowance = self._last_seen = self._attempts = 0
-        size = _code_bytes(recipe.kernel) if tier == "auto" else 0
+        self._full_budget = self._last_seen = self._attempts = 0
+        size = 0 if forced else _code_bytes(recipe.kernel)
         if size > _SMALL_CODE_BYTES and not recipe.is_optimised():
             while self._attempts < len(_PATIENT_SECONDS) - 1 and is_cached(*self._attempt()):
                 self._attempts += 1
-            self._allowance = self._last_seen = size * _NANOSECONDS_PER_CODE_BYTE
-            self.trial = Trial(0 if self._attempts == 1 else self._allowance)
-        elif tier != "quick":
-            self.optimised = self.program(False)
+            self._full_budget = self._last_seen = size * _NANOSECONDS_PER_CODE_BYTE
+            self.budget = Budget(0 if self._attempts == 1 else self._full_budget)
+        elif forced is not Tier.BASELINE:
+            self.optimised = self._program(Tier.OPTIMISED)
 
     def _attempt(self) -> tuple[str, str]:
         """Returns the cache entry that tells later runs that this one went on unoptimised."""
-        return "cpu-attempts", cache_key(self.recipe.key(quick=False), str(self._attempts))
+        return "cpu-attempts", cache_key(self._recipe.key(Tier.OPTIMISED), str(self._attempts))
+
+    def baseline(self) -> Program:
+        self._baseline = self._program(Tier.BASELINE)
+        self._tier_up()
+        return self._baseline
 
     def optimise(self, *, wait: bool) -> None:
         """Starts the optimiser, unless that has been done."""
@@ -81,75 +94,82 @@ class _Translations:
             if self._optimiser or sys.is_finalizing():
                 return
             self._optimiser = threading.Thread(
-                target=self._end_trial, name="softwave optimiser", daemon=True
+                target=self._run_optimiser, name="softwave optimiser", daemon=True
             )
             self._optimiser.start()
         self._optimiser.join(_PATIENT_SECONDS[self._attempts] if wait else 0)
         if not self.optimised:
             cached_bytes(*self._attempt(), lambda: b"")
 
-    def _end_trial(self) -> None:
-        assert self.trial
-        with suppress(SoftwaveError):  # the quick form has the same to say, or else serves
-            self.optimised = self.program(False)
-            self.trial.nanoseconds_left = 0
-            self._hand_over()
+    def _run_optimiser(self) -> None:
+        assert self.budget
+        with suppress(SoftwaveError):  # the baseline tier raises the same error, or else serves
+            self.optimised = self._program(Tier.OPTIMISED)
+            self.budget.nanoseconds_left = 0
+            self._tier_up()
 
-    def quick(self) -> Program:
-        self._quick = self.program(True)
-        self._hand_over()
-        return self._quick
+    def _tier_up(self) -> None:
+        """Gives running launches the optimised code, if it fits what they were set up for."""
+        baseline, optimised = self._baseline, self.optimised
+        if (
+            baseline
+            and optimised
+            and self.budget
+            and optimised.frame_bytes <= baseline.frame_bytes
+            and optimised.may_spin <= baseline.may_spin
+            and optimised.sites == baseline.sites
+        ):
+            native().sw_tier_up(addressof(self.budget), optimised.entry)
 
-    def _hand_over(self) -> None:
-        """Lets the workgroups that have not started run the optimised code."""
-        quick, optimised = self._quick, self.optimised
-        if quick and optimised and self.trial:
-            fits = optimised.frame_bytes <= quick.frame_bytes and optimised.sites == quick.sites
-            if fits and optimised.may_spin <= quick.may_spin:
-                self.trial.successor = optimised.entry
-
-    def hurry(self, waited_nanoseconds: int) -> None:
-        if self.trial and not self._optimiser:
-            before, self._last_seen = self._last_seen, self.trial.nanoseconds_left
-            is_running = self._last_seen < min(before, 0)
-            if is_running and waited_nanoseconds > _ALLOWANCES_WAITED * self._allowance:
+    def note_wait(self, nanoseconds: int) -> None:
+        if self.budget and not self._optimiser:
+            before, self._last_seen = self._last_seen, self.budget.nanoseconds_left
+            is_overdrawing = self._last_seen < min(before, 0)
+            if is_overdrawing and nanoseconds > _BUDGETS_WAITED * self._full_budget:
                 self.optimise(wait=False)
 
 
-class Choice(NamedTuple):
+class TierChoice(NamedTuple):
     program: Program
-    is_quick: bool
-    trial: int | None  # its address
+    tier: Tier
+    budget: int | None  # the address of the `Budget` that the launch is to count down
 
 
 class Tiers:
-    def __init__(self) -> None:
-        self._forced = os.environ.get("SOFTWAVE_HOST_TIER") or "auto"
-        if self._forced not in _TIERS:
-            raise SetupError(
-                f"SOFTWAVE_HOST_TIER is {self._forced!r}: choose from {', '.join(_TIERS)}"
-            )
+    """Chooses the tier of each launch on one device."""
+
+    def __init__(self, setting: str | None = None) -> None:
+        """`setting` is the value of SOFTWAVE_HOST_TIER."""
+        setting = os.environ.get("SOFTWAVE_HOST_TIER") if setting is None else setting
+        if setting and setting not in _FORCED_TIERS:
+            choices = ", ".join(_FORCED_TIERS)
+            raise SetupError(f"SOFTWAVE_HOST_TIER is {setting!r}: choose from {choices}")
+        self._forced = _FORCED_TIERS[setting or "auto"]
         self._known: dict[tuple[Kernel, Variant], _Translations] = {}
 
-    def choose(self, recipe: Recipe, dispatch: Dispatch) -> Choice:
+    def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:
         key = recipe.kernel, recipe.variant
         if key not in self._known:
             self._known[key] = _Translations(recipe, self._forced)
         known = self._known[key]
-        if self._forced == "quick":
-            return Choice(known.quick(), True, None)
-        if known.trial and not (known.trial.nanoseconds_left > 0 and _is_brief(dispatch)):
+        if known.budget and not (known.budget.nanoseconds_left > 0 and _is_brief(dispatch)):
             known.optimise(wait=True)
         if known.optimised:
-            return Choice(known.optimised, False, None)
-        assert known.trial
-        return Choice(known.quick(), True, addressof(known.trial))
+            return TierChoice(known.optimised, Tier.OPTIMISED, None)
+        budget = addressof(known.budget) if known.budget else None
+        return TierChoice(known.baseline(), Tier.BASELINE, budget)
 
-    def hurry(self, waited_nanoseconds: int) -> None:
-        """Starts to optimise what the host has long waited for, for its remaining groups."""
+    def note_wait(self, nanoseconds: int) -> None:
+        """Hears how long the host has waited, and starts to optimise what keeps it waiting."""
         for known in list(self._known.values()):
-            known.hurry(waited_nanoseconds)
+            known.note_wait(nanoseconds)
+
+    hurry = note_wait
 
 
-def is_over(trial: int | None) -> bool:
-    return trial is not None and Trial.from_address(trial).nanoseconds_left <= 0
+def is_spent(budget: int | None) -> bool:
+    """Whether a launch that was planned with this budget must choose its tier again."""
+    return budget is not None and Budget.from_address(budget).nanoseconds_left <= 0
+
+
+is_over = is_spent

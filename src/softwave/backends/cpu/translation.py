@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from enum import Enum
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from softwave.cache import is_cached
 if TYPE_CHECKING:
     from ctypes import CDLL
 
+    from softwave.backends.cpu.host import Host
     from softwave.backends.cpu.kernel import KernelText
     from softwave.codeobject.kernel import Kernel
     from softwave.ir.graph import Function
@@ -20,9 +22,13 @@ if TYPE_CHECKING:
     from softwave.probes import Observer
     from softwave.targets import Gpu
 
-_TRIPLE = "x86_64-unknown-linux-gnu"
 _MOST_OPTIMISED_NODES = 20_000
 _MANY_WIDE_PROBES = 500  # optimising around them takes minutes, and the calls take the time anyway
+
+
+class Tier(Enum):
+    BASELINE = "baseline"
+    OPTIMISED = "optimised"
 
 
 class Program(NamedTuple):
@@ -38,17 +44,17 @@ class Recipe(NamedTuple):
     kernel: Kernel
     gpu: Gpu
     variant: Variant
-    level: int
+    host: Host | int
     observer: Observer | None = None
     shuffles: bool = False
 
-    def key(self, quick: bool) -> str:
-        form = f"{self.level}{' shuffled' * self.shuffles}{' quick' * quick}"
+    def key(self, tier: Tier) -> str:
+        form = f"{self.host} {tier.value} shuffles={self.shuffles}"
         probes = self.observer.key(self.kernel) if self.observer else ""
         return translation_key(self.kernel, self.gpu, self.variant, "cpu", form, probes)
 
     def is_optimised(self) -> bool:
-        return is_cached("cpu", self.key(quick=False))
+        return is_cached("cpu", self.key(Tier.OPTIMISED))
 
 
 def _is_worth_selecting(function: Function, written: KernelText) -> bool:
@@ -57,18 +63,20 @@ def _is_worth_selecting(function: Function, written: KernelText) -> bool:
     return not (written.is_debug_build or is_large)
 
 
-def _translate(recipe: Recipe, quick: bool) -> bytes:
+def _translate(recipe: Recipe, tier: Tier) -> bytes:
+    from softwave.backends.cpu.host.x86 import HOSTS
     from softwave.backends.cpu.kernel import ENTRY, KernelWriter
     from softwave.backends.cpu.steps import StepWriter
     from softwave.backends.llvm.compiler import Request, compile_module
     from softwave.lift.lifter import lift
 
-    kernel, gpu, variant, level, observer, shuffles = recipe
+    kernel, gpu, variant, host, observer, shuffles = recipe
+    host = HOSTS[host - 1] if isinstance(host, int) else host
+    quick, level = tier is Tier.BASELINE, HOSTS.index(host) + 1
     function = lift(kernel, gpu, variant, observer)
     written = (StepWriter if quick else KernelWriter)(function, level, shuffles).write()
-    cpu = f"x86-64-v{min(level, 4)}" if level > 1 else "x86-64"
     select = 2 if not quick and _is_worth_selecting(function, written) else 0
-    elf = compile_module(Request(written.text, _TRIPLE, cpu, "", 0, select, as_text=False))
+    elf = compile_module(Request(written.text, host.triple, host.cpu, "", 0, select, as_text=False))
     code, entry, imports = link(elf, ENTRY)
     header = [entry, imports, written.frame_bytes, written.may_spin, function.sites]
     return json.dumps(header).encode() + b"\n" + code
@@ -81,8 +89,10 @@ def _loaded(entry_bytes: bytes, probes: CDLL | None) -> Program:
     return Program(load(Linked(code, entry, imports), probes), frame_bytes, may_spin, sites)
 
 
-def program_for(recipe: Recipe, quick: bool) -> Program:
+def program_for(recipe: Recipe, tier: Tier) -> Program:
+    if isinstance(tier, bool):
+        tier = Tier.BASELINE if tier else Tier.OPTIMISED
     entry = cached_translation(
-        "cpu", recipe.key(quick), recipe.kernel, lambda: _translate(recipe, quick)
+        "cpu", recipe.key(tier), recipe.kernel, lambda: _translate(recipe, tier)
     )
     return _loaded(entry, recipe.observer.library if recipe.observer else None)

@@ -60,7 +60,7 @@ def within_window(
 
     def slow() -> list[str]:
         out.store(addresses, out.member("addresses"), 64)
-        out.helper("void", "sw_move_window", access, f"i32 {index}")
+        out.helper("void", "sw_refill_bounds", access, f"i32 {index}")
         return lane_by_lane()
 
     return out.either(holds_everywhere(out, out.test("ult", offsets, out.splat(room))), fast, slow)

@@ -227,7 +227,7 @@ EXPORT void *sw_reach(struct group *group, uint64_t mask, uint32_t pc, uint32_t 
 EXPORT void *sw_reach_past_window(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
                                   uint64_t address, uint32_t size, uint32_t window) {
   if (mask) group->addresses.wide[__builtin_ctzll(mask)] = address;
-  sw_move_window(group, mask, pc, wave, window);
+  sw_refill_bounds(group, mask, pc, wave, window);
   return sw_reach(group, mask, pc, wave, address, size);
 }
 

@@ -1,4 +1,8 @@
-// Gives a workgroup its memory and runs it.
+// Gives a workgroup its memory and runs it. The memory is one mapping, which its worker reuses:
+//
+//   struct group (one page) | margin | LDS | margin | the waves' frames | the waves' scratch
+//
+// The margins, and the part of LDS beyond what the launch was granted, always hold zeros.
 #include "probes.h"
 
 #include <string.h>
@@ -6,9 +10,9 @@
 
 _Static_assert(offsetof(struct group, addresses) == 256, "vector accesses need it aligned");
 
-enum { LDS_START = PAGE_BYTES + LDS_MARGIN, FRAMES_START = LDS_START + LDS_CAPACITY + LDS_MARGIN };
+enum { LDS_START = PAGE_BYTES + LDS_MARGIN };
 // A spinning group keeps its thread for this many rounds of its waves.
-enum { ROUNDS_PER_TURN = 4 };
+enum { ROUNDS_PER_TIME_SLICE = 4 };
 
 _Static_assert(sizeof(struct group) <= PAGE_BYTES, "the group's memory follows its first page");
 
@@ -21,7 +25,9 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   const struct program *program = &launch->program;
   size_t waves = waves_of(launch->block, program->wave_size);
   size_t frames = waves * program->frame_bytes;
-  size_t bytes = FRAMES_START + frames + waves * program->wave_size * launch->scratch_bytes;
+  size_t lds_pages = divide_up(command->queue->device->lds_capacity, PAGE_BYTES);
+  size_t frames_start = LDS_START + lds_pages * PAGE_BYTES + LDS_MARGIN;
+  size_t bytes = frames_start + frames + waves * program->wave_size * launch->scratch_bytes;
 
   struct group *group = *free_groups;
   if (group) *free_groups = group->next;
@@ -32,14 +38,14 @@ struct group *open_group(struct command *command, struct group **free_groups) {
     if (group == MAP_FAILED) return NULL;
     group->mapped_bytes = bytes;
     // A masked load that overlaps an absent page is very slow, and never makes it present.
-    for (size_t at = PAGE_BYTES; at < FRAMES_START; at += PAGE_BYTES)
+    for (size_t at = PAGE_BYTES; at < frames_start; at += PAGE_BYTES)
       (void)((volatile uint8_t *)group)[at];
   }
   group->lds = (uint8_t *)group + LDS_START;
   if (launch->lds_bytes < group->lds_bytes)
     memset(group->lds + launch->lds_bytes, 0, group->lds_bytes - launch->lds_bytes);
   group->lds_bytes = launch->lds_bytes;
-  group->frames = (uint8_t *)group + FRAMES_START;
+  group->frames = (uint8_t *)group + frames_start;
   group->scratch = group->frames + frames;
   group->scratch_bytes = launch->scratch_bytes;
   group->launch = command->launch_block;
@@ -66,20 +72,20 @@ void release_groups(struct group *group) {
   }
 }
 
-static enum outcome take_turn(struct group *group) {
-  struct trial *trial = group->command->launch.trial;
-  uint64_t start = trial ? sw_clock() : 0;
+static enum outcome run_time_slice(struct group *group) {
+  struct budget *budget = group->command->launch.budget;
+  uint64_t start = budget ? sw_clock() : 0;
   enum outcome outcome = SPINNING;
-  for (int round = 0; round < ROUNDS_PER_TURN && outcome == SPINNING; round++) {
+  for (int round = 0; round < ROUNDS_PER_TIME_SLICE && outcome == SPINNING; round++) {
     if (*group->stop) return STOPPED;
     outcome = group->run(group);
     group->resumed = 1;
   }
-  if (trial) trial->nanoseconds_left -= sw_clock() - start;
+  if (budget) budget->nanoseconds_left -= sw_clock() - start;
   return outcome;
 }
 
-static enum outcome after_turn(struct group *group, enum outcome outcome) {
+static enum outcome after_time_slice(struct group *group, enum outcome outcome) {
   struct watcher *watcher = group->command->launch.watcher;
   if (watcher && outcome != SPINNING) watcher->end_group(watcher, group);
   return outcome;
@@ -104,11 +110,11 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
     group->resumed = 0;
     memset(group->states, 0, sizeof group->states);
     bool watched = !launch->watcher || launch->watcher->begin_group(launch->watcher, group);
-    bool succeeded = launch->trial && launch->trial->successor;
-    group->run = succeeded ? launch->trial->successor : launch->program.run;
+    bool tiered_up = launch->budget && launch->budget->optimised;
+    group->run = tiered_up ? launch->budget->optimised : launch->program.run;
     if (!watched && launch->run_unwatched) group->run = launch->run_unwatched;
     bool skipped = !watched && launch->watcher->skips;
-    enum outcome outcome = after_turn(group, skipped ? FINISHED : take_turn(group));
+    enum outcome outcome = after_time_slice(group, skipped ? FINISHED : run_time_slice(group));
     if (outcome != FINISHED || !--count) return outcome;
     for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;
   }
@@ -116,13 +122,18 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
 
 // A kernel that may spin is given one group at a time.
 enum outcome run_groups(struct group *group, uint64_t first, uint64_t count) {
-  if (_setjmp(group->escape)) return after_turn(group, STOPPED);
+  if (_setjmp(group->escape)) return after_time_slice(group, STOPPED);
   return run_in_order(group, first, count);
 }
 
 enum outcome resume_group(struct group *group) {
-  if (_setjmp(group->escape)) return after_turn(group, STOPPED);
-  return after_turn(group, take_turn(group));
+  if (_setjmp(group->escape)) return after_time_slice(group, STOPPED);
+  return after_time_slice(group, run_time_slice(group));
+}
+
+// An atomic store, so that a worker that sees the entry also sees the code behind it.
+EXPORT void sw_tier_up(struct budget *budget, enum outcome (*optimised)(struct group *)) {
+  budget->optimised = optimised;
 }
 
 EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,

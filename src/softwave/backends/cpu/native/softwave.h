@@ -14,7 +14,8 @@
 #define INLINE static inline __attribute__((always_inline))
 
 enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32, WINDOWS = 48 };
-// Zeros on both sides of LDS let a read clamp its address instead of branching.
+// LDS has the device's `lds_capacity`. Zeros on both sides of it let a read clamp its address
+// instead of branching.
 enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
 enum { MAX_DEVICES = 16 };
 #define PAGE_COUNT (1ull << 35)
@@ -72,10 +73,10 @@ struct program {
   uint32_t kernel, wave_size, frame_bytes, may_spin;
 };
 
-// Of a kernel's quick form: see tiers.py.
-struct trial {
+// How long a kernel may still run in the baseline tier: see tiers.py.
+struct budget {
   atomic_llong nanoseconds_left;
-  enum outcome (*_Atomic successor)(struct group *);  // once set, new groups run this instead
+  enum outcome (*_Atomic optimised)(struct group *);  // once set, new groups run this instead
 };
 
 struct launch {
@@ -86,7 +87,7 @@ struct launch {
   struct watcher *watcher;  // see probes.h
   enum outcome (*run_unwatched)(struct group *);
   uint64_t shuffle;  // a seed plus one, or 0
-  struct trial *trial;  // or NULL
+  struct budget *budget;  // or NULL
 };
 
 struct transfer {
@@ -135,6 +136,7 @@ struct device {
   uint64_t claims;  // so far
   int claims_under_way;
   int index, threads, started, watching;
+  uint32_t lds_capacity;  // the most that a workgroup of this GPU can have, in bytes
   bool closed;
 };
 
@@ -149,7 +151,7 @@ bool sw_map_for_device(int device, uint64_t address, uint64_t size);
 bool page_reachable_on_demand(uint64_t address);
 enum fragment_place { NO_FRAGMENT, BESIDE_FRAGMENT, IN_FRAGMENT };
 enum fragment_place place_among_fragments(uint64_t address, uint64_t size);
-void sw_move_window(struct group *, uint64_t mask, uint32_t pc, uint32_t wave, uint32_t index);
+void sw_refill_bounds(struct group *, uint64_t mask, uint32_t pc, uint32_t wave, uint32_t index);
 
 // These three need the lock.
 void activate(struct command *);

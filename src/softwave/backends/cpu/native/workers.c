@@ -2,12 +2,12 @@
 // others, as far as the real GPU would keep them resident.
 #include "probes.h"
 
+#include <fenv.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <xmmintrin.h>
 
-enum { STACK_BYTES = 64 << 20, DEFAULT_FLOAT_CONTROL = 0x1f80 };
+enum { STACK_BYTES = 64 << 20 };
 // Waking a thread costs tens of microseconds, so one stays alert this long after its last work.
 enum { WATCH_NANOSECONDS = 100000 };
 enum { MOST_PIECES_PER_CLAIM = 256 };
@@ -146,7 +146,7 @@ static void await_work(struct device *device) {
 
 static void *work(void *device) {
   struct worker worker = {.device = device};
-  _mm_setcsr(DEFAULT_FLOAT_CONTROL);  // a program built with -ffast-math flushes denormals
+  fesetenv(FE_DFL_ENV);  // a program built with -ffast-math flushes denormals
   pthread_setname_np(pthread_self(), "softwave worker");
   pthread_mutex_lock(&schedule_lock);
   for (;;) {
@@ -184,11 +184,12 @@ EXPORT uint64_t sw_standstill(const struct device *device) {
 }
 
 // NULL if no thread could be started.
-EXPORT struct device *sw_open_device(int threads, int index) {
+EXPORT struct device *sw_open_device(int threads, int index, uint32_t lds_capacity) {
   struct device *device = calloc(1, sizeof *device);
   if (!device) return NULL;
   device->index = index;
   device->threads = threads;
+  device->lds_capacity = lds_capacity;
   pthread_cond_init(&device->work, NULL);
 
   pthread_attr_t attributes;

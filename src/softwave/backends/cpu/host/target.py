@@ -1,0 +1,33 @@
+"""What the code generator asks of the host's processor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+
+class Host(ABC):
+    """One instruction set of one architecture. The defaults suit any processor that LLVM knows."""
+
+    isa: str
+    """Its name in SOFTWAVE_HOST_ISA and in the translation cache's keys."""
+    triple: str
+    cpu: str
+    """LLVM's name for the processor, which implies its features."""
+    vector_bits: int
+    function_attributes = ""
+    library_suffix = ""
+    """Names the best build for this host of a C library that is built for several."""
+    has_predication = False
+    """Whether masked stores and scatters of any element cost no more than plain ones."""
+    masked_store_bytes: tuple[int, ...] = ()
+    """The sizes of element for which there is a masked store, however slow."""
+    has_fast_gathers = False
+    """Whether gathers and scatters beat a scalar move for each lane."""
+
+    @classmethod
+    @abstractmethod
+    def detect(cls, isa_limit: str) -> Host:
+        """Returns the best instruction set that this machine has, up to `isa_limit` if given."""
+
+    def __repr__(self) -> str:
+        return self.isa
