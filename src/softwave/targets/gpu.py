@@ -42,6 +42,7 @@ class Generation(NamedTuple):
     lds_granule_bytes: int
     lds_banks: int
     max_scratch_bytes_per_wave: int
+    dropped_by_triton: tuple[int, int] | None  # the first release that no longer compiles for it
     features: Features
 
 
@@ -104,6 +105,11 @@ class Gpu:
         """Major, minor and stepping, for the APIs that report them. Decide by `features`."""
         digits = self.target.removeprefix("gfx")
         return int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        """What HIP and PyTorch report in place of NVIDIA's."""
+        return self.version[:2]
 
     @property
     def target_id(self) -> str:

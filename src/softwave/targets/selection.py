@@ -6,17 +6,25 @@ import os
 from dataclasses import replace
 
 from softwave.errors import SetupError
-from softwave.targets.catalog import PRODUCTS
+from softwave.settings import Settings
+from softwave.targets.catalog import DEFAULT_GPU, PRODUCTS
 from softwave.targets.gpu import Gpu
 
 
-def find_gpu(name: str) -> Gpu:
-    """`name` is a target or a product, with any features (`gfx90a:xnack+`), or a TOML file."""
+def find_gpu(name: str, *, xnack: bool = False) -> Gpu:
+    """`name` is a target or a product, with any features (`gfx90a:xnack+`), or a TOML file.
+
+    `xnack` is the setting of that feature where the name gives none.
+    """
     if name.lower().endswith(".toml"):
         from softwave.targets.variants import read_variant
 
-        return read_variant(name, _find_product)
-    return _find_product(name)
+        return read_variant(name, lambda base: _find_product(base, xnack))
+    return _find_product(name, xnack)
+
+
+def selected_gpu(settings: Settings) -> Gpu:
+    return find_gpu(settings.gpu or DEFAULT_GPU.target, xnack=settings.xnack)
 
 
 def reaches_host_memory(gpu: Gpu) -> bool:
@@ -28,13 +36,13 @@ def _asks_for_xnack() -> bool:
     return os.environ.get("HSA_XNACK") == "1"
 
 
-def _find_product(name: str) -> Gpu:
+def _find_product(name: str, xnack: bool) -> Gpu:
     """Ignores case, spacing and the brand."""
     chip, *settings = name.split(":")
     wanted = _essence(chip)
     for gpu in PRODUCTS:
         if wanted in (gpu.target, _essence(gpu.product)):
-            return _with_features(gpu, settings)
+            return _with_features(gpu, settings, xnack)
     choices = ", ".join(f"{gpu.target} ({gpu.product})" for gpu in PRODUCTS)
     raise SetupError(
         f"unknown GPU {name!r}; softwave can be: {choices}, or a variant in a .toml file"
@@ -48,9 +56,9 @@ def _essence(name: str) -> str:
     return letters.removesuffix("graphics")
 
 
-def _with_features(gpu: Gpu, settings: list[str]) -> Gpu:
+def _with_features(gpu: Gpu, settings: list[str], xnack: bool) -> Gpu:
     features = dict(gpu.target_features)
-    if "xnack" in features and _asks_for_xnack():
+    if "xnack" in features and (xnack or _asks_for_xnack()):
         features["xnack"] = True
     choices = [feature + sign for feature in features for sign in "+-"]
     for setting in (setting.strip().lower() for setting in settings):

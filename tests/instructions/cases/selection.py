@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from softwave.settings import DEFAULT_GPU
+from softwave.targets import DEFAULT_GPU
 from tests.instructions.cases import FAMILIES
 from tests.instructions.cases.plan import Plan
 from tests.instructions.harness.case import Case
 from tests.instructions.harness.target import TARGETS, Target
 
-IN_FULL = [each for each in TARGETS if (each.gpu.target, each.wave_size) == (DEFAULT_GPU, 32)]
+IN_FULL = [each for each in TARGETS if (each.gpu, each.wave_size) == (DEFAULT_GPU, 32)]
 SLICED = [target for target in TARGETS if target not in IN_FULL]
 
 # The share of a family's cases that a slice has. It is largest where generations differ.
