@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from softwave.isa.buffer_formats import BUFFER_FORMATS
-from softwave.isa.instruction import NULL, Instruction, Kind, Operand
-
-# Values of SDWA's fields.
-BYTE_0, WORD_0, WORD_1, DWORD = 0, 4, 5, 6
-UNUSED_PAD, UNUSED_SEXT, UNUSED_PRESERVE = range(3)
+from softwave.isa.instruction import (
+    DWORD,
+    NULL,
+    UNUSED_PAD,
+    WORD_0,
+    WORD_1,
+    Instruction,
+    Kind,
+    Operand,
+)
 
 _SCALAR_ACCESS = re.compile(r"s_(buffer_|scratch_)?(load|store|atomic)_|s_atc_|s_dcache_discard")
 _MEMORY = ("flat_", "global_", "scratch_", "buffer_", "tbuffer_", "image_", "s_load", "s_buffer")
@@ -23,7 +27,7 @@ _NARROW_RESULT = re.compile(r"v_(?!cmp|pk_|cvt_pk|m?q?sad|mac_|mad[am]k)[a-z_]+?
 
 
 def _with_fields(instruction: Instruction, **fields: int) -> Instruction:
-    return replace(instruction, fields=instruction.fields | fields)
+    return instruction._replace(fields={**instruction.fields, **fields})
 
 
 def complete_scalar_address(instruction: Instruction) -> Instruction:
@@ -31,14 +35,14 @@ def complete_scalar_address(instruction: Instruction) -> Instruction:
     if not _SCALAR_ACCESS.match(instruction.name):
         return instruction
     soffset = instruction.soffset or Operand(Kind.SCALAR, NULL)
-    return replace(instruction, soffset=soffset, fields={"offset": 0} | instruction.fields)
+    return instruction._replace(soffset=soffset, fields={"offset": 0, **instruction.fields})
 
 
 def swap_compared_data(instruction: Instruction) -> Instruction:
     """Before gfx11, the value to compare with came first."""
     if not instruction.name.startswith("ds_cmpstore"):
         return instruction
-    return replace(instruction, src=instruction.src[::-1])
+    return instruction._replace(src=instruction.src[::-1])
 
 
 def clear_high_half(instruction: Instruction) -> Instruction:
@@ -53,7 +57,7 @@ def name_lds_transfer(instruction: Instruction) -> Instruction:
     """A load whose `lds` bit is set takes the name that gfx942 has for such loads."""
     if not instruction.fields.get("lds"):
         return instruction
-    return replace(instruction, name=instruction.name.replace("_load_", "_load_lds_"))
+    return instruction._replace(name=instruction.name.replace("_load_", "_load_lds_"))
 
 
 def renumber_format(formats: tuple[str, ...]) -> Callable[[Instruction], Instruction]:
@@ -97,7 +101,7 @@ def select_fp8_byte(instruction: Instruction) -> Instruction:
         fields["byte_sel"] = first_byte | (swapped >> 1) | (swapped & 1) << 1
     else:
         return instruction
-    return replace(instruction, fields=fields)
+    return instruction._replace(fields=fields)
 
 
 def negate_double_matrices(instruction: Instruction) -> Instruction:
@@ -106,6 +110,6 @@ def negate_double_matrices(instruction: Instruction) -> Instruction:
         return instruction
     signs = instruction.fields["blgp"]
     sources = (
-        replace(source, neg=bool(signs >> i & 1)) for i, source in enumerate(instruction.src)
+        source._replace(neg=bool(signs >> i & 1)) for i, source in enumerate(instruction.src)
     )
-    return replace(_with_fields(instruction, blgp=0), src=tuple(sources))
+    return _with_fields(instruction, blgp=0)._replace(src=tuple(sources))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from softwave.errors import UnsupportedError
 from softwave.isa.dialect import Dialect, dialect_of
 from softwave.isa.encoding import Encoding
 from softwave.isa.forms import IMMEDIATE, Form, OpcodeTable, Slot, opcode_table
-from softwave.isa.instruction import Instruction, Kind, Operand
+from softwave.isa.instruction import Instruction, Kind, Operand, Subtarget
 from softwave.isa.operands import InvalidOperand, operand_mask, read_operand
 
 if TYPE_CHECKING:
@@ -35,6 +34,7 @@ class Decoder:
         self.gpu = gpu
         self.wave_size = wave_size
         self.dialect = dialect_of(gpu)
+        self.subtarget = _subtarget(self.dialect, wave_size)
         self._index = _shared_index(gpu, wave_size)
 
     def decode(self, code: bytes, offset: int, address: int) -> Instruction:
@@ -62,8 +62,8 @@ class Decoder:
             raw = window[: encoding.size if encoding else 4]
             raise UnknownInstruction(self.gpu.target, address, raw) from None
         raw = max(instruction.raw, second.raw, key=len)
-        halves = tuple(h if h.raw == raw else replace(h, raw=raw) for h in (instruction, second))
-        return Instruction("v_dual", address, raw, halves=halves)
+        halves = tuple(h if h.raw == raw else h._replace(raw=raw) for h in (instruction, second))
+        return Instruction("v_dual", address, raw, self.subtarget, halves=halves)
 
     def forms(self, instruction: Instruction) -> tuple[Form, ...]:
         """The row that an instruction was decoded by, or those of its two halves."""
@@ -72,6 +72,10 @@ class Decoder:
         assert encoding is not None
         halves = filter(None, (encoding, encoding.second_half))
         return tuple(self._index.reader(half, word).form for half in halves)
+
+
+def _subtarget(dialect: Dialect, wave_size: int) -> Subtarget:
+    return Subtarget(wave_size, dialect.counters, dialect.hardware_registers)
 
 
 class _Index:
@@ -134,6 +138,7 @@ class _FormReader:
         self.form = form
         self._name = form.name
         self._size = encoding.size
+        self._subtarget = _subtarget(dialect, wave_size)
         self._slots = [
             (slot.role, _SlotReader(slot, encoding, dialect, wave_size))
             for slot in form.slots
@@ -163,7 +168,7 @@ class _FormReader:
             if operand is None:
                 continue
             if operand.kind is Kind.LITERAL:
-                operand = replace(operand, value=word >> 8 * self._size & 0xFFFFFFFF)
+                operand = operand._replace(value=word >> 8 * self._size & 0xFFFFFFFF)
                 size = self._size + 4
             if role == "src":
                 sources.append(operand)
@@ -178,7 +183,8 @@ class _FormReader:
             if fields[name] > largest:
                 raise InvalidOperand
         if word & self._returns_mask:
-            roles["dst"] = replace(sources[0], dwords=self._returned_dwords)
+            roles["dst"] = sources[0]._replace(dwords=self._returned_dwords)
+        raw = window[:size]
         return Instruction(
-            self._name, address, window[:size], src=tuple(sources), fields=fields, **roles
+            self._name, address, raw, self._subtarget, src=tuple(sources), fields=fields, **roles
         )

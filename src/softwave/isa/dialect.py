@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from softwave.isa.encoding import Encoding
     from softwave.isa.immediates import Style
     from softwave.isa.instruction import Instruction
+    from softwave.isa.waits import Counters
     from softwave.targets import Gpu
 
 
@@ -19,6 +20,7 @@ class Dialect(NamedTuple):
     modifier_styles: Mapping[str, Style]
     hardware_registers: Mapping[int, str]  # what s_getreg can name
     buffer_formats: tuple[str, ...]  # by the number that a buffer descriptor holds
+    counters: Counters
     to_canonical: tuple[Callable[[Instruction], Instruction], ...] = ()
     scalar_codes: Mapping[int, int] = {}  # codes that differ from instruction.py's numbering
     reserved_codes: tuple[int, ...] = ()

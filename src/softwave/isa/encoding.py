@@ -20,6 +20,10 @@ class Bits(NamedTuple):
     largest: int | None = None  # where greater values are reserved
 
     @property
+    def width(self) -> int:
+        return self.high - self.low + 1
+
+    @property
     def mask(self) -> int:
         return (2 << self.high) - (1 << self.low)
 

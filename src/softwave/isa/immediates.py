@@ -35,15 +35,13 @@ RDNA_DPP_CONTROLS = {
 _IMAGE_DIMENSIONS = ("1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY")
 
 
-def counters_text(counters: dict[str, Bits], value: int) -> str:
+def _dependency_counters(value: int) -> str:
     """A counter at its maximum waits for nothing, and is left out unless all are."""
+    counters = _DEPENDENCY_COUNTERS
+    if value & ~sum(bits.mask for bits in counters.values()):
+        return hex(value)
     waiting = [name for name, bits in counters.items() if ~value & bits.mask]
     return " ".join(f"{name}({counters[name].read(value)})" for name in waiting or counters)
-
-
-def _dependency_counters(value: int) -> str:
-    unused = value & ~sum(bits.mask for bits in _DEPENDENCY_COUNTERS.values())
-    return hex(value) if unused else counters_text(_DEPENDENCY_COUNTERS, value)
 
 
 def _delay(value: int) -> str:

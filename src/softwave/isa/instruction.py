@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from softwave.isa import registers
+from softwave.isa.opcodes import properties_of
+from softwave.isa.properties import Destination, Flow, Implicit, Operation, Properties
+from softwave.isa.registers import File, Register, span
+from softwave.isa.waits import Counter, Counters, limits_in
 
 # Scalar registers with names. Decoders map each generation's numbering onto this one.
 VCC_LO, VCC_HI = 106, 107
@@ -13,6 +21,14 @@ M0 = 125
 EXEC_LO, EXEC_HI = 126, 127
 FLAT_SCRATCH_LO, FLAT_SCRATCH_HI = 102, 103  # on CDNA; elsewhere these are ordinary SGPRs
 FIRST_AGPR = 256  # AGPRs are numbered after the VGPRs
+
+# Values of SDWA's fields.
+BYTE_0, WORD_0, WORD_1, DWORD = 0, 4, 5, 6
+UNUSED_PAD, UNUSED_SEXT, UNUSED_PRESERVE = range(3)
+
+REALTIME_MESSAGE = 131
+SLEEP_UNIT_CYCLES = 64
+_DEBUG_TRAP = 3  # does nothing when no debugger is attached
 
 
 class Kind(Enum):
@@ -34,8 +50,7 @@ class Special(int, Enum):
     SCC = 253
 
 
-@dataclass(frozen=True, slots=True)
-class Operand:
+class Operand(NamedTuple):
     kind: Kind
     value: int = 0
     real: float = 0.0
@@ -47,10 +62,63 @@ class Operand:
     high_for_high: bool = False  # packed instructions only: `op_sel_hi`
     signed: bool = False  # SDWA only: the selected part is sign-extended
 
+    @property
+    def registers(self) -> tuple[Register, ...]:
+        """Those that it names. A constant and `null` name none."""
+        if self.kind is Kind.VECTOR:
+            file = File.AGPR if self.value >= FIRST_AGPR else File.VGPR
+            return span(file, self.value % FIRST_AGPR, self.dwords)
+        if self.kind is Kind.SCALAR and self.value != NULL:
+            return span(File.SGPR, self.value, self.dwords)
+        return ()
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
-    """Operands have roles, and an operand that the instruction lacks (or has `off`) is None.
+
+class Subtarget(NamedTuple):
+    """What an instruction's properties depend on, beside its own bits."""
+
+    wave_size: int
+    counters: Counters
+    hardware_registers: Mapping[int, str]  # what s_getreg can name
+
+
+class RegisterField(NamedTuple):
+    """The bits of a hardware register that `s_getreg` or `s_setreg` names."""
+
+    name: str
+    low: int
+    width: int
+
+
+_SPECIAL_SOURCES: dict[int, Implicit] = {
+    Special.VCCZ: Implicit.VCC,
+    Special.EXECZ: Implicit.EXEC,
+    Special.SCC: Implicit.SCC,
+}
+_HARDWARE_STATE = {
+    "MODE": Implicit.MODE,
+    "STATUS": Implicit.SCC | Implicit.EXEC | Implicit.VCC,
+    "STATE_PRIV": Implicit.SCC,
+}
+
+
+@cache
+def _implicit_registers(implicit: Implicit, wave_size: int) -> tuple[Register, ...]:
+    meanings = {
+        Implicit.EXEC: span(*registers.EXEC_LO, wave_size // 32),
+        Implicit.VCC: span(*registers.VCC_LO, wave_size // 32),
+        Implicit.SCC: (registers.SCC,),
+        Implicit.M0: (registers.M0,),
+        Implicit.MODE: (registers.MODE,),
+        Implicit.EXEC_LO: (registers.EXEC_LO,),
+        Implicit.EXEC_HI: (registers.EXEC_HI,),
+    }
+    return tuple(register for flag in implicit for register in meanings[flag])
+
+
+class Instruction(NamedTuple):
+    """One instruction, with its operands sorted by role.
+
+    Operands have roles, and an operand that the instruction lacks (or has `off`) is None.
 
     ALU          dst, src in assembly order (an FMA's literal and an implicit VCC included; the
                  accumulator of `v_fmac` is not repeated). `sdst` is a VALU's carry or flag output.
@@ -75,15 +143,138 @@ class Instruction:
     name: str  # LLVM's gfx11 mnemonic, or else the native one, without _e32, _e64, _dpp or _sdwa
     address: int
     raw: bytes
+    subtarget: Subtarget
     dst: Operand | None = None
     sdst: Operand | None = None
     src: tuple[Operand, ...] = ()
     addr: Operand | None = None
     base: Operand | None = None
     soffset: Operand | None = None
-    fields: dict[str, int] = field(default_factory=dict)
+    fields: Mapping[str, int] = {}
     halves: tuple[Instruction, ...] = ()
 
     @property
     def next_address(self) -> int:
         return self.address + len(self.raw)
+
+    @property
+    def properties(self) -> Properties:
+        """Those of its opcode. A dual-issue pair has few: ask its `parts`."""
+        return properties_of(self.name)
+
+    @property
+    def parts(self) -> tuple[Instruction, ...]:
+        """The two halves of a dual-issue pair, or else the instruction alone."""
+        return self.halves or (self,)
+
+    @property
+    def flow(self) -> Flow:
+        flow = properties_of(self.name).flow
+        return Flow.NEXT if flow is Flow.TRAP and self.fields["simm16"] == _DEBUG_TRAP else flow
+
+    @property
+    def has_dpp(self) -> bool:
+        return "dpp_ctrl" in self.fields or "dpp8" in self.fields
+
+    def sources(self) -> list[Operand]:
+        """Returns the operands that are read, a tied destination last."""
+        if self.halves:
+            return [operand for half in self.halves for operand in half.sources()]
+        is_read = (
+            self.properties.destination is not Destination.WRITTEN
+            or self.fields.get("dst_unused") == UNUSED_PRESERVE
+        )
+        others = (self.addr, self.base, self.soffset, self.dst if is_read else None)
+        return [*self.src, *filter(None, others)]
+
+    def results(self) -> list[Operand]:
+        """Returns the operands that are written."""
+        if self.halves:
+            return [operand for half in self.halves for operand in half.results()]
+        destination = self.properties.destination
+        if destination is Destination.READ:
+            return []
+        other = self.src[0] if destination is Destination.SWAPPED else self.sdst
+        return list(filter(None, (self.dst, other)))
+
+    def uses(self) -> tuple[Register, ...]:
+        """Returns each register that is read, once, with the implicit ones last.
+
+        To leave some lanes or one half of a VGPR as they were is not to read it. An operand that
+        M0 indexes counts as the register that it names.
+        """
+        implicit = self._hardware_state()
+        for part in self.parts:
+            implicit |= part.properties.reads
+        sources = self.sources()
+        for operand in sources:
+            if operand.kind is Kind.SPECIAL:
+                implicit |= _SPECIAL_SOURCES.get(operand.value, Implicit.NONE)
+        return self._registers(sources, implicit)
+
+    def defs(self) -> tuple[Register, ...]:
+        """Returns each register that is written, even in part, with the implicit ones last."""
+        properties = self.properties
+        is_setreg = properties.operation is Operation.WRITE_HARDWARE_REGISTER
+        implicit = self._hardware_state() if is_setreg else properties.writes
+        return self._registers(self.results(), implicit)
+
+    def _registers(self, operands: list[Operand], implicit: Implicit) -> tuple[Register, ...]:
+        named = [register for operand in operands for register in operand.registers]
+        named += _implicit_registers(implicit, self.subtarget.wave_size)
+        return tuple(dict.fromkeys(named))
+
+    def _hardware_state(self) -> Implicit:
+        field = self.hardware_register
+        return _HARDWARE_STATE.get(field.name, Implicit.NONE) if field else Implicit.NONE
+
+    @property
+    def hardware_register(self) -> RegisterField | None:
+        operation = self.properties.operation
+        if operation not in (Operation.READ_HARDWARE_REGISTER, Operation.WRITE_HARDWARE_REGISTER):
+            return None
+        bits = self.fields["simm16"]
+        name = self.subtarget.hardware_registers.get(bits & 63, str(bits & 63))
+        return RegisterField(name, bits >> 6 & 31, (bits >> 11) + 1)
+
+    @property
+    def reads_clock(self) -> bool:
+        match self.properties.operation:
+            case Operation.CLOCK:
+                return True
+            case Operation.MESSAGE:
+                return bool(self.dst) and self.fields["simm16"] == REALTIME_MESSAGE
+            case Operation.READ_HARDWARE_REGISTER if field := self.hardware_register:
+                return field.name.startswith("SHADER_CYCLES")
+        return False
+
+    @property
+    def counters(self) -> tuple[Counter, ...]:
+        """The wait counters that it raises, among those that its generation has."""
+        counters = self.properties.counters
+        if self.dst and Counter.STORE in counters:  # an atomic that returns is counted as a load
+            counters = (Counter.LOAD, *counters[1:])
+        return tuple(map(self.subtarget.counters.counting, counters))
+
+    def waits(self) -> dict[Counter, int]:
+        """Returns the most that each counter may be afterwards, for those that it waits on.
+
+        The SGPR that `s_waitcnt_vmcnt` and its kin add to their count is taken as 0.
+        """
+        properties, counters = self.properties, self.subtarget.counters
+        if properties.operation is Operation.WAIT_COUNTS:
+            layout = properties.wait_layout or counters.waitcnt
+            return limits_in(self.fields["simm16"], layout) if layout else counters.idle()
+        return counters.idle() if properties.operation is Operation.WAIT_IDLE else {}
+
+    @property
+    def wait_states(self) -> int:
+        """How many instructions it counts as, where a hazard needs some in between."""
+        is_nop = self.properties.operation is Operation.NOP
+        return (self.fields.get("simm16", 0) & 15) + 1 if is_nop else 1
+
+    @property
+    def sleep_cycles(self) -> int:
+        """How long `s_sleep` asks to sleep. It is 0 where a register gives the time."""
+        is_sleep = self.properties.operation is Operation.SLEEP
+        return SLEEP_UNIT_CYCLES * (self.fields.get("simm16", 0) & 127) if is_sleep else 0

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.errors import UnsupportedError
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.instruction import NULL, Instruction, Kind
+from softwave.isa.properties import Flow as Flow
 from softwave.lift.addresses import KnownAddresses, branch_target
 from softwave.lift.releases import mark_releases
 
@@ -18,42 +18,10 @@ if TYPE_CHECKING:
 
 _RETURN_ADDRESS = 30  # the calling convention's register pair
 AWAIT_GRID = "s_cbranch_grid_barrier"  # no real instruction: the second half of ds_gws_barrier
-_DEBUG_TRAP = 3  # does nothing when no debugger is attached
-
-
-class Flow(Enum):
-    NEXT = auto()
-    JUMP = auto()
-    BRANCH = auto()
-    BARRIER = auto()
-    END = auto()
-    TRAP = auto()
-    CALL = auto()
-    SET_PC = auto()  # a long jump, a tail call or a return
-    NO_CODE = auto()
-
-
-FLOWS = {
-    "s_branch": Flow.JUMP,
-    "s_barrier": Flow.BARRIER,
-    "s_barrier_wait": Flow.BARRIER,  # waiting for all to get here implies that all have signalled
-    "s_endpgm": Flow.END,
-    "s_endpgm_saved": Flow.END,
-    "s_trap": Flow.TRAP,
-    "s_swappc_b64": Flow.CALL,
-    "s_call_b64": Flow.CALL,
-    "s_setpc_b64": Flow.SET_PC,
-    "s_code_end": Flow.NO_CODE,
-    "v_illegal": Flow.NO_CODE,
-}
 
 
 def flow_of(inst: Instruction) -> Flow:
-    if inst.name.startswith("s_cbranch_") and "simm16" in inst.fields:
-        return Flow.BRANCH
-    if inst.name == "s_trap" and inst.fields["simm16"] == _DEBUG_TRAP:
-        return Flow.NEXT
-    return FLOWS.get(inst.name, Flow.NEXT)
+    return inst.flow
 
 
 class Run(NamedTuple):
@@ -109,9 +77,9 @@ def _parts(inst: Instruction) -> list[Instruction]:
     """Waiting for other workgroups takes a loop, which gets the instruction's second dword."""
     if inst.name != "ds_gws_barrier":
         return [inst]
-    to_itself = inst.fields | {"simm16": 0xFFFF}
-    wait = Instruction(AWAIT_GRID, inst.address + 4, inst.raw[4:], fields=to_itself)
-    return [replace(inst, raw=inst.raw[:4]), wait]
+    to_itself = {**inst.fields, "simm16": 0xFFFF}
+    wait = Instruction(AWAIT_GRID, inst.address + 4, inst.raw[4:], inst.subtarget, fields=to_itself)
+    return [inst._replace(raw=inst.raw[:4]), wait]
 
 
 class _Explorer:
@@ -132,7 +100,7 @@ class _Explorer:
                 if start <= address < start + size
             ]
             if not room or address % 4:
-                return Instruction("s_code_end", address, b"")
+                return Instruction("s_code_end", address, b"", self.decoder.subtarget)
             try:
                 window = code_object.read(address, min(room[0], 32))
                 for part in _parts(self.decoder.decode(window, 0, address)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from math import inf
 from typing import TYPE_CHECKING
@@ -107,7 +107,7 @@ class Mode:
     def operand(self, x: Value) -> Value:
         return _if(~self._keeps_denormals(x.number, False), lambda: floats.flush(x), x)
 
-    def result(self, x: Value, fields: dict[str, int] | None = None) -> Value:
+    def result(self, x: Value, fields: Mapping[str, int] | None = None) -> Value:
         """Applies an instruction's output modifiers, and the denormal mode."""
         flushes = ~self._keeps_denormals(x.number, True)
         if fields and fields.get("omod"):

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from softwave.isa.encoding import Bits
-from softwave.isa.immediates import MODIFIER_STYLES, Style, counters_text
+from softwave.isa.immediates import MODIFIER_STYLES, Style
+from softwave.isa.waits import Counter, WaitLayout
 
 HARDWARE_REGISTERS = {
     1: "MODE", 2: "STATUS", 3: "TRAPSTS", 5: "GPR_ALLOC", 6: "LDS_ALLOC", 7: "IB_STS",
@@ -39,10 +40,9 @@ def message_style(more_names: Mapping[int, str]) -> Style:
     return write
 
 
-def wait_style(lgkmcnt: Bits) -> Style:
-    """The top two bits of vmcnt lie apart; they are moved to join the rest, above the others."""
-    counters = {"vmcnt": Bits(21, 16), "expcnt": Bits(6, 4), "lgkmcnt": lgkmcnt}
-    return lambda value: counters_text(counters, value | (value & 15 | value >> 14 << 4) << 16)
+def waitcnt_layout(lgkmcnt: Bits) -> WaitLayout:
+    vmcnt = Bits(3, 0), Bits(15, 14)
+    return {Counter.LOAD: vmcnt, Counter.EXPORT: (Bits(6, 4),), Counter.DS: (lgkmcnt,)}
 
 
 def _choice(name: str, words: tuple[str, ...]) -> Style:

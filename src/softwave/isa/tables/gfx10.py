@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from softwave.isa import canonical, immediates
 from softwave.isa.buffer_formats import GFX10_FORMATS
 from softwave.isa.dialect import Dialect
@@ -9,6 +11,7 @@ from softwave.isa.encoding import Bits, Encoding, Field, bit
 from softwave.isa.instruction import M0, NULL
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOPC, flags, prefix, vgpr
+from softwave.isa.waits import MERGED_BEFORE_GFX12, Counters, waitcnt_text
 
 _NO_SADDR, _NO_ADDRESS = common.FLAT_SADDR.equals(125), common.FLAT_SADDR.equals(127)
 _MUBUF = Encoding(
@@ -95,12 +98,13 @@ _HARDWARE_REGISTERS = before_gfx11.HARDWARE_REGISTERS | {
     20: "FLAT_SCR_LO", 21: "FLAT_SCR_HI", 23: "HW_ID1", 24: "HW_ID2",
     25: "POPS_PACKER", 29: "SHADER_CYCLES",
 }  # fmt: skip
+_WAITCNT = before_gfx11.waitcnt_layout(Bits(13, 8))
 
 DIALECT = Dialect(
     encodings=_ENCODINGS,
     immediate_styles=immediates.IMMEDIATE_STYLES
     | {
-        "waitcnt": before_gfx11.wait_style(Bits(13, 8)),
+        "waitcnt": partial(waitcnt_text, _WAITCNT),
         "hwreg": immediates.hardware_register_style(_HARDWARE_REGISTERS),
         "message": before_gfx11.message_style({11: "GET_DDID"}),
         "export": immediates.export_style({9: "null"} | {32 + n: f"param{n}" for n in range(32)}),
@@ -114,6 +118,7 @@ DIALECT = Dialect(
     },
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=GFX10_FORMATS,
+    counters=Counters(MERGED_BEFORE_GFX12, _WAITCNT),
     to_canonical=(
         canonical.swap_compared_data,
         canonical.name_lds_transfer,

@@ -11,6 +11,7 @@ from softwave.isa.encoding import FIRST_VGPR_CODE, Bits, Encoding, Field, bit
 from softwave.isa.instruction import NULL
 from softwave.isa.tables import common
 from softwave.isa.tables.common import flags, prefix, source, vgpr
+from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
 
 
 def with_dpp(*plains: Encoding) -> tuple[Encoding, ...]:
@@ -110,7 +111,7 @@ _RETURNING = ("GET_DOORBELL", "GET_DDID", "GET_TMA", "GET_REALTIME", "SAVE_WAVE"
 MESSAGES = {1: "INTERRUPT", 2: "HS_TESSFACTOR", 3: "DEALLOC_VGPRS", 9: "GS_ALLOC_REQ"} | {
     number: f"RTN_{name}" for number, name in enumerate((*_RETURNING, "GET_TBA_TO_PC"), 128)
 }
-_COUNTERS = {"vmcnt": Bits(15, 10), "expcnt": Bits(2, 0), "lgkmcnt": Bits(9, 4)}
+_WAITCNT = {Counter.LOAD: (Bits(15, 10),), Counter.EXPORT: (Bits(2, 0),), Counter.DS: (Bits(9, 4),)}
 
 DIALECT = Dialect(
     encodings=(
@@ -126,7 +127,7 @@ DIALECT = Dialect(
     ),
     immediate_styles=immediates.IMMEDIATE_STYLES
     | {
-        "waitcnt": partial(immediates.counters_text, _COUNTERS),
+        "waitcnt": partial(waitcnt_text, _WAITCNT),
         "hwreg": immediates.hardware_register_style(_HARDWARE_REGISTERS),
         "message": immediates.message_style(MESSAGES | {5: "STALL_WAVE_GEN", 6: "HALT_WAVES"}),
         "export": immediates.export_style({21: "dual_src_blend0", 22: "dual_src_blend1"}),
@@ -138,4 +139,5 @@ DIALECT = Dialect(
     },
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=BUFFER_FORMATS,
+    counters=Counters(MERGED_BEFORE_GFX12, _WAITCNT),
 )

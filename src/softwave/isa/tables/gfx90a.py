@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from softwave.isa import canonical, immediates
 from softwave.isa.buffer_formats import (
     GFX9_DESCRIPTOR_FORMATS,
@@ -15,6 +17,7 @@ from softwave.isa.immediates import unless_zero
 from softwave.isa.instruction import FLAT_SCRATCH_LO, M0
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOPC, flags, prefix, source, vgpr
+from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
 
 NO_SADDR = common.FLAT_SADDR.equals(127)
 _DATA_FIELDS = ("vdst", "vdata", "data", "data0", "data1")
@@ -149,6 +152,7 @@ _DPP_CONTROLS = {
 }  # fmt: skip
 _HARDWARE_REGISTERS = before_gfx11.HARDWARE_REGISTERS | {4: "HW_ID"}
 _LAST_SGPRS = ("flat_scratch_lo", "flat_scratch_hi", "xnack_mask_lo", "xnack_mask_hi")
+_WAITCNT = before_gfx11.waitcnt_layout(Bits(11, 8))
 
 DIALECT = Dialect(
     encodings=(
@@ -158,7 +162,7 @@ DIALECT = Dialect(
     ),
     immediate_styles=immediates.IMMEDIATE_STYLES
     | {
-        "waitcnt": before_gfx11.wait_style(Bits(11, 8)),
+        "waitcnt": partial(waitcnt_text, _WAITCNT),
         "hwreg": immediates.hardware_register_style(_HARDWARE_REGISTERS),
         "message": before_gfx11.message_style({}),
         "gpr_idx": _indexed_operands,
@@ -168,6 +172,7 @@ DIALECT = Dialect(
     | {"dpp_ctrl": immediates.dpp_style(_DPP_CONTROLS), "format": _buffer_format},
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=GFX9_DESCRIPTOR_FORMATS,
+    counters=Counters(MERGED_BEFORE_GFX12 | {Counter.STORE: Counter.LOAD}, _WAITCNT),
     to_canonical=(
         canonical.complete_scalar_address,
         canonical.swap_compared_data,

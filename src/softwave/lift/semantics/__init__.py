@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from softwave.isa.instruction import Instruction
 from softwave.lift.control import Flow, flow_of
 from softwave.lift.registers import first_register
@@ -81,7 +79,7 @@ def _execute_one(wave: Wave, inst: Instruction) -> Value | None:
     if inst.name.startswith("v_movrels"):
         inst = moves.stage_indexed(wave, inst)
     moved, wave.narrowed = lanes.stage_dpp(wave, inst)
-    _execute_plain(wave, replace(inst, src=(moved, *inst.src[1:])))
+    _execute_plain(wave, inst._replace(src=(moved, *inst.src[1:])))
     wave.narrowed = None
     return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -30,7 +29,7 @@ def _step(unit: NarrowUnit) -> Outlined:
 def _write_single(wave: Wave, inst: Instruction, kinds: Sequence[str], a: Value, b: Value) -> None:
     c = operands_of(inst, accumulates=len(inst.src) == 2)[2]
     left, right = (Reading.of(wave, kind) for kind in kinds)
-    total = left.flushed(wave.read(replace(c, abs=c.abs or c.neg_high), F32))
+    total = left.flushed(wave.read(c._replace(abs=c.abs or c.neg_high), F32))
     for x, y in zip(left.elements([a]), right.elements([b]), strict=True):
         total = fma(x, y, total)
     total = left.flushed(total)

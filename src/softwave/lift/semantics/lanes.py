@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 from softwave.ir.graph import INT32
@@ -107,7 +106,7 @@ def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
     for staged, register in enumerate(registers_of(inst.src[0]), FIRST_VGPR + STAGED_VGPR):
         moved = wave.get(register).apply("permute", source)
         wave.set(staged, select(valid, moved, 0) if gives_zero else moved)
-    return replace(inst.src[0], value=STAGED_VGPR), written if gives_zero else written & valid
+    return inst.src[0]._replace(value=STAGED_VGPR), written if gives_zero else written & valid
 
 
 @instruction(

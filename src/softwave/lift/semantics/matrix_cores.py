@@ -8,7 +8,6 @@ of one column of the result.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import product
 from string import ascii_lowercase
@@ -174,7 +173,7 @@ def _first_sums(wave: Wave, operand: Operand, kind: str, count: int) -> list[Val
     if operand.kind is not Kind.VECTOR:
         if kind in ("f16", "bf16"):
             return [narrow_constant(wave, operand, kind)] * count
-        return [wave.read(replace(operand, neg=False), number)] * count
+        return [wave.read(operand._replace(neg=False), number)] * count
     words = _whole_registers(wave, operand)
     return [word.view(I32) for word in words] if kind == "i32" else Reading(kind).elements(words)
 

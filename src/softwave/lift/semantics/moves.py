@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from softwave.isa.instruction import M0, VCC_LO, Instruction, Kind, Operand
 from softwave.lift.registers import FIRST_VGPR, STAGED_VGPR, first_register
 from softwave.lift.semantics.alu import alu
@@ -51,7 +49,7 @@ def read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
     beyond = wave.get(FIRST_VGPR if operand.kind is Kind.VECTOR else 0)
     values = []
     for dword in range(operand.dwords):
-        choices = _candidates(wave, replace(operand, value=operand.value + dword), index)
+        choices = _candidates(wave, operand._replace(value=operand.value + dword), index)
         cases = [(chosen, wave.get(register)) for chosen, register in choices]
         values.append(first_of(*cases, otherwise=beyond))
     return values
@@ -59,7 +57,7 @@ def read_relative(wave: Wave, operand: Operand, index: Value) -> list[Value]:
 
 def write_relative(wave: Wave, operand: Operand, index: Value, values: list[Value]) -> None:
     for dword, value in enumerate(values):
-        choices = _candidates(wave, replace(operand, value=operand.value + dword), index)
+        choices = _candidates(wave, operand._replace(value=operand.value + dword), index)
         for chosen, register in choices:
             wave.set_dword(register, select(chosen, value, wave.dword(register)))
 
@@ -72,7 +70,7 @@ def stage_indexed(wave: Wave, inst: Instruction) -> Instruction:
     """DPP moves the lanes of the register that M0 has chosen."""
     index = _split_indices(wave)[0] if inst.name == "v_movrelsd_2_b32" else wave.get(M0)
     wave.set(FIRST_VGPR + STAGED_VGPR, *read_relative(wave, inst.src[0], index))
-    return replace(inst, src=(replace(inst.src[0], value=STAGED_VGPR),))
+    return inst._replace(src=(inst.src[0]._replace(value=STAGED_VGPR),))
 
 
 @instruction("s_movrels_b32", "s_movrels_b64", "v_movrels_b32")

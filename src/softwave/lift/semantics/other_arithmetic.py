@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 
 from softwave.isa.instruction import Instruction, Kind, Operand
@@ -120,7 +119,7 @@ def _like(name: str, model: str, bound: str) -> None:
             return
         result = staged(wave, RESULT, [wave.const(U32, 0)])
         wave.narrowed = wave.const(BOOL, 1)  # EXEC does not apply
-        handler_of(model)(wave, replace(inst, dst=result))
+        handler_of(model)(wave, inst._replace(dst=result))
         wave.narrowed = None
         wave.write(inst.dst, wave.read(result).apply("read_lane", 0))
         release(wave, result)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from softwave.ir.access import Space
 from softwave.ir.graph import INT32
 from softwave.isa.instruction import M0, Instruction
@@ -87,7 +85,7 @@ def _narrow_scalar_load(wave: Wave, inst: Instruction) -> None:
 def _load_into_lds(wave: Wave, inst: Instruction) -> None:
     """Each lane fills a dword of its own. The instruction's offset counts on both sides."""
     name, register = inst.name.replace("_lds", ""), staged(wave, RESULT, [wave.const(U32, 0)])
-    handler_of(name)(wave, replace(inst, name=name, dst=register))
+    handler_of(name)(wave, inst._replace(name=name, dst=register))
     address = wave.lane * 4 + (wave.get(M0) & 0xFFFF) + inst.fields["offset"]
     wave.store(wave.access(inst, Space.LDS, 4), address, wave.active, wave.dwords(register))
     release(wave, register)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.mode import Mode
@@ -32,11 +31,11 @@ from softwave.lift.wave import Wave
 def halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Operand]:
     """The operand as the low and the high result see it."""
     if inst.name.startswith(("v_pk_", "v_dot2_f32")) and inst.name != "v_pk_fmac_f16":
-        return operand, replace(operand, high=operand.high_for_high, neg=operand.neg_high)
+        return operand, operand._replace(high=operand.high_for_high, neg=operand.neg_high)
     inline = operand.kind in (Kind.INTEGER, Kind.FLOAT)
     if inst.name == "v_dot2acc_f32_f16" and len(inst.raw) == 4:  # it repeats only in dual issue
         inline = False
-    return operand, replace(operand, high=not (inline and wave.gpu.features.repeats_constants))
+    return operand, operand._replace(high=not (inline and wave.gpu.features.repeats_constants))
 
 
 def packed(

@@ -11,7 +11,6 @@ from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift.addresses import branch_target
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
-from softwave.lift.control import FLOWS, Flow
 from softwave.lift.mode import NAN_MODES
 from softwave.lift.registers import JUMP_TARGET, MODE
 from softwave.lift.semantics.registry import Refused, instruction
@@ -40,7 +39,8 @@ HOST_TIME = "counts the host's time, at the card's clock rate"
     *("s_wait_idle", "s_wait_event", "v_pipeflush", "s_set_inst_prefetch_distance"),
     *("s_icache_inv", "s_dcache_inv", "s_atc_probe", "s_atc_probe_buffer", "s_sendmsg"),
     *("s_incperflevel", "s_decperflevel", "s_ttracedata", "s_ttracedata_imm"),
-    *(name for name, flow in FLOWS.items() if flow not in (Flow.CALL, Flow.SET_PC)),
+    *("s_branch", "s_barrier", "s_barrier_wait", "s_endpgm", "s_endpgm_saved", "s_trap"),
+    *("s_code_end", "v_illegal"),
 )
 def nothing(wave: Wave, inst: Instruction) -> None:
     """Hints and waits change no result here. Where control goes is the lifter's concern."""

@@ -6,10 +6,17 @@ They run the plain instruction on spare registers, and move the data in and out 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from softwave.isa.canonical import DWORD, UNUSED_PAD, UNUSED_SEXT, WORD_0
-from softwave.isa.instruction import M0, Instruction, Kind, Operand
+from softwave.isa.instruction import (
+    DWORD,
+    M0,
+    UNUSED_PAD,
+    UNUSED_SEXT,
+    WORD_0,
+    Instruction,
+    Kind,
+    Operand,
+)
 from softwave.lift.registers import STAGED_VGPR, registers_of
 from softwave.lift.semantics.moves import read_relative, write_relative
 from softwave.lift.semantics.registry import Refused, instruction
@@ -28,8 +35,8 @@ def staged(
 ) -> Operand:
     """A spare register that holds the values, with the modifiers of `like`."""
     first = STAGED_VGPR + _SPARE_DWORDS * (1 + position)
-    operand = replace(
-        like or Operand(Kind.VECTOR), kind=Kind.VECTOR, value=first, dwords=len(values)
+    operand = (like or Operand(Kind.VECTOR))._replace(
+        kind=Kind.VECTOR, value=first, dwords=len(values)
     )
     for register, value in zip(registers_of(operand), values, strict=True):
         wave.set(register, value)
@@ -77,7 +84,7 @@ def run_on_parts(wave: Wave, inst: Instruction, run: Run) -> None:
         result = staged(
             wave, RESULT, wave.dwords(inst.dst) if accumulates else [wave.const(U32, 0)]
         )
-    run(wave, replace(inst, src=sources, dst=result or inst.dst))
+    run(wave, inst._replace(src=sources, dst=result or inst.dst))
     if result:
         wave.write(inst.dst, _placed_result(wave, inst, wave.read(result)))
     release(
@@ -98,7 +105,7 @@ def run_indexed(wave: Wave, inst: Instruction, run: Run) -> None:
 
     sources = tuple(fetched(*each) for each in enumerate(inst.src))
     result = inst.dst and fetched(RESULT, inst.dst)
-    run(wave, replace(inst, src=sources, dst=result))
+    run(wave, inst._replace(src=sources, dst=result))
     if inst.dst and result is not inst.dst:
         write_relative(wave, inst.dst, index, wave.dwords(result))
     release(wave, result, *sources)
