@@ -10,7 +10,7 @@ from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.instruction import NULL, Instruction, Kind
 from softwave.isa.properties import Flow as Flow
 from softwave.lift.addresses import KnownAddresses, branch_target
-from softwave.lift.releases import mark_releases
+from softwave.lift.releases import find_releases
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -58,6 +58,7 @@ class Code:
     instructions: dict[int, Instruction] = field(default_factory=dict)
     runs: dict[int, Run] = field(default_factory=dict)
     entries: set[int] = field(default_factory=set)  # of functions
+    releases: set[int] = field(default_factory=set)  # waits that only context shows to be fences
 
     @property
     def has_indirect_jumps(self) -> bool:
@@ -174,5 +175,6 @@ def find_code(kernel: Kernel, gpu: Gpu) -> Code:
                 explorer.enter(address)
         explorer.explore()
     if not gpu.features.vscnt:
-        mark_releases([run.instructions for run in explorer.code.runs.values()])
+        blocks = [run.instructions for run in explorer.code.runs.values()]
+        explorer.code.releases.update(find_releases(blocks))
     return explorer.code

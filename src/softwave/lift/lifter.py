@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.ir.access import Fence
 from softwave.ir.builder import Builder
 from softwave.ir.flow import loops, reverse_post_order
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -125,11 +126,13 @@ class _Lifter:
         wave = self.wave
         wave.pc = self.builder.block.pc = inst.address
         try:
-            if not self.instrumenter:
-                return execute(wave, inst)
-            self.instrumenter.before(wave, inst)
+            if self.instrumenter:
+                self.instrumenter.before(wave, inst)
             condition = execute(wave, inst)
-            self.instrumenter.after(wave, inst)
+            if inst.address in self.layout.code.releases:
+                wave.fence(Fence.RELEASE)
+            if self.instrumenter:
+                self.instrumenter.after(wave, inst)
             return condition
         except Refused as reason:
             what = f"softwave cannot run {inst.name} ({reason})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from softwave.ir.access import Access, Atomic, Space
+from softwave.ir.access import Access, Atomic, Fence, Space
 from softwave.ir.builder import Builder
 from softwave.ir.graph import INT1, INT32, VOID, Node
 from softwave.ir.inputs import Input
@@ -211,6 +211,9 @@ class Wave:
         """Inactive lanes get 0."""
         bit = self.builder.select(self.enabled.node, flag.node, self.builder.const(INT1, 0))
         self.write(operand, Value(self.builder, bit, BOOL).apply("ballot", to=self.mask_type))
+
+    def fence(self, kind: Fence) -> None:
+        self.builder.effect("fence", VOID, attr=kind)
 
     def access(
         self,
