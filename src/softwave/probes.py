@@ -6,7 +6,9 @@ observer's native library, as backends/cpu/native/probes.h describes.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
+
+from softwave.ir.attributes import Probe as Probe
 
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -18,21 +20,6 @@ if TYPE_CHECKING:
     from softwave.lift.wave import Wave
 
 
-class Probe(NamedTuple):
-    """The attribute of a `probe` node, whose arguments are an address, lanes, and operands.
-
-    Only the given lanes of the address and the operands are meaningful. The node's own value,
-    unless void, is the function's result. Its `part` at 4 * n is row n of the group's data.
-    """
-
-    function: str
-    site: int  # any 32 bits that the observer wants back
-    has_address: bool = False
-    # Each operand fills one row: 64 bits, which must be uniform, or else a dword for each lane.
-    whole_rows: bool = False
-    guarded: bool = False  # the call is left out where the first operand is 0, as it mostly is
-
-
 class Instrumenter(Protocol):
     """Serves one attempt to lift one kernel."""
 
@@ -42,6 +29,19 @@ class Instrumenter(Protocol):
 
     def finish(self, function: Function) -> Any:
         """May edit the optimised IR. What it returns is JSON, cached with the translation."""
+
+
+class Instrumentation(Protocol):
+    """The probes that a device's observers want in kernels. Equal ones give equal code."""
+
+    @property
+    def libraries(self) -> tuple[CDLL, ...]:
+        """The native libraries that have the functions which probes name."""
+
+    def key(self, kernel: Kernel) -> str:
+        """Returns all that the probes depend on beside the kernel, for the cache."""
+
+    def instrumenter(self, kernel: Kernel) -> Instrumenter: ...
 
 
 class Observer(Protocol):

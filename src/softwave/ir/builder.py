@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from softwave.ir.folding import fold
-from softwave.ir.graph import INT1, Block, Function, Node, Type
+from softwave.ir.graph import BY_NAME, Block, Function, Node
 from softwave.ir.known_bits import possible_bits
+from softwave.ir.ops import Op
 from softwave.ir.rules import RULES
+from softwave.ir.types import INT1, Type
 
 _COMMUTATIVE = frozenset(  # in their first two arguments
     {"add", "mul", "and", "or", "xor", "umin", "umax", "smin", "smax", "eq", "fadd", "fmul", "fma"}
@@ -19,7 +21,7 @@ _ALWAYS_UNIFORM = frozenset({"ballot", "any", "read_lane"})
 
 def _rank(node: Node) -> tuple[bool, bool, int]:
     """Of two operands that commute, the more constant one goes second."""
-    return node.op == "const", not node.varying, node.serial
+    return node.op is Op.CONST, not node.varying, node.serial
 
 
 class Builder:
@@ -30,6 +32,7 @@ class Builder:
         self._made: dict[tuple[Any, ...], Node] = {}
 
     def make(self, op: str, type: Type, *args: Node, attr: Any = None) -> Node:
+        op = BY_NAME[op]
         if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
             args = (args[1], args[0], *args[2:])
         key = op, type, args, attr
@@ -47,13 +50,13 @@ class Builder:
 
     def const(self, type: Type, value: int) -> Node:
         """A float is given by its bits."""
-        return self.make("const", type, attr=value & type.mask)
+        return self.make(Op.CONST, type, attr=value & type.mask)
 
     def lanes(self, type: Type, values: Sequence[int]) -> Node:
         values = tuple(value & type.mask for value in values)
         if len(set(values)) == 1:
             return self.const(type, values[0])
-        return self.make("lanes", type, attr=values)
+        return self.make(Op.LANES, type, attr=values)
 
     def binary(self, op: str, a: Node, b: Node | int) -> Node:
         return self.make(op, a.type, a, self.const(a.type, b) if isinstance(b, int) else b)
@@ -65,7 +68,7 @@ class Builder:
         return self.binary("xor", a, -1)
 
     def select(self, condition: Node, a: Node, b: Node) -> Node:
-        return self.make("select", a.type, condition, a, b)
+        return self.make(Op.SELECT, a.type, condition, a, b)
 
     def effect(
         self, op: str, type: Type, *args: Node, attr: Any = None, varying: bool = False
@@ -75,7 +78,7 @@ class Builder:
         return node
 
     def _simplify(self, op: str, type: Type, args: tuple[Node, ...], attr: Any) -> Node:
-        if args and all(arg.op in ("const", "lanes") for arg in args):
+        if args and all(arg.op in (Op.CONST, Op.LANES) for arg in args):
             value = fold(op, type, args, self.function.wave_size)
             if value is not None:
                 return (

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from softwave.ir.graph import Node, Type
+from softwave.ir.graph import Node
+from softwave.ir.types import Type
 
 
 def signed(value: int, bits: int) -> int:

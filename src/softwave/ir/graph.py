@@ -1,81 +1,280 @@
-"""Nodes, blocks and functions.
+"""Nodes, basic blocks and functions: one wave's program in SSA form.
 
 Branches are the wave's own, so they are always uniform; divergence is data, as it is in hardware.
-Phis and effects belong to their block. Every other node is pure and cannot trap, so it floats: its
-place in a block's list only gives it an order.
-
-    sources      const, lanes (a constant for each lane), lane, undef, input, launch_word, param
-    integers     add sub mul udiv and or xor shl lshr ashr umin umax smin smax eq ult slt ctpop
-                 ctlz cttz bitreverse zext sext trunc; shift counts are below the width
-    halves       pack, high, and carry, borrow, add_high, sub_high for 64-bit sums done in two steps
-    floats       fadd fsub fmul fdiv fma fneg fabs sqrt floor ceil ftrunc rint fcmp fpext fptrunc
-                 sitofp uitofp, all IEEE and rounding to nearest even; fptosi fptoui (saturating,
-                 or with the attribute "in range" giving any value for what is not);
-                 fmin fmax (a NaN loses); quiet and signalling (a test), for NaNs;
-                 rough_rsqrt (within 2 ulp, and an f32 denormal counts as 0)
-    any type     select, bitcast, phi, call (of a routine), part (of a load's or a call's result)
-    across lanes ballot, lanebit (its inverse), any, permute, read_lane, write_lane
-    effects      load, store, atomic (address, active lanes, data...), fence, clock, sleep, and
-                 get and set for registers that are kept in memory, probe (see probes.py),
-                 loop (a whole one, which the CPU back end runs lane by lane),
-                 prefetch (an address, and offsets from it)
+Phis and effects are pinned to their block. Every other node is pure and cannot trap, so it floats,
+as in a sea of nodes: its place in a block's list only puts it after its operands and before its
+users, and analyses/schedule.py chooses the block that computes it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from softwave.lift.variant import LaunchFacts
+from softwave.ir.attributes import Affine, Fence, FloatTest, Input, Probe, Space
+from softwave.ir.launch import LaunchFacts
+from softwave.ir.ops import ACCESSES as ACCESSES
+from softwave.ir.ops import ACROSS_LANES as ACROSS_LANES
+from softwave.ir.ops import EFFECTS as EFFECTS
+from softwave.ir.ops import PINNED as PINNED
+from softwave.ir.ops import Op
+from softwave.ir.types import DOUBLE as DOUBLE
+from softwave.ir.types import FLOAT as FLOAT
+from softwave.ir.types import HALF as HALF
+from softwave.ir.types import INT1 as INT1
+from softwave.ir.types import INT8 as INT8
+from softwave.ir.types import INT16 as INT16
+from softwave.ir.types import INT32 as INT32
+from softwave.ir.types import INT64 as INT64
+from softwave.ir.types import INTEGER_OF_WIDTH as INTEGER_OF_WIDTH
+from softwave.ir.types import VOID as VOID
+from softwave.ir.types import Type as Type
+
+BY_NAME: dict[str, Op] = {op: op for op in Op}
 
 
-class Type:
-    __slots__ = ("bits", "is_float", "mask", "name")
+@dataclass(frozen=True, eq=False, repr=False)
+class Routine:
+    """A long pure computation that stays one node, and is compiled once for all its calls."""
 
-    def __init__(self, name: str, bits: int, is_float: bool = False) -> None:
-        self.name = name  # as LLVM spells it
-        self.bits = bits
-        self.is_float = is_float
-        self.mask = (1 << bits) - 1
+    name: str
+    parameters: tuple[Type, ...]
+    build: Callable[[int], Function]  # its body, for a wave size
+    lanewise: bool  # a lane's results depend on that lane's arguments only
+    # Given the builder and a call's arguments, may find a cheaper node equal to its one result.
+    shortcut: Callable[..., Node | None] | None
 
     def __repr__(self) -> str:
         return self.name
 
 
-VOID = Type("void", 0)
-INT1, INT8, INT16, INT32, INT64 = (Type(f"i{bits}", bits) for bits in (1, 8, 16, 32, 64))
-HALF, FLOAT, DOUBLE = Type("half", 16, True), Type("float", 32, True), Type("double", 64, True)
-INTEGER_OF_WIDTH = {each.bits: each for each in (INT1, INT8, INT16, INT32, INT64)}
+class Atomic(NamedTuple):
+    update: Routine  # from the old value and the data to the new value, all as integers
+    native: str | None  # the same update, if LLVM has it
 
-ACCESSES = frozenset({"load", "store", "atomic"})
-EFFECTS = ACCESSES | {"fence", "clock", "sleep", "get", "set", "prefetch", "probe", "loop"}
-PINNED = EFFECTS | {"phi"}
-ACROSS_LANES = frozenset({"ballot", "lanebit", "any", "permute", "read_lane", "write_lane"})
+
+class Access(NamedTuple):
+    """The attribute of a load, a store or an atomic."""
+
+    space: Space
+    size: int  # bytes for each lane
+    pc: int
+    coherent: bool = False  # bypasses the caches, so it may be polling
+    rare: bool = False  # usually has no active lane, and deserves no fast path
+    atomic: Atomic | None = None
+    second: bool = False  # of an LDS instruction's two addresses
+    affine: Affine | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LaneLoop:
+    """The body of a `loop` node, whose operands are what the loop takes from outside."""
+
+    inputs: tuple[Node, ...]  # the operands, as the nodes below know them
+    firsts: dict[Node, Node]  # each phi's value in the first iteration
+    nexts: dict[Node, Node]  # and in the next
+    active: Node  # the phi that says whether the lane iterates
+    nodes: list[Node]
+    results: dict[Node, Node]  # each value used afterwards, and the phi that carries it
+
+    def __repr__(self) -> str:
+        return "; ".join(map(repr, self.nodes))
+
+
+Attribute: TypeAlias = (
+    int
+    | tuple[int, ...]
+    | range
+    | Input
+    | FloatTest
+    | Routine
+    | Access
+    | Fence
+    | Probe
+    | LaneLoop
+    | None
+)
 
 
 class Node:
+    """An SSA value or an effect. `op.signature` says what its operands and its attribute are."""
+
     __slots__ = ("args", "attr", "bits", "op", "serial", "type", "varying")
 
     def __init__(
         self, op: str, type: Type, args: tuple[Node, ...], attr: Any, varying: bool, serial: int
     ) -> None:
-        self.op = op
+        self.op = BY_NAME[op]
         self.type = type
         self.args = args
         self.attr = attr
-        self.varying = varying
+        self.varying = varying  # lanes may differ; otherwise it is uniform
         self.bits = type.mask  # those that can be 1
         self.serial = serial
 
     @property
     def crosses_lanes(self) -> bool:
-        return self.op in ACROSS_LANES or (self.op == "call" and not self.attr.lanewise)
+        return self.op in ACROSS_LANES or (self.op is Op.CALL and not self.routine.lanewise)
+
+    # Operands
+
+    @property
+    def operand(self) -> Node:
+        """The only operand."""
+        return self.args[0]
+
+    @property
+    def lhs(self) -> Node:
+        return self.args[0]
+
+    @property
+    def rhs(self) -> Node:
+        return self.args[1]
+
+    @property
+    def condition(self) -> Node:
+        """The operand by which a select chooses."""
+        return self.args[0]
+
+    @property
+    def if_true(self) -> Node:
+        return self.args[1]
+
+    @property
+    def if_false(self) -> Node:
+        return self.args[2]
+
+    @property
+    def whole(self) -> Node:
+        """The node whose result a `part` is."""
+        return self.args[0]
+
+    @property
+    def address(self) -> Node:
+        """The address of an access, a probe or a prefetch."""
+        return self.args[0]
+
+    @property
+    def active(self) -> Node:
+        """The lanes that take part in an access or a probe."""
+        return self.args[1]
+
+    @property
+    def data(self) -> tuple[Node, ...]:
+        """What a store, an atomic or a probe is given beside its address and its lanes."""
+        affine = self.affine
+        return self.args[2 : -affine.runs - 1] if affine else self.args[2:]
+
+    @property
+    def guard(self) -> Node:
+        """The uniform condition under which an affine address equals `address`."""
+        return self.args[2 + len(self.data)]
+
+    @property
+    def bases(self) -> tuple[Node, ...]:
+        """The uniform base of each run of lanes of an affine address."""
+        return self.args[3 + len(self.data) :]
+
+    @property
+    def affine(self) -> Affine | None:
+        """The affine form of the address, if the node has an address and one was found."""
+        return self.attr.affine if isinstance(self.attr, (Access, Probe)) else None
+
+    def set_affine(self, affine: Affine | None, *guard_and_bases: Node) -> None:
+        """Gives an access or a probe an affine address, or with None takes it away."""
+        assert isinstance(self.attr, (Access, Probe))
+        self.args = (self.address, self.active, *self.data, *guard_and_bases)
+        self.attr = self.attr._replace(affine=affine)
+
+    # Attributes
+
+    @property
+    def value(self) -> int:
+        """The bits of a `const`."""
+        assert isinstance(self.attr, int)
+        return self.attr
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        """The bits of a `lanes`, for each lane."""
+        assert isinstance(self.attr, tuple)
+        return self.attr
+
+    @property
+    def input(self) -> Input:
+        assert isinstance(self.attr, Input)
+        return self.attr
+
+    @property
+    def position(self) -> int:
+        """A byte offset in a load, a probe's data or the launch block, or else an index."""
+        assert isinstance(self.attr, int)
+        return self.attr
+
+    @property
+    def predicate(self) -> FloatTest:
+        return FloatTest(self.attr)
+
+    @property
+    def in_range(self) -> bool:
+        """Whether a conversion to an integer may give any value where it would saturate."""
+        return bool(self.attr)
+
+    @property
+    def routine(self) -> Routine:
+        assert isinstance(self.attr, Routine)
+        return self.attr
+
+    @property
+    def access(self) -> Access:
+        assert isinstance(self.attr, Access)
+        return self.attr
+
+    @property
+    def atomic(self) -> Atomic:
+        atomic = self.access.atomic
+        assert atomic
+        return atomic
+
+    @property
+    def fence(self) -> Fence:
+        assert isinstance(self.attr, Fence)
+        return self.attr
+
+    @property
+    def cycles(self) -> int:
+        """How long a `sleep` lasts."""
+        assert isinstance(self.attr, int)
+        return self.attr
+
+    @property
+    def register(self) -> int:
+        """The number that the lifter gave the register of a `get` or a `set`."""
+        assert isinstance(self.attr, int)
+        return self.attr
+
+    @property
+    def offsets(self) -> range:
+        """The offsets from its address that a `prefetch` asks for."""
+        assert isinstance(self.attr, range)
+        return self.attr
+
+    @property
+    def probe(self) -> Probe:
+        assert isinstance(self.attr, Probe)
+        return self.attr
+
+    @property
+    def loop(self) -> LaneLoop:
+        assert isinstance(self.attr, LaneLoop)
+        return self.attr
 
     def __repr__(self) -> str:
         args = ", ".join(f"%{arg.serial}" for arg in self.args)
         attr = "" if self.attr is None else f" [{self.attr}]"
-        return f"%{self.serial} = {self.op} {self.type}{'*' * self.varying} {args}{attr}"
+        return f"%{self.serial} = {self.op.value} {self.type}{'*' * self.varying} {args}{attr}"
 
 
 class Exit(Enum):
@@ -108,7 +307,7 @@ class Block:
         """Of a branch: a condition, and whether it holds on the way to this successor."""
         condition, holds = self.condition, self.successors[0] is successor
         assert condition
-        if condition.op == "xor" and condition.args[1].op == "const":
+        if condition.op is Op.XOR and condition.args[1].op is Op.CONST:
             return condition.args[0], not holds
         return condition, holds
 
@@ -117,7 +316,7 @@ class Block:
         if self.exit is not Exit.BRANCH:
             return None
         condition, holds = self.test_for(successor)
-        return condition.args[0] if condition.op == "any" and holds else None
+        return condition.args[0] if condition.op is Op.ANY and holds else None
 
     def unlink(self, successor: Block) -> None:
         position = successor.predecessors.index(self)
@@ -128,7 +327,8 @@ class Block:
 
 
 class Function:
-    def __init__(self, wave_size: int, facts: LaunchFacts) -> None:
+    def __init__(self, wave_size: int, facts: LaunchFacts, name: str = "") -> None:
+        self.name = name
         self.wave_size = wave_size
         self.facts = facts
         self.scratch_bytes = 0  # the least that any launch gives each lane
@@ -158,7 +358,7 @@ class Function:
 
     def edit(self, node: Node, op: str, *args: Node) -> None:
         """Redefines a node. With the op `copy`, its users get the argument instead."""
-        node.op, node.args = op, args
+        node.op, node.args = BY_NAME[op], args
         self.edited.add(node)
 
     def nodes(self) -> Iterator[Node]:

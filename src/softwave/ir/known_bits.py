@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from softwave.ir.graph import Node
+from softwave.ir.ops import Op
 
 
 def low_zeros(bits: int) -> int:
@@ -35,11 +36,11 @@ def possible_bits(node: Node) -> int:
         case "select":
             return args[1].bits | b
         case "shl":
-            return a << b if args[1].op == "const" else span(low_zeros(a), a << min(b, 64))
+            return a << b if args[1].op is Op.CONST else span(low_zeros(a), a << min(b, 64))
         case "lshr":
-            return a >> b if args[1].op == "const" else span(0, a)
+            return a >> b if args[1].op is Op.CONST else span(0, a)
         case "udiv":
-            return span(0, a // b if args[1].op == "const" else a)
+            return span(0, a // b if args[1].op is Op.CONST else a)
         case "zext" | "trunc" | "permute" | "read_lane":
             return a
         case "sext":
@@ -56,9 +57,9 @@ def possible_bits(node: Node) -> int:
 def _limits(predicate: Node, depth: int = 4) -> dict[Node, int]:
     """The upper bounds that a predicate implies."""
     op, args = predicate.op, predicate.args
-    if op in ("ult", "eq") and args[1].op == "const":
-        return {args[0]: args[1].attr - (op == "ult")}
-    if depth and (op == "and" or (op == "select" and not args[2].bits)):
+    if op in (Op.ULT, Op.EQ) and args[1].op is Op.CONST:
+        return {args[0]: args[1].attr - (op is Op.ULT)}
+    if depth and (op is Op.AND or (op is Op.SELECT and not args[2].bits)):
         return _limits(args[0], depth - 1) | _limits(args[1], depth - 1)
     return {}
 
@@ -69,7 +70,7 @@ def highest_where(node: Node, predicate: Node) -> int:
 
     def highest(node: Node, depth: int) -> int:
         bound = node.bits
-        if depth and node.op in ("add", "or", "mul", "shl"):
+        if depth and node.op in (Op.ADD, Op.OR, Op.MUL, Op.SHL):
             a, b = (highest(arg, depth - 1) for arg in node.args)
             bound = min(bound, {"mul": a * b, "shl": a << min(b, 64)}.get(node.op, a + b))
         return min(bound, limits.get(node, bound))

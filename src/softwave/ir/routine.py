@@ -1,35 +1,44 @@
-"""A long pure computation that stays one node, and is compiled once however often it is used."""
+"""Defines routines by Python functions that build their bodies."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from softwave.ir import graph
 from softwave.ir.builder import Builder
-from softwave.ir.graph import Block, Exit, Function, Node, Type
-from softwave.lift.variant import LaunchFacts
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.launch import LaunchFacts
+from softwave.ir.ops import Op
+from softwave.ir.simplifier import SimplifyingBuilder
+from softwave.ir.types import Type
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Routine:
-    name: str
-    parameters: tuple[Type, ...]
-    body: Callable[[Builder, Sequence[Node]], Sequence[Node]]
-    lanewise: bool = True  # a lane's results depend on that lane's arguments only
-    # Given the builder and a call's arguments, may find a cheaper node equal to its one result.
-    shortcut: Callable[..., Node | None] | None = None
+def define_routine(
+    name: str,
+    parameters: tuple[Type, ...],
+    body: Callable[[Builder, Sequence[Node]], Sequence[Node]],
+    lanewise: bool = True,
+    shortcut: Callable[..., Node | None] | None = None,
+) -> graph.Routine:
+    """Returns a routine whose body is built only when a back end asks for it."""
 
-    def __repr__(self) -> str:
-        return self.name
-
-    def build(self, wave_size: int) -> Function:
-        function = Function(wave_size, LaunchFacts())
+    def build(wave_size: int) -> Function:
+        function = Function(wave_size, LaunchFacts(), name)
         block = Block(0)
         block.exit = Exit.END
         function.blocks = [block]
-        builder = Builder(function, block)
+        builder = SimplifyingBuilder(function, block)
         arguments = [
-            builder.make("param", type, attr=index) for index, type in enumerate(self.parameters)
+            builder.make(Op.PARAM, type, attr=index) for index, type in enumerate(parameters)
         ]
-        function.results = tuple(self.body(builder, arguments))
+        function.results = tuple(body(builder, arguments))
         return function
+
+    return graph.Routine(name, parameters, build, lanewise, shortcut)
+
+
+if TYPE_CHECKING:
+    from softwave.ir.graph import Routine as Routine
+else:
+    Routine = define_routine

@@ -5,6 +5,8 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.ir.launch import LaunchFacts
+
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
 
@@ -15,14 +17,6 @@ PACKET = struct.Struct("<6H5I32x")
 BLOCK_OFFSET, GRID_OFFSET, SCRATCH_OFFSET, LDS_OFFSET = 4, 12, 24, 28
 GRID_BARRIERS = 64  # a dword each
 _PACKET_HEADER = 0x1402  # a kernel dispatch, with fences of system scope on both sides
-
-
-class LaunchFacts(NamedTuple):
-    """What a translation may assume about the launch block: the packet, then the arguments."""
-
-    size: int = 0
-    constants: tuple[tuple[int, int], ...] = ()  # offset and dword
-    aligned: tuple[int, ...] = ()  # offsets of values that are multiples of 16
 
 
 class Variant(NamedTuple):

@@ -1,54 +1,5 @@
-"""Recovers what the source knew and machine code hides, so that back ends can emit tight code."""
+"""Moved."""
 
-from __future__ import annotations
+from softwave.ir.passes.pipeline import optimise
 
-from collections.abc import Callable
-from contextlib import suppress
-
-from softwave.ir.graph import Function
-from softwave.ir.passes.demand import drop_unneeded_merges
-from softwave.ir.passes.induction import split_inductions
-from softwave.ir.passes.lane_sets import TooComplex
-from softwave.ir.passes.masks import Masks
-from softwave.ir.passes.phis import (
-    convert_masks,
-    find_aligned_phis,
-    find_uniform_phis,
-    fuse_halves,
-    remove_trivial_phis,
-)
-from softwave.ir.passes.rebuild import rebuild
-
-
-def _simplify_masks(function: Function) -> None:
-    with suppress(TooComplex):
-        Masks(function).replace_equal_predicates()
-
-
-def _drop_merges(function: Function) -> None:
-    with suppress(TooComplex):
-        drop_unneeded_merges(Masks(function))
-
-
-_PIPELINE: tuple[Callable[[Function], None], ...] = (
-    remove_trivial_phis,
-    fuse_halves,
-    convert_masks,
-    _simplify_masks,
-    remove_trivial_phis,
-    _drop_merges,
-    remove_trivial_phis,
-    fuse_halves,
-    find_uniform_phis,
-    split_inductions,
-    remove_trivial_phis,
-    find_aligned_phis,
-)
-
-
-def optimise(function: Function) -> None:
-    rebuild(function)
-    for each_pass in _PIPELINE:
-        each_pass(function)
-        if function.edited:
-            rebuild(function)
+__all__ = ["optimise"]

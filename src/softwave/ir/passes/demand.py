@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from softwave.ir.graph import ACCESSES, EFFECTS, INT1, Node
-from softwave.ir.passes.lane_sets import ALL, NONE, TooComplex
-from softwave.ir.passes.masks import Masks
+from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
+from softwave.ir.analyses.masks import Masks
+from softwave.ir.graph import Node
+from softwave.ir.ops import ACCESSES, EFFECTS, Op
+from softwave.ir.types import INT1
 
 _MOST_SWEEPS = 40
 
@@ -49,7 +51,7 @@ class _Demand:
     def _last_known(self, node: Node) -> int:
         """The last condition that is settled when the node is. A block's phis are set at once."""
         masks = self.masks
-        return masks.position[masks.earliest[node].phis[-1] if node.op == "phi" else node]
+        return masks.position[masks.earliest[node].phis[-1] if node.op is Op.PHI else node]
 
     def uses(self, node: Node) -> Iterator[tuple[Node, int]]:
         """For each argument: the node that could stand for it, and the lanes needed of that."""
@@ -58,19 +60,19 @@ class _Demand:
 
     def _lanes_needed_by(self, node: Node) -> list[int]:
         op, count = node.op, len(node.args)
-        if op in ACCESSES or op == "probe":
+        if op in ACCESSES or op is Op.PROBE:
             active = self.masks.lanes[node.args[1]] or ALL
             return [active, ALL] + [active] * (count - 2)
         needed = self.needed[node]
-        if op == "permute":
+        if op is Op.PERMUTE:
             return [ALL, needed]
         if op in EFFECTS or node.crosses_lanes:
             return [ALL] * count
-        if op == "select":
+        if op is Op.SELECT:
             chosen = self.masks.lanes[node.args[0]]
             # Predicates stay exact, as the sets of other values are stated in terms of them.
             return [ALL, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
-        if op == "phi":
+        if op is Op.PHI:
             block = self.masks.earliest[node]
             return [self.masks.before_edge(block, position)(needed) for position in range(count)]
         return [needed] * count
@@ -87,7 +89,7 @@ def drop_unneeded_merges(masks: Masks) -> None:
         for arg, lanes in its_uses:
             if lanes == NONE and arg.type is not INT1:
                 if arg.type not in undefined:
-                    undefined[arg.type] = function.draft("undef", arg.type)
+                    undefined[arg.type] = function.draft(Op.UNDEF, arg.type)
                 arg = undefined[arg.type]
             args.append(arg)
         if tuple(args) != node.args:

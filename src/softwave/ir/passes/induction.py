@@ -5,15 +5,17 @@ That keeps an address's pattern across lanes in sight, and its arithmetic scalar
 
 from __future__ import annotations
 
+from softwave.ir.analyses.schedule import earliest_blocks
 from softwave.ir.flow import block_dominators
-from softwave.ir.graph import INT32, INT64, Function, Node
+from softwave.ir.graph import Function, Node
+from softwave.ir.ops import Op
 from softwave.ir.passes.phis import blocks_of_phis
-from softwave.ir.passes.schedule import earliest_blocks
+from softwave.ir.types import INT32, INT64
 
 
 def _without_steps(node: Node) -> tuple[Node, list[Node]]:
     steps = []
-    while node.op == "add" and node.varying and not node.args[1].varying:
+    while node.op is Op.ADD and node.varying and not node.args[1].varying:
         node, step = node.args
         steps.append(step)
     return node, steps
@@ -37,7 +39,7 @@ def _find_starts(function: Function) -> dict[Node, Node]:
         for phi in phis:
             block = home[phi]
             for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
-                if predecessor.index < block.index and arg.op != "undef":
+                if predecessor.index < block.index and arg.op is not Op.UNDEF:
                     start = start_of(arg)
                     if earliest[start] is not block and dominators.dominates(
                         earliest[start], block
@@ -47,30 +49,33 @@ def _find_starts(function: Function) -> dict[Node, Node]:
         wrong = {
             phi
             for phi, start in starts.items()
-            if any(arg.op != "undef" and start_of(arg) is not start for arg in phi.args)
+            if any(arg.op is not Op.UNDEF and start_of(arg) is not start for arg in phi.args)
         }
         if not wrong:
             return starts
         phis = [phi for phi in phis if phi not in wrong]
 
 
-def split_inductions(function: Function) -> None:
+def split_induction_variables(function: Function) -> None:
     starts = _find_starts(function)
     home = blocks_of_phis(function)
-    distances = {phi: function.new_node("phi", phi.type, ()) for phi in starts}
+    distances = {phi: function.new_node(Op.PHI, phi.type, ()) for phi in starts}
     for phi, distance in distances.items():
         incoming = []
         for predecessor, arg in zip(home[phi].predecessors, phi.args, strict=True):
             root, steps = _without_steps(arg)
             total = distances.get(root)
             if total is None:
-                total = function.draft("const", phi.type, attr=0)
+                total = function.draft(Op.CONST, phi.type, attr=0)
                 predecessor.nodes.append(total)
             for step in steps:
-                total = function.draft("add", phi.type, total, step)
+                total = function.draft(Op.ADD, phi.type, total, step)
                 predecessor.nodes.append(total)
             incoming.append(total)
         distance.args = tuple(incoming)
         home[phi].phis.append(distance)
     for phi, start in starts.items():
-        function.edit(phi, "add", start, distances[phi])
+        function.edit(phi, Op.ADD, start, distances[phi])
+
+
+split_inductions = split_induction_variables

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from softwave.ir.access import Space
+from softwave.ir.attributes import Space
 from softwave.ir.builder import Builder
 from softwave.ir.flow import reverse_post_order
 from softwave.ir.folding import signed
-from softwave.ir.graph import ACCESSES, EFFECTS, INT32, Block, Exit, Function, Node
-from softwave.ir.rules.registry import is_const
-from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.matching import is_const
+from softwave.ir.ops import ACCESSES, EFFECTS, Op
+from softwave.ir.types import INT32
 
 # Sees each node once its arguments are final, and returns it or what is to stand for it.
 Lowering = Callable[[Builder, Node], Node]
@@ -27,8 +29,8 @@ def rebuild(function: Function, lower: Lowering | None = None) -> None:
 
     for block in function.blocks:
         builder.block = block
-        nodes = [phi for phi in block.phis if phi.op != "phi"] + block.nodes
-        block.phis = [phi for phi in block.phis if phi.op == "phi"]
+        nodes = [phi for phi in block.phis if phi.op is not Op.PHI] + block.nodes
+        block.phis = [phi for phi in block.phis if phi.op is Op.PHI]
         block.nodes = []
         changed.update((phi, phi) for phi in block.phis if phi in edited)
         for node in nodes:
@@ -38,7 +40,7 @@ def rebuild(function: Function, lower: Lowering | None = None) -> None:
                 args = tuple(map(current, args, args))
             if node.op in EFFECTS:
                 node.args = args
-                if node.op in ACCESSES and node.attr.space is Space.FLAT:
+                if node.op in ACCESSES and node.access.space is Space.FLAT:
                     _resolve_aperture(builder, node)
                 result = node
             elif touched:
@@ -66,31 +68,35 @@ def rebuild(function: Function, lower: Lowering | None = None) -> None:
 
 def _is_offset(node: Node, depth: int = 3) -> bool:
     """Whether it is too small to cancel an aperture, as the difference of two pointers does."""
-    if node.op == "const":
+    if node.op is Op.CONST:
         return abs(signed(node.attr, 64)) < _LARGEST_OFFSET
-    if node.op in ("add", "sub", "mul", "shl") and depth:
+    if node.op in (Op.ADD, Op.SUB, Op.MUL, Op.SHL) and depth:
         return all(_is_offset(arg, depth - 1) for arg in node.args)
-    return node.op == "sext" or node.bits < _LARGEST_OFFSET
+    return node.op is Op.SEXT or node.bits < _LARGEST_OFFSET
 
 
 def _aperture(address: Node, depth: int = 3) -> Space | None:
-    if address.op == "add" and depth:
+    if address.op is Op.ADD and depth:
         base, offset = address.args if _is_offset(address.args[1]) else address.args[::-1]
         return _aperture(base, depth - 1) if _is_offset(offset) else None
-    if address.op == "pack" and address.args[1].op == "const":
+    if address.op is Op.PACK and address.args[1].op is Op.CONST:
         return _APERTURES.get(address.args[1].attr)
-    return _APERTURES.get(address.attr >> 32) if address.op == "const" else None
+    return _APERTURES.get(address.attr >> 32) if address.op is Op.CONST else None
 
 
 def _resolve_aperture(builder: Builder, access: Node) -> None:
     if space := _aperture(access.args[0]):
         access.attr = access.attr._replace(space=space)
-        access.args = (builder.make("trunc", INT32, access.args[0]), *access.args[1:])
+        access.args = (builder.make(Op.TRUNC, INT32, access.args[0]), *access.args[1:])
 
 
 def _possible_successors(block: Block) -> list[Block]:
     condition = block.condition
-    if block.exit not in (Exit.BRANCH, Exit.SWITCH) or not condition or condition.op != "const":
+    if (
+        block.exit not in (Exit.BRANCH, Exit.SWITCH)
+        or not condition
+        or condition.op is not Op.CONST
+    ):
         return block.successors
     cases = [1] if block.exit is Exit.BRANCH else block.cases
     return [block.successors[cases.index(condition.attr) if condition.attr in cases else -1]]
@@ -127,7 +133,7 @@ def _fold_branches(function: Function) -> None:
 def _is_needed_itself(node: Node) -> bool:
     if node.op in ACCESSES and is_const(node.args[1], 0):
         return False
-    return node.attr.coherent if node.op == "load" else node.op not in ("get", "clock")
+    return node.access.coherent if node.op is Op.LOAD else node.op not in (Op.GET, Op.CLOCK)
 
 
 def remove_dead_nodes(function: Function) -> None:

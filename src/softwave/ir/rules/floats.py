@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.ir.graph import INT1, Node, Type
-from softwave.ir.rules.registry import is_const, rule
+from softwave.ir.graph import Node
+from softwave.ir.matching import is_const
+from softwave.ir.ops import Op
+from softwave.ir.rules.registry import rule
+from softwave.ir.types import INT1, Type
 
 if TYPE_CHECKING:
     from softwave.ir.builder import Builder
@@ -20,65 +23,65 @@ _ONE = {16: 0x3C00, 32: 0x3F80_0000, 64: 0x3FF << 52}
 
 
 def _is_quiet(x: Node, depth: int = 3) -> bool:
-    if x.op == "const":
+    if x.op is Op.CONST:
         return bool(x.attr & x.type.mask >> 1 <= _INFINITY[x.type.bits])
-    if x.op in ("fneg", "fabs", "select") and depth:
+    if x.op in (Op.FNEG, Op.FABS, Op.SELECT) and depth:
         return all(_is_quiet(arg, depth - 1) for arg in x.args if arg.type is x.type)
     return x.op in _ARITHMETIC
 
 
-@rule("quiet")
+@rule(Op.QUIET)
 def _quiet(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     return x if _is_quiet(x) else None
 
 
-@rule("signalling")
+@rule(Op.SIGNALLING)
 def _signalling(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     return b.const(INT1, 0) if _is_quiet(x) else None
 
 
 # LLVM would fold the next four to their operand, and so let a signalling NaN through.
-@rule("fadd")
+@rule(Op.FADD)
 def _fadd(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
-    return b.make("quiet", type, x) if is_const(y, 1 << type.bits - 1) else None
+    return b.make(Op.QUIET, type, x) if is_const(y, 1 << type.bits - 1) else None
 
 
-@rule("fsub")
+@rule(Op.FSUB)
 def _fsub(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if is_const(y, 0) or is_const(x, 1 << type.bits - 1):
-        return b.make("fadd", type, x, b.make("fneg", type, y))
+        return b.make(Op.FADD, type, x, b.make(Op.FNEG, type, y))
     return None
 
 
-@rule("fmul")
+@rule(Op.FMUL)
 def _fmul(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
-    if y.op != "const" or y.attr & type.mask >> 1 != _ONE[type.bits]:
+    if y.op is not Op.CONST or y.attr & type.mask >> 1 != _ONE[type.bits]:
         return None
-    return b.make("quiet", type, x if y.attr == _ONE[type.bits] else b.make("fneg", type, x))
+    return b.make(Op.QUIET, type, x if y.attr == _ONE[type.bits] else b.make(Op.FNEG, type, x))
 
 
-@rule("fma")
+@rule(Op.FMA)
 def _fma(b: Builder, type: Type, attr: None, x: Node, y: Node, z: Node) -> Node | None:
     if is_const(z, 1 << type.bits - 1):
-        return b.make("fmul", type, x, y)
+        return b.make(Op.FMUL, type, x, y)
     # Compilers negate with an integer instruction at times, which would hide a division.
     for factor, other in ((x, y), (y, x)):
-        bits = factor.args[0] if factor.op == "bitcast" else factor
-        if bits.op == "xor" and is_const(bits.args[1], 1 << type.bits - 1):
-            negated = b.make("fneg", type, b.make("bitcast", type, bits.args[0]))
-            return b.make("fma", type, negated, other, z)
+        bits = factor.args[0] if factor.op is Op.BITCAST else factor
+        if bits.op is Op.XOR and is_const(bits.args[1], 1 << type.bits - 1):
+            negated = b.make(Op.FNEG, type, b.make(Op.BITCAST, type, bits.args[0]))
+            return b.make(Op.FMA, type, negated, other, z)
     return None
 
 
-@rule("fneg")
+@rule(Op.FNEG)
 def _fneg(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
-    if x.op == "const":
+    if x.op is Op.CONST:
         return b.const(type, x.attr ^ 1 << type.bits - 1)
-    return x.args[0] if x.op == "fneg" else None
+    return x.args[0] if x.op is Op.FNEG else None
 
 
-@rule("fabs")
+@rule(Op.FABS)
 def _fabs(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
-    if x.op == "const":
+    if x.op is Op.CONST:
         return b.const(type, x.attr & type.mask >> 1)
-    return b.make("fabs", type, x.args[0]) if x.op in ("fneg", "fabs") else None
+    return b.make(Op.FABS, type, x.args[0]) if x.op in (Op.FNEG, Op.FABS) else None

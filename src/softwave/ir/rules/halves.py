@@ -4,87 +4,90 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.ir.graph import INT32, INT64, Node, Type
-from softwave.ir.rules.registry import is_const, rule, with_const
+from softwave.ir.graph import Node
+from softwave.ir.matching import is_const, with_const
+from softwave.ir.ops import Op
+from softwave.ir.rules.registry import rule
+from softwave.ir.types import INT32, INT64, Type
 
 if TYPE_CHECKING:
     from softwave.ir.builder import Builder
 
 
 def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:
-    if high.op == "high" and b.make("trunc", INT32, high.args[0]) is low:
+    if high.op is Op.HIGH and b.make(Op.TRUNC, INT32, high.args[0]) is low:
         return high.args[0]
     return None
 
 
 def is_from_memory(node: Node) -> bool:
-    return node.op == "launch_word" or (node.op == "part" and node.args[0].op == "load")
+    return node.op is Op.LAUNCH_WORD or (node.op is Op.PART and node.args[0].op is Op.LOAD)
 
 
-@rule("pack")
+@rule(Op.PACK)
 def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | None:
     if whole := _whole_of(b, low, high):
         return whole
-    if low.op == high.op == "undef":
-        return b.make("undef", INT64)
-    if is_const(high, 0) or high.op == "undef":
-        return b.make("zext", INT64, low)
-    if high.op == "ashr" and high.args[0] is low and is_const(high.args[1], 31):
-        return b.make("sext", INT64, low)
-    same_source = low.op == high.op and is_from_memory(low) and low.args == high.args
+    if low.op is high.op is Op.UNDEF:
+        return b.make(Op.UNDEF, INT64)
+    if is_const(high, 0) or high.op is Op.UNDEF:
+        return b.make(Op.ZEXT, INT64, low)
+    if high.op is Op.ASHR and high.args[0] is low and is_const(high.args[1], 31):
+        return b.make(Op.SEXT, INT64, low)
+    same_source = low.op is high.op and is_from_memory(low) and low.args == high.args
     if same_source and high.attr == low.attr + 4 and low.attr % 8 == 0:
         return b.make(low.op, INT64, *low.args, attr=low.attr)
-    if low.op == high.op == "select" and low.args[0] is high.args[0]:
-        arms = (b.make("pack", INT64, low.args[arm], high.args[arm]) for arm in (1, 2))
+    if low.op is high.op is Op.SELECT and low.args[0] is high.args[0]:
+        arms = (b.make(Op.PACK, INT64, low.args[arm], high.args[arm]) for arm in (1, 2))
         return b.select(low.args[0], *arms)
     # An operation on the upper half alone: a product's cross terms, or a double's sign.
-    if high.op == "add" or any(with_const(high, op) for op in ("and", "or", "xor")):
+    if high.op is Op.ADD or any(with_const(high, op) for op in (Op.AND, Op.OR, Op.XOR)):
         for half, other in (high.args, high.args[::-1]):
             if whole := _whole_of(b, low, half):
-                neutral = b.const(INT32, -1 if high.op == "and" else 0)
-                return b.binary(high.op, whole, b.make("pack", INT64, neutral, other))
+                neutral = b.const(INT32, -1 if high.op is Op.AND else 0)
+                return b.binary(high.op, whole, b.make(Op.PACK, INT64, neutral, other))
     return None
 
 
-@rule("high")
+@rule(Op.HIGH)
 def _high(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
-    if x.op == "pack":
+    if x.op is Op.PACK:
         return x.args[1]
     if is_from_memory(x):
         return b.make(x.op, INT32, *x.args, attr=x.attr + 4)
-    if x.op == "undef":
-        return b.make("undef", INT32)
-    if x.op == "sext":
-        return b.binary("ashr", b.make("trunc", INT32, x), 31)
+    if x.op is Op.UNDEF:
+        return b.make(Op.UNDEF, INT32)
+    if x.op is Op.SEXT:
+        return b.binary(Op.ASHR, b.make(Op.TRUNC, INT32, x), 31)
     return None
 
 
 def _affinity(b: Builder, low: Node, high: Node) -> int:
     """How much two registers look like the halves of one value."""
-    if b.make("pack", INT64, low, high).op != "pack":
+    if b.make(Op.PACK, INT64, low, high).op is not Op.PACK:
         return 2
-    return (low.varying == high.varying) + (low.op == high.op)
+    return (low.varying == high.varying) + (low.op is high.op)
 
 
 def _upper_half(b: Builder, op: str, x: Node, y: Node, flag: Node) -> Node:
     first, second = flag.args
-    if op == "add":
+    if op is Op.ADD:
         straight = _affinity(b, first, x) + _affinity(b, second, y)
         if _affinity(b, first, y) + _affinity(b, second, x) > straight:
             x, y = y, x
-    whole = b.binary(op, b.make("pack", INT64, first, x), b.make("pack", INT64, second, y))
-    return b.make("high", INT32, whole)
+    whole = b.binary(op, b.make(Op.PACK, INT64, first, x), b.make(Op.PACK, INT64, second, y))
+    return b.make(Op.HIGH, INT32, whole)
 
 
-@rule("add_high")
+@rule(Op.ADD_HIGH)
 def _add_high(b: Builder, type: Type, attr: None, x: Node, y: Node, carry: Node) -> Node | None:
-    if carry.op == "const":
-        return b.binary("add", b.binary("add", x, y), carry.attr)
-    return _upper_half(b, "add", x, y, carry) if carry.op == "carry" else None
+    if carry.op is Op.CONST:
+        return b.binary(Op.ADD, b.binary(Op.ADD, x, y), carry.attr)
+    return _upper_half(b, "add", x, y, carry) if carry.op is Op.CARRY else None
 
 
-@rule("sub_high")
+@rule(Op.SUB_HIGH)
 def _sub_high(b: Builder, type: Type, attr: None, x: Node, y: Node, borrow: Node) -> Node | None:
-    if borrow.op == "const":
-        return b.binary("sub", b.binary("sub", x, y), borrow.attr)
-    return _upper_half(b, "sub", x, y, borrow) if borrow.op == "borrow" else None
+    if borrow.op is Op.CONST:
+        return b.binary(Op.SUB, b.binary(Op.SUB, x, y), borrow.attr)
+    return _upper_half(b, "sub", x, y, borrow) if borrow.op is Op.BORROW else None

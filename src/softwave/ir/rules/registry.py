@@ -1,4 +1,4 @@
-"""The table of rules, and the patterns that several of them look for."""
+"""The table of rules."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from softwave.ir.graph import Node
+from softwave.ir.matching import is_const as is_const
+from softwave.ir.matching import split_offset as split_offset
 
 # Called with the builder, the result's type, the attribute and the arguments.
 Rule = Callable[..., Node | None]
@@ -20,17 +22,3 @@ def rule(op: str) -> Callable[[R], R]:
         return function
 
     return register
-
-
-def is_const(node: Node, value: int) -> bool:
-    return node.op == "const" and node.attr == value & node.type.mask
-
-
-def with_const(node: Node, op: str) -> bool:
-    """Whether the node is `op` of something and a constant."""
-    return node.op == op and node.args[1].op == "const"
-
-
-def split_offset(node: Node) -> tuple[Node, int]:
-    """The node as something plus a constant."""
-    return (node.args[0], node.args[1].attr) if with_const(node, "add") else (node, 0)

@@ -11,7 +11,9 @@ from collections import defaultdict
 from functools import reduce
 
 from softwave.ir.builder import Builder
-from softwave.ir.graph import INT1, INT64, Function, Node
+from softwave.ir.graph import Function, Node
+from softwave.ir.ops import Op
+from softwave.ir.types import INT1, INT64
 from softwave.lift.registers import is_vector
 
 _SOURCES = ("load", "atomic", "get")
@@ -23,7 +25,7 @@ def _whole_bytes(bits: int) -> int:
 
 
 def _is_loaded(node: Node) -> bool:
-    return _is_loaded(node.args[0]) if node.op in ("zext", "trunc") else node.op == "part"
+    return _is_loaded(node.args[0]) if node.op in (Op.ZEXT, Op.TRUNC) else node.op is Op.PART
 
 
 def _packs(a: Node, b: Node) -> bool:
@@ -31,7 +33,7 @@ def _packs(a: Node, b: Node) -> bool:
     if not _whole_bytes(a.bits) & _whole_bytes(b.bits):
         return True
     lower, upper = sorted((a, b), key=lambda each: each.bits)
-    is_cleared = upper.op == "and" and _is_loaded(upper.args[0]) and upper.bits >> 7
+    is_cleared = upper.op is Op.AND and _is_loaded(upper.args[0]) and upper.bits >> 7
     return bool(is_cleared) and not lower.bits & upper.bits
 
 
@@ -50,7 +52,7 @@ class Shadows:
         suspects = self._suspects()
         for block in function.blocks:
             for phi in [each for each in block.phis if each in suspects]:
-                self._shadows[phi] = function.new_node("phi", INT64, ())
+                self._shadows[phi] = function.new_node(Op.PHI, INT64, ())
                 block.phis.append(self._shadows[phi])
                 self._phis.append((phi, self._shadows[phi]))
 
@@ -90,42 +92,42 @@ class Shadows:
         self._loaded[load] = shadows
 
     def union(self, *shadows: Node) -> Node:
-        return reduce(lambda a, b: self._b.binary("or", a, b), shadows, self._none)
+        return reduce(lambda a, b: self._b.binary(Op.OR, a, b), shadows, self._none)
 
     def _both(self, a: Node, b: Node) -> Node:
-        return self._b.binary("and", a, b)
+        return self._b.binary(Op.AND, a, b)
 
     def smear(self, shadow: Node) -> Node:
-        return self._everywhere(self._b.invert(self._b.test("eq", shadow, 0)))
+        return self._everywhere(self._b.invert(self._b.test(Op.EQ, shadow, 0)))
 
     def _everywhere(self, condition: Node) -> Node:
         return self._b.select(condition, self._b.const(INT64, -1), self._none)
 
     def _widened(self, node: Node) -> Node:
-        return node if node.type is INT64 else self._b.make("zext", INT64, node)
+        return node if node.type is INT64 else self._b.make(Op.ZEXT, INT64, node)
 
     def truth(self, node: Node) -> Node:
         """The lanes in which an integer is not zero."""
         b = self._b
-        flag = node if node.type is INT1 else b.invert(b.test("eq", node, 0))
+        flag = node if node.type is INT1 else b.invert(b.test(Op.EQ, node, 0))
         if not flag.varying:
             return self._everywhere(flag)
-        return self._widened(b.make("ballot", self._function.mask_type, flag))
+        return self._widened(b.make(Op.BALLOT, self._function.mask_type, flag))
 
     def visit(self, node: Node) -> None:
         """Of any node but an access or a probe, just after it."""
         b = self._b
-        if node.op == "get":
-            self._shadows[node] = b.effect("get", INT64, attr=shadow_register(node.attr))
-        elif node.op == "set":
+        if node.op is Op.GET:
+            self._shadows[node] = b.effect(Op.GET, INT64, attr=shadow_register(node.attr))
+        elif node.op is Op.SET:
             shadow = (self.lanes if is_vector(node.attr) else self.of)(node.args[0])
-            b.effect("set", INT64, shadow, attr=shadow_register(node.attr))
-        elif node.op == "part" and node.args[0] in self._loaded:
+            b.effect(Op.SET, INT64, shadow, attr=shadow_register(node.attr))
+        elif node.op is Op.PART and node.args[0] in self._loaded:
             self._shadows[node] = self._part(node)
         elif not all(self.is_absent(self.of(arg)) for arg in node.args):
             shadow = self._of_lanes(node) if node.varying else self._of_uniform(node)
             if not node.varying and node.type is not INT1:
-                shadow = b.binary("and", shadow, node.bits)
+                shadow = b.binary(Op.AND, shadow, node.bits)
             self._shadows[node] = shadow
 
     def _part(self, node: Node) -> Node:
@@ -133,45 +135,45 @@ class Shadows:
         if node.varying:
             return self.union(*dwords)
         return self.union(
-            *(self._b.binary("and", each, 0xFFFF_FFFF << 32 * n) for n, each in enumerate(dwords))
+            *(self._b.binary(Op.AND, each, 0xFFFF_FFFF << 32 * n) for n, each in enumerate(dwords))
         )
 
     def _logic(self, op: str, a: Node, b: Node, truth_a: Node, truth_b: Node) -> Node:
         """A defined 0 decides an `and`, and a defined 1 an `or`."""
-        if op == "xor":
+        if op is Op.XOR:
             return self.union(a, b)
-        if op == "or":
+        if op is Op.OR:
             truth_a, truth_b = self._b.invert(truth_a), self._b.invert(truth_b)
         return self.union(self._both(a, self.union(b, truth_b)), self._both(b, truth_a))
 
     def _of_lanes(self, node: Node) -> Node:
         b, op, args = self._b, node.op, node.args
-        if op == "lanebit":
+        if op is Op.LANEBIT:
             return self.of(args[0])
-        if op == "call" and not node.attr.lanewise:
+        if op is Op.CALL and not node.routine.lanewise:
             return self._none  # a matrix may have undefined rows that nobody wants
         shadows = [self.lanes(arg) for arg in args]
-        if op == "select":
+        if op is Op.SELECT:
             return self._select(node, shadows)
-        if op in ("and", "mul") or (op in _BITWISE and node.type is INT1):
+        if op in (Op.AND, Op.MUL) or (op in _BITWISE and node.type is INT1):
             truths = map(self.truth, args)
-            return self._logic("and" if op == "mul" else op, shadows[0], shadows[1], *truths)
-        if op == "or" and _packs(*args):
+            return self._logic("and" if op is Op.MUL else op, shadows[0], shadows[1], *truths)
+        if op is Op.OR and _packs(*args):
             return self._both(*shadows)
-        if op == "permute":
-            flags = b.make("zext", args[1].type, self._lane_flags(shadows[0]))
-            moved = b.make("permute", args[1].type, flags, args[1])
+        if op is Op.PERMUTE:
+            flags = b.make(Op.ZEXT, args[1].type, self._lane_flags(shadows[0]))
+            moved = b.make(Op.PERMUTE, args[1].type, flags, args[1])
             return self.union(self.truth(moved), shadows[1])
-        if op == "write_lane":
-            bit = b.binary("shl", b.const(INT64, 1), self._widened(args[2]))
-            is_whole = self._everywhere(b.test("eq", self.of(args[1]), args[1].type.mask))
+        if op is Op.WRITE_LANE:
+            bit = b.binary(Op.SHL, b.const(INT64, 1), self._widened(args[2]))
+            is_whole = self._everywhere(b.test(Op.EQ, self.of(args[1]), args[1].type.mask))
             return self.union(self._both(shadows[0], b.invert(bit)), self._both(is_whole, bit))
         return self.union(*shadows)
 
     def _lane_flags(self, shadow: Node) -> Node:
         mask_type = self._function.mask_type
-        mask = shadow if mask_type is INT64 else self._b.make("trunc", mask_type, shadow)
-        return self._b.make("lanebit", INT1, mask)
+        mask = shadow if mask_type is INT64 else self._b.make(Op.TRUNC, mask_type, shadow)
+        return self._b.make(Op.LANEBIT, INT1, mask)
 
     def _select(self, node: Node, shadows: list[Node]) -> Node:
         b, (condition, first, second) = self._b, node.args
@@ -186,35 +188,35 @@ class Shadows:
                 self._both(taken, choices[0]), self._both(b.invert(taken), choices[1])
             )
         if node.type is INT1 and not self.is_absent(doubt):
-            differs = self.truth(b.binary("xor", first, second))
+            differs = self.truth(b.binary(Op.XOR, first, second))
             doubt = self._both(doubt, self.union(differs, *choices))
         return self.union(doubt, chosen)
 
     def _of_uniform(self, node: Node) -> Node:
         b, op, args = self._b, node.op, node.args
         shadows = [self.of(arg) for arg in args]
-        if op in ("ballot", "trunc", "zext", "bitcast") and node.type is not INT1:
+        if op in (Op.BALLOT, Op.TRUNC, Op.ZEXT, Op.BITCAST) and node.type is not INT1:
             return shadows[0]
         if op in _BITWISE:
             truths = map(self.truth if node.type is INT1 else self._widened, args)
             return self._logic(op, shadows[0], shadows[1], *truths)
-        if op == "select":
+        if op is Op.SELECT:
             return self._select(node, shadows)
-        if op == "pack":
-            return self.union(shadows[0], b.binary("shl", shadows[1], 32))
-        if op == "high":
-            return b.binary("lshr", shadows[0], 32)
-        if op in ("shl", "lshr") and args[1].op == "const":
+        if op is Op.PACK:
+            return self.union(shadows[0], b.binary(Op.SHL, shadows[1], 32))
+        if op is Op.HIGH:
+            return b.binary(Op.LSHR, shadows[0], 32)
+        if op in (Op.SHL, Op.LSHR) and args[1].op is Op.CONST:
             return b.binary(op, shadows[0], args[1].attr)
-        if op == "read_lane":
+        if op is Op.READ_LANE:
             return self.smear(
-                b.binary("and", b.binary("lshr", self.lanes(args[0]), self._widened(args[1])), 1)
+                b.binary(Op.AND, b.binary(Op.LSHR, self.lanes(args[0]), self._widened(args[1])), 1)
             )
-        if op == "any":
-            doubt = b.binary("and", shadows[0], self._function.mask_type.mask)
+        if op is Op.ANY:
+            doubt = b.binary(Op.AND, shadows[0], self._function.mask_type.mask)
             return self._unless_decided(doubt, self.truth(args[0]))
-        if op == "eq" and args[0].type is not INT1:
-            difference = self._widened(b.binary("xor", *args))
+        if op is Op.EQ and args[0].type is not INT1:
+            difference = self._widened(b.binary(Op.XOR, *args))
             return self._unless_decided(self.union(*shadows), difference)
         return self.smear(self.union(*shadows))
 

@@ -7,22 +7,12 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import AccessNote
-from softwave.ir.access import Fence, Space
+from softwave.ir.attributes import Fence, Probe, Space
 from softwave.ir.builder import Builder
-from softwave.ir.graph import (
-    ACCESSES,
-    INT1,
-    INT32,
-    INT64,
-    INTEGER_OF_WIDTH,
-    VOID,
-    Block,
-    Exit,
-    Function,
-    Node,
-    Type,
-)
-from softwave.ir.rules.registry import is_const
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.matching import is_const
+from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.types import INT1, INT32, INT64, INTEGER_OF_WIDTH, VOID, Type
 from softwave.lift.annotations import Annotations
 from softwave.lift.control import Flow, find_code, flow_of
 from softwave.lift.semantics.lanes import addressed_lane
@@ -32,7 +22,6 @@ from softwave.observers.check.definedness import Shadows, shadow_register
 from softwave.observers.check.hazards import find_hazards
 from softwave.observers.check.sites import UNBOUNDED, Flags, Site
 from softwave.observers.check.waiting import WaitingLoop, latches_around, waiting_loops
-from softwave.probes import Probe
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
@@ -50,7 +39,7 @@ def _probe(
     b: Builder, function: str, site: int, lanes: Node, *operands: Node, guarded: bool = False
 ) -> None:
     attr = Probe(function, site, whole_rows=True, guarded=guarded)
-    b.effect("probe", VOID, b.const(INT32, 0), lanes, *operands, attr=attr)
+    b.effect(Op.PROBE, VOID, b.const(INT32, 0), lanes, *operands, attr=attr)
 
 
 class CheckInstrumenter:
@@ -82,7 +71,7 @@ class CheckInstrumenter:
             _probe(b, "check_barrier", self.add_site(Site(pc, "barrier")), wave.active.node)
         elif inst.name == "ds_bpermute_b32":
             source = addressed_lane(wave, inst).to(wave.mask_type)
-            absent = ((wave.exec >> source & 1) == 0).apply("ballot", to=wave.mask_type)
+            absent = ((wave.exec >> source & 1) == 0).apply(Op.BALLOT, to=wave.mask_type)
             complain(Site(pc, "inactive-lane"), wave.active.node, absent.to(U64).node)
         elif inst.name.startswith("s_load_b"):
             # The hardware drops the low bits, and so loads something else.
@@ -94,7 +83,7 @@ class CheckInstrumenter:
         if self.annotations.access(inst.address) is not None:
             return
         last = wave.builder.block.nodes[-1:]
-        if last and last[0].op == "fence":
+        if last and last[0].op is Op.FENCE:
             of_device = last[0].attr is not Fence.GROUP_ACQUIRE
             _probe(wave.builder, _FENCE_PROBES[of_device], 0, wave.builder.const(INT1, 1))
 
@@ -115,36 +104,36 @@ class _Rewriter:
         self._used: set[Node] = set()
         for node in function.nodes():
             self._used.update(node.args)
-            if node.op == "part":
+            if node.op is Op.PART:
                 self._parts[node.args[0]].append(node)
         self._used.update(block.condition for block in function.blocks if block.condition)
         self._widened_addresses = {
             node.args[0]
             for node in function.nodes()
-            if node.op == "atomic" and node.attr.size == 4 and node.attr.atomic.native in _WIDENING
+            if node.op is Op.ATOMIC and node.access.size == 4 and node.atomic.native in _WIDENING
         }
         self._flags = {
             node: self._flags_of(node) for node in function.nodes() if node.op in ACCESSES
         }
         self._all_flags = reduce(Flags.__or__, self._flags.values(), Flags(0))
         self._tolerates_in_lds = any(
-            flags & Flags.TOLERANT and node.attr.space is not Space.GLOBAL
+            flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
         )
         self._checked: set[Node] = set()  # the shadows whose use this block has checked
 
     def _flags_of(self, node: Node) -> Flags:
-        access, note = node.attr, self._owner.annotations.access(node.attr.pc)
-        flags = Flags(0) if node.op == "load" else Flags.WRITES
+        access, note = node.attr, self._owner.annotations.access(node.access.pc)
+        flags = Flags(0) if node.op is Op.LOAD else Flags.WRITES
         if node in self._polled:
             flags |= Flags.POLLS
         if access.space is Space.SCRATCH:
             return flags
-        if node.op == "load" and not node.varying:
+        if node.op is Op.LOAD and not node.varying:
             flags |= Flags.SCALAR | Flags.WIDENED
-        if node.op != "store" and node.args[0] in self._widened_addresses:
+        if node.op is not Op.STORE and node.args[0] in self._widened_addresses:
             flags |= Flags.WIDENED
-        if node.op == "atomic":
+        if node.op is Op.ATOMIC:
             flags |= Flags.UPDATES | Flags.SYNCHRONISES
             flags |= Flags.ACCUMULATES * (access.atomic.native in _ACCUMULATING)
             flags |= Flags.OVERWRITES * (access.atomic.native == "xchg")
@@ -158,8 +147,8 @@ class _Rewriter:
         return flags | Flags.ALWAYS_FENCED * (not note)
 
     def _is_flag(self, node: Node) -> bool:
-        return node.op == "load" or (
-            node.op == "atomic" and node.attr.atomic.native not in _ACCUMULATING
+        return node.op is Op.LOAD or (
+            node.op is Op.ATOMIC and node.atomic.native not in _ACCUMULATING
         )
 
     def rewrite(self) -> None:
@@ -174,9 +163,9 @@ class _Rewriter:
             b.block, block.nodes = block, prologue if block is function.blocks[0] else []
             if block is function.blocks[0]:
                 for register in {
-                    node.attr for each in old.values() for node in each if node.op == "get"
+                    node.attr for each in old.values() for node in each if node.op is Op.GET
                 }:
-                    b.effect("set", INT64, b.const(INT64, 0), attr=shadow_register(register))
+                    b.effect(Op.SET, INT64, b.const(INT64, 0), attr=shadow_register(register))
             self._checked.clear()
             for node in nodes:
                 self._rewrite_node(node)
@@ -192,13 +181,13 @@ class _Rewriter:
     def _rewrite_node(self, node: Node) -> None:
         if node.op in ACCESSES:
             self._access(node)
-        elif node.op != "probe":
+        elif node.op is not Op.PROBE:
             self._b.block.nodes.append(node)
             self._shadows.visit(node)
-        elif node.attr.function in _FENCE_PROBES:
+        elif node.probe.function in _FENCE_PROBES:
             if self._all_flags & Flags.SYNCHRONISES:
                 self._b.block.nodes.append(node)
-        elif not (node.attr.guarded and is_const(node.args[2], 0)):
+        elif not (node.probe.guarded and is_const(node.args[2], 0)):
             self._b.block.nodes.append(node)
 
     def _end_block(self, block: Block) -> None:
@@ -215,7 +204,7 @@ class _Rewriter:
 
     def _site_of(self, node: Node, size: int) -> Site:
         access, flags = node.attr, self._flags[node]
-        is_plain_store = node.op == "store" and not flags & Flags.SYNCHRONISES
+        is_plain_store = node.op is Op.STORE and not flags & Flags.SYNCHRONISES
         may_be_read = (
             self._tolerates_in_lds
             if access.space is Space.LDS
@@ -236,10 +225,10 @@ class _Rewriter:
 
     def _half_of(self, node: Node, count: int) -> int:
         """Notes list the two accesses of an LDS instruction in the order of their addresses."""
-        fields = self._owner.code.instructions[node.attr.pc].fields
+        fields = self._owner.code.instructions[node.access.pc].fields
         if count == 1 or "offset1" not in fields:
             return 0
-        return int(node.attr.second != (fields["offset0"] > fields["offset1"]))
+        return int(node.access.second != (fields["offset0"] > fields["offset1"]))
 
     def _access(self, node: Node) -> None:
         b, shadows, access = self._b, self._shadows, node.attr
@@ -252,22 +241,22 @@ class _Rewriter:
             first = min(part.attr for part in parts) & -4
             end = min(max(part.attr + part.type.bits // 8 for part in parts), end)
         site = self._owner.add_site(self._site_of(node, end - first))
-        start = b.binary("add", address, first)
+        start = b.binary(Op.ADD, address, first)
 
         def probe(verb: str, type: Type, *operands: Node) -> Node:
             attr = Probe(f"check_{verb}_{access.space.name.lower()}", site, True, whole_rows=True)
-            return b.effect("probe", type, start, lanes, *operands, attr=attr)
+            return b.effect(Op.PROBE, type, start, lanes, *operands, attr=attr)
 
-        if node.op == "load":
+        if node.op is Op.LOAD:
             result = probe("read", INT64)
             loaded = [self._loaded(node, result, index) for index in range(-(-(end - first) // 4))]
             shadows.assign_dwords(node, [result] * (first // 4) + loaded)
-        elif node.op == "store":
+        elif node.op is Op.STORE:
             probe("write", VOID, *node.args[2:], *self._stored(node))
         else:
             value = node.args[2]
             halves = (
-                [b.make(op, INT32, value) for op in ("trunc", "high")]
+                [b.make(op, INT32, value) for op in (Op.TRUNC, Op.HIGH)]
                 if access.size == 8
                 else [value]
             )
@@ -275,23 +264,27 @@ class _Rewriter:
                 node, probe("write", INT64, *halves, *[shadows.lanes(value)] * len(halves))
             )
         b.block.nodes.append(node)
-        if self._flags[node] & Flags.SYNCHRONISES and node.op != "store" and node in self._used:
+        if (
+            self._flags[node] & Flags.SYNCHRONISES
+            and node.op is not Op.STORE
+            and node in self._used
+        ):
             probe("acquire", VOID)
 
     def _loaded(self, load: Node, result: Node, index: int) -> Node:
         b = self._b
         if not load.varying:
-            return self._shadows.smear(b.binary("and", result, 1 << index))
-        return b.make("part", INT64, result, attr=4 * index) if index else result
+            return self._shadows.smear(b.binary(Op.AND, result, 1 << index))
+        return b.make(Op.PART, INT64, result, attr=4 * index) if index else result
 
     def _stored(self, store: Node) -> list[Node]:
         """Global memory takes padding that is copied along with defined dwords, and no other."""
         shadows, data = self._shadows, store.args[2:]
         each = [shadows.lanes(dword) for dword in data]
-        if store.attr.space is not Space.GLOBAL:
+        if store.access.space is not Space.GLOBAL:
             return each
         computed = [shadow for dword, shadow in zip(data, each, strict=True) if not _is_copy(dword)]
-        whole = reduce(lambda a, b: self._b.binary("and", a, b), each)
+        whole = reduce(lambda a, b: self._b.binary(Op.AND, a, b), each)
         return [shadows.union(whole, *computed)] * len(data)
 
     def _count_laps(self, loop: WaitingLoop) -> None:
@@ -303,20 +296,22 @@ class _Rewriter:
             digest = fresh.const(INT32, 0)
             for phi in loop.variables:
                 for dword in _dwords(fresh, phi.args[position]):
-                    digest = fresh.binary("mul", fresh.binary("xor", digest, dword), _ODD_FACTOR)
-                    digest = fresh.binary("xor", digest, fresh.binary("lshr", digest, 15))
+                    digest = fresh.binary(Op.MUL, fresh.binary(Op.XOR, digest, dword), _ODD_FACTOR)
+                    digest = fresh.binary(Op.XOR, digest, fresh.binary(Op.LSHR, digest, 15))
             _probe(fresh, "check_iteration", latch.pc, fresh.const(INT1, 1), digest)
 
 
 def _dwords(b: Builder, value: Node) -> list[Node]:
     if value.type.is_float:
-        value = b.make("bitcast", INTEGER_OF_WIDTH[value.type.bits], value)
+        value = b.make(Op.BITCAST, INTEGER_OF_WIDTH[value.type.bits], value)
     if value.type is INT64:
         return [b.make(half, INT32, value) for half in ("trunc", "high")]
-    return [value if value.type is INT32 else b.make("zext", INT32, value)]
+    return [value if value.type is INT32 else b.make(Op.ZEXT, INT32, value)]
 
 
 def _is_copy(node: Node) -> bool:
-    if node.op in ("trunc", "high"):
+    if node.op in (Op.TRUNC, Op.HIGH):
         node = node.args[0]
-    return node.op in ("phi", "get", "select") or (node.op == "part" and node.args[0].op == "load")
+    return node.op in (Op.PHI, Op.GET, Op.SELECT) or (
+        node.op is Op.PART and node.args[0].op is Op.LOAD
+    )

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from softwave.ir.access import Space
+from softwave.ir.analyses.polling import polling_loops, sources_within
+from softwave.ir.analyses.schedule import earliest_blocks
+from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
-from softwave.ir.graph import ACCESSES, Block, Function, Node
-from softwave.ir.passes.polling import polling_loops, sources_within
-from softwave.ir.passes.schedule import earliest_blocks
+from softwave.ir.graph import Block, Function, Node
+from softwave.ir.ops import ACCESSES, Op
 
 
 class WaitingLoop(NamedTuple):
@@ -40,28 +41,28 @@ def latches_around(function: Function, waiting: list[WaitingLoop]) -> set[Block]
 
 
 def _is_shared(access: Node) -> bool:
-    return access.attr.space is not Space.SCRATCH
+    return access.access.space is not Space.SCRATCH
 
 
 def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> WaitingLoop:
     deciding = sources_within(body, earliest, (each.condition for each in body if each.condition))
-    writes = (node for block in body for node in block.nodes if node.op in ("store", "atomic"))
+    writes = (node for block in body for node in block.nodes if node.op in (Op.STORE, Op.ATOMIC))
     stored = sources_within(body, earliest, writes)
     accesses = {node for node in deciding if node.op in ACCESSES}
     if any(
-        node.op == "get" or node.attr.space is Space.SCRATCH
+        node.op is Op.GET or node.access.space is Space.SCRATCH
         for node in deciding
-        if node.op in ("get", "load")
+        if node.op in (Op.GET, Op.LOAD)
     ):
         # A debug build passes its values through the stack, where they cannot be followed.
         accesses.update(
-            node for block in body for node in block.nodes if node.op in ("load", "atomic")
+            node for block in body for node in block.nodes if node.op in (Op.LOAD, Op.ATOMIC)
         )
     return WaitingLoop(
         header,
         [block for block in header.predecessors if block in body],
         accesses,
         [phi for phi in header.phis if phi in deciding or phi in stored],
-        may_time_out=any(node.op in ("clock", "get") for node in deciding | stored),
+        may_time_out=any(node.op in (Op.CLOCK, Op.GET) for node in deciding | stored),
         fixed={node for node in accesses if earliest[node.args[0]] not in body},
     )

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from softwave.ir.analyses.lane_sets import ALL, NONE, LaneSets, TooComplex
+from softwave.ir.analyses.schedule import earliest_blocks
 from softwave.ir.flow import block_dominators
-from softwave.ir.graph import INT1, Block, Function, Node
-from softwave.ir.passes.lane_sets import ALL, NONE, LaneSets, TooComplex
-from softwave.ir.passes.schedule import earliest_blocks
+from softwave.ir.graph import Block, Function, Node
+from softwave.ir.ops import Op
+from softwave.ir.types import INT1
 
 _MOST_ROUNDS = 40
 
@@ -36,7 +38,7 @@ class Masks:
         for _ in range(_MOST_ROUNDS):
             for node in predicates:
                 self.lanes[node] = self._evaluate(node)
-            held = [self._claim_holds(node) for node in predicates if node.op == "phi"]
+            held = [self._claim_holds(node) for node in predicates if node.op is Op.PHI]
             if all(held):
                 return
         raise TooComplex
@@ -47,7 +49,7 @@ class Masks:
 
     def chosen_in(self, lanes: int, node: Node) -> Node:
         """What the node is in these lanes, past the selects that they all decide alike."""
-        while node.op == "select" and lanes != NONE:
+        while node.op is Op.SELECT and lanes != NONE:
             chosen = self.sets.both(lanes, self.lanes[node.args[0]])
             if chosen not in (lanes, NONE):
                 break
@@ -61,7 +63,7 @@ class Masks:
 
         def meaning(condition: int) -> int | None:
             node = self.order[condition]
-            if node.op == "phi" and self.earliest[node] is block:
+            if node.op is Op.PHI and self.earliest[node] is block:
                 return self.lanes[node.args[position]]
             return self.sets.where(condition) if self.is_fixed_before(condition, block) else None
 
@@ -92,7 +94,7 @@ class Masks:
 
     def _evaluate(self, node: Node) -> int:
         sets = self.sets
-        if node.op == "phi":
+        if node.op is Op.PHI:
             block = self.earliest[node]
             if all(source.index < block.index for source in block.predecessors):
                 incoming = {self.lanes[arg] for arg in node.args}
@@ -104,14 +106,14 @@ class Masks:
             if node in self._less:
                 return sets.without(self._first_value(node), self._within_bound(self._less[node]))
             return self._first_value(node)
-        if node.op == "const":
+        if node.op is Op.CONST:
             return ALL if node.attr else NONE
-        if node.op not in ("and", "or", "xor", "select"):
+        if node.op not in (Op.AND, Op.OR, Op.XOR, Op.SELECT):
             return self._unknown(node)
         a, b, *rest = (self.lanes[arg] for arg in node.args)
-        if node.op == "xor":
+        if node.op is Op.XOR:
             return sets.choose(a, sets.without(ALL, b), b)
-        return sets.either(a, b) if node.op == "or" else sets.choose(a, b, *rest or [NONE])
+        return sets.either(a, b) if node.op is Op.OR else sets.choose(a, b, *rest or [NONE])
 
     def _union_of_inputs(self, phi: Node) -> int:
         union = NONE
@@ -160,17 +162,17 @@ class Masks:
         function = self.function
         known: dict[int, list[Node]] = {}
         for node, lanes in self.lanes.items():
-            if node.op == "const":
+            if node.op is Op.CONST:
                 continue
             if lanes in (NONE, ALL):
                 node.attr = lanes
-                function.edit(node, "const")
+                function.edit(node, Op.CONST)
                 continue
             home = self.earliest[node]
             for earlier in known.setdefault(lanes, []):
                 fits = node.varying or not earlier.varying
                 if fits and self.dominators.dominates(self.earliest[earlier], home):
-                    function.edit(node, "copy", earlier)
+                    function.edit(node, Op.COPY, earlier)
                     break
             else:
                 known[lanes].append(node)

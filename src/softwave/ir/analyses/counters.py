@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from softwave.ir.graph import INT32, Block, Exit, Node
+from softwave.ir.graph import Block, Exit, Node
 from softwave.ir.known_bits import low_zeros, span
-from softwave.ir.rules.registry import split_offset
+from softwave.ir.matching import split_offset
+from softwave.ir.ops import Op
+from softwave.ir.types import INT32
 
 _LARGEST = 1 << 28  # so that nothing wraps, signed or not
 
@@ -16,15 +18,19 @@ def counter_bits(header: Block, phi: Node) -> int | None:
     back = max((0, 1), key=lambda position: header.predecessors[position].index)
     latch, first = header.predecessors[back], phi.args[1 - back]
     counter, step = split_offset(phi.args[back])
-    if counter is not phi or first.op != "const" or latch.exit is not Exit.BRANCH:
+    if counter is not phi or first.op is not Op.CONST or latch.exit is not Exit.BRANCH:
         return None
     test, holds = latch.test_for(header)
-    if test.op not in ("eq", "ult", "slt") or holds == (test.op == "eq"):
+    if test.op not in (Op.EQ, Op.ULT, Op.SLT) or holds == (test.op is Op.EQ):
         return None
     (tested, ahead), end = split_offset(test.args[0]), test.args[1]
-    if tested is not phi or end.op != "const" or max(first.attr, step, ahead, end.attr) > _LARGEST:
+    if (
+        tested is not phi
+        or end.op is not Op.CONST
+        or max(first.attr, step, ahead, end.attr) > _LARGEST
+    ):
         return None
     distance = end.attr - ahead - first.attr
-    if not step or distance < 0 or (test.op == "eq" and distance % step):
+    if not step or distance < 0 or (test.op is Op.EQ and distance % step):
         return None
     return span(low_zeros(first.attr | step), first.attr + distance + -distance % step)

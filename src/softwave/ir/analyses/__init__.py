@@ -1,0 +1,1 @@
+"""Analyses of the IR. They leave a function as it is."""

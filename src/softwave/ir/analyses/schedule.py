@@ -1,0 +1,84 @@
+"""Gives each floating node a block: out of as many loops as can be, and otherwise late."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from softwave.ir.flow import block_dominators, loops
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.ops import PINNED, Op
+
+
+def earliest_blocks(function: Function) -> dict[Node, Block]:
+    earliest: dict[Node, Block] = {}
+    entry = function.blocks[0]
+    for block in function.blocks:
+        earliest.update(dict.fromkeys(block.phis, block))
+        for node in block.nodes:
+            latest = block
+            if node.op not in PINNED:
+                # Its arguments' blocks all dominate its uses, so they lie on one path.
+                latest = entry
+                for arg in node.args:
+                    if earliest[arg].index > latest.index:
+                        latest = earliest[arg]
+            earliest[node] = latest
+    return earliest
+
+
+def schedule(
+    function: Function,
+    operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
+    barriers_spill: bool = False,
+) -> dict[Block, list[Node]]:
+    """The nodes of each block, in order. A pure node that is nobody's operand is left out.
+
+    Where barriers spill, a node that combines values is not put off until after one.
+    """
+    dominators = block_dominators(function.blocks)
+    earliest = earliest_blocks(function)
+    depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    latest: dict[Node, Block] = dict.fromkeys(function.results, function.blocks[-1])
+
+    def use(node: Node, block: Block) -> None:
+        before = latest.get(node, block)
+        latest[node] = block if before is block else dominators.common(before, block)
+
+    for block in function.blocks:
+        if block.condition:
+            use(block.condition, block)
+        for phi in block.phis:
+            for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
+                use(arg, predecessor)
+
+    def before_barriers(node: Node, written: Block, home: Block) -> Block:
+        block = home
+        while block.index > written.index and block is not earliest[node]:
+            block = dominators.parent[block]
+            if block.exit is Exit.BARRIER and block.index >= written.index:
+                home = block if depth[block] <= depth[home] else home
+        return home
+
+    spills = barriers_spill and any(block.exit is Exit.BARRIER for block in function.blocks)
+    placed: dict[Block, list[Node]] = {block: [] for block in function.blocks}
+    in_order = [(node, block) for block in function.blocks for node in block.nodes]
+    for node, written in reversed(in_order):
+        if node.op in PINNED or node.op is Op.PART:
+            home = earliest[node]
+            if node.op is Op.PART and node.args[0].op is Op.CALL:
+                home = latest.get(node, home)
+        elif node in latest:
+            home = block = latest[node]
+            while depth[home] and block is not earliest[node]:
+                block = dominators.parent[block]
+                if depth[block] < depth[home]:
+                    home = block
+            if spills and sum(arg.varying and bool(arg.args) for arg in node.args) > 1:
+                home = before_barriers(node, written, home)
+        else:
+            continue
+        placed[home].append(node)
+        for arg in operands(node):
+            use(arg, home)
+    return {block: nodes[::-1] for block, nodes in placed.items()}
