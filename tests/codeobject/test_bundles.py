@@ -11,7 +11,7 @@ from softwave.codeobject.bundle import (
     load_code_object,
     read_container,
 )
-from softwave.codeobject.sections import reader_of
+from softwave.codeobject.reading import reader_of
 from softwave.codeobject.target_id import NoCodeForGpu, best_target
 from softwave.errors import CodeObjectError
 from softwave.targets import find_gpu

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.code_object import CodeObject
 from softwave.isa.disassembler import Disassembler
 from softwave.targets import GPUS, find_gpu
 from softwave.toolchain import assemble

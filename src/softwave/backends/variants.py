@@ -19,7 +19,7 @@ from softwave.native import bridge
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 # With the back end's own package, all of our code that can change a translation.

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from softwave.codeobject.bundle import read_container
-from softwave.codeobject.sections import naming
+from softwave.codeobject.reading import naming
 from softwave.errors import SetupError, SoftwaveError
 from softwave.toolchain.bundles import binary_bundle, device_entry
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, zig

@@ -10,11 +10,10 @@ import struct
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.compression import COMPRESSED_MAGIC, compressed_size, decompress
-from softwave.codeobject.elf import EM_AMDGPU, CodeObject
-from softwave.codeobject.sections import (
-    ELF_MAGIC,
-    ElfFile,
+from softwave.codeobject.elf_file import ELF_MAGIC, EM_AMDGPU, ElfFile
+from softwave.codeobject.reading import (
     Reader,
     check_size,
     damaged,
@@ -137,6 +136,6 @@ def _read_directory(read: Reader) -> tuple[dict[str, slice], int]:
 
 
 def _target_id(entry_id: str) -> str:
-    """The triple before it has three parts or four, depending on clang's version."""
+    """Strips an entry's kind and triple, which has three parts or four by clang's version."""
     start = entry_id.find("-gfx")
     return entry_id[start + 1 :] if start >= 0 else entry_id.rpartition("-")[2]

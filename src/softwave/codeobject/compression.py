@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from softwave.codeobject.sections import (
+from softwave.codeobject.reading import (
     Reader,
     check_size,
     damaged,
@@ -91,7 +91,7 @@ def _expand_zstd(body: bytes, limit: int) -> bytes:
 
 
 def _zstd_end(read: Reader, offset: int) -> int:
-    """Walks the frame's block headers."""
+    """Finds the end of a zstd frame by walking its block headers."""
     (flags,) = read_struct(read, offset + 4, "B", _WHAT)
     single_segment = flags >> 5 & 1
     dictionary_id_bytes = (0, 1, 2, 4)[flags & 3]
@@ -108,7 +108,7 @@ def _zstd_end(read: Reader, offset: int) -> int:
 
 
 def _zlib_end(read: Reader, header: _Header) -> int:
-    """Only expanding shows where the stream ends; each step takes bytes that must still exist."""
+    """Finds the end of a zlib stream by expanding it, in steps too small to read beyond it."""
     import zlib
 
     stream = zlib.decompressobj()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import threading
@@ -13,7 +12,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from elftools.elf.elffile import ELFFile
+from softwave.codeobject.dwarf import read_dwarf
 
 # Code inlined from these is charged to the line that called it.
 _SYSTEM_HEADER = re.compile(
@@ -35,7 +34,7 @@ class LineTable:
         self._lock = threading.Lock()  # pyelftools reads through one shared stream
 
     def find(self, address: int) -> tuple[str, int] | None:
-        """Lines only decorate other reports, so damaged DWARF gives None rather than an error."""
+        """Returns the file and line, or None if the DWARF is damaged: lines only adorn reports."""
         with self._lock:
             try:
                 span = next(filter(None, (unit.find(address) for unit in self._units)), None)
@@ -56,8 +55,7 @@ class LineTable:
 
     @cached_property
     def _units(self) -> list[_Unit]:
-        elf: Any = ELFFile(io.BytesIO(self._data))
-        dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        dwarf = read_dwarf(self._data)
         return [_Unit(dwarf, unit) for unit in dwarf.iter_CUs()]
 
 
@@ -80,7 +78,7 @@ class _Unit:
         if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
             return []
         calls = [call for call in self._users_calls if call.start <= address < call.end]
-        return [row] * _is_users(row) + calls[::-1]
+        return [row, *calls[::-1]] if _is_users(row) else calls[::-1]
 
     @cached_property
     def _files(self) -> dict[int, str]:

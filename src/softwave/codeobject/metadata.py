@@ -1,45 +1,35 @@
-"""The MessagePack note and the kernel descriptors, from which `Kernel`s are made."""
+"""The MessagePack note that describes a code object's kernels and printf formats."""
 
 from __future__ import annotations
 
-import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import msgpack
 
-from softwave.codeobject.kernel import Argument, Descriptor, Kernel
-from softwave.codeobject.sections import damaged
-from softwave.errors import CodeObjectError
-from softwave.targets.processors import descriptor_format
-
-if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.reading import damaged
 
 T = TypeVar("T")
 
-MAX_KERNARG_BYTES = 1 << 20
 
-_DESCRIPTOR = struct.Struct("<III4xq24xIIHH4x")
-_PRELOAD_FALLBACK_BYTES = 256  # code for firmware that cannot preload arguments
-_USER_SGPRS = (
-    ("private_segment_buffer", 4),
-    ("dispatch_ptr", 2),
-    ("queue_ptr", 2),
-    ("kernarg_segment_ptr", 2),
-    ("dispatch_id", 2),
-    ("flat_scratch_init", 2),
-    ("private_segment_size", 1),
-)
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str  # empty where the compiler kept none
+    kind: str  # the metadata's value_kind: by_value, global_buffer, hidden_block_count_x...
+    offset: int
+    size: int
+    type_name: str = ""  # kept by OpenCL compilers, not by HIP's
+    address_space: str = ""  # of what a pointer points to: global, constant, local, generic...
 
 
 class Metadata:
-    """Unpacks one kernel's record at a time, as a library has thousands and a program uses few."""
+    """Unpacks one kernel's record at a time: a library has thousands, and a program uses few."""
 
     def __init__(self, notes: list[bytes]) -> None:
-        """There are several notes where the linker generated code in partitions."""
+        """Takes several notes, as a linker that generates code in partitions writes one each."""
         self.printf_formats: dict[int, tuple[tuple[int, ...], str]] = {}
         with _parsing():
             self._notes = [(note, self._scan(note)) for note in notes]
@@ -63,7 +53,7 @@ class Metadata:
         return bounds
 
     def records(self, key: str, value: str) -> Iterator[dict[str, Any]]:
-        """The kernels' records in which `key` has `value`."""
+        """Yields the kernels' records in which `key` has `value`."""
         needle = msgpack.packb(key) + msgpack.packb(value)
         for note, bounds in self._notes:
             end = bounds[0]
@@ -78,94 +68,26 @@ class Metadata:
 
     def kernels_of_kind(self, kind: str) -> tuple[str, ...]:
         records = self.records(".kind", kind)
-        return tuple(_field(record, ".symbol", str).removesuffix(".kd") for record in records)
+        return tuple(field_of(record, ".symbol", str).removesuffix(".kd") for record in records)
 
 
-def read_kernel(code_object: CodeObject, metadata: Metadata, name: str) -> Kernel:
-    address = code_object.symbols[f"{name}.kd"].address
-    entry_offset, descriptor = _read_descriptor(code_object, address)
-    entry = (
-        address + entry_offset + (_PRELOAD_FALLBACK_BYTES if descriptor.preloaded_kernargs else 0)
-    )
-    # A kernel that is never launched may be empty, and lie at the very end.
-    if entry % 4 or not any(0 <= entry - start <= size for start, size in code_object.code_ranges):
-        raise damaged(f"kernel {name} starts outside the code")
-    record = next(metadata.records(".symbol", f"{name}.kd"), {})
-    if not record and descriptor.kernarg_bytes:
-        raise CodeObjectError(
-            f"kernel {name} takes arguments, but no metadata describes them; "
-            "in assembly, add an .amdgpu_metadata block"
-        )
-    arguments = tuple(map(_argument, _field(record, ".args", list, [])))
-    ends = [descriptor.kernarg_bytes, *(argument.offset + argument.size for argument in arguments)]
-    if max(ends) > MAX_KERNARG_BYTES:
-        raise CodeObjectError(
-            f"kernel {name} has {max(ends)} bytes of arguments; the limit is {MAX_KERNARG_BYTES}"
-        )
-    required = _field(record, ".reqd_workgroup_size", list, [0, 0, 0])
-    if len(required) != 3 or not all(isinstance(size, int) for size in required):
-        raise damaged(f"the required workgroup size of kernel {name} is not three numbers")
-    return Kernel(
-        code_object=code_object,
-        name=name,
-        entry=entry,
-        descriptor=descriptor,
-        arguments=arguments,
-        max_workgroup_size=_field(record, ".max_flat_workgroup_size", int, 1024),
-        required_workgroup_size=(required[0], required[1], required[2]) if any(required) else None,
-        sgprs_used=_field(record, ".sgpr_count", int, 0),
-        vgprs_used=_field(record, ".vgpr_count", int, descriptor.vgprs),
-        sgprs_spilled=_field(record, ".sgpr_spill_count", int, 0),
-        vgprs_spilled=_field(record, ".vgpr_spill_count", int, 0),
-        agprs_used=_field(record, ".agpr_count", int, 0),
-    )
-
-
-def _read_descriptor(code_object: CodeObject, address: int) -> tuple[int, Descriptor]:
-    raw = code_object.read(address, _DESCRIPTOR.size)
-    lds, scratch, kernarg, entry_offset, rsrc1, rsrc2, properties, preload = _DESCRIPTOR.unpack(raw)
-    # Without the modes, a NaN is always clamped to zero, and min and max take it as a quiet one.
-    unified_register_file, has_modes = descriptor_format(code_object.target)
-    wave32 = _bit(properties, 10)
-    granule = 8 if wave32 or unified_register_file else 4
-    return entry_offset, Descriptor(
-        lds_bytes=lds,
-        scratch_bytes=scratch,
-        kernarg_bytes=kernarg,
-        wave_size=32 if wave32 else 64,
-        vgprs=((rsrc1 & 0x3F) + 1) * granule,
-        float_mode=rsrc1 >> 12 & 0xFF,
-        dx10_clamp=_bit(rsrc1, 21) or not has_modes,
-        ieee_mode=_bit(rsrc1, 23) and has_modes,
-        fp16_overflow=_bit(rsrc1, 26),
-        wgp_mode=_bit(rsrc1, 29),
-        dynamic_stack=_bit(properties, 11),
-        user_sgprs=tuple(sgprs for bit, sgprs in enumerate(_USER_SGPRS) if _bit(properties, bit)),
-        user_sgpr_count=rsrc2 >> 1 & 0x1F,
-        workgroup_ids=(_bit(rsrc2, 7), _bit(rsrc2, 8), _bit(rsrc2, 9)),
-        workgroup_info=_bit(rsrc2, 10),
-        private_segment=_bit(rsrc2, 0),
-        workitem_dimensions=min((rsrc2 >> 11 & 3) + 1, 3),
-        preloaded_kernargs=range(preload >> 7, (preload >> 7) + (preload & 0x7F)),
-    )
-
-
-def _bit(word: int, position: int) -> bool:
-    return bool(word >> position & 1)
+def arguments_in(record: object) -> tuple[Argument, ...]:
+    return tuple(map(_argument, field_of(record, ".args", list, [])))
 
 
 def _argument(record: object) -> Argument:
     return Argument(
-        name=_field(record, ".name", str, ""),
-        kind=_field(record, ".value_kind", str),
-        offset=_field(record, ".offset", int),
-        size=_field(record, ".size", int),
-        type_name=_field(record, ".type_name", str, ""),
-        address_space=_field(record, ".address_space", str, ""),
+        name=field_of(record, ".name", str, ""),
+        kind=field_of(record, ".value_kind", str),
+        offset=field_of(record, ".offset", int),
+        size=field_of(record, ".size", int),
+        type_name=field_of(record, ".type_name", str, ""),
+        address_space=field_of(record, ".address_space", str, ""),
     )
 
 
-def _field(record: object, key: str, kind: type[T], default: T | None = None) -> T:
+def field_of(record: object, key: str, kind: type[T], default: T | None = None) -> T:
+    """Returns a field of a record, having checked its type. Without a default it must exist."""
     value = record.get(key, default) if isinstance(record, dict) else None
     if not isinstance(value, kind) or (isinstance(value, int) and value < 0):
         raise damaged(f"the metadata's {key} is missing or wrong")

@@ -7,20 +7,18 @@ from __future__ import annotations
 
 import json
 import re
-import struct
 import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.codeobject.sections import ElfFile, reader_of
+from softwave.codeobject.elf_file import ElfFile
+from softwave.codeobject.reading import reader_of
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.image import Image
 
 _SECTION = ".softwave.1"
-_SECTION_HEADER = struct.Struct("<IIQQQQIIQQ")
-_SHT_PROGBITS = 1
 _LARGEST_NOTES = 256 << 20
 _MEMORY_INSTRUCTION = re.compile(r"(?i)ds_|(global|flat|scratch|t?buffer)_(load|store|atomic)")
 
@@ -46,38 +44,24 @@ class FunctionNote(NamedTuple):
 
 
 def is_memory_instruction(name: str) -> bool:
-    """By its mnemonic, or its opcode's name in LLVM."""
+    """Whether an instruction has a rank. Takes its mnemonic, or its opcode's name in LLVM."""
     return bool(_MEMORY_INSTRUCTION.match(name))
 
 
 def with_notes(data: bytes, notes: Mapping[str, FunctionNote]) -> bytes:
     """Adds the section to a linked code object, after all that it has."""
-    elf = ElfFile(reader_of(data))
-    header = elf.header
-    table = bytearray(data[header.sections_offset :][: header.section_count * header.section_bytes])
-    old_names = elf.contents(elf.section(header.names_section))
-    names = old_names + _SECTION.encode() + b"\0"
     content = zlib.compress(json.dumps(notes, separators=(",", ":")).encode())
-    result = bytearray(data + names + content)
-    result += bytes(-len(result) % 8)
-    struct.pack_into(
-        "<QQ", table, header.names_section * header.section_bytes + 24, len(data), len(names)
-    )
-    place = len(data) + len(names), len(content)
-    table += _SECTION_HEADER.pack(len(old_names), _SHT_PROGBITS, 0, 0, *place, 0, 0, 1, 0)
-    struct.pack_into("<Q", result, 40, len(result))
-    struct.pack_into("<H", result, 60, header.section_count + 1)
-    return bytes(result + table)
+    return ElfFile(reader_of(data)).with_section(_SECTION, content)
 
 
-def has_notes(code_object: CodeObject) -> bool:
-    return ElfFile(reader_of(code_object.data)).named(_SECTION) is not None
+def has_notes(code_object: Image) -> bool:
+    return code_object.elf.named(_SECTION) is not None
 
 
 @lru_cache(maxsize=8)
-def read_notes(code_object: CodeObject) -> dict[str, FunctionNote]:
-    """By mangled name. Empty if it was built elsewhere, or the section is damaged."""
-    elf = ElfFile(reader_of(code_object.data))
+def read_notes(code_object: Image) -> dict[str, FunctionNote]:
+    """Returns the notes by mangled name: none if another compiler built it, or they are damaged."""
+    elf = code_object.elf
     if (section := elf.named(_SECTION)) is None:
         return {}
     try:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
+from softwave.codeobject.dwarf import read_dwarf
 
 _SUFFIXES = {
     "DW_TAG_pointer_type": "*",
@@ -28,8 +27,7 @@ def prototypes(code_object: bytes) -> dict[str, list[str]]:
     They are spelled as a demangler does, but an enumeration gives its underlying type.
     """
     try:
-        elf: Any = ELFFile(io.BytesIO(code_object))
-        dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        dwarf = read_dwarf(code_object)
         return {
             _symbol(die): [_spelling(_type_of(each)) for each in _parameters(die)]
             for unit in dwarf.iter_CUs()

@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.image import Image
 
 
 class SourceText(NamedTuple):
@@ -22,9 +22,9 @@ _by_digest: dict[str, SourceText] = {}
 
 
 def remember_source(code: bytes, name: str, text: str) -> None:
-    """For the life of the process, so only where there is an observer."""
+    """Keeps the text for the life of the process, so call it only where there is an observer."""
     _by_digest[hashlib.sha256(code).hexdigest()] = SourceText(name, text)
 
 
-def source_of(code_object: CodeObject) -> SourceText | None:
+def source_of(code_object: Image) -> SourceText | None:
     return _by_digest.get(code_object.digest)

@@ -1,4 +1,8 @@
-"""Links LLVM's object file into one block of code that can be loaded without LLVM."""
+"""Links LLVM's object file into one block of code that can be loaded without LLVM.
+
+The block is position-independent. The allocated sections come first. Each imported function then
+has a PLT entry, which jumps through the GOT slot that follows it, and `load` fills those slots in.
+"""
 
 from __future__ import annotations
 
@@ -7,74 +11,91 @@ import mmap
 import struct
 from typing import NamedTuple
 
+from softwave.arithmetic import align_up
 from softwave.backends.cpu.native_library import native
+from softwave.codeobject.elf_file import (
+    EM_X86_64,
+    SHF_ALLOC,
+    SHN_UNDEF,
+    SHT_RELA,
+    SHT_SYMTAB,
+    ElfFile,
+)
+from softwave.codeobject.reading import reader_of
 from softwave.errors import OutOfMemoryError, SetupError
 from softwave.native import function_in
 
-_SECTION = struct.Struct("<IIQQQQIIQQ")
-_SYMBOL = struct.Struct("<IBBHQQ")
-_RELOCATION = struct.Struct("<QIIq")
-_SYMBOL_TABLE, _RELOCATIONS, _ALLOCATED = 2, 4, 2
-_RELATIVE, _CALL = 2, 4
-_THROUGH_TABLE = (9, 41, 42)
-_JUMP_THROUGH_NEXT_WORD = bytes.fromhex("ff25 02000000 cccc")
+_R_X86_64_PC32 = 2
+_R_X86_64_PLT32 = 4
+_R_X86_64_GOTPCREL = 9
+_R_X86_64_GOTPCRELX = 41
+_R_X86_64_REX_GOTPCRELX = 42
+_GOT_SLOT = struct.Struct("<Q")
+_MAP_FAILED = 2**64 - 1
 # Hosts without FMA or F16C need functions for them.
 _FALLBACK_LIBRARIES = ("libm.so.6", "libgcc_s.so.1")
 
 
-class _Section(NamedTuple):
-    name: int
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    info: int
-    align: int
-    entry_size: int
+class _Machine(NamedTuple):
+    """An architecture's PLT entry, and its relocations, which are all 32-bit and PC-relative."""
+
+    plt_entry: bytes
+    to_symbol: tuple[int, ...]
+    to_got_slot: tuple[int, ...]
+
+
+_MACHINES = {
+    EM_X86_64: _Machine(
+        plt_entry=bytes.fromhex("ff25 02000000 cccc"),  # jmp *2(%rip), then padding
+        to_symbol=(_R_X86_64_PC32, _R_X86_64_PLT32),
+        to_got_slot=(_R_X86_64_GOTPCREL, _R_X86_64_GOTPCRELX, _R_X86_64_REX_GOTPCRELX),
+    ),
+}
 
 
 class Linked(NamedTuple):
     code: bytes
     entry: int
-    imports: dict[str, int]  # where each function's address goes
+    imports: dict[str, int]  # the offset of each function's GOT slot
 
 
-def link(elf: bytes, entry: str) -> Linked:
-    table, count = struct.unpack_from("<Q", elf, 40)[0], struct.unpack_from("<H", elf, 60)[0]
-    sections = [
-        _Section(*_SECTION.unpack_from(elf, table + _SECTION.size * n)) for n in range(count)
-    ]
-    contents = [elf[each.offset : each.offset + each.size] for each in sections]
-    code, starts = bytearray(), {}
-    for index, section in enumerate(sections):
-        if section.flags & _ALLOCATED:
-            code += bytes(-len(code) % max(section.align, 1))
-            starts[index] = len(code)
-            code += contents[index]
+def link(object_file: bytes, entry: str) -> Linked:
+    elf, code = ElfFile(reader_of(object_file)), bytearray()
+    machine = _MACHINES[elf.header.machine]
 
-    symbols = next(index for index, each in enumerate(sections) if each.type == _SYMBOL_TABLE)
-    names = contents[sections[symbols].link]
-    addresses, by_name, imports = [], {}, {}
-    for name_at, _, _, home, value, _ in _SYMBOL.iter_unpack(contents[symbols]):
-        name = names[name_at : names.index(0, name_at)].decode()
-        if name and not home:
-            code += bytes(-len(code) % 8) + _JUMP_THROUGH_NEXT_WORD + bytes(8)
-            value, imports[name] = len(code) - 16, len(code) - 8
-        by_name[name] = starts.get(home, 0) + value
-        addresses.append(by_name[name])
+    def append(content: bytes, alignment: int) -> int:
+        start = align_up(len(code), max(alignment, 1))
+        code.extend(bytes(start - len(code)) + content)
+        return start
 
-    for section, content in zip(sections, contents, strict=True):
-        if section.type != _RELOCATIONS or section.info not in starts:
+    starts = {
+        index: append(elf.contents(section), section.alignment)
+        for index, section in enumerate(elf.sections)
+        if section.flags & SHF_ALLOC
+    }
+    symbols = elf.symbols(elf.of_type(SHT_SYMTAB)[0])
+    addresses, imports = [], {}
+    for symbol in symbols:
+        if symbol.name and symbol.section == SHN_UNDEF:
+            addresses.append(append(machine.plt_entry, _GOT_SLOT.size))
+            imports[symbol.name] = append(bytes(_GOT_SLOT.size), _GOT_SLOT.size)
+        else:
+            addresses.append(starts.get(symbol.section, 0) + symbol.value)
+
+    for section in elf.of_type(SHT_RELA):
+        if section.info not in starts:
             continue
-        for offset, kind, symbol, addend in _RELOCATION.iter_unpack(content):
-            if kind not in (_RELATIVE, _CALL, *_THROUGH_TABLE):
+        for offset, kind, index, addend in elf.relocations(section):
+            if kind in machine.to_symbol:
+                target = addresses[index]
+            elif kind in machine.to_got_slot:
+                target = imports[symbols[index].name]
+            else:
                 raise NotImplementedError(f"relocation {kind} in generated code")
             place = starts[section.info] + offset
-            target = addresses[symbol] + 8 * (kind in _THROUGH_TABLE)
             struct.pack_into("<i", code, place, target + addend - place)
-    return Linked(bytes(code), by_name[entry], imports)
+    names = [symbol.name for symbol in symbols]
+    return Linked(bytes(code), addresses[names.index(entry)], imports)
 
 
 def _address_of(name: str, probes: ctypes.CDLL | None) -> int:
@@ -86,13 +107,13 @@ def _address_of(name: str, probes: ctypes.CDLL | None) -> int:
 
 
 def load(linked: Linked, probes: ctypes.CDLL | None = None) -> int:
-    """The address of the entry. The code stays for the life of the process."""
+    """Maps the code and returns its entry's address. The code stays for the life of the process."""
     code = bytearray(linked.code)
     for name, place in linked.imports.items():
-        struct.pack_into("<Q", code, place, _address_of(name, probes))
+        _GOT_SLOT.pack_into(code, place, _address_of(name, probes))
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     start: int = native().mmap(None, len(code), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-    if start == 2**64 - 1:
+    if start == _MAP_FAILED:
         raise OutOfMemoryError("no memory is left for a translated kernel")
     ctypes.memmove(start, bytes(code), len(code))
     if native().mprotect(start, len(code), mmap.PROT_READ | mmap.PROT_EXEC):
