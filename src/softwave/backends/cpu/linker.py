@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from softwave.arithmetic import align_up
@@ -98,19 +99,22 @@ def link(object_file: bytes, entry: str) -> Linked:
     return Linked(bytes(code), addresses[names.index(entry)], imports)
 
 
-def _address_of(name: str, probes: ctypes.CDLL | None) -> int:
-    for source in (native(), probes, *_FALLBACK_LIBRARIES):
+def _address_of(name: str, libraries: Sequence[ctypes.CDLL | None]) -> int:
+    for source in (native(), *libraries, *_FALLBACK_LIBRARIES):
         library = ctypes.CDLL(source) if isinstance(source, str) else source
         if function := library and function_in(library, name):
             return ctypes.cast(function, ctypes.c_void_p).value or 0
     raise SetupError(f"this kernel needs {name} on a CPU without AVX2: install libgcc 12 or later")
 
 
-def load(linked: Linked, probes: ctypes.CDLL | None = None) -> int:
-    """Maps the code and returns its entry's address. The code stays for the life of the process."""
+def load(linked: Linked, *libraries: ctypes.CDLL | None) -> int:
+    """Maps the code for the life of the process, and returns the address of its entry.
+
+    Imports are looked for in the back end's own library, then in `libraries`.
+    """
     code = bytearray(linked.code)
     for name, place in linked.imports.items():
-        _GOT_SLOT.pack_into(code, place, _address_of(name, probes))
+        _GOT_SLOT.pack_into(code, place, _address_of(name, libraries))
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     start: int = native().mmap(None, len(code), mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
     if start == _MAP_FAILED:
