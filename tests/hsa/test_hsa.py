@@ -25,7 +25,7 @@ def run_case(run_hip, gpu, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("name", ["dispatch", "signals", "memory"])
+@pytest.mark.parametrize("name", ["dispatch", "signals", "stores", "memory"])
 def test_case(run_case, backend, name):
     result = run_case(name, backend=backend)
     assert (result.stdout, result.stderr) == (f"{name}\n", "")

@@ -29,7 +29,7 @@ from softwave.toolchain.cached import TEXT_NAME
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from softwave.observers.check.findings import Finding
+    from softwave.record.findings import Finding
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
 

@@ -114,6 +114,45 @@ static void signals(void) {
   EXPECT(hsa_signal_destroy(signal) == HSA_STATUS_ERROR_INVALID_SIGNAL);
 }
 
+static volatile hsa_signal_value_t *value_of(hsa_signal_t signal) {
+  volatile hsa_signal_value_t *value;
+  OK(hsa_amd_signal_value_pointer(signal, &value));
+  return value;
+}
+
+// No call of the library's announces any of these changes.
+static void stores(void) {
+  hsa_signal_t signal = new_signal(1), heard = new_signal(0), done = new_signal(1);
+  volatile hsa_signal_value_t *value = value_of(signal);
+  OK(hsa_amd_signal_async_handler(signal, HSA_SIGNAL_CONDITION_LT, 0, pass_on, &heard));
+  *value = -5;
+  EXPECT(await(heard, HSA_SIGNAL_CONDITION_NE) == -5);
+
+  // The doorbell rings before the packet has its header, and then a store opens the barrier.
+  uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+  hsa_barrier_and_packet_t *barrier = (hsa_barrier_and_packet_t *)queue->base_address + index;
+  barrier->dep_signal[0] = signal;
+  barrier->completion_signal = done;
+  hsa_signal_store_screlease(queue->doorbell_signal, index);
+  __atomic_store_n(&barrier->header, HSA_PACKET_TYPE_BARRIER_AND, __ATOMIC_RELEASE);
+  EXPECT(hsa_signal_wait_relaxed(done, HSA_SIGNAL_CONDITION_EQ, 0, 20000000, 0) == 1);
+  *value = 0;
+  await(done, HSA_SIGNAL_CONDITION_EQ);
+
+  // The kernel's store to the value comes while the host waits.
+  hsa_signal_t gate = new_signal(1);
+  hsa_signal_store_relaxed(done, 1);
+  *arguments = (struct arguments){(int *)value, 9};
+  hsa_kernel_dispatch_packet_t packet = adding();
+  packet.grid_size_x = packet.workgroup_size_x = 1;
+  packet.completion_signal = done;
+  submit(HSA_PACKET_TYPE_BARRIER_AND, &(hsa_barrier_and_packet_t){.dep_signal = {gate}});
+  submit(DISPATCH, &packet);
+  *value_of(gate) = 0;
+  EXPECT(await(signal, HSA_SIGNAL_CONDITION_NE) == 9);
+  await(done, HSA_SIGNAL_CONDITION_EQ);
+}
+
 static void memory(void) {
   int *device = allocate(device_pool, 400), host[101];
   OK(hsa_amd_memory_fill(device, 7, 100));
@@ -209,6 +248,7 @@ int main(int count, char **words) {
   if (!strcmp(words[2], #name)) name(), puts(#name)
   CASE(dispatch);
   CASE(signals);
+  CASE(stores);
   CASE(memory);
   CASE(questions);
   CASE(malformed);

@@ -1,7 +1,6 @@
 """Streams, and the host functions and memory flags that they can wait for."""
 
 import ctypes
-import time
 from typing import NamedTuple
 
 from softwave.abi.parameters import (
@@ -17,6 +16,7 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
+from softwave.abi.waiting import Word, await_change
 from softwave.api.hip.handles import (
     STREAM_PER_THREAD,
     EventHandle,
@@ -28,7 +28,6 @@ from softwave.api.hip.handles import (
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.errors import KernelFault, UnsupportedError
-from softwave.runtime import host_memory
 from softwave.runtime.commands import HostCall, WaitEvent, Write
 from softwave.runtime.errors import NotCapturable
 from softwave.runtime.stream import Event, Stream
@@ -37,7 +36,6 @@ _NON_BLOCKING = 1
 _LOWEST_PRIORITY, _HIGHEST_PRIORITY = 1, -1
 _WAIT_EXTERNAL = 1
 _SYNCHRONIZATION_POLICY, _PRIORITY = 3, 8
-_POLL_SECONDS = 0.0001
 
 _HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
@@ -236,8 +234,9 @@ def _wait_for_value(
         )
 
     def wait() -> None:
-        while not tests[test](int.from_bytes(host_memory.read(address, size), "little")):
-            time.sleep(_POLL_SECONDS)
+        cell = (ctypes.c_uint32 if size == 4 else ctypes.c_uint64).from_address(address)
+        while not tests[test](seen := cell.value):
+            await_change([Word(cell, seen)])
 
     if watcher := stream.device.order_watcher:
         watcher.awaits_value(stream)

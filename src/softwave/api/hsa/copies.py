@@ -8,13 +8,14 @@ from contextlib import suppress
 from contextvars import copy_context
 
 from softwave.abi.parameters import Address, OutUnsigned, Pointer, Size, Text, Unsigned, read_array
+from softwave.abi.waiting import Word
 from softwave.api.hsa import scheduler
 from softwave.api.hsa.agents import AgentHandle
 from softwave.api.hsa.failures import stop_program
 from softwave.api.hsa.library import Library, hsa, untraced
 from softwave.api.hsa.memory import host_device
 from softwave.api.hsa.scheduler import Engine
-from softwave.api.hsa.signals import Signal, SignalHandle, signal_of
+from softwave.api.hsa.signals import Signal, SignalHandle, awaiting_zero, signal_of
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.errors import KernelFault, SoftwaveError
 from softwave.runtime import host_memory
@@ -72,14 +73,14 @@ def hsa_amd_memory_fill(library: Library, to: Pointer, value: Unsigned, count: S
 
 
 def _run_after(device: Device, copy: Copy, awaited: list[Signal], completion: Signal) -> None:
-    def step() -> bool:
-        awaited[:] = [signal for signal in awaited if signal.value]
-        if not awaited:
-            try:
-                _engine_of(device).run(copy, lambda _, span: completion.complete(span))
-            except SoftwaveError as error:
-                stop_program(f"an asynchronous copy failed: {error}")
-        return not awaited
+    def step() -> list[Word] | None:
+        if words := awaiting_zero(awaited):
+            return words
+        try:
+            _engine_of(device).run(copy, lambda _, span: completion.complete(span))
+        except SoftwaveError as error:
+            stop_program(f"an asynchronous copy failed: {error}")
+        return None
 
     # Another thread may start the copy, and observers ask what this one was mapping.
     scheduler.watch(functools.partial(copy_context().run, step))

@@ -4,8 +4,10 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from softwave.abi.waiting import Word
 from softwave.api.hsa.executables import function_at
-from softwave.api.hsa.signals import Signal, comparison, signal_of
+from softwave.api.hsa.scheduler import Watch
+from softwave.api.hsa.signals import Signal, awaiting_zero, comparison, signal_of
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.progress import say_once
 from softwave.runtime import host_memory
@@ -25,7 +27,7 @@ _VALUE_FIELDS = struct.Struct("<8xQqqI28x")
 
 class Packet(NamedTuple):
     follows_earlier: bool  # it starts once all earlier packets of its queue have completed
-    is_ready: Callable[[], bool]
+    awaited: Watch  # what else it waits for
     command: Callable[[], Command]
     completion: Signal | None
 
@@ -36,7 +38,7 @@ def read_packet(device: Device, data: bytes) -> Packet:
     scopes = (header >> 9 & 3, header >> 11 & 3)
     require(_NO_SCOPE not in scopes, "a fence's scope is 3", Status.INVALID_PACKET_FORMAT)
     if kind == _DISPATCH:
-        packet = Packet(follows_earlier, lambda: True, lambda: _launch(device, setup, data), None)
+        packet = Packet(follows_earlier, lambda: None, lambda: _launch(device, setup, data), None)
     elif kind in (_BARRIER_AND, _BARRIER_OR):
         packet = Packet(follows_earlier, _barrier(kind, data), Nothing, None)
     elif kind == _VENDOR_SPECIFIC and setup & 0xFF == _BARRIER_VALUE:
@@ -46,22 +48,25 @@ def read_packet(device: Device, data: bytes) -> Packet:
     return packet._replace(completion=signal_of(handle) if handle else None)
 
 
-def _barrier(kind: int, data: bytes) -> Callable[[], bool]:
-    awaited = [signal_of(handle) for handle in _DEPENDENCIES.unpack(data) if handle]
+def _barrier(kind: int, data: bytes) -> Watch:
+    signals = [signal_of(handle) for handle in _DEPENDENCIES.unpack(data) if handle]
 
-    def all_were_zero() -> bool:
-        awaited[:] = [signal for signal in awaited if signal.value]
-        return not awaited
+    def until_one_is_zero() -> list[Word] | None:
+        words = [signal.look() for signal in signals]
+        return words if all(word.seen for word in words) else None
 
-    if kind == _BARRIER_AND:
-        return all_were_zero
-    return lambda: any(signal.value == 0 for signal in awaited)
+    return until_one_is_zero if kind == _BARRIER_OR else lambda: awaiting_zero(signals) or None
 
 
-def _value_barrier(data: bytes) -> Callable[[], bool]:
+def _value_barrier(data: bytes) -> Watch:
     handle, bound, mask, condition = _VALUE_FIELDS.unpack(data)
     signal, passes = signal_of(handle) if handle else None, comparison(condition)
-    return lambda: signal is None or passes(signal.value & mask, bound)
+
+    def until_it_passes() -> list[Word] | None:
+        word = signal.look() if signal else None
+        return None if word is None or passes(word.seen & mask, bound) else [word]
+
+    return until_it_passes
 
 
 def _launch(device: Device, setup: int, data: bytes) -> Launch:

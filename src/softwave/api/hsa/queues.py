@@ -8,6 +8,7 @@ from itertools import count
 from typing import Annotated
 
 from softwave.abi.parameters import Address, CType, OutPointer, Pointer, Size, Unsigned
+from softwave.abi.waiting import Word
 from softwave.api.hsa import scheduler
 from softwave.api.hsa.agents import AGENTS, Agent, AgentHandle
 from softwave.api.hsa.answers import answer, wide
@@ -73,30 +74,33 @@ class Queue:
             self._watching = True
             scheduler.watch(self._advance)
 
-    def _advance(self) -> bool:
+    def _advance(self) -> list[Word] | None:
         while self.active and self.read_index.value < self._announced:
             try:
-                if not self._start_next():
-                    return False
+                if (awaited := self._start_next()) is not None:
+                    return awaited
             except Exception as error:
                 self._fail(self.read_index.value, error)
         self._watching = False
-        return True
+        return None
 
-    def _start_next(self) -> bool:
+    def _start_next(self) -> list[Word] | None:
+        """Starts the next packet, or else returns the words that it waits for."""
         index = self.read_index.value
         slot = _STRUCTURE_BYTES + index % self._size * PACKET_BYTES
         if self._memory[slot] == INVALID:  # another thread is still writing it
-            return False
+            return [Word(ctypes.c_uint8.from_buffer(self._memory, slot), INVALID)]
         data = self._memory[slot : slot + PACKET_BYTES]
         packet = self._waiting = self._waiting or read_packet(self.agent.device, data)
-        if (packet.follows_earlier and self._engine.busy) or not packet.is_ready():
-            return False
+        if packet.follows_earlier and self._engine.busy:
+            return []
+        if (awaited := packet.awaited()) is not None:
+            return awaited
         self._engine.run(packet.command(), partial(self._end, index, packet.completion))
         self._waiting = None
         self._memory[slot] = INVALID
         self.read_index.value = index + 1
-        return True
+        return None
 
     def _end(
         self,
@@ -178,7 +182,9 @@ def _destroy_all() -> None:
 
 @hsa.entry
 def hsa_queue_inactivate(library: Library, queue: _QueuePointer) -> None:
-    queue.active = False
+    with scheduler.lock:
+        queue.active = False
+        scheduler.settle()
 
 
 @untraced.entry

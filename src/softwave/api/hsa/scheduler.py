@@ -1,17 +1,20 @@
 """What waits for signals, and what runs on a device until it changes one.
 
-Whoever changes a signal starts the work that was waiting for it, so no thread stands between a
-doorbell and its launch.
+Whoever changes a signal through the library starts the work that was waiting for it, so no thread
+stands between a doorbell and its launch. Kernels and the program can also change a signal, or
+finish writing a packet, with a plain store. While work waits for such words, one thread sleeps on
+them in native code.
 """
 
+import ctypes
 import functools
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 
 from softwave.abi.entries import say_defect
+from softwave.abi.waiting import Word, announce_change, await_change, has_changed
 from softwave.backends.blocking import blocked_until
 from softwave.backends.interface import Marker
 from softwave.errors import SoftwaveError
@@ -20,16 +23,12 @@ from softwave.runtime.commands import Command
 from softwave.runtime.device import Device
 from softwave.runtime.stream import Stream
 
-# Kernels, and programs that hold a pointer to its value, change a signal without telling us.
-POLL_SECONDS = 0.01
-
-Watch = Callable[[], bool]
-"""Tries to go on, and says whether it has finished."""
+Watch = Callable[[], list[Word] | None]
+"""Tries to go on. Returns None once it has finished, or else the words that hold it up."""
 Ending = Callable[[SoftwaveError | None, Span], None]
 """Receives the device's fault, if any, and when the work started and ended."""
 
 lock = threading.RLock()
-changed = threading.Condition(lock)
 _watches: list[Watch] = []
 _unsettled = 0
 
@@ -38,30 +37,65 @@ def watch(step: Watch) -> None:
     with lock:
         _watches.append(step)
         settle()
-        if _watches:
-            _callbacks()
 
 
 def settle() -> None:
-    """After a change, with the lock held. A watch's own changes only ask for one more round."""
+    """Runs the watches after a change, with the lock held, until they change nothing more."""
     global _unsettled
-    changed.notify_all()
     _unsettled += 1
-    if _unsettled > 1:
+    if _unsettled > 1:  # a watch's own change only asks for one more round
         return
     try:
         while _unsettled:
-            _unsettled = 1
+            _unsettled, awaited = 1, []
             for step in _watches.copy():
-                if step():
+                if (words := step()) is None:
                     _watches.remove(step)
+                else:
+                    awaited += words
             _unsettled -= 1
+        _store_watcher.watch(awaited)
     finally:
         _unsettled = 0
+        announce_change()
+
+
+class _StoreWatcher:
+    """Settles the watches when a plain store changes a word that one of them waits for."""
+
+    def __init__(self) -> None:
+        self._words: list[Word] = []
+        self._edition = ctypes.c_uint64()  # of that list, so that a new one ends the sleep too
+        self._has_words = threading.Condition(lock)
+        self._is_started = False
+
+    def watch(self, words: list[Word]) -> None:
+        if words == self._words:
+            return
+        self._words = words
+        self._edition.value += 1
+        self._has_words.notify()
+        if not self._is_started:
+            self._is_started = True
+            threading.Thread(target=self._serve, name="softwave hsa stores", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            with blocked_until(lambda: bool(self._words)), lock:
+                self._has_words.wait_for(lambda: self._words)
+                words = [Word(self._edition, self._edition.value), *self._words]
+            with blocked_until(functools.partial(has_changed, words)):
+                await_change(words)
+            with lock:
+                if has_changed(self._words):
+                    settle()
+
+
+_store_watcher = _StoreWatcher()
 
 
 def call_back(function: Callable[[], object]) -> None:
-    """The program's handlers run one at a time, on a thread of their own."""
+    """Queues a handler of the program's. They run one at a time, on a thread of their own."""
     with lock:
         _callbacks().put(function)
 
@@ -70,18 +104,12 @@ def call_back(function: Callable[[], object]) -> None:
 def _callbacks() -> SimpleQueue[Callable[[], object]]:
     pending: SimpleQueue[Callable[[], object]] = SimpleQueue()
 
-    def next_handler() -> Callable[[], object]:
-        with blocked_until(lambda: not pending.empty()):
-            while True:
-                with suppress(Empty):
-                    return pending.get(timeout=POLL_SECONDS)
-                with lock:
-                    settle()
-
     def serve() -> None:
         while True:
+            with blocked_until(lambda: not pending.empty()):
+                handler = pending.get()
             try:
-                next_handler()()
+                handler()
             except Exception as error:
                 say_defect("an HSA handler", error)
 

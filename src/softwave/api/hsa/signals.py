@@ -17,6 +17,7 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
+from softwave.abi.waiting import Word, await_change
 from softwave.api.hsa import scheduler
 from softwave.api.hsa.agents import AGENTS, AgentHandle
 from softwave.api.hsa.library import (
@@ -66,6 +67,10 @@ class Signal:
     def value(self) -> int:
         return self._cell.value
 
+    def look(self) -> Word:
+        """Returns the value with its place, for a wait."""
+        return Word(self._cell, self._cell.value)
+
     def update(self, function: Callable[[int, int], int], operand: int) -> int:
         """Returns the old value."""
         with scheduler.lock:
@@ -84,6 +89,14 @@ class Signal:
         with scheduler.lock:
             self._cell, self.destroyed = ctypes.c_int64(self.value), True
             _unused.append(_signals.pop(self.handle).handle)
+            scheduler.settle()
+
+
+def awaiting_zero(signals: list[Signal]) -> list[Word]:
+    """Removes the signals that are zero from the list, and returns the words of the others."""
+    unmet = {signal: word for signal in signals if (word := signal.look()).seen}
+    signals[:] = unmet
+    return list(unmet.values())
 
 
 def signal_of(handle: int) -> Signal:
@@ -167,20 +180,22 @@ _FOR_EVER = 10**14  # nanoseconds: more than a day
 def _wait_for_any(
     tests: Sequence[tuple[Signal, Comparison, int]], nanoseconds: int
 ) -> tuple[int, int] | None:
-    """The index of a test that passes, and its signal's value."""
+    """Returns the index of a test that passes, and its signal's value."""
     deadline = time.monotonic_ns() + nanoseconds
 
     def is_over() -> bool:
         return nanoseconds < _FOR_EVER or any(test(s.value, bound) for s, test, bound in tests)
 
-    with blocked_until(is_over), scheduler.lock:
+    with blocked_until(is_over):
         while True:
-            for index, (signal, passes, bound) in enumerate(tests):
-                if passes(value := signal.value, bound):
-                    return index, value
+            with scheduler.lock:  # what the change sets off comes first
+                words = [signal.look() for signal, _, _ in tests]
+            for index, (_, passes, bound) in enumerate(tests):
+                if passes(words[index].seen, bound):
+                    return index, words[index].seen
             if (left := deadline - time.monotonic_ns()) <= 0:
                 return None
-            scheduler.changed.wait(min(left / 1e9, scheduler.POLL_SECONDS))
+            await_change(words, left)
 
 
 def _wait(
@@ -243,12 +258,13 @@ def hsa_amd_signal_async_handler(
 ) -> None:
     passes = comparison(condition)
 
-    def step() -> bool:
+    def step() -> list[Word] | None:
         if signal.destroyed:
-            return True
-        if met := passes(value := signal.value, bound):
-            scheduler.call_back(lambda: handle(value))
-        return met
+            return None
+        if not passes((word := signal.look()).seen, bound):
+            return [word]
+        scheduler.call_back(lambda: handle(word.seen))
+        return None
 
     def handle(value: int) -> None:
         if _Handler(handler)(value, data):

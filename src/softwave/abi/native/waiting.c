@@ -1,0 +1,56 @@
+// Sleeps until a word of memory changes.
+//
+// A change that the runtime makes is announced through a futex, and ends the sleep at once. A
+// kernel or the program may also change the word with a plain store, which nothing announces, so a
+// sleeper looks again after an eighth of the time that it has waited, and at least each millisecond.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bridge.h"
+
+enum { SHORTEST_PAUSE_NS = 50000, LONGEST_PAUSE_NS = 1000000 };
+
+static atomic_uint announcements, sleepers;
+
+// Each word is three numbers: its address, its size in bytes, and the value last seen there.
+EXPORT bool softwave_has_changed(const uint64_t *words, size_t count) {
+  for (; count--; words += 3) {
+    const volatile uint8_t *bytes = (const volatile uint8_t *)words[0];
+    for (size_t index = 0; index < words[1]; index++)
+      if (bytes[index] != (uint8_t)(words[2] >> 8 * index)) return true;
+  }
+  return false;
+}
+
+EXPORT void softwave_announce_change(void) {
+  announcements++;
+  if (sleepers) syscall(SYS_futex, &announcements, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+// The kernel's own clock, as `--clock model` replaces the C library's.
+static int64_t now(void) {
+  struct timespec time;
+  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+// Also returns after the timeout, or once a signal handler has run on this thread.
+EXPORT void softwave_await_change(const uint64_t *words, size_t count, int64_t timeout_ns) {
+  sleepers++;
+  for (int64_t start = now(), waited = 0; waited < timeout_ns; waited = now() - start) {
+    unsigned heard = announcements;
+    if (softwave_has_changed(words, count)) break;
+    int64_t pause = SHORTEST_PAUSE_NS + waited / 8;
+    if (pause > LONGEST_PAUSE_NS) pause = LONGEST_PAUSE_NS;
+    if (pause > timeout_ns - waited) pause = timeout_ns - waited;
+    struct timespec time = {.tv_nsec = pause};
+    if (syscall(SYS_futex, &announcements, FUTEX_WAIT_PRIVATE, heard, &time) && errno == EINTR) break;
+  }
+  sleepers--;
+}

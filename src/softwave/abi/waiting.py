@@ -1,0 +1,49 @@
+"""Waits for memory to change, in native code and without the GIL (native/waiting.c)."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from softwave.native import bridge
+
+FOR_EVER = 2**63 - 1  # nanoseconds
+_WORD = struct.Struct("3Q")
+
+
+class Word(NamedTuple):
+    """An integer in the host's memory, and the value that was last seen there."""
+
+    cell: ctypes.c_uint8 | ctypes.c_uint32 | ctypes.c_uint64 | ctypes.c_int64
+    seen: int
+
+
+@cache
+def _holding_gil() -> ctypes.PyDLL:
+    """For the calls that never block, as giving up the GIL would cost more than they do."""
+    library = ctypes.PyDLL(bridge()._name)
+    library.softwave_has_changed.restype = ctypes.c_bool
+    return library
+
+
+def _arguments(words: Sequence[Word]) -> tuple[bytes, ctypes.c_size_t]:
+    packed = (
+        _WORD.pack(ctypes.addressof(cell), ctypes.sizeof(cell), seen % 2**64)
+        for cell, seen in words
+    )
+    return b"".join(packed), ctypes.c_size_t(len(words))
+
+
+def has_changed(words: Sequence[Word]) -> bool:
+    return bool(_holding_gil().softwave_has_changed(*_arguments(words)))
+
+
+def await_change(words: Sequence[Word], nanoseconds: int = FOR_EVER) -> None:
+    """Returns when one of the words changes, or earlier."""
+    bridge().softwave_await_change(*_arguments(words), ctypes.c_int64(min(nanoseconds, FOR_EVER)))
+
+
+def announce_change() -> None:
+    """Makes every waiting thread look at its words now."""
+    _holding_gil().softwave_announce_change()
