@@ -57,6 +57,8 @@ class Settings:
     trace: bool = False
     clock: str = "host"
     observation: Observation | None = None
+    observers: tuple[str, ...] = ()
+    """The user's own, each as FILE.py:CLASS or MODULE:CLASS."""
     exact: bool = False
     """The profiler does not sample."""
     representative: bool = False
@@ -101,6 +103,7 @@ class Settings:
             trace=is_on("trace"),
             clock=_choice("clock", text("clock"), CLOCKS),
             observation=_observation(text("observer")),
+            observers=tuple(split_flags(text("observers"), "SOFTWAVE_OBSERVERS")),
             exact=is_on("exact"),
             representative=is_on("representative"),
             torch_cuda=is_on("torch_cuda"),
@@ -161,7 +164,7 @@ def _invalid(option: str, value: str, expected: str) -> SetupError:
 
 
 def _choice(option: str, name: str, names: tuple[str, ...]) -> str:
-    """The first is the default."""
+    """Returns one of the names, by default the first."""
     if name and name.lower() not in names:
         raise _invalid(option, name, " or ".join(names))
     return name.lower() or names[0]

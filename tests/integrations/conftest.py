@@ -5,6 +5,7 @@ import pytest
 
 import softwave
 from softwave.integrations.triton.versions import check_target
+from softwave.targets import find_gpu
 
 os.environ["TRITON_CACHE_DIR"] = os.path.join(os.environ["SOFTWAVE_CACHE_DIR"], "triton")
 os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # or Triton 3.9 warns that it is unset
@@ -26,7 +27,7 @@ def triton_device(target, backend):
     import torch
 
     try:
-        check_target(target)
+        check_target(find_gpu(target))
     except softwave.SetupError as error:
         pytest.skip(str(error))
     torch.manual_seed(1)

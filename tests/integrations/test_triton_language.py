@@ -6,6 +6,7 @@ SOFTWAVE_GPU chooses the GPU.
 import pytest
 
 from softwave.settings import Settings
+from softwave.targets import selected_gpu
 
 pytest.importorskip("triton")
 pytest.importorskip("torch")
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("triton_device")
 
 @pytest.fixture
 def target():
-    return Settings.from_environment().gpu
+    return selected_gpu(Settings.from_environment()).target
 
 
 @triton.jit

@@ -21,7 +21,7 @@ PAGE = 4096
 
 
 @pytest.fixture(scope="module", params=["own way", "mirrored"])
-def lender(request, backend):
+def sharing(request, backend):
     """The NVIDIA back end's mirrors work on the CPU too."""
     device = softwave.Device("gfx1151", backend=backend)
     if request.param == "mirrored":
@@ -39,8 +39,8 @@ def pages(count):
     ("kernel", "width", "excess"),
     [("put", 1, 1), ("put_word", 4, 1), ("put_atomically", 4, 4), ("put_wave", 32, 1)],
 )
-def test_only_the_array_s_own_bytes_change(lender, size, kernel, width, excess):
-    (device, module), heap, first = lender, pages(5), 1000
+def test_only_the_array_s_own_bytes_change(sharing, size, kernel, width, excess):
+    (device, module), heap, first = sharing, pages(5), 1000
     array, launch = device.from_dlpack(heap[first : first + size]), module[kernel][1, width]
     for at in (0, size - width):
         launch(array, at)
@@ -52,15 +52,15 @@ def test_only_the_array_s_own_bytes_change(lender, size, kernel, width, excess):
     assert not heap[:first].any() and not heap[first + size :].any()
 
 
-def test_the_part_of_a_store_that_is_inside_lands(lender):
-    (device, module), heap = lender, pages(1)
+def test_the_part_of_a_store_that_is_inside_lands(sharing):
+    (device, module), heap = sharing, pages(1)
     module["put_word"][1, 1](device.from_dlpack(heap[8:14]), 4)
     device.synchronize()
     assert np.flatnonzero(heap).tolist() == [12, 13]
 
 
-def test_each_side_sees_the_other_s_writes(lender):
-    device, module = lender
+def test_each_side_sees_the_other_s_writes(sharing):
+    device, module = sharing
     sums, terms = np.zeros(8, np.int32), np.ones(8, np.int32)
     on_sums, on_terms, stream = device.from_dlpack(sums), device.from_dlpack(terms), device.stream()
     terms[0] = 10
@@ -75,16 +75,16 @@ def test_each_side_sees_the_other_s_writes(lender):
 
 
 @pytest.mark.parametrize("parts", [(slice(8), slice(4, 6)), (slice(5), slice(4, 8))])
-def test_arrays_that_overlap_alias(lender, parts):
-    (device, module), host = lender, np.zeros(8, np.int32)
+def test_arrays_that_overlap_alias(sharing, parts):
+    (device, module), host = sharing, np.zeros(8, np.int32)
     front, out = device.from_dlpack(host[parts[0]]), device.zeros(1, np.int32)
     module["put"][1, 1](front, 0)
     module["relay"][1, 1](front[4:], device.from_dlpack(host[parts[1]]), out)
     assert out.numpy()[0] == 5 and host.tolist() == [7, 0, 0, 0, 5, 0, 0, 0]
 
 
-def test_dropping_one_array_leaves_its_page_to_another(lender):
-    (device, module), heap = lender, pages(1)
+def test_dropping_one_array_leaves_its_page_to_another(sharing):
+    (device, module), heap = sharing, pages(1)
     kept = device.from_dlpack(heap[:100])
     for dropped in (heap[:100], heap[100:200], heap):
         module["put"][1, 1](device.from_dlpack(dropped), 50)
@@ -95,7 +95,7 @@ def test_dropping_one_array_leaves_its_page_to_another(lender):
     assert np.flatnonzero(heap).tolist() == [50, 99, 150]
 
 
-def test_a_dropped_device_takes_its_loans_along(on_cpu, device):
+def test_a_dropped_device_takes_its_host_registrations_along(on_cpu, device):
     heap = pages(2)
     softwave.Device("gfx1151").from_dlpack(heap)
     gc.collect()

@@ -1,6 +1,7 @@
 import pytest
 
 from softwave.runtime.visibility import device_uuid, visible_devices
+from softwave.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -17,4 +18,6 @@ from softwave.runtime.visibility import device_uuid, visible_devices
     ],
 )
 def test_visible_devices(environment, expected):
-    assert visible_devices(4, environment) == expected
+    settings = Settings.from_environment(environment)
+    selections = settings.rocr_visible_devices, settings.hip_visible_devices
+    assert visible_devices(4, *selections) == expected

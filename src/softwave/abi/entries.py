@@ -26,10 +26,10 @@ class Caller(Protocol):
     per_thread: bool
 
     def succeeded(self) -> int:
-        """The status of a call that returned None."""
+        """Returns the status of a call that returned None."""
 
     def failed(self, name: str, error: BaseException) -> int:
-        """The status of a call that raised. Only KeyboardInterrupt may escape."""
+        """Returns the status of a call that raised. Only KeyboardInterrupt may escape."""
 
     def describe(self, status: int) -> str: ...
 
@@ -57,7 +57,7 @@ class Api(NamedTuple):
 
 
 def taking_parameters_of(model: Callable[..., object], function: G, **last: object) -> G:
-    """For a function that ends in `*rest`: those are the model's parameters, then `last`."""
+    """Gives a function that ends in `*rest` the model's parameters, and then `last`."""
     del function.__annotations__["rest"]
     function.__annotations__ |= model.__annotations__ | last
     function.__module__ = model.__module__
@@ -91,7 +91,7 @@ def say_defect(name: str, error: BaseException) -> None:
 def bind(
     name: str, module: str, function: str, version: int, per_thread: int, failure: int
 ) -> Callable[..., int]:
-    """What the bridge calls for an export, with the raw arguments."""
+    """Returns the function that the bridge calls for an export, with the raw arguments."""
     try:
         import_module(module)
         return _bound(name, ENTRIES[function], version, bool(per_thread))

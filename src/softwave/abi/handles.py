@@ -28,7 +28,7 @@ class Handles(Generic[T]):
         return found
 
     def of(self, value: T) -> int:
-        """The object's handle, made on first use."""
+        """Returns the object's handle, which is made on first use."""
         handle = self._handles.setdefault(value, next(_values))
         self._objects[handle] = value
         return handle

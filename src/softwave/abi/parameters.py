@@ -28,7 +28,7 @@ class NullArgument(Exception):
 
 
 class Out:
-    """Where the caller wants a number or a pointer."""
+    """An output parameter: where the caller wants a number or a pointer."""
 
     __slots__ = ("_layout", "address")
 
@@ -49,13 +49,13 @@ def _out(code: str) -> CType:
 
 
 def field_of(structure: Structure, name: str) -> Out:
-    """For a pointer or a size."""
+    """Returns a structure's pointer or size member as an output parameter."""
     address = ctypes.addressof(structure) + getattr(type(structure), name).offset
     return Out(address, struct.Struct("Q"))
 
 
 def _by_value(code: str, name: str, count: int) -> CType:
-    """One of bridge.h's structures of equal members, received as a tuple."""
+    """Returns the type of one of bridge.h's small structures, received as a tuple."""
     values = ", ".join(f"{{0}}.at[{index}]" for index in range(count))
     return CType(f"{name} {{0}}", f"({code * count})", values)
 
@@ -93,7 +93,7 @@ def c_type_of(annotation: Any) -> CType:
 
 
 def read_array(address: int, count: int, code: str = "Q") -> tuple[int, ...]:
-    """By default, of pointers or sizes."""
+    """Reads a C array, by default of pointers or sizes."""
     if count <= 0:
         return ()
     if not address:

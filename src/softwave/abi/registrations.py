@@ -44,7 +44,7 @@ def managed_variables() -> list[Symbol]:
 
 
 def claim_container(fat_binary: int) -> int:
-    """Its address. From now on, Python is told when the fat binary is unregistered."""
+    """Returns the address of a fat binary's bundle, and asks to hear of its removal."""
     raw = _FatBinary.from_address(fat_binary)
     raw.loaded = 1
     return int(raw.container)

@@ -34,7 +34,7 @@ def _prepare_revival() -> None:
 
 
 def _hide_threads_from_leak_sanitizer() -> None:
-    """It cannot see what their frames hold. The bridge does the same for the program's threads."""
+    """Exempts Python's threads from LeakSanitizer, which cannot see what their frames hold."""
     process = ctypes.CDLL(None)
     if function_in(process, "__lsan_disable"):
 

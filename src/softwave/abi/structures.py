@@ -13,7 +13,7 @@ _SCALARS: dict[str, Any] = {
 
 
 class Structure(ctypes.Structure):
-    """As a parameter's type, a pointer to the caller's structure."""
+    """A C structure. As a parameter's type, it means a pointer to the caller's."""
 
     def assign(self, other: "Structure") -> None:
         ctypes.memmove(ctypes.byref(self), ctypes.byref(other), ctypes.sizeof(self))

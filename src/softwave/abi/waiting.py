@@ -21,7 +21,7 @@ class Word(NamedTuple):
 
 @cache
 def _holding_gil() -> ctypes.PyDLL:
-    """For the calls that never block, as giving up the GIL would cost more than they do."""
+    """Returns the bridge for calls that never block, and so are cheaper with the GIL held."""
     library = ctypes.PyDLL(bridge()._name)
     library.softwave_has_changed.restype = ctypes.c_bool
     return library

@@ -58,7 +58,7 @@ class Refusal(Exception):
         self.result = result
 
 
-class Caller(threading.local):
+class RtcCaller(threading.local):
     version = 0
     per_thread = False
 
@@ -98,7 +98,7 @@ class Program:
 
 
 class Link:
-    """Also behind hipLink*."""
+    """The state of a link, for hiprtcLink* and hipLink*."""
 
     def __init__(self, count: int, options: int, values: int) -> None:
         given = dict(zip(read_array(options, count, "i"), read_array(values, count), strict=True))
@@ -128,7 +128,7 @@ def _gpu() -> Gpu:
     return find_gpu(Settings.from_environment().gpu)
 
 
-_caller = Caller()
+_caller = RtcCaller()
 hiprtc = Api(lambda: _caller, failure=Result.INTERNAL_ERROR.value)
 _programs = Handles[Program](_refusal(Result.INVALID_PROGRAM))
 _links = Handles[Link](_refusal(Result.INVALID_INPUT))
@@ -137,7 +137,7 @@ _LinkHandle = Annotated[Link, _links.parameter]
 
 
 @hiprtc.query
-def hiprtcGetErrorString(caller: Caller, result: Int) -> int:
+def hiprtcGetErrorString(caller: RtcCaller, result: Int) -> int:
     known = result in list(Result)
     return host_memory.lasting_text(
         caller.describe(result) if known else "Invalid HIPRTC error code"
@@ -145,15 +145,15 @@ def hiprtcGetErrorString(caller: Caller, result: Int) -> int:
 
 
 @hiprtc.entry
-def hiprtcVersion(caller: Caller, major: OutInt, minor: OutInt) -> None:
-    """Every ROCm release says 9.0."""
+def hiprtcVersion(caller: RtcCaller, major: OutInt, minor: OutInt) -> None:
+    """Reports 9.0, as every ROCm release does."""
     major.set(9)
     minor.set(0)
 
 
 @hiprtc.entry
 def hiprtcCreateProgram(
-    caller: Caller,
+    caller: RtcCaller,
     program: OutPointer | None,
     source: Text,
     name: Text | None,
@@ -171,12 +171,12 @@ def hiprtcCreateProgram(
 
 
 @hiprtc.entry
-def hiprtcDestroyProgram(caller: Caller, program: OutPointer) -> None:
+def hiprtcDestroyProgram(caller: RtcCaller, program: OutPointer) -> None:
     _programs.discard(_programs[program.get()])
 
 
 @hiprtc.entry
-def hiprtcAddNameExpression(caller: Caller, program: _ProgramHandle, expression: Text) -> None:
+def hiprtcAddNameExpression(caller: RtcCaller, program: _ProgramHandle, expression: Text) -> None:
     if not expression:
         raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "the expression is empty")
     if program.compiled:
@@ -186,7 +186,7 @@ def hiprtcAddNameExpression(caller: Caller, program: _ProgramHandle, expression:
 
 @hiprtc.entry
 def hiprtcCompileProgram(
-    caller: Caller, program: _ProgramHandle, count: Int, options: Address
+    caller: RtcCaller, program: _ProgramHandle, count: Int, options: Address
 ) -> None:
     flags = list(map(os.fsdecode, read_texts(options, count)))
     program.compiled = None
@@ -205,7 +205,7 @@ def hiprtcCompileProgram(
 
 @hiprtc.entry
 def hiprtcGetLoweredName(
-    caller: Caller, program: _ProgramHandle, expression: Text, name: OutPointer
+    caller: RtcCaller, program: _ProgramHandle, expression: Text, name: OutPointer
 ) -> None:
     if program.compiled is None:
         raise Refusal(Result.NO_LOWERED_NAMES_BEFORE_COMPILATION, "it is not compiled yet")
@@ -217,13 +217,13 @@ def hiprtcGetLoweredName(
 
 
 @hiprtc.entry
-def hiprtcGetProgramLogSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
-    """Zero for no log, as in ROCm. Otherwise it counts the terminator."""
+def hiprtcGetProgramLogSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
+    """Reports the size with its terminator, or zero for no log, as ROCm does."""
     size.set(len(program.log) + bool(program.log))
 
 
 @hiprtc.entry
-def hiprtcGetProgramLog(caller: Caller, program: _ProgramHandle, log: Address) -> None:
+def hiprtcGetProgramLog(caller: RtcCaller, program: _ProgramHandle, log: Address) -> None:
     if program.log:
         if not log:
             raise NullArgument("log is null")
@@ -231,28 +231,28 @@ def hiprtcGetProgramLog(caller: Caller, program: _ProgramHandle, log: Address) -
 
 
 @hiprtc.entry
-def hiprtcGetCodeSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
+def hiprtcGetCodeSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
     size.set(len(program.code(bitcode=False)))
 
 
 @hiprtc.entry
-def hiprtcGetCode(caller: Caller, program: _ProgramHandle, code: Pointer) -> None:
+def hiprtcGetCode(caller: RtcCaller, program: _ProgramHandle, code: Pointer) -> None:
     host_memory.write(code, program.code(bitcode=False))
 
 
 @hiprtc.entry
-def hiprtcGetBitcodeSize(caller: Caller, program: _ProgramHandle, size: OutSize) -> None:
+def hiprtcGetBitcodeSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
     size.set(len(program.code(bitcode=True)))
 
 
 @hiprtc.entry
-def hiprtcGetBitcode(caller: Caller, program: _ProgramHandle, code: Pointer) -> None:
+def hiprtcGetBitcode(caller: RtcCaller, program: _ProgramHandle, code: Pointer) -> None:
     host_memory.write(code, program.code(bitcode=True))
 
 
 @hiprtc.entry
 def hiprtcLinkCreate(
-    caller: Caller, count: Unsigned, options: Address, values: Address, link: OutPointer
+    caller: RtcCaller, count: Unsigned, options: Address, values: Address, link: OutPointer
 ) -> None:
     link.set(_links.of(Link(count, options, values)))
 
@@ -270,14 +270,14 @@ def _add_input(link: Link, content: bytes) -> None:
 
 @hiprtc.entry
 def hiprtcLinkAddData(
-    caller: Caller, link: _LinkHandle, kind: Int, data: Pointer, size: Size
+    caller: RtcCaller, link: _LinkHandle, kind: Int, data: Pointer, size: Size
 ) -> None:
     _check_kind(kind)
     _add_input(link, host_memory.read_mapped(data, size))
 
 
 @hiprtc.entry
-def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) -> None:
+def hiprtcLinkAddFile(caller: RtcCaller, link: _LinkHandle, kind: Int, path: Text) -> None:
     _check_kind(kind)
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         raise Refusal(Result.PROGRAM_CREATION_FAILURE, "the file cannot be read")
@@ -287,10 +287,12 @@ def hiprtcLinkAddFile(caller: Caller, link: _LinkHandle, kind: Int, path: Text) 
 
 
 @hiprtc.entry
-def hiprtcLinkComplete(caller: Caller, link: _LinkHandle, code: OutPointer, size: OutSize) -> None:
+def hiprtcLinkComplete(
+    caller: RtcCaller, link: _LinkHandle, code: OutPointer, size: OutSize
+) -> None:
     link.complete(code, size)
 
 
 @hiprtc.entry
-def hiprtcLinkDestroy(caller: Caller, link: _LinkHandle) -> None:
+def hiprtcLinkDestroy(caller: RtcCaller, link: _LinkHandle) -> None:
     _links.discard(link)

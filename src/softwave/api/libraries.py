@@ -23,7 +23,7 @@ def symbol_versions(file: str = "exports.txt") -> dict[str, list[str]]:
 
 
 def _hip_export(name: str) -> Export:
-    """A C++ name and a `_spt` variant share the entry point of their plain name."""
+    """Returns an export. A C++ name and a `_spt` variant share their plain name's entry point."""
     plain = name.removesuffix("_spt")
     if mangled := re.match(r"_Z(\d+)", name):
         plain = name[mangled.end() :][: int(mangled[1])]

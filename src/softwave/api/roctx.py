@@ -70,7 +70,7 @@ def roctxRangeStop(ranges: Ranges, number: Size) -> None:
 
 @roctx.query
 def roctracer_start(ranges: Ranges) -> None:
-    """This and the next only tell a profiler, if there is one, what is worth recording."""
+    """Does nothing, like roctracer_stop. They only tell a profiler what is worth recording."""
 
 
 @roctx.query

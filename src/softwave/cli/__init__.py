@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _with_joined_cflags(words: list[str]) -> list[str]:
-    """argparse would take the value in `--cflags -O0` for an option of ours."""
+    """Joins `--cflags -O0` into one word, as argparse would take the value for an option."""
     index, has_target = 1, words[:1] != ["inspect"]
     while index + 1 < len(words) and words[index] != "--":
         word = words[index]

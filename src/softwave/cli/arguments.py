@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from softwave.settings import DEFAULT_GPU, variable_of
+from softwave.settings import variable_of
+from softwave.targets import DEFAULT_GPU
 
 # Each option that a SOFTWAVE_* variable mirrors: its placeholder and its help.
 SETTINGS = {
-    "gpu": ("NAME", f"the GPU to be, by target or product (default {DEFAULT_GPU})"),
+    "gpu": ("NAME", f"the GPU to be, by target or product (default {DEFAULT_GPU.target})"),
     "backend": ("cpu|cuda", "where kernels run (default cpu)"),
     "threads": ("N", "worker threads of the CPU back end (default: one for each core)"),
     "devices": ("N", "how many GPUs the program sees (default 1)"),
@@ -159,6 +160,13 @@ def _add_settings(
     for name, text in SWITCHES.items():
         flag, text = f"--{name.replace('_', '-')}", f"{text} [{variable_of(name)}]"
         parser.add_argument(flag, action="store_const", const="1", help=text)
+    parser.add_argument(
+        "--observer",
+        action="append",
+        dest="observers",
+        metavar="FILE:CLASS",
+        help=f"attach an Observer of your own; may be repeated [{variable_of('observers')}]",
+    )
 
 
 def _add_profiling(profile: argparse.ArgumentParser, diff: argparse.ArgumentParser) -> None:

@@ -2,9 +2,11 @@
 
 import errno
 import os
+import shlex
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,8 +16,8 @@ from softwave.errors import SetupError
 from softwave.integrations import STARTUP_FOLDER
 from softwave.native import CLOCK_LIBRARY, built_path
 from softwave.progress import long_step
-from softwave.settings import BACKENDS, DEFAULT_GPU, Settings, require_for_model_clock, variable_of
-from softwave.targets import PRODUCTS, find_gpu
+from softwave.settings import BACKENDS, Settings, require_for_model_clock, variable_of
+from softwave.targets import DEFAULT_GPU, PRODUCTS, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
 
@@ -24,18 +26,20 @@ def run(arguments: Namespace) -> NoReturn:
     _execute(*command_line(arguments))
 
 
-def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
-    """The program that runs the target, its words and its environment."""
+def command_line(
+    arguments: Namespace, variables: Mapping[str, str] = {}
+) -> tuple[str, list[str], dict[str, str]]:
+    """Returns the program that runs the target, its words, and an environment with `variables`."""
     words: list[str] = arguments.target
     target, *rest = (words[1:] if words[:1] == ["--"] else words) or [""]
     if not target:
         raise SetupError("say what to run, as in `softwave run vector_add.hip`")
-    environment = {**os.environ, **_exports(arguments, None)}
-    settings = Settings.from_environment(environment)
+    settings = _settings(arguments, variables)
+    environment = {**os.environ, **_exports(arguments, settings, None), **variables}
     stem, suffix = os.path.splitext(target)
     if suffix.lower() in SOURCE_SUFFIXES:
         with long_step(f"compiling {target}"):
-            program = compile_program(Path(target), find_gpu(settings.gpu), settings.cflags)
+            program = compile_program(Path(target), selected_gpu(settings), settings.cflags)
         return str(program), [stem, *rest], environment
     if suffix.lower() == ".py":
         if not os.path.isfile(target):
@@ -45,9 +49,7 @@ def command_line(arguments: Namespace) -> tuple[str, list[str], dict[str, str]]:
 
 
 def env(arguments: Namespace) -> int:
-    import shlex
-
-    for name, value in _exports(arguments, arguments.prefix).items():
+    for name, value in _exports(arguments, _settings(arguments, {}), arguments.prefix).items():
         sys.stdout.buffer.write(os.fsencode(f"export {name}={shlex.quote(value)}\n"))
     return 0
 
@@ -60,7 +62,7 @@ def gpus(_: Namespace) -> int:
     for gpu in PRODUCTS:
         waves = ", ".join(map(str, gpu.generation.wave_sizes))
         figures = (str(gpu.compute_units), waves, f"{gpu.memory_bytes >> 30} GiB")
-        remark = "default" if gpu == find_gpu(DEFAULT_GPU) else ""
+        remark = "default" if gpu == DEFAULT_GPU else ""
         rows.append((gpu.target, gpu.product, gpu.architecture, *figures, remark))
     print(*table(rows, "<" * len(rows[0])), sep="\n")
     print("\nBack end  Runs on")
@@ -73,25 +75,47 @@ def gpus(_: Namespace) -> int:
     return 0
 
 
-def _exports(arguments: Namespace, prefix: str | None) -> dict[str, str]:
-    """The chosen options and the SDK's variables, once the options are known to be valid."""
+def _chosen(arguments: Namespace) -> dict[str, str]:
+    """Returns the variables for the options that were given."""
     chosen = {
         variable_of(name): value
         for name in (*SETTINGS, *SWITCHES)
         if (value := getattr(arguments, name)) is not None
     }
-    settings = Settings.from_environment({**os.environ, **chosen})
-    gpu = find_gpu(settings.gpu)
+    if observers := getattr(arguments, "observers", None):
+        chosen[variable_of("observers")] = shlex.join(observers)
+    return chosen
+
+
+def _settings(arguments: Namespace, variables: Mapping[str, str]) -> Settings:
+    """Returns the settings that the target will read, and refuses those that cannot run."""
+    settings = Settings.from_environment({**os.environ, **_chosen(arguments), **variables})
+    if settings.backend == "cuda" and settings.tool in ("check", "profile"):
+        raise SetupError(f"`softwave {settings.tool}` needs --backend cpu, not cuda")
+    if settings.clock == "model":
+        require_for_model_clock(settings.backend, settings.tool or "")
+    return settings
+
+
+def _with_absolute_file(observer: str) -> str:
+    source, _, name = observer.rpartition(":")
+    return f"{os.path.abspath(source)}:{name}" if source.endswith(".py") else observer
+
+
+def _exports(arguments: Namespace, settings: Settings, prefix: str | None) -> dict[str, str]:
+    """Returns the variables that carry the options and the SDK to a child."""
+    chosen, gpu = _chosen(arguments), selected_gpu(settings)
     # Children may change folder, so paths are made absolute.
     if gpu.variant_file:
         chosen[variable_of("gpu")] = gpu.selector
+    if settings.observers:
+        chosen[variable_of("observers")] = shlex.join(map(_with_absolute_file, settings.observers))
     if cache := os.environ.get(variable_of("cache_dir")):
         chosen[variable_of("cache_dir")] = os.path.abspath(os.path.expanduser(cache))
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
     python_path = prepended(STARTUP_FOLDER, os.environ.get("PYTHONPATH"))
     exports = {**sdk_environment(sdk, os.environ), "PYTHONPATH": python_path, **chosen}
     if settings.clock == "model":
-        require_for_model_clock(settings.backend, "")
         exports |= _preloading(built_path(CLOCK_LIBRARY), exports["LD_LIBRARY_PATH"])
     return exports
 

@@ -7,18 +7,17 @@ from pathlib import Path
 
 from softwave.runtime.visibility import device_uuid, visible_devices
 from softwave.settings import Settings, available_cores
-from softwave.targets import Gpu, find_gpu, reaches_host_memory
+from softwave.targets import Gpu, selected_gpu
 from softwave.toolchain.sdk import HIP_VERSION
 from softwave.toolchain.tools import DEVICE_TRIPLE
 
 _Rows = Iterable[tuple[str, object]]
 
 
-def _gpus() -> dict[int, Gpu]:
-    """By index. These tools lie below HIP, so only the HSA runtime's variable hides devices."""
-    settings = Settings.from_environment()
-    below_hip = {name: value for name, value in os.environ.items() if name.startswith("ROCR_")}
-    return dict.fromkeys(visible_devices(settings.devices, below_hip), find_gpu(settings.gpu))
+def _gpus(settings: Settings) -> dict[int, Gpu]:
+    """Returns the GPUs by index. These tools lie below HIP, so only HSA's variable hides any."""
+    visible = visible_devices(settings.devices, settings.rocr_visible_devices)
+    return dict.fromkeys(visible, selected_gpu(settings))
 
 
 def _hipconfig(sdk: Path, arguments: list[str]) -> None:
@@ -55,16 +54,19 @@ def _list_targets(tool: str, arguments: list[str]) -> None:
     if given.kind in ("ALL", "CPU"):
         print("gfx000")
     if given.kind != "CPU":
-        for gpu in _gpus().values():
+        for gpu in _gpus(Settings.from_environment()).values():
             print(gpu.target_id if given.name else gpu.target)
 
 
 def _rocminfo(_: Path, arguments: list[str]) -> None:
     ArgumentParser(prog="rocminfo", description="Describe each agent.").parse_args(arguments)
-    _print_section("=", "HSA System Attributes", _system_rows(), "")
+    settings = Settings.from_environment()
+    gpus = _gpus(settings)
+    xnack = any(gpu.xnack or settings.xnack for gpu in gpus.values())
+    _print_section("=", "HSA System Attributes", _system_rows(xnack), "")
     print()
     _print_section("=", "HSA Agents", [], "")
-    agents = [_cpu_rows(), *(_gpu_rows(gpu, index) for index, gpu in _gpus().items())]
+    agents = [_cpu_rows(), *(_gpu_rows(gpu, index) for index, gpu in gpus.items())]
     for number, rows in enumerate(agents, 1):
         _print_section("*", f"Agent {number}", rows, "  ")
     print("*** Done ***")
@@ -81,13 +83,13 @@ def _number(value: int) -> str:
     return f"{value}({value:#x})"
 
 
-def _system_rows() -> _Rows:
+def _system_rows(xnack: bool) -> _Rows:
     return [
         ("Runtime Version:", "1.1"),
         ("System Timestamp Freq.:", "1000.000000MHz"),
         ("Machine Model:", "LARGE"),
         ("System Endianness:", "LITTLE"),
-        ("XNACK enabled:", "YES" if any(map(reaches_host_memory, _gpus().values())) else "NO"),
+        ("XNACK enabled:", "YES" if xnack else "NO"),
     ]
 
 

@@ -21,8 +21,7 @@ from typing import NamedTuple
 from softwave.cli import interruptions, process_tree
 from softwave.cli.commands import cannot_execute, command_line
 from softwave.cli.interruptions import ENDING
-from softwave.errors import SetupError
-from softwave.settings import Settings, require_for_model_clock, variable_of
+from softwave.settings import Observation
 
 _PASSED_ON = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
@@ -45,24 +44,18 @@ class Ending(NamedTuple):
 
 def run_observed(
     arguments: Namespace,
-    observer: str,
+    tool: str,
     folder: Path,
     variables: Mapping[str, str] = {},
     stdin: int | None = None,
 ) -> Ending:
-    """`arguments` are those of `run`. Afterwards, interruptions are held for the reports' sake."""
-    backend = arguments.backend or Settings.from_environment().backend
-    if backend.lower() == "cuda" and observer != "compare":
-        raise SetupError(f"`softwave {observer}` needs --backend cpu, not {backend}")
-    if (arguments.clock or Settings.from_environment().clock).lower() == "model":
-        require_for_model_clock(backend.lower(), observer)
+    """Runs a target as `run` does, under a tool. Interruptions are then held for the reports."""
+    observation = Observation(tool, folder.absolute()).exported()
     interruptions.allow()
-    program, words, environment = command_line(arguments)
-    variable, value = variable_of("observer"), f"{observer}:{folder.absolute()}"
-    environment |= {**variables, variable: value}
-    Settings.from_environment(environment)  # refuses options that exclude each other
+    program, words, environment = command_line(arguments, {**variables, **observation})
     sys.stderr.flush()
-    events, mark = SimpleQueue[int](), f"{variable}={value}"
+    (mark,) = map("=".join, observation.items())  # every process of the run inherits it
+    events = SimpleQueue[int]()
     with _guard(mark) as entrust:
         interruptions.handle(_PASSED_ON, events.put)
         try:
@@ -120,7 +113,7 @@ def _supervise(
 
 
 def _end_survivors(mark: str, family: list[process_tree.Process], number: int) -> None:
-    """Those with a handler for the signal get some time to finish it."""
+    """Kills what is left of a run, after some time for those that handle the signal."""
     deadline = time.monotonic() + _GRACE_SECONDS
     while any(each.handles(number) for each in family) and time.monotonic() < deadline:
         time.sleep(_NAP_SECONDS)
@@ -176,7 +169,7 @@ def _guard(mark: str) -> Iterator[Callable[[int], None]]:
 
 
 def exit_like(status: int) -> int:
-    """The exit code for an `Ending`'s status. After a signal, this process dies of it."""
+    """Returns the exit code for an `Ending`'s status. After a signal, this process dies of it."""
     if status >= 0:
         return status
     import resource

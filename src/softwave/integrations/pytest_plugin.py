@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="append",
         metavar="NAMES",
         help="run tests that use softwave_device on these GPUs: names with commas between, "
-        "or 'all' (default: SOFTWAVE_GPU, or gfx1151)",
+        "or 'all' (default: SOFTWAVE_GPU, or softwave's default GPU)",
     )
     group.addoption(
         "--softwave-backend",
@@ -52,17 +52,18 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def _gpus(config: pytest.Config) -> list[str]:
-    """The names as given, one for each different GPU."""
+    """Returns the names in --softwave-gpu as given, one for each different GPU."""
     from softwave.errors import SetupError
     from softwave.settings import Settings
-    from softwave.targets import GPUS, find_gpu
+    from softwave.targets import DEFAULT_GPU, GPUS, find_gpu
 
     try:
-        given = ",".join(config.getoption("softwave_gpu") or [Settings.from_environment().gpu])
+        settings = Settings.from_environment()
+        given = ",".join(config.getoption("softwave_gpu") or [settings.gpu or DEFAULT_GPU.target])
         names: dict[str, str] = {}
         for word in map(str.strip, given.split(",")):
             for name in [gpu.target for gpu in GPUS] if word == "all" else [word]:
-                gpu = find_gpu(name)
+                gpu = find_gpu(name, xnack=settings.xnack)
                 # A file's path is made absolute, as a test may change folder.
                 names.setdefault(gpu.selector, gpu.variant_file or name)
         return list(names.values())

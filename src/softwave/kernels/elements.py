@@ -36,7 +36,7 @@ def combine(
     part: Part = Part.ALL,
     real_diagonal: bool = False,
 ) -> None:
-    """out = alpha * a * times + beta * b. A zero factor leaves its operands unread."""
+    """Computes out = alpha * a * times + beta * b. A zero factor leaves its operands unread."""
     kernel = instance("combine", out.number, dense(out, a, b) is Dense.ROWS)
     groups = (groups_for(out.rows), out.columns, batches)
     operands = (out, out.rows, alpha, a, times, beta, b)
@@ -51,7 +51,7 @@ def scale(stream: Stream, batches: int, x: Matrix, alpha: Scalar) -> None:
 def rotate(
     stream: Stream, batches: int, x: Matrix, y: Matrix, turn: tuple[Scalar, Scalar] | None
 ) -> None:
-    """By a cosine and a sine. Without them, the vectors change places."""
+    """Applies a plane rotation by a cosine and a sine. Without them, it swaps the vectors."""
     kernel = instance("rotate", x.number, dense(x, y) is Dense.ROWS, turn is None)
     groups = (groups_for(x.rows), 1, batches)
     launch(stream, "elements", kernel, groups, x, y, x.rows, *(turn or (ZERO, ONE)))
@@ -64,7 +64,7 @@ def temporary(stream: Stream, batches: int, like: Matrix, purpose: str) -> Matri
 
 
 def expanded(stream: Stream, batches: int, a: Matrix, part: Part, structure: Structure) -> Matrix:
-    """The whole matrix, in the stream's workspace."""
+    """Returns the whole matrix that a triangle stands for, in the stream's workspace."""
     out = temporary(stream, batches, a, "expanded")
     expand(stream, batches, out, a, part, structure)
     return out

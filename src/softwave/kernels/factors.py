@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 def factor_lu(stream: Stream, batches: int, a: Matrix, pivots: Matrix) -> None:
-    """Without an address for the pivots, no rows are exchanged."""
+    """Factors a into L and U in place. Without an address for the pivots, it exchanges no rows."""
     launch(stream, "factors", instance("lu", a.number), (batches, 1, 1), a, a.rows, pivots)
 
 
 def find_singular(stream: Stream, batches: int, a: Matrix, info: int) -> None:
-    """For each triangular factor, the number of the first zero on its diagonal, or zero."""
+    """Writes the number of the first zero on each triangular factor's diagonal, or zero."""
     kernel, groups = instance("first_zero", a.number), (groups_for(batches), 1, 1)
     launch(stream, "factors", kernel, groups, a, min(a.rows, a.columns), info, batches)
 
@@ -27,7 +27,7 @@ def find_singular(stream: Stream, batches: int, a: Matrix, info: int) -> None:
 def solve_lu(
     stream: Stream, batches: int, lu: Matrix, transposed: bool, pivots: Matrix, b: Matrix
 ) -> None:
-    """`transposed` says that the view of the factors is."""
+    """Solves for b in place from LU factors. `transposed` says that `lu` is a transposed view."""
 
     def permute() -> None:
         if pivots.address:
@@ -43,7 +43,7 @@ def solve_lu(
 
 
 def solve_least_squares(stream: Stream, batches: int, a: Matrix, adjoint: bool, b: Matrix) -> None:
-    """Or finds the shortest solution, if there are many. b has rows for the longer side of a."""
+    """Solves by QR, for the shortest solution if there are many. b has max(a's sizes) rows."""
     is_wide = a.rows < a.columns
     tall = a.transposed if is_wide else a
     rows, count = tall.rows, tall.columns

@@ -132,7 +132,7 @@ class Elementwise(Plan):
 
 
 class Folding(Plan):
-    """Folds some axes away, best for the first array's memory. Results repeat exactly."""
+    """A reduction over some axes, ordered for the first array's memory. Results repeat exactly."""
 
     def __init__(
         self,
@@ -193,7 +193,7 @@ class Folding(Plan):
 
 
 def _is_shared(folded: Sequence[Axis], kept: Sequence[Axis]) -> bool:
-    """Whether a workgroup takes each result, and not a thread."""
+    """Returns whether a workgroup computes each result, and not a thread."""
     terms, results = (Space(axes, across_lanes=False).points for axes in (folded, kept))
     is_along_memory = abs(folded[0].steps[0]) == 1 or abs(kept[0].steps[0]) > 1
     return terms >= _SHORTEST_SHARED_FOLD and (is_along_memory or results < _SHORTEST_SHARED_FOLD)

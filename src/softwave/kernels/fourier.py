@@ -32,7 +32,7 @@ class Signal(NamedTuple):
 
 
 def working_size(shape: Sequence[int]) -> int:
-    """In elements. A shape is the batch and then up to three axes."""
+    """Returns the elements of a work buffer. A shape is the batch and then up to three axes."""
     return max(prod(shape) // length * _padded(length) for length in shape[1:])
 
 
@@ -45,7 +45,7 @@ def transform(
     sign: int,
     scale: float = 1.0,
 ) -> None:
-    """The sign is that of the exponent. The source and the result may overlap."""
+    """Queues a transform whose exponent has this sign. The source and the result may overlap."""
 
     def layout(signal: Signal) -> Tensor:
         lacking = 4 - len(shape)
@@ -74,7 +74,7 @@ def _padded(length: int) -> int:
 
 
 class _Work:
-    """Two buffers, of which each step reads one and writes the other."""
+    """Ping-pong buffers: each pass reads one and writes the other."""
 
     def __init__(self, stream: Stream, real: Number, count: int, name: str) -> None:
         self.stream, self.real = stream, real
@@ -99,7 +99,7 @@ class _Work:
             done *= radix
 
     def bluestein(self, lines: int, length: int, inner: int, sign: int) -> None:
-        """The transform as a convolution, whose length is a power of two."""
+        """Computes the transform as a convolution whose length is a power of two (Bluestein)."""
         padded, chirp = _padded(length), self._buffer(length, "chirp")
         self.run("table", chirp, length, length, _CHIRP, sign)
         response = _Work(self.stream, self.real, padded, "filter")

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsBytes
 
+from softwave.arithmetic import ceil_div
 from softwave.codeobject.bundle import load_code_object
 from softwave.runtime.module import Module
 from softwave.toolchain import compile_code_object
@@ -34,13 +35,13 @@ def instance(template: str, *parameters: object) -> str:
 
 
 def groups_for(count: int, size: int = THREADS) -> int:
-    return -(-count // size)
+    return ceil_div(count, size)
 
 
 def launch(
     stream: Stream, file: str, kernel: str, groups: Dim3, *arguments: float | SupportsBytes
 ) -> None:
-    """An empty grid does nothing."""
+    """Queues an instance of a template from a file in hip/. An empty grid does nothing."""
     if 0 in groups:
         return
     function = _function(stream.device, file, kernel)
@@ -52,7 +53,7 @@ def launch(
 def launch_generated(
     stream: Stream, kernel: str, definition: str, groups: Dim3, arguments: bytes
 ) -> None:
-    """The definition follows formulas.hip, and the arguments are laid out already."""
+    """Queues a kernel whose definition follows formulas.hip, with arguments already packed."""
     if 0 not in groups:
         function = _function(stream.device, "formulas", kernel, definition)
         stream.submit(function.launch(groups, (THREADS, 1, 1), arguments))
@@ -87,7 +88,7 @@ def _function(device: Device, file: str, kernel: str, definition: str = "") -> F
 
 @functools.cache
 def _source(file: str) -> str:
-    """With its headers in place, so that no path of this machine enters the cache's key."""
+    """Returns a file with its headers inlined, so that no path enters the cache's key."""
     lines = []
     for number, line in enumerate((_SOURCES / file).read_text().splitlines(), 2):
         header = re.fullmatch('#include "(.+)"', line)

@@ -41,7 +41,7 @@ class Softmax(IntEnum):
 
 
 def _line(x: Tensor, axes: slice) -> tuple[int, int]:
-    """How many elements the axes span, and how far apart those lie in packed order."""
+    """Returns how many elements the axes span, and how far apart those lie in packed order."""
     return prod(x.sizes[axes]), prod(x.sizes[axes.stop :])
 
 
@@ -52,7 +52,7 @@ def _each(y: Tensor) -> tuple[int, int, int]:
 def convolve(
     stream: Stream, y: Tensor, x: Tensor, w: Tensor, window: Window, epilogue: Epilogue
 ) -> None:
-    """There are as many groups as the filters' channels go into those of x."""
+    """Queues a grouped convolution. The filters' channels divide those of x into the groups."""
     groups = x.sizes[1] // w.sizes[1]
     filters, pixels = y.sizes[1] // groups, prod(y.sizes[2:])
     types, rest = (y.number, epilogue.activation), (window, groups, epilogue)
@@ -91,7 +91,7 @@ def _copy(stream: Stream, y: Tensor, x: Tensor) -> Tensor:
 def pointwise(
     stream: Stream, y: Tensor, x: Tensor, epilogue: Epilogue, axes: slice = CHANNELS
 ) -> None:
-    """The epilogue's arrays run along the axes."""
+    """Applies an epilogue, whose arrays run along the axes, to each element."""
     kernel = instance("pointwise", y.number, epilogue.activation, x.is_packed() and y.is_packed())
     launch(stream, "layers", kernel, _each(y), y, x, y.elements, *_line(x, axes), epilogue)
 
@@ -99,7 +99,7 @@ def pointwise(
 def binary(
     stream: Stream, operator: Operator, c: Tensor, a: Tensor, b: Tensor, factors: tuple[float, ...]
 ) -> None:
-    """With the factors p, q and r: c = (p * a) op (q * b) + r * c."""
+    """Computes c = (p * a) op (q * b) + r * c, for the factors p, q and r."""
     kernel, operands = instance("binary", c.number, operator), (c, a.broadcast(), b.broadcast())
     launch(stream, "layers", kernel, _each(c), *operands, c.elements, *factors)
 
@@ -111,7 +111,7 @@ def pool(stream: Stream, mode: Pooling, y: Tensor, x: Tensor, window: Window) ->
 def softmax(
     stream: Stream, y: Tensor, x: Tensor, axes: slice, kind: Softmax, alpha: float, beta: float
 ) -> None:
-    """y = alpha * softmax(x) + beta * y."""
+    """Computes y = alpha * softmax(x) + beta * y."""
     length, inner = _line(x, axes)
     lines, together = x.elements // length, inner == 1
     kernel = instance("softmax", y.number, kind, x.is_packed() and y.is_packed(), together)
@@ -122,7 +122,7 @@ def softmax(
 def moments(
     stream: Stream, x: Tensor, axes: slice, kept: tuple[int, ...], momentum: float, epsilon: float
 ) -> tuple[int, int]:
-    """The addresses of a mean and a variance for each place along the axes, in the workspace.
+    """Returns the workspace addresses of a mean and a variance for each place along the axes.
 
     `kept` has those of the running mean and variance, and of copies of the mean and the inverse
     deviation. Any may be zero.

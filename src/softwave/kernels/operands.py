@@ -41,7 +41,7 @@ BITS = {each.size: each for each in (U8, U16, U32, U64, C128)}  # for moving any
 
 
 class Part(IntEnum):
-    """Of a square matrix. Each includes the diagonal."""
+    """A part of a square matrix. Each includes the diagonal."""
 
     ALL = 0
     UPPER = 1
@@ -100,7 +100,7 @@ class Scalar(NamedTuple):
     conjugate: bool = False
 
     def equals(self, value: int) -> bool:
-        """Whether the host knows that it does."""
+        """Returns whether the host knows that the scalar has this value."""
         return not self.address and self.value == value
 
     def __bytes__(self) -> bytes:
@@ -113,7 +113,7 @@ ZERO, ONE = Scalar(0), Scalar(1)
 
 
 class Dense(IntEnum):
-    """Which step is one. A kernel that knows it makes coalesced accesses."""
+    """Which stride is one. A kernel that knows it makes coalesced accesses."""
 
     NEITHER = 0
     ROWS = 1

@@ -22,7 +22,7 @@ class Precision(IntEnum):
 
 
 def tile_shape(number: Number, rows: int) -> tuple[int, int]:
-    """The results of one workgroup, which fill at most half of LDS."""
+    """Returns the shape of one workgroup's results, which fill at most half of LDS."""
     if number.is_complex:
         return 64, 32
     return (128 if number.wide.size == 4 and rows > 64 else 64), 64
@@ -42,7 +42,7 @@ def multiply(
     real_diagonal: bool = False,
     precision: Precision = Precision.FULL,
 ) -> None:
-    """d = alpha * a * b + beta * c, by default in c. A zero factor leaves its operands unread."""
+    """Computes d = alpha * a * b + beta * c, by default in c. Zero factors skip their operands."""
     d = d or c
     is_plain = part is Part.ALL and precision is Precision.FULL and a.number.wide == a.number
     if d is c and c.columns == 1 and is_plain:

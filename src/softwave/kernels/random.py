@@ -46,7 +46,7 @@ class Request(NamedTuple):
         return groups_for(self.size, self.width)
 
     def head(self, together: int) -> int:
-        """The values before the first aligned vector of so many, which rocRAND draws apart."""
+        """Returns how many values precede the first aligned vector. rocRAND draws those apart."""
         return min(-self.skew % together, self.size)
 
     def arguments(self, draws: int, head: int) -> tuple[float, ...]:
@@ -100,7 +100,7 @@ def seed_xorwow(stream: Stream, states: int, seed: int, position: int) -> None:
 
 
 def jump_polynomials() -> list[int]:
-    """x ** 2**k modulo the characteristic polynomial of a step, for each k that a jump needs.
+    """Returns x ** 2**k modulo a step's characteristic polynomial, for each k that jumps need.
 
     That polynomial is the first linear dependence among successive states.
     """
@@ -122,7 +122,7 @@ def jump_polynomials() -> list[int]:
 
 @functools.cache
 def _jump(power: int) -> list[int]:
-    """What each bit of a state becomes in 2**power steps. A step is linear over GF(2)."""
+    """Returns what each bit of a state becomes in 2**power steps, which are linear over GF(2)."""
     if power:
         return [_apply(_jump(power - 1), row) for row in _jump(power - 1)]
     return [_step(1 << bit) for bit in range(_STATE_BITS)]

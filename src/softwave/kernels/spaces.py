@@ -23,7 +23,7 @@ class Axis(NamedTuple):
 
 
 def merged(axes: Sequence[Axis], arrays: int) -> list[Axis]:
-    """As few axes as visit the same points, innermost first in the first array's memory."""
+    """Returns the fewest axes that visit the same points, innermost first for the first array."""
     found: list[Axis] = []
     inner_first = reversed(axes)  # which settles ties
     for axis in sorted(inner_first, key=lambda each: abs(each.steps[0]) or MOST_ELEMENTS):
@@ -37,7 +37,7 @@ def merged(axes: Sequence[Axis], arrays: int) -> list[Axis]:
 
 
 class Space:
-    """With `across_lanes`, neighbouring threads take neighbouring indices."""
+    """An iteration space. With `across_lanes`, neighbouring threads take neighbouring indices."""
 
     def __init__(self, axes: Sequence[Axis], across_lanes: bool) -> None:
         (length, self._inner_steps), *outer = axes
@@ -59,7 +59,7 @@ class Space:
         self.shape = f"{len(self._axes)}, {len(self._inner_steps)}"  # as template arguments
 
     def move(self, point: str, array: int, origin: str) -> str:
-        """The expression for an array's pointer at a point."""
+        """Returns the C++ expression for an array's pointer at a point."""
         step = self._inner_steps[array]
         known = step if self._knows_steps and step in (0, 1) else _ANY_STEP
         return f"{point}.template move<{array}, {known}>({origin})"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Sparse(NamedTuple):
-    """As stored, and how it is used."""
+    """A sparse matrix as it is stored, and how it is used."""
 
     rows: int
     columns: int
@@ -34,7 +34,7 @@ class Sparse(NamedTuple):
 def multiply_sparse(
     stream: Stream, alpha: Scalar, a: Sparse, b: Matrix, beta: Scalar, c: Matrix
 ) -> None:
-    """c = alpha * a * b + beta * c. A zero factor leaves its operands unread."""
+    """Computes c = alpha * a * b + beta * c. A zero factor leaves its operands unread."""
     count = 0 if not a.nonzeros else a.rows if a.compressed else a.nonzeros
     addresses = (a.row_address, a.column_address, a.address)
     packed = struct.pack("4Q2i", *addresses, count, a.base, a.conjugate)

@@ -33,7 +33,7 @@ class Tensor(NamedTuple):
         return all(size == 1 or step == packed for size, step, packed in list(axes)[first_axis:])
 
     def broadcast(self) -> Tensor:
-        """So that an axis of size one serves for any size."""
+        """Returns a view in which an axis of size one serves for any size."""
         pairs = zip(self.sizes, self.steps, strict=True)
         return self._replace(steps=tuple(step * (size > 1) for size, step in pairs))
 
@@ -42,7 +42,7 @@ class Tensor(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Each field is for rows and for columns."""
+    """A sliding window of a convolution or pooling. Each field is for rows and for columns."""
 
     sizes: tuple[int, ...]
     padding: tuple[int, ...]

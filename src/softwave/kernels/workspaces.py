@@ -19,7 +19,7 @@ _SMALLEST = 1 << 16
 
 
 class _Workspace:
-    """Once nothing refers to it, its memory is freed when the device is next found idle."""
+    """Scratch memory. Once nothing refers to it, it is freed when the device is next idle."""
 
     def __init__(self, device: Device, size: int) -> None:
         device.release_abandoned()
@@ -30,7 +30,7 @@ class _Workspace:
 
 
 class Owner:
-    """Inside `with`, the thread's workspaces are this owner's, and other threads wait for it."""
+    """An owner of workspaces. Inside `with` the thread uses these, and other threads wait."""
 
     def __init__(self) -> None:
         self.streams = weakref.WeakSet["Stream"]()

@@ -48,9 +48,9 @@ class Signature:
         parameters = self._parameters
         if len(values) != len(parameters):
             listed = f" ({', '.join(map(str, parameters))})" if parameters else ""
+            noun = "argument" if len(parameters) == 1 else "arguments"
             raise self._refusal(
-                f"it takes {len(parameters)} argument{'s' * (len(parameters) != 1)}{listed}, "
-                f"but was given {len(values)}"
+                f"it takes {len(parameters)} {noun}{listed}, but was given {len(values)}"
             )
         packed = []
         for parameter, value in zip(parameters, values, strict=True):

@@ -75,7 +75,7 @@ class Module:
         return len(self._homes)
 
     def __repr__(self) -> str:
-        return f"<softwave.Module of {len(self)} kernel{'s' * (len(self) != 1)}>"
+        return f"<softwave.Module of {len(self)} kernel{'' if len(self) == 1 else 's'}>"
 
     def variable(self, name: str, dtype: DTypeLike = np.uint8) -> Array:
         """A `__device__`, `__constant__` or `__managed__` variable, as an array over its memory."""

@@ -19,7 +19,7 @@ class UnknownName(SoftwaveError, KeyError):
 
 
 def find_name(name: str, mangled_names: Collection[str], what: str) -> str:
-    """`name` is mangled, or demangled with as much of its scope and types as makes it unique."""
+    """Returns the mangled name for one that is mangled, or demangled far enough to be unique."""
     if name in mangled_names:
         return name
     wanted = _squeezed(name)
@@ -42,7 +42,7 @@ def find_name(name: str, mangled_names: Collection[str], what: str) -> str:
 
 
 def parameter_types(mangled: str) -> list[str] | None:
-    """As C++ spells them. None for an `extern "C"` name."""
+    """Returns the parameters' types as C++ spells them, or None for an `extern "C"` name."""
     parameters = _split(demangle(mangled))[1]
     if parameters is None:
         return None
@@ -50,7 +50,7 @@ def parameter_types(mangled: str) -> list[str] | None:
 
 
 def _spellings(demangled: str) -> list[str]:
-    """The ways to write a name, the most exact first."""
+    """Returns the ways to write a name, the most exact first."""
     qualified, parameters = _split(demangled)
     local = _outer_parts(qualified, "::")[-1]
     names = [qualified, re.sub("<.*>$", "", qualified), local, local.partition("<")[0]]
@@ -59,7 +59,7 @@ def _spellings(demangled: str) -> list[str]:
 
 
 def _split(demangled: str) -> tuple[str, str | None]:
-    """The qualified name without a return type, and the text of the parameters."""
+    """Returns the qualified name without a return type, and the text of the parameters."""
     text = demangled.replace(_ANONYMOUS, "").partition(" [clone ")[0].removeprefix("void ")
     depth = 0
     for index in reversed(range(len(text) if text.endswith(")") else 0)):

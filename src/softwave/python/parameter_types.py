@@ -48,12 +48,12 @@ def unqualified(type_name: str) -> str:
 
 
 def needs_dwarf(kernel: Kernel) -> bool:
-    """Whether its name and metadata leave open how some argument is to be checked or converted."""
+    """Returns whether a kernel's name and metadata leave the type of some argument open."""
     return not all(map(_is_settled, kernel.parameters, _named_types(kernel)))
 
 
 def types_of(kernel: Kernel, described: CodeObject) -> list[str]:
-    """One for each parameter, empty where unknown. `described` may have the kernel's DWARF."""
+    """Returns each parameter's type, empty where unknown. `described` may have the DWARF."""
     named = _named_types(kernel)
     if not needs_dwarf(kernel):
         return named
@@ -75,7 +75,7 @@ def _is_settled(argument: Argument, type_name: str) -> bool:
 
 
 def _prototypes(code_object: CodeObject) -> dict[str, list[str]]:
-    """Cached, as importing a DWARF reader takes longer than most launches."""
+    """Returns each kernel's types from the cache, as importing a DWARF reader is slow."""
 
     def read() -> bytes:
         from softwave.codeobject.prototypes import prototypes

@@ -8,6 +8,7 @@ from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.pointers import INVALID_DEVICE
 from softwave.api.hip.status import invalid, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.arithmetic import align_up
 from softwave.runtime import host_memory
 from softwave.runtime.memory import Allocation, MemoryKind
 
@@ -42,7 +43,7 @@ class _Range(NamedTuple):
             notes.append((self.start, self.end, value))
 
     def noted(self, key: object, default: int) -> set[int]:
-        """The values that its pages have."""
+        """Returns the values that the range's pages have for one kind of advice."""
         notes = self.allocation.attributes.get(("advice", key), []) if self.allocation else []
         edges = {self.start, *(edge for note in notes for edge in note[:2])}
         return {
@@ -65,7 +66,7 @@ def _range(thread: Thread, address: int, size: int) -> _Range:
     else:
         require(address + size <= found.end, "the range overruns its allocation")
     end = address + size
-    return _Range(found, address - address % _PAGE_BYTES, end + -end % _PAGE_BYTES)
+    return _Range(found, address - address % _PAGE_BYTES, align_up(end, _PAGE_BYTES))
 
 
 def _check_device(thread: Thread, device: int) -> None:

@@ -74,7 +74,7 @@ def hipCtxSynchronize(thread: Thread) -> None:
 
 @hip.entry
 def hipCtxEnablePeerAccess(thread: Thread, peer: ContextHandle, flags: Unsigned) -> None:
-    """This and the next succeed in ROCm, and change nothing."""
+    """Succeeds and changes nothing, as in ROCm. So does hipCtxDisablePeerAccess."""
 
 
 @hip.entry
@@ -89,7 +89,7 @@ def hipDevicePrimaryCtxRetain(thread: Thread, context: OutPointer, device: Devic
 
 @hip.entry
 def hipDevicePrimaryCtxRelease(thread: Thread, device: DeviceId) -> None:
-    """The runtime API keeps its own hold on the context."""
+    """Does nothing, as the runtime API keeps its own reference to the context."""
 
 
 @hip.entry

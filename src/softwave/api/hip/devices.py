@@ -14,6 +14,7 @@ from softwave.api.hip.handles import DeviceId
 from softwave.api.hip.process import Context
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.arithmetic import align_up
 from softwave.runtime.errors import NotCapturable
 
 _RELEASES = {5: 50731921, 6: 60443484, 7: 70051831}  # major, minor and patch
@@ -104,7 +105,7 @@ def check_bank_config(config: int) -> None:
 
 @hip.entry
 def hipDeviceSetCacheConfig(thread: Thread, config: Int) -> None:
-    """AMD's GPUs take the hint and ignore it."""
+    """Checks the hint and ignores it, as AMD's GPUs do."""
     check_cache_config(config)
     thread.refuse_during_capture()
 
@@ -134,7 +135,7 @@ def hipDeviceSetLimit(thread: Thread, limit: Int, value: Size) -> None:
     gpu = thread.device.gpu
     if limit == _STACK_SIZE:
         require(value <= gpu.max_scratch_bytes(gpu.wave_size), "the stack would be too large")
-        thread.device.stack_bytes = value + -value % 16
+        thread.device.stack_bytes = align_up(value, 16)
     elif limit == _MALLOC_HEAP_SIZE:  # only a first size: the heap grows on demand
         require(value <= gpu.memory_bytes, "the heap would be too large")
         thread.context.heap_bytes = value

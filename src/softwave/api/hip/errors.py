@@ -6,7 +6,7 @@ from softwave.api.hip.thread import Thread, hip
 
 @hip.entry
 def hipPeekAtLastError(thread: Thread) -> Status:
-    """Before ROCm 7, each successful call cleared the error."""
+    """Returns the last error. Before ROCm 7, each successful call cleared it."""
     return thread.last_error if thread.version >= 7 else thread.last_status
 
 

@@ -26,21 +26,21 @@ _has_managed_variables: bool | None = None
 
 
 def code_object_at(address: int, gpu: Gpu) -> CodeObject:
-    """From a container in memory, whose size only its own headers tell."""
+    """Reads the GPU's code object from a bundle in memory, whose size only its headers tell."""
     with naming(file := _file_at(address)):
         size = container_size(lambda offset, size: host_memory.read_mapped(address + offset, size))
     return load_code_object(host_memory.read_mapped(address, size), gpu, file)
 
 
 def _file_at(address: int) -> str | None:
-    """The program or library that is loaded there."""
+    """Returns the program or library that is loaded at an address."""
     info = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the name
     found = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
     return os.fsdecode(info[0]) if found and info[0] else None
 
 
 def _share_managed_variables(process: Process) -> list[registrations.Symbol]:
-    """All of the program's, since it may pass the address of any to any kernel."""
+    """Registers every `__managed__` variable, since any kernel may be passed any of them."""
     global _has_managed_variables
     with _loading:
         variables = registrations.managed_variables()
@@ -53,7 +53,7 @@ def _share_managed_variables(process: Process) -> list[registrations.Symbol]:
 
 
 def find_allocation(process: Process, address: int) -> Allocation | None:
-    """`AddressSpace.find`, which knows `__managed__` variables only once they are shared."""
+    """Returns the allocation at an address, which may be a `__managed__` variable."""
     found = process.address_space.find(address)
     if found is None and _has_managed_variables is None and _share_managed_variables(process):
         return process.address_space.find(address)
@@ -88,7 +88,7 @@ def stub_of(function: Function) -> int | None:
 
 
 def registered_variable(thread: Thread, shadow: int) -> tuple[int, int]:
-    """The address and size of the current device's copy of a variable."""
+    """Returns the address and size of the current device's copy of a variable."""
     if symbol := registrations.find_symbol(shadow):
         try:
             return _module(thread.process, thread.device, symbol.fat_binary).variable(symbol.name)
@@ -108,7 +108,7 @@ def _forget(modules: list[Module]) -> None:
 
 @hip.entry
 def unload_fat_binary(thread: Thread, fat_binary: Address) -> None:
-    """For `dlclose`, after which another library may lie at the same addresses."""
+    """Unloads a library's code at `dlclose`, as another may then lie at the same addresses."""
     with _loading:
         modules = [module for (_, owner), module in _modules.items() if owner == fat_binary]
         _forget(modules)

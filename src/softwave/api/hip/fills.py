@@ -9,7 +9,7 @@ from softwave.runtime.commands import Box, Fill
 
 
 def fill_of(to: Box, value: int, unit: int, extent: Dim3) -> Fill:
-    """The extent's width counts elements of `unit` bytes."""
+    """Returns the command for a fill. The extent's width counts elements of `unit` bytes."""
     count, rows, slices = extent
     require(rows <= 1 or count * unit <= to.pitch, "the pitch is less than the width")
     require(slices <= 1 or rows * to.pitch <= to.slice_pitch, "the fill is taller than a slice")

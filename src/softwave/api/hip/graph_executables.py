@@ -109,14 +109,14 @@ def hipGraphUpload(thread: Thread, executable: ExecutableHandle, stream: StreamH
 
 
 def _direction(thread: Thread, command: Command) -> list[bool]:
-    """For each side of a copy, whether it is device memory. An instance cannot change that."""
+    """Returns whether each side of a copy is device memory, which an update cannot change."""
     boxes = (command.to, command.source) if isinstance(command, Copy) else ()
     sides = (thread.process.address_space.find(box.address) for box in boxes)
     return [side is not None and not side.on_host for side in sides]
 
 
 def _difference(thread: Thread, old: Graph, new: Graph) -> tuple[int, Node | None]:
-    """Nodes pair up in the order in which they were added."""
+    """Returns why an update is refused, and at which node. Nodes pair up in order of addition."""
     if len(old.nodes) != len(new.nodes):
         return _TOPOLOGY_CHANGED, None
     partners = dict(zip(old.nodes, new.nodes, strict=True))
@@ -185,7 +185,7 @@ def hipGraphNodeGetEnabled(
 def hipDeviceGetGraphMemAttribute(
     thread: Thread, device: DeviceId, attribute: Int, value: OutSize
 ) -> None:
-    """Nothing is reserved beyond what is used. The odd attributes are the high-water marks."""
+    """Reports the bytes in use, or for odd attributes their peak. No more are reserved."""
     require(0 <= attribute <= 3, "no such attribute")
     gauge = device.device.graph_bytes
     value.set(gauge.highest if attribute % 2 else gauge.current)

@@ -79,7 +79,7 @@ def _list(found: Sequence[Node], array: int, room: int) -> int:
 
 
 def dispose(graph: Graph) -> None:
-    """Lets go at once of all that it holds, without waiting for the cycle collector."""
+    """Releases all that a graph holds, without waiting for the cycle collector."""
     graphs.discard(graph)
     for node in graph.nodes:
         _dispose_node(node)

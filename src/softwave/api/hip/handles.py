@@ -35,7 +35,7 @@ def find_stream(thread: Thread, handle: int) -> Stream:
 
 
 def stream_or(status: Status) -> CType:
-    """For the calls that have a status of their own for a stale stream."""
+    """Returns a stream parameter's type, for calls with their own status for a stale handle."""
 
     def convert(thread: Thread, handle: int) -> Stream:
         if handle > STREAM_PER_THREAD and streams.find(handle) is None:

@@ -27,9 +27,10 @@ class hipFuncAttributes(Structure):
 
 
 def _attributes(function: Function) -> dict[str, int]:
-    """In the order of hipFunction_attribute."""
+    """Returns a kernel's attributes, in the order of hipFunction_attribute."""
     kernel, gpu = function.kernel, function.device.gpu
-    version = 10 * gpu.version[0] + gpu.version[1]
+    major, minor = gpu.compute_capability
+    version = 10 * major + minor
     return {
         "maxThreadsPerBlock": kernel.max_workgroup_size,
         "sharedSizeBytes": kernel.descriptor.lds_bytes,
@@ -60,7 +61,7 @@ def hipFuncGetAttribute(
 
 @hip.entry
 def hipFuncSetAttribute(thread: Thread, kernel: _Kernel, attribute: Int, value: Int) -> None:
-    """Neither limits a launch on AMD's GPUs."""
+    """Remembers the attribute, which limits no launch on AMD's GPUs."""
     if attribute == _MAX_DYNAMIC_SHARED_BYTES:
         require(0 <= value <= kernel.max_dynamic_lds, "a block cannot have so much LDS")
         kernel.attributes["maxDynamicSharedSizeBytes"] = value
@@ -120,7 +121,7 @@ def hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
 def hipOccupancyMaxPotentialBlockSize(
     thread: Thread, grid: OutInt, block: OutInt, kernel: _Kernel, shared_bytes: Size, limit: Int
 ) -> None:
-    """The largest of the blocks that keep the most threads resident."""
+    """Chooses the largest of the block sizes that keep the most threads resident."""
     largest, wave = kernel.kernel.max_workgroup_size, kernel.kernel.descriptor.wave_size
     largest = min(limit, largest) if limit > 0 else largest
     sizes = (largest, *reversed(range(wave, largest, wave)))

@@ -36,7 +36,7 @@ class hipLaunchAttribute(Structure):
 
 
 def pack_arguments(function: Function, pointers: int, extra: int = 0) -> bytes:
-    """From an array of pointers to the values, or from a list that names one packed buffer."""
+    """Returns the kernarg segment, from pointers to the values or from one packed buffer."""
     if not extra:
         require(pointers or not function.parameters, "the kernel takes arguments")
         return function.gather(pointers)

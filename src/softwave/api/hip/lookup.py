@@ -32,7 +32,7 @@ def hipGetProcAddress(
     flags: Size,
     result: OutInt | None,
 ) -> None:
-    """`version` is 100 times the major version plus the minor, or else HIP_VERSION."""
+    """Finds an export. `version` is 100 times the major plus the minor, or HIP_VERSION."""
     require(symbol and flags <= _PER_THREAD_STREAM, "no name, or unknown flags")
     name = symbol.decode(errors="replace")
     if name in _CHANGED_IN_ROCM_6 and version >= 600:
@@ -68,7 +68,7 @@ def __hipGetPCH(thread: Thread, header: OutPointer, size: OutUnsigned) -> None:
 
 @hip.query
 def hipApiName(thread: Thread) -> int:
-    """The numbers that it takes come only from tracer callbacks, which are not supported."""
+    """Names no call, as the numbers come only from tracer callbacks, which are not supported."""
     return lasting_text("unknown")
 
 

@@ -18,6 +18,7 @@ from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import BadPointer, HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
+from softwave.arithmetic import align_up
 from softwave.runtime import host_memory
 from softwave.runtime.memory import Allocation, MemoryKind
 
@@ -87,7 +88,7 @@ def hipFree(thread: Thread, pointer: Address) -> None:
 def hipMallocPitch(
     thread: Thread, pointer: OutPointer, pitch: OutSize, width: Size, height: Size
 ) -> None:
-    row_bytes = width + -width % PITCH_ALIGNMENT
+    row_bytes = align_up(width, PITCH_ALIGNMENT)
     _allocate(thread, pointer, row_bytes * height, MemoryKind.DEVICE)
     pitch.set(row_bytes if height else 0)
 
@@ -155,8 +156,8 @@ def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigne
     with _registering:
         # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.
         while other := thread.process.address_space.find(first, end - first):
-            is_lent = other.kind is MemoryKind.REGISTERED
-            require(is_lent, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
+            is_registered = other.kind is MemoryKind.REGISTERED
+            require(is_registered, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
             starts |= other.attributes["starts"]
             first, end = min(first, other.address), max(end, other.end)
             _free(thread, other)

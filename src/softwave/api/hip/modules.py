@@ -23,7 +23,7 @@ FunctionHandle = Annotated[Function, functions.parameter]
 
 
 def find_function(thread: Thread, device: Device, kernel: int) -> Function:
-    """By the address of its host stub, or by its handle."""
+    """Finds a kernel by the address of its host stub, or by its handle."""
     function = functions.find(kernel) or registered_function(thread.process, device, kernel)
     if function is None:
         raise HipError(Status.InvalidDeviceFunction, f"{kernel:#x} is not a kernel")

@@ -73,7 +73,7 @@ def _kernel(thread: Thread, given: hipKernelNodeParams) -> Made:
 
 @hip.entry
 def hipGraphKernelNodeGetParams(thread: Thread, node: NodeHandle, out: hipKernelNodeParams) -> None:
-    """The arguments that it points to are the node's, and last until its next such call."""
+    """Describes the node. The arguments that it points to last until its next such call."""
     function, dispatch = command_of(node, Launch)
     values = host_memory.HostBuffer(dispatch.arguments)
     addresses = [values.address + parameter.offset for parameter in function.parameters]
@@ -279,7 +279,7 @@ def hipGraphMemFreeNodeGetParams(thread: Thread, node: NodeHandle, pointer: OutP
 
 @node_calls("hipGraphAddNode", "hipGraphNodeSetParams", "hipGraphExecNodeSetParams")
 def _any_type(thread: Thread, given: Pointer) -> Made:
-    """hipGraphNodeParams: a type, and sixteen bytes on, a union."""
+    """Reads a hipGraphNodeParams: a type, and sixteen bytes on, a union."""
     (kind,), union = read_array(given, 1, "i"), given + 16
     (handle,) = read_array(union, 1)
     makers = {

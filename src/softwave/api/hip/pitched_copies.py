@@ -44,7 +44,7 @@ class hipMemcpy3DPeerParms(Structure):
 
 
 def _box(pitched: hipPitchedPtr, position: Sequence[int], extent: Dim3, narrow: Status) -> Box:
-    """`narrow` is the status for a pitch that is less than the width."""
+    """Returns one side of a 3D copy. `narrow` is the status for a pitch below the width."""
     (x, y, z), pitch, rows = position, pitched.pitch, pitched.ysize
     require(pitched.ptr, "a pointer is null")
     require(pitch >= extent[0], "a pitch is less than the width", narrow)

@@ -59,7 +59,7 @@ def hipPointerGetAttributes(
 
 
 def _answers(thread: Thread, found: Allocation, pointer: int) -> dict[int, tuple[str, int]]:
-    """Each attribute's layout and value."""
+    """Returns each pointer attribute's layout and value."""
     from softwave.api.hip.contexts import contexts
     from softwave.api.hip.pools import pool_handle
 
@@ -81,7 +81,7 @@ def _answers(thread: Thread, found: Allocation, pointer: int) -> dict[int, tuple
 
 
 def _answer(thread: Thread, data: int, attribute: int, pointer: int) -> bool:
-    """Whether there was one."""
+    """Writes one attribute of a pointer, and returns whether the pointer has it."""
     require(_CONTEXT <= attribute <= _POOL, "no such attribute")
     if attribute in (_P2P_TOKENS, _IPC_CAPABLE, _HANDLE_TYPES, _RDMA_CAPABLE):
         raise HipError(Status.NotSupported, "ROCm lacks this attribute too")

@@ -150,7 +150,7 @@ def hipMemPoolCreate(thread: Thread, pool: OutPointer, properties: hipMemPoolPro
 
 @hip.entry
 def hipMemPoolDestroy(thread: Thread, pool: _PoolHandle) -> None:
-    """What is still allocated from it stays valid until it is freed."""
+    """Destroys the handle. What is still allocated from the pool stays valid until it is freed."""
     context = thread.process.context(pool.device.index)
     require(pool is not _default_pool(context), "the default pool stays")
     thread.refuse_during_capture()

@@ -58,7 +58,11 @@ class Process:
         self.address_space = AddressSpace()
         self.contexts = [
             Context(self._device(settings, index), physical_index)
-            for index, physical_index in enumerate(visible_devices(settings.devices))
+            for index, physical_index in enumerate(
+                visible_devices(
+                    settings.devices, settings.rocr_visible_devices, settings.hip_visible_devices
+                )
+            )
         ]
         devices = tuple(context.device for context in self.contexts)
         for device in devices:

@@ -30,7 +30,7 @@ _ALWAYS_ONE = """
 
 
 def _properties(context: Context) -> dict[str, Any]:
-    """By field or attribute. What is missing is zero, as are all the limits of textures."""
+    """Returns a device's properties by name. What is missing is zero, as all texture limits are."""
     device, gpu = context.device, context.device.gpu
     major, minor, stepping = gpu.version
     lds_bytes = gpu.cus_per_multiprocessor * gpu.generation.lds_bytes_per_cu
@@ -108,7 +108,7 @@ def hipGetDevicePropertiesR0000(
 def hipGetDeviceProperties(
     thread: Thread, properties: hipDeviceProp_tR0000, device: DeviceId
 ) -> None:
-    """Since ROCm 6 the header gives this name to the R0600 call; the symbol keeps its layout."""
+    """Fills ROCm 5's layout. Since ROCm 6 the header gives this name to the R0600 call."""
     _fill(properties, device)
 
 
@@ -122,7 +122,7 @@ def hipDeviceGetAttribute(thread: Thread, value: OutInt, attribute: Int, device:
 
 @hip.entry
 def hipChooseDevice(thread: Thread, device: OutInt, wishes: Pointer) -> None:
-    """The devices are all alike."""
+    """Chooses the first device, as all are alike."""
     device.set(thread.process.context(0).device.index)
 
 
@@ -160,8 +160,8 @@ def hipDeviceTotalMem(thread: Thread, size: OutSize, device: DeviceId) -> None:
 def hipDeviceComputeCapability(
     thread: Thread, major: OutInt, minor: OutInt, device: DeviceId
 ) -> None:
-    major.set(device.device.gpu.version[0])
-    minor.set(device.device.gpu.version[1])
+    for out, number in zip((major, minor), device.device.gpu.compute_capability, strict=True):
+        out.set(number)
 
 
 @hip.entry

@@ -54,7 +54,7 @@ class hipDeviceProp_tR0600(Structure):
 
 
 class hipDeviceProp_tR0000(Structure):
-    """ROCm 5's."""
+    """The device properties in ROCm 5's layout."""
 
     _fields_ = fields("""
         char name[256];

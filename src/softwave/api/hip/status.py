@@ -4,7 +4,7 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """Each is its code, and the text that programs expect from hipGetErrorString."""
+    """A status code, with the text that programs expect from hipGetErrorString."""
 
     text: str
 

@@ -27,6 +27,7 @@ from softwave.api.hip.handles import (
 )
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.arithmetic import ceil_div
 from softwave.errors import KernelFault, UnsupportedError
 from softwave.runtime.commands import HostCall, WaitEvent, Write
 from softwave.runtime.errors import NotCapturable
@@ -79,7 +80,7 @@ def hipStreamCreate(thread: Thread, stream: OutPointer) -> None:
 def hipExtStreamCreateWithCUMask(
     thread: Thread, stream: OutPointer, words: Unsigned, mask: Pointer
 ) -> None:
-    """The mask changes no result, so it is only remembered."""
+    """Creates a stream. The mask changes no result, so it is only remembered."""
     require(words, "the mask is empty")
     hipStreamCreate(thread, stream)
     bits = sum(word << 32 * n for n, word in enumerate(read_array(mask, words, "I")))
@@ -94,7 +95,7 @@ def hipExtStreamGetCUMask(
     require(32 * words >= count, "the mask is too short")
     every = (1 << count) - 1
     bits = stream.attributes.get("mask", 0) & every or every
-    write_array(mask, [bits >> 32 * n & 0xFFFFFFFF for n in range(-(-count // 32))], "I")
+    write_array(mask, [bits >> 32 * n & 0xFFFFFFFF for n in range(ceil_div(count, 32))], "I")
 
 
 @hip.entry
@@ -212,7 +213,7 @@ def hipStreamAddCallback(
 
 
 def _check_flag(thread: Thread, address: int, size: int) -> bool:
-    """Whether the host can read it."""
+    """Checks the address of a value, and returns whether the host can read it."""
     found = thread.process.address_space.find(address)
     require(found and address + size <= found.end, "the value is not in memory from HIP")
     return bool(found and (found.on_host or found.device.backend.device_memory_is_host_visible))

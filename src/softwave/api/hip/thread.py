@@ -87,7 +87,7 @@ class Thread:
         return self.own_stream() if self.per_thread else self.context.device.null_stream
 
     def own_stream(self) -> Stream:
-        """hipStreamPerThread."""
+        """Returns the stream that hipStreamPerThread names on the current device."""
         stream = self._own_streams.get(self.device)
         if stream is None or stream.closed:
             stream = self._own_streams[self.device] = Stream(self.device)
@@ -97,7 +97,7 @@ class Thread:
     def refuse_during_capture(
         self, error: type[refusals.CaptureError] = refusals.NotCapturable
     ) -> None:
-        """For calls that act at once, and so would be missing from a graph being captured."""
+        """Fails a call that acts at once, and so would be missing from a graph being captured."""
         if not self.process.captures or self.capture_mode == CAPTURE_RELAXED:
             return
         for capture in self.process.captures:

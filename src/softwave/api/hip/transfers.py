@@ -50,7 +50,7 @@ def transfer_calls(name: str) -> Callable[[Maker], Maker]:
 
 
 def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> None:
-    """Without a stream, it is one of the synchronous calls."""
+    """Queues a copy or fill. Without a stream, it follows the rules of the synchronous calls."""
     if isinstance(transfer, Fill):
         _submit_fill(thread, transfer, stream)
     else:
@@ -58,7 +58,7 @@ def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> 
 
 
 def locate(thread: Thread, box: Box, extent: Dim3) -> Allocation | None:
-    """The allocation that holds the box, or None for the program's ordinary memory."""
+    """Returns the allocation that holds the box, or None for the program's ordinary memory."""
     address, span = box.address, box.span(extent)
     require(address, "a pointer is null")
     found = find_allocation(thread.process, address)
@@ -75,7 +75,7 @@ def check_kind(kind: int) -> None:
 
 
 def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
-    """Like ROCm, goes by where the pointers lie, and not by the direction that was given."""
+    """Returns the allocations on both sides. Like ROCm, it trusts pointers over the direction."""
     if not (copy.to.address and copy.source.address):
         raise BadPointer("a pointer is null")
     check_kind(kind)
@@ -142,7 +142,7 @@ def _is_deferrable(memory: Allocation | None) -> bool:
 
 
 def _submit_now(thread: Thread, stream: Stream, command: Command, within_device: bool) -> None:
-    """HIP does not wait for what only touches device memory.
+    """Runs a synchronous call's command. HIP does not wait if it touches only device memory.
 
     A card does it in microseconds though, which programs come to rely on. So the host waits here
     too, unless that would mean waiting for earlier work.

@@ -33,7 +33,7 @@ class UserObject:
 
 
 class _Hold:
-    """References that end once no graph, clone or unfinished launch has this among its own."""
+    """A graph's references to an object. They end with its last clone and unfinished launch."""
 
     def __init__(self, held: UserObject, count: int) -> None:
         self.held, self.count = held, count
@@ -64,7 +64,7 @@ def hipUserObjectCreate(
 
 @hip.entry
 def hipUserObjectRetain(thread: Thread, handle: Pointer, count: Unsigned) -> None:
-    """Like ROCm, this and the next pass over an object that has ended."""
+    """Adds references. Like ROCm, retaining and releasing ignore an object that has ended."""
     _check(count)
     if held := _objects.find(handle):
         held.change(count)

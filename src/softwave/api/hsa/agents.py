@@ -124,7 +124,7 @@ def hsa_agent_get_info(
 
 
 def _cpu_answers() -> Answers:
-    """Also what holds for a GPU, where that says nothing else."""
+    """Returns the CPU's attributes, which are also the defaults for a GPU's."""
     name = padded(f"{os.uname().machine} host")
     return {
         **dict.fromkeys((2, 6, 8, 10, 11, 12, 13, 14, 15, 16, 17), 0),
@@ -230,7 +230,7 @@ def _isas(gpu: Gpu) -> list[Isa]:
 
 @untraced.entry
 def list_isas(library: Library, agent: AgentHandle, result: OutPointer) -> None:
-    """Without the family's, as in ROCm 6.2: LLVM 19 takes the last for the GPU's own."""
+    """Lists the GPU's ISA without its family's, like ROCm 6.2: LLVM 19 would take the last."""
     listing(result, map(_ISAS.of, _isas(agent.device.gpu)[:1] if agent.context else ()))
 
 

@@ -35,5 +35,5 @@ def _lasting_list(values: tuple[int, ...]) -> HostBuffer:
 
 
 def listing(result: Out, values: Iterable[int]) -> None:
-    """For hsa.c, which calls the program back for each handle: Python cannot be re-entered."""
+    """Hands a list to hsa.c, which calls the program back: Python cannot be re-entered."""
     result.set(_lasting_list(tuple(values)).address)

@@ -88,7 +88,7 @@ def _run_after(device: Device, copy: Copy, awaited: list[Signal], completion: Si
 
 @untraced.entry
 def softwave_note_mapping(library: Library, item: Text | None, directive: Text) -> None:
-    """clang writes `;ITEM;FILE;LINE;COLUMN;;` and `;FILE;FUNCTION;LINE;COLUMN;;`."""
+    """Notes an OpenMP map from clang's `;ITEM;FILE;LINE;COL;;` and `;FILE;FUNCTION;LINE;COL;;`."""
     name, place = (_LOCATION.fullmatch(os.fsdecode(text or b"")) for text in (item, directive))
     current_mapping.set(Mapping(name[1], place[1], int(place[2])) if name and place else None)
 

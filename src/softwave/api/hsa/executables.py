@@ -39,7 +39,7 @@ _KERNARG_ALIGNMENT, _LARGEST_ALIGNMENT = 16, 4096
 
 @dataclass(eq=False)
 class Reader:
-    """Also what the older calls name a code object."""
+    """A code object reader, which the older calls name a code object."""
 
     data: bytes
     file: str | None = None
@@ -215,7 +215,7 @@ def hsa_executable_freeze(
 def hsa_executable_validate(
     library: Library, executable: _ExecutableHandle, result: OutUnsigned
 ) -> None:
-    """Loading has refused whatever is not valid."""
+    """Reports success, as loading has refused whatever is not valid."""
     result.set(0)
 
 

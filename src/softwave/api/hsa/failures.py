@@ -28,19 +28,19 @@ def hsa_amd_register_system_event_handler(
 
 
 def flush_output() -> None:
-    """Handlers tend to abort, which would lose what the program has printed."""
+    """Flushes C's streams, as handlers tend to abort and lose what the program has printed."""
     ctypes.CDLL(None).fflush(None)
 
 
 def stop_program(reason: str) -> NoReturn:
-    """The signals that it waits for would never change."""
+    """Ends a program whose signals would never change."""
     flush_output()
     say(reason)
     os._exit(1)
 
 
 def handles_memory_fault(agent: Agent, address: int | None) -> bool:
-    """Whether one of the program's handlers accepts the event."""
+    """Calls the program's event handlers, and returns whether one accepts the fault."""
     reason = _IMPRECISE if address is None else _PAGE_NOT_PRESENT
     event = HostBuffer(_FAULT_EVENT.pack(_MEMORY_FAULT, AGENTS.of(agent), address or 0, reason))
     statuses = [_EventHandler(handler)(event.address, data) for handler, data in _handlers]

@@ -41,15 +41,15 @@ _POINTER_INFO = struct.Struct("IIQQQQQI4x")
 _LINK_INFO = struct.Struct("4I3?II")
 
 
-class Pool(NamedTuple):
+class MemoryPool(NamedTuple):
     agent: Agent
     flags: int  # zero for LDS
 
 
-_POOLS: Handles[Pool] = handles("memory pool", Status.INVALID_MEMORY_POOL)
-_REGIONS: Handles[Pool] = handles("region", Status.INVALID_REGION)
-_PoolHandle = Annotated[Pool, _POOLS.parameter]
-_RegionHandle = Annotated[Pool, _REGIONS.parameter]
+_POOLS: Handles[MemoryPool] = handles("memory pool", Status.INVALID_MEMORY_POOL)
+_REGIONS: Handles[MemoryPool] = handles("region", Status.INVALID_REGION)
+_PoolHandle = Annotated[MemoryPool, _POOLS.parameter]
+_RegionHandle = Annotated[MemoryPool, _REGIONS.parameter]
 
 _allocated: dict[int, Allocation] = {}
 # Each lock of a range, by its start. None where the GPU could reach the memory already.
@@ -58,15 +58,15 @@ _locking = threading.Lock()
 
 
 def host_device(library: Library) -> Device:
-    """The device whose back end provides the host memory that kernels can reach."""
+    """Returns the device whose back end provides the host memory that kernels can reach."""
     contexts = library.process.contexts
     require(contexts, "the *_VISIBLE_DEVICES variables hide every GPU", Status.OUT_OF_RESOURCES)
     return contexts[0].device
 
 
-def _pools(agent: Agent) -> list[Pool]:
+def _pools(agent: Agent) -> list[MemoryPool]:
     kinds = (_COARSE, 0) if agent.context else (_FINE, _KERNARG | _FINE, _COARSE)
-    return [Pool(agent, flags) for flags in kinds]
+    return [MemoryPool(agent, flags) for flags in kinds]
 
 
 @untraced.entry
@@ -76,11 +76,11 @@ def list_pools(library: Library, agent: AgentHandle, result: OutPointer) -> None
 
 @untraced.entry
 def list_regions(library: Library, agent: AgentHandle, result: OutPointer) -> None:
-    """Unlike its pools, a GPU's regions include the host's."""
+    """Lists an agent's regions. Unlike its pools, a GPU's regions include the host's."""
     listing(result, map(_REGIONS.of, _pools(agent) + (_pools(CPU) if agent.context else [])))
 
 
-def _common_answers(pool: Pool) -> Answers:
+def _common_answers(pool: MemoryPool) -> Answers:
     size = host_memory.host_bytes()
     if pool.agent.context:
         gpu = pool.agent.device.gpu
@@ -154,7 +154,7 @@ def hsa_memory_allocate(
 
 @teardown.entry
 def hsa_amd_memory_pool_free(library: Library, pointer: Address) -> None:
-    """Unlike hipFree, it waits for nothing."""
+    """Frees memory. Unlike hipFree, it waits for nothing."""
     library.require_open()
     allocation = _allocated.pop(pointer, None)
     if allocation is None:
@@ -236,15 +236,16 @@ def hsa_amd_memory_unlock(library: Library, pointer: Address) -> None:
     with _locking:
         if pointer not in _locks:
             return
-        if loan := _locks[pointer].pop():
-            loan[0].backend.unregister(pointer, loan[1])
+        if registration := _locks[pointer].pop():
+            device, size = registration
+            device.backend.unregister(pointer, size)
         if not _locks[pointer]:
             del _locks[pointer]
 
 
 @untraced.entry
 def hsa_memory_register(library: Library, pointer: Address, size: Size) -> None:
-    """This and the next are hints, which ROCm ignores too."""
+    """Ignores the hint, as ROCm does. So does hsa_memory_deregister."""
     library.require_open()
     require(size or not pointer, "the size is zero")
 
@@ -263,12 +264,12 @@ def hsa_memory_assign_agent(
 
 def _locked_range(address: int) -> tuple[int, int] | None:
     with _locking:
-        ranges = [(start, loan[1]) for start, loans in _locks.items() for loan in loans if loan]
+        ranges = [(start, lock[1]) for start, locks in _locks.items() for lock in locks if lock]
     return next(((start, size) for start, size in ranges if 0 <= address - start < size), None)
 
 
 def _description(library: Library, pointer: int) -> tuple[int, ...]:
-    """The fields of hsa_amd_pointer_info_t that follow its size."""
+    """Returns the fields of hsa_amd_pointer_info_t that follow its size."""
     cpu = AGENTS.of(CPU)
     if found := library.process.address_space.find(pointer):
         kind = _ALLOCATED if found.backing else _LOCKED

@@ -93,7 +93,7 @@ def _launch(device: Device, setup: int, data: bytes) -> Launch:
 
 
 def _arguments(function: Function, address: int) -> bytes:
-    """The hidden ones are the program's to fill, apart from those that lead to our services."""
+    """Reads the kernarg segment. Of its hidden arguments, we fill only those for our services."""
     device, size = function.device, function.kernel.argument_bytes
     found = device.address_space.find(address)
     if found and not found.on_host:

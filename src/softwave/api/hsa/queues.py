@@ -38,11 +38,11 @@ _STRUCTURE_BYTES, _WRITE_INDEX, _READ_INDEX = 4096, 56, 128
 _COOPERATIVE, _KERNEL_DISPATCH = 2, 1
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t)
 
-_queues: dict[int, "Queue"] = {}
+_queues: dict[int, "AqlQueue"] = {}
 _numbers = count()
 
 
-class Queue:
+class AqlQueue:
     def __init__(
         self, library: Library, agent: Agent, size: int, kind: int, callback: int, data: int
     ) -> None:
@@ -133,13 +133,13 @@ class Queue:
         _Callback(self._callback)(status, self.address, self._data)
 
 
-def _queue_at(_: Library, address: int) -> Queue:
+def _queue_at(_: Library, address: int) -> AqlQueue:
     if (queue := _queues.get(address)) is None:
         raise HsaError(Status.INVALID_QUEUE, f"{address:#x} is no queue")
     return queue
 
 
-_QueuePointer = Annotated[Queue, CType(convert=_queue_at, never_null=True)]
+_QueuePointer = Annotated[AqlQueue, CType(convert=_queue_at, never_null=True)]
 
 
 @hsa.entry
@@ -164,7 +164,7 @@ def hsa_queue_create(
     with scheduler.lock:
         existing = sum(queue.agent == agent for queue in _queues.values())
         require(existing < gpu.max_queues, "the GPU has no queue left", Status.OUT_OF_RESOURCES)
-        queue = Queue(library, agent, max(size, smallest), kind, callback, data)
+        queue = AqlQueue(library, agent, max(size, smallest), kind, callback, data)
         _queues[queue.address] = queue
     result.set(queue.address)
 
@@ -203,7 +203,7 @@ def hsa_amd_queue_set_priority(library: Library, queue: _QueuePointer, priority:
 def hsa_amd_profiling_set_profiler_enabled(
     library: Library, queue: _QueuePointer, enable: Unsigned
 ) -> None:
-    """Times are always taken."""
+    """Does nothing, as times are always taken."""
 
 
 def _load_read_index(library: Library, queue: _QueuePointer) -> int:

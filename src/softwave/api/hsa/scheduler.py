@@ -131,7 +131,7 @@ class Engine:
         return bool(self._running)
 
     def run(self, command: Command, ending: Ending) -> None:
-        """With the lock held."""
+        """Queues a command. The caller holds the lock."""
         if self._stream is None or self._stream.closed:  # as hipDeviceReset leaves it
             self._stream = Stream(self._device, blocking=False)
         stream, start = self._stream, self._device.clock.now()
@@ -149,7 +149,7 @@ class Engine:
         self._wakeups.put(True)
 
     def close(self) -> None:
-        """Commands that are under way still end."""
+        """Ends the engine's thread and stream, once the commands under way have ended."""
         if self._wakeups is not None:
             self._wakeups.put(False)
         if self._stream is not None:

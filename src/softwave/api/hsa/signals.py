@@ -295,5 +295,5 @@ def hsa_amd_profiling_get_dispatch_time(
 
 @untraced.entry
 def hsa_amd_profiling_async_copy_enable(library: Library, enable: Unsigned) -> None:
-    """Times are always taken."""
+    """Does nothing, as times are always taken."""
     library.require_open()

@@ -18,7 +18,7 @@ HIP_DATA_TYPES = {0: F32, 1: F64, 2: F16, 3: I8, 4: C64, 5: C128, 10: I32, 14: B
 
 
 class Failure(Enum):
-    """Each library has its own status for these."""
+    """The kinds of refusal, for each of which every library has a status of its own."""
 
     HANDLE = auto()
     POINTER = auto()
@@ -45,7 +45,7 @@ class AmdRefusal(Exception):
 
 
 def require_as_amd(condition: object, status: str, reason: str) -> None:
-    """`status` is the name of AMD's, without its prefix. `reason` says what to do instead."""
+    """Refuses a call as AMD's library does, with its `status` (less the prefix) and a remedy."""
     if not condition:
         raise AmdRefusal(status, reason)
 
@@ -56,7 +56,7 @@ def require(condition: object, reason: str, failure: Failure = Failure.VALUE) ->
 
 
 def require_support(condition: object, otherwise: str) -> None:
-    """`otherwise` ends the sentence "The call is not supported with"."""
+    """Refuses a call unless it holds. `otherwise` ends "The call is not supported with"."""
     require(condition, otherwise, Failure.UNSUPPORTED)
 
 

@@ -158,7 +158,7 @@ def _get_size(plan: Plan, size: Out) -> None:
 @library.function("hipfftSetAutoAllocation(hipfftHandle plan, int automatic)")
 @library.function("hipfftSetWorkArea(hipfftHandle plan, void* area)")
 def _set_work_area(plan: Plan, setting: int) -> None:
-    """No plan needs one."""
+    """Does nothing, as no plan needs a work area of the program's."""
 
 
 @library.function("hipfftGetVersion(out int* version)")
@@ -167,14 +167,14 @@ def _version(version: Out) -> None:
 
 
 def _packed_steps(shape: Sequence[int], form: Form, in_place: bool) -> list[int]:
-    """In place, a real row is padded to the size of its spectrum."""
+    """Returns the default strides. In place, a real row is padded to the size of its spectrum."""
     last, half = shape[-1], shape[-1] // 2 + 1
     row = {Form.COMPLEX: last, Form.HALF_SPECTRUM: half, Form.REAL: 2 * half if in_place else last}
     return _steps((*shape[1:-1], row[form]))
 
 
 def _resolved(shape: Sequence[int], form: Form, in_place: bool, given: list[int]) -> list[int]:
-    """A distance of zero stands for that of transforms which follow each other."""
+    """Returns the strides in use. A distance of zero means that transforms follow each other."""
     packed = _packed_steps(shape, form, in_place)
     if not given:
         return packed

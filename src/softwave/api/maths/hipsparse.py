@@ -262,7 +262,7 @@ def _declare_product(name: str, dense: str, operations: str) -> None:
         hipDataType type, hipsparse{name}Alg_t algorithm"""
 
     def check(*given: Any) -> None:
-        """Each of the three stages makes the same checks."""
+        """Checks the arguments, as each of the three stages does."""
         alpha, a, b, beta, c, code, algorithm, _ = given[-8:]
         require_pointers(alpha, beta)
         same = a.value.number == b.value.number == c.value.number == _number(code)

@@ -39,20 +39,20 @@ _HIP_FAILURES = {
 
 
 class Member(int):
-    """Of a C enumeration."""
+    """A member of a C enumeration."""
 
     name: str  # without the prefix
 
 
 class MathLibrary:
-    """Also serves as the caller of its entry points, as it keeps nothing for a thread."""
+    """A maths library's declarations. It is also its entry points' caller, for every thread."""
 
     version, per_thread = 0, False
 
     def __init__(
         self, status: str, prefix: str, members: str, failures: Mapping[Failure, str]
     ) -> None:
-        """The first three are as for `enumeration`. An unlisted failure counts as VALUE."""
+        """Declares the status type as `enumeration` does. An unlisted failure counts as VALUE."""
         self.definitions: list[str] = []  # of the header
         self.prototypes: dict[str, str] = {}
         self._types = dict(_PLAIN_TYPES)
@@ -65,7 +65,7 @@ class MathLibrary:
         self._api = Api(lambda: self, self._codes[Failure.EXECUTION])
 
     def enumeration(self, c_type: str, prefix: str, members: str) -> dict[int, Member]:
-        """Members are written as in `A=111 B C`. A parameter with any other value is refused."""
+        """Declares an enumeration from members such as `A=111 B C`. Other values are refused."""
         found: dict[int, Member] = {}
         lines, value = [], -1
         for word in members.split():
@@ -85,7 +85,10 @@ class MathLibrary:
         return found
 
     def handles(self, *c_types: str, failure: Failure = Failure.HANDLE) -> Handles[Any]:
-        """A parameter of one of these types is received as its object."""
+        """Returns a table of handles.
+
+        A parameter of one of these types is received as its object.
+        """
         table = Handles[Any](lambda value: Refusal(failure, f"{value:#x} is no live {c_types[0]}"))
         self.accept(table, *c_types)
         return table
@@ -94,7 +97,7 @@ class MathLibrary:
         self._types |= dict.fromkeys(c_types, table.parameter)
 
     def function(self, prototype: str, result: str = "") -> Callable[[F], F]:
-        """Without a `result` type, it returns a status.
+        """Declares a function by its prototype. Without a `result` type, it returns a status.
 
         A pointer is received as an address, which may be zero. One marked `out` is received as an
         `Out`, and may be null only if it is marked `out?`.

@@ -29,7 +29,7 @@ class _Current(threading.local):
     stream: Stream | None = None
 
 
-class Gpu:
+class TorchGpu:
     def __init__(self) -> None:
         self._chosen: Device | None = None
         self.current = _Current()
@@ -82,4 +82,4 @@ class Gpu:
             ) from None
 
 
-gpu = Gpu()
+gpu = TorchGpu()

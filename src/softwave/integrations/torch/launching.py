@@ -61,7 +61,7 @@ class BadIndex(IndexError, RuntimeError):
 
 
 class Given:
-    """With `steps`, one for each axis of the formula's shape, the tensor's own are ignored."""
+    """An operand with a role. `steps`, one for each axis of the formula, replace the tensor's."""
 
     __slots__ = ("steps", "value")
     role = Role.READ
@@ -71,15 +71,15 @@ class Given:
 
 
 class Own(Given):
-    """Read in its own type, as an index or a mask is."""
+    """An operand that is read in its own type, as an index or a mask is."""
 
 
 class Cast(Given):
-    """Seen as T, even if it is a number."""
+    """An operand that is seen as T, even if it is a number."""
 
 
 class Out(Given):
-    """In a fold, a packed tensor with an element for each result."""
+    """An operand that is written. In a fold, it is packed, with an element for each result."""
 
     role = Role.WRITE
 
@@ -104,7 +104,7 @@ def coordinate(axis: int, axes: int) -> Count:
 
 
 def position(shape: Sequence[int]) -> Count:
-    """An element's index in packed order."""
+    """Returns an operand that counts the elements in packed order."""
     return Count(steps_in_order(shape, range(len(shape))))
 
 
@@ -161,7 +161,7 @@ def address_of(tensor: Tensor) -> int:
 def each(
     name: str, formula: str, shape: Sequence[int], dtype: torch.dtype | None, /, **operands: Any
 ) -> None:
-    """T is the widened dtype. With none, elements are only moved, so their size is all that counts.
+    """Runs a formula for each element. T is the widened dtype, or with None just the size.
 
     The threads follow the first operand's memory.
     """
@@ -184,7 +184,7 @@ def fold(
 
 
 def _described(operands: dict[str, Any]) -> tuple[tuple[Any, ...], list[complex]]:
-    """What a plan depends on, and what it is run with."""
+    """Returns what a plan depends on, and the values that it is run with."""
     layouts: list[tuple[Any, ...]] = []
     values: list[complex] = []
     for name, value in operands.items():

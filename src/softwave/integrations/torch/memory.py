@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from softwave.arithmetic import align_up
 from softwave.errors import OutOfMemoryError
 from softwave.integrations.torch.gpu import NAME, gpu
 from softwave.integrations.torch.storages import storage_at, swap_memory
@@ -30,7 +31,7 @@ _blank_tensor = torch._C._acc.create_empty_tensor
 
 
 class _Block(weakref.ref[Any]):
-    """Refers to the storage that uses it."""
+    """An allocation in use, as a weak reference to its storage."""
 
     __slots__ = ("allocation", "counted", "others", "stream")
     allocation: Allocation
@@ -40,7 +41,10 @@ class _Block(weakref.ref[Any]):
 
 
 class Allocator:
-    """A freed block serves the stream that it was allocated for, whose order makes that safe."""
+    """A caching allocator.
+
+    A freed block serves its own stream again, whose order makes that safe.
+    """
 
     def __init__(self, kind: MemoryKind) -> None:
         self._kind = kind
@@ -67,13 +71,13 @@ class Allocator:
             storage = storage_at(allocation.address, device, size)
             block = self._live[allocation.address] = _Block(storage, self._dropped.append)
             block.allocation, block.stream, block.others = allocation, stream, ()
-            block.counted = size + -size % _GRANULE
+            block.counted = align_up(size, _GRANULE)
             self.allocated.add(block.counted)
             self.allocations += 1
         return storage
 
     def owns(self, storage: Any) -> bool:
-        """A slice of a storage only borrows its memory."""
+        """Returns whether the storage has a block of its own, as a slice of another has not."""
         block = self._live.get(storage.data_ptr())
         return not storage.nbytes() if block is None else block() is storage
 
@@ -158,7 +162,7 @@ class Allocator:
         return bool(self._live) and tensor.untyped_storage().data_ptr() in self._live
 
     def share(self, storage: Any, stream: Stream) -> None:
-        """Once the storage is freed, its memory waits for that stream's work too."""
+        """Makes the storage's block wait for this stream too before it is reused."""
         block = self._live.get(storage.data_ptr())
         if block is not None and stream not in (block.stream, *block.others):
             block.others += (stream,)
@@ -168,8 +172,8 @@ device_memory, pinned_memory = Allocator(MemoryKind.DEVICE), Allocator(MemoryKin
 
 
 def _size_class(size: int) -> int:
-    """Eight to each power of two."""
-    return size + -size % max(1 << max(size.bit_length() - 4, 0), _GRANULE)
+    """Rounds a size up to its class. There are eight for each power of two."""
+    return align_up(size, max(1 << max(size.bit_length() - 4, 0), _GRANULE))
 
 
 @cache
@@ -178,13 +182,13 @@ def torch_device() -> torch.device:
 
 
 def shown_device() -> torch.device:
-    """As the user's code knows it."""
+    """Returns the device as the user's code knows it."""
     return torch.device("cuda", 0) if gpu.answers_to_cuda else torch_device()
 
 
 @lru_cache(4096)
 def _layout(shape: tuple[int, ...], steps: tuple[int, ...] | None) -> tuple[tuple[int, ...], int]:
-    """The steps, which are by default packed, and the elements of storage that they need."""
+    """Returns the steps, by default packed, and the elements of storage that they need."""
     if min(shape, default=0) < 0:
         raise RuntimeError(f"Trying to create tensor with a negative dimension: {list(shape)}")
     if steps is None:
@@ -194,7 +198,7 @@ def _layout(shape: tuple[int, ...], steps: tuple[int, ...] | None) -> tuple[tupl
 
 
 def steps_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    """Those of a dense tensor whose axes lie in this order, outermost first."""
+    """Returns the steps of a dense tensor whose axes lie in this order, outermost first."""
     steps, step = [0] * len(shape), 1
     for axis in reversed(order):
         steps[axis] = step

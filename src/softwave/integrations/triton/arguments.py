@@ -28,7 +28,7 @@ class Value(NamedTuple):
         return getattr(self.given, "base", None)  # of what `triton.reinterpret` returns
 
     def view(self) -> range:
-        """The addresses from a tensor's first element to its last."""
+        """Returns the addresses from a tensor's first element to its last."""
         tensor = self._tensor()
         steps = zip(tensor.shape, tensor.stride(), strict=True)
         elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
@@ -46,7 +46,7 @@ class Value(NamedTuple):
         return str(device.type)
 
     def storage(self) -> range | None:
-        """The addresses of a CPU tensor's whole storage, which a view's kernel may use."""
+        """Returns the addresses of a CPU tensor's whole storage, which a view's kernel may use."""
         if self.place != "cpu":
             return None
         tensor = self._tensor()
@@ -54,7 +54,10 @@ class Value(NamedTuple):
         return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
 
     def encode(self, size: int, shift: int) -> bytes:
-        """Narrows as Triton's HIP launcher does. `shift` moves a pointer to the storage's copy."""
+        """Returns the bytes, narrowed as by Triton's launcher.
+
+        `shift` moves a pointer to a copy.
+        """
         try:
             if self.type in _FLOATS:
                 with np.errstate(over="ignore"):

@@ -48,7 +48,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         return str(ty_to_cpp(ty))
 
     def get_current_target(self) -> Any:
-        check_target(self._device.target)
+        check_target(self._device._gpu)
         return GPUTarget("hip", self._device.target, self._device.wave_size)
 
     def get_current_device(self) -> int:
@@ -82,7 +82,7 @@ class Driver(DriverBase):  # type: ignore[misc]
     def load_binary(
         self, name: str, code: bytes, shared: int, device: object
     ) -> tuple[object, Kernel, int, int, int]:
-        """The module, the kernel, its registers, its spilled dwords and its largest block."""
+        """Returns the module, the kernel, and its registers, spilled dwords and largest block."""
         module = self._device.load(code)
         kernel = module[name]
         facts = kernel._function.kernel
@@ -90,7 +90,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         return module, kernel, facts.vgprs_used, spills, facts.max_workgroup_size
 
     def unload_module(self, module: object) -> None:
-        """Triton then drops the module, which unloads it."""
+        """Does nothing: Triton then drops the module, which unloads it."""
 
     def get_benchmarker(self) -> Callable[..., list[float]]:
         is_compared = self._device._context.settings.observer.startswith("compare:")
@@ -105,7 +105,7 @@ class Driver(DriverBase):  # type: ignore[misc]
     def _model_for_autotuning(
         self, launch: Callable[[], object], *, quantiles: Sequence[float], **_: object
     ) -> list[float]:
-        """Once is enough, as the model would say the same again."""
+        """Returns the modelled milliseconds of one launch. A second would give the same."""
         self.clear_cache(None)
         start = self._device.record()
         launch()
@@ -118,7 +118,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         )
 
     def get_empty_cache_for_benchmark(self) -> None:
-        """`clear_cache` needs no buffer."""
+        """Returns no buffer, as `clear_cache` needs none."""
 
     def clear_cache(self, cache: None) -> None:
         self._clock.fill_caches(_CLEARED_BYTES)
@@ -147,7 +147,7 @@ class _Event:
 def _try_without_timing(
     launch: Callable[[], object], *, quantiles: Sequence[float], **_: object
 ) -> list[float]:
-    """Both runs of `softwave compare` must tune alike, so the first that works wins."""
+    """Gives every configuration one time, as both runs of `compare` must tune alike."""
     launch()
     return [1.0] * len(quantiles)
 
@@ -155,7 +155,7 @@ def _try_without_timing(
 def _time_for_autotuning(
     device: Device, launch: Callable[[], object], *, quantiles: Sequence[float], **_: object
 ) -> list[float]:
-    """Milliseconds. `do_bench` would launch eight times at least, and a launch may take seconds."""
+    """Returns milliseconds, from fewer launches than `do_bench` makes: one may take seconds."""
     launch()  # compiles and translates
     device.synchronize()
     times: list[float] = []

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from triton.runtime import _allocation
 
 from softwave.integrations.triton.arguments import Value, flatten
-from softwave.integrations.triton.storage import Lender
+from softwave.integrations.triton.storage import HostStorages
 from softwave.runtime.clock import inside_softwave
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Hook = Callable[[object], object] | None
 
 # One launch at a time, so that a fault is raised in the thread that caused it.
 _launching = RLock()
-_lender_for = cache(Lender)
+_host_storages = cache(HostStorages)
 
 
 @inside_softwave
@@ -56,7 +56,7 @@ class Launcher:
             exit_hook(launch_metadata)
 
     def _scratch_buffers(self, programs: int, stream: object) -> list[Value]:
-        """Triton ends every kernel's parameters with these two pointers."""
+        """Returns the two pointers with which Triton ends every kernel's parameters."""
         buffers = []
         for name, allocator in (
             ("global_scratch", _allocation._allocator),
@@ -86,7 +86,7 @@ class Launcher:
                 return
             gpu.wait(gpu.stream.synchronize)
         storages = [value.storage() for value in values]
-        with _lender_for(context).lend(filter(None, storages)) as moved:
+        with _host_storages(context).reachable(filter(None, storages)) as moved:
             shifts = [moved[storage] if storage else 0 for storage in storages]
             launch = self._command(kernel, grid, values, shifts)
             if not watcher:

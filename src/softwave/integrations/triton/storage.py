@@ -24,8 +24,8 @@ LARGEST_COPIED_BYTES = 1 << 20
 _MOST_SPARE_BUFFERS = 16
 
 
-class Lender:
-    """Serves one launch at a time."""
+class HostStorages:
+    """Registers or copies the storages of CPU tensors, for one launch at a time."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -34,7 +34,7 @@ class Lender:
         self._spare: list[Allocation] = []  # touching fresh pages costs more than the copy
 
     @contextmanager
-    def lend(self, storages: Iterable[range]) -> Iterator[dict[range, int]]:
+    def reachable(self, storages: Iterable[range]) -> Iterator[dict[range, int]]:
         """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
         context, backend = self._context, self._device.backend
         shifts: dict[range, int] = {}
@@ -95,7 +95,7 @@ class Lender:
 
 
 def _merged(storages: Iterable[range]) -> list[tuple[range, list[range]]]:
-    """Storages can overlap, as those made from one NumPy array do, and then share one copy."""
+    """Groups storages that overlap, as those of one NumPy array do, so that they share a copy."""
     groups: list[tuple[range, list[range]]] = []
     for storage in sorted(storages, key=lambda each: each.start):
         if groups and storage.start < groups[-1][0].stop:

@@ -1,9 +1,14 @@
 """Which releases of Triton will do, and for which GPUs."""
 
+from __future__ import annotations
+
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from softwave.errors import SetupError
+
+if TYPE_CHECKING:
+    from softwave.targets import Gpu
 
 
 def import_triton() -> Any:
@@ -20,13 +25,13 @@ def import_triton() -> Any:
     return triton
 
 
-def check_target(target: str) -> None:
-    """Triton's own refusal is buried in pages of MLIR."""
+def check_target(gpu: Gpu) -> None:
+    """Refuses a GPU that Triton has dropped, as its own refusal is buried in pages of MLIR."""
     triton = import_triton()
-    if target.startswith("gfx10") and _release(triton) >= (3, 9):
+    if (dropped := gpu.generation.dropped_by_triton) and _release(triton) >= dropped:
         raise SetupError(
-            f"Triton {triton.__version__} no longer compiles for {target}: "
-            "pip install 'triton<3.9', or choose another GPU"
+            f"Triton {triton.__version__} no longer compiles for {gpu.target}: "
+            f"pip install 'triton<{dropped[0]}.{dropped[1]}', or choose another GPU"
         )
 
 

@@ -42,11 +42,11 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
 
     @function(f"{spell('set_workspace')}({handle} handle, void* workspace, size_t size)")
     def set_workspace(handle: BlasHandle, workspace: int, size: int) -> None:
-        """The handle has a workspace of its own, which serves instead."""
+        """Ignores the memory, as the handle has a workspace of its own."""
 
 
 def _has_math_mode(mode: int) -> bool:
-    """Asking for xf32 succeeds on every GPU, and does nothing on those without it."""
+    """Returns whether a mode has any effect. Asking for xf32 succeeds on GPUs without it too."""
     reason = "the maths modes are HIPBLAS_DEFAULT_MATH and HIPBLAS_XF32_XDL_MATH"
     require_as_amd(mode <= _XF32_MATH, "NOT_SUPPORTED", reason)
     return mode != _XF32_MATH or current_thread().device.gpu.features.xf32_insts
@@ -121,7 +121,7 @@ def _hipblas_status(status: int) -> int:
 
 @rocblas.library.function("rocblas_initialize()", "void")
 def _initialize() -> None:
-    """Nothing can be prepared, as kernels are compiled for the calls that are made."""
+    """Does nothing, as kernels are compiled for the calls that are made."""
 
 
 @rocblas.library.function("rocblas_get_version_string_size(out size_t* size)")

@@ -65,7 +65,7 @@ def _reduce(
 
 
 def _forwards(n: int, x: Operand) -> Matrix:
-    """An increment below one makes the vector empty."""
+    """Returns a vector for the routines in which an increment below one makes it empty."""
     return x.vector(max(n, 0) if x.step > 0 else 0)
 
 

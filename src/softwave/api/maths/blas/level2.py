@@ -63,7 +63,7 @@ _declare_mirrored_product("?hemv", "c z", Structure.HERMITIAN)
 def _add_outer_product(
     call: Call, alpha: Scalar, x: Matrix, y: Matrix, a: Matrix, part: Part = Part.ALL
 ) -> None:
-    """With y conjugated, a triangle is Hermitian."""
+    """Adds alpha * x * transposed y to a. With y conjugated, a triangle is Hermitian."""
     if not alpha.equals(0):
         require_inputs(alpha, x, y)
         combine(

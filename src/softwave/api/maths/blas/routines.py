@@ -44,7 +44,10 @@ class Operand(NamedTuple):
     batch_step: int = 0
 
     def vector(self, count: int) -> Matrix:
-        """With a negative increment, the first element lies last in memory."""
+        """Returns it as a vector.
+
+        With a negative increment, the first element lies last in memory.
+        """
         offset = min(self.step, 0) * (1 - count)
         steps = (self.step, 0, self.batch_step)
         return Matrix(self.number, self.address, count, 1, *steps, offset, self.indirect)
@@ -54,7 +57,7 @@ class Operand(NamedTuple):
         return self.vector(count)
 
     def matrix(self, rows: int, columns: int, operation: int = flavours.PLAIN) -> Matrix:
-        """The sizes are those after the operation."""
+        """Returns it as a matrix, whose sizes are those after the operation."""
         if operation != flavours.PLAIN:
             stored = self.matrix(columns, rows).transposed
             return stored.conjugated if operation == flavours.CONJUGATED else stored
@@ -64,7 +67,7 @@ class Operand(NamedTuple):
         return Matrix(self.number, self.address, rows, columns, *steps, 0, self.indirect)
 
     def spaced_matrix(self, rows: int, columns: int, operation: int = flavours.PLAIN) -> Matrix:
-        """As at level 2, where even an empty matrix needs a leading dimension."""
+        """Returns it as a level-2 matrix, which needs a leading dimension even if it is empty."""
         require(self.step > 0, "a leading dimension is below one", Failure.SIZE)
         return self.matrix(rows, columns, operation)
 
@@ -93,7 +96,7 @@ class Call(NamedTuple):
 
 
 def require_inputs(factor: Scalar, *inputs: Matrix) -> None:
-    """What is multiplied by zero may be null."""
+    """Refuses null inputs, unless they are multiplied by zero."""
     if not factor.equals(0):
         require_pointers(*(each.address for each in inputs if each.rows and each.columns))
 
@@ -116,7 +119,7 @@ def routine(
     batch_forms: Sequence[str] = _BATCHES,
     widths: Sequence[str] = ("", "_64"),
 ) -> Callable[[F], F]:
-    """In the name, `?` stands for the precision. The function receives a `Call` first.
+    """Declares a routine, whose function receives a `Call` first. `?` stands for the precision.
 
     The signature leaves out the handle and the batch count, which comes last or at `batches`. A
     `vector` or `matrix` is an address with its steps, received as an `Operand`; `out` marks one
@@ -153,7 +156,7 @@ class _Form(NamedTuple):
 
 @functools.cache
 def _declarations(form: _Form, word: tuple[str, ...]) -> list[str]:
-    """The C parameters that one word of a signature stands for."""
+    """Returns the C parameters that one word of a signature stands for."""
     types = (flavours.rocblas if form.is_rocblas else flavours.hipblas).types
     integer = "int64_t" if form.wide_integers else types["int"]
     if word == ("batches",):
@@ -166,7 +169,7 @@ def _declarations(form: _Form, word: tuple[str, ...]) -> list[str]:
     if kind in ("scalar", "real", "factor"):
         return [f"{constant}{element}* {name}"]
     if kind in ("int", "position"):
-        return [f"{integer}{'*' * (kind == 'position')} {name}"]
+        return [f"{integer}{'*' if kind == 'position' else ''} {name}"]
     stride = [f"{types['stride']} stride_{name}"] if form.batch == "_strided_batched" else []
     if kind == "pivots":
         return [" ".join([*marks, "int*", name]), *stride]

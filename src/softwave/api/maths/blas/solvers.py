@@ -17,7 +17,7 @@ def _pivots(n: int, address: int, stride: int | None = None) -> Matrix:
 
 
 def _check_arguments(call: Call, info: int, *checks: tuple[object, int, int]) -> None:
-    """Reports the first wrong one as LAPACK does. A check has its number, and that with strides."""
+    """Reports the first wrong argument as LAPACK does, by its plain or strided position."""
     is_strided = call.batch_form == "_strided_batched"
     wrong = next(
         ((strided if is_strided else plain) for fits, plain, strided in checks if not fits), 0

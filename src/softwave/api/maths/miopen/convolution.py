@@ -121,7 +121,7 @@ def _workspace_size(handle: Handle, *given: Any) -> None:
 @declare(f"""FindConvolutionForwardAlgorithm(Handle handle, {_INPUTS}, Tensor y_shape, void* y,
     int most, out int* count, miopenConvAlgoPerf_t* results, {_WORKSPACE}, bool exhaustive)""")
 def _find(handle: MiopenHandle, *given: Any) -> None:
-    """There is one algorithm. As in MIOpen, timing it overwrites y."""
+    """Reports the only algorithm. As in MIOpen, timing it overwrites y."""
     x_shape, x, w_shape, w, convolution, y_shape, y, most, count, results = given[:10]
     require(most > 0, "no algorithm is asked for")
     problem, stream = convolution.problem(x_shape, w_shape, y_shape), handle.stream
@@ -179,7 +179,7 @@ def _count_solutions(handle: Handle, *given: Any) -> None:
 @declare(f"""ConvolutionForwardGetSolution({_PROBLEM}, size_t most, out size_t* count,
     miopenConvSolution_t* solutions)""")
 def _get_solutions(handle: Handle, *given: Any) -> None:
-    """A negative time says that nothing was measured."""
+    """Reports the only solution. Its negative time says that nothing was measured."""
     *problem, most, count, solutions = given
     require(most, "no solution is asked for")
     _count_solutions(handle, *problem, count)
@@ -188,7 +188,7 @@ def _get_solutions(handle: Handle, *given: Any) -> None:
 
 @declare(f"ConvolutionForwardCompileSolution({_PROBLEM}, size_t solution)")
 def _compile_solution(handle: MiopenHandle, *given: Any) -> None:
-    """Its first run compiles it."""
+    """Notes that the solution is prepared. Its first run compiles it."""
     w, x, convolution, y, solution = given
     require(solution == _SOLUTION, "there is no such solution")
     handle.prepared.add(convolution.problem(x, w, y))

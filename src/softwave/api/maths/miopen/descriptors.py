@@ -59,7 +59,7 @@ _ORDERS = {"NCHW": (0, 1, 2, 3), "NHWC": (0, 2, 3, 1)}
 
 
 def declare(prototype: str) -> Callable[[Callable[..., Any]], Any]:
-    """The name lacks `miopen`. `Handle` and `Tensor` stand for those two types."""
+    """Declares a function without its `miopen` prefix. `Handle` and `Tensor` name those types."""
     prototype = prototype.replace("Handle handle", "miopenHandle_t handle")
     return library.function("miopen" + prototype.replace("Tensor ", "miopenTensorDescriptor_t "))
 
@@ -94,7 +94,7 @@ class Description:
 
     @property
     def shape(self) -> Tensor:
-        """With four dimensions, and no address."""
+        """The tensor that is described, with four dimensions and no address."""
         require(self.sizes, "a tensor's descriptor has not been set")
         ones = (1,) * (_RANK - len(self.sizes))
         return Tensor(_NUMBERS[self.code], 0, self.sizes + ones, self.steps + ones)
@@ -105,13 +105,13 @@ class Description:
 
 
 def require_alike(x: Tensor, y: Tensor, sizes: tuple[int, ...] = ()) -> None:
-    """y has the type of x, and the given sizes or else those of x."""
+    """Requires that y has the type of x, and the given sizes or else those of x."""
     require(x.number == y.number, "the tensors' types differ")
     require(y.sizes == (sizes or x.sizes), f"a tensor's sizes are not {sizes or x.sizes}")
 
 
 def layouts_of(*tensors: Tensor) -> set[str]:
-    """Those of NCHW and NHWC in whose order the strides of every tensor fall."""
+    """Returns which of NCHW and NHWC agree with the order of every tensor's strides."""
 
     def fits(tensor: Tensor, axes: tuple[int, ...]) -> bool:
         steps = [tensor.steps[axis] for axis in axes if tensor.sizes[axis] > 1]
@@ -121,7 +121,7 @@ def layouts_of(*tensors: Tensor) -> set[str]:
 
 
 def is_dense(tensor: Tensor) -> bool:
-    """Whether it has no gaps, in whatever order its axes lie."""
+    """Returns whether a tensor has no gaps, in whatever order its axes lie."""
     pairs = zip(tensor.sizes, tensor.steps, strict=True)
     return sum((size - 1) * step for size, step in pairs) + 1 == tensor.elements
 

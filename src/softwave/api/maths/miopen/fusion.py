@@ -33,7 +33,7 @@ from softwave.kernels.tensors import Activation, Epilogue, Tensor, packed_steps
 
 
 class Stage(IntEnum):
-    """In the order that a plan must keep."""
+    """The kinds of step, in the order that a plan must keep."""
 
     CONVOLUTION = 0
     BIAS = 1
@@ -48,7 +48,7 @@ class Step:
 
 @dataclass(eq=False)
 class Arguments:
-    """For each step, the address of the filters, or fields of the epilogue."""
+    """A plan's arguments: for each step, the address of the filters or fields of the epilogue."""
 
     given: dict[Step, dict[str, Any]] = field(default_factory=dict)
 
@@ -170,7 +170,7 @@ def _get_algorithms(plan: Plan, most: int, count: Out, algorithms: Out) -> None:
 
 @declare(f"FusionPlanConvolutionSetAlgo({_PLAN}, miopenConvFwdAlgorithm_t algorithm)")
 def _set_algorithm(plan: Plan, algorithm: int) -> None:
-    """There is only one."""
+    """Does nothing, as there is only one algorithm."""
 
 
 def _set(stage: Stage, given: tuple[Any, ...], **fields: object) -> None:

@@ -54,7 +54,7 @@ def require_bias(bias: Tensor, y: Tensor) -> None:
 
 
 def _pair(x_shape: Description, x: int, y_shape: Description, y: int) -> tuple[Tensor, Tensor]:
-    """The output and the input."""
+    """Returns the output and the input, which must be alike."""
     require_alike(x_shape.shape, y_shape.shape)
     return y_shape.at(y), x_shape.at(x)
 
@@ -109,7 +109,7 @@ _NORMALISATION = f"""Handle handle, miopenBatchNormMode_t mode, void* alpha, voi
 
 
 def _normalised_pair(mode: Member, *given: Any) -> tuple[Tensor, Tensor]:
-    """The output and the input, from x, y and the statistics' descriptor."""
+    """Returns the output and the input, from x, y and the statistics' descriptor."""
     x_shape, _, y_shape, _, statistics = given
     ranks = {len(each.sizes) for each in (x_shape, y_shape, statistics)}
     reason = "x, y and the statistics need the same number of dimensions, and at least three"
@@ -179,7 +179,7 @@ def _pooled_sizes(settings: PoolingSettings, x: Description, *sizes: Out) -> Non
 
 @declare("PoolingGetWorkSpaceSize(Tensor y, out size_t* size)")
 def _index_bytes(y: Description, size: Out) -> None:
-    """MIOpen keeps a byte for each result, which only a backward pass would read."""
+    """Reports MIOpen's size: a byte for each result, which only a backward pass would read."""
     size.set(y.shape.elements)
 
 
