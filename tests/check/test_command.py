@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from softwave.observers.check.findings import Finding, Place
+from softwave.record.findings import Finding
+from softwave.record.places import Place
 from softwave.report.findings import Suppression
 
 PROGRAM = """\

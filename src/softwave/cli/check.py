@@ -13,7 +13,7 @@ from softwave.cli import outputs
 from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
 from softwave.observers.check import journal
-from softwave.observers.check.findings import Finding
+from softwave.record.findings import Finding
 from softwave.report import findings as reports
 from softwave.toolchain import SOURCE_SUFFIXES
 

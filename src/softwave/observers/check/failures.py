@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from softwave.backends.faults import Fault, FaultKind, records
 from softwave.codeobject.sections import UnreadableFile
 from softwave.errors import CodeObjectError, KernelFault, UnsupportedError
-from softwave.observers.check.findings import Finding, Place
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.library import NOBODY, Party
 from softwave.observers.check.places import host_place, kernel_place, source_place
 from softwave.observers.check.sites import Site
+from softwave.record.findings import Finding
+from softwave.record.places import Place
 
 if TYPE_CHECKING:
     from softwave.observers.check.queues import Work

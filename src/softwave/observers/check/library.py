@@ -62,7 +62,7 @@ class Waiter(ctypes.Structure):
 
 class Operation(ctypes.Structure):
     _fields_ = (
-        ("watcher", c_void_p * 5),
+        ("watcher", c_void_p * 6),
         *fields_of(c_uint32, "number program queue first_serial serials"),
         ("sites", c_void_p),
         *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import linecache
 import os
-from dataclasses import asdict
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from softwave.codeobject.source_texts import source_of
-from softwave.observers.check.findings import Place
 from softwave.observers.check.library import NOBODY, Party
+from softwave.record.places import AllocationInfo, Caller, Place
 from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ def source_place(description: str, lines: list[tuple[str, int]]) -> Place:
     if not lines:
         return Place(description)
     (file, line), *callers = (each for each, _ in groupby(lines))  # OpenMP outlines in layers
-    inlined = [{"file": _absolute(name), "line": number} for name, number in callers]
+    inlined = [Caller(_absolute(name), number) for name, number in callers]
     return Place(description, _absolute(file), line, _source_text(file, line), inlined)
 
 
@@ -119,7 +118,7 @@ def subject_of(block: Block, address: int) -> tuple[int, int, str]:
     return start, end, f"the variable {demangle(name)}" if is_image else f"the tensor {name}"
 
 
-def allocation_of(block: Block, address: int) -> dict[str, Any]:
+def allocation_of(block: Block, address: int) -> AllocationInfo:
     start, end, name = subject_of(block, address)
     what = (
         f"{name}, {bytes_text(end - start)}"
@@ -132,9 +131,4 @@ def allocation_of(block: Block, address: int) -> dict[str, Any]:
         sites = [source_place("mapped", [(block.mapping.file, block.mapping.line)])]
     if block.freed_at:
         sites.append(host_place("freed", block.freed_at))
-    return {
-        "description": f"{what} at {start:#x}",
-        "address": start,
-        "size": end - start,
-        "sites": [asdict(site) for site in sites],
-    }
+    return AllocationInfo(f"{what} at {start:#x}", start, end - start, sites)

@@ -18,7 +18,6 @@ from softwave.cache import source_version
 from softwave.errors import KernelFault
 from softwave.observers.check import failures, openmp, wording
 from softwave.observers.check.allocations import Allocations, Block
-from softwave.observers.check.findings import Finding, folded
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.journal import Journal
 from softwave.observers.check.library import (
@@ -33,6 +32,7 @@ from softwave.observers.check.queues import Clock, Queues, Timeline, Work
 from softwave.observers.check.sites import Site
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.progress import say_once
+from softwave.record.findings import Finding, folded
 from softwave.runtime.exiting import at_exit
 from softwave.runtime.failures import Failure, watchers
 

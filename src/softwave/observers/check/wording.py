@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.observers.check import openmp
-from softwave.observers.check.findings import Finding, Place
 from softwave.observers.check.library import NOBODY, Detected, Detection, Party, Waiter
 from softwave.observers.check.places import (
     allocation_of,
@@ -19,6 +18,8 @@ from softwave.observers.check.places import (
     subject_of,
 )
 from softwave.observers.check.sites import UNBOUNDED, Flags, Site
+from softwave.record.findings import Finding
+from softwave.record.places import Place
 
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import Allocations, Block

@@ -59,27 +59,6 @@ EXPORT bool sw_map_for_device(int device, uint64_t address, uint64_t size) {
   return set_pages(page_tables[device], address, size, true);
 }
 
-// Called when an access's lanes were not all in its window, with their addresses in the group.
-EXPORT void sw_move_window(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
-                           uint32_t index) {
-  enum { EAGER_MISSES = 4, MISSES_PER_MOVE = 64, WIDEST_ACCESS = 16, MOST_PAGES = 1 << 18 };
-  const uint8_t *page_table = group->pages;
-  struct window *window = &group->windows[index];
-  if (!mask || (window->misses++ >= EAGER_MISSES && window->misses % MISSES_PER_MOVE)) return;
-  uint64_t page = smaller(group->addresses.wide[__builtin_ctzll(mask)] >> PAGE_BITS, PAGE_COUNT);
-  if (!page_table[page]) return;
-  uint64_t first = page, end = page;
-  while (page_table[end] && end + UINT8_MAX - page < MOST_PAGES) end += page_table[end];
-  for (uint64_t back = UINT8_MAX - 1; back && page + back - first < MOST_PAGES;) {
-    if (first >= back && page_table[first - back] > back)
-      first -= back;
-    else
-      back /= 2;
-  }
-  window->start = first << PAGE_BITS;
-  window->room = ((end - first) << PAGE_BITS) - WIDEST_ACCESS;
-}
-
 EXPORT void sw_reach_all_host_memory(void) { reach_all = true; }
 
 bool page_reachable_on_demand(uint64_t address) {

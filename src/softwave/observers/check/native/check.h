@@ -69,10 +69,13 @@ struct frontier {
   uint32_t queue, serial;  // that queue's work from this serial on does not happen before ours
 };
 
-_Static_assert(sizeof(struct watcher) == 5 * sizeof(void *), "library.py mirrors it");
+_Static_assert(sizeof(struct watcher) <= 6 * sizeof(void *), "library.py mirrors it");
 
 struct operation {
-  struct watcher watcher;
+  union {
+    struct watcher watcher;
+    void *room[6];
+  };
   struct summary summary;
   uint32_t horizon;  // all serials below it happen before this operation
   uint32_t lds_bytes, scratch_bytes, reaches_host, frontier_count;
@@ -184,8 +187,10 @@ struct state {
   uint64_t *private_defined;  // lanes, for each dword of each wave
   size_t private_capacity;
   struct state *next, *next_spare;
-  _Alignas(64) uint32_t lds_writes[LDS_CAPACITY / 4], lds_reads[LDS_CAPACITY / 4];
-  uint8_t lds_undefined[LDS_CAPACITY / 4];  // holds only where the write record has its flag
+  // The shadow of LDS, with an entry for each dword. See lds.c.
+  uint32_t *lds_writes, *lds_reads;
+  uint8_t *lds_undefined;  // holds only where the write record has its flag
+  uint32_t lds_capacity;   // in dwords
 };
 
 // One instruction's access. Row n of the group's data holds dword n of a store, and the rows after

@@ -1,4 +1,22 @@
-// The shadow of global memory, as kernels and transfers use it.
+// Finds races in global memory by happens-before detection over shadow memory. As in FastTrack, an
+// access is remembered as one epoch, and not as a vector clock.
+//
+// Each workgroup and each transfer of the process has a serial number, and each workgroup a logical
+// clock that ticks at its barriers and fences. Each dword has two 64-bit shadow words, for its last
+// write and for one read. From the top, a word holds the serial (28 bits), epoch (12), wave (5),
+// site (14), the bytes touched (4), and the flag SHARED (1). A third byte says which bytes are
+// defined. A remembered access happens before the present one if
+//   - its operation does, by the vector clocks of the queues (ordering.py). They arrive as a horizon,
+//     below which all serials are ordered, and a frontier for each queue that is not;
+//   - it is the same wave's, or the same workgroup's from before a barrier; or
+//   - its workgroup has released it with a fence and a flag, and this one has acquired that flag.
+//     Flags carry vector clocks of 64 slots (ordering.c).
+// Otherwise the two race, if one writes and `conflicts` agrees. Stores of one value are let pass.
+//
+// It can miss a race with a read that is not the one remembered, with an access whose word a narrow
+// access to other bytes has replaced, with an operation more than 65,536 back, and within a
+// workgroup after its 4,095th epoch. Serials or flags that share a slot count as one. Shadow words
+// are updated without a lock, so two accesses in the same instant may not see each other.
 #include "check.h"
 
 #include <stdlib.h>

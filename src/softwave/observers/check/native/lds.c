@@ -1,12 +1,38 @@
-// LDS, one lane at a time.
+// Finds races in LDS by happens-before detection with scalar epochs, one lane at a time.
+//
+// A workgroup runs on one thread and has one logical clock, which ticks at each barrier and fence.
+// Each wave knows the time before which the group's accesses happen before its own: a barrier raises
+// that for all waves, and reading a flag raises it for the reader (ordering.c). So an access races
+// with an earlier one if that came from another wave, at or after this time, and one of them writes.
+//
+// Each dword has two 32-bit shadow words, for its last write and for one read. From the top, a word
+// holds the epoch (8 bits), wave (5), site (14), the bytes touched (4), and whether some bytes are
+// undefined (1), which `lds_undefined` then names.
+//
+// It can miss a race with an access whose word has been replaced, as by a narrow access to other
+// bytes of the dword, and one across the moment when the 255 epochs run out and the words are
+// cleared. A fence counts for the whole group, and any flag for every other, which also hides races.
 #include "lds.h"
+
+#include <stdlib.h>
 
 static uint32_t lds_dwords(const struct state *state) {
   return divide_up(state->operation->lds_bytes, 4);
 }
 
+// The three arrays share one block, and each starts on a cache line.
+static void grow_shadow(struct state *state, uint32_t dwords) {
+  uint32_t capacity = divide_up(dwords + 1, 64) * 64;
+  free(state->lds_writes);
+  if (!(state->lds_writes = aligned_alloc(64, capacity * (2 * sizeof(uint32_t) + 1)))) abort();
+  state->lds_reads = state->lds_writes + capacity;
+  state->lds_undefined = (uint8_t *)(state->lds_reads + capacity);
+  state->lds_capacity = capacity;
+}
+
 void reset_lds(struct state *state) {
   uint32_t dwords = lds_dwords(state);
+  if (dwords >= state->lds_capacity) grow_shadow(state, dwords);
   state->lds_version++;
   state->lds_written_at = 0;
   for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] = HAS_UNDEFINED;

@@ -37,8 +37,7 @@ static struct state *take_state(void) {
     spare_states = state->next_spare;
     return state;
   }
-  if (!(state = aligned_alloc(64, sizeof *state))) abort();
-  memset(state, 0, offsetof(struct state, lds_writes));
+  if (!(state = calloc(1, sizeof *state))) abort();
   state->next = all_states;
   while (!atomic_compare_exchange_weak(&all_states, &state->next, state)) {}
   return state;
