@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from math import inf
 
+from softwave.ir.attributes import FloatTest
+from softwave.ir.ops import Op
 from softwave.lift.values import (
     F16,
     F32,
@@ -20,7 +22,7 @@ from softwave.lift.values import (
 
 
 def is_nan(x: Value) -> Value:
-    return x.compare("uno", x)
+    return x.compare(FloatTest.UNO, x)
 
 
 def is_finite(x: Value) -> Value:
@@ -62,8 +64,8 @@ def ldexp(x: Value, exponent: Value) -> Value:
     if number is F16:
         return (x.to(F32) * power_of_two(clamp(exponent, -64, 64), F32)).to(F16)
     node = exponent.node
-    choices = node.args[1:] if node.op == "select" else (node,)
-    if all(each.op == "const" and each.attr + 126 & 0xFFFF_FFFF < 253 for each in choices):
+    choices = (node.if_true, node.if_false) if node.op is Op.SELECT else (node,)
+    if all(each.op is Op.CONST and each.value + 126 & 0xFFFF_FFFF < 253 for each in choices):
         return x * power_of_two(exponent, number)
     # The first two steps are exact unless the result is 0 or infinite, so it is rounded once.
     exponent = clamp(exponent, 3 - 3 * number.bias, 3 * number.bias)
@@ -101,7 +103,7 @@ def truncate_to_half(x: Value) -> Value:
 
 def round_to_odd(nearest: Value, error: Value) -> Value:
     """Rounding the result again, to two bits fewer or less, is as good as rounding once."""
-    inexact = error.compare("one", 0)
+    inexact = error.compare(FloatTest.ONE, 0)
     overshot = inexact & (is_negative(error) != is_negative(nearest))
     bits = nearest.raw
     return (bits - overshot.to(bits.number) | inexact.to(bits.number)).view(nearest.number)
@@ -130,7 +132,7 @@ def flush(x: Value) -> Value:
 
 def rough_rsqrt(x: Value) -> Value:
     """One way to do the op `rough_rsqrt`."""
-    return 1 / (flush(x) if x.number is F32 else x).apply("sqrt")
+    return 1 / (flush(x) if x.number is F32 else x).apply(Op.SQRT)
 
 
 def from_bfloat16(bits: Value) -> Value:

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.ir.access import Fence
-from softwave.ir.builder import Builder
+from softwave.ir.attributes import Fence
 from softwave.ir.flow import loops, reverse_post_order
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import IMAGE
-from softwave.ir.passes import optimise
-from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.ops import Op
+from softwave.ir.passes.pipeline import optimise, simplify
+from softwave.ir.simplifier import SimplifyingBuilder
 from softwave.isa.instruction import EXEC_HI, EXEC_LO, VCC_HI, VCC_LO, Instruction
 from softwave.lift.annotations import synchronising_loads
 from softwave.lift.control import Code, Flow, Run, find_code, refusal
@@ -37,7 +37,7 @@ from softwave.lift.wave import Wave
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.lift.variant import Variant
-    from softwave.probes import Observer
+    from softwave.probes import Instrumentation
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 20_000
@@ -109,17 +109,19 @@ class _Layout:
 
 
 class _Lifter:
-    def __init__(self, layout: _Layout, gpu: Gpu, variant: Variant, observer: Observer | None):
+    def __init__(
+        self, layout: _Layout, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None
+    ):
         kernel = layout.code.kernel
-        self.instrumenter = observer.instrumenter(kernel) if observer else None
+        self.instrumenter = instrumentation.instrumenter(kernel) if instrumentation else None
         self.layout = layout
         self.variant = variant
         self.blocks = layout.make_blocks()
-        self.function = Function(kernel.descriptor.wave_size, variant.facts)
+        self.function = Function(kernel.descriptor.wave_size, variant.facts, kernel.name)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
         self.function.may_synchronise = synchronising_loads(layout.code, gpu)
         self.function.blocks = list(self.blocks.values())
-        self.builder = Builder(self.function, self.function.blocks[0])
+        self.builder = SimplifyingBuilder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)
 
     def _execute(self, inst: Instruction) -> Value | None:
@@ -168,7 +170,7 @@ class _Lifter:
     def finish(self) -> Function:
         if self.instrumenter:
             self.function.sites = self.instrumenter.finish(self.function)
-            rebuild(self.function)
+            simplify(self.function)
         return self.function
 
     def with_registers_in_memory(self) -> Function:
@@ -208,7 +210,7 @@ class _Lifter:
                 merged.update(register for register, _ in values.items() ^ other.items())
             for register in sorted(merged):
                 values[register] = phi = self.function.new_node(
-                    "phi", register_type(register), (), varying=is_vector(register)
+                    Op.PHI, register_type(register), (), varying=is_vector(register)
                 )
                 block.phis.append(phi)
                 phis.append((block, register, phi))
@@ -220,7 +222,7 @@ class _Lifter:
         self.builder.block = entry = self.function.blocks[0]
         for block, register, phi in phis:
             phi.args = tuple(exits[source][register] for source in block.predecessors)
-        entry.nodes.sort(key=lambda node: node.op != "undef")
+        entry.nodes.sort(key=lambda node: node.op is not Op.UNDEF)
         complete = True
         for header, values in entries.items():
             with_phi = set(header.phis)
@@ -232,19 +234,21 @@ class _Lifter:
         return self.function if complete else None
 
 
-def lift(kernel: Kernel, gpu: Gpu, variant: Variant, observer: Observer | None = None) -> Function:
+def lift(
+    kernel: Kernel, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None = None
+) -> Function:
     """Raises `UnsupportedError` for an instruction that is unknown or refused."""
     code = find_code(kernel, gpu)
     try:
         layout = _Layout(code, inline=True)
     except _CannotInline:
-        lifter = _Lifter(_Layout(code, inline=False), gpu, variant, observer)
-        rebuild(lifter.with_registers_in_memory())
+        lifter = _Lifter(_Layout(code, inline=False), gpu, variant, instrumentation)
+        simplify(lifter.with_registers_in_memory())
         return lifter.finish()
     guess = _Lifter(layout, gpu, variant, None).guess_looping_registers()
     looping = {header.index: registers for header, registers in guess.items()}
     while True:
-        lifter = _Lifter(layout, gpu, variant, observer)
+        lifter = _Lifter(layout, gpu, variant, instrumentation)
         if lifted := lifter.in_ssa(looping):
             optimise(lifted)
             return lifter.finish()

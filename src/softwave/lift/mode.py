@@ -7,6 +7,7 @@ from functools import cache
 from math import inf
 from typing import TYPE_CHECKING
 
+from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.values import (
     BOOL,
@@ -175,8 +176,8 @@ class Mode:
         """In IEEE mode a signalling NaN wins, made quiet."""
         ieee = self._flag(_IEEE)
         if a.node is b.node:
-            return a.apply("quiet")
-        cases = [(ieee & x.apply("signalling", to=BOOL), x.apply("quiet")) for x in (a, b)]
+            return a.apply(Op.QUIET)
+        cases = [(ieee & x.apply(Op.SIGNALLING, to=BOOL), x.apply(Op.QUIET)) for x in (a, b)]
         if not ieee.known:  # of two NaNs, either may be chosen
-            a, b = a.apply("quiet"), b.apply("quiet")
+            a, b = a.apply(Op.QUIET), b.apply(Op.QUIET)
         return first_of(*cases, otherwise=choose(a, b))

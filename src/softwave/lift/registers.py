@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from softwave.ir.builder import Builder
-from softwave.ir.graph import INT1, INT32, Node, Type
+from softwave.ir.graph import Node
+from softwave.ir.ops import Op
+from softwave.ir.types import INT1, INT32, Type
 from softwave.isa.instruction import Kind, Operand
 
 # Scalar registers keep their own numbers, below these.
@@ -42,7 +44,7 @@ class Registers:
         self.values = values
 
     def __getitem__(self, register: int) -> Node:
-        return self.values.get(register) or self.builder.make("undef", register_type(register))
+        return self.values.get(register) or self.builder.make(Op.UNDEF, register_type(register))
 
     def __setitem__(self, register: int, node: Node) -> None:
         self.values[register] = node
@@ -58,11 +60,17 @@ class RegistersInMemory(Registers):
     def __getitem__(self, register: int) -> Node:
         if register not in self.values:
             self.values[register] = self._stored[register] = self.builder.effect(
-                "get", register_type(register), attr=register, varying=is_vector(register)
+                Op.GET, register_type(register), attr=register, varying=is_vector(register)
             )
         return self.values[register]
 
     def write_back(self) -> None:
         for register, node in self.values.items():
             if node is not self._stored.get(register) and register < FIRST_VGPR + STAGED_VGPR:
-                self.builder.effect("set", register_type(register), node, attr=register)
+                self.builder.effect(
+                    Op.SET,
+                    register_type(register),
+                    node,
+                    attr=register,
+                    varying=is_vector(register),
+                )

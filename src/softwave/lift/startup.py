@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from math import prod
 
-from softwave.ir.graph import INT32
 from softwave.ir.inputs import GROUP_ID, LAUNCH, WAVE
+from softwave.ir.ops import Op
+from softwave.ir.types import INT32
 from softwave.isa.instruction import EXEC_HI, M0, TTMP0, VCC_HI
 from softwave.lift.apertures import SCRATCH_DESCRIPTOR
 from softwave.lift.mode import initial_mode
@@ -16,7 +17,7 @@ from softwave.lift.wave import Wave
 
 
 def launch_word(wave: Wave, offset: int) -> Value:
-    return wrap(wave.builder, wave.builder.make("launch_word", INT32, attr=offset))
+    return wrap(wave.builder, wave.builder.make(Op.LAUNCH_WORD, INT32, attr=offset))
 
 
 def _fixed_workitems(wave: Wave, block: Dim3) -> tuple[list[Value], Value]:
@@ -107,4 +108,4 @@ def start_wave(wave: Wave, block: Dim3 | None) -> None:
     exists = wave.input(WAVE) * wave.size | wave.lane
     whole_waves = block and prod(block) % wave.size == 0
     active = wave.const(BOOL, 1) if whole_waves else exists < workitems
-    wave.write(wave.exec_operand, active.apply("ballot", to=wave.mask_type))
+    wave.write(wave.exec_operand, active.apply(Op.BALLOT, to=wave.mask_type))

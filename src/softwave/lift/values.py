@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
-from softwave.ir.graph import (
-    DOUBLE,
-    FLOAT,
-    HALF,
-    INT1,
-    INT8,
-    INT16,
-    INT32,
-    INT64,
-    VOID,
-    Node,
-    Type,
-)
-from softwave.ir.routine import Routine
+from softwave.ir.graph import Attribute, Node
+from softwave.ir.ops import Op
+from softwave.ir.routine import define_routine
+from softwave.ir.types import DOUBLE, FLOAT, HALF, INT1, INT8, INT16, INT32, INT64, VOID, Type
 
 
 class Number(NamedTuple):
@@ -93,7 +84,7 @@ class Value:
     @property
     def known(self) -> int | None:
         """Its bits, if it is a constant."""
-        return self.node.attr if self.node.op == "const" else None
+        return self.node.value if self.node.op is Op.CONST else None
 
     @property
     def raw(self) -> Value:
@@ -107,7 +98,7 @@ class Value:
         return other
 
     def apply(
-        self, op: str, *others: Value | float, to: Number | None = None, attr: Any = None
+        self, op: Op, *others: Value | float, to: Number | None = None, attr: Attribute = None
     ) -> Value:
         number = to or self.number
         nodes = [(each if isinstance(each, Value) else self.like(each)).node for each in others]
@@ -118,7 +109,7 @@ class Value:
         """The same bits as another type."""
         if number.type is self.node.type:
             return Value(self.builder, self.node, number)
-        return self.apply("bitcast", to=number)
+        return self.apply(Op.BITCAST, to=number)
 
     def to(self, number: Number) -> Value:
         """As a cast in C, but a float that an integer cannot hold saturates, and NaN gives 0."""
@@ -127,13 +118,13 @@ class Value:
             return self.view(number)
         wider = number.bits > source.bits
         if source.is_float and number.is_float:
-            op = "fpext" if wider else "fptrunc"
+            op = Op.FPEXT if wider else Op.FPTRUNC
         elif source.is_float:
-            op = "fptosi" if number.signed else "fptoui"
+            op = Op.FPTOSI if number.signed else Op.FPTOUI
         elif number.is_float:
-            op = "sitofp" if source.signed else "uitofp"
+            op = Op.SITOFP if source.signed else Op.UITOFP
         else:
-            op = "trunc" if not wider else "sext" if source.signed else "zext"
+            op = Op.TRUNC if not wider else Op.SEXT if source.signed else Op.ZEXT
         return self.apply(op, to=number)
 
     def field(self, low: int, width: int) -> Value:
@@ -148,98 +139,95 @@ class Value:
     def piece(self, number: Number, index: int) -> Value:
         """One of the narrower values that it is made of."""
         if index and self.number.bits == 64 and number.bits == 32:
-            return self.raw.apply("high", to=U32).view(number)
+            return self.raw.apply(Op.HIGH, to=U32).view(number)
         return (self.raw >> index * number.bits).to(UNSIGNED[number.bits]).view(number)
 
     def pieces(self, number: Number) -> list[Value]:
         return [self.piece(number, index) for index in range(self.number.bits // number.bits)]
 
-    def _arithmetic(self, op: str, other: Value | float) -> Value:
-        return self.apply("f" * self.number.is_float + op, self.like(other))
-
-    def _shift(self, op: str, count: Value | int) -> Value:
+    def _shift(self, op: Op, count: Value | int) -> Value:
         """Like the hardware, uses only the low bits of the count."""
         if isinstance(count, Value):
             return self.apply(op, (count.raw & self.number.bits - 1).to(self.number))
         return self.apply(op, count % self.number.bits)
 
-    def compare(self, predicate: str, other: Value | float) -> Value:
+    def compare(self, predicate: FloatTest, other: Value | float) -> Value:
         """Floats, by one of LLVM's predicates."""
-        return self.apply("fcmp", self.like(other), to=BOOL, attr=predicate)
+        return self.apply(Op.FCMP, self.like(other), to=BOOL, attr=predicate)
 
     def __bool__(self) -> bool:
         raise TypeError("a kernel's value is not known while it is translated: use select")
 
     def __add__(self, other: Value | float) -> Value:
-        return self._arithmetic("add", other)
+        return self.apply(Op.FADD if self.number.is_float else Op.ADD, self.like(other))
 
     def __sub__(self, other: Value | float) -> Value:
-        return self._arithmetic("sub", other)
+        return self.apply(Op.FSUB if self.number.is_float else Op.SUB, self.like(other))
 
     def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
 
     def __mul__(self, other: Value | float) -> Value:
-        return self._arithmetic("mul", other)
+        return self.apply(Op.FMUL if self.number.is_float else Op.MUL, self.like(other))
 
     def __truediv__(self, other: Value | float) -> Value:
-        return self._arithmetic("div", other)
+        return self.apply(Op.FDIV, self.like(other))
 
     def __rtruediv__(self, other: float) -> Value:
         return self.like(other) / self
 
     def __floordiv__(self, other: Value | int) -> Value:
         """Unsigned, by something that is never 0."""
-        return self.apply("udiv", self.like(other))
+        return self.apply(Op.UDIV, self.like(other))
 
     def __mod__(self, other: int) -> Value:
         return self & other - 1 if other.bit_count() == 1 else self - self // other * other
 
     def __and__(self, other: Value | int) -> Value:
-        return self.apply("and", self.like(other))
+        return self.apply(Op.AND, self.like(other))
 
     def __or__(self, other: Value | int) -> Value:
-        return self.apply("or", self.like(other))
+        return self.apply(Op.OR, self.like(other))
 
     def __xor__(self, other: Value | int) -> Value:
-        return self.apply("xor", self.like(other))
+        return self.apply(Op.XOR, self.like(other))
 
     def __invert__(self) -> Value:
         return self ^ -1
 
     def __neg__(self) -> Value:
-        return self.apply("fneg") if self.number.is_float else 0 - self
+        return self.apply(Op.FNEG) if self.number.is_float else 0 - self
 
     def __abs__(self) -> Value:
-        return self.apply("fabs") if self.number.is_float else maximum(self, -self)
+        return self.apply(Op.FABS) if self.number.is_float else maximum(self, -self)
 
     def __lshift__(self, count: Value | int) -> Value:
-        return self._shift("shl", count)
+        return self._shift(Op.SHL, count)
 
     def __rshift__(self, count: Value | int) -> Value:
-        return self._shift("ashr" if self.number.signed else "lshr", count)
+        return self._shift(Op.ASHR if self.number.signed else Op.LSHR, count)
 
     def __eq__(self, other: Value | float) -> Value:  # type: ignore[override]
         if self.number.is_float:
-            return self.compare("oeq", other)
-        return self.apply("eq", self.like(other), to=BOOL)
+            return self.compare(FloatTest.OEQ, other)
+        return self.apply(Op.EQ, self.like(other), to=BOOL)
 
     def __ne__(self, other: Value | float) -> Value:  # type: ignore[override]
-        return self.compare("une", other) if self.number.is_float else ~(self == other)
+        return self.compare(FloatTest.UNE, other) if self.number.is_float else ~(self == other)
 
     def __lt__(self, other: Value | float) -> Value:
         if self.number.is_float:
-            return self.compare("olt", other)
-        return self.apply("slt" if self.number.signed else "ult", self.like(other), to=BOOL)
+            return self.compare(FloatTest.OLT, other)
+        return self.apply(Op.SLT if self.number.signed else Op.ULT, self.like(other), to=BOOL)
 
     def __gt__(self, other: Value | float) -> Value:
         return self.like(other).view(self.number) < self
 
     def __le__(self, other: Value | float) -> Value:
-        return self.compare("ole", other) if self.number.is_float else ~(self > other)
+        return self.compare(FloatTest.OLE, other) if self.number.is_float else ~(self > other)
 
     def __ge__(self, other: Value | float) -> Value:
-        return self.compare("oge", other) if self.number.is_float else ~(self < other)
+        return self.compare(FloatTest.OGE, other) if self.number.is_float else ~(self < other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -251,7 +239,7 @@ def select(condition: Value, a: Value | float, b: Value | float) -> Value:
     model = a if isinstance(a, Value) else b
     if not isinstance(model, Value):
         model = constant(condition.builder, U32, model)
-    return condition.apply("select", model.like(a), model.like(b), to=model.number)
+    return condition.apply(Op.SELECT, model.like(a), model.like(b), to=model.number)
 
 
 def first_of(*cases: tuple[Value, Value | float], otherwise: Value) -> Value:
@@ -268,17 +256,15 @@ def lookup(index: Value, table: Sequence[Value]) -> Value:
     return first_of(*cases, otherwise=table[-1])
 
 
-def _prefix(value: Value) -> str:
-    return "f" if value.number.is_float else "s" if value.number.signed else "u"
-
-
 def minimum(a: Value, b: Value | float) -> Value:
     """Of floats: a NaN loses, and -0 is below +0."""
-    return a.apply(_prefix(a) + "min", a.like(b))
+    op = Op.FMIN if a.number.is_float else Op.SMIN if a.number.signed else Op.UMIN
+    return a.apply(op, a.like(b))
 
 
 def maximum(a: Value, b: Value | float) -> Value:
-    return a.apply(_prefix(a) + "max", a.like(b))
+    op = Op.FMAX if a.number.is_float else Op.SMAX if a.number.signed else Op.UMAX
+    return a.apply(op, a.like(b))
 
 
 def clamp(value: Value, low: float, high: float) -> Value:
@@ -293,14 +279,14 @@ def saturate(value: Value, number: Number) -> Value:
 
 
 def fma(a: Value, b: Value | float, c: Value | float) -> Value:
-    return a.apply("fma", a.like(b), a.like(c))
+    return a.apply(Op.FMA, a.like(b), a.like(c))
 
 
 def join(*pieces: Value) -> Value:
     """The inverse of `Value.pieces`."""
     width = pieces[0].number.bits
     if width == 32 and len(pieces) == 2:
-        return pieces[0].raw.apply("pack", pieces[1].raw, to=U64)
+        return pieces[0].raw.apply(Op.PACK, pieces[1].raw, to=U64)
     number = UNSIGNED[width * len(pieces)]
     whole = pieces[0].raw.to(number)
     for index, piece in enumerate(pieces[1:], 1):
@@ -333,14 +319,14 @@ class Outlined:
             return None if found is None else found.node
 
         types = tuple(number.type for number in parameters)
-        self.routine = Routine(name, types, build, lanewise, cheaper if shortcut else None)
+        self.routine = define_routine(name, types, build, lanewise, cheaper if shortcut else None)
         self._results = results
 
     def all(self, *arguments: Value) -> list[Value]:
         builder = arguments[0].builder
-        call = builder.make("call", VOID, *(each.node for each in arguments), attr=self.routine)
+        call = builder.make(Op.CALL, VOID, *(each.node for each in arguments), attr=self.routine)
         return [
-            Value(builder, builder.make("part", number.type, call, attr=index), number)
+            Value(builder, builder.make(Op.PART, number.type, call, attr=index), number)
             for index, number in enumerate(self._results)
         ]
 

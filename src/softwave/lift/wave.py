@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from softwave.ir.access import Access, Atomic, Fence, Space
+from softwave.ir.attributes import Fence, Input, Space
 from softwave.ir.builder import Builder
-from softwave.ir.graph import INT1, INT32, VOID, Node
-from softwave.ir.inputs import Input
-from softwave.ir.rules.registry import is_const
+from softwave.ir.graph import Access, Atomic, Node
+from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.matching import is_const
+from softwave.ir.ops import Op
+from softwave.ir.types import INT1, INT32, VOID
 from softwave.isa.instruction import EXEC_LO, NULL, VCC_LO, Instruction, Kind, Operand, Special
-from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.lift.mode import Mode
 from softwave.lift.registers import MODE, SCC, Registers, first_register, is_vector, registers_of
 from softwave.lift.values import (
@@ -65,14 +66,14 @@ class Wave:
         return constant(self.builder, number, value)
 
     def input(self, which: Input) -> Value:
-        return wrap(self.builder, self.builder.make("input", which.type, attr=which))
+        return wrap(self.builder, self.builder.make(Op.INPUT, which.type, attr=which))
 
     def per_lane(self, number: Number, values: Sequence[int]) -> Value:
         return Value(self.builder, self.builder.lanes(number.type, values), number)
 
     @property
     def lane(self) -> Value:
-        return wrap(self.builder, self.builder.make("lane", INT32))
+        return wrap(self.builder, self.builder.make(Op.LANE, INT32))
 
     @property
     def exec(self) -> Value:
@@ -82,7 +83,7 @@ class Wave:
     def active(self) -> Value:
         """This lane's bit of EXEC."""
         if self._active is None:
-            self._active = self.exec.apply("lanebit", to=BOOL)
+            self._active = self.exec.apply(Op.LANEBIT, to=BOOL)
         return self._active
 
     @property
@@ -122,8 +123,8 @@ class Wave:
         if not is_vector(register):
             return self.get(register)
         node = self.registers[register]
-        if node.op == "select" and node.args[0] is self.active.node:
-            node = node.args[1]
+        if node.op is Op.SELECT and node.condition is self.active.node:
+            node = node.if_true
         return Value(self.builder, node, U32)
 
     def set_dword(self, register: int, value: Value) -> None:
@@ -202,18 +203,18 @@ class Wave:
 
     def read_flag(self, operand: Operand) -> Value:
         """An active lane's bit of a mask."""
-        bit = self.read(operand, self.mask_type).apply("lanebit", to=BOOL).node
-        if bit.op == "select" and bit.args[0] is self.active.node and is_const(bit.args[2], 0):
-            bit = bit.args[1]
+        bit = self.read(operand, self.mask_type).apply(Op.LANEBIT, to=BOOL).node
+        if bit.op is Op.SELECT and bit.condition is self.active.node and is_const(bit.if_false, 0):
+            bit = bit.if_true
         return Value(self.builder, bit, BOOL)
 
     def write_flag(self, operand: Operand | None, flag: Value) -> None:
         """Inactive lanes get 0."""
         bit = self.builder.select(self.enabled.node, flag.node, self.builder.const(INT1, 0))
-        self.write(operand, Value(self.builder, bit, BOOL).apply("ballot", to=self.mask_type))
+        self.write(operand, Value(self.builder, bit, BOOL).apply(Op.BALLOT, to=self.mask_type))
 
     def fence(self, kind: Fence) -> None:
-        self.builder.effect("fence", VOID, attr=kind)
+        self.builder.effect(Op.FENCE, VOID, attr=kind)
 
     def access(
         self,
@@ -232,20 +233,20 @@ class Wave:
     ) -> list[Value]:
         """Dwords, or one narrower value."""
         whole = self.builder.effect(
-            "load", VOID, address.node, lanes.node, attr=access, varying=not uniform
+            Op.LOAD, VOID, address.node, lanes.node, attr=access, varying=not uniform
         )
         number = UNSIGNED[8 * min(access.size, 4)]
         return [self._part(whole, number, offset) for offset in range(0, access.size, 4)]
 
     def _part(self, whole: Node, number: Number, offset: int) -> Value:
-        return wrap(self.builder, self.builder.make("part", number.type, whole, attr=offset))
+        return wrap(self.builder, self.builder.make(Op.PART, number.type, whole, attr=offset))
 
     def store(self, access: Access, address: Value, lanes: Value, data: Sequence[Value]) -> None:
         """Of dwords, or of one narrower value."""
         nodes = [each.raw.node for each in (address, lanes, *data)]
-        self.builder.effect("store", VOID, *nodes, attr=access)
+        self.builder.effect(Op.STORE, VOID, *nodes, attr=access)
 
     def atomic(self, access: Access, address: Value, lanes: Value, data: Sequence[Value]) -> Value:
         nodes = [each.raw.node for each in (address, lanes, *data)]
-        old = self.builder.effect("atomic", nodes[2].type, *nodes, attr=access, varying=True)
+        old = self.builder.effect(Op.ATOMIC, nodes[2].type, *nodes, attr=access, varying=True)
         return wrap(self.builder, old)

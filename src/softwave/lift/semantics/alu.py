@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import F16, I64, U32, Number, Value, saturate
@@ -75,7 +76,7 @@ def write_float(wave: Wave, inst: Instruction, result: Value) -> None:
     is_float = result.number.is_float
     result = wave.mode.result(result, inst.fields) if is_float else result
     if result.node.varying and inst.dst and inst.dst.kind is Kind.SCALAR:  # it came from a routine
-        result = result.raw.to(U32).apply("read_lane", 0)
+        result = result.raw.to(U32).apply(Op.READ_LANE, 0)
     wave.write(inst.dst, result)
 
 

@@ -6,7 +6,9 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from softwave.ir.access import Atomic, Space
+from softwave.ir.attributes import Rmw, Space
+from softwave.ir.graph import Atomic
+from softwave.ir.ops import Op
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation
@@ -39,7 +41,7 @@ class Update(NamedTuple):
     stem: str
     types: Sequence[Number]
     operation: Operation  # of the old value and the operands
-    native: str | None = None
+    native: Rmw | None = None
     operands: int = 1
     lds_stem: str = ""
 
@@ -64,30 +66,30 @@ def _exchange_marked(old: Value, new: Value) -> Value:
 
 
 _BITS, _SIGNED, _UNSIGNED, _FLOATS = (B32, B64), (I32, I64), (U32, U64), (F32, F64)
-_SWAP = Update("swap", _BITS, lambda old, new: new, "xchg", lds_stem="storexchg")
-_ADD = Update("add", _UNSIGNED, operator.add, "add")
-_SUBTRACT = Update("sub", _UNSIGNED, operator.sub, "sub")
+_SWAP = Update("swap", _BITS, lambda old, new: new, Rmw.XCHG, lds_stem="storexchg")
+_ADD = Update("add", _UNSIGNED, operator.add, Rmw.ADD)
+_SUBTRACT = Update("sub", _UNSIGNED, operator.sub, Rmw.SUB)
 UPDATES = (
     _SWAP,
     _ADD,
     _SUBTRACT,
-    Update("cmpswap", _BITS, _compare_and_swap, "cmpxchg", 2, "cmpstore"),
+    Update("cmpswap", _BITS, _compare_and_swap, Rmw.CMPXCHG, 2, "cmpstore"),
     Update("cmpswap", _FLOATS, _compare_and_swap, None, 2, "cmpstore"),
-    Update("min", _SIGNED, minimum, "min"),
-    Update("max", _SIGNED, maximum, "max"),
-    Update("min", _UNSIGNED, minimum, "umin"),
-    Update("max", _UNSIGNED, maximum, "umax"),
-    Update("and", _BITS, operator.and_, "and"),
-    Update("or", _BITS, operator.or_, "or"),
-    Update("xor", _BITS, operator.xor, "xor"),
-    Update("inc", _UNSIGNED, lambda old, top: select(old >= top, 0, old + 1), "uinc_wrap"),
+    Update("min", _SIGNED, minimum, Rmw.MIN),
+    Update("max", _SIGNED, maximum, Rmw.MAX),
+    Update("min", _UNSIGNED, minimum, Rmw.UMIN),
+    Update("max", _UNSIGNED, maximum, Rmw.UMAX),
+    Update("and", _BITS, operator.and_, Rmw.AND),
+    Update("or", _BITS, operator.or_, Rmw.OR),
+    Update("xor", _BITS, operator.xor, Rmw.XOR),
+    Update("inc", _UNSIGNED, lambda old, top: select(old >= top, 0, old + 1), Rmw.UINC_WRAP),
     Update(
         "dec",
         _UNSIGNED,
         lambda old, top: select((old == 0) | (old > top), top, old - 1),
-        "udec_wrap",
+        Rmw.UDEC_WRAP,
     ),
-    Update("add", _FLOATS, operator.add, "fadd"),
+    Update("add", _FLOATS, operator.add, Rmw.FADD),
     Update("min", _FLOATS, minimum),
     Update("max", _FLOATS, maximum),
     Update("csub", [U32], lambda old, amount: maximum(old, amount) - amount),
@@ -151,4 +153,4 @@ def _count_active_lanes(wave: Wave, inst: Instruction) -> None:
     access = wave.access(inst, Space.LDS, 4, atomic=_COUNTS[inst.name])
     address = (wave.get(M0) & 0xFFFF) + inst.fields["offset"]
     old = wave.atomic(access, address, wave.lane == 0, [bits.population(wave.exec)])
-    wave.write(inst.dst, old.apply("read_lane", 0))
+    wave.write(inst.dst, old.apply(Op.READ_LANE, 0))

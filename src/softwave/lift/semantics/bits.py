@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+from softwave.ir.ops import Op
 from softwave.lift.values import I32, U32, U64, Value, minimum, select
 
 
 def population(x: Value) -> Value:
-    return x.raw.apply("ctpop").to(U32)
+    return x.raw.apply(Op.CTPOP).to(U32)
 
 
 def reverse(x: Value) -> Value:
-    return x.apply("bitreverse")
+    return x.apply(Op.BITREVERSE)
 
 
 def trailing_zeros(x: Value) -> Value:
     """All ones where there is no 1, as in the next two."""
-    return select(x == 0, -1, x.raw.apply("cttz").to(U32))
+    return select(x == 0, -1, x.raw.apply(Op.CTTZ).to(U32))
 
 
 def leading_zeros(x: Value) -> Value:
-    return select(x == 0, -1, x.raw.apply("ctlz").to(U32))
+    return select(x == 0, -1, x.raw.apply(Op.CTLZ).to(U32))
 
 
 def leading_sign_bits(x: Value) -> Value:

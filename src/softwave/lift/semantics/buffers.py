@@ -5,7 +5,7 @@ Out of range, or if the descriptor has no format, a load gives 0 and a store or 
 
 from __future__ import annotations
 
-from softwave.ir.access import Space
+from softwave.ir.attributes import Space
 from softwave.isa.instruction import Instruction
 from softwave.lift.semantics.memory import SCALAR_WIDTHS, scalar_offset
 from softwave.lift.semantics.registry import Refused, instruction

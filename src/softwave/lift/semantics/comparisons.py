@@ -6,6 +6,7 @@ import operator
 from collections.abc import Sequence
 from math import inf
 
+from softwave.ir.attributes import FloatTest
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.semantics.alu import Operation, Signature, each_form, read_all, read_floats
@@ -35,20 +36,20 @@ _ORDERS: dict[str, Operation] = {
     name: getattr(operator, name) for name in ("lt", "eq", "le", "gt", "ne", "ge")
 }
 _FLOAT_PREDICATES = {
-    "lt": "olt",
-    "eq": "oeq",
-    "le": "ole",
-    "gt": "ogt",
-    "lg": "one",
-    "ge": "oge",
-    "o": "ord",
-    "nge": "ult",
-    "nlg": "ueq",
-    "ngt": "ule",
-    "nle": "ugt",
-    "neq": "une",
-    "nlt": "uge",
-    "u": "uno",
+    "lt": FloatTest.OLT,
+    "eq": FloatTest.OEQ,
+    "le": FloatTest.OLE,
+    "gt": FloatTest.OGT,
+    "lg": FloatTest.ONE,
+    "ge": FloatTest.OGE,
+    "o": FloatTest.ORD,
+    "nge": FloatTest.ULT,
+    "nlg": FloatTest.UEQ,
+    "ngt": FloatTest.ULE,
+    "nle": FloatTest.UGT,
+    "neq": FloatTest.UNE,
+    "nlt": FloatTest.UGE,
+    "u": FloatTest.UNO,
 }
 
 

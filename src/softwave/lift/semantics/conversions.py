@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.mode import Mode
@@ -61,7 +62,7 @@ def _widen_high_half(wave: Wave, inst: Instruction) -> None:
 def normalised(x: Value, number: Number) -> Value:
     """The integer that stands for x, where the type's highest stands for 1."""
     limited = select(floats.is_nan(x), 0, clamp(x, -1 if number.signed else 0, 1))
-    return (limited.to(F64) * number.highest).apply("rint").to(I32).to(number)
+    return (limited.to(F64) * number.highest).apply(Op.RINT).to(I32).to(number)
 
 
 def _pack_truncated(mode: Mode, *values: Value) -> Value:
@@ -69,7 +70,7 @@ def _pack_truncated(mode: Mode, *values: Value) -> Value:
 
 
 def insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
-    byte = saturate(x.apply("rint").to(I32), U8).to(U32)
+    byte = saturate(x.apply(Op.RINT).to(I32), U8).to(U32)
     return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
 
 
@@ -96,8 +97,8 @@ def _packs_into(number: Number, wide: Number) -> None:
 
 _packs_into(I16, I32)
 _packs_into(U16, U32)
-float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: x.apply("floor").to(I32))
-float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: (x.to(F64) + 0.5).apply("floor").to(I32))
+float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: x.apply(Op.FLOOR).to(I32))
+float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: (x.to(F64) + 0.5).apply(Op.FLOOR).to(I32))
 float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625)
 for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))

@@ -18,6 +18,7 @@ from functools import reduce
 from math import inf
 from typing import NamedTuple
 
+from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.values import F16, F32, F64, I32, Value, clamp, maximum, minimum, select
 from softwave.targets.features import DotRounding
@@ -109,7 +110,7 @@ Format = Halves | Bfloats
 
 def _whole(x: Value) -> Value:
     """Truncates. Only a step with an infinity or a NaN is out of range, and its total is unused."""
-    return x.apply("fptosi", to=I32, attr="in range")
+    return x.apply(Op.FPTOSI, to=I32, attr=True)
 
 
 def _greatest(terms: Sequence[Term]) -> Value:
@@ -137,10 +138,10 @@ def _floor_pairs(format: Format, products: Sequence[Term], c: Term) -> Value:
     top = _greatest([*products, c])
     units = format.units(c, top)
     is_coarse = top > format.least + (_GRID_BITS << format.position)
-    total = _whole(select(is_coarse & (abs(units) < 1), 0, units.apply("floor")))
+    total = _whole(select(is_coarse & (abs(units) < 1), 0, units.apply(Op.FLOOR)))
     for pair in zip(products[::2], products[1::2], strict=True):
         own = _greatest(pair)
-        first, second = (_whole(format.units(each, own).apply("floor")) for each in pair)
+        first, second = (_whole(format.units(each, own).apply(Op.FLOOR)) for each in pair)
         total += first + second >> minimum(top - own >> format.position, 31)
     return format.rounded(total, top)
 

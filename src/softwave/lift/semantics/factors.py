@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Kind, Operand
 from softwave.lift import floats
 from softwave.lift.semantics import fp8
@@ -80,7 +81,7 @@ def narrow_constant(wave: Wave, operand: Operand, kind: str) -> Value:
 def gather(value: Value, lanes: Sequence[int] | None) -> Value:
     if lanes is None:
         return value
-    return value.apply("permute", Value(value.builder, value.builder.lanes(U32.type, lanes), U32))
+    return value.apply(Op.PERMUTE, Value(value.builder, value.builder.lanes(U32.type, lanes), U32))
 
 
 def signed(addend: Operand, c: Value) -> Value:

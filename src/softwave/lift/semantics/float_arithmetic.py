@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from softwave.ir.attributes import FloatTest
+from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.mode import Mode
 from softwave.lift.semantics.alu import float_alu
@@ -22,6 +24,7 @@ from softwave.lift.values import (
 
 _ALL = (F16, F32, F64)
 _NARROW = (F16, F32)
+_ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "trunc": Op.FTRUNC, "rndne": Op.RINT}
 _LARGEST_FLOAT = (2 - 2**-23) * 2**127
 
 
@@ -36,14 +39,14 @@ def _dx9_fma(mode: Mode, a: Value, b: Value, c: Value) -> Value:
 
 
 def _median(mode: Mode, a: Value, b: Value, c: Value) -> Value:
-    unordered = a.compare("uno", b) | floats.is_nan(c)
+    unordered = a.compare(FloatTest.UNO, b) | floats.is_nan(c)
     middle = maximum(minimum(a, b), minimum(maximum(a, b), c))
     return select(unordered, mode.minimum(mode.minimum(a, b), c), middle)
 
 
 def _fraction(mode: Mode, x: Value) -> Value:
     below_one = (x.like(1).raw - 1).view(x.number)
-    fraction = mode.subtract(x, x.apply("floor"))
+    fraction = mode.subtract(x, x.apply(Op.FLOOR))
     return select(fraction >= 1, below_one, abs(fraction))
 
 
@@ -60,7 +63,7 @@ def _scale(mode: Mode, x: Value, exponent: Value) -> Value:
 
 
 def _lit(mode: Mode, a: Value, b: Value, c: Value) -> Value:
-    unlit = b.compare("ule", -_LARGEST_FLOAT) | c.compare("ule", 0)
+    unlit = b.compare(FloatTest.ULE, -_LARGEST_FLOAT) | c.compare(FloatTest.ULE, 0)
     return select(unlit, -_LARGEST_FLOAT, dx9_product(mode, a, b))
 
 
@@ -107,12 +110,12 @@ float_alu("v_max3_{t}", _NARROW, lambda mode, a, b, c: mode.maximum(mode.maximum
 float_alu("v_maxmin_{t}", _NARROW, lambda mode, a, b, c: mode.minimum(mode.maximum(a, b), c))
 float_alu("v_minmax_{t}", _NARROW, lambda mode, a, b, c: mode.maximum(mode.minimum(a, b), c))
 float_alu("v_med3_{t}", _NARROW, _median)
-for _stem, _op in {"floor": "floor", "ceil": "ceil", "trunc": "ftrunc", "rndne": "rint"}.items():
+for _stem, _op in _ROUNDINGS.items():
     float_alu(f"v_{_stem}_{{t}}", _ALL, lambda _, x, op=_op: x.apply(op))
     float_alu(f"s_{_stem}_{{t}}", _NARROW, lambda _, x, op=_op: x.apply(op))
 float_alu("v_fract_{t}", _ALL, _fraction)
 float_alu("v_ldexp_{t}", ((F16, I16), (F32, I32), (F64, I32)), _scale)
-float_alu("v_frexp_mant_{t}", _ALL, lambda _, x: floats.frexp(x)[0].apply("quiet"))
+float_alu("v_frexp_mant_{t}", _ALL, lambda _, x: floats.frexp(x)[0].apply(Op.QUIET))
 for _number in _ALL:
     _exponent_of(_number)
 float_alu("v_mullit_f32", [F32], _lit)

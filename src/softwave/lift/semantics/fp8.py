@@ -10,6 +10,7 @@ from functools import cache
 from math import inf
 from typing import NamedTuple
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.semantics.registry import instruction
@@ -80,7 +81,7 @@ def _narrower(format: Format, is_stochastic: bool) -> Outlined:
             tiny = (steps * 2.0**dropped).to(U32) + nudge >> dropped
         else:
             nudge = (bits >> dropped & 1) + (1 << dropped - 1) - 1
-            tiny = steps.apply("rint").to(U32)
+            tiny = steps.apply(Op.RINT).to(U32)
         code = select(
             steps < 2**format.fraction_bits, tiny, bits + nudge - format.rebias >> dropped
         )

@@ -6,8 +6,10 @@ dword with the number of waves that wait, and above it the number of times that 
 
 from __future__ import annotations
 
-from softwave.ir.access import Atomic, Space
-from softwave.ir.graph import VOID
+from softwave.ir.attributes import Space
+from softwave.ir.graph import Atomic
+from softwave.ir.ops import Op
+from softwave.ir.types import VOID
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift.control import AWAIT_GRID
 from softwave.lift.registers import BARRIER_ROUND
@@ -41,16 +43,16 @@ def _address(wave: Wave, inst: Instruction) -> Value:
 
 @instruction("ds_gws_barrier")
 def _arrive(wave: Wave, inst: Instruction) -> None:
-    first = wave.exec.apply("cttz").to(U32) & wave.size - 1
-    others = wave.read(inst.addr).apply("read_lane", first)
+    first = wave.exec.apply(Op.CTTZ).to(U32) & wave.size - 1
+    others = wave.read(inst.addr).apply(Op.READ_LANE, first)
     access = wave.access(inst, Space.GLOBAL, 4, atomic=_ARRIVAL)
     state = wave.atomic(access, _address(wave, inst), wave.lane == 0, [others])
-    wave.set(BARRIER_ROUND, state.apply("read_lane", 0) >> _ROUND_SHIFT)
+    wave.set(BARRIER_ROUND, state.apply(Op.READ_LANE, 0) >> _ROUND_SHIFT)
 
 
 @instruction(AWAIT_GRID)
 def _is_closed(wave: Wave, inst: Instruction) -> Value:
-    wave.builder.effect("sleep", VOID, attr=_SLEEP_CYCLES)
+    wave.builder.effect(Op.SLEEP, VOID, attr=_SLEEP_CYCLES)
     access = wave.access(inst, Space.GLOBAL, 4)._replace(coherent=True)
     [state] = wave.load(access, _address(wave, inst), wave.const(BOOL, 1), uniform=True)
     return state >> _ROUND_SHIFT == wave.get(BARRIER_ROUND)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation, alu, read_all
@@ -37,14 +38,14 @@ _INTEGERS = (I16, U16, I32, U32)
 
 def add_with_carry(a: Value, b: Value, carry: Value | None = None) -> tuple[Value, Value]:
     if carry is None:
-        return a + b, a.apply("carry", b, to=BOOL)
-    return a.apply("add_high", b, carry), (a.to(U64) + b.to(U64) + carry.to(U64)).bit(32)
+        return a + b, a.apply(Op.CARRY, b, to=BOOL)
+    return a.apply(Op.ADD_HIGH, b, carry), (a.to(U64) + b.to(U64) + carry.to(U64)).bit(32)
 
 
 def subtract_with_borrow(a: Value, b: Value, borrow: Value | None = None) -> tuple[Value, Value]:
     if borrow is None:
-        return a - b, a.apply("borrow", b, to=BOOL)
-    return a.apply("sub_high", b, borrow), (a < b) | (a == b) & borrow
+        return a - b, a.apply(Op.BORROW, b, to=BOOL)
+    return a.apply(Op.SUB_HIGH, b, borrow), (a < b) | (a == b) & borrow
 
 
 def _with_carry(stem: str, operation: Callable[..., tuple[Value, Value]], limit: int) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
-from softwave.ir.graph import INT32
+from softwave.ir.ops import Op
+from softwave.ir.types import INT32
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.registers import FIRST_VGPR, STAGED_VGPR, first_register, registers_of
 from softwave.lift.semantics.registry import Refused, instruction
@@ -28,30 +29,30 @@ def _pattern(wave: Wave, source_of: Callable[[int], int]) -> Value:
 
 
 def _is_active(wave: Wave, source: Value) -> Value:
-    if source.node.op != "lanes" or wave.active.known is not None:
-        return wave.active.to(U32).apply("permute", source) != 0
-    bits = wave.per_lane(wave.mask_type, [1 << lane for lane in source.node.attr])
+    if source.node.op is not Op.LANES or wave.active.known is not None:
+        return wave.active.to(U32).apply(Op.PERMUTE, source) != 0
+    bits = wave.per_lane(wave.mask_type, [1 << lane for lane in source.node.values])
     return wave.exec & bits != 0
 
 
 @instruction("v_readfirstlane_b32")
 def _read_first_lane(wave: Wave, inst: Instruction) -> None:
     """An empty EXEC selects lane 0."""
-    first = wave.exec.apply("cttz").to(U32) & wave.size - 1
-    wave.write(inst.dst, _whole(wave, inst.src[0]).apply("read_lane", first))
+    first = wave.exec.apply(Op.CTTZ).to(U32) & wave.size - 1
+    wave.write(inst.dst, _whole(wave, inst.src[0]).apply(Op.READ_LANE, first))
 
 
 @instruction("v_readlane_b32")
 def _read_lane(wave: Wave, inst: Instruction) -> None:
     lane = wave.read(inst.src[1]) & wave.size - 1
-    wave.write(inst.dst, _whole(wave, inst.src[0]).apply("read_lane", lane))
+    wave.write(inst.dst, _whole(wave, inst.src[0]).apply(Op.READ_LANE, lane))
 
 
 @instruction("v_writelane_b32")
 def _write_lane(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     value, lane = wave.read(inst.src[0]), wave.read(inst.src[1]) & wave.size - 1
-    wave.set(first_register(inst.dst), _whole(wave, inst.dst).apply("write_lane", value, lane))
+    wave.set(first_register(inst.dst), _whole(wave, inst.dst).apply(Op.WRITE_LANE, value, lane))
 
 
 _ACROSS_ROWS: dict[int, Callable[[int], int]] = {
@@ -104,7 +105,7 @@ def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
     )
     gives_zero = fields.get("bound_ctrl", 1)
     for staged, register in enumerate(registers_of(inst.src[0]), FIRST_VGPR + STAGED_VGPR):
-        moved = wave.get(register).apply("permute", source)
+        moved = wave.get(register).apply(Op.PERMUTE, source)
         wave.set(staged, select(valid, moved, 0) if gives_zero else moved)
     return inst.src[0]._replace(value=STAGED_VGPR), written if gives_zero else written & valid
 
@@ -121,7 +122,7 @@ def _permute_rows(wave: Wave, inst: Instruction) -> None:
         selectors = select(upper, wave.read(inst.src[2]), wave.read(inst.src[1]))
         place = selectors >> _pattern(wave, lambda lane: lane % 8 * 4) & 15
     source = _pattern(wave, lambda lane: lane & -16 ^ 16 * crosses) | place
-    moved = _whole(wave, inst.src[0]).apply("permute", source)
+    moved = _whole(wave, inst.src[0]).apply(Op.PERMUTE, source)
     reads_inactive, gives_zero = (inst.fields.get("op_sel", 0) >> bit & 1 for bit in (0, 1))
     if not reads_inactive:
         moved = select(_is_active(wave, source), moved, 0 if gives_zero else wave.read(inst.dst))
@@ -132,7 +133,7 @@ def _permute_rows(wave: Wave, inst: Instruction) -> None:
 def _swap_halves(wave: Wave, inst: Instruction) -> None:
     if wave.size == 64:
         source = _pattern(wave, lambda lane: lane ^ 32)
-        wave.write(inst.dst, _whole(wave, inst.src[0]).apply("permute", source))
+        wave.write(inst.dst, _whole(wave, inst.src[0]).apply(Op.PERMUTE, source))
 
 
 def _swizzle_source(pattern: int, lane: int) -> int:
@@ -152,7 +153,7 @@ def _swizzle_source(pattern: int, lane: int) -> int:
 @instruction("ds_swizzle_b32")
 def _swizzle(wave: Wave, inst: Instruction) -> None:
     source = _pattern(wave, lambda lane: _swizzle_source(inst.fields["offset"], lane))
-    wave.write(inst.dst, _of_active_lanes(wave, inst.addr).apply("permute", source))
+    wave.write(inst.dst, _of_active_lanes(wave, inst.addr).apply(Op.PERMUTE, source))
 
 
 def addressed_lane(wave: Wave, inst: Instruction) -> Value:
@@ -165,16 +166,16 @@ def addressed_lane(wave: Wave, inst: Instruction) -> Value:
 def _pull(wave: Wave, inst: Instruction) -> None:
     source = addressed_lane(wave, inst)
     read = _whole if "_fi_" in inst.name else _of_active_lanes
-    wave.write(inst.dst, read(wave, inst.src[0]).apply("permute", source))
+    wave.write(inst.dst, read(wave, inst.src[0]).apply(Op.PERMUTE, source))
 
 
 @cache
 def _scatterer(lanes: int) -> Outlined:
     def scatter(data: Value, target: Value) -> Value:
-        lane, result = wrap(data.builder, data.builder.make("lane", INT32)), data.like(0)
+        lane, result = wrap(data.builder, data.builder.make(Op.LANE, INT32)), data.like(0)
         for sender in range(lanes):
-            sent = data.apply("read_lane", sender)
-            result = select(lane == target.apply("read_lane", sender), sent, result)
+            sent = data.apply(Op.READ_LANE, sender)
+            result = select(lane == target.apply(Op.READ_LANE, sender), sent, result)
         return result
 
     return Outlined("scatter", (U32, U32), [U32], scatter, lanewise=False)

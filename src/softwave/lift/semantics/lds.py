@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from softwave.ir.access import Space
+from softwave.ir.attributes import Space
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift.semantics.memory import loads, stores
 from softwave.lift.semantics.registry import Refused, instruction

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from softwave.ir.access import Space
+from softwave.ir.attributes import Space
 from softwave.isa.instruction import Instruction
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
+from softwave.ir.attributes import FloatTest
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift import floats
 from softwave.lift.mode import Mode
@@ -70,7 +72,7 @@ def _nan_wins(*choices: Callable[[Value, Value], Value]) -> Operation:
 
     def step(a: Value, pair: tuple[Callable[[Value, Value], Value], Value]) -> Value:
         choose, b = pair
-        return select(a.compare("uno", b), a + b, choose(a, b))
+        return select(a.compare(FloatTest.UNO, b), a + b, choose(a, b))
 
     return lambda _, first, *rest: reduce(step, zip(choices, rest, strict=True), first)
 
@@ -121,7 +123,7 @@ def _like(name: str, model: str, bound: str) -> None:
         wave.narrowed = wave.const(BOOL, 1)  # EXEC does not apply
         handler_of(model)(wave, inst._replace(dst=result))
         wave.narrowed = None
-        wave.write(inst.dst, wave.read(result).apply("read_lane", 0))
+        wave.write(inst.dst, wave.read(result).apply(Op.READ_LANE, 0))
         release(wave, result)
 
 

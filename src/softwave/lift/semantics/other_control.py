@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from softwave.ir.access import Fence
-from softwave.ir.graph import VOID
+from softwave.ir.attributes import Fence
 from softwave.ir.inputs import WAVE
+from softwave.ir.ops import Op
+from softwave.ir.types import VOID
 from softwave.isa.instruction import Instruction, Kind
 from softwave.lift.semantics.program import HOST_TIME, fence, nothing, ticks
 from softwave.lift.semantics.registry import Refused, instruction, refuse
@@ -28,9 +29,9 @@ fence(Fence.RELEASE, "s_dcache_wb", "s_dcache_wb_vol")
 def _invalidate(wave: Wave, inst: Instruction) -> None:
     of_device = inst.fields.get("sc1") or inst.fields.get("scope", 0) >= _DEVICE_SCOPE
     if inst.name == "global_wbinv":
-        wave.builder.effect("fence", VOID, attr=Fence.RELEASE)
+        wave.builder.effect(Op.FENCE, VOID, attr=Fence.RELEASE)
     kind = Fence.DEVICE_ACQUIRE if of_device else Fence.GROUP_ACQUIRE
-    wave.builder.effect("fence", VOID, attr=kind)
+    wave.builder.effect(Op.FENCE, VOID, attr=kind)
 
 
 @instruction("s_barrier_signal")
@@ -48,7 +49,7 @@ def _signal_and_tell(wave: Wave, inst: Instruction) -> None:
 
 @instruction("s_sleep_var")
 def _sleep(wave: Wave, inst: Instruction) -> None:
-    wave.builder.effect("sleep", VOID, attr=64 * ((wave.read(inst.src[0]).known or 1) & 127))
+    wave.builder.effect(Op.SLEEP, VOID, attr=64 * ((wave.read(inst.src[0]).known or 1) & 127))
 
 
 @instruction("s_memtime", "s_memrealtime", approximate=HOST_TIME)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from softwave.ir.access import Space
-from softwave.ir.graph import INT32
+from softwave.ir.attributes import Space
+from softwave.ir.ops import Op
+from softwave.ir.types import INT32
 from softwave.isa.instruction import M0, Instruction
 from softwave.lift import floats
 from softwave.lift.semantics.atomics import UPDATES, Update, define_atomic, operands_of_atomic
@@ -44,7 +45,7 @@ def _scalar_atomic(update: Update, number: Number) -> None:
         data = operands_of_atomic(wave, inst, number)
         old = wave.atomic(access, scalar_address(wave, inst) & -4, wave.lane == 0, data)
         if inst.dst:
-            wave.write_dwords(inst.dst, [half.apply("read_lane", 0) for half in old.pieces(U32)])
+            wave.write_dwords(inst.dst, [half.apply(Op.READ_LANE, 0) for half in old.pieces(U32)])
 
 
 for _update in UPDATES:

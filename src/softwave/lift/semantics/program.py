@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from softwave.ir.access import Fence
-from softwave.ir.graph import INT64, VOID
+from softwave.ir.attributes import Fence
 from softwave.ir.inputs import GROUP_ID, IMAGE, WAVE
+from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.ops import Op
+from softwave.ir.types import INT64, VOID
 from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift.addresses import branch_target
-from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
 from softwave.lift.mode import NAN_MODES
 from softwave.lift.registers import JUMP_TARGET, MODE
 from softwave.lift.semantics.registry import Refused, instruction
@@ -49,7 +50,7 @@ def nothing(wave: Wave, inst: Instruction) -> None:
 def fence(kind: Fence, *names: str) -> None:
     @instruction(*names)
     def _(wave: Wave, inst: Instruction) -> None:
-        wave.builder.effect("fence", VOID, attr=kind)
+        wave.builder.effect(Op.FENCE, VOID, attr=kind)
 
 
 fence(Fence.RELEASE, "s_waitcnt_vscnt")
@@ -59,7 +60,7 @@ fence(Fence.DEVICE_ACQUIRE, "buffer_gl1_inv", "s_gl1_inv")
 
 @instruction("s_sleep")
 def _sleep(wave: Wave, inst: Instruction) -> None:
-    wave.builder.effect("sleep", VOID, attr=64 * (inst.fields["simm16"] & 127))
+    wave.builder.effect(Op.SLEEP, VOID, attr=64 * (inst.fields["simm16"] & 127))
 
 
 _CONDITIONS: dict[str, Callable[[Wave], Value]] = {
@@ -105,7 +106,7 @@ def ticks(wave: Wave, *, real_time: bool = False) -> Value:
     if wave.modelled_clock:
         return wrap(wave.builder, wave.modelled_clock(real_time))
     megahertz = wave.gpu.wall_clock_mhz if real_time else wave.gpu.clock_mhz
-    nanoseconds = wrap(wave.builder, wave.builder.effect("clock", INT64))
+    nanoseconds = wrap(wave.builder, wave.builder.effect(Op.CLOCK, INT64))
     return nanoseconds // 1000 * megahertz + nanoseconds % 1000 * megahertz // 1000
 
 

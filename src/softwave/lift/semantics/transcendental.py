@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from math import factorial, inf, log, tau
 
+from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.semantics.alu import float_alu
 from softwave.lift.values import (
@@ -58,7 +59,7 @@ def reciprocal(x: Value) -> Value:
 
 def _reciprocal_root(x: Value) -> Value:
     """A Newton step brings the estimate within the bound, unless it is 0, infinite or a NaN."""
-    estimate = x.apply("rough_rsqrt")
+    estimate = x.apply(Op.ROUGH_RSQRT)
     root = x * estimate
     residual = fma(-root, estimate, 1)
     if x.number is F64:
@@ -97,7 +98,7 @@ def _log2(x: Value) -> Value:
 
 
 def _sine_of_turns(x: Value, quarters_ahead: int) -> Value:
-    turns = x - x.apply("rint")
+    turns = x - x.apply(Op.RINT)
     shifted = fma(turns, 4, _ROUNDER)
     rest = fma(shifted - _ROUNDER, -0.25, turns)
     quarter = shifted.raw + quarters_ahead
@@ -144,7 +145,7 @@ def _approximation(
 
 
 def _root(x: Value) -> Value:
-    return x.apply("sqrt")
+    return x.apply(Op.SQRT)
 
 
 _approximation("exp", _exp2, ONE_ULP, flushes=True)

@@ -8,7 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from softwave.ir.access import Access, Space
+from softwave.ir.attributes import Space
+from softwave.ir.graph import Access
+from softwave.ir.ops import Op
 from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
@@ -107,7 +109,7 @@ def _packer(register: Number) -> Outlined:
         layout, words = _Layout(code), [code.like(0)] * 4
         for component, start, width in zip(components, layout.starts, layout.widths, strict=False):
             real, largest = component.piece(register, 0).to(F64), layout.largest(width).to(I64)
-            rounded = select(layout.is_normalised, (real * largest.to(F64)).apply("rint"), real)
+            rounded = select(layout.is_normalised, (real * largest.to(F64)).apply(Op.RINT), real)
             given = component.piece(I32 if register is F32 else I16, 0)
             integer = select(layout.is_signed, given.to(I64), given.raw.to(I64))
             whole = select(layout.is_integer, integer, rounded.to(I32).to(I64))
