@@ -11,11 +11,10 @@ import pytest
 
 from softwave.backends import describe_backend
 from softwave.errors import SetupError
-from softwave.settings import BACKENDS
 from softwave.targets import Gpu, find_gpu
+from tests.programs.variants import variants
 
 ROOT = Path(__file__).absolute().parent.parent
-SHARED = ROOT.parent / "shared"
 
 os.environ["SOFTWAVE_CACHE_DIR"] = os.path.abspath(
     os.environ.get("SOFTWAVE_CACHE_DIR") or ROOT / ".softwave_cache"
@@ -32,33 +31,36 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @functools.cache
-def _why_unusable(backend: str) -> str | None:
+def _why_no_nvidia() -> str | None:
     try:
-        describe_backend(backend)
+        describe_backend("cuda")
     except SetupError as error:
         return str(error)
     return None
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
-def backend(request: pytest.FixtureRequest) -> str:
-    """The name of each back end in turn."""
-    if request.param != "cpu" and (reason := _why_unusable(request.param)):
-        pytest.skip(reason)
-    return request.param
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """A test that takes `backend` runs on each that this machine has.
+
+    One that takes `variant` too runs in those of its module's VARIANTS that the back end has.
+    """
+    backends = ["cpu"] if _why_no_nvidia() else ["cpu", "cuda"]
+    if "variant" in metafunc.fixturenames and hasattr(metafunc.module, "VARIANTS"):
+        pairs = [(v, each) for each in backends for v in variants(metafunc.module.VARIANTS, each)]
+        ids = [f"{backend}-{variant}" for variant, backend in pairs]
+        metafunc.parametrize(("variant", "backend"), pairs, ids=ids, scope="module")
+    elif "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", backends, scope="session")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    if reason := _why_no_nvidia():
+        terminalreporter.write_line(f"The NVIDIA back end's cases were left out: {reason}")
 
 
 @pytest.fixture(scope="session")
 def gpu() -> Gpu:
     return find_gpu("gfx1151")
-
-
-@pytest.fixture(scope="session")
-def shared() -> Path:
-    """Reference material that is no part of the repository."""
-    if not SHARED.is_dir():
-        pytest.skip("../shared is absent")
-    return SHARED
 
 
 def _softwave(

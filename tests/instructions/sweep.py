@@ -31,6 +31,7 @@ def _arguments() -> argparse.Namespace:
     add("--family", default="", help="a pattern for names such as vector.floating")
     add("--match", default="", help="a pattern for a case's assembly")
     add("--backend", default="cpu")
+    add("--tier", choices=["baseline"], default="", help="of the CPU back end; else optimised")
     add("--apart", action="store_true", help="give each case a kernel of its own")
     add(
         "--assemble-only", action="store_true", help="fill the cache for a machine with no compiler"
@@ -52,7 +53,7 @@ def _groups(plan: Plan, arguments: argparse.Namespace) -> Iterator[tuple[str, It
 def _run(plan: Plan, cases: Iterable[Case], arguments: argparse.Namespace) -> tuple[int, int]:
     """Returns how many cases ran, and how many went wrong."""
     cases = [case for case in cases if re.search(arguments.match, "\n".join(case.lines))]
-    device = Variant("O3", plan.target.gpu.target).device(arguments.backend)
+    device = Variant("O3", plan.target.gpu.target, tier=arguments.tier).device(arguments.backend)
     wrong = 0
     for kernel in kernels(plan.target, cases, 1 if arguments.apart else CASES_PER_KERNEL):
         try:

@@ -10,8 +10,15 @@ from tests.programs.variants import Variant
 
 
 def _check(target, cases, backend):
-    device = Variant("O3", target.gpu.target).device(backend)
-    wrong = [text for kernel in kernels(target, cases) for text in failures(device, kernel, 0)]
+    """On the CPU each kernel runs in both tiers, as a large one starts in the baseline tier."""
+    tiers = ("", "baseline") if backend == "cpu" else ("",)
+    devices = {tier: Variant("O3", target.gpu.target, tier=tier).device(backend) for tier in tiers}
+    wrong = [
+        f"in the {tier} tier: {text}" if tier else text
+        for kernel in kernels(target, cases)
+        for tier, device in devices.items()
+        for text in failures(device, kernel, 0)
+    ]
     if wrong:
         pytest.fail("\n".join(wrong), pytrace=False)
 

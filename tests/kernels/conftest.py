@@ -9,21 +9,15 @@ import pytest
 pytest.register_assert_rewrite("tests.kernels.harness")
 
 from tests.kernels.harness import THREADS, Kernels, source_text  # noqa: E402
-from tests.programs.variants import variants  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "timeout: has no effect without pytest-timeout")
 
 
-def pytest_generate_tests(metafunc):
-    if "variant" in metafunc.fixturenames:
-        metafunc.parametrize("variant", variants(metafunc.module.VARIANTS), ids=str, scope="module")
-
-
 @pytest.fixture(scope="module")
 def device(variant, backend):
-    return variant.device_or_skip(backend, THREADS)
+    return variant.device(backend, THREADS)
 
 
 @pytest.fixture(scope="module")

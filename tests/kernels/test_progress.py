@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(120)
 def device(request, variant, backend):
     if backend != "cpu" and request.param != 1:
         pytest.skip("only the CPU back end has worker threads")
-    return variant.device_or_skip(backend, request.param)
+    return variant.device(backend, request.param)
 
 
 @pytest.fixture(autouse=True)

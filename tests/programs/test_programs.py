@@ -4,30 +4,28 @@ import pytest
 
 from tests.programs.generator import generate
 from tests.programs.runner import compile_programs, difference, host_outputs
-from tests.programs.variants import THOROUGH, Variant, variants
+from tests.programs.variants import THOROUGH, Variant
 
 VARIANTS = """
     O0 O1 O2 O3 O3-wave64 O3-cumode O1-avx2 O2-avx2 O3-avx2 O0-wave64-avx2 O3-sse2
     O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
-    O3-quick O1-wave64-quick
+    O3-baseline O1-wave64-baseline
 """
 COUNT = 12 if THOROUGH else 3
 
 
-@pytest.fixture(scope="module", params=variants(VARIANTS), ids=str)
-def variant(request):
-    return request.param
-
-
 @pytest.fixture(scope="module")
 def device(variant, backend):
-    return variant.device_or_skip(backend)
+    return variant.device(backend)
 
 
 @pytest.fixture(params=range(COUNT))
 def built(request, variant, device):
     """Each variant has programs of its own, so that together they cover more."""
-    first = 100 * VARIANTS.split().index(str(variant)) if str(variant) in VARIANTS.split() else 0
+    names = VARIANTS.split()
+    # A build that is listed only with a host's choices keeps that entry's programs.
+    names += [str(Variant.named(name).build) for name in names]
+    first = 100 * (names.index(str(variant)) % (len(names) // 2)) if str(variant) in names else 0
     program = generate(first + request.param)
     module = compile_programs(device, [program], variant.flags)
     return module, program, host_outputs([program])[program.name]
@@ -41,7 +39,10 @@ def test_program_matches_the_host(device, built):
 
 @pytest.mark.parametrize(("seed", "name"), [(54, "O0"), (1513, "O3")])
 def test_a_program_that_plain_clang_miscompiles(seed, name, backend):
-    program, variant = generate(seed), Variant.named(name + "-quick" * (backend == "cpu"))
+    program, variant = (
+        generate(seed),
+        Variant.named(f"{name}-baseline" if backend == "cpu" else name),
+    )
     device = variant.device(backend)
     module = compile_programs(device, [program], variant.flags)
     assert not difference(device, module, program, host_outputs([program])[program.name])

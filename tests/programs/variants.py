@@ -5,8 +5,6 @@ import re
 from typing import NamedTuple
 from unittest import mock
 
-import pytest
-
 import softwave
 from softwave.targets import Gpu, find_gpu
 
@@ -14,11 +12,14 @@ from softwave.targets import Gpu, find_gpu
 THOROUGH = bool(os.environ.get("SOFTWAVE_TEST_THOROUGH"))
 
 _MODE_FLAGS = {"": (), "wave64": ("-mwavefrontsize64",), "cumode": ("-mcumode",)}
-_NAME = re.compile(r"(O[0-3s])(?:-(gfx\w+))?(?:-(wave64|cumode))?(?:-(avx\d+|sse2))?(?:-(quick))?")
+_NAME = re.compile(
+    r"(O[0-3s])(?:-(gfx\w+))?(?:-(wave64|cumode))?(?:-(avx\d+|sse2))?(?:-(baseline))?"
+)
+_TIERS = {"": "", "baseline": "quick"}  # as SOFTWAVE_HOST_TIER spells them
 _WHEN_THOROUGH = """
     O0 O1 O2 O3 Os O0-wave64 O3-wave64 O0-cumode O3-cumode O0-avx2 O3-avx2 O3-wave64-avx2 O3-sse2
     O0-gfx1030 O3-gfx1030 O3-gfx1100 O0-gfx1201 O3-gfx1201 O0-gfx90a O3-gfx90a O0-gfx942 O3-gfx942
-    O3-avx512 O0-quick O3-quick O3-wave64-sse2-quick
+    O3-avx512 O0-baseline O3-baseline O3-wave64-sse2-baseline
 """
 
 
@@ -32,7 +33,7 @@ class Variant(NamedTuple):
     @classmethod
     def named(cls, name: str) -> "Variant":
         if not (parts := _NAME.fullmatch(name)):
-            form = "O0..O3[-gfxNNN][-wave64|-cumode][-avx512|-avx2|-sse2][-quick]"
+            form = "O0..O3[-gfxNNN][-wave64|-cumode][-avx512|-avx2|-sse2][-baseline]"
             raise ValueError(f"{name!r} is not {form}")
         return cls(*parts.groups(""))
 
@@ -51,19 +52,23 @@ class Variant(NamedTuple):
     def wave_size(self) -> int:
         return 64 if self.mode == "wave64" else self.gpu.wave_size
 
+    @property
+    def build(self) -> "Variant":
+        """Without the choices that only the CPU back end has."""
+        return self._replace(host_isa="", tier="")
+
     def device(self, backend: str, threads: int | None = None) -> softwave.Device:
         limit = {"SOFTWAVE_HOST_ISA": self.host_isa} if self.host_isa else {}
-        tier = self.tier or os.environ.get("SOFTWAVE_HOST_TIER") or "optimised"
+        tier = _TIERS[self.tier] or os.environ.get("SOFTWAVE_HOST_TIER") or "optimised"
         with mock.patch.dict(os.environ, limit, SOFTWAVE_HOST_TIER=tier):
             return softwave.Device(self.gpu.target, backend=backend, threads=threads)
 
-    def device_or_skip(self, backend: str, threads: int | None = None) -> softwave.Device:
-        if (self.host_isa or self.tier) and backend != "cpu":
-            pytest.skip("only the CPU back end has tiers and uses the host's vector instructions")
-        return self.device(backend, threads)
 
+def variants(names: str, backend: str) -> list[Variant]:
+    """Those that CI runs, unless SOFTWAVE_TEST_VARIANTS names others or all are wanted.
 
-def variants(names: str) -> list[Variant]:
-    """Those that CI runs, unless SOFTWAVE_TEST_VARIANTS names others or all are wanted."""
+    Every back end gets every build. Only the CPU back end gets instruction sets and tiers.
+    """
     names = os.environ.get("SOFTWAVE_TEST_VARIANTS") or names + _WHEN_THOROUGH * THOROUGH
-    return [Variant.named(name) for name in dict.fromkeys(names.split())]
+    named = map(Variant.named, names.split())
+    return list(dict.fromkeys(each if backend == "cpu" else each.build for each in named))
