@@ -4,6 +4,7 @@ import ctypes
 import json
 import re
 import sys
+from pathlib import Path
 
 import pytest
 from elftools.elf.elffile import ELFFile
@@ -49,8 +50,8 @@ def compiles(softwave_cli, tmp_path):
 
 
 @pytest.mark.parametrize("major", HIP_MAJORS)
-def test_every_export_of_the_real_library_exists_in_its_version(shared, major):
-    real = (shared / "hardware/libamdhip64-6.3-exports.txt").read_text().split()
+def test_every_export_of_the_real_library_exists_in_its_version(major):
+    real = Path(__file__).with_name("libamdhip64-6.3-exports.txt").read_text().split()
     assert set(real) - exports(major) == set()
 
 

@@ -63,9 +63,24 @@ def test_a_call_that_is_not_offered_is_named(softwave_cli, tmp_path):
 
 
 @pytest.mark.compiler
-def test_the_tutorial(run_hip, shared, backend):
-    output = run_hip(shared / "tutorial/sgemm_test.cpp", cflags="-lrocblas", backend=backend).stdout
-    assert output.splitlines()[1:] == ["2048\t" * 4] * 4
+def test_a_program_multiplies_matrices_with_rocblas(run_hip, backend):
+    program = """#include <hip/hip_runtime.h>
+        #include <rocblas/rocblas.h>
+        int main() {
+          const int n = 512;
+          float *a, *c, one = 1, zero = 0;
+          rocblas_handle handle;
+          if (hipMallocManaged(&a, 4 * n * n) || hipMallocManaged(&c, 4 * n * n)) return 1;
+          for (int i = 0; i < n * n; i++) a[i] = i % n;  // each element is its row's number
+          rocblas_create_handle(&handle);
+          rocblas_sgemm(handle, rocblas_operation_none, rocblas_operation_transpose, n, n, n,
+                        &one, a, n, a, n, &zero, c, n);
+          if (hipDeviceSynchronize()) return 1;
+          printf("%g %g", c[3 + 5 * n], c[100 + 2 * n]);
+          return rocblas_destroy_handle(handle);
+        }"""
+    output = run_hip(program, cflags="-lrocblas", backend=backend).stdout
+    assert output == f"{512 * 3 * 5} {512 * 100 * 2}"
 
 
 @pytest.mark.compiler

@@ -86,9 +86,17 @@ def test_what_is_unknown_is_refused_by_name_before_the_run(tool, tmp_path, words
 
 
 @pytest.mark.compiler
-def test_the_tutorial_shows_the_resources_that_the_card_did(shared, tool, tmp_path):
-    source = (shared / "tutorial" / "test_occupancy.cpp").read_text()
-    (tmp_path / "t.cpp").write_text(source.replace("1024 * 1024 * 20", "1024"))  # for speed
+def test_registers_and_scratch_are_those_that_a_card_showed(tool, tmp_path):
+    """The figures are from rocprof on a Radeon 8060S, in datawhalechina/hello-rocm."""
+    (tmp_path / "t.cpp").write_text(f"""
+        #include "{HERE.parent.parent}/benchmarks/calibration/kernels/in_place.hip"
+        int main() {{
+          float* values;
+          if (hipMalloc(&values, 4096)) return 1;
+          heavy<<<4, 256>>>(values, 1024);
+          light<<<4, 256>>>(values, 1024);
+          return hipDeviceSynchronize();
+        }}""")
     tool("sh", "-c", "hipcc t.cpp -o t && rocprof --stats ./t")
     rows = rows_of(tmp_path / "results.csv")
     found = {(row["KernelName"][:5], row["arch_vgpr"], row["scr"]) for row in rows}

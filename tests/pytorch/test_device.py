@@ -77,11 +77,22 @@ def test_findings_name_the_operation_and_its_line(softwave_cli, tmp_path):
 
 
 @thorough
-def test_the_tutorial_s_bandwidths_are_the_card_s(softwave_cli, shared):
-    script = shared / "tutorial/bench_bandwidth.py"
+def test_modelled_bandwidths_are_the_card_s(softwave_cli, tmp_path):
+    """datawhalechina/hello-rocm measured these, in GiB/s, on a Radeon 8060S."""
+    (script := tmp_path / "copies.py").write_text("""if True:
+        import torch
+
+        target = torch.empty(1 << 28, device="cuda")
+        for source, moved in (torch.ones(1 << 28).pin_memory(), 1), (torch.ones_like(target), 2):
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            start.record()
+            target.copy_(source, non_blocking=True)
+            end.record()
+            end.synchronize()
+            print(moved * 1000 / start.elapsed_time(end))
+    """)
     result = softwave_cli("run", "--torch-cuda", "--clock=model", script, timeout=550)
-    rates = re.findall(r"1024 MB .* Bandwidth: +([\d.]+)", result.stdout)
-    assert list(map(float, rates)) == pytest.approx([80, 197], rel=0.2)
+    assert list(map(float, result.stdout.split())) == pytest.approx([80, 197], rel=0.2)
 
 
 @thorough

@@ -1,7 +1,7 @@
 """AMD's own libraries, as Debian ships them, against references that owe them nothing.
 
-They are looked for under SOFTWAVE_TEST_ROCM_PREFIX, or else /usr. Debian's packages are
-librocrand-dev, librocsparse-dev and librocprim-dev, with the libraries that they depend on.
+scripts/fetch_amd_libraries unpacks them, and CI runs that. Where SOFTWAVE_TEST_ROCM_PREFIX names
+their folder, as it does there, a missing library fails its tests and does not skip them.
 """
 
 import os
@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from tests.targets.generators import philox, xorwow
 
-pytestmark = [pytest.mark.compiler, pytest.mark.parametrize("target", ["gfx1030", "gfx90a"])]
+pytestmark = pytest.mark.compiler
 
-PREFIX = Path(os.environ.get("SOFTWAVE_TEST_ROCM_PREFIX", "/usr"))
+BUILT_FOR = ["gfx1030", "gfx90a"]  # of the targets in Debian 12's binaries
+NAMED_PREFIX = os.environ.get("SOFTWAVE_TEST_ROCM_PREFIX")
+PREFIX = Path(NAMED_PREFIX or Path(__file__).parents[2] / "build/rocm/usr").absolute()
 LIBRARIES = PREFIX / "lib" / f"{os.uname().machine}-linux-gnu"
 XORWOW_STREAMS = 512 * 256
 
@@ -25,12 +28,15 @@ def run(run_hip, target, backend, tmp_path):
 
     def run(program, library, *arguments, **arrays):
         if not (PREFIX / "include" / library).is_dir():
-            pytest.skip(f"lib{library}-dev is not installed")
+            give_up = pytest.fail if NAMED_PREFIX else pytest.skip
+            give_up(f"{PREFIX} lacks {library}: run scripts/fetch_amd_libraries")
         for name, array in arrays.items():
             array.tofile(tmp_path / name)
         flags = f"-idirafter {PREFIX}/include"
         if library == "rocprim":  # ROCm 6 dropped this property; rocPRIM only asks if it is 908
             flags += " -DgcnArch=asicRevision"
+            if target not in BUILT_FOR:  # as docs/compiling.md says for RDNA 3
+                flags += " -DROCPRIM_DISABLE_DPP -DROCPRIM_DETAIL_USE_DPP=false"
         else:
             flags += f" -L{LIBRARIES} -Wl,-rpath,{LIBRARIES} -l{library}"
         source = Path(__file__).with_name("libraries") / program
@@ -41,6 +47,7 @@ def run(run_hip, target, backend, tmp_path):
     return run
 
 
+@pytest.mark.parametrize("target", BUILT_FOR)
 def test_rocrand(run):
     seed, steps = 0x1234_5678_9ABC_DEF0, 3
     read = run("random.hip", "rocrand", seed, steps * XORWOW_STREAMS)
@@ -53,8 +60,8 @@ def test_rocrand(run):
     np.testing.assert_array_equal(read("xorwow", np.uint32), expected)
 
 
+@pytest.mark.parametrize("target", BUILT_FOR)
 def test_rocsparse(run):
-    sparse = pytest.importorskip("scipy.sparse")
     rng = np.random.default_rng(0)
     # Rows of every length, from empty to more than one workgroup's share.
     density = rng.choice([0, 0.001, 0.02, 0.9], (1000, 1), p=[0.1, 0.5, 0.39, 0.01])
@@ -66,6 +73,7 @@ def test_rocsparse(run):
         np.testing.assert_allclose(read(name, np.float64), 2 * (matrix @ x) - y / 2, atol=1e-11)
 
 
+@pytest.mark.parametrize("target", [*BUILT_FOR, "gfx1151"])
 @pytest.mark.parametrize("count", [5000, 1_500_000])
 def test_rocprim(run, count):
     numbers = np.random.default_rng(0).integers(0, 2**32, count, np.uint32)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
@@ -22,6 +21,7 @@ from softwave.integrations.torch.dispatch import KEY, hide_from_compiler
 from softwave.integrations.torch.gpu import NAME, gpu
 from softwave.integrations.torch.memory import torch_device
 from softwave.integrations.torch.patches import is_ours
+from softwave.integrations.torch.threads import enter_in_new_threads
 
 _HIP_VERSION = "7.2"
 _CUDA = torch.device("cuda", 0)
@@ -137,7 +137,7 @@ def answer_to_cuda() -> None:
     # A mode belongs to one thread, and is off during the call that starts a backward pass.
     _CudaMode().__enter__()
     hide_from_compiler(_CudaMode.__torch_function__)
-    threading.Thread._bootstrap_inner = _in_mode(threading.Thread._bootstrap_inner)  # type: ignore[attr-defined]
+    enter_in_new_threads(_CudaMode)
     torch.autograd._engine_run_backward = _in_mode(torch.autograd._engine_run_backward)
     hooks = torch.autograd.graph.saved_tensors_hooks
     start = hooks.__init__

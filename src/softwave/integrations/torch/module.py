@@ -137,11 +137,12 @@ class DeviceProperties(SimpleNamespace):
 def get_device_properties(device: object = None) -> DeviceProperties:
     set_device(device)
     chip = gpu.context.device.gpu
+    major, minor = chip.compute_capability
     return DeviceProperties(
         name=chip.product,
         gcnArchName=chip.target_id,
-        major=chip.version[0],
-        minor=chip.version[1],
+        major=major,
+        minor=minor,
         total_memory=chip.memory_bytes,
         multi_processor_count=chip.multiprocessors,
         max_threads_per_multi_processor=chip.threads_per_multiprocessor,

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from softwave.arithmetic import ceil_div
 from softwave.integrations.torch.dispatch import implements, library
 from softwave.integrations.torch.fallback import Declined
 from softwave.integrations.torch.gpu import gpu
@@ -165,7 +166,7 @@ def fill(to: Tensor, value: Any) -> Tensor:
         value = value.item()
     element = torch.empty(1, dtype=to.dtype, device="cpu").fill_(value)  # rounds, or refuses
     pattern = bytes(element.view(torch.uint8).tolist())
-    if is_dense(to) and pattern[:4] * -(-len(pattern) // 4) == pattern:
+    if is_dense(to) and pattern[:4] * ceil_div(len(pattern), 4) == pattern:
         gpu.stream.submit(Fill(Box(address_of(to)), pattern[:4], (to.nbytes, 1, 1)))
     else:
         each("fill", "y = value;", to.shape, to.dtype, y=Out(to), value=element[0])
