@@ -87,7 +87,7 @@ class _Work:
         kernel = instance(f"fft_{name}", self.real)
         launch(self.stream, "fourier", kernel, (groups_for(count), 1, 1), address, count, *rest)
 
-    def _step(self, name: str, count: int, *rest: float) -> None:
+    def _apply(self, name: str, count: int, *rest: float) -> None:
         self.run(name, self.spare, count, self.data, *rest)
         self.data, self.spare = self.spare, self.data
 
@@ -95,7 +95,7 @@ class _Work:
         roots, done = self._buffer(length, "roots"), 1
         self.run("table", roots, length, length, _ROOTS, sign)
         for radix in _radices(length):
-            self._step("pass", lines * length, length, inner, done, radix, roots)
+            self._apply("pass", lines * length, length, inner, done, radix, roots)
             done *= radix
 
     def bluestein(self, lines: int, length: int, inner: int, sign: int) -> None:
@@ -105,8 +105,8 @@ class _Work:
         response = _Work(self.stream, self.real, padded, "filter")
         self.run("table", response.data, padded, length, _FILTER, sign)
         response.passes(1, padded, 1, -1)
-        self._step("modulate", lines * padded, padded, inner, length, chirp, 1.0)
+        self._apply("modulate", lines * padded, padded, inner, length, chirp, 1.0)
         self.passes(lines, padded, inner, -1)
-        self._step("modulate", lines * padded, padded, inner, padded, response.data, 1 / padded)
+        self._apply("modulate", lines * padded, padded, inner, padded, response.data, 1 / padded)
         self.passes(lines, padded, inner, 1)
-        self._step("modulate", lines * length, length, inner, padded, chirp, 1.0)
+        self._apply("modulate", lines * length, length, inner, padded, chirp, 1.0)
