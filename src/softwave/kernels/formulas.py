@@ -1,7 +1,7 @@
 """Kernels generated from a line or two of C++, over arrays of any shape and strides.
 
 A formula names its operands, and calls its working type T. hip/formulas.hip has the functions that
-it may use. Sizes, steps and values are arguments, so they cause no compilation.
+it may use. Sizes, strides and values are arguments, so they cause no compilation.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class Role(Enum):
     WRITE = auto()
     UPDATE = auto()
     POINTER = auto()  # to the element, for a formula that reaches others from there
-    COUNTER = auto()  # the sum of each coordinate times its step, with no memory behind it
+    COUNTER = auto()  # the sum of each coordinate times its stride, with no memory behind it
     VALUE = auto()
 
 
@@ -38,7 +38,7 @@ class Operand(NamedTuple):
     role: Role
     number: Number  # in memory; the formula knows it as NAME_type
     seen_as: Number
-    steps: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
 
 
 class Fold(NamedTuple):
@@ -69,7 +69,7 @@ class Plan:
 
     def _axes(self, sizes: Sequence[int]) -> list[Axis]:
         return [
-            Axis(size, tuple(each.steps[axis] for each in self._arrays))
+            Axis(size, tuple(each.strides[axis] for each in self._arrays))
             for axis, size in enumerate(sizes)
         ]
 
@@ -154,7 +154,7 @@ class Folding(Plan):
         moving = {
             each: folded.move("_at", index, starts[each])
             for index, each in enumerate(self._arrays)
-            if any(each.steps[axis] for axis in folded_axes)
+            if any(each.strides[axis] for axis in folded_axes)
         }
         fixed = {each: place for each, place in starts.items() if each not in moving}
         body = [
@@ -195,7 +195,7 @@ class Folding(Plan):
 def _is_shared(folded: Sequence[Axis], kept: Sequence[Axis]) -> bool:
     """Returns whether a workgroup computes each result, and not a thread."""
     terms, results = (Space(axes, across_lanes=False).points for axes in (folded, kept))
-    is_along_memory = abs(folded[0].steps[0]) == 1 or abs(kept[0].steps[0]) > 1
+    is_along_memory = abs(folded[0].strides[0]) == 1 or abs(kept[0].strides[0]) > 1
     return terms >= _SHORTEST_SHARED_FOLD and (is_along_memory or results < _SHORTEST_SHARED_FOLD)
 
 

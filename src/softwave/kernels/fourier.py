@@ -28,7 +28,7 @@ class Form(IntEnum):
 class Signal(NamedTuple):
     address: int
     form: Form
-    steps: Sequence[int]  # in elements, for the batch and then each axis
+    strides: Sequence[int]  # in elements, for the batch and then each axis
 
 
 def working_size(shape: Sequence[int]) -> int:
@@ -49,8 +49,8 @@ def transform(
 
     def layout(signal: Signal) -> Tensor:
         lacking = 4 - len(shape)
-        steps = (signal.steps[0], *[0] * lacking, *signal.steps[1:])
-        return Tensor(real, signal.address, (shape[0], *[1] * lacking, *shape[1:]), steps)
+        strides = (signal.strides[0], *[0] * lacking, *signal.strides[1:])
+        return Tensor(real, signal.address, (shape[0], *[1] * lacking, *shape[1:]), strides)
 
     work, count = _Work(stream, real, working_size(shape), "signal"), prod(shape)
     work.run("pack", work.data, count, layout(source), source.form)

@@ -11,7 +11,7 @@ from softwave.kernels.formulas import Elementwise, Operand, Role
 from softwave.kernels.launching import groups_for, instance, launch
 from softwave.kernels.operands import BITS
 from softwave.kernels.products import tile_shape
-from softwave.kernels.tensors import Epilogue, Tensor, Window, packed_steps
+from softwave.kernels.tensors import Epilogue, Tensor, Window, packed_strides
 from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
@@ -75,14 +75,14 @@ def convolve(
 
 def _packed_like(stream: Stream, x: Tensor, purpose: str) -> Tensor:
     address = workspace(stream, x.elements * x.number.size, purpose)
-    return x._replace(address=address, steps=packed_steps(x.sizes))
+    return x._replace(address=address, strides=packed_strides(x.sizes))
 
 
 def _copy(stream: Stream, y: Tensor, x: Tensor) -> Tensor:
     bits = BITS[x.number.size]
     operands = [
-        Operand("y", Role.WRITE, bits, bits, y.steps),
-        Operand("x", Role.READ, bits, bits, x.steps),
+        Operand("y", Role.WRITE, bits, bits, y.strides),
+        Operand("x", Role.READ, bits, bits, x.strides),
     ]
     Elementwise("copy", "y = x;", bits, y.sizes, operands).run(stream, [y.address, x.address])
     return y

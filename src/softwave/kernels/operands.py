@@ -53,15 +53,15 @@ class Part(IntEnum):
 
 
 class Matrix(NamedTuple):
-    """A batch of matrices. Steps are in elements, and may be zero or negative."""
+    """A batch of matrices. Strides are in elements, and may be zero or negative."""
 
     number: Number
     address: int
     rows: int
     columns: int = 1
-    row_step: int = 1
-    column_step: int = 0
-    batch_step: int = 0
+    row_stride: int = 1
+    column_stride: int = 0
+    batch_stride: int = 0
     offset: int = 0
     indirect: bool = False  # the address is that of an array with a pointer for each matrix
     conjugate: bool = False
@@ -71,8 +71,8 @@ class Matrix(NamedTuple):
         return self._replace(
             rows=self.columns,
             columns=self.rows,
-            row_step=self.column_step,
-            column_step=self.row_step,
+            row_stride=self.column_stride,
+            column_stride=self.row_stride,
         )
 
     @property
@@ -80,12 +80,12 @@ class Matrix(NamedTuple):
         return self._replace(conjugate=not self.conjugate)
 
     def block(self, row: int, rows: int, column: int, columns: int) -> Matrix:
-        offset = self.offset + row * self.row_step + column * self.column_step
+        offset = self.offset + row * self.row_stride + column * self.column_stride
         return self._replace(rows=rows, columns=columns, offset=offset)
 
     def __bytes__(self) -> bytes:
-        steps = (self.row_step, self.column_step, self.batch_step)
-        return struct.pack("Q4q2i", self.address, self.offset, *steps, *self[-2:])
+        strides = (self.row_stride, self.column_stride, self.batch_stride)
+        return struct.pack("Q4q2i", self.address, self.offset, *strides, *self[-2:])
 
 
 ABSENT = Matrix(F32, 0, 0)
@@ -121,6 +121,6 @@ class Dense(IntEnum):
 
 
 def dense(*matrices: Matrix) -> Dense:
-    if all(each.row_step == 1 or each.rows <= 1 for each in matrices):
+    if all(each.row_stride == 1 or each.rows <= 1 for each in matrices):
         return Dense.ROWS
-    return Dense.COLUMNS if all(each.column_step == 1 for each in matrices) else Dense.NEITHER
+    return Dense.COLUMNS if all(each.column_stride == 1 for each in matrices) else Dense.NEITHER

@@ -19,18 +19,18 @@ _ANY_STEP = 2
 
 class Axis(NamedTuple):
     size: int
-    steps: tuple[int, ...]  # one for each array
+    strides: tuple[int, ...]  # one for each array
 
 
 def merged(axes: Sequence[Axis], arrays: int) -> list[Axis]:
     """Returns the fewest axes that visit the same points, innermost first for the first array."""
     found: list[Axis] = []
     inner_first = reversed(axes)  # which settles ties
-    for axis in sorted(inner_first, key=lambda each: abs(each.steps[0]) or MOST_ELEMENTS):
+    for axis in sorted(inner_first, key=lambda each: abs(each.strides[0]) or MOST_ELEMENTS):
         if axis.size == 1:
             continue
-        if found and axis.steps == tuple(found[-1].size * step for step in found[-1].steps):
-            found[-1] = Axis(found[-1].size * axis.size, found[-1].steps)
+        if found and axis.strides == tuple(found[-1].size * stride for stride in found[-1].strides):
+            found[-1] = Axis(found[-1].size * axis.size, found[-1].strides)
         else:
             found.append(axis)
     return found or [Axis(1, (1,) * arrays)]
@@ -40,7 +40,7 @@ class Space:
     """An iteration space. With `across_lanes`, neighbouring threads take neighbouring indices."""
 
     def __init__(self, axes: Sequence[Axis], across_lanes: bool) -> None:
-        (length, self._inner_steps), *outer = axes
+        (length, self._inner_strides), *outer = axes
         rows, chunks = prod(axis.size for axis in outer), groups_for(length, _CHUNK)
         self.points = self.indices = rows * length
         if self.points > MOST_ELEMENTS:
@@ -51,17 +51,17 @@ class Space:
         fits = rows * chunks * _CHUNK <= MOST_ELEMENTS
         if outer and across_lanes and length >= _SHORTEST_ROW and fits:
             self.form, first, self.indices = "Rows", chunks, rows * chunks * _CHUNK
-        self._knows_steps = across_lanes and self.form != "Scattered"
+        self._knows_strides = across_lanes and self.form != "Scattered"
         if outer:
-            outer += [Axis(1, (0,) * len(self._inner_steps))] * (_USUAL_AXES - len(axes))
-        self._axes = [Axis(first, self._inner_steps), *outer]
+            outer += [Axis(1, (0,) * len(self._inner_strides))] * (_USUAL_AXES - len(axes))
+        self._axes = [Axis(first, self._inner_strides), *outer]
         self._length = length
-        self.shape = f"{len(self._axes)}, {len(self._inner_steps)}"  # as template arguments
+        self.shape = f"{len(self._axes)}, {len(self._inner_strides)}"  # as template arguments
 
     def move(self, point: str, array: int, origin: str) -> str:
         """Returns the C++ expression for an array's pointer at a point."""
-        step = self._inner_steps[array]
-        known = step if self._knows_steps and step in (0, 1) else _ANY_STEP
+        stride = self._inner_strides[array]
+        known = stride if self._knows_strides and stride in (0, 1) else _ANY_STEP
         return f"{point}.template move<{array}, {known}>({origin})"
 
     def __bytes__(self) -> bytes:
@@ -70,5 +70,5 @@ class Space:
             size = max(axis.size, 1)
             shift = (size - 1).bit_length()
             words += size, (((1 << shift) - size) << 32) // size + 1, shift
-        words += (step for axis in self._axes for step in axis.steps)
+        words += (stride for axis in self._axes for stride in axis.strides)
         return struct.pack(f"{len(words)}q", *words)

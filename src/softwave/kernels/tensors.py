@@ -14,7 +14,7 @@ from softwave.kernels.operands import Number
 MOST_ELEMENTS = 2**31 - 1  # kernels count them in 32 bits
 
 
-def packed_steps(sizes: Sequence[int]) -> tuple[int, ...]:
+def packed_strides(sizes: Sequence[int]) -> tuple[int, ...]:
     return tuple(prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
 
 
@@ -22,23 +22,25 @@ class Tensor(NamedTuple):
     number: Number
     address: int
     sizes: tuple[int, ...]
-    steps: tuple[int, ...]  # in elements
+    strides: tuple[int, ...]  # in elements
 
     @property
     def elements(self) -> int:
         return prod(self.sizes)
 
     def is_packed(self, first_axis: int = 0) -> bool:
-        axes = zip(self.sizes, self.steps, packed_steps(self.sizes), strict=True)
-        return all(size == 1 or step == packed for size, step, packed in list(axes)[first_axis:])
+        axes = zip(self.sizes, self.strides, packed_strides(self.sizes), strict=True)
+        return all(
+            size == 1 or stride == packed for size, stride, packed in list(axes)[first_axis:]
+        )
 
     def broadcast(self) -> Tensor:
         """Returns a view in which an axis of size one serves for any size."""
-        pairs = zip(self.sizes, self.steps, strict=True)
-        return self._replace(steps=tuple(step * (size > 1) for size, step in pairs))
+        pairs = zip(self.sizes, self.strides, strict=True)
+        return self._replace(strides=tuple(stride * (size > 1) for size, stride in pairs))
 
     def __bytes__(self) -> bytes:
-        return struct.pack("Q4q4I", self.address, *self.steps, *self.sizes)
+        return struct.pack("Q4q4I", self.address, *self.strides, *self.sizes)
 
 
 class Window(NamedTuple):

@@ -45,7 +45,7 @@ _FORWARD, _BACKWARD = -1, 1
 class Problem(NamedTuple):
     kind: str  # such as R2C
     shape: tuple[int, ...]  # the batch, then the axes
-    steps: tuple[list[int], list[int]] | None = None  # of the input and output, if not packed
+    strides: tuple[list[int], list[int]] | None = None  # of the input and output, if not packed
     scale: float = 1.0
 
 
@@ -62,9 +62,9 @@ def _problem(kind: Member, *shape: int) -> Problem:
     return Problem(kind.name, shape)
 
 
-def _steps(extents: Sequence[int], stride: int = 1, distance: int | None = None) -> list[int]:
-    steps = [stride * prod(extents[axis:]) for axis in range(len(extents) + 1)]
-    return [steps[0] if distance is None else distance, *steps[1:]]
+def _strides(extents: Sequence[int], stride: int = 1, distance: int | None = None) -> list[int]:
+    strides = [stride * prod(extents[axis:]) for axis in range(len(extents) + 1)]
+    return [strides[0] if distance is None else distance, *strides[1:]]
 
 
 def _many(code: str, rank: int, sizes: int, *rest: Any) -> Problem:
@@ -76,11 +76,11 @@ def _many(code: str, rank: int, sizes: int, *rest: Any) -> Problem:
     if not layouts[0]:
         return problem
     source, to = (
-        _steps(read_integers(extents, rank, code), stride, distance)
+        _strides(read_integers(extents, rank, code), stride, distance)
         for extents, stride, distance in (layouts[:3], layouts[3:])
     )
     require(min(*source[1:], *to[1:]) > 0, "a stride or an extent is below one")
-    return problem._replace(steps=(source, to))
+    return problem._replace(strides=(source, to))
 
 
 def _declare_plans(form: str, parameters: str, read: Callable[..., Problem]) -> None:
@@ -166,16 +166,16 @@ def _version(version: Out) -> None:
     version.set(10020)
 
 
-def _packed_steps(shape: Sequence[int], form: Form, in_place: bool) -> list[int]:
+def _packed_strides(shape: Sequence[int], form: Form, in_place: bool) -> list[int]:
     """Returns the default strides. In place, a real row is padded to the size of its spectrum."""
     last, half = shape[-1], shape[-1] // 2 + 1
     row = {Form.COMPLEX: last, Form.HALF_SPECTRUM: half, Form.REAL: 2 * half if in_place else last}
-    return _steps((*shape[1:-1], row[form]))
+    return _strides((*shape[1:-1], row[form]))
 
 
 def _resolved(shape: Sequence[int], form: Form, in_place: bool, given: list[int]) -> list[int]:
     """Returns the strides in use. A distance of zero means that transforms follow each other."""
-    packed = _packed_steps(shape, form, in_place)
+    packed = _packed_strides(shape, form, in_place)
     if not given:
         return packed
     outermost = packed[0] if len(shape) == 2 else shape[1]
@@ -198,9 +198,9 @@ def _declare_execution(kind: str) -> None:
         require(problem.kind == kind, "the plan is not for this transform", Failure.HANDLE)
         require(direction in (_FORWARD, _BACKWARD), "the direction is not -1 or 1")
         require_pointers(source, to)
-        layouts = zip(forms, problem.steps or ([], []), strict=True)
-        steps = [_resolved(problem.shape, form, source == to, given) for form, given in layouts]
-        signals = Signal(source, forms[0], steps[0]), Signal(to, forms[1], steps[1])
+        layouts = zip(forms, problem.strides or ([], []), strict=True)
+        strides = [_resolved(problem.shape, form, source == to, given) for form, given in layouts]
+        signals = Signal(source, forms[0], strides[0]), Signal(to, forms[1], strides[1])
         real = F32 if first in "RC" else F64
         transform(plan.stream, real, problem.shape, *signals, direction, problem.scale)
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from softwave.integrations.torch.fallback import Declined
 from softwave.integrations.torch.gpu import gpu
-from softwave.integrations.torch.memory import shown_device, steps_in_order
+from softwave.integrations.torch.memory import shown_device, strides_in_order
 from softwave.kernels import operands as numbers
 from softwave.kernels.formulas import Elementwise, Fold, Folding, Operand, Plan, Role
 from softwave.kernels.operands import BITS, BOOL, C128, F64, I64, Number
@@ -53,7 +53,7 @@ NUMBERS = {
 }
 _VALUES = {bool: BOOL, int: I64, float: F64, complex: C128}
 _LOWEST_ADDRESS = 1 << 36  # of memory that is allocated
-Steps = Sequence[int] | None
+Strides = Sequence[int] | None
 
 
 class BadIndex(IndexError, RuntimeError):
@@ -61,13 +61,13 @@ class BadIndex(IndexError, RuntimeError):
 
 
 class Given:
-    """An operand with a role. `steps`, one for each axis of the formula, replace the tensor's."""
+    """An operand with a role. `strides`, one for each axis of the formula, replace the tensor's."""
 
-    __slots__ = ("steps", "value")
+    __slots__ = ("strides", "value")
     role = Role.READ
 
-    def __init__(self, value: Any, steps: Steps = None) -> None:
-        self.value, self.steps = value, None if steps is None else tuple(steps)
+    def __init__(self, value: Any, strides: Strides = None) -> None:
+        self.value, self.strides = value, None if strides is None else tuple(strides)
 
 
 class Own(Given):
@@ -95,8 +95,8 @@ class At(Given):
 class Count(Given):
     role = Role.COUNTER
 
-    def __init__(self, steps: Sequence[int], start: int = 0) -> None:
-        super().__init__(start, steps)
+    def __init__(self, strides: Sequence[int], start: int = 0) -> None:
+        super().__init__(start, strides)
 
 
 def coordinate(axis: int, axes: int) -> Count:
@@ -105,11 +105,11 @@ def coordinate(axis: int, axes: int) -> Count:
 
 def position(shape: Sequence[int]) -> Count:
     """Returns an operand that counts the elements in packed order."""
-    return Count(steps_in_order(shape, range(len(shape))))
+    return Count(strides_in_order(shape, range(len(shape))))
 
 
-def with_step(steps: Sequence[int], axis: int, step: int = 0) -> list[int]:
-    return [*steps[:axis], step, *steps[axis + 1 :]]
+def with_stride(strides: Sequence[int], axis: int, stride: int = 0) -> list[int]:
+    return [*strides[:axis], stride, *strides[axis + 1 :]]
 
 
 def wrapped(dim: int, axes: int) -> int:
@@ -188,17 +188,17 @@ def _described(operands: dict[str, Any]) -> tuple[tuple[Any, ...], list[complex]
     layouts: list[tuple[Any, ...]] = []
     values: list[complex] = []
     for name, value in operands.items():
-        kind, steps = Given, None
+        kind, strides = Given, None
         if isinstance(value, Given):
-            kind, steps, value = type(value), value.steps, value.value
+            kind, strides, value = type(value), value.strides, value.value
         if isinstance(value, Tensor):
             if not (value.is_cpu and kind.role is Role.READ and not value.dim()):
-                shape = value.shape if steps is None else None
-                layouts.append((name, kind, value.dtype, shape, steps or value.stride()))
+                shape = value.shape if strides is None else None
+                layouts.append((name, kind, value.dtype, shape, strides or value.stride()))
                 values.append(address_of(value))
                 continue
             kind, value = Own if kind is Own else Cast, value.item()
-        layouts.append((name, kind, type(value), None, steps))
+        layouts.append((name, kind, type(value), None, strides))
         values.append(value - 2**64 if type(value) is int and value >= 2**63 else value)
     return tuple(layouts), values
 
@@ -216,9 +216,9 @@ def _plan(
     moved = (BITS[each[2].itemsize] for each in layouts if isinstance(each[2], torch.dtype))
     working = number_of(widened(dtype)) if dtype else next(moved)
     operands = []
-    for label, kind, element, sizes, steps in layouts:
+    for label, kind, element, sizes, strides in layouts:
         if kind is Count:
-            operands.append(Operand(label, Role.COUNTER, I64, I64, tuple(map(int, steps))))
+            operands.append(Operand(label, Role.COUNTER, I64, I64, tuple(map(int, strides))))
         elif element in _VALUES:
             is_cast = kind is Cast or element is complex
             is_real = element is float and working.real in (numbers.F32, F64)
@@ -227,23 +227,25 @@ def _plan(
         else:
             if how and kind is Out:
                 kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
-                sizes, steps = kept, steps_in_order(kept, range(len(kept)))
-            steps = steps if sizes is None else broadcast_steps(sizes, steps, shape)
+                sizes, strides = kept, strides_in_order(kept, range(len(kept)))
+            strides = strides if sizes is None else broadcast_strides(sizes, strides, shape)
             if dtype is None and kind is not Own:
                 stored = seen = BITS[element.itemsize]
             else:
                 stored = number_of(element)
                 seen = working if kind in (Given, Cast) else number_of(widened(element))
-            operands.append(Operand(label, kind.role, stored, seen, steps))
+            operands.append(Operand(label, kind.role, stored, seen, strides))
     if how:
         return Folding(name, formula, working, shape, operands, how, axes)
     return Elementwise(name, formula, working, shape, operands)
 
 
-def broadcast_steps(
-    sizes: Sequence[int], steps: Sequence[int], shape: Sequence[int]
+def broadcast_strides(
+    sizes: Sequence[int], strides: Sequence[int], shape: Sequence[int]
 ) -> tuple[int, ...]:
     lacking = len(shape) - len(sizes)
     if lacking < 0 or any(n not in (1, m) for n, m in zip(sizes, shape[lacking:], strict=True)):
         raise RuntimeError(f"a tensor of shape {list(sizes)} cannot be broadcast to {list(shape)}")
-    return (0,) * lacking + tuple(step * (n != 1) for n, step in zip(sizes, steps, strict=True))
+    return (0,) * lacking + tuple(
+        stride * (n != 1) for n, stride in zip(sizes, strides, strict=True)
+    )

@@ -8,7 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from softwave.integrations.torch.memory import empty, steps_in_order
+from softwave.integrations.torch.memory import empty, strides_in_order
 
 _OVERLAP = (
     "unsupported operation: some elements of the input tensor and the written-to tensor refer to a "
@@ -38,7 +38,7 @@ def following(shape: tuple[int, ...], *models: tuple[int, ...]) -> tuple[int, ..
                 order[place], order[moving], moving = order[moving], order[place], place
             elif verdict is not None:
                 break
-    return steps_in_order(shape, order[::-1])
+    return strides_in_order(shape, order[::-1])
 
 
 @lru_cache(4096)
@@ -72,7 +72,7 @@ def is_channels_last(x: Tensor) -> bool:
 def image_like(x: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
     """With its channels last, if those of x are."""
     order = (0, *range(2, len(shape)), 1) if is_channels_last(x) else range(len(shape))
-    return empty(shape, dtype or x.dtype, steps_in_order(shape, order))
+    return empty(shape, dtype or x.dtype, strides_in_order(shape, order))
 
 
 def check_target(to: Tensor, *sources: object) -> None:

@@ -187,41 +187,45 @@ def shown_device() -> torch.device:
 
 
 @lru_cache(4096)
-def _layout(shape: tuple[int, ...], steps: tuple[int, ...] | None) -> tuple[tuple[int, ...], int]:
-    """Returns the steps, by default packed, and the elements of storage that they need."""
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...] | None) -> tuple[tuple[int, ...], int]:
+    """Returns the strides, by default packed, and the elements of storage that they need."""
     if min(shape, default=0) < 0:
         raise RuntimeError(f"Trying to create tensor with a negative dimension: {list(shape)}")
-    if steps is None:
-        steps = steps_in_order(shape, range(len(shape)))
-    reach = sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
-    return steps, 0 if 0 in shape else reach + 1
+    if strides is None:
+        strides = strides_in_order(shape, range(len(shape)))
+    reach = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return strides, 0 if 0 in shape else reach + 1
 
 
-def steps_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
-    """Returns the steps of a dense tensor whose axes lie in this order, outermost first."""
-    steps, step = [0] * len(shape), 1
+def strides_in_order(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """Returns the strides of a dense tensor whose axes lie in this order, outermost first."""
+    strides, stride = [0] * len(shape), 1
     for axis in reversed(order):
-        steps[axis] = step
-        step *= max(shape[axis], 1)
-    return tuple(steps)
+        strides[axis] = stride
+        stride *= max(shape[axis], 1)
+    return tuple(strides)
 
 
 def make_room(
-    storage: Any, dtype: torch.dtype, offset: int, shape: Sequence[int], steps: Sequence[int] | None
+    storage: Any,
+    dtype: torch.dtype,
+    offset: int,
+    shape: Sequence[int],
+    strides: Sequence[int] | None,
 ) -> None:
     """Enlarges a storage that is too small for such a view."""
-    elements = _layout(tuple(shape), None if steps is None else tuple(steps))[1]
+    elements = _layout(tuple(shape), None if strides is None else tuple(strides))[1]
     if elements and (size := (offset + elements) * dtype.itemsize) > storage.nbytes():
         device_memory.resize(storage, size)
 
 
-def empty(shape: Sequence[int], dtype: torch.dtype, steps: Sequence[int] | None = None) -> Tensor:
-    steps, elements = _layout(tuple(shape), None if steps is None else tuple(steps))
+def empty(shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int] | None = None) -> Tensor:
+    strides, elements = _layout(tuple(shape), None if strides is None else tuple(strides))
     storage = device_memory.storage(elements * dtype.itemsize, torch_device())
-    return _set_storage(CPU_KEYS, _blank_tensor((0,), dtype), storage, 0, shape, steps)
+    return _set_storage(CPU_KEYS, _blank_tensor((0,), dtype), storage, 0, shape, strides)
 
 
-def empty_pinned(shape: Sequence[int], dtype: torch.dtype, steps: Sequence[int]) -> Tensor:
-    size = _layout(tuple(shape), tuple(steps))[1] * dtype.itemsize
+def empty_pinned(shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int]) -> Tensor:
+    size = _layout(tuple(shape), tuple(strides))[1] * dtype.itemsize
     storage = pinned_memory.storage(size, torch.device("cpu"))
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, steps)
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)

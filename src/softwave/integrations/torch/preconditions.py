@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from softwave.integrations.torch.launching import (
     BadIndex,
-    broadcast_steps,
+    broadcast_strides,
     each,
     is_whole,
     widened,
@@ -142,7 +142,7 @@ def _permutation(n: int, out: Tensor, **_: Any) -> None:
 def _probabilities(self: Tensor, target: Tensor, weight: Tensor | None, **_: Any) -> None:
     _same_type(self, target)
     if weight is not None:
-        broadcast_steps(weight.shape, weight.stride(), self.shape)
+        broadcast_strides(weight.shape, weight.stride(), self.shape)
     formula = "require(x >= 0 && x <= 1 && y >= 0 && y <= 1);"
     x, y = torch.broadcast_tensors(self.squeeze(), target.squeeze())
     each("binary_cross_entropy", formula, x.shape, x.dtype, x=x, y=y)

@@ -41,7 +41,7 @@ class Operand(NamedTuple):
     indirect: bool
     address: int
     step: int
-    batch_step: int = 0
+    batch_stride: int = 0
 
     def vector(self, count: int) -> Matrix:
         """Returns it as a vector.
@@ -49,8 +49,8 @@ class Operand(NamedTuple):
         With a negative increment, the first element lies last in memory.
         """
         offset = min(self.step, 0) * (1 - count)
-        steps = (self.step, 0, self.batch_step)
-        return Matrix(self.number, self.address, count, 1, *steps, offset, self.indirect)
+        strides = (self.step, 0, self.batch_stride)
+        return Matrix(self.number, self.address, count, 1, *strides, offset, self.indirect)
 
     def nonzero_vector(self, count: int) -> Matrix:
         require(self.step and count >= 0, "an increment is zero, or a size negative", Failure.SIZE)
@@ -63,8 +63,8 @@ class Operand(NamedTuple):
             return stored.conjugated if operation == flavours.CONJUGATED else stored
         require(min(rows, columns) >= 0, "a size is negative", Failure.SIZE)
         require(self.step >= rows, "a leading dimension is less than the rows", Failure.SIZE)
-        steps = (1, self.step, self.batch_step)
-        return Matrix(self.number, self.address, rows, columns, *steps, 0, self.indirect)
+        strides = (1, self.step, self.batch_stride)
+        return Matrix(self.number, self.address, rows, columns, *strides, 0, self.indirect)
 
     def spaced_matrix(self, rows: int, columns: int, operation: int = flavours.PLAIN) -> Matrix:
         """Returns it as a level-2 matrix, which needs a leading dimension even if it is empty."""
@@ -122,7 +122,7 @@ def routine(
     """Declares a routine, whose function receives a `Call` first. `?` stands for the precision.
 
     The signature leaves out the handle and the batch count, which comes last or at `batches`. A
-    `vector` or `matrix` is an address with its steps, received as an `Operand`; `out` marks one
+    `vector` or `matrix` is an address with its strides, received as an `Operand`; `out` marks one
     that is written. A routine with no precisions is an `_ex` one, whose operands carry their types.
     """
     words = [tuple(word.split()) for word in signature.split(",")]

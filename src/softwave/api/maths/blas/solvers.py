@@ -13,7 +13,7 @@ _solver = partial(routine, precisions="s d c z", only=[hipblas], widths=[""])
 
 
 def _pivots(n: int, address: int, stride: int | None = None) -> Matrix:
-    return Matrix(I32, address, n, batch_step=n if stride is None else stride)
+    return Matrix(I32, address, n, batch_stride=n if stride is None else stride)
 
 
 def _check_arguments(call: Call, info: int, *checks: tuple[object, int, int]) -> None:

@@ -18,7 +18,7 @@ from softwave.api.maths.arguments import (
 )
 from softwave.api.maths.library import MathLibrary, Member
 from softwave.kernels.operands import BF16, F16, F32
-from softwave.kernels.tensors import MOST_ELEMENTS, Tensor, packed_steps
+from softwave.kernels.tensors import MOST_ELEMENTS, Tensor, packed_strides
 
 library = MathLibrary(
     "miopenStatus_t",
@@ -84,20 +84,24 @@ def declare_object(name: str, c_type: str, make: Callable[[], object]) -> Handle
 class Description:
     code: int = FLOAT
     sizes: tuple[int, ...] = ()
-    steps: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
 
-    def set(self, code: int, sizes: Sequence[int], steps: Sequence[int] = ()) -> None:
+    def set(self, code: int, sizes: Sequence[int], strides: Sequence[int] = ()) -> None:
         require_support(code in _NUMBERS, "data types other than f32, f16 and bf16")
-        require(min((*sizes, *steps)) > 0, "a size or stride is below one")
+        require(min((*sizes, *strides)) > 0, "a size or stride is below one")
         require_support(prod(sizes) <= MOST_ELEMENTS, f"more than {MOST_ELEMENTS:,} elements")
-        self.code, self.sizes, self.steps = code, tuple(sizes), tuple(steps) or packed_steps(sizes)
+        self.code, self.sizes, self.strides = (
+            code,
+            tuple(sizes),
+            tuple(strides) or packed_strides(sizes),
+        )
 
     @property
     def shape(self) -> Tensor:
         """The tensor that is described, with four dimensions and no address."""
         require(self.sizes, "a tensor's descriptor has not been set")
         ones = (1,) * (_RANK - len(self.sizes))
-        return Tensor(_NUMBERS[self.code], 0, self.sizes + ones, self.steps + ones)
+        return Tensor(_NUMBERS[self.code], 0, self.sizes + ones, self.strides + ones)
 
     def at(self, address: int) -> Tensor:
         require_pointers(address)
@@ -114,16 +118,16 @@ def layouts_of(*tensors: Tensor) -> set[str]:
     """Returns which of NCHW and NHWC agree with the order of every tensor's strides."""
 
     def fits(tensor: Tensor, axes: tuple[int, ...]) -> bool:
-        steps = [tensor.steps[axis] for axis in axes if tensor.sizes[axis] > 1]
-        return steps == sorted(steps, reverse=True)
+        strides = [tensor.strides[axis] for axis in axes if tensor.sizes[axis] > 1]
+        return strides == sorted(strides, reverse=True)
 
     return {name for name, axes in _ORDERS.items() if all(fits(each, axes) for each in tensors)}
 
 
 def is_dense(tensor: Tensor) -> bool:
     """Returns whether a tensor has no gaps, in whatever order its axes lie."""
-    pairs = zip(tensor.sizes, tensor.steps, strict=True)
-    return sum((size - 1) * step for size, step in pairs) + 1 == tensor.elements
+    pairs = zip(tensor.sizes, tensor.strides, strict=True)
+    return sum((size - 1) * stride for size, stride in pairs) + 1 == tensor.elements
 
 
 @dataclass(eq=False)
@@ -174,17 +178,19 @@ def report(outs: Sequence[Out], values: Sequence[int]) -> None:
 
 
 @declare(f"Set4dTensorDescriptor({_SHAPE})")
-@declare(f"Set4dTensorDescriptorEx({_SHAPE}, int n_step, int c_step, int h_step, int w_step)")
+@declare(
+    f"Set4dTensorDescriptorEx({_SHAPE}, int n_stride, int c_stride, int h_stride, int w_stride)"
+)
 def _set_4d(tensor: Description, code: Member, *numbers: int) -> None:
     tensor.set(code, numbers[:_RANK], numbers[_RANK:])
 
 
 @declare("""SetTensorDescriptor(Tensor tensor, miopenDataType_t type, int rank, const int* sizes,
-    const int* steps)""")
-def _set(tensor: Description, code: Member, rank: int, sizes: int, steps: int) -> None:
+    const int* strides)""")
+def _set(tensor: Description, code: Member, rank: int, sizes: int, strides: int) -> None:
     require(rank > 0, "the rank is below one")
     require_support(rank <= _RANK, "more than four dimensions")
-    tensor.set(code, read_integers(sizes, rank), read_integers(steps, rank) if steps else ())
+    tensor.set(code, read_integers(sizes, rank), read_integers(strides, rank) if strides else ())
 
 
 @declare("""SetNdTensorDescriptorWithLayout(Tensor tensor, miopenDataType_t type,
@@ -199,9 +205,9 @@ def _set_in_layout(
 
 
 @declare(f"""Get4dTensorDescriptor(Tensor tensor, out miopenDataType_t* type, {OUT_SIZES},
-    out int* n_step, out int* c_step, out int* h_step, out int* w_step)""")
+    out int* n_stride, out int* c_stride, out int* h_stride, out int* w_stride)""")
 def _get_4d(tensor: Description, *outs: Out) -> None:
-    report(outs, (tensor.code, *tensor.shape.sizes, *tensor.shape.steps))
+    report(outs, (tensor.code, *tensor.shape.sizes, *tensor.shape.strides))
 
 
 @declare("GetTensorDescriptorSize(Tensor tensor, out int* rank)")
@@ -209,16 +215,18 @@ def _get_rank(tensor: Description, rank: Out) -> None:
     rank.set(len(tensor.sizes))
 
 
-@declare("GetTensorDescriptor(Tensor tensor, out? miopenDataType_t* type, int* sizes, int* steps)")
-def _get(tensor: Description, code: Out | None, sizes: int, steps: int) -> None:
+@declare(
+    "GetTensorDescriptor(Tensor tensor, out? miopenDataType_t* type, int* sizes, int* strides)"
+)
+def _get(tensor: Description, code: Out | None, sizes: int, strides: int) -> None:
     if code:
         code.set(tensor.code)
-    for address, values in ((sizes, tensor.sizes), (steps, tensor.steps)):
+    for address, values in ((sizes, tensor.sizes), (strides, tensor.strides)):
         if address:
             write_host(address, f"{len(values)}i", *values)
 
 
 @declare("GetTensorNumBytes(Tensor tensor, out size_t* size)")
 def _get_bytes(tensor: Description, size: Out) -> None:
-    last = sum((n - 1) * step for n, step in zip(tensor.sizes, tensor.steps, strict=True))
+    last = sum((n - 1) * stride for n, stride in zip(tensor.sizes, tensor.strides, strict=True))
     size.set((last + 1) * tensor.shape.number.size)

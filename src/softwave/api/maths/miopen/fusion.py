@@ -29,7 +29,7 @@ from softwave.api.maths.miopen.layers import (
 )
 from softwave.kernels.layers import CHANNELS, pointwise
 from softwave.kernels.operands import F32
-from softwave.kernels.tensors import Activation, Epilogue, Tensor, packed_steps
+from softwave.kernels.tensors import Activation, Epilogue, Tensor, packed_strides
 
 
 class Stage(IntEnum):
@@ -101,10 +101,10 @@ def _add_convolution(plan: Plan, made: Out, convolution: Convolution, w: Descrip
     plan.add(Stage.CONVOLUTION, made)
     plan.convolution = replace(convolution), w.shape
     _, channels, rows, columns = sizes
-    steps = packed_steps(sizes)
+    steps = packed_strides(sizes)
     if "NCHW" not in layouts_of(plan.source):
         steps = (rows * columns * channels, 1, columns * channels, channels)
-    plan.result = plan.result._replace(sizes=sizes, steps=steps)
+    plan.result = plan.result._replace(sizes=sizes, strides=steps)
 
 
 @declare(f"CreateOpBiasForward({_NEW_STEP}, Tensor bias)")

@@ -28,7 +28,7 @@ from softwave.api.maths.miopen.descriptors import (
 from softwave.kernels import layers
 from softwave.kernels.layers import CHANNELS, WHOLE_IMAGE, Operator, Pooling, Softmax
 from softwave.kernels.operands import BF16, F32
-from softwave.kernels.tensors import Activation, Epilogue, Tensor, Window, packed_steps
+from softwave.kernels.tensors import Activation, Epilogue, Tensor, Window, packed_strides
 
 _X, _Y = "Tensor x_shape, const void* x", "Tensor y_shape, void* y"
 _SCALED = f"const void* alpha, {_X}, const void* beta, {_Y}"
@@ -81,7 +81,7 @@ def _activate(handle: Handle, settings: ActivationSettings, *given: Any) -> None
     out, source = _pair(x_shape, x, y_shape, y)
     # MIOpen goes through dense tensors in memory's order, whatever their layouts.
     if is_dense(out) and is_dense(source):
-        out, source = (each._replace(steps=packed_steps(each.sizes)) for each in (out, source))
+        out, source = (each._replace(strides=packed_strides(each.sizes)) for each in (out, source))
     layers.pointwise(handle.stream, out, source, settings.epilogue)
 
 

@@ -20,9 +20,9 @@ from softwave.integrations.torch.launching import (
     Out,
     Own,
     address_of,
-    broadcast_steps,
+    broadcast_strides,
     each,
-    with_step,
+    with_stride,
     wrapped,
 )
 from softwave.integrations.torch.layouts import check_target, dense_steps, is_dense, like
@@ -38,7 +38,7 @@ for _key in ("Conjugate", "Negative"):
 @implements("_copy_from")
 def copy_from(source: Tensor, to: Tensor, non_blocking: bool = False) -> Tensor:
     if source.shape != to.shape:
-        broadcast_steps(source.shape, source.stride(), to.shape)
+        broadcast_strides(source.shape, source.stride(), to.shape)
     if not to.numel():
         return to
     if source.is_cpu:
@@ -191,10 +191,10 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     if not all(part.dim() for part in parts):
         raise RuntimeError("a zero-dimensional tensor cannot be concatenated")
     dim = wrapped(dim, first.dim())
-    shape = with_step(first.shape, dim)
+    shape = with_stride(first.shape, dim)
     for part in parts:
         address_of(part)
-        if part.dim() != first.dim() or with_step(part.shape, dim) != shape:
+        if part.dim() != first.dim() or with_stride(part.shape, dim) != shape:
             raise RuntimeError(
                 f"Sizes of tensors must match except in dimension {dim}, but got "
                 f"{list(first.shape)} and {list(part.shape)}"

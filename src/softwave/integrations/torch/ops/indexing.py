@@ -16,12 +16,12 @@ from softwave.integrations.torch.launching import (
     Given,
     Out,
     Own,
-    broadcast_steps,
+    broadcast_strides,
     coordinate,
     each,
     is_whole,
     position,
-    with_step,
+    with_stride,
     wrapped,
 )
 from softwave.integrations.torch.layouts import check_target, like
@@ -114,7 +114,7 @@ class Selection(NamedTuple):
         if 0 in self.shape:
             return tensor
         locate, operands = self._locate(tensor)
-        steps = operands["base"].steps
+        steps = operands["base"].strides
         picked = [
             axis is None or any(pick.steps[n] for pick in self.picks)
             for n, axis in enumerate(self.axes)
@@ -127,7 +127,7 @@ class Selection(NamedTuple):
         each("locate", formula, rows, torch.int64, y=Out(starts), origin=origin, **operands)
         starts, order = starts.view(-1).sort(stable=True)
         if isinstance(values, Given):
-            values = values.value.as_strided(self.shape, values.steps)
+            values = values.value.as_strided(self.shape, values.strides)
         outer = [n for n, is_picked in enumerate(picked) if is_picked]
         inner = [n for n, is_picked in enumerate(picked) if not is_picked]
         row = [self.shape[n] for n in inner]
@@ -142,7 +142,7 @@ class Selection(NamedTuple):
             at=coordinate(0, len(shape)),
             count=len(order),
             y=At(tensor, [0, *(steps[n] for n in inner)]),
-            x=At(terms, with_step(terms.stride(), 0)),
+            x=At(terms, with_stride(terms.stride(), 0)),
             step=terms.stride(0),
             starts=At(starts, still),
             order=At(order, still),
@@ -195,7 +195,7 @@ def _by_indices(x: Tensor, indices: Sequence[Tensor | None]) -> Selection:
         Pick(
             index,
             (0,) * first
-            + broadcast_steps(index.shape, index.stride(), block)
+            + broadcast_strides(index.shape, index.stride(), block)
             + (0,) * len(others[first:]),
             axis,
         )
@@ -213,7 +213,7 @@ def _slices(x: Tensor, dim: int, index: Tensor) -> Selection:
     if not axes and index.numel() != 1:
         return Selection(index.shape, [None], [Pick(index, index.stride(), 0)])
     pick = Pick(index, [(index.stride() or (0,))[0] * (axis == dim) for axis in axes], dim)
-    shape = with_step(x.shape, dim, index.numel())[: x.dim()]
+    shape = with_stride(x.shape, dim, index.numel())[: x.dim()]
     return Selection(shape, [None if axis == dim else axis for axis in axes], [pick])
 
 

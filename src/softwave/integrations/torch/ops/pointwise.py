@@ -10,7 +10,7 @@ from torch import Tensor
 
 from softwave.integrations.torch.dispatch import fit, implements
 from softwave.integrations.torch.fallback import Declined
-from softwave.integrations.torch.launching import Cast, Out, Own, broadcast_steps, each, widened
+from softwave.integrations.torch.launching import Cast, Out, Own, broadcast_strides, each, widened
 from softwave.integrations.torch.layouts import check_target, following
 from softwave.integrations.torch.memory import empty
 from softwave.integrations.torch.ops.expressions import ALSO_COMPLEX, EXPRESSIONS, Expression
@@ -75,7 +75,9 @@ class _Pointwise:
     def _work_out(self, *signatures: Any) -> _Result:
         tensors = [each for each in signatures if isinstance(each, tuple)]
         shape = reduce(_broadcast, (each[1] for each in tensors))
-        steps = following(shape, *(broadcast_steps(sizes, own, shape) for _, sizes, own in tensors))
+        steps = following(
+            shape, *(broadcast_strides(sizes, own, shape) for _, sizes, own in tensors)
+        )
         early, result = self._on_cpu(signatures)
         working = dtype = result.dtype
         inputs = [each for each in early if isinstance(each, Tensor | int | float | complex)]

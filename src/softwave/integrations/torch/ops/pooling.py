@@ -151,7 +151,7 @@ def _sliding_backward(
         for name, step in (("grad", "step"), ("index", "index_step"))
     )
     formula = f"y = 0; {_nested(_COVERING, axes)} if ({winner} == own) y += T({term});"
-    own = Count([0] * first + list(position(x.shape[first:]).steps or ()))
+    own = Count([0] * first + list(position(x.shape[first:]).strides or ()))
     each("max_pool_backward", formula, x.shape, x.dtype, y=Out(for_x), own=own, **operands)
     return for_x
 

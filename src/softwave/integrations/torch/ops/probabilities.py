@@ -47,7 +47,9 @@ def _softmax(logarithm: bool, x: Tensor, dim: int, half_to_float: bool) -> Tenso
     )
     if x.numel():
         views = (
-            tensors.Tensor(number_of(x.dtype), address_of(each), sizes, tensors.packed_steps(sizes))
+            tensors.Tensor(
+                number_of(x.dtype), address_of(each), sizes, tensors.packed_strides(sizes)
+            )
             for each in (y, x)
         )
         kind = layers.Softmax.LOGARITHMIC if logarithm else layers.Softmax.ACCURATE

@@ -22,7 +22,7 @@ from softwave.integrations.torch.launching import (
     widened,
     wrapped,
 )
-from softwave.integrations.torch.memory import empty, steps_in_order
+from softwave.integrations.torch.memory import empty, strides_in_order
 from softwave.integrations.torch.ops.copies import converted
 from softwave.kernels.formulas import Fold
 
@@ -50,7 +50,7 @@ def _geometry(
     if len(axes) < len(dims):
         raise RuntimeError(f"a dimension appears more than once in {list(dims)}")
     kept = [1 if axis in axes else size for axis, size in enumerate(sizes)]
-    steps = steps_in_order(kept, range(len(kept)))
+    steps = strides_in_order(kept, range(len(kept)))
     return (
         tuple(sorted(axes)) if sizes else (),
         tuple(size for axis, size in enumerate(kept) if keepdim or axis not in axes),
@@ -159,7 +159,7 @@ def _locate(
     reduction = Reduction(x, dim, keepdim)
     reduction.refuse_if_empty()
     sizes = [size if axis in reduction.axes else 1 for axis, size in enumerate(x.shape)]
-    steps = steps_in_order(sizes, range(len(sizes)))
+    steps = strides_in_order(sizes, range(len(sizes)))
     at = Count([step * (axis in reduction.axes) for axis, step in enumerate(steps)])
     beats = f"p {'>' if is_largest else '<'} q || (p != p && q == q)"
     how = Fold(

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from softwave.integrations.torch.dispatch import implements
 from softwave.integrations.torch.fallback import Declined
-from softwave.integrations.torch.launching import At, Out, coordinate, each, widened, with_step
+from softwave.integrations.torch.launching import At, Out, coordinate, each, widened, with_stride
 from softwave.integrations.torch.layouts import image_like, is_channels_last
 from softwave.integrations.torch.memory import empty
 from softwave.integrations.torch.ops.copies import converted, zero
@@ -77,7 +77,7 @@ class Map(NamedTuple):
 def _forward(name: str, x: Tensor, maps: Sequence[Map]) -> Tensor:
     y, is_image = x, x.dim() == len(maps) + 2 and is_channels_last(x)
     for axis, (taps, places, values) in enumerate(maps, x.dim() - len(maps)):
-        source, shape = y, with_step(y.shape, axis, places)
+        source, shape = y, with_stride(y.shape, axis, places)
         dtype = x.dtype if axis == x.dim() - 1 else widened(x.dtype)
         y = image_like(x, shape, dtype) if is_image else empty(shape, dtype)
         each(
@@ -104,20 +104,20 @@ def _backward(name: str, grad: Tensor, plane: Sizes, maps: Sequence[Map]) -> Ten
             )
         terms = sums
         sums = zero(
-            empty(with_step(terms.shape, axis, plane[axis - grad.dim()]), widened(grad.dtype))
+            empty(with_stride(terms.shape, axis, plane[axis - grad.dim()]), widened(grad.dtype))
         )
         operands = {"grad": terms, **_along(sums, axis), "places": places, **values}
         formula, shape = _SCATTERING + taps, terms.shape
         if in_order:
-            line = At(terms, with_step(terms.stride(), axis))
+            line = At(terms, with_stride(terms.stride(), axis))
             operands |= {"at": 0, "grad": line, "grad_step": terms.stride(axis)}
-            formula, shape = _IN_ORDER.replace("TAPS", taps), with_step(shape, axis, 1)
+            formula, shape = _IN_ORDER.replace("TAPS", taps), with_stride(shape, axis, 1)
         each(f"{name}_backward", formula, shape, grad.dtype, **operands)
     return converted(sums, grad.dtype)
 
 
 def _along(x: Tensor, axis: int) -> dict[str, Any]:
-    line = At(x, with_step(x.stride(), axis))
+    line = At(x, with_stride(x.stride(), axis))
     return {
         "x": line,
         "step": x.stride(axis),

@@ -16,7 +16,7 @@ from softwave.integrations.torch.launching import (
     coordinate,
     each,
     real_only,
-    with_step,
+    with_stride,
     wrapped,
 )
 from softwave.integrations.torch.memory import empty
@@ -139,7 +139,7 @@ def search(
         raise RuntimeError(f"side cannot be {side!r} with right={right}")
     ordered = (ordered if sorter is None else ordered.gather(-1, sorter)).contiguous()
     steps = (
-        with_step(ordered.stride(), ordered.dim() - 1) if ordered.dim() > 1 else [0] * len(shape)
+        with_stride(ordered.stride(), ordered.dim() - 1) if ordered.dim() > 1 else [0] * len(shape)
     )
     y = empty(shape, torch.int32 if out_int32 else torch.int64)
     each(
