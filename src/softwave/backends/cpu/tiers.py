@@ -145,10 +145,10 @@ class Tiers:
             choices = ", ".join(_FORCED_TIERS)
             raise SetupError(f"SOFTWAVE_HOST_TIER is {setting!r}: choose from {choices}")
         self._forced = _FORCED_TIERS[setting or "auto"]
-        self._known: dict[tuple[Kernel, Variant], _Translations] = {}
+        self._known: dict[tuple[Kernel, Variant, object], _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:
-        key = recipe.kernel, recipe.variant
+        key = recipe.kernel, recipe.variant, recipe.observer
         if key not in self._known:
             self._known[key] = _Translations(recipe, self._forced)
         known = self._known[key]

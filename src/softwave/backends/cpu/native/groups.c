@@ -86,8 +86,9 @@ static enum outcome run_time_slice(struct group *group) {
 }
 
 static enum outcome after_time_slice(struct group *group, enum outcome outcome) {
-  struct watcher *watcher = group->command->launch.watcher;
-  if (watcher && outcome != SPINNING) watcher->end_group(watcher, group);
+  if (outcome == SPINNING) return outcome;
+  for (struct watcher *each = group->command->launch.watcher; each; each = each->next)
+    each->end_group(each, group);
   return outcome;
 }
 
@@ -109,11 +110,15 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
     group->waves = waves_of(group->size, group->wave_size);
     group->resumed = 0;
     memset(group->states, 0, sizeof group->states);
-    bool watched = !launch->watcher || launch->watcher->begin_group(launch->watcher, group);
+    bool watched = true, skipped = false;
+    for (struct watcher *each = launch->watcher; each; each = each->next)
+      if (!each->begin_group(each, group)) {
+        watched = false;
+        skipped |= each->skips;
+      }
     bool tiered_up = launch->budget && launch->budget->optimised;
     group->run = tiered_up ? launch->budget->optimised : launch->program.run;
     if (!watched && launch->run_unwatched) group->run = launch->run_unwatched;
-    bool skipped = !watched && launch->watcher->skips;
     enum outcome outcome = after_time_slice(group, skipped ? FINISHED : run_time_slice(group));
     if (outcome != FINISHED || !--count) return outcome;
     for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;

@@ -7,14 +7,21 @@
 // The other two are called under the scheduler's lock, in the order in which dispatches run.
 struct watcher {
   void (*begin_dispatch)(struct watcher *, const struct command *);
-  // False runs this group without probes, if the observer samples.
+  // False runs the launch's `run_unwatched` for this group, if the observer samples.
   bool (*begin_group)(struct watcher *, struct group *);
   // Also after a fault. A group that spins keeps its `struct group` until then.
   void (*end_group)(struct watcher *, struct group *);
   void (*end_dispatch)(struct watcher *, const struct command *);
   bool skips;       // a group that `begin_group` declines does not run at all
   bool one_thread;  // so that its atomics always fall in the same order
+  struct watcher *next;  // of the same dispatch
 };
+
+// Each observer's library has a slot of its own, which Python assigns before its first launch.
+__attribute__((weak, visibility("protected"))) uint32_t sw_watcher_slot;
+
+// Where this library keeps its state for a running group.
+INLINE void **watcher_state(struct group *group) { return &group->watcher_states[sw_watcher_slot]; }
 
 // Addresses that translation has seen through: equal runs of lanes, each with its base in the
 // group's `spare`. A lane's address is its run's base plus its offset, cut to the address's width.

@@ -97,8 +97,8 @@ static void advance(struct queue *queue) {
     }
     if (command->kind == MARK) reach_marker(command->marker);
     if (command->pieces) {
-      struct watcher *watcher = command->launch.watcher;
-      if (watcher) watcher->begin_dispatch(watcher, command);
+      for (struct watcher *each = command->launch.watcher; each; each = each->next)
+        each->begin_dispatch(each, command);
       activate(command);
       return;
     }
@@ -117,8 +117,10 @@ static void release_waiting_queues(void) {
 
 void finish_command(struct command *command) {
   struct queue *queue = command->queue;
-  struct watcher *watcher = command->launch.watcher;
-  if (watcher) watcher->end_dispatch(watcher, command);
+  for (struct watcher *each = command->launch.watcher, *next; each; each = next) {
+    next = each->next;  // it may free itself
+    each->end_dispatch(each, command);
+  }
   remove_first(queue);
   advance(queue);
   release_waiting_queues();

@@ -17,7 +17,7 @@ enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 
 // LDS has the device's `lds_capacity`. Zeros on both sides of it let a read clamp its address
 // instead of branching.
 enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
-enum { MAX_DEVICES = 16 };
+enum { MAX_DEVICES = 16, MAX_WATCHERS = 8 };
 #define PAGE_COUNT (1ull << 35)
 
 enum space { GLOBAL, LDS, SCRATCH, FLAT };
@@ -61,7 +61,8 @@ struct group {
   struct command *command;
   enum outcome (*run)(struct group *);
   uint64_t wave_order;  // see shuffle.c
-  void *watched;  // the watcher's own
+  void *watched;
+  void *watcher_states[MAX_WATCHERS];  // see probes.h
   struct group *next;
   size_t mapped_bytes;
   jmp_buf escape;
@@ -84,7 +85,7 @@ struct launch {
   uint64_t image;
   uint32_t grid[3], block[3];
   uint32_t lds_bytes, scratch_bytes, resident_limit;
-  struct watcher *watcher;  // see probes.h
+  struct watcher *watcher;  // the first of a list: see probes.h
   enum outcome (*run_unwatched)(struct group *);
   uint64_t shuffle;  // a seed plus one, or 0
   struct budget *budget;  // or NULL

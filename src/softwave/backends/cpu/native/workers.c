@@ -79,8 +79,8 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   command->unfinished += count;
   worker->device->claims++;
   worker->device->claims_under_way++;
-  const struct watcher *watcher = command->kind == KERNEL ? command->launch.watcher : NULL;
-  if (watcher && watcher->one_thread) command->owner = worker;
+  for (const struct watcher *each = command->launch.watcher; each; each = each->next)
+    if (each->one_thread) command->owner = worker;
   // Each thread wakes two more, where a chain of them would take a millisecond to get going.
   uint64_t wanted = can_claim(command) && !command->owner ? command->pieces - command->claimed : 0;
   for (uint64_t woken = 0; woken < smaller(wanted, 2); woken++)
