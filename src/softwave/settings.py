@@ -147,6 +147,16 @@ def shuffle_seed() -> int | None:
     return _seed(os.environ.get(variable_of("shuffle"), "").strip())
 
 
+def verifies_ir() -> bool:
+    """Returns whether the IR is verified after every pass. This switch is for developers."""
+    return os.environ.get(variable_of("verify_ir"), "").strip().lower() not in _OFF
+
+
+def dumped_passes() -> frozenset[str]:
+    """Returns the names of the passes, or "all", after which the IR is printed to stderr."""
+    return frozenset(os.environ.get(variable_of("dump_ir"), "").replace(",", " ").split())
+
+
 def cache_limit_bytes() -> int:
     name = variable_of("cache_mib")
     text = os.environ.get(name, "").strip()
