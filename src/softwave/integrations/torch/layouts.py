@@ -18,13 +18,13 @@ _OVERLAP = (
 
 @lru_cache(4096)
 def following(shape: tuple[int, ...], *models: tuple[int, ...]) -> tuple[int, ...]:
-    """Dense steps, with the axes in the order of the first model's steps that tell them apart."""
+    """Dense strides, with the axes ordered as in the first model that tells them apart."""
 
     def is_outside(axis: int, other: int) -> bool | None:
-        for steps in models:
-            if steps[axis] and steps[other]:
-                if steps[axis] != steps[other]:
-                    return steps[axis] > steps[other]
+        for strides in models:
+            if strides[axis] and strides[other]:
+                if strides[axis] != strides[other]:
+                    return strides[axis] > strides[other]
                 if shape[axis] > shape[other]:
                     return True
         return None
@@ -42,9 +42,9 @@ def following(shape: tuple[int, ...], *models: tuple[int, ...]) -> tuple[int, ..
 
 
 @lru_cache(4096)
-def _is_dense(shape: tuple[int, ...], steps: tuple[int, ...]) -> bool:
+def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     expected = 1
-    for step, size in sorted(zip(steps, shape, strict=True)):
+    for step, size in sorted(zip(strides, shape, strict=True)):
         if size > 1 and step != expected:
             return False
         expected *= size
@@ -56,13 +56,13 @@ def is_dense(tensor: Tensor) -> bool:
     return bool(tensor.is_contiguous()) or _is_dense(tensor.shape, tensor.stride())
 
 
-def dense_steps(tensor: Tensor) -> Sequence[int]:
-    steps: tuple[int, ...] = tensor.stride()
-    return steps if is_dense(tensor) else following(tensor.shape, steps)
+def dense_strides(tensor: Tensor) -> Sequence[int]:
+    strides: tuple[int, ...] = tensor.stride()
+    return strides if is_dense(tensor) else following(tensor.shape, strides)
 
 
 def like(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    return empty(tensor.shape, dtype or tensor.dtype, dense_steps(tensor))
+    return empty(tensor.shape, dtype or tensor.dtype, dense_strides(tensor))
 
 
 def is_channels_last(x: Tensor) -> bool:

@@ -131,8 +131,8 @@ def _either(theirs: type, ours: type) -> type:
 
 
 def _pinned_copy(tensor: Tensor, device: object = None) -> Tensor:
-    steps = torch.empty_like(tensor, device="meta").stride()
-    return empty_pinned(tensor.shape, tensor.dtype, steps).copy_(tensor)
+    strides = torch.empty_like(tensor, device="meta").stride()
+    return empty_pinned(tensor.shape, tensor.dtype, strides).copy_(tensor)
 
 
 def _patch_record_stream() -> None:

@@ -49,12 +49,12 @@ def patches(x: Tensor, window: Window, places: Sizes | None = None) -> Tensor:
         raise RuntimeError(f"a window of {window.sizes} does not fit in {list(x.shape[2:])}")
     if any(window.padding):
         x = torch.constant_pad_nd(x, [n for n in window.padding[::-1] for _ in range(2)])
-    steps = x.stride()
+    strides = x.stride()
     taps, moves = (
-        [p * q for p, q in zip(steps[2:], by, strict=True)]
+        [p * q for p, q in zip(strides[2:], by, strict=True)]
         for by in (window.dilations, window.strides)
     )
-    view = x.as_strided((*x.shape[:2], *window.sizes, *places), (*steps[:2], *taps, *moves))
+    view = x.as_strided((*x.shape[:2], *window.sizes, *places), (*strides[:2], *taps, *moves))
     return view.reshape(len(x), x.shape[1] * prod(window.sizes), prod(places))
 
 
@@ -62,12 +62,12 @@ def overlaid(columns: Tensor, window: Window, plane: Sizes, places: Sizes) -> Te
     """The transpose of `patches`: each pixel is the sum of the taps that fall on it."""
     images, channels, axes = len(columns), columns.shape[1] // prod(window.sizes), len(plane)
     columns = columns.reshape(images, channels, *window.sizes, *places)
-    y, steps = empty((images, channels, *plane), columns.dtype), columns.stride()
+    y, strides = empty((images, channels, *plane), columns.dtype), columns.stride()
     operands: dict[str, object] = {}
     loops, offsets = [], []
     for n, (size, padding, stride, dilation) in enumerate(zip(*window, strict=True)):
         operands |= {f"at{n}": coordinate(2 + n, 2 + axes), f"places{n}": places[n]}
-        operands |= {f"tap_step{n}": steps[2 + n], f"step{n}": steps[2 + axes + n]}
+        operands |= {f"tap_step{n}": strides[2 + n], f"step{n}": strides[2 + axes + n]}
         loops.append(
             f"\n#pragma nounroll\nfor (int tap{n} = 0; tap{n} < {size}; tap{n}++)"
             f" if (int p{n} = at{n} + {padding} - tap{n} * {dilation};"
@@ -81,7 +81,7 @@ def overlaid(columns: Tensor, window: Window, plane: Sizes, places: Sizes) -> Te
         y.shape,
         y.dtype,
         y=Out(y),
-        x=At(columns, (*steps[:2], *[0] * axes)),
+        x=At(columns, (*strides[:2], *[0] * axes)),
         **operands,
     )
     return y

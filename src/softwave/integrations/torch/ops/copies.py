@@ -25,9 +25,9 @@ from softwave.integrations.torch.launching import (
     with_stride,
     wrapped,
 )
-from softwave.integrations.torch.layouts import check_target, dense_steps, is_dense, like
+from softwave.integrations.torch.layouts import check_target, dense_strides, is_dense, like
 from softwave.integrations.torch.memory import empty, empty_pinned, pinned_memory
-from softwave.integrations.torch.ops.storage import empty_strided, steps_for
+from softwave.integrations.torch.ops.storage import empty_strided, strides_for
 from softwave.runtime.commands import Box, Copy, Fill
 
 # Resolving a lazy conjugate or negation is itself a copy, so copies must see those bits.
@@ -134,15 +134,15 @@ def to_copy(
         source = source.data
     shape, dtype, device = source.shape, dtype or source.dtype, device or source.device
     keeps_order = memory_format in (None, torch.preserve_format)
-    steps = dense_steps(source) if keeps_order else steps_for(shape, memory_format)
+    strides = dense_strides(source) if keeps_order else strides_for(shape, memory_format)
     if device.type not in ("cpu", "meta"):
-        to = empty_strided(shape, steps, dtype, layout, device)
+        to = empty_strided(shape, strides, dtype, layout, device)
     else:
-        steps = steps or torch.empty(shape, device="meta").stride()
+        strides = strides or torch.empty(shape, device="meta").stride()
         if device.type == "cpu" and (non_blocking or pin_memory):
-            to = empty_pinned(shape, dtype, steps)
+            to = empty_pinned(shape, dtype, strides)
         else:
-            to = torch.empty_strided(shape, steps, dtype=dtype, device=device)
+            to = torch.empty_strided(shape, strides, dtype=dtype, device=device)
     return to if to.is_meta else copy_from(source, to, non_blocking)
 
 
@@ -204,7 +204,7 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         not part.is_contiguous() and part.is_contiguous(memory_format=torch.channels_last)
         for part in parts
     )
-    out = empty(shape, dtype, steps_for(shape, torch.channels_last if is_channels_last else None))
+    out = empty(shape, dtype, strides_for(shape, torch.channels_last if is_channels_last else None))
     start = 0
     for part in parts:
         if part.numel():
@@ -218,10 +218,10 @@ def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     axes = {wrapped(dim, x.dim()) for dim in dims}
     if len(axes) < len(dims):
         raise RuntimeError(f"a dimension appears more than once in {list(dims)}")
-    steps = [-step if axis in axes else step for axis, step in enumerate(x.stride())]
-    last = sum((n - 1) * -step for n, step in zip(x.shape, steps, strict=True) if step < 0)
+    strides = [-step if axis in axes else step for axis, step in enumerate(x.stride())]
+    last = sum((n - 1) * -step for n, step in zip(x.shape, strides, strict=True) if step < 0)
     y = like(x)
-    each("flip", "y = x[last];", x.shape, None, y=Out(y), x=At(x, steps), last=last)
+    each("flip", "y = x[last];", x.shape, None, y=Out(y), x=At(x, strides), last=last)
     return y
 
 

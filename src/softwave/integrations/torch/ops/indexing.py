@@ -43,7 +43,7 @@ class Pick(NamedTuple):
     """Indices along one axis of a tensor."""
 
     index: Tensor
-    steps: Sequence[int]  # of the indices, for each axis of the selection
+    strides: Sequence[int]  # of the indices, for each axis of the selection
     axis: int
 
 
@@ -58,15 +58,15 @@ class Selection(NamedTuple):
 
     def _locate(self, tensor: Tensor) -> tuple[str, dict[str, Any]]:
         sizes, strides = tensor.shape or (1,), tensor.stride() or (1,)
-        steps = [0 if axis is None else strides[axis] for axis in self.axes]
-        operands: dict[str, Any] = {"base": At(tensor, steps)}
+        moves = [0 if axis is None else strides[axis] for axis in self.axes]
+        operands: dict[str, Any] = {"base": At(tensor, moves)}
         terms = ["base"]
-        for n, (index, index_steps, axis) in enumerate(self.picks):
+        for n, (index, index_strides, axis) in enumerate(self.picks):
             if index.dtype not in (torch.int64, torch.int32):
                 raise IndexError(f"indices must be int64 or int32, not {index.dtype}")
             if not sizes[axis] and 0 not in self.shape:
                 raise IndexError(f"an index is out of bounds for dimension {axis} with size 0")
-            operands |= {f"index{n}": Own(index, index_steps), f"size{n}": sizes[axis]}
+            operands |= {f"index{n}": Own(index, index_strides), f"size{n}": sizes[axis]}
             operands[f"step{n}"] = strides[axis]
             terms.append(
                 f"checked(index{n}, size{n}, {f'-size{n}' if self.from_end else 0}) * step{n}"
@@ -114,9 +114,9 @@ class Selection(NamedTuple):
         if 0 in self.shape:
             return tensor
         locate, operands = self._locate(tensor)
-        steps = operands["base"].strides
+        moves = operands["base"].strides
         picked = [
-            axis is None or any(pick.steps[n] for pick in self.picks)
+            axis is None or any(pick.strides[n] for pick in self.picks)
             for n, axis in enumerate(self.axes)
         ]
         rows = [
@@ -141,7 +141,7 @@ class Selection(NamedTuple):
             position=position(shape),
             at=coordinate(0, len(shape)),
             count=len(order),
-            y=At(tensor, [0, *(steps[n] for n in inner)]),
+            y=At(tensor, [0, *(moves[n] for n in inner)]),
             x=At(terms, with_stride(terms.stride(), 0)),
             step=terms.stride(0),
             starts=At(starts, still),

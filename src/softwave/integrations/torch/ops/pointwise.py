@@ -21,7 +21,7 @@ _OPTIONS = ("approximate", "rounding_mode", "self_is_result", "is_result", "deci
 
 class _Result(NamedTuple):
     shape: tuple[int, ...]
-    steps: tuple[int, ...]
+    strides: tuple[int, ...]
     dtype: torch.dtype
     working: torch.dtype
 
@@ -44,9 +44,9 @@ class _Pointwise:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
         out = args[0] if self._is_in_place else kwargs.pop(self._out) if self._out else None
         given = {**self._defaults, **dict(zip(self._defaults, args, strict=False)), **kwargs}
-        shape, steps, dtype, working = self._result(*map(_signature, given.values()))
+        shape, strides, dtype, working = self._result(*map(_signature, given.values()))
         if out is None:
-            out = empty(shape, dtype, steps)
+            out = empty(shape, dtype, strides)
         else:
             if self._is_in_place and out.shape != shape:
                 raise RuntimeError(
@@ -75,7 +75,7 @@ class _Pointwise:
     def _work_out(self, *signatures: Any) -> _Result:
         tensors = [each for each in signatures if isinstance(each, tuple)]
         shape = reduce(_broadcast, (each[1] for each in tensors))
-        steps = following(
+        strides = following(
             shape, *(broadcast_strides(sizes, own, shape) for _, sizes, own in tensors)
         )
         early, result = self._on_cpu(signatures)
@@ -86,7 +86,7 @@ class _Pointwise:
             working = common if self._name not in ("where", "masked_fill") else dtype
         if working.is_complex and self._name not in ALSO_COMPLEX:
             raise Declined(f"on {working}")
-        return _Result(shape, steps, dtype, working)
+        return _Result(shape, strides, dtype, working)
 
     def _try_with_out(self, dtype: torch.dtype, *signatures: Any) -> None:
         self._on_cpu(signatures, **{self._out or "": torch.empty(0, dtype=dtype, device="cpu")})

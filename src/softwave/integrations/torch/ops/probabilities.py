@@ -99,8 +99,8 @@ def _targets(
         )
     if weight is not None and weight.numel() != x.shape[axis]:
         raise RuntimeError(f"the weight must have a value for each of the {x.shape[axis]} classes")
-    steps = (x.stride()[:axis] + x.stride()[axis + 1 :]) or [0] * target.dim()
-    operands = {"target": Own(target), "x": At(x, steps), "step": x.stride(axis)}
+    strides = (x.stride()[:axis] + x.stride()[axis + 1 :]) or [0] * target.dim()
+    operands = {"target": Own(target), "x": At(x, strides), "step": x.stride(axis)}
     operands |= {"classes": x.shape[axis], "ignored": ignored}
     if weight is not None:
         operands["weight"] = At(weight.contiguous(), [0] * target.dim())

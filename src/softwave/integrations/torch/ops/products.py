@@ -32,11 +32,11 @@ _DOT = Fold("T", "0", "p * q")
 
 
 def _matrix(x: Tensor, shape: tuple[int, ...] | None = None) -> Matrix:
-    steps = x.stride() if shape is None else broadcast_strides(x.shape, x.stride(), shape)
+    strides = x.stride() if shape is None else broadcast_strides(x.shape, x.stride(), shape)
     *batch, rows, columns = shape or x.shape
-    batch_stride = steps[0] if batch else 0
+    batch_stride = strides[0] if batch else 0
     number, address = number_of(x.dtype), address_of(x)
-    return Matrix(number, address, rows, columns, steps[-2], steps[-1], batch_stride)
+    return Matrix(number, address, rows, columns, strides[-2], strides[-1], batch_stride)
 
 
 def _plain(x: Tensor) -> Tensor:
@@ -94,10 +94,10 @@ def _multiply_by_folding(
     p, q = (p, q) if a.numel() >= b.numel() else (q, p)  # the threads follow the larger
     formula, more = "y = scaled(alpha, total);", {}
     if addend is not None:
-        steps = (*broadcast_strides(addend.shape, addend.stride(), y.shape), 0)
+        strides = (*broadcast_strides(addend.shape, addend.stride(), y.shape), 0)
         formula, more = (
             f"{formula} y += scaled(beta, c);",
-            {"c": Given(addend, steps), "beta": Cast(beta)},
+            {"c": Given(addend, strides), "beta": Cast(beta)},
         )
     shape = (*y.shape, a.shape[-1])
     fold(

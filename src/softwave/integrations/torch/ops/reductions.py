@@ -50,11 +50,11 @@ def _geometry(
     if len(axes) < len(dims):
         raise RuntimeError(f"a dimension appears more than once in {list(dims)}")
     kept = [1 if axis in axes else size for axis, size in enumerate(sizes)]
-    steps = strides_in_order(kept, range(len(kept)))
+    strides = strides_in_order(kept, range(len(kept)))
     return (
         tuple(sorted(axes)) if sizes else (),
         tuple(size for axis, size in enumerate(kept) if keepdim or axis not in axes),
-        tuple(step * (axis not in axes) for axis, step in enumerate(steps)),
+        tuple(step * (axis not in axes) for axis, step in enumerate(strides)),
     )
 
 
@@ -64,7 +64,7 @@ class Reduction:
     def __init__(self, x: Tensor, dim: Dims = None, keepdim: bool = False) -> None:
         dims = (dim,) if isinstance(dim, int) else tuple(dim or range(x.dim()))
         self.x = x
-        self.axes, self.shape, self._steps = _geometry(x.shape, dims, keepdim)
+        self.axes, self.shape, self._strides = _geometry(x.shape, dims, keepdim)
         self.count, self.results = prod(map(x.shape.__getitem__, self.axes)), prod(self.shape)
 
     def result(self, dtype: torch.dtype) -> Tensor:
@@ -72,7 +72,7 @@ class Reduction:
 
     def spread(self, result: Tensor) -> Given:
         """A result as an operand, at each point that went into it."""
-        return Given(result, self._steps)
+        return Given(result, self._strides)
 
     def run(self, name: str, how: Fold, formula: str, dtype: torch.dtype, /, **more: Any) -> None:
         fold(name, how, formula, self.x.shape, self.axes, dtype, x=self.x, **more)
@@ -159,8 +159,8 @@ def _locate(
     reduction = Reduction(x, dim, keepdim)
     reduction.refuse_if_empty()
     sizes = [size if axis in reduction.axes else 1 for axis, size in enumerate(x.shape)]
-    steps = strides_in_order(sizes, range(len(sizes)))
-    at = Count([step * (axis in reduction.axes) for axis, step in enumerate(steps)])
+    strides = strides_in_order(sizes, range(len(sizes)))
+    at = Count([step * (axis in reduction.axes) for axis, step in enumerate(strides)])
     beats = f"p {'>' if is_largest else '<'} q || (p != p && q == q)"
     how = Fold(
         "Pair<T, unsigned>",

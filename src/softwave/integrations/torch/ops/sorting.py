@@ -138,7 +138,7 @@ def search(
     if side not in (None, "left", "right") or (side == "left" and right):
         raise RuntimeError(f"side cannot be {side!r} with right={right}")
     ordered = (ordered if sorter is None else ordered.gather(-1, sorter)).contiguous()
-    steps = (
+    strides = (
         with_stride(ordered.stride(), ordered.dim() - 1) if ordered.dim() > 1 else [0] * len(shape)
     )
     y = empty(shape, torch.int32 if out_int32 else torch.int64)
@@ -151,7 +151,7 @@ def search(
         torch.result_type(ordered, x),
         y=Out(y),
         x=Cast(x),
-        line=At(ordered, steps),
+        line=At(ordered, strides),
         length=ordered.shape[-1],
         right=right or side == "right",
     )

@@ -34,7 +34,7 @@ def may_replace_data(tensor: Tensor, other: Tensor) -> bool:
     return all(each.has(_KEY) or each.has(torch._C.DispatchKey.CPU) for each in keys)
 
 
-def steps_for(shape: Sequence[int], memory_format: torch.memory_format | None) -> Any:
+def strides_for(shape: Sequence[int], memory_format: torch.memory_format | None) -> Any:
     if memory_format in (None, torch.contiguous_format):
         return None
     return torch.empty(shape, device="meta", memory_format=memory_format).stride()
@@ -62,7 +62,7 @@ def empty_strided(
 def empty_in_format(
     size: Sequence[int], memory_format: torch.memory_format | None = None, **options: Any
 ) -> Tensor:
-    return empty_strided(size, steps_for(size, memory_format), **options)
+    return empty_strided(size, strides_for(size, memory_format), **options)
 
 
 @implements("_efficientzerotensor")
@@ -91,5 +91,5 @@ def resize(
 ) -> Tensor:
     if tensor.shape == tuple(size) and memory_format is None:
         return tensor
-    steps = torch.empty(size, device="meta", memory_format=memory_format).stride()
-    return place(tensor, tensor.untyped_storage(), tensor.storage_offset(), size, steps)
+    strides = torch.empty(size, device="meta", memory_format=memory_format).stride()
+    return place(tensor, tensor.untyped_storage(), tensor.storage_offset(), size, strides)
