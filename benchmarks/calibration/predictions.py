@@ -1,12 +1,13 @@
 """The second stage: what the model, and a plain roofline, make of a journal."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
-from softwave.observers.profile.record import make_record
+from softwave.analysis.run import make_record
+from softwave.record.run import DispatchRecord, RunRecord
 from softwave.targets import find_gpu
 
-Entry = dict[str, Any]
+Entry = TypeVar("Entry")
 
 
 class Prediction(NamedTuple):
@@ -18,17 +19,17 @@ class Prediction(NamedTuple):
 
 def predict(folder: Path) -> Prediction:
     record = make_record(folder, [folder.name], 0)
-    empty, *dispatches = record["dispatches"]
+    empty, *dispatches = record.dispatches
     cold, timed = _halves(dispatches)
-    _, fills = _halves([each for each in record["transfers"] if each["kind"] == "fill"])
-    longest = max(timed, key=lambda each: each["predicted_ns"])
-    advice = (each for each in record["advice"] if each["kernel"] == longest["kernel"])
-    launches_ns = len(timed + fills) * empty["predicted_ns"]
+    _, fills = _halves([each for each in record.transfers if each.kind == "fill"])
+    longest = max(timed, key=lambda each: each.predicted_ns)
+    advice = (each for each in record.advice if each.kernel == longest.kernel)
+    launches_ns = (len(timed) + len(fills)) * empty.predicted_ns
     return Prediction(
-        model_ns=sum(each["predicted_ns"] for each in timed + fills),
+        model_ns=sum(each.predicted_ns for each in (*timed, *fills)),
         roofline_ns=launches_ns + sum(_roofline_ns(record, each) for each in cold),
-        bound=longest["bound"],
-        advice=next((each["kind"] for each in advice), ""),
+        bound=longest.bound,
+        advice=next((each.kind for each in advice), ""),
     )
 
 
@@ -36,11 +37,11 @@ def _halves(commands: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     return commands[: len(commands) // 2], commands[len(commands) // 2 :]
 
 
-def _roofline_ns(record: Entry, dispatch: Entry) -> float:
+def _roofline_ns(record: RunRecord, dispatch: DispatchRecord) -> float:
     """Arithmetic or memory at the data sheet's rate, with no buffer read or written twice."""
-    gpu, counters = record["gpus"][dispatch["gpu_id"]], dispatch["counters"]
-    footprint = record["profiles"][dispatch["profile_id"]]["footprint_bytes"]
+    gpu, counters = record.gpus[dispatch.gpu_id], dispatch.counters
+    footprint = record.profiles[dispatch.profile_id].footprint_bytes
     moved = sum(min(counters[f"dram_{way}_bytes"], footprint) for way in ("read", "write"))
-    memory = moved / find_gpu(gpu["product"]).memory_bytes_per_second
-    arithmetic = sum(counters[f"flops_{type}"] / gpu["peak_flops"][type] for type in ("f32", "f64"))
+    memory = moved / find_gpu(gpu.product).memory_bytes_per_second
+    arithmetic = sum(counters[f"flops_{type}"] / gpu.peak_flops[type] for type in ("f32", "f64"))
     return 1e9 * max(memory, arithmetic)

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import softwave
-from softwave.backends.cpu.host import host_level
-from softwave.backends.cpu.translation import Recipe, program_for
+from softwave.backends.cpu.host import find_host
+from softwave.backends.cpu.translation import Recipe, Tier, program_for
 from softwave.backends.cuda.translation import ptx_for
 from softwave.cli import main
 from softwave.cli.rocprof_inputs import read_jobs
@@ -128,8 +128,8 @@ def _translate(path: Path) -> None:
     code_object = CodeObject(path.read_bytes())
     kernel, gpu = code_object.kernels["k"], find_gpu(code_object.target)
     variant = variant_for(kernel, (64, 1, 1), 0)
-    for quick in (False, True):
-        program_for(Recipe(kernel, gpu, variant, host_level()), quick)
+    for tier in Tier:
+        program_for(Recipe(kernel, gpu, variant, find_host()), tier)
     ptx_for(kernel, gpu, variant, (9, 0))
 
 

@@ -3,13 +3,13 @@
 `python -m tests.profile.guide` checks them on all six GPUs; the tests do on the default one.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.report.records import read_record
 from tests.profile.runs import EXAMPLES, TARGETS, Run, name_of
 
 
@@ -55,7 +55,7 @@ def main():
                 command = [sys.executable, "-m", "softwave.cli", "profile", "--gpu", target]
                 command += ["-o", folder, EXAMPLES / f"{name}.hip"]
                 process = subprocess.run(command, check=True, capture_output=True, text=True)
-                run = Run(Path(folder), read_record(folder), process)
+                run = Run(Path(folder), json.loads(Path(folder, "run.json").read_text()), process)
             check(name, run)
             print(target, name, [(name_of(each), each["kind"]) for each in run.record["advice"]])
 

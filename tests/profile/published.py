@@ -9,8 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.observers.profile.metrics import METRICS, Dispatch
-from softwave.report.records import read_record
+from softwave.analysis.metrics import METRICS, MetricInputs
+from softwave.record.counters import Counters
+from softwave.record.files import read_run
 
 SOURCE = Path(__file__).with_name("published.hip")
 GB = 1e9 / 1024  # in KiB
@@ -61,12 +62,13 @@ OTHERS = [
 ]
 
 
-def comparisons(case, record):
+def comparisons(case, folder):
     """The kernel, the counter, the card's figure and ours."""
-    for dispatch, figures in zip(record["dispatches"], case.dispatches, strict=True):
-        ours = Dispatch(dispatch["counters"], record["gpus"][0], dispatch["predicted_ns"])
+    record = read_run(folder).record
+    for dispatch, figures in zip(record.dispatches, case.dispatches, strict=True):
+        ours = MetricInputs(Counters(dispatch.counters), record.gpus[0], dispatch.predicted_ns)
         for name, figure in figures.items():
-            yield dispatch["kernel"].partition("(")[0], name, figure, METRICS[name].value(ours)
+            yield dispatch.kernel.partition("(")[0], name, figure, METRICS[name].value(ours)
 
 
 def main():
@@ -75,7 +77,7 @@ def main():
             command = [sys.executable, "-m", "softwave.cli", "profile", "--gpu", case.gpu]
             command += ["-o", folder, SOURCE, case.program]
             subprocess.run(command, check=True, capture_output=True)
-            for kernel, name, real, ours in comparisons(case, read_record(folder)):
+            for kernel, name, real, ours in comparisons(case, folder):
                 print(f"{case.gpu:9}{kernel:20}{name:18}{real:14,.1f}{ours:14,.1f}")
 
 

@@ -7,13 +7,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
+from softwave.analysis.occupancy import Demand, describe_occupancy
 from softwave.codeobject.sections import read_code_file
 from softwave.errors import CodeObjectError, LaunchError, SetupError
-from softwave.observers.profile.resources import Demand, describe_occupancy
+from softwave.record.inspection import Inspection
 from softwave.report.inspection import kernel_text, occupancy_rows
 from softwave.report.text import printable, table
-from softwave.settings import Settings, variable_of
-from softwave.targets import Gpu, find_gpu
+from softwave.settings import Settings
+from softwave.targets import Gpu, find_gpu, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_code_object
 
 if TYPE_CHECKING:
@@ -21,12 +24,11 @@ if TYPE_CHECKING:
 
 
 def _settings(arguments: Namespace) -> Settings:
-    chosen = {variable_of(name): getattr(arguments, name, None) for name in ("gpu", "cflags")}
-    return Settings.from_environment({**os.environ, **{k: v for k, v in chosen.items() if v}})
+    return Settings.from_environment(gpu=arguments.gpu, cflags=getattr(arguments, "cflags", None))
 
 
 def occupancy(arguments: Namespace) -> int:
-    gpu = find_gpu(_settings(arguments).gpu)
+    gpu = selected_gpu(_settings(arguments))
     demand = Demand(
         *(arguments.vgprs, arguments.sgprs, arguments.lds, arguments.block),
         arguments.wave_size or gpu.wave_size,
@@ -37,7 +39,7 @@ def occupancy(arguments: Namespace) -> int:
     except LaunchError as error:
         raise SetupError(str(error)) from error
     if arguments.json:
-        print(json.dumps({"gpu": gpu.target, **result}))
+        print(json.dumps({"gpu": gpu.target, **msgspec.to_builtins(result)}))
     else:
         rows = [["GPU", f"{gpu.product} ({gpu.target})"], *occupancy_rows(result)]
         print(*table(rows, "<<"), sep="\n")
@@ -45,7 +47,7 @@ def occupancy(arguments: Namespace) -> int:
 
 
 def inspect(arguments: Namespace) -> int:
-    from softwave.observers.profile.inspection import inspect_kernel
+    from softwave.analysis.inspection import inspect_kernel
 
     settings, path = _settings(arguments), Path(arguments.file)
     if arguments.block == 0 or arguments.lds < 0:
@@ -61,14 +63,14 @@ def inspect(arguments: Namespace) -> int:
         inspect_kernel(kernel, gpu, arguments.block, arguments.lds, with_listing=arguments.isa)
         for kernel in kernels
     ]
-    result = {"format": 1, "gpu": gpu.target, "kernels": described}
+    result = Inspection(1, gpu.target, described)
     if arguments.ir:
-        result["ir"] = _compiler_ir(path, gpu, settings) if is_source else _our_ir(kernels, gpu)
+        result.ir = _compiler_ir(path, gpu, settings) if is_source else _our_ir(kernels, gpu)
     if arguments.json:
-        print(json.dumps(result))
+        print(json.dumps(msgspec.to_builtins(result)))
         return 0
     title = printable(f"{path} on {gpu.product} ({gpu.target})")
-    print(title, *map(kernel_text, described), *filter(None, [result.get("ir")]), sep="\n\n")
+    print(title, *map(kernel_text, described), *filter(None, [result.ir]), sep="\n\n")
     return 0
 
 
@@ -78,7 +80,7 @@ def _load(
     from softwave.codeobject.bundle import find_code_objects
     from softwave.codeobject.target_id import NoCodeForGpu
 
-    gpu = find_gpu(settings.gpu)
+    gpu = selected_gpu(settings)
     data = compile_code_object(path, gpu, settings.cflags) if is_source else read_code_file(path)
     try:
         code_objects = list(find_code_objects(data, gpu, str(path)))
@@ -119,9 +121,9 @@ def _compiler_ir(path: Path, gpu: Gpu, settings: Settings) -> str:
 
 
 def _our_ir(kernels: "list[Kernel]", gpu: Gpu) -> str:
-    """Machine code keeps nothing of the compiler's IR."""
-    from softwave.backends.cpu.host import host_level
-    from softwave.backends.cpu.kernel import KernelWriter
+    """Returns our own translation, since machine code keeps nothing of the compiler's IR."""
+    from softwave.backends.cpu.host import find_host
+    from softwave.backends.cpu.kernel import write_kernel
     from softwave.lift.lifter import lift
     from softwave.lift.variant import variant_for
 
@@ -129,5 +131,5 @@ def _our_ir(kernels: "list[Kernel]", gpu: Gpu) -> str:
     for kernel in kernels:
         function = lift(kernel, gpu, variant_for(kernel, None, kernel.descriptor.kernarg_bytes))
         parts.append(printable(f"; {kernel.display_name}, as softwave translates it for the CPU"))
-        parts.append(KernelWriter(function, host_level()).write().text)
+        parts.append(write_kernel(function, gpu, find_host()).text)
     return "\n".join(parts)

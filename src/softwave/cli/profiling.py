@@ -7,10 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from softwave.cli import outputs, recording
 from softwave.errors import SetupError
+from softwave.record.files import Document, damaged, read_costs, read_run, record_text
+from softwave.record.run import RunRecord
 from softwave.report import comparison
-from softwave.report.records import MALFORMED, Record, damaged, read_record, record_text
 from softwave.report.summary import summary
 
 # The record is first, since the others can be made from it.
@@ -33,11 +36,13 @@ def profile(arguments: Namespace) -> int:
             places = outputs.write_files(_files_of(record, folder))
         _summarise(summary(record), places[folder / "report.html"])
         return recording.exit_after(record, in_place=outputs.are_in_place(places))
-    record = recording.kept_run(stored) if recording.holds_journals(stored) else read_record(stored)
+    record, document = (
+        (recording.kept_run(stored), None) if recording.holds_journals(stored) else read_run(stored)
+    )
     try:  # all of them first, so that a damaged record replaces nothing
-        text = summary(record)
-        texts = {path: partial(str, make()) for path, make in _files_of(record, folder).items()}
-    except MALFORMED as error:
+        text, files = summary(record), _files_of(record, folder, document)
+        texts = {path: partial(str, make()) for path, make in files.items()}
+    except recording.INCONSISTENT as error:
         raise damaged(stored, f"{error!r}") from error
     places = outputs.write_files(texts)
     _summarise(text, places[folder / "report.html"])
@@ -48,15 +53,15 @@ def _summarise(text: str, page: Path) -> None:
     print(f"softwave: {text}\n\nOpen {page} for the detail.", file=sys.stderr)
 
 
-def _files_of(record: Record, folder: Path) -> outputs.Files:
-    from softwave.observers.profile.metrics import RECORDED
+def _files_of(record: RunRecord, folder: Path, stored: Document | None = None) -> outputs.Files:
+    from softwave.analysis.metrics import RECORDED
     from softwave.report import rocprof
     from softwave.report.page import page_text
     from softwave.report.trace import trace_text
 
     tables = rocprof.Tables(record)
     makers: dict[str, Callable[[], str]] = {
-        "run.json": partial(record_text, record),
+        "run.json": partial(record_text, record, stored),
         "report.html": partial(page_text, record),
         "trace.json": partial(trace_text, record),
         "results.csv": tables.v1_results,
@@ -75,7 +80,11 @@ def _files_of(record: Record, folder: Path) -> outputs.Files:
 def diff(arguments: Namespace) -> int:
     watched = arguments.counter or [comparison.TIME]
     threshold = 0.0 if arguments.counter and arguments.fail_above is None else arguments.fail_above
-    records = read_record(arguments.before), read_record(arguments.after)
+    records = read_costs(arguments.before), read_costs(arguments.after)
     result = comparison.compare(*records, watched, threshold)
-    print(json.dumps(result) if arguments.json else comparison.comparison_text(result, watched))
-    return 1 if result["regressions"] else 0
+    print(
+        json.dumps(msgspec.to_builtins(result))
+        if arguments.json
+        else comparison.comparison_text(result, watched)
+    )
+    return 1 if result.regressions else 0

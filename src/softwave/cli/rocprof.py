@@ -12,15 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from softwave.analysis.metrics import METRICS
 from softwave.cli import outputs
 from softwave.cli.arguments import SETTINGS, SWITCHES
 from softwave.cli.recording import exit_after, recorded_run
 from softwave.cli.rocprof_inputs import Job, numbers_in, read_jobs
 from softwave.errors import SetupError
-from softwave.observers.profile import built_in
-from softwave.observers.profile.metrics import METRICS
+from softwave.record import built_in
+from softwave.record.kernels import KernelRecord
+from softwave.record.run import RunRecord
 from softwave.report import rocprof
-from softwave.report.records import Entry, Record, grouped
+from softwave.report.labels import grouped
 from softwave.report.text import base_name, duration, short_name, table
 from softwave.report.trace import trace_text
 
@@ -72,27 +76,27 @@ def _known(jobs: Iterable[Job], lister: str) -> None:
         raise SetupError(f"softwave has no counter {name!r}{guess}; `{lister}` lists them")
 
 
-def _run(command: list[str]) -> AbstractContextManager[Record]:
+def _run(command: list[str]) -> AbstractContextManager[RunRecord]:
     if not command:
         raise SetupError("name the program to profile after the options")
     unset = dict.fromkeys((*SETTINGS, *SWITCHES, "exact", "representative"))
     return recorded_run(argparse.Namespace(target=["--", *command], **unset))
 
 
-def _chosen(record: Record, job: Job) -> list[int]:
-    """The dispatches whose counters a job wants."""
+def _chosen(record: RunRecord, job: Job) -> list[int]:
+    """Returns the dispatches whose counters a job wants."""
     calls: Counter[int] = Counter()
     chosen = []
-    for index, dispatch in enumerate(record["dispatches"]):
-        calls[dispatch["kernel_id"]] += 1
-        if job.wants(index, dispatch["kernel"], calls[dispatch["kernel_id"]], dispatch["device"]):
+    for index, dispatch in enumerate(record.dispatches):
+        calls[dispatch.kernel_id] += 1
+        if job.wants(index, dispatch.kernel, calls[dispatch.kernel_id], dispatch.device):
             chosen.append(index)
     return chosen
 
 
-def _short(kernel: Entry) -> str:
-    """The layouts have no column to mark a built-in kernel in, so it keeps its namespace."""
-    return (built_in.NAMESPACE if kernel["built_in"] else "") + base_name(kernel["name"])
+def _short(kernel: KernelRecord) -> str:
+    """Shortens a name. A built-in kernel keeps its namespace, as no column can mark it."""
+    return (built_in.NAMESPACE if kernel.built_in else "") + base_name(kernel.name)
 
 
 def version_1(words: list[str]) -> int:
@@ -214,15 +218,25 @@ def _expanded(path: str, process: int) -> str:
     return re.sub(r"%(hostname|pid|rank)%", lambda match: str(keys[match[1]]), path)
 
 
-def _by_process(record: Record) -> dict[int, Record]:
-    lists = ("dispatches", "transfers", "calls", "ranges")
-    groups = {name: grouped(record[name], "process") for name in lists}
-    processes = sorted({process for group in groups.values() for process in group})
-    return {p: record | {name: groups[name][p] for name in lists} for p in processes}
+def _by_process(record: RunRecord) -> dict[int, RunRecord]:
+    dispatches = grouped(record.dispatches, lambda each: each.process)
+    transfers = grouped(record.transfers, lambda each: each.process)
+    calls = grouped(record.calls, lambda each: each.process)
+    ranges = grouped(record.ranges, lambda each: each.process)
+    return {
+        process: msgspec.structs.replace(
+            record,
+            dispatches=dispatches.get(process, []),
+            transfers=transfers.get(process, []),
+            calls=calls.get(process, []),
+            ranges=ranges.get(process, []),
+        )
+        for process in sorted({*dispatches, *transfers, *calls, *ranges})
+    }
 
 
 def _v3_suffixes(options: argparse.Namespace, domains: set[str], job: Job | None) -> list[str]:
-    """Of all the files that a run may give."""
+    """Returns the ends of the names of all the files that a run may give."""
     formats = options.output_format or ["csv"]
     suffixes = ["results.pftrace"] if "pftrace" in formats else []
     if "csv" in formats:
@@ -237,10 +251,10 @@ def _v3_suffixes(options: argparse.Namespace, domains: set[str], job: Job | None
 
 
 def _v3_files(
-    record: Record, options: argparse.Namespace, domains: set[str], job: Job | None
+    record: RunRecord, options: argparse.Namespace, domains: set[str], job: Job | None
 ) -> dict[str, Callable[[], str]]:
-    """A domain in which nothing happened has none."""
-    naming = (lambda kernel: f"{kernel['symbol']}.kd") if options.mangled_kernels else None
+    """Returns the maker of each file, by suffix. A domain in which nothing happened has none."""
+    naming = (lambda kernel: f"{kernel.symbol}.kd") if options.mangled_kernels else None
     tables = rocprof.Tables(record, _short if options.truncate_kernels else naming)
     files: dict[str, Callable[[], str]] = {
         "results.pftrace": partial(trace_text, record),
@@ -268,9 +282,9 @@ def _v3_summary(tables: rocprof.Tables, domains: set[str]) -> str:
     return "\n".join(table(rows, "<<>>>"))
 
 
-def _finish(tool: str, record: Record, places: dict[Path, Path]) -> int:
+def _finish(tool: str, record: RunRecord, places: dict[Path, Path]) -> int:
     written = [f"wrote {path}" for path in places.values()] or ["the program did not use the GPU"]
-    for line in (*written, _ESTIMATES, *(n for n in record["notes"] if "source lines" not in n)):
+    for line in (*written, _ESTIMATES, *(n for n in record.notes if "source lines" not in n)):
         print(f"{tool}: {line}", file=sys.stderr)
     return exit_after(record, in_place=outputs.are_in_place(places))
 

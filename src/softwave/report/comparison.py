@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec import Struct
+
 from softwave.errors import SetupError
-from softwave.observers.profile import built_in
-from softwave.report.records import Entry, Record, grouped, labelled
+from softwave.record import built_in
+from softwave.record.run import DispatchCost, RunCosts
+from softwave.report.labels import grouped, labelled
 from softwave.report.text import duration, printable, short_name, table
 
 TIME = "predicted_ns"
@@ -23,16 +26,40 @@ _MORE_IS_BETTER = ("L2CacheHit", "VALUUtilization")
 _TARGET_REGION = re.compile(r"__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l(\d{1,9})(_\d+)?")
 
 
-def _totals(dispatches: list[Entry]) -> dict[str, float]:
-    totals: Counter[str] = Counter(dispatches=len(dispatches))
+class KernelChange(Struct):
+    kernel: str
+    built_in: bool
+    before: dict[str, float] | None  # its figures, by name
+    after: dict[str, float] | None
+
+
+class Regression(Struct):
+    kernel: str
+    counter: str
+    before: float
+    after: float
+
+
+class RunComparison(Struct):
+    """What `softwave diff` finds, in the shape of its JSON."""
+
+    format: int
+    kernels: list[KernelChange]
+    regressions: list[Regression]
+    notes: list[str]
+
+
+def _totals(dispatches: list[DispatchCost]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(int, dispatches=len(dispatches))
     for dispatch in dispatches:
-        totals.update(dispatch["counters"])
-        totals[TIME] += dispatch[TIME]
+        for name, count in dispatch.counters.items():
+            totals[name] += count
+        totals[TIME] += dispatch.predicted_ns
     return {name: n / len(dispatches) if name in _RATIOS else n for name, n in totals.items()}
 
 
 def _lasting_names(kernels: Iterable[str]) -> dict[str, str]:
-    """Clang names a target region after its file's inode and its line, which an edit changes."""
+    """Renames target regions by their order, as clang's names have the file's inode and line."""
     regions = filter(None, map(_TARGET_REGION.fullmatch, kernels))
     names, counts = {}, Counter[str]()
     for region in sorted(regions, key=lambda region: int(region[2])):
@@ -41,39 +68,41 @@ def _lasting_names(kernels: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def _by_kernel(record: Record) -> dict[str, dict[str, float]]:
-    kernels = grouped(record["dispatches"], "kernel")
+def _by_kernel(record: RunCosts) -> dict[str, dict[str, float]]:
+    kernels = grouped(record.dispatches, lambda dispatch: dispatch.kernel)
     names = _lasting_names(kernels)
-    groups = {WHOLE_RUN: record["dispatches"]}
+    groups = {WHOLE_RUN: record.dispatches}
     groups |= {names.get(name, name): dispatches for name, dispatches in kernels.items()}
     return {name: {TIME: 0, **_totals(dispatches)} for name, dispatches in groups.items()}
 
 
-def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | None) -> Entry:
+def compare(
+    a: RunCosts, b: RunCosts, watched: Sequence[str], threshold: float | None
+) -> RunComparison:
     """With a `threshold` in percent, a watched figure that worsens by more is a regression."""
     before, after = _by_kernel(a), _by_kernel(b)
     for name in watched:
         if name not in before[WHOLE_RUN] or name not in after[WHOLE_RUN]:
             known = ", ".join(sorted(before[WHOLE_RUN].keys() & after[WHOLE_RUN].keys()))
             raise SetupError(printable(f"no counter {name!r} in both records; they have {known}"))
-    if threshold is not None and a["dispatches"] and not b["dispatches"]:
+    if threshold is not None and a.dispatches and not b.dispatches:
         raise SetupError("the second record has no dispatch, so it cannot pass for an improvement")
     records = {"first": a, "second": b}
-    partial = [which for which, record in records.items() if not record.get("complete", True)]
+    partial = [which for which, record in records.items() if not record.complete]
     if threshold is not None and partial:
         raise SetupError("an incomplete record can pass no test: profile the program again")
-    own = {each["kernel"] for each in a["dispatches"] + b["dispatches"] if each["built_in"]}
+    own = set(filter(built_in.is_built_in, {each.kernel for each in a.dispatches + b.dispatches}))
     kernels = [
-        {
-            "kernel": name,
-            "built_in": bool(own) if name == WHOLE_RUN else name in own,
-            "before": before.get(name),
-            "after": after.get(name),
-        }
+        KernelChange(
+            kernel=name,
+            built_in=bool(own) if name == WHOLE_RUN else name in own,
+            before=before.get(name),
+            after=after.get(name),
+        )
         for name in {**before, **after}
     ]
     regressions = [
-        {"kernel": name, "counter": counter, "before": old[counter], "after": new[counter]}
+        Regression(name, counter, old[counter], new[counter])
         for name, old in before.items()
         if threshold is not None and (new := after.get(name))
         for counter in watched
@@ -82,7 +111,7 @@ def compare(a: Record, b: Record, watched: Sequence[str], threshold: float | Non
     ]
     notes = [f"The {which} record is incomplete." for which in partial]
     notes += [built_in.NOTE] if own else []
-    return {"format": 1, "kernels": kernels, "regressions": regressions, "notes": notes}
+    return RunComparison(1, kernels, regressions, notes)
 
 
 def _is_worse(counter: str, old: float, new: float, threshold: float) -> bool:
@@ -103,23 +132,21 @@ def _figures(counter: str, old: float | None, new: float | None) -> list[str]:
     return ["time (estimated)" if counter == TIME else counter, shown(old), shown(new), change]
 
 
-def comparison_text(comparison: Entry, watched: Sequence[str]) -> str:
+def comparison_text(comparison: RunComparison, watched: Sequence[str]) -> str:
     rows = [["Kernel", "Figure", "Before", "After", "Change"]]
-    for entry in comparison["kernels"]:
-        old, new = entry["before"] or {}, entry["after"] or {}
-        if entry["kernel"] == WHOLE_RUN:
-            name = "(all kernels, some built-in)" if entry["built_in"] else WHOLE_RUN
+    for entry in comparison.kernels:
+        old, new = entry.before or {}, entry.after or {}
+        if entry.kernel == WHOLE_RUN:
+            name = "(all kernels, some built-in)" if entry.built_in else WHOLE_RUN
         else:
-            name = labelled(short_name(entry["kernel"]), entry)
+            name = labelled(short_name(entry.kernel), entry.built_in)
         rows.append([name, *_figures(TIME, old.get(TIME), new.get(TIME))])
         for counter in dict.fromkeys((*_SHOWN, *watched)) if old and new else ():
             if counter != TIME and old.get(counter) != new.get(counter):
                 rows.append(["", *_figures(counter, old.get(counter), new.get(counter))])
     lines = table(rows, "<<>>>")
-    for each in comparison["regressions"]:
-        figure, old_text, new_text, change = _figures(
-            each["counter"], each["before"], each["after"]
-        )
-        what = f"{each['kernel']}: {figure} went from {old_text} to {new_text} ({change})"
+    for each in comparison.regressions:
+        figure, old_text, new_text, change = _figures(each.counter, each.before, each.after)
+        what = f"{each.kernel}: {figure} went from {old_text} to {new_text} ({change})"
         lines.append(printable(f"Regression in {what}"))
-    return "\n".join([*lines, *comparison["notes"]])
+    return "\n".join([*lines, *comparison.notes])

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod, sqrt
+from typing import TypeVar
 
-from softwave.observers.profile import metrics
-from softwave.report.records import Entry, Record, direction_of, end_of, grouped
+from softwave.analysis.metrics import METRICS, MetricInputs
+from softwave.arithmetic import align_up, ceil_div
+from softwave.record.counters import Counters
+from softwave.record.kernels import KernelRecord
+from softwave.record.run import (
+    CallRecord,
+    DispatchRecord,
+    GpuRecord,
+    RangeRecord,
+    RunRecord,
+    StreamCommand,
+    TransferRecord,
+)
+from softwave.report.labels import direction_of, grouped
 
 _V1_RESULTS = (
     "Index KernelName gpu-id queue-id queue-index pid tid grd wgr lds scr arch_vgpr accum_vgpr "
@@ -47,6 +61,7 @@ _LDS_UNIT = 512
 _HIP_CALL = re.compile(r"(__)?hip[A-Z]")
 
 Durations = dict[str, list[int]]
+_Timed = TypeVar("_Timed", bound=CallRecord | RangeRecord | StreamCommand)
 
 
 class _Number(str):
@@ -93,10 +108,10 @@ def stats(durations: Durations) -> str:
     return _csv(_STATS, rows)
 
 
-def _durations(entries: Iterable[Entry], name: Callable[[Entry], str]) -> Durations:
+def _durations(entries: Iterable[_Timed], name: Callable[[_Timed], str]) -> Durations:
     durations: Durations = {}
     for entry in entries:
-        durations.setdefault(name(entry), []).append(end_of(entry) - entry["start_ns"])
+        durations.setdefault(name(entry), []).append(entry.end_ns - entry.start_ns)
     return durations
 
 
@@ -104,84 +119,91 @@ def _agent(device: int | None) -> str:
     return f"Agent {0 if device is None else device + 1}"
 
 
-def _direction(copy: Entry) -> str:
+def _direction(copy: TransferRecord) -> str:
     return "MEMORY_COPY_" + direction_of(copy).upper().replace(" ", "_")
 
 
 class Tables:
-    def __init__(self, record: Record, kernel_name: Callable[[Entry], str] | None = None) -> None:
-        """`kernel_name` is given an entry of the record's kernels."""
+    """Makes each file's text from one record."""
+
+    def __init__(
+        self, record: RunRecord, kernel_name: Callable[[KernelRecord], str] | None = None
+    ) -> None:
         self.record = record
-        self._names = [kernel_name(k) if kernel_name else k["name"] for k in record["kernels"]]
-        self._copies = [each for each in record["transfers"] if each["kind"] == "copy"]
-        self._calls = [each for each in record["calls"] if _HIP_CALL.match(each["name"])]
+        self._names = [kernel_name(k) if kernel_name else k.name for k in record.kernels]
+        self._copies = [each for each in record.transfers if each.kind == "copy"]
+        self._calls = [each for each in record.calls if _HIP_CALL.match(each.name)]
 
-    def _name(self, dispatch: Entry) -> str:
-        return str(self._names[dispatch["kernel_id"]])
+    def _name(self, dispatch: DispatchRecord) -> str:
+        return self._names[dispatch.kernel_id]
 
-    def _v1_name(self, dispatch: Entry) -> str:
+    def _v1_name(self, dispatch: DispatchRecord) -> str:
         name = self._name(dispatch)
-        is_whole: bool = name == dispatch["kernel"]
-        return name + (" [clone .kd]" if name.endswith(")") else ".kd") * is_whole
+        if name != dispatch.kernel:  # it has been shortened
+            return name
+        return name + (" [clone .kd]" if name.endswith(")") else ".kd")
 
-    def _resources(self, dispatch: Entry, lds_bytes: int | None = None) -> list[int]:
-        kernel = self.record["kernels"][dispatch["kernel_id"]]
-        lds = kernel["lds_bytes"] if lds_bytes is None else lds_bytes
-        registers = (kernel["allocated"][kind] for kind in ("vgprs", "agprs", "sgprs"))
-        return [lds + -lds % _LDS_UNIT, dispatch["scratch_bytes"], *registers]
+    def _resources(self, dispatch: DispatchRecord, lds_bytes: int | None = None) -> list[int]:
+        kernel = self.record.kernels[dispatch.kernel_id]
+        lds = kernel.lds_bytes if lds_bytes is None else lds_bytes
+        registers = kernel.allocated.vgprs, kernel.allocated.agprs, kernel.allocated.sgprs
+        return [align_up(lds, _LDS_UNIT), dispatch.scratch_bytes, *registers]
 
-    def _values(self, dispatch: Entry, counters: Sequence[str]) -> list[float]:
-        gpu = self.record["gpus"][dispatch["gpu_id"]]
-        measured = metrics.Dispatch(dispatch["counters"], gpu, dispatch["predicted_ns"])
-        return [metrics.METRICS[name].value(measured) for name in counters]
+    def _values(self, dispatch: DispatchRecord, counters: Sequence[str]) -> list[float]:
+        gpu = self.record.gpus[dispatch.gpu_id]
+        measured = MetricInputs(Counters(dispatch.counters), gpu, dispatch.predicted_ns)
+        return [METRICS[name].value(measured) for name in counters]
 
-    def _chosen(self, chosen: Iterable[int] | None) -> list[tuple[int, Entry]]:
-        dispatches = self.record["dispatches"]
+    def _chosen(self, chosen: Iterable[int] | None) -> list[tuple[int, DispatchRecord]]:
+        dispatches = self.record.dispatches
         return [(n, dispatches[n]) for n in (range(len(dispatches)) if chosen is None else chosen)]
 
     def durations(self, domain: str, *, v1: bool = False) -> Durations:
-        entries, name = {
-            "kernel": (self.record["dispatches"], self._v1_name if v1 else self._name),
-            "hip_api": (self._calls, lambda call: call["name"]),
-            "memory_copy": (self._copies, _direction),
-            "marker_api": (self.record["ranges"], lambda entry: entry["name"]),
-        }[domain]
-        return _durations(entries, name)
+        match domain:
+            case "kernel":
+                return _durations(self.record.dispatches, self._v1_name if v1 else self._name)
+            case "hip_api":
+                return _durations(self._calls, lambda call: call.name)
+            case "memory_copy":
+                return _durations(self._copies, _direction)
+            case "marker_api":
+                return _durations(self.record.ranges, lambda entry: entry.name)
+        raise ValueError(f"rocprof has no domain {domain}")
 
     def v1_results(
         self, counters: Sequence[str] = (), chosen: Iterable[int] | None = None, times: bool = True
     ) -> str:
-        submitted = {call["id"]: call["start_ns"] for call in self.record["calls"]}
+        submitted = {call.id: call.start_ns for call in self.record.calls}
         positions = {
             id(dispatch): position
-            for stream in grouped(self.record["dispatches"], "stream").values()
+            for stream in grouped(self.record.dispatches, lambda each: each.stream).values()
             for position, dispatch in enumerate(stream)
         }
         rows = []
         for index, each in self._chosen(chosen):
-            start, end = each["start_ns"], end_of(each)
-            stamps = submitted.get(each["call_id"], start), start, end, end, end - start
+            start, end = each.start_ns, each.end_ns
+            stamps = submitted.get(each.call_id or 0, start), start, end, end, end - start
             rows.append(
                 (
-                    *(index, self._v1_name(each), each["device"] + 1, each["stream"]),
-                    *(positions[id(each)], each["process"], each["thread"]),
-                    *(prod(each["grid"]), prod(each["block"])),
-                    *self._resources(each, each["lds_bytes"]),
-                    self.record["kernels"][each["kernel_id"]]["wave_size"],
-                    *("0x0", hex(each["kernel_id"] + 1 << 8)),
+                    *(index, self._v1_name(each), each.device + 1, each.stream),
+                    *(positions[id(each)], each.process, each.thread),
+                    *(prod(each.grid), prod(each.block)),
+                    *self._resources(each, each.lds_bytes),
+                    self.record.kernels[each.kernel_id].wave_size,
+                    *("0x0", hex(each.kernel_id + 1 << 8)),
                     *(_Number(f"{value:.10f}") for value in self._values(each, counters)),
                     *(stamps if times else ()),
                 )
             )
-        return _csv(" ".join([_V1_RESULTS, *counters, _V1_TIMES * times]), rows)
+        return _csv(" ".join([_V1_RESULTS, *counters, _V1_TIMES if times else ""]), rows)
 
     def kernel_trace(self) -> str:
         rows = (
             (
-                *("KERNEL_DISPATCH", _agent(each["device"]), each["stream"] + 1, each["stream"]),
-                *(each["thread"], index + 1, each["kernel_id"] + 1, self._name(each)),
-                *(each["call_id"] or 0, each["start_ns"], end_of(each)),
-                *(*self._resources(each), *each["block"], *each["grid"]),
+                *("KERNEL_DISPATCH", _agent(each.device), each.stream + 1, each.stream),
+                *(each.thread, index + 1, each.kernel_id + 1, self._name(each)),
+                *(each.call_id or 0, each.start_ns, each.end_ns),
+                *(*self._resources(each), *each.block, *each.grid),
             )
             for index, each in self._chosen(None)
         )
@@ -193,83 +215,89 @@ class Tables:
         lines = [_csv(_COUNTERS, ())]
         for index, each in self._chosen(chosen):
             head = (
-                *(each["call_id"] or 0, index + 1, _agent(each["device"]), each["stream"] + 1),
-                *(each["process"], each["thread"], prod(each["grid"]), each["kernel_id"] + 1),
-                *(self._name(each), prod(each["block"]), *self._resources(each)),
+                *(each.call_id or 0, index + 1, _agent(each.device), each.stream + 1),
+                *(each.process, each.thread, prod(each.grid), each.kernel_id + 1),
+                *(self._name(each), prod(each.block), *self._resources(each)),
             )
-            before, after = ",".join(map(_cell, head)), f"{each['start_ns']},{end_of(each)}"
+            before, after = ",".join(map(_cell, head)), f"{each.start_ns},{each.end_ns}"
             for name, value in zip(counters, self._values(each, counters), strict=True):
                 lines.append(f'{before},"{name}",{_real(value)},{after}\n')
         return "".join(lines)
 
     def hip_api_trace(self) -> str:
         return _api_trace(
-            ("HIP_COMPILER_API" if call["name"].startswith("__") else "HIP_RUNTIME_API", call)
+            ("HIP_COMPILER_API" if call.name.startswith("__") else "HIP_RUNTIME_API", call.id, call)
             for call in self._calls
         )
 
     def marker_api_trace(self) -> str:
-        return _api_trace(("MARKER_CORE_API", entry) for entry in self.record["ranges"])
+        return _api_trace(("MARKER_CORE_API", 0, entry) for entry in self.record.ranges)
 
     def memory_copy_trace(self) -> str:
         rows = (
             (
-                *("MEMORY_COPY", _direction(each), each["stream"]),
-                *(_agent(each["from_device"]), _agent(each["to_device"])),
-                *(each["call_id"] or 0, each["start_ns"], end_of(each)),
+                *("MEMORY_COPY", _direction(each), each.stream),
+                *(_agent(each.from_device), _agent(each.to_device)),
+                *(each.call_id or 0, each.start_ns, each.end_ns),
             )
             for each in self._copies
         )
         return _csv(_COPY_TRACE, rows)
 
     def agent_info(self) -> str:
-        used = self.record["dispatches"] + self.record["transfers"]
-        agents: list[Entry] = [{"Agent_Type": "CPU", "Name": "CPU", "Vendor_Name": "CPU"}]
-        for device, gpu in sorted({each["device"]: each["gpu_id"] for each in used}.items()):
-            agents.append(_gpu_agent(device + 1, self.record["gpus"][gpu]))
+        used = self.record.commands
+        agents: list[dict[str, object]] = [
+            {"Agent_Type": "CPU", "Name": "CPU", "Vendor_Name": "CPU"}
+        ]
+        for device, gpu in sorted({each.device: each.gpu_id for each in used}.items()):
+            agents.append(_gpu_agent(device + 1, self.record.gpus[gpu]))
         columns = _AGENTS.split()
         return _csv(
             _AGENTS, ([a.get(c, "" if "Name" in c else 0) for c in columns] for a in agents)
         )
 
 
-def _api_trace(entries: Iterable[tuple[str, Entry]]) -> str:
+def _api_trace(entries: Iterable[tuple[str, int, CallRecord | RangeRecord]]) -> str:
     rows = (
-        (domain, e["name"], e["process"], e["thread"], e.get("id", 0), e["start_ns"], e["end_ns"])
-        for domain, e in entries
+        (domain, e.name, e.process, e.thread, number, e.start_ns, e.end_ns)
+        for domain, number, e in entries
     )
     return _csv(_API_TRACE, rows)
 
 
-def _gpu_agent(node: int, gpu: Entry) -> Entry:
-    cus, engines, digits = gpu["compute_units"], gpu["shader_engines"], gpu["target"][3:]
-    arrays = engines * gpu["arrays_per_engine"]
+def _gpu_agent(node: int, gpu: GpuRecord) -> dict[str, object]:
+    cus, engines, chip = gpu.compute_units, gpu.shader_engines, gpu.chip
+    major, minor, stepping = dataclasses.replace(chip, target=gpu.target).version
+    arrays = engines * gpu.arrays_per_engine
     return {
         **dict.fromkeys(("Node_Id", "Logical_Node_Id", "Gpu_Id"), node),
-        **dict.fromkeys(("Workgroup_Max_Size", *(f"Workgroup_Max_Dim_{a}" for a in "XYZ")), 1024),
-        **dict.fromkeys(("Grid_Max_Size", *(f"Grid_Max_Dim_{a}" for a in "XYZ")), 2**32 - 1),
+        **dict.fromkeys(
+            ("Workgroup_Max_Size", *(f"Workgroup_Max_Dim_{a}" for a in "XYZ")),
+            chip.max_workgroup_size,
+        ),
+        **dict.fromkeys(
+            ("Grid_Max_Size", *(f"Grid_Max_Dim_{a}" for a in "XYZ")), chip.max_grid_workitems
+        ),
         "Agent_Type": "GPU",
-        "Simd_Count": cus * gpu["simds_per_cu"],
-        "Max_Waves_Per_Simd": gpu["wave_slots"],
-        "Lds_Size_In_Kb": 64,
-        "Wave_Front_Size": gpu["wave_size"],
-        "Num_Xcc": gpu["dies"],
+        "Simd_Count": cus * gpu.simds_per_cu,
+        "Max_Waves_Per_Simd": gpu.wave_slots,
+        "Lds_Size_In_Kb": chip.max_lds_bytes >> 10,
+        "Wave_Front_Size": gpu.wave_size,
+        "Num_Xcc": gpu.dies,
         "Cu_Count": cus,
         "Array_Count": arrays,
         "Num_Shader_Banks": engines,
-        "Simd_Arrays_Per_Engine": gpu["arrays_per_engine"],
-        "Cu_Per_Simd_Array": -(-cus // arrays),
-        "Simd_Per_Cu": gpu["simds_per_cu"],
-        "Gfx_Target_Version": int(digits[:-2]) * 10000
-        + int(digits[-2]) * 100
-        + int(digits[-1], 16),
+        "Simd_Arrays_Per_Engine": gpu.arrays_per_engine,
+        "Cu_Per_Simd_Array": ceil_div(cus, arrays),
+        "Simd_Per_Cu": gpu.simds_per_cu,
+        "Gfx_Target_Version": major * 10000 + minor * 100 + stepping,
         "Vendor_Id": 0x1002,
-        "Device_Id": gpu["chip_id"],
-        "Max_Engine_Clk_Fcompute": gpu["clock_mhz"],
+        "Device_Id": gpu.chip_id,
+        "Max_Engine_Clk_Fcompute": gpu.clock_mhz,
         "Cu_Per_Engine": cus // engines,
-        "Max_Waves_Per_Cu": gpu["simds_per_cu"] * gpu["wave_slots"],
-        "Local_Mem_Size": gpu["memory_bytes"],
-        "Name": gpu["target"],
+        "Max_Waves_Per_Cu": gpu.simds_per_cu * gpu.wave_slots,
+        "Local_Mem_Size": gpu.memory_bytes,
+        "Name": gpu.target,
         "Vendor_Name": "AMD",
-        "Product_Name": gpu["product"],
+        "Product_Name": gpu.product,
     }

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from softwave.timing.simulator import REASONS, Run
+from softwave.record.profiles import WavePicture
+from softwave.timing.simulator import REASONS, Simulation
 
 _COLUMNS, _ROUNDS = 240, 3
 
 
-def picture_of(run: Run, rounds: float, cycle_ns: float) -> dict[str, Any]:
-    """A character is a moment: the digit of its reason, or a space if the slot is empty."""
+def picture_of(run: Simulation, rounds: float, cycle_ns: float) -> WavePicture:
+    """Samples the first few rounds of workgroups at evenly spaced moments."""
     segments = run.segments
     end = run.end * min(_ROUNDS / rounds, 1)
     if run.cut_short:
@@ -25,4 +24,4 @@ def picture_of(run: Run, rounds: float, cycle_ns: float) -> dict[str, Any]:
         is_held = (at >= 0) & (moments < own["end"][at]) if len(own) else np.zeros(_COLUMNS, bool)
         digits = own["reason"][at] + ord("0") if len(own) else 0
         slots.append(np.where(is_held, digits, ord(" ")).astype(np.uint8).tobytes().decode())
-    return {"duration_ns": round(float(end * cycle_ns), 1), "reasons": [*REASONS], "slots": slots}
+    return WavePicture(round(float(end * cycle_ns), 1), [*REASONS], slots)

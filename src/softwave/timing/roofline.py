@@ -16,7 +16,7 @@ from softwave.timing.rates import cache_bytes_per_cycle, latencies, memory_bytes
 if TYPE_CHECKING:
     from softwave.targets import Gpu
 
-Counters = Mapping[str, float]
+Amounts = Mapping[str, float]  # of some counters
 
 
 class Spread(NamedTuple):
@@ -30,7 +30,7 @@ class Spread(NamedTuple):
 class Roofline:
     """Each bound is a sum of counters times prices, so it can be shared out among instructions."""
 
-    def __init__(self, gpu: Gpu, spread: Spread, totals: Counters) -> None:
+    def __init__(self, gpu: Gpu, spread: Spread, totals: Amounts) -> None:
         generation, cycle = gpu.generation, 1000 / gpu.clock_mhz
         cus = spread.compute_units
         per_simd = cycle / min(spread.waves, cus * generation.simds_per_cu)
@@ -65,24 +65,25 @@ class Roofline:
             arithmetic, self.bounds["scalar"], self.bounds["lds"], self.memory_ns(totals)
         )
 
-    def times(self, counters: Counters) -> dict[str, float]:
-        """For how many nanoseconds this work keeps each unit busy."""
+    def times(self, counters: Amounts) -> dict[str, float]:
+        """Returns for how many nanoseconds this work keeps each unit busy."""
         return {
             unit: sum(price * counters.get(name, 0) for name, price in prices.items())
             for unit, prices in self.prices.items()
         }
 
-    def memory_ns(self, counters: Counters) -> float:
-        """The levels of memory form one pipeline, which goes at its slowest stage."""
+    def memory_ns(self, counters: Amounts) -> float:
+        """Returns the time of the slowest level of memory, as the levels form one pipeline."""
         times = self.times(counters)
         return max(times[unit] for unit in times.keys() - {"valu", "matrix", "scalar", "lds"})
 
 
-def _mean_latency(gpu: Gpu, totals: Counters) -> float:
-    """Each level adds its step to the share of the loads that reach it."""
+def _mean_latency(gpu: Gpu, totals: Amounts) -> float:
+    """Returns a mean load's cycles: each level adds its own for the loads that reach it."""
     first, *others = (*(cache.name.lower() for cache in gpu.caches), "dram")
     cycles, asked = latencies(gpu, gpu.clock_mhz), max(totals[f"{first}_read_bytes"], 1)
-    steps = zip(others, pairwise(cycles), strict=True)
+    levels = zip(others, pairwise(cycles), strict=True)
     return cycles[0] + sum(
-        min(totals[f"{level}_read_bytes"] / asked, 1) * (far - near) for level, (near, far) in steps
+        min(totals[f"{level}_read_bytes"] / asked, 1) * (far - near)
+        for level, (near, far) in levels
     )

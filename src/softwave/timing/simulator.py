@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import c_double, c_int32, c_int64, c_void_p
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from softwave.timing.paths import Paths
 
 Floats = NDArray[np.float64]
+Records = NDArray[np.void]  # a structured array
 
 UNITS = ("", "valu", "transcendental", "matrix", "salu", "vmem", "lds", "branch")
 LOADS, STORES, LDS_ACCESSES, SCALAR_LOADS = range(4)
@@ -26,7 +27,8 @@ REASONS = (
     *("scalar_memory", "barrier"),
 )
 READS, WRITES, LEVELS, SLOTS = 8, 3, 5, 64
-STEP = np.dtype(
+# `struct issue_record`: an instruction, with the costs of its mean execution.
+ISSUE_RECORD = np.dtype(
     [
         *((name, np.int32) for name in ("unit", "counter", "reason")),
         *((name, np.int32) for name in ("is_barrier", "is_fence", "has_waits")),
@@ -44,8 +46,8 @@ _SEGMENT = np.dtype([("start", float), ("end", float), ("slot", np.int32), ("rea
 _MOST_SEGMENTS = 1 << 17
 
 
-class Pool(NamedTuple):
-    """A WGP or a CU, as one kernel finds it. Times are in cycles."""
+class Multiprocessor(NamedTuple):
+    """The WGP or CU that a workgroup runs on, as one kernel finds it. Times are in cycles."""
 
     simds: int
     simds_per_cu: int
@@ -57,28 +59,28 @@ class Pool(NamedTuple):
     branch_cycles: float
     barrier_cycles: float
     tlb_cycles: float
-    steps_out: tuple[float, ...]  # the latency that each level adds to the one before it
+    level_latencies: tuple[float, ...]  # the latency that each level adds to the one before it
 
 
 class _Job(ctypes.Structure):
     _fields_ = (
-        *fields_of(c_void_p, "steps rows wave_bounds group_starts"),
+        *fields_of(c_void_p, "records rows wave_bounds group_starts"),
         *fields_of(c_int32, "kinds groups simds simds_per_cu slots_per_simd most_groups"),
         *fields_of(c_int32, "returns_in_order segment_room"),
         *fields_of(c_double, "wave_interval wave_start branch_cycles barrier_cycles tlb_cycles"),
-        ("steps_out", c_double * LEVELS),
+        ("level_latencies", c_double * LEVELS),
         *fields_of(c_void_p, "cycles executions segments"),
         ("segment_count", c_int64),
         ("end", c_double),
     )
 
 
-class Run(NamedTuple):
+class Simulation(NamedTuple):
     end: float
     cycles: Floats  # of all waves: a row for each instruction, a column for each reason
     executions: Floats
-    segments: NDArray[Any]  # what the waves of one SIMD did
-    cut_short: bool  # the segments are
+    segments: Records  # what the waves of one SIMD did
+    cut_short: bool  # there was no room for more segments
 
 
 @cache
@@ -88,14 +90,17 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def simulate(pool: Pool, steps: NDArray[Any], paths: Paths, groups: int) -> Run:
-    cycles, executions = np.zeros((len(steps), len(REASONS))), np.zeros(len(steps))
+def simulate(
+    multiprocessor: Multiprocessor, records: Records, paths: Paths, groups: int
+) -> Simulation:
+    """Plays so many workgroups on one WGP or CU. They take the paths of the sample in turn."""
+    cycles, executions = np.zeros((len(records), len(REASONS))), np.zeros(len(records))
     segments = np.empty(_MOST_SEGMENTS, _SEGMENT)
-    arrays = {"steps": steps, **paths._asdict()}
+    arrays = {"records": records, **paths._asdict()}
     arrays |= {"cycles": cycles, "executions": executions, "segments": segments}
     job = _Job(
         **{name: array.ctypes.data for name, array in arrays.items()},
-        **pool._asdict(),
+        **multiprocessor._asdict(),
         kinds=paths.kinds,
         groups=groups,
         segment_room=len(segments),
@@ -103,4 +108,4 @@ def simulate(pool: Pool, steps: NDArray[Any], paths: Paths, groups: int) -> Run:
     if not _library().sw_simulate(ctypes.byref(job)):
         raise OutOfMemoryError("the host has no memory left to model a dispatch's time")
     count = job.segment_count
-    return Run(job.end, cycles, executions, segments[:count], count == len(segments))
+    return Simulation(job.end, cycles, executions, segments[:count], count == len(segments))

@@ -10,21 +10,29 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from softwave.arithmetic import ceil_div
+
 CALL_NS = 1000  # assumed: on the host, of a call that does not wait
 WAKE_NS = 5000  # assumed: from the end of some work until the host's wait for it returns
 HARDWARE_QUEUES = 4  # the default of HIP's GPU_MAX_HW_QUEUES
 _WHOLE = 1024  # parts of a device
-_MOST_STEPS = 1 << 15
+_MOST_INTERVALS = 1 << 15
 
 
 class Work(NamedTuple):
+    """What a kernel, copy or fill asks of a device."""
+
     nanoseconds: int  # with the device to itself
     share: float = 1.0  # of the device's busiest resource
     engine: Hashable = None  # names the DMA engine that does it, if it is no kernel
 
 
 class _Load:
-    """How many of a device's parts are taken, as steps in time. The last step is empty."""
+    """How many of a device's parts are taken, over time.
+
+    Interval i runs from `_starts[i]` to the next start, and has `_taken[i]` parts in use. The last
+    one is empty and never ends, and neighbours always differ.
+    """
 
     def __init__(self) -> None:
         self._starts, self._taken = [0], [0]
@@ -34,35 +42,35 @@ class _Load:
         starts, taken = self._starts, self._taken
         need = min(max(round(work.share * _WHOLE), 1), _WHOLE)
         left = max(work.nanoseconds, 1) * need
-        first = step = self._step_at(max(ready, starts[0]))
-        while taken[step] == _WHOLE:
-            step += 1
-        start = starts[step]
+        first = at = self._split_at(max(ready, starts[0]))
+        while taken[at] == _WHOLE:
+            at += 1
+        start = starts[at]
         while left > 0:
-            if granted := min(need, _WHOLE - taken[step]):
-                self._step_at(starts[step] - (-left // granted), before=step + 1)
-                left -= granted * (starts[step + 1] - starts[step])
-                taken[step] += granted
-            step += 1
-        end = starts[step]
-        self._tidy(first, step)
+            if granted := min(need, _WHOLE - taken[at]):
+                self._split_at(starts[at] + ceil_div(left, granted), before=at + 1)
+                left -= granted * (starts[at + 1] - starts[at])
+                taken[at] += granted
+            at += 1
+        end = starts[at]
+        self._tidy(first, at)
         return start, end
 
-    def _step_at(self, time: int, before: int | None = None) -> int:
-        """Starts a step at that time, if it lies before the one given."""
-        step = bisect_right(self._starts, time)
-        if self._starts[step - 1] == time or (before is not None and step > before):
-            return step - 1
-        self._starts.insert(step, time)
-        self._taken.insert(step, self._taken[step - 1])
-        return step
+    def _split_at(self, time: int, before: int | None = None) -> int:
+        """Starts an interval at that time, if it lies before the one given, and returns it."""
+        at = bisect_right(self._starts, time)
+        if self._starts[at - 1] == time or (before is not None and at > before):
+            return at - 1
+        self._starts.insert(at, time)
+        self._taken.insert(at, self._taken[at - 1])
+        return at
 
     def _tidy(self, first: int, last: int) -> None:
-        for step in range(last, max(first - 1, 0), -1):
-            if self._taken[step] == self._taken[step - 1]:
-                del self._starts[step], self._taken[step]
-        if len(self._starts) > _MOST_STEPS:
-            del self._starts[: _MOST_STEPS // 2], self._taken[: _MOST_STEPS // 2]
+        for at in range(last, max(first - 1, 0), -1):
+            if self._taken[at] == self._taken[at - 1]:
+                del self._starts[at], self._taken[at]
+        if len(self._starts) > _MOST_INTERVALS:
+            del self._starts[: _MOST_INTERVALS // 2], self._taken[: _MOST_INTERVALS // 2]
 
 
 class _Device:
@@ -71,7 +79,7 @@ class _Device:
         self._queue_ends = [0] * HARDWARE_QUEUES
 
     def run(self, ready: int, work: Work) -> tuple[int, int]:
-        """A kernel takes the hardware queue that fell idle last, or else waits for the first."""
+        """Runs a kernel in the hardware queue that fell idle last, or else in the first to."""
         ends = self._queue_ends
         queue = max(bisect_right(ends, ready) - 1, 0)
         start, end = self._load.fit(max(ready, ends[queue]), work)
@@ -88,7 +96,7 @@ class Timeline:
         self._engine_ends: dict[Hashable, int] = {}
 
     def place(self, device: Hashable, ready: int, work: Work) -> tuple[int, int]:
-        """The start and the end of work that nothing but other streams holds up after `ready`."""
+        """Returns the start and end of work that only other streams hold up after `ready`."""
         if work.engine is None:
             return self._devices[device].run(ready, work)
         start = max(ready, self._engine_ends.get(work.engine, 0))
@@ -97,7 +105,7 @@ class Timeline:
 
 
 class HostThreads:
-    """The program's own time between calls is as measured. Time inside softwave is replaced."""
+    """Each thread's time: as measured between calls, and as modelled inside softwave."""
 
     def __init__(self, origin: int) -> None:
         """`origin` is the host's clock at time zero."""
@@ -105,7 +113,7 @@ class HostThreads:
         self._latest = (origin, 0)
 
     def enter(self, thread: int, clock: int) -> int:
-        """The thread stops running the program's own code. Returns the time."""
+        """Notes that the thread leaves the program's own code, and returns the time."""
         then, time = self._threads.get(thread, self._latest)
         self._threads[thread] = clock, time + max(clock - then, 0)
         return self.now(thread)

@@ -16,6 +16,8 @@ _STAGING_BYTES = 1 << 20  # assumed: the piece that the core copies while an eng
 
 
 class Side(NamedTuple):
+    """The source or the destination of a transfer."""
+
     device: int | None  # None is the host
     pageable: bool = False  # which no engine can reach
     address: int = 0

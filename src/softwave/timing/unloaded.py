@@ -3,47 +3,54 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softwave.timing.rates import issue_cycles
+from softwave.isa.properties import Unit
+from softwave.timing.issue import issue_cycles
 from softwave.timing.simulator import Floats
 
 if TYPE_CHECKING:
+    from softwave.record.probes import Probes
     from softwave.targets import Gpu
-    from softwave.timing.steps import Code, Row
+    from softwave.timing.issue import KernelModel
 
 
 def unloaded_cycles(
-    gpu: Gpu, code: Code, listing: Sequence[Row], wave_size: int, entries: Container[int]
+    gpu: Gpu, model: KernelModel, probes: Probes, entries: Container[int]
 ) -> Floats:
-    """The wave runs the listing from top to bottom, and a wait counts for its request.
+    """Times one pass through the listing, from top to bottom. A wait counts for its request.
 
-    It may come to the `entries` from elsewhere, so no request stays open across one.
+    The wave may come to the `entries` from elsewhere, so no request stays open across one.
     """
+    listing, wave_size = probes.listing, probes.kernel.wave_size
     rates, core = gpu.rates, gpu.rates.core
-    latencies = {"vmem": rates.latency_cycles["L2"], "lds": core.lds_latency}
-    latencies["smem"] = core.scalar_latency
+    latencies: dict[str, int] = {
+        Unit.VMEM: rates.latency_cycles["L2"],
+        Unit.LDS: core.lds_latency,
+        Unit.SMEM: core.scalar_latency,
+    }
+    delays: dict[str, int] = {Unit.BRANCH: core.branch_cycles, Unit.BARRIER: core.barrier_cycles}
     cycles, now = np.zeros(len(listing)), 0.0
     ready: dict[int, float] = {}  # by register
     requests: dict[int, list[tuple[int, float]]] = defaultdict(list)  # rows and ends, by counter
-    for index, (step, row) in enumerate(zip(code.steps, listing, strict=True)):
-        for counter, limit in enumerate(step["waits"].tolist()):
+    for index, (record, row) in enumerate(zip(model.records, listing, strict=True)):
+        for counter, limit in enumerate(record["waits"].tolist()):
             while len(requests[counter]) > (0 if index in entries else limit):
                 request, end = requests[counter].pop(0)
                 cycles[request] += max(end - now, 0)
                 now = max(end, now)
-        start = max([now, *(ready.get(register, 0) for register in _registers(step["reads"]))])
-        hold, latency = step["hold"], step["latency"]
-        if row["unit"] in ("valu", "matrix"):
+        start = max([now, *(ready.get(register, 0) for register in _registers(record["reads"]))])
+        hold, latency = record["hold"], record["latency"]
+        if row.unit in (Unit.VALU, Unit.MATRIX):
             hold = issue_cycles(gpu, wave_size, row)
             latency = hold + core.valu_pipeline
-        elif row["unit"] in latencies:
-            requests[step["counter"]].append((index, start + latencies[row["unit"]]))
-        hold += {"branch": core.branch_cycles, "barrier": core.barrier_cycles}.get(row["unit"], 0)
-        ready |= dict.fromkeys(_registers(step["writes"]), start + latency)
+        elif row.unit in latencies:
+            requests[record["counter"]].append((index, start + latencies[row.unit]))
+        hold += delays.get(row.unit, 0)
+        ready |= dict.fromkeys(_registers(record["writes"]), start + latency)
         cycles[index], now = start + hold - now, start + hold
     return cycles
 

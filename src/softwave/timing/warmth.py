@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 Warmth = tuple[tuple[str, float], ...]  # each cache that has some of the data, and the share
 
 _REMEMBERED = 64  # commands
-_STEPS = 8  # shares are rounded, so that dispatches which are alike share a simulation
+_PARTS = 8  # shares are rounded, so that dispatches which are alike share a simulation
 
 
-class Span(NamedTuple):
+class TouchedSpan(NamedTuple):
     """The part of an allocation that a dispatch used."""
 
     start: int
@@ -24,19 +24,20 @@ class Span(NamedTuple):
 
 
 def kept_share(distance: float, capacity: int) -> float:
-    """Of lines that are used again after so many other bytes. Sets fill unevenly: no sharp edge."""
+    """Returns the hit rate at a reuse distance in bytes. Sets fill unevenly, so it falls slowly."""
     return min(max(3 - 2 * distance / capacity, 0), 1)
 
 
 class CacheHistory:
-    """Of one device, fed in the order of submission."""
+    """Estimates reuse distances on one device, from its commands in the order of submission."""
 
     def __init__(self, gpu: Gpu) -> None:
         # A die's own L2 does not keep lines from one kernel to the next.
         self._caches = [cache for cache in gpu.caches if cache.shared_by == "device"]
-        self._commands: deque[list[Span]] = deque(maxlen=_REMEMBERED)  # newest first
+        self._commands: deque[list[TouchedSpan]] = deque(maxlen=_REMEMBERED)  # newest first
 
-    def use(self, spans: Sequence[Span]) -> Warmth:
+    def use(self, spans: Sequence[TouchedSpan]) -> Warmth:
+        """Adds a command, and returns how much of its data each cache still has."""
         total = sum(span.touched_bytes for span in spans)
         found: list[tuple[float, float]] = []  # bytes, and those used since
         since = total / 2
@@ -58,11 +59,11 @@ class CacheHistory:
             (cache.name, sum(n * kept_share(far, cache.size_bytes) for n, far in found) / total)
             for cache in (self._caches if found else ())
         )
-        rounded = ((name, round(min(share, 1) * _STEPS) / _STEPS) for name, share in shares)
+        rounded = ((name, round(min(share, 1) * _PARTS) / _PARTS) for name, share in shares)
         return tuple((name, share) for name, share in rounded if share)
 
 
-def _shared_bytes(old: Span, new: Span) -> float:
+def _shared_bytes(old: TouchedSpan, new: TouchedSpan) -> float:
     overlap = min(old.end, new.end) - max(old.start, new.start)
     if overlap <= 0:
         return 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctypes import POINTER, Structure, c_double, c_uint64, pointer
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,53 +12,53 @@ from softwave.timing import rates
 from softwave.timing.unloaded import unloaded_cycles
 
 if TYPE_CHECKING:
+    from softwave.analysis.outcomes import Outcome
     from softwave.observers.profile.library import Request
-    from softwave.observers.profile.profiles import Outcome
+    from softwave.record.probes import Probes
     from softwave.targets import Gpu
-    from softwave.timing.steps import Code
+    from softwave.timing.issue import KernelModel
 
 
 class DeviceTime(Structure):
-    """As in observers/profile/native/profile.h. It must be kept until its dispatch has run."""
+    """Mirrors `struct device_time`. It must be kept until its dispatch has run."""
 
     _fields_ = (
-        *fields_of(POINTER(c_double), "leg_cycles places latest"),
+        *fields_of(POINTER(c_double), "block_cycles places latest"),
         ("place_count", c_uint64),
         *fields_of(c_double, "start wave_start group_interval ticks_per_cycle"),
     )
 
 
-class Counters:
-    """For one translation of a kernel that reads a clock."""
+class ClockCosts:
+    """The cycles of each timed block, in one translation of a kernel that reads a clock."""
 
-    def __init__(self, gpu: Gpu, code: Code, probes: dict[str, Any]) -> None:
-        self._gpu, self._legs, kernel = gpu, probes["legs"], probes["kernel"]
-        listing, entries = kernel["instructions"], {leg[0] for leg in self._legs}
-        self._cycles = unloaded_cycles(gpu, code, listing, kernel["wave_size"], entries)
-        self._is_barrier = code.steps["is_barrier"] > 0
+    def __init__(self, gpu: Gpu, model: KernelModel, probes: Probes) -> None:
+        self._gpu, self._blocks = gpu, probes.timed_blocks
+        self._cycles = unloaded_cycles(gpu, model, probes, {rows[0] for rows in self._blocks})
+        self._is_barrier = model.records["is_barrier"] > 0
         self._learnt: object = None
         self._add_up()
 
     def learn(self, outcome: Outcome) -> None:
-        """The probes themselves hold a wave at a barrier, until the last has come."""
+        """Adopts a dispatch's mean cycles, but for barriers, which the probes time themselves."""
         if outcome.prediction is not self._learnt:
             self._learnt = outcome.prediction
-            ran = (outcome.work.counters["instructions"] > 0) & ~self._is_barrier
+            ran = (outcome.trace.counters.instructions > 0) & ~self._is_barrier
             self._cycles = np.where(ran, outcome.prediction.instruction_cycles, self._cycles)
             self._add_up()
 
     def _add_up(self) -> None:
-        """Every leg takes some time, so that a loop which waits for the clock ends."""
-        sums = (max(self._cycles[leg].sum(), 1) for leg in self._legs)
-        self._leg_cycles = (c_double * len(self._legs))(*sums)
+        """Sums each block. None is free, so that a loop which waits for the clock ends."""
+        sums = (max(self._cycles[rows].sum(), 1) for rows in self._blocks)
+        self._block_cycles = (c_double * len(self._blocks))(*sums)
 
     def start(self, request: Request, waves: int, ready_ns: int, latest: c_double) -> DeviceTime:
-        """`waves` are a workgroup's, and `latest` holds the last reading in the stream."""
+        """Sets a dispatch's clocks. `waves` are a workgroup's; `latest` is the stream's reading."""
         gpu, own = self._gpu, self._gpu.rates
         megahertz = rates.loaded_clock_mhz(gpu)
         places = max(gpu.compute_units // request.cus_per_pool, 1) * request.groups_per_pool
         return DeviceTime(
-            leg_cycles=self._leg_cycles,
+            block_cycles=self._block_cycles,
             places=(c_double * places)(),
             latest=pointer(latest),
             place_count=places,

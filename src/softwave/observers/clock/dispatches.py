@@ -6,15 +6,16 @@ import ctypes
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from softwave.analysis.outcomes import Predictor, Shape
+from softwave.analysis.results import NativeResults
 from softwave.cache import source_version
-from softwave.observers.clock.counters import Counters, DeviceTime
-from softwave.observers.profile import built_in
+from softwave.observers.clock.counters import ClockCosts, DeviceTime
 from softwave.observers.profile.journal import journal_in
 from softwave.observers.profile.logs import Log
-from softwave.observers.profile.predictions import Predictor, Results, work_of
-from softwave.observers.profile.profiles import Shape
 from softwave.observers.profile.recorder import Recorder
 from softwave.progress import say_once
+from softwave.record import built_in
+from softwave.record.probes import Probes
 from softwave.timing.timeline import Work
 from softwave.timing.transfers import Transfer
 
@@ -44,34 +45,34 @@ class Launched(NamedTuple):
 
 
 class Dispatches:
-    """Of the whole process."""
+    """The dispatches of the whole process that have been launched and not yet predicted."""
 
     def __init__(self, folder: Path | None) -> None:
         self._log = Log()
         journal_in(folder).result_logs.append(self._log)
-        self._predictor, self._results = Predictor({}), Results()
+        self._predictor, self._results = Predictor({}), NativeResults()
         self._code_of: dict[int, int] = {}  # of those not yet predicted
-        self._counters: dict[int, Counters] = {}  # by code
+        self._costs: dict[int, ClockCosts] = {}  # by code
         self._lock = threading.RLock()
 
     def expect(
-        self, number: int, code: int, gpu: Gpu, digest: str, probes: dict[str, Any]
-    ) -> Counters | None:
-        """Before it can run. Only a kernel that reads a clock has counters."""
+        self, number: int, code: int, gpu: Gpu, digest: str, probes: Any
+    ) -> ClockCosts | None:
+        """Announces a dispatch before it can run. Returns costs if its kernel reads a clock."""
         with self._lock:
             if code not in self._predictor.codes:
+                probes = Probes.from_json(probes)  # TEMP
                 self._predictor.add_code(code, gpu, digest, probes)
-                if built_in.is_built_in(probes["kernel"]["name"]):
+                if built_in.is_built_in(probes.kernel.name):
                     say_once(_BUILT_IN_NOTICE)
-                if "legs" in probes:
-                    self._counters[code] = Counters(
-                        gpu, self._predictor.codes[code][1].code, probes
-                    )
+                if probes.reads_clock:
+                    _, reader = self._predictor.codes[code]
+                    self._costs[code] = ClockCosts(gpu, reader.model, probes)
             self._code_of[number] = code
-        return self._counters.get(code)
+        return self._costs.get(code)
 
     def predict(self, command: Launched | Transfer) -> Work:
-        """Once, after it has run. A dispatch that a fault has dropped takes no time."""
+        """Predicts a command once, after it has run. A dispatch that was dropped takes no time."""
         if isinstance(command, Transfer):
             return self._predictor.transfer(command)
         number, code, device, shape, _ = command
@@ -83,9 +84,9 @@ class Dispatches:
         if not result:
             return Work(0)
         outcome = self._predictor.outcome(code, device, shape, result)
-        if code in self._counters and outcome.measurement.complete:
-            self._counters[code].learn(outcome)
-        return work_of(outcome)
+        if code in self._costs and outcome.measurement.complete:
+            self._costs[code].learn(outcome)
+        return outcome.work
 
 
 class PredictingRecorder(Recorder):

@@ -1,41 +1,52 @@
 """Puts the profiler's probes into a kernel while it is lifted.
 
-That is before optimisation, which drops loads that the card would still make.
+That is before optimisation, which drops loads that the card would still make. There are two kinds:
+one at the start of each counted region, which counts executions and active lanes, and one at each
+memory access, which is given its addresses.
 """
 
 from __future__ import annotations
 
-import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from softwave.ir.access import Fence, Space
-from softwave.ir.graph import ACCESSES, INT32, VOID, Block, Function, Node
+import msgspec
+
+from softwave.analysis.listing import listing_of, traits_of
+from softwave.analysis.resources import resources_of
+from softwave.ir.attributes import Fence, Probe, Space
 from softwave.ir.inputs import LAUNCH
-from softwave.ir.rules.registry import is_const, split_offset
-from softwave.isa.instruction import EXEC_HI, EXEC_LO
-from softwave.observers.profile.instructions import listing, work_of
-from softwave.observers.profile.operands import operands_of
-from softwave.observers.profile.resources import resources_of
-from softwave.probes import Probe
+from softwave.ir.matching import is_const, split_offset
+from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.types import INT32, VOID
+from softwave.isa.properties import Operation, Unit
+from softwave.record.probes import AccessSite, AccessSpace, AccessUse, CountedRegion, Probes
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
+    from softwave.ir.graph import Block, Function, Node
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave
     from softwave.targets import Gpu
 
+_SPACES: dict[Space, AccessSpace] = {
+    Space.GLOBAL: "global",
+    Space.LDS: "lds",
+    Space.SCRATCH: "scratch",
+    Space.FLAT: "flat",
+}
+_USES: dict[Op, AccessUse] = {Op.LOAD: "load", Op.STORE: "store", Op.ATOMIC: "atomic"}
+_YIELDING_UNITS = frozenset({Unit.WAIT, Unit.BRANCH, Unit.BARRIER})
+
 
 class Instrumenter:
-    """A stretch is a run of instructions in one block with one EXEC, and has one probe."""
-
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self._kernel, self._gpu = kernel, gpu
         self._instructions: dict[int, Instruction] = {}
-        # Both name instructions by address until `finish`.
-        self._stretches: list[dict[str, Any]] = []
-        self._sites: list[dict[str, Any]] = []
-        self._lds_sites: dict[object, dict[str, Any]] = {}
-        self._block: Block | None = None  # of the open stretch
+        # Both name instructions by address until `_describe`.
+        self._regions: list[CountedRegion] = []
+        self._sites: list[AccessSite] = []
+        self._lds_sites: dict[object, AccessSite] = {}
+        self._block: Block | None = None  # of the open region
         self._exec: list[Node] = []
         self._first_node = 0
         # Whether an atomic, a coherent load or a fence shows in which order workgroups run.
@@ -43,93 +54,98 @@ class Instrumenter:
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         if wave.builder.block is not self._block:
-            self._open_stretch(wave, None)
+            self._open_region(wave, None)
         self._instructions[inst.address] = inst
-        self._stretches[-1]["instructions"].append(inst.address)
+        self._regions[-1].rows.append(inst.address)
         self._first_node = len(wave.builder.block.nodes)
 
     def after(self, wave: Wave, inst: Instruction) -> None:
-        unit = work_of(inst).unit
         for node in wave.builder.block.nodes[self._first_node :]:
-            if node.op in ACCESSES and not node.attr.rare and not is_const(node.args[1], 0):
+            if node.op in ACCESSES and not node.access.rare and not is_const(node.active, 0):
                 self._probe_access(wave, node, inst)
-            self._sees_order |= node.op == "fence" and node.attr is Fence.DEVICE_ACQUIRE
-        if unit in ("wait", "branch", "barrier"):
-            for site in reversed(self._sites):
-                if site["ends_turn"]:
-                    break
-                site["ends_turn"] = True
-                if site["space"] != Space.LDS:
-                    break
+            self._sees_order |= node.op is Op.FENCE and node.fence is Fence.DEVICE_ACQUIRE
+        if inst.properties.unit in _YIELDING_UNITS:
+            self._end_time_slice()
         if _exec_of(wave) != self._exec:
             # `or` joins lanes again, and `xor` turns to the `else` of a branch that was counted.
-            if inst.name.startswith(("s_or_", "s_xor_")):
+            if inst.properties.operation in (Operation.OR, Operation.XOR):
                 self._block = None
             else:
-                self._open_stretch(wave, inst.address)
+                self._open_region(wave, inst.address)
 
-    def _open_stretch(self, wave: Wave, branch: int | None) -> None:
-        self._block = wave.builder.block
+    def _end_time_slice(self) -> None:
+        """Marks the last access outside LDS: after it, the cache model runs another wave."""
+        for site in reversed(self._sites):
+            if site.ends_time_slice:
+                break
+            site.ends_time_slice = True
+            if not site.space_is_lds:
+                break
+
+    def _open_region(self, wave: Wave, branch: int | None) -> None:
         builder = wave.builder
-        probe = Probe("sw_profile_stretch", len(self._stretches))
-        builder.effect("probe", VOID, builder.const(INT32, 0), wave.active.node, attr=probe)
-        self._stretches.append({"instructions": [], "branch": branch})
+        self._block = builder.block
+        probe = Probe("sw_profile_region", len(self._regions))
+        builder.effect(Op.PROBE, VOID, builder.const(INT32, 0), wave.active.node, attr=probe)
+        self._regions.append(CountedRegion([], branch))
         self._exec = _exec_of(wave)
         self._lds_sites.clear()
 
     def _probe_access(self, wave: Wave, node: Node, inst: Instruction) -> None:
-        (address, lanes), access = node.args[:2], node.attr
-        use = "scalar_load" if (work_of(inst).unit, node.op) == ("smem", "load") else node.op
+        address, lanes, access, properties = node.address, node.active, node.access, inst.properties
+        is_scalar_load = properties.unit is Unit.SMEM and node.op is Op.LOAD
+        use: AccessUse = "scalar_load" if is_scalar_load else _USES[node.op]
         if access.space not in (Space.LDS, Space.SCRATCH):
             # How often a wave polls, or what it finds, would depend on the threads' timing.
             self._sees_order |= bool(inst.dst) and (use == "atomic" or access.coherent)
-        if use == "scalar_load" and _is_argument(address):
+        if is_scalar_load and _is_argument(address):
             return
-        site = {
-            "instructions": [],
-            "space": access.space,
-            "use": use,
-            "size": access.size,
-            "coherent": access.coherent,
-            "ends_turn": False,
-            "swaps": bool(re.search(r"cmpswap|atomic.*_b?f\d\d", inst.name)),
-        }
+        is_atomic = properties.operation is Operation.ATOMIC and properties.unit is not Unit.LDS
+        swaps = is_atomic and bool(properties.compares or properties.precision)
+        site = AccessSite([], _SPACES[access.space], use, access.size, access.coherent, swaps)
         if access.space is Space.LDS:  # accesses a whole number of dwords apart conflict alike
             base, offset = split_offset(address)
             site = self._lds_sites.setdefault((base, offset % 4, lanes, use, access.size), site)
-        site["instructions"].append(wave.pc)
-        if len(site["instructions"]) == 1:
+        site.rows.append(wave.pc)
+        if len(site.rows) == 1:
             probe = Probe("sw_profile_access", len(self._sites), has_address=True)
-            wave.builder.effect("probe", VOID, address, lanes, attr=probe)
+            wave.builder.effect(Op.PROBE, VOID, address, lanes, attr=probe)
             self._sites.append(site)
 
-    def finish(self, function: Function) -> dict[str, Any]:
+    def finish(self, function: Function) -> object:
+        """Returns the `Probes` as JSON, which is how the cache keeps them."""
         rows = {address: row for row, address in enumerate(sorted(self._instructions))}
-        for each in (*self._stretches, *self._sites):
-            each["instructions"] = [rows[address] for address in each["instructions"]]
-        for stretch in self._stretches:
-            stretch["branch"] = rows.get(stretch["branch"])
-        instructions = listing(self._kernel, self._gpu, map(self._instructions.__getitem__, rows))
+        return msgspec.to_builtins(self._describe(rows))
+
+    def _describe(self, rows: dict[int, int]) -> Probes:
+        """`rows` has each instruction's position in the listing, by its address."""
+        for site in self._sites:
+            site.rows = [rows[address] for address in site.rows]
+        for region in self._regions:
+            region.rows = [rows[address] for address in region.rows]
+            region.branch = None if region.branch is None else rows[region.branch]
+        code = [self._instructions[address] for address in rows]
         offsets = {argument.kind: argument.offset for argument in self._kernel.arguments}
-        return {
-            "kernel": {**resources_of(self._kernel, self._gpu), "instructions": instructions},
-            "stretches": self._stretches,
-            "sites": self._sites,
-            "operands": [operands_of(self._instructions[address]) for address in rows],
-            "sees_order": self._sees_order,
-            "hostcall_argument": offsets.get("hidden_hostcall_buffer"),
-        }
+        return Probes(
+            kernel=resources_of(self._kernel, self._gpu),
+            listing=listing_of(self._kernel, self._gpu, code),
+            traits=[traits_of(inst) for inst in code],
+            regions=self._regions,
+            sites=self._sites,
+            sees_order=self._sees_order,
+            hostcall_argument=offsets.get("hidden_hostcall_buffer"),
+        )
 
 
 def _exec_of(wave: Wave) -> list[Node]:
-    return [wave.registers[half] for half in (EXEC_LO, EXEC_HI)[: wave.size // 32]]
+    return [half.node for half in wave.dwords(wave.exec_operand)]
 
 
 def _is_argument(address: Node, depth: int = 6) -> bool:
     """Whether it is a fixed place in the launch's own block, which is new for each launch."""
-    if address.op == "input":
-        return address.attr is LAUNCH
-    variable = [arg for arg in address.args if arg.op != "const"]
-    if not depth or not variable or address.op in ("part", "phi"):
+    if address.op is Op.INPUT:
+        return address.input is LAUNCH
+    variable = [arg for arg in address.args if arg.op is not Op.CONST]
+    if not depth or not variable or address.op in (Op.PART, Op.PHI):
         return False
     return all(_is_argument(arg, depth - 1) for arg in variable)

@@ -1,6 +1,6 @@
 """What one process leaves for the profiler: a log of events, and a log of native results.
 
-Each event is a line of JSON: the kind, the thread, the clock before and after, then details.
+Each event is a line of JSON, a `JournalEntry`. analysis/journals.py reads both logs.
 """
 
 from __future__ import annotations
@@ -14,15 +14,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from softwave.analysis.events import EVENTS, RESULTS, Event
 from softwave.errors import SetupError
 from softwave.observers.profile.logs import Log
 
-EVENTS, RESULTS = ".events", ".results"
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def host_clock() -> int:
-    """The one that `--clock model` leaves alone."""
+    """Reads the one clock that `--clock model` leaves alone, in nanoseconds."""
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
@@ -35,7 +37,7 @@ def _logs_in(folder: Path) -> tuple[Log, Log]:
 
 
 class Journal:
-    """Without a folder it drops the events."""
+    """The logs of one process. Without a folder it drops the events."""
 
     def __init__(self, folder: Path | None) -> None:
         self._log: Log | None
@@ -45,12 +47,15 @@ class Journal:
         self.codes: dict[object, Any] = {}  # the recorders', for the life of the process
         self._owner = os.getpid()
 
-    def add(self, kind: str, start: int, *details: object) -> None:
-        """With a `start` of zero, the event took no time."""
+    def write(self, event: Event, start: int = 0) -> None:
+        """Logs an event that has just ended. Without a `start`, it took no time."""
         if self._log and os.getpid() == self._owner:
             end = host_clock()
-            event = kind, threading.get_native_id(), start or end, end, *details
-            self._log.append(f"{_encode(event)}\n".encode())
+            entry = threading.get_native_id(), start or end, end, msgspec.to_builtins(event)
+            self._log.append(f"{_encode(entry)}\n".encode())
+
+    def add(self, kind: str, start: int, *details: object) -> None:  # TEMP
+        self.write([kind, *details], start)  # type: ignore[arg-type]
 
 
 @cache

@@ -5,17 +5,20 @@ from __future__ import annotations
 import ctypes
 from ctypes import POINTER, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
+from softwave.analysis.results import PLACES, SCALAR_CACHE, TLB
 from softwave.native import built_path, fields_of
-from softwave.observers.profile import hardware
+from softwave.record.probes import AccessSpace, AccessUse, Probes
 
 if TYPE_CHECKING:
-    from softwave.targets import Gpu
+    from softwave.targets import Cache, Gpu
 
-MEMORY, SCALAR_CACHE, TLB, PLACES = 4, 5, 6, 7
-MOST_CHANNELS = 128
-_USES = ("load", "store", "atomic", "scalar_load")
+# Our code that decides a kernel's probes and their description, for the key of its translation.
+SOURCES = ("observers.profile", "analysis.listing", "analysis.resources", "record")
+
+# In the order of the C enums.
+_SPACES, _USES = get_args(AccessSpace), get_args(AccessUse)
 _SHARING = ("cu", "wgp", "array", "die", "device")
 
 
@@ -40,7 +43,7 @@ class _Chip(ctypes.Structure):
 
 class _Site(ctypes.Structure):
     _fields_ = (
-        *fields_of(c_uint32, "space use size coherent ends_turn swaps lane_groups"),
+        *fields_of(c_uint32, "space use size coherent ends_time_slice swaps lane_groups"),
         ("lane_group", c_uint64 * 8),
     )
 
@@ -49,8 +52,8 @@ class Code(ctypes.Structure):
     _fields_ = (
         ("chip", POINTER(_Chip)),
         ("sites", POINTER(_Site)),
-        ("stretch_lengths", POINTER(c_uint32)),
-        *fields_of(c_uint32, "stretch_count site_count"),
+        ("region_lengths", POINTER(c_uint32)),
+        *fields_of(c_uint32, "region_count site_count"),
         *fields_of(c_uint64, "results_written last_bytes"),
         ("last_result", c_void_p),
     )
@@ -79,17 +82,22 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-def _cache(level: hardware.Level) -> _Cache:
-    sets = level.size_bytes // level.line_bytes // level.ways
-    shape = level.line_bytes, level.fill_bytes, sets, level.ways
-    return _Cache(*shape, _SHARING.index(level.shared_by), level.instances, level.keeps_writes)
+def _cache(gpu: Gpu, cache: Cache) -> _Cache:
+    return _Cache(
+        line_bytes=cache.line_bytes,
+        fill_bytes=cache.fill_bytes,
+        sets=cache.size_bytes // cache.line_bytes // cache.ways,
+        ways=cache.ways,
+        sharing=_SHARING.index(cache.shared_by),
+        instances=gpu.instances(cache),
+        keeps_writes=cache.keeps_writes and cache is not gpu.tlb,
+    )
 
 
 @cache
 def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
-    levels = hardware.vector_caches(gpu)
     chip = _Chip(
-        levels=len(levels),
+        levels=len(gpu.caches),
         dies=gpu.dies,
         compute_units=gpu.compute_units,
         arrays=gpu.shader_engines * gpu.arrays_per_engine,
@@ -99,28 +107,29 @@ def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
         write_bytes=gpu.write_request_bytes,
         results=logs,
     )
-    others = (
-        (SCALAR_CACHE, hardware.level_of(gpu, gpu.scalar_cache)),
-        (TLB, hardware.level_of(gpu, gpu.tlb)),
-    )
-    for place, level in (*enumerate(levels), *others):
-        chip.caches[place] = _cache(level)
+    for place, level in (*enumerate(gpu.caches), (SCALAR_CACHE, gpu.scalar_cache), (TLB, gpu.tlb)):
+        chip.caches[place] = _cache(gpu, level)
     return chip
 
 
-def new_code(gpu: Gpu, probes: dict[str, Any], logs: tuple[int, ...]) -> Code:
-    """For what the instrumenter said of its probes. It must be kept until the process ends.
+def new_code(gpu: Gpu, probes: Any, logs: tuple[int, ...]) -> Code:
+    """Describes a translation to the native half, which sends its results to these logs.
 
-    Its results go to the logs at those addresses.
+    What it returns must be kept until the process ends.
     """
-    sites = (_Site * len(probes["sites"]))()
-    for index, site in enumerate(probes["sites"]):
-        writes = site["use"] != "load"
-        masks = gpu.lds_lane_groups(probes["kernel"]["wave_size"], site["size"], writes=writes)
-        traits = site["size"], site["coherent"], site["ends_turn"], site["swaps"]
+    probes = Probes.from_json(probes)  # TEMP
+    sites = (_Site * len(probes.sites))()
+    for index, site in enumerate(probes.sites):
+        masks = gpu.lds_lane_groups(probes.kernel.wave_size, site.size, writes=site.use != "load")
         sites[index] = _Site(
-            site["space"], _USES.index(site["use"]), *traits, len(masks), (*masks,)
+            space=_SPACES.index(site.space),
+            use=_USES.index(site.use),
+            size=site.size,
+            coherent=site.coherent,
+            ends_time_slice=site.ends_time_slice,
+            swaps=site.swaps,
+            lane_groups=len(masks),
+            lane_group=tuple(masks),
         )
-    lengths = [len(stretch["instructions"]) for stretch in probes["stretches"]]
-    tables = sites, (c_uint32 * len(lengths))(*lengths)
-    return Code(ctypes.pointer(_chip(gpu, logs)), *tables, len(lengths), len(sites))
+    lengths = (c_uint32 * len(probes.regions))(*(len(each.rows) for each in probes.regions))
+    return Code(ctypes.pointer(_chip(gpu, logs)), sites, lengths, len(lengths), len(sites))

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import os
-import struct
 from pathlib import Path
-from typing import NamedTuple
 
 from softwave.errors import OutOfMemoryError
 from softwave.observers.profile.library import library
 
-_HEADER = struct.Struct("<QQ")  # the bytes that follow, and an errno
 _NO_MEMORY = "the host has no memory left for the profiler's results"
 
 
 class Log:
-    """In a new file, or else in memory. It lasts as long as the process."""
+    """A log in a new file, or else in memory. It lasts as long as the process."""
 
     def __init__(self, path: Path | None = None) -> None:
         if path:
@@ -27,7 +24,7 @@ class Log:
             raise OutOfMemoryError(_NO_MEMORY)
 
     def append(self, data: bytes) -> None:
-        """A failure is noted in the file, for its reader."""
+        """Never raises: a failure is noted in the file, for its reader."""
         self._library.sw_log_append(self.address, data, len(data))
 
     def drain(self) -> bytes:
@@ -37,21 +34,3 @@ class Log:
         if size < 0:
             raise OutOfMemoryError(_NO_MEMORY)
         return room.raw[:size]
-
-
-class Contents(NamedTuple):
-    data: bytes
-    failure: str | None  # why more could not be written
-
-
-def read_log(path: Path) -> Contents:
-    try:
-        with path.open("rb") as file:
-            if len(header := file.read(_HEADER.size)) < _HEADER.size:
-                return Contents(b"", "nothing could be written")
-            size, error = _HEADER.unpack(header)
-            if size > path.stat().st_size - _HEADER.size:
-                raise ValueError(f"{path.name} is cut short")
-            return Contents(file.read(size), os.strerror(error) if error else None)
-    except FileNotFoundError:
-        return Contents(b"", "a file is missing")

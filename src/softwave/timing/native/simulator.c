@@ -1,5 +1,10 @@
-// Plays the waves of one pool, a WGP or a CU, instruction by instruction. simulator.py mirrors the
-// structures. Times are in cycles.
+// A trace-driven, discrete-event simulation of one multiprocessor (a WGP or a CU). simulator.py
+// mirrors the structures. Times are in cycles.
+//
+// Each wave follows a recorded path, a list of indices into the kernel's issue records. A live wave
+// is in exactly one place: the heap of sleepers, ordered by time; the queue of one unit of its SIMD,
+// where the oldest wave goes first; or its workgroup's barrier. Each register has the time at which
+// it is ready (a scoreboard), and each wait counter a ring of the times at which requests complete.
 //
 // When an instruction issues, the time of its result is known. So a wave looks ahead through its
 // waits and dependencies at once, and sleeps until its next instruction can ask for a unit.
@@ -23,7 +28,7 @@ struct registers {
 };
 
 // An instruction, with the costs of its mean execution.
-struct step {
+struct issue_record {
   int32_t unit, counter, reason, is_barrier, is_fence, has_waits;  // no `counter` is -1
   int32_t waits[COUNTERS];                               // how many requests may remain
   struct registers reads[READS], writes[WRITES];
@@ -38,15 +43,15 @@ struct segment {
 };
 
 struct job {
-  const struct step *steps;
-  const int32_t *rows;        // the paths of all waves, as indices of steps
+  const struct issue_record *records;
+  const int32_t *rows;        // the paths of all waves, as indices of records
   const int32_t *wave_bounds;  // a start and an end in `rows` for each wave
   const int32_t *group_starts;  // in the list of waves, and one more
   int32_t kinds, groups;        // the groups repeat the kinds in turn
   int32_t simds, simds_per_cu, slots_per_simd, most_groups, returns_in_order, segment_room;
-  double wave_interval, wave_start, branch_cycles, barrier_cycles, tlb_cycles, steps_out[LEVELS];
+  double wave_interval, wave_start, branch_cycles, barrier_cycles, tlb_cycles, level_latencies[LEVELS];
   // Results.
-  double *cycles, *executions;  // REASONS for each step, and one for each step
+  double *cycles, *executions;  // REASONS for each record, and one for each record
   struct segment *segments;     // of the first SIMD
   int64_t segment_count;
   double end;
@@ -73,7 +78,7 @@ struct group {
   uint32_t resident;
 };
 
-struct pool {
+struct multiprocessor {
   struct job *job;
   struct wave waves[SLOTS];  // a slot's SIMD is its number modulo SIMDS
   struct group groups[SLOTS];
@@ -88,31 +93,31 @@ struct pool {
 
 static inline double later(double a, double b) { return a > b ? a : b; }
 
-static void put_to_sleep(struct pool *pool, uint32_t slot) {
-  uint32_t at = pool->sleeping++;
-  double time = pool->waves[slot].time;
-  for (; at && pool->waves[pool->heap[(at - 1) / 2]].time > time; at = (at - 1) / 2)
-    pool->heap[at] = pool->heap[(at - 1) / 2];
-  pool->heap[at] = slot;
+static void put_to_sleep(struct multiprocessor *mp, uint32_t slot) {
+  uint32_t at = mp->sleeping++;
+  double time = mp->waves[slot].time;
+  for (; at && mp->waves[mp->heap[(at - 1) / 2]].time > time; at = (at - 1) / 2)
+    mp->heap[at] = mp->heap[(at - 1) / 2];
+  mp->heap[at] = slot;
 }
 
-static uint32_t wake_earliest(struct pool *pool) {
-  uint32_t first = pool->heap[0], moved = pool->heap[--pool->sleeping], at = 0;
-  const struct wave *waves = pool->waves;
-  for (uint32_t child; (child = 2 * at + 1) < pool->sleeping; at = child) {
-    child += child + 1 < pool->sleeping &&
-             waves[pool->heap[child + 1]].time < waves[pool->heap[child]].time;
-    if (waves[pool->heap[child]].time >= waves[moved].time) break;
-    pool->heap[at] = pool->heap[child];
+static uint32_t wake_earliest(struct multiprocessor *mp) {
+  uint32_t first = mp->heap[0], moved = mp->heap[--mp->sleeping], at = 0;
+  const struct wave *waves = mp->waves;
+  for (uint32_t child; (child = 2 * at + 1) < mp->sleeping; at = child) {
+    child += child + 1 < mp->sleeping &&
+             waves[mp->heap[child + 1]].time < waves[mp->heap[child]].time;
+    if (waves[mp->heap[child]].time >= waves[moved].time) break;
+    mp->heap[at] = mp->heap[child];
   }
-  pool->heap[at] = moved;
+  mp->heap[at] = moved;
   return first;
 }
 
 // Moves a wave's time on, and blames an instruction.
-static inline void pass(struct pool *pool, uint32_t slot, double until, int32_t row, int32_t reason) {
-  struct wave *wave = &pool->waves[slot];
-  struct job *job = pool->job;
+static inline void pass(struct multiprocessor *mp, uint32_t slot, double until, int32_t row, int32_t reason) {
+  struct wave *wave = &mp->waves[slot];
+  struct job *job = mp->job;
   if (until <= wave->time) return;
   job->cycles[row * REASONS + reason] += until - wave->time;
   if (slot % SIMDS == 0 && job->segment_count < job->segment_room) {
@@ -125,184 +130,184 @@ static inline void pass(struct pool *pool, uint32_t slot, double until, int32_t 
   wave->time = until;
 }
 
-static inline void await(struct pool *pool, uint32_t slot, uint32_t counter, uint32_t remaining) {
-  const struct wave *wave = &pool->waves[slot];
+static inline void await(struct multiprocessor *mp, uint32_t slot, uint32_t counter, uint32_t remaining) {
+  const struct wave *wave = &mp->waves[slot];
   if (remaining >= wave->issued[counter] || remaining >= IN_FLIGHT) return;
   struct request last = wave->requests[counter][(wave->issued[counter] - 1 - remaining) % IN_FLIGHT];
-  pass(pool, slot, last.done, last.row, pool->job->steps[last.row].reason);
+  pass(mp, slot, last.done, last.row, mp->job->records[last.row].reason);
 }
 
 // Leaves the wave asleep, or at a barrier.
-static void look_ahead(struct pool *pool, uint32_t slot) {
-  struct wave *wave = &pool->waves[slot];
+static void look_ahead(struct multiprocessor *mp, uint32_t slot) {
+  struct wave *wave = &mp->waves[slot];
   for (; wave->next < wave->end; wave->next++) {
     int32_t row = *wave->next;
-    const struct step *step = &pool->job->steps[row];
-    for (uint32_t counter = 0; step->has_waits && counter < COUNTERS; counter++)
-      await(pool, slot, counter, step->waits[counter]);
-    if (step->unit != NO_UNIT) {
+    const struct issue_record *record = &mp->job->records[row];
+    for (uint32_t counter = 0; record->has_waits && counter < COUNTERS; counter++)
+      await(mp, slot, counter, record->waits[counter]);
+    if (record->unit != NO_UNIT) {
       float ready = 0;
-      for (const struct registers *read = step->reads; read < step->reads + READS && read->count; read++)
+      for (const struct registers *read = record->reads; read < record->reads + READS && read->count; read++)
         for (int32_t at = read->first; at < read->first + read->count; at++)
           ready = wave->ready[at] > ready ? wave->ready[at] : ready;
-      pass(pool, slot, wave->epoch + ready, row, DEPENDENCY);
-      if (step->counter >= 0) await(pool, slot, step->counter, IN_FLIGHT - 2);
-      return put_to_sleep(pool, slot);
+      pass(mp, slot, wave->epoch + ready, row, DEPENDENCY);
+      if (record->counter >= 0) await(mp, slot, record->counter, IN_FLIGHT - 2);
+      return put_to_sleep(mp, slot);
     }
-    pool->job->executions[row]++;
-    pass(pool, slot, wave->time + step->hold, row, ISSUE);
-    if (step->is_barrier) {
-      pool->groups[wave->group].waiting |= 1ull << slot;
+    mp->job->executions[row]++;
+    pass(mp, slot, wave->time + record->hold, row, ISSUE);
+    if (record->is_barrier) {
+      mp->groups[wave->group].waiting |= 1ull << slot;
       return;
     }
   }
-  for (uint32_t counter = 0; counter < COUNTERS; counter++) await(pool, slot, counter, 0);
-  pool->groups[wave->group].running &= ~(1ull << slot);
-  put_to_sleep(pool, slot);
+  for (uint32_t counter = 0; counter < COUNTERS; counter++) await(mp, slot, counter, 0);
+  mp->groups[wave->group].running &= ~(1ull << slot);
+  put_to_sleep(mp, slot);
 }
 
-static void go_on(struct pool *pool, uint32_t slot) {
-  struct group *group = &pool->groups[pool->waves[slot].group];
-  look_ahead(pool, slot);
+static void go_on(struct multiprocessor *mp, uint32_t slot) {
+  struct group *group = &mp->groups[mp->waves[slot].group];
+  look_ahead(mp, slot);
   while (group->waiting && group->waiting == group->running) {
-    double release = pool->waves[slot].next == pool->waves[slot].end ? pool->waves[slot].time : 0;
+    double release = mp->waves[slot].next == mp->waves[slot].end ? mp->waves[slot].time : 0;
     uint64_t released = group->waiting;
-    EACH_BIT(other, released) release = later(release, pool->waves[other].time);
+    EACH_BIT(other, released) release = later(release, mp->waves[other].time);
     group->waiting = 0;
     EACH_BIT(other, released) {
-      pass(pool, other, release + pool->job->barrier_cycles, *pool->waves[other].next++, BARRIER);
-      look_ahead(pool, other);
+      pass(mp, other, release + mp->job->barrier_cycles, *mp->waves[other].next++, BARRIER);
+      look_ahead(mp, other);
     }
   }
 }
 
-// Spreads a step's executions evenly over [0, 1), with no chance involved.
+// Spreads an instruction's executions evenly over [0, 1), with no chance involved.
 static inline double draw(const struct job *job, int32_t row, double stride) {
   double value = job->executions[row] * stride + row * 0.7548776662466927;
   return value - (int64_t)value;
 }
 
-static void request(struct pool *pool, uint32_t slot, int32_t row, double now) {
-  const struct job *job = pool->job;
-  const struct step *step = &job->steps[row];
-  struct wave *wave = &pool->waves[slot];
+static void request(struct multiprocessor *mp, uint32_t slot, int32_t row, double now) {
+  const struct job *job = mp->job;
+  const struct issue_record *record = &job->records[row];
+  struct wave *wave = &mp->waves[slot];
   uint32_t cu = slot % SIMDS / job->simds_per_cu;
   double done = now;
   for (uint32_t stage = 0; stage < STAGES; stage++) {
-    if (!step->demands[stage]) continue;
-    double *free = &pool->stage_free[stage == FIRST_CACHE || stage == FILL_PATH ? cu : 0][stage];
+    if (!record->demands[stage]) continue;
+    double *free = &mp->stage_free[stage == FIRST_CACHE || stage == FILL_PATH ? cu : 0][stage];
     now = later(now, *free);
-    done = later(done, *free = now + step->demands[stage]);
+    done = later(done, *free = now + record->demands[stage]);
   }
-  done += step->latency;
+  done += record->latency;
   double depth = draw(job, row, 0.6180339887498949);
   for (uint32_t level = 0; level < LEVELS; level++)
-    if (depth < step->reaches[level]) done += job->steps_out[level];
-  if (step->misses_tlb && draw(job, row, 0.4142135623730951) < step->misses_tlb) done += job->tlb_cycles;
-  if (job->returns_in_order && step->demands[FIRST_CACHE] && (step->counter == LOADS || step->is_fence))
-    done = pool->last_return[cu] = later(done, pool->last_return[cu]);
+    if (depth < record->reaches[level]) done += job->level_latencies[level];
+  if (record->misses_tlb && draw(job, row, 0.4142135623730951) < record->misses_tlb) done += job->tlb_cycles;
+  if (job->returns_in_order && record->demands[FIRST_CACHE] && (record->counter == LOADS || record->is_fence))
+    done = mp->last_return[cu] = later(done, mp->last_return[cu]);
 
-  struct request *requests = wave->requests[step->counter], own = {done, row};
-  uint32_t count = wave->issued[step->counter]++;
+  struct request *requests = wave->requests[record->counter], own = {done, row};
+  uint32_t count = wave->issued[record->counter]++;
   if (count && requests[(count - 1) % IN_FLIGHT].done > done) own = requests[(count - 1) % IN_FLIGHT];
   requests[count % IN_FLIGHT] = own;
 }
 
 // The oldest wave that wants the unit gets it.
-static void issue(struct pool *pool, uint32_t unit, double now) {
-  uint32_t slot = __builtin_ctzll(pool->queues[unit]);
-  EACH_BIT(other, pool->queues[unit]) if (pool->waves[other].age < pool->waves[slot].age) slot = other;
-  if (!(pool->queues[unit] &= ~(1ull << slot))) pool->queued_units &= ~(1u << unit);
+static void issue(struct multiprocessor *mp, uint32_t unit, double now) {
+  uint32_t slot = __builtin_ctzll(mp->queues[unit]);
+  EACH_BIT(other, mp->queues[unit]) if (mp->waves[other].age < mp->waves[slot].age) slot = other;
+  if (!(mp->queues[unit] &= ~(1ull << slot))) mp->queued_units &= ~(1u << unit);
 
-  struct wave *wave = &pool->waves[slot];
+  struct wave *wave = &mp->waves[slot];
   int32_t row = *wave->next++;
-  const struct step *step = &pool->job->steps[row];
-  pool->job->executions[row]++;
-  pool->unit_free[unit] = now + step->busy;
-  pass(pool, slot, now, row, UNIT_BUSY);
-  if (step->counter >= 0) request(pool, slot, row, now);
+  const struct issue_record *record = &mp->job->records[row];
+  mp->job->executions[row]++;
+  mp->unit_free[unit] = now + record->busy;
+  pass(mp, slot, now, row, UNIT_BUSY);
+  if (record->counter >= 0) request(mp, slot, row, now);
   if (now - wave->epoch > 1 << 18) {  // so that floats stay exact enough
     for (uint32_t at = 0; at < REGISTERS; at++) wave->ready[at] -= now - wave->epoch;
     wave->epoch = now;
   }
-  for (const struct registers *write = step->writes; write < step->writes + WRITES && write->count; write++)
+  for (const struct registers *write = record->writes; write < record->writes + WRITES && write->count; write++)
     for (int32_t at = write->first; at < write->first + write->count; at++)
-      wave->ready[at] = now + step->latency - wave->epoch;
-  bool jumps = step->unit == BRANCH && wave->next < wave->end && *wave->next != row + 1;
-  pass(pool, slot, now + step->hold + jumps * pool->job->branch_cycles, row, ISSUE);
-  go_on(pool, slot);
+      wave->ready[at] = now + record->latency - wave->epoch;
+  bool jumps = record->unit == BRANCH && wave->next < wave->end && *wave->next != row + 1;
+  pass(mp, slot, now + record->hold + jumps * mp->job->branch_cycles, row, ISSUE);
+  go_on(mp, slot);
 }
 
 // The SIMD with the most room; of equals, the next in turn.
-static uint32_t take_slot(struct pool *pool) {
+static uint32_t take_slot(struct multiprocessor *mp) {
   uint64_t best = 0;
-  for (uint32_t turn = 0, first = pool->next_simd; turn < (uint32_t)pool->job->simds; turn++) {
-    uint32_t simd = (first + turn) % pool->job->simds;
-    uint64_t room = pool->free_slots & 0x1111111111111111 << simd;
-    if (__builtin_popcountll(room) > __builtin_popcountll(best)) best = room, pool->next_simd = simd + 1;
+  for (uint32_t turn = 0, first = mp->next_simd; turn < (uint32_t)mp->job->simds; turn++) {
+    uint32_t simd = (first + turn) % mp->job->simds;
+    uint64_t room = mp->free_slots & 0x1111111111111111 << simd;
+    if (__builtin_popcountll(room) > __builtin_popcountll(best)) best = room, mp->next_simd = simd + 1;
   }
-  pool->free_slots &= ~(best & -best);
+  mp->free_slots &= ~(best & -best);
   return __builtin_ctzll(best);
 }
 
-static void launch_groups(struct pool *pool, double now) {
-  const struct job *job = pool->job;
-  for (; pool->launched < (uint32_t)job->groups && pool->free_groups; pool->launched++) {
-    const int32_t *kind = &job->group_starts[pool->launched % job->kinds];
-    uint32_t count = kind[1] - kind[0], number = __builtin_ctzll(pool->free_groups), slots[SLOTS];
-    if (count > (uint32_t)__builtin_popcountll(pool->free_slots)) return;
-    struct group *group = &pool->groups[number];
-    pool->free_groups &= ~(1ull << number);
+static void launch_groups(struct multiprocessor *mp, double now) {
+  const struct job *job = mp->job;
+  for (; mp->launched < (uint32_t)job->groups && mp->free_groups; mp->launched++) {
+    const int32_t *kind = &job->group_starts[mp->launched % job->kinds];
+    uint32_t count = kind[1] - kind[0], number = __builtin_ctzll(mp->free_groups), slots[SLOTS];
+    if (count > (uint32_t)__builtin_popcountll(mp->free_slots)) return;
+    struct group *group = &mp->groups[number];
+    mp->free_groups &= ~(1ull << number);
     *group = (struct group){.resident = count};
-    pool->dispatcher_free = later(pool->dispatcher_free, now);
+    mp->dispatcher_free = later(mp->dispatcher_free, now);
     for (uint32_t n = 0; n < count; n++) {
-      struct wave *wave = &pool->waves[slots[n] = take_slot(pool)];
+      struct wave *wave = &mp->waves[slots[n] = take_slot(mp)];
       const int32_t *bounds = &job->wave_bounds[2 * (kind[0] + n)];
       group->running |= 1ull << slots[n];
       wave->next = job->rows + bounds[0];
       wave->end = job->rows + bounds[1];
-      pool->dispatcher_free += job->wave_interval;
-      wave->time = wave->epoch = pool->dispatcher_free + job->wave_start;
-      wave->age = pool->age++;
+      mp->dispatcher_free += job->wave_interval;
+      wave->time = wave->epoch = mp->dispatcher_free + job->wave_start;
+      wave->age = mp->age++;
       wave->group = number;
       wave->last_segment = -1;
       memset(wave->issued, 0, sizeof wave->issued);
       memset(wave->ready, 0, sizeof wave->ready);
     }
-    for (uint32_t n = 0; n < count; n++) go_on(pool, slots[n]);
+    for (uint32_t n = 0; n < count; n++) go_on(mp, slots[n]);
   }
 }
 
-static void wake(struct pool *pool, uint32_t slot, double now) {
-  const struct wave *wave = &pool->waves[slot];
+static void wake(struct multiprocessor *mp, uint32_t slot, double now) {
+  const struct wave *wave = &mp->waves[slot];
   if (wave->next < wave->end) {
-    uint32_t unit = slot % SIMDS * UNITS + pool->job->steps[*wave->next].unit;
-    pool->queues[unit] |= 1ull << slot;
-    pool->queued_units |= 1u << unit;
-    pool->unit_free[unit] = later(pool->unit_free[unit], now);
+    uint32_t unit = slot % SIMDS * UNITS + mp->job->records[*wave->next].unit;
+    mp->queues[unit] |= 1ull << slot;
+    mp->queued_units |= 1u << unit;
+    mp->unit_free[unit] = later(mp->unit_free[unit], now);
     return;
   }
-  pool->free_slots |= 1ull << slot;
-  if (!--pool->groups[wave->group].resident) pool->free_groups |= 1ull << wave->group;
-  launch_groups(pool, now);
+  mp->free_slots |= 1ull << slot;
+  if (!--mp->groups[wave->group].resident) mp->free_groups |= 1ull << wave->group;
+  launch_groups(mp, now);
 }
 
 // False if there is no memory.
 __attribute__((visibility("default"))) bool sw_simulate(struct job *job) {
-  struct pool *pool = calloc(1, sizeof *pool);
-  if (!pool) return false;
-  pool->job = job;
-  pool->free_groups = UINT64_MAX >> (SLOTS - job->most_groups);
+  struct multiprocessor *mp = calloc(1, sizeof *mp);
+  if (!mp) return false;
+  mp->job = job;
+  mp->free_groups = UINT64_MAX >> (SLOTS - job->most_groups);
   for (int32_t slot = 0; slot < SIMDS * job->slots_per_simd; slot++)
-    pool->free_slots |= (uint64_t)(slot % SIMDS < job->simds) << slot;
-  launch_groups(pool, 0);
-  while (pool->sleeping || pool->queued_units) {
-    double now = pool->sleeping ? pool->waves[pool->heap[0]].time : INFINITY;
-    EACH_BIT(unit, pool->queued_units) now = pool->unit_free[unit] < now ? pool->unit_free[unit] : now;
-    while (pool->sleeping && pool->waves[pool->heap[0]].time <= now) wake(pool, wake_earliest(pool), now);
-    EACH_BIT(unit, pool->queued_units) if (pool->unit_free[unit] <= now) issue(pool, unit, now);
+    mp->free_slots |= (uint64_t)(slot % SIMDS < job->simds) << slot;
+  launch_groups(mp, 0);
+  while (mp->sleeping || mp->queued_units) {
+    double now = mp->sleeping ? mp->waves[mp->heap[0]].time : INFINITY;
+    EACH_BIT(unit, mp->queued_units) now = mp->unit_free[unit] < now ? mp->unit_free[unit] : now;
+    while (mp->sleeping && mp->waves[mp->heap[0]].time <= now) wake(mp, wake_earliest(mp), now);
+    EACH_BIT(unit, mp->queued_units) if (mp->unit_free[unit] <= now) issue(mp, unit, now);
     job->end = now;
   }
-  free(pool);
+  free(mp);
   return true;
 }

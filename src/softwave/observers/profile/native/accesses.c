@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MEMOS = 256, MEMO_LINES = 64, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 32 };
+enum { MEMOS = 256, MEMO_LINES = 64, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 64 };
 enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in lift/apertures.py
 
 struct cost {
@@ -54,16 +54,16 @@ INLINE uint32_t count_bits(uint64_t bits) {
   return bits == UINT32_MAX ? 32 : __builtin_popcountll(bits);
 }
 
-EXPORT uint64_t sw_profile_stretch(struct group *group, uint64_t lanes, uint32_t index,
+EXPORT uint64_t sw_profile_region(struct group *group, uint64_t lanes, uint32_t index,
                                    uint32_t wave, const struct pattern *unused) {
   struct tally *tally = group->watched;
-  struct stretch_counts *counts = &tally->stretches[index];
+  struct region_counts *counts = &tally->regions[index];
   uint64_t before = tally->last_lanes[wave];
   tally->last_lanes[wave] = lanes;
   counts->executions++;
   counts->lanes += count_bits(lanes);
   counts->splits += (lanes != 0) & (lanes != before) & !(lanes & ~before);
-  tally->instructions[wave] += tally->stretch_lengths[index];
+  tally->instructions[wave] += tally->region_lengths[index];
   if (tally->paths) extend_path(tally->watch, &tally->paths[wave], index);
   return 0;
 }
@@ -227,7 +227,7 @@ static void trace_lines(const struct access *access, uint32_t index, uint32_t wa
     trace->events[trace->count++] = (struct event){
         .sectors = lines[at] & 15,
         .is_scratch = access->space == SCRATCH,
-        .is_last = at + 1 == count && access->site->ends_turn,
+        .is_last = at + 1 == count && access->site->ends_time_slice,
         .site = index,
         .line_by_64 = (first_line(access) + lines[at]) / 64,
     };

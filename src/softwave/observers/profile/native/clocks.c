@@ -23,14 +23,14 @@ static struct group_time *own_time(struct group *group, double **place) {
   return own;
 }
 
-EXPORT uint64_t sw_clock_run(struct group *group, uint64_t lanes, uint32_t leg, uint32_t wave,
+EXPORT uint64_t sw_clock_run(struct group *group, uint64_t lanes, uint32_t block, uint32_t wave,
                              const struct pattern *unused) {
   double *place;
   struct group_time *own = own_time(group, &place);
   double *now = &own->waves[wave];
   if (own->waits[wave]) *now = own->last_arrivals[own->barriers_passed[wave]++ % 2];
   own->waits[wave] = false;
-  *now += time_of(group)->leg_cycles[leg];
+  *now += time_of(group)->block_cycles[block];
   if (*now > *place) *place = *now;
   return 0;
 }

@@ -37,7 +37,7 @@ static struct tally *tally_of(struct watch *watch, const struct group *group, ui
   for (struct tally *tally = watch->tallies; tally; tally = tally->next)
     if (tally->owner == group && tally->weight == weight) return tally;
   const struct code *code = watch->request.code;
-  struct tally *tally = calloc(1, sizeof *tally + code->stretch_count * sizeof *tally->stretches +
+  struct tally *tally = calloc(1, sizeof *tally + code->region_count * sizeof *tally->regions +
                                       code->site_count * sizeof *tally->counts +
                                       code->site_count * sizeof *tally->examples + 64);
   if (!tally) {  // probes cannot run without one
@@ -48,10 +48,10 @@ static struct tally *tally_of(struct watch *watch, const struct group *group, ui
   tally->weight = weight;
   tally->watch = watch;
   tally->sites = code->sites;
-  tally->stretch_lengths = code->stretch_lengths;
+  tally->region_lengths = code->region_lengths;
   tally->chip = code->chip;
-  tally->stretches = (void *)(tally + 1);
-  tally->counts = (void *)(tally->stretches + code->stretch_count);
+  tally->regions = (void *)(tally + 1);
+  tally->counts = (void *)(tally->regions + code->region_count);
   tally->examples = (void *)(tally->counts + code->site_count);
   tally->next = watch->tallies;
   while (!atomic_compare_exchange_weak(&watch->tallies, &tally->next, tally)) {}
@@ -140,13 +140,13 @@ static void write_result(struct watch *watch, struct result *result, size_t byte
 
 static void conclude(struct watch *watch, bool complete) {
   const struct code *code = watch->request.code;
-  size_t sites = code->site_count, stretch_bytes = code->stretch_count * sizeof(struct stretch_counts);
+  size_t sites = code->site_count, region_bytes = code->region_count * sizeof(struct region_counts);
   size_t path_words = divide_up(write_paths(watch, NULL), 2);
-  size_t bytes = sizeof(struct result) + stretch_bytes + path_words * sizeof(uint64_t) +
+  size_t bytes = sizeof(struct result) + region_bytes + path_words * sizeof(uint64_t) +
                  sites * (sizeof(struct site_counts) + PLACES * sizeof(struct traffic));
   struct result *result = calloc(1, bytes + sites * sizeof(struct example));
   if (!result) return;
-  struct site_counts *counts = (void *)((char *)result->rest + stretch_bytes);
+  struct site_counts *counts = (void *)((char *)result->rest + region_bytes);
   struct traffic *traffic = (void *)(counts + sites);
   uint64_t *paths = (void *)(traffic + sites * PLACES);
   struct example *examples = (void *)(paths + path_words);
@@ -154,7 +154,7 @@ static void conclude(struct watch *watch, bool complete) {
   write_paths(watch, (int32_t *)paths);
 
   for (const struct tally *tally = watch->tallies; tally; tally = tally->next) {
-    add_words(result->rest, tally->stretches, stretch_bytes + sites * sizeof *counts, tally->weight);
+    add_words(result->rest, tally->regions, region_bytes + sites * sizeof *counts, tally->weight);
     result->counted_groups += tally->groups;
     result->longest_wave = larger(result->longest_wave, tally->longest_wave);
     for (size_t site = 0; site < sites; site++) {

@@ -1,5 +1,5 @@
 // What the native parts of the profiler share. library.py mirrors the structures that Python fills,
-// and measurement.py reads the results.
+// and analysis/measurement.py reads the results.
 //
 // The first workgroups of a grid are all counted, and a sample of the rest. The very first also
 // leave a trace of the cache lines that they touch, which the cache model replays in an order that
@@ -34,7 +34,7 @@ struct chip {
 // A place in the code that accesses memory.
 struct site {
   uint32_t space, use, size, coherent;
-  uint32_t ends_turn;  // the wave waits or branches before its next access
+  uint32_t ends_time_slice;  // the wave waits or branches before its next access
   uint32_t swaps;      // a compare-and-swap, or a float atomic, which is as slow
   uint32_t lane_groups;
   uint64_t lane_group[MOST_LANE_GROUPS];  // of LDS, served in one cycle each
@@ -44,8 +44,8 @@ struct site {
 struct code {
   struct chip *chip;
   const struct site *sites;
-  const uint32_t *stretch_lengths;  // in instructions
-  uint32_t stretch_count, site_count;
+  const uint32_t *region_lengths;  // in instructions
+  uint32_t region_count, site_count;
   uint64_t results_written, last_bytes, *last_result;
 };
 
@@ -61,7 +61,7 @@ struct allocation {
 
 // For a dispatch that reads a clock, under `--clock model`. Times are in cycles.
 struct device_time {
-  const double *leg_cycles;
+  const double *block_cycles;
   double *places;  // when each place for a workgroup falls free
   double *latest;  // reading in the stream, so that the next dispatch's are not earlier
   uint64_t place_count;
@@ -101,8 +101,8 @@ struct request {
   const struct hostcall_buffer *hostcall_buffer;  // the kernel's, if it has one
 };
 
-// Instructions that run one after another with the same EXEC.
-struct stretch_counts {
+// Of a region: consecutive instructions of a basic block that run with one EXEC.
+struct region_counts {
   uint64_t executions, lanes, splits;
 };
 
@@ -133,7 +133,7 @@ struct result {
   uint64_t busiest_address[2];                  // its plain atomics, and its swaps
   uint64_t longest_wave, executed_all, path_words;
   uint64_t channels[MOST_CHANNELS];
-  // Then, for the code: stretch_counts, site_counts and traffic[PLACES] of each; the paths; examples.
+  // Then, for the code: region_counts, site_counts and traffic[PLACES] of each; the paths; examples.
   uint64_t rest[];
 };
 
@@ -156,7 +156,7 @@ struct wave_trace {
 };
 
 struct path {
-  uint32_t *stretches, count, room, instructions;
+  uint32_t *regions, count, room, instructions;
   uint8_t repeats[256];
 };
 
@@ -182,10 +182,10 @@ struct tally {
   const struct site *sites;
   const struct chip *chip;
   struct workspace *workspace;
-  struct stretch_counts *stretches;
+  struct region_counts *regions;
   struct site_counts *counts;
   struct example *examples;
-  const uint32_t *stretch_lengths;
+  const uint32_t *region_lengths;
   struct contention *contention;
   uint64_t longest_wave;
   struct allocation *recent[RECENT_ALLOCATIONS];  // by site
@@ -232,7 +232,7 @@ void learn_from_first_group(struct watch *, uint64_t instructions);
 uint64_t weight_of(const struct watch *, uint64_t index, const atomic_int *stop);
 int path_place_of(const struct watch *, uint64_t index);  // negative if its paths are not kept
 
-void extend_path(struct watch *, struct path *, uint32_t stretch);
+void extend_path(struct watch *, struct path *, uint32_t region);
 uint64_t write_paths(const struct watch *, int32_t *out);  // returns the size; `out` may be NULL
 void free_paths(struct watch *);
 

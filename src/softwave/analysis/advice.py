@@ -6,13 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.observers.profile.resources import LIMITERS, step_text
-from softwave.observers.profile.savings import saving_ns
+from softwave.analysis.occupancy import LIMITERS, gain_text
+from softwave.analysis.savings import saving_ns
+from softwave.arithmetic import align_up
+from softwave.isa.properties import Element, Operation
+from softwave.record.profiles import AdviceRecord
 
 if TYPE_CHECKING:
-    from softwave.observers.profile.profiles import Line, Profile
+    from softwave.analysis.measurement import Table
+    from softwave.analysis.profiles import Profile, SourceLine
+    from softwave.record.counters import Counters
+    from softwave.record.kernels import ListingRow
 
 _LEAST_SHARE = 0.005  # of a kernel's time
 _SEVERITIES = ((0.3, "high"), (0.1, "medium"), (0.0, "low"))
@@ -25,7 +31,9 @@ _MOST_SAVINGS = 4  # of one profile: each takes a simulation
 _ABOUT_THE_LAUNCH = ("small_grid", "many_launches", "channel_conflicts")
 
 
-class Finding(NamedTuple):
+class Slowdown(NamedTuple):
+    """What a rule has found in one profile."""
+
     kind: str
     title: str
     evidence: str
@@ -36,50 +44,49 @@ class Finding(NamedTuple):
 
 
 def _ratio(part: float, whole: float) -> float:
-    """Of two counters. They are means, rounded, so one can be 0 where the other is not."""
+    """Divides two counters. They are rounded means, so one can be 0 where the other is not."""
     return part / max(whole, 1)
 
 
-def _worst(profile: Profile, counter: str, rows: list[int] | None = None) -> int:
-    values = profile.column(counter)
+def _worst(values: Table, rows: list[int] | None = None) -> int:
     return int(values.argmax()) if rows is None else max(rows, key=lambda row: values[row])
 
 
 def _stride(profile: Profile, row: int) -> str:
-    """A sentence, if most neighbouring lanes are equally far apart."""
-    addresses = (profile.access_at(row) or {}).get("addresses", [])
-    steps = Counter(b - a for a, b in pairwise(addresses) if a is not None and b is not None)
-    for step, count in steps.most_common(1):
-        if step and 2 * count > steps.total():
-            return f" Neighbouring lanes are {abs(step):,} bytes apart."
+    """Returns a sentence if most neighbouring lanes are equally far apart."""
+    addresses = access.addresses if (access := profile.access_at(row)) else []
+    strides = Counter(b - a for a, b in pairwise(addresses) if a is not None and b is not None)
+    for stride, count in strides.most_common(1):
+        if stride and 2 * count > strides.total():
+            return f" Neighbouring lanes are {abs(stride):,} bytes apart."
     return ""
 
 
 def _launched_share(profile: Profile) -> float:
-    threads, wave = prod(profile.longest.shape.block), profile.kernel.description["wave_size"]
-    return float(threads / (threads + -threads % wave))
+    threads, wave = prod(profile.longest.shape.block), profile.kernel.resources.wave_size
+    return threads / align_up(threads, wave)
 
 
 def _elects_a_lane(profile: Profile, branch: int) -> bool:
-    """The compiler sums a wave's atomics on one address, and branches for one lane to add that."""
-    listing = profile.kernel.description["instructions"]
-    before = listing[max(branch - _ELECTION_REACH, 0) : branch]
-    return any(row["text"].startswith("v_mbcnt") for row in before) and any(
-        row.get("operation") == "atomic" for row in listing[branch : branch + _ELECTION_REACH]
+    """Recognises LLVM's atomic optimiser, which lets one lane add the sum of a whole wave."""
+    before = profile.kernel.traits[max(branch - _ELECTION_REACH, 0) : branch]
+    after = profile.kernel.listing[branch : branch + _ELECTION_REACH]
+    return any(each.counts_lower_lanes for each in before) and any(
+        row.operation == Operation.ATOMIC for row in after
     )
 
 
-def _divergence(profile: Profile) -> Iterator[Finding]:
+def _divergence(profile: Profile) -> Iterator[Slowdown]:
     totals = profile.totals
-    active = _ratio(totals["active_lanes"], totals["lane_slots"])
-    splits = profile.column("divergent_branches").nonzero()[0].tolist()
+    active = _ratio(totals.active_lanes, totals.lane_slots)
+    splits = profile.columns.divergent_branches.nonzero()[0].tolist()
     branches = [row for row in splits if not _elects_a_lane(profile, row)]
     if not branches or active > 0.8 * _launched_share(profile):
         return
-    idle = totals["idle_lane_cycles"] - totals["valu_cycles"] * (1 - _launched_share(profile))
-    row = _worst(profile, "divergent_branches", branches)
-    times = round(profile.column("divergent_branches")[row])
-    yield Finding(
+    idle = totals.idle_lane_cycles - totals.valu_cycles * (1 - _launched_share(profile))
+    row = _worst(profile.columns.divergent_branches, branches)
+    times = round(profile.columns.divergent_branches[row])
+    yield Slowdown(
         "divergence",
         "Lanes of a wave diverge at a branch",
         f"{active:.0%} of the lanes are active in the kernel's vector instructions. This branch "
@@ -92,10 +99,10 @@ def _divergence(profile: Profile) -> Iterator[Finding]:
     )
 
 
-def _partial_waves(profile: Profile) -> Iterator[Finding]:
-    share, wave = _launched_share(profile), profile.kernel.description["wave_size"]
-    if share < 0.85 and profile.totals["workgroups"] > 1:
-        yield Finding(
+def _partial_waves(profile: Profile) -> Iterator[Slowdown]:
+    share, wave = _launched_share(profile), profile.kernel.resources.wave_size
+    if share < 0.85 and profile.totals.workgroups > 1:
+        yield Slowdown(
             "partial_waves",
             "Workgroups do not fill their waves",
             f"A workgroup of {prod(profile.longest.shape.block)} threads uses {share:.0%} of the "
@@ -105,22 +112,22 @@ def _partial_waves(profile: Profile) -> Iterator[Finding]:
         )
 
 
-def _global_rows(profile: Profile, line: Line) -> list[int]:
-    requests, scratch = profile.column("memory_requests"), profile.column("scratch_requests")
+def _global_rows(profile: Profile, line: SourceLine) -> list[int]:
+    requests, scratch = profile.columns.memory_requests, profile.columns.scratch_requests
     return [row for row in line.rows if requests[row] > 2 * scratch[row]]
 
 
-def _memory_ns(profile: Profile, own: dict[str, float]) -> float:
-    """Of some instructions. Loads overlap, so they share the kernel's waits equally."""
-    share = _ratio(own["vmem_loads"], profile.totals["vmem_loads"])
-    waits = profile.totals["memory_waits"] * share
+def _memory_ns(profile: Profile, own: Counters[float]) -> float:
+    """Returns some instructions' time in memory. Loads overlap, so they share waits equally."""
+    share = _ratio(own.vmem_loads, profile.totals.vmem_loads)
+    waits = profile.totals.memory_waits * share
     return profile.roofline.memory_ns(own | {"memory_waits": waits})
 
 
-def _uncoalesced(profile: Profile) -> Iterator[Finding]:
-    moved, ideal = profile.column("transactions"), profile.column("ideal_transactions")
-    beyond = profile.column("fetch_bytes") + profile.column("write_bytes")
-    used = profile.column("bytes_used")
+def _uncoalesced(profile: Profile) -> Iterator[Slowdown]:
+    moved, ideal = profile.columns.transactions, profile.columns.ideal_transactions
+    beyond = profile.columns.fetch_bytes + profile.columns.write_bytes
+    used = profile.columns.bytes_used
     for line in profile.lines:
         # Two lines in place of one are usual in tiles and stencils, whose other halves get used.
         rows = [
@@ -129,33 +136,33 @@ def _uncoalesced(profile: Profile) -> Iterator[Finding]:
             if moved[row] >= ideal[row] * (1.9 if beyond[row] > 1.8 * used[row] > 0 else 2.9)
         ]
         own = profile.counters_of(rows)
-        if not own["transactions"]:
+        if not own.transactions:
             continue
-        row, requests = _worst(profile, "transactions", rows), profile.column("memory_requests")
+        row, requests = _worst(profile.columns.transactions, rows), profile.columns.memory_requests
         lines, fewest = (each[rows].sum() / requests[rows].sum() for each in (moved, ideal))
-        yield Finding(
+        yield Slowdown(
             "uncoalesced",
             "Uncoalesced (strided or scattered) access to global memory",
             f"A wave's access touches {lines:.1f} cache lines where {fewest:.1f} would do, and "
-            f"uses {_ratio(own['bytes_used'], own['bytes_moved']):.0%} of the bytes that it moves."
+            f"uses {_ratio(own.bytes_used, own.bytes_moved):.0%} of the bytes that it moves."
             + _stride(profile, row),
             "Let neighbouring threads use neighbouring addresses: index the innermost dimension "
             "with threadIdx.x, store a structure of arrays, or turn the data around in LDS.",
-            profile.roofline.memory_ns(own) * (1 - own["ideal_transactions"] / own["transactions"]),
+            profile.roofline.memory_ns(own) * (1 - own.ideal_transactions / own.transactions),
             row,
             rows,
         )
 
 
-def _bank_conflicts(profile: Profile) -> Iterator[Finding]:
-    conflicts = profile.column("lds_conflict_cycles")
+def _bank_conflicts(profile: Profile) -> Iterator[Slowdown]:
+    conflicts = profile.columns.lds_conflict_cycles
     for line in profile.lines:
         own = profile.counters_of([row for row in line.rows if conflicts[row]])
-        extra, cycles = own["lds_conflict_cycles"], own["lds_cycles"]
+        extra, cycles = own.lds_conflict_cycles, own.lds_cycles
         if extra <= 0.2 * cycles:
             continue
-        row = _worst(profile, "lds_conflict_cycles", line.rows)
-        yield Finding(
+        row = _worst(profile.columns.lds_conflict_cycles, line.rows)
+        yield Slowdown(
             "bank_conflicts",
             "LDS bank conflicts",
             f"Lanes ask one bank for different words, so these accesses take "
@@ -169,39 +176,35 @@ def _bank_conflicts(profile: Profile) -> Iterator[Finding]:
         )
 
 
-def _atomics(profile: Profile) -> Iterator[Finding]:
-    conflicts = profile.column("atomic_conflicts")
+def _atomics(profile: Profile) -> Iterator[Slowdown]:
+    conflicts = profile.columns.atomic_conflicts
     for line in profile.lines:
         own = profile.counters_of([row for row in line.rows if conflicts[row]])
-        requests, turns = own["memory_requests"] + own["lds_requests"], own["atomic_conflicts"]
-        if not requests or turns < 3 * requests:
+        requests, waits = own.memory_requests + own.lds_requests, own.atomic_conflicts
+        if not requests or waits < 3 * requests:
             continue
         # L2 takes a cycle for each atomic on one address.
-        in_l2 = turns * 1000 / profile.kernel.gpu.clock_mhz
-        yield Finding(
+        in_l2 = waits * 1000 / profile.kernel.gpu.clock_mhz
+        yield Slowdown(
             "atomic_contention",
             "Lanes take turns at an atomic",
-            f"In each of these atomics, {turns / requests:.0f} lanes wait for another lane that "
+            f"In each of these atomics, {waits / requests:.0f} lanes wait for another lane that "
             "has the same address.",
             "Add up within the wave or the workgroup first, or spread the updates over copies.",
-            in_l2
-            if own["memory_requests"]
-            else profile.roofline.times({"lds_cycles": turns})["lds"],
-            _worst(profile, "atomic_conflicts", line.rows),
+            in_l2 if own.memory_requests else profile.roofline.times({"lds_cycles": waits})["lds"],
+            _worst(profile.columns.atomic_conflicts, line.rows),
             line.rows,
         )
 
 
-def _scratch(profile: Profile) -> Iterator[Finding]:
-    rows = profile.column("scratch_requests").nonzero()[0].tolist()
+def _scratch(profile: Profile) -> Iterator[Slowdown]:
+    rows = profile.columns.scratch_requests.nonzero()[0].tolist()
     if not rows:
         return
-    own, kernel = profile.counters_of(rows), profile.kernel.description
-    if spilled := kernel["vgprs_spilled"]:
+    own, kernel = profile.counters_of(rows), profile.kernel.resources
+    if spilled := kernel.vgprs_spilled:
         title = "Register pressure: values spill to scratch memory"
-        cause = (
-            f"The compiler ran out of registers at {kernel['vgprs']} VGPRs and spilled {spilled}."
-        )
+        cause = f"The compiler ran out of registers at {kernel.vgprs} VGPRs and spilled {spilled}."
         fix = (
             "Keep fewer values alive at once, by a smaller tile or less unrolling, or let the "
             "kernel have more registers: state its real block size in __launch_bounds__. Code "
@@ -214,33 +217,33 @@ def _scratch(profile: Profile) -> Iterator[Finding]:
             "Let them be registers: drop volatile, index local arrays only with constants "
             "(unroll the loops over them), inline calls, and compile with optimisation."
         )
-    line = max(profile.lines, key=lambda line: (bool(line.line), line.counters["scratch_bytes"]))
-    share = _ratio(own["scratch_requests"], profile.totals["memory_requests"])
-    yield Finding(
+    line = max(profile.lines, key=lambda line: (bool(line.line), line.counters.scratch_bytes))
+    share = _ratio(own.scratch_requests, profile.totals.memory_requests)
+    yield Slowdown(
         "scratch",
         title,
         f"{cause} Each lane has {profile.longest.shape.scratch_bytes:,} bytes of scratch, and a "
-        f"wave goes there {_ratio(own['scratch_requests'], profile.totals['waves']):,.0f} times: "
+        f"wave goes there {_ratio(own.scratch_requests, profile.totals.waves):,.0f} times: "
         f"{share:.0%} of its accesses.",
         fix,
         _memory_ns(profile, own),
-        _worst(profile, "scratch_bytes", line.rows),
+        _worst(profile.columns.scratch_bytes, line.rows),
         rows,
     )
 
 
-def _reuse(profile: Profile) -> Iterator[Finding]:
-    loads, totals = profile.column("vmem_loads"), profile.totals
+def _reuse(profile: Profile) -> Iterator[Slowdown]:
+    loads, totals = profile.columns.vmem_loads, profile.totals
     rows = [row for line in profile.lines for row in _global_rows(profile, line) if loads[row]]
     own, first = profile.counters_of(rows), profile.kernel.gpu.caches[0].name
     hits, misses = own[f"{first.lower()}_hits"], own[f"{first.lower()}_misses"]
     cost = _memory_ns(profile, own)
-    repeats = _ratio(own["bytes_used"], own["fetch_bytes"])
+    repeats = _ratio(own.bytes_used, own.fetch_bytes)
     # Volatile and atomic loads pass the first cache by, and a tile could not replace them.
-    if repeats < 4 or hits < max(misses, 1) or totals["lds_bytes"] > own["bytes_used"]:
+    if repeats < 4 or hits < max(misses, 1) or totals.lds_bytes > own.bytes_used:
         return
-    if cost > profile.roofline.work_ns / 4 and own["memory_requests"] >= 16 * totals["waves"]:
-        yield Finding(
+    if cost > profile.roofline.work_ns / 4 and own.memory_requests >= 16 * totals.waves:
+        yield Slowdown(
             "reuse",
             "The same data is loaded from global memory again and again",
             f"Waves load {repeats:,.0f} times the bytes that L2 fetches. "
@@ -249,54 +252,53 @@ def _reuse(profile: Profile) -> Iterator[Finding]:
             "Tile in LDS: let the workgroup copy a tile to a __shared__ array once, call "
             "__syncthreads(), and work from there. Several results for each thread help too.",
             cost * (1 - 1 / repeats),
-            _worst(profile, "transactions", rows),
+            _worst(profile.columns.transactions, rows),
             rows,
         )
 
 
-def _occupancy(profile: Profile) -> Iterator[Finding]:
-    occupancy, kernel = profile.occupancy, profile.kernel.description
+def _occupancy(profile: Profile) -> Iterator[Slowdown]:
+    occupancy, kernel = profile.occupancy, profile.kernel.resources
     waiting = profile.roofline.bounds["latency"]
-    all_resident = profile.totals["workgroups"] <= occupancy["workgroups_per_device"]
-    if occupancy["percent"] > 50 or all_resident or not occupancy["next_steps"]:
+    all_resident = profile.totals.workgroups <= occupancy.workgroups_per_device
+    if occupancy.percent > 50 or all_resident or not occupancy.next_steps:
         return
-    limiter = LIMITERS[occupancy["limiter"]]
-    steps = "; or ".join(map(step_text, occupancy["next_steps"]))
-    yield Finding(
+    limiter = LIMITERS[occupancy.limiter]
+    gains = "; or ".join(map(gain_text, occupancy.next_steps))
+    yield Slowdown(
         "occupancy",
         f"Low occupancy, limited by {limiter}",
-        f"With {kernel['vgprs']} VGPRs and {profile.longest.shape.lds_bytes:,} bytes of LDS, a "
-        f"SIMD holds {occupancy['waves_per_simd']} of {occupancy['max_waves_per_simd']} waves, so "
+        f"With {kernel.vgprs} VGPRs and {profile.longest.shape.lds_bytes:,} bytes of LDS, a "
+        f"SIMD holds {occupancy.waves_per_simd} of {occupancy.max_waves_per_simd} waves, so "
         "there are fewer to run while one waits for memory.",
-        f"{steps[0].upper()}{steps[1:]}.",
-        waiting * (1 - occupancy["percent"] / 100),
-        _worst(profile, "memory_waits"),
+        f"{gains[0].upper()}{gains[1:]}.",
+        waiting * (1 - occupancy.percent / 100),
+        _worst(profile.columns.memory_waits),
     )
 
 
-def _double_precision(profile: Profile) -> Iterator[Finding]:
-    slowdown = profile.kernel.gpu.rates.f64_slowdown
-    listing = profile.kernel.description["instructions"]
-    rows = [row for row, each in enumerate(listing) if each.get("type") == "f64"]
+def _double_precision(profile: Profile) -> Iterator[Slowdown]:
+    factor = profile.kernel.gpu.rates.f64_slowdown
+    rows = [row for row, each in enumerate(profile.kernel.listing) if each.type == Element.F64]
     own = profile.counters_of(rows)
-    if slowdown > 1 and own["valu_cycles"] > profile.totals["valu_cycles"] / 3:
-        yield Finding(
+    if factor > 1 and own.valu_cycles > profile.totals.valu_cycles / 3:
+        yield Slowdown(
             "double_precision",
             "Double precision is slow on this GPU",
-            f"f64 instructions are {slowdown} times slower than f32 here, and take "
-            f"{own['valu_cycles'] / profile.totals['valu_cycles']:.0%} of the vector cycles.",
+            f"f64 instructions are {factor} times slower than f32 here, and take "
+            f"{own.valu_cycles / profile.totals.valu_cycles:.0%} of the vector cycles.",
             "If float is enough, write constants as 0.5f and call sqrtf, expf and their like.",
-            profile.roofline.times(own)["valu"] * (1 - 1 / slowdown),
-            _worst(profile, "valu_cycles", rows),
+            profile.roofline.times(own)["valu"] * (1 - 1 / factor),
+            _worst(profile.columns.valu_cycles, rows),
             rows,
         )
 
 
-def _small_grid(profile: Profile) -> Iterator[Finding]:
+def _small_grid(profile: Profile) -> Iterator[Slowdown]:
     gpu, used = profile.kernel.gpu, profile.spread.compute_units
-    groups = profile.totals["workgroups"]
+    groups = profile.totals.workgroups
     if used <= gpu.compute_units / 2 and profile.work_ns > gpu.rates.launch_ns:
-        yield Finding(
+        yield Slowdown(
             "small_grid",
             "The grid is too small to fill the GPU",
             f"Its {groups:,} workgroup{'s' * (groups != 1)} can use {used:.0f} of the "
@@ -306,10 +308,10 @@ def _small_grid(profile: Profile) -> Iterator[Finding]:
         )
 
 
-def _many_launches(profile: Profile) -> Iterator[Finding]:
+def _many_launches(profile: Profile) -> Iterator[Slowdown]:
     launch_ns = profile.kernel.gpu.rates.launch_ns
     if profile.dispatches >= _MANY_LAUNCHES and profile.work_ns < launch_ns:
-        yield Finding(
+        yield Slowdown(
             "many_launches",
             "Launches cost more than their work",
             f"Each of {profile.dispatches:,} launches works for about "
@@ -319,93 +321,93 @@ def _many_launches(profile: Profile) -> Iterator[Finding]:
         )
 
 
-def _channels(profile: Profile) -> Iterator[Finding]:
+def _channels(profile: Profile) -> Iterator[Slowdown]:
     measurement = profile.longest.measurement
     count, imbalance = len(measurement.channels), measurement.channel_imbalance
     fills_gpu = profile.spread.compute_units == profile.kernel.gpu.compute_units
     # Dies take workgroups in turn, which alone can leave each with a few channels' addresses.
     least = max(4, count / profile.kernel.gpu.dies / 2, 2 * profile.kernel.gpu.dies)
-    has_atomics = 4 * profile.totals["vmem_atomics"] > profile.totals["memory_requests"]
+    has_atomics = 4 * profile.totals.vmem_atomics > profile.totals.memory_requests
     is_busy = sum(measurement.channels) >= _FEWEST_REQUESTS_PER_CHANNEL * count
     if fills_gpu and is_busy and imbalance >= least and not has_atomics:
-        yield Finding(
+        yield Slowdown(
             "channel_conflicts",
             "Requests crowd on few memory channels",
             f"At any one time, the busiest of {count} channels gets {imbalance:.0f} times its "
             "share. The card may scramble addresses more than the model does.",
             "Avoid strides that are multiples of 1,024 bytes: pad each row by 256 bytes.",
             profile.roofline.bounds["l2"],
-            _worst(profile, "l2_misses"),
+            _worst(profile.columns.l2_misses),
         )
 
 
-_RULES: tuple[Callable[[Profile], Iterator[Finding]], ...] = (
+_RULES: tuple[Callable[[Profile], Iterator[Slowdown]], ...] = (
     *(_divergence, _partial_waves, _uncoalesced, _bank_conflicts, _atomics, _scratch, _reuse),
     *(_occupancy, _double_precision, _small_grid, _many_launches, _channels),
 )
 
 
-def _describe(profile: Profile, finding: Finding) -> dict[str, Any]:
+def _describe(profile: Profile, slowdown: Slowdown) -> AdviceRecord:
     kernel = profile.kernel
-    place = {} if finding.row is None else _nearest_line(kernel.description, finding.row)
-    share = min(finding.cost_ns / max(profile.roofline.work_ns, 1), 1)
-    return {
-        "kind": finding.kind,
-        "severity": next(name for least, name in _SEVERITIES if share >= least),
-        "title": finding.title,
-        "kernel": kernel.description["name"],
-        "profile_id": profile.number,
-        "instruction": finding.row,
-        "file": place.get("file"),
-        "line": place.get("line"),
-        "evidence": finding.evidence,
-        "fix": finding.fix,
-        "cost_ns": round(finding.cost_ns * profile.dispatches, 1),
-    }
+    place = None if slowdown.row is None else _nearest_with_line(kernel.listing, slowdown.row)
+    share = min(slowdown.cost_ns / max(profile.roofline.work_ns, 1), 1)
+    return AdviceRecord(
+        kind=slowdown.kind,
+        severity=next(name for least, name in _SEVERITIES if share >= least),
+        title=slowdown.title,
+        kernel=kernel.resources.name,
+        profile_id=profile.number,
+        instruction=slowdown.row,
+        file=place.file if place else None,
+        line=place.line if place else None,
+        evidence=slowdown.evidence,
+        fix=slowdown.fix,
+        cost_ns=round(slowdown.cost_ns * profile.dispatches, 1),
+    )
 
 
-def _nearest_line(kernel: dict[str, Any], row: int) -> dict[str, Any]:
-    """The compiler gives no line to some instructions, such as those that it merged."""
-    listing = kernel["instructions"]
-    return next((each for each in (*listing[row::-1], *listing[row:]) if "line" in each), {})
+def _nearest_with_line(listing: list[ListingRow], row: int) -> ListingRow | None:
+    """Looks back, then ahead: the compiler gives no line to instructions that it has merged."""
+    nearest_first = (*listing[row::-1], *listing[row:])
+    return next((each for each in nearest_first if each.line is not None), None)
 
 
-def _findings(profile: Profile) -> Iterator[Finding]:
-    """What printf or malloc does on the way to the host is not the user's to mend."""
-    calling = {row for line in profile.lines if line.counters["host_calls"] for row in line.rows}
+def _slowdowns(profile: Profile) -> Iterator[Slowdown]:
+    """Applies the rules, but not to what printf or malloc does on its way to the host."""
+    calling = {row for line in profile.lines if line.counters.host_calls for row in line.rows}
     least = _LEAST_SHARE * profile.roofline.work_ns
     for rule in _RULES:
-        for finding in rule(profile):
-            if finding.cost_ns and finding.cost_ns >= least and finding.row not in calling:
-                yield finding
+        for slowdown in rule(profile):
+            if slowdown.cost_ns and slowdown.cost_ns >= least and slowdown.row not in calling:
+                yield slowdown
 
 
-def advise(profiles: list[Profile]) -> list[dict[str, Any]]:
-    """The most costly first. A kernel's profiles that have the same fault share one entry."""
+def advise(profiles: list[Profile]) -> list[AdviceRecord]:
+    """Returns advice, the most costly first. A kernel's profiles with one fault share an entry."""
     found = [
-        (profile, finding, _describe(profile, finding))
+        (profile, slowdown, _describe(profile, slowdown))
         for profile in profiles
         if profile.longest.measurement.complete
-        for finding in _findings(profile)
+        for slowdown in _slowdowns(profile)
     ]
-    merged: dict[tuple[object, ...], tuple[Profile, Finding, dict[str, Any]]] = {}
+    merged: dict[tuple[object, ...], tuple[Profile, Slowdown, AdviceRecord]] = {}
     kinds: Counter[tuple[int, str]] = Counter()
-    for profile, finding, entry in sorted(found, key=lambda each: -each[2]["cost_ns"]):
+    for profile, slowdown, entry in sorted(found, key=lambda each: -each[2].cost_ns):
         kernel = profile.kernel.number
-        key = kernel, entry["kind"], entry["file"], entry["line"]
+        key = kernel, entry.kind, entry.file, entry.line
         if key in merged:
             first = merged[key][2]
-            first["cost_ns"] = round(first["cost_ns"] + entry["cost_ns"], 1)
-        elif kinds[kernel, entry["kind"]] < _MOST_OF_A_KIND:
-            kinds[kernel, entry["kind"]] += 1
-            merged[key] = profile, finding, entry
+            first.cost_ns = round(first.cost_ns + entry.cost_ns, 1)
+        elif kinds[kernel, entry.kind] < _MOST_OF_A_KIND:
+            kinds[kernel, entry.kind] += 1
+            merged[key] = profile, slowdown, entry
     asked: Counter[int] = Counter()
-    for profile, finding, entry in merged.values():
+    for profile, slowdown, entry in merged.values():
         asked[profile.number] += 1
         affordable = asked[profile.number] <= _MOST_SAVINGS
-        saving = saving_ns(profile, finding.kind, list(finding.rows)) if affordable else None
+        saving = saving_ns(profile, slowdown.kind, list(slowdown.rows)) if affordable else None
         # The other dispatches that share the entry save in proportion to their cost.
-        dispatches = entry["cost_ns"] / finding.cost_ns
-        entry["saving_ns"] = None if saving is None else round(saving * dispatches)
+        dispatches = entry.cost_ns / slowdown.cost_ns
+        entry.saving_ns = None if saving is None else round(saving * dispatches)
     entries = (entry for *_, entry in merged.values())
-    return sorted(entries, key=lambda e: (e["kind"] in _ABOUT_THE_LAUNCH, -e["cost_ns"]))
+    return sorted(entries, key=lambda e: (e.kind in _ABOUT_THE_LAUNCH, -e.cost_ns))

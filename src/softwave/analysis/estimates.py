@@ -11,7 +11,7 @@ from softwave.timing.prediction import predict
 
 if TYPE_CHECKING:
     from softwave.timing.prediction import Prediction
-    from softwave.timing.workload import Work
+    from softwave.timing.workload import DispatchTrace
 
 # In simulated instructions, for one shape of launch.
 _MOST_EFFORT, _LEAST_EFFORT = 1 << 22, 1 << 17
@@ -26,13 +26,13 @@ class _Simulated(NamedTuple):
 
 
 class Estimator:
-    """A dispatch that is not simulated goes like the nearest that was, by their rooflines."""
+    """Simulates a dispatch, or scales the nearest simulated one by the ratio of their rooflines."""
 
     def __init__(self) -> None:
         self._simulated: dict[Hashable, list[_Simulated]] = defaultdict(list)
 
     def predict(
-        self, shape: Hashable, warmth: Hashable, roofline_ns: float, work: Work
+        self, shape: Hashable, warmth: Hashable, roofline_ns: float, trace: DispatchTrace
     ) -> Prediction:
         if shape not in self._simulated and len(self._simulated) >= _REMEMBERED_SHAPES:
             del self._simulated[next(iter(self._simulated))]
@@ -45,5 +45,5 @@ class Estimator:
         effort = sum(max(each.prediction.effort, _LEAST_EFFORT) for each in earlier)
         if nearest and (effort >= _MOST_EFFORT or distance(nearest) < (False, _ALIKE)):
             return nearest.prediction.scaled(roofline_ns / nearest.roofline_ns)
-        earlier.append(_Simulated(warmth, roofline_ns, predict(work)))
+        earlier.append(_Simulated(warmth, roofline_ns, predict(trace)))
         return earlier[-1].prediction

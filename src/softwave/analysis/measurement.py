@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softwave.observers.profile import hardware
-from softwave.observers.profile.library import MEMORY, MOST_CHANNELS, PLACES, SCALAR_CACHE, TLB
+from softwave.analysis.results import MEMORY, MOST_CHANNELS, PLACES, SCALAR_CACHE, TLB
+from softwave.isa.properties import Operation, Unit
+from softwave.record.counters import Counters
+from softwave.record.profiles import AccessRecord
+from softwave.timing.issue import issue_cycles, model_kernel
 from softwave.timing.paths import Paths, read_paths
-from softwave.timing.rates import issue_cycles
-from softwave.timing.steps import code_of
 from softwave.timing.warmth import Warmth, kept_share
 
 if TYPE_CHECKING:
+    from softwave.record.kernels import ListingRow
+    from softwave.record.probes import IssueTraits, Probes
     from softwave.targets import Gpu
 
 Table = NDArray[np.float64]
 
-# The layout of native/profile.h, in words.
-_HEADER, _STRETCH_WORDS, _EXAMPLE_HEADER, _LANES = 14, 3, 4, 64
+# The layout of `struct result` in observers/profile/native/profile.h, in words.
+_HEADER, _REGION_WORDS, _EXAMPLE_HEADER, _LANES = 14, 3, 4, 64
 _SITE_WORDS = (
     *("memory_requests", "transactions", "ideal_transactions", None, "bytes_used"),
     *("scratch_requests", "scratch_bytes", "lds_requests", "lds_cycles", "lds_conflict_cycles"),
@@ -38,16 +42,18 @@ _FROM_INSTRUCTIONS = (
     *("matrix_operations", "valu_cycles", "matrix_cycles", "idle_lane_cycles"),
     *("active_lanes", "lane_slots", "divergent_branches"),
 )
-_BY_OPERATION = {
-    ("vmem", "load"): "vmem_loads",
-    ("vmem", "store"): "vmem_stores",
-    ("vmem", "atomic"): "vmem_atomics",
-    ("valu", "dual"): "dual_issued",
-    ("valu", "transcendental"): "transcendentals",
+_BY_OPERATION: dict[tuple[str, str], str] = {
+    (Unit.VMEM, Operation.LOAD): "vmem_loads",
+    (Unit.VMEM, Operation.STORE): "vmem_stores",
+    (Unit.VMEM, Operation.ATOMIC): "vmem_atomics",
+    (Unit.VALU, "dual"): "dual_issued",
+    (Unit.VALU, Operation.TRANSCENDENTAL): "transcendentals",
 }
 
 
 class Measurement(NamedTuple):
+    """What the probes and the cache model found of one dispatch."""
+
     table: Table  # a row for each instruction, a column for each counter
     complete: bool
     sampled: bool  # in its cache figures, at least
@@ -64,14 +70,19 @@ class Measurement(NamedTuple):
     distinct_bytes: int
 
 
-class Reader:
-    """For the results of one translation of a kernel."""
+class ResultReader:
+    """Reads the results of one translation of a kernel into tables of counters.
 
-    def __init__(self, gpu: Gpu, probes: dict[str, Any]) -> None:
-        self._gpu, self._sites, self._stretches = gpu, probes["sites"], probes["stretches"]
-        self._wave_size = probes["kernel"]["wave_size"]
-        self._levels = hardware.vector_caches(gpu)
-        places = {level.prefix: place for place, level in enumerate(self._levels)}
+    The probes count executions and active lanes for each region of code, and traffic for each
+    access site. An instruction's counters are its region's two counts times fixed weights, plus
+    the traffic of its sites.
+    """
+
+    def __init__(self, gpu: Gpu, probes: Probes) -> None:
+        self._gpu, self._sites, self._regions = gpu, probes.sites, probes.regions
+        self._wave_size = probes.kernel.wave_size
+        self._levels = gpu.caches
+        places = {level.name.lower(): place for place, level in enumerate(self._levels)}
         self._beyond_l2 = places.get("l3", MEMORY)
         self._traffic_columns = {
             f"{prefix}_{word}": len(_TRAFFIC_WORDS) * place + index
@@ -93,58 +104,70 @@ class Reader:
         ]
         self._column = {name: index for index, name in enumerate(self.columns)}
 
-        rows = probes["kernel"]["instructions"]
-        self._per_execution = np.zeros((len(rows), len(self.columns)))
+        self._per_execution = np.zeros((len(probes.listing), len(self.columns)))
         self._per_lane = np.zeros_like(self._per_execution)
-        for index, row in enumerate(rows):
-            weights = self._weights(row)
+        for index, row in enumerate(probes.listing):
+            weights = self._weights(row, probes.traits[index])
             for table, own in zip((self._per_execution, self._per_lane), weights, strict=True):
                 table[index, [self._column[name] for name in own]] = list(own.values())
-        self._stretch_pairs = _pairs([each["instructions"] for each in self._stretches])
-        self._branch_pairs = _pairs([{each["branch"]} - {None} for each in self._stretches])
-        self._site_pairs = _pairs([each["instructions"] for each in self._sites])
-        self._is_vector = np.array([site["use"] != "scalar_load" for site in self._sites], bool)
-        self._is_load = np.array([site["use"].endswith("load") for site in self._sites], bool)
-        self._stretch_rows = [np.array(each["instructions"], np.int32) for each in self._stretches]
-        self.code = code_of(gpu, rows, probes["operands"], self._sites)
+        self._region_pairs = _pairs([each.rows for each in self._regions])
+        self._branch_pairs = _pairs(
+            [[] if each.branch is None else [each.branch] for each in self._regions]
+        )
+        self._site_pairs = _pairs([each.rows for each in self._sites])
+        self._is_vector = np.array([site.use != "scalar_load" for site in self._sites], bool)
+        self._is_load = np.array([site.use.endswith("load") for site in self._sites], bool)
+        self._region_rows = [np.array(each.rows, np.int32) for each in self._regions]
+        self.model = model_kernel(gpu, probes)
 
-    def _weights(self, row: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]:
-        """What an execution adds to the counters, and what each of its active lanes adds."""
-        unit, operations = row["unit"], row.get("operations", 0)
-        counted = ["instructions", "barriers" if unit == "barrier" else f"{unit}_instructions"]
-        counted += filter(None, [_BY_OPERATION.get((unit, row.get("operation", "")))])
-        if row.get("awaited"):
+    def by_column(self, table: Table) -> Counters[Table]:
+        return Counters(zip(self.columns, table.T, strict=True))
+
+    def totals(self, table: Table) -> Counters[float]:
+        """Sums a table's rows, to whole numbers."""
+        sums = np.rint(table.sum(0)).astype(np.int64).tolist()
+        return Counters(zip(self.columns, sums, strict=True))
+
+    def _weights(
+        self, row: ListingRow, traits: IssueTraits
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Returns what an execution adds to the counters, and what each active lane adds."""
+        unit, operations = row.unit, row.operations
+        counted = ["instructions", "barriers" if unit == Unit.BARRIER else f"{unit}_instructions"]
+        counted += filter(None, [_BY_OPERATION.get((unit, row.operation))])
+        if row.awaited:
             counted.append("memory_waits")
-        if row["text"].startswith(("flat_", "global_", "scratch_")):
+        if traits.is_flat_encoded:
             counted.append("flat_instructions")
         each: dict[str, float] = dict.fromkeys(counted, 1)
         lane: dict[str, float] = {}
-        if unit == "matrix":
+        if unit == Unit.MATRIX:
             each["matrix_cycles"] = issue_cycles(self._gpu, self._wave_size, row)
             each["matrix_operations"] = operations
-            each["flops"] = 0 if row["type"].startswith("i") else operations
-        elif unit == "valu":
+            each["flops"] = 0 if row.type.startswith("i") else operations
+        elif unit == Unit.VALU:
             cycles = issue_cycles(self._gpu, self._wave_size, row)
             each |= {"valu_cycles": cycles, "idle_lane_cycles": cycles}
             each["lane_slots"] = self._wave_size
             lane = {"active_lanes": 1, "idle_lane_cycles": -cycles / self._wave_size}
             if operations:
-                lane |= {"flops": operations, f"flops_{row['type']}": operations}
-        elif (unit, row.get("operation")) == ("lds", "permute"):
+                lane |= {"flops": operations, f"flops_{row.type}": operations}
+        elif row.operation == Operation.PERMUTE:
             each["lds_cycles"] = self._wave_size // self._gpu.generation.lds_banks
         return each, lane
 
     def read(self, result: bytes) -> Measurement:
         words, sites = np.frombuffer(result, np.int64), len(self._sites)
         sizes = (
-            *(_HEADER, MOST_CHANNELS, len(self._stretches) * _STRETCH_WORDS),
+            *(_HEADER, MOST_CHANNELS, len(self._regions) * _REGION_WORDS),
             *(sites * len(_SITE_WORDS), sites * PLACES * len(_TRAFFIC_WORDS), words[_HEADER - 1]),
         )
-        header, channels, stretches, counts, traffic, *tail = np.split(words, np.cumsum(sizes))
+        parts = np.split(words, np.cumsum(sizes))
+        header, channels, regions, counts, traffic, paths, examples = parts
         complete, counted_groups, traced_groups, traced_lines, *rest = header.tolist()
         footprint, peaks, lines_only_read, read, written, atomics, swaps, *rest = rest
         longest_wave, executed_all, _ = rest
-        stretches = stretches.reshape(-1, _STRETCH_WORDS)
+        regions = regions.reshape(-1, _REGION_WORDS)
         counts = counts.reshape(-1, len(_SITE_WORDS))
         flows = traffic.reshape(-1, PLACES, len(_TRAFFIC_WORDS)).astype(float)
         sampled = traced_lines < int(counts[:, _SITE_WORDS.index("transactions")].sum())
@@ -152,7 +175,7 @@ class Reader:
             self._allow_for_reuse(flows, read, written)
             self._fetch_at_least(flows, counts, lines_only_read * self._levels[0].line_bytes)
 
-        table = self._of_instructions(stretches)
+        table = self._of_instructions(regions)
         own = counts[:, self._site_columns] * self._is_vector[:, None]
         flat = flows.reshape(sites, PLACES * len(_TRAFFIC_WORDS))
         of_sites = np.hstack([own, flat[:, list(self._traffic_columns.values())]])
@@ -162,14 +185,25 @@ class Reader:
 
         channels = channels[: self._gpu.l2_channels * self._gpu.dies]
         imbalance = round(peaks * len(channels) / max(int(channels.sum()), 1), 2)
-        examples = tail[1].reshape(-1, _EXAMPLE_HEADER + _LANES)
-        extent = bool(complete), sampled, counted_groups, traced_groups, footprint
-        paths = read_paths(tail[0].view(np.int32), self._stretch_rows)
-        timing = bool(executed_all), paths, longest_wave, (atomics, swaps), max(read, written)
-        return Measurement(table, *extent, channels.tolist(), imbalance, examples, *timing)
+        return Measurement(
+            table=table,
+            complete=bool(complete),
+            sampled=sampled,
+            counted_workgroups=counted_groups,
+            traced_workgroups=traced_groups,
+            footprint_bytes=footprint,
+            channels=channels.tolist(),
+            channel_imbalance=imbalance,
+            examples=examples.reshape(-1, _EXAMPLE_HEADER + _LANES),
+            executed_all=bool(executed_all),
+            paths=read_paths(paths.view(np.int32), self._region_rows),
+            longest_wave=longest_wave,
+            busiest_address=(atomics, swaps),
+            distinct_bytes=max(read, written),
+        )
 
     def warmed(self, measurement: Measurement, warmth: Warmth) -> Table:
-        """The table without the traffic that earlier dispatches have made needless."""
+        """Returns the table without the traffic that earlier dispatches have made needless."""
         table, names = measurement.table.copy(), [level.name for level in self._levels]
         rows = table[:, self._column["scratch_requests"]] == 0
         for name, share in warmth:
@@ -180,17 +214,17 @@ class Reader:
             table[:, self._column["tlb_misses"]] = 0
         return table
 
-    def _of_instructions(self, stretches: NDArray[np.int64]) -> Table:
+    def _of_instructions(self, regions: NDArray[np.int64]) -> Table:
         counts = np.zeros((len(self._per_lane), 2))
-        owners, rows = self._stretch_pairs
-        np.add.at(counts, rows, stretches[owners, :2])
+        owners, rows = self._region_pairs
+        np.add.at(counts, rows, regions[owners, :2])
         table: Table = self._per_execution * counts[:, :1] + self._per_lane * counts[:, 1:]
         owners, rows = self._branch_pairs
-        np.add.at(table[:, self._column["divergent_branches"]], rows, stretches[owners, 2])
+        np.add.at(table[:, self._column["divergent_branches"]], rows, regions[owners, 2])
         return table
 
     def _allow_for_reuse(self, flows: Table, read: int, written: int) -> None:
-        """A sample may be too short to show reuse in a large cache, which the distinct bytes do."""
+        """Turns misses into hits where the distinct bytes show reuse that a sample could not."""
         for place, level in enumerate(self._levels):
             following = place + 1 if place + 1 < len(self._levels) else MEMORY
             if not level.keeps_writes:
@@ -200,7 +234,7 @@ class Reader:
             passes = moved / np.maximum(distinct, 1)
             # Between two uses of a line come all that are used as often, and some of the rest.
             distance = distinct @ np.minimum(passes / max(passes.max(), 1), 1)
-            again = np.maximum(moved - distinct * level.instances, 0) * (distinct > 0)
+            again = np.maximum(moved - distinct * self._gpu.instances(level), 0) * (distinct > 0)
             left = 1 - kept_share(distance, level.size_bytes) * again / np.maximum(moved, 1)
             for rows, word, own in zip(
                 (self._is_load, ~self._is_load), (_READ, _WRITTEN), left, strict=True
@@ -211,7 +245,7 @@ class Reader:
                 flows[:, following : MEMORY + 1, word] *= own
 
     def _fetch_at_least(self, flows: Table, counts: NDArray[np.int64], size: int) -> None:
-        """A sample may also end before the waves have moved on to new lines."""
+        """Raises the fetches to `size`, as a sample may end before waves reach new lines."""
         lines, scratch = (_SITE_WORDS.index(name) for name in ("transactions", "scratch_requests"))
         shares = counts[:, lines] * (self._is_load & self._is_vector & (counts[:, scratch] == 0))
         for place, level in enumerate(self._levels):
@@ -225,34 +259,35 @@ class Reader:
             hits = np.maximum(flows[:, place, _HITS] - added / level.fill_bytes, asked)
             flows[:, place, _HITS] = np.where(added, hits.clip(0), flows[:, place, _HITS])
 
-    def accesses(self, examples: NDArray[np.int64]) -> list[dict[str, Any]]:
-        """The worst access of each site, as a run record has them."""
+    def accesses(self, examples: NDArray[np.int64]) -> list[AccessRecord]:
+        """Returns the worst access of each site."""
         accesses = []
         for site, (_, _, lanes, space, *addresses) in zip(
             self._sites, examples.tolist(), strict=False
         ):
-            if not lanes or site["use"] == "scalar_load":
+            if not lanes or site.use == "scalar_load":
                 continue
-            access = {
-                "instructions": list(dict.fromkeys(site["instructions"])),
-                "space": _SPACES[space],
-                "operation": site["use"],
-                "size": site["size"],
-                "addresses": [
+            access = AccessRecord(
+                instructions=list(dict.fromkeys(site.rows)),
+                space=_SPACES[space],
+                operation=site.use,
+                size=site.size,
+                addresses=[
                     address if lanes >> lane & 1 else None
                     for lane, address in enumerate(addresses[: self._wave_size])
                 ],
-            }
-            if access["space"] == "lds":
-                shape = self._wave_size, site["size"]
-                access["lane_groups"] = [
+            )
+            if access.space == "lds":
+                writes = site.use != "load"
+                access.lane_groups = [
                     [lane for lane in range(self._wave_size) if mask >> lane & 1]
-                    for mask in self._gpu.lds_lane_groups(*shape, writes=site["use"] != "load")
+                    for mask in self._gpu.lds_lane_groups(self._wave_size, site.size, writes=writes)
                 ]
             accesses.append(access)
         return accesses
 
 
-def _pairs(rows_of_each: list[Any]) -> NDArray[np.intp]:
+def _pairs(rows_of_each: Iterable[list[int]]) -> NDArray[np.intp]:
+    """Returns two parallel arrays: for every row, the index of its list, and the row."""
     pairs = [(owner, row) for owner, rows in enumerate(rows_of_each) for row in rows]
     return np.array(pairs, np.intp).reshape(-1, 2).T

@@ -1,0 +1,92 @@
+"""What is known of a kernel without running it: its resources, listing and occupancy."""
+
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from softwave.record.fields import Count, Integer, Real, doc
+
+Curve = list[tuple[Count, Count]]
+
+
+class AllocatedRegisters(Struct):
+    """Registers as the kernel's descriptor asks for them, which is what rocprof shows."""
+
+    vgprs: Count
+    agprs: Count
+    sgprs: Count
+
+
+class Resources(Struct, kw_only=True):
+    """What a kernel needs of the GPU."""
+
+    name: Annotated[str, doc("As the source spells it")]
+    symbol: Annotated[str, doc("As it is mangled")]
+    wave_size: Count
+    mode: Annotated[Literal["wgp", "cu"], doc("What a workgroup runs on")]
+    vgprs: Annotated[Count, doc("That the code uses, AGPRs included")]
+    agprs: Count
+    sgprs: Count
+    vgprs_spilled: Count
+    sgprs_spilled: Count
+    lds_bytes: Annotated[Count, doc("Of a workgroup, without dynamic LDS")]
+    scratch_bytes: Annotated[Count, doc("Of a lane")]
+    dynamic_stack: Annotated[bool, doc("Whether its stack may outgrow `scratch_bytes`")]
+    max_workgroup_size: Count
+    allocated: AllocatedRegisters
+
+
+class ListingRow(Struct, omit_defaults=True):
+    """One instruction of a kernel. A field that is unknown or does not apply is left out."""
+
+    offset: Annotated[Integer, doc("In bytes from the kernel's entry")]
+    text: Annotated[str, doc("Its disassembly")]
+    unit: Annotated[
+        str, doc("valu, matrix, salu, smem, vmem, lds, branch, barrier, wait or other")
+    ] = ""
+    operation: Annotated[str, doc("Its class within the unit, such as load, fma or dual")] = ""
+    type: Annotated[str, doc("Of floating-point and matrix operands, such as f32")] = ""
+    operations: Annotated[Count, doc("FLOPs of a lane, or a matrix instruction's of the wave")] = 0
+    file: str | None = None
+    line: int | None = None
+    awaited: Annotated[bool, doc("Whether it is the last load before a wait for loads")] = False
+
+
+class KernelRecord(Resources, kw_only=True):
+    """A kernel that ran, as compiled for one GPU."""
+
+    gpu_id: Count
+    instructions: Annotated[list[ListingRow], doc("All that its entry can reach, by address")]
+    built_in: Annotated[bool, doc("Whether it is softwave's stand-in for one of AMD's")] = False
+
+
+class OccupancyGain(Struct):
+    """The least change that gains a wave."""
+
+    change: Annotated[dict[str, Integer], doc("The new vgprs, sgprs, lds_bytes or workgroup_size")]
+    waves_per_simd: Count
+
+
+class OccupancyCurves(Struct):
+    """For each resource, with the others held: pairs of an amount and the waves per SIMD.
+
+    Each amount is the largest that gives those waves.
+    """
+
+    vgprs: Curve
+    lds_bytes: Curve
+    workgroup_size: Curve
+
+
+class OccupancyRecord(Struct, omit_defaults=True):
+    """How many of a kernel's waves are resident, and what keeps more out."""
+
+    waves_per_simd: Count
+    max_waves_per_simd: Count
+    percent: Real
+    limiter: Annotated[str, doc("The key of `limits` that decides")]
+    limits: Annotated[dict[str, Count], doc("The waves per SIMD that each resource alone allows")]
+    workgroups_per_multiprocessor: Annotated[Count, doc("On a WGP, or on a CU where none exists")]
+    workgroups_per_device: Count
+    next_steps: list[OccupancyGain]
+    curves: OccupancyCurves | None = None

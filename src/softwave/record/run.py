@@ -1,0 +1,192 @@
+"""The run record: all that the profiler learnt of a run, from which every report is made."""
+
+from typing import Annotated, Self
+
+from msgspec import UNSET, Struct, UnsetType
+
+from softwave.record import built_in
+from softwave.record.counters import StoredCounters
+from softwave.record.fields import Count, Integer, Number, Real, doc
+from softwave.record.kernels import KernelRecord
+from softwave.record.profiles import AdviceRecord, Bound, Extent, ProfileRecord
+from softwave.targets import DEFAULT_GPU, GPUS, Gpu
+
+FORMAT = 1
+
+
+class CacheRecord(Struct):
+    """A cache on the vector data path."""
+
+    name: str
+    size_bytes: Annotated[Count, doc("Of one instance")]
+    line_bytes: Count
+    fill_bytes: Annotated[Count, doc("What a miss fetches")]
+    ways: Count
+    shared_by: Annotated[str, doc("cu, wgp, array, die or device")]
+    instances: Count
+    keeps_writes: Annotated[bool, doc("Whether it writes back, and not through")]
+    bytes_per_second: Annotated[Count, doc("Of all instances")]
+
+
+class GpuRecord(Struct):
+    """A GPU that the run used."""
+
+    target: Annotated[str, doc("As LLVM names it")]
+    product: str
+    architecture: str
+    chip_id: Annotated[Count, doc("Its PCI device ID")]
+    compute_units: Count
+    dies: Count
+    clock_mhz: Count
+    shader_engines: Count
+    arrays_per_engine: Count
+    wave_size: Annotated[Count, doc("The compiler's default")]
+    memory_bytes: Count
+    simds_per_cu: Count
+    wave_slots: Annotated[Count, doc("Of a SIMD")]
+    lds_banks: Count
+    caches: Annotated[list[CacheRecord], doc("Nearest first")]
+    memory_bytes_per_second: Annotated[Count, doc("As sustained, with reads and writes mixed")]
+    peak_flops: Annotated[dict[str, Real], doc("In a second, by type")]
+
+    @property
+    def chip(self) -> Gpu:
+        """The built-in GPU for facts that a record lacks; a relative, if this one is too new."""
+        family = self.architecture.partition(" ")[0]
+        same = (gpu for gpu in GPUS if gpu.target == self.target)
+        related = (gpu for gpu in GPUS if gpu.architecture.startswith(family))
+        return next(same, None) or next(related, DEFAULT_GPU)
+
+
+class StreamCommand(Struct, kw_only=True):
+    """What a dispatch and a transfer share: who queued it, where, and when it ran."""
+
+    process: Count
+    gpu_id: Count
+    device: Annotated[Count, doc("Its number in the process")]
+    stream: Count
+    operation: Annotated[str | UnsetType, doc("Of PyTorch or a library, that queued it")] = UNSET
+    thread: Count
+    call_id: Annotated[Count | None, doc("The `id` of the call that queued it")]
+    start_ns: Integer
+    end_ns: Annotated[Integer, doc("Where it is absent, `start_ns` plus `predicted_ns`")] = 0
+    predicted_ns: Annotated[Count, doc("Its time with the device to itself")]
+
+    def __post_init__(self) -> None:
+        self.end_ns = self.end_ns or self.start_ns + self.predicted_ns
+
+
+class DispatchRecord(StreamCommand):
+    """One launch of a kernel."""
+
+    kernel: Annotated[str, doc("Its name")]
+    kernel_id: Count
+    profile_id: Count
+    grid: Extent
+    block: Extent
+    lds_bytes: Annotated[Count, doc("Of a workgroup, dynamic LDS included")]
+    scratch_bytes: Annotated[Count, doc("Of a lane")]
+    bound: Bound
+    complete: Annotated[bool, doc("False if it was stopped")]
+    executed_all: Annotated[bool, doc("False if only representative workgroups ran")]
+    sampled: Annotated[bool, doc("Whether any counter was scaled up from a sample")]
+    counted_workgroups: Count
+    counters: StoredCounters
+    built_in: Annotated[bool, doc("Whether it is softwave's stand-in for one of AMD's")] = False
+
+
+class MappedItem(Struct):
+    """The OpenMP list item that a copy moves, and its directive's place."""
+
+    item: Annotated[str, doc("Such as x[0:n]")]
+    file: str
+    line: int
+
+
+class TransferRecord(StreamCommand):
+    """One copy or fill."""
+
+    kind: Annotated[str, doc("copy or fill")]
+    bytes: Count
+    from_device: Annotated[Count | None, doc("Null for the host, and in a fill")]
+    to_device: Annotated[Count | None, doc("Null for the host")]
+    pageable: Annotated[bool, doc("Whether a side is host memory that is not pinned")] = False
+    map: MappedItem | UnsetType = UNSET
+
+
+class CallRecord(Struct):
+    """One call of a function of the C libraries."""
+
+    id: Annotated[Count, doc("From 1")]
+    name: str
+    process: Count
+    thread: Count
+    start_ns: Integer
+    end_ns: Integer
+
+
+class RangeRecord(Struct):
+    """One roctx range or mark."""
+
+    kind: Annotated[str, doc("push, start or mark")]
+    name: str
+    process: Count
+    thread: Count
+    start_ns: Integer
+    end_ns: Integer
+
+
+class RunRecord(Struct, kw_only=True):
+    """What `softwave profile` writes as run.json.
+
+    Times are in nanoseconds from the start of the run. An `_id` is a position in the list of that
+    name, except for `call_id`. Within a format, fields, counters and the values of `kind`, `bound`
+    and `time_model` may be added, so ignore what you do not know.
+    """
+
+    format: Annotated[int, doc(f"This is format {FORMAT}")]
+    command: list[str]
+    exit_status: Annotated[Integer, doc("Negative after a signal")]
+    complete: Annotated[
+        bool | UnsetType, doc("False if a journal was cut short; true where it is absent")
+    ] = UNSET
+    time_model: Annotated[str, doc("What made every estimate: simulation")]
+    notes: Annotated[list[str], doc("Sentences on what was sampled, left out or built in")]
+    advice: Annotated[list[AdviceRecord], doc("Best first")]
+    gpus: list[GpuRecord]
+    kernels: list[KernelRecord]
+    profiles: list[ProfileRecord]
+    dispatches: list[DispatchRecord]
+    transfers: list[TransferRecord]
+    calls: list[CallRecord]
+    ranges: list[RangeRecord]
+    sources: Annotated[
+        dict[str, dict[str, str]], doc("For each file, the lines near the kernels', by number")
+    ]
+
+    @property
+    def commands(self) -> list[DispatchRecord | TransferRecord]:
+        return [*self.dispatches, *self.transfers]
+
+    def with_built_ins_marked(self) -> Self:
+        """Sets `built_in` from the kernels' names, which is all that an older record has."""
+        for kernel in self.kernels:
+            kernel.built_in = built_in.is_built_in(kernel.name)
+        for dispatch in self.dispatches:
+            dispatch.built_in = built_in.is_built_in(dispatch.kernel)
+        if any(each.built_in for each in self.dispatches) and built_in.NOTE not in self.notes:
+            self.notes.append(built_in.NOTE)
+        return self
+
+
+class DispatchCost(Struct):
+    kernel: str
+    predicted_ns: Number
+    counters: StoredCounters
+
+
+class RunCosts(Struct):
+    """The part of a run record that `softwave diff` reads, so a baseline needs no more."""
+
+    dispatches: list[DispatchCost]
+    complete: bool = True
