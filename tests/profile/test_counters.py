@@ -120,6 +120,6 @@ def test_exact_samples_nothing(profile):
 
 @pytest.mark.parametrize("case", published.STREAMING, ids=lambda case: case.gpu)
 def test_streaming_kernels_count_as_on_the_cards(profile, case):
-    record = profile(published.SOURCE, case.program, gpu=case.gpu).record
-    for _, name, real, ours in published.comparisons(case, record):
+    folder = profile(published.SOURCE, case.program, gpu=case.gpu).folder
+    for _, name, real, ours in published.comparisons(case, folder):
         assert ours == (real if name.startswith("SQ_") else pytest.approx(real, rel=0.15)), name

@@ -65,7 +65,9 @@ def inspect(arguments: Namespace) -> int:
     ]
     result = Inspection(1, gpu.target, described)
     if arguments.ir:
-        result.ir = _compiler_ir(path, gpu, settings) if is_source else _our_ir(kernels, gpu)
+        result.ir = (
+            _compiler_ir(path, gpu, settings) if is_source else _our_ir(kernels, gpu, settings)
+        )
     if arguments.json:
         print(json.dumps(msgspec.to_builtins(result)))
         return 0
@@ -120,7 +122,7 @@ def _compiler_ir(path: Path, gpu: Gpu, settings: Settings) -> str:
         return output.read_text(errors="replace")
 
 
-def _our_ir(kernels: "list[Kernel]", gpu: Gpu) -> str:
+def _our_ir(kernels: "list[Kernel]", gpu: Gpu, settings: Settings) -> str:
     """Returns our own translation, since machine code keeps nothing of the compiler's IR."""
     from softwave.backends.cpu.host import find_host
     from softwave.backends.cpu.kernel import write_kernel
@@ -131,5 +133,5 @@ def _our_ir(kernels: "list[Kernel]", gpu: Gpu) -> str:
     for kernel in kernels:
         function = lift(kernel, gpu, variant_for(kernel, None, kernel.descriptor.kernarg_bytes))
         parts.append(printable(f"; {kernel.display_name}, as softwave translates it for the CPU"))
-        parts.append(write_kernel(function, gpu, find_host()).text)
+        parts.append(write_kernel(function, gpu, find_host(settings.host_isa)).text)
     return "\n".join(parts)

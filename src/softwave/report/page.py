@@ -75,7 +75,10 @@ def _tracks(record: RunRecord) -> list[dict[str, object]]:
 
 def _bars(record: RunRecord) -> Iterator[tuple[_Track, _Bar]]:
     threads: dict[int, int] = {}
-    on_host: tuple[tuple[str, str, Sequence[RangeRecord | CallRecord]], ...] = (("range", "roctx", record.ranges), ("call", "API calls", record.calls[:_MOST_CALLS]))
+    on_host: tuple[tuple[str, str, Sequence[RangeRecord | CallRecord]], ...] = (
+        ("range", "roctx", record.ranges),
+        ("call", "API calls", record.calls[:_MOST_CALLS]),
+    )
     for order, (kind, title, entries) in enumerate(on_host):
         for entry in entries:
             thread = threads.setdefault(entry.thread, len(threads) + 1)
