@@ -1,4 +1,4 @@
-"""Orders, dominators and loops of a directed graph."""
+"""Control-flow analysis: reverse post-order, dominators and natural loops."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def reverse_post_order(entry: T, successors: Callable[[T], Sequence[T]]) -> list
 
 
 class Dominators(Generic[T]):
-    """Cooper, Harvey and Kennedy's iteration, over vertices in reverse post-order."""
+    """The dominator tree, by Cooper, Harvey and Kennedy's iteration in reverse post-order."""
 
     def __init__(self, order: Sequence[T], predecessors: Callable[[T], Iterable[T]]) -> None:
         self._position = {vertex: index for index, vertex in enumerate(order)}
@@ -56,6 +56,7 @@ class Dominators(Generic[T]):
             next_number[parent] += self._size[vertex]
 
     def common(self, a: T, b: T) -> T:
+        """Returns the nearest common dominator."""
         position, parent = self._position, self.parent
         while a != b:
             if position[a] > position[b]:
@@ -73,7 +74,7 @@ def block_dominators(blocks: Sequence[Block]) -> Dominators[Block]:
 
 
 def loops(blocks: Sequence[Block]) -> dict[Block, set[Block]]:
-    """The body of each block that a backward edge leads to."""
+    """Returns the body of each loop by its header, which is a block that a back edge leads to."""
     bodies = {}
     for header in blocks:
         pending = [each for each in header.predecessors if each.index >= header.index]

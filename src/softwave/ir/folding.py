@@ -1,4 +1,4 @@
-"""Integer operations on constants, be they one number or one for each lane."""
+"""Constant folding of integer operations, on one number or on one for each lane."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 
 from softwave.ir.graph import Node
+from softwave.ir.ops import Op
 from softwave.ir.types import Type
 
 
@@ -13,50 +14,57 @@ def signed(value: int, bits: int) -> int:
     return value - (value >> bits - 1 << bits)
 
 
-_PLAIN: dict[str, Callable[..., int]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "udiv": operator.floordiv,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "shl": operator.lshift,
-    "lshr": operator.rshift,
-    "umin": min,
-    "umax": max,
-    "eq": operator.eq,
-    "ult": operator.lt,
-    "zext": int,
-    "trunc": int,
-    "bitcast": int,
-    "ctpop": int.bit_count,
-    "high": lambda a: a >> 32,
-    "pack": lambda low, high: low | high << 32,
-    "carry": lambda a, b: a + b >> 32,
-    "borrow": operator.lt,
-    "select": lambda condition, a, b: a if condition else b,
+_PLAIN: dict[Op, Callable[..., int]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.UDIV: operator.floordiv,
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.XOR: operator.xor,
+    Op.SHL: operator.lshift,
+    Op.LSHR: operator.rshift,
+    Op.UMIN: min,
+    Op.UMAX: max,
+    Op.EQ: operator.eq,
+    Op.ULT: operator.lt,
+    Op.ZEXT: int,
+    Op.TRUNC: int,
+    Op.BITCAST: int,
+    Op.CTPOP: int.bit_count,
+    Op.HIGH: lambda a: a >> 32,
+    Op.PACK: lambda low, high: low | high << 32,
+    Op.CARRY: lambda a, b: a + b >> 32,
+    Op.BORROW: operator.lt,
+    Op.SELECT: lambda condition, a, b: a if condition else b,
 }
-_SIGNED: dict[str, Callable[..., int]] = {
-    "ashr": operator.rshift,
-    "smin": min,
-    "smax": max,
-    "slt": operator.lt,
-    "sext": int,
+_SIGNED: dict[Op, Callable[..., int]] = {
+    Op.ASHR: operator.rshift,
+    Op.SMIN: min,
+    Op.SMAX: max,
+    Op.SLT: operator.lt,
+    Op.SEXT: int,
 }
+_FOLDED = _PLAIN | _SIGNED
+_CONSTANTS = frozenset({Op.CONST, Op.LANES})
 
 
-def fold(op: str, type: Type, args: tuple[Node, ...], lanes: int) -> int | tuple[int, ...] | None:
-    """For arguments that are all `const` or `lanes`. None where the op is not folded."""
-    function = _PLAIN.get(op) or _SIGNED.get(op)
-    if function is None:
+def fold(op: Op, type: Type, args: tuple[Node, ...], lanes: int) -> int | tuple[int, ...] | None:
+    """Returns the result, or None unless the op is folded and all its operands are constants."""
+    if op not in _FOLDED:
         return None
-
-    def evaluate(*values: int) -> int:
-        if op in _SIGNED:
-            values = tuple(signed(value, args[0].type.bits) for value in values)
-        return function(*values) & type.mask
-
+    for arg in args:
+        if arg.op not in _CONSTANTS:
+            return None
     if not any(arg.varying for arg in args):
-        return evaluate(*(arg.attr for arg in args))
-    return tuple(map(evaluate, *(arg.attr if arg.varying else [arg.attr] * lanes for arg in args)))
+        return _evaluate(op, args[0].type, *(arg.value for arg in args)) & type.mask
+    columns = (arg.values if arg.varying else [arg.value] * lanes for arg in args)
+    return tuple(
+        _evaluate(op, args[0].type, *row) & type.mask for row in zip(*columns, strict=True)
+    )
+
+
+def _evaluate(op: Op, operand_type: Type, *values: int) -> int:
+    if op in _SIGNED:
+        values = tuple(signed(value, operand_type.bits) for value in values)
+    return _FOLDED[op](*values)

@@ -68,7 +68,7 @@ class Access(NamedTuple):
     affine: Affine | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class LaneLoop:
     """The body of a `loop` node, whose operands are what the loop takes from outside."""
 
@@ -78,9 +78,6 @@ class LaneLoop:
     active: Node  # the phi that says whether the lane iterates
     nodes: list[Node]
     results: dict[Node, Node]  # each value used afterwards, and the phi that carries it
-
-    def __repr__(self) -> str:
-        return "; ".join(map(repr, self.nodes))
 
 
 Attribute: TypeAlias = (
@@ -106,7 +103,7 @@ class Node:
     def __init__(
         self, op: str, type: Type, args: tuple[Node, ...], attr: Any, varying: bool, serial: int
     ) -> None:
-        self.op = BY_NAME[op]
+        self.op = BY_NAME.get(op, Op.COPY)
         self.type = type
         self.args = args
         self.attr = attr
@@ -272,12 +269,12 @@ class Node:
         return self.attr
 
     def __repr__(self) -> str:
-        args = ", ".join(f"%{arg.serial}" for arg in self.args)
-        attr = "" if self.attr is None else f" [{self.attr}]"
-        return f"%{self.serial} = {self.op.value} {self.type}{'*' * self.varying} {args}{attr}"
+        return f"<%{self.serial} {self.op.value} {self.type}>"
 
 
 class Exit(Enum):
+    """A block's terminator."""
+
     JUMP = auto()
     BRANCH = auto()  # to the first successor if the condition holds
     SWITCH = auto()  # on the condition, by `cases`; the last successor is the default
@@ -288,9 +285,11 @@ class Exit(Enum):
 
 
 class Block:
+    """A basic block."""
+
     def __init__(self, pc: int) -> None:
         self.pc = pc  # of its last instruction
-        self.phis: list[Node] = []  # their arguments are in the order of `predecessors`
+        self.phis: list[Node] = []  # their operands are in the order of `predecessors`
         self.nodes: list[Node] = []
         self.exit = Exit.JUMP
         self.condition: Node | None = None
@@ -299,24 +298,28 @@ class Block:
         self.predecessors: list[Block] = []
         self.index = 0  # in reverse post-order
 
+    def incoming(self, phi: Node, predecessor: Block) -> Node:
+        """Returns the value that one of the block's phis takes from a predecessor."""
+        return phi.args[self.predecessors.index(predecessor)]
+
     def link(self, successor: Block) -> None:
         self.successors.append(successor)
         successor.predecessors.append(self)
 
     def test_for(self, successor: Block) -> tuple[Node, bool]:
-        """Of a branch: a condition, and whether it holds on the way to this successor."""
+        """Returns a branch's condition, and whether it holds on the way to this successor."""
         condition, holds = self.condition, self.successors[0] is successor
         assert condition
-        if condition.op is Op.XOR and condition.args[1].op is Op.CONST:
-            return condition.args[0], not holds
+        if condition.op is Op.XOR and condition.rhs.op is Op.CONST:
+            return condition.lhs, not holds
         return condition, holds
 
     def lanes_taking(self, successor: Block) -> Node | None:
-        """The predicate, if the wave goes there when one holds in any lane."""
+        """Returns the predicate, if the wave goes there when that holds in any lane."""
         if self.exit is not Exit.BRANCH:
             return None
         condition, holds = self.test_for(successor)
-        return condition.args[0] if condition.op is Op.ANY and holds else None
+        return condition.operand if condition.op is Op.ANY and holds else None
 
     def unlink(self, successor: Block) -> None:
         position = successor.predecessors.index(self)
@@ -327,6 +330,8 @@ class Block:
 
 
 class Function:
+    """A kernel with its callees, or a routine's body. Its first block is the entry."""
+
     def __init__(self, wave_size: int, facts: LaunchFacts, name: str = "") -> None:
         self.name = name
         self.wave_size = wave_size
@@ -345,35 +350,39 @@ class Function:
         return INTEGER_OF_WIDTH[self.wave_size]
 
     def new_node(
-        self, op: str, type: Type, args: tuple[Node, ...], attr: Any = None, varying: bool = False
+        self,
+        op: str,
+        type: Type,
+        args: tuple[Node, ...],
+        attr: Any = None,
+        varying: bool = False,
     ) -> Node:
         self.serials += 1
         return Node(op, type, args, attr, varying, self.serials)
 
-    def draft(self, op: str, type: Type, *args: Node, attr: Any = None) -> Node:
-        """A pure node for a pass to put in a block, and the next rebuild to simplify."""
+    def draft(self, op: str, type: Type, *args: Node, attr: Attribute = None) -> Node:
+        """Returns a pure node for a pass to put in a block, and the next rebuild to simplify."""
         node = self.new_node(op, type, args, attr)
         self.edited.add(node)
         return node
 
     def edit(self, node: Node, op: str, *args: Node) -> None:
-        """Redefines a node. With the op `copy`, its users get the argument instead."""
+        """Redefines a node. As a `copy`, its users get the operand instead."""
         node.op, node.args = BY_NAME[op], args
         self.edited.add(node)
 
+    def set_blocks(self, blocks: list[Block]) -> None:
+        """Takes the blocks, which are in reverse post-order, and numbers them."""
+        self.blocks = blocks
+        for index, block in enumerate(blocks):
+            block.index = index
+
+    def phis(self) -> dict[Node, Block]:
+        """Returns each phi with its block."""
+        return {phi: block for block in self.blocks for phi in block.phis}
+
     def nodes(self) -> Iterator[Node]:
-        """Each comes after its arguments, unless it is a phi."""
+        """Yields every node, each after its operands unless it is a phi."""
         for block in self.blocks:
             yield from block.phis
             yield from block.nodes
-
-    def __str__(self) -> str:
-        lines = []
-        for block in self.blocks:
-            sources = [each.index for each in block.predecessors]
-            lines.append(f"block {block.index} from {sources}:")
-            lines += [f"  {node}" for node in block.phis + block.nodes]
-            condition = f" %{block.condition.serial}" if block.condition else ""
-            targets = [each.index for each in block.successors]
-            lines.append(f"  {block.exit.name.lower()}{condition} {targets}")
-        return "\n".join(lines)

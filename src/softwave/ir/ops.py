@@ -60,6 +60,7 @@ class Signature(NamedTuple):
     rest: Accepts | None = None  # any number of further operands
     attribute: AttributeKind = AttributeKind.NONE
     uniformity: Uniformity = Uniformity.INHERITED
+    uniform_operands: tuple[int, ...] = ()  # the positions of those that may not vary
     is_effect: bool = False  # it keeps its place among effects; all else is pure and cannot trap
     crosses_lanes: bool = False
     commutes: bool = False  # in its first two operands
@@ -82,8 +83,12 @@ def _comparison(commutes: bool = False) -> Signature:
     return Signature(_BOOL, (_INTEGER, Accepts.FIRST), commutes=commutes)
 
 
-def _across_lanes(result: Accepts, *operands: Accepts, gives: Uniformity) -> Signature:
-    return Signature(result, operands, uniformity=gives, crosses_lanes=True)
+def _across_lanes(
+    result: Accepts, *operands: Accepts, gives: Uniformity, uniform: tuple[int, ...] = ()
+) -> Signature:
+    return Signature(
+        result, operands, uniformity=gives, uniform_operands=uniform, crosses_lanes=True
+    )
 
 
 def _effect(
@@ -180,12 +185,17 @@ class Op(StrEnum):
     PART = "part", Signature(_VALUE, (Accepts.ANY,), attribute=AttributeKind.POSITION)
 
     BALLOT = "ballot", _across_lanes(Accepts.MASK, _BOOL, gives=_UNIFORM)
-    LANEBIT = "lanebit", _across_lanes(_BOOL, Accepts.MASK, gives=_VARYING)  # ballot's inverse
+    # The inverse of a ballot: each lane's own bit of a mask.
+    LANEBIT = "lanebit", _across_lanes(_BOOL, Accepts.MASK, gives=_VARYING, uniform=(0,))
     ANY = "any", _across_lanes(_BOOL, _BOOL, gives=_UNIFORM)
-    # A value, and the lane to read it from or, after a uniform value, the lane to put that in.
+    # A value, and the lane to read it from.
     PERMUTE = "permute", _across_lanes(_VALUE, _RESULT, _I32, gives=Uniformity.INHERITED)
-    READ_LANE = "read_lane", _across_lanes(_VALUE, _RESULT, _I32, gives=_UNIFORM)
-    WRITE_LANE = "write_lane", _across_lanes(_VALUE, _RESULT, _RESULT, _I32, gives=_VARYING)
+    READ_LANE = "read_lane", _across_lanes(_VALUE, _RESULT, _I32, gives=_UNIFORM, uniform=(1,))
+    # A value, what one of its lanes is to become, and that lane.
+    WRITE_LANE = (
+        "write_lane",
+        _across_lanes(_VALUE, _RESULT, _RESULT, _I32, gives=_VARYING, uniform=(1, 2)),
+    )
 
     # These four have an address, the active lanes and data.
     LOAD = "load", _effect(_VOID, AttributeKind.ACCESS, _INTEGER, _BOOL, rest=_INTEGER)

@@ -1,6 +1,8 @@
-"""Sets of lanes as Boolean formulas over unknown conditions, in reduced ordered decision diagrams.
+"""Sets of lanes as Boolean functions of unknown conditions: reduced ordered BDDs, after Bryant.
 
-Equal sets are equal numbers. A condition with a higher number lies nearer the root.
+A set is an index into a table of (condition, set if false, set if true), which is hash-consed, so
+equal sets are equal numbers. A condition with a higher number lies nearer the root. Every
+operation is an if-then-else, and is memoised.
 """
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from collections.abc import Callable
 
 NONE, ALL = 0, 1
 # Work is bounded, so that tangled conditions cost speed in the kernel, not time in translation.
-_MOST_STEPS = 400_000
+_MOST_OPERATIONS = 400_000
 
 
 class TooComplex(Exception):
@@ -35,7 +37,7 @@ class LaneSets:
         return self._node(condition, NONE, ALL)
 
     def choose(self, test: int, a: int, b: int) -> int:
-        """The lanes of `a` within `test`, and those of `b` outside it."""
+        """Returns the lanes of `a` within `test`, and those of `b` outside it."""
         if test == ALL or a == b:
             return a
         if test == NONE:
@@ -45,7 +47,7 @@ class LaneSets:
         key = test, a, b
         result = self._choices.get(key)
         if result is None:
-            if len(self._choices) > _MOST_STEPS:
+            if len(self._choices) > _MOST_OPERATIONS:
                 raise TooComplex
             nodes = self._nodes
             top = max(nodes[test][0], nodes[a][0], nodes[b][0])
@@ -64,7 +66,7 @@ class LaneSets:
         return self.choose(b, NONE, a)
 
     def forget_after(self, lanes: int, last: int) -> int:
-        """The smallest superset that mentions no condition numbered above `last`."""
+        """Quantifies existentially over the conditions numbered above `last`, giving a superset."""
         if self._nodes[lanes][0] <= last:
             return lanes
         result, seen, pending = NONE, set(), [lanes]
@@ -80,7 +82,7 @@ class LaneSets:
         return result
 
     def rewriter(self, meaning: Callable[[int], int | None]) -> Callable[[int], int]:
-        """Puts a set in place of each condition, or forgets a condition that has None."""
+        """Returns a substitution of sets for conditions. One that has None is quantified out."""
         done = {NONE: NONE, ALL: ALL}
 
         def rewrite(lanes: int) -> int:

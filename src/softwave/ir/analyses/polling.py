@@ -1,4 +1,4 @@
-"""Finds the loops that may be waiting for another wave, a clock or the host."""
+"""Finds spin loops: those that may be waiting for another wave, a clock or the host."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from softwave.ir.ops import EFFECTS, Op
 
 
 def polling_loops(function: Function) -> dict[Block, set[Block]]:
-    """Their bodies, by header. A loop that only might poll is included."""
+    """Returns the body of each such loop, by its header. One that only might poll is included."""
     bodies = loops(function.blocks)
     earliest = earliest_blocks(function) if bodies else {}
     return {
@@ -60,7 +60,7 @@ def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
             pending += spills
         # Within a workgroup, an atomic load is a plain one.
         shared = node.op is Op.LOAD and node.access.space is not Space.SCRATCH
-        if shared and (node.access.space is not Space.GLOBAL or earliest[node.args[0]] not in body):
+        if shared and (node.access.space is not Space.GLOBAL or earliest[node.address] not in body):
             return True
         pending += node.args
     return False
@@ -77,14 +77,14 @@ def _polls_with_plain_loads(
     ]
     if not loads:
         return False
-    fences = {node.attr for block in body for node in block.nodes if node.op is Op.FENCE}
+    fences = {node.fence for block in body for node in block.nodes if node.op is Op.FENCE}
     has_barrier = any(block.exit is Exit.BARRIER for block in body)
     if Fence.DEVICE_ACQUIRE in fences or (fences and not has_barrier):
         return True
     # Only a wait reads the same addresses in every iteration.
     advancing = _users_within(body, header.phis)
     return any(
-        load.args[0] not in advancing or function.may_synchronise(load.access.pc) for load in loads
+        load.address not in advancing or function.may_synchronise(load.access.pc) for load in loads
     )
 
 
@@ -113,5 +113,5 @@ def _users_within(body: set[Block], sources: Iterable[Node]) -> set[Node]:
 
 def _is_synchronising(node: Node) -> bool:
     if node.op is Op.LOAD:
-        return bool(node.access.coherent and node.access.space is not Space.SCRATCH)
+        return node.access.coherent and node.access.space is not Space.SCRATCH
     return node.op is Op.CLOCK or (node.op is Op.ATOMIC and node.access.space is not Space.LDS)

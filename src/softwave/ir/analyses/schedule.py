@@ -1,4 +1,9 @@
-"""Gives each floating node a block: out of as many loops as can be, and otherwise late."""
+"""Global code motion, after Click: gives each floating node a block.
+
+A node may go anywhere in the dominator tree between its earliest block, where its operands are
+ready, and its latest, which dominates all its uses. It takes the latest among those in the fewest
+loops, which is both loop-invariant code motion (LICM) and sinking.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +16,7 @@ from softwave.ir.ops import PINNED, Op
 
 
 def earliest_blocks(function: Function) -> dict[Node, Block]:
+    """Returns the first block in which each node can be computed."""
     earliest: dict[Node, Block] = {}
     entry = function.blocks[0]
     for block in function.blocks:
@@ -18,7 +24,7 @@ def earliest_blocks(function: Function) -> dict[Node, Block]:
         for node in block.nodes:
             latest = block
             if node.op not in PINNED:
-                # Its arguments' blocks all dominate its uses, so they lie on one path.
+                # Its operands' blocks all dominate its uses, so they lie on one path.
                 latest = entry
                 for arg in node.args:
                     if earliest[arg].index > latest.index:
@@ -32,9 +38,9 @@ def schedule(
     operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
     barriers_spill: bool = False,
 ) -> dict[Block, list[Node]]:
-    """The nodes of each block, in order. A pure node that is nobody's operand is left out.
+    """Returns the nodes of each block, in order. A pure node that is nobody's operand is left out.
 
-    Where barriers spill, a node that combines values is not put off until after one.
+    Where barriers spill the live values, a node that combines several is not sunk past one.
     """
     dominators = block_dominators(function.blocks)
     earliest = earliest_blocks(function)
@@ -66,7 +72,7 @@ def schedule(
     for node, written in reversed(in_order):
         if node.op in PINNED or node.op is Op.PART:
             home = earliest[node]
-            if node.op is Op.PART and node.args[0].op is Op.CALL:
+            if node.op is Op.PART and node.whole.op is Op.CALL:
                 home = latest.get(node, home)
         elif node in latest:
             home = block = latest[node]

@@ -1,6 +1,7 @@
-"""A varying value that loops only step by uniform amounts becomes its start plus a uniform phi.
+"""Splits varying induction variables into a varying start and a uniform distance.
 
-That keeps an address's pattern across lanes in sight, and its arithmetic scalar.
+That applies where loops only add uniform strides. It keeps an address affine across the lanes, and
+its arithmetic scalar.
 """
 
 from __future__ import annotations
@@ -9,21 +10,21 @@ from softwave.ir.analyses.schedule import earliest_blocks
 from softwave.ir.flow import block_dominators
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op
-from softwave.ir.passes.phis import blocks_of_phis
+from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT32, INT64
 
 
-def _without_steps(node: Node) -> tuple[Node, list[Node]]:
-    steps = []
-    while node.op is Op.ADD and node.varying and not node.args[1].varying:
-        node, step = node.args
-        steps.append(step)
-    return node, steps
+def _without_strides(node: Node) -> tuple[Node, list[Node]]:
+    strides = []
+    while node.op is Op.ADD and node.varying and not node.rhs.varying:
+        node, stride = node.args
+        strides.append(stride)
+    return node, strides
 
 
 def _find_starts(function: Function) -> dict[Node, Node]:
-    """Optimistic: a phi has its first input's start, until another input disagrees."""
-    home = blocks_of_phis(function)
+    """Returns each induction variable's start: its first input's, if no other input disagrees."""
+    home = function.phis()
     phis = [phi for phi in home if phi.varying and phi.type in (INT32, INT64)]
     if not phis:
         return {}
@@ -31,7 +32,7 @@ def _find_starts(function: Function) -> dict[Node, Node]:
     earliest = earliest_blocks(function)
 
     def start_of(node: Node) -> Node:
-        root = _without_steps(node)[0]
+        root = _without_strides(node)[0]
         return starts.get(root, root)
 
     while True:
@@ -56,20 +57,21 @@ def _find_starts(function: Function) -> dict[Node, Node]:
         phis = [phi for phi in phis if phi not in wrong]
 
 
+@ir_pass("induction-variables")
 def split_induction_variables(function: Function) -> None:
     starts = _find_starts(function)
-    home = blocks_of_phis(function)
+    home = function.phis()
     distances = {phi: function.new_node(Op.PHI, phi.type, ()) for phi in starts}
     for phi, distance in distances.items():
         incoming = []
         for predecessor, arg in zip(home[phi].predecessors, phi.args, strict=True):
-            root, steps = _without_steps(arg)
+            root, strides = _without_strides(arg)
             total = distances.get(root)
             if total is None:
                 total = function.draft(Op.CONST, phi.type, attr=0)
                 predecessor.nodes.append(total)
-            for step in steps:
-                total = function.draft(Op.ADD, phi.type, total, step)
+            for stride in strides:
+                total = function.draft(Op.ADD, phi.type, total, stride)
                 predecessor.nodes.append(total)
             incoming.append(total)
         distance.args = tuple(incoming)

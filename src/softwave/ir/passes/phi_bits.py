@@ -1,18 +1,22 @@
-"""Known bits of phis."""
+"""Known bits of phis, which show an address in a loop to be aligned and in range.
+
+A counter is bounded by its trip count. Alignment is optimistic: each phi is taken to be a multiple
+of 16, and loses low zeros until its inputs agree.
+"""
 
 from __future__ import annotations
 
-from softwave.ir.analyses.counters import counter_bits
-from softwave.ir.graph import Function, Node
+from softwave.ir.analyses.trip_counts import counter_bits
+from softwave.ir.graph import Function
 from softwave.ir.known_bits import low_zeros, possible_bits
 from softwave.ir.ops import Op
-from softwave.ir.passes.phis import blocks_of_phis
+from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT32, INT64
 
 
+@ir_pass("known-bits")
 def infer_known_bits(function: Function) -> None:
-    """Finds the bits that stay 0 around loops, which make an address aligned and in range."""
-    home = blocks_of_phis(function)
+    home = function.phis()
     phis = [phi for phi in home if phi.type in (INT32, INT64)]
     if not phis:
         return
@@ -22,10 +26,10 @@ def infer_known_bits(function: Function) -> None:
     before = {node: node.bits for node in function.nodes()}
     for phi in phis:
         phi.bits &= -16
+    derived = [node for node in before if node.args and node not in home]
     while True:
-        for node in before:
-            if node.op is not Op.PHI and node.args:
-                node.bits = before[node] & _bits_afresh(node)
+        for node in derived:
+            node.bits = before[node] & possible_bits(node)
         settled = True
         for phi in phis:
             zeros = min(low_zeros(arg.bits) for arg in (phi, *phi.args) if arg.op is not Op.UNDEF)
@@ -33,8 +37,3 @@ def infer_known_bits(function: Function) -> None:
                 phi.bits, settled = before[phi] >> zeros << zeros, False
         if settled:
             return
-
-
-def _bits_afresh(node: Node) -> int:
-    node.bits = node.type.mask
-    return possible_bits(node)

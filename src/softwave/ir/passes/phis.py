@@ -1,19 +1,16 @@
-"""Makes phis say what they hold: nothing new, a 64-bit value, a lane's bit or a uniform value."""
+"""Simplifies phis: removes trivial ones, and gives 64-bit values and lane masks their own types."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.ops import Op
-from softwave.ir.types import INT1, INT64, Type
+from softwave.ir.passes.manager import ir_pass
+from softwave.ir.types import INT1, INT64
 
 
-def blocks_of_phis(function: Function) -> dict[Node, Block]:
-    return {phi: block for block in function.blocks for phi in block.phis}
-
-
+@ir_pass("trivial-phis")
 def remove_trivial_phis(function: Function) -> None:
+    """Replaces each phi that merges only itself and one other value by that value."""
     same: dict[Node, Node] = {}
 
     def resolve(node: Node) -> Node:
@@ -21,7 +18,7 @@ def remove_trivial_phis(function: Function) -> None:
             node = same[node]
         return node
 
-    pending = list(blocks_of_phis(function))
+    pending = list(function.phis())
     while True:
         for phi in pending:
             sources = {resolve(arg) for arg in phi.args} - {phi}
@@ -35,47 +32,40 @@ def remove_trivial_phis(function: Function) -> None:
         function.edit(phi, Op.COPY, resolve(phi))
 
 
-def add_phi(
-    function: Function, block: Block, type: Type, incoming: Callable[[int], Node], varying: bool
-) -> Node:
-    """`incoming` drafts the value that comes from the predecessor at each position."""
-    phi = function.new_node(Op.PHI, type, tuple(map(incoming, range(len(block.predecessors)))))
-    phi.varying = varying
-    for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
+def _add_phi(function: Function, block: Block, incoming: list[Node], varying: bool) -> Node:
+    """Adds a phi of drafts, and puts each of them at the end of its predecessor."""
+    for predecessor, arg in zip(block.predecessors, incoming, strict=True):
         predecessor.nodes.append(arg)
-    block.phis.append(phi)
-    return phi
+    block.phis.append(function.new_node(Op.PHI, incoming[0].type, tuple(incoming), varying=varying))
+    return block.phis[-1]
 
 
+@ir_pass("fuse-halves")
 def fuse_halves(function: Function) -> None:
-    """Two phis that are used as, or fed by, the halves of one value become one phi."""
-    home = blocks_of_phis(function)
+    """Makes one 64-bit phi of two that are used as the halves of one value."""
+    home = function.phis()
     pairs = [node.args for node in function.nodes() if node.op is Op.PACK]
     while pairs:
         low, high = pairs.pop()
-        if low.op is high.op is Op.SELECT and low.args[0] is high.args[0]:
-            pairs += zip(low.args[1:], high.args[1:], strict=True)
+        if low.op is high.op is Op.SELECT and low.condition is high.condition:
+            pairs += [(low.if_true, high.if_true), (low.if_false, high.if_false)]
         if low is high or not low.op is high.op is Op.PHI or home[low] is not home[high]:
             continue
         if low.varying != high.varying:  # scalar code may use the uniform half
             continue
         halves = list(zip(low.args, high.args, strict=True))
-        whole = add_phi(
-            function,
-            home[low],
-            INT64,
-            lambda position, halves=halves: function.draft(Op.PACK, INT64, *halves[position]),  # type: ignore[misc]
-            low.varying,
-        )
+        packed = [function.draft(Op.PACK, INT64, *pair) for pair in halves]
+        whole = _add_phi(function, home[low], packed, low.varying)
         function.edit(low, Op.TRUNC, whole)
         function.edit(high, Op.HIGH, whole)
         pairs += halves
 
 
-def convert_masks(function: Function) -> None:
-    """A phi of lane masks becomes a phi of each lane's bit."""
-    home = blocks_of_phis(function)
-    pending = [node.args[0] for node in function.nodes() if node.op is Op.LANEBIT]
+@ir_pass("mask-phis")
+def convert_mask_phis(function: Function) -> None:
+    """Turns each uniform phi of lane masks into a varying phi of each lane's bit."""
+    home = function.phis()
+    pending = [node.operand for node in function.nodes() if node.op is Op.LANEBIT]
     pending += [phi for phi in home if any(arg.op is Op.BALLOT for arg in phi.args)]
     while pending:
         mask = pending.pop()
@@ -84,13 +74,8 @@ def convert_masks(function: Function) -> None:
         if mask.op is not Op.PHI or mask.varying:
             continue
         masks = mask.args
-        bit = add_phi(
-            function,
-            home[mask],
-            INT1,
-            lambda position, masks=masks: function.draft(Op.LANEBIT, INT1, masks[position]),  # type: ignore[misc]
-            varying=True,
-        )
+        bits = [function.draft(Op.LANEBIT, INT1, each) for each in masks]
+        bit = _add_phi(function, home[mask], bits, varying=True)
         function.edit(mask, Op.BALLOT, bit)
         pending += masks
 

@@ -1,39 +1,32 @@
-"""Recovers what the source knew and machine code hides, so that back ends can emit tight code."""
+"""The passes that every kernel goes through. They recover what machine code hides of its source."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
-
-from softwave.ir.analyses.lane_sets import TooComplex
-from softwave.ir.analyses.masks import Masks
 from softwave.ir.graph import Function
-from softwave.ir.passes.demand import drop_unneeded_merges
+from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
-from softwave.ir.passes.phis import convert_masks, fuse_halves, remove_trivial_phis
+from softwave.ir.passes.phis import convert_mask_phis, fuse_halves, remove_trivial_phis
+from softwave.ir.passes.predicate_cse import merge_equal_predicates
 from softwave.ir.passes.rebuild import rebuild
 from softwave.ir.passes.uniformity import infer_uniformity
 
 
-def _simplify_masks(function: Function) -> None:
-    with suppress(TooComplex):
-        Masks(function).replace_equal_predicates()
+@ir_pass("simplify")
+def simplify(function: Function) -> None:
+    """Runs CSE, address space inference, branch folding and DCE, even where nothing was edited."""
+    rebuild(function)
 
 
-def _drop_merges(function: Function) -> None:
-    with suppress(TooComplex):
-        drop_unneeded_merges(Masks(function))
-
-
-_PIPELINE: tuple[Callable[[Function], None], ...] = (
+_PIPELINE = (
+    simplify,
     remove_trivial_phis,
     fuse_halves,
-    convert_masks,
-    _simplify_masks,
+    convert_mask_phis,
+    merge_equal_predicates,
     remove_trivial_phis,
-    _drop_merges,
+    simplify_demanded_lanes,
     remove_trivial_phis,
     fuse_halves,
     infer_uniformity,
@@ -43,14 +36,6 @@ _PIPELINE: tuple[Callable[[Function], None], ...] = (
 )
 
 
-@ir_pass("simplify")
-def simplify(function: Function) -> None:
-    rebuild(function)
-
-
 def optimise(function: Function) -> None:
-    rebuild(function)
     for each_pass in _PIPELINE:
         each_pass(function)
-        if function.edited:
-            rebuild(function)

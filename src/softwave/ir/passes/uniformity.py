@@ -1,39 +1,26 @@
-"""Uniformity analysis."""
+"""Uniformity (divergence) analysis of phis, which the lifter makes varying for every VGPR.
+
+It is optimistic: a value varies only if it depends on a source of divergence. Branches are uniform,
+so data dependence is all that counts. The rebuild afterwards makes the phis' users uniform too.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from softwave.ir.analyses.slices import forward_slice
+from softwave.ir.graph import Function
+from softwave.ir.ops import EFFECTS, Op, Uniformity
+from softwave.ir.passes.manager import ir_pass
 
-from softwave.ir.graph import Function, Node
-from softwave.ir.ops import ACROSS_LANES, Op
-
-
-def _users(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
-    users = defaultdict(list)
-    for node in nodes:
-        for arg in node.args:
-            users[arg].append(node)
-    return users
+_SOURCES_OF_DIVERGENCE = EFFECTS | {
+    op for op in Op if op.signature.uniformity is Uniformity.VARYING
+}
 
 
+@ir_pass("uniformity")
 def infer_uniformity(function: Function) -> None:
-    """Assumes that no phi varies, and lets what does vary prove otherwise."""
     nodes = [node for node in function.nodes() if node.varying]
-    users = _users(nodes)
-    pending = [
-        node
-        for node in nodes
-        if node.op in ACROSS_LANES - {"permute"}
-        or node.op in (Op.LOAD, Op.ATOMIC, Op.PROBE, Op.GET, Op.CALL, Op.LANE, Op.LANES)
-    ]
-    varying = set(pending)
-    while pending:
-        for user in users[pending.pop()]:
-            if user not in varying:
-                varying.add(user)
-                pending.append(user)
-    for node in nodes:
-        if node.op is Op.PHI and node not in varying:
-            node.varying = False
-            function.edited.add(node)
+    varying = forward_slice((node for node in nodes if node.op in _SOURCES_OF_DIVERGENCE), nodes)
+    for phi in function.phis():
+        if phi.varying and phi not in varying:
+            phi.varying = False
+            function.edited.add(phi)

@@ -1,4 +1,4 @@
-"""Local simplifications, by op. A rule gives an equal, simpler node, or None."""
+"""Peephole rules, one function for each op. A rule returns an equal, simpler node, or None."""
 
 from softwave.ir.rules import arithmetic, floats, halves, lanes, results
 from softwave.ir.rules.registry import RULES

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const, with_const
 from softwave.ir.ops import Op
@@ -11,9 +10,6 @@ from softwave.ir.rules.halves import is_from_memory
 from softwave.ir.rules.lanes import combine_masks
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT1, INT32, Type
-
-if TYPE_CHECKING:
-    from softwave.ir.builder import Builder
 
 
 @rule(Op.COPY)
@@ -23,17 +19,17 @@ def _copy(b: Builder, type: Type, attr: None, x: Node) -> Node:
 
 @rule(Op.ADD)
 def _add(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
-    """Sums take the form (varying + uniform) + constant, in which addresses are easy to read."""
+    """Reassociates a sum as (varying + uniform) + constant, which exposes affine addresses."""
     if is_const(y, 0):
         return x
     for inner, other in ((x, y), (y, x)):
         if with_const(inner, Op.ADD):
             term, constant = inner.args
             if other.op is Op.CONST:
-                return b.binary(Op.ADD, term, constant.attr + other.attr)
+                return b.binary(Op.ADD, term, constant.value + other.value)
             return b.binary(Op.ADD, b.binary(Op.ADD, term, other), constant)
-    if x.op is Op.ADD and x.varying and not (x.args[1].varying or y.varying or y.op is Op.CONST):
-        return b.binary(Op.ADD, x.args[0], b.binary(Op.ADD, x.args[1], y))
+    if x.op is Op.ADD and x.varying and not (x.rhs.varying or y.varying or y.op is Op.CONST):
+        return b.binary(Op.ADD, x.lhs, b.binary(Op.ADD, x.rhs, y))
     return None
 
 
@@ -47,8 +43,8 @@ def _sub(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
 
 
 def _exponent(node: Node) -> int | None:
-    if node.op is Op.CONST and node.attr.bit_count() == 1:
-        return int(node.attr.bit_length()) - 1
+    if node.op is Op.CONST and node.value.bit_count() == 1:
+        return node.value.bit_length() - 1
     return None
 
 
@@ -65,7 +61,7 @@ def _udiv(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
 
 
 def _part_with_bits(node: Node, wanted: int) -> Node | None:
-    """The one side of an `or` that has any of the wanted bits."""
+    """Returns the one side of an `or` that has any of the wanted bits."""
     if node.op is Op.OR:
         for kept, dropped in (node.args, node.args[::-1]):
             if not dropped.bits & wanted:
@@ -78,22 +74,22 @@ def _and(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if x is y:
         return x
     if y.op is Op.CONST:
-        if not x.bits & ~y.attr:
+        if not x.bits & ~y.value:
             return x
         if with_const(x, Op.AND):
-            return b.binary(Op.AND, x.args[0], x.args[1].attr & y.attr)
-        if kept := _part_with_bits(x, y.attr):
+            return b.binary(Op.AND, x.lhs, x.rhs.value & y.value)
+        if kept := _part_with_bits(x, y.value):
             return b.binary(Op.AND, kept, y)
-    return combine_masks(b, "and", x, y)
+    return combine_masks(b, Op.AND, x, y)
 
 
 @rule(Op.OR)
 def _or(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if x is y or is_const(y, 0):
         return x
-    if y.op is Op.CONST and not x.bits & ~y.attr:
+    if y.op is Op.CONST and not x.bits & ~y.value:
         return y
-    return combine_masks(b, "or", x, y)
+    return combine_masks(b, Op.OR, x, y)
 
 
 @rule(Op.XOR)
@@ -103,8 +99,8 @@ def _xor(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if is_const(y, 0):
         return x
     if y.op is Op.CONST and with_const(x, Op.XOR):
-        return b.binary(Op.XOR, x.args[0], x.args[1].attr ^ y.attr)
-    return combine_masks(b, "xor", x, y)
+        return b.binary(Op.XOR, x.lhs, x.rhs.value ^ y.value)
+    return combine_masks(b, Op.XOR, x, y)
 
 
 @rule(Op.SHL)
@@ -116,15 +112,15 @@ def _shl(b: Builder, type: Type, attr: None, x: Node, count: Node) -> Node | Non
 def _lshr(b: Builder, type: Type, attr: None, x: Node, count: Node) -> Node | None:
     if count.op is not Op.CONST:
         return None
-    if not count.attr:
+    if not count.value:
         return x
-    if kept := _part_with_bits(x, -1 << count.attr):
+    if kept := _part_with_bits(x, -1 << count.value):
         return b.binary(Op.LSHR, kept, count)
-    if with_const(x, Op.SHL) and x.args[0].bits << x.args[1].attr <= type.mask:
-        left = x.args[1].attr - count.attr
-        return b.binary(Op.SHL if left > 0 else "lshr", x.args[0], abs(left))
-    if with_const(x, Op.LSHR) and x.args[1].attr + count.attr < type.bits:
-        return b.binary(Op.LSHR, x.args[0], x.args[1].attr + count.attr)
+    if with_const(x, Op.SHL) and x.lhs.bits << x.rhs.value <= type.mask:
+        left = x.rhs.value - count.value
+        return b.binary(Op.SHL if left > 0 else Op.LSHR, x.lhs, abs(left))
+    if with_const(x, Op.LSHR) and x.rhs.value + count.value < type.bits:
+        return b.binary(Op.LSHR, x.lhs, x.rhs.value + count.value)
     return None
 
 
@@ -141,32 +137,32 @@ def _eq(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
         return b.const(INT1, 1)
     if y.op is not Op.CONST:
         return None
-    if y.attr & ~x.bits:
+    if y.value & ~x.bits:
         return b.const(INT1, 0)
     if x.type is INT1:
-        return x if y.attr else b.invert(x)
+        return x if y.value else b.invert(x)
     if x.op is Op.ZEXT:
-        return b.test(Op.EQ, x.args[0], y.attr)
-    if x.op is Op.BALLOT and not y.attr:
-        return b.invert(b.make(Op.ANY, INT1, x.args[0]))
-    if x.op is Op.SELECT and x.args[1].op is x.args[2].op is Op.CONST:
-        return b.select(x.args[0], b.test(Op.EQ, x.args[1], y), b.test(Op.EQ, x.args[2], y))
+        return b.test(Op.EQ, x.operand, y.value)
+    if x.op is Op.BALLOT and not y.value:
+        return b.invert(b.make(Op.ANY, INT1, x.operand))
+    if x.op is Op.SELECT and x.if_true.op is x.if_false.op is Op.CONST:
+        return b.select(x.condition, b.test(Op.EQ, x.if_true, y), b.test(Op.EQ, x.if_false, y))
     return None
 
 
 @rule(Op.ULT)
 def _ult(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
-    if y.op is Op.CONST and x.bits < y.attr:
+    if y.op is Op.CONST and x.bits < y.value:
         return b.const(INT1, 1)
-    if x is y or is_const(y, 0) or (x.op is Op.CONST and x.attr >= y.bits):
+    if x is y or is_const(y, 0) or (x.op is Op.CONST and x.value >= y.bits):
         return b.const(INT1, 0)
     # Triton masks a buffer access by selecting an offset that is out of range. As a mask again, the
     # select can leave the address.
-    if x.op is Op.SELECT and x.args[2].op is Op.CONST and x.args[2].attr >= y.bits:
-        return b.binary(Op.AND, x.args[0], b.test(Op.ULT, x.args[1], y))
+    if x.op is Op.SELECT and x.if_false.op is Op.CONST and x.if_false.value >= y.bits:
+        return b.binary(Op.AND, x.condition, b.test(Op.ULT, x.if_true, y))
     # OpenMP compares an int counter with its bound in 64 bits. A negative one exceeds any bound.
-    if (x.op, y.op) == ("zext", "sext") and x.args[0].type is y.args[0].type is INT32:
-        return b.test(Op.ULT, b.binary(Op.UMIN, x.args[0], 0x7FFF_FFFF), y.args[0])
+    if (x.op, y.op) == (Op.ZEXT, Op.SEXT) and x.operand.type is y.operand.type is INT32:
+        return b.test(Op.ULT, b.binary(Op.UMIN, x.operand, 0x7FFF_FFFF), y.operand)
     return None
 
 
@@ -178,17 +174,17 @@ def _slt(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
 @rule(Op.SELECT)
 def _select(b: Builder, type: Type, attr: None, condition: Node, x: Node, y: Node) -> Node | None:
     if condition.op is Op.CONST:
-        return x if condition.attr else y
+        return x if condition.value else y
     if x is y or y.op is Op.UNDEF:
         return x
     if x.op is Op.UNDEF:
         return y
-    if x.op is Op.SELECT and x.args[0] is condition:
-        return b.select(condition, x.args[1], y)
-    if y.op is Op.SELECT and y.args[0] is condition:
-        return b.select(condition, x, y.args[2])
+    if x.op is Op.SELECT and x.condition is condition:
+        return b.select(condition, x.if_true, y)
+    if y.op is Op.SELECT and y.condition is condition:
+        return b.select(condition, x, y.if_false)
     if type is INT1 and x.op is y.op is Op.CONST:
-        return condition if x.attr else b.invert(condition)
+        return condition if x.value else b.invert(condition)
     return None
 
 
@@ -199,24 +195,24 @@ def _bitcast(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.UNDEF:
         return b.make(Op.UNDEF, type)
     if x.op in (Op.FNEG, Op.FABS):  # as bits, since an NVIDIA GPU's own would alter a NaN
-        op, mask = ("xor", ~(type.mask >> 1)) if x.op is Op.FNEG else ("and", type.mask >> 1)
-        return b.binary(op, b.make(Op.BITCAST, type, x.args[0]), mask)
-    return b.make(Op.BITCAST, type, x.args[0]) if x.op is Op.BITCAST else None
+        op, mask = (Op.XOR, ~(type.mask >> 1)) if x.op is Op.FNEG else (Op.AND, type.mask >> 1)
+        return b.binary(op, b.make(Op.BITCAST, type, x.operand), mask)
+    return b.make(Op.BITCAST, type, x.operand) if x.op is Op.BITCAST else None
 
 
 @rule(Op.ZEXT)
 def _zext(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.ZEXT:
-        return b.make(Op.ZEXT, type, x.args[0])
-    if x.op is Op.TRUNC and x.args[0].type is type:
-        return b.binary(Op.AND, x.args[0], x.type.mask)
+        return b.make(Op.ZEXT, type, x.operand)
+    if x.op is Op.TRUNC and x.operand.type is type:
+        return b.binary(Op.AND, x.operand, x.type.mask)
     return None
 
 
 @rule(Op.SEXT)
 def _sext(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.SEXT:
-        return b.make(Op.SEXT, type, x.args[0])
+        return b.make(Op.SEXT, type, x.operand)
     return None if x.bits >> x.type.bits - 1 else b.make(Op.ZEXT, type, x)
 
 
@@ -229,17 +225,17 @@ def _trunc(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
         return x
     if x.op is Op.UNDEF:
         return b.make(Op.UNDEF, type)
-    if x.op in (Op.ZEXT, Op.SEXT) and x.args[0].type.bits < type.bits:
-        return b.make(x.op, type, x.args[0])
+    if x.op in (Op.ZEXT, Op.SEXT) and x.operand.type.bits < type.bits:
+        return b.make(x.op, type, x.operand)
     if x.op in (Op.ZEXT, Op.SEXT, Op.TRUNC, Op.PACK):
         return narrowed(x.args[0])
     if kept := _part_with_bits(x, type.mask):
         return narrowed(kept)
-    if with_const(x, Op.AND) and x.args[1].attr & type.mask == type.mask:
-        return narrowed(x.args[0])
+    if with_const(x, Op.AND) and x.rhs.value & type.mask == type.mask:
+        return narrowed(x.lhs)
     if x.type.bits == 64 and type.bits == 32:
         if is_from_memory(x):
-            return b.make(x.op, type, *x.args, attr=x.attr)
-        if x.op in (Op.ADD, Op.SUB, Op.MUL) or (with_const(x, Op.SHL) and x.args[1].attr < 32):
+            return b.make(x.op, type, *x.args, attr=x.position)
+        if x.op in (Op.ADD, Op.SUB, Op.MUL) or (with_const(x, Op.SHL) and x.rhs.value < 32):
             return b.make(x.op, type, *map(narrowed, x.args))
     return None

@@ -1,30 +1,37 @@
-"""Rules that spare the tests for signalling NaNs, which no arithmetic produces."""
+"""Rules for floats. Most remove tests for signalling NaNs, which no arithmetic produces."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT1, Type
 
-if TYPE_CHECKING:
-    from softwave.ir.builder import Builder
-
 _ARITHMETIC = frozenset(
-    {"fadd", "fsub", "fmul", "fdiv", "fma", "sqrt", "fmin", "fmax", "quiet", "sitofp", "uitofp"}
-    | {"fpext", "fptrunc", "floor", "ceil", "ftrunc", "rint"}
+    {
+        Op.FADD,
+        Op.FSUB,
+        Op.FMUL,
+        Op.FDIV,
+        Op.FMA,
+        Op.SQRT,
+        Op.FMIN,
+        Op.FMAX,
+        Op.QUIET,
+        Op.SITOFP,
+        Op.UITOFP,
+    }
+    | {Op.FPEXT, Op.FPTRUNC, Op.FLOOR, Op.CEIL, Op.FTRUNC, Op.RINT}
 )
 _INFINITY = {16: 0x7C00, 32: 0x7F80_0000, 64: 0x7FF << 52}
-
 _ONE = {16: 0x3C00, 32: 0x3F80_0000, 64: 0x3FF << 52}
 
 
 def _is_quiet(x: Node, depth: int = 3) -> bool:
     if x.op is Op.CONST:
-        return bool(x.attr & x.type.mask >> 1 <= _INFINITY[x.type.bits])
+        return x.value & x.type.mask >> 1 <= _INFINITY[x.type.bits]
     if x.op in (Op.FNEG, Op.FABS, Op.SELECT) and depth:
         return all(_is_quiet(arg, depth - 1) for arg in x.args if arg.type is x.type)
     return x.op in _ARITHMETIC
@@ -55,9 +62,9 @@ def _fsub(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
 
 @rule(Op.FMUL)
 def _fmul(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
-    if y.op is not Op.CONST or y.attr & type.mask >> 1 != _ONE[type.bits]:
+    if y.op is not Op.CONST or y.value & type.mask >> 1 != _ONE[type.bits]:
         return None
-    return b.make(Op.QUIET, type, x if y.attr == _ONE[type.bits] else b.make(Op.FNEG, type, x))
+    return b.make(Op.QUIET, type, x if y.value == _ONE[type.bits] else b.make(Op.FNEG, type, x))
 
 
 @rule(Op.FMA)
@@ -66,9 +73,9 @@ def _fma(b: Builder, type: Type, attr: None, x: Node, y: Node, z: Node) -> Node 
         return b.make(Op.FMUL, type, x, y)
     # Compilers negate with an integer instruction at times, which would hide a division.
     for factor, other in ((x, y), (y, x)):
-        bits = factor.args[0] if factor.op is Op.BITCAST else factor
-        if bits.op is Op.XOR and is_const(bits.args[1], 1 << type.bits - 1):
-            negated = b.make(Op.FNEG, type, b.make(Op.BITCAST, type, bits.args[0]))
+        bits = factor.operand if factor.op is Op.BITCAST else factor
+        if bits.op is Op.XOR and is_const(bits.rhs, 1 << type.bits - 1):
+            negated = b.make(Op.FNEG, type, b.make(Op.BITCAST, type, bits.lhs))
             return b.make(Op.FMA, type, negated, other, z)
     return None
 
@@ -76,12 +83,12 @@ def _fma(b: Builder, type: Type, attr: None, x: Node, y: Node, z: Node) -> Node 
 @rule(Op.FNEG)
 def _fneg(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.CONST:
-        return b.const(type, x.attr ^ 1 << type.bits - 1)
-    return x.args[0] if x.op is Op.FNEG else None
+        return b.const(type, x.value ^ 1 << type.bits - 1)
+    return x.operand if x.op is Op.FNEG else None
 
 
 @rule(Op.FABS)
 def _fabs(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.CONST:
-        return b.const(type, x.attr & type.mask >> 1)
-    return b.make(Op.FABS, type, x.args[0]) if x.op in (Op.FNEG, Op.FABS) else None
+        return b.const(type, x.value & type.mask >> 1)
+    return b.make(Op.FABS, type, x.operand) if x.op in (Op.FNEG, Op.FABS) else None

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const, with_const
 from softwave.ir.ops import Op
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT32, INT64, Type
 
-if TYPE_CHECKING:
-    from softwave.ir.builder import Builder
-
 
 def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:
-    if high.op is Op.HIGH and b.make(Op.TRUNC, INT32, high.args[0]) is low:
-        return high.args[0]
+    if high.op is Op.HIGH and b.make(Op.TRUNC, INT32, high.operand) is low:
+        return high.operand
     return None
 
 
 def is_from_memory(node: Node) -> bool:
-    return node.op is Op.LAUNCH_WORD or (node.op is Op.PART and node.args[0].op is Op.LOAD)
+    return node.op is Op.LAUNCH_WORD or (node.op is Op.PART and node.whole.op is Op.LOAD)
 
 
 @rule(Op.PACK)
@@ -32,14 +28,14 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
         return b.make(Op.UNDEF, INT64)
     if is_const(high, 0) or high.op is Op.UNDEF:
         return b.make(Op.ZEXT, INT64, low)
-    if high.op is Op.ASHR and high.args[0] is low and is_const(high.args[1], 31):
+    if high.op is Op.ASHR and high.lhs is low and is_const(high.rhs, 31):
         return b.make(Op.SEXT, INT64, low)
     same_source = low.op is high.op and is_from_memory(low) and low.args == high.args
-    if same_source and high.attr == low.attr + 4 and low.attr % 8 == 0:
-        return b.make(low.op, INT64, *low.args, attr=low.attr)
-    if low.op is high.op is Op.SELECT and low.args[0] is high.args[0]:
-        arms = (b.make(Op.PACK, INT64, low.args[arm], high.args[arm]) for arm in (1, 2))
-        return b.select(low.args[0], *arms)
+    if same_source and high.position == low.position + 4 and low.position % 8 == 0:
+        return b.make(low.op, INT64, *low.args, attr=low.position)
+    if low.op is high.op is Op.SELECT and low.condition is high.condition:
+        if_true = b.make(Op.PACK, INT64, low.if_true, high.if_true)
+        return b.select(low.condition, if_true, b.make(Op.PACK, INT64, low.if_false, high.if_false))
     # An operation on the upper half alone: a product's cross terms, or a double's sign.
     if high.op is Op.ADD or any(with_const(high, op) for op in (Op.AND, Op.OR, Op.XOR)):
         for half, other in (high.args, high.args[::-1]):
@@ -52,9 +48,9 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
 @rule(Op.HIGH)
 def _high(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.op is Op.PACK:
-        return x.args[1]
+        return x.rhs
     if is_from_memory(x):
-        return b.make(x.op, INT32, *x.args, attr=x.attr + 4)
+        return b.make(x.op, INT32, *x.args, attr=x.position + 4)
     if x.op is Op.UNDEF:
         return b.make(Op.UNDEF, INT32)
     if x.op is Op.SEXT:
@@ -63,13 +59,13 @@ def _high(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
 
 
 def _affinity(b: Builder, low: Node, high: Node) -> int:
-    """How much two registers look like the halves of one value."""
+    """Returns how much two registers look like the halves of one value."""
     if b.make(Op.PACK, INT64, low, high).op is not Op.PACK:
         return 2
     return (low.varying == high.varying) + (low.op is high.op)
 
 
-def _upper_half(b: Builder, op: str, x: Node, y: Node, flag: Node) -> Node:
+def _upper_half(b: Builder, op: Op, x: Node, y: Node, flag: Node) -> Node:
     first, second = flag.args
     if op is Op.ADD:
         straight = _affinity(b, first, x) + _affinity(b, second, y)
@@ -82,12 +78,12 @@ def _upper_half(b: Builder, op: str, x: Node, y: Node, flag: Node) -> Node:
 @rule(Op.ADD_HIGH)
 def _add_high(b: Builder, type: Type, attr: None, x: Node, y: Node, carry: Node) -> Node | None:
     if carry.op is Op.CONST:
-        return b.binary(Op.ADD, b.binary(Op.ADD, x, y), carry.attr)
-    return _upper_half(b, "add", x, y, carry) if carry.op is Op.CARRY else None
+        return b.binary(Op.ADD, b.binary(Op.ADD, x, y), carry.value)
+    return _upper_half(b, Op.ADD, x, y, carry) if carry.op is Op.CARRY else None
 
 
 @rule(Op.SUB_HIGH)
 def _sub_high(b: Builder, type: Type, attr: None, x: Node, y: Node, borrow: Node) -> Node | None:
     if borrow.op is Op.CONST:
-        return b.binary(Op.SUB, b.binary(Op.SUB, x, y), borrow.attr)
-    return _upper_half(b, "sub", x, y, borrow) if borrow.op is Op.BORROW else None
+        return b.binary(Op.SUB, b.binary(Op.SUB, x, y), borrow.value)
+    return _upper_half(b, Op.SUB, x, y, borrow) if borrow.op is Op.BORROW else None

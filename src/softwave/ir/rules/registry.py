@@ -8,15 +8,16 @@ from typing import TypeVar
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const as is_const
 from softwave.ir.matching import split_offset as split_offset
+from softwave.ir.ops import Op
 
-# Called with the builder, the result's type, the attribute and the arguments.
+# Called with the builder, the result's type, the attribute and the operands.
 Rule = Callable[..., Node | None]
 R = TypeVar("R", bound=Rule)
 
-RULES: dict[str, Rule] = {}
+RULES: dict[Op, Rule] = {}
 
 
-def rule(op: str) -> Callable[[R], R]:
+def rule(op: Op) -> Callable[[R], R]:
     def register(function: R) -> R:
         RULES[op] = function
         return function

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.inputs import LAUNCH
 from softwave.ir.matching import split_offset
 from softwave.ir.ops import Op
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT32, INT64, Type
-
-if TYPE_CHECKING:
-    from softwave.ir.builder import Builder
 
 
 @rule(Op.LAUNCH_WORD)
@@ -23,17 +19,18 @@ def _launch_word(b: Builder, type: Type, offset: int) -> Node | None:
 
 @rule(Op.PART)
 def _part(b: Builder, type: Type, position: int, whole: Node) -> Node | None:
-    """The position is a byte offset in a load, and a result's number in a call."""
+    """Takes a routine's shortcut, or turns a load from the launch block into pure words."""
     if whole.op is Op.CALL:
-        routine = whole.attr
+        routine = whole.routine
         return routine.shortcut(b, *whole.args) if routine.shortcut else None
-
-    if whole.op is Op.PROBE:
+    if whole.op is not Op.LOAD:
         return None
-    base, offset = split_offset(whole.args[0])
+    base, offset = split_offset(whole.address)
     offset += position
     size = type.bits // 8
-    if base.attr is not LAUNCH or offset + size > b.function.facts.size or offset % min(size, 4):
+    if base.op is not Op.INPUT or base.input is not LAUNCH:
+        return None
+    if offset + size > b.function.facts.size or offset % min(size, 4):
         return None
     word = b.make(Op.LAUNCH_WORD, INT32, attr=offset & ~3)
     if type is INT64:

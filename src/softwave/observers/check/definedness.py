@@ -1,4 +1,4 @@
-"""A shadow computation that follows undefined values through a kernel's IR.
+"""Shadow propagation, as in MemorySanitizer: follows undefined values through a kernel's IR.
 
 A shadow is a uniform 64-bit value. For a varying node it has a bit for each lane. For a uniform one
 it has a bit for each bit, as those may be lanes of a mask, and a Boolean has all or none. A node
@@ -7,17 +7,16 @@ that cannot be undefined has no shadow. Where a rule must guess, it guesses "def
 
 from __future__ import annotations
 
-from collections import defaultdict
 from functools import reduce
 
+from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1, INT64
-from softwave.lift.registers import is_vector
 
-_SOURCES = ("load", "atomic", "get")
-_BITWISE = ("and", "or", "xor")
+_SOURCES = frozenset({Op.LOAD, Op.ATOMIC, Op.GET})
+_BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
 
 
 def _whole_bytes(bits: int) -> int:
@@ -25,52 +24,42 @@ def _whole_bytes(bits: int) -> int:
 
 
 def _is_loaded(node: Node) -> bool:
-    return _is_loaded(node.args[0]) if node.op in (Op.ZEXT, Op.TRUNC) else node.op is Op.PART
+    return _is_loaded(node.operand) if node.op in (Op.ZEXT, Op.TRUNC) else node.op is Op.PART
 
 
 def _packs(a: Node, b: Node) -> bool:
-    """Whether an `or` puts two values side by side, or one into the other's cleared bit-field."""
+    """Returns whether an `or` puts two values side by side, or one into a cleared bit-field."""
     if not _whole_bytes(a.bits) & _whole_bytes(b.bits):
         return True
     lower, upper = sorted((a, b), key=lambda each: each.bits)
-    is_cleared = upper.op is Op.AND and _is_loaded(upper.args[0]) and upper.bits >> 7
+    is_cleared = upper.op is Op.AND and _is_loaded(upper.lhs) and upper.bits >> 7
     return bool(is_cleared) and not lower.bits & upper.bits
 
 
 def shadow_register(register: int) -> int:
-    """Where registers are kept in memory, the scalar one that holds a register's shadow."""
+    """Returns the uniform register that holds the shadow of one that is kept in memory."""
     return -1 - register
 
 
 class Shadows:
+    """The shadow of each node. Nodes are visited in order, and then the phis are closed."""
+
     def __init__(self, function: Function, builder: Builder) -> None:
         self._function, self._b = function, builder
         self._none = builder.const(INT64, 0)
         self._shadows: dict[Node, Node] = {}
         self._loaded: dict[Node, list[Node]] = {}  # the shadow of each dword
         self._phis: list[tuple[Node, Node]] = []
-        suspects = self._suspects()
+        sources = (node for node in function.nodes() if node.op in _SOURCES)
+        suspects = forward_slice(sources, function.nodes())
         for block in function.blocks:
             for phi in [each for each in block.phis if each in suspects]:
                 self._shadows[phi] = function.new_node(Op.PHI, INT64, ())
                 block.phis.append(self._shadows[phi])
                 self._phis.append((phi, self._shadows[phi]))
 
-    def _suspects(self) -> set[Node]:
-        users = defaultdict(list)
-        for node in self._function.nodes():
-            for arg in node.args:
-                users[arg].append(node)
-        pending = [node for node in self._function.nodes() if node.op in _SOURCES]
-        found = set()
-        while pending:
-            if (node := pending.pop()) not in found:
-                found.add(node)
-                pending += users[node]
-        return found
-
     def close(self) -> None:
-        """Once every node has been visited."""
+        """Gives the shadows of phis their operands, once every node has been visited."""
         for phi, shadow in self._phis:
             shadow.args = tuple(map(self.lanes if phi.varying else self.of, phi.args))
 
@@ -78,7 +67,7 @@ class Shadows:
         return self._shadows.get(node, self._none)
 
     def lanes(self, node: Node) -> Node:
-        """The lanes in which a node is undefined, be it uniform or not."""
+        """Returns the lanes in which a node is undefined, be it uniform or not."""
         shadow = self.of(node)
         return shadow if node.varying or node.type is INT1 else self.smear(shadow)
 
@@ -98,6 +87,7 @@ class Shadows:
         return self._b.binary(Op.AND, a, b)
 
     def smear(self, shadow: Node) -> Node:
+        """Returns all ones if the shadow has any."""
         return self._everywhere(self._b.invert(self._b.test(Op.EQ, shadow, 0)))
 
     def _everywhere(self, condition: Node) -> Node:
@@ -107,7 +97,7 @@ class Shadows:
         return node if node.type is INT64 else self._b.make(Op.ZEXT, INT64, node)
 
     def truth(self, node: Node) -> Node:
-        """The lanes in which an integer is not zero."""
+        """Returns the lanes in which an integer is not zero."""
         b = self._b
         flag = node if node.type is INT1 else b.invert(b.test(Op.EQ, node, 0))
         if not flag.varying:
@@ -115,14 +105,14 @@ class Shadows:
         return self._widened(b.make(Op.BALLOT, self._function.mask_type, flag))
 
     def visit(self, node: Node) -> None:
-        """Of any node but an access or a probe, just after it."""
+        """Appends the shadow computation of a node that is not an access or a probe."""
         b = self._b
         if node.op is Op.GET:
-            self._shadows[node] = b.effect(Op.GET, INT64, attr=shadow_register(node.attr))
+            self._shadows[node] = b.effect(Op.GET, INT64, attr=shadow_register(node.register))
         elif node.op is Op.SET:
-            shadow = (self.lanes if is_vector(node.attr) else self.of)(node.args[0])
-            b.effect(Op.SET, INT64, shadow, attr=shadow_register(node.attr))
-        elif node.op is Op.PART and node.args[0] in self._loaded:
+            shadow = (self.lanes if node.varying else self.of)(node.operand)
+            b.effect(Op.SET, INT64, shadow, attr=shadow_register(node.register))
+        elif node.op is Op.PART and node.whole in self._loaded:
             self._shadows[node] = self._part(node)
         elif not all(self.is_absent(self.of(arg)) for arg in node.args):
             shadow = self._of_lanes(node) if node.varying else self._of_uniform(node)
@@ -131,15 +121,15 @@ class Shadows:
             self._shadows[node] = shadow
 
     def _part(self, node: Node) -> Node:
-        dwords = self._loaded[node.args[0]][node.attr // 4 :][: max(node.type.bits // 32, 1)]
+        dwords = self._loaded[node.whole][node.position // 4 :][: max(node.type.bits // 32, 1)]
         if node.varying:
             return self.union(*dwords)
         return self.union(
             *(self._b.binary(Op.AND, each, 0xFFFF_FFFF << 32 * n) for n, each in enumerate(dwords))
         )
 
-    def _logic(self, op: str, a: Node, b: Node, truth_a: Node, truth_b: Node) -> Node:
-        """A defined 0 decides an `and`, and a defined 1 an `or`."""
+    def _logic(self, op: Op, a: Node, b: Node, truth_a: Node, truth_b: Node) -> Node:
+        """Returns the shadow of logic, in which a defined 0 decides an `and`, and a 1 an `or`."""
         if op is Op.XOR:
             return self.union(a, b)
         if op is Op.OR:
@@ -149,7 +139,7 @@ class Shadows:
     def _of_lanes(self, node: Node) -> Node:
         b, op, args = self._b, node.op, node.args
         if op is Op.LANEBIT:
-            return self.of(args[0])
+            return self.of(node.operand)
         if op is Op.CALL and not node.routine.lanewise:
             return self._none  # a matrix may have undefined rows that nobody wants
         shadows = [self.lanes(arg) for arg in args]
@@ -157,16 +147,18 @@ class Shadows:
             return self._select(node, shadows)
         if op in (Op.AND, Op.MUL) or (op in _BITWISE and node.type is INT1):
             truths = map(self.truth, args)
-            return self._logic("and" if op is Op.MUL else op, shadows[0], shadows[1], *truths)
+            return self._logic(Op.AND if op is Op.MUL else op, shadows[0], shadows[1], *truths)
         if op is Op.OR and _packs(*args):
             return self._both(*shadows)
         if op is Op.PERMUTE:
-            flags = b.make(Op.ZEXT, args[1].type, self._lane_flags(shadows[0]))
-            moved = b.make(Op.PERMUTE, args[1].type, flags, args[1])
+            _, source = args
+            flags = b.make(Op.ZEXT, source.type, self._lane_flags(shadows[0]))
+            moved = b.make(Op.PERMUTE, source.type, flags, source)
             return self.union(self.truth(moved), shadows[1])
         if op is Op.WRITE_LANE:
-            bit = b.binary(Op.SHL, b.const(INT64, 1), self._widened(args[2]))
-            is_whole = self._everywhere(b.test(Op.EQ, self.of(args[1]), args[1].type.mask))
+            _, written, lane = args
+            bit = b.binary(Op.SHL, b.const(INT64, 1), self._widened(lane))
+            is_whole = self._everywhere(b.test(Op.EQ, self.of(written), written.type.mask))
             return self.union(self._both(shadows[0], b.invert(bit)), self._both(is_whole, bit))
         return self.union(*shadows)
 
@@ -206,22 +198,22 @@ class Shadows:
             return self.union(shadows[0], b.binary(Op.SHL, shadows[1], 32))
         if op is Op.HIGH:
             return b.binary(Op.LSHR, shadows[0], 32)
-        if op in (Op.SHL, Op.LSHR) and args[1].op is Op.CONST:
-            return b.binary(op, shadows[0], args[1].attr)
+        if op in (Op.SHL, Op.LSHR) and node.rhs.op is Op.CONST:
+            return b.binary(op, shadows[0], node.rhs.value)
         if op is Op.READ_LANE:
-            return self.smear(
-                b.binary(Op.AND, b.binary(Op.LSHR, self.lanes(args[0]), self._widened(args[1])), 1)
-            )
+            value, lane = args
+            moved = b.binary(Op.LSHR, self.lanes(value), self._widened(lane))
+            return self.smear(b.binary(Op.AND, moved, 1))
         if op is Op.ANY:
             doubt = b.binary(Op.AND, shadows[0], self._function.mask_type.mask)
-            return self._unless_decided(doubt, self.truth(args[0]))
-        if op is Op.EQ and args[0].type is not INT1:
+            return self._unless_decided(doubt, self.truth(node.operand))
+        if op is Op.EQ and node.lhs.type is not INT1:
             difference = self._widened(b.binary(Op.XOR, *args))
             return self._unless_decided(self.union(*shadows), difference)
         return self.smear(self.union(*shadows))
 
     def _unless_decided(self, doubt: Node, ones: Node) -> Node:
-        """Whether there is any 1 is certain once a defined bit is one."""
+        """Returns the shadow of a test for any 1, which a single defined 1 decides."""
         b = self._b
         return self._both(
             self.smear(doubt), b.invert(self.smear(self._both(ones, b.invert(doubt))))

@@ -9,7 +9,7 @@ UNBOUNDED = 0xFFFF_FFFF
 
 
 class Flags(IntFlag):
-    """As in native/check.h, which explains them."""
+    """What is known of an access. `site_flags` in native/check.h explains each."""
 
     WRITES = 1
     UPDATES = 2
@@ -27,7 +27,10 @@ class Flags(IntFlag):
 
 
 class Site(NamedTuple):
-    """It travels as JSON. The native half sees `low`, `high`, `size` and `flags`."""
+    """A place that a probe stands for.
+
+    It is cached as JSON. The native library sees `low`, `high`, `size` and `flags`.
+    """
 
     pc: int
     role: str  # access, barrier, what an undefined value is used as, or the kind of a finding

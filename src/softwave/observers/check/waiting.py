@@ -1,4 +1,4 @@
-"""Finds the loops that wait for memory to change, and what their ending depends on."""
+"""Finds the spin loops that wait for memory to change, and what their exits depend on."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class WaitingLoop(NamedTuple):
     accesses: set[Node]  # whose results decide whether it goes on
     variables: list[Node]  # the header's phis that do, or that decide what it stores
     may_time_out: bool
-    fixed: set[Node]  # the accesses whose address is the same on every lap
+    fixed: set[Node]  # the accesses whose address is the same in every iteration
 
 
 def waiting_loops(function: Function) -> list[WaitingLoop]:
@@ -40,8 +40,8 @@ def latches_around(function: Function, waiting: list[WaitingLoop]) -> set[Block]
     }
 
 
-def _is_shared(access: Node) -> bool:
-    return access.access.space is not Space.SCRATCH
+def _is_shared(node: Node) -> bool:
+    return node.access.space is not Space.SCRATCH
 
 
 def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> WaitingLoop:
@@ -64,5 +64,5 @@ def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> Wa
         accesses,
         [phi for phi in header.phis if phi in deciding or phi in stored],
         may_time_out=any(node.op in (Op.CLOCK, Op.GET) for node in deciding | stored),
-        fixed={node for node in accesses if earliest[node.args[0]] not in body},
+        fixed={node for node in accesses if earliest[node.address] not in body},
     )

@@ -1,7 +1,8 @@
-"""Finds the lanes in which each value matters, and bypasses the selects that spare other lanes.
+"""Demanded lanes: LLVM's demanded-elements analysis, with symbolic sets of lanes.
 
-Every write to a vector register is lifted as a select between the new value and the old. Few of
-them survive this pass.
+Every write to a vector register is lifted as a select between the new value and the old. A backward
+data-flow analysis finds the lanes in which each value matters. An operand then bypasses the selects
+that those lanes all decide alike, and becomes `undef` if no lane needs it. Few selects survive.
 """
 
 from __future__ import annotations
@@ -9,27 +10,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
-from softwave.ir.analyses.masks import Masks
-from softwave.ir.graph import Node
+from softwave.ir.analyses.predicates import Predicates
+from softwave.ir.graph import Function, Node
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
-from softwave.ir.types import INT1
+from softwave.ir.passes.manager import ir_pass
+from softwave.ir.types import INT1, Type
 
 _MOST_SWEEPS = 40
 
 
 class _Demand:
-    def __init__(self, masks: Masks) -> None:
-        self.masks = masks
-        self.sets = masks.sets
+    def __init__(self, predicates: Predicates) -> None:
+        self.predicates = predicates
+        self.sets = predicates.sets
         self.needed: dict[Node, int] = {}
 
     def solve(self) -> None:
-        masks, needed, sets = self.masks, self.needed, self.sets
-        stale = {node for node in masks.order if node.op in EFFECTS}
-        stale.update(block.condition for block in masks.function.blocks if block.condition)
+        predicates, needed, sets = self.predicates, self.needed, self.sets
+        stale = {node for node in predicates.order if node.op in EFFECTS}
+        stale.update(block.condition for block in predicates.function.blocks if block.condition)
         needed.update(dict.fromkeys(stale, ALL))
         for _ in range(_MOST_SWEEPS):
-            for node in reversed(masks.order):
+            for node in reversed(predicates.order):
                 if node not in stale:
                     continue
                 stale.remove(node)
@@ -49,19 +51,21 @@ class _Demand:
         raise TooComplex
 
     def _last_known(self, node: Node) -> int:
-        """The last condition that is settled when the node is. A block's phis are set at once."""
-        masks = self.masks
-        return masks.position[masks.earliest[node].phis[-1] if node.op is Op.PHI else node]
+        """Returns the last condition that is settled when the node is. Phis are set all at once."""
+        predicates = self.predicates
+        return predicates.position[
+            predicates.earliest[node].phis[-1] if node.op is Op.PHI else node
+        ]
 
     def uses(self, node: Node) -> Iterator[tuple[Node, int]]:
-        """For each argument: the node that could stand for it, and the lanes needed of that."""
+        """Yields, for each operand, the node that can replace it and the lanes needed of that."""
         for arg, lanes in zip(node.args, self._lanes_needed_by(node), strict=True):
-            yield self.masks.chosen_in(lanes, arg), lanes
+            yield self.predicates.chosen_in(lanes, arg), lanes
 
     def _lanes_needed_by(self, node: Node) -> list[int]:
         op, count = node.op, len(node.args)
         if op in ACCESSES or op is Op.PROBE:
-            active = self.masks.lanes[node.args[1]] or ALL
+            active = self.predicates.lanes[node.active] or ALL
             return [active, ALL] + [active] * (count - 2)
         needed = self.needed[node]
         if op is Op.PERMUTE:
@@ -69,21 +73,26 @@ class _Demand:
         if op in EFFECTS or node.crosses_lanes:
             return [ALL] * count
         if op is Op.SELECT:
-            chosen = self.masks.lanes[node.args[0]]
+            chosen = self.predicates.lanes[node.condition]
             # Predicates stay exact, as the sets of other values are stated in terms of them.
             return [ALL, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
         if op is Op.PHI:
-            block = self.masks.earliest[node]
-            return [self.masks.before_edge(block, position)(needed) for position in range(count)]
+            block = self.predicates.earliest[node]
+            return [
+                self.predicates.before_edge(block, position)(needed) for position in range(count)
+            ]
         return [needed] * count
 
 
-def drop_unneeded_merges(masks: Masks) -> None:
-    demand = _Demand(masks)
-    demand.solve()
-    function = masks.function
-    uses = {node: list(demand.uses(node)) for node in masks.order if node in demand.needed}
-    undefined: dict[object, Node] = {}
+@ir_pass("demanded-lanes")
+def simplify_demanded_lanes(function: Function) -> None:
+    try:
+        demand = _Demand(Predicates(function))
+        demand.solve()
+        uses = {node: list(demand.uses(node)) for node in function.nodes() if node in demand.needed}
+    except TooComplex:
+        return
+    undefined: dict[Type, Node] = {}
     for node, its_uses in uses.items():
         args = []
         for arg, lanes in its_uses:

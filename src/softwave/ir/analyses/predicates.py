@@ -1,7 +1,11 @@
-"""Works out the set of lanes that each predicate stands for, above all the values of EXEC.
+"""Predicate analysis: the set of lanes in which each Boolean holds, above all the values of EXEC.
 
 Compilers restore EXEC by arithmetic on masks. Seeing that the result is an earlier mask, or all
 lanes, is what lets later passes drop masking.
+
+Each Boolean node gets a BDD whose variables are the Booleans that logic cannot see through. A
+loop's phi is solved optimistically: it starts with the strongest claim, and each round weakens the
+claims that its inputs refute, until all hold.
 """
 
 from __future__ import annotations
@@ -15,10 +19,13 @@ from softwave.ir.graph import Block, Function, Node
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1
 
+LOGIC = frozenset({Op.AND, Op.OR, Op.XOR, Op.SELECT})  # what the analysis sees through
 _MOST_ROUNDS = 40
 
 
-class Masks:
+class Predicates:
+    """The result is `lanes`. Raises `TooComplex` where the work outgrows its budget."""
+
     def __init__(self, function: Function) -> None:
         self.function = function
         self.sets = LaneSets()
@@ -48,16 +55,16 @@ class Masks:
         return home is not block and self.dominators.dominates(home, block)
 
     def chosen_in(self, lanes: int, node: Node) -> Node:
-        """What the node is in these lanes, past the selects that they all decide alike."""
+        """Returns what the node is in these lanes, past the selects that they all decide alike."""
         while node.op is Op.SELECT and lanes != NONE:
-            chosen = self.sets.both(lanes, self.lanes[node.args[0]])
+            chosen = self.sets.both(lanes, self.lanes[node.condition])
             if chosen not in (lanes, NONE):
                 break
-            node = node.args[2 if chosen == NONE else 1]
+            node = node.if_false if chosen == NONE else node.if_true
         return node
 
     def before_edge(self, block: Block, position: int) -> Callable[[int], int]:
-        """Restates a set from the start of a block for the end of one predecessor."""
+        """Returns the phi translation of sets, from a block's start to one predecessor's end."""
         if (block, position) in self._edges:
             return self._edges[block, position]
 
@@ -74,7 +81,7 @@ class Masks:
         return self._edges[block, position]
 
     def _on_entry(self, lanes: int, block: Block) -> int:
-        """A superset in terms of conditions that cannot change while `block` is in force."""
+        """Returns a superset in terms of the conditions that strictly dominate the block."""
         if block not in self._forgetters:
             self._forgetters[block] = self.sets.rewriter(
                 lambda each: self.sets.where(each) if self.is_fixed_before(each, block) else None
@@ -107,8 +114,8 @@ class Masks:
                 return sets.without(self._first_value(node), self._within_bound(self._less[node]))
             return self._first_value(node)
         if node.op is Op.CONST:
-            return ALL if node.attr else NONE
-        if node.op not in (Op.AND, Op.OR, Op.XOR, Op.SELECT):
+            return ALL if node.value else NONE
+        if node.op not in LOGIC:
             return self._unknown(node)
         a, b, *rest = (self.lanes[arg] for arg in node.args)
         if node.op is Op.XOR:
@@ -122,7 +129,7 @@ class Masks:
         return union
 
     def _claim_holds(self, phi: Node) -> bool:
-        """If not, weakens the claim."""
+        """Returns whether the claim about a phi agrees with its inputs, and weakens it if not."""
         block = self.earliest[phi]
         if all(source.index < block.index for source in block.predecessors):
             return True
@@ -156,23 +163,3 @@ class Masks:
             self.lanes[mine] == self.sets.without(first, self.lanes[theirs])
             for mine, theirs in zip(phi.args, collector.args, strict=True)
         )
-
-    def replace_equal_predicates(self) -> None:
-        """Each predicate gives way to an earlier one for the same lanes."""
-        function = self.function
-        known: dict[int, list[Node]] = {}
-        for node, lanes in self.lanes.items():
-            if node.op is Op.CONST:
-                continue
-            if lanes in (NONE, ALL):
-                node.attr = lanes
-                function.edit(node, Op.CONST)
-                continue
-            home = self.earliest[node]
-            for earlier in known.setdefault(lanes, []):
-                fits = node.varying or not earlier.varying
-                if fits and self.dominators.dominates(self.earliest[earlier], home):
-                    function.edit(node, Op.COPY, earlier)
-                    break
-            else:
-                known[lanes].append(node)

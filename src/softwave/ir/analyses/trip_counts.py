@@ -1,7 +1,8 @@
-"""Bounds the counters of loops with a fixed number of turns, and so the addresses made of them."""
+"""Bounds the counters of loops with a constant trip count, and so the addresses made of them."""
 
 from __future__ import annotations
 
+from softwave.arithmetic import align_up
 from softwave.ir.graph import Block, Exit, Node
 from softwave.ir.known_bits import low_zeros, span
 from softwave.ir.matching import split_offset
@@ -12,7 +13,7 @@ _LARGEST = 1 << 28  # so that nothing wraps, signed or not
 
 
 def counter_bits(header: Block, phi: Node) -> int | None:
-    """Those that can be 1, if the phi starts at a constant and rises evenly to a constant."""
+    """Returns the bits that can be 1, if the phi rises evenly from one constant to another."""
     if phi.type is not INT32 or len(phi.args) != 2:
         return None
     back = max((0, 1), key=lambda position: header.predecessors[position].index)
@@ -23,14 +24,14 @@ def counter_bits(header: Block, phi: Node) -> int | None:
     test, holds = latch.test_for(header)
     if test.op not in (Op.EQ, Op.ULT, Op.SLT) or holds == (test.op is Op.EQ):
         return None
-    (tested, ahead), end = split_offset(test.args[0]), test.args[1]
+    (tested, ahead), end = split_offset(test.lhs), test.rhs
     if (
         tested is not phi
         or end.op is not Op.CONST
-        or max(first.attr, step, ahead, end.attr) > _LARGEST
+        or max(first.value, step, ahead, end.value) > _LARGEST
     ):
         return None
-    distance = end.attr - ahead - first.attr
+    distance = end.value - ahead - first.value
     if not step or distance < 0 or (test.op is Op.EQ and distance % step):
         return None
-    return span(low_zeros(first.attr | step), first.attr + distance + -distance % step)
+    return span(low_zeros(first.value | step), first.value + align_up(distance, step))

@@ -1,0 +1,38 @@
+"""Address space inference: a flat access through the aperture of LDS or scratch becomes local."""
+
+from __future__ import annotations
+
+from softwave.ir.attributes import Space
+from softwave.ir.builder import Builder
+from softwave.ir.folding import signed
+from softwave.ir.graph import Node
+from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.ops import Op
+from softwave.ir.types import INT32
+
+_APERTURES = {SHARED_BASE >> 32: Space.LDS, PRIVATE_BASE >> 32: Space.SCRATCH}
+_LARGEST_OFFSET = 1 << 40
+
+
+def _is_offset(node: Node, depth: int = 3) -> bool:
+    """Returns whether it is too small to cancel an aperture, as a difference of pointers may."""
+    if node.op is Op.CONST:
+        return abs(signed(node.value, 64)) < _LARGEST_OFFSET
+    if node.op in (Op.ADD, Op.SUB, Op.MUL, Op.SHL) and depth:
+        return all(_is_offset(arg, depth - 1) for arg in node.args)
+    return node.op is Op.SEXT or node.bits < _LARGEST_OFFSET
+
+
+def _aperture(address: Node, depth: int = 3) -> Space | None:
+    if address.op is Op.ADD and depth:
+        base, offset = address.args if _is_offset(address.rhs) else address.args[::-1]
+        return _aperture(base, depth - 1) if _is_offset(offset) else None
+    if address.op is Op.PACK and address.rhs.op is Op.CONST:
+        return _APERTURES.get(address.rhs.value)
+    return _APERTURES.get(address.value >> 32) if address.op is Op.CONST else None
+
+
+def infer_address_space(builder: Builder, node: Node) -> None:
+    if space := _aperture(node.address):
+        node.attr = node.access._replace(space=space)
+        node.args = (builder.make(Op.TRUNC, INT32, node.address), *node.args[1:])
