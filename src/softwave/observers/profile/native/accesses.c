@@ -56,7 +56,7 @@ INLINE uint32_t count_bits(uint64_t bits) {
 
 EXPORT uint64_t sw_profile_region(struct group *group, uint64_t lanes, uint32_t index,
                                    uint32_t wave, const struct pattern *unused) {
-  struct tally *tally = group->watched;
+  struct tally *tally = *watcher_state(group);
   struct region_counts *counts = &tally->regions[index];
   uint64_t before = tally->last_lanes[wave];
   tally->last_lanes[wave] = lanes;
@@ -164,7 +164,7 @@ INLINE uint32_t touch(struct lines *lines, uint32_t *count, uint32_t line_bytes,
 static struct cost cost_in_lines(const struct access *access, uint32_t line_bytes, int64_t *found) {
   const struct site *site = access->site;
   struct cost cost = {0};
-  struct lines *lines = &((struct tally *)access->group->watched)->workspace->lines;
+  struct lines *lines = &((struct tally *)*watcher_state(access->group))->workspace->lines;
   EACH_BIT(lane, access->lanes) {
     uint64_t address = address_of(access, lane);
     if (access->space != SCRATCH) {
@@ -208,7 +208,7 @@ static void keep_example(const struct access *access, struct example *example) {
 
 static void trace_lines(const struct access *access, uint32_t index, uint32_t wave,
                         const int64_t *lines, uint32_t count) {
-  struct tally *tally = access->group->watched;
+  struct tally *tally = *watcher_state(access->group);
   struct wave_trace *trace = &tally->traces[wave];
   if (index >= MOST_TRACED_SITES ||
       !trace_admits(trace->sites_seen, index, trace->count, tally->watch->long_wave_limit))
@@ -236,12 +236,12 @@ static void trace_lines(const struct access *access, uint32_t index, uint32_t wa
 static void count_atomics(const struct access *access) {
   uint64_t addresses[MAX_LANES], count = 0;
   EACH_BIT(lane, access->lanes) addresses[count++] = address_of(access, lane);
-  note_atomics(access->group->watched, access->site->swaps, addresses, count);
+  note_atomics(*watcher_state(access->group), access->site->swaps, addresses, count);
 }
 
 INLINE void count_access(const struct access *access, uint32_t index, uint32_t wave,
                          const struct cost *cost, const int64_t *lines) {
-  struct tally *tally = access->group->watched;
+  struct tally *tally = *watcher_state(access->group);
   struct site_counts *counts = &tally->counts[index];
   counts->atomic_conflicts += cost->atomic_conflicts;
   if (access->space == LDS) {
@@ -299,7 +299,7 @@ EXPORT probe sw_profile_access;
 
 static __attribute__((noinline)) void measure(struct access access, uint32_t index, uint32_t wave,
                                               struct memo *memo) {
-  const struct chip *chip = ((struct tally *)access.group->watched)->chip;
+  const struct chip *chip = ((struct tally *)*watcher_state(access.group))->chip;
   uint64_t elsewhere = 0;
   if (memo) memo->site = NULL;
   EACH_BIT(lane, access.site->space == FLAT ? access.lanes : 0)
@@ -338,7 +338,7 @@ static __attribute__((noinline)) void await_host(const struct hostcall_buffer *b
 
 EXPORT uint64_t sw_profile_access(struct group *group, uint64_t lanes, uint32_t index,
                                   uint32_t wave, const struct pattern *pattern) {
-  struct tally *tally = group->watched;
+  struct tally *tally = *watcher_state(group);
   const struct site *site = &tally->sites[index];
   if (site->use == SCALAR_LOAD) lanes &= 1;
   if (!lanes) return 0;

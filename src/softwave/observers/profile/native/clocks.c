@@ -5,12 +5,12 @@
 #include <math.h>
 
 static struct device_time *time_of(const struct group *group) {
-  return ((struct tally *)group->watched)->watch->request.time;
+  return ((struct tally *)*watcher_state(group))->watch->request.time;
 }
 
 // A workgroup starts when the last one that had its place on the GPU has ended.
 static struct group_time *own_time(struct group *group, double **place) {
-  struct tally *tally = group->watched;
+  struct tally *tally = *watcher_state(group);
   struct device_time *time = time_of(group);
   struct group_time *own = &tally->time;
   *place = &time->places[tally->group % time->place_count];
@@ -38,7 +38,7 @@ EXPORT uint64_t sw_clock_run(struct group *group, uint64_t lanes, uint32_t block
 // A wave may reach the next barrier before another has left this one, so they alternate.
 EXPORT uint64_t sw_clock_reach_barrier(struct group *group, uint64_t lanes, uint32_t site,
                                        uint32_t wave, const struct pattern *unused) {
-  struct group_time *own = &((struct tally *)group->watched)->time;
+  struct group_time *own = &((struct tally *)*watcher_state(group))->time;
   double *last = &own->last_arrivals[own->barriers_passed[wave] % 2];
   *last = fmax(*last, own->waves[wave]);
   own->waits[wave] = true;
@@ -48,7 +48,7 @@ EXPORT uint64_t sw_clock_reach_barrier(struct group *group, uint64_t lanes, uint
 EXPORT uint64_t sw_clock_read(struct group *group, uint64_t lanes, uint32_t real_time, uint32_t wave,
                               const struct pattern *unused) {
   struct device_time *time = time_of(group);
-  double now = ((struct tally *)group->watched)->time.waves[wave];
+  double now = ((struct tally *)*watcher_state(group))->time.waves[wave];
   *time->latest = fmax(*time->latest, now);
   return real_time ? now * time->ticks_per_cycle : now;
 }

@@ -62,7 +62,7 @@ static bool begin_group(struct watcher *watcher, struct group *group) {
   struct watch *watch = (struct watch *)watcher;
   uint64_t row = (uint64_t)group->id[2] * watch->grid[1] + group->id[1];
   uint64_t index = row * watch->grid[0] + group->id[0], weight = weight_of(watch, index, group->stop);
-  struct tally *tally = group->watched = weight ? tally_of(watch, group, weight) : NULL;
+  struct tally *tally = *watcher_state(group) = weight ? tally_of(watch, group, weight) : NULL;
   if (!tally) return false;
   tally->workspace = this_threads_workspace();
   tally->groups++;
@@ -176,7 +176,7 @@ static void conclude(struct watch *watch, bool complete) {
 // The last group runs the model, so that the scheduler's lock is not held meanwhile.
 static void end_group(struct watcher *watcher, struct group *group) {
   struct watch *watch = (struct watch *)watcher;
-  struct tally *tally = group->watched;
+  struct tally *tally = *watcher_state(group);
   if (*group->stop) return;
   if (tally) {
     uint64_t instructions = 0;
