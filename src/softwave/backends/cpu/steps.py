@@ -192,11 +192,11 @@ class _StepEmitter(WaveEmitter):
             self._number = self._word()
         args = [stand_in(each, "param") for each in kind.args]
         self.operands = {arg: self.restore(arg, arg) for arg in args}
-        node = stand_in(kind.result, kind.op, *args, attr=kind.attr)
-        self.parts = {node: [stand_in(x, "part", node, attr=x.position) for x in kind.parts]}
         if kind.op == "return":
             self.do(f"ret {self.cast('zext', self.operand(args[0]), 'i64') if args else 'i64 0'}")
             return
+        node = stand_in(kind.result, kind.op, *args, attr=kind.attr)
+        self.parts = {node: [stand_in(x, "part", node, attr=x.position) for x in kind.parts]}
         self._compute(node)
         for output in [node] * (node.type is not VOID) + self.parts[node]:
             self.save(output, self.operands[output])
