@@ -33,6 +33,7 @@ print(cached_file("kind", "key", build).read_text())
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path / "a caché"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("SOFTWAVE_CACHE_MIB", raising=False)
     return tmp_path / "a caché"
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -22,23 +22,25 @@ if TYPE_CHECKING:
     from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
-# With the back end's own package, all of our code that can change a translation.
+# All of our code that can change a translation, but for the observers, which add their own.
 TRANSLATOR = (
-    *("isa", "codeobject", "ir", "lift", "targets", "probes", "native"),
-    *("backends.llvm", "backends.faults", "backends.variants"),
+    *("backends", "lift", "probes", "ir", "isa", "codeobject", "targets"),
+    *("arithmetic", "errors", "native"),
 )
 # A program that tries every block size should not wait for a translation each time.
-_MOST_BLOCK_SHAPES = 8
+_MOST_BLOCK_SIZES = 8
 
 
 class Variants:
+    """Specialises each kernel for the first few workgroup sizes that it is launched with."""
+
     def __init__(self) -> None:
         self._blocks: WeakKeyDictionary[Kernel, set[Dim3]] = WeakKeyDictionary()
 
     def choose(self, dispatch: Dispatch, aligned: tuple[int, ...] = ()) -> Variant:
         blocks = self._blocks.setdefault(dispatch.kernel, set())
         whole = not any(map(int.__mod__, dispatch.grid, dispatch.block))
-        if whole and len(blocks) < _MOST_BLOCK_SHAPES:
+        if whole and len(blocks) < _MOST_BLOCK_SIZES:
             blocks.add(dispatch.block)
         block = dispatch.block if whole and dispatch.block in blocks else None
         return variant_for(dispatch.kernel, block, len(dispatch.arguments), aligned)
@@ -50,21 +52,22 @@ def _llvm_version() -> str:
     spec = find_spec("llvmlite")
     if not (spec and spec.origin):
         return ""
-    package = Path(spec.origin).parent
-    sizes = [str(each.stat().st_size) for each in sorted(package.glob("binding/libllvmlite*"))]
-    return cache_key(*(each.read_bytes() for each in package.glob("_version.py")), *sizes)
+    package = os.path.dirname(spec.origin)
+    with open(f"{package}/_version.py", "rb") as file, os.scandir(f"{package}/binding") as entries:
+        sizes = [each.stat().st_size for each in entries if each.name.startswith("libllvmlite")]
+        return cache_key(file.read(), str(sorted(sizes)))
 
 
 def translation_key(kernel: Kernel, gpu: Gpu, variant: Variant, backend: str, *more: str) -> str:
-    versions = source_version(*TRANSLATOR, f"backends.{backend}"), _llvm_version()
-    return cache_key(
-        *versions, kernel.code_object.digest, kernel.name, repr(gpu), repr(variant), *more
-    )
+    """Returns a translation's key. `more` is whatever else the back end translates it for."""
+    translator = source_version(*TRANSLATOR), _llvm_version(), backend
+    code = kernel.code_object.digest, kernel.name
+    return cache_key(*translator, *code, repr(gpu), repr(variant), *more)
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """It would search the growing graph of nodes again and again, and find no garbage."""
+    """Pauses the garbage collector, which would search the growing IR again and again in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -74,7 +77,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _with_room(translate: Callable[[], bytes]) -> bytes:
+def _on_large_stack(translate: Callable[[], bytes]) -> bytes:
     """Translates on a stack that is large enough for LLVM, whatever this thread was given."""
     if threading.current_thread() is threading.main_thread():
         return translate()
@@ -100,6 +103,6 @@ def cached_translation(
         from softwave.progress import long_step
 
         with long_step(f"translating {kernel.display_name[:200]}"), _collector_paused():
-            return _with_room(translate)
+            return _on_large_stack(translate)
 
     return cached_bytes(kind, key, build)

@@ -21,6 +21,7 @@ from softwave.cache.folders import (
     is_trusted,
     locked,
 )
+from softwave.cache.keys import cache_key, source_version
 
 __all__ = [
     "cache_directory",
@@ -33,33 +34,9 @@ __all__ = [
     "source_version",
 ]
 
-_PACKAGE = Path(__file__).parent.parent
-
-
-def cache_key(*parts: str | bytes) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
-        digest.update(len(data).to_bytes(8, "little"))
-        digest.update(data)
-    return digest.hexdigest()[:40]
-
-
-@functools.cache
-def source_version(*subpackages: str) -> str:
-    """A digest of our own files under each name ("lift", "backends.cpu"), wherever they lie."""
-    parts: list[str | bytes] = []
-    for name in subpackages:
-        top = _PACKAGE / name.replace(".", "/")
-        files = top.rglob("*") if top.is_dir() else [top.with_suffix(".py")]
-        for file in sorted(files):
-            if "__pycache__" not in file.parts and file.is_file():
-                parts += [str(file.relative_to(_PACKAGE)), file.read_bytes()]
-    return cache_key(*parts)
-
 
 def cached_bytes(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
-    """The entry's content. With nowhere to store it, it is built each time."""
+    """Returns the entry's content. With nowhere to store it, it is built each time."""
     if (data := _read_entry(cache_directory() / kind / key)) is not None:
         return data
     build_once = functools.cache(build)
@@ -82,7 +59,7 @@ def is_cached(kind: str, key: str) -> bool:
 
 
 def cached_file(kind: str, key: str, build: Callable[[Path], None]) -> Path:
-    """The entry's path. On a miss, one process calls `build` with a path to write to."""
+    """Returns the entry's path. On a miss, one process calls `build` with a path to write to."""
     entry = cache_directory() / kind / key
     if _read_entry(entry) is not None:
         return entry

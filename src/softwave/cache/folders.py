@@ -29,7 +29,7 @@ def cache_directory() -> Path:
 
 
 def spare_directory() -> Path:
-    """Stands in for a cache that cannot be written."""
+    """Returns the folder that stands in for a cache that cannot be written."""
     return Path(os.environ.get("TMPDIR") or "/tmp").absolute() / f"softwave-cache-{os.getuid()}"
 
 

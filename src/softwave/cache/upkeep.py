@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from softwave.arithmetic import ceil_div
 from softwave.cache.folders import locked
 from softwave.settings import cache_limit_bytes
 
@@ -23,7 +24,7 @@ class Entry(NamedTuple):
     checksum: Path
 
     def remove(self) -> bool:
-        """One that is being built stays."""
+        """Removes the entry unless it is being built, and returns whether it did."""
         with suppress(OSError), locked(self.checksum, wait=False):
             for file in _files_of(self.checksum):
                 file.unlink(missing_ok=True)
@@ -36,7 +37,7 @@ def _files_of(checksum: Path) -> list[Path]:
 
 
 def _blocks(size: int) -> int:
-    return -(-size // _BLOCK_BYTES)
+    return ceil_div(size, _BLOCK_BYTES)
 
 
 def entries(root: Path) -> Iterator[Entry]:
@@ -47,7 +48,10 @@ def entries(root: Path) -> Iterator[Entry]:
 
 
 def note_growth(root: Path, size: int) -> None:
-    """The tally file has a byte for each block written, as appending needs no lock."""
+    """Counts a new entry, and trims the cache when enough has been added.
+
+    The tally file has a byte for each block written, as appending needs no lock.
+    """
     limit = cache_limit_bytes()
     with suppress(OSError), open(root / ".softwave-tally", "ab", buffering=0) as tally:
         tally.write(bytes(_blocks(size) + 1))
