@@ -28,20 +28,20 @@ def built_path(name: str) -> Path:
 
 @cache
 def bridge() -> CDLL:
-    """The C side of the runtime, which a Python program has not loaded by itself."""
+    """Loads the C side of the runtime, which a Python program has not loaded by itself."""
     from ctypes import CDLL
 
     return CDLL(str(built_path(f"lib/{BRIDGE}")))
 
 
 def fields_of(type: type, names: str) -> list[tuple[str, type]]:
-    """Members of one type, for the ctypes mirror of a structure that native code shares."""
+    """Returns members of one type, for the ctypes mirror of a structure that native code shares."""
     return [(name, type) for name in names.split()]
 
 
 def function_in(library: CDLL, name: str) -> Any:
-    """None if it has none. ctypes reads the loader's complaint, which holds a path, as UTF-8."""
+    """Returns the library's function, or None if it has none of that name."""
     try:
         return library[name]
-    except (AttributeError, UnicodeDecodeError):
+    except (AttributeError, UnicodeDecodeError):  # ctypes decodes a path in the error as UTF-8
         return None

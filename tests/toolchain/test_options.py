@@ -3,8 +3,9 @@ import shlex
 import pytest
 
 from softwave.errors import CompileError
-from softwave.toolchain.clang.device_libraries import isa_version, wave_size
+from softwave.toolchain.clang.device_libraries import wave_size_for
 from softwave.toolchain.clang.options import Source, Stage, parse_options
+from softwave.toolchain.target_names import isa_version
 
 
 def parse(line, **keywords):
@@ -73,5 +74,5 @@ def test_bad_flags(line, message):
     [("gfx1151", 11501, 32), ("gfx90a:xnack-", 9010, 64), ("gfx10-3-generic", 10300, 32)],
 )
 def test_device_library_constants(target, version, lanes):
-    assert (isa_version(target), wave_size(parse(""), target)) == (version, lanes)
-    assert wave_size(parse("-mwavefrontsize64"), target) == 64
+    assert (isa_version(target), wave_size_for(parse(""), target)) == (version, lanes)
+    assert wave_size_for(parse("-mwavefrontsize64"), target) == 64

@@ -42,7 +42,7 @@ def source_version(*names: str) -> str:
 
 def digest_table_text() -> str:
     """Returns the table for a wheel, which has a line for each module and folder."""
-    names = set()
+    names: set[str] = set()
     for path, _ in _files(""):
         parts = path.removesuffix(".py").split("/")
         depth = len(parts) if path.endswith(".py") else len(parts) - 1

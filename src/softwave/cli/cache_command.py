@@ -1,4 +1,4 @@
-"""`cache`."""
+"""`softwave cache`, which shows the cache's size or clears it."""
 
 from argparse import Namespace
 

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import TextIO
 
 from softwave.settings import Settings
-from softwave.targets import find_gpu
+from softwave.targets import selected_gpu
 from softwave.toolchain.cached import appended_flags
 from softwave.toolchain.clang.host import host_toolchain
 from softwave.toolchain.clang.options import Stage, parse_options
@@ -53,12 +54,12 @@ def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
     if "-Wl,--version" in arguments:  # how Meson and libtool tell linkers apart
         print(run_tool([*host_toolchain(libcxx=False).linker, "-Wl,--version"]), end="")
         return 0
-    if queries := [word for word in arguments if word.startswith(_QUERIES)]:
+    if queries := _queries(arguments):
         if "-v" in arguments:
             _print_version(sdk, hipcc, sys.stderr)
         print(run_tool([zig(), "clang", f"--target={HOST_TRIPLE}", *queries]), end="")
         return 0
-    target = find_gpu(Settings.from_environment().gpu).target
+    target = selected_gpu(Settings.from_environment()).target
     options = parse_options(arguments, target, hipcc=hipcc)
     if hipcc:
         extra = appended_flags(compiles=bool(options.sources), links=options.stage == Stage.LINK)
@@ -71,9 +72,18 @@ def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
     return 0
 
 
+def _queries(arguments: list[str]) -> list[str]:
+    """Returns the flags that ask about the compiler. After -mllvm, -print-... is LLVM's own."""
+    return [
+        word
+        for previous, word in pairwise(["", *arguments])
+        if word.startswith(_QUERIES) and previous not in ("-mllvm", "-Xclang")
+    ]
+
+
 def _print_version(sdk: Path, hipcc: bool, stream: TextIO) -> None:
     clang = run_tool([zig(), "clang", "--version"]).splitlines()[0]
-    lines = [f"HIP version: {HIP_VERSION}-softwave"] * hipcc
+    lines = [f"HIP version: {HIP_VERSION}-softwave"] if hipcc else []
     lines += [clang, f"Target: {HOST_TRIPLE}", "Thread model: posix"]
     lines += [
         f"InstalledDir: {sdk}/llvm/bin",

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from softwave.codeobject.bundle import read_container
+from softwave.codeobject.bundle import read_container, target_of_entry
 from softwave.codeobject.reading import naming
 from softwave.errors import SetupError, SoftwaveError
 from softwave.toolchain.bundles import binary_bundle, device_entry
@@ -22,7 +22,7 @@ def _zig_tool(name: str, arguments: list[str]) -> None:
 
 
 def _option(parser: ArgumentParser, name: str, **settings: object) -> None:
-    """LLVM takes each option with one dash or two."""
+    """Adds an option with both one dash and two, as LLVM takes either."""
     parser.add_argument(f"-{name}", f"--{name}", **settings)  # type: ignore[arg-type]
 
 
@@ -87,7 +87,7 @@ def _bundler(arguments: list[str]) -> None:
     if given.list:
         print(*(device_entry(target, linked=True) for target in code), sep="\n")
     for name, path in files.items():
-        target = name[name.find("gfx") :]
+        target = target_of_entry(name)
         if target not in code and not name.startswith("host-"):
             raise SetupError(f"{bundles[0]} has no {name}; it has code for {', '.join(code)}")
         path.write_bytes(code.get(target, b""))

@@ -46,7 +46,7 @@ def container_size(read: Reader) -> int:
 
 
 def read_container(data: bytes) -> dict[str, memoryview]:
-    """The code objects in a container, by target ID."""
+    """Returns the code objects in a container, by target ID."""
     if data.startswith(ELF_MAGIC):
         return {CodeObject(data).target_id: memoryview(data)}
     if data.startswith(COMPRESSED_MAGIC):
@@ -58,7 +58,7 @@ def read_container(data: bytes) -> dict[str, memoryview]:
 
 
 def load_code_object(data: bytes, gpu: Gpu, file: str | None = None) -> CodeObject:
-    """The code object in a container that suits the GPU. Raises `NoCodeForGpu` if none does."""
+    """Returns the code object in a container that suits the GPU, or raises `NoCodeForGpu`."""
     with naming(file):
         entries = read_container(data)
         target_id = best_target(entries, gpu)
@@ -71,7 +71,7 @@ def load_code_object(data: bytes, gpu: Gpu, file: str | None = None) -> CodeObje
 
 
 def find_containers(data: bytes) -> Iterator[bytes]:
-    """Every container in a file: itself, an executable, an object file, a library or an archive."""
+    """Yields every container in a file: an executable, object, library, archive or container."""
     import re
 
     # A magic number proves that a container starts only where containers belong.
@@ -98,7 +98,7 @@ def find_containers(data: bytes) -> Iterator[bytes]:
 
 
 def find_code_objects(data: bytes, gpu: Gpu, file: str | None = None) -> Iterator[CodeObject]:
-    """All of a file's code for the GPU. Raises `NoCodeForGpu` if there is none."""
+    """Yields all of a file's code for the GPU. Raises `NoCodeForGpu` if there is none."""
     other_targets: set[str] = set()
     found = False
     with naming(file):
@@ -113,7 +113,7 @@ def find_code_objects(data: bytes, gpu: Gpu, file: str | None = None) -> Iterato
 
 
 def _read_directory(read: Reader) -> tuple[dict[str, slice], int]:
-    """Where each target's code lies in a plain bundle, and the bundle's size."""
+    """Returns where each target's code lies in a plain bundle, and the bundle's size."""
     if read(0, 4) != BUNDLE_MAGIC[:4] or read(0, len(BUNDLE_MAGIC)) != BUNDLE_MAGIC:
         raise CodeObjectError(
             "not GPU code: expected an offload bundle or a code object, as `hipcc --genco` makes"
@@ -131,11 +131,11 @@ def _read_directory(read: Reader) -> tuple[dict[str, slice], int]:
         position += _ENTRY.size + id_bytes
         end = max(end, position, check_size(offset + size, "the bundle") if size else 0)
         if size and not name.startswith(b"host-"):
-            entries[_target_id(name.decode(errors="replace"))] = slice(offset, offset + size)
+            entries[target_of_entry(name.decode(errors="replace"))] = slice(offset, offset + size)
     return entries, end
 
 
-def _target_id(entry_id: str) -> str:
-    """Strips an entry's kind and triple, which has three parts or four by clang's version."""
+def target_of_entry(entry_id: str) -> str:
+    """Returns the target ID in an entry's name, whose triple may have three parts or four."""
     start = entry_id.find("-gfx")
     return entry_id[start + 1 :] if start >= 0 else entry_id.rpartition("-")[2]

@@ -1,6 +1,7 @@
 """What our compiler driver knows and machine code hides, kept in a section beside the code.
 
-A note names an access by its rank among the memory instructions of its function.
+A note names an access by its rank among the memory instructions of its function. Each object file
+has one zlib stream of JSON in the section, and the linker puts those end to end.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,6 +29,8 @@ Part = tuple[int, int, tuple[str, int] | None]
 
 
 class AccessNote(NamedTuple):
+    """What the source says of one memory instruction. The default is a plain access."""
+
     synchronises: bool = False  # atomic or volatile
     releases: bool | None = None  # True at device scope, False within the workgroup
     is_assembly: bool = False
@@ -49,7 +52,7 @@ def is_memory_instruction(name: str) -> bool:
 
 
 def with_notes(data: bytes, notes: Mapping[str, FunctionNote]) -> bytes:
-    """Adds the section to a linked code object, after all that it has."""
+    """Returns an object file with the section added."""
     content = zlib.compress(json.dumps(notes, separators=(",", ":")).encode())
     return ElfFile(reader_of(data)).with_section(_SECTION, content)
 
@@ -65,7 +68,6 @@ def read_notes(code_object: Image) -> dict[str, FunctionNote]:
     if (section := elf.named(_SECTION)) is None:
         return {}
     try:
-        text = zlib.decompressobj().decompress(elf.contents(section), _LARGEST_NOTES)
         return {
             name: FunctionNote(
                 count,
@@ -73,7 +75,16 @@ def read_notes(code_object: Image) -> dict[str, FunctionNote]:
                 {int(rank): scope for rank, scope in fences.items()},
                 *map(tuple, clobbers),
             )
+            for text in _expanded(elf.contents(section))
             for name, (count, accesses, fences, *clobbers) in json.loads(text).items()
         }
     except (zlib.error, ValueError, TypeError, AttributeError):
         return {}
+
+
+def _expanded(streams: bytes) -> Iterator[bytes]:
+    room = _LARGEST_NOTES
+    while streams and room:
+        stream = zlib.decompressobj()
+        yield (text := stream.decompress(streams, room))
+        streams, room = stream.unused_data, room - len(text)

@@ -35,7 +35,7 @@ def best_target(target_ids: Collection[str], gpu: Gpu) -> str | None:
 
 
 def _gpus_that_run(target_ids: Collection[str]) -> list[str]:
-    """Their names, with features only where the defaults will not do."""
+    """Names the GPUs that can run any of the IDs, with features only where they are needed."""
     from softwave.targets import GPUS
 
     names = []

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Mapping
 
+from softwave.arithmetic import align_up
 from softwave.codeobject.bundle import BUNDLE_MAGIC
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE
 
@@ -19,15 +20,14 @@ def binary_bundle(entries: Mapping[str, bytes], alignment: int = 1) -> bytes:
     header_size = len(header) + sum(24 + len(name.encode()) for name in entries)
     bodies = bytearray()
     for name, body in entries.items():
-        bodies += bytes(-(header_size + len(bodies)) % alignment)
-        header += struct.pack("<3Q", header_size + len(bodies), len(body), len(name.encode()))
-        header += name.encode()
-        bodies += body
+        start = align_up(header_size + len(bodies), alignment)
+        header += struct.pack("<3Q", start, len(body), len(name.encode())) + name.encode()
+        bodies = bodies.ljust(start - header_size, b"\0") + body
     return bytes(header + bodies)
 
 
 def fat_binary(code_objects: Mapping[str, bytes]) -> bytes:
-    """What a program registers with the runtime, from a code object for each target."""
+    """Makes the bundle that a program registers, from a code object for each target."""
     entries = {device_entry(target, linked=True): code for target, code in code_objects.items()}
     return binary_bundle({HOST_ENTRY: b"", **entries}, CODE_OBJECT_ALIGNMENT)
 

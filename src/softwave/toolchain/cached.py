@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softwave.cache import cache_key, cached_bytes, cached_file, source_version
+from softwave.cache import cached_bytes, cached_file
 from softwave.errors import CompileError
 from softwave.progress import long_step
 from softwave.settings import split_flags
-from softwave.toolchain.dependencies import SEARCH_VARIABLES, Built, cached_with_dependencies
+from softwave.toolchain.dependencies import Built, cached_with_dependencies, compilation_key
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
@@ -28,11 +28,6 @@ SOURCE_SUFFIXES = (".hip", ".cu", ".cpp", ".cc", ".cxx", ".c++", ".c")
 _LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
 # Each HIP call whose status is ignored would draw a warning, and bury the program's own output.
 _QUIET = ("-Wno-unused-value", "-Wno-unused-result")
-# What clang, g++ and the linker take from the environment.
-_VARIABLES = (
-    *(*SEARCH_VARIABLES, "LIBRARY_PATH", "LD_RUN_PATH"),
-    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH"),
-)
 _LENGTH_BYTES = 8
 TEXT_NAME = "<source>"
 
@@ -53,7 +48,7 @@ def assemble(text: str, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
 
 
 def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
-    """An executable that needs the SDK's environment. Prints clang's warnings."""
+    """Builds an executable, which needs the SDK's environment, and prints clang's warnings."""
     flags = [*flags, *appended_flags(compiles=True, links=True)]
     arguments = _portable(["-O3", *_LINE_TABLES, *_QUIET, _checked(source), *flags])
     # With -x among the flags, the source must come after it; with -l, before.
@@ -85,15 +80,10 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
 
 
 def appended_flags(*, compiles: bool, links: bool) -> list[str]:
-    """What hipcc adds to a command line from the environment."""
+    """Returns what hipcc adds to a command line from the environment."""
     uses = {"HIPCC_COMPILE_FLAGS_APPEND": compiles, "HIPCC_LINK_FLAGS_APPEND": links}
     names = [name for name, is_used in uses.items() if is_used]
     return [word for name in names for word in split_flags(os.environ.get(name, ""), name)]
-
-
-def compilation_key(*parts: str | bytes) -> str:
-    variables = (os.environ.get(name, "") for name in _VARIABLES)
-    return cache_key(source_version("toolchain"), *variables, *parts)
 
 
 def _code_object(arguments: list[str], gpu: Gpu, text: str) -> bytes:

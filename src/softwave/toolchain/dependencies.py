@@ -11,19 +11,26 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
-from softwave.cache import cache_key, cached_bytes
+from softwave.cache import cache_key, cached_bytes, source_version
 
+# All of our code that can change what a compilation makes.
+TOOLCHAIN = ("toolchain", "codeobject", "arithmetic", "native")
 SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 ANY_HEADER = "*"
-"""Among a search's names, where the preprocessor computes one."""
+"""Stands among a search's names for one that the preprocessor computes."""
 
 _T = TypeVar("_T")
+# What clang, g++ and the linker take from the environment.
+_VARIABLES = (
+    *(*SEARCH_VARIABLES, "LIBRARY_PATH", "LD_RUN_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH"),
+)
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def")
 _MOST_BYTES_HASHED = 8 << 20
 
 
 class Search(NamedTuple):
-    """Any of the names may have been looked for in any of the folders."""
+    """A search for files: any of the names may have been looked for in any of the folders."""
 
     folders: list[str]
     names: list[str]
@@ -42,8 +49,9 @@ class Search(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """The files that a build read, and the searches that found them."""
+
     files: list[str]
-    """Known by their content, so a copy of the project is as good."""
     searches: list[Search]
 
     def __or__(self, other: "Inputs") -> "Inputs":
@@ -57,8 +65,15 @@ class Inputs(NamedTuple):
 class Built(NamedTuple):
     content: bytes
     project: Inputs
+    """The user's files, which are known by content, so that a copy of the project is as good."""
     system: Inputs
-    """Those of the machine's own tools, whose files are known by size and time."""
+    """The files of the machine's own tools, which are known by size and time."""
+
+
+def compilation_key(*parts: str | bytes) -> str:
+    """Extends `parts` with the toolchain's own version and the variables that its tools read."""
+    variables = (os.environ.get(name, "") for name in _VARIABLES)
+    return cache_key(source_version(*TOOLCHAIN), *variables, *parts)
 
 
 def cached_with_dependencies(
@@ -127,7 +142,7 @@ def _content(file: str) -> str | bytes:
 
 
 def _build_undisturbed(build: Callable[[], Built]) -> Built:
-    """A file saved during the build would file old code under its new content."""
+    """Builds again if a file was saved meanwhile, or old code would be stored under new content."""
     for _ in range(2):
         started = time.time()
         built = build()

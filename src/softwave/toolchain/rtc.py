@@ -4,41 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from softwave.cache import cached_bytes
-from softwave.toolchain.cached import compilation_key
-from softwave.toolchain.dependencies import Built, cached_with_dependencies
+from softwave.toolchain.dependencies import Built, cached_with_dependencies, compilation_key
+from softwave.toolchain.rtc_records import RuntimeProgram, RuntimeRequest
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 UNNAMED = "default_program"
-BITCODE_MAGIC = b"BC\xc0\xde"
-
-
-@dataclass(frozen=True)
-class RuntimeRequest:
-    source: bytes
-    name: str
-    headers: Mapping[str, bytes]
-    options: Sequence[str]
-    name_expressions: Sequence[str]
-
-
-@dataclass(frozen=True)
-class RuntimeProgram:
-    code: bytes
-    """A code object, or LLVM bitcode if the options had -fgpu-rdc."""
-    log: str
-    lowered_names: Mapping[str, str]
-    """The symbol that each name expression stands for."""
-
-    @property
-    def is_bitcode(self) -> bool:
-        return self.code.startswith(BITCODE_MAGIC)
 
 
 def runtime_compile(
@@ -49,7 +25,7 @@ def runtime_compile(
     options: Sequence[str] = (),
     name_expressions: Sequence[str] = (),
 ) -> RuntimeProgram:
-    """On failure, the CompileError's message is the log."""
+    """Compiles one hiprtc program. On failure, the CompileError's message is the log."""
     request = RuntimeRequest(source, name, dict(headers or {}), [*options], [*name_expressions])
 
     def build() -> Built:
@@ -66,7 +42,7 @@ def runtime_compile(
 
 
 def precompiled_header(gpu: Gpu) -> bytes:
-    """What hiprtc's sources see without including anything, as clang's precompiled header."""
+    """Returns what hiprtc's sources see without including anything, as a precompiled header."""
 
     def build() -> bytes:
         from softwave.toolchain.driver.rtc_builds import precompile_prelude
@@ -84,5 +60,5 @@ def runtime_link(inputs: Sequence[bytes], gpu: Gpu, options: Sequence[str] = ())
 
         return link_inputs(inputs, gpu, options)
 
-    key = compilation_key("hiprtc link", gpu.target, ascii([*options]), *inputs)
+    key = compilation_key("hiprtc link", gpu.target_id, ascii([*options]), *inputs)
     return cached_bytes("hiprtc", key, build)

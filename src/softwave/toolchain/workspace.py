@@ -39,7 +39,7 @@ class Workspace:
     def start(
         self, command: Sequence[str | Path], variables: Mapping[str, str]
     ) -> subprocess.Popen[bytes]:
-        """The tool's stdin is a pipe, and its stdout and stderr are another."""
+        """Starts a tool, with one pipe for its stdin and another for its stdout and stderr."""
         with self._starting:
             if self._is_stopped:
                 raise Interrupted("the compilation was stopped")
@@ -66,7 +66,7 @@ _current: ContextVar[Workspace | None] = ContextVar("workspace", default=None)
 
 @contextmanager
 def workspace() -> Iterator[Workspace]:
-    """That of the enclosing compilation, or else a new one."""
+    """Gives the enclosing compilation's workspace, or else a new one."""
     if enclosing := _current.get():
         yield enclosing
         return
@@ -95,7 +95,7 @@ class _Terminated(BaseException):
 
 @contextmanager
 def cleaning_up_before_death() -> Iterator[None]:
-    """For a command: SIGTERM and SIGHUP unwind the stack, as SIGINT does, and then take effect."""
+    """Makes SIGTERM and SIGHUP unwind the stack, as SIGINT does, before they take effect."""
 
     def unwind(number: int, _: FrameType | None) -> None:
         raise _Terminated(number)

@@ -1,15 +1,19 @@
-"""LLVM's back end, run apart from its optimiser so that the IR can be mended in between."""
+"""LLVM's back end, run apart from its optimiser so that the IR can be corrected in between."""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from softwave.codeobject.notes import with_notes
 from softwave.errors import CompileError
 from softwave.toolchain.clang.passes import Passes
 from softwave.toolchain.errata import structurizer
 from softwave.toolchain.errata.division import guard_divisions
 from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
-from softwave.toolchain.notes.device_notes import MACHINE_DUMP, MODULE_DUMP, split_dumps
+from softwave.toolchain.notes import collect_notes
+from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, split_dumps
+from softwave.toolchain.notes.layout import loading_llvm_for
+from softwave.toolchain.target_names import llvm_features, processor_of
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
 # The order of a value's uses sways the back end, and would be lost in text.
@@ -49,21 +53,21 @@ class BackEnd:
         self._clang = [*clang, f"--target={DEVICE_TRIPLE}", f"-mcpu={target}", *_AS_IT_IS]
 
     def assembly(self, module: Path) -> tuple[Path, str]:
-        """The output, and what the back end said."""
+        """Returns the module's assembly, and the back end's messages."""
         return self._generate(module, "-S", [])
 
     def object(self, module: Path) -> tuple[Path, str]:
-        """The output, whose notes for the sanitizer go to the passes, and what was said."""
+        """Returns the module's object file, with the sanitizer's notes in it, and the messages."""
         # The bounds of LDS arrays cannot be read from LLVM 19's IR.
         dumps = [MACHINE_DUMP] if self._llvm else [MODULE_DUMP, MACHINE_DUMP]
         return self._generate(module, "-c", dumps)
 
     def link(self, bitcode: Sequence[Path], flags: Sequence[str]) -> bytes:
-        """A code object, by link-time optimisation. `flags` are for the linker."""
+        """Makes a code object by link-time optimisation. `flags` are for the linker."""
         passes = self._passes
         lld: list[str | Path] = [self._llvm / "ld.lld"] if self._llvm else [zig(), "ld.lld"]
-        processor, *features = self._target.split(":")
-        options = [f"mcpu={processor}", *(f"-mattr={each[-1]}{each[:-1]}" for each in features)]
+        options = [f"mcpu={processor_of(self._target)}"]
+        options += [f"-mattr={feature}" for feature in llvm_features(self._target)]
         # LDS is laid out by the back end, as for a single source, since the notes describe that.
         options += ["emit-llvm", "-amdgpu-enable-lower-module-lds=false"]
         optimiser = [*flags, *(f"-plugin-opt={each}" for each in options), *map(str, bitcode)]
@@ -79,22 +83,27 @@ class BackEnd:
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         try:
-            output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
+            with loading_llvm_for(text if MODULE_DUMP in dumps else ""):
+                output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
         except CompileError as error:
-            raise CompileError(split_dumps(structurizer.take_dumps(str(error))[0])[0]) from None
-        said, notes = split_dumps(said, dumps if "\ndefine " in text else ())
-        self._passes.device_notes[output] = notes
+            raise CompileError(
+                split_dumps(structurizer.take_dumps(str(error))[0]).messages
+            ) from None
+        printed = split_dumps(said)
+        said = printed.messages
+        if notes := collect_notes(text, printed, dumps):
+            output.write_bytes(with_notes(output.read_bytes(), notes))
         if quiet != self._flags:  # the user's own dumps could not be told from ours
             said = self._run(module, [action, *self._flags])[1]
         return output, said
 
     def _run_watched(self, module: Path, flags: list[str]) -> tuple[Path, str]:
-        """Runs again in two parts if the structurizer may have gone wrong, which is seldom."""
+        """Runs the back end, and again in two parts if the structurizer may have gone wrong."""
         if self._llvm:  # version 19 does not hoist
             return self._run(module, flags)
         output, said = self._run(module, [*flags, _for_llvm(structurizer.DUMP)])
-        said, is_at_risk = structurizer.take_dumps(said)
-        if not is_at_risk:
+        said, functions = structurizer.take_dumps(said)
+        if not structurizer.is_at_risk(_read(module), functions):
             return output, said
         stopped, said_before = self._run(module, [*flags, "-S", _for_llvm(structurizer.STOP)])
         module = self._passes.new_file(".ll", structurizer.pinned(_read(stopped)).encode("latin-1"))
@@ -122,7 +131,7 @@ def _for_llvm(option: str) -> str:
 
 
 def _joined(flags: Sequence[str]) -> Iterator[str]:
-    """The flags that reach the device, each as one word."""
+    """Yields the flags that reach the device, each as one word."""
     words = iter(flags)
     for word in words:
         if word == "-Xarch_host":

@@ -3,28 +3,14 @@
 from pathlib import Path
 
 from softwave.cache import cache_key, cached_file
-from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.toolchain.clang.options import Options
+from softwave.toolchain.target_names import default_wave_size, isa_version
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
-_FIRST_WAVE32_ISA = 10000
 
-
-def isa_version(target: str) -> int:
-    """11501 for gfx1151, 9010 for gfx90a, and the family's lowest for gfx10-3-generic."""
-    processor = target.partition(":")[0].removeprefix("gfx")
-    if processor.endswith("-generic"):
-        major, _, minor = processor.removesuffix("-generic").partition("-")
-        return int(major) * 1000 + int(minor or 0) * 100
-    if not processor[:-1].isdecimal():
-        raise CompileError(f"{target!r} is not an AMD GPU target")
-    return int(processor[:-2]) * 1000 + int(processor[-2]) * 100 + int(processor[-1], 16)
-
-
-def wave_size(options: Options, target: str) -> int:
-    narrow = isa_version(target) >= _FIRST_WAVE32_ISA and not options.enabled("-mwavefrontsize64")
-    return 32 if narrow else 64
+def wave_size_for(options: Options, target: str) -> int:
+    return 64 if options.enabled("-mwavefrontsize64") else default_wave_size(target)
 
 
 def device_library_flags(options: Options, target: str) -> list[str]:
@@ -45,7 +31,7 @@ def device_library_flags(options: Options, target: str) -> list[str]:
 def _control_constants(options: Options, target: str) -> str:
     fast = options.enabled("-ffast-math")
     exact_sqrt = options.enabled("-fhip-fp32-correctly-rounded-divide-sqrt", default=True)
-    lanes = wave_size(options, target)
+    lanes = wave_size_for(options, target)
     version = options.value_of("-mcode-object-version") or "6"
     constants = {
         "finite_only_opt": ("i8", options.enabled("-ffinite-math-only", fast)),
@@ -74,7 +60,7 @@ def _bitcode(text: str) -> Path:
 
 
 def _specialised(library: Path, constants: str) -> Path:
-    """Without its branches for other GPUs, which -O0 would keep and then fail to encode."""
+    """Removes a library's branches for other GPUs, which -O0 would keep and then fail to encode."""
     code = library.read_bytes()
 
     def build(path: Path) -> None:

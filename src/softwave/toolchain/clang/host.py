@@ -119,7 +119,7 @@ class OpenMp:
 
 @functools.cache
 def system_openmp(name: str) -> OpenMp:
-    """`name` is the value of -fopenmp=. LLVM's library comes first, as it has every construct."""
+    """Finds the library for -fopenmp=NAME. LLVM's comes first, as it has every construct."""
     found = (None if name == "libgomp" else _llvm_openmp()) or _gnu_openmp()
     if found is None:
         raise SetupError(

@@ -17,7 +17,7 @@ _FOLDER_FLAG = re.compile(r"^(-I|-isystem|-iquote|-idirafter|-cxx-isystem|-B)")
 
 
 def listing_flags(listing: Path) -> list[str]:
-    """Make clang list every file that it reads. Its driver would drop -MD from a device pass."""
+    """Returns flags that make clang list every file it reads. It drops -MD from a device pass."""
     flags = ("-dependency-file", str(listing), "-MT", "x", "-sys-header-deps")
     return [word for each in flags for word in ("-Xclang", each)]
 
@@ -30,7 +30,7 @@ def listed_dependencies(listing: Path) -> set[str]:
 
 
 def named_paths(flags: Iterable[str]) -> Iterator[str]:
-    """Whatever in the flags may be a path, as in -IPATH, --flag=PATH and -Wp,-I,PATH."""
+    """Yields whatever in the flags may be a path, as in -IPATH, --flag=PATH and -Wp,-I,PATH."""
     for flag in flags:
         for part in dict.fromkeys((flag, flag.partition("=")[2], *re.split("[,=]", flag))):
             if path := _FOLDER_FLAG.sub("", part).removeprefix("@"):
@@ -45,9 +45,10 @@ def variable_folders(*names: str) -> list[str]:
 def header_inputs(
     read: set[str], flags: Sequence[str], own: Sequence[str], system: Sequence[str], text: bytes
 ) -> tuple[Inputs, Inputs]:
-    """The project's and the system's. `text` is source that is in no file.
+    """Returns what a compilation depends on, in the project and in the system.
 
-    Headers in the folders `own` come with softwave, whose version is in every key.
+    `text` is source that is in no file. Headers in the folders `own` come with softwave, whose
+    version is in every key.
     """
     named = [path for path in named_paths(flags) if not path.startswith("-")]
     read = read | set(filter(os.path.isfile, named))
@@ -86,7 +87,7 @@ def _text(file: str) -> bytes:
 
 
 def _probed_names(texts: Sequence[bytes], flags: Sequence[str]) -> set[str]:
-    """What `__has_include` asks for. If a macro names it, any word of a directive or flag may."""
+    """Returns the names that `__has_include` asks for: any word, where a macro supplies one."""
     texts = [*texts, *(b"#" + os.fsencode(flag) for flag in flags)]
     names = {name for text in texts for name in _PROBE.findall(text)}
     if b"" in names:

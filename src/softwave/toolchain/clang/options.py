@@ -9,10 +9,10 @@ from enum import IntEnum
 
 from softwave.errors import CompileError, UnsupportedError
 from softwave.text_files import read_text
+from softwave.toolchain.target_names import is_target_id
 
 STANDARD_INPUT = "-"
 _MAX_RESPONSE_DEPTH, _MAX_RESPONSE_BYTES = 16, 64 << 20
-_TARGET_ID = re.compile(r"gfx[0-9a-f]{3,4}(:\w+[+-])*|gfx\d+(-\d+)?-generic(:\w+[+-])*")
 
 _LANGUAGES = {
     ".hip": "hip",
@@ -78,7 +78,7 @@ _SWITCHES: dict[str, tuple[str, bool]] = {
 
 
 class Stage(IntEnum):
-    """Where to stop. Of two, the earlier wins."""
+    """The step at which a command line stops. If it names two, the earlier wins."""
 
     DEPENDENCIES = 0
     PREPROCESS = 1
@@ -129,7 +129,7 @@ class Options:
     links_runtime: bool | None = None
     device_libraries: bool = True
     openmp: str | None = None
-    """The library asked for."""
+    """The OpenMP library that -fopenmp asked for."""
     libcxx: bool = False
     save_temps: str | None = None
     verbose: bool = False
@@ -155,7 +155,10 @@ def source_language(path: str) -> str | None:
 
 
 def parse_options(arguments: Sequence[str], default_target: str, *, hipcc: bool = True) -> Options:
-    """With `hipcc`, C++ files are HIP, -O3 is the default and the runtime is always linked."""
+    """Reads a command line.
+
+    With `hipcc`, C++ files are HIP, -O3 is the default and the runtime is always linked.
+    """
     options = Options(links_runtime=hipcc or None)
     language = None
     for name, value, words in _flags(_expand_response_files(arguments, options.response_files)):
@@ -226,13 +229,13 @@ def _take_flag(options: Options, name: str, value: str, words: list[str], native
 def _target(name: str, native: str) -> str:
     if name == "native":
         return native
-    if not _TARGET_ID.fullmatch(name):
+    if not is_target_id(name):
         raise CompileError(f"{name!r} is not an AMD GPU target such as {native}, nor 'native'")
     return name
 
 
 def _flags(arguments: list[str]) -> Iterator[tuple[str, str, list[str]]]:
-    """Each flag's name, its value and the words that spell it. An input has no name."""
+    """Yields each flag's name, its value and the words that spell it. An input has no name."""
     remaining = iter(arguments)
     for word in remaining:
         name, _, value = word.partition("=")

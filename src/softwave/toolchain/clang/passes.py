@@ -15,11 +15,10 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from pathlib import Path
 
-from softwave.codeobject.notes import FunctionNote, with_notes
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
-from softwave.toolchain.clang.device_libraries import device_library_flags, wave_size
+from softwave.toolchain.clang.device_libraries import device_library_flags, wave_size_for
 from softwave.toolchain.clang.host import host_toolchain, system_openmp
 from softwave.toolchain.clang.includes import header_inputs, listed_dependencies, listing_flags
 from softwave.toolchain.clang.options import Options, Source
@@ -46,7 +45,6 @@ class Passes:
         self._messages: list[tuple[str | Path, str]] = []  # with the output of each
         self._forgotten: set[Path] = set()
         self._numbers = itertools.count()
-        self.device_notes: dict[str | Path, dict[str, FunctionNote]] = {}  # by object file
 
     @property
     def log(self) -> str:
@@ -66,7 +64,7 @@ class Passes:
         return path
 
     def overlay(self, files: Mapping[str, bytes]) -> Path:
-        """For -ivfsoverlay: shows clang these contents under these absolute paths."""
+        """Returns a file for -ivfsoverlay that shows clang these contents under these paths."""
         roots = [
             {"type": "file", "name": name, "external-contents": str(self.new_file(".h", content))}
             for name, content in files.items()
@@ -109,7 +107,7 @@ class Passes:
         return self._clang(source, [*action, *device_library_flags(self.options, target)], side)
 
     def bare_device(self, source: Source, action: Sequence[str]) -> Path:
-        """Assembly, LLVM IR or OpenCL C, with the processor given by -mcpu."""
+        """Runs a pass over assembly, LLVM IR or OpenCL C, which have no host side."""
         clang = [zig(), "clang", f"--target={DEVICE_TRIPLE}", "-nogpulib", "-Qunused-arguments"]
         flags = [f"-mcpu={self.options.targets[0]}", *self.options.compile_flags, *action]
         if self.tracks_includes and source.language not in ("assembler", "ir"):
@@ -123,10 +121,7 @@ class Passes:
         return [*linker, *inputs, *self.options.device_link_flags]
 
     def link_device(self, inputs: Sequence[str | Path], lld: Sequence[str | Path] = ()) -> bytes:
-        output = self.produce(".hsaco", self.device_link_command(inputs, lld))
-        found = (self.device_notes.get(each, {}) for each in inputs)
-        notes = {name: note for each in found for name, note in each.items()}
-        return with_notes(output.read_bytes(), notes) if notes else output.read_bytes()
+        return self.produce(".hsaco", self.device_link_command(inputs, lld)).read_bytes()
 
     def unit_suffix(self, source: Source) -> str:
         """What clang appends to the symbols through which a host object finds its device code."""
@@ -147,7 +142,7 @@ class Passes:
         return header_inputs(read, flags, [*own, str(self.scratch)], system, text)
 
     def _clang(self, source: Source, action: Sequence[str], side: Sequence[str]) -> Path:
-        """`side` chooses the host or a GPU, and `action` says what to make of the parsed source."""
+        """Runs one pass. `side` chooses the host or a GPU, and `action` what to make."""
         options, folders = self.options, self._system_folders(source.language)
         clang = [zig(), "clang", f"--target={HOST_TRIPLE}", "-Qunused-arguments", "-nostdinc"]
         clang += self.host_tools.definitions
@@ -173,7 +168,7 @@ class Passes:
 
     def _hip_flags(self, source: Source, target: str) -> list[str]:
         options = self.options
-        lanes = wave_size(options, target)
+        lanes = wave_size_for(options, target)
         # A host object made alone is joined to its device code by hand, under the plain name.
         named = options.device or options.relocatable
         return [
@@ -216,7 +211,7 @@ def open_passes(options: Options, sdk: Path | None = None) -> Iterator[Passes]:
 
 
 def concurrently(jobs: Sequence[Callable[[], bytes]]) -> list[bytes]:
-    """Results in order. If several jobs fail, the first one's error is raised."""
+    """Runs the jobs and returns their results in order. Of several errors, raises the first."""
     with workspace() as place, ThreadPoolExecutor(available_cores()) as pool:
         try:
             results = [pool.submit(copy_context().run, job) for job in jobs]

@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from softwave.cache import cached_bytes, cached_file
 from softwave.errors import SoftwaveError
-from softwave.toolchain.cached import compilation_key
 from softwave.toolchain.clang.includes import (
     header_inputs,
     listed_dependencies,
@@ -28,12 +27,13 @@ from softwave.toolchain.dependencies import (
     Inputs,
     Search,
     cached_with_dependencies,
+    compilation_key,
 )
 from softwave.toolchain.tools import run_tool
 from softwave.toolchain.workspace import Interrupted, workspace
 
 REFUSAL = re.compile(r"PCH|precompiled|AST file|PLEASE submit|killed by signal")
-"""Found in what clang says when the fault may be the precompiled header's."""
+"""Matches what clang says when the fault may be the precompiled header's."""
 
 _RUNTIME = "hip/hip_runtime.h"
 _FOLDER_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter")
@@ -50,7 +50,7 @@ _MOST_NESTED_HEADERS = 4
 
 
 class _Flags(NamedTuple):
-    """Those to precompile with, and what the others name."""
+    """The flags to precompile with, and the macros and folders that the other flags name."""
 
     kept: list[str]
     macros: list[str]
@@ -60,7 +60,7 @@ class _Flags(NamedTuple):
 def precompiled_flags(
     clang: Sequence[str], flags: Sequence[str], system_folders: Sequence[str], source: Source
 ) -> list[str]:
-    """What to add to a pass over `source`: nothing, if no precompiled header is sure to fit."""
+    """Returns the flags to add to a pass: none, if no precompiled header is sure to fit."""
     if (sorted_flags := _sort_flags(flags)) is None:
         return []
     kept, macros, folders = sorted_flags
@@ -102,7 +102,7 @@ def _sort_flags(flags: Sequence[str]) -> _Flags | None:
 
 
 def _starts_with_runtime(source: Source) -> bool:
-    """Whether it includes hip_runtime.h before all else, itself or through its first header."""
+    """Whether a source first of all includes hip_runtime.h, itself or through its first header."""
     path = Path(source.path)
     if source.path != STANDARD_INPUT and not path.is_file():  # a pipe can be read only once
         return False
@@ -118,7 +118,7 @@ def _starts_with_runtime(source: Source) -> bool:
 
 
 def _precompile(clang: list[str], folders: Sequence[str]) -> tuple[Path, list[str], list[str]]:
-    """The file, the headers in it, and the names that were looked for."""
+    """Returns the precompiled file, the headers in it, and the names that were looked for."""
     command = [*clang, *(word for folder in folders for word in ("-isystem", folder))]
 
     @functools.cache

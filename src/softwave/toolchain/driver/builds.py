@@ -31,8 +31,9 @@ def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
 
 
 def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
-    """The executable, and the compiler's warnings. Target regions imply -fopenmp, and the header of
-    a maths library implies that library.
+    """Returns the executable and the compiler's warnings.
+
+    Target regions imply -fopenmp, and the header of a maths library implies that library.
     """
     options = _parse(arguments, target)
     may_imply = not options.openmp and "-fno-openmp" not in arguments

@@ -87,7 +87,7 @@ def _default_output(options: Options, source: Source) -> str:
 
 
 def _dependency_flags(options: Options, output: str) -> list[str]:
-    """clang would derive these two names from its own output, which is a scratch file."""
+    """Names the dependency file and its target, which clang would derive from a scratch file."""
     flags = list(options.dependency_flags)
     if options.stage != Stage.DEPENDENCIES and {"-MD", "-MMD"} & set(flags):
         if not {"-MT", "-MQ"} & set(flags):

@@ -79,7 +79,7 @@ def merge_objects(passes: Passes, objects: Sequence[Path]) -> bytes:
 
 
 def relocatable_records(data: bytes | mmap.mmap) -> Iterator[tuple[str, str, bytes]]:
-    """The unit's suffix, the target and the bitcode of each record in an object or archive."""
+    """Yields the unit's suffix, target and bitcode of each record in an object or archive."""
     position = 0
     while (position := data.find(_RECORD_MAGIC, position)) >= 0:
         header = position + len(_RECORD_MAGIC)
@@ -91,7 +91,7 @@ def relocatable_records(data: bytes | mmap.mmap) -> Iterator[tuple[str, str, byt
 
 
 def mapped_files(paths: Iterable[Path]) -> Iterator[mmap.mmap]:
-    """One at a time. Archives can be large, and little of them is device code."""
+    """Maps each file in turn, as archives can be large and little of them is device code."""
     for path in paths:
         if path.stat().st_size:
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:

@@ -33,7 +33,7 @@ class LinkInputs:
             self._take(word)
 
     def dependencies(self) -> tuple[Inputs, Inputs]:
-        """The project's and the system's."""
+        """Returns what the link depends on, in the project and in the system."""
         homes = tuple(f"{folder}/" for folder in self._system)
         system = {file for file in self._files if file.startswith(homes)}
         names = sorted(self._names)
@@ -108,7 +108,7 @@ def _words(text: str) -> list[str]:
 
 
 def _joined(words: Iterator[str]) -> Iterator[str]:
-    """Each library, folder and script as one word, in its short spelling."""
+    """Yields each library, folder and script as one word, in its short spelling."""
     for word in words:
         name, has_value, value = word.partition("=")
         name = _SPELLINGS.get(name, name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from softwave.native import built_path
 from softwave.toolchain.clang.host import system_openmp
 from softwave.toolchain.clang.passes import Passes
-from softwave.toolchain.driver.embedding import link_relocatable_code
+from softwave.toolchain.driver.embedding import link_relocatable_code, mapped_files
 from softwave.toolchain.driver.link_inputs import LinkInputs
 from softwave.toolchain.openmp.offload import link_offloaded
 from softwave.toolchain.tools import zig
@@ -16,7 +16,7 @@ _OLDER_FAT_BINARY_NAME = b"PROVIDE_HIDDEN(__hip_fatbin = __hip_fatbin_);\n"
 
 
 def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
-    """With `run_path`, the result finds the SDK's libraries without LD_LIBRARY_PATH."""
+    """Links. With `run_path`, the result finds the SDK's libraries without LD_LIBRARY_PATH."""
     options = passes.options
     if options.bare_device:
         return passes.link_device([word for word in line if not word.startswith("-")])
@@ -29,7 +29,7 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
         passes.run([zig(), "ar", "qcsD", output, *objects])
         return output.read_bytes()
     if "-r" not in line:
-        line = [*line, *link_offloaded(passes, inputs)]
+        line = [*line, *link_offloaded(passes, mapped_files(inputs))]
     # ROCm links with lld, where an assembled object does not make the stack executable.
     arguments = ["-Wl,-z,noexecstack", *line, *_runtime_flags(passes, line, run_path)]
     arguments += ["-o", str(output)]

@@ -15,7 +15,7 @@ from softwave.toolchain.clang.passes import Passes, concurrently, open_passes
 from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.driver.embedding import link_bitcode, relocatable_records
 from softwave.toolchain.driver.units import device_output
-from softwave.toolchain.rtc import BITCODE_MAGIC, RuntimeProgram, RuntimeRequest
+from softwave.toolchain.rtc_records import BITCODE_MAGIC, RuntimeProgram, RuntimeRequest
 
 _NAME_HOLDER = "__softwave_name_expression_"
 _ARCHITECTURE_FLAG = re.compile(r"^(--gpu-architecture|-arch)(?==|$)")
@@ -28,7 +28,7 @@ _WITH_STANDARD_LIBRARY = ("-include", "hip/softwave/hiprtc_prelude.h")
 def compile_request(
     request: RuntimeRequest, target: str
 ) -> tuple[RuntimeProgram, tuple[Inputs, Inputs]]:
-    """The program, and what it depends on in the project and in the system."""
+    """Returns the program, and what it depends on in the project and in the system."""
     failures = []
     for prelude in (_WITH_STAND_INS, _WITH_STANDARD_LIBRARY):
         try:

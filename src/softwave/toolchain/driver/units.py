@@ -59,7 +59,7 @@ def compile_unit(passes: Passes, source: Source, dependency_flags: Sequence[str]
 
 
 def device_output(passes: Passes, source: Source, target: str, flags: Sequence[str] = ()) -> bytes:
-    """A code object, unless the options stop earlier."""
+    """Compiles a source for one target: to a code object, unless the options stop earlier."""
     options = passes.options
     if options.stage >= Stage.OBJECT and options.relocatable:
         return passes.device(source, target, ["-c", "-emit-llvm", *flags]).read_bytes()
@@ -91,8 +91,10 @@ def _bare_output(passes: Passes, source: Source) -> Path:
 def _generate(
     passes: Passes, target: str, run_pass: _Pass, flags: Sequence[str], assembly: bool
 ) -> Path:
-    """Assembly or an object. Only a pass that has the source can quote it, so if the back end has
-    something to say, a pass that does both steps says it.
+    """Runs the optimiser and then the back end, to assembly or an object.
+
+    Only a pass that has the source can quote it. So if the back end has a message, a pass that does
+    both steps is run to print it.
     """
     given = passes.options.compile_flags
     module, back_end = run_pass([*OPTIMISED_IR, *flags]), BackEnd(passes, target, given)

@@ -29,7 +29,7 @@ _EXACT_AS_FLOAT = 1 << 22
 
 
 def guard_divisions(module: str) -> str:
-    """Takes and returns the text of an optimised module."""
+    """Returns the text of an optimised module with each division at risk rewritten."""
     multiplies_constants = not _MINIMAL_SIZE.search(module)
     numbers = itertools.count()
 
@@ -53,7 +53,7 @@ def _is_at_risk(division: re.Match[str], multiplies_constants: bool) -> bool:
 
 
 def _guarded(division: re.Match[str], prefix: str) -> str:
-    """The division at 16, 32 or 64 bits, of a numerator that seems to need them all."""
+    """Rewrites a division at 16, 32 or 64 bits, with a numerator that seems to need them all."""
     opcode, given = division["opcode"], division["type"]
     bits = next(width for width in (16, 32, 64) if width >= int(division["bits"]))
     scalar, lanes = f"i{bits}", division["lanes"]

@@ -19,7 +19,7 @@ _TRACED = re.compile(
 
 
 def guard_narrow_indices(module: str) -> str:
-    """Takes and returns the text of an optimised module."""
+    """Returns the text of an optimised module with each index at risk frozen."""
     return rewrite_functions(module, _guarded)
 
 

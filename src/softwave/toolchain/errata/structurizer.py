@@ -14,7 +14,8 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 
-from softwave.toolchain.ir_text import NAME, rewrite_functions
+from softwave.errors import SetupError
+from softwave.toolchain.ir_text import NAME, kernels_in, rewrite_functions
 
 # The last pass before the structurizer that clang knows by name.
 _PASS = "amdgpu-unify-divergent-exit-nodes"
@@ -33,14 +34,23 @@ _MAY_BE_FREE = re.compile(
 )
 
 
-def take_dumps(output: str) -> tuple[str, bool]:
-    """The output without the dumps, and whether they show a value at risk."""
-    at_risk = any(dict(_values_at_risk(function)) for function in _DUMPED.findall(output))
-    return _DUMPED.sub("", output), at_risk
+def take_dumps(output: str) -> tuple[str, list[str]]:
+    """Returns the back end's output without the dumps, and the dump of each function."""
+    return _DUMPED.sub("", output), _DUMPED.findall(output)
+
+
+def is_at_risk(module: str, dumps: list[str]) -> bool:
+    """Whether the dumps that the back end printed for a module show a value at risk."""
+    if not dumps and kernels_in(module):
+        raise SetupError(
+            f"clang printed nothing known for {DUMP}, which softwave needs to keep it from making "
+            "wrong code. Remove any -mllvm flag that changes LLVM's passes, or reinstall softwave."
+        )
+    return any(dict(_values_at_risk(function)) for function in dumps)
 
 
 def pinned(stopped: str) -> str:
-    """The module to resume with. A back end that is stopped writes it as YAML's first document."""
+    """Returns the module to resume with, from the MIR file that a stopped back end wrote."""
     module = textwrap.dedent(stopped.partition("--- |\n")[2].partition("\n...\n")[0])
     return rewrite_functions(module + "\n", _pinned)
 
@@ -59,7 +69,7 @@ def _pinned(function: str) -> str:
 
 
 def _values_at_risk(function: str) -> Iterator[tuple[str, str]]:
-    """Each with its type."""
+    """Yields each value that the pass may wrongly hoist, with its type."""
     if " = phi " not in function:
         return
     entry, *labelled = _LABEL.split(function)

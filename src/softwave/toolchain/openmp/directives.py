@@ -44,12 +44,12 @@ def directives(text: str) -> Iterator[Directive]:
 
 
 def outer_parts(text: str) -> list[str]:
-    """The tokens, with each bracketed stretch as one."""
+    """Returns the tokens, with each bracketed stretch as one."""
     return [text[start:end] for start, end in _outer_spans(text)]
 
 
 def split(text: str, separator: str) -> list[str]:
-    """At the separators that are outside brackets and conditional expressions."""
+    """Splits at the separators that are outside brackets and conditional expressions."""
     parts, last, conditions = [], 0, 0
     for start, end in _outer_spans(text):
         token = text[start:end]

@@ -18,7 +18,7 @@ _LOCATION = re.compile(r'c";([^;"]*);[^"]*;(\d+);\d+;;\\00"')
 
 
 def refuse_wrong_lastprivate(text: str, device_module: Callable[[], str]) -> None:
-    """`text` is preprocessed. The module tells which of its directives are compiled for the GPU."""
+    """Checks preprocessed text. The module tells which directives are compiled for the GPU."""
     faults = [(each, why) for each in directives(text) if (why := _fault(each, text))]
     if not faults:
         return

@@ -9,19 +9,23 @@ import os
 import re
 import shutil
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from softwave.errors import CompileError, SetupError, UnsupportedError
 from softwave.native import built_path
 from softwave.toolchain.clang.code_generation import BackEnd
-from softwave.toolchain.clang.device_libraries import isa_version
 from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, Stage
 from softwave.toolchain.clang.passes import Passes
-from softwave.toolchain.driver.embedding import mapped_files
 from softwave.toolchain.openmp.lastprivate import refuse_wrong_lastprivate
 from softwave.toolchain.openmp.target_update import with_contiguous_updates
+from softwave.toolchain.target_names import (
+    OPENMP_EXAMPLES,
+    isa_version,
+    openmp_runtime_processor,
+    processor_of,
+)
 from softwave.toolchain.tools import DEVICE_TRIPLE
 
 _LLVM = Path("/usr/lib/llvm-19")
@@ -43,9 +47,6 @@ _WRAPPED = (  # by mappings.h
         for wait in ("", "_nowait")
     ),
 )
-# LLVM 19 generates code for these, but ships no runtime for them. Its runtimes are one program,
-# which differ in their attributes and wave size.
-_RUNTIME_DONORS = {"gfx1200": "gfx1100", "gfx1201": "gfx1100"}
 _PROCESSOR_ATTRIBUTES = re.compile(rb'"target-cpu"="\w+" "target-features"="[^"]*"')
 # Only AMD's own clang knows these, which choose among its ways to run a region.
 _AMD_HINTS = tuple(
@@ -77,7 +78,9 @@ _HEADER, _ENTRY, _STRING = struct.Struct("<8xQQ8x"), struct.Struct("<8x4Q"), str
 
 def require_llvm() -> None:
     missing = [package for package, file in _PACKAGES.items() if not (_LLVM / file).exists()]
-    if missing := missing + ["g++"] * (shutil.which("g++") is None):
+    if shutil.which("g++") is None:
+        missing.append("g++")
+    if missing:
         raise SetupError(
             "OpenMP offload needs LLVM 19. On Debian 12 or Ubuntu 24.04, run "
             f"`sudo apt install {' '.join(missing)}`"
@@ -85,7 +88,7 @@ def require_llvm() -> None:
 
 
 def mentions_offload(path: str) -> bool:
-    """Whether the file's own text does, whatever the preprocessor would make of it."""
+    """Whether the file's own text uses OpenMP offload, before any preprocessing."""
     text = uncommented(Source(path, ""))
     patterns = (_REGION, _DECLARATION, _MACRO_ARGUMENT, _DEVICE_CALL)
     return any(pattern.search(text) for pattern in patterns)
@@ -123,19 +126,18 @@ def is_offloaded(passes: Passes, source: Source) -> bool:
 
 
 def _packaged_runtime(target: str) -> Path:
-    processor = target.partition(":")[0]
-    path = _LLVM / f"lib/libomptarget-amdgpu-{_RUNTIME_DONORS.get(processor, processor)}.bc"
+    path = _LLVM / f"lib/libomptarget-amdgpu-{openmp_runtime_processor(target)}.bc"
     if not path.exists():
         raise UnsupportedError(
-            f"LLVM 19 has no OpenMP device runtime for {processor}: choose another GPU, "
-            "such as gfx1151 or gfx90a"
+            f"LLVM 19 has no OpenMP device runtime for {processor_of(target)}: choose another "
+            f"GPU, such as {' or '.join(OPENMP_EXAMPLES)}"
         )
     return path
 
 
 def _device_runtime(passes: Passes, processor: str) -> Path:
     packaged = _packaged_runtime(processor)
-    if processor not in _RUNTIME_DONORS:
+    if openmp_runtime_processor(processor) == processor:
         return packaged
     clang: list[str | Path] = [_LLVM / "bin/clang", f"--target={DEVICE_TRIPLE}", "-nogpulib"]
     clang += ["-emit-llvm", "-Xclang", "-disable-llvm-passes", "-x", "ir"]
@@ -167,7 +169,8 @@ def compile_offloaded(
         headers = ("-header-include-file", passes.new_path(".headers"), "-sys-header-deps")
         command += [word for each in headers for word in ("-Xclang", each)]
         listing += ["-MD", "-MF", passes.new_path(".d")]
-        passes.system_folders += [str(_LLVM)] * (str(_LLVM) not in passes.system_folders)
+        if str(_LLVM) not in passes.system_folders:
+            passes.system_folders.append(str(_LLVM))
 
     def text_of(*step: str | Path) -> str:
         output = passes.produce(".txt", [*command, *flags, "-w", *step, *rest])
@@ -181,8 +184,10 @@ def compile_offloaded(
             overlay = passes.overlay({os.path.abspath(path): mended.encode("latin-1")})
             command += ["-Xarch_host", f"-ivfsoverlay{overlay}"]
             flags, listing = list(_including_on_device_only(flags)), []
-    command += ["--offload-device-only"] * (not options.host)
-    command += ["--offload-host-only"] * (not options.device)
+    if not options.host:
+        command.append("--offload-device-only")
+    if not options.device:
+        command.append("--offload-host-only")
     return passes.produce(".o", [*command, *action, *listing, *flags, *rest]).read_bytes()
 
 
@@ -197,7 +202,10 @@ def _including_on_device_only(flags: Sequence[str]) -> Iterator[str]:
 
 
 def _flags_and_targets(options: Options) -> tuple[list[str], list[str]]:
-    """Older builds say `-fopenmp-targets=TRIPLE -Xopenmp-target=TRIPLE -march=TARGET`."""
+    """Returns the flags that LLVM 19's clang takes, and the targets.
+
+    Older builds name those by `-fopenmp-targets=TRIPLE -Xopenmp-target=TRIPLE -march=TARGET`.
+    """
     flags, marches = [], []
     words = iter(options.compile_flags)
     for word in words:
@@ -216,10 +224,10 @@ def _flags_and_targets(options: Options) -> tuple[list[str], list[str]]:
     return flags, marches or options.targets
 
 
-def link_offloaded(passes: Passes, inputs: Sequence[Path]) -> list[str]:
-    """What a link line needs for the offloaded code in its objects and archives, if any."""
+def link_offloaded(passes: Passes, inputs: Iterable[mmap.mmap]) -> list[str]:
+    """Returns what a link line needs for the offloaded code in its objects and archives, if any."""
     units: dict[str, list[bytes]] = {}
-    for data in mapped_files(inputs):
+    for data in inputs:
         for target, bitcode in _units_in(data):
             if bitcode not in units.setdefault(target, []):  # a library may be named twice
                 units[target].append(bitcode)
@@ -264,7 +272,7 @@ def _link_device(passes: Passes, target: str, modules: Sequence[bytes]) -> bytes
     flags = ["--lto-newpm-passes=lto<O2>,amdgpu-attributor"]
     flags += ["--no-warnings", f"--version-script={passes.new_file('.map', _UNEXPORTED)}"]
     files = [passes.new_file(".bc", module) for module in modules]
-    files += [_device_runtime(passes, target.partition(":")[0]), _device_support(passes, target)]
+    files += [_device_runtime(passes, processor_of(target)), _device_support(passes, target)]
     files += [built_path("bitcode/ocml.bc"), built_path("bitcode/ockl.bc")]
     back_end = BackEnd(
         passes, target, ["-O2", "-w", *passes.options.device_link_flags], _LLVM / "bin"

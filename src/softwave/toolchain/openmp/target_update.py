@@ -13,7 +13,7 @@ _Subscript = list[str]  # an index alone, or a section's lower bound, length and
 
 
 def with_contiguous_updates(text: str) -> str:
-    """Takes and returns preprocessed text."""
+    """Returns preprocessed text with each `target update` that may have gaps rewritten."""
     for directive in reversed(list(directives(text))):
         if block := _as_block(directive):
             next_line = directive.line + text.count("\n", directive.start, directive.end)
@@ -90,7 +90,7 @@ def _extent(array: str) -> str:
 
 
 def _is_whole(row: str, subscript: _Subscript) -> str:
-    """An expression: whether the row is an array, not a pointer, and the subscript is all of it."""
+    """Returns a C test that the row is an array, not a pointer, and the subscript is all of it."""
     if len(subscript) == 1:
         return "(0)"
     lower, length, stride = _bounds(subscript)

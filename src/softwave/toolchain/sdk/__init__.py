@@ -40,7 +40,7 @@ _Content = bytes | Path
 
 
 def default_sdk() -> Path:
-    """The SDK in the cache. Its path is stable, because built programs remember it."""
+    """Returns the SDK in the cache. Its path is stable, because built programs remember it."""
     name = cache_key(sys.executable, str(BUILT_DIRECTORY))[:12]
     with suppress(OSError):
         if _is_current(prefix := cache_directory() / "sdk" / name, _files(prefix)):
@@ -57,7 +57,7 @@ def install_sdk(prefix: Path) -> Path:
 
 
 def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """The variables to set on top of the inherited ones."""
+    """Returns the variables to set on top of the inherited ones."""
     if ":" in str(prefix):
         raise SetupError(f"PATH cannot hold {prefix}: choose a folder with no ':' in its name")
     return {
@@ -82,7 +82,7 @@ def prepended(folder: Path | str, search_path: str | None) -> str:
 
 
 def _libpython() -> str:
-    """Empty where this Python has no shared library."""
+    """Returns the path of this Python's shared library, or "" if it has none."""
     import sysconfig
 
     version = sysconfig.get_config_var("LDVERSION")
@@ -155,7 +155,7 @@ def _is_current(prefix: Path, files: Mapping[str, _Content]) -> bool:
 
 
 def _lay_out(prefix: Path, *, ours: bool) -> Path:
-    """With `ours`, the folder is softwave's alone, and whatever is damaged in it is replaced."""
+    """Writes the SDK. With `ours`, the folder is softwave's alone, and any damage is repaired."""
     files = _files(prefix)
     if _is_current(prefix, files):
         return prefix

@@ -1,33 +1,31 @@
-"""Notes for the sanitizer, read from what LLVM prints while it generates a device's code.
+"""Makes one function's note from its machine instructions, as LLVM prints them.
 
-Printing changes nothing in the code. The machine instructions are printed just before fences and
-orderings are turned into waits, when the memory instructions already have their final order.
+An instruction's memory operands say whether it is atomic or volatile, but not which `__shared__`
+array it addresses. That is found by joining it with the accesses of the IR, by the first of these
+that gives one answer:
+
+1. its alias scope, of which each array has its own, and which outlasts the merging of instructions;
+2. there being only one array;
+3. its source position, with the calls that it is inlined in.
+
+An access with no answer gets no bounds, which can hide an overrun but never invent one.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import cycle
 
 from softwave.codeobject.notes import AccessNote, FunctionNote, Part, is_memory_instruction
-from softwave.errors import SetupError
-from softwave.toolchain.notes.dumped_ir import (
+from softwave.toolchain.notes.ir_module import (
     NARROW_SCOPES,
     UNBOUNDED,
-    Bounds,
-    DumpedModule,
+    IrModule,
     LdsAccess,
     Position,
 )
+from softwave.toolchain.notes.layout import Bounds
 
-MODULE_DUMP = "-print-after=amdgpu-lower-module-lds"
-MACHINE_DUMP = "-print-before=si-memory-legalizer"
-
-_FUNCTION_START, _FUNCTION_END = "# *** IR Dump Before SI Memory", "# End machine code for function"
-_MODULE_START = "*** IR Dump After Lower uses of LDS"
-# The module ends with its metadata.
-_MODULE_END = re.compile(r"^!\d+ = .*\n(?!!\d+ = )", re.MULTILINE)
-_NAME = re.compile(r"# Machine code for function (.*?): ")
 _INSTRUCTION = re.compile(
     r"^ +(?:[^=\n;&]* = )?(?:[a-z-]+ )*"
     r"((?:DS|GLOBAL|FLAT|SCRATCH|T?BUFFER)_\w+|ATOMIC_FENCE|INLINEASM)(.*)",
@@ -43,31 +41,9 @@ _FRAME_PLACE = re.compile(r"size=(\d+), align=\d+, at location \[SP(\+\d+)?\]")
 _LOCAL_VARIABLE = re.compile(r" (from|into) %ir\.[^()]*addrspace 5\)")
 _RELEASES = re.compile(r'store (?:syncscope\("([\w-]+)"\) )?(?:release|acq_rel|seq_cst) ')
 _POSITION = re.compile(r":(\d+)(?::(\d+))?(?= @\[| \]|$)")
-_ORDERINGS = {"5": "release", "6": "acq_rel", "7": "seq_cst"}
+_RELEASING_ORDERINGS = {"5": "release", "6": "acq_rel", "7": "seq_cst"}  # llvm::AtomicOrdering
 _ASSEMBLY_FENCE = re.compile(r"_wb|_inv|s_waitcnt_vscnt|s_wait_storecnt|vmcnt")
 _WIDEST_ACCESS = 16
-
-
-def split_dumps(output: str, expected: Sequence[str] = ()) -> tuple[str, dict[str, FunctionNote]]:
-    """The tool's own messages, and the notes from the dumps among them."""
-    for option, banner in ((MODULE_DUMP, _MODULE_START), (MACHINE_DUMP, _FUNCTION_START)):
-        if option in expected and banner not in output:
-            raise SetupError(
-                f"clang printed nothing known for {option}, from which `softwave check` takes its "
-                "notes. Remove any -mllvm flag that changes LLVM's passes, or reinstall softwave."
-            )
-    start, *functions = output.split(_FUNCTION_START)
-    messages, _, head = start.partition(_MODULE_START)
-    ends = [found.end() for found in _MODULE_END.finditer(head)]
-    module = DumpedModule(head)
-    messages += head[ends[-1] :] if ends else ""
-    notes = {}
-    for text in functions:
-        body, _, after = text.partition(_FUNCTION_END)
-        messages += after.partition("\n")[2].lstrip("\n")
-        if name := _NAME.search(body):
-            notes[name[1]] = _Function(module, name[1], body).note()
-    return messages.lstrip("\n"), notes
 
 
 def _position_of(text: str) -> Position:
@@ -77,7 +53,7 @@ def _position_of(text: str) -> Position:
 
 
 def _bounds_of_locals(body: str) -> Bounds | None:
-    """A kernel's frame, less its padding and the dword that the compiler adds last, for itself."""
+    """Returns a kernel's frame, less its padding and the dword that LLVM adds last, for itself."""
     places = [_FRAME_PLACE.fullmatch(text) for text in _FRAME_OBJECT.findall(body)]
     extents = [(int(place[2] or 0), int(place[1])) for place in places if place]
     if len(extents) != len(places) or len(extents) < 2 or extents.pop()[1] != 4:
@@ -85,30 +61,38 @@ def _bounds_of_locals(body: str) -> Bounds | None:
     return min(start for start, _ in extents), max(start + size for start, size in extents)
 
 
-class _Function:
-    def __init__(self, module: DumpedModule, name: str, body: str) -> None:
+def _assembly_statements(operands: str) -> Iterator[str]:
+    """Yields each line of an INLINEASM instruction, without its label."""
+    for line in operands.partition('" [')[0].removeprefix(' &"').split("\\0A"):
+        statement = line.replace("\\09", " ")
+        yield (statement.rpartition(":")[2] if re.match(r"\s*\w+:", line) else statement).strip()
+
+
+class MachineFunction:
+    def __init__(self, module: IrModule, name: str, body: str) -> None:
         self._module = module
         self._instructions: list[tuple[str, str]] = _INSTRUCTION.findall(body)
-        self._locals = _bounds_of_locals(body) if module.is_kernel(name) else None
-        self._source = module.lds_accesses(name)
-        self._at: dict[tuple[bool, Position], set[Bounds | None]] = defaultdict(set)
-        for access in self._source:
-            self._at[access.writes, access.position].add(access.bounds)
-        # Each array has an alias scope, which outlasts the merging of two instructions.
-        self._scopes: dict[str, set[Bounds | None]] = {}
-        self._placed: set[tuple[bool, Position]] = set()
-        for opcode, text in self._instructions if self._source else ():
+        self._locals = _bounds_of_locals(body) if name in module.kernels else None
+        self._ir_accesses = module.lds_accesses(name)
+        self._bounds_at: dict[tuple[bool, Position], set[Bounds | None]] = defaultdict(set)
+        for access in self._ir_accesses:
+            self._bounds_at[access.writes, access.position].add(access.bounds)
+        self._bounds_of_scope: dict[str, set[Bounds | None]] = {}
+        self._matched: set[tuple[bool, Position]] = set()
+        for opcode, text in self._instructions if self._ir_accesses else ():
             key = self._key(text)
-            if opcode.startswith("DS_") and key in self._at:
-                self._placed.add(key)
+            if opcode.startswith("DS_") and key in self._bounds_at:
+                self._matched.add(key)
                 scopes = _SCOPE.findall(text)
                 if len(scopes) == 1 == len(_OPERAND.findall(text)):
-                    self._scopes[scopes[0]] = (
-                        self._scopes.get(scopes[0], self._at[key]) & self._at[key]
+                    here = self._bounds_at[key]
+                    self._bounds_of_scope[scopes[0]] = here & self._bounds_of_scope.get(
+                        scopes[0], here
                     )
-        self._unplaced: dict[tuple[bool, Bounds | None], cycle[LdsAccess]] = {}
+        self._unmatched: dict[tuple[bool, Bounds | None], cycle[LdsAccess]] = {}
 
     def _key(self, text: str) -> tuple[bool, Position]:
+        """Returns what an instruction is joined by: whether it writes, and its source position."""
         return "store " in text.partition(" :: ")[2], _position_of(text)
 
     def note(self) -> FunctionNote:
@@ -120,18 +104,13 @@ class _Function:
             if opcode == "ATOMIC_FENCE" or (opcode == "INLINEASM" and "[maystore]" in text):
                 clobbers.add(rank)
             if opcode == "ATOMIC_FENCE":
-                if ordering := _ORDERINGS.get(text.split()[0].rstrip(",")):
+                if ordering := _RELEASING_ORDERINGS.get(text.split()[0].rstrip(",")):
                     known = self._module.fence_scopes
                     scopes = known.get((ordering, _position_of(text))) or known.get((ordering, ()))
                     fences[rank] = fences.get(rank, False) or scopes != {False}
             elif opcode == "INLINEASM":
-                for statement in re.split(r"\\0A", text.partition('" [')[0].removeprefix(' &"')):
-                    mnemonic = (
-                        statement.replace("\\09", " ").rpartition(":")[2]
-                        if re.match(r"\s*\w+:", statement)
-                        else statement.replace("\\09", " ")
-                    )
-                    if is_memory_instruction(mnemonic.strip()):
+                for statement in _assembly_statements(text):
+                    if is_memory_instruction(statement):
                         accesses.append(AccessNote(is_assembly=True))
                     elif _ASSEMBLY_FENCE.search(statement):
                         fences[len(accesses)] = True
@@ -146,7 +125,7 @@ class _Function:
         is_atomic, is_volatile = bool(_ATOMIC.search(operands)), "volatile " in operands
         parts: tuple[Part, ...] = ()
         if opcode.startswith(("DS_", "FLAT_")):
-            parts = self._parts(opcode, text) if self._source else ()
+            parts = self._parts(opcode, text) if self._ir_accesses else ()
         elif self._locals and _LOCAL_VARIABLE.search(operands):
             parts = ((*self._locals, None),)
         return AccessNote(
@@ -157,20 +136,21 @@ class _Function:
         )
 
     def _parts(self, opcode: str, text: str) -> tuple[Part, ...]:
+        """Returns the bounds and any lost line for each LDS address of an instruction."""
         operands, scopes = _OPERAND.findall(text), _SCOPE.findall(text)
         writes, position = key = self._key(text)
         if len(operands) != (2 if re.match(r"DS_(READ|WRITE)2", opcode) else 1):
             return ()
-        is_placed = key in self._at and position[0][1] > 0
-        arrays = {access.bounds for access in self._source}
+        is_matched = key in self._bounds_at and position[0][1] > 0
+        arrays = {access.bounds for access in self._ir_accesses}
         if len(scopes) == len(operands) and all(
-            len(self._scopes.get(each, ())) == 1 for each in scopes
+            len(self._bounds_of_scope.get(each, ())) == 1 for each in scopes
         ):
-            found = [next(iter(self._scopes[each])) for each in scopes]
-        elif len(arrays) == 1 and opcode.startswith("DS_") and len(self._placed) > 0:
+            found = [next(iter(self._bounds_of_scope[each])) for each in scopes]
+        elif len(arrays) == 1 and opcode.startswith("DS_") and len(self._matched) > 0:
             found = [*arrays] * len(operands)
-        elif is_placed and len(self._at[key]) == 1 == len(operands):
-            found = [*self._at[key]]
+        elif is_matched and len(self._bounds_at[key]) == 1 == len(operands):
+            found = [*self._bounds_at[key]]
         else:
             found = [None] * len(operands)
         if None in found:
@@ -188,19 +168,22 @@ class _Function:
         return tuple(parts) if any(part != (0, UNBOUNDED, None) for part in parts) else ()
 
     def _lost_line(self, writes: bool, bounds: Bounds | None) -> tuple[str, int] | None:
-        """An instruction made of two from different lines has none. Those no other has are its."""
-        if (writes, bounds) not in self._unplaced:
+        """Finds a line for an instruction that lost its own when LLVM merged two accesses.
+
+        The lines of the IR's accesses that no instruction has kept are handed out in rotation.
+        """
+        if (writes, bounds) not in self._unmatched:
             lost = [
                 access
-                for access in self._source
+                for access in self._ir_accesses
                 if access.writes == writes
                 and bounds in (None, access.bounds)
                 and not any(
                     place[0][0] == access.position[0][0]
-                    for verb, place in self._placed
+                    for verb, place in self._matched
                     if verb == writes
                 )
             ]
-            self._unplaced[writes, bounds] = cycle(lost)
-        access = next(self._unplaced[writes, bounds], None)
+            self._unmatched[writes, bounds] = cycle(lost)
+        access = next(self._unmatched[writes, bounds], None)
         return access.line if access else None
