@@ -1,7 +1,7 @@
 """Build what is stale in src/softwave/_built: headers, device libraries and the C libraries.
 
 pip runs this through build_hook.py. In a checkout, run it after changing C code, a header of
-ours, or the declaration of an entry point.
+ours, a patch, or the declaration of an entry point.
 """
 
 import argparse
@@ -21,11 +21,10 @@ sys.path.insert(0, str(ROOT / "src"))
 from softwave.cache import cache_key, locked, source_version  # noqa: E402
 from softwave.errors import SetupError  # noqa: E402
 from softwave.native import BUILT_DIRECTORY, CLOCK_LIBRARY  # noqa: E402
-from softwave.toolchain.sdk.headers import write_headers  # noqa: E402
 from softwave.toolchain.tools import ZIG_TARGET, zig  # noqa: E402
 
 LENDERS = {"triton": "3.5.1", "clang-tidy": "22.1.8"}
-# AMD's headers as they came. Only a checkout needs them, to apply our additions again.
+# AMD's headers as they came. Only a checkout needs them, to patch them again.
 ORIGINAL_HEADERS = ".original"
 WHEEL_TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
 
@@ -53,6 +52,12 @@ def copy_borrowed_files(out: Path, search_path: Sequence[str]) -> None:
             shutil.copy(header, out / "clang")
     shutil.copytree(ROOT / "licenses", out / "licenses")
     (out / "licenses/llvm.txt").write_text(clang.read_text("licenses/LICENSE.md") or "")
+
+
+def build_headers(out: Path) -> None:
+    from softwave.toolchain.sdk.headers import write_headers
+
+    write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include")
 
 
 def c_compiler() -> list[str]:
@@ -128,8 +133,10 @@ def build_all(search_path: Sequence[str]) -> list[str]:
             lambda out: copy_borrowed_files(out, search_path),
         ),
         "headers": (
-            source_version("toolchain.sdk.headers", "toolchain.sdk.include"),
-            lambda out: write_headers(BUILT_DIRECTORY / ORIGINAL_HEADERS, out / "include"),
+            source_version(
+                "toolchain.sdk.headers", "toolchain.sdk.include", "toolchain.sdk.patches"
+            ),
+            build_headers,
         ),
         "host-support": (source_version("toolchain.sdk.support"), build_host_support),
         "cpu-helpers": native_half("backends.cpu", "libsoftwave_cpu.so"),

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from softwave.errors import SetupError
-from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
-from softwave.toolchain.clang import code_generation
+from softwave.toolchain import runtime_compile, runtime_link
 from softwave.toolchain.errata.division import guard_divisions
 
 pytestmark = pytest.mark.compiler
@@ -120,10 +118,3 @@ def test_a_narrow_index_wraps(run_hip, backend):
           printf("%d %d", table[413], table[414]);
         }"""
     assert run_hip(source, backend=backend).stdout == "127 -127"
-
-
-def test_missing_notes_are_an_error(gpu, monkeypatch, tmp_path):
-    run = code_generation.run_tool
-    monkeypatch.setattr(code_generation, "run_tool", lambda line: run(line).replace("***", "="))
-    with pytest.raises(SetupError, match="from which `softwave check` takes its notes"):
-        compile_code_object(f"{REMAINDER} // {tmp_path}", gpu)

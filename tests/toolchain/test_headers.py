@@ -1,11 +1,15 @@
 """What softwave adds to AMD's headers."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import softwave
+from softwave.errors import SetupError
+from softwave.native import BUILT_DIRECTORY
+from softwave.toolchain.sdk.headers import write_headers
 
 VALUES = np.random.default_rng(7).integers(-1000, 1000, 32, np.int32)
 
@@ -111,3 +115,18 @@ def test_fp8_types(run):
     given = np.array([[1.07, -17, 1e6, 0], [1.2, -9, 1e6, 0], [1.2, -13, -5.6, 0]], np.float32)
     expected = [[1.125, -16, 448, 0], [1.25, -8, 57344, 0], [1.25, -12, -5, 0]]
     assert run("fp8_types", given)[0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "old", "new"),
+    [
+        ("hip_runtime_api.h", "hipErrorUnknown = 999", "hipErrorUnknown = 998"),  # only context
+        ("hiprtc.h", "const char** options", "char** options"),
+        ("amd_detail/amd_hip_fp16.h", "/*", "\n/*"),
+    ],
+)
+def test_a_patch_that_does_not_fit_stops_the_build(tmp_path, header, old, new):
+    path = shutil.copytree(BUILT_DIRECTORY / ".original", tmp_path / "in") / "hip" / header
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(SetupError, match="does not apply"):
+        write_headers(tmp_path / "in", tmp_path / "out")

@@ -1,0 +1,99 @@
+"""The sanitizer's notes, against the source, and what happens when LLVM's dumps change."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from softwave.codeobject.code_object import CodeObject
+from softwave.codeobject.notes import read_notes
+from softwave.errors import SetupError
+from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
+from softwave.toolchain.clang import code_generation
+
+CHECKED = Path(__file__).parent.parent / "check"
+# C lays out a Padded in 16 bytes, and the more strictly aligned array comes first.
+ARRAYS = """
+    struct Padded { char flag; double value; };
+    extern __shared__ int rest[];
+    extern "C" __global__ void größe(int* data) {
+      __shared__ Padded records[3];
+      __shared__ short halves[6];
+      records[data[0]].value = 1;
+      halves[data[1]] = 2;
+      rest[data[2]] = 3;
+      __syncthreads();
+      data[3] = records[data[4]].value + halves[data[5]];
+    }
+    extern "C" __global__ void other(int* data) { data[0] = 1; }"""
+UNBOUNDED = 2**32 - 1
+
+
+def bounds_in(code, kernel):
+    accesses = read_notes(CodeObject(code))[kernel].accesses.values()
+    return {(low, high) for access in accesses for low, high, _ in access.parts}
+
+
+def linked_at_run_time(source, gpu):
+    return runtime_link([runtime_compile(source.encode(), gpu, options=["-fgpu-rdc"]).code], gpu)
+
+
+@pytest.mark.parametrize("build", [compile_code_object, linked_at_run_time])
+def test_each_shared_array_has_its_bounds(gpu, build):
+    assert bounds_in(build(ARRAYS, gpu), "größe") == {(0, 48), (48, 60), (60, UNBOUNDED)}
+
+
+def test_objects_keep_their_notes_through_a_separate_link(project):
+    kernel = "define amdgpu_kernel void @{}(ptr %p) {{\nstore volatile i32 1, ptr %p\nret void\n}}"
+    project.write({"a.ll": kernel.format("a"), "b.ll": kernel.format("b")})
+    project.succeeds("""
+        amdclang --target=amdgcn-amd-amdhsa -w -O2 -c a.ll b.ll
+        $ROCM_PATH/llvm/bin/ld.lld -shared a.o b.o -o both.hsaco""")
+    notes = read_notes(CodeObject((project.folder / "both.hsaco").read_bytes()))
+    assert {name: note.accesses[0].is_volatile for name, note in notes.items()} == {
+        "a": True,
+        "b": True,
+    }
+
+
+@pytest.mark.parametrize("source", ["bounds.hip", "races.hip"])
+def test_check_finds_the_same_with_relocatable_code(softwave_cli, tmp_path, source):
+    marks = dict.fromkeys(re.findall(r"// BUG (\w+)", (CHECKED / source).read_text()))
+    cases = [name for name in marks if name not in ("lock_within_wave", "too_many_for_barrier")]
+
+    def findings(flags):
+        report = tmp_path / f"findings{flags}.json"
+        options = [f"--cflags={flags}", "--json", report]
+        softwave_cli("check", *options, source, "faulty", *cases, cwd=CHECKED, check=False)
+        return {
+            (each["kind"], each["kernel"], frozenset(site["line"] for site in each["sites"]))
+            for each in json.loads(report.read_text())["findings"]
+        }
+
+    plain = findings("")
+    assert len(plain) >= len(cases) > 10
+    assert findings("-fgpu-rdc") == plain
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("(amdgpu-lower-module-lds)", "(renamed)", "for -print-after=amdgpu-lower-module-lds"),
+        ("(si-memory-legalizer)", "(renamed)", "for -print-before=si-memory-legalizer"),
+        ("# Machine code for function other", "# Machine function other", "about other"),
+        ("= type { ", "= type { novel, ", "cannot read the types"),
+        ("(amdgpu-unify-divergent-exit-nodes)", "(renamed)", "from making wrong code"),
+    ],
+)
+def test_a_dump_that_is_not_understood_is_an_error(gpu, monkeypatch, tmp_path, old, new, complaint):
+    run = code_generation.run_tool
+    monkeypatch.setattr(code_generation, "run_tool", lambda line: run(line).replace(old, new))
+    with pytest.raises(SetupError, match=complaint):
+        compile_code_object(f"{ARRAYS} // {tmp_path}", gpu)
+
+
+def test_the_users_own_dumps_are_printed(project):
+    project.write({"k.hip": f"#include <hip/hip_runtime.h>\n{ARRAYS}"})
+    printed = project.succeeds("hipcc --genco -mllvm -print-after=si-fold-operands k.hip 2>&1")
+    assert "(si-fold-operands)" in printed and "si-memory-legalizer" not in printed
