@@ -8,13 +8,13 @@ import pytest
 from softwave.codeobject.bundle import find_code_objects
 from softwave.errors import CompileError
 from softwave.toolchain import (
-    builds,
     compile_code_object,
     compile_program,
     precompiled_header,
     runtime_compile,
     runtime_link,
 )
+from softwave.toolchain.driver import builds
 
 pytestmark = pytest.mark.compiler
 
