@@ -97,3 +97,9 @@ def test_the_users_own_dumps_are_printed(project):
     project.write({"k.hip": f"#include <hip/hip_runtime.h>\n{ARRAYS}"})
     printed = project.succeeds("hipcc --genco -mllvm -print-after=si-fold-operands k.hip 2>&1")
     assert "(si-fold-operands)" in printed and "si-memory-legalizer" not in printed
+
+
+def test_a_kernel_that_the_back_end_drops_needs_no_notes(gpu):
+    unfit = '__attribute__((target("s-memrealtime"))) __global__ void unfit(int* p) { *p = 1; }'
+    code = compile_code_object(ARRAYS + unfit, gpu)
+    assert set(CodeObject(code).kernels) == {"größe", "other"}

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.lift.variant import Dim3, Variant, variant_for
 from softwave.native import bridge
+from softwave.settings import dumped_passes
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
@@ -99,10 +100,12 @@ def _on_large_stack(translate: Callable[[], bytes]) -> bytes:
 def cached_translation(
     kind: str, key: str, kernel: Kernel, translate: Callable[[], bytes]
 ) -> bytes:
+    """Returns the translation from the cache. Asking for dumps of the IR makes it afresh."""
+
     def build() -> bytes:
         from softwave.progress import long_step
 
         with long_step(f"translating {kernel.display_name[:200]}"), _collector_paused():
             return _on_large_stack(translate)
 
-    return cached_bytes(kind, key, build)
+    return build() if dumped_passes() else cached_bytes(kind, key, build)

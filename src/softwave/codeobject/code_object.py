@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from softwave.codeobject.descriptor import DESCRIPTOR_BYTES, Descriptor, decode_descriptor
 from softwave.codeobject.image import Image
-from softwave.codeobject.metadata import Argument, Metadata, arguments_in, field_of
 from softwave.codeobject.reading import damaged, naming
 from softwave.errors import CodeObjectError
+
+if TYPE_CHECKING:  # a program that launches nothing need not import msgpack
+    from softwave.codeobject.descriptor import Descriptor
+    from softwave.codeobject.metadata import Argument, Metadata
 
 MAX_KERNARG_BYTES = 1 << 20
 _NT_AMDGPU_METADATA = 32
@@ -26,6 +29,8 @@ class CodeObject(Image):
 
     @cached_property
     def metadata(self) -> Metadata:
+        from softwave.codeobject.metadata import Metadata
+
         with naming(self.file):
             return Metadata(list(self.elf.notes(b"AMDGPU", _NT_AMDGPU_METADATA)))
 
@@ -109,6 +114,9 @@ class _Kernels(Mapping[str, Kernel]):
 
 
 def _read_kernel(code_object: CodeObject, name: str) -> Kernel:
+    from softwave.codeobject.descriptor import DESCRIPTOR_BYTES, decode_descriptor
+    from softwave.codeobject.metadata import arguments_in, field_of
+
     address = code_object.symbols[f"{name}.kd"].address
     raw = code_object.read(address, DESCRIPTOR_BYTES)
     entry_offset, descriptor = decode_descriptor(raw, code_object.target)

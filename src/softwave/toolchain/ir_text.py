@@ -1,6 +1,5 @@
 """What the readers and rewriters of LLVM's textual IR have in common."""
 
-import os
 import re
 from collections.abc import Callable
 
@@ -12,15 +11,20 @@ _KERNEL = re.compile(
 _FUNCTION = re.compile(r"^define .*\n(?:.*\n)*?}\n", re.MULTILINE)
 
 
-def unquoted(name: str) -> str:
-    """Returns the text that a name or string of the IR stands for."""
-    escaped = name.strip('"').replace("\\\\", "\\5C").encode()
-    return os.fsdecode(_ESCAPE.sub(lambda code: bytes.fromhex(code[1].decode()), escaped))
+def unquoted(text: str) -> bytes:
+    """Returns the bytes that a name or a string of the IR stands for."""
+    escaped = text.strip('"').replace("\\\\", "\\5C").encode()
+    return _ESCAPE.sub(lambda code: bytes.fromhex(code[1].decode()), escaped)
+
+
+def symbol_of(name: str) -> str:
+    """Returns a global's name as the symbol table and the back end's messages give it."""
+    return unquoted(name).decode(errors="replace")
 
 
 def kernels_in(module: str) -> set[str]:
     """Returns the names of the kernels for which a module's text will give code."""
-    return set(map(unquoted, _KERNEL.findall(module)))
+    return set(map(symbol_of, _KERNEL.findall(module)))
 
 
 def rewrite_functions(module: str, rewrite: Callable[[str], str]) -> str:

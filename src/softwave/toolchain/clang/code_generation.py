@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from softwave.codeobject.notes import with_notes
 from softwave.errors import CompileError
 from softwave.toolchain.clang.passes import Passes
 from softwave.toolchain.errata import structurizer
 from softwave.toolchain.errata.division import guard_divisions
 from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
-from softwave.toolchain.notes import collect_notes
+from softwave.toolchain.notes import annotated
 from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, split_dumps
-from softwave.toolchain.notes.layout import loading_llvm_for
 from softwave.toolchain.target_names import llvm_features, processor_of
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
@@ -83,16 +81,15 @@ class BackEnd:
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         try:
-            with loading_llvm_for(text if MODULE_DUMP in dumps else ""):
-                output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
+            output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
         except CompileError as error:
             raise CompileError(
                 split_dumps(structurizer.take_dumps(str(error))[0]).messages
             ) from None
         printed = split_dumps(said)
         said = printed.messages
-        if notes := collect_notes(text, printed, dumps):
-            output.write_bytes(with_notes(output.read_bytes(), notes))
+        if dumps:
+            output.write_bytes(annotated(output.read_bytes(), text, printed, dumps))
         if quiet != self._flags:  # the user's own dumps could not be told from ours
             said = self._run(module, [action, *self._flags])[1]
         return output, said

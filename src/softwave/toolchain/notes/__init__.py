@@ -7,13 +7,15 @@ The facts come from two points inside LLVM's back end, at which it is asked to p
   instructions already have their final order (`machine_function`).
 
 Printing changes nothing in the code. Stopping there to write a file would take a second run of the
-back end. The module that went in says which kernels must appear, so a change in what LLVM prints
-is an error, and never a kernel that is silently checked for less.
+back end. Every kernel of the object file must appear in both dumps, so a change in LLVM's passes
+or banners is an error, and not a kernel that is silently checked for less.
 """
 
 from collections.abc import Collection
 
-from softwave.codeobject.notes import FunctionNote
+from softwave.codeobject.elf_file import SHT_SYMTAB, ElfFile
+from softwave.codeobject.notes import with_notes
+from softwave.codeobject.reading import reader_of
 from softwave.errors import SetupError
 from softwave.toolchain.ir_text import kernels_in
 from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, Dumps
@@ -21,21 +23,28 @@ from softwave.toolchain.notes.ir_module import IrModule
 from softwave.toolchain.notes.machine_function import MachineFunction
 
 
-def collect_notes(source: str, dumps: Dumps, asked: Collection[str]) -> dict[str, FunctionNote]:
-    """Returns the notes by function. `source` is the IR for which the back end printed `dumps`."""
+def annotated(object_file: bytes, source: str, dumps: Dumps, asked: Collection[str]) -> bytes:
+    """Returns the object file with its notes.
+
+    The back end made it from the IR `source`, and printed `dumps` for the options `asked`.
+    """
     module = IrModule(dumps.module)
-    printed: dict[str, Collection[str]] = {
-        MODULE_DUMP: module.kernels,
-        MACHINE_DUMP: dumps.functions,
-    }
+    printed = {MODULE_DUMP: module.kernels, MACHINE_DUMP: set(dumps.functions)}
+    # The back end drops a function that needs a feature which the target lacks.
+    expected = kernels_in(source) & _symbols_of(object_file)
     for option in asked:
-        missing = sorted(kernels_in(source).difference(printed[option]))
-        if missing:
+        if missing := expected - printed[option]:
             raise SetupError(
-                f"clang printed nothing known about {missing[0]} for {option}, from which "
+                f"clang printed nothing known about {min(missing)} for {option}, from which "
                 "`softwave check` takes its notes. Remove any -mllvm flag that changes LLVM's "
                 "passes, or reinstall softwave."
             )
-    return {
+    notes = {
         name: MachineFunction(module, name, body).note() for name, body in dumps.functions.items()
     }
+    return with_notes(object_file, notes) if notes else object_file
+
+
+def _symbols_of(object_file: bytes) -> set[str]:
+    elf = ElfFile(reader_of(object_file))
+    return {symbol.name for table in elf.of_type(SHT_SYMTAB) for symbol in elf.symbols(table)}

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from softwave.toolchain.ir_text import NAME, kernels_in, unquoted
+from softwave.toolchain.ir_text import NAME, kernels_in, symbol_of, unquoted
 from softwave.toolchain.notes.layout import Bounds, field_bounds
 
 UNBOUNDED = 0xFFFF_FFFF
@@ -44,7 +44,7 @@ class IrModule:
         self.kernels = kernels_in(text)
         self._metadata = dict(_METADATA.findall(text))
         self._dynamic = set(_DYNAMIC.findall(text))
-        self._bodies = {unquoted(found[1]): found[0] for found in _FUNCTION.finditer(text)}
+        self._bodies = {symbol_of(found[1]): found[0] for found in _FUNCTION.finditer(text)}
         self._merged = _merged_arrays(text)
         # For each ordering, alone and at a position: whether such fences reach the whole device.
         self.fence_scopes: dict[tuple[str, Position], set[bool]] = defaultdict(set)
@@ -70,7 +70,7 @@ class IrModule:
         path = os.path.join(
             *(unquoted(self._field(file, part)) for part in ("directory", "filename"))
         )
-        return os.path.normpath(path), int(self._field(location, "line") or 0)
+        return os.path.normpath(os.fsdecode(path)), int(self._field(location, "line") or 0)
 
     def lds_accesses(self, function: str) -> list[LdsAccess]:
         """Returns the function's accesses to LDS that have a debug location, in order."""
@@ -107,7 +107,7 @@ def _merged_arrays(module: str) -> dict[str, tuple[str, list[Bounds]]]:
     found = [
         (kernel[1], variable, structure)
         for variable, structure in _GLOBAL_STRUCTURE.findall(module)
-        if (kernel := _KERNEL_LDS.fullmatch(unquoted(variable[1:])))
+        if (kernel := _KERNEL_LDS.fullmatch(symbol_of(variable[1:])))
     ]
     bounds = field_bounds(module, [structure for _, _, structure in found])
     return {

@@ -1,54 +1,44 @@
 """Asks LLVM, through llvmlite, where the fields of a module's structures lie."""
 
+import json
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
+from softwave.cache import cached_bytes
 from softwave.errors import SetupError
+from softwave.toolchain.dependencies import compilation_key
 
 Bounds = tuple[int, int]  # the first byte, and the one after the last
 
 _DECLARATIONS = re.compile(r"^(?:target datalayout = |%\S.* = type ).*\n", re.MULTILINE)
-_STATIC_LDS = re.compile(r"^@.* = (?!external ).*addrspace\(3\) global ", re.MULTILINE)
-
-
-def _llvm() -> Any:
-    import llvmlite.binding
-
-    return llvmlite.binding
-
-
-@contextmanager
-def loading_llvm_for(module: str) -> Iterator[None]:
-    """Imports llvmlite while the body waits for clang, if the module will need it."""
-    with ThreadPoolExecutor(1) as pool:
-        if _STATIC_LDS.search(module):
-            pool.submit(_llvm)
-        yield
 
 
 def field_bounds(module: str, structures: list[str]) -> list[list[Bounds]]:
     """Returns the bounds of each field of each structure, named as the module spells it."""
     if not structures:
         return []
-    llvm = _llvm()
-    # The functions' bodies have no bearing on this, and would take far longer to parse.
-    text = "".join(_DECLARATIONS.findall(module))
-    text += "".join(
-        f"@{number} = external global {name}\n" for number, name in enumerate(structures)
-    )
+    variables = (f"@{number} = external global {name}\n" for number, name in enumerate(structures))
+    types = "".join([*_DECLARATIONS.findall(module), *variables])
+    # Importing llvmlite takes a tenth of a small compilation, and most edits leave the types alone.
+    entry = cached_bytes("layouts", compilation_key(types), lambda: _lay_out(types))
+    return [[(start, end) for start, end in fields] for fields in json.loads(entry)]
+
+
+def _lay_out(module: str) -> bytes:
+    """Returns the bounds of the fields of each of a module's variables, as JSON."""
+    import llvmlite.binding as llvm
+
     with llvm.create_context() as context:
         try:
-            parsed = llvm.parse_assembly(text, context)
+            parsed = llvm.parse_assembly(module, context)
         except RuntimeError as error:
             raise SetupError(
                 "llvmlite cannot read the types of the `__shared__` arrays, whose bounds "
                 f"`softwave check` needs. Reinstall softwave.\n{error}"
             ) from error
         with parsed, llvm.create_target_data(parsed.data_layout) as layout:
-            return [_fields(layout, each.global_value_type) for each in parsed.global_variables]
+            fields = [_fields(layout, each.global_value_type) for each in parsed.global_variables]
+    return json.dumps(fields).encode()
 
 
 def _fields(layout: Any, structure: Any) -> list[Bounds]:
