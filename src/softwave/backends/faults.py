@@ -1,4 +1,4 @@
-"""Words for what stopped a kernel."""
+"""What stopped a kernel, and the exception that says so."""
 
 from __future__ import annotations
 

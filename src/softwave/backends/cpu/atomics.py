@@ -1,67 +1,73 @@
-"""Atomics: a loop over the active lanes, written once for each operation."""
+"""Atomics: a helper resolves the addresses, and a function for each update loops over the lanes."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.vectors import VectorEmitter
-from softwave.backends.llvm.writer import LaneEmitter
-from softwave.ir.access import Atomic, Space
-from softwave.ir.graph import INT64, Node
+from softwave.backends.cpu.waves import GROUP, ROW_ALIGNMENT, WaveEmitter, group_member
+from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, Value, scalar_type
+from softwave.ir.attributes import Rmw, Space
+from softwave.ir.graph import Atomic, Node
 
-if TYPE_CHECKING:
-    from softwave.backends.cpu.waves import WaveEmitter
+# With any other, LLVM would itself make a loop on the hosts that it knows best.
+_SINGLE_INSTRUCTIONS = (Rmw.XCHG, Rmw.ADD, Rmw.SUB)
+_MASK = I64.local("mask")
 
-_SINGLE_INSTRUCTIONS = ("xchg", "add", "sub")
 
-
-def _update(out: LaneEmitter, atomic: Atomic, shared: bool, pointer: str, data: list[str]) -> str:
-    """Gives the old value. A workgroup's LDS is only ever touched by one thread."""
-    type = atomic.update.parameters[0]
-    if shared and atomic.native in _SINGLE_INSTRUCTIONS:
-        return out.emit(type.name, f"atomicrmw {atomic.native} {pointer}, {data[0]} seq_cst")
-    if shared:
-        out.do("br label %retry")
-        out.start("retry")
-    old = out.load(type.name, pointer, traits="volatile ")
+def _update_shared(out: VectorEmitter, atomic: Atomic, address: Value, data: list[Value]) -> Value:
+    """Updates memory that other threads may reach, and returns the old value."""
+    if atomic.native and atomic.native in _SINGLE_INSTRUCTIONS:
+        return out.atomic(atomic.native, address, data[0], "seq_cst")
+    out.jump("retry")
+    out.start("retry")
+    old = out.load(scalar_type(atomic.update.parameters[0]), address, volatile=True)
     [new] = out.apply(atomic.update, [old, *data])
-    if shared:
-        outcome = out.emit("", f"cmpxchg {pointer}, {old}, {new} seq_cst seq_cst")
-        out.branch(out.emit("i1", f"extractvalue {{{type}, i1}}{outcome}, 1"), "stored", "retry")
-        out.start("stored")
-    else:
-        out.store(new, pointer)
+    outcome = out.compare_exchange(address, old, new, "seq_cst seq_cst")
+    out.branch(out.member(outcome, 1), "stored", "retry")
+    out.start("stored")
     return old
 
 
-def _define_loop(out: VectorEmitter, name: str, atomic: Atomic, shared: bool) -> None:
-    type, *operands = atomic.update.parameters
-    size = type.bits // 8
+def _update_lds(out: VectorEmitter, atomic: Atomic, address: Value, data: list[Value]) -> Value:
+    """Updates LDS, which only the workgroup's own thread touches, and returns the old value."""
+    old = out.load(scalar_type(atomic.update.parameters[0]), address, volatile=True)
+    [new] = out.apply(atomic.update, [old, *data])
+    out.store(new, address)
+    return old
+
+
+def _define_loop(out: VectorEmitter, name: str, atomic: Atomic, in_lds: bool) -> None:
+    """The group has a pointer for each lane, and a row for each operand; the first gets results."""
+    type, *operands = map(scalar_type, atomic.update.parameters)
+    size, update = type.bits // 8, _update_lds if in_lds else _update_shared
     out.start("entry")
-    with out.each_lane("i64 %mask") as lane:
-        pointer = out.load("ptr", out.offset(out.member("addresses"), out.binary("mul", lane, 8)))
-        first = out.offset(out.member("data"), out.binary("mul", lane, size))
+    with out.each_lane(_MASK) as lane:
+        pointers = group_member(out, "addresses")
+        address = out.load(PTR, out.offset(pointers, out.binary("mul", lane, 8)))
+        first = out.offset(group_member(out, "data"), out.binary("mul", lane, size))
         rows = (out.offset(first, n * size * MAX_LANES) for n in range(len(operands)))
-        data = [out.load(type.name, row) for row in rows]
+        data = [out.load(type, row) for row in rows]
         # Lanes that are out of LDS's range all point here, and each must read 0.
-        out.store("i64 0", out.member("spare"))
-        out.store(_update(out, atomic, shared, pointer, data), first)
-    out.do("ret void")
-    out.module.define(name, f"internal void @{name}(ptr %group, i64 %mask)", out.lines, "noinline")
+        out.store(I64.constant(0), group_member(out, "spare"))
+        out.store(update(out, atomic, address, data), first)
+    out.ret()
+    out.module.define(
+        name, NO_VALUE, [GROUP, _MASK], out.body, prefix="internal", attributes="noinline"
+    )
 
 
-def write_atomic(out: WaveEmitter, node: Node) -> str:
-    address, mask, *data = node.args
-    access = node.attr
-    shared = access.space is not Space.LDS
-    name = f"{access.atomic.update.name}_{'shared' if shared else 'lds'}"
-    if name not in out.module.definitions:
-        _define_loop(out.sibling(1), name, access.atomic, shared)
-    addresses = out.cast("zext", out.wide(address), out.type_text(INT64, True))
-    out.store(addresses, out.member("addresses"), 64)
-    for index, value in enumerate(data):
-        out.store(out.wide(value), out.member("data", index * access.size * MAX_LANES), 64)
-    out.helper("void", "sw_resolve", node, f"i32 {access.space.value}", f"i32 {access.size}")
-    out.call("void", name, "ptr %group", out.cast("zext", out.bits_of(mask), "i64"))
-    return out.load(out.type_text(node.type, True), out.member("data"), 64)
+def write_atomic(out: WaveEmitter, node: Node) -> Value:
+    """Returns the old values."""
+    space, size = node.access.space, node.access.size
+    name = f"{node.atomic.update.name}_{'lds' if space is Space.LDS else 'shared'}"
+    if name not in out.module:
+        _define_loop(out.sibling(1), name, node.atomic, space is Space.LDS)
+    out.pass_addresses(out.cast("zext", out.wide(node.address), I64))
+    for index, value in enumerate(node.data):
+        out.store(
+            out.wide(value), group_member(out, "data", index * size * MAX_LANES), ROW_ALIGNMENT
+        )
+    out.call_helper(NO_VALUE, "sw_resolve", node, I32.constant(space.value), I32.constant(size))
+    out.call(NO_VALUE, name, GROUP, out.mask_of(node.active))
+    results = out.per_lane(scalar_type(node.type))
+    return out.load(results, group_member(out, "data"), ROW_ALIGNMENT)

@@ -1,106 +1,82 @@
-"""Loads whose addresses follow no pattern: one test for the wave, then a gather for each dword."""
+"""Loads whose addresses are not affine: one test for the wave, then a gather for each dword."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
-from softwave.backends.cpu.native_library import LDS_CAPACITY
-from softwave.backends.cpu.windows import (
-    RUN,
-    Arm,
-    Places,
-    are_in_runs,
-    holds_everywhere,
+from softwave.backends.cpu.accesses import WaveAccess
+from softwave.backends.cpu.bounds import (
+    CONTIGUOUS_LANES,
+    LaneAddresses,
+    are_contiguous,
     of_active_lanes,
-    within_window,
+    room_in_segment,
+    within_cached_bounds,
 )
-from softwave.backends.llvm.emitter import vector_of
-from softwave.ir.access import Space
-from softwave.ir.graph import INT32, Node
-
-if TYPE_CHECKING:
-    from softwave.backends.cpu.waves import WaveEmitter
+from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, group_member
+from softwave.backends.llvm.values import I32, I64, Value, constant_vector, vector
+from softwave.ir.attributes import Space
 
 
-class Gather:
-    """`lane_by_lane` writes the same load with every check."""
-
-    def __init__(
-        self, out: WaveEmitter, load: Node, positions: Sequence[int], lane_by_lane: Arm
-    ) -> None:
-        self.out, self.load, self.positions, self.lane_by_lane = out, load, positions, lane_by_lane
-        self.size = load.attr.size
-        self.addresses = out.wide(load.args[0])
-        self.dwords = out.type_text(INT32, True)
-
-    def write(self) -> list[str]:
-        space = self.load.attr.space
-        if space is Space.LDS:
-            limit = self.out.constant(INT32, LDS_CAPACITY, True)
-            return self._fetch(
-                self.out.field("lds"), self.out.intrinsic("umin", self.addresses, limit)
-            )
-        if space is Space.SCRATCH:
+class IrregularLoad(WaveAccess):
+    def move(self) -> list[Value]:
+        out = self.out
+        if self.space is Space.LDS:
+            return self._gather(out.field("lds"), self.clamped_to_lds(out.wide(self.node.address)))
+        if self.space is Space.SCRATCH:
             return self._from_scratch()
-        if space is Space.GLOBAL:
-            return within_window(self.out, self.load, self._from_global, self.lane_by_lane)
+        if self.space is Space.GLOBAL:
+            return within_cached_bounds(self, self._from_global)
         return self.lane_by_lane()
 
-    def _from_global(self, places: Places) -> list[str]:
-        out, unit = self.out, min(self.size, 4)
+    def _from_global(self, addresses: LaneAddresses) -> list[Value]:
+        out, per_lane = self.out, self.size // self.unit
 
-        def in_runs() -> list[str]:
-            per_lane = self.size // unit
-            run_type = f"<{RUN * per_lane} x i{8 * unit}>"
-            memory = out.concatenate([out.load(run_type, each) for each in places.run_starts(out)])
+        def contiguous() -> list[Value]:
+            run_type = vector(CONTIGUOUS_LANES * per_lane, self.element)
+            memory = out.concatenate([out.load(run_type, x) for x in addresses.run_starts(out)])
             return [
-                out.shuffle(memory, range(at // unit, out.width * per_lane, per_lane))
+                out.shuffle(memory, range(at // self.unit, out.width * per_lane, per_lane))
                 for at in self.positions
             ]
 
-        return out.either(
-            are_in_runs(out, self.load, places), in_runs, lambda: self._fetch(*places), likely=False
-        )
+        in_order = are_contiguous(self, addresses)
+        return out.either(in_order, contiguous, lambda: self._gather(*addresses), hint="")
 
-    def _fetch(self, base: str, offsets: str, spacing: int = 1) -> list[str]:
-        out, is_global = self.out, self.load.attr.space is Space.GLOBAL
+    def _gather(self, base: Value, offsets: Value, spacing: int = 1) -> list[Value]:
+        """`spacing` is how many times further apart a lane's dwords lie than is usual."""
+        out, is_global = self.out, self.space is Space.GLOBAL
         if self.size == 8 and is_global:  # it may be a relaxed atomic
-            whole = out.gather("i64", out.offset(base, offsets))
+            whole = out.gather(I64, out.offset(base, offsets))
             words = [out.binary("lshr", whole, 8 * at) for at in self.positions]
-        elif len(self.positions) == 1 and is_global and out.level < 5:
+        elif len(self.positions) == 1 and is_global and not out.host.has_fast_gathers:
             words = [self._one_by_one(out.offset(base, self.positions[0]), offsets)]
         else:
             starts = [out.offset(base, at * spacing) for at in self.positions]
-            words = [out.gather("i32", out.offset(start, offsets)) for start in starts]
-        result = self.dwords.replace("i32", f"i{8 * min(self.size, 4)}")
-        return [out.cast("trunc", word, result) for word in words]
+            words = [out.gather(I32, out.offset(start, offsets)) for start in starts]
+        return [out.cast("trunc", word, self.element) for word in words]
 
-    def _one_by_one(self, base: str, offsets: str) -> str:
-        """Measured faster than the gather instruction on Zen 5."""
+    def _one_by_one(self, base: Value, offsets: Value) -> Value:
+        """Gathers by scalar loads. The offsets pass through memory, which beats extracting them."""
         out = self.out
-        staged = out.member("addresses")
-        out.store(offsets, staged, 64)
+        staged = group_member(out, "addresses")
+        out.store(offsets, staged, ROW_ALIGNMENT)
         slots = (out.offset(staged, 4 * lane) for lane in range(out.width))
-        places = [out.load("i32", slot, 4, "volatile ") for slot in slots]
-        return out.assemble([out.load("i32", out.offset(base, place)) for place in places])
+        scalars = [out.load(I32, slot, 4, volatile=True) for slot in slots]
+        return out.assemble([out.load(I32, out.offset(base, each)) for each in scalars])
 
-    def _from_scratch(self) -> list[str]:
+    def _from_scratch(self) -> list[Value]:
         out = self.out
-        addresses = of_active_lanes(out, self.load, self.addresses)
-        room = out.intrinsic("usub.sat", out.field("scratch_bytes"), f"i32 {self.size - 1}")
-        aligned = out.test("eq", out.binary("and", addresses, min(self.size, 4) - 1), 0)
+        addresses = of_active_lanes(self, out.wide(self.node.address))
+        room = room_in_segment(self, "scratch_bytes")
+        aligned = out.test("eq", out.binary("and", addresses, self.unit - 1), 0)
         safe = out.binary("and", out.test("ult", addresses, out.splat(room)), aligned)
 
-        def fast() -> list[str]:
+        def fast() -> list[Value]:
             rows = out.binary("mul", out.binary("and", addresses, -4), out.width)
-            places = out.binary("or", rows, vector_of("i32", range(0, 4 * out.width, 4)))
+            offsets = out.binary("or", rows, constant_vector(I32, range(0, 4 * out.width, 4)))
             if self.size >= 4:
-                return self._fetch(out.scratch, places, out.width)
-            word = out.gather("i32", out.offset(out.scratch, places))
-            shifted = out.binary(
-                "lshr", word, out.binary("shl", out.binary("and", addresses, 3), 3)
-            )
-            return [out.cast("trunc", shifted, self.dwords.replace("i32", f"i{8 * self.size}"))]
+                return self._gather(WAVE_SCRATCH, offsets, out.width)
+            dwords = out.gather(I32, out.offset(WAVE_SCRATCH, offsets))
+            shift = out.binary("shl", out.binary("and", addresses, 3), 3)
+            return [out.cast("trunc", out.binary("lshr", dwords, shift), self.element)]
 
-        return out.either(holds_everywhere(out, safe), fast, self.lane_by_lane)
+        return out.either(out.in_all_lanes(safe), fast, self.lane_by_lane)

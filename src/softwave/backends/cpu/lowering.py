@@ -1,151 +1,176 @@
-"""Fits a lifted kernel to vector code: finds what is scalar after all, and patterns of access."""
+"""Fits a lifted kernel to vector code: finds what is uniform after all, and affine addresses."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from softwave.backends.cpu.native_library import LDS_CAPACITY, LDS_MARGIN
-from softwave.backends.cpu.prefetches import insert_prefetches
-from softwave.backends.cpu.shapes import Shape, Shapes
+from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
+from softwave.backends.cpu.lane_loops import extract_lane_loops
+from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
+from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.backends.llvm.lowering import expand_missing_op
-from softwave.ir.access import Space
+from softwave.ir.attributes import Affine, Space
 from softwave.ir.builder import Builder
 from softwave.ir.folding import signed
-from softwave.ir.graph import HALF, INT32, INT64, Function, Node
-from softwave.ir.passes.induction import split_inductions
-from softwave.ir.passes.phis import find_aligned_phis, find_uniform_phis
+from softwave.ir.graph import Function, Node
+from softwave.ir.matching import split_offset
+from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.passes.divergent_loops import canonicalise_divergent_loops
+from softwave.ir.passes.induction import split_induction_variables
+from softwave.ir.passes.manager import ir_pass
+from softwave.ir.passes.phi_bits import infer_known_bits
 from softwave.ir.passes.rebuild import rebuild
-from softwave.ir.rules.registry import split_offset
+from softwave.ir.passes.uniformity import infer_uniformity
+from softwave.ir.types import HALF, INT32, INT64
 from softwave.lift import floats
 from softwave.lift.values import wrap
 
-_WIDEST_GLOBAL_SPAN = 254 << 12  # what one entry of the page table can vouch for
+_WIDEST_GLOBAL_SPAN = 254 << PAGE_BITS  # what one entry of the page table can vouch for
+_WIDEST_LOCAL_SPAN = LDS_MARGIN // 2  # the other half is for an instruction's own offset
 # LLVM's time grows with the square of the branches, and unoptimised code is mostly stack accesses.
 _MOST_TESTED_STACK_ACCESSES = 100
-
-
-class Pattern(NamedTuple):
-    """Of an access whose arguments have gained a guard, then a base for each run of lanes."""
-
-    runs: int
-    offsets: tuple[int, ...]  # of each lane from its run's base
-    in_bounds: bool = False  # whatever the launch
+_LOADS_AND_STORES = frozenset({Op.LOAD, Op.STORE})
 
 
 def lower_operation(builder: Builder, node: Node) -> Node:
-    if node.op == "lane":
-        return builder.lanes(INT32, range(builder.function.wave_size))
-    if node.op == "lanebit" and node.args[0].op == "const":
-        mask = node.args[0].attr
-        return builder.lanes(node.type, [mask >> n for n in range(builder.function.wave_size)])
-    if node.op == "fma" and node.type is HALF:
+    """Makes constants of what depends only on the lane, and expands what the host lacks."""
+    op, lanes = node.op, range(builder.function.wave_size)
+    if op is Op.LANE:
+        return builder.lanes(INT32, lanes)
+    if op is Op.LANEBIT and node.operand.op is Op.CONST:
+        return builder.lanes(node.type, [node.operand.value >> lane for lane in lanes])
+    if node.type is HALF and op is Op.FMA:
         return floats.half_fma(*(wrap(builder, arg) for arg in node.args)).node
     return expand_missing_op(builder, node)
 
 
-class _Lowering:
-    def __init__(self, finds_patterns: bool) -> None:
-        self.finds_patterns = finds_patterns
-        self.patterns: dict[Node, Pattern] = {}
-        self.shapes: Shapes | None = None
+class _Scalariser:
+    """A lowering that replaces what the affine analysis proves uniform."""
+
+    def __init__(self) -> None:
+        self._analysis: AffineAnalysis | None = None
 
     def __call__(self, builder: Builder, node: Node) -> Node:
-        shapes = self.shapes = self.shapes or Shapes(builder)
+        analysis = self._analysis = self._analysis or AffineAnalysis(builder)
         node = lower_operation(builder, node)
-        if node.op == "any":
-            return shapes.in_any_lane(node.args[0]) or node
-        if node.op == "probe" and self.finds_patterns and node.attr.has_address:
-            self._attach_to_probe(node, shapes.of(node.args[0]))
-        if node.op not in ("load", "store"):
-            return shapes.as_uniform(node) or node if node.varying else node
-        address = node.args[0]
-        if node.op == "load" and node.attr.space in (Space.GLOBAL, Space.LDS):
-            node.varying &= address.varying
-        if self.finds_patterns and not node.attr.rare and (shape := shapes.of(address)):
-            self._attach(builder, node, shape)
-        return node
+        if node.op is Op.ANY:
+            return analysis.in_any_lane(node.operand) or node
+        if node.op is Op.LOAD and node.access.space in (Space.GLOBAL, Space.LDS):
+            node.varying &= node.address.varying
+        if node.op in _LOADS_AND_STORES or node.op is Op.PROBE:
+            self.visit_address(builder, analysis, node)
+            return node
+        return (analysis.as_uniform(node) if node.varying else None) or node
 
-    def _attach_to_probe(self, probe: Node, shape: Shape | None) -> None:
-        if shape and max(map(abs, shape.offsets)) < 1 << 30:
-            probe.args = (*probe.args, shape.guard, *shape.bases)
-            self.patterns[probe] = Pattern(len(shape.bases), shape.offsets, False)
+    def visit_address(self, builder: Builder, analysis: AffineAnalysis, node: Node) -> None:
+        """Sees each load, store and probe, once its operands are final."""
 
-    def _attach(self, builder: Builder, access: Node, shape: Shape) -> None:
-        space, size = access.attr.space, access.attr.size
-        length = len(shape.offsets) // len(shape.bases)
+
+class _AddressFinder(_Scalariser):
+    """Also gives loads, stores and probes their affine addresses."""
+
+    def __init__(self, lds_capacity: int) -> None:
+        super().__init__()
+        self._lds_capacity = lds_capacity
+
+    def visit_address(self, builder: Builder, analysis: AffineAnalysis, node: Node) -> None:
+        is_probe = node.op is Op.PROBE
+        is_wanted = node.probe.has_address if is_probe else not node.access.rare
+        if not (is_wanted and (found := analysis.of(node.address))):
+            return
+        if not is_probe:
+            self._attach(builder, node, found)
+        elif max(map(abs, found.offsets)) < WIDEST_SPREAD:
+            node.set_affine(Affine(len(found.bases), found.offsets), found.guard, *found.bases)
+
+    def _attach(self, builder: Builder, node: Node, address: AffineValue) -> None:
+        space, size = node.access.space, node.access.size
+        length = len(address.offsets) // len(address.bases)
+        widest = _WIDEST_LOCAL_SPAN if space.is_local else _WIDEST_GLOBAL_SPAN
         bases, offsets = [], []
-        for run, whole in enumerate(shape.bases):
+        for run, whole in enumerate(address.bases):
+            # With its constant in the offsets, a base is often shared with other accesses.
             base, constant = split_offset(whole)
             constant = signed(constant, base.type.bits)
-            own = [constant + each for each in shape.offsets[run * length :][:length]]
-            if max(own) - min(own) + size > (
-                LDS_CAPACITY if space.is_local else _WIDEST_GLOBAL_SPAN
-            ):
+            own = [constant + each for each in address.offsets[run * length :][:length]]
+            least, end = min(own), max(own) + size
+            if end - least > widest:
                 return
-            if space is Space.LDS and access.op == "load":
-                if not 0 <= min(own) <= max(own) + size <= LDS_MARGIN:
-                    base = builder.binary("add", base, min(own))
-                    own = [each - min(own) for each in own]
-                base = _within_margins(builder, base)
+            if space is Space.LDS and node.op is Op.LOAD:
+                if least < 0 or end > LDS_MARGIN:
+                    base = builder.binary(Op.ADD, base, least)
+                    own = [each - least for each in own]
+                base = self._clamped_to_margins(builder, base)
             bases.append(base)
             offsets += own
-        shares_addresses = len(set(offsets[:length])) < length
-        if space is Space.SCRATCH and access.args[0].varying:
+        is_store, is_varying = node.op is Op.STORE, node.address.varying
+        lanes_collide = len(set(offsets[:length])) < length
+        if is_varying and (space is Space.SCRATCH or (is_store and lanes_collide)):
             return
-        if access.op == "store" and access.args[0].varying and shares_addresses:
-            return
-        in_bounds = space is Space.SCRATCH and _is_in_fixed_frame(builder.function, access)
-        pattern = self.patterns[access] = Pattern(len(bases), tuple(offsets), in_bounds)
-        if access.op == "store" and size % 8 == 0 and has_lane_pattern(access, pattern):
-            _join_halves(builder, access)
-        access.args = (*access.args, shape.guard, *bases)
+        if is_store and is_varying and size % 8 == 0:
+            _join_halves(builder, node)
+        in_bounds = space is Space.SCRATCH and _is_in_fixed_frame(builder.function, node)
+        node.set_affine(Affine(len(bases), tuple(offsets), in_bounds), address.guard, *bases)
 
-
-def has_lane_pattern(access: Node, pattern: Pattern | None) -> bool:
-    return bool(pattern and access.args[0].varying and access.attr.space is not Space.SCRATCH)
+    def _clamped_to_margins(self, builder: Builder, base: Node) -> Node:
+        """A load beyond LDS gives 0, as the margins do, so that it needs no branch."""
+        if base.bits <= self._lds_capacity:
+            return base
+        below = builder.binary(Op.SMIN, base, self._lds_capacity)
+        return builder.binary(Op.SMAX, below, -LDS_MARGIN)
 
 
 def _join_halves(builder: Builder, store: Node) -> None:
-    address, mask, *data = store.args
-    wholes = [builder.make("pack", INT64, *data[at : at + 2]) for at in range(0, len(data), 2)]
-    if all(whole.op != "pack" for whole in wholes):
-        store.args = (address, mask, *wholes)
+    """Lets a store take 64-bit values whole, if each pair of its dwords came from one."""
+    pairs = zip(store.data[::2], store.data[1::2], strict=True)
+    wholes = [builder.make(Op.PACK, INT64, *pair) for pair in pairs]
+    if all(whole.op is not Op.PACK for whole in wholes):
+        store.args = (store.address, store.active, *wholes)
 
 
-def _is_in_fixed_frame(function: Function, access: Node) -> bool:
-    address, size = access.args[0], access.attr.size
-    if address.op != "const" or address.attr % min(size, 4):
+def _is_in_fixed_frame(function: Function, node: Node) -> bool:
+    address, size = node.address, node.access.size
+    if address.op is not Op.CONST or address.value % min(size, 4):
         return False
-    return bool(address.attr + size <= function.scratch_bytes)
+    return address.value + size <= function.scratch_bytes
 
 
-def _leave_stack_to_helpers(patterns: dict[Node, Pattern]) -> None:
+@ir_pass("scalarise")
+def scalarise(function: Function) -> None:
+    """Makes uniform the values, votes and loads that the affine analysis proves to be."""
+    rebuild(function, _Scalariser())
+
+
+@ir_pass("find-affine-addresses")
+def find_affine_addresses(function: Function, lds_capacity: int) -> None:
+    """Scalarises, and gives each load, store and probe its affine address if it has one."""
+    rebuild(function, _AddressFinder(lds_capacity))
+
+
+@ir_pass("outline-stack-accesses")
+def outline_stack_accesses(function: Function) -> None:
+    """Leaves a debug build's many checked stack accesses to the C helpers, which take no branch."""
     tested = [
-        access
-        for access, pattern in patterns.items()
-        if access.op != "probe"
-        and access.attr.space in (Space.SCRATCH, Space.FLAT)
-        and not pattern.in_bounds
+        node
+        for node in function.nodes()
+        if node.op in ACCESSES
+        and node.access.space in (Space.SCRATCH, Space.FLAT)
+        and node.affine
+        and not node.affine.in_bounds
     ]
-    for access in tested if len(tested) > _MOST_TESTED_STACK_ACCESSES else ():
-        access.args = access.args[: -patterns.pop(access).runs - 1]
+    if len(tested) > _MOST_TESTED_STACK_ACCESSES:
+        for node in tested:
+            node.set_affine(None)
 
 
-def _within_margins(builder: Builder, base: Node) -> Node:
-    if base.bits <= LDS_CAPACITY:
-        return base
-    return builder.binary("smax", builder.binary("smin", base, LDS_CAPACITY), -LDS_MARGIN)
-
-
-def lower(function: Function) -> dict[Node, Pattern]:
+def lower(function: Function, lds_capacity: int) -> None:
+    """Runs the optimised tier's passes."""
+    canonicalise_divergent_loops(function)
     if any(block.phis for block in function.blocks):
-        rebuild(function, _Lowering(finds_patterns=False))
-        for each_pass in (find_uniform_phis, split_inductions, find_aligned_phis):
-            each_pass(function)
-            if function.edited:
-                rebuild(function)
-    lowering = _Lowering(finds_patterns=True)
-    rebuild(function, lowering)
-    _leave_stack_to_helpers(lowering.patterns)
-    insert_prefetches(function, lowering.patterns)
-    return lowering.patterns
+        scalarise(function)
+        infer_uniformity(function)
+        split_induction_variables(function)
+        infer_known_bits(function)
+    find_affine_addresses(function, lds_capacity)
+    outline_stack_accesses(function)
+    prefetch_for_next_iterations(function)
+    prefetch_for_later_groups(function)
+    extract_lane_loops(function)

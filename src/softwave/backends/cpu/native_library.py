@@ -10,8 +10,8 @@ from functools import cache
 from softwave.native import built_path, fields_of
 
 PAGE_BITS, PAGE_COUNT = 12, 1 << 35
-MAX_LANES, MAX_WAVES, WINDOWS = 64, 32, 48
-LDS_CAPACITY, LDS_MARGIN = 64 << 10, 128 << 10
+MAX_LANES, MAX_WAVES, CACHED_BOUNDS = 64, 32, 48
+LDS_MARGIN = 128 << 10
 
 
 class Outcome(IntEnum):
@@ -20,12 +20,12 @@ class Outcome(IntEnum):
     STOPPED = 2
 
 
-class Window(ctypes.Structure):
+class Bounds(ctypes.Structure):
     _fields_ = (("start", c_uint64), ("room", c_uint32), ("misses", c_uint32))
 
 
 class Group(ctypes.Structure):
-    """Only as far as generated code sees it."""
+    """The beginning of `struct group`, as far as generated code sees it."""
 
     _fields_ = (
         *fields_of(c_void_p, "launch image lds scratch frames pages stop"),
@@ -37,7 +37,7 @@ class Group(ctypes.Structure):
         ("addresses", c_uint64 * MAX_LANES),
         ("data", c_uint32 * MAX_LANES * 8),
         ("spare", c_uint64 * 8),
-        ("windows", Window * WINDOWS),
+        ("bounds", Bounds * CACHED_BOUNDS),
     )
 
 
@@ -60,7 +60,7 @@ class Launch(ctypes.Structure):
 
 
 class Device(ctypes.Structure):
-    """Its beginning: the flag that stops kernels, and the fault that set it."""
+    """The beginning of `struct device`: the flag that stops kernels, and the fault that set it."""
 
     _fields_ = (
         ("stop", c_int),
@@ -112,5 +112,5 @@ def native() -> ctypes.CDLL:
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
     opening = library.sw_open_device
-    vars(library)["sw_open_device"] = lambda a, b, c=LDS_CAPACITY: opening(a, b, c)
+    vars(library)["sw_open_device"] = lambda a, b, c=65536: opening(a, b, c)
     return library

@@ -4,96 +4,82 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-from softwave.backends.cpu.accesses import address_tree
-from softwave.backends.cpu.lowering import Pattern
-from softwave.backends.cpu.native_library import MAX_LANES
-from softwave.ir.graph import INT1, INT32, INT64, VOID, Node
-from softwave.ir.rules.registry import is_const
-
-if TYPE_CHECKING:
-    from softwave.backends.cpu.waves import WaveEmitter
+from softwave.backends.cpu.accesses import rematerialise_address
+from softwave.backends.cpu.affine import address_tree
+from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row, group_member
+from softwave.backends.llvm.values import I32, I64, PTR, Value, constant_array, scalar_type
+from softwave.ir.attributes import Affine
+from softwave.ir.graph import Node
+from softwave.ir.matching import is_const
+from softwave.ir.types import INT1, INT64, VOID
 
 _IRREGULAR = -(1 << 31)
+_NULL = PTR.constant("null")
 
 
-def probe_operands(probe: Node, pattern: Pattern) -> Sequence[Node]:
-    certain = is_const(probe.args[-pattern.runs - 1], 1)
-    return [*([] if certain else address_tree(probe.args[0])[1]), *probe.args[1:]]
+def affine_probe_operands(node: Node) -> Sequence[Node]:
+    """Returns the values that must have been computed before a probe with an affine address."""
+    leaves = [] if is_const(node.guard, 1) else address_tree(node.address)[1]
+    return [*leaves, node.active, *node.data, node.guard, *node.bases]
 
 
-def _describe(out: WaveEmitter, pattern: Pattern) -> str:
-    offsets, length = pattern.offsets, len(pattern.offsets) // pattern.runs
-    steps = {b - a for lane, (a, b) in enumerate(pairwise(offsets), 1) if lane % length}
-    step = steps.pop() if len(steps) == 1 else _IRREGULAR
-    words = [f"i32 {word}" for word in (pattern.runs, min(offsets), max(offsets), step, *offsets)]
-    return "ptr @" + out.module.table(f"constant [{len(words)} x i32] [{', '.join(words)}]")
+def _describe(out: WaveEmitter, affine: Affine) -> Value:
+    """Returns the address of a constant `struct pattern`."""
+    offsets, length = affine.offsets, len(affine.offsets) // affine.runs
+    strides = {b - a for lane, (a, b) in enumerate(pairwise(offsets), 1) if lane % length}
+    stride = strides.pop() if len(strides) == 1 else _IRREGULAR
+    words = affine.runs, min(offsets), max(offsets), stride, *offsets
+    return out.module.table(constant_array(I32, words))
 
 
-def _pass_addresses(out: WaveEmitter, probe: Node, pattern: Pattern | None) -> str:
-    address = probe.args[0]
-    if not pattern:
-        out.store(out.wide(address), out.member("addresses"), 64)
-        return "ptr null"
-    guard, *bases = probe.args[-pattern.runs - 1 :]
-    for run, base in enumerate(bases):
-        out.store(out.cast("zext", out.operand(base), "i64"), out.member("spare", 8 * run), 8)
-    if is_const(guard, 1):
-        return _describe(out, pattern)
-    holds, broken, done = out.operand(guard), out.fresh("broken"), out.fresh("done")
-    out.branch(holds, done, broken, likely=True)
-    out.start(broken)
-    with out.aside():
-        for step in address_tree(address)[0]:
-            out.nearby[step] = out.pure(step)
-        _pass_addresses(out, probe, None)
-    out.do(f"br label %{done}")
-    out.start(done)
-    return out.select(holds, _describe(out, pattern), "ptr null")
+def _pass_addresses(out: WaveEmitter, node: Node) -> Value:
+    """Puts the bases or the addresses in the group, and returns the argument that says which."""
+    if not node.affine:
+        out.pass_addresses(out.wide(node.address))
+        return _NULL
+    for run, base in enumerate(node.bases):
+        out.store(out.cast("zext", out.operand(base), I64), group_member(out, "spare", 8 * run), 8)
+    if is_const(node.guard, 1):
+        return _describe(out, node.affine)
+    guard = out.operand(node.guard)
+    with out.unless(guard):
+        out.pass_addresses(rematerialise_address(out, node))
+    return out.select(guard, _describe(out, node.affine), _NULL)
 
 
-def _rows_of(out: WaveEmitter, operand: Node) -> list[str]:
+def _rows_of(out: WaveEmitter, operand: Node) -> list[Value]:
     if operand.type is INT1 and operand.varying:
-        return [out.cast("zext", out.bits_of(operand), "i64")]
-    row_type = out.type_text(INT32, operand.varying)
+        return [out.mask_of(operand)]
     value = out.operand(operand)
     if operand.type is INT64:
-        return [
-            out.cast("trunc", each, row_type) for each in (value, out.binary("lshr", value, 32))
-        ]
-    return [out.cast("zext", value, row_type)]
+        return [out.cast("trunc", each, I32) for each in (value, out.binary("lshr", value, 32))]
+    return [out.cast("zext", value, I32)]
 
 
-def _whole_row(out: WaveEmitter, operand: Node) -> list[str]:
+def _whole_row(out: WaveEmitter, operand: Node) -> list[Value]:
     if operand.type is INT64:
         return [out.operand(operand)]
-    return [out.cast("zext", out.wide(operand), out.type_text(INT32, True))]
+    return [out.cast("zext", out.wide(operand), I32)]
 
 
-def write_probe(out: WaveEmitter, probe: Node, pattern: Pattern | None) -> None:
-    if not probe.attr.guarded:
-        return _write_call(out, probe, pattern)
-    needed, done = out.fresh("needed"), out.fresh("done")
-    out.branch(out.test("eq", out.operand(probe.args[2]), 0), done, needed, likely=True)
-    out.start(needed)
-    with out.aside():
-        _write_call(out, probe, pattern)
-    out.do(f"br label %{done}")
-    out.start(done)
+def _write_call(out: WaveEmitter, node: Node) -> None:
+    probe = node.probe
+    rows_of = _whole_row if probe.whole_rows else _rows_of
+    described = _pass_addresses(out, node) if probe.has_address else _NULL
+    for index, row in enumerate(row for operand in node.data for row in rows_of(out, operand)):
+        out.store(row, data_row(out, index), ROW_ALIGNMENT)
+    result = out.call_helper(I64, probe.function, node, described)
+    if node.type is not VOID:
+        out.bind(node, out.cast("trunc", result, scalar_type(node.type)))
+    for part in out.parts.get(node, ()):
+        row = data_row(out, part.position // 4)
+        out.bind(part, out.load(out.type_of(part), row, ROW_ALIGNMENT))
 
 
-def _write_call(out: WaveEmitter, probe: Node, pattern: Pattern | None) -> None:
-    rows_of = _whole_row if probe.attr.whole_rows else _rows_of
-    operands = probe.args[2 : -pattern.runs - 1 if pattern else None]
-    described = _pass_addresses(out, probe, pattern) if probe.attr.has_address else "ptr null"
-    for index, row in enumerate(row for operand in operands for row in rows_of(out, operand)):
-        out.store(row, out.member("data", 4 * MAX_LANES * index), 64)
-    lanes = out.cast("zext", out.bits_of(probe.args[1]), "i64")
-    site = out.site_of(probe), "i32 %wave"
-    result = out.call("i64", probe.attr.function, "ptr %group", lanes, *site, described)
-    if probe.type is not VOID:
-        out.bind(probe, out.cast("trunc", result, probe.type.name))
-    for part in out.parts.get(probe, ()):
-        row_type = out.type_text(part.type, part.varying)
-        out.bind(part, out.load(row_type, out.member("data", MAX_LANES * part.attr), 64))
+def write_probe(out: WaveEmitter, node: Node) -> None:
+    if node.probe.guarded:
+        with out.unless(out.test("eq", out.operand(node.data[0]), 0)):
+            _write_call(out, node)
+    else:
+        _write_call(out, node)

@@ -148,7 +148,7 @@ class Tiers:
         self._known: dict[tuple[Kernel, Variant, object], _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:
-        key = recipe.kernel, recipe.variant, recipe.observer
+        key = recipe.kernel, recipe.variant, recipe.instrumentation
         if key not in self._known:
             self._known[key] = _Translations(recipe, self._forced)
         known = self._known[key]

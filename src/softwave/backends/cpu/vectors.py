@@ -1,176 +1,184 @@
-"""Pure nodes as x86 vector code: one element for each lane of the wave."""
+"""Pure nodes as vector code for the host: one element for each lane of the wave."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import sizeof
 
+from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower_operation
-from softwave.backends.cpu.native_library import Group, Window
-from softwave.backends.llvm.emitter import literal, mangled, parameters_for, split, vector_of
-from softwave.backends.llvm.module import Module
-from softwave.backends.llvm.writer import LaneEmitter
-from softwave.ir.graph import FLOAT, HALF, INT1, INT16, INT32, Node
+from softwave.backends.llvm.emitter import Emitter
+from softwave.backends.llvm.module import LIKELY, Module
+from softwave.backends.llvm.values import (
+    F32,
+    I1,
+    I16,
+    I32,
+    I64,
+    NO_VALUE,
+    TRUE,
+    LlvmType,
+    Value,
+    constant_vector,
+    integer,
+    literal,
+    parameters_for,
+    scalar_type,
+)
+from softwave.ir.graph import Node
+from softwave.ir.ops import Op
+from softwave.ir.types import HALF
 from softwave.lift.values import float_bits
 
-_SIGN_OPS = {"fneg": ("xor", 0x8000), "fabs": ("and", 0x7FFF)}
+_ON_HALF_SIGN = {Op.FNEG: ("xor", 0x8000), Op.FABS: ("and", 0x7FFF)}
+_TO_INTEGER = frozenset({Op.FPTOSI, Op.FPTOUI})
+_PRESERVING = "preserve_mostcc"
 
 
-class VectorEmitter(LaneEmitter):
+class VectorEmitter(Emitter):
     lowering = staticmethod(lower_operation)
 
-    def __init__(self, module: Module, width: int, wave_size: int, level: int) -> None:
+    def __init__(self, module: Module, width: int, wave_size: int, host: Host) -> None:
         super().__init__(module, width, wave_size)
-        self.level = level
+        self.host = host
 
     def sibling(self, width: int) -> VectorEmitter:
-        return VectorEmitter(self.module, width, self.wave_size, self.level)
+        return VectorEmitter(self.module, width, self.wave_size, self.host)
 
-    def leaf(self, node: Node) -> str:
-        return vector_of(node.type.name, (literal(node.type, each) for each in node.attr))
+    def leaf(self, node: Node) -> Value:
+        type = scalar_type(node.type)
+        return constant_vector(type, (literal(type, each) for each in node.values))
 
-    def call_rarely(self, result: str, name: str, *arguments: str) -> str:
-        """Through a function that saves the registers, so that the caller need not spill them."""
-        wrapper = f"preserve_mostcc {result} @{name}_rarely"
-        if f"{name}_rarely" not in self.module.definitions:
+    def call_cold(self, result: LlvmType, name: str, *arguments: Value) -> Value:
+        """Calls through a wrapper that saves the registers, so that the caller spills none."""
+        wrapper = f"{name}_cold"
+        if wrapper not in self.module:
             inner, parameters = self.sibling(1), parameters_for(arguments)
-            inner.do(f"ret {inner.call(result, name, *parameters)}")
-            signature = f"internal {wrapper}({', '.join(parameters)})"
-            self.module.define(f"{name}_rarely", signature, inner.lines, "noinline cold")
-        return self.emit(result, f"call {wrapper}({', '.join(arguments)})")
+            inner.ret(inner.call(result, name, *parameters))
+            prefix = f"internal {_PRESERVING}"
+            self.module.define(
+                wrapper, result, parameters, inner.body, prefix=prefix, attributes="noinline cold"
+            )
+        return self.call(result, wrapper, *arguments, convention=_PRESERVING)
+
+    # Masks
+
+    def bits_of(self, mask: Node) -> Value:
+        """Returns a Boolean of each lane as an integer with a bit for each."""
+        if mask.op is Op.LANEBIT and (
+            mask.operand in self.available or mask.operand.op is Op.CONST
+        ):
+            return self.operand(mask.operand)
+        if mask.varying:
+            return self.bitcast(self.operand(mask), integer(self.width))
+        return self.cast("sext", self.operand(mask), integer(self.width))
+
+    def mask_of(self, mask: Node) -> Value:
+        """Returns the same as 64 bits, which is how functions take it."""
+        return self.cast("zext", self.bits_of(mask), I64)
+
+    def in_all_lanes(self, test: Value) -> Value:
+        return self.test("eq", self.bitcast(test, integer(test.type.lanes)), -1)
 
     @contextmanager
-    def each_lane(self, mask: str, mostly_set: bool = False) -> Iterator[str]:
-        """A loop over the set bits of an i64. Gives the lane.
+    def each_lane(self, mask: Value, mostly_set: bool = False) -> Iterator[Value]:
+        """Encloses the body of a loop over the set bits of an i64, and gives the lane's number.
 
         With `mostly_set` it counts, as that gives the lane sooner after a mispredicted branch.
         """
         before, head = self.label, self.fresh("lane")
-        end, over, rest = f"{head}_end", f"{head}_over", f"i64 %{head}_rest"
-        self.branch(self.test("ne", mask, 0), head, over)
+        latch, done = f"{head}_latch", f"{head}_done"
+        self.branch(self.test("ne", mask, 0), head, done)
         self.start(head)
-        left = self.phi((mask, before), (rest, end))
-        if mostly_set:
-            lane = self.phi(("i64 0", before), (f"i64 %{head}_next", end))
-            self.branch(self.cast("trunc", left, "i1"), f"{head}_set", end, likely=True)
+        left = self.phi((mask, before))
+        counter = self.phi((I64.constant(0), before)) if mostly_set else None
+        if counter:
+            self.branch(self.cast("trunc", left.value, I1), f"{head}_set", latch, LIKELY)
             self.start(f"{head}_set")
+        with self.scope():
+            yield counter.value if counter else self.intrinsic("cttz", left.value, TRUE)
+        self.jump(latch)
+        self.start(latch)
+        if counter:
+            counter.add(self.binary("add", counter.value, 1), latch)
+            rest = self.binary("lshr", left.value, 1)
         else:
-            lane = self.intrinsic("cttz", left, "i1 true")
-        with self.aside():
-            yield lane
-        self.do(f"br label %{end}")
-        self.start(end)
-        if mostly_set:
-            self.do(f"%{head}_next = add {lane}, 1\n%{head}_rest = lshr {left}, 1")
-        else:
-            self.do(f"%{head}_below = sub {left}, 1\n%{head}_rest = and {left}, %{head}_below")
-        self.branch(self.test("ne", rest, 0), head, over)
-        self.start(over)
+            rest = self.binary("and", left.value, self.binary("sub", left.value, 1))
+        left.add(rest, latch)
+        self.branch(self.test("ne", rest, 0), head, done)
+        self.start(done)
 
-    def member(self, name: str, offset: int = 0) -> str:
-        return self.offset("ptr %group", getattr(Group, name).offset + offset)
-
-    def window(self, index: int) -> tuple[str, str]:
-        """Its start and its room."""
-        window = self.member("windows", index * sizeof(Window))
-        room = self.load("i32", self.offset(window, Window.room.offset), 8)
-        return self.load("i64", window, 8), self.cast("zext", room, "i64")
-
-    def bits_of(self, mask: Node) -> str:
-        """A lane mask as an integer."""
-        type_text = f"i{self.width}"
-        if mask.op == "lanebit" and (mask.args[0] in self.nearby or mask.args[0].op == "const"):
-            return self.operand(mask.args[0])
-        if mask.varying:
-            return self.cast("bitcast", self.operand(mask), type_text)
-        return self.cast("sext", self.operand(mask), type_text)
-
-    def across_lanes(self, node: Node) -> str:
-        first, *others = node.args
+    def across_lanes(self, node: Node) -> Value:
         match node.op:
-            case "ballot":
-                return self.bits_of(first)
-            case "any":
-                return self.test("ne", self.bits_of(first), 0)
-            case "lanebit":
-                return self.cast("bitcast", self.operand(first), self.type_text(INT1, True))
-            case "read_lane":
-                return self.extract(self.wide(first), self.operand(others[0]))
-            case "write_lane":
-                vector, (value, lane) = self.wide(first), map(self.operand, others)
-                return self.emit(split(vector)[0], f"insertelement {vector}, {value}, {lane}")
-        if others[0].op == "lanes":
-            return self.shuffle(self.wide(first), others[0].attr)
-        words = self.cast("bitcast", self.wide(first), self.type_text(INT32, True))
-        moved = self._permute(words, self.wide(others[0]))
-        return self.cast("bitcast", moved, self.type_text(node.type, True))
+            case Op.BALLOT:
+                return self.bits_of(node.operand)
+            case Op.ANY:
+                return self.test("ne", self.bits_of(node.operand), 0)
+            case Op.LANEBIT:
+                return self.bitcast(self.operand(node.operand), self.per_lane(I1))
+            case Op.READ_LANE:
+                value, lane = node.args
+                return self.extract(self.wide(value), self.operand(lane))
+            case Op.WRITE_LANE:
+                old, new, lane = node.args
+                return self.insert(self.wide(old), self.operand(new), self.operand(lane))
+        value, sources = node.args
+        if sources.op is Op.LANES:
+            return self.shuffle(self.wide(value), sources.values)
+        dwords = self.cast("bitcast", self.wide(value), I32)
+        moved = self.host.permute(self, dwords, self.wide(sources))
+        return self.cast("bitcast", moved, scalar_type(node.type))
 
-    def _permute(self, values: str, sources: str) -> str:
-        if self.level < 3:
-            return self.assemble(
-                [self.extract(values, self.extract(sources, lane)) for lane in range(self.width)]
-            )
-        # One instruction picks from a table of 32 or 8; higher bits of the index pick the table.
-        step, table = (16, 32) if self.level >= 4 else (8, 8)
-        chunks = [self.shuffle(values, range(at, at + step)) for at in range(0, self.width, step)]
-        pieces = []
-        for at in range(0, self.width, step):
-            index = self.shuffle(sources, range(at, at + step))
-            if self.level >= 4:
-                name = "llvm.x86.avx512.vpermi2var.d.512"
-                pairs = zip(chunks[::2], chunks[1::2], strict=True)
-                picked = [self.call("<16 x i32>", name, low, index, high) for low, high in pairs]
-            else:
-                picked = [self.call("<8 x i32>", "llvm.x86.avx2.permd", x, index) for x in chunks]
-            bit = table
-            while len(picked) > 1:
-                upper = self.test("ne", self.binary("and", index, bit), 0)
-                pairs = zip(picked[::2], picked[1::2], strict=True)
-                picked, bit = [self.select(upper, high, low) for low, high in pairs], 2 * bit
-            pieces += picked
-        return self.concatenate(pieces)
+    # Masked memory operations, which LLVM may expand to code for each lane
 
-    def concatenate(self, vectors: list[str]) -> str:
-        """Of equal vectors. The last is repeated to make their number a power of two."""
-        while len(vectors) > 1:
-            length = int(vectors[0][1:].split()[0])
-            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
-            vectors = [self.shuffle(a, range(2 * length), b) for a, b in pairs]
-        return vectors[0]
+    def _masked(self, result: LlvmType, name: str, value: Value, *arguments: Value) -> Value:
+        called = self.call(result, f"llvm.masked.{name}", value, *arguments)
+        self.body.expands_to(self.width)
+        return called
 
-    def gather(self, element: str, pointers: str) -> str:
-        result = f"<{split(pointers)[0][1:].split()[0]} x {element}>"
-        name = f"llvm.masked.gather.{mangled(result)}.{mangled(split(pointers)[0])}"
-        everywhere = f"{result.replace(element + '>', 'i1>')} splat (i1 true)"
-        return self.call(result, name, pointers, everywhere, f"{result} poison")
+    def gather(self, element: LlvmType, addresses: Value) -> Value:
+        result = addresses.type.with_element(element)
+        everywhere = result.with_element(I1).constant(TRUE.name)
+        name = f"gather.{result.mangled}.{addresses.type.mangled}"
+        return self._masked(result, name, addresses, everywhere, result.poison)
 
-    def operation(self, node: Node, values: list[str], result: str) -> str:
-        if node.op in ("fptosi", "fptoui"):
-            if node.attr:
-                return self.emit(result, f"freeze {self.cast(node.op, values[0], result)}")
-            return self._saturated(node, values[0], result)
-        if node.args[0].type is not HALF or node.op in ("bitcast", "fpext"):
+    def scatter(self, value: Value, addresses: Value, mask: Value) -> None:
+        name = f"scatter.{value.type.mangled}.{addresses.type.mangled}"
+        self._masked(NO_VALUE, name, value, addresses, mask)
+
+    def masked_store(self, value: Value, address: Value, mask: Value) -> None:
+        name = f"store.{value.type.mangled}.{address.type.mangled}"
+        self._masked(NO_VALUE, name, value, address, mask)
+
+    # Floats
+
+    def operation(self, node: Node, values: list[Value], result: LlvmType) -> Value:
+        if node.op in _TO_INTEGER:
+            return self._to_integer(node, values[0], result)
+        if node.lhs.type is not HALF or node.op in (Op.BITCAST, Op.FPEXT):
             return super().operation(node, values, result)
+        if node.op in _ON_HALF_SIGN:
+            opcode, operand = _ON_HALF_SIGN[node.op]
+            bits = self.cast("bitcast", values[0], I16)
+            return self.cast("bitcast", self.binary(opcode, bits, operand), result)
         # Rounding the f32 result again is exact for all but fma, which is lowered before.
-        if node.op in _SIGN_OPS:
-            op, operand = _SIGN_OPS[node.op]
-            bits = self.cast("bitcast", values[0], self.type_text(INT16, node.varying))
-            return self.cast("bitcast", self.binary(op, bits, operand), result)
-        single = self.type_text(FLOAT, node.varying)
-        exact = super().operation(node, [self.cast("fpext", x, single) for x in values], single)
-        return self.cast("fptrunc", exact, result)
+        single = super().operation(node, [self.cast("fpext", x, F32) for x in values], F32)
+        return self.cast("fptrunc", single, result)
 
-    def _saturated(self, node: Node, value: str, result: str) -> str:
-        """LLVM's own saturating conversions go lane by lane."""
-        source, bits, is_signed = node.args[0].type, node.type.bits, node.op == "fptosi"
-        low, end = (-(1 << bits - 1), 1 << bits - 1) if is_signed else (0, 1 << bits)
-        converted = self.cast(node.op, value, result)
-        limits = [("oge", end, end - 1), ("ule", low, low)] + [("uno", 0, 0)] * is_signed
+    def _to_integer(self, node: Node, value: Value, result: LlvmType) -> Value:
+        """Saturates by selects, as LLVM's own saturating conversions go lane by lane."""
+        converted = self.cast(node.op.value, value, result)
+        if node.in_range:
+            return self.emit(converted.type, f"freeze {converted}")
+        source, bits = node.operand.type, node.type.bits
+        if node.op is Op.FPTOSI:
+            end = 1 << bits - 1
+            limits = [("oge", end, end - 1), ("ule", -end, -end), ("uno", 0, 0)]
+        else:
+            limits = [("oge", 1 << bits, (1 << bits) - 1), ("ule", 0, 0)]
         for predicate, edge, limit in limits:
             bound = self.constant(source, float_bits(edge, source.bits), node.varying)
             beyond = self.test(predicate, value, bound, "fcmp")
-            converted = self.select(
-                beyond, self.constant(node.type, limit, node.varying), converted
-            )
+            saturated = self.constant(node.type, limit, node.varying)
+            converted = self.select(beyond, saturated, converted)
         return converted

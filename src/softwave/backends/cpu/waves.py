@@ -1,114 +1,122 @@
-"""What one wave does: its inputs, its frame and its effects."""
+"""What the code of a wave can reach: its workgroup, its frame, and the C helpers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from abc import abstractmethod
+from ctypes import sizeof
+from itertools import count
+from typing import NamedTuple
 
-from softwave.backends.cpu.accesses import AccessWriter
-from softwave.backends.cpu.atomics import write_atomic
-from softwave.backends.cpu.frames import Frame
-from softwave.backends.cpu.lowering import Pattern
-from softwave.backends.cpu.probes import write_probe
+from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.native_library import CACHED_BOUNDS, MAX_LANES, Bounds, Group
 from softwave.backends.cpu.vectors import VectorEmitter
-from softwave.backends.llvm.writer import LEAVES
-from softwave.ir.access import Fence, Space
-from softwave.ir.graph import ACCESSES, INT1, Block, Node
+from softwave.backends.llvm.instructions import InstructionWriter
+from softwave.backends.llvm.module import Module
+from softwave.backends.llvm.values import I1, I32, I64, PTR, LlvmType, Value, integer, scalar_type
+from softwave.ir.graph import Node
 from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
-from softwave.lift.registers import is_vector
+from softwave.ir.ops import Op
 
+GROUP = PTR.local("group")  # a `struct group`
+WAVE_NUMBER = I32.local("wave")
+FRAME, WAVE_SCRATCH = PTR.local("frame"), PTR.local("wave_scratch")
+ROW_ALIGNMENT = 64  # of the group's `addresses`, of each row of its `data`, and of scratch
+
+# The members of the group that a function loads as it begins.
 _FIELDS = {
-    **dict.fromkeys(("launch", "lds", "scratch", "frames", "pages", "stop"), "ptr"),
-    **dict.fromkeys(("waves", "lds_bytes", "scratch_bytes", "resumed"), "i32"),
-    "image": "i64",
+    **dict.fromkeys(("launch", "lds", "scratch", "frames", "pages", "stop"), PTR),
+    **dict.fromkeys(("waves", "lds_bytes", "scratch_bytes", "resumed"), I32),
+    "image": I64,
 }
 
 
-class WaveEmitter(VectorEmitter):
-    """Knows the running workgroup and wave."""
+def group_member(out: InstructionWriter, name: str, offset: int = 0) -> Value:
+    """Returns an address within a member of `struct group`."""
+    return out.offset(GROUP, getattr(Group, name).offset + offset)
 
-    frame: Frame
-    block: Block
-    scratch = "ptr %wave_scratch"
-    gathers = False
-    releases: bool  # whether the kernel has a release fence
-    windows: Iterator[int]  # numbers the global accesses that follow no pattern
+
+def data_row(out: InstructionWriter, dword: int) -> Value:
+    """Returns the address at which helpers and probes find this dword of every lane."""
+    return group_member(out, "data", 4 * MAX_LANES * dword)
+
+
+def load_bounds(out: InstructionWriter, index: int) -> tuple[Value, Value]:
+    """Returns the start and the room of one of the group's cached bounds."""
+    bounds = group_member(out, "bounds", index * sizeof(Bounds))
+    room = out.load(I32, out.offset(bounds, Bounds.room.offset), 8)
+    return out.load(I64, bounds, 8), out.cast("zext", room, I64)
+
+
+def keeps_running(out: InstructionWriter, stop: Value) -> Value:
+    """Tests the flag by which a fault or a reset stops every kernel of the device."""
+    return out.test("eq", out.load(I32, stop, 4, volatile=True), 0)
+
+
+class KernelTraits(NamedTuple):
+    """What the code of each effect depends on, beside its own node."""
+
+    host: Host
+    wave_size: int
+    lds_capacity: int
+    has_release: bool  # a release fence, anywhere in the kernel
+    gathers: bool  # whether addresses that are not affine get vector code, and not just a helper
+
+
+class WaveEmitter(VectorEmitter):
+    """Writes a function that has `GROUP`, `WAVE_NUMBER`, `FRAME` and `WAVE_SCRATCH`."""
+
+    def __init__(self, module: Module, traits: KernelTraits) -> None:
+        super().__init__(module, traits.wave_size, traits.wave_size, traits.host)
+        self.traits = traits
+        self._bounds_claimed = count()
+
+    @abstractmethod
+    def slot(self, owner: Node | int) -> Value:
+        """Returns the address in the frame of a value, or of a register that is kept in memory."""
 
     def load_fields(self) -> None:
-        for name, type_text in _FIELDS.items():
-            self.do(f"%{name} = load {type_text}, {self.member(name)}")
+        for name, type in _FIELDS.items():
+            self.assign(self.field(name), f"load {type}, {group_member(self, name)}")
 
-    def field(self, name: str) -> str:
-        return f"{_FIELDS[name]} %{name}"
+    def field(self, name: str) -> Value:
+        return _FIELDS[name].local(name)
 
-    def site_of(self, node: Node) -> str:
-        return f"i32 {node.attr.site if node.op == 'probe' else node.attr.pc}"
+    def claim_bounds(self) -> int:
+        """Returns the number of the cached bounds for one more access. Many must share them."""
+        return next(self._bounds_claimed) % CACHED_BOUNDS
 
-    def helper(self, result: str, name: str, access: Node, *more: str) -> str:
-        mask = self.cast("zext", self.bits_of(access.args[1]), "i64")
-        return self.call(result, name, "ptr %group", mask, self.site_of(access), "i32 %wave", *more)
+    def site_of(self, node: Node) -> Value:
+        """Returns the number by which a helper or a probe's function knows its caller."""
+        return I32.constant(node.probe.site if node.op is Op.PROBE else node.access.pc)
 
-    def leaf(self, node: Node) -> str:
-        if node.op == "launch_word":
-            return self.load(node.type.name, self.offset(self.field("launch"), node.attr))
-        if node.op != "input":
+    def call_helper(self, result: LlvmType, name: str, node: Node, *more: Value) -> Value:
+        """Calls a C function for an access or a probe, with the arguments that all such take."""
+        lanes = self.mask_of(node.active)
+        return self.call(result, name, GROUP, lanes, self.site_of(node), WAVE_NUMBER, *more)
+
+    def pass_addresses(self, addresses: Value) -> None:
+        self.store(addresses, group_member(self, "addresses"), ROW_ALIGNMENT)
+
+    def leaf(self, node: Node) -> Value:
+        if node.op is Op.LAUNCH_WORD:
+            word = self.offset(self.field("launch"), node.position)
+            return self.load(scalar_type(node.type), word)
+        if node.op is not Op.INPUT:
             return super().leaf(node)
-        if node.attr is LAUNCH:
-            return self.cast("ptrtoint", self.field("launch"), "i64")
-        if node.attr in (WAVE, IMAGE):
-            return f"{node.type} %{node.attr.name}"
-        return self.load("i32", self.member("id", 4 * GROUP_ID.index(node.attr)))
+        if node.input is LAUNCH:
+            return self.cast("ptrtoint", self.field("launch"), I64)
+        if node.input is IMAGE:
+            return self.field("image")
+        if node.input is WAVE:
+            return WAVE_NUMBER
+        return self.load(I32, group_member(self, "id", 4 * GROUP_ID.index(node.input)))
 
-    def slot(self, owner: Node | int) -> str:
-        return self.offset("ptr %frame", self.frame.slots[owner])
+    def _stored_type(self, type: LlvmType) -> LlvmType:
+        return integer(type.lanes) if type.lanes and type.element is I1 else type
 
-    def save(self, owner: Node | int, value: str) -> None:
-        if value.startswith(f"<{self.width} x i1>"):
-            value = self.cast("bitcast", value, f"i{self.width}")
-        self.store(value, self.slot(owner), 8)
+    def save(self, owner: Node | int, value: Value) -> None:
+        self.store(self.bitcast(value, self._stored_type(value.type)), self.slot(owner), 8)
 
-    def restore(self, owner: Node | int, node: Node) -> str:
-        type_text = self.type_text(node.type, node.varying)
-        stored = f"i{self.width}" if node.type is INT1 and node.varying else type_text
-        return self.cast("bitcast", self.load(stored, self.slot(owner), 8), type_text)
-
-    def bind(self, node: Node, operand: str) -> None:
-        super().bind(node, operand)
-        if node in self.frame.slots:
-            self.save(node, operand)
-
-    def fetch(self, node: Node) -> str:
-        if node.op in LEAVES or self.frame.is_at_hand(node, self.block):
-            return super().fetch(node)
-        self.nearby[node] = self.restore(node, node)
-        return self.nearby[node]
-
-    def effect(self, node: Node, pattern: Pattern | None) -> None:
-        if node.op in ACCESSES:
-            self._access(node, pattern)
-        elif node.op == "fence":
-            # x86 only lets a load pass an earlier store, which matters between threads.
-            device = node.attr is Fence.DEVICE_ACQUIRE
-            self.do("fence seq_cst" if device else 'fence syncscope("singlethread") seq_cst')
-        elif node.op == "probe":
-            write_probe(self, node, pattern)
-        elif node.op == "prefetch":
-            base = self.cast("inttoptr", self.operand(node.args[0]), "ptr")
-            for line in (self.offset(base, at) for at in node.attr):
-                self.call("void", "llvm.prefetch.p0", line, "i32 0", "i32 3", "i32 1")
-        elif node.op == "clock":
-            self.bind(node, self.call("i64", "sw_clock"))
-        elif node.op == "get":
-            self.bind(node, self.restore(node.attr, node))
-        elif node.op == "set":
-            self.save(
-                node.attr, (self.wide if is_vector(node.attr) else self.operand)(node.args[0])
-            )
-
-    def _access(self, node: Node, pattern: Pattern | None) -> None:
-        access = node.attr
-        if node.op == "atomic":
-            self.bind(node, write_atomic(self, node))
-            return
-        if node.op == "load" and access.coherent and access.space in (Space.GLOBAL, Space.FLAT):
-            self.do("fence seq_cst" if self.releases else 'fence syncscope("singlethread") seq_cst')
-        AccessWriter(self, node, pattern).write()
+    def restore(self, owner: Node | int, like: Node) -> Value:
+        type = self.type_of(like)
+        return self.bitcast(self.load(self._stored_type(type), self.slot(owner), 8), type)

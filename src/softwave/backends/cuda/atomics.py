@@ -2,67 +2,75 @@
 
 from __future__ import annotations
 
-from softwave.backends.cuda.transfers import SHARED, Window
-from softwave.backends.llvm.writer import LaneEmitter
-from softwave.ir.access import Atomic
+from softwave.backends.cuda.lane_accesses import ACTIVE, SHARED, StateSpace
+from softwave.backends.llvm.emitter import Emitter
+from softwave.backends.llvm.module import LIKELY
+from softwave.backends.llvm.values import F32, Value, floating, pointer, scalar_type
+from softwave.ir.attributes import Rmw
+from softwave.ir.graph import Atomic
 
 # NVIDIA's f32 atomic flushes denormals, which cannot change a sum with an operand above this.
 _SAFE_ADDEND_BITS = 0x0D80_0000
 
 
-def _by_retrying(
-    out: LaneEmitter, atomic: Atomic, pointer: str, data: list[str], scope: str
-) -> None:
-    type = atomic.update.parameters[0]
-    out.do("br label %retry")
+def _by_compare_exchange(
+    out: Emitter, atomic: Atomic, target: Value, data: list[Value], ordering: str
+) -> Value:
+    type = scalar_type(atomic.update.parameters[0])
+    out.jump("retry")
     out.start("retry")
-    old = out.load(type.name, pointer, type.bits // 8, "volatile ")
+    old = out.load(type, target, type.bits // 8, volatile=True)
     [new] = out.apply(atomic.update, [old, *data])
-    outcome = out.emit("", f"cmpxchg {pointer}, {old}, {new} {scope} monotonic")
-    out.branch(out.emit("i1", f"extractvalue {{{type}, i1}}{outcome}, 1"), "stored", "retry")
+    outcome = out.compare_exchange(target, old, new, f"{ordering} monotonic")
+    out.branch(out.member(outcome, 1), "stored", "retry")
     out.start("stored")
-    out.do(f"ret {old}")
+    return old
 
 
-def _define(out: LaneEmitter, name: str, atomic: Atomic, window: Window) -> None:
-    type, *operands = atomic.update.parameters
-    data = [f"{type} %data{index}" for index in range(len(operands))]
-    address = f"{window.address_type} %address"
-    scope = 'syncscope("block") monotonic' if window is SHARED else "monotonic"
+def _update(out: Emitter, atomic: Atomic, target: Value, data: list[Value], ordering: str) -> Value:
+    """Returns the old value."""
+    if atomic.native is None:
+        return _by_compare_exchange(out, atomic, target, data, ordering)
+    if atomic.native == Rmw.CMPXCHG:
+        new, expected = data
+        return out.member(out.compare_exchange(target, expected, new, f"{ordering} monotonic"), 0)
+    [operand] = data
+    if atomic.native != Rmw.FADD:
+        return out.atomic(atomic.native, target, operand, ordering)
+    real = floating(operand.type.bits)
+    if real is F32:
+        is_safe = out.test("uge", out.binary("shl", operand, 1), 2 * _SAFE_ADDEND_BITS)
+        out.branch(is_safe, "native", "tiny", LIKELY)
+        out.start("tiny")
+        out.ret(_by_compare_exchange(out, atomic, target, data, ordering))
+        out.start("native")
+    old = out.atomic("fadd", target, out.bitcast(operand, real), ordering)
+    return out.bitcast(old, operand.type)
+
+
+def _define(out: Emitter, name: str, atomic: Atomic, space: StateSpace) -> None:
+    type, *operands = map(scalar_type, atomic.update.parameters)
+    data = [type.local(f"data{index}") for index in range(len(operands))]
+    address = space.address_type.local("address")
+    ordering = 'syncscope("block") monotonic' if space is SHARED else "monotonic"
     out.start("entry")
-    out.branch("i1 %active", "update", "idle")
+    out.branch(ACTIVE, "update", "idle")
     out.start("idle")
-    out.do(f"ret {type} 0")
+    out.ret(type.constant(0))
     out.start("update")
-    pointer = out.cast("inttoptr", address, f"ptr addrspace({window.number})")
-    if atomic.native == "cmpxchg":
-        outcome = out.emit("", f"cmpxchg {pointer}, {data[1]}, {data[0]} {scope} monotonic")
-        out.do(f"ret {out.emit(type.name, f'extractvalue {{{type}, i1}}{outcome}, 0')}")
-    elif atomic.native == "fadd":
-        real = "float" if type.bits == 32 else "double"
-        if type.bits == 32:
-            safe = out.test("uge", out.binary("shl", data[0], 1), 2 * _SAFE_ADDEND_BITS)
-            out.branch(safe, "native", "tiny", likely=True)
-            out.start("tiny")
-            _by_retrying(out, atomic, pointer, data, scope)
-            out.start("native")
-        old = out.emit(
-            real, f"atomicrmw fadd {pointer}, {out.cast('bitcast', data[0], real)} {scope}"
-        )
-        out.do(f"ret {out.cast('bitcast', old, type.name)}")
-    elif atomic.native:
-        out.do(
-            f"ret {out.emit(type.name, f'atomicrmw {atomic.native} {pointer}, {data[0]} {scope}')}"
-        )
-    else:
-        _by_retrying(out, atomic, pointer, data, scope)
-    parameters = ", ".join(["i1 %active", address, *data])
-    out.module.define(name, f"internal {type} @{name}({parameters})", out.lines, "alwaysinline")
+    target = out.cast("inttoptr", address, pointer(space.number))
+    out.ret(_update(out, atomic, target, data, ordering))
+    parameters = [ACTIVE, address, *data]
+    out.module.define(
+        name, type, parameters, out.body, prefix="internal", attributes="alwaysinline"
+    )
 
 
-def update(out: LaneEmitter, atomic: Atomic, window: Window, *arguments: str) -> str:
-    """The arguments are whether the lane is active, its address and its operands."""
-    name = f"{atomic.update.name}_{window.number}"
-    if name not in out.module.definitions:
-        _define(out.sibling(1), name, atomic, window)
-    return out.call(atomic.update.parameters[0].name, name, *arguments)
+def write_atomic(
+    out: Emitter, atomic: Atomic, space: StateSpace, active: Value, address: Value, *data: Value
+) -> Value:
+    """Returns the old value, which is 0 if the lane is not active."""
+    name = f"{atomic.update.name}_{space.number}"
+    if name not in out.module:
+        _define(out.sibling(1), name, atomic, space)
+    return out.call(scalar_type(atomic.update.parameters[0]), name, active, address, *data)

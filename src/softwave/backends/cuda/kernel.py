@@ -5,102 +5,97 @@ from __future__ import annotations
 from math import prod
 from typing import TYPE_CHECKING
 
+from softwave.arithmetic import ceil_div
 from softwave.backends.cuda import ordering
-from softwave.backends.cuda.accesses import AccessWriter, accesses_to_call
+from softwave.backends.cuda.accesses import ThreadAccess, accesses_to_outline
+from softwave.backends.cuda.lowering import lower
 from softwave.backends.cuda.parameters import TRAILER, WARP, trailer_offset
-from softwave.backends.cuda.threads import drop_needless_quieting, lower_operation
-from softwave.backends.cuda.unrolling import unroll_divergent_loops
-from softwave.backends.cuda.warps import WarpEmitter
+from softwave.backends.cuda.warps import (
+    END,
+    FAULT,
+    LAUNCH_BLOCK,
+    SCRATCH,
+    MemoryLayout,
+    WarpEmitter,
+)
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.module import Module
-from softwave.backends.llvm.writer import BlockWriter
-from softwave.ir.access import Fence
-from softwave.ir.graph import ACCESSES, Block, Exit, Function, Node
+from softwave.backends.llvm.module import LIKELY, Module
+from softwave.backends.llvm.values import I16, I32, I64, NO_VALUE, TRUE, Value
+from softwave.backends.llvm.writer import BlockWriter, is_debug_build
+from softwave.ir.analyses.schedule import schedule
+from softwave.ir.attributes import Fence
+from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import LAUNCH
-from softwave.ir.passes.divergence import tighten_loops
-from softwave.ir.passes.rebuild import rebuild
-from softwave.ir.passes.schedule import schedule
-from softwave.lift.registers import is_vector, register_type
+from softwave.ir.ops import ACCESSES, Op
 from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.lift.variant import Variant
 
-ENTRY = "kernel"
+_ENTRY = "kernel"
 _NANOSECONDS_PER_CYCLE = 0.4
+_WARP_BARRIER = "bar.warp.sync -1;"
 
 
-class _KernelWriter(BlockWriter):
+class _CudaKernelWriter(BlockWriter):
     out: WarpEmitter
 
-    def __init__(
-        self, function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
-    ):
-        tighten_loops(function)
-        unroll_divergent_loops(function)
-        drop_needless_quieting(function)
-        rebuild(function, lower_operation)
-        out = WarpEmitter(
-            Module("nounwind convergent"), function.wave_size // WARP, function.wave_size
-        )
-        out.launch_bytes, out.scratch_bytes = variant.facts.size, scratch_bytes
-        out.guards = guards
-        out.static_lds_bytes, out.faults = kernel.descriptor.lds_bytes, []
-        out.exposes_launch = any(node.attr is LAUNCH for node in function.nodes())
+    def __init__(self, function: Function, layout: MemoryLayout) -> None:
+        out = WarpEmitter(Module("nounwind convergent"), function.wave_size, layout)
         super().__init__(out, function, schedule(function))
-        self.variant = variant
-        workitems = prod(variant.block) if variant.block else kernel.max_workgroup_size
-        self.threads = -(-workitems // function.wave_size) * WARP
-        self.warp_barriers = ordering.needing_warp_barrier(function)
-        self.volatile = ordering.volatile_loads(function)
-        self.called = accesses_to_call(out, function) if self.is_debug_build else set()
-        self.redundant = ordering.redundant_fences(function)
+        self._warp_barriers = ordering.needing_warp_barrier(function)
+        self._volatile = ordering.volatile_loads(function)
+        self._redundant = ordering.redundant_fences(function)
+        self._outlined: set[Node] = set()
+        if is_debug_build(self.nodes):
+            self._outlined = accesses_to_outline(function, layout.scratch_bytes)
+        self._registers: dict[int, Value] = {}  # where those that are kept in memory lie
 
-    def write(self) -> str:
+    def write(self, most_workitems: int, has_partial_groups: bool) -> str:
         out = self.out
-        self._write_prologue()
+        self._write_prologue(has_partial_groups)
         self.write_blocks()
-        if out.faults:
-            out.write_fault_report()
-        size = trailer_offset(out.launch_bytes) + TRAILER.size
-        parameter = f'ptr byval([{size} x i8]) align 16 "nvvm.grid_constant" %launch'
-        bounds = f'"nvvm.maxntid"="{self.threads}"'
-        out.module.define(ENTRY, f"ptx_kernel void @{ENTRY}({parameter})", out.lines, bounds)
+        out.write_fault_report()
+        size = trailer_offset(out.layout.launch_bytes) + TRAILER.size
+        parameter = f'ptr byval([{size} x i8]) align 16 "nvvm.grid_constant" {LAUNCH_BLOCK.name}'
+        bounds = f'"nvvm.maxntid"="{ceil_div(most_workitems, out.wave_size) * WARP}"'
+        out.module.define(
+            _ENTRY, NO_VALUE, [parameter], out.body, prefix="ptx_kernel", attributes=bounds
+        )
         return str(out.module)
 
-    def _write_prologue(self) -> None:
+    def _write_prologue(self, has_partial_groups: bool) -> None:
         out = self.out
-        out.module.definitions["lds"] = "@lds = external addrspace(3) global [0 x i8], align 16"
         out.start("entry")
-        out.do(f"%scratch = alloca [{out.scratch_bytes * out.width} x i8], align 16")
+        out.assign(SCRATCH, f"alloca [{out.layout.scratch_bytes * out.width} x i8], align 16")
         out.find_segments()
-        for register in {node.attr for node in self.function.nodes() if node.op in ("get", "set")}:
-            type_text = out.type_text(register_type(register), is_vector(register))
-            out.do(f"%register{register} = alloca {type_text}, align 8")
-            out.store(f"{type_text} zeroinitializer", f"ptr %register{register}", 8)
+        types = {x.register: out.type_of(x) for x in self.nodes if x.op in (Op.GET, Op.SET)}
+        for register in sorted(types):
+            self._registers[register] = out.alloca(types[register], 8)
+            out.store(types[register].zero, self._registers[register], 8)
 
         # After a fault of the card, this is all that tells which kernel it was.
         position = out.special("tid.x")
         for axis in "xyz":
             position = out.binary("or", position, out.special(f"ctaid.{axis}"))
-        out.branch(out.test("ne", position, 0), "begin", "announce", likely=True)
+        out.branch(out.test("ne", position, 0), "begin", "announce", LIKELY)
         out.start("announce")
         out.report("running", out.trailer("number"))
-        out.do("br label %begin")
+        out.jump("begin")
         out.start("begin")
-        exists = "i1 true" if self.variant.block else self._wave_exists()
-        out.branch(exists, self.label_of(self.function.blocks[0]), "end")
-        out.start("end")
-        out.do("ret void")
+        exists = self._wave_exists() if has_partial_groups else TRUE
+        out.branch(exists, self.label_of(self.function.blocks[0]), END)
+        out.start(END)
+        out.ret()
 
-    def _wave_exists(self) -> str:
-        """A partial workgroup has fewer waves."""
-        out, workitems = self.out, "i32 1"
+    def _wave_exists(self) -> Value:
+        """Returns whether this warp has a wave to run: a partial workgroup has fewer."""
+        out, workitems = self.out, I32.constant(1)
         for index, axis in enumerate("xyz"):
-            full = out.cast("zext", out.launch_word("i16", BLOCK_OFFSET + 2 * index), "i32")
+            full = out.cast("zext", out.launch_word(I16, BLOCK_OFFSET + 2 * index), I32)
             before = out.binary("mul", out.group_id(axis), full)
-            left = out.binary("sub", out.launch_word("i32", GRID_OFFSET + 4 * index), before)
+            left = out.binary("sub", out.launch_word(I32, GRID_OFFSET + 4 * index), before)
             workitems = out.binary("mul", out.intrinsic("umin", full, left), workitems)
         first = out.binary("mul", out.binary("and", out.special("tid.x"), -WARP), out.width)
         return out.test("ult", first, workitems)
@@ -110,41 +105,45 @@ class _KernelWriter(BlockWriter):
         if block.exit is Exit.BARRIER:
             out.assembly("bar.sync 0;")
             self.feed_phis(block)
-            out.do(f"br label %{self.label_of(block.successors[0])}")
+            out.jump(self.label_of(block.successors[0]))
         elif block.exit is Exit.END:
-            out.do("ret void")
+            out.ret()
         else:
             kind = FaultKind.TRAP if block.exit is Exit.TRAP else FaultKind.BAD_JUMP
-            address = out.operand(block.condition) if block.condition else "i64 0"
-            out.note_fault(kind, f"i32 {block.pc}", address)
-            out.do("br label %fault")
+            address = out.operand(block.condition) if block.condition else I64.constant(0)
+            out.note_fault(kind, I32.constant(block.pc), address)
+            out.jump(FAULT)
 
     def effect(self, node: Node) -> None:
         out = self.out
-        if node in self.warp_barriers:
-            out.assembly("bar.warp.sync -1;")
+        if node in self._warp_barriers:
+            out.assembly(_WARP_BARRIER)
         if node.op in ACCESSES:
-            AccessWriter(out, node, node in self.volatile, node in self.called).write()
-        elif node.op == "fence" and node not in self.redundant:
+            ThreadAccess(out, node, node in self._volatile).write(node in self._outlined)
+        elif node.op is Op.FENCE and node not in self._redundant:
             # A wave's fence covers all its lanes, and does not say who is meant to see it.
-            scope = "cta" if node.attr is Fence.GROUP_ACQUIRE else "sys"
-            out.assembly(f"bar.warp.sync -1; fence.sc.{scope}; bar.warp.sync -1;")
-        elif node.op == "sleep":
-            out.assembly(
-                f"nanosleep.u32 {int(node.attr * _NANOSECONDS_PER_CYCLE)}; bar.warp.sync -1;"
-            )
-        elif node.op == "clock":
-            # The first thread's, so that branches on it keep the warp together.
-            out.bind(node, out.from_thread(out.special("globaltimer", "i64"), "i32 0"))
-        elif node.op == "get":
-            type_text = out.type_text(node.type, node.varying)
-            out.bind(node, out.load(type_text, f"ptr %register{node.attr}", 8))
-        elif node.op == "set":
-            value = (out.wide if is_vector(node.attr) else out.operand)(node.args[0])
-            out.store(value, f"ptr %register{node.attr}", 8)
+            scope = "cta" if node.fence is Fence.GROUP_ACQUIRE else "sys"
+            out.assembly(f"{_WARP_BARRIER} fence.sc.{scope}; {_WARP_BARRIER}")
+        elif node.op is Op.SLEEP:
+            nanoseconds = int(node.cycles * _NANOSECONDS_PER_CYCLE)
+            out.assembly(f"nanosleep.u32 {nanoseconds}; {_WARP_BARRIER}")
+        elif node.op is Op.CLOCK:
+            # The first thread's, so that branches on it keep the warp converged.
+            out.bind(node, out.from_thread(out.special("globaltimer", I64), I32.constant(0)))
+        elif node.op is Op.GET:
+            out.bind(node, out.load(out.type_of(node), self._registers[node.register], 8))
+        elif node.op is Op.SET:
+            out.store(out.operand_like(node, node.operand), self._registers[node.register], 8)
 
 
 def write_kernel(
     function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
 ) -> str:
-    return _KernelWriter(function, kernel, variant, scratch_bytes, guards).write()
+    """Lowers a lifted kernel, and returns its LLVM module."""
+    lower(function)
+    exposes_launch = any(node.op is Op.INPUT and node.input is LAUNCH for node in function.nodes())
+    layout = MemoryLayout(
+        variant.facts.size, scratch_bytes, kernel.descriptor.lds_bytes, guards, exposes_launch
+    )
+    most_workitems = prod(variant.block) if variant.block else kernel.max_workgroup_size
+    return _CudaKernelWriter(function, layout).write(most_workitems, variant.block is None)

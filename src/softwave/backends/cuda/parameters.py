@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 
+from softwave.arithmetic import align_up
 from softwave.native import fields_of
 
 CALLED_ACCESS = "called_access"  # how the names of a debug build's functions begin
@@ -15,18 +16,18 @@ GUARD_BYTES = 16  # a range that accesses must avoid, after the arguments: its s
 # What follows the launch block: the image, the report, the kernel's number, the LDS that may be
 # used, and the first workgroup in y and z, as CUDA's grids are narrower there than AMD's.
 TRAILER = struct.Struct("<2Q4I")
-TRAILER_FIELDS = {
-    "image": ("i64", 0),
-    "report": ("i64", 8),
-    "number": ("i32", 16),
-    "lds_bytes": ("i32", 20),
-    "first_y": ("i32", 24),
-    "first_z": ("i32", 28),
+TRAILER_FIELDS = {  # the bits and the offset of each
+    "image": (64, 0),
+    "report": (64, 8),
+    "number": (32, 16),
+    "lds_bytes": (32, 20),
+    "first_y": (32, 24),
+    "first_z": (32, 28),
 }
 
 
 class Report(ctypes.Structure):
-    """In pinned memory, which outlives a fault of the card."""
+    """What kernels tell the host. It lies in pinned memory, which outlives a fault of the card."""
 
     _fields_ = (
         ("address", ctypes.c_uint64),
@@ -36,4 +37,4 @@ class Report(ctypes.Structure):
 
 
 def trailer_offset(launch_bytes: int) -> int:
-    return launch_bytes + -launch_bytes % 16
+    return align_up(launch_bytes, 16)

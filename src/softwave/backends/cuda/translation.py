@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from softwave.arithmetic import align_up
 from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
 from softwave.backends.variants import cached_translation, translation_key
 
@@ -23,8 +24,8 @@ def _translate(
 ) -> bytes:
     from softwave.backends.cuda.errata import avoid_errata
     from softwave.backends.cuda.kernel import write_kernel
-    from softwave.backends.llvm.compiler import Request, compile_module
-    from softwave.ir.passes.polling import polling_loops
+    from softwave.backends.llvm.compiler import CompileRequest, compile_module
+    from softwave.ir.analyses.polling import polling_loops
     from softwave.lift.lifter import lift
 
     function = lift(kernel, gpu, variant)
@@ -34,7 +35,7 @@ def _translate(
     version = "+ptx78" if small else "+ptx81"
     level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
     ptx = compile_module(
-        Request(text, "nvptx64-nvidia-cuda", target, version, level, level, as_text=True)
+        CompileRequest(text, "nvptx64-nvidia-cuda", target, level, level, version, as_assembly=True)
     )
     return heading + avoid_errata(ptx)
 
@@ -48,8 +49,7 @@ def ptx_for(
     guards: int = 0,
 ) -> bytes:
     target = "sm_{}{}".format(*max(each for each in _TARGETS if each <= capability))
-    scratch_bytes = max(scratch_bytes, kernel.descriptor.scratch_bytes)
-    scratch_bytes += -scratch_bytes % 16
+    scratch_bytes = align_up(max(scratch_bytes, kernel.descriptor.scratch_bytes), 16)
     key = translation_key(kernel, gpu, variant, "cuda", target, str(scratch_bytes), str(guards))
     return cached_translation(
         "cuda", key, kernel, lambda: _translate(kernel, gpu, variant, target, scratch_bytes, guards)

@@ -2,97 +2,135 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from softwave.backends.cuda.lane_accesses import GLOBAL, LOCAL, SHARED
 from softwave.backends.cuda.parameters import TRAILER_FIELDS, WARP, Report, trailer_offset
 from softwave.backends.cuda.threads import ThreadEmitter
 from softwave.backends.faults import FaultKind
+from softwave.backends.llvm.module import Module
+from softwave.backends.llvm.values import (
+    I32,
+    I64,
+    PTR,
+    LlvmType,
+    Value,
+    integer,
+    pointer,
+    scalar_type,
+)
 from softwave.ir.graph import Node
 from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
+from softwave.ir.ops import Op
 
-_LAUNCH = "ptr %launch"
-CONTEXT = (_LAUNCH, "ptr %scratch")  # what a function needs to stand in for the kernel
+LAUNCH_BLOCK, SCRATCH = PTR.local("launch"), PTR.local("scratch")
+CONTEXT = (LAUNCH_BLOCK, SCRATCH)  # what a function needs to stand in for the kernel
+# Where the segments start: in their own state spaces, and among generic addresses.
+SCRATCH_LOCAL, SCRATCH_GENERIC = I64.local("scratch_local"), I64.local("scratch_generic")
+LDS_SHARED, LDS_GENERIC = I32.local("lds_shared"), I64.local("lds_generic")
+FAULT, END = "fault", "end"  # labels: a fault is reported, and the thread exits
+
+
+class MemoryLayout(NamedTuple):
+    """What a translation assumes about the memory of its launches."""
+
+    launch_bytes: int
+    scratch_bytes: int  # of each lane
+    static_lds_bytes: int
+    guards: int  # how many ranges of peers' memory end the arguments
+    exposes_launch: bool  # the launch block's address is used, and that is no global address
+
+
+class _FaultSite(NamedTuple):
+    label: str
+    kind: Value
+    pc: Value
+    address: Value
 
 
 class WarpEmitter(ThreadEmitter):
-    """Knows the launch."""
+    """Writes a function that has `CONTEXT`."""
 
-    launch_bytes: int
-    scratch_bytes: int
-    static_lds_bytes: int
-    guards: int  # how many ranges of peers' memory end the arguments
-    exposes_launch: bool  # its address is used, and that is no global address
-    faults: list[tuple[str, ...]]
+    def __init__(self, module: Module, wave_size: int, layout: MemoryLayout) -> None:
+        super().__init__(module, wave_size // WARP, wave_size)
+        self.layout = layout
+        self._fault_sites: list[_FaultSite] = []
+        self._lds = module.variable(
+            "lds", "external addrspace(3) global [0 x i8], align 16", SHARED.number
+        )
 
     def for_function(self) -> WarpEmitter:
-        """An emitter for a function that has the parameters CONTEXT."""
-        inner = WarpEmitter(self.module, self.width, self.wave_size)
-        inner.launch_bytes, inner.scratch_bytes = self.launch_bytes, self.scratch_bytes
-        inner.static_lds_bytes, inner.exposes_launch = self.static_lds_bytes, self.exposes_launch
-        inner.guards, inner.faults = self.guards, []
+        """Begins another function, whose first parameters are to be `CONTEXT`."""
+        inner = WarpEmitter(self.module, self.wave_size, self.layout)
         inner.start("entry")
         inner.find_segments()
         return inner
 
     def find_segments(self) -> None:
-        self.do("%scratch_generic = ptrtoint ptr %scratch to i64")
-        local = self.cast("addrspacecast", "ptr %scratch", "ptr addrspace(5)")
-        self.do(f"%scratch_local = ptrtoint {local} to i64")
-        self.do("%lds_shared = ptrtoint ptr addrspace(3) @lds to i32")
-        self.do("%lds_generic = ptrtoint ptr addrspacecast (ptr addrspace(3) @lds to ptr) to i64")
+        self.assign(SCRATCH_GENERIC, f"ptrtoint {SCRATCH} to i64")
+        local = self.cast("addrspacecast", SCRATCH, pointer(LOCAL.number))
+        self.assign(SCRATCH_LOCAL, f"ptrtoint {local} to i64")
+        self.assign(LDS_SHARED, f"ptrtoint {self._lds} to i32")
+        self.assign(LDS_GENERIC, f"ptrtoint ptr addrspacecast ({self._lds} to ptr) to i64")
 
-    def launch_word(self, type_text: str, offset: int) -> str:
-        return self.load(type_text, self.offset(_LAUNCH, offset), min(offset & -offset or 8, 8))
+    def launch_word(self, type: LlvmType, offset: int) -> Value:
+        return self.load(type, self.offset(LAUNCH_BLOCK, offset), min(offset & -offset or 8, 8))
 
-    def trailer(self, name: str) -> str:
-        type_text, offset = TRAILER_FIELDS[name]
-        return self.launch_word(type_text, trailer_offset(self.launch_bytes) + offset)
+    def trailer(self, name: str) -> Value:
+        bits, offset = TRAILER_FIELDS[name]
+        return self.launch_word(integer(bits), trailer_offset(self.layout.launch_bytes) + offset)
 
-    def group_id(self, axis: str) -> str:
+    def group_id(self, axis: str) -> Value:
         own = self.special(f"ctaid.{axis}")
         return own if axis == "x" else self.binary("add", own, self.trailer(f"first_{axis}"))
 
-    def leaf(self, node: Node) -> str:
-        if node.op == "launch_word":
-            return self.launch_word(node.type.name, node.attr)
-        if node.op != "input":
+    def leaf(self, node: Node) -> Value:
+        if node.op is Op.LAUNCH_WORD:
+            return self.launch_word(scalar_type(node.type), node.position)
+        if node.op is not Op.INPUT:
             return super().leaf(node)
-        if node.attr is LAUNCH:
-            return self.cast("ptrtoint", _LAUNCH, "i64")
-        if node.attr is WAVE:
-            return self.binary("lshr", self.special("tid.x"), 5)
-        if node.attr is IMAGE:
+        if node.input is LAUNCH:
+            return self.cast("ptrtoint", LAUNCH_BLOCK, I64)
+        if node.input is WAVE:
+            return self.binary("lshr", self.special("tid.x"), WARP.bit_length() - 1)
+        if node.input is IMAGE:
             return self.trailer("image")
-        return self.group_id("xyz"[GROUP_ID.index(node.attr)])
-
-    def report(self, field: str, value: str) -> None:
-        record = self.cast("inttoptr", self.trailer("report"), "ptr addrspace(1)")
-        self.store(value, self.offset(record, getattr(Report, field).offset), 4, "volatile ")
-
-    def note_fault(self, kind: FaultKind, pc: str, address: str) -> None:
-        """The branch to the label `fault` must follow."""
-        self.faults.append((self.label, f"i32 {kind.value}", pc, address))
-
-    def fault_if(self, condition: str, kind: FaultKind, pc: str, address: str) -> None:
-        self.note_fault(kind, pc, address)
-        self.go_on_if(self.binary("xor", condition, 1), "fault")
+        return self.group_id("xyz"[GROUP_ID.index(node.input)])
 
     def assembly(self, text: str) -> None:
         self.do(f'call void asm sideeffect "{text}", "~{{memory}}"() convergent')
 
-    def write_fault_report(self) -> None:
-        """It goes on to the label `end`, where the thread exits.
+    def report(self, field: str, value: Value) -> None:
+        """Writes a field of the `Report` that the host reads."""
+        record = self.cast("inttoptr", self.trailer("report"), pointer(GLOBAL.number))
+        self.store(value, self.offset(record, getattr(Report, field).offset), 4, volatile=True)
 
-        A real trap would end every use of the card in this process.
+    def note_fault(self, kind: FaultKind, pc: Value, address: Value) -> None:
+        """Says what the branch to `FAULT` that comes next is to report."""
+        self._fault_sites.append(_FaultSite(self.label, I32.constant(kind.value), pc, address))
+
+    def fault_if(self, condition: Value, kind: FaultKind, pc: Value, address: Value) -> None:
+        self.note_fault(kind, pc, address)
+        self.continue_if(self.binary("xor", condition, 1), FAULT)
+
+    def write_fault_report(self) -> None:
+        """Writes the block `FAULT`, in which the launch's first faulting thread tells the host.
+
+        It goes on to `END`, as a real trap would end every use of the card in this process.
         """
-        self.start("fault")
-        labels, *columns = zip(*self.faults, strict=True)
-        kind, pc, address = (self.phi(*zip(column, labels, strict=True)) for column in columns)
+        if not (sites := self._fault_sites):
+            return
+        self.start(FAULT)
+        kind = self.phi(*((site.kind, site.label) for site in sites)).value
+        pc = self.phi(*((site.pc, site.label) for site in sites)).value
+        address = self.phi(*((site.address, site.label) for site in sites)).value
         thread = self.special("tid.x")
-        wave = self.binary("mul", self.binary("and", thread, -WARP), self.width)
-        self.module.definitions["claim"] = "@claim = internal addrspace(1) global i32 0"
-        claimed = self.emit("i32", "atomicrmw xchg ptr addrspace(1) @claim, i32 1 monotonic")
-        self.branch(self.test("eq", claimed, 0), "first_fault", "end")
+        first_lane = self.binary("mul", self.binary("and", thread, -WARP), self.width)
+        claim = self.module.variable("claim", "internal addrspace(1) global i32 0", GLOBAL.number)
+        claimed = self.atomic("xchg", claim, I32.constant(1), "monotonic")
+        self.branch(self.test("eq", claimed, 0), "first_fault", END)
         self.start("first_fault")
-        self.report("workitem", self.binary("or", wave, self.binary("and", thread, WARP - 1)))
+        self.report("workitem", self.binary("or", first_lane, self.binary("and", thread, WARP - 1)))
         for axis in "xyz":
             self.report(axis, self.group_id(axis))
         self.report("kernel", self.trailer("number"))
@@ -100,4 +138,4 @@ class WarpEmitter(ThreadEmitter):
         self.report("pc", pc)
         self.assembly("fence.acq_rel.sys;")
         self.report("kind", kind)
-        self.do("br label %end")
+        self.jump(END)

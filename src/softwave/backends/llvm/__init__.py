@@ -1,1 +1,1 @@
-"""Writes the IR of a kernel as LLVM IR: what the back ends have in common."""
+"""Writes our IR as LLVM IR, and compiles that: what the back ends have in common."""

@@ -25,17 +25,17 @@ _libc.calloc.restype = ctypes.POINTER(ctypes.c_long)
 _exiting = _libc.calloc(1, ctypes.sizeof(ctypes.c_long))
 
 
-class Request(NamedTuple):
+class CompileRequest(NamedTuple):
     text: str
     triple: str
     cpu: str
-    features: str
-    optimise: int  # the level of the IR's passes
-    select: int  # and that of the code generator
-    as_text: bool
+    pass_level: int  # of LLVM's passes over its IR
+    codegen_level: int
+    features: str = ""
+    as_assembly: bool = False  # and not an object file
 
 
-def compile_module(request: Request) -> bytes:
+def compile_module(request: CompileRequest) -> bytes:
     if request.text.count("\n") <= _MOST_LINES_IN_PROCESS:
         with _lock:
             if not _exiting[0]:
@@ -63,7 +63,7 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-def _compile_apart(request: Request) -> bytes:
+def _compile_apart(request: CompileRequest) -> bytes:
     command, pipe = [sys.executable, "-I", "-S", "-c", _SERVE, *sys.path], subprocess.PIPE
     try:
         with subprocess.Popen(
@@ -136,10 +136,10 @@ def _run_passes(module: Any, machine: Any, level: int) -> None:
     passes.run(module, builder)
 
 
-def _compile(request: Request) -> bytes:
+def _compile(request: CompileRequest) -> bytes:
     llvm = _llvm()
     machine = llvm.Target.from_triple(request.triple).create_target_machine(
-        request.cpu, request.features, opt=request.select, reloc="pic", codemodel="small"
+        request.cpu, request.features, opt=request.codegen_level, reloc="pic", codemodel="small"
     )
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{request.triple}"\n'
     with (
@@ -147,8 +147,8 @@ def _compile(request: Request) -> bytes:
         llvm.parse_assembly(header + request.text, context) as module,
     ):
         module.verify()
-        if request.optimise:
-            _run_passes(module, machine, request.optimise)
-        if request.as_text:
+        if request.pass_level:
+            _run_passes(module, machine, request.pass_level)
+        if request.as_assembly:
             return str(machine.emit_assembly(module)).encode()
         return bytes(machine.emit_object(module))

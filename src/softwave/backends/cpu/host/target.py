@@ -3,6 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from softwave.backends.llvm.instructions import InstructionWriter
+    from softwave.backends.llvm.values import Value
 
 
 class Host(ABC):
@@ -28,6 +33,11 @@ class Host(ABC):
     @abstractmethod
     def detect(cls, isa_limit: str) -> Host:
         """Returns the best instruction set that this machine has, up to `isa_limit` if given."""
+
+    def permute(self, out: InstructionWriter, values: Value, sources: Value) -> Value:
+        """Writes a shuffle of dwords by indices that are known only at run time."""
+        lanes = range(values.type.lanes)
+        return out.assemble([out.extract(values, out.extract(sources, lane)) for lane in lanes])
 
     def __repr__(self) -> str:
         return self.isa

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from softwave.backends.cpu.host.target import Host
 from softwave.backends.cpu.native_library import native
 from softwave.errors import SetupError
+
+if TYPE_CHECKING:
+    from softwave.backends.llvm.instructions import InstructionWriter
+    from softwave.backends.llvm.values import Value
 
 
 class X86Host(Host):
@@ -28,13 +34,43 @@ class _Sse4(X86Host):
 
 class _Avx2(X86Host):
     isa, cpu, vector_bits, library_suffix = "avx2", "x86-64-v3", 256, "v3"
-    masked_store_bytes = (4, 8)
+    masked_store_bytes: tuple[int, ...] = (4, 8)
+
+    def permute(self, out: InstructionWriter, values: Value, sources: Value) -> Value:
+        """Looks each register of indices up in every table; their high bits choose the table."""
+        lanes, length = values.type.lanes, self.vector_bits // 32
+        parts = [range(first, first + length) for first in range(0, lanes, length)]
+        registers = [out.shuffle(values, part) for part in parts]
+        pieces = []
+        for part in parts:
+            indices = out.shuffle(sources, part)
+            found = self._look_up(out, registers, indices)
+            while len(found) > 1:
+                is_upper = out.test("ne", out.binary("and", indices, lanes // len(found)), 0)
+                pairs = zip(found[::2], found[1::2], strict=True)
+                found = [out.select(is_upper, upper, lower) for lower, upper in pairs]
+            pieces += found
+        return out.concatenate(pieces)
+
+    def _look_up(
+        self, out: InstructionWriter, registers: list[Value], indices: Value
+    ) -> list[Value]:
+        """A table is one register, for `vpermd`."""
+        return [out.call(indices.type, "llvm.x86.avx2.permd", each, indices) for each in registers]
 
 
-class _Avx512(X86Host):
+class _Avx512(_Avx2):
     isa, cpu, vector_bits, library_suffix = "avx512", "x86-64-v4", 512, "v4"
     masked_store_bytes = (1, 2, 4, 8)
     has_predication = True
+
+    def _look_up(
+        self, out: InstructionWriter, registers: list[Value], indices: Value
+    ) -> list[Value]:
+        """A table is two registers, for `vpermi2d`."""
+        name = "llvm.x86.avx512.vpermi2var.d.512"
+        pairs = zip(registers[::2], registers[1::2], strict=True)
+        return [out.call(indices.type, name, low, indices, high) for low, high in pairs]
 
 
 class _Avx512Fp16(_Avx512):

@@ -1,10 +1,10 @@
-// Memory accesses whose addresses follow no pattern known at translation, or that failed the
+// Memory accesses whose addresses are not affine, or that failed the
 // generated code's quick test. Lane by lane, with every check.
 #include "softwave.h"
 
 #include <string.h>
 
-// The upper halves of the apertures, as in lift/apertures.py.
+// The upper halves of the apertures, as in ir/launch.py.
 enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };
 
 #define EACH_LANE(lane, mask) \
@@ -223,11 +223,11 @@ EXPORT void *sw_reach(struct group *group, uint64_t mask, uint32_t pc, uint32_t 
   return global_pointer(&site, group->pages, __builtin_ctzll(mask), address, size);
 }
 
-// The same for one lane of a loop, whose address was not in the load's window.
-EXPORT void *sw_reach_past_window(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
-                                  uint64_t address, uint32_t size, uint32_t window) {
+// The same for one lane of a loop, whose address was not within the load's cached bounds.
+EXPORT void *sw_reach_past_bounds(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
+                                  uint64_t address, uint32_t size, uint32_t index) {
   if (mask) group->addresses.wide[__builtin_ctzll(mask)] = address;
-  sw_refill_bounds(group, mask, pc, wave, window);
+  sw_refill_bounds(group, mask, pc, wave, index);
   return sw_reach(group, mask, pc, wave, address, size);
 }
 

@@ -9,7 +9,7 @@ enum { EAGER_MISSES = 4, MISSES_PER_REFILL = 64, WIDEST_ACCESS = 16, MOST_PAGES 
 EXPORT void sw_refill_bounds(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
                              uint32_t index) {
   const uint8_t *page_table = group->pages;
-  struct window *bounds = &group->windows[index];
+  struct bounds *bounds = &group->bounds[index];
   if (!mask || (bounds->misses++ >= EAGER_MISSES && bounds->misses % MISSES_PER_REFILL)) return;
   uint64_t page = smaller(group->addresses.wide[__builtin_ctzll(mask)] >> PAGE_BITS, PAGE_COUNT);
   if (!page_table[page]) return;

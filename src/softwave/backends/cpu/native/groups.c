@@ -55,10 +55,10 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   group->wave_size = program->wave_size;
   group->command = command;
   uint64_t withdrawals = page_withdrawals;
-  for (int index = 0; index < WINDOWS; index++) {
+  for (int index = 0; index < CACHED_BOUNDS; index++) {
     if (group->withdrawals != withdrawals)
-      group->windows[index] = (struct window){.start = (uint64_t)group->spare};
-    group->windows[index].misses = 0;
+      group->bounds[index] = (struct bounds){.start = (uint64_t)group->spare};
+    group->bounds[index].misses = 0;
   }
   group->withdrawals = withdrawals;
   return group;

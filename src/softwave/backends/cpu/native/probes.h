@@ -23,12 +23,12 @@ __attribute__((weak, visibility("protected"))) uint32_t sw_watcher_slot;
 // Where this library keeps its state for a running group.
 INLINE void **watcher_state(struct group *group) { return &group->watcher_states[sw_watcher_slot]; }
 
-// Addresses that translation has seen through: equal runs of lanes, each with its base in the
-// group's `spare`. A lane's address is its run's base plus its offset, cut to the address's width.
+// An affine address (see affine.py): equal runs of lanes, each with its base in the group's
+// `spare`. A lane's address is its run's base plus its offset, cut to the address's width.
 struct pattern {
   uint32_t runs;
   int32_t least, most;  // of the offsets
-  int32_t step;         // between neighbours within each run, or IRREGULAR
+  int32_t step;         // the stride within each run, or IRREGULAR
   int32_t offsets[];
 };
 enum { IRREGULAR = INT32_MIN };

@@ -36,7 +36,7 @@ void shuffle_group(struct group *group, uint64_t place) {
 }
 
 // Every round has an order of its own.
-EXPORT uint32_t sw_wave_in_turn(struct group *group, uint32_t turn) {
-  if (!turn) group->wave_order = mix(group->wave_order + 1);
-  return permute(turn, group->waves, group->wave_order);
+EXPORT uint32_t sw_shuffled_wave(struct group *group, uint32_t place) {
+  if (!place) group->wave_order = mix(group->wave_order + 1);
+  return permute(place, group->waves, group->wave_order);
 }

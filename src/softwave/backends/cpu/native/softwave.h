@@ -13,10 +13,11 @@
 #define EXPORT __attribute__((visibility("default")))
 #define INLINE static inline __attribute__((always_inline))
 
-enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32, WINDOWS = 48 };
+enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32 };
+enum { CACHED_BOUNDS = 48 };
 // LDS has the device's `lds_capacity`. Zeros on both sides of it let a read clamp its address
 // instead of branching.
-enum { LDS_CAPACITY = 64 << 10, LDS_MARGIN = 128 << 10 };
+enum { LDS_MARGIN = 128 << 10 };
 enum { MAX_DEVICES = 16, MAX_WATCHERS = 8 };
 #define PAGE_COUNT (1ull << 35)
 
@@ -30,7 +31,7 @@ struct fault {
 };
 
 // A stretch of reachable memory that a gather or scatter has used before, and will test first.
-struct window {
+struct bounds {
   uint64_t start;
   uint32_t room;  // the widest access fits at any offset below this
   uint32_t misses;
@@ -55,8 +56,8 @@ struct group {
   } addresses;
   uint32_t data[8][MAX_LANES];
   uint64_t spare[8];  // the target of accesses that must have no effect
-  struct window windows[WINDOWS];
-  uint64_t withdrawals;  // as of when the windows were last cleared
+  struct bounds bounds[CACHED_BOUNDS];
+  uint64_t withdrawals;  // as of when the bounds were last cleared
 
   struct command *command;
   enum outcome (*run)(struct group *);
