@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from softwave.toolchain import runtime_compile, runtime_link
+from softwave.codeobject.code_object import CodeObject
+from softwave.errors import CompileError
+from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
+from softwave.toolchain.clang import code_generation
 from softwave.toolchain.errata.division import guard_divisions
 
 pytestmark = pytest.mark.compiler
@@ -118,3 +121,26 @@ def test_a_narrow_index_wraps(run_hip, backend):
           printf("%d %d", table[413], table[414]);
         }"""
     assert run_hip(source, backend=backend).stdout == "127 -127"
+
+
+def test_scalars_spill_to_memory_if_llvm_has_no_register_for_them(gpu, monkeypatch, tmp_path):
+    run, spills = code_generation.run_tool, []
+
+    def crashing_when_it_preallocates(command):
+        spills.extend(word for word in map(str, command) if word.startswith("-mllvm=-amdgpu-"))
+        if "prealloc" in spills[-1]:
+            raise CompileError("clang was killed by signal 11")
+        return run(command)
+
+    monkeypatch.setattr(code_generation, "run_tool", crashing_when_it_preallocates)
+    code = compile_code_object(f"{REMAINDER} // {tmp_path}", gpu, ["-O0"])
+    assert list(CodeObject(code).kernels) == ["k"]
+    assert len(spills) == 2 and spills[1].endswith("spill-sgpr-to-vgpr=false")
+
+
+def test_a_product_and_its_conversion_to_half_are_still_fused(project):
+    """If this fails, clang has been corrected, and docs/errata.md can drop the entry."""
+    kernel = "__attribute__((global)) void k(float* f, _Float16* h) { *h = f[0] * f[1]; }"
+    project.write({"k.hip": kernel})
+    assembly = project.succeeds("hipcc -ffp-contract=off -S --offload-device-only -o - k.hip")
+    assert "v_fma_mixlo_f16" in assembly
