@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.profile.runs import HERE
+from tests.record.stored import RELEASED
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
@@ -99,7 +99,7 @@ def test_built_in_kernels_are_labelled(with_library, open_report):
 
 
 def test_a_record_of_the_first_release(open_report, softwave_cli, tmp_path):
-    softwave_cli("profile", "--from", HERE / "format_1.json", "-o", tmp_path / "old")
+    softwave_cli("profile", "--from", RELEASED, "-o", tmp_path / "old")
     page = open_report(tmp_path / "old")
     expect(page.locator("#kernels")).to_contain_text("strided")
     assert page.locator(".caution").count() == 0

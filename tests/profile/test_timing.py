@@ -9,7 +9,7 @@ from tests.profile.runs import EXAMPLES, HERE, line_of
 
 SOURCE = HERE / "timing.hip"
 FMAS = 64 * 64  # of a thread
-# Clock, pools, FLOPs of unpaired f32 FMAs and of f64 ones, and the cycles of a dependent FMA.
+# Clock, WGPs or CUs, FLOPs of unpaired f32 FMAs and of f64 ones, and the cycles of a dependent FMA.
 SHEETS = {
     "gfx1151": (2.9e9, 20, 14.85e12, 14.85e12 / 16, 5),
     "gfx90a": (1.7e9, 104, 22.6e12, 22.6e12, 4),
@@ -28,8 +28,8 @@ def seconds_of(run, kernel):
 
 @pytest.mark.parametrize("gpu", SHEETS)
 def test_full_simds_reach_the_data_sheet(profile, gpu):
-    run, (_, pools, singles, doubles, _) = profile(SOURCE, "rates", gpu=gpu), SHEETS[gpu]
-    flops = 2 * FMAS * 4 * pools * 256
+    run, (_, multiprocessors, singles, doubles, _) = profile(SOURCE, "rates", gpu=gpu), SHEETS[gpu]
+    flops = 2 * FMAS * 4 * multiprocessors * 256
     for kernel, peak in (("singles", singles), ("doubles", doubles), ("roots", singles / 4)):
         assert seconds_of(run, kernel) == [pytest.approx(flops / peak, rel=0.05)]
         assert run.profile(kernel)["bound"] == "valu"

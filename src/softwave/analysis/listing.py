@@ -17,15 +17,6 @@ if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction, Operand
     from softwave.targets import Gpu
 
-# The classes of work that a run record names, in each unit.
-_ACCESSES = frozenset({Operation.LOAD, Operation.STORE, Operation.ATOMIC})
-_ARITHMETIC = frozenset({Operation.ADD, Operation.MULTIPLY, Operation.FMA, Operation.DOT})
-_SLOWER = frozenset({Operation.TRANSCENDENTAL, Operation.CONVERT, Operation.WIDE_MULTIPLY})
-_RECORDED_OPERATIONS = {
-    Unit.VALU: _ARITHMETIC | _SLOWER,
-    Unit.VMEM: _ACCESSES | {Operation.CACHE_CONTROL},
-    Unit.LDS: _ACCESSES | {Operation.PERMUTE},
-}
 # Matrix factors of one width go at one rate, and so have one name.
 _MATRIX_TYPES = {Element.BF16: "f16", Element.FP8: "f8", Element.BF8: "f8"}
 _FIRST_IN_SCOREBOARD = {File.SGPR: 0, File.VGPR: 128, File.AGPR: 384}
@@ -53,7 +44,7 @@ def listing_of(kernel: Kernel, gpu: Gpu, instructions: Iterable[Instruction]) ->
 
 
 def _work_of(inst: Instruction) -> tuple[str, str, int]:
-    """Returns a row's `operation`, `type` and `operations`."""
+    """Returns a row's `operation`, `type` and `operations`, where they bear on its cost."""
     properties = inst.properties
     if inst.halves:
         halves = [half.properties for half in inst.halves]
@@ -63,32 +54,39 @@ def _work_of(inst: Instruction) -> tuple[str, str, int]:
         return "", _MATRIX_TYPES.get(matrix.a, matrix.a.value), properties.flops
     if inst.flow is Flow.END:
         return "end", "", 0
-    is_recorded = properties.operation in _RECORDED_OPERATIONS.get(properties.unit, ())
-    operation = properties.operation.value if is_recorded else ""
-    if properties.unit is Unit.VALU:
-        return operation, str(properties.precision or ""), properties.flops
-    return operation, "", 0
+    operation = "" if properties.operation is Operation.PLAIN else properties.operation.value
+    if properties.unit is Unit.VALU and properties.precision:
+        return operation, properties.precision.value, properties.flops
+    is_memory = properties.unit in (Unit.VMEM, Unit.LDS)
+    return operation if is_memory or properties.operation is Operation.WIDE_MULTIPLY else "", "", 0
 
 
-def traits_of(inst: Instruction) -> IssueTraits:
-    """Of the implicit operands, the model follows only EXEC and VCC on their way to a branch."""
+def traits_of(inst: Instruction, gpu: Gpu) -> IssueTraits:
+    """Describes an instruction for timing. Implicit reads count only for a branch's condition."""
     properties = inst.properties
     reads, writes = _spans(inst.sources()), _spans(inst.results())
     if properties.unit is Unit.BRANCH:
         reads += _implicit_spans(inst.uses(), inst.sources())
     writes += _implicit_spans(inst.defs(), inst.results())
-    is_free = properties.operation is Operation.HINT or inst.flow in (Flow.END, Flow.NO_CODE)
     segment = properties.segment if properties.unit is Unit.VMEM else None
     return IssueTraits(
         reads=reads,
         writes=writes,
         waits=_wait_limits(inst),
-        issue_slots=0 if is_free else inst.wait_states,
+        issue_slots=0 if _is_free(inst, gpu) else inst.wait_states,
         sleep_cycles=inst.sleep_cycles,
         is_flat_encoded=segment in _FLAT_ENCODED,
         has_generic_address=segment is Segment.FLAT,
         counts_lower_lanes=properties.operation is Operation.LANE_RANK,
     )
+
+
+def _is_free(inst: Instruction, gpu: Gpu) -> bool:
+    """Whether it takes no issue slot in the model."""
+    if inst.properties.operation is not Operation.HINT:
+        return inst.flow in (Flow.END, Flow.NO_CODE)
+    # A wait for the ALU is a hint too, but the older GPUs' parameters were fitted with its slot.
+    return inst.properties.unit is not Unit.WAIT or gpu.features.extended_wait_counts
 
 
 def _spans(operands: Iterable[Operand]) -> list[RegisterSpan]:

@@ -133,7 +133,8 @@ class ResultReader:
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Returns what an execution adds to the counters, and what each active lane adds."""
         unit, operations = row.unit, row.operations
-        counted = ["instructions", "barriers" if unit == Unit.BARRIER else f"{unit}_instructions"]
+        of_unit = f"{unit if unit in _UNITS else Unit.OTHER}_instructions"
+        counted = ["instructions", "barriers" if unit == Unit.BARRIER else of_unit]
         counted += filter(None, [_BY_OPERATION.get((unit, row.operation))])
         if row.awaited:
             counted.append("memory_waits")

@@ -13,3 +13,15 @@ Number = Integer | Real  # an integer stays one when it is read and written agai
 
 def doc(description: str) -> Meta:
     return Meta(description=description)
+
+
+# Fields that several records have.
+File = Annotated[str | None, doc("The source file, as the debug information names it")]
+Line = Annotated[int | None, doc("The line in the source file, from 1")]
+GpuId = Annotated[Count, doc("A position in `gpus`")]
+KernelId = Annotated[Count, doc("A position in `kernels`")]
+ProfileId = Annotated[Count, doc("A position in `profiles`")]
+ProcessId = Annotated[Count, doc("The ID of the host's process")]
+ThreadId = Annotated[Count, doc("The ID of the host's thread")]
+Time = Annotated[Integer, doc("Modelled nanoseconds from the start of the run")]
+BuiltIn = Annotated[bool, doc("Whether the kernel is softwave's stand-in for one of AMD's")]

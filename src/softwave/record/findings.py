@@ -45,7 +45,7 @@ class Finding(Struct):
     kernel: Annotated[str | None, doc("The kernel that it happened in")]
     sites: Annotated[list[Place], msgspec.Meta(min_length=1), doc("First, where it was noticed")]
     fix: Annotated[str, doc("What to do about it")]
-    allocation: AllocationInfo | None = None
+    allocation: Annotated[AllocationInfo | None, doc("The memory that it concerns")] = None
     count: Annotated[int, doc("How often it was seen")] = 1
     operation: Annotated[str | None, doc("PyTorch's or a library's, such as aten::add")] = None
     severity: Annotated[Literal["error", "warning"], doc("It follows from the kind")] = "error"
@@ -91,7 +91,7 @@ class Finding(Struct):
 class FindingsFile(Struct):
     """What `softwave check --json` writes. Ignore fields that you do not know."""
 
-    format: Literal[1]
+    format: Annotated[Literal[1], doc("It changes only if a field is changed or removed")]
     findings: Annotated[list[Finding], doc("Errors first, then warnings")]
     suppressed: Annotated[int, doc("How many more were left out by suppressions")]
 

@@ -5,7 +5,11 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from softwave.record.fields import doc
+from softwave.record.fields import (
+    File,
+    Line,
+    doc,
+)
 
 
 class _Part(Struct):
@@ -26,21 +30,21 @@ def _shown(file: str) -> str:
 class Caller(_Part):
     """A call that a site's code was inlined at."""
 
-    file: str
-    line: int
+    file: Annotated[str, doc("Of the call")]
+    line: Annotated[int, doc("Of the call")]
 
 
 class Place(_Part):
     """One of a finding's sites. What is unknown is null, as the line is without debug data."""
 
     description: Annotated[str, doc("What happened here, such as `write` or `freed`")]
-    file: str | None = None
-    line: int | None = None
+    file: File = None
+    line: Line = None
     source: Annotated[str | None, doc("The text of the line")] = None
     callers: Annotated[list[Caller], doc("Where it was inlined, innermost first")] = []
     kernel: Annotated[str | None, doc("Null for a site in the host program")] = None
     instruction: Annotated[str | None, doc("Its disassembly")] = None
-    offset: Annotated[int | None, doc("Of the instruction, in bytes from the kernel's")] = None
+    offset: Annotated[int | None, doc("Of the instruction, from the kernel's entry")] = None
     workgroup: Annotated[list[int] | None, doc("Its x, y and z in the grid")] = None
     wave: Annotated[int | None, doc("Its number in the workgroup")] = None
     lane: Annotated[int | None, doc("Its number in the wave")] = None
@@ -80,8 +84,8 @@ class Place(_Part):
 class AllocationInfo(_Part):
     """The allocation, variable or tensor that a finding concerns."""
 
-    description: str
-    address: int
+    description: Annotated[str, doc("Its kind or name, its size and its address")]
+    address: Annotated[int, doc("Of its first byte")]
     size: Annotated[int, doc("In bytes")]
     sites: Annotated[list[Place], doc("Where it was allocated and, if it has been, freed")]
 

@@ -5,7 +5,17 @@ from typing import Annotated
 from msgspec import UNSET, Struct, UnsetType
 
 from softwave.record.counters import StoredCounters
-from softwave.record.fields import Count, Integer, Number, Real, doc
+from softwave.record.fields import (
+    Count,
+    File,
+    Integer,
+    KernelId,
+    Line,
+    Number,
+    ProfileId,
+    Real,
+    doc,
+)
 from softwave.record.kernels import OccupancyRecord
 
 Extent = Annotated[tuple[Count, ...], doc("In threads: x, y and z")]
@@ -16,8 +26,8 @@ Stalls = Annotated[dict[str, Integer], doc("Cycles of all waves together, by rea
 class WavePicture(Struct):
     """What each wave slot of one SIMD does at the start of the dispatch."""
 
-    duration_ns: Real
-    reasons: list[str]
+    duration_ns: Annotated[Real, doc("The time that it covers")]
+    reasons: Annotated[list[str], doc("What a wave can be doing or waiting for")]
     slots: Annotated[
         list[str], doc("A character for each moment: an index of `reasons`, or a space if empty")
     ]
@@ -37,8 +47,8 @@ class TimingRecord(Struct):
 class LineRecord(Struct, kw_only=True):
     """The instructions of one source line. Those with no line share an entry."""
 
-    file: str | None
-    line: int | None
+    file: File
+    line: Line
     busy_ns: Annotated[Real, doc("The time for which it keeps units busy, summed over them")]
     stalls: Stalls = {}
     counters: Annotated[dict[str, Number], doc("Those that are not zero")]
@@ -61,7 +71,7 @@ class AccessRecord(Struct, omit_defaults=True):
 class ProfileRecord(Struct, kw_only=True):
     """The mean of one kernel's dispatches that had the same shape and counters."""
 
-    kernel_id: Count
+    kernel_id: KernelId
     dispatches: Annotated[Count, doc("How many it stands for")]
     mixed: Annotated[bool, doc("Whether they differ, as the kernel had too many profiles")]
     grid: Extent
@@ -69,24 +79,24 @@ class ProfileRecord(Struct, kw_only=True):
     lds_bytes: Annotated[Count, doc("Of a workgroup")]
     scratch_bytes: Annotated[Count, doc("Of a lane")]
     total_ns: Annotated[Count, doc("Of all its dispatches")]
-    predicted_ns: Count
+    predicted_ns: Annotated[Count, doc("Of the mean dispatch")]
     bound: Bound
     timing: TimingRecord | UnsetType = UNSET
     bounds_ns: Annotated[dict[str, Real], doc("How long each unit would take by itself")]
     occupancy: OccupancyRecord
     counters: StoredCounters
     sampled: Annotated[bool, doc("Whether any counter was scaled up from a sample")]
-    counted_workgroups: Count
+    counted_workgroups: Annotated[Count, doc("How many ran with the probes")]
     traced_workgroups: Annotated[Count, doc("That the cache model replayed")]
     footprint_bytes: Annotated[Count, doc("The size of the buffers that the replay met")]
     channels: Annotated[list[Count], doc("The replay's requests to each memory channel")]
     channel_imbalance: Annotated[Real, doc("The busiest channel's multiple of an even share")]
-    lines: list[LineRecord]
+    lines: Annotated[list[LineRecord], doc("The source lines that ran")]
     instructions: Annotated[
         dict[str, list[Number]],
         doc("For `busy_ns` and each counter that is not zero, a list parallel to the listing"),
     ]
-    accesses: list[AccessRecord]
+    accesses: Annotated[list[AccessRecord], doc("One for each memory instruction that ran")]
 
 
 class AdviceRecord(Struct):
@@ -94,13 +104,13 @@ class AdviceRecord(Struct):
 
     kind: Annotated[str, doc("Such as uncoalesced, bank_conflicts or occupancy")]
     severity: Annotated[str, doc("high, medium or low, by its share of the kernel's time")]
-    title: str
+    title: Annotated[str, doc("What is wrong")]
     kernel: Annotated[str, doc("Its name")]
-    profile_id: Count
+    profile_id: ProfileId
     instruction: Annotated[Count | None, doc("The position in the listing that shows it best")]
-    file: str | None
-    line: int | None
-    evidence: str
-    fix: str
+    file: File
+    line: Line
+    evidence: Annotated[str, doc("The figures that show it")]
+    fix: Annotated[str, doc("What to do about it")]
     cost_ns: Annotated[Real, doc("How long it keeps a unit busy in vain, in all dispatches")]
     saving_ns: Annotated[Integer | None, doc("What a fix saves in the model, if known")] = None

@@ -2,11 +2,24 @@
 
 from typing import Annotated, Self
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from softwave.record import built_in
 from softwave.record.counters import StoredCounters
-from softwave.record.fields import Count, Integer, Number, Real, doc
+from softwave.record.fields import (
+    BuiltIn,
+    Count,
+    GpuId,
+    Integer,
+    KernelId,
+    Number,
+    ProcessId,
+    ProfileId,
+    Real,
+    ThreadId,
+    Time,
+    doc,
+)
 from softwave.record.kernels import KernelRecord
 from softwave.record.profiles import AdviceRecord, Bound, Extent, ProfileRecord
 from softwave.targets import DEFAULT_GPU, GPUS, Gpu
@@ -17,13 +30,13 @@ FORMAT = 1
 class CacheRecord(Struct):
     """A cache on the vector data path."""
 
-    name: str
+    name: Annotated[str, doc("L0, L1, L2, or L3 for the Infinity Cache")]
     size_bytes: Annotated[Count, doc("Of one instance")]
-    line_bytes: Count
+    line_bytes: Annotated[Count, doc("The size of a line")]
     fill_bytes: Annotated[Count, doc("What a miss fetches")]
-    ways: Count
+    ways: Annotated[Count, doc("Its associativity")]
     shared_by: Annotated[str, doc("cu, wgp, array, die or device")]
-    instances: Count
+    instances: Annotated[Count, doc("How many the GPU has")]
     keeps_writes: Annotated[bool, doc("Whether it writes back, and not through")]
     bytes_per_second: Annotated[Count, doc("Of all instances")]
 
@@ -32,19 +45,19 @@ class GpuRecord(Struct):
     """A GPU that the run used."""
 
     target: Annotated[str, doc("As LLVM names it")]
-    product: str
-    architecture: str
+    product: Annotated[str, doc("The card's name")]
+    architecture: Annotated[str, doc("Its family and generation")]
     chip_id: Annotated[Count, doc("Its PCI device ID")]
-    compute_units: Count
-    dies: Count
-    clock_mhz: Count
-    shader_engines: Count
-    arrays_per_engine: Count
+    compute_units: Annotated[Count, doc("Of the whole GPU")]
+    dies: Annotated[Count, doc("Each has its share of the CUs, and an L2 cache")]
+    clock_mhz: Annotated[Count, doc("As on the data sheet")]
+    shader_engines: Annotated[Count, doc("Of the whole GPU")]
+    arrays_per_engine: Annotated[Count, doc("Shader arrays in each engine")]
     wave_size: Annotated[Count, doc("The compiler's default")]
-    memory_bytes: Count
-    simds_per_cu: Count
+    memory_bytes: Annotated[Count, doc("The size of its memory")]
+    simds_per_cu: Annotated[Count, doc("SIMDs in each CU")]
     wave_slots: Annotated[Count, doc("Of a SIMD")]
-    lds_banks: Count
+    lds_banks: Annotated[Count, doc("Each serves a dword in a cycle")]
     caches: Annotated[list[CacheRecord], doc("Nearest first")]
     memory_bytes_per_second: Annotated[Count, doc("As sustained, with reads and writes mixed")]
     peak_flops: Annotated[dict[str, Real], doc("In a second, by type")]
@@ -61,14 +74,14 @@ class GpuRecord(Struct):
 class StreamCommand(Struct, kw_only=True):
     """What a dispatch and a transfer share: who queued it, where, and when it ran."""
 
-    process: Count
-    gpu_id: Count
+    process: ProcessId
+    gpu_id: GpuId
     device: Annotated[Count, doc("Its number in the process")]
-    stream: Count
+    stream: Annotated[Count, doc("Its number in the process; the null stream is 0")]
     operation: Annotated[str | UnsetType, doc("Of PyTorch or a library, that queued it")] = UNSET
-    thread: Count
+    thread: ThreadId
     call_id: Annotated[Count | None, doc("The `id` of the call that queued it")]
-    start_ns: Integer
+    start_ns: Time
     end_ns: Annotated[Integer, doc("Where it is absent, `start_ns` plus `predicted_ns`")] = 0
     predicted_ns: Annotated[Count, doc("Its time with the device to itself")]
 
@@ -80,8 +93,8 @@ class DispatchRecord(StreamCommand):
     """One launch of a kernel."""
 
     kernel: Annotated[str, doc("Its name")]
-    kernel_id: Count
-    profile_id: Count
+    kernel_id: KernelId
+    profile_id: ProfileId
     grid: Extent
     block: Extent
     lds_bytes: Annotated[Count, doc("Of a workgroup, dynamic LDS included")]
@@ -90,24 +103,24 @@ class DispatchRecord(StreamCommand):
     complete: Annotated[bool, doc("False if it was stopped")]
     executed_all: Annotated[bool, doc("False if only representative workgroups ran")]
     sampled: Annotated[bool, doc("Whether any counter was scaled up from a sample")]
-    counted_workgroups: Count
+    counted_workgroups: Annotated[Count, doc("How many ran with the probes")]
     counters: StoredCounters
-    built_in: Annotated[bool, doc("Whether it is softwave's stand-in for one of AMD's")] = False
+    built_in: BuiltIn = False
 
 
 class MappedItem(Struct):
     """The OpenMP list item that a copy moves, and its directive's place."""
 
     item: Annotated[str, doc("Such as x[0:n]")]
-    file: str
-    line: int
+    file: Annotated[str, doc("Of the directive")]
+    line: Annotated[int, doc("Of the directive")]
 
 
 class TransferRecord(StreamCommand):
     """One copy or fill."""
 
     kind: Annotated[str, doc("copy or fill")]
-    bytes: Count
+    bytes: Annotated[Count, doc("How many it writes")]
     from_device: Annotated[Count | None, doc("Null for the host, and in a fill")]
     to_device: Annotated[Count | None, doc("Null for the host")]
     pageable: Annotated[bool, doc("Whether a side is host memory that is not pinned")] = False
@@ -118,22 +131,22 @@ class CallRecord(Struct):
     """One call of a function of the C libraries."""
 
     id: Annotated[Count, doc("From 1")]
-    name: str
-    process: Count
-    thread: Count
-    start_ns: Integer
-    end_ns: Integer
+    name: Annotated[str, doc("Of the function")]
+    process: ProcessId
+    thread: ThreadId
+    start_ns: Time
+    end_ns: Time
 
 
 class RangeRecord(Struct):
     """One roctx range or mark."""
 
     kind: Annotated[str, doc("push, start or mark")]
-    name: str
-    process: Count
-    thread: Count
-    start_ns: Integer
-    end_ns: Integer
+    name: Annotated[str, doc("The program's message")]
+    process: ProcessId
+    thread: ThreadId
+    start_ns: Time
+    end_ns: Time
 
 
 class RunRecord(Struct, kw_only=True):
@@ -144,8 +157,8 @@ class RunRecord(Struct, kw_only=True):
     and `time_model` may be added, so ignore what you do not know.
     """
 
-    format: Annotated[int, doc(f"This is format {FORMAT}")]
-    command: list[str]
+    format: Annotated[int, Meta(ge=1, le=FORMAT), doc("It changes only if a field does")]
+    command: Annotated[list[str], doc("The target and its arguments")]
     exit_status: Annotated[Integer, doc("Negative after a signal")]
     complete: Annotated[
         bool | UnsetType, doc("False if a journal was cut short; true where it is absent")
@@ -153,13 +166,13 @@ class RunRecord(Struct, kw_only=True):
     time_model: Annotated[str, doc("What made every estimate: simulation")]
     notes: Annotated[list[str], doc("Sentences on what was sampled, left out or built in")]
     advice: Annotated[list[AdviceRecord], doc("Best first")]
-    gpus: list[GpuRecord]
-    kernels: list[KernelRecord]
-    profiles: list[ProfileRecord]
-    dispatches: list[DispatchRecord]
-    transfers: list[TransferRecord]
-    calls: list[CallRecord]
-    ranges: list[RangeRecord]
+    gpus: Annotated[list[GpuRecord], doc("Each kind that the run used")]
+    kernels: Annotated[list[KernelRecord], doc("In the order of their first launch")]
+    profiles: Annotated[list[ProfileRecord], doc("The detail of dispatches that went alike")]
+    dispatches: Annotated[list[DispatchRecord], doc("By process, in the order of submission")]
+    transfers: Annotated[list[TransferRecord], doc("By process, in the order of submission")]
+    calls: Annotated[list[CallRecord], doc("By process, in the order of their start")]
+    ranges: Annotated[list[RangeRecord], doc("By process, in the order of their start")]
     sources: Annotated[
         dict[str, dict[str, str]], doc("For each file, the lines near the kernels', by number")
     ]

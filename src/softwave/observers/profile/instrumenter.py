@@ -129,7 +129,7 @@ class Instrumenter:
         return Probes(
             kernel=resources_of(self._kernel, self._gpu),
             listing=listing_of(self._kernel, self._gpu, code),
-            traits=[traits_of(inst) for inst in code],
+            traits=[traits_of(inst, self._gpu) for inst in code],
             regions=self._regions,
             sites=self._sites,
             sees_order=self._sees_order,

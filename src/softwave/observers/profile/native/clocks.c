@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static struct device_time *time_of(const struct group *group) {
+static struct device_time *time_of(struct group *group) {
   return ((struct tally *)*watcher_state(group))->watch->request.time;
 }
 
