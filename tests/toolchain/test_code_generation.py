@@ -135,7 +135,7 @@ def test_scalars_spill_to_memory_if_llvm_has_no_register_for_them(gpu, monkeypat
     monkeypatch.setattr(code_generation, "run_tool", crashing_when_it_preallocates)
     code = compile_code_object(f"{REMAINDER} // {tmp_path}", gpu, ["-O0"])
     assert list(CodeObject(code).kernels) == ["k"]
-    assert len(spills) == 2 and spills[1].endswith("spill-sgpr-to-vgpr=false")
+    assert "prealloc" in spills[0] and spills[-1].endswith("spill-sgpr-to-vgpr=false")
 
 
 def test_a_product_and_its_conversion_to_half_are_still_fused(project):

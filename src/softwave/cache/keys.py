@@ -81,8 +81,6 @@ def _files(name: str) -> list[tuple[str, os.stat_result]]:
     path = name.replace(".", "/")
     if os.path.isfile(module := f"{_PACKAGE}/{path}.py"):
         return [(f"{path}.py", os.stat(module))]
-    if not os.path.isdir(f"{_PACKAGE}/{path}"):
-        return []
     return sorted(_walk(f"{path}/" if path else ""))
 
 

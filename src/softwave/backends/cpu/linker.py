@@ -99,15 +99,15 @@ def link(object_file: bytes, entry: str) -> Linked:
     return Linked(bytes(code), addresses[names.index(entry)], imports)
 
 
-def _address_of(name: str, libraries: Sequence[ctypes.CDLL | None]) -> int:
+def _address_of(name: str, libraries: Sequence[ctypes.CDLL]) -> int:
     for source in (native(), *libraries, *_FALLBACK_LIBRARIES):
         library = ctypes.CDLL(source) if isinstance(source, str) else source
-        if function := library and function_in(library, name):
+        if function := function_in(library, name):
             return ctypes.cast(function, ctypes.c_void_p).value or 0
     raise SetupError(f"this kernel needs {name} on a CPU without AVX2: install libgcc 12 or later")
 
 
-def load(linked: Linked, *libraries: ctypes.CDLL | None) -> int:
+def load(linked: Linked, *libraries: ctypes.CDLL) -> int:
     """Maps the code for the life of the process, and returns the address of its entry.
 
     Imports are looked for in the back end's own library, then in `libraries`.
