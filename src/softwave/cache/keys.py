@@ -14,6 +14,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate, takewhile
 
 DIGEST_TABLE = "_built/source-digests.txt"
 """The table's path in the package. Only a wheel has it."""
@@ -35,7 +36,10 @@ def cache_key(*parts: str | bytes) -> str:
 
 @functools.cache
 def source_version(*names: str) -> str:
-    """Returns a digest of our files under each name, such as "lift" or "backends.faults"."""
+    """Returns a digest of our files under each name, such as "lift" or "backends.faults".
+
+    A name that does not exist is an error, so that no key loses a module when it moves.
+    """
     table = _digest_table()
     return cache_key(*(table[name] if name in table else _checkout_digest(name) for name in names))
 
@@ -44,9 +48,10 @@ def digest_table_text() -> str:
     """Returns the table for a wheel, which has a line for each module and folder."""
     names: set[str] = set()
     for path, _ in _files(""):
-        parts = path.removesuffix(".py").split("/")
-        depth = len(parts) if path.endswith(".py") else len(parts) - 1
-        names.update(".".join(parts[: end + 1]) for end in range(depth))
+        parts = list(takewhile(str.isidentifier, path.removesuffix(".py").split("/")))
+        if not path.endswith(".py"):
+            parts = parts[: path.count("/")]
+        names.update(accumulate(parts, "{}.{}".format))
     return "".join(f"{name} {_digest(_files(name))}\n" for name in sorted(names))
 
 
