@@ -69,7 +69,7 @@ def assemble_all(target: str, wave_size: int, texts: Sequence[str]) -> list[byte
 class LlvmDisassembler:
     def __init__(self, target: str, wave_size: int) -> None:
         features = ",".join(_features(target, wave_size))
-        self._context = _library().LLVMCreateDisasmCPUFeatures(
+        self.context = _library().LLVMCreateDisasmCPUFeatures(
             b"amdgcn-amd-amdhsa", target.encode(), features.encode(), None, 0, None, None
         )
         self._buffer = ctypes.create_string_buffer(1024)
@@ -77,7 +77,7 @@ class LlvmDisassembler:
     def disassemble(self, code: bytes) -> tuple[str, int]:
         """The text and size of the first instruction, or ("", 0) if there is none."""
         size = _library().LLVMDisasmInstruction(
-            self._context, code, len(code), 0, self._buffer, len(self._buffer)
+            self.context, code, len(code), 0, self._buffer, len(self._buffer)
         )
         return (self._buffer.value.decode().strip(), size) if size else ("", 0)
 

@@ -18,7 +18,10 @@ from llvm_reference import LlvmDisassembler, is_flagged
 from softwave.isa.dialect import dialect_of
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Bits, Encoding, Field, Pattern
 from softwave.isa.forms import IMMEDIATE, NO_SIZE, SIZE_DIGITS, Form, Modifier, Slot
-from softwave.isa.instruction import NULL, Kind, Operand
+from softwave.isa.instruction import Kind, Operand
+from softwave.isa.registers import (
+    NULL,
+)
 from softwave.isa.spelling import CONSTANT_TYPES, operand_text
 from softwave.targets import Gpu
 
@@ -69,7 +72,7 @@ REQUIRED_BITS = {
     "gfx11": _SINCE_GFX11
     | {
         "ds": [0, 1 << 17],
-        "flat": [NULL << 48 | 1 << 14],
+        "flat": [NULL.number << 48 | 1 << 14],
         "scratch": [1 << 55 | 1 << 14],
         "global": [1 << 14],
         "mubuf": [1 << 54, 1 << 54 | 1 << 14, 0],
@@ -78,9 +81,9 @@ REQUIRED_BITS = {
     },
     "gfx12": _SINCE_GFX11
     | {
-        "flat": [NULL | 1 << 52],
+        "flat": [NULL.number | 1 << 52],
         "scratch": [1 << 49 | 1 << 52],
-        "global": [1 << 52, NULL],
+        "global": [1 << 52, NULL.number],
         "vop3p": [0, 3 << 59 | 1 << 14],
         "vbuffer": [1 << 62],
         "vimage": [1 << 22 | 7, 15 << 22 | 16],

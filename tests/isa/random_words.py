@@ -4,15 +4,17 @@ import random
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE
 from softwave.isa.forms import IMMEDIATE
-from softwave.isa.instruction import EXEC_LO
 from softwave.isa.operands import operand_mask
+from softwave.isa.registers import (
+    EXEC_LO,
+)
 
 REGISTERS = range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256)
 CODES = {
     "v": [*REGISTERS, *REGISTERS[::2]],
     "a": REGISTERS[::2],
     "s": [*range(0, 104, 4), *range(0, 100, 3), *range(100, 128), *range(235, 239), 251, 252, 253],
-    "c": [*range(128, 209, 4), *range(240, 249)],
+    "c": [*range(128, 209, 4), 193, *range(240, 249)],
     "l": [LITERAL_CODE],
 }
 USUAL_VALUES = {"dpp_ctrl": 0x151, "dst_sel": 6, "dmask": 1}  # all that some opcodes allow
@@ -41,7 +43,7 @@ def random_code(form, rng: random.Random) -> bytes:
         elif modifier.name == "dpp_ctrl" and rng.random() < 0.7:
             word = encoding.modifiers["dpp_ctrl"].write(word, rng.randrange(0x100, 0x170))
     if form.name.startswith("v_cmpx") and "vdst" in encoding.fields and rng.random() < 0.8:
-        word = encoding.fields["vdst"].bits.write(word, EXEC_LO)
+        word = encoding.fields["vdst"].bits.write(word, EXEC_LO.number)
     word = word & ~form.fixed.mask | form.fixed.value
     return _finish(encoding, form.opcode, word, rng)
 

@@ -9,7 +9,13 @@ from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.disassembler import Disassembler
 from softwave.isa.forms import opcode_table
-from softwave.isa.instruction import FIRST_AGPR, M0, NULL, VCC_LO, Kind, Operand
+from softwave.isa.instruction import Kind, Operand
+from softwave.isa.registers import (
+    M0,
+    NULL,
+    VCC_LO,
+    File,
+)
 from softwave.targets import find_gpu
 from tests.isa.comparison import valid_samples
 
@@ -27,6 +33,10 @@ def decoded(target, text):
 def operands(instruction):
     roles = ("dst", "sdst", "src", "addr", "base", "soffset")
     return {role: getattr(instruction, role) for role in roles}
+
+
+def agpr(number, dwords=1):
+    return vgpr(number, dwords, vector_file=File.AGPR)
 
 
 def vgpr(number, dwords=1, **flags):
@@ -125,7 +135,7 @@ def test_sdwa():
     assert add.src == (Operand(Kind.SCALAR, 1, signed=True), vgpr(2))
     assert add.fields == {"clamp": 0, "dst_sel": 5, "dst_unused": 1, "src0_sel": 2, "src1_sel": 4}
     compare = decoded("gfx1030", "v_cmp_lt_f32_sdwa vcc, -v0, v1 src0_sel:DWORD src1_sel:DWORD")
-    assert (compare.dst.value, compare.src[0]) == (VCC_LO, vgpr(0, neg=True))
+    assert (compare.dst.value, compare.src[0]) == (VCC_LO.number, vgpr(0, neg=True))
 
 
 @pytest.mark.parametrize(
@@ -148,13 +158,13 @@ def test_which_narrow_results_clear_the_high_half(target, text, clears):
 
 def test_agprs_follow_the_vgprs():
     product = decoded("gfx90a", "v_mfma_f32_4x4x1f32 a[4:7], v0, a1, a[4:7] cbsz:2 abid:1 blgp:3")
-    accumulator = vgpr(FIRST_AGPR + 4, 4)
+    accumulator = agpr(4, 4)
     assert product.name == "v_mfma_f32_4x4x1_16b_f32"
-    assert (product.dst, product.src) == (accumulator, (vgpr(0), vgpr(FIRST_AGPR + 1), accumulator))
+    assert (product.dst, product.src) == (accumulator, (vgpr(0), agpr(1), accumulator))
     assert product.fields == {"cbsz": 2, "abid": 1, "blgp": 3}
     move = decoded("gfx942", "v_accvgpr_write_b32 a3, m0")
-    assert (move.name, move.dst, move.src[0].value) == ("v_mov_b32", vgpr(FIRST_AGPR + 3), M0)
-    assert decoded("gfx942", "ds_read_b64 a[2:3], v2").dst == vgpr(FIRST_AGPR + 2, 2)
+    assert (move.name, move.dst, move.src[0].value) == ("v_mov_b32", agpr(3), M0.number)
+    assert decoded("gfx942", "ds_read_b64 a[2:3], v2").dst == agpr(2, 2)
 
 
 def test_double_matrices_are_negated():
@@ -202,7 +212,9 @@ def test_dual_issue_and_literals():
     assert (pair.next_address, move.name, add.name) == (0x10C, "v_mov_b32", "v_add_f32")
     assert move.src == (Operand(Kind.LITERAL, 0x1234),)
     assert add.dst == vgpr(1)
-    assert decoded("gfx1151", "s_load_b32 s0, s[0:1], 4").soffset == Operand(Kind.SCALAR, NULL)
+    assert decoded("gfx1151", "s_load_b32 s0, s[0:1], 4").soffset == Operand(
+        Kind.SCALAR, NULL.number
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,11 @@ from collections.abc import Callable
 from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.instruction import (
     DWORD,
-    NULL,
+    NULL_OPERAND,
     UNUSED_PAD,
     WORD_0,
     WORD_1,
     Instruction,
-    Kind,
-    Operand,
 )
 
 _SCALAR_ACCESS = re.compile(r"s_(buffer_|scratch_)?(load|store|atomic)_|s_atc_|s_dcache_discard")
@@ -34,7 +32,7 @@ def complete_scalar_address(instruction: Instruction) -> Instruction:
     """CDNA's scalar accesses may lack the register offset, or the constant one."""
     if not _SCALAR_ACCESS.match(instruction.name):
         return instruction
-    soffset = instruction.soffset or Operand(Kind.SCALAR, NULL)
+    soffset = instruction.soffset or NULL_OPERAND
     return instruction._replace(soffset=soffset, fields={"offset": 0, **instruction.fields})
 
 

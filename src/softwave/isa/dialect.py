@@ -22,7 +22,7 @@ class Dialect(NamedTuple):
     buffer_formats: tuple[str, ...]  # by the number that a buffer descriptor holds
     counters: Counters
     to_canonical: tuple[Callable[[Instruction], Instruction], ...] = ()
-    scalar_codes: Mapping[int, int] = {}  # codes that differ from instruction.py's numbering
+    scalar_codes: Mapping[int, int] = {}  # codes that differ from registers.py's numbering
     reserved_codes: tuple[int, ...] = ()
     register_names: Mapping[int, str] = {}  # what takes the place of the last SGPRs
     aligns_vgprs: bool = False  # a tuple starts at an even register

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.dialect import Dialect
 from softwave.isa.forms import IMMEDIATE, Form, Modifier, Slot
-from softwave.isa.instruction import NULL, Instruction, Kind, Operand
+from softwave.isa.instruction import NULL_OPERAND, Instruction, Kind, Operand
 from softwave.isa.spelling import implied_literal_text, operand_text
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Disassembler:
         if len(listed) > 1:
             operands[listed[0]] = "[" + operands[listed[0]]
             operands[listed[-1]] += "]"
-        if "sbase" in operands and modifiers.get("offset") and instruction.soffset == _NULL:
+        if "sbase" in operands and modifiers.get("offset") and instruction.soffset == NULL_OPERAND:
             operands["soffset"] = modifiers.pop("offset").removeprefix("offset:")
         return " ".join(filter(None, (*head, ", ".join(operands.values()), *modifiers.values())))
 
@@ -98,9 +98,6 @@ class Disassembler:
         # A minus sign before a constant would be read as part of it.
         is_number = operand.kind in _CONSTANTS and not operand.abs and not text.startswith("lit")
         return f"neg({text})" if is_number else f"-{text}"
-
-
-_NULL = Operand(Kind.SCALAR, NULL)
 
 
 def _is_absent(slot: Slot, form: Form, word: int) -> bool:

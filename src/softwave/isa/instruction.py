@@ -7,20 +7,22 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
-from softwave.isa import registers
+from softwave.isa.encoding import Bits
 from softwave.isa.opcodes import properties_of
 from softwave.isa.properties import Destination, Flow, Implicit, Operation, Properties
-from softwave.isa.registers import File, Register, span
+from softwave.isa.registers import (
+    EXEC_HI,
+    EXEC_LO,
+    M0,
+    MODE,
+    NULL,
+    SCC,
+    VCC_LO,
+    File,
+    Register,
+    span,
+)
 from softwave.isa.waits import Counter, Counters, limits_in
-
-# Scalar registers with names. Decoders map each generation's numbering onto this one.
-VCC_LO, VCC_HI = 106, 107
-TTMP0 = 108
-NULL = 124
-M0 = 125
-EXEC_LO, EXEC_HI = 126, 127
-FLAT_SCRATCH_LO, FLAT_SCRATCH_HI = 102, 103  # on CDNA; elsewhere these are ordinary SGPRs
-FIRST_AGPR = 256  # AGPRs are numbered after the VGPRs
 
 # Values of SDWA's fields.
 BYTE_0, WORD_0, WORD_1, DWORD = 0, 4, 5, 6
@@ -28,12 +30,13 @@ UNUSED_PAD, UNUSED_SEXT, UNUSED_PRESERVE = range(3)
 
 REALTIME_MESSAGE = 131
 SLEEP_UNIT_CYCLES = 64
+_BRANCH_DWORDS = Bits(15, 0, signed=True)
 _DEBUG_TRAP = 3  # does nothing when no debugger is attached
 
 
 class Kind(Enum):
-    SCALAR = auto()  # `value` is the first register, named ones included
-    VECTOR = auto()  # `value` is the first VGPR or AGPR
+    SCALAR = auto()  # `value` is the number of the first SGPR
+    VECTOR = auto()  # `value` is the number of the first register in `vector_file`
     INTEGER = auto()  # an inline constant: `value` is -16 to 64
     FLOAT = auto()  # an inline constant: `real` holds it
     LITERAL = auto()  # `value` is the 32 bits that follow the instruction, unsigned
@@ -51,6 +54,8 @@ class Special(int, Enum):
 
 
 class Operand(NamedTuple):
+    """Registers or a constant, with the modifiers that apply to them."""
+
     kind: Kind
     value: int = 0
     real: float = 0.0
@@ -61,16 +66,24 @@ class Operand(NamedTuple):
     neg_high: bool = False  # packed instructions only: `neg_hi`
     high_for_high: bool = False  # packed instructions only: `op_sel_hi`
     signed: bool = False  # SDWA only: the selected part is sign-extended
+    vector_file: File = File.VGPR
+
+    @property
+    def register(self) -> Register:
+        """The first that it names."""
+        return self.registers[0]
 
     @property
     def registers(self) -> tuple[Register, ...]:
         """Those that it names. A constant and `null` name none."""
         if self.kind is Kind.VECTOR:
-            file = File.AGPR if self.value >= FIRST_AGPR else File.VGPR
-            return span(file, self.value % FIRST_AGPR, self.dwords)
-        if self.kind is Kind.SCALAR and self.value != NULL:
+            return span(self.vector_file, self.value, self.dwords)
+        if self.kind is Kind.SCALAR and self.value != NULL.number:
             return span(File.SGPR, self.value, self.dwords)
         return ()
+
+
+NULL_OPERAND = Operand(Kind.SCALAR, NULL.number)
 
 
 class Subtarget(NamedTuple):
@@ -104,13 +117,13 @@ _HARDWARE_STATE = {
 @cache
 def _implicit_registers(implicit: Implicit, wave_size: int) -> tuple[Register, ...]:
     meanings = {
-        Implicit.EXEC: span(*registers.EXEC_LO, wave_size // 32),
-        Implicit.VCC: span(*registers.VCC_LO, wave_size // 32),
-        Implicit.SCC: (registers.SCC,),
-        Implicit.M0: (registers.M0,),
-        Implicit.MODE: (registers.MODE,),
-        Implicit.EXEC_LO: (registers.EXEC_LO,),
-        Implicit.EXEC_HI: (registers.EXEC_HI,),
+        Implicit.EXEC: span(*EXEC_LO, wave_size // 32),
+        Implicit.VCC: span(*VCC_LO, wave_size // 32),
+        Implicit.SCC: (SCC,),
+        Implicit.M0: (M0,),
+        Implicit.MODE: (MODE,),
+        Implicit.EXEC_LO: (EXEC_LO,),
+        Implicit.EXEC_HI: (EXEC_HI,),
     }
     return tuple(register for flag in implicit for register in meanings[flag])
 
@@ -173,6 +186,11 @@ class Instruction(NamedTuple):
         return Flow.NEXT if flow is Flow.TRAP and self.fields["simm16"] == _DEBUG_TRAP else flow
 
     @property
+    def branch_target(self) -> int:
+        """Where a branch or call with an immediate goes."""
+        return self.next_address + 4 * _BRANCH_DWORDS.read(self.fields["simm16"])
+
+    @property
     def has_dpp(self) -> bool:
         return "dpp_ctrl" in self.fields or "dpp8" in self.fields
 
@@ -180,9 +198,9 @@ class Instruction(NamedTuple):
         """Returns the operands that are read, a tied destination last."""
         if self.halves:
             return [operand for half in self.halves for operand in half.sources()]
-        is_read = (
-            self.properties.destination is not Destination.WRITTEN
-            or self.fields.get("dst_unused") == UNUSED_PRESERVE
+        fields = self.fields
+        is_read = self.properties.destination is not Destination.WRITTEN or (
+            fields.get("dst_unused") == UNUSED_PRESERVE and fields["dst_sel"] != DWORD
         )
         others = (self.addr, self.base, self.soffset, self.dst if is_read else None)
         return [*self.src, *filter(None, others)]

@@ -7,15 +7,13 @@ from typing import Any
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Field
 from softwave.isa.forms import NO_SIZE, SIZE_DIGITS, Slot
-from softwave.isa.instruction import (
+from softwave.isa.instruction import Kind, Operand, Special
+from softwave.isa.registers import (
     EXEC_LO,
-    FIRST_AGPR,
     NULL,
-    TTMP0,
+    TTMPS,
     VCC_LO,
-    Kind,
-    Operand,
-    Special,
+    File,
 )
 
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0), 240))
@@ -66,15 +64,15 @@ def read_operand(
         _require(register + dwords <= _VGPRS)
         _require(dwords == 1 or not dialect.aligns_vgprs or register % 2 == 0)
         is_switched = field.agpr_if is not None and word >> field.agpr_if & 1
-        if "a" in slot.accepts and (is_switched or "v" not in slot.accepts):
-            register += FIRST_AGPR
-        else:
-            _require("v" in slot.accepts)
-        return Operand(Kind.VECTOR, register, dwords=dwords, **flags)
+        is_agpr = "a" in slot.accepts and (is_switched or "v" not in slot.accepts)
+        _require(bool(is_agpr) or "v" in slot.accepts)
+        file = File.AGPR if is_agpr else File.VGPR
+        return Operand(Kind.VECTOR, register, dwords=dwords, vector_file=file, **flags)
     if code < _INLINE_ZERO:
         _require(code not in dialect.reserved_codes)
         code = dialect.scalar_codes.get(code, code)
-        _require(code == NULL or ("s" in slot.accepts and _is_scalar_tuple(code, dwords, dialect)))
+        is_tuple = "s" in slot.accepts and _is_scalar_tuple(code, dwords, dialect)
+        _require(is_tuple or code == NULL.number)
         return Operand(Kind.SCALAR, code, dwords=dwords, **flags)
     if code in _SPECIALS:
         _require("s" in slot.accepts and dwords <= 2)
@@ -93,11 +91,11 @@ def read_operand(
 def _is_scalar_tuple(first: int, dwords: int, dialect: Dialect) -> bool:
     if dwords == 1:
         return True
-    if first in dialect.register_names or first in (VCC_LO, EXEC_LO):
+    if first in dialect.register_names or first in (VCC_LO.number, EXEC_LO.number):
         return dwords == 2 and first % 2 == 0
     end = first + dwords
-    sgprs_end = min(dialect.register_names, default=VCC_LO)
-    in_one_file = end <= sgprs_end or (first >= TTMP0 and end <= NULL)
+    sgprs_end = min(dialect.register_names, default=VCC_LO.number)
+    in_one_file = end <= sgprs_end or (first >= TTMPS[0].number and end <= NULL.number)
     return in_one_file and first % (2 if dwords == 2 else 4) == 0
 
 

@@ -26,11 +26,7 @@ class Register(NamedTuple):
 
     def __str__(self) -> str:
         """The name that assembly has for it."""
-        if self in _NAMES:
-            return _NAMES[self]
-        if self.file is File.SGPR and self.number >= TTMP0.number:
-            return f"ttmp{self.number - TTMP0.number}"
-        return f"{_PREFIXES[self.file]}{self.number}"
+        return _NAMES.get(self) or f"{_PREFIXES[self.file]}{self.number}"
 
 
 @cache
@@ -40,7 +36,7 @@ def span(file: File, first: int, count: int) -> tuple[Register, ...]:
 
 
 VCC_LO, VCC_HI = span(File.SGPR, 106, 2)
-TTMP0 = Register(File.SGPR, 108)
+TTMPS = span(File.SGPR, 108, 16)
 NULL = Register(File.SGPR, 124)  # reads as 0, and drops what is written
 M0 = Register(File.SGPR, 125)
 EXEC_LO, EXEC_HI = span(File.SGPR, 126, 2)
@@ -55,6 +51,7 @@ _PREFIXES = {
     File.VECTOR_TEMPORARY: "vtmp",
 }
 _NAMES = {
+    **{register: f"ttmp{number}" for number, register in enumerate(TTMPS)},
     VCC_LO: "vcc_lo",
     VCC_HI: "vcc_hi",
     NULL: "null",

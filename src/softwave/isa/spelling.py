@@ -4,29 +4,14 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
+from string import digits
 
-from softwave.isa.instruction import (
-    EXEC_HI,
-    EXEC_LO,
-    FIRST_AGPR,
-    M0,
-    NULL,
-    TTMP0,
-    VCC_HI,
-    VCC_LO,
-    Kind,
-    Operand,
-    Special,
+from softwave.isa.instruction import Kind, Operand, Special
+from softwave.isa.registers import (
+    File,
+    Register,
 )
 
-_NAMED = {
-    VCC_LO: "vcc_lo",
-    VCC_HI: "vcc_hi",
-    NULL: "null",
-    M0: "m0",
-    EXEC_LO: "exec_lo",
-    EXEC_HI: "exec_hi",
-}
 _REALS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.15915494309189532)
 
 
@@ -57,12 +42,10 @@ def operand_text(operand: Operand, type: str, register_names: Mapping[int, str])
     """Without modifiers. `type` is the slot's, and `register_names` the dialect's."""
     kind, value = operand.kind, operand.value
     if kind is Kind.VECTOR:
-        return _registers("a" if value >= FIRST_AGPR else "v", value % FIRST_AGPR, operand.dwords)
+        return _span_text(str(operand.register), operand.dwords)
     if kind is Kind.SCALAR:
-        if name := _NAMED.get(value) or register_names.get(value):
-            return name.removesuffix("_lo") if operand.dwords > 1 else name
-        prefix, first = ("ttmp", TTMP0) if value >= TTMP0 else ("s", 0)
-        return _registers(prefix, value - first, operand.dwords)
+        first = register_names.get(value) or str(Register(File.SGPR, value))
+        return _span_text(first, operand.dwords)
     if kind is Kind.SPECIAL:
         return f"src_{Special(value).name.lower()}"
     if kind is Kind.INTEGER:
@@ -81,8 +64,15 @@ def implied_literal_text(value: int, type: str) -> str:
     return hex(value)
 
 
-def _registers(prefix: str, first: int, dwords: int) -> str:
-    return f"{prefix}{first}" if dwords == 1 else f"{prefix}[{first}:{first + dwords - 1}]"
+def _span_text(first: str, dwords: int) -> str:
+    """From the name of the first register."""
+    if dwords == 1:
+        return first
+    prefix = first.rstrip(digits)
+    if prefix == first:
+        return first.removesuffix("_lo")
+    number = int(first.removeprefix(prefix))
+    return f"{prefix}[{number}:{number + dwords - 1}]"
 
 
 def _real(real: float, type: str) -> str:

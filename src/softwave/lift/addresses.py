@@ -1,51 +1,63 @@
-"""Follows the addresses that code computes from its own position, to find where calls go.
+"""Constant propagation of the addresses that code computes from its own position.
 
-Only the lower half of each is followed. Translated code checks the result before it jumps.
+It finds where calls and long jumps go. Only the lower half of an address is followed, so the
+translated code checks the whole before it jumps. An address may be spilled from an SGPR to one lane
+of a VGPR, and that VGPR to the stack.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.ir.folding import signed
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift.registers import first_register, registers_of
+from softwave.isa.properties import Operation, Segment, Unit, Width
+from softwave.isa.registers import Register
 
 if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
 
-
-def branch_target(inst: Instruction) -> int:
-    return inst.next_address + 4 * signed(inst.fields["simm16"], 16)
+_WHOLE_DWORD = Width(4)
 
 
-def _vector_home(operand: Operand | None) -> Hashable:
-    return first_register(operand) if operand and operand.kind is Kind.VECTOR else None
+class _StackSlot(NamedTuple):
+    base: tuple[Register, ...]
+    offset: int
 
 
-def _stack_home(inst: Instruction) -> Hashable:
-    registers = tuple(registers_of(inst.base, inst.soffset))
-    return None if inst.addr else (registers, inst.fields.get("offset", 0))
+_Home = Register | _StackSlot
 
 
-def _vector_move(inst: Instruction) -> tuple[Hashable, Hashable]:
-    """Where the instruction takes a whole vector register from, and where it puts it."""
-    match inst.name:
-        case "v_mov_b32" if not inst.fields.keys() & {"dpp_ctrl", "dpp8"}:
-            return _vector_home(inst.src[0]), _vector_home(inst.dst)
-        case "scratch_store_b32" | "buffer_store_b32":
+class _Place(NamedTuple):
+    home: _Home
+    lane: int | None = None  # None in an SGPR
+
+
+def _vector_home(operand: Operand | None) -> Register | None:
+    return operand.register if operand and operand.kind is Kind.VECTOR else None
+
+
+def _stack_home(inst: Instruction) -> _StackSlot | None:
+    base = (register for each in (inst.base, inst.soffset) if each for register in each.registers)
+    return None if inst.addr else _StackSlot(tuple(base), inst.fields.get("offset", 0))
+
+
+def _vector_move(inst: Instruction) -> tuple[_Home | None, _Home | None]:
+    """Returns where the instruction takes a whole vector register from, and where it puts it."""
+    properties = inst.properties
+    if inst.name == "v_mov_b32" and not inst.has_dpp:
+        return _vector_home(inst.src[0]), _vector_home(inst.dst)
+    may_spill = properties.unit is Unit.VMEM and not properties.through_lds
+    may_spill &= properties.segment in (Segment.SCRATCH, Segment.BUFFER)
+    if may_spill and properties.width == _WHOLE_DWORD:
+        if properties.operation is Operation.STORE:
             return _vector_home(inst.src[0]), _stack_home(inst)
-        case "scratch_load_b32" | "buffer_load_b32":
+        if properties.operation is Operation.LOAD:
             return _stack_home(inst), _vector_home(inst.dst)
     return None, None
 
 
-class KnownAddresses(dict[int | tuple[Hashable, int], int]):
-    """Offsets in the image, by scalar register, or by the home and lane that one is spilled to.
-
-    A home is a vector register, or the place on the stack to which that is spilled in turn.
-    """
+class KnownAddresses(dict[_Place, int]):
+    """The offset in the image that each place is known to hold, at one point in the code."""
 
     def copy(self) -> KnownAddresses:
         return KnownAddresses(self)
@@ -54,32 +66,31 @@ class KnownAddresses(dict[int | tuple[Hashable, int], int]):
         return KnownAddresses(self.items() & other.items())
 
     def address_in(self, operand: Operand | None) -> int | None:
-        return self.get(operand.value) if operand and operand.kind is Kind.SCALAR else None
+        return self.get(_Place(operand.register)) if operand and operand.registers else None
 
     def step(self, inst: Instruction, code_object: CodeObject) -> None:
+        """Moves on to the point after the instruction."""
         if not self and inst.name != "s_getpc_b64":
             return
-        address = self._result(inst, code_object)
-        if inst.name == "v_writelane_b32":
-            place: int | tuple[Hashable, int] = _vector_home(inst.dst), inst.src[1].value
-            self.pop(place, None)
+        address, lane = self._result(inst, code_object), None
+        if inst.name == "v_writelane_b32" and inst.dst:
+            lane = inst.src[1].value
+            self.pop(_Place(inst.dst.register, lane), None)
         else:
             self._overwrite(inst)
-            place = inst.dst.value if inst.dst else 0
-        if address is not None:
-            self[place] = address
+        if address is not None and inst.dst and inst.dst.registers:
+            self[_Place(inst.dst.register, lane)] = address
 
     def _overwrite(self, inst: Instruction) -> None:
         source, target = _vector_move(inst)
-        parts = inst.halves or (inst,)
-        written = {target, *(each for part in parts for each in registers_of(part.dst, part.sdst))}
+        written = {target, *inst.defs()}
         moved = {}
         for place, address in list(self.items()):
-            if isinstance(place, tuple) and target is not None and place[0] == source:
-                moved[target, place[1]] = address
-            if (place[0] if isinstance(place, tuple) else place) in written:
+            if target is not None and place.home == source:
+                moved[_Place(target, place.lane)] = address
+            if place.home in written:
                 del self[place]
-        self.update(moved.items())
+        self.update(moved)
 
     def _result(self, inst: Instruction, code_object: CodeObject) -> int | None:
         match inst.name:
@@ -87,8 +98,8 @@ class KnownAddresses(dict[int | tuple[Hashable, int], int]):
                 return inst.next_address
             case "s_mov_b32" | "s_mov_b64" | "v_writelane_b32":
                 return self.address_in(inst.src[0])
-            case "v_readlane_b32" if inst.src[1].kind is Kind.INTEGER:
-                return self.get((_vector_home(inst.src[0]), inst.src[1].value))
+            case "v_readlane_b32" if inst.src[0].registers and inst.src[1].kind is Kind.INTEGER:
+                return self.get(_Place(inst.src[0].register, inst.src[1].value))
             case "s_add_u32" if inst.src[1].kind in (Kind.LITERAL, Kind.INTEGER):
                 base = self.address_in(inst.src[0])
                 return None if base is None else base + inst.src[1].value & 0xFFFF_FFFF

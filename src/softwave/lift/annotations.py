@@ -7,8 +7,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from softwave.codeobject.notes import AccessNote, FunctionNote, is_memory_instruction, read_notes
-from softwave.lift.control import AWAIT_GRID, Flow, flow_of
+from softwave.codeobject.notes import AccessNote, FunctionNote, read_notes
+from softwave.isa.decoder import Decoder, UnknownInstruction
+from softwave.isa.properties import Flow, Segment, Unit
+from softwave.lift.control import AWAIT_GRID
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
@@ -16,14 +18,23 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 
+def _is_ranked(inst: Instruction) -> bool:
+    """Notes name an instruction by its rank among the function's LDS and vector memory accesses."""
+    properties = inst.properties
+    is_access = properties.unit is Unit.VMEM and properties.width is not None
+    return properties.unit is Unit.LDS or (is_access and properties.segment is not Segment.IMAGE)
+
+
 class Annotations:
+    """What the source says of each access and fence, by the address of its instruction."""
+
     def __init__(self, code: Code, gpu: Gpu) -> None:
         self._accesses: dict[int, AccessNote] = {}
         self.fences: dict[int, bool] = {}  # before these instructions; True for device scope
         self.beside_fence: set[int] = set()  # instructions around a fence that has no barrier
         code_object = code.kernel.code_object
         notes = read_notes(code_object)
-        starts = sorted(code.runs)
+        starts = sorted(code.blocks)
         for address, size, name in code_object.functions:
             inside = starts[
                 bisect_right(starts, address - 1) : bisect_right(starts, address + size - 1)
@@ -32,7 +43,7 @@ class Annotations:
                 self._match(_decode(code, gpu, address, size), set(inside), notes[name])
 
     def _match(self, body: list[Instruction], starts: set[int], note: FunctionNote) -> None:
-        if sum(is_memory_instruction(inst.name) for inst in body) != note.count:
+        if sum(_is_ranked(inst) for inst in body) != note.count:
             return  # assembly macros, say: the function is checked as one built elsewhere
         self._find_lone_fences(body, note)
         index, follows_access = 0, True
@@ -41,7 +52,7 @@ class Annotations:
             if index in note.fences and (follows_access or inst.address in starts):
                 self.fences[inst.address] = note.fences[index]
             access = note.accesses.get(index, AccessNote())
-            if follows_access := is_memory_instruction(inst.name):
+            if follows_access := _is_ranked(inst):
                 index += 1
                 if access.releases is not None:
                     self.fences[inst.address] = access.releases or self.fences.get(
@@ -55,15 +66,15 @@ class Annotations:
         gaps: list[list[Instruction]] = [[]]
         for inst in body:
             gaps[-1].append(inst)
-            if is_memory_instruction(inst.name):
+            if _is_ranked(inst):
                 gaps.append([inst])
         fenced = {*note.fences, *note.clobbers}
         for index, gap in enumerate(gaps):
-            if index in fenced and Flow.BARRIER not in map(flow_of, gap):
+            if index in fenced and all(inst.flow is not Flow.BARRIER for inst in gap):
                 self.beside_fence.update(inst.address for inst in gap)
 
     def access(self, pc: int) -> AccessNote | None:
-        """None where the source's meaning is unknown."""
+        """Returns None where the source's meaning is unknown."""
         return self._accesses.get(pc)
 
 
@@ -81,8 +92,6 @@ def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
 
 
 def _decode(code: Code, gpu: Gpu, address: int, size: int) -> list[Instruction]:
-    from softwave.isa.decoder import Decoder, UnknownInstruction
-
     decoder = Decoder(gpu, code.kernel.descriptor.wave_size)
     data, offset, body = code.kernel.code_object.read(address, size), 0, []
     while offset < size:

@@ -1,4 +1,8 @@
-"""Finds a kernel's code: its basic blocks, and the functions that it calls."""
+"""Recovers a kernel's control-flow graph: its basic blocks, and the functions that it calls.
+
+Code is decoded by recursive descent from the entry. The targets of calls and long jumps come from
+a constant propagation (addresses.py), which runs to a fixed point together with the descent.
+"""
 
 from __future__ import annotations
 
@@ -7,26 +11,27 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.errors import UnsupportedError
 from softwave.isa.decoder import Decoder, UnknownInstruction
-from softwave.isa.instruction import NULL, Instruction, Kind
+from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Flow as Flow
-from softwave.lift.addresses import KnownAddresses, branch_target
+from softwave.isa.registers import File, span
+from softwave.lift.addresses import KnownAddresses
 from softwave.lift.releases import find_releases
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.targets import Gpu
 
-_RETURN_ADDRESS = 30  # the calling convention's register pair
+_RETURN_ADDRESS = span(File.SGPR, 30, 2)  # by the calling convention
 AWAIT_GRID = "s_cbranch_grid_barrier"  # no real instruction: the second half of ds_gws_barrier
+_JUMPS = (Flow.JUMP, Flow.BRANCH, Flow.CALL, Flow.SET_PC)
+_FALLS_THROUGH = (Flow.NEXT, Flow.BRANCH, Flow.BARRIER, Flow.CALL)
 
 
 def flow_of(inst: Instruction) -> Flow:
     return inst.flow
 
 
-class Run(NamedTuple):
-    """A basic block."""
-
+class BasicBlock(NamedTuple):
     instructions: list[Instruction]
     flow: Flow
     target: int | None  # of its last instruction, where that is known
@@ -37,32 +42,32 @@ class Run(NamedTuple):
 
     @property
     def may_return(self) -> bool:
-        last = self.instructions[-1]
         unknown = self.flow is Flow.SET_PC and self.target is None
-        return unknown and (last.src[0].kind, last.src[0].value) == (Kind.SCALAR, _RETURN_ADDRESS)
+        return unknown and self.instructions[-1].src[0].registers == _RETURN_ADDRESS
 
     @property
     def is_indirect(self) -> bool:
         return self.flow in (Flow.CALL, Flow.SET_PC) and self.target is None and not self.may_return
 
     def successors(self) -> list[int]:
-        """Within its own function."""
-        falls = self.flow in (Flow.NEXT, Flow.BRANCH, Flow.BARRIER, Flow.CALL)
-        jumps = self.target is not None and self.flow is not Flow.CALL
-        return [self.target or 0] * jumps + [self.next_address] * falls
+        """Returns the blocks that can follow within its own function, a jump's target first."""
+        jumps = [] if self.target is None or self.flow is Flow.CALL else [self.target]
+        return [*jumps, self.next_address] if self.flow in _FALLS_THROUGH else jumps
 
 
 @dataclass
 class Code:
+    """All that a kernel can execute, by address."""
+
     kernel: Kernel
     instructions: dict[int, Instruction] = field(default_factory=dict)
-    runs: dict[int, Run] = field(default_factory=dict)
+    blocks: dict[int, BasicBlock] = field(default_factory=dict)
     entries: set[int] = field(default_factory=set)  # of functions
     releases: set[int] = field(default_factory=set)  # waits that only context shows to be fences
 
     @property
     def has_indirect_jumps(self) -> bool:
-        return any(run.is_indirect for run in self.runs.values())
+        return any(block.is_indirect for block in self.blocks.values())
 
 
 def refusal(kernel: Kernel, gpu: Gpu, address: int, raw: bytes, what: str) -> UnsupportedError:
@@ -75,7 +80,7 @@ def refusal(kernel: Kernel, gpu: Gpu, address: int, raw: bytes, what: str) -> Un
 
 
 def _parts(inst: Instruction) -> list[Instruction]:
-    """Waiting for other workgroups takes a loop, which gets the instruction's second dword."""
+    """Splits a grid barrier into an arrival and a loop that waits, with one dword for each."""
     if inst.name != "ds_gws_barrier":
         return [inst]
     to_itself = {**inst.fields, "simm16": 0xFFFF}
@@ -88,7 +93,7 @@ class _Explorer:
         self.gpu = gpu
         self.code = Code(kernel)
         self.decoder = Decoder(gpu, kernel.descriptor.wave_size)
-        self.known: dict[int, KnownAddresses] = {}  # before the first instruction of each run
+        self.known: dict[int, KnownAddresses] = {}  # before the first instruction of each block
         self.pending: set[int] = set()
 
     def decode(self, address: int) -> Instruction:
@@ -130,20 +135,18 @@ class _Explorer:
         while True:
             inst = self.decode(address)
             instructions.append(inst)
-            flow, address = flow_of(inst), inst.next_address
-            if flow in (Flow.JUMP, Flow.BRANCH) or inst.name == "s_call_b64":
-                target = branch_target(inst)
-            elif flow in (Flow.CALL, Flow.SET_PC):
-                target = known.address_in(inst.src[0])
+            flow, address = inst.flow, inst.next_address
+            if flow in _JUMPS:
+                target = known.address_in(inst.src[0]) if inst.src else inst.branch_target
             known.step(inst, self.code.kernel.code_object)
             if flow is not Flow.NEXT or address in self.known:
                 break
-        if flow is Flow.CALL and inst.dst and inst.dst.value == NULL:
+        if flow is Flow.CALL and not inst.defs():  # it drops the return address
             flow = Flow.SET_PC
-        run = self.code.runs[start] = Run(instructions, flow, target)
+        block = self.code.blocks[start] = BasicBlock(instructions, flow, target)
         if flow is Flow.CALL and target is not None:
             self.enter(target)
-        for successor in run.successors():
+        for successor in block.successors():
             self.reach(successor, known)
 
     def explore(self) -> None:
@@ -152,11 +155,11 @@ class _Explorer:
                 start = min(self.pending)
                 self.pending.remove(start)
                 self.follow(start)
-            # A run may have been followed before a later branch into it was found.
+            # A block may have been followed before a later branch into it was found.
             self.pending = {
                 start
-                for start, run in self.code.runs.items()
-                if any(inst.address in self.known for inst in run.instructions[1:])
+                for start, block in self.code.blocks.items()
+                if any(inst.address in self.known for inst in block.instructions[1:])
             }
 
 
@@ -175,6 +178,6 @@ def find_code(kernel: Kernel, gpu: Gpu) -> Code:
                 explorer.enter(address)
         explorer.explore()
     if not gpu.features.vscnt:
-        blocks = [run.instructions for run in explorer.code.runs.values()]
+        blocks = [block.instructions for block in explorer.code.blocks.values()]
         explorer.code.releases.update(find_releases(blocks))
     return explorer.code

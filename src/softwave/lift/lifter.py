@@ -6,7 +6,7 @@ pointers) or would take too long, registers stay in memory and one switch serves
 
 from __future__ import annotations
 
-from collections import defaultdict
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.ir.attributes import Fence
@@ -16,20 +16,16 @@ from softwave.ir.inputs import IMAGE
 from softwave.ir.ops import Op
 from softwave.ir.passes.pipeline import optimise, simplify
 from softwave.ir.simplifier import SimplifyingBuilder
-from softwave.isa.instruction import EXEC_HI, EXEC_LO, VCC_HI, VCC_LO, Instruction
-from softwave.lift.annotations import synchronising_loads
-from softwave.lift.control import Code, Flow, Run, find_code, refusal
-from softwave.lift.registers import (
-    JUMP_TARGET,
+from softwave.isa.instruction import Instruction
+from softwave.isa.properties import Flow
+from softwave.isa.registers import (
     MODE,
-    SCC,
-    Registers,
-    RegistersInMemory,
-    is_vector,
-    register_type,
-    registers_of,
+    Register,
 )
-from softwave.lift.semantics import Refused, execute, writes_mode
+from softwave.lift.annotations import synchronising_loads
+from softwave.lift.control import BasicBlock, Code, find_code, refusal
+from softwave.lift.registers import JUMP_TARGET, Registers, RegistersInMemory, register_type
+from softwave.lift.semantics import Refused, execute
 from softwave.lift.startup import start_wave
 from softwave.lift.values import Value, join
 from softwave.lift.wave import Wave
@@ -41,12 +37,14 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 20_000
-_IMPLICITLY_WRITTEN = {EXEC_LO, EXEC_HI, VCC_LO, VCC_HI, SCC, JUMP_TARGET, JUMP_TARGET + 1}
 _START, _HUB, _BAD_JUMP = "start", "hub", "bad jump"
+_COMPUTED_JUMPS = (Flow.CALL, Flow.SET_PC)
 _EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
 
 
 class _Site(NamedTuple):
+    """A basic block of the machine code, in one inlining context."""
+
     address: int
     returns: tuple[int, ...] = ()  # of the calls that it is inlined in
     role: str = ""  # of a block that has no instructions
@@ -68,36 +66,38 @@ class _Layout:
 
     def _visit(self, site: _Site) -> list[_Site]:
         self.edges[site] = list(dict.fromkeys(self._successors(site)))
-        # The search ends first what it begins first, so that this keeps the code's own order.
+        # Reverse post-order puts last what is visited first, so this keeps the code's own order.
         return sorted(self.edges[site], key=lambda each: -each.address)
 
     def _successors(self, site: _Site) -> list[_Site]:
-        runs = self.code.runs
+        blocks = self.code.blocks
         bad = site._replace(role=_BAD_JUMP)
         if site.role == _HUB:
-            returns = {run.next_address for run in runs.values() if run.flow is Flow.CALL}
+            returns = {
+                source.next_address for source in blocks.values() if source.flow is Flow.CALL
+            }
             targets = returns | (self.code.entries if self.code.has_indirect_jumps else set())
             return [*map(_Site, sorted(targets)), bad]
         if site.role:
             return [_Site(site.address)] if site.role == _START else []
-        run = runs[site.address]
-        self._size += len(run.instructions)
+        source = blocks[site.address]
+        self._size += len(source.instructions)
         if self.inline and self._size > _MOST_INLINED_INSTRUCTIONS:
             raise _CannotInline
-        if run.flow not in (Flow.CALL, Flow.SET_PC):
-            return [site._replace(address=address) for address in run.successors()]
+        if source.flow not in _COMPUTED_JUMPS:
+            return [site._replace(address=address) for address in source.successors()]
         if not self.inline:
             hub = _Site(self.code.kernel.entry, role=_HUB)
-            return [hub if run.target is None else _Site(run.target), bad]
-        if run.is_indirect or run.next_address in site.returns:
+            return [hub if source.target is None else _Site(source.target), bad]
+        if source.is_indirect or source.next_address in site.returns:
             raise _CannotInline
-        if run.target is None:
+        if source.target is None:
             return [_Site(site.returns[-1], site.returns[:-1]), bad] if site.returns else [bad]
-        called = (run.next_address,) if run.flow is Flow.CALL else ()
-        return [_Site(run.target, site.returns + called), bad]
+        called = (source.next_address,) if source.flow is Flow.CALL else ()
+        return [_Site(source.target, site.returns + called), bad]
 
-    def run_of(self, site: _Site) -> Run | None:
-        return None if site.role else self.code.runs[site.address]
+    def source_of(self, site: _Site) -> BasicBlock | None:
+        return None if site.role else self.code.blocks[site.address]
 
     def make_blocks(self) -> dict[_Site, Block]:
         blocks = {site: Block(site.address) for site in self.sites}
@@ -106,6 +106,21 @@ class _Layout:
             for successor in self.edges[site]:
                 block.link(blocks[successor])
         return blocks
+
+    def registers_written_in_loops(self) -> dict[int, set[Register]]:
+        """By the index of each loop's header. It misses the registers that M0 indexes."""
+
+        @cache
+        def written(address: int) -> set[Register]:
+            source = self.code.blocks[address]
+            registers = {register for inst in source.instructions for register in inst.defs()}
+            return registers.union(JUMP_TARGET) if source.flow in _COMPUTED_JUMPS else registers
+
+        looping: dict[int, set[Register]] = {}
+        for header, body in loops(list(self.make_blocks().values())).items():
+            sites = (self.sites[block.index] for block in body)
+            looping[header.index] = set().union(*(written(s.address) for s in sites if not s.role))
+        return looping
 
 
 class _Lifter:
@@ -142,7 +157,7 @@ class _Lifter:
 
     def _jump_offset(self) -> Value:
         wave = self.wave
-        return join(wave.get(JUMP_TARGET), wave.get(JUMP_TARGET + 1)) - wave.input(IMAGE)
+        return join(*map(wave.get, JUMP_TARGET)) - wave.input(IMAGE)
 
     def _fill(self, site: _Site, registers: Registers) -> None:
         block = self.builder.block = self.blocks[site]
@@ -156,9 +171,9 @@ class _Lifter:
         elif site.role == _BAD_JUMP:
             block.exit, block.pc = Exit.BAD_JUMP, block.predecessors[0].pc
             block.condition = (self._jump_offset() + self.wave.input(IMAGE)).node
-        elif run := self.layout.run_of(site):
-            condition = [self._execute(inst) for inst in run.instructions][-1]
-            block.exit = _EXITS.get(run.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
+        elif source := self.layout.source_of(site):
+            condition = [self._execute(inst) for inst in source.instructions][-1]
+            block.exit = _EXITS.get(source.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
             if len(targets) == 2:
                 if targets[0].role == _HUB:  # which could not tell where a wild jump came from
                     code_ranges = self.wave.kernel.code_object.code_ranges
@@ -174,10 +189,11 @@ class _Lifter:
         return self.function
 
     def with_registers_in_memory(self) -> Function:
-        fixed_mode = not any(map(writes_mode, self.layout.code.instructions.values()))
-        constants: dict[int, Node] = {}
+        fixed_mode = not any(MODE in inst.defs() for inst in self.layout.code.instructions.values())
+        slots: dict[Register, int] = {}
+        constants: dict[Register, Node] = {}
         for site in self.blocks:
-            registers = RegistersInMemory(self.builder, constants)
+            registers = RegistersInMemory(self.builder, constants, slots)
             self._fill(site, registers)
             if site.role == _START and fixed_mode:
                 constants = {MODE: registers[MODE]}
@@ -185,23 +201,14 @@ class _Lifter:
                 registers.write_back()
         return self.function
 
-    def guess_looping_registers(self) -> dict[Block, set[int]]:
-        written: dict[Block, set[int]] = defaultdict(set)
-        for site, block in self.blocks.items():
-            for inst in run.instructions if (run := self.layout.run_of(site)) else ():
-                for part in inst.halves or (inst,):
-                    written[block].update(registers_of(part.dst, part.sdst))
-                    written[block].update([MODE] * writes_mode(part))
-        return {
-            header: _IMPLICITLY_WRITTEN.union(*(written[block] for block in body))
-            for header, body in loops(self.function.blocks).items()
-        }
+    def in_ssa(self, looping: dict[int, set[Register]]) -> Function | None:
+        """Builds SSA in one pass in reverse post-order, with phis at loop headers for `looping`.
 
-    def in_ssa(self, looping: dict[int, set[int]]) -> Function | None:
-        """None if `looping`, the registers that need a phi at each loop, had to be widened."""
+        If a loop turns out to write another register, this adds it to `looping` and returns None.
+        """
         exits: dict[Block, Registers] = {}
-        entries: dict[Block, dict[int, Node]] = {}
-        phis: list[tuple[Block, int, Node]] = []
+        entries: dict[Block, dict[Register, Node]] = {}
+        phis: list[tuple[Block, Register, Node]] = []
         for site, block in self.blocks.items():
             sources = [exits[each].values for each in block.predecessors if each in exits]
             values = dict(sources[0]) if sources else {}
@@ -210,7 +217,7 @@ class _Lifter:
                 merged.update(register for register, _ in values.items() ^ other.items())
             for register in sorted(merged):
                 values[register] = phi = self.function.new_node(
-                    Op.PHI, register_type(register), (), varying=is_vector(register)
+                    Op.PHI, register_type(register), (), varying=register.is_vector
                 )
                 block.phis.append(phi)
                 phis.append((block, register, phi))
@@ -237,7 +244,7 @@ class _Lifter:
 def lift(
     kernel: Kernel, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None = None
 ) -> Function:
-    """Raises `UnsupportedError` for an instruction that is unknown or refused."""
+    """Returns the optimised IR. Raises `UnsupportedError` for an unknown or refused instruction."""
     code = find_code(kernel, gpu)
     try:
         layout = _Layout(code, inline=True)
@@ -245,8 +252,7 @@ def lift(
         lifter = _Lifter(_Layout(code, inline=False), gpu, variant, instrumentation)
         simplify(lifter.with_registers_in_memory())
         return lifter.finish()
-    guess = _Lifter(layout, gpu, variant, None).guess_looping_registers()
-    looping = {header.index: registers for header, registers in guess.items()}
+    looping = layout.registers_written_in_loops()
     while True:
         lifter = _Lifter(layout, gpu, variant, instrumentation)
         if lifted := lifter.in_ssa(looping):

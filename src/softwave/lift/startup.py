@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from math import prod
 
+from softwave.arithmetic import ceil_div
 from softwave.ir.inputs import GROUP_ID, LAUNCH, WAVE
 from softwave.ir.ops import Op
 from softwave.ir.types import INT32
-from softwave.isa.instruction import EXEC_HI, M0, TTMP0, VCC_HI
-from softwave.lift.apertures import SCRATCH_DESCRIPTOR
+from softwave.isa.registers import (
+    EXEC_HI,
+    M0,
+    MODE,
+    TTMPS,
+    VCC_HI,
+    File,
+    Register,
+)
 from softwave.lift.mode import initial_mode
-from softwave.lift.registers import FIRST_VGPR, MODE
 from softwave.lift.values import BOOL, U32, Value, minimum, wrap
 from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET, PACKET, SCRATCH_OFFSET, Dim3
 from softwave.lift.wave import Wave
+
+# The buffer descriptor through which scratch is reached without architected flat scratch: swizzled,
+# adding the lane's number, and with a base that no allocation has. Kernels add to its first dword.
+SCRATCH_DESCRIPTOR = (0, 0x8000_FFFE, 0xFFFF_FFFF, 0x00E2_7FAC)
 
 
 def launch_word(wave: Wave, offset: int) -> Value:
@@ -21,9 +32,9 @@ def launch_word(wave: Wave, offset: int) -> Value:
 
 
 def _fixed_workitems(wave: Wave, block: Dim3) -> tuple[list[Value], Value]:
-    """Written so that what is the same in every lane is seen to be."""
+    """Returns the work-item IDs and count, in a form whose uniform parts stay uniform nodes."""
     width, height, depth = block
-    waves = -(-prod(block) // wave.size)
+    waves = ceil_div(prod(block), wave.size)
     first = (wave.input(WAVE) & (1 << (waves - 1).bit_length()) - 1) * wave.size
     flat = first | wave.lane
     zero = wave.const(U32, 0)
@@ -38,7 +49,7 @@ def _fixed_workitems(wave: Wave, block: Dim3) -> tuple[list[Value], Value]:
 
 
 def _divide(flat: Value, extent: Value) -> tuple[Value, Value]:
-    """Exact up to 1024, with one division for the whole wave."""
+    """Returns quotient and remainder, exact up to 1024, by one division for the whole wave."""
     quotient = flat * ((extent + 0xFFFFF) // extent) >> 20 & 0x3FF
     return quotient, flat - quotient * extent & 0x3FF
 
@@ -82,9 +93,9 @@ def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:
 def _set_trap_registers(wave: Wave) -> None:
     enabled = zip(GROUP_ID, wave.kernel.descriptor.workgroup_ids, strict=True)
     _, y, z = (wave.input(group) if wanted else wave.const(U32, 0) for group, wanted in enabled)
-    wave.set(TTMP0 + 7, y & 0xFFFF | z << 16)
-    wave.set(TTMP0 + 8, wave.input(WAVE) << 25)
-    wave.set(TTMP0 + 9, wave.input(GROUP_ID[0]))
+    wave.set(TTMPS[7], y & 0xFFFF | z << 16)
+    wave.set(TTMPS[8], wave.input(WAVE) << 25)
+    wave.set(TTMPS[9], wave.input(GROUP_ID[0]))
 
 
 def start_wave(wave: Wave, block: Dim3 | None) -> None:
@@ -94,10 +105,10 @@ def start_wave(wave: Wave, block: Dim3 | None) -> None:
     ids[descriptor.workitem_dimensions :] = [zero] * (3 - descriptor.workitem_dimensions)
     if wave.gpu.features.packed_tid:
         ids = [ids[0] | (ids[1] | ids[2] << 10) << 10]
-    for register, value in enumerate(ids, FIRST_VGPR):
-        wave.set(register, value)
-    for register, value in enumerate(_scalar_registers(wave, workitems)):
-        wave.set(register, value)
+    for number, value in enumerate(ids):
+        wave.set(Register(File.VGPR, number), value)
+    for number, value in enumerate(_scalar_registers(wave, workitems)):
+        wave.set(Register(File.SGPR, number), value)
     if wave.gpu.features.architected_sgprs:
         _set_trap_registers(wave)
     for register in (M0, EXEC_HI, VCC_HI):

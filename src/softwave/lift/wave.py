@@ -1,4 +1,4 @@
-"""What an instruction sees: operands, lane masks, memory and the float mode."""
+"""The state of a wave as an instruction's semantics sees it: operands, EXEC, MODE and memory."""
 
 from __future__ import annotations
 
@@ -12,9 +12,19 @@ from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1, INT32, VOID
-from softwave.isa.instruction import EXEC_LO, NULL, VCC_LO, Instruction, Kind, Operand, Special
+from softwave.isa.instruction import Instruction, Kind, Operand, Special
+from softwave.isa.registers import (
+    EXEC_HI,
+    EXEC_LO,
+    M0,
+    MODE,
+    SCC,
+    VCC_LO,
+    File,
+    Register,
+)
 from softwave.lift.mode import Mode
-from softwave.lift.registers import MODE, SCC, Registers, first_register, is_vector, registers_of
+from softwave.lift.registers import Registers
 from softwave.lift.values import (
     BOOL,
     U16,
@@ -42,21 +52,25 @@ _APERTURE_EDGES = {
 
 
 class Wave:
+    """Reading a register gives the node that it holds; writing one replaces that node."""
+
     def __init__(self, builder: Builder, kernel: Kernel, gpu: Gpu) -> None:
         self.builder = builder
         self.kernel = kernel
         self.gpu = gpu
         self.size = kernel.descriptor.wave_size
         self.mask_type = UNSIGNED[self.size]
-        self.exec_operand = Operand(Kind.SCALAR, EXEC_LO, dwords=self.size // 32)
-        self.vcc_operand = Operand(Kind.SCALAR, VCC_LO, dwords=self.size // 32)
+        self.exec_operand = Operand(Kind.SCALAR, EXEC_LO.number, dwords=self.size // 32)
+        self.vcc_operand = Operand(Kind.SCALAR, VCC_LO.number, dwords=self.size // 32)
         self.pc = kernel.entry
         self.narrowed: Value | None = None  # the lanes that DPP lets this instruction write
         # An observer may supply the ticks, of the real-time clock or else of the shader's.
         self.modelled_clock: Callable[[bool], Node] | None = None
+        self._temporaries: list[Register] = []
         self.enter(Registers(builder, {}))
 
     def enter(self, registers: Registers) -> None:
+        """Begins a basic block."""
         self.registers = registers
         self._active: Value | None = None
         self._mode: Mode | None = None
@@ -88,6 +102,7 @@ class Wave:
 
     @property
     def enabled(self) -> Value:
+        """Whether the current instruction writes this lane."""
         return self.active if self.narrowed is None else self.narrowed
 
     @property
@@ -104,31 +119,33 @@ class Wave:
             self._mode = Mode(self.get(MODE))
         return self._mode
 
-    def get(self, register: int) -> Value:
-        """A whole register, with its inactive lanes."""
-        if register == NULL:
-            return self.const(U32, 0)
+    @property
+    def lds_base(self) -> Value:
+        """The LDS address in M0, which has as many bits as the GPU's LDS needs."""
+        return self.get(M0).field(0, (self.gpu.max_lds_bytes - 1).bit_length())
+
+    def get(self, register: Register) -> Value:
+        """Reads every lane, also the inactive ones."""
         return Value(self.builder, self.registers[register], U32)
 
-    def set(self, register: int, value: Value) -> None:
-        """Writes every lane."""
-        if register in (EXEC_LO, EXEC_LO + 1):
+    def set(self, register: Register, value: Value) -> None:
+        """Writes every lane, also the inactive ones."""
+        if register in (EXEC_LO, EXEC_HI):
             self._active = None
         elif register == MODE:
             self._mode = None
         self.registers[register] = value.raw.node
 
-    def dword(self, register: int) -> Value:
-        """A register as the active lanes see it."""
-        if not is_vector(register):
-            return self.get(register)
+    def dword(self, register: Register) -> Value:
+        """Reads the active lanes, and so sees through a merge under the same EXEC."""
         node = self.registers[register]
-        if node.op is Op.SELECT and node.condition is self.active.node:
+        if node.op is Op.SELECT and register.is_vector and node.condition is self.active.node:
             node = node.if_true
         return Value(self.builder, node, U32)
 
-    def set_dword(self, register: int, value: Value) -> None:
-        if is_vector(register):
+    def set_dword(self, register: Register, value: Value) -> None:
+        """Writes the enabled lanes of a vector register, or all of a scalar one."""
+        if register.is_vector:
             old = self.registers[register]
             self.registers[register] = self.builder.select(self.enabled.node, value.raw.node, old)
         else:
@@ -136,28 +153,50 @@ class Wave:
 
     def dwords(self, operand: Operand | None) -> list[Value]:
         assert operand
-        if operand.kind is Kind.SCALAR and operand.value == NULL:
-            return [self.const(U32, 0)] * operand.dwords
-        if operand.kind in (Kind.SCALAR, Kind.VECTOR):
-            return [self.dword(register) for register in registers_of(operand)]
+        if registers := operand.registers:
+            return list(map(self.dword, registers))
         return [self.word(operand, U32)] * operand.dwords
+
+    def preserved(self, operand: Operand | None) -> list[Value]:
+        """Reads a destination, only so that the half which is not written can stay."""
+        return self.dwords(operand)
 
     def write_dwords(self, operand: Operand | None, values: Sequence[Value]) -> None:
         assert operand
-        if operand.kind is Kind.VECTOR or operand.value != NULL:
-            for register, value in enumerate(values, first_register(operand)):
-                self.set_dword(register, value)
+        for register, value in zip(operand.registers, values, strict=False):  # null has none
+            self.set_dword(register, value)
+
+    def temporary(self, values: Sequence[Value], like: Operand | None = None) -> Operand:
+        """Puts the values in vector registers that last until `release_temporaries`.
+
+        The operand has the modifiers of `like`.
+        """
+        operand = (like or Operand(Kind.VECTOR))._replace(
+            kind=Kind.VECTOR,
+            vector_file=File.VECTOR_TEMPORARY,
+            value=len(self._temporaries),
+            dwords=len(values),
+        )
+        self._temporaries += operand.registers
+        for register, value in zip(operand.registers, values, strict=True):
+            self.set(register, value)
+        return operand
+
+    def release_temporaries(self) -> None:
+        """Any that outlived their instruction would be merged at every join."""
+        while self._temporaries:
+            del self.registers.values[self._temporaries.pop()]
 
     def word(self, operand: Operand, number: Number) -> Value:
-        """The 32 or 64 bits from which a value of this type is taken."""
+        """Returns the 32 or 64 bits from which a value of this type is taken."""
         wide = number.bits == 64
         container = U64 if wide else U32
+        if registers := operand.registers:
+            low = self.dword(registers[0])
+            return join(low, self.dword(registers[1])) if wide else low
         match operand.kind:
-            case Kind.SCALAR if operand.value == NULL:
+            case Kind.SCALAR:  # null
                 return self.const(container, 0)
-            case Kind.SCALAR | Kind.VECTOR:
-                first = first_register(operand)
-                return join(self.dword(first), self.dword(first + 1)) if wide else self.dword(first)
             case Kind.INTEGER:
                 return self.const(container, operand.value)
             case Kind.FLOAT:
@@ -179,7 +218,7 @@ class Wave:
         return self.read(mask, self.mask_type) == 0
 
     def read(self, operand: Operand | None, number: Number = U32) -> Value:
-        """With its modifiers, which only a float can have."""
+        """Reads an operand and applies its modifiers, which only a float can have."""
         assert operand
         word = self.word(operand, number)
         value = word.piece(number, operand.high) if number.bits < 32 else word.view(number)
@@ -197,24 +236,26 @@ class Wave:
             self.write_dwords(operand, [value.raw.to(U32)])
 
     def write_half(self, operand: Operand | None, value: Value, high: bool) -> None:
-        assert operand
-        kept = self.word(operand, U32) & (0xFFFF if high else 0xFFFF_0000)
+        kept = self.preserved(operand)[0] & (0xFFFF if high else 0xFFFF_0000)
         self.write_dwords(operand, [kept | value.view(U16).to(U32) << 16 * high])
 
     def read_flag(self, operand: Operand) -> Value:
-        """An active lane's bit of a mask."""
+        """Reads each active lane's bit of a lane mask."""
         bit = self.read(operand, self.mask_type).apply(Op.LANEBIT, to=BOOL).node
         if bit.op is Op.SELECT and bit.condition is self.active.node and is_const(bit.if_false, 0):
             bit = bit.if_true
         return Value(self.builder, bit, BOOL)
 
     def write_flag(self, operand: Operand | None, flag: Value) -> None:
-        """Inactive lanes get 0."""
+        """Writes a lane mask, in which the lanes that are not enabled get 0."""
         bit = self.builder.select(self.enabled.node, flag.node, self.builder.const(INT1, 0))
         self.write(operand, Value(self.builder, bit, BOOL).apply(Op.BALLOT, to=self.mask_type))
 
     def fence(self, kind: Fence) -> None:
         self.builder.effect(Op.FENCE, VOID, attr=kind)
+
+    def sleep(self, cycles: int) -> None:
+        self.builder.effect(Op.SLEEP, VOID, attr=cycles)
 
     def access(
         self,
@@ -231,7 +272,7 @@ class Wave:
     def load(
         self, access: Access, address: Value, lanes: Value, uniform: bool = False
     ) -> list[Value]:
-        """Dwords, or one narrower value."""
+        """Loads dwords, or one narrower value."""
         whole = self.builder.effect(
             Op.LOAD, VOID, address.node, lanes.node, attr=access, varying=not uniform
         )
@@ -242,7 +283,7 @@ class Wave:
         return wrap(self.builder, self.builder.make(Op.PART, number.type, whole, attr=offset))
 
     def store(self, access: Access, address: Value, lanes: Value, data: Sequence[Value]) -> None:
-        """Of dwords, or of one narrower value."""
+        """Stores dwords, or one narrower value."""
         nodes = [each.raw.node for each in (address, lanes, *data)]
         self.builder.effect(Op.STORE, VOID, *nodes, attr=access)
 

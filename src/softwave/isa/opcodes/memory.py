@@ -90,8 +90,14 @@ _OPCODES = {
         (_smem(Operation.CACHE_CONTROL), each("dcache_{}", "inv inv_vol discard discard_x2")),
         (_smem(Operation.CACHE_CONTROL, ordering=_ACQUIRE), "gl1_inv"),
         (_smem(Operation.CACHE_CONTROL, ordering=_RELEASE), "dcache_wb dcache_wb_vol"),
-        (_smem(Operation.PREFETCH), "atc_probe atc_probe_buffer buffer_prefetch_data"),
-        (_smem(Operation.PREFETCH), each("prefetch_{0} prefetch_{0}_pc_rel", "data inst")),
+        (
+            Properties(Unit.SMEM, Operation.PREFETCH),
+            "atc_probe atc_probe_buffer buffer_prefetch_data",
+        ),
+        (
+            Properties(Unit.SMEM, Operation.PREFETCH),
+            each("prefetch_{0} prefetch_{0}_pc_rel", "data inst"),
+        ),
     ),
     **_vector_accesses("global_", Segment.GLOBAL),
     **_vector_accesses("flat_", Segment.FLAT),

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Bits, Encoding, Field, Pattern, bit
-from softwave.isa.instruction import VCC_LO
+from softwave.isa.registers import (
+    VCC_LO,
+)
 
 
 def prefix(value: int, width: int, *conditions: Pattern) -> tuple[Pattern]:
@@ -34,7 +36,7 @@ def flags(**positions: int) -> dict[str, Bits]:
 
 
 LITERAL = {"literal": Field("src", None, LITERAL_CODE)}
-VCC = {"vcc": Field("src", None, VCC_LO)}
+VCC = {"vcc": Field("src", None, VCC_LO.number)}
 
 _SDST = {"sdst": Field("dst", Bits(22, 16))}
 _SSRC0 = {"ssrc0": Field("src", Bits(7, 0))}

@@ -8,7 +8,10 @@ from softwave.isa import canonical, immediates
 from softwave.isa.buffer_formats import GFX10_FORMATS
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Bits, Encoding, Field, bit
-from softwave.isa.instruction import M0, NULL
+from softwave.isa.registers import (
+    M0,
+    NULL,
+)
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOPC, flags, prefix, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, Counters, waitcnt_text
@@ -124,5 +127,5 @@ DIALECT = Dialect(
         canonical.name_lds_transfer,
         canonical.renumber_format(GFX10_FORMATS),
     ),
-    scalar_codes={124: M0, 125: NULL},
+    scalar_codes={124: M0.number, 125: NULL.number},
 )

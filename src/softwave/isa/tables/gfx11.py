@@ -8,7 +8,9 @@ from softwave.isa import immediates
 from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import FIRST_VGPR_CODE, Bits, Encoding, Field, bit
-from softwave.isa.instruction import NULL
+from softwave.isa.registers import (
+    NULL,
+)
 from softwave.isa.tables import common
 from softwave.isa.tables.common import flags, prefix, source, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
@@ -29,7 +31,7 @@ VOPD = _dual_half("vopd_x", Bits(25, 22), 0, vgpr("dst", 56))._replace(
     )
 )
 
-_NO_SADDR = common.FLAT_SADDR.equals(NULL)
+_NO_SADDR = common.FLAT_SADDR.equals(NULL.number)
 _CACHE_POLICY = flags(glc=14, slc=12, dlc=13)
 _MUBUF = Encoding(
     "mubuf",

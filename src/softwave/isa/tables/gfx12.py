@@ -7,7 +7,9 @@ from functools import partial
 from softwave.isa import canonical, immediates
 from softwave.isa.encoding import Bits, Encoding, Field, bit
 from softwave.isa.immediates import unless_zero
-from softwave.isa.instruction import NULL
+from softwave.isa.registers import (
+    NULL,
+)
 from softwave.isa.tables import common, gfx11
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOP3P, VOPC, flags, prefix, sized, vgpr
 from softwave.isa.waits import Counters
@@ -36,8 +38,8 @@ _MEMORY = (
             "data": vgpr("src", 55),
             "saddr": Field("base", _SADDR),
         },
-        no_base=_SADDR.equals(NULL),
-        scratch_modes=(_SADDR.equals(NULL), bit(49).equals(0)),
+        no_base=_SADDR.equals(NULL.number),
+        scratch_modes=(_SADDR.equals(NULL.number), bit(49).equals(0)),
         offset=_OFFSET,
         modifiers=flags(scale_offset=48) | _POLICY | flags(nv=7),
         size=12,

@@ -14,7 +14,9 @@ from softwave.isa.buffer_formats import (
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Bits, Encoding, Field, Pattern, bit
 from softwave.isa.immediates import unless_zero
-from softwave.isa.instruction import FLAT_SCRATCH_LO, M0
+from softwave.isa.registers import (
+    M0,
+)
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOPC, flags, prefix, source, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
@@ -181,8 +183,8 @@ DIALECT = Dialect(
         canonical.derive_cache_bits,
         canonical.renumber_format(GFX9_FORMATS),
     ),
-    scalar_codes={124: M0},
+    scalar_codes={124: M0.number},
     reserved_codes=(125,),
-    register_names=dict(enumerate(_LAST_SGPRS, FLAT_SCRATCH_LO)),
+    register_names=dict(enumerate(_LAST_SGPRS, 102)),
     aligns_vgprs=True,
 )

@@ -1,97 +1,100 @@
-"""The meaning of each instruction, written once for every wave size and back end."""
+"""The meaning of each instruction, written once for every generation, wave size and back end.
+
+Each family has a file, which registers its opcodes with registry.py. The modifiers that any vector
+instruction can have wrap its plain meaning: indexing by M0 outermost, then DPP or SDWA.
+"""
 
 from __future__ import annotations
 
+from functools import partial
+
 from softwave.isa.instruction import Instruction
-from softwave.lift.control import Flow, flow_of
-from softwave.lift.registers import first_register
+from softwave.isa.properties import Flow, Unit
 from softwave.lift.semantics import (
     atomics,
     buffers,
     comparisons,
+    control_flow,
     conversions,
     division,
     dots,
+    dpp,
+    flat,
     float_arithmetic,
     fp8,
     grid_barrier,
+    hardware_registers,
+    indexing,
     integer_arithmetic,
     lanes,
     lds,
-    matrices,
-    matrix_cores,
-    memory,
+    mfma,
     moves,
-    other_arithmetic,
-    other_control,
-    other_memory,
     packed,
-    program,
     refusals,
     scalar,
-    staging,
+    scalar_memory,
+    sdwa,
+    synchronisation,
     transcendental,
     typed_buffers,
+    wmma,
 )
 from softwave.lift.semantics.registry import Refused, handler_of, support
 from softwave.lift.values import Value
 from softwave.lift.wave import Wave
 
-__all__ = ["Refused", "execute", "support", "writes_mode"]
+__all__ = ["Refused", "execute", "support"]
 
 # Importing a family registers its instructions.
 FAMILIES = (
-    *(scalar, program, moves, integer_arithmetic, float_arithmetic, comparisons, conversions),
-    *(division, transcendental, packed, matrices, lanes, memory, lds, buffers, atomics, refusals),
-    *(typed_buffers, staging, fp8, matrix_cores, other_arithmetic, other_control, other_memory),
-    *(grid_barrier, dots),
+    *(control_flow, synchronisation, hardware_registers, grid_barrier, scalar, moves, indexing),
+    *(integer_arithmetic, float_arithmetic, comparisons, conversions, division, transcendental),
+    *(packed, fp8, dots, wmma, mfma, lanes),
+    *(scalar_memory, flat, lds, buffers, typed_buffers, atomics, refusals),
 )
-
-
-def writes_mode(inst: Instruction) -> bool:
-    return inst.name in program.MODE_WRITERS
+_MODIFIER_FIELDS = frozenset({"dpp_ctrl", "dpp8", "src0_sel", "dst_sel"})
 
 
 def execute(wave: Wave, inst: Instruction) -> Value | None:
-    """A conditional branch gives its condition. Raises `Refused`."""
+    """Adds an instruction to the IR, and returns a branch's condition. Raises `Refused`."""
     if inst.halves:
-        return _execute_both(wave, *inst.halves)
-    if wave.indexed_operands is not None:
-        if flow_of(inst) is not Flow.NEXT:
-            raise Refused("s_set_gpr_idx_on must be undone before control leaves its block")
-        if inst.name.startswith("v_"):
-            staging.run_indexed(wave, inst, _execute_one)
-            return None
-    return _execute_one(wave, inst)
+        _execute_both(wave, *inst.halves)
+        return None
+    condition = None
+    if wave.indexed_operands is not None and inst.flow is not Flow.NEXT:
+        raise Refused("s_set_gpr_idx_on must be undone before control leaves its block")
+    if wave.indexed_operands is not None and inst.properties.unit in (Unit.VALU, Unit.MATRIX):
+        indexing.run_indexed(wave, inst, _execute_unindexed)
+    else:
+        condition = _execute_unindexed(wave, inst)
+    wave.release_temporaries()
+    return condition
 
 
-def _execute_plain(wave: Wave, inst: Instruction) -> Value | None:
+def _execute_unindexed(wave: Wave, inst: Instruction) -> Value | None:
     handler = handler_of(inst.name)
-    if inst.fields.keys().isdisjoint(("src0_sel", "dst_sel")):
+    if inst.fields.keys().isdisjoint(_MODIFIER_FIELDS) or not inst.src:
         return handler(wave, inst)
-    staging.run_on_parts(wave, inst, handler)
-    return None
+    run = handler
+    if "src0_sel" in inst.fields or "dst_sel" in inst.fields:
+        run = partial(sdwa.run_on_parts, run=run)
+    if inst.has_dpp:
+        run = partial(dpp.run_permuted, run=run)
+    return run(wave, indexing.with_source_fetched(wave, inst))
 
 
-def _execute_one(wave: Wave, inst: Instruction) -> Value | None:
-    if not inst.src or ("dpp_ctrl" not in inst.fields and "dpp8" not in inst.fields):
-        return _execute_plain(wave, inst)
-    if inst.name.startswith("v_movrels"):
-        inst = moves.stage_indexed(wave, inst)
-    moved, wave.narrowed = lanes.stage_dpp(wave, inst)
-    _execute_plain(wave, inst._replace(src=(moved, *inst.src[1:])))
-    wave.narrowed = None
-    return None
-
-
-def _execute_both(wave: Wave, first: Instruction, second: Instruction) -> Value | None:
-    """Both halves read their sources before either writes."""
+def _execute_both(wave: Wave, first: Instruction, second: Instruction) -> None:
+    """Both halves of a dual-issue pair read their sources before either writes."""
     assert first.dst
-    register = first_register(first.dst)
+    register = first.dst.register
+    if all(register not in source.registers for source in second.src):
+        execute(wave, first)
+        execute(wave, second)
+        return
     before = wave.get(register)
     execute(wave, first)
     after = wave.get(register)
     wave.set(register, before)
     execute(wave, second)
     wave.set(register, after)
-    return None

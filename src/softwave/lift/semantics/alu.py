@@ -1,7 +1,8 @@
 """Defines an arithmetic instruction by a function of its operands.
 
 Reading, modifiers, clamping and the masked write are done here, for scalar and vector
-instructions alike. In names, `{t}` stands for each type in turn.
+instructions alike. In names, `{t}` stands for the first type of each signature in turn.
+An accumulator needs no mention: a tied destination is passed as the last operand.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction, Kind, Operand
+from softwave.isa.properties import Destination
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import F16, I64, U32, Number, Value, saturate
 from softwave.lift.wave import Wave
@@ -20,15 +22,17 @@ Signature = Number | Sequence[Number]
 
 
 def each_form(names: str, signatures: Sequence[Signature]) -> Iterator[tuple[str, list[Number]]]:
-    """`names` holds several with spaces between. `{t}` is the first source's type."""
+    """Yields each of the space-separated names for each signature, with its sources' types."""
     for signature in signatures:
         types = [signature] * 3 if isinstance(signature, Number) else list(signature)
         for name in names.split():
             yield name.format(t=types[0].name), types
 
 
-def operands_of(inst: Instruction, accumulates: bool = False) -> tuple[Operand, ...]:
-    return (*inst.src, inst.dst) if accumulates and inst.dst else inst.src
+def operands_of(inst: Instruction) -> tuple[Operand, ...]:
+    """Returns the sources, and after them a tied destination."""
+    is_tied = inst.properties.destination is Destination.TIED
+    return (*inst.src, inst.dst) if is_tied and inst.dst else inst.src
 
 
 def read_all(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -> list[Value]:
@@ -52,14 +56,13 @@ def alu(
     *,
     saturates: bool = False,
     sets_scc: bool = False,
-    accumulates: bool = False,
 ) -> None:
-    """For integers and bit patterns. SCC tells whether the result is not 0."""
+    """Defines instructions on integers or bits. SCC, if set, says whether the result is not 0."""
     for name, types in each_form(names, signatures):
 
         @instruction(name)
         def _(wave: Wave, inst: Instruction, types: list[Number] = types) -> None:
-            values = read_all(wave, operands_of(inst, accumulates), types)
+            values = read_all(wave, operands_of(inst), types)
             clamps = saturates and inst.fields.get("clamp")
             result = saturating(operation, values) if clamps else operation(*values)
             wave.write(inst.dst, result)
@@ -85,13 +88,12 @@ def float_alu(
     signatures: Sequence[Signature],
     operation: Operation,
     *,
-    accumulates: bool = False,
     approximate: str = "",
 ) -> None:
-    """The operation takes the float mode before the operands."""
+    """Defines instructions on floats. The operation takes the float mode before the operands."""
     for name, types in each_form(names, signatures):
 
         @instruction(name, approximate=approximate)
         def _(wave: Wave, inst: Instruction, types: list[Number] = types) -> None:
-            values = read_floats(wave, operands_of(inst, accumulates), types)
+            values = read_floats(wave, operands_of(inst), types)
             write_float(wave, inst, operation(wave.mode, *values))

@@ -9,20 +9,25 @@ from typing import NamedTuple
 from softwave.ir.attributes import Rmw, Space
 from softwave.ir.graph import Atomic
 from softwave.ir.ops import Op
-from softwave.isa.instruction import M0, Instruction
+from softwave.ir.types import INT32
+from softwave.isa.instruction import Instruction
+from softwave.isa.properties import Segment
+from softwave.lift import floats
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Operation
 from softwave.lift.semantics.buffers import Buffer
+from softwave.lift.semantics.flat import wide_address
 from softwave.lift.semantics.lds import lds_address, pair_names, refuse_gds, two_addresses
-from softwave.lift.semantics.memory import wide_address
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
     B32,
     B64,
+    F16,
     F32,
     F64,
     I32,
     I64,
+    U16,
     U32,
     U64,
     UNSIGNED,
@@ -38,6 +43,8 @@ from softwave.lift.wave import Wave
 
 
 class Update(NamedTuple):
+    """One kind of read-modify-write, for the opcodes of every address space."""
+
     stem: str
     types: Sequence[Number]
     operation: Operation  # of the old value and the operands
@@ -63,6 +70,16 @@ def _compare_and_swap(old: Value, new: Value, expected: Value) -> Value:
 def _exchange_marked(old: Value, new: Value) -> Value:
     pairs = zip(old.pieces(I32), new.pieces(I32), strict=True)
     return join(*(select(mine < 0, mine & 0x7FFF_FFFF, theirs) for theirs, mine in pairs))
+
+
+def _add_halves(old: Value, new: Value) -> Value:
+    return join(*(a + b for a, b in zip(old.pieces(F16), new.pieces(F16), strict=True)))
+
+
+def _add_bfloats(old: Value, new: Value) -> Value:
+    """An f32 has over twice the bits, so rounding twice does no harm."""
+    pairs = zip(*(map(floats.from_bfloat16, each.pieces(U16)) for each in (old, new)), strict=True)
+    return join(*(floats.to_bfloat16(a + b).to(U16) for a, b in pairs))
 
 
 _BITS, _SIGNED, _UNSIGNED, _FLOATS = (B32, B64), (I32, I64), (U32, U64), (F32, F64)
@@ -93,8 +110,12 @@ UPDATES = (
     Update("min", _FLOATS, minimum),
     Update("max", _FLOATS, maximum),
     Update("csub", [U32], lambda old, amount: maximum(old, amount) - amount),
+    Update("cond_sub", [U32], lambda old, amount: select(old >= amount, old - amount, old)),
+    Update("pk_add", [Number("f16", INT32)], _add_halves),
+    Update("pk_add", [Number("bf16", INT32)], _add_bfloats),
 )
 _ONLY_IN_LDS = (
+    Update("sub_clamp", [U32], lambda old, amount: maximum(old, amount) - amount),
     Update("rsub", _UNSIGNED, lambda old, value: value - old),
     Update("mskor", _BITS, lambda old, mask, value: old & ~mask | value, operands=2),
     Update("wrap", [B32], lambda old, a, b: select(old >= a, old - a, old + b), operands=2),
@@ -107,7 +128,7 @@ def operands_of_atomic(wave: Wave, inst: Instruction, number: Number) -> list[Va
     return dwords if number.bits == 32 else list(map(join, dwords[::2], dwords[1::2]))
 
 
-def define_atomic(update: Update, number: Number, in_memory: bool = True) -> None:
+def _define_atomic(update: Update, number: Number, in_memory: bool) -> None:
     atomic, size = update.atomic(number), number.bits // 8
     stem = update.lds_stem or update.stem
     spaces = {f"ds_{stem}{returns}_{number.name}": Space.LDS for returns in ("", "_rtn")}
@@ -118,7 +139,7 @@ def define_atomic(update: Update, number: Number, in_memory: bool = True) -> Non
     @instruction(*spaces)
     def _(wave: Wave, inst: Instruction) -> None:
         space, lanes = spaces[inst.name], wave.active
-        buffer = Buffer(wave, inst) if inst.name.startswith("buffer") else None
+        buffer = Buffer(wave, inst) if inst.properties.segment is Segment.BUFFER else None
         if buffer:
             address, lanes = buffer.address(), lanes & buffer.holds(size)
         else:
@@ -131,7 +152,7 @@ def define_atomic(update: Update, number: Number, in_memory: bool = True) -> Non
 
 for _update in UPDATES + _ONLY_IN_LDS:
     for _number in _update.types:
-        define_atomic(_update, _number, in_memory=_update in UPDATES)
+        _define_atomic(_update, _number, in_memory=_update in UPDATES)
 
 _SWAPS = {number.bits // 32: _SWAP.atomic(number) for number in _BITS}
 _COUNTS = {"ds_append": _ADD.atomic(U32), "ds_consume": _SUBTRACT.atomic(U32)}
@@ -151,6 +172,6 @@ def _swap_pair(wave: Wave, inst: Instruction) -> None:
 def _count_active_lanes(wave: Wave, inst: Instruction) -> None:
     refuse_gds(inst)
     access = wave.access(inst, Space.LDS, 4, atomic=_COUNTS[inst.name])
-    address = (wave.get(M0) & 0xFFFF) + inst.fields["offset"]
+    address = wave.lds_base + inst.fields["offset"]
     old = wave.atomic(access, address, wave.lane == 0, [bits.population(wave.exec)])
     wave.write(inst.dst, old.apply(Op.READ_LANE, 0))

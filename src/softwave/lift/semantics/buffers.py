@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from softwave.ir.attributes import Space
 from softwave.isa.instruction import Instruction
-from softwave.lift.semantics.memory import SCALAR_WIDTHS, scalar_offset
 from softwave.lift.semantics.registry import Refused, instruction
 from softwave.lift.semantics.scratch_buffer import is_scratch, private_address
-from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
+from softwave.lift.semantics.transfers import LOADS, STORES, Transfer, scalar_offset
 from softwave.lift.values import U32, U64, Value, join, lookup, maximum, select
 from softwave.lift.wave import Wave
 
@@ -38,7 +37,7 @@ class Buffer:
 
     @property
     def scalar_bytes(self) -> Value:
-        """The buffer's size, for a scalar load."""
+        """The buffer's size, as a scalar load reckons it."""
         return self.records.to(U64) * maximum(self.stride, 1).to(U64)
 
     def address(self, ahead: int = 0) -> Value:
@@ -81,7 +80,7 @@ class Buffer:
         return lookup(self.control.field(28, 2), (structured, has_record, self.records != 0, raw))
 
     def whole_and_parts(self, size: int) -> tuple[Value, list[Value]]:
-        """The lanes that move all `size` bytes at once, and those that move each dword alone."""
+        """Returns the lanes that move all `size` bytes at once, and those for each dword alone."""
         active = self.wave.active & ~is_scratch(self.wave, self.inst)
         if size <= 4:
             return active & self.holds(size), []
@@ -137,17 +136,3 @@ for _suffix, _transfer in STORES.items():
             wave.store(access, private_address(wave, inst), wave.active & private, data)
         if private.known != 1:
             Buffer(wave, inst).store(transfer.size, data)
-
-
-@instruction(*(f"s_buffer_load_b{bits}" for bits in SCALAR_WIDTHS))
-def _scalar_load(wave: Wave, inst: Instruction) -> None:
-    assert inst.dst
-    buffer = Buffer(wave, inst)
-    first = buffer.start.to(U64) + buffer.offset.to(U64) & -4
-    access = wave.access(inst, Space.GLOBAL, 4)
-    values = []
-    for offset in (first + 4 * dword for dword in range(inst.dst.dwords)):
-        inside = offset < buffer.scalar_bytes
-        [value] = wave.load(access, (buffer.base & -4) + offset, inside, uniform=True)
-        values.append(select(inside, value, 0))
-    wave.write_dwords(inst.dst, values)

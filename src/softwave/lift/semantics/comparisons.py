@@ -8,6 +8,7 @@ from math import inf
 
 from softwave.ir.attributes import FloatTest
 from softwave.isa.instruction import Instruction
+from softwave.isa.properties import Implicit, Unit
 from softwave.lift import floats
 from softwave.lift.semantics.alu import Operation, Signature, each_form, read_all, read_floats
 from softwave.lift.semantics.registry import instruction
@@ -61,13 +62,13 @@ def _comparison(
 
         @instruction(name)
         def _(wave: Wave, inst: Instruction, types: list[Number] = types) -> None:
-            holds = test(*read(wave, inst.src, types))
-            if inst.name.startswith("s_"):
+            holds, properties = test(*read(wave, inst.src, types)), inst.properties
+            if properties.unit is Unit.SALU:
                 wave.scc = holds
                 return
             if inst.dst:
                 wave.write_flag(inst.dst, holds)
-            if inst.name.startswith("v_cmpx"):
+            if properties.writes is Implicit.EXEC:
                 wave.write_flag(wave.exec_operand, holds)
 
 
@@ -82,7 +83,7 @@ def _with_immediate(stem: str, number: Number, test: Operation) -> None:
 
 
 def _in_classes(x: Value, classes: Value) -> Value:
-    """From bit 0: signalling and quiet NaN, then infinity down to zero and up again."""
+    """The classes are, from bit 0: signalling NaN, quiet NaN, then from -inf up to +inf."""
     classes, magnitude, negative = classes.to(U32), abs(x), floats.is_negative(x)
     normal = floats.smallest_normal(x.number)
     signalling = floats.signalling(x)

@@ -59,8 +59,8 @@ def _widen_high_half(wave: Wave, inst: Instruction) -> None:
     write_float(wave, inst, wave.mode.operand(wave.read(inst.src[0]).piece(F16, 1)).to(F32))
 
 
-def normalised(x: Value, number: Number) -> Value:
-    """The integer that stands for x, where the type's highest stands for 1."""
+def _normalised(x: Value, number: Number) -> Value:
+    """Returns the integer that stands for x, where the type's highest stands for 1."""
     limited = select(floats.is_nan(x), 0, clamp(x, -1 if number.signed else 0, 1))
     return (limited.to(F64) * number.highest).apply(Op.RINT).to(I32).to(number)
 
@@ -69,18 +69,18 @@ def _pack_truncated(mode: Mode, *values: Value) -> Value:
     return join(*(mode.result(floats.truncate_to_half(x)) for x in values))
 
 
-def insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
+def _insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
     byte = saturate(x.apply(Op.RINT).to(I32), U8).to(U32)
     return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
 
 
 def _packs_into(number: Number, wide: Number) -> None:
     name = number.name
-    float_alu(f"v_cvt_norm_{name}_f16", [F16], lambda _, x: normalised(x, number))
+    float_alu(f"v_cvt_norm_{name}_f16", [F16], lambda _, x: _normalised(x, number))
     float_alu(
         f"v_cvt_pk_norm_{name}_{{t}}",
         (F16, F32),
-        lambda _, a, b: join(normalised(a, number), normalised(b, number)),
+        lambda _, a, b: join(_normalised(a, number), _normalised(b, number)),
     )
     float_alu(
         f"v_cvt_pk_{name}_f32",
@@ -103,6 +103,6 @@ float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625
 for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))
 float_alu("v_cvt_pk_rtz_f16_f32 s_cvt_pk_rtz_f16_f32", [F32], _pack_truncated)
-float_alu("v_cvt_pk_u8_f32", [(F32, U32, U32)], insert_byte)
+float_alu("v_cvt_pk_u8_f32 v_cvt_pkaccum_u8_f32", [(F32, U32, U32)], _insert_byte)
 float_alu("v_pack_b32_f16", [F16], lambda mode, *pair: join(*map(mode.result, pair)))
 alu("v_sat_pk_u8_i16", [U32], lambda x: join(*(saturate(half, U8) for half in x.pieces(I16))))

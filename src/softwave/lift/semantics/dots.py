@@ -1,7 +1,8 @@
-"""Dot products of floats within one lane."""
+"""Dot products within one lane."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
@@ -13,11 +14,13 @@ from softwave.lift.semantics.factors import (
     DOT_ROUNDING,
     NarrowUnit,
     Reading,
+    add_products,
     narrowed,
+    small_integers,
 )
 from softwave.lift.semantics.packed import halves
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import F16, F32, U16, U32, Outlined, Value, fma, join
+from softwave.lift.values import F16, F32, I32, I64, U16, U32, Number, Outlined, Value, fma, join
 from softwave.lift.wave import Wave
 
 
@@ -27,7 +30,7 @@ def _step(unit: NarrowUnit) -> Outlined:
 
 
 def _write_single(wave: Wave, inst: Instruction, kinds: Sequence[str], a: Value, b: Value) -> None:
-    c = operands_of(inst, accumulates=len(inst.src) == 2)[2]
+    c = operands_of(inst)[2]
     left, right = (Reading.of(wave, kind) for kind in kinds)
     total = left.flushed(wave.read(c._replace(abs=c.abs or c.neg_high), F32))
     for x, y in zip(left.elements([a]), right.elements([b]), strict=True):
@@ -77,3 +80,30 @@ _dot2("f16")
 _dot2("bf16")
 for _kinds in product(fp8.KINDS, repeat=2):
     _dot4(*_kinds)
+
+
+def _integer_dot(name: str, width: int, number: Number, signed: bool | None = None) -> None:
+    """Unless `signed` says, an operand is signed where it has the `neg` modifier."""
+
+    @instruction(name)
+    def _(wave: Wave, inst: Instruction) -> None:
+        *factors, addend = operands_of(inst)
+        a, b = (
+            small_integers(wave.read(each), width, each.neg if signed is None else signed)
+            for each in factors
+        )
+        clamps = bool(inst.fields.get("clamp"))
+        if clamps and width == 16:  # the products alone can overflow
+            a, b = ([each.to(I64) for each in factor] for factor in (a, b))
+        products = sum(map(operator.mul, a, b), a[0].like(0))
+        wave.write(inst.dst, add_products(wave.read(addend, number), products, clamps))
+
+
+_integer_dot("v_dot4_i32_iu8", 8, I32)
+_integer_dot("v_dot4_u32_u8", 8, U32, signed=False)
+_integer_dot("v_dot8_i32_iu4", 4, I32)
+_integer_dot("v_dot8_u32_u4", 4, U32, signed=False)
+_integer_dot("v_dot2_u32_u16", 16, U32, signed=False)
+for _name, _width in (("v_dot2{}_i32_i16", 16), ("v_dot4{}_i32_i8", 8), ("v_dot8{}_i32_i4", 4)):
+    _integer_dot(_name.format(""), _width, I32, signed=True)
+    _integer_dot(_name.format("c"), _width, I32, signed=True)

@@ -10,8 +10,7 @@ from softwave.isa.instruction import Kind, Operand
 from softwave.lift import floats
 from softwave.lift.semantics import fp8
 from softwave.lift.semantics.dot_rounding import Bfloats, Halves, Term, add_step
-from softwave.lift.semantics.packed import small_integers
-from softwave.lift.values import F16, F32, F64, U16, U32, Outlined, Value, join
+from softwave.lift.values import F16, F32, F64, I32, I64, U16, U32, Outlined, Value, join, saturate
 from softwave.lift.wave import Wave
 from softwave.targets.features import DotRounding
 
@@ -35,12 +34,13 @@ class Reading(NamedTuple):
         if kind in fp8.KINDS:
             return cls(kind, fp8_format=fp8.format_of(wave, kind))
         if kind.startswith("iu"):
-            return cls("ui"[is_signed] + kind[2:])
+            return cls(("i" if is_signed else "u") + kind[2:])
         flushes = {"f16": features.flushes_f16_factors, "bf16": features.flushes_bf16_factors}
         return cls(kind, flushes.get(kind, False))
 
     def __str__(self) -> str:
-        return (self.fp8_format.name if self.fp8_format else self.kind) + "z" * self.flushes
+        name = self.fp8_format.name if self.fp8_format else self.kind
+        return f"{name}z" if self.flushes else name
 
     def flushed(self, x: Value) -> Value:
         """A unit that flushes its factors does the same to its sums."""
@@ -105,7 +105,7 @@ class NarrowUnit(NamedTuple):
         return f"{self.rule}_{self.reading}"
 
     def step(self, name: str, dwords: int, rows: Sequence[Lanes | None]) -> Outlined:
-        """From whether f16 saturates, the dwords of A and B, and some sums, makes the next sums.
+        """Returns a routine from whether f16 saturates, dwords of A and B, and sums, to new sums.
 
         For each sum, `rows` has the lanes from which A comes, or None for a lane's own.
         """
@@ -124,3 +124,14 @@ class NarrowUnit(NamedTuple):
         results = [F32] * len(rows)
         parameters = [U32] * (1 + 2 * dwords) + results
         return Outlined(f"{name}_{self}", parameters, results, add, lanewise=rows[0] is None)
+
+
+def small_integers(word: Value, width: int, signed: bool) -> list[Value]:
+    word = word.view(I32 if signed else U32)
+    return [word.field(low, width).view(I32) for low in range(0, 32, width)]
+
+
+def add_products(addend: Value, products: Value, saturates: bool) -> Value:
+    if saturates:
+        return saturate(addend.to(I64) + products.to(I64), addend.number)
+    return addend + products

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import reduce
+
 from softwave.ir.attributes import FloatTest
 from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.mode import Mode
-from softwave.lift.semantics.alu import float_alu
+from softwave.lift.semantics.alu import Operation, float_alu
 from softwave.lift.values import (
     F16,
     F32,
@@ -28,7 +31,7 @@ _ROUNDINGS = {"floor": Op.FLOOR, "ceil": Op.CEIL, "trunc": Op.FTRUNC, "rndne": O
 _LARGEST_FLOAT = (2 - 2**-23) * 2**127
 
 
-def dx9_product(mode: Mode, a: Value, b: Value) -> Value:
+def _dx9_product(mode: Mode, a: Value, b: Value) -> Value:
     """Zero times anything is zero."""
     return select((a == 0) | (b == 0), 0, mode.multiply(a, b))
 
@@ -36,6 +39,26 @@ def dx9_product(mode: Mode, a: Value, b: Value) -> Value:
 def _dx9_fma(mode: Mode, a: Value, b: Value, c: Value) -> Value:
     zero = (a == 0) | (b == 0)
     return mode.fma(select(zero, 0, a), select(zero, 0, b), c)
+
+
+def _unfused(multiply: Operation) -> Operation:
+    """Returns a multiply-add that rounds the product, and flushes denormals in any mode."""
+
+    def multiply_add(mode: Mode, *values: Value) -> Value:
+        a, b, c = map(floats.flush, values)
+        return floats.flush(mode.add(floats.flush(multiply(mode, a, b)), c))
+
+    return multiply_add
+
+
+def nan_wins(*choices: Callable[[Value, Value], Value]) -> Operation:
+    """Returns an operation that applies IEEE 754-2019's minimum or maximum in turn."""
+
+    def step(a: Value, pair: tuple[Callable[[Value, Value], Value], Value]) -> Value:
+        choose, b = pair
+        return select(a.compare(FloatTest.UNO, b), a + b, choose(a, b))
+
+    return lambda _, first, *rest: reduce(step, zip(choices, rest, strict=True), first)
 
 
 def _median(mode: Mode, a: Value, b: Value, c: Value) -> Value:
@@ -64,7 +87,7 @@ def _scale(mode: Mode, x: Value, exponent: Value) -> Value:
 
 def _lit(mode: Mode, a: Value, b: Value, c: Value) -> Value:
     unlit = b.compare(FloatTest.ULE, -_LARGEST_FLOAT) | c.compare(FloatTest.ULE, 0)
-    return select(unlit, -_LARGEST_FLOAT, dx9_product(mode, a, b))
+    return select(unlit, -_LARGEST_FLOAT, _dx9_product(mode, a, b))
 
 
 def _by_cube_face(x: Value, y: Value, z: Value, faces: tuple[Value | float, ...]) -> Value:
@@ -90,7 +113,7 @@ def _exponent_of(number: Number) -> None:
 
 float_alu("v_add_{t}", _ALL, Mode.add)
 float_alu("v_mul_{t}", _ALL, Mode.multiply)
-float_alu("v_fma_{t}", _ALL, Mode.fma)
+float_alu("v_fma_{t} v_fmac_{t}", _ALL, Mode.fma)
 float_alu("v_min_{t}", _ALL, Mode.minimum)
 float_alu("v_max_{t}", _ALL, Mode.maximum)
 float_alu("s_add_{t}", _NARROW, Mode.add)
@@ -99,17 +122,23 @@ float_alu("s_min_{t}", _NARROW, Mode.minimum)
 float_alu("s_max_{t}", _NARROW, Mode.maximum)
 float_alu("v_sub_{t} s_sub_{t}", _NARROW, Mode.subtract)
 float_alu("v_subrev_{t}", _NARROW, lambda mode, a, b: mode.subtract(b, a))
-float_alu("v_fmac_{t} s_fmac_{t}", _NARROW, Mode.fma, accumulates=True)
+float_alu("s_fmac_{t}", _NARROW, Mode.fma)
 float_alu("v_fmaak_{t} v_fmamk_{t}", _NARROW, Mode.fma)
 float_alu("s_fmaak_f32 s_fmamk_f32", [F32], Mode.fma)
-float_alu("v_mul_dx9_zero_f32", [F32], dx9_product)
-float_alu("v_fma_dx9_zero_f32", [F32], _dx9_fma)
-float_alu("v_fmac_dx9_zero_f32", [F32], _dx9_fma, accumulates=True)
+float_alu("v_mul_dx9_zero_f32", [F32], _dx9_product)
+float_alu("v_fma_dx9_zero_f32 v_fmac_dx9_zero_f32", [F32], _dx9_fma)
+float_alu("v_mad_{t} v_mac_{t} v_madak_{t} v_madmk_{t}", _NARROW, _unfused(Mode.multiply))
+float_alu("v_mad_legacy_f32", [F32], _unfused(_dx9_product))
 float_alu("v_min3_{t}", _NARROW, lambda mode, a, b, c: mode.minimum(mode.minimum(a, b), c))
 float_alu("v_max3_{t}", _NARROW, lambda mode, a, b, c: mode.maximum(mode.maximum(a, b), c))
 float_alu("v_maxmin_{t}", _NARROW, lambda mode, a, b, c: mode.minimum(mode.maximum(a, b), c))
 float_alu("v_minmax_{t}", _NARROW, lambda mode, a, b, c: mode.maximum(mode.minimum(a, b), c))
 float_alu("v_med3_{t}", _NARROW, _median)
+for _stem, _choose, _other in (("minimum", minimum, maximum), ("maximum", maximum, minimum)):
+    float_alu(f"v_{_stem}_{{t}}", _ALL, nan_wins(_choose))
+    float_alu(f"s_{_stem}_{{t}}", _NARROW, nan_wins(_choose))
+    float_alu(f"v_{_stem}3_{{t}}", _NARROW, nan_wins(_choose, _choose))
+    float_alu(f"v_{_stem}{_other.__name__}_{{t}}", _NARROW, nan_wins(_choose, _other))
 for _stem, _op in _ROUNDINGS.items():
     float_alu(f"v_{_stem}_{{t}}", _ALL, lambda _, x, op=_op: x.apply(op))
     float_alu(f"s_{_stem}_{{t}}", _NARROW, lambda _, x, op=_op: x.apply(op))

@@ -39,7 +39,7 @@ class Format(NamedTuple):
 
     @property
     def rebias(self) -> int:
-        """What an f32 has more in its exponent's bits."""
+        """The difference of an f32's bias and this one, in the place of an f32's exponent."""
         return 127 - self.bias << 23
 
 
@@ -57,7 +57,7 @@ def format_of(wave: Wave, kind: str) -> Format:
 
 
 def widen(byte: Value, format: Format) -> Value:
-    """From the low byte of a dword."""
+    """Converts the low byte of a dword to f32."""
     code = byte & 0x7F
     normal = ((code << 23 - format.fraction_bits) + format.rebias).view(F32)
     tiny = code.view(I32).to(F32) * format.smallest
@@ -95,7 +95,7 @@ def _narrower(format: Format, is_stochastic: bool) -> Outlined:
         signed = code | floats.sign_bit(x) >> 24
         return select(code == 0, 0, signed) if format.is_fnuz else signed
 
-    name = f"to_{format.name}{'_stochastic' * is_stochastic}"
+    name = f"to_{format.name}{'_stochastic' if is_stochastic else ''}"
     return Outlined(name, (F32, U32, U32), [U32], narrow)
 
 

@@ -1,6 +1,6 @@
 """The hardware barrier between workgroups, on which grid sync rests before RDNA 3 and CDNA 3.
 
-`control` splits the instruction in two: the wave arrives, then loops until all have. A barrier is a
+The instruction is split in two: the wave arrives, then loops until all have. A barrier is a
 dword with the number of waves that wait, and above it the number of times that it has opened.
 """
 
@@ -9,12 +9,13 @@ from __future__ import annotations
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Atomic
 from softwave.ir.ops import Op
-from softwave.ir.types import VOID
-from softwave.isa.instruction import M0, Instruction
+from softwave.isa.instruction import SLEEP_UNIT_CYCLES, Instruction
+from softwave.isa.registers import (
+    M0,
+)
 from softwave.lift.control import AWAIT_GRID
 from softwave.lift.registers import BARRIER_ROUND
-from softwave.lift.semantics.program import nothing
-from softwave.lift.semantics.registry import instruction
+from softwave.lift.semantics.registry import instruction, no_effect
 from softwave.lift.startup import launch_word
 from softwave.lift.values import BOOL, U32, U64, Outlined, Value, join, select
 from softwave.lift.variant import GRID_BARRIERS, PACKET, barriers_offset
@@ -22,7 +23,6 @@ from softwave.lift.wave import Wave
 
 _ROUND_SHIFT = 16
 _COUNT_MASK = (1 << _ROUND_SHIFT) - 1
-_SLEEP_CYCLES = 64
 
 
 def _count_in(state: Value, others: Value) -> Value:
@@ -52,10 +52,10 @@ def _arrive(wave: Wave, inst: Instruction) -> None:
 
 @instruction(AWAIT_GRID)
 def _is_closed(wave: Wave, inst: Instruction) -> Value:
-    wave.builder.effect(Op.SLEEP, VOID, attr=_SLEEP_CYCLES)
+    wave.sleep(SLEEP_UNIT_CYCLES)
     access = wave.access(inst, Space.GLOBAL, 4)._replace(coherent=True)
     [state] = wave.load(access, _address(wave, inst), wave.const(BOOL, 1), uniform=True)
     return state >> _ROUND_SHIFT == wave.get(BARRIER_ROUND)
 
 
-instruction("ds_gws_init")(nothing)  # each arrival says how many waves take part
+no_effect("ds_gws_init")  # each arrival says how many waves take part

@@ -180,10 +180,11 @@ def _reversed(operation: Operation) -> Operation:
 
 alu("v_add_nc_{t}", _INTEGERS, operator.add, saturates=True)
 alu("v_sub_nc_{t}", _INTEGERS, operator.sub, saturates=True)
-alu("v_subrev_nc_u32", [U32], _reversed(operator.sub), saturates=True)
+alu("v_subrev_nc_{t}", (U16, U32), _reversed(operator.sub), saturates=True)
 alu("v_add3_u32", [U32], lambda a, b, c: a + b + c)
 alu("v_xad_u32", [U32], lambda a, b, c: (a ^ b) + c)
 alu("v_lshl_add_u32", [U32], lambda a, n, c: (a << n) + c)
+alu("v_lshl_add_u64", [(U64, U32, U64)], lambda a, n, c: (a << (n & 7)) + c)
 alu("v_add_lshl_u32", [U32], lambda a, b, n: a + b << n)
 alu("v_mul_lo_{t}", (U16, U32), operator.mul)
 alu("v_mul_hi_{t}", (U32, I32), bits.multiply_high)

@@ -1,4 +1,4 @@
-"""Instructions and modifiers that move data between lanes."""
+"""Instructions that move data between lanes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from functools import cache
 from softwave.ir.ops import Op
 from softwave.ir.types import INT32
 from softwave.isa.instruction import Instruction, Kind, Operand
-from softwave.lift.registers import FIRST_VGPR, STAGED_VGPR, first_register, registers_of
-from softwave.lift.semantics.registry import Refused, instruction
+from softwave.isa.properties import CrossLane
+from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import BOOL, U32, Outlined, Value, select, wrap
 from softwave.lift.wave import Wave
 
 
 def _whole(wave: Wave, operand: Operand | None) -> Value:
-    """With the lanes that are inactive."""
+    """Reads an operand, its inactive lanes included."""
     assert operand
-    return wave.get(first_register(operand)) if operand.kind is Kind.VECTOR else wave.read(operand)
+    return wave.get(operand.register) if operand.kind is Kind.VECTOR else wave.read(operand)
 
 
 def _of_active_lanes(wave: Wave, operand: Operand | None) -> Value:
@@ -28,7 +28,8 @@ def _pattern(wave: Wave, source_of: Callable[[int], int]) -> Value:
     return wave.per_lane(U32, [source_of(lane) for lane in range(wave.size)])
 
 
-def _is_active(wave: Wave, source: Value) -> Value:
+def is_active(wave: Wave, source: Value) -> Value:
+    """Returns for each lane whether the lane that it names in `source` is active."""
     if source.node.op is not Op.LANES or wave.active.known is not None:
         return wave.active.to(U32).apply(Op.PERMUTE, source) != 0
     bits = wave.per_lane(wave.mask_type, [1 << lane for lane in source.node.values])
@@ -52,62 +53,7 @@ def _read_lane(wave: Wave, inst: Instruction) -> None:
 def _write_lane(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
     value, lane = wave.read(inst.src[0]), wave.read(inst.src[1]) & wave.size - 1
-    wave.set(first_register(inst.dst), _whole(wave, inst.dst).apply(Op.WRITE_LANE, value, lane))
-
-
-_ACROSS_ROWS: dict[int, Callable[[int], int]] = {
-    0x130: lambda lane: lane + 1,
-    0x134: lambda lane: (lane + 1) % 64,
-    0x138: lambda lane: lane - 1,
-    0x13C: lambda lane: (lane - 1) % 64,
-    0x142: lambda lane: (lane & -16) - 1,
-    0x143: lambda lane: (lane & -32) - 1,
-}
-
-
-def _dpp_source(control: int, lane: int) -> int | None:
-    """None where the pattern reaches past the end of a row."""
-    row, place, amount = lane & -16, lane & 15, control & 15
-    if control < 0x100:
-        return lane & -4 | control >> 2 * (lane & 3) & 3
-    within_row = {
-        0x100: place + amount,
-        0x110: place - amount,
-        0x120: place - amount & 15,
-        0x140: (15 - place, place ^ 7)[amount] if amount < 2 else None,
-        0x150: amount,
-        0x160: place ^ amount,
-    }.get(control & -16)
-    if within_row is None:
-        raise Refused(f"DPP control {control:#x} is not modelled")
-    return row + within_row if 0 <= within_row < 16 else None
-
-
-def stage_dpp(wave: Wave, inst: Instruction) -> tuple[Operand, Value]:
-    """Moves the first source. Gives the register that holds it, and the lanes that are written."""
-    fields, lanes = inst.fields, range(wave.size)
-    sources: list[int | None]
-    if "dpp8" in fields:
-        sources = [lane & -8 | fields["dpp8"] >> 3 * (lane & 7) & 7 for lane in lanes]
-    elif wave.gpu.features.dpp_wavefront_shifts and fields["dpp_ctrl"] in _ACROSS_ROWS:
-        sources = [n if n in lanes else None for n in map(_ACROSS_ROWS[fields["dpp_ctrl"]], lanes)]
-    else:
-        sources = [_dpp_source(fields["dpp_ctrl"], lane) for lane in lanes]
-    source = wave.per_lane(
-        U32, [lane if each is None else each for lane, each in enumerate(sources)]
-    )
-    valid = wave.per_lane(BOOL, [each is not None for each in sources])
-    if not fields.get("fi"):
-        valid &= _is_active(wave, source)
-    rows, banks = fields.get("row_mask", 15), fields.get("bank_mask", 15)
-    written = wave.active & wave.per_lane(
-        BOOL, [rows >> n // 16 & banks >> n // 4 % 4 for n in lanes]
-    )
-    gives_zero = fields.get("bound_ctrl", 1)
-    for staged, register in enumerate(registers_of(inst.src[0]), FIRST_VGPR + STAGED_VGPR):
-        moved = wave.get(register).apply(Op.PERMUTE, source)
-        wave.set(staged, select(valid, moved, 0) if gives_zero else moved)
-    return inst.src[0]._replace(value=STAGED_VGPR), written if gives_zero else written & valid
+    wave.set(inst.dst.register, _whole(wave, inst.dst).apply(Op.WRITE_LANE, value, lane))
 
 
 @instruction(
@@ -125,7 +71,7 @@ def _permute_rows(wave: Wave, inst: Instruction) -> None:
     moved = _whole(wave, inst.src[0]).apply(Op.PERMUTE, source)
     reads_inactive, gives_zero = (inst.fields.get("op_sel", 0) >> bit & 1 for bit in (0, 1))
     if not reads_inactive:
-        moved = select(_is_active(wave, source), moved, 0 if gives_zero else wave.read(inst.dst))
+        moved = select(is_active(wave, source), moved, 0 if gives_zero else wave.read(inst.dst))
     wave.write(inst.dst, moved)
 
 
@@ -157,6 +103,7 @@ def _swizzle(wave: Wave, inst: Instruction) -> None:
 
 
 def addressed_lane(wave: Wave, inst: Instruction) -> Value:
+    """Returns the lane that each lane's address names in `ds_permute` or `ds_bpermute`."""
     reach = wave.size if wave.gpu.features.wave_wide_bpermute else 32
     place = wave.read(inst.addr) + inst.fields["offset"] >> 2 & reach - 1
     return place | _pattern(wave, lambda lane: lane & -reach)
@@ -165,7 +112,7 @@ def addressed_lane(wave: Wave, inst: Instruction) -> Value:
 @instruction("ds_bpermute_b32", "ds_bpermute_fi_b32")
 def _pull(wave: Wave, inst: Instruction) -> None:
     source = addressed_lane(wave, inst)
-    read = _whole if "_fi_" in inst.name else _of_active_lanes
+    read = _whole if inst.properties.cross_lane is CrossLane.GATHER else _of_active_lanes
     wave.write(inst.dst, read(wave, inst.src[0]).apply(Op.PERMUTE, source))
 
 

@@ -1,13 +1,13 @@
-"""Loads and stores in the local data share."""
+"""Loads and stores in the local data share (LDS), and loads from memory into it."""
 
 from __future__ import annotations
 
 from softwave.ir.attributes import Space
-from softwave.isa.instruction import M0, Instruction
-from softwave.lift.semantics.memory import loads, stores
-from softwave.lift.semantics.registry import Refused, instruction
-from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
-from softwave.lift.values import Value
+from softwave.isa.instruction import Instruction
+from softwave.lift.semantics.flat import loads, stores
+from softwave.lift.semantics.registry import Refused, handler_of, instruction
+from softwave.lift.semantics.transfers import LOADS, NARROW, STORES, Transfer
+from softwave.lift.values import U32, Value
 from softwave.lift.wave import Wave
 
 
@@ -18,7 +18,7 @@ def refuse_gds(inst: Instruction) -> None:
 
 def _base(wave: Wave, inst: Instruction) -> Value:
     refuse_gds(inst)
-    return wave.read(inst.addr) if inst.addr else wave.lane * 4 + (wave.get(M0) & 0xFFFF)
+    return wave.read(inst.addr) if inst.addr else wave.lane * 4 + wave.lds_base
 
 
 def lds_address(wave: Wave, inst: Instruction) -> Value:
@@ -31,7 +31,7 @@ def two_addresses(wave: Wave, inst: Instruction, size: int) -> list[Value]:
 
 
 def _lds_spelling(suffix: str) -> str:
-    """`d16_hi_u8` is `u8_d16_hi` here."""
+    """DS opcodes put the type first: `d16_hi_u8` is `u8_d16_hi`."""
     *half, kind = suffix.split("_")
     return "_".join([kind, *half])
 
@@ -66,3 +66,19 @@ def _store_pair(wave: Wave, inst: Instruction) -> None:
     for address, data in zip(two_addresses(wave, inst, access.size), inst.src, strict=True):
         wave.store(access, address, wave.active, wave.dwords(data))
         access = access._replace(second=True)
+
+
+@instruction(
+    *(
+        f"{kind}_load_lds_{size}"
+        for kind in ("global", "scratch", "buffer")
+        for size in (*NARROW, "b32")
+    ),
+    "buffer_load_lds_format_x",
+)
+def _load_into_lds(wave: Wave, inst: Instruction) -> None:
+    """Each lane fills a dword of its own. The instruction's offset counts on both sides."""
+    name, register = inst.name.replace("_lds", ""), wave.temporary([wave.const(U32, 0)])
+    handler_of(name)(wave, inst._replace(name=name, dst=register))
+    address = wave.lane * 4 + wave.lds_base + inst.fields["offset"]
+    wave.store(wave.access(inst, Space.LDS, 4), address, wave.active, wave.dwords(register))

@@ -34,6 +34,8 @@ def _declare(name: str, how: Support) -> None:
 
 
 def instruction(*names: str, approximate: str = "") -> Callable[[H], H]:
+    """Registers a function as the meaning of opcodes. `approximate` states its error bound."""
+
     def register(handler: H) -> H:
         for name in names:
             _declare(name, Support("approximate" if approximate else "exact", approximate))
@@ -43,8 +45,17 @@ def instruction(*names: str, approximate: str = "") -> Callable[[H], H]:
     return register
 
 
+def no_effect(*names: str) -> None:
+    """Defines instructions that change no register and no memory."""
+    instruction(*names)(_nothing)
+
+
+def _nothing(wave: Wave, inst: Instruction) -> None:
+    pass
+
+
 def refuse(reason: str, *names: str) -> None:
-    """A name that ends in `*` stands for all that begin so."""
+    """Declares instructions as not modelled. A name that ends in `*` is a prefix."""
     for name in names:
         if name.endswith("*"):
             _REFUSED_PREFIXES[name[:-1]] = reason
@@ -53,8 +64,7 @@ def refuse(reason: str, *names: str) -> None:
 
 
 def support(name: str) -> Support:
-    """Raises `KeyError` for an instruction that has no entry."""
-    name = name.replace("v_dual_", "v_")
+    """Returns how faithfully an opcode is modelled. Raises `KeyError` if it has no entry."""
     for prefix, reason in _REFUSED_PREFIXES.items():
         if name.startswith(prefix) and name not in _SUPPORT:
             return Support("refused", reason)

@@ -48,10 +48,11 @@ def _changes_exec(names: str, operation: Operation, saves_old: bool) -> None:
 
         @instruction(name)
         def _(wave: Wave, inst: Instruction, number: Number = types[0]) -> None:
-            old = wave.read(wave.exec_operand, number)
+            mask = wave.exec_operand._replace(dwords=number.bits // 32)  # whatever the wave's size
+            old = wave.read(mask, number)
             new = operation(wave.read(inst.src[0], number), old)
             wave.write(inst.dst, old if saves_old else new)
-            wave.write(wave.exec_operand, new)
+            wave.write(mask, new)
             wave.scc = new != 0
 
 
@@ -94,6 +95,7 @@ alu("s_bfm_b32", [U32], lambda width, offset: bits.low_ones(width, width) << off
 alu("s_bfm_b64", [U32], lambda width, offset: bits.low_ones(width.to(U64), width) << offset)
 alu("s_brev_{t}", _BITS, bits.reverse)
 alu("s_ctz_i32_{t}", _BITS, bits.trailing_zeros)
+alu("s_ff0_i32_{t}", _BITS, lambda x: bits.trailing_zeros(~x))
 alu("s_clz_i32_{t}", (U32, U64), bits.leading_zeros)
 alu("s_cls_i32", [I32], bits.leading_sign_bits)
 alu("s_cls_i32_i64", [I64], bits.leading_sign_bits)
@@ -101,8 +103,8 @@ alu("s_bcnt1_i32_{t}", _BITS, bits.population, sets_scc=True)
 alu("s_bcnt0_i32_{t}", _BITS, lambda x: bits.population(~x), sets_scc=True)
 for _number in _BITS:
     _types = [(U32, _number)]
-    alu(f"s_bitset0_{_number.name}", _types, lambda n, x: x & ~(x.like(1) << n), accumulates=True)
-    alu(f"s_bitset1_{_number.name}", _types, lambda n, x: x | x.like(1) << n, accumulates=True)
+    alu(f"s_bitset0_{_number.name}", _types, lambda n, x: x & ~(x.like(1) << n))
+    alu(f"s_bitset1_{_number.name}", _types, lambda n, x: x | x.like(1) << n)
 alu("s_bitreplicate_b64_b32", [B32], _replicate_bits)
 alu("s_quadmask_{t}", _BITS, _quad_mask, sets_scc=True)
 alu("s_wqm_{t}", _BITS, lambda x: _any_of_quads(x) * 15, sets_scc=True)
@@ -110,7 +112,9 @@ alu("s_sext_i32_i8", [U32], lambda x: x.to(I8).to(I32))
 alu("s_sext_i32_i16", [U32], lambda x: x.to(I16).to(I32))
 alu("s_abs_i32", [I32], abs, sets_scc=True)
 alu("s_absdiff_i32", [I32], lambda a, b: abs(a - b), sets_scc=True)
-alu("s_mul_i32", [I32], operator.mul)
+alu("s_add_nc_u64", [U64], operator.add)
+alu("s_sub_nc_u64", [U64], operator.sub)
+alu("s_mul_{t}", (I32, U64), operator.mul)
 alu("s_mul_hi_{t}", (U32, I32), bits.multiply_high)
 for _halves in ("ll", "lh", "hl", "hh"):
     alu(
@@ -125,7 +129,7 @@ WithFlag = Callable[..., tuple[Value, Value]]
 
 
 def _with_scc(names: str, types: list[Number], operation: WithFlag, reads: bool = False) -> None:
-    """The operation gives the result and SCC."""
+    """Defines instructions whose operation returns the result and SCC."""
     for name, its_types in each_form(names, types):
 
         @instruction(name)

@@ -6,14 +6,20 @@ The descriptor's base and the scalar offset count bytes for the whole wave; the 
 from __future__ import annotations
 
 from softwave.isa.instruction import Instruction
-from softwave.lift.apertures import SCRATCH_DESCRIPTOR
-from softwave.lift.semantics.memory import scalar_offset
+from softwave.isa.registers import (
+    File,
+    span,
+)
+from softwave.lift.semantics.transfers import scalar_offset
+from softwave.lift.startup import SCRATCH_DESCRIPTOR
 from softwave.lift.values import BOOL, Value
 from softwave.lift.wave import Wave
 
+_CALLERS_DESCRIPTOR = span(File.SGPR, 0, 4)  # the calling convention keeps it in s[0:3]
+
 
 def is_scratch(wave: Wave, inst: Instruction) -> Value:
-    """Nearly always a constant."""
+    """Returns whether the descriptor is that of scratch, which is nearly always a constant."""
     assert inst.base
     kernel = wave.kernel
     descriptor = kernel.descriptor
@@ -23,10 +29,10 @@ def is_scratch(wave: Wave, inst: Instruction) -> Value:
         return wave.const(BOOL, 0)
     _, high, _, control = wave.dwords(inst.base)
     matches = (high == SCRATCH_DESCRIPTOR[1]) & (control == SCRATCH_DESCRIPTOR[3])
-    if matches.known is None and inst.base.value == 0:
+    if matches.known is None and inst.base.registers == _CALLERS_DESCRIPTOR:
         own = kernel.code_object.symbols.get(kernel.name)
         if own and own.size and not 0 <= inst.address - own.address < own.size:
-            return wave.const(BOOL, 1)  # the calling convention keeps it in s[0:3]
+            return wave.const(BOOL, 1)
     return matches
 
 

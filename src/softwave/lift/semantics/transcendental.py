@@ -11,9 +11,12 @@ from functools import cache
 from math import factorial, inf, log, tau
 
 from softwave.ir.ops import Op
+from softwave.isa.instruction import Instruction, Kind
 from softwave.lift import floats
 from softwave.lift.semantics.alu import float_alu
+from softwave.lift.semantics.registry import handler_of, instruction
 from softwave.lift.values import (
+    BOOL,
     F16,
     F32,
     F64,
@@ -30,8 +33,9 @@ from softwave.lift.values import (
     maximum,
     select,
 )
+from softwave.lift.wave import Wave
 
-ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
+_ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
 _ROUNDED = "correctly rounded, where the card may be off by 1 unit in the last place"
 _ROUNDED_F64 = "within 1 unit in the last place; the card is far coarser, so code must refine it"
 _SINE = "within 2 units in the last place; the card's own error is not public"
@@ -148,9 +152,9 @@ def _root(x: Value) -> Value:
     return x.apply(Op.SQRT)
 
 
-_approximation("exp", _exp2, ONE_ULP, flushes=True)
-_approximation("log", _log2, ONE_ULP)
-_approximation("rsq", _reciprocal_root, ONE_ULP, flushes=True)
+_approximation("exp", _exp2, _ONE_ULP, flushes=True)
+_approximation("log", _log2, _ONE_ULP)
+_approximation("rsq", _reciprocal_root, _ONE_ULP, flushes=True)
 _approximation("sin", lambda x: _sine_of_turns(x, 0), _SINE)
 _approximation("cos", lambda x: _sine_of_turns(x, 1), _SINE)
 float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)
@@ -161,3 +165,25 @@ float_alu("v_sqrt_f64", [F64], lambda _, x: _root(x), approximate=_ROUNDED_F64)
 float_alu("v_rsq_f64", [F64], lambda _, x: _reciprocal_root(x), approximate=_ROUNDED_F64)
 _PREOP = Outlined("trig_preop", (F64, U32), [F64], _segment_of_two_over_pi)
 float_alu("v_trig_preop_f64", [(F64, U32)], lambda _, x, segment: _PREOP(x, segment))
+
+
+def _like(name: str, model: str, bound: str) -> None:
+    """Defines `name` to compute what `model` does. It may keep the result in a scalar register."""
+
+    @instruction(name, approximate=bound)
+    def _(wave: Wave, inst: Instruction) -> None:
+        if inst.dst and inst.dst.kind is Kind.VECTOR:
+            handler_of(model)(wave, inst)
+            return
+        result = wave.temporary([wave.const(U32, 0)])
+        wave.narrowed = wave.const(BOOL, 1)  # EXEC does not apply
+        handler_of(model)(wave, inst._replace(dst=result))
+        wave.narrowed = None
+        wave.write(inst.dst, wave.read(result).apply(Op.READ_LANE, 0))
+
+
+for _stem in ("exp", "log"):
+    _like(f"v_{_stem}_legacy_f32", f"v_{_stem}_f32", _ONE_ULP)
+for _stem in ("exp", "log", "rcp", "rsq", "sqrt"):
+    for _type in ("f16", "f32"):
+        _like(f"v_s_{_stem}_{_type}", f"v_{_stem}_{_type}", _ONE_ULP)

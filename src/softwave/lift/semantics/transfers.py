@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from softwave.isa.instruction import Operand
+from softwave.isa.instruction import Instruction, Operand
 from softwave.lift.values import I8, I16, U8, U16, U32, Value
 from softwave.lift.wave import Wave
 
 
 class Transfer(NamedTuple):
+    """How many bytes an access moves for each lane, and how they lie in registers."""
+
     size: int
     signed: bool = False
     half: int | None = None  # the only half of the register that is involved
@@ -35,11 +37,11 @@ class Transfer(NamedTuple):
 
 
 _DWORDS = {f"b{8 * size}": Transfer(size) for size in (4, 8, 12, 16)}
-_NARROW = {"u8": Transfer(1), "i8": Transfer(1, True), "u16": Transfer(2), "i16": Transfer(2, True)}
+NARROW = {"u8": Transfer(1), "i8": Transfer(1, True), "u16": Transfer(2), "i16": Transfer(2, True)}
 _INTO_HALF = {"u8": Transfer(1), "i8": Transfer(1, True), "b16": Transfer(2)}
 LOADS = {
     **_DWORDS,
-    **_NARROW,
+    **NARROW,
     **{f"d16_{name}": each._replace(half=0) for name, each in _INTO_HALF.items()},
     **{f"d16_hi_{name}": each._replace(half=1) for name, each in _INTO_HALF.items()},
 }
@@ -48,3 +50,7 @@ STORES = {
     **{f"b{8 * size}": Transfer(size) for size in (1, 2)},
     **{f"d16_hi_b{8 * size}": Transfer(size, half=1) for size in (1, 2)},
 }
+
+
+def scalar_offset(wave: Wave, inst: Instruction) -> Value:
+    return wave.read(inst.soffset) if inst.soffset else wave.const(U32, 0)

@@ -46,7 +46,7 @@ _NARROWING = "an f32 narrowed to a shorter float may differ from the card's in t
 
 
 def _code_of(name: str) -> int:
-    """The components' widths in six bits each, the first lowest; then the kind."""
+    """Encodes a format: its components' widths in six bits each from bit 0, then its kind."""
     *widths, kind = name.split("_")
     if kind not in _KINDS:
         return 0
@@ -55,6 +55,8 @@ def _code_of(name: str) -> int:
 
 
 class _Layout:
+    """The fields of a format's code, which may be known only at run time."""
+
     def __init__(self, code: Value) -> None:
         self.widths = [code.field(6 * index, 6) for index in range(4)]
         self.starts = [sum(self.widths[:index], code.like(0)) for index in range(5)]
@@ -129,12 +131,13 @@ def _packer(register: Number) -> Outlined:
 
 
 class _Element:
-    """What an instruction reaches. It is in range whole, or not at all."""
+    """The formatted element that an instruction accesses. It is in range whole, or not at all."""
 
     def __init__(self, wave: Wave, inst: Instruction) -> None:
         self.wave, self.inst, self.buffer = wave, inst, Buffer(wave, inst)
-        self.register = F16 if "d16" in inst.name else F32
+        self.register = F16 if inst.properties.width and inst.properties.width.d16 else F32
         self.count = len(inst.name.rpartition("_")[2])
+        self.first_half = 1 if "_hi_" in inst.name else 0
         formats = dialect_of(wave.gpu).buffer_formats
         number = self.buffer.control.field(12, (len(formats) - 1).bit_length())
         if "format" in inst.fields:
@@ -178,7 +181,7 @@ class _Element:
         return select(self.code >> 25 == 1, self.code - (2 << 24), self.code)
 
     def pieces(self) -> Iterator[tuple[int, Access, Value, Value]]:
-        """For each access that the format may need: its dword, its address and its lanes."""
+        """Yields each access that the format may need, with its dword, address and lanes."""
         size = self.layout.size
         inside = self.wave.active & self.buffer.holds(size, typed=True)
         needs = [
@@ -213,10 +216,10 @@ def _load(wave: Wave, inst: Instruction) -> None:
     is_bound = element.buffer.is_bound(typed=True)
     values = [select(is_bound, value, 0) for value in values[: element.count]]
     if element.register is F16:
-        halves = [half for word in wave.dwords(inst.dst) for half in word.pieces(U16)]
+        halves = [half for word in wave.preserved(inst.dst) for half in word.pieces(U16)]
         if wave.gpu.has_sram_ecc:
             halves = [wave.const(U16, 0)] * len(halves)
-        first = int("_hi_" in inst.name)
+        first = element.first_half
         halves[first : first + element.count] = [value.to(U16) for value in values]
         values = list(map(join, halves[::2], halves[1::2]))
     wave.write_dwords(inst.dst, values)
@@ -228,7 +231,7 @@ def _store(wave: Wave, inst: Instruction) -> None:
     values = wave.dwords(inst.src[0])
     if element.register is F16:
         values = [half.to(U32) for word in values for half in word.pieces(U16)]
-    values = values["_hi_" in inst.name :][: element.count]
+    values = values[element.first_half :][: element.count]
     words = _packer(element.register).all(element.storing_code, *element.stored(values))
     for dword, access, address, lanes in element.pieces():
         wave.store(access, address, lanes, [words[dword].to({1: U8, 2: U16, 4: U32}[access.size])])

@@ -1,26 +1,30 @@
-"""WMMA: the product of two 16x16 matrices that a wave holds between its lanes.
+"""WMMA: RDNA's products of 16x16 matrices that a wave holds between its lanes.
 
-Each run of 16 lanes holds all of A, a row to a lane, and all of B, a column to a lane. The result's
-columns lie likewise, and its rows are dealt to the runs in turn, register by register.
+On RDNA 3, each run of 16 lanes holds all of A, a row to a lane, and all of B, a column to a lane.
+The result's columns lie likewise, and its rows are dealt to the runs in turn, register by register.
+
+RDNA 4 holds each element once, as matrix_product.py describes. Its opcodes end in `_gfx12`.
 """
 
 from __future__ import annotations
 
 from functools import cache
+from itertools import product
 
 from softwave.isa.instruction import Instruction
-from softwave.lift.registers import registers_of
+from softwave.lift.semantics import fp8
 from softwave.lift.semantics.factors import (
     DOT_ROUNDING,
     Lanes,
     NarrowUnit,
     Reading,
+    add_products,
     gather,
     narrow_constant,
     narrowed,
     signed,
 )
-from softwave.lift.semantics.packed import add_products
+from softwave.lift.semantics.matrix_product import Cell, Layout, Place, multiply_matrices
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import F32, I32, U16, U32, Outlined, Value, fma, join
 from softwave.lift.wave import Wave
@@ -30,14 +34,14 @@ _DWORDS = 8  # of a row of 16-bit floats
 
 
 def _rows(lanes: int) -> list[Lanes]:
-    """For each register of the result, the lanes that hold its rows of A."""
+    """Returns for each register of the result the lanes that hold its rows of A."""
     firsts = range(0, _SIDE, lanes // _SIDE)
     return [tuple(n // _SIDE * (_SIDE + 1) + first for n in range(lanes)) for first in firsts]
 
 
 @cache
 def _multiplier(a: Reading, b: Reading, dwords: int, clamps: bool, lanes: int) -> Outlined:
-    """From the dwords of A and B and the first sums, the last sums: in integers, or by FMA.
+    """Returns a routine from the dwords of A and B, and C, to D. It uses integers or FMA.
 
     A clamp acts after the products of each 16 bits of a row.
     """
@@ -57,13 +61,16 @@ def _multiplier(a: Reading, b: Reading, dwords: int, clamps: bool, lanes: int) -
         return sums
 
     results = [number] * len(_rows(lanes))
-    name = f"wmma_{a}_{b}{'_clamp' * clamps}"
+    name = f"wmma_{a}_{b}{'_clamp' if clamps else ''}"
     return Outlined(name, [U32] * 2 * dwords + results, results, multiply, lanewise=False)
 
 
 @cache
 def _narrow_multiplier(unit: NarrowUnit, lanes: int) -> Outlined:
-    """As `_multiplier`, after whether f16 saturates. It rounds after every two products."""
+    """Returns a routine for f16 or bf16 sums, whose first parameter is whether f16 saturates.
+
+    It rounds after every two products.
+    """
     step = unit.step("wmma_step", 1, _rows(lanes))
 
     def multiply(saturates: Value, *values: Value) -> list[Value]:
@@ -81,7 +88,7 @@ def _factors(wave: Wave, inst: Instruction, negatable: bool) -> list[Value]:
     return [
         wave.get(register) ^ (each.neg << 15 | each.neg_high << 31 if negatable else 0)
         for each in inst.src[:2]
-        for register in registers_of(each)
+        for register in each.registers
     ]
 
 
@@ -97,14 +104,14 @@ def _float_wmma(kind: str) -> None:
     @instruction(f"v_wmma_{kind}_16x16x16_{kind}")
     def _narrow(wave: Wave, inst: Instruction) -> None:
         c, unit = inst.src[2], NarrowUnit.of(wave, kind)
-        if list(registers_of(c)):
+        if c.registers:
             sums = [unit.reading.elements([word])[c.high] for word in wave.dwords(c)]
         else:
             sums = [unit.reading.flushed(narrow_constant(wave, c, kind))] * len(wave.dwords(c))
         sums = _narrow_multiplier(unit, wave.size).all(
             wave.mode.saturates.to(U32), *_factors(wave, inst, True), *(signed(c, x) for x in sums)
         )
-        kept = [word.piece(U16, not c.high) for word in wave.dwords(inst.dst)]
+        kept = [word.piece(U16, not c.high) for word in wave.preserved(inst.dst)]
         halves = zip((narrowed(each, kind) for each in sums), kept, strict=True)
         wave.write_dwords(inst.dst, [join(*(pair[::-1] if c.high else pair)) for pair in halves])
 
@@ -123,3 +130,37 @@ _float_wmma("f16")
 _float_wmma("bf16")
 _integer_wmma("iu8")
 _integer_wmma("iu4")
+
+
+def _rows_by_eights(layout: Layout, lane: int, result: int) -> Cell:
+    """In a wave of 64, the upper half takes the last four of each eight."""
+    return 0, 8 * (lane // 16 % 2) + 4 * (lane // 32) + result, lane % 16
+
+
+def _runs_alternating(count: int, dwords: int) -> list[list[Place]]:
+    """RDNA 4's two runs alternate. A wave of 64 has the later dwords in its upper half."""
+    size = min(count // 2, 2)
+    return [
+        [(run + 2 * (n // dwords), n % dwords) for n in range(first, first + size)]
+        for first in range(0, count // 2, size)
+        for run in range(2)
+    ]
+
+
+def _unreplicated_wmma(result: str, kinds: str, depth: int = 16) -> None:
+    name = f"v_wmma_{result}_16x16x{depth}_{kinds}_gfx12"
+
+    @instruction(name, approximate=DOT_ROUNDING if result == "f32" else "")
+    def _(wave: Wave, inst: Instruction) -> None:
+        layout = Layout(16, depth, 1, wave.size, _rows_by_eights, _runs_alternating)
+        multiply_matrices(wave, inst, layout, result, (kinds.split("_") * 2)[:2])
+
+
+for _kinds in map("_".join, product(fp8.KINDS, repeat=2)):
+    _unreplicated_wmma("f32", _kinds)
+for _kinds in ("f16", "bf16"):
+    _unreplicated_wmma("f32", _kinds)
+    _unreplicated_wmma(_kinds, _kinds)
+_unreplicated_wmma("i32", "iu8")
+_unreplicated_wmma("i32", "iu4")
+_unreplicated_wmma("i32", "iu4", 32)

@@ -1,4 +1,4 @@
-"""Scalar loads, and the flat, global and scratch loads and stores."""
+"""The loads and stores of the flat family: flat, global and scratch."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from collections.abc import Callable
 
 from softwave.ir.attributes import Space
 from softwave.isa.instruction import Instruction
+from softwave.isa.properties import Segment
+from softwave.isa.registers import (
+    M0,
+)
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
-from softwave.lift.values import BOOL, U32, U64, Value
+from softwave.lift.values import U32, U64, Value, select
 from softwave.lift.wave import Wave
 
 Addressing = Callable[[Wave, Instruction], Value]
-SCALAR_WIDTHS = (32, 64, 96, 128, 256, 512)
+_BLOCK_DWORDS = 32
 
 
 def wide_address(wave: Wave, inst: Instruction) -> Value:
@@ -53,18 +57,22 @@ loads("global_load_addtid_b32", Space.GLOBAL, wide_address, Transfer(4))
 stores("global_store_addtid_b32", Space.GLOBAL, wide_address, Transfer(4))
 
 
-def scalar_offset(wave: Wave, inst: Instruction) -> Value:
-    return wave.read(inst.soffset) if inst.soffset else wave.const(U32, 0)
-
-
-def scalar_address(wave: Wave, inst: Instruction) -> Value:
-    address = wave.read(inst.base, U64) + scalar_offset(wave, inst).to(U64)
-    return address + inst.fields.get("offset", 0)
-
-
-@instruction(*(f"s_load_b{bits}" for bits in SCALAR_WIDTHS))
-def _scalar_load(wave: Wave, inst: Instruction) -> None:
-    assert inst.dst
-    access = wave.access(inst, Space.GLOBAL, 4 * inst.dst.dwords)
-    address = scalar_address(wave, inst) & -4
-    wave.write_dwords(inst.dst, wave.load(access, address, wave.const(BOOL, 1), uniform=True))
+@instruction(
+    *(f"{kind}_{verb}_block" for kind in ("global", "scratch") for verb in ("load", "store"))
+)
+def _move_block(wave: Wave, inst: Instruction) -> None:
+    """M0 has a bit for each register that takes part."""
+    is_global = inst.properties.segment is Segment.GLOBAL
+    address = (wide_address if is_global else scratch_address)(wave, inst)
+    access = wave.access(inst, Space.GLOBAL if is_global else Space.SCRATCH, 4)
+    words = wave.dwords(inst.dst or inst.src[0])
+    for index in range(_BLOCK_DWORDS):
+        if (chosen := wave.get(M0).bit(index)).known == 0:
+            continue
+        place, lanes = address + 4 * index, wave.active & chosen
+        if inst.dst:
+            words[index] = select(chosen, wave.load(access, place, lanes)[0], words[index])
+        else:
+            wave.store(access, place, lanes, [words[index]])
+    if inst.dst:
+        wave.write_dwords(inst.dst, words)
