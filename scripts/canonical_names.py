@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from softwave.isa.forms import plain_name
+from softwave.isa.opcodes.names import WMMA_128B_SUFFIX
 
 _ACCESS = r"^((?:s|s_buffer|s_scratch|t?buffer|flat|global|scratch)_(?:load|store)(?:_lds)?)"
 _ATOMIC = r"^((?:s|s_buffer|buffer|flat|global)_atomic)"
@@ -78,8 +79,7 @@ _GFX12 = (
     (r"^image_atomic_(min|max)_int", r"image_atomic_s\1"),
     (r"^image_atomic_(min|max)_uint", r"image_atomic_u\1"),
     (r"^(image_atomic_\w+)_uint", r"\1"),
-    # The same names as on gfx11, but other register layouts. clang's builtins have this suffix too.
-    (r"^(v_wmma_\w+)", r"\1_gfx12"),
+    (r"^(v_wmma_\w+)", rf"\1{WMMA_128B_SUFFIX}"),
 )
 _RULES = {"gfx90a": _GFX9, "gfx942": _GFX9, "gfx10": _BEFORE_GFX11, "gfx11": (), "gfx12": _GFX12}
 

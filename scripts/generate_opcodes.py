@@ -15,9 +15,8 @@ from pathlib import Path
 from llvm_reference import RELEASE_LIBRARY, LlvmDisassembler, llvm_version
 from opcode_probe import Prober
 
-from softwave.isa.dialect import dialect_of
 from softwave.isa.encoding import Encoding, Pattern
-from softwave.isa.forms import table_path, with_halves
+from softwave.isa.forms import dialect_of, table_path, with_halves
 from softwave.targets import GPUS, Gpu, find_gpu
 
 

@@ -15,9 +15,8 @@ from typing import NamedTuple
 from canonical_names import canonical_name
 from llvm_reference import LlvmDisassembler, is_flagged
 
-from softwave.isa.dialect import dialect_of
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Bits, Encoding, Field, Pattern
-from softwave.isa.forms import IMMEDIATE, NO_SIZE, SIZE_DIGITS, Form, Modifier, Slot
+from softwave.isa.forms import IMMEDIATE, NO_SIZE, SIZE_DIGITS, Form, Modifier, Slot, dialect_of
 from softwave.isa.instruction import Kind, Operand
 from softwave.isa.registers import (
     NULL,
@@ -129,13 +128,13 @@ class Prober:
         return other
 
     def text(self, word: int, literal: int = LITERAL) -> str:
-        """Empty if LLVM rejects the word. Of a dual-issue word, only this encoding's half."""
+        """Returns LLVM's text, or "" if it rejects the word. Dual issue gives one half."""
         code = word.to_bytes(self.encoding.size, "little") + literal.to_bytes(4, "little")
         text = self.references[self.wave_size].disassemble(code)[0]
         return text.split(" :: ")[-self.encoding.name.endswith("_y")] if self.is_dual else text
 
     def valid_text(self, word: int, literal: int = LITERAL) -> str:
-        """Empty too if LLVM flags the word, or sees another instruction in it."""
+        """Returns LLVM's text, or "" if it flags the word or sees another instruction in it."""
         text, usual = self.text(word, literal=literal), self.text(self.word)
         same = text.split()[:1] == usual.split()[:1]
         # With stray bits, LLVM falls back to a twin that knows nothing of register halves.
@@ -143,14 +142,14 @@ class Prober:
         return text if same and not is_flagged(text) else ""
 
     def fitted_text(self, word: int) -> str:
-        """The same, but clears the last address of a list where the word has no use for it."""
+        """Returns a valid word's text, having cleared an address that it has no use for."""
         last = self.encoding.fields.get("nsa4") if self.encoding.name == "vimage" else None
         if last and last.bits and not self.valid_text(word):
             return self.valid_text(last.bits.write(word, 0))
         return self.valid_text(word)
 
     def samples(self) -> Iterator[int]:
-        """Words for the opcode, starting with those that use the most fields."""
+        """Yields words for the opcode, starting with those that use the most fields."""
         encoding = self.encoding
         choices = []
         for name, field in encoding.fields.items():
@@ -281,7 +280,7 @@ class Prober:
         return size == 4 or self.generation.features.supports_wgp
 
     def spelled(self, token: Token, word: int, literal: int = LITERAL) -> str:
-        """What stands in the token's place in another word's text."""
+        """Returns what stands in the token's place in another word's text."""
         words = self.valid_text(word, literal).split(" ")
         return words[token.place].strip(",") if len(words) > token.place else ""
 
@@ -297,7 +296,7 @@ class Prober:
         raise SystemExit(f"no known type fits {token.field} of {self.text(self.word)}")
 
     def inline_type(self, field: Field, token: Token) -> str:
-        """Of an operand that takes no literal."""
+        """Returns the type of an operand that takes no literal."""
         one, inverse = (
             self.spelled(token, field.with_code(self.word, code) or self.word)
             for code in (INLINE_ONE_POINT_ZERO, INLINE_INVERSE_TWO_PI)
@@ -364,7 +363,7 @@ class Prober:
         return digits
 
     def immediate(self, name: str, bits: Bits) -> dict[int, Slot]:
-        """Its slot by position in the text, if the opcode has it."""
+        """Returns an immediate's slot by position in the text, if the opcode has it."""
         values = [value & bits.read(-1) for value in TELLING_IMMEDIATES]
         texts = {value: self.valid_text(bits.write(self.word, value)) for value in values}
         texts = {value: text for value, text in texts.items() if text}
@@ -393,7 +392,7 @@ class Prober:
         return tuple(found)
 
     def style(self, name: str, bits: Bits) -> str | None:
-        """The one in which LLVM writes a modifier, if the opcode has it."""
+        """Returns the style in which LLVM writes a modifier, if the opcode has it."""
         patterns = self.encoding.patterns
         value = {"dpp_ctrl": 0x151, "policy": 6, "source_byte": 1, "byte_sel": 1}.get(name)
         value = value or min(3, bits.read(bits.mask >> 1) or 1)
@@ -439,7 +438,7 @@ class Prober:
         return mask
 
     def fixed(self, slots: tuple[Slot, ...], modifiers: tuple[Modifier, ...]) -> Pattern:
-        """The bits that are not ignored, and yet have no other valid value."""
+        """Returns the bits that are not ignored, and yet have no other valid value."""
         encoding, usual = self.encoding, self.text(self.word)
         if self.is_dual:
             candidates = encoding.fields["src1"].mask  # the rest are in use, or the other half's

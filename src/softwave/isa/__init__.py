@@ -1,1 +1,1 @@
-"""Decoding and disassembly of AMD GPU machine code."""
+"""AMD GPU machine code: decoding, the properties of each opcode, and disassembly."""

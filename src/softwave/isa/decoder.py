@@ -6,9 +6,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from softwave.errors import UnsupportedError
-from softwave.isa.dialect import Dialect, dialect_of
+from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Encoding
-from softwave.isa.forms import IMMEDIATE, Form, OpcodeTable, Slot, opcode_table
+from softwave.isa.forms import IMMEDIATE, Form, OpcodeTable, Slot, dialect_of, opcode_table
 from softwave.isa.instruction import Instruction, Kind, Operand, Subtarget
 from softwave.isa.operands import InvalidOperand, operand_mask, read_operand
 
@@ -38,14 +38,14 @@ class Decoder:
         self._index = _shared_index(gpu, wave_size)
 
     def decode(self, code: bytes, offset: int, address: int) -> Instruction:
-        """The instruction at `code[offset]`, which is loaded at `address`."""
+        """Decodes the instruction at `code[offset]`, which is loaded at `address`."""
         instruction = self.decode_native(code, offset, address)
         for step in self.dialect.to_canonical:
             instruction = step(instruction)
         return instruction
 
     def decode_native(self, code: bytes, offset: int, address: int) -> Instruction:
-        """With its canonical name, but the operands and fields that its own assembly shows."""
+        """Decodes to the canonical name, but to the operands and fields of native assembly."""
         window = bytes(code[offset : offset + MAX_INSTRUCTION_BYTES])
         word = int.from_bytes(window, "little")
         encoding = self._index.encoding(word)
@@ -66,7 +66,7 @@ class Decoder:
         return Instruction("v_dual", address, raw, self.subtarget, halves=halves)
 
     def forms(self, instruction: Instruction) -> tuple[Form, ...]:
-        """The row that an instruction was decoded by, or those of its two halves."""
+        """Returns the row that an instruction was decoded by, or those of its two halves."""
         word = int.from_bytes(instruction.raw, "little")
         encoding = self._index.encoding(word)
         assert encoding is not None
@@ -75,7 +75,9 @@ class Decoder:
 
 
 def _subtarget(dialect: Dialect, wave_size: int) -> Subtarget:
-    return Subtarget(wave_size, dialect.counters, dialect.hardware_registers)
+    return Subtarget(
+        wave_size, dialect.counters, dialect.hardware_registers, dialect.buffer_formats
+    )
 
 
 class _Index:
@@ -133,6 +135,8 @@ class _SlotReader(dict[int, Operand | None]):
 
 
 class _FormReader:
+    """Decodes the words of one form."""
+
     def __init__(self, form: Form, dialect: Dialect, wave_size: int) -> None:
         encoding = form.encoding
         self.form = form

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from softwave.isa.encoding import Encoding
     from softwave.isa.immediates import Style
     from softwave.isa.instruction import Instruction
-    from softwave.isa.waits import Counters
-    from softwave.targets import Gpu
+    from softwave.isa.waits import WaitCounters
 
 
 class Dialect(NamedTuple):
@@ -20,7 +18,7 @@ class Dialect(NamedTuple):
     modifier_styles: Mapping[str, Style]
     hardware_registers: Mapping[int, str]  # what s_getreg can name
     buffer_formats: tuple[str, ...]  # by the number that a buffer descriptor holds
-    counters: Counters
+    counters: WaitCounters
     to_canonical: tuple[Callable[[Instruction], Instruction], ...] = ()
     scalar_codes: Mapping[int, int] = {}  # codes that differ from registers.py's numbering
     reserved_codes: tuple[int, ...] = ()
@@ -32,8 +30,3 @@ class Dialect(NamedTuple):
         if style in self.modifier_styles:
             return self.modifier_styles[style](value)
         return style if value else ""
-
-
-def dialect_of(gpu: Gpu) -> Dialect:
-    dialect: Dialect = import_module(f"softwave.isa.tables.{gpu.generation.name}").DIALECT
-    return dialect

@@ -37,7 +37,7 @@ class Disassembler:
         return " :: ".join(self._half_text(form, half) for form, half in halves)
 
     def lines(self, code: bytes, address: int = 0) -> Iterator[Line]:
-        """All of `code`, which is loaded at `address`. What is no instruction is shown as data."""
+        """Lists `code`, which is loaded at `address`. What is no instruction is shown as data."""
         offset = 0
         while offset < len(code):
             try:
@@ -64,7 +64,7 @@ class Disassembler:
         return " ".join(filter(None, (*head, ", ".join(operands.values()), *modifiers.values())))
 
     def _operand_texts(self, form: Form, instruction: Instruction) -> dict[str, str]:
-        """By field, in order."""
+        """Returns each operand's text by its field, in assembly order."""
         word = int.from_bytes(instruction.raw, "little")
         sources = iter(instruction.src)
         texts = {}

@@ -14,6 +14,8 @@ FIRST_VGPR_CODE = 256
 
 
 class Bits(NamedTuple):
+    """A bit field, with both ends included."""
+
     high: int
     low: int
     signed: bool = False
@@ -45,6 +47,8 @@ def bit(position: int) -> Bits:
 
 
 class Pattern(NamedTuple):
+    """A word matches if its bits under the mask have the value."""
+
     mask: int
     value: int
 
@@ -84,7 +88,7 @@ class Field(NamedTuple):
         return code if self.odd_unless is None else code | ~word >> self.odd_unless & 1
 
     def with_code(self, word: int, code: int) -> int | None:
-        """The word with that operand in this field, or None if the field cannot hold it."""
+        """Returns the word with that operand in this field, or None if the field cannot hold it."""
         attempts = [(self, word)]
         if self.instead:
             (mask, value), other = self.instead
@@ -102,6 +106,8 @@ class Field(NamedTuple):
 
 
 class Encoding(NamedTuple):
+    """An instruction format, such as VOP2: where its opcode, operands and modifiers lie."""
+
     name: str
     size: int  # in bytes, without a literal
     patterns: tuple[Pattern, ...]  # a word has this encoding if any matches its first 64 bits

@@ -13,9 +13,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.isa.dialect import dialect_of
+from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Encoding, Pattern
 
 if TYPE_CHECKING:
@@ -51,12 +52,16 @@ class Slot(NamedTuple):
 
 
 class Modifier(NamedTuple):
+    """Something that assembly writes after the operands."""
+
     name: str
     style: str = ""  # how it is written, where that is not implied by its name
     bits: tuple[int | None, ...] = ()  # for a list such as op_sel:[0,1]; None is always 0
 
 
 class Form(NamedTuple):
+    """One opcode in one encoding."""
+
     encoding: Encoding
     opcode: int
     mnemonic: str  # as LLVM writes it
@@ -85,7 +90,7 @@ class Form(NamedTuple):
 
 
 class OpcodeTable:
-    """Rows are parsed when they are first needed: a kernel uses few of them."""
+    """The forms of one GPU. A row is parsed when first needed, as a kernel uses few of them."""
 
     def __init__(self, encodings: tuple[Encoding, ...], text: str) -> None:
         self.encodings = encodings
@@ -114,11 +119,17 @@ class OpcodeTable:
                 yield form
 
     def by_name(self) -> dict[str, list[Form]]:
-        """Every `Instruction.name`, with the forms that decode to it."""
+        """Returns every `Instruction.name`, with the forms that decode to it."""
         forms: dict[str, list[Form]] = {}
         for form in self:
             forms.setdefault(form.name, []).append(form)
         return forms
+
+
+def dialect_of(gpu: Gpu) -> Dialect:
+    """Imports only the one generation's formats, as building them takes time."""
+    dialect: Dialect = import_module(f"softwave.isa.tables.{gpu.generation.name}").DIALECT
+    return dialect
 
 
 @cache
@@ -132,7 +143,7 @@ def table_path(gpu: Gpu) -> str:
 
 
 def plain_name(mnemonic: str) -> str:
-    """Without the parts that only tell the encoding."""
+    """Removes the parts of a mnemonic that only tell the encoding."""
     for suffix in ("_dpp", "_sdwa", "_e32", "_e64"):
         mnemonic = mnemonic.removesuffix(suffix)
     return mnemonic.replace("v_dual_", "v_")

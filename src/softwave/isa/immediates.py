@@ -121,7 +121,7 @@ def export_style(names: Mapping[int, str]) -> Style:
 
 
 def dpp_style(controls: Mapping[int, str]) -> Style:
-    """`controls` are those beyond what every generation has."""
+    """Returns the style of dpp_ctrl. `controls` are those beyond what every generation has."""
     names = {0x140: "row_mirror", 0x141: "row_half_mirror", **controls}
     for first, name in ((0x100, "row_shl"), (0x110, "row_shr"), (0x120, "row_ror")):
         names |= {first + count: f"{name}:{count}" for count in range(1, 16)}

@@ -22,7 +22,7 @@ from softwave.isa.registers import (
     Register,
     span,
 )
-from softwave.isa.waits import Counter, Counters, limits_in
+from softwave.isa.waits import Counter, WaitCounters, limits_in
 
 # Values of SDWA's fields.
 BYTE_0, WORD_0, WORD_1, DWORD = 0, 4, 5, 6
@@ -87,11 +87,12 @@ NULL_OPERAND = Operand(Kind.SCALAR, NULL.number)
 
 
 class Subtarget(NamedTuple):
-    """What an instruction's properties depend on, beside its own bits."""
+    """What an instruction's meaning depends on, beside its own bits."""
 
     wave_size: int
-    counters: Counters
+    counters: WaitCounters
     hardware_registers: Mapping[int, str]  # what s_getreg can name
+    buffer_formats: tuple[str, ...]  # by the number that a buffer descriptor holds
 
 
 class RegisterField(NamedTuple):

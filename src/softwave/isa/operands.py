@@ -29,7 +29,7 @@ class InvalidOperand(Exception):
 
 
 def operand_mask(slot: Slot, field: Field) -> int:
-    """The bits of a word that `read_operand` looks at."""
+    """Returns the bits of a word that `read_operand` looks at."""
     mask = field.mask if field.agpr_if is None else field.mask | 1 << field.agpr_if
     for trait in slot.traits:
         mask |= 1 << field.modifiers[trait] if trait in field.modifiers else 0
@@ -41,7 +41,7 @@ def operand_mask(slot: Slot, field: Field) -> int:
 def read_operand(
     slot: Slot, field: Field, dialect: Dialect, wave_size: int, word: int
 ) -> Operand | None:
-    """A literal comes back without its value."""
+    """Decodes one operand, or returns None if it is absent. A literal lacks its value as yet."""
     if slot.sizes:
         digit = slot.sizes[field.size_index(word)]
         _require(digit != NO_SIZE)

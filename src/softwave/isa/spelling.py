@@ -39,7 +39,7 @@ CONSTANT_TYPES = (*_INLINE_PATTERNS, *_NARROW_FLOATS, "b64", "f64")
 
 
 def operand_text(operand: Operand, type: str, register_names: Mapping[int, str]) -> str:
-    """Without modifiers. `type` is the slot's, and `register_names` the dialect's."""
+    """Writes an operand, unmodified. `type` is the slot's, `register_names` the dialect's."""
     kind, value = operand.kind, operand.value
     if kind is Kind.VECTOR:
         return _span_text(str(operand.register), operand.dwords)
@@ -56,7 +56,7 @@ def operand_text(operand: Operand, type: str, register_names: Mapping[int, str])
 
 
 def implied_literal_text(value: int, type: str) -> str:
-    """A literal that the opcode always has, and that no inline constant could replace."""
+    """Writes a literal that the opcode always has, and that no inline constant could replace."""
     if type == "b32" and value in _F32:
         return _real(_F32[value], type)
     if type == "b32" and _is_small(value, 32):
@@ -65,7 +65,7 @@ def implied_literal_text(value: int, type: str) -> str:
 
 
 def _span_text(first: str, dwords: int) -> str:
-    """From the name of the first register."""
+    """Writes a range of registers, given the name of the first."""
     if dwords == 1:
         return first
     prefix = first.rstrip(digits)

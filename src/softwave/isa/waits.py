@@ -49,7 +49,7 @@ def limits_in(immediate: int, layout: WaitLayout) -> dict[Counter, int]:
     }
 
 
-class Counters(NamedTuple):
+class WaitCounters(NamedTuple):
     """The counters that one generation has."""
 
     merged: Mapping[Counter, Counter]  # each that it lacks, and the one that counts instead
@@ -77,6 +77,14 @@ def waitcnt_text(layout: WaitLayout, immediate: int) -> str:
     return " ".join(f"{_OLDER_NAMES[counter]}({count})" for counter, count in counts.items())
 
 
+def nops_for(wait_states: int) -> list[str]:
+    """Returns the assembly that lets that many wait states pass."""
+    remaining = range(wait_states, 0, -_LONGEST_NOP)
+    return [f"s_nop {min(each, _LONGEST_NOP) - 1}" for each in remaining]
+
+
+VECTOR_NOP = "v_nop"
+_LONGEST_NOP = 16  # in wait states
 MERGED_BEFORE_GFX12 = {
     Counter.SAMPLE: Counter.LOAD,
     Counter.BVH: Counter.LOAD,

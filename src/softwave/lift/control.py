@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from softwave.errors import UnsupportedError
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.instruction import Instruction
-from softwave.isa.properties import Flow as Flow
+from softwave.isa.properties import Flow
 from softwave.isa.registers import File, span
 from softwave.lift.addresses import KnownAddresses
 from softwave.lift.releases import find_releases
@@ -25,10 +25,6 @@ _RETURN_ADDRESS = span(File.SGPR, 30, 2)  # by the calling convention
 AWAIT_GRID = "s_cbranch_grid_barrier"  # no real instruction: the second half of ds_gws_barrier
 _JUMPS = (Flow.JUMP, Flow.BRANCH, Flow.CALL, Flow.SET_PC)
 _FALLS_THROUGH = (Flow.NEXT, Flow.BRANCH, Flow.BARRIER, Flow.CALL)
-
-
-def flow_of(inst: Instruction) -> Flow:
-    return inst.flow
 
 
 class BasicBlock(NamedTuple):
@@ -71,6 +67,7 @@ class Code:
 
 
 def refusal(kernel: Kernel, gpu: Gpu, address: int, raw: bytes, what: str) -> UnsupportedError:
+    """Returns the error for an instruction that cannot be run, with its place and bytes."""
     line = kernel.code_object.source_line(address)
     return UnsupportedError(
         f"{what} on {gpu.target}, in kernel {kernel.display_name} at offset "
@@ -89,6 +86,8 @@ def _parts(inst: Instruction) -> list[Instruction]:
 
 
 class _Explorer:
+    """A worklist of blocks, each followed again whenever less is known at its start."""
+
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self.gpu = gpu
         self.code = Code(kernel)
@@ -164,6 +163,7 @@ class _Explorer:
 
 
 def find_code(kernel: Kernel, gpu: Gpu) -> Code:
+    """Decodes what a kernel can reach, which with an indirect jump is every function."""
     explorer = _Explorer(kernel, gpu)
     explorer.reach(kernel.entry, KnownAddresses())
     explorer.explore()

@@ -30,7 +30,7 @@ def is_finite(x: Value) -> Value:
 
 
 def is_negative(x: Value) -> Value:
-    """By the sign bit."""
+    """Tests the sign bit, so it holds for -0 and for some NaNs."""
     return x.view(SIGNED[x.number.bits]) < 0
 
 
@@ -53,7 +53,7 @@ def smallest_normal(number: Number) -> float:
 
 
 def power_of_two(exponent: Value, number: Number) -> Value:
-    """For the exponents of normal numbers."""
+    """Returns 2 to a power, which must be that of a normal number."""
     return ((exponent + number.bias).raw.to(SIGNED[number.bits]) << number.fraction_bits).view(
         number
     )
@@ -77,7 +77,7 @@ def ldexp(x: Value, exponent: Value) -> Value:
 
 
 def frexp(x: Value) -> tuple[Value, Value]:
-    """Zeros, infinities and NaNs stay, with the exponent 0."""
+    """Splits into mantissa and exponent. Zeros, infinities and NaNs stay, with the exponent 0."""
     number = x.number
     shift = number.fraction_bits + 1
     tiny = abs(x) < smallest_normal(number)
@@ -90,7 +90,7 @@ def frexp(x: Value) -> tuple[Value, Value]:
 
 
 def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
-    """Knuth's: the rounded sum, and what rounding lost."""
+    """Returns the rounded sum and what rounding lost, by Knuth's TwoSum."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
@@ -114,12 +114,12 @@ def half_fma(a: Value, b: Value, c: Value) -> Value:
 
 
 def quiet(x: Value) -> Value:
-    """What the op `quiet` means."""
+    """Expands `Op.QUIET`."""
     return select(is_nan(x), (x.raw | 1 << x.number.fraction_bits - 1).view(x.number), x)
 
 
 def signalling(x: Value) -> Value:
-    """What the op `signalling` means."""
+    """Expands `Op.SIGNALLING`."""
     return is_nan(x) & ~x.raw.bit(x.number.fraction_bits - 1)
 
 
@@ -131,7 +131,7 @@ def flush(x: Value) -> Value:
 
 
 def rough_rsqrt(x: Value) -> Value:
-    """One way to do the op `rough_rsqrt`."""
+    """Expands `Op.ROUGH_RSQRT`, more exactly than it need be."""
     return 1 / (flush(x) if x.number is F32 else x).apply(Op.SQRT)
 
 
@@ -140,7 +140,7 @@ def from_bfloat16(bits: Value) -> Value:
 
 
 def to_bfloat16(x: Value) -> Value:
-    """To nearest even, in the low half of a dword."""
+    """Rounds to nearest even, into the low half of a dword."""
     bits = x.raw
     return select(is_nan(x), bits >> 16 | 0x40, bits + 0x7FFF + (bits >> 16 & 1) >> 16)
 

@@ -1,7 +1,8 @@
 """Turns a kernel's machine code into one function of the IR.
 
 Calls are inlined and registers become SSA values. Where that cannot be (recursion, calls through
-pointers) or would take too long, registers stay in memory and one switch serves every return.
+pointers) or would take too long, registers stay in memory and one switch, the
+dispatch block, serves every return.
 """
 
 from __future__ import annotations
@@ -37,12 +38,12 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 20_000
-_START, _HUB, _BAD_JUMP = "start", "hub", "bad jump"
+_START, _DISPATCH, _BAD_JUMP = "start", "dispatch", "bad jump"
 _COMPUTED_JUMPS = (Flow.CALL, Flow.SET_PC)
 _EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
 
 
-class _Site(NamedTuple):
+class _BlockInstance(NamedTuple):
     """A basic block of the machine code, in one inlining context."""
 
     address: int
@@ -54,32 +55,32 @@ class _CannotInline(Exception):
     pass
 
 
-class _Layout:
-    """The blocks of the function, and what each stands for."""
+class _FlowGraph:
+    """The function's control-flow graph over instances of basic blocks, in reverse post-order."""
 
     def __init__(self, code: Code, inline: bool) -> None:
         self.code = code
         self.inline = inline
         self._size = 0
-        self.edges: dict[_Site, list[_Site]] = {}
-        self.sites = reverse_post_order(_Site(code.kernel.entry, role=_START), self._visit)
+        self.edges: dict[_BlockInstance, list[_BlockInstance]] = {}
+        self.sites = reverse_post_order(_BlockInstance(code.kernel.entry, role=_START), self._visit)
 
-    def _visit(self, site: _Site) -> list[_Site]:
+    def _visit(self, site: _BlockInstance) -> list[_BlockInstance]:
         self.edges[site] = list(dict.fromkeys(self._successors(site)))
         # Reverse post-order puts last what is visited first, so this keeps the code's own order.
         return sorted(self.edges[site], key=lambda each: -each.address)
 
-    def _successors(self, site: _Site) -> list[_Site]:
+    def _successors(self, site: _BlockInstance) -> list[_BlockInstance]:
         blocks = self.code.blocks
         bad = site._replace(role=_BAD_JUMP)
-        if site.role == _HUB:
+        if site.role == _DISPATCH:
             returns = {
                 source.next_address for source in blocks.values() if source.flow is Flow.CALL
             }
             targets = returns | (self.code.entries if self.code.has_indirect_jumps else set())
-            return [*map(_Site, sorted(targets)), bad]
+            return [*map(_BlockInstance, sorted(targets)), bad]
         if site.role:
-            return [_Site(site.address)] if site.role == _START else []
+            return [_BlockInstance(site.address)] if site.role == _START else []
         source = blocks[site.address]
         self._size += len(source.instructions)
         if self.inline and self._size > _MOST_INLINED_INSTRUCTIONS:
@@ -87,19 +88,23 @@ class _Layout:
         if source.flow not in _COMPUTED_JUMPS:
             return [site._replace(address=address) for address in source.successors()]
         if not self.inline:
-            hub = _Site(self.code.kernel.entry, role=_HUB)
-            return [hub if source.target is None else _Site(source.target), bad]
+            dispatch = _BlockInstance(self.code.kernel.entry, role=_DISPATCH)
+            return [dispatch if source.target is None else _BlockInstance(source.target), bad]
         if source.is_indirect or source.next_address in site.returns:
             raise _CannotInline
         if source.target is None:
-            return [_Site(site.returns[-1], site.returns[:-1]), bad] if site.returns else [bad]
+            return (
+                [_BlockInstance(site.returns[-1], site.returns[:-1]), bad]
+                if site.returns
+                else [bad]
+            )
         called = (source.next_address,) if source.flow is Flow.CALL else ()
-        return [_Site(source.target, site.returns + called), bad]
+        return [_BlockInstance(source.target, site.returns + called), bad]
 
-    def source_of(self, site: _Site) -> BasicBlock | None:
+    def source_of(self, site: _BlockInstance) -> BasicBlock | None:
         return None if site.role else self.code.blocks[site.address]
 
-    def make_blocks(self) -> dict[_Site, Block]:
+    def make_blocks(self) -> dict[_BlockInstance, Block]:
         blocks = {site: Block(site.address) for site in self.sites}
         for index, (site, block) in enumerate(blocks.items()):
             block.index = index
@@ -124,17 +129,19 @@ class _Layout:
 
 
 class _Lifter:
+    """One attempt to fill the graph's blocks with nodes."""
+
     def __init__(
-        self, layout: _Layout, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None
+        self, graph: _FlowGraph, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None
     ):
-        kernel = layout.code.kernel
+        kernel = graph.code.kernel
         self.instrumenter = instrumentation.instrumenter(kernel) if instrumentation else None
-        self.layout = layout
+        self.graph = graph
         self.variant = variant
-        self.blocks = layout.make_blocks()
+        self.blocks = graph.make_blocks()
         self.function = Function(kernel.descriptor.wave_size, variant.facts, kernel.name)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
-        self.function.may_synchronise = synchronising_loads(layout.code, gpu)
+        self.function.may_synchronise = synchronising_loads(graph.code, gpu)
         self.function.blocks = list(self.blocks.values())
         self.builder = SimplifyingBuilder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)
@@ -146,7 +153,7 @@ class _Lifter:
             if self.instrumenter:
                 self.instrumenter.before(wave, inst)
             condition = execute(wave, inst)
-            if inst.address in self.layout.code.releases:
+            if inst.address in self.graph.code.releases:
                 wave.fence(Fence.RELEASE)
             if self.instrumenter:
                 self.instrumenter.after(wave, inst)
@@ -159,23 +166,23 @@ class _Lifter:
         wave = self.wave
         return join(*map(wave.get, JUMP_TARGET)) - wave.input(IMAGE)
 
-    def _fill(self, site: _Site, registers: Registers) -> None:
+    def _fill(self, site: _BlockInstance, registers: Registers) -> None:
         block = self.builder.block = self.blocks[site]
         self.wave.enter(registers)
-        targets = self.layout.edges[site]
+        targets = self.graph.edges[site]
         if site.role == _START:
             start_wave(self.wave, self.variant.block)
-        elif site.role == _HUB:
+        elif site.role == _DISPATCH:
             block.exit, block.condition = Exit.SWITCH, self._jump_offset().node
             block.cases = [target.address for target in targets[:-1]]
         elif site.role == _BAD_JUMP:
             block.exit, block.pc = Exit.BAD_JUMP, block.predecessors[0].pc
             block.condition = (self._jump_offset() + self.wave.input(IMAGE)).node
-        elif source := self.layout.source_of(site):
+        elif source := self.graph.source_of(site):
             condition = [self._execute(inst) for inst in source.instructions][-1]
             block.exit = _EXITS.get(source.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
             if len(targets) == 2:
-                if targets[0].role == _HUB:  # which could not tell where a wild jump came from
+                if targets[0].role == _DISPATCH:  # which could not tell where a wild jump came from
                     code_ranges = self.wave.kernel.code_object.code_ranges
                     condition = self._jump_offset() < max(map(sum, code_ranges))
                 elif condition is None:
@@ -189,7 +196,7 @@ class _Lifter:
         return self.function
 
     def with_registers_in_memory(self) -> Function:
-        fixed_mode = not any(MODE in inst.defs() for inst in self.layout.code.instructions.values())
+        fixed_mode = not any(MODE in inst.defs() for inst in self.graph.code.instructions.values())
         slots: dict[Register, int] = {}
         constants: dict[Register, Node] = {}
         for site in self.blocks:
@@ -197,7 +204,7 @@ class _Lifter:
             self._fill(site, registers)
             if site.role == _START and fixed_mode:
                 constants = {MODE: registers[MODE]}
-            if self.layout.edges[site]:
+            if self.graph.edges[site]:
                 registers.write_back()
         return self.function
 
@@ -247,14 +254,14 @@ def lift(
     """Returns the optimised IR. Raises `UnsupportedError` for an unknown or refused instruction."""
     code = find_code(kernel, gpu)
     try:
-        layout = _Layout(code, inline=True)
+        graph = _FlowGraph(code, inline=True)
     except _CannotInline:
-        lifter = _Lifter(_Layout(code, inline=False), gpu, variant, instrumentation)
+        lifter = _Lifter(_FlowGraph(code, inline=False), gpu, variant, instrumentation)
         simplify(lifter.with_registers_in_memory())
         return lifter.finish()
-    looping = layout.registers_written_in_loops()
+    looping = graph.registers_written_in_loops()
     while True:
-        lifter = _Lifter(layout, gpu, variant, instrumentation)
+        lifter = _Lifter(graph, gpu, variant, instrumentation)
         if lifted := lifter.in_ssa(looping):
             optimise(lifted)
             return lifter.finish()

@@ -1,4 +1,4 @@
-"""Float arithmetic under the MODE register. Of a constant mode, only its case is built."""
+"""Float arithmetic under the MODE register. Where that is a constant, only its case is built."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _if(condition: Value, changed: Callable[[], Value], otherwise: Value) -> Val
 
 
 def _rounding_error(nearest: Value, a: Value, b: Value, c: Value) -> Value:
-    """Has the sign of a * b + c - nearest. Scaled to where nothing underflows or overflows."""
+    """Returns a number with the sign of a * b + c - nearest, by way of terms scaled near 1."""
     (a, a_power), (b, b_power), (c, c_power) = map(floats.frexp, (a, b, c))
     nearest, nearest_power = floats.frexp(nearest)
     # Far apart, the smaller term counts only by its sign.
@@ -65,7 +65,7 @@ def _rounding_error(nearest: Value, a: Value, b: Value, c: Value) -> Value:
 
 
 def _redirect(nearest: Value, a: Value, b: Value, c: Value, direction: Value) -> Value:
-    """From a * b + c rounded to nearest, the same rounded in a direction."""
+    """Turns a * b + c rounded to nearest into the same rounded in a direction."""
     wide, bits = nearest.to(F64), nearest.raw
     error = select(floats.is_finite(wide), _rounding_error(wide, a, b, c), -wide)
     finite = floats.is_finite(a) & floats.is_finite(b) & floats.is_finite(c)
@@ -88,6 +88,8 @@ def _redirection(number: Number) -> Outlined:
 
 
 class Mode:
+    """Float operations that round, flush and clamp as a value of the MODE register says."""
+
     def __init__(self, register: Value) -> None:
         self.register = register
         self._flags: dict[int, Value] = {}
@@ -125,7 +127,7 @@ class Mode:
         return x
 
     def rounded(self, nearest: Value, exact: Callable[[], tuple[Value, Value, Value]]) -> Value:
-        """`exact` gives a, b and c such that the result before rounding is a * b + c."""
+        """Applies the rounding mode. `exact` gives a, b and c, the true result being a * b + c."""
         direction = self.register.field(0 if nearest.number is F32 else 2, 2)
 
         def redirected() -> Value:

@@ -67,12 +67,15 @@ def constant(builder: Builder, number: Number, value: float) -> Value:
 
 
 def wrap(builder: Builder, node: Node) -> Value:
-    """An integer is taken as unsigned."""
+    """Returns a node as a value. An integer is taken as unsigned."""
     return Value(builder, node, (FLOATS if node.type.is_float else UNSIGNED)[node.type.bits])
 
 
 class Value:
-    """One for each lane, or one for the whole wave. A Python number takes the other side's type."""
+    """A node with a type. It may be uniform or vary by lane, and operators on it make new nodes.
+
+    A Python number takes the other operand's type.
+    """
 
     __slots__ = ("builder", "node", "number")
 
@@ -106,13 +109,13 @@ class Value:
         return Value(self.builder, made, number)
 
     def view(self, number: Number) -> Value:
-        """The same bits as another type."""
+        """Reinterprets the bits as another type."""
         if number.type is self.node.type:
             return Value(self.builder, self.node, number)
         return self.apply(Op.BITCAST, to=number)
 
     def to(self, number: Number) -> Value:
-        """As a cast in C, but a float that an integer cannot hold saturates, and NaN gives 0."""
+        """Converts as C does, but from a float to an integer it saturates, and NaN gives 0."""
         source = self.number
         if number.type is source.type:
             return self.view(number)
@@ -128,7 +131,7 @@ class Value:
         return self.apply(op, to=number)
 
     def field(self, low: int, width: int) -> Value:
-        """Sign-extended, if the value is signed."""
+        """Extracts a bit field, sign-extended if the value is signed."""
         if self.number.signed:
             return self << self.number.bits - low - width >> self.number.bits - width
         return self >> low & (1 << width) - 1
@@ -137,7 +140,7 @@ class Value:
         return self & 1 << position != 0
 
     def piece(self, number: Number, index: int) -> Value:
-        """One of the narrower values that it is made of."""
+        """Returns one of the narrower values that it is made of."""
         if index and self.number.bits == 64 and number.bits == 32:
             return self.raw.apply(Op.HIGH, to=U32).view(number)
         return (self.raw >> index * number.bits).to(UNSIGNED[number.bits]).view(number)
@@ -152,7 +155,7 @@ class Value:
         return self.apply(op, count % self.number.bits)
 
     def compare(self, predicate: FloatTest, other: Value | float) -> Value:
-        """Floats, by one of LLVM's predicates."""
+        """Compares floats."""
         return self.apply(Op.FCMP, self.like(other), to=BOOL, attr=predicate)
 
     def __bool__(self) -> bool:
@@ -177,7 +180,7 @@ class Value:
         return self.like(other) / self
 
     def __floordiv__(self, other: Value | int) -> Value:
-        """Unsigned, by something that is never 0."""
+        """Divides as unsigned. The divisor must never be 0."""
         return self.apply(Op.UDIV, self.like(other))
 
     def __mod__(self, other: int) -> Value:
@@ -235,7 +238,7 @@ class Value:
 
 
 def select(condition: Value, a: Value | float, b: Value | float) -> Value:
-    """Two Python numbers are taken as u32."""
+    """Chooses in each lane. Two Python numbers are taken as u32."""
     model = a if isinstance(a, Value) else b
     if not isinstance(model, Value):
         model = constant(condition.builder, U32, model)
@@ -249,7 +252,7 @@ def first_of(*cases: tuple[Value, Value | float], otherwise: Value) -> Value:
 
 
 def lookup(index: Value, table: Sequence[Value]) -> Value:
-    """An index past the end gives the last entry."""
+    """Indexes a table at run time. An index past the end gives the last entry."""
     if index.known is not None:
         return table[min(index.known, len(table) - 1)]
     cases = [(index == position, entry) for position, entry in enumerate(table[:-1])]
@@ -257,7 +260,7 @@ def lookup(index: Value, table: Sequence[Value]) -> Value:
 
 
 def minimum(a: Value, b: Value | float) -> Value:
-    """Of floats: a NaN loses, and -0 is below +0."""
+    """Returns the lesser. Among floats a NaN loses, and -0 is below +0."""
     op = Op.FMIN if a.number.is_float else Op.SMIN if a.number.signed else Op.UMIN
     return a.apply(op, a.like(b))
 
@@ -272,7 +275,7 @@ def clamp(value: Value, low: float, high: float) -> Value:
 
 
 def saturate(value: Value, number: Number) -> Value:
-    """From a wider integer."""
+    """Narrows an integer to the nearest value of the type."""
     if value.number.signed:
         value = maximum(value, number.lowest)
     return minimum(value, number.highest).to(number)
@@ -283,7 +286,7 @@ def fma(a: Value, b: Value | float, c: Value | float) -> Value:
 
 
 def join(*pieces: Value) -> Value:
-    """The inverse of `Value.pieces`."""
+    """Concatenates values, the lowest first. It is the inverse of `Value.pieces`."""
     width = pieces[0].number.bits
     if width == 32 and len(pieces) == 2:
         return pieces[0].raw.apply(Op.PACK, pieces[1].raw, to=U64)
@@ -295,7 +298,7 @@ def join(*pieces: Value) -> Value:
 
 
 class Outlined:
-    """A function of values that stays one node in the kernel."""
+    """A function of values that stays one `call` node in the kernel: an IR routine."""
 
     def __init__(
         self,

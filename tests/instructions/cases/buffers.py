@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import NamedTuple
 
+from softwave.arithmetic import ceil_div
 from tests.instructions.cases import accesses
 from tests.instructions.cases.accesses import OFFSETS, Operands, Spot, access_case
 from tests.instructions.cases.flat import cache_policy, instructions, moved_base
@@ -131,7 +132,7 @@ def _structured(use: Use, check: int | None = None) -> Case:
     inside = [0, stride - size if stride >= 2 * size else 0]
     inputs = {
         "v2": _indices(),
-        "v3": sources.among([*inside, *[stride] * (check == _INDEX_AND_OFFSET)]),
+        "v3": sources.among([*inside, stride] if check == _INDEX_AND_OFFSET else [*inside]),
         "s14": sources.among((0, 1, 21, 64, 64)),
     }
 
@@ -197,7 +198,7 @@ def _typed_access(
     """The quirks are the cards' departures from Vulkan, as rocjitsu records them."""
     register, count = F16 if "d16" in name else F32, len(name.rpartition("_")[2])
     high = "_hi_" in name
-    dwords = -(-count * register.bits // 32)
+    dwords = ceil_div(count * register.bits, 32)
 
     def read(bits: int, old: int):
         values = format.load(bits, register)

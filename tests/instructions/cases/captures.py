@@ -95,7 +95,7 @@ def _case(plan: Plan, group: list[Capture]) -> Case:
         a: matrix("row", factors[0]),
         b: matrix("column", factors[1]),
     }
-    half = ".l" * (name == "v_dot2_f16_f16" and "half" in form.slots[0].traits)
+    half = ".l" if name == "v_dot2_f16_f16" and "half" in form.slots[0].traits else ""
     return Case(
         [f"{form.mnemonic} {d}{half}, {a}, {b}, {d}{half}"],
         inputs,

@@ -27,8 +27,9 @@ class Dpp(NamedTuple):
     @property
     def written(self) -> str:
         masks = f" row_mask:{self.rows} bank_mask:{self.bank_mask}"
-        masks += " bound_ctrl:1" * self.zero_fill
-        return self.control + masks * ("dpp8" not in self.control) + " fi:1" * self.reads_inactive
+        masks += " bound_ctrl:1" if self.zero_fill else ""
+        text = self.control if "dpp8" in self.control else self.control + masks
+        return f"{text} fi:1" if self.reads_inactive else text
 
     def fetch(self, wave: Wave, values: list[int]) -> list[int | None]:
         """None for a lane that does not write."""

@@ -169,9 +169,9 @@ def _relative(plan: Plan, name: str, verb: str, known: bool, route: Dpp | None =
 
     # An index with no known bound reaches every register, which is slow to translate.
     is_bounded = name != "v_movrelsd_b32" or route is not None
-    lines = [f"s_and_b32 m0, m0, {max(steps) | 3}"] * is_bounded + [
-        f"s_mov_b32 m0, {constant}"
-    ] * known
+    lines = [f"s_and_b32 m0, m0, {max(steps) | 3}"] if is_bounded else []
+    if known:
+        lines.append(f"s_mov_b32 m0, {constant}")
     lines.append(f"{name} {target}, {source} {route.written if route else ''}")
     inputs = {block: sources.noise(8), "m0": sources.among(steps)}
     inputs |= plan.target.partial_exec(4 * plan.target.wave_size)

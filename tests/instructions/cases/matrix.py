@@ -40,19 +40,21 @@ class Options(NamedTuple):
     blgp: int = 0
 
     def written(self, shape: Shape) -> str:
-        words = ["op_sel:[0,0,1]" * self.high]
+        words = ["op_sel:[0,0,1]"] if self.high else []
         if shape.unit == "mfma":
             words += [
-                f"{name}:{getattr(self, name)}" * bool(getattr(self, name))
+                f"{name}:{getattr(self, name)}"
                 for name in ("cbsz", "abid", "blgp")
+                if getattr(self, name)
             ]
-            words.append(f"neg:{list(self.neg_lo)}" * any(self.neg_lo))
+            words.append(f"neg:{list(self.neg_lo)}" if any(self.neg_lo) else "")
         else:
             words += [
-                f"{name}:{list(getattr(self, name))}" * any(getattr(self, name))
+                f"{name}:{list(getattr(self, name))}"
                 for name in ("neg_lo", "neg_hi")
+                if any(getattr(self, name))
             ]
-        return " ".join(filter(None, (*words, "clamp" * self.clamp)))
+        return " ".join(filter(None, (*words, "clamp" if self.clamp else "")))
 
 
 def _format(plan: Plan, name: str, is_signed: int) -> Integer | Float | Float8:

@@ -41,10 +41,11 @@ def _case(plan: Plan, name: str, access: Access, offset: int, has_register: bool
         } | images.lanes()
 
     base = f"s[12:{15 if is_buffer else 13}]"
-    line = (
-        f"{name} {data}, {base}, {'s10 offset:' * has_register}{offset}" + " glc" * access.is_atomic
-    )
-    lines = [*moved_base(0 if is_buffer else -offset), line, *["s_dcache_wb"] * bool(access.write)]
+    offsets = f"s10 offset:{offset}" if has_register else offset
+    line = f"{name} {data}, {base}, {offsets}{' glc' if access.is_atomic else ''}"
+    lines = [*moved_base(0 if is_buffer else -offset), line]
+    if access.write:
+        lines.append("s_dcache_wb")
     return Case(lines, inputs, [data, _SPACE], expect, [name], LAUNCH)
 
 

@@ -152,7 +152,7 @@ def _pair(plan: Plan, rng, forms: tuple[Form, Form], crossed: bool) -> Case:
             form,
             rng,
             Style.VARIED,
-            first_operand=f"v{9 - bank}" if crossed else f"v{12 + bank}" * is_frugal or None,
+            first_operand=f"v{9 - bank}" if crossed else f"v{12 + bank}" if is_frugal else None,
             shared_literal=Constant(f"{bits:#x}", bits),
             bank=bank,
         ).case()

@@ -124,7 +124,7 @@ class Choices:
         format, parts = result.format, ["DWORD"]
         if "dst" not in self.operation.implicit and not self.output.clamp:
             parts += list(PARTS) if isinstance(format, Integer) else []
-            parts += ["WORD_0", "WORD_1"] * (format.bits == 16)
+            parts += ["WORD_0", "WORD_1"] if format.bits == 16 else []
         result.part = self.rng.choice(parts)
         rests = ["PAD", "PRESERVE", *["SEXT"] * isinstance(format, Integer)]
         result.rest = "PAD" if result.part == "DWORD" else self.rng.choice(rests)
@@ -156,7 +156,7 @@ class Choices:
 
     def _usable_kinds(self, slot: Slot, index: int, format: Format) -> list[str]:
         """Of the table's letters for VGPRs, scalar registers, inline constants and literals."""
-        barred = "a" + "sl" * (self._scalars_left == 0) + "l" * bool(self.shared_literal)
+        barred = "asl" if self._scalars_left == 0 else "al" if self.shared_literal else "a"
         # A mixed source's constant is f16 only by op_sel_hi, which LLVM's assembler cannot see.
         if self.is_mixed and (format is not F16 or slot.type != "f16"):
             barred += "cl"

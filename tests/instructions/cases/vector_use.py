@@ -46,7 +46,7 @@ class Use(Choices):
         ]
 
     def _controls(self) -> list[str]:
-        words = ["clamp" * self.output.clamp, OMOD.get(self.output.factor, "")]
+        words = ["clamp" if self.output.clamp else "", OMOD.get(self.output.factor, "")]
         if "dst_sel" in self.modifiers:
             words.append(f"dst_sel:{self.result.part} dst_unused:UNUSED_{self.result.rest}")
         for index, source in enumerate(self.sources):

@@ -5,7 +5,6 @@ Mesa's notes on the instruction set, and AMD's machine-readable description of i
 """
 
 from tests.instructions.reference import (
-    other_generations,
     scalar,
     transcendental,
     vector_float,
@@ -15,7 +14,6 @@ from tests.instructions.reference.operations import OPERATIONS
 
 __all__ = [
     "OPERATIONS",
-    "other_generations",
     "scalar",
     "transcendental",
     "vector_float",

@@ -131,3 +131,15 @@ def rounded(x: float | Fraction, format: Float, mode: Mode = DEFAULT_MODE) -> fl
     if not x or not is_finite(x):
         return x
     return format.decode(format.round(x, format.rounding(mode)))
+
+
+def _propagating(choose):
+    """IEEE 754's minimum and maximum of 2019, in which a NaN wins."""
+
+    def compute(a: float, b: float) -> float:
+        return math.nan if a != a or b != b else choose(a, b, key=lambda x: (x, not is_negative(x)))
+
+    return compute
+
+
+NAN_WINS = {"minimum": _propagating(min), "maximum": _propagating(max)}

@@ -23,9 +23,10 @@ def _any_in_quads(x: int, filled: int, width: int) -> int:
 
 def _define_by_width(n: int) -> None:
     b, i, u = f"b{n}", f"i{n}", f"u{n}"
+    leading_signs = "s_cls_i32_i64" if n == 64 else "s_cls_i32"
     define(f"s_brev_{b}", f"{b} = {b}", lambda x: bits.reverse(x, n))
     define(f"s_clz_i32_{u}", f"i32 = {u}", lambda x: bits.leading_zeros(x, n))
-    define("s_cls_i32" + "_i64" * (n == 64), f"i32 = {i}", lambda x: bits.leading_signs(x, n))
+    define(leading_signs, f"i32 = {i}", lambda x: bits.leading_signs(x, n))
     define(f"s_bcnt0_i32_{b}", f"i32 = {b}", lambda x: n - x.bit_count(), **NONZERO)
     define(f"s_bitset0_{b}", f"{b} = u32 + dst", lambda at, x: x & ~(1 << at % n))
     define(f"s_bitset1_{b}", f"{b} = u32 + dst", lambda at, x: x | 1 << at % n)
@@ -51,6 +52,7 @@ define("s_mov_{t}", "{t} = {t}", lambda x: x, WORDS)
 define("s_cmov_{t}", "{t} = {t} + dst scc", lambda x, old, scc: x if scc else old, WORDS)
 define("s_cselect_{t}", "{t} = {t} {t} + scc", lambda a, b, scc: a if scc else b, WORDS)
 define("s_ctz_i32_{t}", "i32 = {t}", bits.trailing_zeros, WORDS)
+define("s_ff0_i32_{t}", "i32 = i{n}", lambda x: bits.trailing_zeros(~x), "b32 b64")
 define("s_bcnt1_i32_{t}", "i32 = {t}", int.bit_count, WORDS, **NONZERO)
 define("s_not_{t}", "{t} = {t}", operator.invert, WORDS, **NONZERO)
 define("s_quadmask_{t}", "{t} = {t}", lambda x: _any_in_quads(x, 1, 1), WORDS, **NONZERO)
@@ -77,6 +79,9 @@ define("s_sub_i32", "i32 = i32 i32", lambda a, b: _with_overflow(a - b), **RETUR
 define("s_abs_i32", "i32 = i32", abs, **NONZERO)
 define("s_absdiff_i32", "i32 = i32 i32", lambda a, b: abs(signed(a - b, 32)), **NONZERO)
 define("s_mul_i32", "i32 = i32 i32", operator.mul)
+define("s_add_nc_u64", "u64 = u64 u64", operator.add)
+define("s_sub_nc_u64", "u64 = u64 u64", operator.sub)
+define("s_mul_u64", "u64 = u64 u64", operator.mul)
 define("s_mul_hi_{t}", "{t} = {t} {t}", lambda a, b: a * b >> 32, "i32 u32")
 define("s_min_{t}", "{t} = {t} {t}", lambda a, b: (min(a, b), a < b), "i32 u32", **RETURNED)
 # On a tie, SCC of a maximum differs between generations; no compiler reads it.
@@ -114,6 +119,8 @@ define("s_sub_{t}", "{t} = {t} {t}", arithmetic.subtract, FLOATS)
 define("s_mul_{t}", "{t} = {t} {t}", arithmetic.multiply, FLOATS)
 define("s_min_{t}", "{t} = {t} {t} + mode", arithmetic.minimum, FLOATS)
 define("s_max_{t}", "{t} = {t} {t} + mode", arithmetic.maximum, FLOATS)
+for name, compute in arithmetic.NAN_WINS.items():
+    define(f"s_{name}_{{t}}", "{t} = {t} {t}", compute, FLOATS)
 define("s_fmac_{t}", "{t} = {t} {t} + dst", fma, FLOATS)
 define("s_fmaak_f32", "f32 = f32 f32 f32", fma)
 define("s_fmamk_f32", "f32 = f32 f32 f32", fma)

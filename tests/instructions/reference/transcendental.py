@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from tests.instructions.reference.arithmetic import within
 from tests.instructions.reference.formats import OneOf, format_named
-from tests.instructions.reference.operations import define
+from tests.instructions.reference.operations import OPERATIONS, define
 
 
 def _reciprocal(x: float | Fraction):
@@ -65,3 +65,10 @@ for name, function, bounds in (
             ),
             approximate=True,
         )
+
+for name in ("exp", "log"):
+    legacy = f"v_{name}_legacy_f32"
+    OPERATIONS[legacy] = OPERATIONS[f"v_{name}_f32"]._replace(name=legacy)
+for name in ("exp", "log", "rcp", "rsq", "sqrt"):
+    for t in ("f16", "f32"):
+        OPERATIONS[f"v_s_{name}_{t}"] = OPERATIONS[f"v_{name}_{t}"]._replace(name=f"v_s_{name}_{t}")

@@ -20,21 +20,23 @@ from tests.instructions.reference.arithmetic import (
 from tests.instructions.reference.formats import (
     F32,
     Float,
+    Mode,
     OneOf,
     Signalling,
     format_named,
     is_negative,
     signed,
 )
+from tests.instructions.reference.fp8 import float8
 from tests.instructions.reference.narrow_sums import narrow_sum
-from tests.instructions.reference.operations import define, reversed_operands
+from tests.instructions.reference.operations import OPERATIONS, define, reversed_operands
 
 FLOATS = "f16 f32 f64"
 UNARY, BINARY, TERNARY = "{t} = {t}", "{t} = {t} {t}", "{t} = {t} {t} {t}"
 NO_CLAMP, HALVES, APPROXIMATE = {"clamps": False}, {"in_halves": True}, {"approximate": True}
 
 
-def zero_wins(a: float, b: float):
+def _zero_wins(a: float, b: float):
     return multiply(a, b) if a and b else 0.0
 
 
@@ -43,9 +45,22 @@ def _fma_zero_wins(a: float, b: float, c: float):
     return fma(a, b, c) if a and b else OneOf((add(0.0, c), c))
 
 
+def _unfused(t: str, product=multiply):
+    """Rounds twice, and flushes denormals throughout."""
+    format = format_named(f"{t}.ftz")
+
+    def compute(a: float, b: float, c: float, mode: Mode):
+        first = arithmetic.rounded(product(a, b), format, mode)
+        if first and abs(first) == format.decode(format.normal):  # it may have been tiny
+            return OneOf((add(first, c), add(math.copysign(0, first), c)))
+        return add(first, c)
+
+    return compute
+
+
 def _lighting(a: float, b: float, c: float):
     lowest = -F32.decode(F32.infinity - 1)
-    return zero_wins(a, b) if b > lowest and c > 0 else lowest
+    return _zero_wins(a, b) if b > lowest and c > 0 else lowest
 
 
 def _cube(x: float, y: float, z: float) -> dict[str, float]:
@@ -118,9 +133,21 @@ for name in ("fma", "fmaak", "fmamk"):
 define("v_fmac_{t}", "{t} = {t} {t} + dst", fma, FLOATS)
 define("v_pk_fma_f16", "f16 = f16 f16 f16", fma, **HALVES)
 define("v_pk_fmac_f16", "f16 = f16 f16 + dst", fma, **HALVES)
-define("v_mul_dx9_zero_f32", "f32 = f32 f32", zero_wins)
+define("v_mul_dx9_zero_f32", "f32 = f32 f32", _zero_wins)
 define("v_fma_dx9_zero_f32", "f32 = f32 f32 f32", _fma_zero_wins)
 define("v_fmac_dx9_zero_f32", "f32 = f32 f32 + dst", _fma_zero_wins)
+define("v_pk_add_f32", "f32 = f32 f32", add, **HALVES)
+define("v_pk_mul_f32", "f32 = f32 f32", multiply, **HALVES)
+define("v_pk_fma_f32", "f32 = f32 f32 f32", fma, **HALVES)
+for t in ("f16", "f32"):
+    for name in ("mad", "madak", "madmk"):
+        define(f"v_{name}_{t}", "{t} = {t} {t} {t} + mode".format(t=f"{t}.ftz"), _unfused(t))
+    define(f"v_mac_{t}", "{t} = {t} {t} + dst mode".format(t=f"{t}.ftz"), _unfused(t))
+define(
+    "v_mad_legacy_f32",
+    "f32.ftz = f32.ftz f32.ftz f32.ftz + mode",
+    _unfused("f32", _zero_wins),
+)
 define("v_mullit_f32", "f32 = f32 f32 f32", _lighting)
 # op_sel_hi makes a source of these an f16.
 define("v_fma_mix_f32", "f32 = f32:mixed f32:mixed f32:mixed", fma)
@@ -144,6 +171,16 @@ for name, choose, other, then in (
             TERNARY + " + mode",
             lambda a, b, c, mode, first=choose, second=second: second(first(a, b, mode), c, mode),
             FLOATS,
+        )
+for name, first in arithmetic.NAN_WINS.items():
+    define(f"v_{name}_{{t}}", "{t} = {t} {t}", first, "f16 f32 f64")
+    define(f"v_pk_{name}_f16", "f16 = f16 f16", first, **HALVES)
+    for other, second in arithmetic.NAN_WINS.items():
+        define(
+            f"v_{name}{'3' if other == name else other}_{{t}}",
+            "{t} = {t} {t} {t}",
+            lambda a, b, c, first=first, second=second: second(first(a, b), c),
+            "f16 f32",
         )
 define("v_med3_{t}", TERNARY + " + mode", arithmetic.median, FLOATS)
 
@@ -219,6 +256,7 @@ define(
         *old[at % 4 + 1 :],
     ],
 )
+define("v_cvt_pkaccum_u8_f32", "4xu8 = f32 u32 + dst", OPERATIONS["v_cvt_pk_u8_f32"].compute)
 
 for name, signature in {
     "v_dot2_f32_{t}": "f32 = 2x{t}:modest 2x{t}:modest f32:modest",
@@ -235,3 +273,15 @@ for t in ("f16", "bf16"):
         ),
         ignores_clamp=True,
     )
+for left in ("fp8", "bf8"):
+    for right in ("fp8", "bf8"):
+        define(
+            f"v_dot4_f32_{left}_{right}",
+            "f32 = 4xu8 4xu8 f32:modest + fp8",
+            lambda a, b, c, family, left=left, right=right: inner_product(
+                list(map(float8(left, family).decode, a)),
+                list(map(float8(right, family).decode, b)),
+                c,
+            ),
+            approximate=True,
+        )

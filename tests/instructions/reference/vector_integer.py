@@ -40,11 +40,11 @@ def _sliding(distance):
     return compute
 
 
-def dot(left: list[int], right: list[int], start: int) -> int:
+def _dot(left: list[int], right: list[int], start: int) -> int:
     return sum(map(operator.mul, left, right), start)
 
 
-define("v_mov_{t}", UNARY, lambda x: x, "b16 b32")
+define("v_mov_{t}", UNARY, lambda x: x, "b16 b32 b64")
 define("v_not_{t}", UNARY, operator.invert, "b16 b32")
 define("v_cndmask_{t}", "{t} = {t} {t} u1", lambda a, b, mask: b if mask else a, "b16 b32")
 for name in ("and", "or", "xor", "xnor"):
@@ -88,6 +88,7 @@ for n in (16, 32, 64):
         if n == 16:
             define(f"v_pk_{name}rev_{t}", f"{t} = u16 {t}", compute, **HALVES, **NO_CLAMP)
 define("v_lshl_add_u32", WORDS, lambda x, by, c: (x << by % 32) + c)
+define("v_lshl_add_u64", "u64 = u64 u32:segment u64", lambda x, by, c: (x << by) + c)
 define("v_lshl_or_b32", WORDS, lambda x, by, c: x << by % 32 | c)
 define("v_add_lshl_u32", WORDS, lambda a, b, by: a + b << by % 32)
 
@@ -161,14 +162,18 @@ define("v_qsad_pk_u16_u8", "4xu16 = b64 4xu8 4xu16", _sliding(_distance))
 define("v_mqsad_pk_u16_u8", "4xu16 = b64 4xu8 4xu16", _sliding(_masked_distance))
 define("v_mqsad_u32_u8", "4xu32 = b64 4xu8 4xu32", _sliding(_masked_distance))
 
-define("v_dot4_u32_u8", "u32 = 4xu8 4xu8 u32", dot)
-define("v_dot8_u32_u4", "u32 = 8xu4 8xu4 u32", dot)
+for count, t in ((2, "i16"), (2, "u16"), (4, "i8"), (8, "i4")):
+    total, factors = f"{t[0]}32", f"{count}x{t} {count}x{t}"
+    define(f"v_dot{count}_{total}_{t}", f"{total} = {factors} {total}", _dot)
+    define(f"v_dot{count}c_{total}_{t}", f"{total} = {factors} + dst", _dot)
+define("v_dot4_u32_u8", "u32 = 4xu8 4xu8 u32", _dot)
+define("v_dot8_u32_u4", "u32 = 8xu4 8xu4 u32", _dot)
 for count, width in ((4, 8), (8, 4)):
     # `signs` is neg_lo, which says for each factor whether it is signed.
     define(
         f"v_dot{count}_i32_iu{width}",
         f"i32 = {count}xu{width} {count}xu{width} i32 + signs",
-        lambda a, b, c, signs, width=width: dot(
+        lambda a, b, c, signs, width=width: _dot(
             [signed(x, width) for x in a] if signs[0] else a,
             [signed(x, width) for x in b] if signs[1] else b,
             c,

@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from softwave.isa.properties import Element, Properties
 
+# RDNA 4's WMMA has RDNA 3's mnemonics but other register layouts. As in clang's builtins, this ends
+# its canonical names.
+WMMA_128B_SUFFIX = "_gfx12"
+
 _TYPE_BITS = {
     **{f"{kind}{bits}": bits for kind in "iu" for bits in (4, 8, 16, 24, 32, 64)},
     **{f"b{bits}": bits for bits in (8, 16, 32, 64, 96, 128, 256, 512)},

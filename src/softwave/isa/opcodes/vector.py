@@ -5,7 +5,14 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from softwave.isa.opcodes.names import INTEGER_PREDICATES, PREDICATES, Name, each, table
+from softwave.isa.opcodes.names import (
+    INTEGER_PREDICATES,
+    PREDICATES,
+    WMMA_128B_SUFFIX,
+    Name,
+    each,
+    table,
+)
 from softwave.isa.properties import (
     CrossLane,
     Destination,
@@ -101,7 +108,7 @@ _DUAL_ISSUE = {
     **dict.fromkeys(("v_add_nc_u32", "v_lshlrev_b32", "v_and_b32"), DualIssue.SECOND),
 }
 
-_MATRIX_STEM = re.compile(r"v_([a-z]+)_(\d+)x(\d+)x(\d+)(?:_(\d+)b)?(?:_gfx12)?")
+_MATRIX_STEM = re.compile(r"v_([a-z]+)_(\d+)x(\d+)x(\d+)(?:_(\d+)b)?")
 _SPARSE = ("smfmac", "swmmac")  # their third source is the index, so the sums are tied
 _MATRIX_FAMILIES = {
     **dict.fromkeys(("mfma", "smfmac"), Operation.MFMA),
@@ -110,7 +117,7 @@ _MATRIX_FAMILIES = {
 
 
 def _matrix_product(name: Name) -> Properties | None:
-    parts = _MATRIX_STEM.fullmatch(name.stem)
+    parts = _MATRIX_STEM.fullmatch(name.stem.removesuffix(WMMA_128B_SUFFIX))
     if not parts or parts[1] not in _MATRIX_FAMILIES:
         return None
     m, n, k, blocks = (int(size or 1) for size in parts.groups()[1:])

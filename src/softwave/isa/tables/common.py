@@ -26,7 +26,7 @@ def source(low: int, **modifiers: int) -> Field:
 
 
 def sized(field: Field, *conditions: Pattern | int, can_be_off: bool = False) -> Field:
-    """A condition is a pattern, or the position of a bit that is set."""
+    """Makes a field's size depend on conditions: patterns, or positions of bits that are set."""
     patterns = tuple(bit(c).equals(1) if isinstance(c, int) else c for c in conditions)
     return field._replace(sized_by=patterns, can_be_off=can_be_off)
 
@@ -211,7 +211,7 @@ def flat_family(
     modifiers: Mapping[str, Bits],
     size: int = 8,
 ) -> tuple[Encoding, ...]:
-    """`scratch_modes` are the conditions that say which parts a scratch address has."""
+    """Returns flat, scratch and global. `scratch_modes` say which parts a scratch address has."""
 
     def member(name: str, number: int, conditions: tuple[Pattern, ...]) -> Encoding:
         own = {key: field for key, field in fields.items() if conditions or key != "saddr"}
@@ -251,7 +251,7 @@ def export(
 
 
 def image_addresses(lows: tuple[int, ...], *dim_and_a16: int) -> dict[str, Field]:
-    """One tuple of registers, or a list of them."""
+    """Returns an image's address fields: one tuple of registers, or a list of them (NSA)."""
     names = ["vaddr"] if len(lows) == 1 else [f"nsa{index}" for index in range(len(lows))]
     return {
         name: sized(vgpr("src", low), *dim_and_a16) for name, low in zip(names, lows, strict=True)

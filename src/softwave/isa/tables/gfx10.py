@@ -14,7 +14,7 @@ from softwave.isa.registers import (
 )
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOPC, flags, prefix, vgpr
-from softwave.isa.waits import MERGED_BEFORE_GFX12, Counters, waitcnt_text
+from softwave.isa.waits import MERGED_BEFORE_GFX12, WaitCounters, waitcnt_text
 
 _NO_SADDR, _NO_ADDRESS = common.FLAT_SADDR.equals(125), common.FLAT_SADDR.equals(127)
 _MUBUF = Encoding(
@@ -121,7 +121,7 @@ DIALECT = Dialect(
     },
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=GFX10_FORMATS,
-    counters=Counters(MERGED_BEFORE_GFX12, _WAITCNT),
+    counters=WaitCounters(MERGED_BEFORE_GFX12, _WAITCNT),
     to_canonical=(
         canonical.swap_compared_data,
         canonical.name_lds_transfer,

@@ -13,7 +13,7 @@ from softwave.isa.registers import (
 )
 from softwave.isa.tables import common
 from softwave.isa.tables.common import flags, prefix, source, vgpr
-from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
+from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, WaitCounters, waitcnt_text
 
 
 def with_dpp(*plains: Encoding) -> tuple[Encoding, ...]:
@@ -141,5 +141,5 @@ DIALECT = Dialect(
     },
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=BUFFER_FORMATS,
-    counters=Counters(MERGED_BEFORE_GFX12, _WAITCNT),
+    counters=WaitCounters(MERGED_BEFORE_GFX12, _WAITCNT),
 )

@@ -12,7 +12,7 @@ from softwave.isa.registers import (
 )
 from softwave.isa.tables import common, gfx11
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOP3P, VOPC, flags, prefix, sized, vgpr
-from softwave.isa.waits import Counters
+from softwave.isa.waits import WaitCounters
 
 _POLICY = {"policy": Bits(54, 50)}  # the scope, and above it the temporal hint
 _RETURNS = 52
@@ -156,6 +156,6 @@ DIALECT = gfx11.DIALECT._replace(
     },
     # The bits of its STATUS are not those of the earlier one.
     hardware_registers=_OF_THE_WAVE | _OTHER_REGISTERS | {2: "WAVE_STATUS"},
-    counters=Counters(merged={}, waitcnt={}),
+    counters=WaitCounters(merged={}, waitcnt={}),
     to_canonical=(canonical.derive_cache_bits, canonical.select_fp8_byte),
 )

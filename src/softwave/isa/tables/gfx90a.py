@@ -19,7 +19,7 @@ from softwave.isa.registers import (
 )
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOPC, flags, prefix, source, vgpr
-from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, Counters, waitcnt_text
+from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, WaitCounters, waitcnt_text
 
 NO_SADDR = common.FLAT_SADDR.equals(127)
 _DATA_FIELDS = ("vdst", "vdata", "data", "data0", "data1")
@@ -76,7 +76,7 @@ def alu_encodings(*matrix_opcodes: Pattern) -> tuple[Encoding, ...]:
 def memory_encodings(
     policy: tuple[str, str, str], scratch_modes: tuple[Pattern, ...], **flat_flags: int
 ) -> tuple[Encoding, ...]:
-    """`policy` names the three cache bits."""
+    """Returns the memory formats. `policy` names the three cache bits."""
 
     def cache_bits(*positions: int) -> dict[str, Bits]:
         return dict(zip(policy, map(bit, positions), strict=True))
@@ -153,6 +153,7 @@ _DPP_CONTROLS = {
     **{0x150 + lane: f"row_newbcast:{lane}" for lane in range(16)},
 }  # fmt: skip
 _HARDWARE_REGISTERS = before_gfx11.HARDWARE_REGISTERS | {4: "HW_ID"}
+_FLAT_SCRATCH_CODE = 102
 _LAST_SGPRS = ("flat_scratch_lo", "flat_scratch_hi", "xnack_mask_lo", "xnack_mask_hi")
 _WAITCNT = before_gfx11.waitcnt_layout(Bits(11, 8))
 
@@ -174,7 +175,7 @@ DIALECT = Dialect(
     | {"dpp_ctrl": immediates.dpp_style(_DPP_CONTROLS), "format": _buffer_format},
     hardware_registers=_HARDWARE_REGISTERS,
     buffer_formats=GFX9_DESCRIPTOR_FORMATS,
-    counters=Counters(MERGED_BEFORE_GFX12 | {Counter.STORE: Counter.LOAD}, _WAITCNT),
+    counters=WaitCounters(MERGED_BEFORE_GFX12 | {Counter.STORE: Counter.LOAD}, _WAITCNT),
     to_canonical=(
         canonical.complete_scalar_address,
         canonical.swap_compared_data,
@@ -185,6 +186,6 @@ DIALECT = Dialect(
     ),
     scalar_codes={124: M0.number},
     reserved_codes=(125,),
-    register_names=dict(enumerate(_LAST_SGPRS, 102)),
+    register_names=dict(enumerate(_LAST_SGPRS, _FLAT_SCRATCH_CODE)),
     aligns_vgprs=True,
 )

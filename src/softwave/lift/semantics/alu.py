@@ -16,7 +16,7 @@ from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import F16, I64, U32, Number, Value, saturate
 from softwave.lift.wave import Wave
 
-Operation = Callable[..., Value]
+Formula = Callable[..., Value]
 # One type for all sources, or a type for each.
 Signature = Number | Sequence[Number]
 
@@ -45,14 +45,14 @@ def read_all(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -
     return list(map(read, operands, types))
 
 
-def saturating(operation: Operation, values: Sequence[Value]) -> Value:
+def saturating(operation: Formula, values: Sequence[Value]) -> Value:
     return saturate(operation(*(value.to(I64) for value in values)), operation(*values).number)
 
 
 def alu(
     names: str,
     signatures: Sequence[Signature],
-    operation: Operation,
+    operation: Formula,
     *,
     saturates: bool = False,
     sets_scc: bool = False,
@@ -86,7 +86,7 @@ def write_float(wave: Wave, inst: Instruction, result: Value) -> None:
 def float_alu(
     names: str,
     signatures: Sequence[Signature],
-    operation: Operation,
+    operation: Formula,
     *,
     approximate: str = "",
 ) -> None:

@@ -14,7 +14,7 @@ from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Segment
 from softwave.lift import floats
 from softwave.lift.semantics import bits
-from softwave.lift.semantics.alu import Operation
+from softwave.lift.semantics.alu import Formula
 from softwave.lift.semantics.buffers import Buffer
 from softwave.lift.semantics.flat import wide_address
 from softwave.lift.semantics.lds import lds_address, pair_names, refuse_gds, two_addresses
@@ -47,7 +47,7 @@ class Update(NamedTuple):
 
     stem: str
     types: Sequence[Number]
-    operation: Operation  # of the old value and the operands
+    operation: Formula  # of the old value and the operands
     native: Rmw | None = None
     operands: int = 1
     lds_stem: str = ""

@@ -15,7 +15,7 @@ def reverse(x: Value) -> Value:
 
 
 def trailing_zeros(x: Value) -> Value:
-    """All ones where there is no 1, as in the next two."""
+    """Counts the zeros below the lowest 1. Like the other counts, it is -1 if there is none."""
     return select(x == 0, -1, x.raw.apply(Op.CTTZ).to(U32))
 
 
@@ -32,7 +32,7 @@ def low_ones(model: Value, width: Value) -> Value:
 
 
 def extract(x: Value, offset: Value, width: Value) -> Value:
-    """A field that is sign-extended if `x` is signed. The width may exceed that of `x`."""
+    """Returns a bit field, sign-extended if `x` is signed. The width may exceed that of `x`."""
     bits = x.number.bits
     if not x.number.signed:
         return x >> offset & select(width.raw < bits, low_ones(x, width), -1)

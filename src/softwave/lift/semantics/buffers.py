@@ -15,7 +15,7 @@ from softwave.lift.wave import Wave
 
 
 class Buffer:
-    """The descriptor that an instruction names, and each lane's place in it."""
+    """The buffer descriptor that an instruction names, and each lane's place in it."""
 
     def __init__(self, wave: Wave, inst: Instruction) -> None:
         if inst.fields.get("tfe"):

@@ -10,7 +10,7 @@ from softwave.ir.attributes import FloatTest
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Implicit, Unit
 from softwave.lift import floats
-from softwave.lift.semantics.alu import Operation, Signature, each_form, read_all, read_floats
+from softwave.lift.semantics.alu import Formula, Signature, each_form, read_all, read_floats
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.scalar import immediate
 from softwave.lift.values import (
@@ -33,7 +33,7 @@ from softwave.lift.values import (
 )
 from softwave.lift.wave import Wave
 
-_ORDERS: dict[str, Operation] = {
+_ORDERS: dict[str, Formula] = {
     name: getattr(operator, name) for name in ("lt", "eq", "le", "gt", "ne", "ge")
 }
 _FLOAT_PREDICATES = {
@@ -55,7 +55,7 @@ _FLOAT_PREDICATES = {
 
 
 def _comparison(
-    names: str, signatures: Sequence[Signature], test: Operation, flushes: bool = True
+    names: str, signatures: Sequence[Signature], test: Formula, flushes: bool = True
 ) -> None:
     read = read_floats if flushes else read_all
     for name, types in each_form(names, signatures):
@@ -76,7 +76,7 @@ def _vector(stem: str) -> str:
     return f"v_cmp_{stem}_{{t}} v_cmpx_{stem}_{{t}}"
 
 
-def _with_immediate(stem: str, number: Number, test: Operation) -> None:
+def _with_immediate(stem: str, number: Number, test: Formula) -> None:
     @instruction(f"s_cmpk_{stem}_{number.name}")
     def _(wave: Wave, inst: Instruction) -> None:
         wave.scc = test(wave.read(inst.dst, number), immediate(wave, inst, number))

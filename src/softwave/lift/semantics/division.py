@@ -22,7 +22,7 @@ _SCALING = {F32: (64, 96), F64: (128, 768)}
 
 
 def _scale(x: Value, divisor: Value, dividend: Value) -> tuple[Value, Value]:
-    """`x` is one of the other two. The flag says that the quotient must be scaled back."""
+    """Scales `x`, one of the other two, and says whether the quotient must be scaled back."""
     number = x.number
     power, steep = _SCALING[number]
     up, down = x * 2.0**power, x * 2.0**-power

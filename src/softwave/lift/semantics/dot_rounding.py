@@ -105,7 +105,7 @@ class Bfloats:
         return (x.raw & 0xFFFF_0000).view(F32)
 
 
-Format = Halves | Bfloats
+TermFormat = Halves | Bfloats
 
 
 def _whole(x: Value) -> Value:
@@ -117,7 +117,7 @@ def _greatest(terms: Sequence[Term]) -> Value:
     return reduce(maximum, [term.exponent for term in terms])
 
 
-def _truncate(format: Format, products: Sequence[Term], c: Term) -> Value:
+def _truncate(format: TermFormat, products: Sequence[Term], c: Term) -> Value:
     """The total is counted in the direction of the sum's sign, even if that is the sign of a zero.
 
     Terms are cut towards zero. One of the other sign is a ones' complement: a unit too far out.
@@ -130,7 +130,7 @@ def _truncate(format: Format, products: Sequence[Term], c: Term) -> Value:
     return format.rounded(total, top, sign)
 
 
-def _floor_pairs(format: Format, products: Sequence[Term], c: Term) -> Value:
+def _floor_pairs(format: TermFormat, products: Sequence[Term], c: Term) -> Value:
     """Each pair of products is first added on a grid of its own, and every cut is a floor.
 
     A sum of less than a unit is dropped, unless the unit is no more than the least normal number.
@@ -146,7 +146,7 @@ def _floor_pairs(format: Format, products: Sequence[Term], c: Term) -> Value:
     return format.rounded(total, top)
 
 
-def add_step(rule: DotRounding, format: Format, products: Sequence[Term], c: Value) -> Value:
+def add_step(rule: DotRounding, format: TermFormat, products: Sequence[Term], c: Value) -> Value:
     """Returns the next sum. Like `c`, it is an f32 that the format holds exactly."""
     term = format.sum(c)
     finite = {"truncate": _truncate, "floor_pairs": _floor_pairs}[rule](format, products, term)

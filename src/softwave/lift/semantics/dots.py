@@ -83,7 +83,7 @@ for _kinds in product(fp8.KINDS, repeat=2):
 
 
 def _integer_dot(name: str, width: int, number: Number, signed: bool | None = None) -> None:
-    """Unless `signed` says, an operand is signed where it has the `neg` modifier."""
+    """Defines a dot product. Unless `signed` says, the `neg` modifier makes an operand signed."""
 
     @instruction(name)
     def _(wave: Wave, inst: Instruction) -> None:

@@ -9,7 +9,7 @@ from softwave.ir.attributes import FloatTest
 from softwave.ir.ops import Op
 from softwave.lift import floats
 from softwave.lift.mode import Mode
-from softwave.lift.semantics.alu import Operation, float_alu
+from softwave.lift.semantics.alu import Formula, float_alu
 from softwave.lift.values import (
     F16,
     F32,
@@ -41,7 +41,7 @@ def _dx9_fma(mode: Mode, a: Value, b: Value, c: Value) -> Value:
     return mode.fma(select(zero, 0, a), select(zero, 0, b), c)
 
 
-def _unfused(multiply: Operation) -> Operation:
+def _unfused(multiply: Formula) -> Formula:
     """Returns a multiply-add that rounds the product, and flushes denormals in any mode."""
 
     def multiply_add(mode: Mode, *values: Value) -> Value:
@@ -51,7 +51,7 @@ def _unfused(multiply: Operation) -> Operation:
     return multiply_add
 
 
-def nan_wins(*choices: Callable[[Value, Value], Value]) -> Operation:
+def nan_wins(*choices: Callable[[Value, Value], Value]) -> Formula:
     """Returns an operation that applies IEEE 754-2019's minimum or maximum in turn."""
 
     def step(a: Value, pair: tuple[Callable[[Value, Value], Value], Value]) -> Value:
@@ -91,7 +91,7 @@ def _lit(mode: Mode, a: Value, b: Value, c: Value) -> Value:
 
 
 def _by_cube_face(x: Value, y: Value, z: Value, faces: tuple[Value | float, ...]) -> Value:
-    """`faces` has an entry for the positive and the negative side of each axis."""
+    """Chooses by the major axis. `faces` has its positive and its negative side for each."""
     sides = [
         select(axis < 0, x.like(faces[2 * index + 1]), faces[2 * index])
         for index, axis in enumerate((x, y, z))

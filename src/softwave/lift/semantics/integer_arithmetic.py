@@ -8,7 +8,7 @@ from collections.abc import Callable
 from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.lift.semantics import bits
-from softwave.lift.semantics.alu import Operation, alu, read_all
+from softwave.lift.semantics.alu import Formula, alu, read_all
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
     B16,
@@ -174,7 +174,7 @@ def _multiply_add(a: Value, b: Value, c: Value) -> Value:
     return a.to(c.number) * b.to(c.number) + c
 
 
-def _reversed(operation: Operation) -> Operation:
+def _reversed(operation: Formula) -> Formula:
     return lambda a, b: operation(b, a)
 
 

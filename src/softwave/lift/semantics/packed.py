@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.mode import Mode
-from softwave.lift.semantics.alu import Operation, each_form, operands_of, saturating
+from softwave.lift.semantics.alu import Formula, each_form, operands_of, saturating
 from softwave.lift.semantics.float_arithmetic import nan_wins
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
@@ -36,7 +36,7 @@ def halves(wave: Wave, inst: Instruction, operand: Operand) -> tuple[Operand, Op
 
 
 def _packed(
-    names: str, types: Sequence[Number], operation: Operation, saturates: bool = False
+    names: str, types: Sequence[Number], operation: Formula, saturates: bool = False
 ) -> None:
     for name, (number, *_) in each_form(names, types):
 
@@ -80,7 +80,7 @@ def _float_of_pair(wave: Wave, operand: Operand, high: bool, negated: bool) -> V
     return -value if negated else value
 
 
-def _on_float_pairs(name: str, operation: Operation) -> None:
+def _on_float_pairs(name: str, operation: Formula) -> None:
     @instruction(name)
     def _(wave: Wave, inst: Instruction) -> None:
         lows = [_float_of_pair(wave, each, each.high, each.neg) for each in inst.src]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from softwave.ir.folding import signed
 from softwave.isa.instruction import Instruction
 from softwave.lift.semantics import bits
-from softwave.lift.semantics.alu import Operation, alu, each_form, read_all
+from softwave.lift.semantics.alu import Formula, alu, each_form, read_all
 from softwave.lift.semantics.integer_arithmetic import add_with_carry, subtract_with_borrow
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
@@ -29,7 +29,7 @@ from softwave.lift.values import (
 from softwave.lift.wave import Wave
 
 _BITS = (B32, B64)
-_LOGIC: dict[str, Operation] = {
+_LOGIC: dict[str, Formula] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -43,7 +43,7 @@ _LOGIC: dict[str, Operation] = {
 }
 
 
-def _changes_exec(names: str, operation: Operation, saves_old: bool) -> None:
+def _changes_exec(names: str, operation: Formula, saves_old: bool) -> None:
     for name, types in each_form(names, _BITS):
 
         @instruction(name)

@@ -81,7 +81,7 @@ def _exp2(x: Value) -> Value:
 
 
 def _log2(x: Value) -> Value:
-    """By the series of the inverse hyperbolic tangent, whose first term is kept in two parts."""
+    """Sums the series of the inverse hyperbolic tangent, keeping its first term in two parts."""
     exponent = (x.raw - _SQRT_HALF_BITS).view(I32) >> 23
     mantissa = (x.raw - (exponent << 23)).view(F32)
     above = mantissa - 1
@@ -101,10 +101,10 @@ def _log2(x: Value) -> Value:
     )
 
 
-def _sine_of_turns(x: Value, quarters_ahead: int) -> Value:
-    turns = x - x.apply(Op.RINT)
-    shifted = fma(turns, 4, _ROUNDER)
-    rest = fma(shifted - _ROUNDER, -0.25, turns)
+def _sine_of_revolutions(x: Value, quarters_ahead: int) -> Value:
+    fraction = x - x.apply(Op.RINT)
+    shifted = fma(fraction, 4, _ROUNDER)
+    rest = fma(shifted - _ROUNDER, -0.25, fraction)
     quarter = shifted.raw + quarters_ahead
     series = [(-1) ** (n // 2) * tau**n / factorial(n) for n in range(11)]
     square = rest * rest
@@ -117,7 +117,7 @@ def _sine_of_turns(x: Value, quarters_ahead: int) -> Value:
 
 @cache
 def _two_over_pi() -> list[int]:
-    """The bits after the point, in words of 64, from Machin's formula."""
+    """Returns the bits of 2 / pi after the point, in words of 64, by Machin's formula."""
     one = 1 << 64 * (_TABLE_WORDS + 1)
 
     def arc_cotangent(x: int) -> int:
@@ -155,8 +155,8 @@ def _root(x: Value) -> Value:
 _approximation("exp", _exp2, _ONE_ULP, flushes=True)
 _approximation("log", _log2, _ONE_ULP)
 _approximation("rsq", _reciprocal_root, _ONE_ULP, flushes=True)
-_approximation("sin", lambda x: _sine_of_turns(x, 0), _SINE)
-_approximation("cos", lambda x: _sine_of_turns(x, 1), _SINE)
+_approximation("sin", lambda x: _sine_of_revolutions(x, 0), _SINE)
+_approximation("cos", lambda x: _sine_of_revolutions(x, 1), _SINE)
 float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)
 float_alu("v_rcp_iflag_f32", [F32], lambda _, x: reciprocal(x), approximate=_ROUNDED)
 float_alu("v_sqrt_{t}", (F16, F32), lambda _, x: _in_f32(_root, x), approximate=_ROUNDED)

@@ -12,7 +12,6 @@ from softwave.ir.attributes import Space
 from softwave.ir.graph import Access
 from softwave.ir.ops import Op
 from softwave.isa.buffer_formats import BUFFER_FORMATS
-from softwave.isa.dialect import dialect_of
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.semantics import bits
@@ -54,7 +53,7 @@ def _code_of(name: str) -> int:
     return sum(fields) | _KINDS.index(kind) << 24
 
 
-class _Layout:
+class _FormatFields:
     """The fields of a format's code, which may be known only at run time."""
 
     def __init__(self, code: Value) -> None:
@@ -83,7 +82,7 @@ def _dropped_bits(width: Value) -> Value:
 @cache
 def _unpacker(register: Number) -> Outlined:
     def unpack(code: Value, *words: Value) -> list[Value]:
-        layout, components = _Layout(code), []
+        layout, components = _FormatFields(code), []
         for index, (start, width) in enumerate(zip(layout.starts, layout.widths, strict=False)):
             word = lookup(start >> 5, words)
             whole = select(
@@ -108,7 +107,7 @@ def _unpacker(register: Number) -> Outlined:
 @cache
 def _packer(register: Number) -> Outlined:
     def pack(code: Value, *components: Value) -> list[Value]:
-        layout, words = _Layout(code), [code.like(0)] * 4
+        layout, words = _FormatFields(code), [code.like(0)] * 4
         for component, start, width in zip(components, layout.starts, layout.widths, strict=False):
             real, largest = component.piece(register, 0).to(F64), layout.largest(width).to(I64)
             rounded = select(layout.is_normalised, (real * largest.to(F64)).apply(Op.RINT), real)
@@ -138,12 +137,12 @@ class _Element:
         self.register = F16 if inst.properties.width and inst.properties.width.d16 else F32
         self.count = len(inst.name.rpartition("_")[2])
         self.first_half = 1 if "_hi_" in inst.name else 0
-        formats = dialect_of(wave.gpu).buffer_formats
+        formats = inst.subtarget.buffer_formats
         number = self.buffer.control.field(12, (len(formats) - 1).bit_length())
         if "format" in inst.fields:
             formats, number = BUFFER_FORMATS, number.like(inst.fields["format"])
         self.code = lookup(number, [number.like(_code_of(name)) for name in (*formats, "")])
-        self.layout = _Layout(self.code)
+        self.layout = _FormatFields(self.code)
 
     def loaded(self, channels: list[Value]) -> list[Value]:
         """On RDNA 3 and 4, a format's channels repeat, or are 0 past its end in a typed load."""

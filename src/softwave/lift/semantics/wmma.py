@@ -3,7 +3,7 @@
 On RDNA 3, each run of 16 lanes holds all of A, a row to a lane, and all of B, a column to a lane.
 The result's columns lie likewise, and its rows are dealt to the runs in turn, register by register.
 
-RDNA 4 holds each element once, as matrix_product.py describes. Its opcodes end in `_gfx12`.
+RDNA 4 holds each element once, as matrix_product.py describes. Its opcodes have a suffix.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from functools import cache
 from itertools import product
 
 from softwave.isa.instruction import Instruction
+from softwave.isa.opcodes.names import WMMA_128B_SUFFIX
 from softwave.lift.semantics import fp8
 from softwave.lift.semantics.factors import (
     DOT_ROUNDING,
@@ -148,7 +149,7 @@ def _runs_alternating(count: int, dwords: int) -> list[list[Place]]:
 
 
 def _unreplicated_wmma(result: str, kinds: str, depth: int = 16) -> None:
-    name = f"v_wmma_{result}_16x16x{depth}_{kinds}_gfx12"
+    name = f"v_wmma_{result}_16x16x{depth}_{kinds}{WMMA_128B_SUFFIX}"
 
     @instruction(name, approximate=DOT_ROUNDING if result == "f32" else "")
     def _(wave: Wave, inst: Instruction) -> None:

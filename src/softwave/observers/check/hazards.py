@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.isa.properties import Element, Flow, Matrix, Operation, Unit
+from softwave.isa.waits import VECTOR_NOP, nops_for
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _MOST_OUTSTANDING = 64  # no counter holds more, so an operation that far back is done
-_LONGEST_NOP = 16  # in wait states
 
 
 class Hazard(NamedTuple):
@@ -111,13 +111,16 @@ class _Analysis:
                 continue
             producer = self._producers[pending.source]
             if producer.counter:
-                kind, wait = "missing-wait", inst.subtarget.counters.drain_text(producer.counter)
+                kind, fix = "missing-wait", [inst.subtarget.counters.drain_text(producer.counter)]
             elif _is_interlocked(producer.operation, inst, register):
                 continue
             else:
                 is_mfma = producer.operation is Operation.MFMA
-                kind, wait = "matrix-hazard", _nops(-pending.distance) if is_mfma else "v_nop"
-            advice = f"put `{wait}` before the instruction that reads {register}"
+                kind, fix = (
+                    "matrix-hazard",
+                    nops_for(-pending.distance) if is_mfma else [VECTOR_NOP],
+                )
+            advice = f"put `{'` and `'.join(fix)}` before the instruction that reads {register}"
             self.hazards[inst.address] = Hazard(kind, pending.source, advice)
 
     def _advance(self, state: _State, inst: Instruction) -> None:
@@ -144,9 +147,3 @@ def _is_interlocked(product: Operation, reader: Instruction, register: Register)
     if not reader.properties.matrix:
         return product is Operation.WMMA
     return all(register not in factor.registers for factor in reader.src[:2])
-
-
-def _nops(wait_states: int) -> str:
-    if wait_states <= _LONGEST_NOP:
-        return f"s_nop {wait_states - 1}"
-    return f"s_nop {_LONGEST_NOP - 1}` and `{_nops(wait_states - _LONGEST_NOP)}"
