@@ -7,7 +7,6 @@ from functools import cache
 
 import pytest
 
-from scripts.llvm_descriptors import Descriptor, Flags, LlvmDescriptors, TargetFlags
 from scripts.llvm_reference import LlvmDisassembler, assemble_all
 from softwave.isa.decoder import Decoder
 from softwave.isa.forms import opcode_table, plain_name
@@ -15,6 +14,7 @@ from softwave.isa.opcodes import properties_of
 from softwave.isa.properties import Destination, DualIssue, Implicit, Operation, Segment, Unit
 from softwave.isa.waits import Counter
 from softwave.targets import GPUS, find_gpu
+from tests.isa.llvm_descriptors import Descriptor, Flags, LlvmDescriptors, TargetFlags
 from tests.isa.samples import samples_of
 
 each_gpu = pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: gpu.target)
