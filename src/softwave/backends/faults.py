@@ -19,11 +19,13 @@ PEER_MEMORY = (
 )
 
 
-# Kept apart from the exceptions, which users pickle.
+# The fault behind each exception. It is no attribute of theirs, as users pickle them.
 records: WeakKeyDictionary[KernelFault, Fault] = WeakKeyDictionary()
 
 
 class FaultKind(IntEnum):
+    """Mirrors `enum fault_kind` of cpu/native/softwave.h."""
+
     NONE = 0
     BAD_READ = 1
     BAD_WRITE = 2
@@ -43,6 +45,7 @@ class Fault(NamedTuple):
     address: int
 
     def exception(self, about_address: str = "") -> KernelFault:
+        """Returns the error to raise. `about_address` ends the message of a memory fault."""
         error = self._described(about_address)
         records[error] = self
         return error

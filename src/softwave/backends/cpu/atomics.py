@@ -6,18 +6,16 @@ from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.cpu.waves import GROUP, ROW_ALIGNMENT, WaveEmitter, group_member
 from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, Value, scalar_type
-from softwave.ir.attributes import Rmw, Space
+from softwave.ir.attributes import Space
 from softwave.ir.graph import Atomic, Node
 
-# With any other, LLVM would itself make a loop on the hosts that it knows best.
-_SINGLE_INSTRUCTIONS = (Rmw.XCHG, Rmw.ADD, Rmw.SUB)
 _MASK = I64.local("mask")
 
 
 def _update_shared(out: VectorEmitter, atomic: Atomic, address: Value, data: list[Value]) -> Value:
     """Updates memory that other threads may reach, and returns the old value."""
-    if atomic.native and atomic.native in _SINGLE_INSTRUCTIONS:
-        return out.atomic(atomic.native, address, data[0], "seq_cst")
+    if atomic.native and atomic.native.value in out.host.atomic_instructions:
+        return out.atomic(atomic.native.value, address, data[0], "seq_cst")
     out.jump("retry")
     out.start("retry")
     old = out.load(scalar_type(atomic.update.parameters[0]), address, volatile=True)

@@ -58,9 +58,7 @@ def insert_suspension_points(function: Function) -> dict[Block, Suspension]:
             source = source.successors[0]
         middle = _split_edge(source, target)
         points[middle], place[middle] = kind, place[source] + 1
-    function.blocks = sorted(place, key=place.__getitem__)
-    for index, block in enumerate(function.blocks):
-        block.index = index
+    function.set_blocks(sorted(place, key=place.__getitem__))
     return points
 
 
@@ -108,8 +106,7 @@ class Frame:
             used = [arg for node in nodes if node.op is not Op.PART for arg in operands(node)]
             used += [block.condition] if block.condition else []
             for successor in block.successors:
-                position = successor.predecessors.index(block)
-                used += [phi.args[position] for phi in successor.phis]
+                used += [successor.incoming(phi, block) for phi in successor.phis]
             for node in used:
                 if self.must_reload(node, block):
                     self._reserve(node, node)

@@ -136,9 +136,8 @@ class _Bytecode:
                 if last_user.get(arg) is node:
                     self._free[self._size(arg)].append(self._slots[arg])
         for successor in block.successors:
-            position = successor.predecessors.index(block)
             for phi in successor.phis:
-                arg = phi.args[position]
+                arg = successor.incoming(phi, block)
                 self._copy(self._slot(arg), arg, self._incoming(phi), phi)
         tested = [block.condition] if block.condition else []
         self._add(_Handler(None, args=tuple(map(_described, tested))), *map(self._slot, tested))

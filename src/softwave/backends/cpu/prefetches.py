@@ -60,12 +60,12 @@ class _NextIteration:
         if header is None:
             return []
         body, clones = self._bodies[header], list[Node]()
-        latch = next(n for n, source in enumerate(header.predecessors) if source in body)
+        latch = next(source for source in header.predecessors if source in body)
 
         def value(node: Node, ahead: bool) -> Node:
             home = self._earliest[node]
             if ahead and node.op is Op.PHI and home is header:
-                return value(node.args[latch], ahead=False)
+                return value(header.incoming(node, latch), ahead=False)
             is_available = node in self.passed and self._dominators.dominates(home, block)
             if is_available and (not ahead or home not in body or node.op is Op.PHI):
                 return node

@@ -31,12 +31,12 @@ def _update(out: Emitter, atomic: Atomic, target: Value, data: list[Value], orde
     """Returns the old value."""
     if atomic.native is None:
         return _by_compare_exchange(out, atomic, target, data, ordering)
-    if atomic.native == Rmw.CMPXCHG:
+    if atomic.native is Rmw.CMPXCHG:
         new, expected = data
         return out.member(out.compare_exchange(target, expected, new, f"{ordering} monotonic"), 0)
     [operand] = data
-    if atomic.native != Rmw.FADD:
-        return out.atomic(atomic.native, target, operand, ordering)
+    if atomic.native is not Rmw.FADD:
+        return out.atomic(atomic.native.value, target, operand, ordering)
     real = floating(operand.type.bits)
     if real is F32:
         is_safe = out.test("uge", out.binary("shl", operand, 1), 2 * _SAFE_ADDEND_BITS)

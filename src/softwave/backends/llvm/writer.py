@@ -79,9 +79,8 @@ class BlockWriter(ABC):
         """Gives the successors' phis their values. The branch to them must come next."""
         out = self.out
         for successor in block.successors:
-            position = successor.predecessors.index(block)
             for phi in successor.phis:
-                self._phi(phi).add(out.operand_like(phi, phi.args[position]), out.label)
+                self._phi(phi).add(out.operand_like(phi, successor.incoming(phi, block)), out.label)
 
     def write_exit(self, block: Block) -> None:
         if block.exit not in (Exit.JUMP, Exit.BRANCH, Exit.SWITCH):

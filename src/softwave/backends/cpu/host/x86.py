@@ -18,6 +18,7 @@ class X86Host(Host):
     # Without these, LLVM splits 512-bit vectors in two.
     function_attributes = '"min-legal-vector-width"="512" "prefer-vector-width"="512"'
     isa, cpu, vector_bits, library_suffix = "sse2", "x86-64", 128, "v1"
+    atomic_instructions = ("xchg", "add", "sub")
 
     @classmethod
     def detect(cls, isa_limit: str) -> Host:

@@ -1,0 +1,81 @@
+"""Each pass is in its back end's pipeline, and fires on what clang really makes of a kernel."""
+
+import pytest
+
+from softwave.backends.cpu import lowering as cpu
+from softwave.backends.cpu.coroutines import insert_suspension_points
+from softwave.backends.cpu.host import find_host
+from softwave.backends.cpu.interpreter import write_baseline
+from softwave.backends.cpu.kernel import write_kernel
+from softwave.backends.cpu.lane_loops import extract_lane_loops
+from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
+from softwave.backends.cuda import lowering as cuda
+from softwave.backends.cuda.unrolling import unroll_divergent_loops
+from softwave.backends.llvm.lowering import lower_operations
+from softwave.ir.ops import Op
+from tests.backends.harness import GPU, lifted, nodes_of
+from tests.ir.marks import fires
+
+
+def for_host(name):
+    function = lifted(name)
+    cpu.lower(function, GPU.max_lds_bytes)
+    return function
+
+
+def for_nvidia(name):
+    function = lifted(name)
+    cuda.lower(function)
+    return function
+
+
+@fires(cpu.find_affine_addresses)
+def test_a_vector_sum_moves_whole_vectors():
+    function = for_host("add")
+    accesses = [x for x in nodes_of(function, Op.LOAD) if x.varying] + nodes_of(function, Op.STORE)
+    assert [node.affine.offsets for node in accesses] == [tuple(range(0, 128, 4))] * 3
+
+
+@fires(cpu.scalarise)
+def test_a_loop_over_the_waves_number_is_scalar_code():
+    assert not any(phi.varying for phi in for_host("by_wave").phis())
+
+
+@fires(prefetch_for_later_groups)
+def test_a_vector_sum_prefetches_each_array():
+    assert len(nodes_of(for_host("add"), Op.PREFETCH)) == 3
+
+
+@fires(prefetch_for_next_iterations)
+def test_a_tiled_loop_prefetches():
+    assert len(nodes_of(for_host("tiles"), Op.PREFETCH)) == 1
+
+
+@fires(extract_lane_loops)
+def test_sparse_rows_are_walked_lane_by_lane():
+    assert len(nodes_of(for_host("sparse_rows"), Op.LOOP)) == 1
+
+
+@fires(insert_suspension_points)
+@pytest.mark.parametrize("write", [write_kernel, write_baseline])
+def test_only_a_kernel_that_polls_may_spin(write):
+    assert write(lifted("volatile_reads"), GPU, find_host(), False).may_spin
+    assert not write(lifted("tiles"), GPU, find_host(), False).may_spin
+
+
+@fires(unroll_divergent_loops)
+def test_sparse_rows_are_unrolled_for_nvidia():
+    added = len(nodes_of(for_nvidia("sparse_rows"), Op.LOAD))
+    added -= len(nodes_of(lifted("sparse_rows"), Op.LOAD))
+    assert added == 3 * 2  # three more iterations, each with a column and a value
+
+
+@fires(cuda.drop_needless_quieting)
+def test_a_minimum_is_one_instruction_for_nvidia():
+    [minimum] = nodes_of(for_nvidia("least"), Op.FMIN)
+    assert [arg.op for arg in minimum.args] == [Op.BITCAST] * 2
+
+
+@fires(lower_operations)
+def test_the_baseline_tier_has_no_operation_that_llvm_lacks():
+    assert "minimumnum" in write_baseline(lifted("least"), GPU, find_host(), False).text
