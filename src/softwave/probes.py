@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol
 
-from softwave.ir.attributes import Probe as Probe
-
 if TYPE_CHECKING:
     from ctypes import CDLL
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from softwave.ir.graph import BY_NAME, Attribute, Block, Function, Node
+from softwave.ir.graph import Attribute, Block, Function, Node
 from softwave.ir.known_bits import possible_bits, source_bits
 from softwave.ir.ops import Op, Uniformity
 from softwave.ir.types import INT1, Type
@@ -33,9 +33,8 @@ class Builder:
         self.launch_constants = dict(function.facts.constants)
         self._made: dict[tuple[Op, Type, tuple[Node, ...], Attribute], Node] = {}
 
-    def make(self, op: str, type: Type, *args: Node, attr: Attribute = None) -> Node:
+    def make(self, op: Op, type: Type, *args: Node, attr: Attribute = None) -> Node:
         """Returns a pure node with this value."""
-        op = BY_NAME[op]
         if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
             args = (args[1], args[0], *args[2:])
         key = op, type, args, attr
@@ -53,7 +52,8 @@ class Builder:
 
     def const(self, type: Type, value: int) -> Node:
         """Returns a uniform constant. A float is given by its bits."""
-        return self.make(_CONST, type, attr=value & type.mask)
+        value &= type.mask
+        return self._made.get((_CONST, type, (), value)) or self.make(_CONST, type, attr=value)
 
     def lanes(self, type: Type, values: Sequence[int]) -> Node:
         """Returns a constant with a value for each lane."""
@@ -62,10 +62,10 @@ class Builder:
             return self.const(type, values[0])
         return self.make(Op.LANES, type, attr=values)
 
-    def binary(self, op: str, a: Node, b: Node | int) -> Node:
+    def binary(self, op: Op, a: Node, b: Node | int) -> Node:
         return self.make(op, a.type, a, self.const(a.type, b) if isinstance(b, int) else b)
 
-    def test(self, op: str, a: Node, b: Node | int) -> Node:
+    def test(self, op: Op, a: Node, b: Node | int) -> Node:
         return self.make(op, INT1, a, self.const(a.type, b) if isinstance(b, int) else b)
 
     def invert(self, a: Node) -> Node:
@@ -75,7 +75,7 @@ class Builder:
         return self.make(Op.SELECT, a.type, condition, a, b)
 
     def effect(
-        self, op: str, type: Type, *args: Node, attr: Attribute = None, varying: bool = False
+        self, op: Op, type: Type, *args: Node, attr: Attribute = None, varying: bool = False
     ) -> Node:
         node = self.function.new_node(op, type, args, attr, varying)
         self.block.nodes.append(node)

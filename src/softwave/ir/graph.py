@@ -11,28 +11,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from softwave.ir.attributes import Affine, Fence, FloatTest, Input, Probe, Space
+from softwave.ir.attributes import Affine, Fence, FloatTest, Input, Probe, Rmw, Space
 from softwave.ir.launch import LaunchFacts
-from softwave.ir.ops import ACCESSES as ACCESSES
-from softwave.ir.ops import ACROSS_LANES as ACROSS_LANES
-from softwave.ir.ops import EFFECTS as EFFECTS
-from softwave.ir.ops import PINNED as PINNED
-from softwave.ir.ops import Op
-from softwave.ir.types import DOUBLE as DOUBLE
-from softwave.ir.types import FLOAT as FLOAT
-from softwave.ir.types import HALF as HALF
-from softwave.ir.types import INT1 as INT1
-from softwave.ir.types import INT8 as INT8
-from softwave.ir.types import INT16 as INT16
-from softwave.ir.types import INT32 as INT32
-from softwave.ir.types import INT64 as INT64
-from softwave.ir.types import INTEGER_OF_WIDTH as INTEGER_OF_WIDTH
-from softwave.ir.types import VOID as VOID
-from softwave.ir.types import Type as Type
-
-BY_NAME: dict[str, Op] = {op: op for op in Op}
+from softwave.ir.ops import ACROSS_LANES, Op
+from softwave.ir.types import (
+    INTEGER_OF_WIDTH,
+    Type,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +39,7 @@ class Routine:
 
 class Atomic(NamedTuple):
     update: Routine  # from the old value and the data to the new value, all as integers
-    native: str | None  # the same update, if LLVM has it
+    native: Rmw | None  # the same update, if LLVM has it
 
 
 class Access(NamedTuple):
@@ -101,9 +88,15 @@ class Node:
     __slots__ = ("args", "attr", "bits", "op", "serial", "type", "varying")
 
     def __init__(
-        self, op: str, type: Type, args: tuple[Node, ...], attr: Any, varying: bool, serial: int
+        self,
+        op: Op,
+        type: Type,
+        args: tuple[Node, ...],
+        attr: Attribute,
+        varying: bool,
+        serial: int,
     ) -> None:
-        self.op = BY_NAME.get(op, Op.COPY)
+        self.op = op
         self.type = type
         self.args = args
         self.attr = attr
@@ -196,7 +189,7 @@ class Node:
     @property
     def values(self) -> tuple[int, ...]:
         """The bits of a `lanes`, for each lane."""
-        assert isinstance(self.attr, tuple)
+        assert isinstance(self.attr, tuple) and not isinstance(self.attr, (Input, Access, Probe))
         return self.attr
 
     @property
@@ -212,7 +205,8 @@ class Node:
 
     @property
     def predicate(self) -> FloatTest:
-        return FloatTest(self.attr)
+        assert isinstance(self.attr, FloatTest)
+        return self.attr
 
     @property
     def in_range(self) -> bool:
@@ -332,7 +326,7 @@ class Block:
 class Function:
     """A kernel with its callees, or a routine's body. Its first block is the entry."""
 
-    def __init__(self, wave_size: int, facts: LaunchFacts, name: str = "") -> None:
+    def __init__(self, wave_size: int, facts: LaunchFacts, name: str) -> None:
         self.name = name
         self.wave_size = wave_size
         self.facts = facts
@@ -340,7 +334,7 @@ class Function:
         self.blocks: list[Block] = []  # in reverse post-order
         self.results: tuple[Node, ...] = ()  # routines only
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild
-        self.sites: Any = None  # what an observer says about its probes
+        self.sites: object = None  # what observers say about their probes, as JSON
         # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.
         self.may_synchronise: Callable[[int], bool] = lambda pc: True
         self.serials = 0
@@ -351,24 +345,24 @@ class Function:
 
     def new_node(
         self,
-        op: str,
+        op: Op,
         type: Type,
         args: tuple[Node, ...],
-        attr: Any = None,
+        attr: Attribute = None,
         varying: bool = False,
     ) -> Node:
         self.serials += 1
         return Node(op, type, args, attr, varying, self.serials)
 
-    def draft(self, op: str, type: Type, *args: Node, attr: Attribute = None) -> Node:
+    def draft(self, op: Op, type: Type, *args: Node, attr: Attribute = None) -> Node:
         """Returns a pure node for a pass to put in a block, and the next rebuild to simplify."""
         node = self.new_node(op, type, args, attr)
         self.edited.add(node)
         return node
 
-    def edit(self, node: Node, op: str, *args: Node) -> None:
+    def edit(self, node: Node, op: Op, *args: Node) -> None:
         """Redefines a node. As a `copy`, its users get the operand instead."""
-        node.op, node.args = BY_NAME[op], args
+        node.op, node.args = op, args
         self.edited.add(node)
 
     def set_blocks(self, blocks: list[Block]) -> None:

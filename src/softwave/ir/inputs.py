@@ -1,6 +1,6 @@
 """The uniform values that a back end hands to a wave: the attributes of `input` nodes."""
 
-from softwave.ir.attributes import Input as Input
+from softwave.ir.attributes import Input
 from softwave.ir.types import INT32, INT64
 
 LAUNCH = Input("launch", INT64, 0xFFFF_FFFF_FFFF_FFF0)  # the address of the launch block

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 from typing import NamedTuple
 
 
@@ -97,15 +97,18 @@ def _effect(
     return Signature(result, operands, rest, attribute, _DECLARED, is_effect=True)
 
 
-class Op(StrEnum):
+class Op(Enum):
     """An operation. Its value is its name in dumps. Those named as in LLVM mean the same."""
 
+    _value_: str
     signature: Signature
 
-    def __new__(cls, text: str, signature: Signature | None = None) -> Op:
-        member = str.__new__(cls, text)
+    # Ops are keys on the hottest paths, and Enum's own hash is a Python function.
+    __hash__ = object.__hash__
+
+    def __new__(cls, text: str, signature: Signature) -> Op:
+        member = object.__new__(cls)
         member._value_ = text
-        assert signature
         member.signature = signature
         return member
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
-from softwave.ir import graph
 from softwave.ir.builder import Builder
-from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.graph import Block, Exit, Function, Node, Routine
 from softwave.ir.launch import LaunchFacts
 from softwave.ir.ops import Op
 from softwave.ir.simplifier import SimplifyingBuilder
@@ -20,7 +18,7 @@ def define_routine(
     body: Callable[[Builder, Sequence[Node]], Sequence[Node]],
     lanewise: bool = True,
     shortcut: Callable[..., Node | None] | None = None,
-) -> graph.Routine:
+) -> Routine:
     """Returns a routine whose body is built only when a back end asks for it."""
 
     def build(wave_size: int) -> Function:
@@ -35,10 +33,4 @@ def define_routine(
         function.results = tuple(body(builder, arguments))
         return function
 
-    return graph.Routine(name, parameters, build, lanewise, shortcut)
-
-
-if TYPE_CHECKING:
-    from softwave.ir.graph import Routine as Routine
-else:
-    Routine = define_routine
+    return Routine(name, parameters, build, lanewise, shortcut)

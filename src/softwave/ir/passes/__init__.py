@@ -1,5 +1,1 @@
-"""Moved."""
-
-from softwave.ir.passes.pipeline import optimise
-
-__all__ = ["optimise"]
+"""Transformations of the IR. manager.py runs each, and pipeline.py orders the common ones."""

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import reduce
 
-from softwave.ir.analyses.divergent_loops import DivergentLoop as DivergentLoop
 from softwave.ir.analyses.divergent_loops import (
     agree_in,
     are_within,
@@ -19,7 +18,6 @@ from softwave.ir.analyses.divergent_loops import (
     staying_lanes,
     used_outside,
 )
-from softwave.ir.analyses.divergent_loops import find_divergent_loops as find_divergent_loops
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
 from softwave.ir.analyses.predicates import LOGIC, Predicates
 from softwave.ir.analyses.slices import backward_slice

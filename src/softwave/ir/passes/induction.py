@@ -78,6 +78,3 @@ def split_induction_variables(function: Function) -> None:
         home[phi].phis.append(distance)
     for phi, start in starts.items():
         function.edit(phi, Op.ADD, start, distances[phi])
-
-
-split_inductions = split_induction_variables

@@ -78,15 +78,3 @@ def convert_mask_phis(function: Function) -> None:
         bit = _add_phi(function, home[mask], bits, varying=True)
         function.edit(mask, Op.BALLOT, bit)
         pending += masks
-
-
-def find_uniform_phis(function: Function) -> None:
-    from softwave.ir.passes.uniformity import infer_uniformity
-
-    infer_uniformity(function)
-
-
-def find_aligned_phis(function: Function) -> None:
-    from softwave.ir.passes.phi_bits import infer_known_bits
-
-    infer_known_bits(function)

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from softwave.ir.graph import Node
-from softwave.ir.matching import is_const as is_const
-from softwave.ir.matching import split_offset as split_offset
 from softwave.ir.ops import Op
 
 # Called with the builder, the result's type, the attribute and the operands.

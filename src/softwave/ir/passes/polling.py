@@ -1,5 +1,0 @@
-"""Moved."""
-
-from softwave.ir.analyses.polling import polling_loops
-
-__all__ = ["polling_loops"]
