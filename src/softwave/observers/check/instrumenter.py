@@ -21,7 +21,7 @@ from softwave.isa.properties import CrossLane, Flow, Operation, Segment, Unit
 from softwave.lift.annotations import Annotations
 from softwave.lift.control import find_code
 from softwave.lift.semantics.lanes import addressed_lane
-from softwave.lift.semantics.memory import scalar_address
+from softwave.lift.semantics.scalar_memory import scalar_address
 from softwave.lift.values import U64
 from softwave.observers.check.definedness import Shadows, shadow_register
 from softwave.observers.check.hazards import find_hazards
