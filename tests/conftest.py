@@ -19,6 +19,7 @@ ROOT = Path(__file__).absolute().parent.parent
 os.environ["SOFTWAVE_CACHE_DIR"] = os.path.abspath(
     os.environ.get("SOFTWAVE_CACHE_DIR") or ROOT / ".softwave_cache"
 )
+os.environ.setdefault("SOFTWAVE_VERIFY_IR", "1")  # after every pass, in child processes too
 
 
 def pytest_configure(config: pytest.Config) -> None:
