@@ -7,7 +7,7 @@ import pytest
 
 import softwave
 from softwave.codeobject.elf import CodeObject
-from softwave.ir.access import Fence
+from softwave.ir.attributes import Fence
 from softwave.lift.lifter import lift
 from softwave.lift.variant import variant_for
 from softwave.targets import find_gpu
