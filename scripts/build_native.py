@@ -64,8 +64,8 @@ def c_compiler() -> list[str]:
     return [zig(), "cc", "-target", ZIG_TARGET]
 
 
-def native_half(package: str, library: str, *more: str) -> tuple[str, Callable[[Path], None]]:
-    """A package's C files, which may include the CPU back end's headers."""
+def package_library(package: str, library: str, *more: str) -> tuple[str, Callable[[Path], None]]:
+    """Returns the version and recipe of a package's C library, which may use the CPU back end's."""
 
     def build(out: Path) -> None:
         sources = sorted((ROOT / "src/softwave" / package.replace(".", "/")).glob("native/*.c"))
@@ -78,7 +78,7 @@ def native_half(package: str, library: str, *more: str) -> tuple[str, Callable[[
 
 
 def build_checker(out: Path) -> None:
-    """Its loops over shadow memory want the widest vectors that the host has."""
+    """Builds the sanitizer for each vector width, as its loops over shadow memory gain from it."""
     sources = sorted((ROOT / "src/softwave/observers/check/native").glob("*.c"))
     flags = ["-std=c11", "-O2", "-g0", "-Wall", "-pthread", "-shared", "-fPIC"]
     flags += ["-fvisibility=hidden", "-fno-strict-aliasing", "-mprefer-vector-width=512"]
@@ -89,7 +89,7 @@ def build_checker(out: Path) -> None:
 
 
 def build_host_support(out: Path) -> None:
-    """An archive, so that a program takes only the members that it needs."""
+    """Builds an archive, so that a program takes only the members that it needs."""
     flags = ["-O2", "-fPIC", "-fvisibility=hidden", "-mcpu=baseline", "-g0", "-Wall", "-c"]
     for source in sorted((ROOT / "src/softwave/toolchain/sdk/support").glob("*.c")):
         member = out / f"{source.stem}.o"
@@ -139,11 +139,13 @@ def build_all(search_path: Sequence[str]) -> list[str]:
             build_headers,
         ),
         "host-support": (source_version("toolchain.sdk.support"), build_host_support),
-        "cpu-helpers": native_half("backends.cpu", "libsoftwave_cpu.so"),
-        "profiler": native_half("observers.profile", "libsoftwave_profile.so"),
-        "clock": native_half("runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"),
-        "timing": native_half("timing", "libsoftwave_timing.so"),
-        "torch": native_half("integrations.torch", "libsoftwave_torch.so"),
+        "cpu-helpers": package_library("backends.cpu", "libsoftwave_cpu.so"),
+        "profiler": package_library("observers.profile", "libsoftwave_profile.so"),
+        "clock": package_library(
+            "runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"
+        ),
+        "timing": package_library("timing", "libsoftwave_timing.so"),
+        "torch": package_library("integrations.torch", "libsoftwave_torch.so"),
         "checker": (source_version("observers.check.native", "backends.cpu.native"), build_checker),
         "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
     }

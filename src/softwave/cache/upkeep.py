@@ -18,7 +18,7 @@ _SHARE_BETWEEN_COUNTS = 1 / 16
 _SECONDS_IN_USE = 60  # a path that was just handed out must still lead to its file
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     last_used: float
     size: int
     checksum: Path
@@ -40,11 +40,11 @@ def _blocks(size: int) -> int:
     return ceil_div(size, _BLOCK_BYTES)
 
 
-def entries(root: Path) -> Iterator[Entry]:
+def entries(root: Path) -> Iterator[CacheEntry]:
     for checksum in root.glob(_CHECKSUMS):
         with suppress(OSError):
             blocks = sum(_blocks(f.stat().st_size) for f in _files_of(checksum) if f.exists())
-            yield Entry(checksum.stat().st_mtime, blocks * _BLOCK_BYTES, checksum)
+            yield CacheEntry(checksum.stat().st_mtime, blocks * _BLOCK_BYTES, checksum)
 
 
 def note_growth(root: Path, size: int) -> None:

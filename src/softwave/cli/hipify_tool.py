@@ -46,7 +46,7 @@ def hipify_command(arguments: list[str]) -> None:
 
 
 def _keep_original(file: Path, *, is_changed: bool) -> None:
-    """FILE.prehip may hold an older version, which is kept too."""
+    """Copies the file to FILE.prehip, or to a numbered name if that holds an older version."""
     for name in chain([f"{file}.prehip"], (f"{file}.prehip.{n}" for n in count(1))):
         if not os.path.lexists(name):
             shutil.copy2(file, name)
@@ -58,7 +58,7 @@ def _keep_original(file: Path, *, is_changed: bool) -> None:
 
 
 def _refuse_if_source(output: Path, file: Path) -> None:
-    """As with a compiler, -o replaces an earlier output. That has nothing left to translate."""
+    """Lets -o replace an earlier output, which has nothing left to translate, but no source."""
     if output.is_file():
         text = output.read_bytes().decode(*_CODING)
         if output.samefile(file) or hipify(text)[0] != text:

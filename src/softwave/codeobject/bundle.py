@@ -36,7 +36,7 @@ _CONTAINER_START = BUNDLE_MAGIC + b"|CCOB[\1-\3]\0[\0\1]\0|\x7fELF\2\1\1\x40"
 
 
 def container_size(read: Reader) -> int:
-    """How many bytes a container occupies, from its headers. Nothing beyond them is read."""
+    """Returns how many bytes a container occupies, and reads nothing beyond them."""
     magic = read(0, 4)
     if magic == ELF_MAGIC:
         return ElfFile(read).size

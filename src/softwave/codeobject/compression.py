@@ -32,7 +32,7 @@ class _Header(NamedTuple):
 
 
 def compressed_size(read: Reader) -> int:
-    """The bytes that the bundle occupies. Nothing beyond them is read."""
+    """Returns how many bytes a compressed bundle occupies, and reads nothing beyond them."""
     header = _read_header(read)
     if header.total_size is not None:
         return header.total_size

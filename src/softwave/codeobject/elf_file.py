@@ -56,7 +56,7 @@ class Header(NamedTuple):
     names_section: int
 
 
-class Segment(NamedTuple):
+class ProgramHeader(NamedTuple):
     type: int
     flags: int
     offset: int
@@ -88,7 +88,7 @@ class ElfSymbol(NamedTuple):
 
     @property
     def is_in_section(self) -> bool:
-        """False for an undefined or an absolute symbol."""
+        """Whether the symbol is neither undefined nor absolute."""
         return SHN_UNDEF < self.section < SHN_ABS
 
 
@@ -114,7 +114,7 @@ class ElfFile:
         sections = self._table(
             header.sections_offset, header.section_count, header.section_bytes, _SECTION
         )
-        self.segments = [Segment(*row) for row in segments]
+        self.segments = [ProgramHeader(*row) for row in segments]
         self.sections = [Section(*row) for row in sections]
 
     @property

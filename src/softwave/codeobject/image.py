@@ -175,11 +175,11 @@ class Image:
         )
 
     def source_line(self, address: int) -> tuple[str, int] | None:
-        """The innermost line outside system headers. None without sound debug information."""
+        """Returns the innermost line outside system headers, given sound debug information."""
         return self._line_table.find(address) if self._line_table else None
 
     def users_lines(self, address: int) -> list[tuple[str, int]]:
-        """The source line, if it is in the user's files, then the calls that it is inlined in."""
+        """Returns the line, if it is in the user's files, then the calls that it is inlined in."""
         return self._line_table.users_lines(address) if self._line_table else []
 
     def _assemble(self, address: int, size: int) -> bytearray:

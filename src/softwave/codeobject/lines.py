@@ -44,7 +44,7 @@ class LineTable:
         return (span.file, span.line) if span else None
 
     def users_lines(self, address: int) -> list[tuple[str, int]]:
-        """The innermost line outside system headers, then the calls that it is inlined in."""
+        """Returns the line, if it is in the user's files, then the calls that it is inlined in."""
         if self.find(address) is None:
             return []
         with self._lock, suppress(Exception):

@@ -113,7 +113,7 @@ def _parsing() -> Iterator[None]:
 
 
 def _unpacker(data: bytes) -> Any:
-    """Unlike `msgpack.unpackb`, it needs little stack, which some threads lack."""
+    """Returns a streaming unpacker, as `unpackb` needs more stack than some threads have."""
     unpacker = msgpack.Unpacker(max_buffer_size=len(data) + 1, unicode_errors="replace")
     unpacker.feed(data)
     return unpacker

@@ -22,7 +22,7 @@ _SUFFIXES = {
 
 
 def prototypes(code_object: bytes) -> dict[str, list[str]]:
-    """The parameters' types of each function, by its symbol. Empty if the DWARF is damaged.
+    """Returns each function's parameter types by its symbol, or nothing if the DWARF is damaged.
 
     They are spelled as a demangler does, but an enumeration gives its underlying type.
     """
@@ -43,7 +43,7 @@ def _parameters(function: Any) -> Iterator[Any]:
 
 
 def _holder(die: Any, attribute: str) -> Any:
-    """The entry that has the attribute: this one, or the declaration that it completes."""
+    """Returns the entry that has the attribute: this one, or the declaration that it completes."""
     if attribute in die.attributes:
         return die
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):

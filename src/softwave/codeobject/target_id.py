@@ -24,7 +24,7 @@ def target_id_from_flags(flags: int) -> str:
 
 
 def best_target(target_ids: Collection[str], gpu: Gpu) -> str | None:
-    """The ID that suits the GPU best: its own target before its family's, then the most exact."""
+    """Picks the ID for a GPU: its own target before its family's, then the most exact."""
     settings = set(gpu.target_id.split(":")[1:])
     ranks = {}
     for target_id in target_ids:

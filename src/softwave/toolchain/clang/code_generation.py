@@ -42,7 +42,7 @@ class BackEnd:
     def __init__(
         self, passes: Passes, target: str, flags: Sequence[str], llvm: Path | None = None
     ) -> None:
-        """`llvm` is the folder of another LLVM's programs, to use in place of zig's."""
+        """Uses zig's LLVM, unless `llvm` names the folder of another's programs."""
         self._passes, self._target, self._llvm = passes, target, llvm
         self._flags = [flag for flag in _joined(flags) if _BACK_END_FLAG.match(flag)]
         if [flag for flag in self._flags if flag.startswith("-O")][-1:] in ([], ["-O0"]):

@@ -124,12 +124,12 @@ class Passes:
         return self.produce(".hsaco", self.device_link_command(inputs, lld)).read_bytes()
 
     def unit_suffix(self, source: Source) -> str:
-        """What clang appends to the symbols through which a host object finds its device code."""
+        """Returns the suffix of the symbols through which a host object finds its device code."""
         digest = hashlib.md5(self._unit_id(source).encode(), usedforsecurity=False).digest()
         return f"{int.from_bytes(digest[:8], 'little'):x}"
 
     def header_inputs(self, text: bytes = b"") -> tuple[Inputs, Inputs]:
-        """What the tracked passes depend on, in the project and in the system."""
+        """Returns what the tracked passes depend on, in the project and in the system."""
         options = self.options
         read = set().union(*map(listed_dependencies, self.scratch.glob("*.d")))
         read.update(filter(os.path.isfile, (source.path for source in options.sources)))

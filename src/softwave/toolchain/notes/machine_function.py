@@ -79,17 +79,21 @@ class MachineFunction:
             self._bounds_at[access.writes, access.position].add(access.bounds)
         self._bounds_of_scope: dict[str, set[Bounds | None]] = {}
         self._matched: set[tuple[bool, Position]] = set()
-        for opcode, text in self._instructions if self._ir_accesses else ():
+        self._unmatched: dict[tuple[bool, Bounds | None], cycle[LdsAccess]] = {}
+        if self._ir_accesses:
+            self._match_positions()
+
+    def _match_positions(self) -> None:
+        """Finds the IR's accesses that kept their positions, and so the array of each scope."""
+        for opcode, text in self._instructions:
             key = self._key(text)
             if opcode.startswith("DS_") and key in self._bounds_at:
                 self._matched.add(key)
                 scopes = _SCOPE.findall(text)
                 if len(scopes) == 1 == len(_OPERAND.findall(text)):
-                    here = self._bounds_at[key]
-                    self._bounds_of_scope[scopes[0]] = here & self._bounds_of_scope.get(
-                        scopes[0], here
-                    )
-        self._unmatched: dict[tuple[bool, Bounds | None], cycle[LdsAccess]] = {}
+                    arrays = self._bounds_at[key]
+                    so_far = self._bounds_of_scope.get(scopes[0], arrays)
+                    self._bounds_of_scope[scopes[0]] = so_far & arrays
 
     def _key(self, text: str) -> tuple[bool, Position]:
         """Returns what an instruction is joined by: whether it writes, and its source position."""
@@ -137,24 +141,11 @@ class MachineFunction:
 
     def _parts(self, opcode: str, text: str) -> tuple[Part, ...]:
         """Returns the bounds and any lost line for each LDS address of an instruction."""
-        operands, scopes = _OPERAND.findall(text), _SCOPE.findall(text)
-        writes, position = key = self._key(text)
+        operands = _OPERAND.findall(text)
+        writes, position = self._key(text)
         if len(operands) != (2 if re.match(r"DS_(READ|WRITE)2", opcode) else 1):
             return ()
-        is_matched = key in self._bounds_at and position[0][1] > 0
-        arrays = {access.bounds for access in self._ir_accesses}
-        if len(scopes) == len(operands) and all(
-            len(self._bounds_of_scope.get(each, ())) == 1 for each in scopes
-        ):
-            found = [next(iter(self._bounds_of_scope[each])) for each in scopes]
-        elif len(arrays) == 1 and opcode.startswith("DS_") and len(self._matched) > 0:
-            found = [*arrays] * len(operands)
-        elif is_matched and len(self._bounds_at[key]) == 1 == len(operands):
-            found = [*self._bounds_at[key]]
-        else:
-            found = [None] * len(operands)
-        if None in found:
-            found = [None] * len(operands)
+        found = self._arrays_of(opcode, text, len(operands))
         parts = []
         for bounds, (_, bits, pointer) in sorted(
             zip(found, operands, strict=True), key=lambda each: each[0] or (0, 0)
@@ -166,6 +157,20 @@ class MachineFunction:
                 bounds = None
             parts.append((*(bounds or (0, UNBOUNDED)), line))
         return tuple(parts) if any(part != (0, UNBOUNDED, None) for part in parts) else ()
+
+    def _arrays_of(self, opcode: str, text: str, count: int) -> list[Bounds | None]:
+        """Returns the array of each of an instruction's addresses, if all of them are known."""
+        _, position = key = self._key(text)
+        by_scope = [self._bounds_of_scope.get(scope, set()) for scope in _SCOPE.findall(text)]
+        every_array = {access.bounds for access in self._ir_accesses}
+        found: list[Bounds | None] = [None]
+        if len(by_scope) == count and all(len(arrays) == 1 for arrays in by_scope):
+            found = [array for arrays in by_scope for array in arrays]
+        elif len(every_array) == 1 and opcode.startswith("DS_") and self._matched:
+            found = [*every_array] * count
+        elif len(self._bounds_at.get(key, ())) == 1 == count and position[0][1] > 0:
+            found = [*self._bounds_at[key]]
+        return [None] * count if None in found else found
 
     def _lost_line(self, writes: bool, bounds: Bounds | None) -> tuple[str, int] | None:
         """Finds a line for an instruction that lost its own when LLVM merged two accesses.

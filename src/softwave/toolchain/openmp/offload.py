@@ -179,9 +179,9 @@ def compile_offloaded(
     if options.stage >= Stage.ASSEMBLY:
         text = text_of("--offload-host-only", "-E", *listing)
         refuse_wrong_lastprivate(text, partial(text_of, *_LOCATED_DEVICE_IR))
-        if options.host and (mended := with_contiguous_updates(text)) != text:
+        if options.host and (rewritten := with_contiguous_updates(text)) != text:
             # The host's side reads this in place of the source, so nothing is included twice.
-            overlay = passes.overlay({os.path.abspath(path): mended.encode("latin-1")})
+            overlay = passes.overlay({os.path.abspath(path): rewritten.encode("latin-1")})
             command += ["-Xarch_host", f"-ivfsoverlay{overlay}"]
             flags, listing = list(_including_on_device_only(flags)), []
     if not options.host:
