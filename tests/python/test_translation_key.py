@@ -9,6 +9,7 @@ import pytest
 
 from softwave.backends.variants import TRANSLATOR
 from softwave.cache import keys
+from softwave.toolchain.dependencies import TOOLCHAIN
 
 # These only store, report or configure, and the key holds their results where they matter.
 BYSTANDERS = ("cache", "progress", "settings", "text_files")
@@ -29,6 +30,16 @@ def left_out(imports, start, covered):
 def test_all_that_the_back_ends_import_is_in_it(imports):
     assert not left_out(imports, "backends", TRANSLATOR)
     assert left_out(imports, "backends", set(TRANSLATOR) - {"isa"})
+
+
+def test_all_that_the_toolchain_imports_is_in_a_compilations_key(imports):
+    # Of a GPU it uses only the target's name, and no error is ever stored.
+    assert not left_out(imports, "toolchain", (*TOOLCHAIN, "targets", "errors"))
+
+
+def test_a_name_that_has_moved_is_an_error():
+    with pytest.raises(FileNotFoundError):
+        keys.source_version("lift.no_such_module")
 
 
 def test_another_llvm_changes_it(tmp_path):

@@ -29,7 +29,7 @@ _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def")
 _MOST_BYTES_HASHED = 8 << 20
 
 
-class Search(NamedTuple):
+class FileSearch(NamedTuple):
     """A search for files: any of the names may have been looked for in any of the folders."""
 
     folders: list[str]
@@ -52,7 +52,7 @@ class Inputs(NamedTuple):
     """The files that a build read, and the searches that found them."""
 
     files: list[str]
-    searches: list[Search]
+    searches: list[FileSearch]
 
     def __or__(self, other: "Inputs") -> "Inputs":
         return Inputs(sorted({*self.files, *other.files}), [*self.searches, *other.searches])
@@ -107,7 +107,9 @@ def cached_with_dependencies(
 @functools.lru_cache(1)
 def _decoded(manifest: bytes) -> tuple[Inputs, Inputs, str]:
     *inputs, system_state = json.loads(manifest)
-    project, system = (Inputs(files, [Search(*each) for each in lists]) for files, lists in inputs)
+    project, system = (
+        Inputs(files, [FileSearch(*each) for each in lists]) for files, lists in inputs
+    )
     return project, system, system_state
 
 

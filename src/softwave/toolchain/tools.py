@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from softwave.errors import CompileError, SetupError
-from softwave.toolchain.workspace import Interrupted, workspace
+from softwave.toolchain.workspace import ToolStopped, workspace
 
 MACHINE = os.uname().machine
 HOST_TRIPLE = f"{MACHINE}-unknown-linux-gnu"
@@ -72,7 +72,7 @@ def run_tool(
                 raise
         if -tool.returncode in _STOP_SIGNALS:
             place.stop()
-            raise Interrupted(
+            raise ToolStopped(
                 f"{command[0]} was stopped by {signal.Signals(-tool.returncode).name}"
             )
     output = re.sub("(?m)^zig:", "clang:", printed.decode(errors="replace"))

@@ -22,7 +22,7 @@ from softwave.errors import SoftwaveError
 _JANITOR = 'trap "" HUP INT TERM; read _; rm -rf "$0" || rm -rf "$0"; kill -KILL 0'
 
 
-class Interrupted(SoftwaveError):
+class ToolStopped(SoftwaveError):
     """A tool was told to stop. That says nothing of its input, so no other way is tried."""
 
 
@@ -42,7 +42,7 @@ class Workspace:
         """Starts a tool, with one pipe for its stdin and another for its stdout and stderr."""
         with self._starting:
             if self._is_stopped:
-                raise Interrupted("the compilation was stopped")
+                raise ToolStopped("the compilation was stopped")
             return subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,

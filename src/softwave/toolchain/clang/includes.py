@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from softwave.toolchain.dependencies import ANY_HEADER, SEARCH_VARIABLES, Inputs, Search
+from softwave.toolchain.dependencies import ANY_HEADER, SEARCH_VARIABLES, FileSearch, Inputs
 
 _PROBE = re.compile(rb'__has_(?:include(?:_next)?|embed)\s*\(\s*(?:[<"]([^\n>"]+)[>"]|(?=\w))')
 _DIRECTIVE = re.compile(rb"^[ \t]*#(?:.*\\\r?\n)*.*", re.MULTILINE)
@@ -70,8 +70,8 @@ def header_inputs(
     names.update(os.fsdecode(name) for file in read - files for name in _PROBE.findall(_text(file)))
     wanted = sorted(names - {""})
     return (
-        Inputs(sorted(files), [Search(sorted(folders), wanted)]),
-        Inputs(sorted(of_system), [Search(list(system), wanted)]),
+        Inputs(sorted(files), [FileSearch(sorted(folders), wanted)]),
+        Inputs(sorted(of_system), [FileSearch(list(system), wanted)]),
     )
 
 
@@ -102,7 +102,9 @@ def _assembler_inputs(texts: Sequence[bytes], folders: list[str]) -> set[str]:
     # Where a macro supplies the name, it is one of the strings.
     pattern = _STRING if any(b".incbin" in text for text in texts) else _ASSEMBLER_INPUT
     while names := [os.fsdecode(name) for text in texts for name in pattern.findall(text)]:
-        found = set(Search(folders, [name for name in names if "\0" not in name]).matches()) - files
+        found = (
+            set(FileSearch(folders, [name for name in names if "\0" not in name]).matches()) - files
+        )
         files |= found
         texts, pattern = list(map(_text, found)), _ASSEMBLER_INPUT
     return files

@@ -24,13 +24,13 @@ from softwave.toolchain.clang.options import STANDARD_INPUT, Source
 from softwave.toolchain.dependencies import (
     SEARCH_VARIABLES,
     Built,
+    FileSearch,
     Inputs,
-    Search,
     cached_with_dependencies,
     compilation_key,
 )
 from softwave.toolchain.tools import run_tool
-from softwave.toolchain.workspace import Interrupted, workspace
+from softwave.toolchain.workspace import ToolStopped, workspace
 
 REFUSAL = re.compile(r"PCH|precompiled|AST file|PLEASE submit|killed by signal")
 """Matches what clang says when the fault may be the precompiled header's."""
@@ -68,9 +68,11 @@ def precompiled_flags(
         if _RUNTIME not in kept and _starts_with_runtime(source):
             kept += ["-include", _RUNTIME]
         path, headers, names = _precompile([*clang, *kept], system_folders)
-        if _mention_any(headers, macros) or _are_hidden(headers, Search([".", *folders], names)):
+        if _mention_any(headers, macros) or _are_hidden(
+            headers, FileSearch([".", *folders], names)
+        ):
             return []
-    except Interrupted:
+    except ToolStopped:
         raise
     except (SoftwaveError, OSError):  # the pass itself says what is wrong, if anything is
         return []
@@ -159,7 +161,7 @@ def _mention_any(headers: Sequence[str], macros: Sequence[str]) -> bool:
     return False
 
 
-def _are_hidden(headers: Sequence[str], search: Search) -> bool:
+def _are_hidden(headers: Sequence[str], search: FileSearch) -> bool:
     """Whether a search of the user's folders would find a file that is none of the headers."""
     found = set(map(os.path.realpath, search.matches()))
     return bool(found and found - set(map(os.path.realpath, headers)))

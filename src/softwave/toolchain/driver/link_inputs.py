@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from softwave.toolchain.clang.includes import named_paths, variable_folders
-from softwave.toolchain.dependencies import Inputs, Search
+from softwave.toolchain.dependencies import FileSearch, Inputs
 
 _SPELLINGS = {"--library-path": "-L", "--library": "-l", "--script": "-T"}
 _WRITES = ("-o", "-Map", "--Map", "--dependency-file", "--out-implib")
@@ -38,8 +38,8 @@ class LinkInputs:
         system = {file for file in self._files if file.startswith(homes)}
         names = sorted(self._names)
         return (
-            Inputs(sorted(self._files.keys() - system), [Search([".", *self._folders], names)]),
-            Inputs(sorted(system), [Search(self._system, names)]),
+            Inputs(sorted(self._files.keys() - system), [FileSearch([".", *self._folders], names)]),
+            Inputs(sorted(system), [FileSearch(self._system, names)]),
         )
 
     def _unwrapped(self, line: Sequence[str]) -> Iterator[str]:
