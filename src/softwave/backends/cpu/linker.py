@@ -10,6 +10,7 @@ import ctypes
 import mmap
 import struct
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from softwave.arithmetic import align_up
@@ -100,8 +101,7 @@ def link(object_file: bytes, entry: str) -> Linked:
 
 
 def _address_of(name: str, libraries: Sequence[ctypes.CDLL]) -> int:
-    for source in (native(), *libraries, *_FALLBACK_LIBRARIES):
-        library = ctypes.CDLL(source) if isinstance(source, str) else source
+    for library in chain([native()], libraries, map(ctypes.CDLL, _FALLBACK_LIBRARIES)):
         if function := function_in(library, name):
             return ctypes.cast(function, ctypes.c_void_p).value or 0
     raise SetupError(f"this kernel needs {name} on a CPU without AVX2: install libgcc 12 or later")
