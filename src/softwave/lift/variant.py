@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.arithmetic import align_up
 from softwave.ir.launch import LaunchFacts
 
 if TYPE_CHECKING:
@@ -29,13 +30,14 @@ def packet(grid: Dim3, block: Dim3, scratch_bytes: int, lds_bytes: int) -> bytes
 
 
 def barriers_offset(kernel: Kernel) -> int:
-    """Where, after its arguments, a cooperative launch has the address of its zeroed barriers."""
-    return kernel.argument_bytes + 7 & -8
+    """Returns where, after its arguments, a cooperative launch has its barriers' address."""
+    return align_up(kernel.argument_bytes, 8)
 
 
 def variant_for(
     kernel: Kernel, block: Dim3 | None, argument_bytes: int, aligned: tuple[int, ...] = ()
 ) -> Variant:
+    """Returns the variant for a workgroup size, with the dwords that repeat it as constants."""
     size = PACKET.size + argument_bytes
     if block is None:
         return Variant(None, LaunchFacts(size, (), aligned))

@@ -28,7 +28,7 @@ class DivergentLoop(NamedTuple):
     invariants: list[Node]  # the block's nodes that are loop-invariant
     nodes: list[Node]  # those that an iteration computes
     afterwards: list[Node]  # those that only what follows the loop has a use for
-    results: dict[Node, Node]  # each value used afterwards, and the phi that carries it round
+    results: dict[Node, Node]  # each value used afterwards, and the phi that carries it
 
     def first(self, phi: Node) -> Node:
         return phi.args[1 - self.block.predecessors.index(self.block)]
@@ -65,11 +65,10 @@ def are_within(predicates: Predicates, accesses: Iterable[Node], lanes: int) -> 
 
 
 def agree_in(predicates: Predicates, value: Node, other: Node, lanes: int) -> bool:
+    """Returns whether two values are known to be equal in these lanes."""
     if value.type is INT1:
-        return (
-            len({predicates.sets.both(predicates.lanes[each], lanes) for each in (value, other)})
-            == 1
-        )
+        both, lanes_of = predicates.sets.both, predicates.lanes
+        return both(lanes_of[value], lanes) == both(lanes_of[other], lanes)
     return predicates.chosen_in(lanes, value) is predicates.chosen_in(lanes, other)
 
 
@@ -104,10 +103,10 @@ def _leaves_idle_lanes(predicates: Predicates, loop: DivergentLoop) -> bool:
 def _describe(
     function: Function, block: Block, staying: Node, earliest: dict[Node, Block]
 ) -> DivergentLoop | None:
-    back = block.predecessors.index(block)
-    carriers = {phi.args[back]: phi for phi in block.phis if phi.varying}
+    nexts = {phi: block.incoming(phi, block) for phi in block.phis}
+    carriers = {value: phi for phi, value in nexts.items() if phi.varying}
     inside = {node for node in block.nodes if earliest[node] is block}
-    needed = set(backward_slice((phi.args[back] for phi in block.phis), inside.__contains__))
+    needed = set(backward_slice(nexts.values(), inside.__contains__))
     later = inside - needed
     used = set(backward_slice(used_outside(function, block), later.__contains__))
     nodes = [node for node in block.nodes if node in inside and node in needed]

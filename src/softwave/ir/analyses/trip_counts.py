@@ -18,7 +18,7 @@ def counter_bits(header: Block, phi: Node) -> int | None:
         return None
     back = max((0, 1), key=lambda position: header.predecessors[position].index)
     latch, first = header.predecessors[back], phi.args[1 - back]
-    counter, step = split_offset(phi.args[back])
+    counter, stride = split_offset(phi.args[back])
     if counter is not phi or first.op is not Op.CONST or latch.exit is not Exit.BRANCH:
         return None
     test, holds = latch.test_for(header)
@@ -28,10 +28,10 @@ def counter_bits(header: Block, phi: Node) -> int | None:
     if (
         tested is not phi
         or end.op is not Op.CONST
-        or max(first.value, step, ahead, end.value) > _LARGEST
+        or max(first.value, stride, ahead, end.value) > _LARGEST
     ):
         return None
     distance = end.value - ahead - first.value
-    if not step or distance < 0 or (test.op is Op.EQ and distance % step):
+    if not stride or distance < 0 or (test.op is Op.EQ and distance % stride):
         return None
-    return span(low_zeros(first.value | step), first.value + align_up(distance, step))
+    return span(low_zeros(first.value | stride), first.value + align_up(distance, stride))

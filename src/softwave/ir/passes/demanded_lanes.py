@@ -12,11 +12,13 @@ from collections.abc import Iterator
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
 from softwave.ir.analyses.predicates import Predicates
 from softwave.ir.graph import Function, Node
-from softwave.ir.ops import ACCESSES, EFFECTS, Op
+from softwave.ir.ops import ACCESSES, ACROSS_LANES, EFFECTS, PINNED, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT1, Type
 
 _MOST_SWEEPS = 40
+# Their operands are needed in the lanes in which their result is.
+_LANEWISE = frozenset(Op) - PINNED - ACROSS_LANES - {Op.SELECT, Op.CALL}
 
 
 class _Demand:
@@ -52,10 +54,8 @@ class _Demand:
 
     def _last_known(self, node: Node) -> int:
         """Returns the last condition that is settled when the node is. Phis are set all at once."""
-        predicates = self.predicates
-        return predicates.position[
-            predicates.earliest[node].phis[-1] if node.op is Op.PHI else node
-        ]
+        last = self.predicates.earliest[node].phis[-1] if node.op is Op.PHI else node
+        return self.predicates.position[last]
 
     def uses(self, node: Node) -> Iterator[tuple[Node, int]]:
         """Yields, for each operand, the node that can replace it and the lanes needed of that."""
@@ -64,6 +64,8 @@ class _Demand:
 
     def _lanes_needed_by(self, node: Node) -> list[int]:
         op, count = node.op, len(node.args)
+        if op in _LANEWISE:
+            return [self.needed[node]] * count
         if op in ACCESSES or op is Op.PROBE:
             active = self.predicates.lanes[node.active] or ALL
             return [active, ALL] + [active] * (count - 2)
@@ -77,11 +79,9 @@ class _Demand:
             # Predicates stay exact, as the sets of other values are stated in terms of them.
             return [ALL, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
         if op is Op.PHI:
-            block = self.predicates.earliest[node]
-            return [
-                self.predicates.before_edge(block, position)(needed) for position in range(count)
-            ]
-        return [needed] * count
+            block, before_edge = self.predicates.earliest[node], self.predicates.before_edge
+            return [before_edge(block, position)(needed) for position in range(count)]
+        return [needed] * count  # a lanewise call
 
 
 @ir_pass("demanded-lanes")

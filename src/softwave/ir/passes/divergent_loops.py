@@ -55,7 +55,9 @@ def _is_skip_needless(predicates: Predicates, header: Block, body: Block, latch:
     needed = set(backward_slice(roots, inside.__contains__))
     idle = predicates.sets.without(ALL, predicates.lanes[entering])
     return are_within(predicates, body.nodes, predicates.lanes[entering]) and all(
-        agree_in(predicates, phi.lhs, phi.rhs, idle) for phi in latch.phis if phi in needed
+        agree_in(predicates, latch.incoming(phi, header), latch.incoming(phi, body), idle)
+        for phi in latch.phis
+        if phi in needed
     )
 
 
@@ -71,7 +73,8 @@ def _if_convert(function: Function, header: Block, body: Block, latch: Block) ->
 
 def _narrow_mask(predicates: Predicates, block: Block, staying: Node) -> None:
     """Writes the staying lanes as a conjunction, where compilers collect those that have left."""
-    function, sets, wanted = predicates.function, predicates.sets, predicates.lanes[staying]
+    function, sets, lanes_of = predicates.function, predicates.sets, predicates.lanes
+    wanted = lanes_of[staying]
     if staying.op not in LOGIC or staying not in block.nodes:
         return
     terms = backward_slice(
@@ -80,9 +83,7 @@ def _narrow_mask(predicates: Predicates, block: Block, staying: Node) -> None:
     supersets = {
         (node, negated): lanes
         for node in terms[1:_MOST_TERMS]
-        for negated, lanes in enumerate(
-            (predicates.lanes[node], sets.without(ALL, predicates.lanes[node]))
-        )
+        for negated, lanes in enumerate((lanes_of[node], sets.without(ALL, lanes_of[node])))
         if sets.without(wanted, lanes) == NONE
     }
     if wanted == ALL or reduce(sets.both, supersets.values(), ALL) != wanted:
@@ -115,11 +116,8 @@ def _join_results(function: Function, loops: Iterable[Block]) -> None:
         halves = {}
         for phi in block.phis:
             whole = block.incoming(phi, block)
-            if (
-                whole.op is not Op.SELECT
-                or whole.type is not INT64
-                or whole.condition not in block.phis
-            ):
+            is_masked = whole.op is Op.SELECT and whole.condition in block.phis
+            if not is_masked or whole.type is not INT64:
                 continue
             for op in (Op.TRUNC, Op.HIGH):
                 arms = (finder.make(op, INT32, arm) for arm in (whole.if_true, whole.if_false))

@@ -69,16 +69,17 @@ class CheckInstrumenter:
         self._annotations = Annotations(self._code, gpu)
         self._sites: list[Site] = []
         self._hazards = find_hazards(self._code, gpu)
+        self._first_node = 0  # of the instruction that is being lifted, in its block
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         b, pc = wave.builder, inst.address
         everyone = b.const(INT1, 1)
+        self._first_node = len(b.block.nodes)
 
         def complain(site: Site, lanes: Node, culprits: Node) -> None:
             if not is_const(culprits, 0):
-                _probe(
-                    b, "check_reached", _add_site(self._sites, site), lanes, culprits, guarded=True
-                )
+                number = _add_site(self._sites, site)
+                _probe(b, "check_reached", number, lanes, culprits, guarded=True)
 
         if (of_device := self._annotations.fences.get(pc)) is not None:
             _probe(b, _FENCE_PROBES[of_device], 0, everyone)
@@ -87,9 +88,8 @@ class CheckInstrumenter:
             lanes = wave.active.node if inst.properties.unit in _VECTOR_UNITS else everyone
             complain(site, lanes, b.const(INT64, -1))
         if inst.flow is Flow.BARRIER:
-            _probe(
-                b, "check_barrier", _add_site(self._sites, Site(pc, "barrier")), wave.active.node
-            )
+            number = _add_site(self._sites, Site(pc, "barrier"))
+            _probe(b, "check_barrier", number, wave.active.node)
         elif inst.properties.cross_lane is CrossLane.GATHER_ACTIVE:
             source = addressed_lane(wave, inst).to(wave.mask_type)
             absent = ((wave.exec >> source & 1) == 0).apply(Op.BALLOT, to=wave.mask_type)
@@ -103,9 +103,10 @@ class CheckInstrumenter:
     def after(self, wave: Wave, inst: Instruction) -> None:
         if self._annotations.access(inst.address) is not None:
             return
-        last = wave.builder.block.nodes[-1:]
-        if last and last[0].op is Op.FENCE:
-            of_device = last[0].fence is not Fence.GROUP_ACQUIRE
+        # Other observers' probes may already follow the fence.
+        added = wave.builder.block.nodes[self._first_node :]
+        if fences := [node.fence for node in added if node.op is Op.FENCE]:
+            of_device = fences[-1] is not Fence.GROUP_ACQUIRE
             _probe(wave.builder, _FENCE_PROBES[of_device], 0, wave.builder.const(INT1, 1))
 
     def finish(self, function: Function) -> list[Site]:
@@ -188,6 +189,7 @@ class _Rewriter:
         return flags if note else flags | Flags.ALWAYS_FENCED
 
     def _is_flag(self, node: Node) -> bool:
+        """Returns whether a synchronising access may be reading a flag, and not summing."""
         return node.op is Op.LOAD or (
             node.op is Op.ATOMIC and node.atomic.native not in _ACCUMULATING
         )
@@ -283,28 +285,18 @@ class _Rewriter:
 
         if node.op is Op.LOAD:
             result = probe("read", INT64)
-            loaded = [
-                self._loaded(node, result, index) for index in range(ceil_div(end - first, 4))
-            ]
+            dwords = ceil_div(end - first, 4)
+            loaded = [self._loaded(node, result, index) for index in range(dwords)]
             shadows.assign_dwords(node, [result] * (first // 4) + loaded)
         elif node.op is Op.STORE:
             probe("write", VOID, *node.data, *self._stored(node))
         else:
             value = node.data[0]
-            halves = (
-                [b.make(op, INT32, value) for op in (Op.TRUNC, Op.HIGH)]
-                if access.size == 8
-                else [value]
-            )
-            shadows.assign(
-                node, probe("write", INT64, *halves, *[shadows.lanes(value)] * len(halves))
-            )
+            halves = _dwords(b, value)
+            result = probe("write", INT64, *halves, *[shadows.lanes(value)] * len(halves))
+            shadows.assign(node, result)
         b.block.nodes.append(node)
-        if (
-            self._flags[node] & Flags.SYNCHRONISES
-            and node.op is not Op.STORE
-            and node in self._used
-        ):
+        if self._flags[node] & Flags.SYNCHRONISES and node in self._used:
             probe("acquire", VOID)
 
     def _loaded(self, load: Node, result: Node, index: int) -> Node:
@@ -348,8 +340,8 @@ def _dwords(b: Builder, value: Node) -> list[Node]:
 
 
 def _is_copy(node: Node) -> bool:
+    """Returns whether a value may only have been moved since it was loaded."""
     if node.op in (Op.TRUNC, Op.HIGH):
         node = node.operand
-    return node.op in (Op.PHI, Op.GET, Op.SELECT) or (
-        node.op is Op.PART and node.whole.op is Op.LOAD
-    )
+    is_loaded = node.op is Op.PART and node.whole.op is Op.LOAD
+    return is_loaded or node.op in (Op.PHI, Op.GET, Op.SELECT)
