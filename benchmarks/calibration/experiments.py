@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from softwave import Device, Module
+from softwave.arithmetic import ceil_div
 
 Repeat = Callable[[], None]
 EXPERIMENTS: dict[str, Callable[..., Repeat]] = {}
@@ -28,7 +29,7 @@ def _compile(gpu: Device, file: str, level: int = 3, **macros: int) -> Module:
 
 
 def _blocks(n: int, each: int = BLOCK) -> int:
-    return -(-n // each)
+    return ceil_div(n, each)
 
 
 def _buffers(gpu: Device, count: int, n: int, dtype: type = np.float32) -> list:

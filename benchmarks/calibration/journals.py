@@ -24,7 +24,7 @@ def command_for(name: str) -> list[str]:
 
 
 def record(command: Sequence[str], folder: Path) -> None:
-    """The folder appears only once it is whole, and one that exists is left as it is."""
+    """Records a journal into a folder, which appears once it is whole, unless it exists."""
     if folder.exists():
         return
     unfinished = folder.absolute().with_name(f".{folder.name}.{os.getpid()}")
@@ -46,7 +46,7 @@ def record(command: Sequence[str], folder: Path) -> None:
 
 
 def open_device(gpu: str) -> Device:
-    """One thread, so that atomics fall in the same order in every run."""
+    """Opens it with one thread, so that atomics fall in the same order in every run."""
     return Device(gpu, backend="cpu", threads=1)
 
 

@@ -38,7 +38,7 @@ def _halves(commands: list[Entry]) -> tuple[list[Entry], list[Entry]]:
 
 
 def _roofline_ns(record: RunRecord, dispatch: DispatchRecord) -> float:
-    """Arithmetic or memory at the data sheet's rate, with no buffer read or written twice."""
+    """Times arithmetic or memory at the data sheet's rate, with no buffer moved twice."""
     gpu, counters = record.gpus[dispatch.gpu_id], dispatch.counters
     footprint = record.profiles[dispatch.profile_id].footprint_bytes
     moved = sum(min(counters[f"dram_{way}_bytes"], footprint) for way in ("read", "write"))

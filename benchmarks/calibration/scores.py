@@ -27,7 +27,7 @@ class Result(NamedTuple):
         return getattr(self.prediction, f"{predictor}_ns")
 
     def error(self, predictor: str) -> float:
-        """Positive if the prediction is too slow."""
+        """The relative error, which is positive if the prediction is too slow."""
         return self.nanoseconds(predictor) / self.measurement.nanoseconds - 1
 
     def describe(self) -> dict[str, Any]:
@@ -42,7 +42,7 @@ class Result(NamedTuple):
 
 
 def quantile(errors: Sequence[tuple[float, str]], share: Fraction) -> float:
-    """Of errors with their families, which weigh the same. A tie takes the midpoint."""
+    """Returns a quantile of errors, whose families weigh the same. A tie takes the midpoint."""
     sizes, ranked = Counter(family for _, family in errors), sorted(errors)
     reached = accumulate(Fraction(1, sizes[family] * len(sizes)) for _, family in ranked)
     index, weight = next(each for each in enumerate(reached) if each[1] >= share)
@@ -85,7 +85,7 @@ def _spread(results: list[Result]) -> dict[str, Any]:
 def _misordered(
     results: dict[str, Result], pairs: list[tuple[str, str]], predictor: str
 ) -> list[tuple[str, str]]:
-    """A tie is not the right order."""
+    """Returns the pairs that are predicted in the wrong order, or as a tie."""
     return [
         (faster, slower)
         for faster, slower in pairs

@@ -63,12 +63,12 @@ int main(int, char** argv) {
   hipDeviceProp_t device;
   float* data;
   if (hipGetDeviceProperties(&device, 0) || hipMalloc(&data, 1 << 30)) return 1;
-  int pools = device.multiProcessorCount, cus = device.warpSize == 32 ? 2 * pools : pools;
+  int multiprocessors = device.multiProcessorCount, cus = device.warpSize == 32 ? 2 * multiprocessors : multiprocessors;
   if (part == "rates") {
     chain<<<1, device.warpSize>>>(data, 0);
-    singles<<<4 * pools, 256>>>(data, 0);
-    doubles<<<4 * pools, 256>>>((double*)data, 0);
-    roots<<<4 * pools, 256>>>(data, 0);
+    singles<<<4 * multiprocessors, 256>>>(data, 0);
+    doubles<<<4 * multiprocessors, 256>>>((double*)data, 0);
+    roots<<<4 * multiprocessors, 256>>>(data, 0);
     for (int groups : {cus, cus + 1, 40 * cus})
       one_for_each_cu<<<groups, device.warpSize, 65536>>>(data, 0);
     one_straggler<<<2000, device.warpSize>>>(data, 0, 5000);

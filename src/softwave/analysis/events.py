@@ -17,7 +17,7 @@ EVENTS, RESULTS = ".events", ".results"  # the suffixes of a process's two logs
 
 
 class _Event(Struct, array_like=True):
-    """It is stored as a list that starts with its tag."""
+    """An event is stored as a list that starts with its tag."""
 
 
 class NewQueue(_Event, tag="queue"):
@@ -81,7 +81,7 @@ class HostWait(_Event, tag="await"):
 
 
 class ApiCall(_Event, tag="call"):
-    """It is written when the call returns, and so after the events within it."""
+    """A call of a C library. It is written on return, and so after the events within it."""
 
     name: str
 

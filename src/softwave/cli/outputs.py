@@ -21,7 +21,7 @@ _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 
 
 def require_writable(paths: Collection[Path], *, makes_folders: bool = True) -> None:
-    """Refuses before the run, which may be long."""
+    """Refuses paths that cannot take a report, before a run that may be long."""
     foreign = _foreign(paths)
     for path in paths:
         if _descriptor_of(path) is not None:
@@ -44,7 +44,7 @@ def require_writable(paths: Collection[Path], *, makes_folders: bool = True) -> 
 
 
 def require_folder(folder: Path) -> None:
-    """It must be writable, or such that it can be made."""
+    """Refuses a folder that is neither writable nor possible to make."""
     existing = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
     if not existing.is_dir():
         raise SetupError(f"cannot write the results to {folder}: {existing} is not a folder")
@@ -81,7 +81,7 @@ def are_in_place(places: Mapping[Path, Path]) -> bool:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether writing to it replaces nothing."""
+    """Whether it is a pipe, a device or an open descriptor, where writing replaces nothing."""
     with suppress(OSError):
         mode = path.stat().st_mode
         return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or _descriptor_of(path) is not None
@@ -89,7 +89,7 @@ def is_stream(path: Path) -> bool:
 
 
 def _descriptor_of(path: Path) -> int | None:
-    """One of ours that leads there. Opening /dev/stdout again would empty a file behind it."""
+    """Returns our descriptor for the path. Opening /dev/stdout anew would empty its file."""
     named = _DESCRIPTOR.fullmatch(str(path))
     for descriptor in [int(named[1])] if named else [1, 2]:
         with suppress(OSError, OverflowError):
@@ -99,7 +99,7 @@ def _descriptor_of(path: Path) -> int | None:
 
 
 def _foreign(paths: Collection[Path]) -> set[Path]:
-    """A table that a card's profiler could have written is ours only beside others of ours."""
+    """Returns the files of others. A table of rocprof's is ours only beside files of ours."""
     authors = {path: author_of(path) for path in paths if not is_stream(path)}
     trusted = {path.parent for path, author in authors.items() if author is Author.SOFTWAVE}
     return {
@@ -137,5 +137,5 @@ def _write(path: Path, data: bytes) -> None:
 
 
 def _is_replaceable(file: Path) -> bool:
-    """Not one that is mounted by itself, as into a container."""
+    """Whether a rename can replace it: not if it is mounted alone, as into a container."""
     return os.access(file.parent, os.W_OK) and file.stat().st_dev == file.parent.stat().st_dev

@@ -13,7 +13,7 @@ _CHUNK_BYTES = 1 << 16
 
 
 class Replay:
-    """A file is rewound, and a terminal is left to each run.
+    """Replays standard input. A file is rewound, and a terminal is left to each run.
 
     A pipe is read only as far as a run gets, for it may never end, and what it gave is kept.
     """
@@ -33,7 +33,7 @@ class Replay:
 
     @contextmanager
     def stdin(self) -> Iterator[int | None]:
-        """The descriptor for one run, or None for our own."""
+        """Yields the descriptor for one run, or None for our own."""
         if self._start is not None:
             os.lseek(0, self._start, os.SEEK_SET)
         if not self._is_stream:

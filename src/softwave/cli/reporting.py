@@ -43,7 +43,7 @@ def reporting_errors(program: str, command: Callable[[], int]) -> int:
 
 
 def _die_of(number: int) -> int:
-    """A shell loop or make stops on Ctrl-C only if its child died of the signal."""
+    """Raises the signal again: a shell loop or make stops only if its child died of it."""
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
     return 128 + number

@@ -47,7 +47,7 @@ def numbers_in(words: object) -> list[range]:
 
 
 def read_jobs(path: str) -> list[Job]:
-    """One for each group of counters."""
+    """Returns a job for each group of counters."""
     text = read_text(path)
     if path.lower().endswith((".xml", ".yml", ".yaml")):
         raise SetupError(f"{path}: only text and JSON are read; write a line `pmc: COUNTER...`")

@@ -64,11 +64,8 @@ class GpuRecord(Struct):
 
     @property
     def chip(self) -> Gpu:
-        """The built-in GPU for facts that a record lacks; a relative, if this one is too new."""
-        family = self.architecture.partition(" ")[0]
-        same = (gpu for gpu in GPUS if gpu.target == self.target)
-        related = (gpu for gpu in GPUS if gpu.architecture.startswith(family))
-        return next(same, None) or next(related, DEFAULT_GPU)
+        """The built-in GPU, for facts that a record lacks. The default stands in for a new one."""
+        return next((gpu for gpu in GPUS if gpu.target == self.target), DEFAULT_GPU)
 
 
 class StreamCommand(Struct, kw_only=True):

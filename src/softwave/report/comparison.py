@@ -79,7 +79,7 @@ def _by_kernel(record: RunCosts) -> dict[str, dict[str, float]]:
 def compare(
     a: RunCosts, b: RunCosts, watched: Sequence[str], threshold: float | None
 ) -> RunComparison:
-    """With a `threshold` in percent, a watched figure that worsens by more is a regression."""
+    """Pairs the kernels. A watched figure that worsens by over `threshold` percent regresses."""
     before, after = _by_kernel(a), _by_kernel(b)
     for name in watched:
         if name not in before[WHOLE_RUN] or name not in after[WHOLE_RUN]:

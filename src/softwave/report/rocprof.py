@@ -65,7 +65,7 @@ _Timed = TypeVar("_Timed", bound=CallRecord | RangeRecord | StreamCommand)
 
 
 class _Number(str):
-    """Formatted already, and written without quotes."""
+    """A number that is formatted already, and is written without quotes."""
 
 
 def _cell(value: object) -> str:
@@ -267,6 +267,7 @@ def _api_trace(entries: Iterable[tuple[str, int, CallRecord | RangeRecord]]) -> 
 
 def _gpu_agent(node: int, gpu: GpuRecord) -> dict[str, object]:
     cus, engines, chip = gpu.compute_units, gpu.shader_engines, gpu.chip
+    # The record may be of a later release, with a target that this one does not have.
     major, minor, stepping = dataclasses.replace(chip, target=gpu.target).version
     arrays = engines * gpu.arrays_per_engine
     return {

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
-    """A program's own text must not steer the terminal."""
+    """Replaces control characters, so that a program's text cannot steer the terminal."""
     return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """`align` has < or > for each column."""
+    """Lays rows out in columns. `align` has < or > for each column."""
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(align, widths, strict=True))
@@ -26,7 +26,7 @@ def duration(nanoseconds: float) -> str:
 
 
 def base_name(kernel: str) -> str:
-    """Without its return type, namespaces, template arguments and parameters."""
+    """Strips a name of its return type, namespaces, template arguments and parameters."""
     depth, outside = 0, ""
     for each in kernel.replace("(anonymous namespace)", ""):
         depth += (each in "<(") - (each in ">)")
@@ -37,7 +37,7 @@ def base_name(kernel: str) -> str:
 
 
 def without_parameters(kernel: str) -> str:
-    """Keeps the template arguments, which may be all that tells two kernels apart."""
+    """Strips a name of its parameters. Template arguments stay, to tell kernels apart."""
     name = kernel.partition(" [clone ")[0].removeprefix("void ")
     name = name.replace("(anonymous namespace)::", "")
     depth = 0

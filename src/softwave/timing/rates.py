@@ -13,7 +13,7 @@ def loaded_clock_mhz(gpu: Gpu) -> float:
 
 
 def memory_bytes_per_ns(gpu: Gpu, written_share: float = 0.5) -> float:
-    """Remixing the sustained bandwidth. The bus loses time at each read-write turnaround."""
+    """Returns the sustained bandwidth. The bus loses time at each read-write turnaround."""
     rates, mixing = gpu.rates, 4 * written_share * (1 - written_share)
     efficiency = rates.read_efficiency + mixing * (rates.mixed_efficiency - rates.read_efficiency)
     return gpu.memory_bytes_per_second * efficiency / 1e9

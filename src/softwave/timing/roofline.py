@@ -28,7 +28,10 @@ class Spread(NamedTuple):
 
 
 class Roofline:
-    """Each bound is a sum of counters times prices, so it can be shared out among instructions."""
+    """Bounds a dispatch's time by each unit.
+
+    A bound is a sum of counters times prices, so it can be shared out among instructions.
+    """
 
     def __init__(self, gpu: Gpu, spread: Spread, totals: Amounts) -> None:
         generation, cycle = gpu.generation, 1000 / gpu.clock_mhz

@@ -110,7 +110,7 @@ class Workload:
         cycles = self._mean(counters.valu_cycles + counters.matrix_cycles)[rows]
         records["busy"][rows] = cycles
         records["latency"][rows] = cycles + core.valu_pipeline
-        # The wave may go on to other units while these trace.
+        # The wave may go on to other units while these work.
         records["hold"][rows] = np.where(
             records["unit"][rows] == _VALU, cycles, core.issue_interval
         )

@@ -66,6 +66,7 @@ def was_attached(folder: Path) -> bool:
 
 
 def gather(folder: Path) -> list[Finding]:
+    """Returns the findings of all processes, and one more if some were lost."""
     findings = []
     for file in sorted(folder.glob("*.jsonl"), key=lambda each: each.stat().st_mtime_ns):
         latest = {}

@@ -142,21 +142,21 @@ static void look_ahead(struct multiprocessor *mp, uint32_t slot) {
   struct wave *wave = &mp->waves[slot];
   for (; wave->next < wave->end; wave->next++) {
     int32_t row = *wave->next;
-    const struct issue_record *record = &mp->job->records[row];
-    for (uint32_t counter = 0; record->has_waits && counter < COUNTERS; counter++)
-      await(mp, slot, counter, record->waits[counter]);
-    if (record->unit != NO_UNIT) {
+    const struct issue_record *inst = &mp->job->records[row];
+    for (uint32_t counter = 0; inst->has_waits && counter < COUNTERS; counter++)
+      await(mp, slot, counter, inst->waits[counter]);
+    if (inst->unit != NO_UNIT) {
       float ready = 0;
-      for (const struct registers *read = record->reads; read < record->reads + READS && read->count; read++)
+      for (const struct registers *read = inst->reads; read < inst->reads + READS && read->count; read++)
         for (int32_t at = read->first; at < read->first + read->count; at++)
           ready = wave->ready[at] > ready ? wave->ready[at] : ready;
       pass(mp, slot, wave->epoch + ready, row, DEPENDENCY);
-      if (record->counter >= 0) await(mp, slot, record->counter, IN_FLIGHT - 2);
+      if (inst->counter >= 0) await(mp, slot, inst->counter, IN_FLIGHT - 2);
       return put_to_sleep(mp, slot);
     }
     mp->job->executions[row]++;
-    pass(mp, slot, wave->time + record->hold, row, ISSUE);
-    if (record->is_barrier) {
+    pass(mp, slot, wave->time + inst->hold, row, ISSUE);
+    if (inst->is_barrier) {
       mp->groups[wave->group].waiting |= 1ull << slot;
       return;
     }
@@ -189,26 +189,26 @@ static inline double draw(const struct job *job, int32_t row, double stride) {
 
 static void request(struct multiprocessor *mp, uint32_t slot, int32_t row, double now) {
   const struct job *job = mp->job;
-  const struct issue_record *record = &job->records[row];
+  const struct issue_record *inst = &job->records[row];
   struct wave *wave = &mp->waves[slot];
   uint32_t cu = slot % SIMDS / job->simds_per_cu;
   double done = now;
   for (uint32_t stage = 0; stage < STAGES; stage++) {
-    if (!record->demands[stage]) continue;
+    if (!inst->demands[stage]) continue;
     double *free = &mp->stage_free[stage == FIRST_CACHE || stage == FILL_PATH ? cu : 0][stage];
     now = later(now, *free);
-    done = later(done, *free = now + record->demands[stage]);
+    done = later(done, *free = now + inst->demands[stage]);
   }
-  done += record->latency;
+  done += inst->latency;
   double depth = draw(job, row, 0.6180339887498949);
   for (uint32_t level = 0; level < LEVELS; level++)
-    if (depth < record->reaches[level]) done += job->level_latencies[level];
-  if (record->misses_tlb && draw(job, row, 0.4142135623730951) < record->misses_tlb) done += job->tlb_cycles;
-  if (job->returns_in_order && record->demands[FIRST_CACHE] && (record->counter == LOADS || record->is_fence))
+    if (depth < inst->reaches[level]) done += job->level_latencies[level];
+  if (inst->misses_tlb && draw(job, row, 0.4142135623730951) < inst->misses_tlb) done += job->tlb_cycles;
+  if (job->returns_in_order && inst->demands[FIRST_CACHE] && (inst->counter == LOADS || inst->is_fence))
     done = mp->last_return[cu] = later(done, mp->last_return[cu]);
 
-  struct request *requests = wave->requests[record->counter], own = {done, row};
-  uint32_t count = wave->issued[record->counter]++;
+  struct request *requests = wave->requests[inst->counter], own = {done, row};
+  uint32_t count = wave->issued[inst->counter]++;
   if (count && requests[(count - 1) % IN_FLIGHT].done > done) own = requests[(count - 1) % IN_FLIGHT];
   requests[count % IN_FLIGHT] = own;
 }
@@ -221,20 +221,20 @@ static void issue(struct multiprocessor *mp, uint32_t unit, double now) {
 
   struct wave *wave = &mp->waves[slot];
   int32_t row = *wave->next++;
-  const struct issue_record *record = &mp->job->records[row];
+  const struct issue_record *inst = &mp->job->records[row];
   mp->job->executions[row]++;
-  mp->unit_free[unit] = now + record->busy;
+  mp->unit_free[unit] = now + inst->busy;
   pass(mp, slot, now, row, UNIT_BUSY);
-  if (record->counter >= 0) request(mp, slot, row, now);
+  if (inst->counter >= 0) request(mp, slot, row, now);
   if (now - wave->epoch > 1 << 18) {  // so that floats stay exact enough
     for (uint32_t at = 0; at < REGISTERS; at++) wave->ready[at] -= now - wave->epoch;
     wave->epoch = now;
   }
-  for (const struct registers *write = record->writes; write < record->writes + WRITES && write->count; write++)
+  for (const struct registers *write = inst->writes; write < inst->writes + WRITES && write->count; write++)
     for (int32_t at = write->first; at < write->first + write->count; at++)
-      wave->ready[at] = now + record->latency - wave->epoch;
-  bool jumps = record->unit == BRANCH && wave->next < wave->end && *wave->next != row + 1;
-  pass(mp, slot, now + record->hold + jumps * mp->job->branch_cycles, row, ISSUE);
+      wave->ready[at] = now + inst->latency - wave->epoch;
+  bool jumps = inst->unit == BRANCH && wave->next < wave->end && *wave->next != row + 1;
+  pass(mp, slot, now + inst->hold + jumps * mp->job->branch_cycles, row, ISSUE);
   go_on(mp, slot);
 }
 

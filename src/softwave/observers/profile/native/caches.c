@@ -1,4 +1,9 @@
-// Replays traces through set-associative LRU caches, with the resident waves taking turns.
+// The cache model: a trace-driven simulation of sectored, set-associative LRU caches.
+//
+// Workgroups are seated on the CUs up to their occupancy, and their waves are replayed round-robin,
+// each until it would wait. That order depends on no thread's timing. A set keeps its ways most
+// recent first. A dirty sector counts as written back when it becomes dirty, so evictions cost
+// nothing. What was not traced is extrapolated from the later half of the replay.
 #include "profile.h"
 
 #include <stdlib.h>
