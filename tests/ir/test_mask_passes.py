@@ -47,10 +47,7 @@ def test_different_predicates_stay():
 
 @spares(merge_equal_predicates)
 def test_a_uniform_predicate_is_not_replaced_by_a_varying_one():
-    text = "use((c & d & p) | (c & d & ~p)); use(~(~c | ~d))"
-    function = parse(text)
-    merge_equal_predicates(function)
-    assert not function.blocks[0].nodes[-1].operand.varying
+    assert_unchanged(merge_equal_predicates, "use((p & c & d) | (~p & c & d)); use(c & d)")
 
 
 @fires(simplify_demanded_lanes)
