@@ -31,6 +31,10 @@ class LaunchError(SoftwaveError):
     """A launch is refused before it runs: its sizes or arguments do not fit the kernel."""
 
 
+class ObserverError(SoftwaveError):
+    """A hook of an observer raised an exception, which is this one's cause."""
+
+
 class KernelFault(SoftwaveError):
     """A running kernel was stopped."""
 

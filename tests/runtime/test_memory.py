@@ -5,26 +5,27 @@ import pytest
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.heap import DeviceHeap
+from softwave.settings import Settings
 
 
 @pytest.fixture
 def device(gpu, backend):
-    opened = Device(gpu, backend, threads=1)
+    opened = Device(gpu, Settings(backend=backend, threads=1))
     yield opened
     opened.reset()
 
 
 def test_an_allocation_is_found_by_any_of_its_bytes_and_no_other(device):
-    allocations = [device.allocate(size, alignment=4096) for size in (1, 100, 5000)]
+    allocations = [device.memory.allocate(size, alignment=4096) for size in (1, 100, 5000)]
     find = device.address_space.find
     for each in allocations:
         assert each.address % 4096 == 0
         assert find(each.address) is find(each.end - 1) is find(each.address - 1, 2) is each
         assert find(each.end) is None
-    device.free(allocations[1])
-    device.free(allocations[1])
+    device.memory.free(allocations[1])
+    device.memory.free(allocations[1])
     assert find(allocations[1].address) is None
-    assert device.used_bytes == 5001
+    assert device.memory.used_bytes == 5001
 
 
 def test_the_heap_aligns_slabs_and_reuses_blocks(device):

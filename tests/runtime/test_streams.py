@@ -6,7 +6,8 @@ import pytest
 
 from softwave.runtime.commands import Nothing
 from softwave.runtime.device import Device
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Stream, null_stream
+from softwave.settings import Settings
 
 
 def lines_run(work):
@@ -26,13 +27,13 @@ def lines_run(work):
 
 
 def test_idle_streams_cost_nothing(gpu):
-    device = Device(gpu, "cpu", 1)
+    device = Device(gpu, Settings(threads=1))
 
     def use_a_stream():
         stream = Stream(device)
         stream.submit(Nothing())
-        device.null_stream.submit(Nothing())
-        device.free(device.allocate(4))
+        null_stream(device).submit(Nothing())
+        device.memory.free(device.memory.allocate(4))
         stream.close()
 
     use_a_stream()
@@ -43,9 +44,12 @@ def test_idle_streams_cost_nothing(gpu):
     assert lines_run(use_a_stream) < 2 * alone
 
 
-@pytest.mark.parametrize("poll", [Device.unreached_ends, lambda device: device.null_stream.idle()])
+@pytest.mark.parametrize(
+    "poll",
+    [lambda device: device.streams.unreached_ends(), lambda device: null_stream(device).idle()],
+)
 def test_polls_pass_over_a_finished_stream_once(gpu, poll):
-    device = Device(gpu, "cpu", 1)
+    device = Device(gpu, Settings(threads=1))
     poll(device)
     alone = lines_run(lambda: poll(device))
     for _ in range(1000):

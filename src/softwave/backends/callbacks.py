@@ -31,7 +31,7 @@ class Callbacks:
             try:
                 wait()
                 function()
-            except Exception:
+            except BaseException:  # the queue must go on
                 import traceback
 
                 traceback.print_exc()

@@ -6,13 +6,24 @@ any thread, and waits release the GIL.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from softwave.codeobject.kernel import Kernel
+from softwave.arithmetic import ceil_div
+
+if TYPE_CHECKING:
+    from ctypes import CDLL
+
+    from softwave.codeobject.kernel import Kernel
+    from softwave.probes import Instrumenter
+    from softwave.targets import Gpu
 
 Dim3 = tuple[int, int, int]
+
+PAGE_BYTES = 4096  # the granularity of reservations and mappings
+# A running workgroup has a slot for each observer's state. Those of observers in Python come first.
+MAX_WATCHERS, SLOTS_FOR_COUNTERS = 8, 5
 
 
 class Dispatch(NamedTuple):
@@ -34,12 +45,12 @@ class Dispatch(NamedTuple):
 
     @property
     def workgroups(self) -> list[int]:
-        """In each dimension."""
-        return [-(-items // size) for items, size in zip(self.grid, self.block, strict=True)]
+        """Their number in each dimension."""
+        return list(map(ceil_div, self.grid, self.block))
 
     @property
     def waves_per_group(self) -> int:
-        return -(-prod(self.block) // self.kernel.descriptor.wave_size)
+        return ceil_div(prod(self.block), self.kernel.descriptor.wave_size)
 
 
 class Region(NamedTuple):
@@ -49,16 +60,64 @@ class Region(NamedTuple):
     pitch: int = 0
 
 
+class ProbeSet:
+    """One observer's probes. Two with the same key give the same code, and are equal."""
+
+    def __init__(
+        self,
+        key: str,
+        library: CDLL,
+        instrumenter: Callable[[Kernel, Gpu], Instrumenter],
+        samples: Callable[[Dispatch, object], bool] = lambda dispatch, sites: False,
+    ) -> None:
+        self.key = key  # all that they depend on beside the kernel, for the translation cache
+        self.library = library  # has the functions that they name
+        self.instrumenter = instrumenter
+        self.samples = samples  # whether some workgroups of such a launch may run without them
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ProbeSet) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+class Plan(Protocol):
+    """What translation has found out about a launch."""
+
+    @property
+    def may_spin(self) -> bool:
+        """Whether it may poll memory, and so wait for the host or for another kernel."""
+
+    @property
+    def sites(self) -> Sequence[object]:
+        """What the instrumenter of each `ProbeSet` has said about its probes."""
+
+
+class Pages(Protocol):
+    """Physical memory, which has no address until it is mapped."""
+
+    size: int
+
+    def export(self) -> int:
+        """Returns a new file descriptor, from which any process can import them."""
+
+    def close(self) -> None: ...
+
+
 class Marker(Protocol):
     """A point in a queue."""
 
     def reached(self) -> bool: ...
 
+    def wait(self) -> None:
+        """Waits for the point, whether or not a kernel has faulted."""
+
     def synchronize(self) -> None:
         """Waits for the point. Raises the back end's `KernelFault`, if it has one."""
 
     def nanoseconds_since(self, earlier: Marker) -> int:
-        """Wall time between two points that have both been reached."""
+        """Returns the wall time between two points that have both been reached."""
 
 
 class Queue(Protocol):
@@ -104,17 +163,33 @@ class Backend(Protocol):
     device_memory_is_host_visible: bool
 
     def allocate(self, size: int, *, host: bool = False) -> int:
-        """Memory that kernels can reach, aligned to 256 bytes or more.
+        """Reserves, creates and maps memory for kernels, aligned to 256 bytes or more.
 
         `host` memory is coherent with the host while kernels run, and has the same address there.
         Raises `OutOfMemoryError`.
         """
 
     def free(self, address: int) -> None:
-        """The caller has waited for the work that uses it."""
+        """Undoes `allocate`. The caller has waited for the work that uses it."""
+
+    def reserve(self, size: int, alignment: int) -> int:
+        """Sets addresses aside. This and the next five steps may raise `UnsupportedError`."""
+
+    def unreserve(self, address: int) -> None: ...
+
+    def create_pages(self, size: int) -> Pages: ...
+
+    def import_pages(self, descriptor: int) -> Pages:
+        """Opens what `Pages.export` gave. The descriptor stays the caller's."""
+
+    def map(self, address: int, pages: Pages) -> None:
+        """Puts pages behind reserved addresses, where this device's kernels reach them."""
+
+    def unmap(self, address: int) -> None:
+        """Undoes `map`. The caller has waited for the work that uses it."""
 
     def share(self, address: int, peers: set[int]) -> None:
-        """Lets the kernels of these devices reach device memory from `allocate` too."""
+        """Lets the kernels of these devices reach device memory from `allocate` or `map` too."""
 
     def register(self, address: int, size: int, *, exact: bool = False) -> int:
         """Lets kernels reach the caller's own memory, and returns the address that they use.
@@ -130,11 +205,16 @@ class Backend(Protocol):
 
     def create_queue(self) -> Queue: ...
 
-    def prepare(self, dispatch: Dispatch) -> None:
-        """Translates what `launch` would, without running it."""
+    def prepare(self, dispatch: Dispatch, probes: tuple[ProbeSet, ...] = ()) -> Plan:
+        """Translates a kernel without running it. Only the CPU back end takes probes."""
+
+    def launch_watched(
+        self, queue: Queue, dispatch: Dispatch, plan: Plan, watchers: Sequence[int]
+    ) -> None:
+        """Queues a launch that has probes, with the address of a `struct watcher` for each set."""
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
-        """The most that can run at once, where the back end has a limit of its own."""
+        """Returns the most that can run at once, where the back end has a limit of its own."""
 
     def raise_fault(self) -> None:
         """Raises the `KernelFault` that has stopped the kernels, if any, without waiting."""

@@ -1,33 +1,71 @@
-"""What watches kernels run. `check`, `profile` and `compare` each name one to a process.
+"""The observers that come with softwave, and the choice of them for a run.
 
-An observer is a package here with a function `attach(device, folder)`. Every process of the run
-leaves what it saw in files of its own in the folder, and the command reads them at the end.
-`clock` serves `--clock model`, and takes the place of `profile` if both are asked for.
+`check`, `profile` and `compare` each leave what they saw in files of their own in a folder, for
+every process of the run, and the command reads them at the end. `clock` serves `--clock model`, and
+`trace` serves `--trace`. Each is a subclass of `runtime.observer.Observer`.
 """
 
 from __future__ import annotations
 
-from importlib import import_module
-from pathlib import Path
+import os
 from typing import TYPE_CHECKING
 
-from softwave.errors import SetupError
-from softwave.settings import Settings, require_for_model_clock
+from softwave.runtime.observer import Observer, require_compatible
 
 if TYPE_CHECKING:
-    from softwave.runtime.device import Device
+    from pathlib import Path
 
-_NAMES = ("check", "profile", "compare")
+    from softwave.settings import Settings
+
+_instances: dict[tuple[type[Observer], Path | None], Observer] = {}
 
 
-def observe(device: Device, settings: Settings) -> None:
-    """Before the device is first used. The observer is NAME:FOLDER, from SOFTWAVE_OBSERVER."""
-    name, _, folder = settings.observer.partition(":")
-    if settings.observer and (name not in _NAMES or not folder):
-        raise SetupError("SOFTWAVE_OBSERVER is set by softwave itself: unset it")
+def require_runnable(settings: Settings) -> None:
+    """Raises `SetupError` unless the built-in observers that the settings ask for can run."""
+    require_compatible(_classes(settings), settings.backend)
+
+
+def observers_for(settings: Settings) -> list[Observer]:
+    """Returns those that the settings ask for. Each serves all the devices of the process."""
+    require_runnable(settings)
+    folder = settings.observation.folder if settings.observation else None
+    observers = [_instance(kind, folder) for kind in _classes(settings)]
+    if settings.observers:
+        from softwave.observers.loading import load_observer
+
+        observers += map(load_observer, settings.observers)
+    return observers
+
+
+def _classes(settings: Settings) -> list[type[Observer]]:
+    """Lists them from the outermost to the innermost."""
+    classes: list[type[Observer]] = []
+    if settings.trace:
+        from softwave.observers.trace import Tracer
+
+        classes.append(Tracer)
+    if settings.tool == "check":
+        from softwave.observers.check.observer import Checker
+
+        classes.append(Checker)
+    elif settings.tool == "profile":
+        from softwave.observers.profile.observer import Profiler
+
+        classes.append(Profiler)
+    elif settings.tool == "compare":
+        from softwave.observers.compare.observer import Snapshotter
+
+        classes.append(Snapshotter)
     if settings.clock == "model":
-        require_for_model_clock(device.backend_name, name)
-        name = "clock"
-    if device.backend_name != "cpu" and name != "compare":
-        raise SetupError(f"`softwave {name}` needs the cpu back end, not {device.backend_name}")
-    import_module(f"{__name__}.{name}").attach(device, Path(folder) if folder else None)
+        from softwave.observers.clock.observer import Timekeeper
+
+        classes.append(Timekeeper)
+    return classes
+
+
+def _instance(kind: type[Observer], folder: Path | None) -> Observer:
+    """Returns the one for a folder. It takes its options from the settings of its devices."""
+    return _instances.setdefault((kind, folder), kind())
+
+
+os.register_at_fork(after_in_child=_instances.clear)

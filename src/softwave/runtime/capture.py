@@ -16,8 +16,7 @@ from softwave.runtime.errors import (
 from softwave.runtime.graph import Graph, Node, RunGraph
 
 if TYPE_CHECKING:
-    from softwave.runtime.commands import Command
-    from softwave.runtime.stream import Event, Stream
+    from softwave.runtime.stream import Command, Event, Stream
 
 _capture_numbers = count(1)
 
@@ -36,7 +35,13 @@ class Capture:
         # For each stream, the nodes that its next command will depend on.
         self.frontiers: dict[Stream, list[Node]] = {origin: []}
         self._last_added: dict[Stream, Node] = {}
+        self._recorded_after: dict[Event, tuple[Node, ...]] = {}
         self._enter(origin)
+
+    @staticmethod
+    def of(stream: Stream) -> Capture | None:
+        """Returns the capture that a stream is in."""
+        return stream.capture if isinstance(stream.capture, Capture) else None
 
     def _enter(self, stream: Stream) -> None:
         stream.capture = self
@@ -63,7 +68,7 @@ class Capture:
 
     def record(self, stream: Stream, event: Event) -> None:
         self._check_valid()
-        event.capture, event.captured_after = self, tuple(self.frontiers[stream])
+        event.capture, self._recorded_after[event] = self, tuple(self.frontiers[stream])
 
     def join(self, stream: Stream, event: Event) -> None:
         self._check_valid()
@@ -73,10 +78,10 @@ class Capture:
             raise self.spoil(CapturesMerged("the stream and the event are in different captures"))
         self._enter(stream)
         frontier = self.frontiers.setdefault(stream, [])
-        frontier.extend(node for node in event.captured_after if node not in frontier)
+        frontier.extend(node for node in self._recorded_after[event] if node not in frontier)
 
     def leave(self, stream: Stream) -> None:
-        """For a stream that is being closed."""
+        """Lets go of a stream that is being closed."""
         if stream is self.origin:
             self._stop()
         else:
@@ -93,6 +98,7 @@ class Capture:
 
     def _stop(self) -> None:
         self.active = False
+        self._recorded_after.clear()
         for stream in self.frontiers:
             if stream.capture is self:
                 self._release(stream)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import time
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, wraps
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from softwave.native import CLOCK_LIBRARY, built_path
+from softwave.native import CLOCK_LIBRARY, built_path, function_in
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
@@ -23,31 +22,35 @@ class Clock:
     is_modelled = False
 
     def now(self) -> int:
-        """In nanoseconds, as the program's monotonic clock shows it."""
+        """Returns the time in nanoseconds, as the program's monotonic clock shows it."""
         return time.monotonic_ns()
 
     def span(self, marker: Marker, submitted: int) -> Span:
-        """When the command before a marker that has just been awaited began and ended."""
+        """Returns when the command before a marker that has just been awaited began and ended."""
         return submitted, self.now()
 
+    def elapsed(self, earlier: Marker, later: Marker) -> int:
+        """Returns the nanoseconds between two markers that have both been reached."""
+        return later.nanoseconds_since(earlier)
+
     def has_reached(self, marker: Marker) -> bool:
-        """The answer to the program's own question."""
+        """Whether a marker counts as reached when the program asks."""
         return marker.reached()
 
     def spend(self, nanoseconds: int | None = None) -> None:
         """The host takes this long, or as long as a call, before its next event or command."""
 
     def fill_caches(self, size: int) -> None:
-        """As if so many bytes of some other memory were written."""
+        """Evicts the caches, as if so many bytes of some other memory were written."""
 
     def unnoticed(self) -> AbstractContextManager[object]:
-        """For this thread's copies, fills and waits that a card would not need."""
+        """Encloses copies, fills and waits that a card would not need, and so take no time."""
         return nullcontext()
 
 
 @cache
 def program_clock() -> ctypes.PyDLL:
-    """native/readings.c. The program's clocks follow it only where it was preloaded."""
+    """Loads native/readings.c. The program's clocks follow it only where it was preloaded."""
     library = ctypes.PyDLL(str(built_path(CLOCK_LIBRARY)))
     library.softwave_clock_now.restype = ctypes.c_int64
     for function in (library.softwave_clock_reach, library.softwave_clock_set_call_cost):
@@ -55,8 +58,23 @@ def program_clock() -> ctypes.PyDLL:
     return library
 
 
+@cache
 def is_preloaded() -> bool:
-    return CLOCK_LIBRARY in os.environ.get("LD_PRELOAD", "")
+    """Whether the program's clocks are ours, as `softwave run --clock model` arranges."""
+    return function_in(ctypes.PyDLL(None), "softwave_clock_now") is not None
+
+
+class _SkippedTime:
+    def __enter__(self) -> None:
+        program_clock().softwave_clock_enter()
+
+    def __exit__(self, *error: object) -> None:
+        program_clock().softwave_clock_leave()
+
+
+def time_skipped() -> AbstractContextManager[None]:
+    """Encloses work whose time the program's clocks skip under `--clock model`."""
+    return _SkippedTime() if is_preloaded() else nullcontext()
 
 
 def inside_softwave(code: T) -> T:

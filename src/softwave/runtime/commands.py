@@ -1,32 +1,15 @@
-"""What a stream runs and a graph's node holds. A command can run any number of times."""
+"""The commands that move memory or call the host. Each can run any number of times."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.backends.interface import Dim3, Dispatch, Region
-from softwave.runtime.services import launch_with_services
+from softwave.backends.interface import Dim3, Region
+from softwave.runtime.packets import CallRole
 
 if TYPE_CHECKING:
-    from softwave.runtime.function import Function
-    from softwave.runtime.stream import Event, Stream
-
-
-class Command(Protocol):
-    def run(self, stream: Stream) -> None:
-        """Puts the work on `stream.queue`. Only `Stream.submit` and other commands call it."""
-
-
-class Launch(NamedTuple):
-    function: Function
-    dispatch: Dispatch
-
-    def run(self, stream: Stream) -> None:
-        if self.function.needs_host or self.dispatch.cooperative:
-            launch_with_services(stream, self.function, self.dispatch)
-        else:
-            stream.queue.launch(self.dispatch)
+    from softwave.runtime.stream import Stream
 
 
 class Box(NamedTuple):
@@ -40,13 +23,13 @@ class Box(NamedTuple):
         return Region(self.address + index * self.slice_pitch, self.pitch)
 
     def span(self, extent: Dim3) -> int:
-        """Bytes from the first one touched to the last."""
+        """Returns the bytes from the first one touched to the last."""
         width, rows, slices = extent
         return (slices - 1) * self.slice_pitch + (rows - 1) * self.pitch + width
 
 
 def _in_fewest_slices(extent: Dim3, *boxes: Box) -> Dim3:
-    """Slices that follow each other without a gap are one transfer, with one fixed cost."""
+    """Merges slices that follow each other without a gap, as each transfer has a fixed cost."""
     width, rows, slices = extent
     if all(box.slice_pitch == rows * box.pitch for box in boxes):
         return width, rows * slices, 1
@@ -54,7 +37,7 @@ def _in_fewest_slices(extent: Dim3, *boxes: Box) -> Dim3:
 
 
 class Copy(NamedTuple):
-    """The caller keeps both sides valid until it has run."""
+    """A copy between any two boxes, which the caller keeps valid until it has run."""
 
     to: Box
     source: Box
@@ -93,26 +76,10 @@ class Fill(NamedTuple):
 
 class HostCall(NamedTuple):
     function: Callable[[], None]
+    role: CallRole = CallRole.RUNTIME
 
     def run(self, stream: Stream) -> None:
-        stream.queue.call(self.function)
-
-
-class RecordEvent(NamedTuple):
-    event: Event
-
-    def run(self, stream: Stream) -> None:
-        stream.device.clock.spend()
-        self.event.marker = stream.queue.mark()
-        self.event.capture = None
-
-
-class WaitEvent(NamedTuple):
-    event: Event
-
-    def run(self, stream: Stream) -> None:
-        if self.event.marker is not None:
-            stream.queue.wait(self.event.marker)
+        stream.call(self.function, self.role)
 
 
 class Nothing:

@@ -19,6 +19,10 @@ class CooperativeGridTooLarge(LaunchError):
     """The workgroups of a cooperative launch cannot all be resident."""
 
 
+class BadMapping(SoftwaveError):
+    """Addresses cannot be reserved, or memory mapped to them, as was asked."""
+
+
 class GraphError(SoftwaveError):
     """A change to a graph is refused."""
 

@@ -1,21 +1,10 @@
-"""Tells the sanitizer of calls that failed, as a program may never look at their status."""
+"""Tells observers of calls that failed."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-
-class Failure(NamedTuple):
-    call: str
-    error: BaseException
-    is_launch: bool
-    is_missing: bool  # softwave does not have the call
-
-
-watchers: list[Callable[[Failure], None]] = []
+from softwave.runtime.observer import Failure
+from softwave.runtime.observers import PROCESS
 
 
 def note_failure(
     call: str, error: BaseException, *, is_launch: bool = False, is_missing: bool = False
 ) -> None:
-    for watcher in watchers:
-        watcher(Failure(call, error, is_launch, is_missing))
+    PROCESS.failed(Failure(call, error, is_launch, is_missing))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.arithmetic import ceil_div
 from softwave.backends.interface import Dim3, Dispatch
 from softwave.errors import LaunchError
-from softwave.runtime.commands import Launch
 from softwave.runtime.errors import (
     BadArguments,
     CooperativeGridTooLarge,
@@ -19,19 +19,35 @@ from softwave.runtime.errors import (
 from softwave.runtime.failures import note_failure
 from softwave.runtime.hidden_arguments import HiddenArguments
 from softwave.runtime.host_memory import MEMORY
+from softwave.runtime.services import launch_with_services
 from softwave.targets import occupancy
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
-    from softwave.runtime.module import Module
+    from softwave.runtime.device import Device
+    from softwave.runtime.memory import Allocation
+    from softwave.runtime.stream import Stream
 
 _REMEMBERED_SHAPES = 64
 
 
+class Launch(NamedTuple):
+    """The command that runs a kernel."""
+
+    function: Function
+    dispatch: Dispatch
+
+    def run(self, stream: Stream) -> None:
+        if self.function.needs_host or self.dispatch.cooperative:
+            launch_with_services(stream, self.function.hidden, self.dispatch)
+        else:
+            stream.queue.launch(self.dispatch)
+
+
 class Function:
-    def __init__(self, module: Module, kernel: Kernel) -> None:
-        self.module = module
-        self.device = module.device
+    def __init__(self, device: Device, image: Allocation, kernel: Kernel) -> None:
+        self.device = device
+        self.image = image  # of its code object
         self.kernel = kernel
         self.parameters = kernel.parameters
         self.hidden = HiddenArguments(kernel)
@@ -42,7 +58,7 @@ class Function:
         self._spans = [(slice(p.offset, p.offset + p.size), p.size) for p in self.parameters]
         self._pointers = struct.Struct(f"{len(self.parameters)}P")
         # Launches repeat their shapes, so each is checked once.
-        self._shapes: dict[tuple[Dim3, Dim3, int, int], Dispatch] = {}
+        self._shapes: dict[tuple[Dim3, Dim3, int, int, int], Dispatch] = {}
 
     def pack(self, values: Sequence[bytes]) -> bytes:
         """Lays out one value for each of `parameters`."""
@@ -54,7 +70,7 @@ class Function:
         return bytes(packed)
 
     def gather(self, pointers: int) -> bytes:
-        """`pack`, from a C array that points to each value."""
+        """Lays out the values that a C array of pointers leads to."""
         packed = bytearray(self.argument_bytes)
         addresses = self._pointers.unpack_from(MEMORY, pointers) if self._spans else ()
         for (span, size), address in zip(self._spans, addresses, strict=True):
@@ -72,8 +88,9 @@ class Function:
         *,
         cooperative: bool = False,
     ) -> Launch:
-        """The command for a stream. `arguments` has `argument_bytes`. Raises `LaunchError`."""
-        key = (groups, block, dynamic_lds, self.device.stack_bytes)
+        """Returns the command, or raises `LaunchError`. `arguments` has `argument_bytes`."""
+        device = self.device  # whose reset moves the buffers that hidden arguments point to
+        key = (groups, block, dynamic_lds, device.stack_bytes, device.resets)
         shape = self._shapes.get(key)
         if shape is None:
             grid = (groups[0] * block[0], groups[1] * block[1], groups[2] * block[2])
@@ -92,7 +109,7 @@ class Function:
     def launch_workitems(
         self, grid: Dim3, block: Dim3, arguments: bytes, dynamic_lds: int = 0
     ) -> Launch:
-        """`launch` for a grid in work-items, whose last workgroups may be partial."""
+        """Returns the command for a grid in work-items, whose last workgroups may be partial."""
         shape = self._shape(grid, block, dynamic_lds)
         return Launch(self, shape._replace(arguments=arguments + shape.arguments))
 
@@ -118,7 +135,7 @@ class Function:
         )
 
     def _shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> Dispatch:
-        """A dispatch with only the hidden arguments."""
+        """Returns a dispatch with only the hidden arguments."""
         self._check(grid, block, dynamic_lds)
         descriptor = self.kernel.descriptor
         scratch = descriptor.scratch_bytes
@@ -127,7 +144,7 @@ class Function:
             scratch = min(max(scratch, self.device.stack_bytes), most)
         return Dispatch(
             self.kernel,
-            self.module.image.address,
+            self.image.address,
             grid,
             block,
             descriptor.lds_bytes + dynamic_lds,
@@ -148,12 +165,12 @@ class Function:
             # Such hardware passes the IDs in y and z in the two halves of one register.
             if gpu.features.architected_sgprs and axis != "x" and items > size * most:
                 raise self._refusal(
-                    f"a grid of {-(-items // size)} blocks in {axis}; "
+                    f"a grid of {ceil_div(items, size)} blocks in {axis}; "
                     f"{gpu.target} allows {most} there, and more only in x"
                 )
             if not 1 <= items <= gpu.max_grid_workitems:
                 raise self._refusal(
-                    f"a grid of {-(-items // size)} blocks of {size} threads in {axis}; "
+                    f"a grid of {ceil_div(items, size)} blocks of {size} threads in {axis}; "
                     f"{gpu.target} allows 1 to {gpu.max_grid_workitems} threads in each dimension"
                 )
         if not 0 <= dynamic_lds <= self.max_dynamic_lds:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from softwave.runtime.commands import Command
 from softwave.runtime.errors import GraphError
+from softwave.runtime.packets import GraphPacket, NodePacket
 
 if TYPE_CHECKING:
-    from softwave.runtime.stream import Stream
+    from softwave.runtime.observed_queue import ObservedQueue
+    from softwave.runtime.stream import Command, Stream
 
 
 class Node:
@@ -80,7 +82,7 @@ class Graph:
         return clone
 
     def order(self) -> list[Node]:
-        """Every node after its dependencies, and otherwise as they were added."""
+        """Returns every node after its dependencies, and otherwise as they were added."""
         if self._order is None:
             self._order = self._sort()
         return self._order
@@ -112,10 +114,16 @@ class RunGraph(NamedTuple):
     graph: Graph
 
     def run(self, stream: Stream) -> None:
-        if watcher := stream.device.order_watcher:
-            watcher.run_nodes(stream, self.graph.order())
+        if queue := stream.observed:
+            queue.submit(GraphPacket(stream.view), partial(self._run_observed, stream, queue))
         else:
             for node in self.graph.order():
                 node.run(stream)
         if self.graph.resources:
             stream.keep(self.graph.resources)
+
+    def _run_observed(self, stream: Stream, queue: ObservedQueue) -> None:
+        for node in self.graph.order():
+            queue.submit(
+                NodePacket(stream.view, node, node.dependencies), partial(node.run, stream)
+            )

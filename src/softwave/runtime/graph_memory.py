@@ -16,13 +16,13 @@ class GraphMemory:
     """It lasts as long as a graph holds it, or a launch has allocated it and nothing freed it."""
 
     def __init__(self, device: Device, size: int, peers: Iterable[Device]) -> None:
-        device.release_abandoned()
+        device.memory.release_abandoned()
         self.device, self.size = device, size
-        allocation = device.allocate(size)
-        device.share(allocation, peers)
+        allocation = device.memory.allocate(size)
+        device.memory.share(allocation, [peer.index for peer in peers])
         allocation.owner = weakref.ref(self)
         self.address = allocation.address
-        weakref.finalize(self, device.abandoned.append, allocation).atexit = False
+        weakref.finalize(self, device.memory.abandoned.append, allocation).atexit = False
 
     @staticmethod
     def of(allocation: Allocation) -> GraphMemory | None:
@@ -35,9 +35,9 @@ class AllocateNode(NamedTuple):
     def run(self, stream: Stream) -> None:
         device = self.memory.device
         with device.lock:
-            if self.memory not in device.graph_memory:
-                device.graph_memory.add(self.memory)
-                device.graph_bytes.add(self.memory.size)
+            if self.memory not in device.memory.graph_memory:
+                device.memory.graph_memory.add(self.memory)
+                device.memory.graph_bytes.add(self.memory.size)
 
 
 class FreeNode(NamedTuple):
@@ -46,6 +46,6 @@ class FreeNode(NamedTuple):
     def run(self, stream: Stream) -> None:
         device = self.memory.device
         with device.lock:
-            if self.memory in device.graph_memory:
-                device.graph_memory.remove(self.memory)
-                device.graph_bytes.add(-self.memory.size)
+            if self.memory in device.memory.graph_memory:
+                device.memory.graph_memory.remove(self.memory)
+                device.memory.graph_bytes.add(-self.memory.size)

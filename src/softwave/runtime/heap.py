@@ -23,18 +23,18 @@ class DeviceHeap:
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self.address = device.allocate(_STATE_BYTES, internal=True).address
-        device.write(self.address, bytes(_STATE_BYTES))
+        self.address = device.memory.allocate(_STATE_BYTES, internal=True).address
+        device.memory.write(self.address, bytes(_STATE_BYTES))
         self._sizes: dict[int, int] = {}
         self._unused: defaultdict[int, list[int]] = defaultdict(list)
 
     def allocate(self, size: int) -> int:
-        """Zero if there is no room."""
+        """Returns a block's address, or zero if there is no room."""
         size = max(1 << (size - 1).bit_length(), _SMALLEST_BLOCK)
         unused = self._unused[size]
         if not unused:
             try:
-                chunk = self._device.allocate(
+                chunk = self._device.memory.allocate(
                     max(size, _SLAB), alignment=min(size, _SLAB), internal=True
                 )
             except OutOfMemoryError:

@@ -29,15 +29,16 @@ class HiddenArguments:
         return kind in self._slots
 
     def for_shape(self, device: Device, grid: Dim3, block: Dim3, dynamic_lds: int) -> bytes:
-        """The segment from `start` on."""
+        """Returns the kernarg segment from `start` on."""
         values = {"grid_dims": 3, "dynamic_lds_size": dynamic_lds}
         for axis, items, size in zip("xyz", grid, block, strict=True):
             values[f"block_count_{axis}"], values[f"remainder_{axis}"] = divmod(items, size)
             values[f"group_size_{axis}"] = size
-        if "hostcall_buffer" in self:
-            values["hostcall_buffer"] = device.listener.address
-        if "heap_v1" in self:
-            values["heap_v1"] = device.listener.heap.address
+        if "hostcall_buffer" in self or "heap_v1" in self:
+            from softwave.runtime.hostcall import listener_of
+
+            listener = listener_of(device)
+            values["hostcall_buffer"], values["heap_v1"] = listener.address, listener.heap.address
         if "shared_base" in self or "private_base" in self:
             values["shared_base"], values["private_base"] = aperture_dwords()
         return self.filled(bytes(self._end), values)[self.start :]
@@ -58,7 +59,7 @@ class HiddenArguments:
 
 
 def aperture_dwords() -> tuple[int, int]:
-    """The high halves of the flat addresses of LDS and of scratch."""
-    from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+    """Returns the high halves of the flat addresses of LDS and of scratch."""
+    from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 
     return SHARED_BASE >> 32, PRIVATE_BASE >> 32

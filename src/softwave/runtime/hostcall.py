@@ -53,7 +53,7 @@ class HostcallListener:
     def __init__(self, device: Device) -> None:
         self._device = device
         size = _PAYLOADS + PACKETS * _PAYLOAD_BYTES
-        self.address = device.allocate(size, MemoryKind.PINNED, internal=True).address
+        self.address = device.memory.allocate(size, MemoryKind.PINNED, internal=True).address
         self.heap = DeviceHeap(device)
         # Read and written whole, as kernels use them at the same time.
         self._ready = MEMORY[self.address + _READY_STACK :][:8].cast("Q")
@@ -84,7 +84,7 @@ class HostcallListener:
             self._messages.clear()
 
     def serve(self, stream: Stream) -> None:
-        """For the launch that is being submitted."""
+        """Starts to poll for the launch that is being submitted."""
         if sys.is_finalizing():  # Python has ended its other threads
             while not stream.finished():
                 top, served = self._ready[0], self._served
@@ -188,8 +188,13 @@ class HostcallListener:
                 self._print(b"".join(texts), bool(to_stderr))
 
 
+def listener_of(device: Device) -> HostcallListener:
+    """Returns what serves the device's kernels when they print or allocate."""
+    return device.service(HostcallListener)
+
+
 def _call_host_function(slot: int) -> None:
-    """The first word is `void f(uint64_t output[2], const uint64_t input[7])`."""
+    """Calls the first word, a `void f(uint64_t output[2], const uint64_t input[7])`."""
     import ctypes
 
     (function,) = _WORD.unpack_from(MEMORY, slot)

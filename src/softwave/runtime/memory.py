@@ -4,43 +4,93 @@ from __future__ import annotations
 
 import threading
 from bisect import bisect_right, insort
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from enum import Enum, auto
 from itertools import count
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from softwave.runtime.errors import BadMapping
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from contextlib import AbstractContextManager
+    from softwave.backends.interface import Pages
 
-    from softwave.runtime.device import Device
-    from softwave.runtime.stream import Stream
+_allocation_serials = count(1)
 
 
 class MemoryKind(Enum):
     DEVICE = auto()
     PINNED = auto()
     MANAGED = auto()
-    REGISTERED = auto()  # the program's own memory, lent to the GPU
+    REGISTERED = auto()  # the program's own host memory, which kernels may reach
     IMAGE = auto()  # a loaded code object, with its variables
 
 
 HOST_KINDS = (MemoryKind.PINNED, MemoryKind.MANAGED, MemoryKind.REGISTERED)
 
 
-@dataclass(eq=False, slots=True)
-class Allocation:
-    device: Device
-    kind: MemoryKind
+class Reservation(NamedTuple):
+    """Addresses that memory can be mapped to."""
+
     address: int
     size: int
-    device_address: int  # what kernels use; differs from `address` only if REGISTERED
-    backing: int  # what the back end returned, before alignment; zero for the program's memory
+
+
+class PhysicalMemory:
+    """Memory without an address. It lasts until it has been closed and is mapped nowhere."""
+
+    def __init__(self, pages: Pages, on_freed: Callable[[], None]) -> None:
+        self.pages, self._on_freed = pages, on_freed
+        self.is_closed = False
+        self._references = 1
+
+    def export(self) -> int:
+        """Returns a file descriptor for `DeviceMemory.import_memory`, which the caller closes."""
+        if self.is_closed:
+            raise BadMapping("the memory has been closed")
+        return self.pages.export()
+
+    def retained(self) -> PhysicalMemory:
+        self._references += 1
+        return self
+
+    def release(self) -> None:
+        self._references -= 1
+        if not self._references:
+            self.pages.close()
+            self._on_freed()
+
+    def close(self) -> None:
+        if not self.is_closed:
+            self.is_closed = True
+            self.release()
+
+
+class Allocation:
+    """A range of addresses with memory behind it."""
+
     owner: object = None  # what must free it, such as a pool
-    flags: int = 0  # these two are the caller's own, kept for it to ask about
-    attributes: dict[object, Any] = field(default_factory=dict)
-    survives_reset: bool = False  # it belongs to HSA, which lies beneath HIP
-    serial: int = field(default_factory=count(1).__next__)
+    flags = 0  # the caller's own, kept for it to ask about
+    survives_reset = False  # it belongs to HSA or to Python, and not to HIP
+    physical: PhysicalMemory | None = None  # if it was mapped step by step
+    unmap: Callable[[], None] | None = None  # once it has been freed in quarantine
+    quarantines = 0
+
+    def __init__(
+        self,
+        device_index: int,
+        kind: MemoryKind,
+        address: int,
+        size: int,
+        device_address: int,
+        backing: int,
+        internal: bool = False,
+    ) -> None:
+        self.device_index, self.kind, self.address, self.size = device_index, kind, address, size
+        self.device_address = device_address  # what kernels use; it differs only if REGISTERED
+        self.backing = backing  # the back end's address, before alignment; 0 if REGISTERED
+        self.internal = internal  # the runtime's own, such as printf's buffer
+        self.attributes: dict[object, Any] = {}  # the caller's own, as `flags` are
+        self.serial = next(_allocation_serials)
 
     @property
     def end(self) -> int:
@@ -51,24 +101,19 @@ class Allocation:
         """Whether the host may touch it directly, on every back end."""
         return self.kind in HOST_KINDS
 
+    def quarantine(self) -> Callable[[], None]:
+        """Keeps it mapped even once it is freed, until the function that this returns is called.
 
-class MemoryWatcher(Protocol):
-    """The sanitizer's view of a device's memory."""
+        That does not hold for memory in a reservation, whose addresses are the program's to reuse.
+        """
+        self.quarantines += 1
+        return self._end_quarantine
 
-    def allocated(self, allocation: Allocation, internal: bool) -> None: ...
-
-    def freed(self, allocation: Allocation, give_back: Callable[[], None]) -> None:
-        """It calls `give_back` once the addresses may be used again."""
-
-    def pooled(self, allocation: Allocation, stream: Stream) -> None: ...
-
-    def reused(self, allocation: Allocation, stream: Stream) -> None: ...
-
-    def confined(self, tensors: list[tuple[int, int, str]]) -> AbstractContextManager[None]:
-        """Meanwhile, the memory around these (start, end and name) may not be touched."""
-
-    def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
-        """A copy, fill or free has failed because of its pointers."""
+    def _end_quarantine(self) -> None:
+        self.quarantines -= 1
+        if not self.quarantines and (unmap := self.unmap):
+            self.unmap = None
+            unmap()
 
 
 class Gauge:
@@ -101,7 +146,7 @@ class AddressSpace:
             self.changes += 1
 
     def discard(self, allocation: Allocation) -> bool:
-        """Whether it was there."""
+        """Removes an allocation, and returns whether it was there."""
         with self._lock:
             if self._by_start.get(allocation.address) is not allocation:
                 return False
@@ -111,7 +156,7 @@ class AddressSpace:
             return True
 
     def find(self, address: int, size: int = 1) -> Allocation | None:
-        """An allocation that overlaps the range."""
+        """Returns an allocation that overlaps the range."""
         exact = self._by_start.get(address)
         if exact is not None:
             return exact

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from softwave.errors import SoftwaveError
 from softwave.runtime.function import Function
-from softwave.runtime.memory import MemoryKind
+from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.stream import Stream
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class Module:
         managed: Mapping[str, int] | None = None,
         *,
         constructs: bool = True,
+        survives_reset: bool = False,
     ) -> None:
         """`managed` has the addresses of the `__managed__` variables that the caller stores.
 
@@ -37,18 +38,26 @@ class Module:
         self._constructs = constructs
         self.device = device
         self.code_object = code_object
-        self.image = device.allocate(code_object.image_size, MemoryKind.IMAGE, IMAGE_ALIGNMENT)
+        self._survives_reset = survives_reset
+        self._allocations: list[Allocation] = []
+        self.image = self._allocate(code_object.image_size, MemoryKind.IMAGE)
         self.loaded = True
         self._functions: dict[str, Function] = {}
         self._managed = dict(managed or {})
-        self._allocations = [self.image]
         try:
-            device.write(self.image.address, code_object.image(self.image.address))
+            device.memory.write(self.image.address, code_object.image(self.image.address))
             self._place_managed_variables()
         except SoftwaveError:
             self._release()
             raise
         self._run_once(code_object.init_kernels)
+
+    def _allocate(self, size: int, kind: MemoryKind) -> Allocation:
+        allocation = self.device.memory.allocate(
+            size, kind, IMAGE_ALIGNMENT, survives_reset=self._survives_reset
+        )
+        self._allocations.append(allocation)
+        return allocation
 
     def _place_managed_variables(self) -> None:
         device, symbols = self.device, self.code_object.symbols
@@ -57,26 +66,26 @@ class Module:
             if name == value_name or name not in symbols:
                 continue
             if name not in self._managed:
-                storage = device.allocate(max(value.size, 1), MemoryKind.MANAGED, IMAGE_ALIGNMENT)
-                self._allocations.append(storage)
-                initial = device.read(self.image.address + value.address, value.size)
-                device.write(storage.address, initial)
+                storage = self._allocate(max(value.size, 1), MemoryKind.MANAGED)
+                initial = device.memory.read(self.image.address + value.address, value.size)
+                device.memory.write(storage.address, initial)
                 self._managed[name] = storage.address
             pointer = self.image.address + symbols[name].address
-            device.write(pointer, self._managed[name].to_bytes(8, "little"))
+            device.memory.write(pointer, self._managed[name].to_bytes(8, "little"))
 
     def _release(self) -> None:
         for allocation in self._allocations:
-            self.device.release(allocation)
+            self.device.memory.release(allocation)
 
     def function(self, name: str) -> Function:
-        """By mangled name. Raises `KeyError`."""
+        """Returns a kernel by its mangled name. Raises `KeyError`."""
         if name not in self._functions:
-            self._functions.setdefault(name, Function(self, self.code_object.kernels[name]))
+            kernel = self.code_object.kernels[name]
+            self._functions.setdefault(name, Function(self.device, self.image, kernel))
         return self._functions[name]
 
     def variable(self, name: str) -> tuple[int, int]:
-        """The address and size of a device variable, by mangled name. Raises `KeyError`."""
+        """Returns a device variable's address and size, by mangled name. Raises `KeyError`."""
         if name in self._managed:
             return self._managed[name], self.code_object.symbols[name + MANAGED_SUFFIX].size
         symbol = self.code_object.symbols[name]
@@ -85,7 +94,7 @@ class Module:
         return self.image.address + symbol.address, symbol.size
 
     def unload(self) -> None:
-        """Waits for the device's work first."""
+        """Waits for the device's work, runs the destructors, and frees the image."""
         if not self.loaded:
             return
         self.loaded = False

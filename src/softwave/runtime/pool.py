@@ -6,8 +6,9 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.errors import OutOfMemoryError
+from softwave.runtime.commands import HostCall
 from softwave.runtime.memory import Gauge
-from softwave.runtime.stream import Event, Stream
+from softwave.runtime.stream import Event, Stream, null_stream
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
@@ -49,16 +50,19 @@ class Pool:
             if allocation is None:
                 if self.serves_other_streams:
                     self.trim(self.release_threshold)
-                allocation = self.device.allocate(size)
+                allocation = self.device.memory.allocate(size)
                 allocation.owner = self
                 self.reserved.add(size)
-            elif self.device.memory_watcher:
-                self.device.memory_watcher.reused(allocation, stream)
+            elif self.device.observers:
+                self._notify("taken_from_pool", allocation, stream)
             if self.shared_with:
-                self.device.share(allocation, self.shared_with)
+                self.device.memory.share(allocation, [peer.index for peer in self.shared_with])
             self._live.add(allocation)
             self.used.add(size)
             return allocation
+
+    def _notify(self, hook: str, allocation: Allocation, stream: Stream) -> None:
+        self.device.observers.notify(hook, allocation, lambda step: stream.submit(HostCall(step)))
 
     def _reuse(self, size: int, stream: Stream) -> Allocation | None:
         for index, spare in enumerate(self._spare.get(size, ())):
@@ -67,20 +71,20 @@ class Pool:
         return None
 
     def set_access(self, peer: Device, allowed: bool) -> None:
-        """As in ROCm, what is mapped for the peer already stays so."""
+        """Opens or closes the pool to a peer. As in ROCm, what is mapped already stays so."""
         with self.device.lock:
             if not allowed:
                 return self.shared_with.discard(peer)
             self.shared_with.add(peer)
             for allocation in self._live:
-                self.device.share(allocation, [peer])
+                self.device.memory.share(allocation, [peer.index])
 
     def free(self, allocation: Allocation, stream: Stream | None) -> None:
         """Frees a block in a stream's order, or else after all the device's queued work."""
-        if self.device.memory_watcher:
-            self.device.memory_watcher.pooled(allocation, stream or self.device.null_stream)
+        if self.device.observers:
+            self._notify("returned_to_pool", allocation, stream or null_stream(self.device))
         if stream is None:
-            ends = self.device.unreached_ends()
+            ends = self.device.streams.unreached_ends()
         else:
             stream.record(freed := Event(stream.device))
             ends = [freed.marker] if freed.marker else []
@@ -92,14 +96,14 @@ class Pool:
     def trim(self, keep_bytes: int) -> None:
         """Returns unused blocks to the device, until no more than `keep_bytes` are held."""
         with self.device.lock:
-            if not self._spare or not self.device.can_release():
+            if not self._spare or not self.device.memory.can_release():
                 return
             for size, blocks in list(self._spare.items()):
                 for spare in [spare for spare in blocks if spare.is_unused()]:
                     if self.reserved.current - size < keep_bytes:
                         break
                     blocks.remove(spare)
-                    self.device.release(spare.allocation)
+                    self.device.memory.release(spare.allocation)
                     self.reserved.add(-size)
                 if not blocks:
                     del self._spare[size]

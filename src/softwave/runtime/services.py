@@ -12,7 +12,7 @@ from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-    from softwave.runtime.function import Function
+    from softwave.runtime.hidden_arguments import HiddenArguments
     from softwave.runtime.stream import Stream
 
 # What ockl's grid barrier reads: the barrier of several grids, this grid's index, the number of
@@ -21,20 +21,19 @@ _GRID_SYNC = struct.Struct("<QIIQQQI4x")
 _QUEUE_BYTES, _QUEUE_APERTURES = 256, 64  # of amd_queue_t
 
 
-def launch_with_services(stream: Stream, function: Function, dispatch: Dispatch) -> None:
+def launch_with_services(stream: Stream, hidden: HiddenArguments, dispatch: Dispatch) -> None:
     with stream.device.clock.unnoticed():
-        _launch(stream, function, dispatch)
+        _launch(stream, hidden, dispatch)
 
 
-def _launch(stream: Stream, function: Function, dispatch: Dispatch) -> None:
-    hidden = function.hidden
+def _launch(stream: Stream, hidden: HiddenArguments, dispatch: Dispatch) -> None:
     values = {}
     if "queue_ptr" in hidden:
         values["queue_ptr"] = _queue_structure(stream)
     if "printf_buffer" in hidden:
         from softwave.runtime.printf import PrintfBuffer
 
-        printed = PrintfBuffer(stream, function.module.code_object)
+        printed = PrintfBuffer(stream, dispatch.kernel.code_object)
         values["printf_buffer"] = printed.address
     if dispatch.cooperative:
         values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch)
@@ -42,10 +41,17 @@ def _launch(stream: Stream, function: Function, dispatch: Dispatch) -> None:
 
     if values:
         dispatch = dispatch._replace(arguments=hidden.filled(dispatch.arguments, values))
+    listener = None
+    if "hostcall_buffer" in hidden:
+        from softwave.runtime.hostcall import listener_of
+
+        listener = listener_of(stream.device)
+    if listener and stream.observed:  # an observer may wait for the kernel as it is submitted
+        listener.serve(stream)
     stream.queue.launch(dispatch)
 
-    if "hostcall_buffer" in hidden:
-        function.device.listener.serve(stream)
+    if listener:
+        listener.serve(stream)
     if "printf_buffer" in hidden:
         stream.queue.call(printed.flush)
 

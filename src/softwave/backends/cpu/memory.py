@@ -1,14 +1,22 @@
-"""Memory that kernels can reach: mappings of our own, and ranges that the program registers."""
+"""Memory that kernels can reach: mappings of our own, and ranges that the program registers.
+
+A reservation is a range of the process's addresses, with a gap on each side. Mapping puts pages
+behind a part of it, and enters them in the page tables that kernels test (native/pages.c). A plain
+allocation is a reservation that brings anonymous pages with it, so it takes one system call.
+"""
 
 from __future__ import annotations
 
 import mmap
+import os
 from threading import RLock
+from typing import NamedTuple
 
+from softwave.arithmetic import align_up
 from softwave.backends.cpu.coverage import Coverage
 from softwave.backends.cpu.native_library import PAGE_BITS, native
 from softwave.backends.faults import PEER_MEMORY
-from softwave.errors import OutOfMemoryError, SetupError
+from softwave.errors import OutOfMemoryError, SetupError, SoftwaveError
 
 _PAGE = 1 << PAGE_BITS
 # Like a card, this forgives a small overrun: the page on each side is reachable. Then comes a gap.
@@ -16,6 +24,55 @@ _SLACK, _GAP = _PAGE, 16 * _PAGE
 _HUGE_PAGE = 2 << 20
 _FAILED = 2**64 - 1
 _NEARBY = 1 << 30
+_MOST_RESERVED_BYTES = 1 << 47
+_PROT_NONE, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
+_ANONYMOUS, _MAP_FIXED = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, 0x10
+
+
+def _no_room(size: int) -> OutOfMemoryError:
+    return OutOfMemoryError(f"the host cannot provide {size} bytes for the GPU")
+
+
+class SharedPages:
+    """A file in memory, which can be mapped at several addresses and in several processes."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        self.descriptor, self.size = descriptor, size
+
+    @classmethod
+    def create(cls, size: int) -> SharedPages:
+        descriptor = None
+        try:
+            descriptor = os.memfd_create("softwave")
+            os.ftruncate(descriptor, size)
+        except OSError as error:
+            if descriptor is not None:
+                os.close(descriptor)
+            raise _no_room(size) from error
+        return cls(descriptor, size)
+
+    @classmethod
+    def imported(cls, descriptor: int) -> SharedPages:
+        try:
+            size = os.fstat(descriptor).st_size
+            if size and not size % _PAGE:
+                return cls(os.dup(descriptor), size)
+        except OSError as error:
+            raise SoftwaveError(f"cannot import memory: {error.strerror}") from error
+        raise SoftwaveError(f"cannot import memory: descriptor {descriptor} was not exported")
+
+    def export(self) -> int:
+        return os.dup(self.descriptor)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class _Mapping(NamedTuple):
+    size: int
+    owner: int | None  # the device whose memory it is, or None for host memory
+    reachable: tuple[int, int]  # the address and size of what kernels may touch
+    reservation: int = 0  # that a plain allocation has to itself
 
 
 class HostMemory:
@@ -23,9 +80,9 @@ class HostMemory:
 
     def __init__(self) -> None:
         self._lock = RLock()
-        self._allocations: dict[int, tuple[int, int, int]] = {}  # size, and the mapping's extent
-        self._needed = Coverage()  # the pages of allocations and registrations
-        self._owners: dict[int, int] = {}  # of device memory
+        self._reservations: dict[int, tuple[int, int]] = {}  # start and size, with the gaps
+        self._mappings: dict[int, _Mapping] = {}
+        self._needed = Coverage()  # the pages of mappings and registrations
         self._staggered = 0
 
     def open_page_tables(self, devices: int) -> None:
@@ -38,44 +95,87 @@ class HostMemory:
 
     def allocate(self, size: int, owner: int | None) -> int:
         """Returns memory that only the owner's kernels reach, or with None, every device's."""
-        library = native()
         large = size >= 2 * _HUGE_PAGE
         with self._lock:
             # Arrays that all start on a huge page would compete for the same cache sets.
             self._staggered = (self._staggered + 1) % 8
-            lead = _GAP + _SLACK + large * self._staggered * 5 * _PAGE
-            extent = lead + size + -size % _PAGE + _SLACK + _GAP
-            flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-            start = library.mmap(None, extent, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-            pages = _with_slack(start + lead, size)
-            if start == _FAILED or not (
-                library.sw_set_pages(*pages, True)
-                if owner is None
-                else library.sw_map_for_device(owner, *pages)
-            ):
-                raise OutOfMemoryError(f"the host cannot provide {size} bytes for the GPU")
+            lead = _SLACK + (self._staggered * 5 * _PAGE if large else 0)
+            try:
+                reservation = self.reserve(lead + size + _SLACK, _PAGE, _READ_WRITE)
+            except OutOfMemoryError:
+                raise _no_room(size) from None
             if large:
-                library.madvise(start, extent, mmap.MADV_HUGEPAGE)
-            self._allocations[start + lead] = size, start, extent
-            self._needed.add(*_pages(*pages))
-            if owner is not None:
-                self._owners[start + lead] = owner
-            return int(start + lead)
-
-    def share(self, address: int, devices: set[int]) -> None:
-        with self._lock:
-            size = self._allocations[address][0] if address in self._allocations else 0
-            for device in devices if size else ():  # another thread may have freed it
-                if not native().sw_map_for_device(device, *_with_slack(address, size)):
-                    raise OutOfMemoryError("the host has no memory left for a page table")
+                native().madvise(*self._reservations[reservation], mmap.MADV_HUGEPAGE)
+            address = reservation + lead
+            reachable = address - _SLACK, size + 2 * _SLACK
+            if not self._enter(address, _Mapping(size, owner, reachable, reservation)):
+                self.unreserve(reservation)
+                raise _no_room(size)
+            return address
 
     def free(self, address: int) -> None:
         with self._lock:
-            size, start, extent = self._allocations.pop(address)
-            self._needed.remove(*_pages(*_with_slack(address, size)))
-            self._owners.pop(address, None)
-            self._withdraw(start, extent)
-            native().munmap(start, extent)
+            self.unreserve(self._forget(address).reservation)
+
+    def reserve(self, size: int, alignment: int, protection: int = _PROT_NONE) -> int:
+        extent = align_up(size, _PAGE) + alignment - _PAGE + 2 * _GAP
+        if extent > _MOST_RESERVED_BYTES:
+            raise _no_room(size)
+        start: int = native().mmap(None, extent, protection, _ANONYMOUS, -1, 0)
+        if start == _FAILED:
+            raise _no_room(size)
+        address = align_up(start + _GAP, alignment)
+        self._reservations[address] = start, extent
+        return address
+
+    def unreserve(self, address: int) -> None:
+        with self._lock:
+            extent = self._reservations.pop(address)
+            self._withdraw(*extent)
+            native().munmap(*extent)
+
+    def map(self, address: int, pages: SharedPages, owner: int) -> None:
+        size, flags = pages.size, mmap.MAP_SHARED | _MAP_FIXED
+        with self._lock:
+            start = native().mmap(address, size, _READ_WRITE, flags, pages.descriptor, 0)
+            if start == _FAILED or not self._enter(address, _Mapping(size, owner, (address, size))):
+                self._drop_pages(address, size)
+                raise _no_room(size)
+
+    def unmap(self, address: int) -> None:
+        with self._lock:
+            self._drop_pages(*self._forget(address).reachable)
+
+    def _drop_pages(self, address: int, size: int) -> None:
+        """Leaves the addresses reserved."""
+        self._withdraw(address, size)
+        native().mmap(address, size, _PROT_NONE, _ANONYMOUS | _MAP_FIXED, -1, 0)
+
+    def _enter(self, address: int, mapping: _Mapping) -> bool:
+        """Adds a mapping to its owner's page table, or to all. False if there is no memory."""
+        _, owner, reachable, _ = mapping
+        if not (
+            native().sw_set_pages(*reachable, True)
+            if owner is None
+            else native().sw_map_for_device(owner, *reachable)
+        ):
+            return False
+        self._mappings[address] = mapping
+        self._needed.add(*_pages(*reachable))
+        return True
+
+    def _forget(self, address: int) -> _Mapping:
+        mapping = self._mappings.pop(address)
+        self._needed.remove(*_pages(*mapping.reachable))
+        return mapping
+
+    def share(self, address: int, devices: set[int]) -> None:
+        with self._lock:
+            if not (mapping := self._mappings.get(address)):
+                return  # another thread has freed it
+            for device in devices:
+                if not native().sw_map_for_device(device, *mapping.reachable):
+                    raise OutOfMemoryError("the host has no memory left for a page table")
 
     def register(self, address: int, size: int, exact: bool = False) -> None:
         """With `exact`, writes to the rest of the first and last page are dropped."""
@@ -100,16 +200,17 @@ class HostMemory:
         native().sw_set_pages(address, size, False)
 
     def describe(self, address: int, device: int) -> str:
-        """To end a fault's message."""
+        """Says where an address lies, to end a fault's message."""
         if address < 1 << 20:
             return "; that is a null pointer"
         with self._lock:
-            sizes = [(start, each[0]) for start, each in self._allocations.items()]
+            mappings = dict(self._mappings)
         gaps = [
-            (max(start - address, address - start - size), start, size) for start, size in sizes
+            (max(start - address, address - start - each.size), start, each.size)
+            for start, each in mappings.items()
         ]
         gap, start, size = min(gaps, default=(_NEARBY, 0, 0))
-        if gap <= 0 and (owner := self._owners.get(start, device)) != device:
+        if gap <= 0 and (owner := mappings[start].owner) not in (None, device):
             return PEER_MEMORY.format(owner)
         if gap < min(_NEARBY, max(size, _GAP)):
             side = "before the start" if address < start else "past the end"
@@ -117,20 +218,15 @@ class HostMemory:
         return "; it is in no allocation: the pointer may be the host's, freed, or never set"
 
 
-def _with_slack(address: int, size: int) -> tuple[int, int]:
-    """The address and size of all that kernels may reach of an allocation."""
-    return address - _SLACK, size + 2 * _SLACK
-
-
 def _pages(address: int, size: int, whole: bool = False) -> tuple[int, int]:
-    """The start and end of the pages that a range touches, or with `whole` of those it fills."""
+    """Returns the start and end of the pages that a range touches, or with `whole` fills."""
     if whole:
-        return address + -address % _PAGE, (address + size) & -_PAGE
-    return address & -_PAGE, address + size + -(address + size) % _PAGE
+        return align_up(address, _PAGE), (address + size) & -_PAGE
+    return address & -_PAGE, align_up(address + size, _PAGE)
 
 
 def _fragments(address: int, size: int) -> list[tuple[int, int]]:
-    """The address and size of a range's parts in the pages that it does not fill."""
+    """Returns the address and size of a range's parts in the pages that it does not fill."""
     first, end = _pages(address, size, whole=True)
     parts = [(address, first - address), (end, address + size - end)]
     return [part for part in (parts if first <= end else [(address, size)]) if part[1]]

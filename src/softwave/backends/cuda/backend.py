@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, lru_cache, partial
 from itertools import product
@@ -12,6 +12,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
+from softwave.arithmetic import align_up
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
 from softwave.backends.cuda.parameters import (
@@ -35,9 +36,8 @@ from softwave.lift.variant import PACKET, Variant, packet
 from softwave.progress import long_step
 
 if TYPE_CHECKING:
-    from softwave.backends.interface import Dispatch
+    from softwave.backends.interface import Dispatch, Pages, Plan, ProbeSet, Queue
     from softwave.codeobject.kernel import Kernel
-    from softwave.probes import LoanWatcher
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3
@@ -54,7 +54,7 @@ _peer_access = PeerAccess()
 
 
 def _effort(ptx: bytes) -> int:
-    """At its full effort, the driver takes minutes over a debug build, or many a printf."""
+    """Chooses the driver's optimisation level: its highest takes minutes over a debug build."""
     if CALLED_ACCESS.encode() in ptx:
         return 0
     return 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
@@ -62,13 +62,24 @@ def _effort(ptx: bytes) -> int:
 
 @lru_cache(_REMEMBERED_PLANS)
 def _aligned_pointers(arguments: bytes) -> tuple[int, ...]:
-    """Knowing them spares a test before each access."""
+    """Returns the offsets of the aligned pointers. Knowing them spares a test at each access."""
     words = struct.unpack_from(f"<{len(arguments) // 8}Q", arguments)
     return tuple(
         PACKET.size + 8 * index
         for index, word in enumerate(words)
         if word and not word % 16 and word in _POINTERS
     )
+
+
+def _cpu_only(what: str) -> UnsupportedError:
+    return UnsupportedError(f"{what} is not supported on the cuda back end: use --backend cpu")
+
+
+class _CautiousPlan:
+    """Here even a kernel that never polls may be held up, behind another's use of the driver."""
+
+    may_spin = True
+    sites = ()
 
 
 class _Part(NamedTuple):
@@ -99,7 +110,6 @@ class CudaBackend:
         self._gpu, self._index, self._has_peers = gpu, index, count > 1
         self.card = card()
         self.registrations = _registrations()
-        self.loan_watcher: LoanWatcher | None = None
         self._lock = RLock()
         self._variants = Variants()
         self._kernels: list[Kernel] = []  # a kernel's number is its position plus one
@@ -172,6 +182,24 @@ class CudaBackend:
         function = "cuMemFreeHost" if on_host else "cuMemFree"
         self.holds.when_free(partial(self.submit, function, address))
 
+    def reserve(self, size: int, alignment: int) -> int:
+        raise _cpu_only("reserving addresses")
+
+    def unreserve(self, address: int) -> None:
+        raise _cpu_only("reserving addresses")
+
+    def create_pages(self, size: int) -> Pages:
+        raise _cpu_only("creating memory without an address")
+
+    def import_pages(self, descriptor: int) -> Pages:
+        raise _cpu_only("importing memory")
+
+    def map(self, address: int, pages: Pages) -> None:
+        raise _cpu_only("mapping memory")
+
+    def unmap(self, address: int) -> None:
+        raise _cpu_only("mapping memory")
+
     def share(self, address: int, peers: set[int]) -> None:
         _peer_access.share(address, peers)
 
@@ -179,13 +207,9 @@ class CudaBackend:
         if exact:
             raise UnsupportedError("an NVIDIA GPU reaches host memory only by whole pages")
         self.registrations.add(address, size)
-        if self.loan_watcher:
-            self.loan_watcher.lent(address, size)
         return int(self._obtain("cuMemHostGetDevicePointer", address, 0))
 
     def unregister(self, address: int, size: int, *, exact: bool = False) -> None:
-        if self.loan_watcher:
-            self.loan_watcher.returned(address, size)
         if not self._card_failed:
             self.registrations.remove(address, size)
 
@@ -220,7 +244,7 @@ class CudaBackend:
             return self._programs[key]
 
     def _load(self, program: _Program) -> Any:
-        """Loads it into the thread's current context, once that is idle."""
+        """Loads a program into the thread's current context, once that is idle."""
         ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
         with long_step(f"loading {program.kernel.display_name[:200]}"):
             module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [_effort(ptx)])
@@ -233,7 +257,7 @@ class CudaBackend:
         return function
 
     def _try_loading(self, program: _Program) -> bool:
-        """Loads it into the primary context, unless that is held. Returns whether it is there."""
+        """Loads a program into the primary context unless that is held, and says if it is there."""
         with self.holds.lock:
             if program.function is None and not self.holds.stays_held():
                 program.function = self._load(program)
@@ -241,20 +265,26 @@ class CudaBackend:
 
     @contextmanager
     def _aside(self, program: _Program) -> Iterator[Any]:
-        """Gives its function in a side context, which is the thread's meanwhile."""
+        """Gives a program's function in a side context, which is the thread's meanwhile."""
         with _side_contexts().current() as context:
             if program not in context.functions:
                 context.functions[program] = self._load(program)
             yield context.functions[program]
 
-    def prepare(self, dispatch: Dispatch) -> None:
+    def prepare(self, dispatch: Dispatch, probes: tuple[ProbeSet, ...] = ()) -> Plan:
         self._try_loading(self._program(dispatch))
+        return _CautiousPlan()
+
+    def launch_watched(
+        self, queue: Queue, dispatch: Dispatch, plan: Plan, watchers: Sequence[int]
+    ) -> None:
+        raise _cpu_only("watching a kernel through probes")
 
     def _block(self, dispatch: Dispatch) -> tuple[int, int]:
-        """Its threads, and its bytes of shared memory."""
+        """Returns a CUDA block's threads and its bytes of shared memory."""
         waves = dispatch.waves_per_group
         lds_bytes = dispatch.lds_bytes
-        return waves * WARP, lds_bytes + -lds_bytes % self._gpu.generation.lds_granule_bytes
+        return waves * WARP, align_up(lds_bytes, self._gpu.generation.lds_granule_bytes)
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         program = self._program(dispatch)

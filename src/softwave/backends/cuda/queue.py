@@ -7,14 +7,16 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from softwave.backends.callbacks import Callbacks
 from softwave.backends.interface import Region
 from softwave.errors import SoftwaveError
 
 if TYPE_CHECKING:
-    from softwave.backends.cuda.backend import CudaBackend
+    from softwave.backends.cuda.driver import Card
+    from softwave.backends.cuda.holds import Holds
+    from softwave.backends.cuda.registrations import Registrations
     from softwave.backends.interface import Dispatch, Marker
 
 _NON_BLOCKING = 1
@@ -24,12 +26,28 @@ _SPIN_SECONDS, _NAP_SECONDS = 0.005, 0.0002
 _Part = tuple[Sequence[Region], int, int]  # with its width and rows
 
 
+class QueueOwner(Protocol):
+    """What queues and markers call back in their back end."""
+
+    card: Card
+    holds: Holds
+    registrations: Registrations
+
+    def submit(self, function: str, *arguments: object) -> Any: ...
+
+    def launch(self, dispatch: Dispatch, queue: CudaQueue) -> None: ...
+
+    def new_counter(self) -> int: ...
+
+    def raise_fault(self) -> None: ...
+
+
 def _moved(regions: Sequence[Region], columns: int, rows: int) -> list[Region]:
     return [Region(each.address + columns + rows * each.pitch, each.pitch) for each in regions]
 
 
 def poll(done: Callable[[], bool]) -> None:
-    """The driver's own waits cannot be interrupted."""
+    """Waits by polling, as a signal cannot interrupt the driver's own waits."""
     start = time.monotonic()
     while not done():
         if time.monotonic() - start > _SPIN_SECONDS:
@@ -37,7 +55,7 @@ def poll(done: Callable[[], bool]) -> None:
 
 
 class CudaMarker:
-    def __init__(self, backend: CudaBackend, stream: object) -> None:
+    def __init__(self, backend: QueueOwner, stream: object) -> None:
         self._backend = backend
         self.event = None
         self.event = backend.submit("cuEventCreate", 0)
@@ -65,7 +83,7 @@ class CudaMarker:
 
 
 class CudaQueue:
-    def __init__(self, backend: CudaBackend) -> None:
+    def __init__(self, backend: QueueOwner) -> None:
         self._backend = backend
         self._submit = backend.submit
         self.stream = self._submit("cuStreamCreate", _NON_BLOCKING)
@@ -78,7 +96,7 @@ class CudaQueue:
         self._backend.launch(dispatch, self)
 
     def _parts(self, regions: Sequence[Region], width: int, rows: int) -> Iterator[_Part]:
-        """A transfer, cut wherever one of its sides enters or leaves pinned pages."""
+        """Cuts a transfer wherever one of its sides enters or leaves pinned pages."""
         room = self._backend.registrations.room_before_edge
         if rows == 1:
             done = 0
@@ -141,7 +159,7 @@ class CudaQueue:
         self._submit("cuStreamWaitEvent", self.stream, marker.event, 0)
 
     def call(self, function: Callable[[], None]) -> None:
-        """Not by the driver's own callbacks, which may not call the driver."""
+        """Runs it on a thread of ours, as the driver's own callbacks may not call the driver."""
         with self._backend.holds.lock, self._lock:
             self._backend.holds.add(self, self.idle)
             self._calls_done = self._calls_done or self._backend.new_counter()

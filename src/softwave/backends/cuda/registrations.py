@@ -8,6 +8,8 @@ from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
+from softwave.arithmetic import align_up
+
 _PAGE = 4096
 _PORTABLE_AND_MAPPED = 3
 
@@ -27,7 +29,7 @@ class Registrations:
             return min(size, self._edges[index] - address) if index < len(self._edges) else size
 
     def add(self, address: int, size: int) -> None:
-        first, end = address & -_PAGE, address + size + -(address + size) % _PAGE
+        first, end = address & -_PAGE, align_up(address + size, _PAGE)
         with self._lock:
             # What is pinned is disjoint, so starts have even indices and ends odd ones.
             low, high = bisect(self._edges, first), bisect_left(self._edges, end)

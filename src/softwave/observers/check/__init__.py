@@ -1,8 +1,9 @@
 """The sanitizer. docs/check.md says what it finds, and what it cannot see.
 
+observer                                      the hooks
 instrumenter, definedness, waiting, hazards   add probes to a kernel as it is translated
-native/                                       what the probes call: shadows and orderings
-allocations, queues                           follow the runtime's memory and streams
+native/                                       what the probes call: shadow memory, race detection
+allocations, ordering                         follow the runtime's memory, and its streams' order
 session, wording, failures                    turn what happened into findings
 watchdog, host_threads                        tell a deadlock from a long wait
 journal                                       carries findings to the command
@@ -10,19 +11,14 @@ journal                                       carries findings to the command
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softwave.errors import SetupError
-
 if TYPE_CHECKING:
-    from softwave.runtime.device import Device
+    from softwave.record.findings import Finding
 
 
-def attach(device: Device, folder: Path | None = None) -> None:
-    """Without a folder, findings wait for the session's `take_findings`."""
+def take_findings() -> list[Finding]:
+    """Returns what has been found in this process since the last call."""
     from softwave.observers.check.session import the_session
 
-    if device.backend_name != "cpu" or device.wrap_queue:
-        raise SetupError("checking needs the cpu back end, outside `profile` and `compare`")
-    the_session().attach(device, folder)
+    return the_session().take_findings()

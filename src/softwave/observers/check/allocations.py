@@ -6,8 +6,7 @@ import ctypes
 import mmap
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 from threading import RLock
@@ -17,14 +16,12 @@ from softwave.backends.cpu.native_library import native
 from softwave.codeobject.notes import has_notes
 from softwave.errors import OutOfMemoryError
 from softwave.observers.check.host_sites import HostSite, current_site
-from softwave.observers.check.library import checker
-from softwave.runtime.commands import HostCall
 from softwave.runtime.mapping import Mapping, current_mapping
 from softwave.runtime.memory import Allocation, MemoryKind
 
 if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
-    from softwave.runtime.stream import Stream
+    from softwave.runtime.observer import Around, InStreamOrder, Tensor
 
 # Freed memory keeps its addresses for a while, though no pages, so that a stale pointer shows.
 _MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 2048, 256 << 30
@@ -32,6 +29,8 @@ _MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 2048, 256 << 30
 
 @dataclass(eq=False)
 class Block:
+    """An allocation or a host registration, with its shadow memory in `region`."""
+
     start: int
     size: int
     kind: MemoryKind
@@ -40,9 +39,9 @@ class Block:
     is_the_programs: bool = True
     has_intended_races: bool = False
     freed_at: HostSite | None = None
-    loans: int = 0
-    replaced: list[Block] = field(default_factory=list)  # loans that this one has grown out of
-    variables: list[tuple[int, int, str]] | None = None  # or tensors: start, end and name
+    registrations: int = 0
+    replaced: list[Block] = field(default_factory=list)  # registrations that it has absorbed
+    variables: list[Tensor] | None = None  # or tensors: start, end and name
     extents: Any = None
     mapping: Mapping | None = field(default_factory=current_mapping.get)
 
@@ -52,7 +51,7 @@ class Block:
 
 
 def _confine(block: Block, first: int) -> None:
-    """To its variables, and what lies from `first` up to them."""
+    """Confines accesses to a block's variables, and to what lies from `first` up to them."""
     assert block.variables
     edges = [first, block.variables[0][0]]
     for start, end, _ in block.variables:
@@ -63,19 +62,14 @@ def _confine(block: Block, first: int) -> None:
 
 
 class Allocations:
-    def __init__(
-        self,
-        before_change: Callable[[], None],
-        refused: Callable[[str, str, tuple[int, ...]], None],
-    ) -> None:
-        self.refused = refused
+    def __init__(self, library: ctypes.CDLL, before_change: Callable[[], None]) -> None:
         self._before_change = before_change  # describes what was found while a block still stands
-        self._library = checker()
+        self._library = library
         self._lock = RLock()
         self._numbers = count()
         self.by_number: dict[int, Block] = {}
         self._owned: dict[Allocation, Block] = {}
-        self._lent: list[Block] = []  # disjoint, and in order
+        self._registered: list[Block] = []  # disjoint, and in order
         self._quarantine: deque[tuple[Block, Callable[[], None]]] = deque()
         self._quarantined_bytes = 0
         self.on_free: Callable[[Block], None] = lambda block: None
@@ -109,20 +103,24 @@ class Allocations:
             del self.by_number[each.region.contents.number]
             self._library.check_recycle_region(each.region)
 
-    def allocated(self, allocation: Allocation, internal: bool) -> None:
+    def allocated(self, allocation: Allocation) -> None:
         with self._lock:
-            self._owned[allocation] = self._add(
-                allocation.address, allocation.size, allocation.kind, internal
+            block = self._owned[allocation] = self._add(
+                allocation.address, allocation.size, allocation.kind, allocation.internal
             )
+            if allocation.physical:  # which another mapping may have written
+                block.region.contents.all_defined = True
 
-    def freed(self, allocation: Allocation, give_back: Callable[[], None]) -> None:
+    def freed(self, allocation: Allocation) -> None:
         self._before_change()
         with self._lock:
             block = self._owned.pop(allocation)
             self._mark_freed(block)
             self._library.check_drop_shadow(block.region)
+            if allocation.physical:  # the program may map something else there at once
+                return self._remove(block)
             native().madvise(block.start & -mmap.PAGESIZE, block.size, mmap.MADV_DONTNEED)
-            self._quarantine.append((block, give_back))
+            self._quarantine.append((block, allocation.quarantine()))
             self._quarantined_bytes += block.size
             while (
                 len(self._quarantine) > _MOST_QUARANTINED
@@ -137,12 +135,12 @@ class Allocations:
         block.freed_at = block.freed_at or current_site()
         self.on_free(block)
 
-    def pooled(self, allocation: Allocation, stream: Stream) -> None:
+    def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
         block = self._owned[allocation]
         self._mark_freed(block)
-        stream.submit(HostCall(lambda: setattr(block.region.contents, "usable", 0)))
+        in_order(lambda: setattr(block.region.contents, "usable", 0))
 
-    def reused(self, allocation: Allocation, stream: Stream) -> None:
+    def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
         self._before_change()
         block = self._owned[allocation]
         block.made_at, block.freed_at = current_site(), None
@@ -152,45 +150,44 @@ class Allocations:
             region = block.region.contents
             region.usable, region.is_reused, region.all_defined = region.size, True, False
 
-        stream.submit(HostCall(renew))
+        in_order(renew)
 
-    def lent(self, address: int, size: int) -> None:
-        """Loans that overlap are one region, until the last of them ends."""
+    def registered(self, address: int, size: int) -> None:
+        """Registrations that overlap are one region, until the last of them ends."""
         with self._lock:
-            if not size or ((holder := self.holding(address)) and not holder.loans):
+            if not size or ((holder := self.holding(address)) and not holder.registrations):
                 return
             overlapping = slice(
-                bisect_right(self._lent, address, key=lambda each: each.end),
-                bisect_left(self._lent, address + size, key=lambda each: each.start),
+                bisect_right(self._registered, address, key=lambda each: each.end),
+                bisect_left(self._registered, address + size, key=lambda each: each.start),
             )
-            others = self._lent[overlapping]
+            others = self._registered[overlapping]
             start = min([address, *(each.start for each in others)])
             end = max([address + size, *(each.end for each in others)])
             if others and (others[0].start, others[0].end) == (start, end):
-                others[0].loans += 1
+                others[0].registrations += 1
                 return
             for each in others:
                 self._library.check_hide_region(each.region)
             block = self._add(start, end - start, MemoryKind.REGISTERED)
-            block.loans = 1 + sum(each.loans for each in others)
+            block.registrations = 1 + sum(each.registrations for each in others)
             block.replaced = [old for each in others for old in (each, *each.replaced)]
-            self._lent[overlapping] = [block]
+            self._registered[overlapping] = [block]
 
-    def returned(self, address: int, size: int) -> None:
+    def unregistered(self, address: int, size: int) -> None:
         self._before_change()
         with self._lock:
             block = self.holding(address)
-            if size and block and block.loans:
-                block.loans -= 1
-                if not block.loans:
-                    del self._lent[
-                        bisect_left(self._lent, block.start, key=lambda each: each.start)
+            if size and block and block.registrations:
+                block.registrations -= 1
+                if not block.registrations:
+                    del self._registered[
+                        bisect_left(self._registered, block.start, key=lambda each: each.start)
                     ]
                     self._remove(block)
 
-    @contextmanager
-    def confined(self, tensors: list[tuple[int, int, str]]) -> Iterator[None]:
-        by_block: dict[Block, list[tuple[int, int, str]]] = defaultdict(list)
+    def confine(self, tensors: list[Tensor]) -> Around:
+        by_block: dict[Block, list[Tensor]] = defaultdict(list)
         for tensor in sorted(tensors):
             if block := self.holding(tensor[0]):
                 by_block[block].append(tensor)

@@ -17,8 +17,8 @@ from softwave.record.findings import Finding
 from softwave.record.places import Place
 
 if TYPE_CHECKING:
-    from softwave.observers.check.queues import Work
-    from softwave.runtime.failures import Failure
+    from softwave.observers.check.work import Work
+    from softwave.runtime.observer import Failure
 
 _ASSERTION = re.compile(r"(.+?):(\d+): .*?Device-side assertion (.*) failed")
 _EXPLAINING = ("out-of-bounds", "invalid-pointer", "use-after-free")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ctypes
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_uint64, c_void_p
 from enum import IntEnum, auto
-from functools import cache
 
-from softwave.backends.cpu.host import host_level
+from softwave.backends.cpu.host import find_host
 from softwave.backends.cpu.native_library import native
+from softwave.backends.cpu.queue import Watcher
 from softwave.native import built_path, fields_of
 
 NOBODY = 0xFFFF_FFFF
@@ -62,7 +62,7 @@ class Waiter(ctypes.Structure):
 
 class Operation(ctypes.Structure):
     _fields_ = (
-        ("watcher", c_void_p * 6),
+        ("watcher", Watcher),
         *fields_of(c_uint32, "number program queue first_serial serials"),
         ("sites", c_void_p),
         *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
@@ -99,11 +99,10 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
 }
 
 
-@cache
-def checker() -> ctypes.CDLL:
-    """It is built once for each width of vectors."""
-    level = min(host_level(), 4) if host_level() >= 3 else 1
-    library = ctypes.CDLL(str(built_path(f"libsoftwave_check_v{level}.so")))
+def load_library(isa_limit: str) -> ctypes.CDLL:
+    """Loads the build for the host's widest vectors."""
+    name = f"libsoftwave_check_{find_host(isa_limit).library_suffix}.so"
+    library = ctypes.CDLL(str(built_path(name)))
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments

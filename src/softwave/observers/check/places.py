@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
     from softwave.observers.check.allocations import Block
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.queues import Work
     from softwave.observers.check.sites import Site
+    from softwave.observers.check.work import Work
 
 _LONGEST_SOURCE_LINE = 200
 _NEIGHBOURHOOD_BYTES = 64
@@ -125,7 +125,7 @@ def allocation_of(block: Block, address: int) -> AllocationInfo:
         if name
         else f"{bytes_text(end - start)} of {_KINDS[block.kind]}"
     )
-    verb = "passed" if block.variables else "lent" if block.loans else "allocated"
+    verb = "passed" if block.variables else "lent" if block.registrations else "allocated"
     sites = [] if block.kind is MemoryKind.IMAGE else [host_place(verb, block.made_at)]
     if block.mapping:
         sites = [source_place("mapped", [(block.mapping.file, block.mapping.line)])]

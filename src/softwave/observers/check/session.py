@@ -7,14 +7,11 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Hashable
-from functools import cache
+from collections.abc import Hashable
 from math import prod
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, cast
 
 from softwave.backends.blocking import blocked_until
-from softwave.cache import source_version
 from softwave.errors import KernelFault
 from softwave.observers.check import failures, openmp, wording
 from softwave.observers.check.allocations import Allocations, Block
@@ -26,21 +23,18 @@ from softwave.observers.check.library import (
     Detection,
     Operation,
     Waiter,
-    checker,
+    load_library,
 )
-from softwave.observers.check.queues import Clock, Queues, Timeline, Work
+from softwave.observers.check.ordering import Timeline
 from softwave.observers.check.sites import Site
 from softwave.observers.check.watchdog import Verdict, Watchdog
+from softwave.observers.check.work import Program, Work
 from softwave.progress import say_once
 from softwave.record.findings import Finding, folded
-from softwave.runtime.exiting import at_exit
-from softwave.runtime.failures import Failure, watchers
 
 if TYPE_CHECKING:
-    from softwave.backends.interface import Dispatch, Queue
-    from softwave.codeobject.kernel import Kernel
-    from softwave.probes import Instrumenter
-    from softwave.runtime.device import Device
+    from softwave.runtime.observer import Failure
+    from softwave.runtime.packets import DeviceView, LaunchPacket
     from softwave.targets import Gpu
 
 _ROUND_SECONDS = 0.25
@@ -48,66 +42,15 @@ _ROUNDS_BEFORE_NOTICE = 20
 _MOST_LISTED_WAITERS = 4096
 
 
-class Program(NamedTuple):
-    number: int
-    gpu: Gpu
-    sites: list[Site]
-    native_sites: Any
-
-
-@cache
-def _version() -> str:
-    return source_version("observers.check", "codeobject.notes")
-
-
-class DeviceChecker:
-    """The observer of one device."""
-
-    def __init__(self, session: Session, device: Device) -> None:
-        self.library = checker()
-        self._session, self._gpu, self._xnack = session, device.gpu, device.xnack
-
-    def samples(self, dispatch: Dispatch, sites: Any) -> bool:
-        return False
-
-    def key(self, kernel: Kernel) -> str:
-        return f"check {_version()}"
-
-    def instrumenter(self, kernel: Kernel) -> Instrumenter:
-        from softwave.observers.check.instrumenter import CheckInstrumenter
-
-        return CheckInstrumenter(kernel, self._gpu)
-
-    def watch(self, queue: Queue, dispatch: Dispatch, sites: Any) -> int:
-        session = self._session
-        checked = session.launching.queue
-        program = session.program_of(sites, self._gpu)
-        session.allocations.describe_image(dispatch.image, dispatch.kernel.code_object)
-        openmp.note_launch(dispatch, session.allocations)
-        groups = prod(dispatch.workgroups)
-        operation = Operation(
-            program=program.number,
-            serials=min(groups, SERIALS // 2),
-            sites=ctypes.addressof(program.native_sites),
-            lds_bytes=dispatch.lds_bytes,
-            scratch_bytes=dispatch.scratch_bytes,
-            reaches_host=self._xnack,
-        )
-        shape = dispatch._replace(arguments=b"")
-        work = Work(checked.stream_number, current_site(), program, shape)
-        return session.timeline.announce(checked, work, operation)
-
-
 class Session:
-    def __init__(self) -> None:
-        self._library = library = checker()
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self.library = library
         self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
         self._detection_count = ctypes.c_uint32.in_dll(library, "check_finding_count")
-        self.allocations = Allocations(self.collect, self._refused)
-        self.timeline = Timeline(self._start_over)
-        self.launching = threading.local()
+        self.allocations = Allocations(library, self.collect)
+        self.timeline = Timeline(library, self._start_over, self._check_transfer)
         self._lock = threading.RLock()
-        self._devices: weakref.WeakSet[Device] = weakref.WeakSet()
+        self._devices: weakref.WeakSet[DeviceView] = weakref.WeakSet()
         self._programs: dict[int, tuple[object, Program]] = {}
         self._counted: list[int] = []  # how often each detection had happened when last looked at
         self._stale: set[int] = set()
@@ -118,57 +61,59 @@ class Session:
         self._taken: dict[Hashable, int] = {}
         self._journal: Journal | None = None
         self._watched_process = 0
-        at_exit(self._finish)
-        watchers.append(self._failed)
 
-    def attach(self, device: Device, folder: Path | None) -> None:
+    def add_device(self, device: DeviceView) -> None:
+        """Without a folder in its settings, findings wait for `take_findings`."""
+        folder = device.settings.observation and device.settings.observation.folder
         if folder and not (self._journal and self._watched_process == os.getpid()):
             self._journal = Journal(folder)
-            self._library.check_set_pending_path(os.fsencode(self._journal.pending_path))
+            self.library.check_set_pending_path(os.fsencode(self._journal.pending_path))
         with self._lock:
             self._devices.add(device)
-        device.observer = DeviceChecker(self, device)
-        device.memory_watcher = self.allocations
-        device.order_watcher = queues = Queues(self)
-        device.wrap_queue = queues.wrap
         if self._watched_process != os.getpid():
             self._watched_process = os.getpid()
             threading.Thread(target=self._keep_watch, name="softwave check", daemon=True).start()
 
-    def _attached(self) -> list[Device]:
+    def _attached(self) -> list[DeviceView]:
         with self._lock:
             return list(self._devices)
 
-    def program_of(self, sites: Any, gpu: Gpu) -> Program:
+    def announce(self, launch: LaunchPacket, sites: object) -> int:
+        """Gives a launch its place in the order, and returns the address of its watcher."""
+        dispatch, device = launch.dispatch, launch.stream.device
+        program = self._program_of(sites, device.gpu)
+        self.allocations.describe_image(dispatch.image, dispatch.kernel.code_object)
+        openmp.note_launch(dispatch, self.allocations)
+        operation = Operation(
+            program=program.number,
+            serials=min(prod(dispatch.workgroups), SERIALS // 2),
+            sites=ctypes.addressof(program.native_sites),
+            lds_bytes=dispatch.lds_bytes,
+            scratch_bytes=dispatch.scratch_bytes,
+            reaches_host=device.xnack,
+        )
+        work = Work(launch.stream.number, current_site(), program, dispatch._replace(arguments=b""))
+        return self.timeline.announce(launch.stream, work, operation)
+
+    def _program_of(self, sites: object, gpu: Gpu) -> Program:
         """The back end hands out the same object for as long as the process lives."""
         with self._lock:
             if id(sites) not in self._programs:
-                listed = [Site(*site) for site in sites]
+                listed = [Site._make(site) for site in cast("list[list[object]]", sites)]
                 words = [word for s in listed for word in (s.low, s.high, s.size, s.flags)]
                 native = (ctypes.c_uint32 * len(words))(*words)
-                self._programs[id(sites)] = (
-                    sites,
-                    Program(len(self._programs) + 1, gpu, listed, native),
-                )
+                program = Program(len(self._programs) + 1, gpu, listed, native)
+                self._programs[id(sites)] = sites, program
             return self._programs[id(sites)][1]
 
-    def wait(self, wait: Callable[[], None], clock: Clock, era: int) -> None:
-        try:
-            self.timeline.host_waits(wait, clock, era)
-        except KernelFault:
-            self._collect_faults()
-            raise
-        finally:
-            self.collect()
-
-    def _failed(self, failure: Failure) -> None:
+    def note_failure(self, failure: Failure) -> None:
         """With no command to report to, the Python program's exception says it all."""
         if self._journal and failure.error is not self._last_failure:
             self._last_failure = failure.error
             if finding := failures.of_call(failure):
                 self._count(finding)
 
-    def _collect_faults(self) -> None:
+    def collect_faults(self) -> None:
         for device in self._attached() if self._journal else ():
             try:
                 if device.existing_backend:
@@ -176,7 +121,7 @@ class Session:
             except KernelFault as fault:
                 self._count_fault(fault, device)
 
-    def _count_fault(self, fault: KernelFault, device: Device) -> None:
+    def _count_fault(self, fault: KernelFault, device: DeviceView) -> None:
         self.collect()
         with self._lock:
             if fault not in self._faults:
@@ -185,13 +130,13 @@ class Session:
                 if finding := failures.of_fault(fault, device.failed_assertion, works, known):
                     self._count(finding)
 
-    def check_transfer(self, work: Work, *addresses: int) -> None:
+    def _check_transfer(self, work: Work, *addresses: int) -> None:
         for address in filter(None, addresses):
             block = self.allocations.holding(address)
             if block and block.freed_at:
                 self._count(wording.transfer_after_free(work, block))
 
-    def _refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
+    def note_refusal(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         blocks = [block for address in addresses if (block := self.allocations.holding(address))]
         self._count(wording.refused_call(call, reason, current_site(), addresses, blocks))
 
@@ -224,7 +169,7 @@ class Session:
                         finding.count = count
                         self._record(index, finding)
             self._written = len(self._counted)
-            self._library.check_mark_written(self._written)
+            self.library.check_mark_written(self._written)
 
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
@@ -232,7 +177,7 @@ class Session:
             self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
     def take_findings(self) -> list[Finding]:
-        """Those that have happened since the last call."""
+        """Returns those that have happened since the last call."""
         with self._lock:
             self.collect(counts=True)
             fresh = [
@@ -247,15 +192,15 @@ class Session:
 
     @blocked_until()
     def _keep_watch(self) -> None:
-        watchdog, stalled, next_round = Watchdog(), 0, 0.0
+        watchdog, stalled, next_round = Watchdog(self.library), 0, 0.0
         while True:
-            self._library.check_await_findings(int(1000 * _ROUND_SECONDS))
+            self.library.check_await_findings(int(1000 * _ROUND_SECONDS))
             if time.monotonic() < next_round:
                 self.collect()
                 continue
             next_round = time.monotonic() + _ROUND_SECONDS / 2
             self.collect(counts=True)
-            self._collect_faults()
+            self.collect_faults()
             verdict = watchdog.look(
                 filter(None, [each.existing_backend for each in self._attached()])
             )
@@ -263,7 +208,7 @@ class Session:
             stalled = stalled + 1 if is_suspect else 0
             if verdict is Verdict.DEADLOCK and (finding := self._deadlock()):
                 self._count(finding)
-                self._library.check_stop_waiters()
+                self.library.check_stop_waiters()
             elif stalled == _ROUNDS_BEFORE_NOTICE and (finding := self._deadlock()):
                 site = finding.sites[0]
                 say_once(
@@ -273,17 +218,17 @@ class Session:
 
     def _deadlock(self) -> Finding | None:
         waiters = (Waiter * _MOST_LISTED_WAITERS)()
-        listed = waiters[: self._library.check_list_waiters(waiters, len(waiters))]
+        listed = waiters[: self.library.check_list_waiters(waiters, len(waiters))]
         return wording.deadlock(listed, self.timeline.works, self.allocations) if listed else None
 
     def _start_over(self) -> None:
         for device in self._attached():
             device.drain()
-        self._library.check_forget_operations()
+        self.library.check_forget_operations()
         self.allocations.forget_accesses()
 
-    def _finish(self) -> None:
-        self._collect_faults()
+    def finish(self) -> None:
+        self.collect_faults()
         self.collect(counts=True)
         if self._journal and self._journal.wants_leaks and self._watched_process == os.getpid():
             for block in self.allocations.unfreed():
@@ -292,11 +237,18 @@ class Session:
             self.allocations.on_free = self._withdraw_leak
 
     def _withdraw_leak(self, block: Block) -> None:
-        """The destructors of static objects run last."""
+        """Takes a leak back, as the destructors of static objects run after the report."""
         if leak := self._findings.get(block):
             self._record(block, leak.with_count(0))
 
 
-@cache
-def the_session() -> Session:
-    return Session()
+_sessions: list[Session] = []
+_starting = threading.Lock()
+
+
+def the_session(isa_limit: str = "") -> Session:
+    """Returns the process's one session. The first call chooses its library."""
+    with _starting:
+        if not _sessions:
+            _sessions.append(Session(load_library(isa_limit)))
+        return _sessions[0]

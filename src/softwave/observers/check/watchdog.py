@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, cast
 
 from softwave.backends.cpu.native_library import native
 from softwave.observers.check import host_threads
-from softwave.observers.check.library import Progress, checker
+from softwave.observers.check.library import Progress
 
 if TYPE_CHECKING:
+    from ctypes import CDLL
+
     from softwave.backends.cpu.backend import CpuBackend
 
 
@@ -24,15 +26,16 @@ class Verdict(Enum):
 
 
 class Watchdog:
-    def __init__(self) -> None:
+    def __init__(self, library: CDLL) -> None:
+        self._library = library
         self._progress = Progress.MOVING
         self._surroundings: Hashable | None = None
 
     def look(self, backends: Iterable[object]) -> Verdict:
-        """The surroundings are noted before the waves, so that the waves have seen all they did."""
+        """Notes the surroundings and then the waves, which have so seen all that those did."""
         before = self._surroundings
         now = _surroundings(backends) if self._progress is Progress.STALLED else None
-        progress = Progress(checker().check_progress())
+        progress = Progress(self._library.check_progress())
         if progress is Progress.TOO_SOON:
             return Verdict.MOVING
         self._progress, self._surroundings = progress, now
@@ -47,5 +50,7 @@ class Watchdog:
 def _surroundings(backends: Iterable[object]) -> Hashable | None:
     """Returns the state of the host's threads and the devices' queues, if none is active."""
     threads = host_threads.frozen_state()
-    queues = tuple(native().sw_standstill(cast("CpuBackend", each).handle) for each in backends)
+    queues = tuple(
+        native().sw_standstill(cast("CpuBackend", each).scheduler.handle) for each in backends
+    )
     return (threads, queues) if threads is not None and all(queues) else None

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING
 
-from softwave.lift.apertures import PRIVATE_BASE, SHARED_BASE
+from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 from softwave.observers.check import openmp
 from softwave.observers.check.library import NOBODY, Detected, Detection, Party, Waiter
 from softwave.observers.check.places import (
@@ -24,7 +24,7 @@ from softwave.record.places import Place
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import Allocations, Block
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.queues import Work
+    from softwave.observers.check.work import Work
 
 _NULL_BYTES = 1 << 24
 _NEARBY_BYTES = 64 << 10
@@ -116,7 +116,7 @@ def _outside_global(side: _Side, address: int, block: Block | None) -> Finding:
     if (
         block is None
         or address < _NULL_BYTES
-        or gap > max(_NEARBY_BYTES, 0 if block.loans else block.size)
+        or gap > max(_NEARBY_BYTES, 0 if block.registrations else block.size)
     ):
         if address < _NULL_BYTES:
             message = f"{side.access} through a null pointer (address {address:#x})"

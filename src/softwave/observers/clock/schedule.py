@@ -21,7 +21,7 @@ from softwave.timing.transfers import Transfer
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from softwave.backends.cpu.queue import CpuMarker
+    from softwave.backends.interface import Marker
 
 _BATCH = 1024  # commands between two settlements, which bounds the memory
 
@@ -35,20 +35,20 @@ class Times(NamedTuple):
 
 
 class Progress:
-    """Of one queue, or at one of its markers."""
+    """When the work of a queue ends, or the work before one of its markers."""
 
-    def __init__(self, device: Hashable) -> None:
+    def __init__(self, device: Hashable, end: Times | None = None) -> None:
         self.device = device
-        self.end = Times(0, 0)
+        self.end = end or Times(0, 0)
         self.last_start = 0  # in shown time
-        self.is_known = False  # of a marker
+        self.is_known = False  # whether a marker has been placed
 
 
 class Command(NamedTuple):
     queue: Progress
     submitted: Times
     work: Transfer | Launched | None = None
-    done: CpuMarker | None = None  # where it must have run before it can be placed
+    done: Marker | None = None  # where it must have run before it can be placed
     may_hang: bool = False  # it may be waiting for the host, which therefore cannot wait for it
     awaits: Progress | None = None
     marks: Progress | None = None

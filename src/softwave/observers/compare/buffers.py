@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from softwave.backends.interface import Backend, Dispatch
-    from softwave.runtime.stream import Stream
+    from softwave.runtime.observer import Around, Tensor
 
 
 @dataclass(eq=False)
@@ -41,14 +41,14 @@ class Table:
         self._buffers: list[Buffer] = []
         end = 0
         for buffer in sorted(buffers, key=lambda each: (each.address, -each.size)):
-            if buffer.address + buffer.size > end:  # a loan may lie inside another
+            if buffer.address + buffer.size > end:  # a registration may lie inside another
                 self._buffers.append(buffer)
                 end = buffer.address + buffer.size
         self._starts = np.array([each.address for each in self._buffers], np.uint64)
         self._ends = np.array([each.address + each.size for each in self._buffers], np.uint64)
 
     def pointers(self, data: bytes | memoryview) -> Iterator[tuple[int, int, Buffer]]:
-        """The offset and value of the first pointer to each buffer, in order."""
+        """Yields the offset and value of the first pointer to each buffer, in order."""
         if not self._buffers:
             return
         words: NDArray[Any] = np.frombuffer(data, np.uint64, len(data) // 8)
@@ -65,7 +65,7 @@ class Table:
         return next((buffer for *_, buffer in self.pointers(address.to_bytes(8, "little"))), None)
 
     @cached_property
-    def windows(self) -> list[int]:
+    def high_halves(self) -> list[int]:
         """The high halves of the process's addresses, by which any other pointer is known."""
         with open("/proc/self/maps", "rb") as maps:
             spans = [[int(edge, 16) for edge in line.split()[0].split(b"-")] for line in maps]
@@ -74,21 +74,20 @@ class Table:
 
 
 class Buffers:
-    """The `MemoryWatcher` and `LoanWatcher` of every device. Nothing is freed during `lock`."""
+    """The memory of every device of the process. Nothing is freed while `lock` is held."""
 
     def __init__(self) -> None:
         self.lock = RLock()
         self._allocated: dict[int, Buffer] = {}  # by the allocation's serial number
-        self._loans: dict[tuple[int, int], list[Buffer]] = {}
+        self._registered: dict[tuple[int, int], list[Buffer]] = {}
         self._variables: dict[int, dict[str, Buffer]] = {}  # by the address of their image
         self._tensors: list[Buffer] = []  # of the Triton launch that is running
         self._table: Table | None = None
         self._queues: dict[Backend, Queue] = {}
 
-    def allocated(self, allocation: Allocation, internal: bool) -> None:
-        if internal or allocation.kind is MemoryKind.IMAGE:
+    def allocated(self, allocation: Allocation, backend: Backend) -> None:
+        if allocation.internal or allocation.kind is MemoryKind.IMAGE:
             return
-        backend = allocation.device.backend
         card = None if allocation.on_host or backend.device_memory_is_host_visible else backend
         buffer = Buffer(allocation.address, allocation.size, allocation.on_host, card)
         with self.lock:
@@ -98,16 +97,14 @@ class Buffers:
                 with suppress(KernelFault):
                     self._queue(card).synchronize()
 
-    def freed(self, allocation: Allocation, give_back: Callable[[], None]) -> None:
+    def freed(self, allocation: Allocation) -> None:
         with self.lock:
             self._allocated.pop(allocation.serial, None)
             self._variables.pop(allocation.address, None)
             self._table = None
-        give_back()
 
-    @contextmanager
-    def confined(self, tensors: list[tuple[int, int, str]]) -> Iterator[None]:
-        """They replace the memory that holds them, where their places vary from run to run."""
+    def confine(self, tensors: list[Tensor]) -> Around:
+        """Lets tensors replace the memory that holds them, whose layout varies between runs."""
         spans: list[tuple[int, int]] = []
         for start, end, _ in sorted(tensors):
             if spans and start < spans[-1][1]:
@@ -126,29 +123,20 @@ class Buffers:
             with self.lock:
                 self._tensors, self._table = [], None
 
-    def lent(self, address: int, size: int) -> None:
+    def registered(self, address: int, size: int) -> None:
         with self.lock:
-            self._loans.setdefault((address, size), []).append(Buffer(address, size, True))
+            self._registered.setdefault((address, size), []).append(Buffer(address, size, True))
             self._table = None
 
-    def returned(self, address: int, size: int) -> None:
+    def unregistered(self, address: int, size: int) -> None:
         with self.lock:
-            self._loans[address, size].pop()
-            if not self._loans[address, size]:
-                del self._loans[address, size]
+            self._registered[address, size].pop()
+            if not self._registered[address, size]:
+                del self._registered[address, size]
             self._table = None
-
-    def pooled(self, allocation: Allocation, stream: Stream) -> None:
-        """A pool's blocks stay allocated."""
-
-    def reused(self, allocation: Allocation, stream: Stream) -> None:
-        """It keeps its contents, which are the same in both runs."""
-
-    def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
-        """The program hears of it."""
 
     def variables(self, dispatch: Dispatch, backend: Backend) -> dict[str, Buffer]:
-        """Those that the dispatch's code object can change, by mangled name."""
+        """Returns the variables that the dispatch's code object can change, by mangled name."""
         if dispatch.image not in self._variables:
             code = dispatch.kernel.code_object
             card = None if backend.device_memory_is_host_visible else backend
@@ -162,9 +150,9 @@ class Buffers:
 
     def table(self) -> Table:
         if self._table is None:
-            loans = [loans[0] for loans in self._loans.values()]
+            registered = [same[0] for same in self._registered.values()]
             variables = [each for image in self._variables.values() for each in image.values()]
-            others = [*self._allocated.values(), *loans, *variables]
+            others = [*self._allocated.values(), *registered, *variables]
             if self._tensors:
                 holders = set(map(Table(others).find, (each.address for each in self._tensors)))
                 others = [each for each in others if each not in holders]
@@ -172,7 +160,7 @@ class Buffers:
         return self._table
 
     def pieces(self, buffer: Buffer, start: int, size: int) -> Iterator[memoryview]:
-        """Zeros stand for memory that is gone, or on a card that has faulted."""
+        """Reads in pieces. Zeros stand for memory that is gone, or on a card that has faulted."""
         is_there = self.table().find(buffer.address) and (buffer.card or is_mapped(start, size))
         for at in range(start, start + size, PIECE_BYTES):
             length = min(PIECE_BYTES, start + size - at)
@@ -187,7 +175,7 @@ class Buffers:
             yield memoryview(bytes(copy))
 
     def _queue(self, card: Backend) -> Queue:
-        """Not `Device.read`, whose lock may be held by a thread that waits for ours."""
+        """Returns a queue of our own, as a thread that waits for us may hold the device's lock."""
         if card not in self._queues:
             self._queues[card] = card.create_queue()
         return self._queues[card]

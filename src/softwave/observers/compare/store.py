@@ -14,6 +14,7 @@ from pathlib import Path
 from time import monotonic_ns
 from typing import Any
 
+from softwave.arithmetic import ceil_div
 from softwave.errors import SetupError
 
 PIECE_BYTES = 1 << 20
@@ -48,7 +49,7 @@ def reason_for_stopping(folder: Path) -> str | None:
 
 def read(folder: Path, snapshot: Snapshot, start: int, stop: int) -> bytes:
     parts = []
-    for index in range(start // PIECE_BYTES, -(-stop // PIECE_BYTES)):
+    for index in range(start // PIECE_BYTES, ceil_div(stop, PIECE_BYTES)):
         piece, at = (folder.parent / "pieces" / snapshot[index]).read_bytes(), index * PIECE_BYTES
         parts.append(piece[max(start - at, 0) : stop - at])
     return b"".join(parts)
@@ -100,7 +101,7 @@ class Store:
         (self._folder / "stopped" / reason).touch()
 
     def _charge(self, size: int) -> None:
-        _append(self._pages, bytes(-(-size // _PAGE)))
+        _append(self._pages, bytes(ceil_div(size, _PAGE)))
         if self._pages.stat().st_size * _PAGE > self.limit_bytes:
             limit = f"{self.limit_bytes >> 20} MiB"
             raise Full(f"its snapshots passed {limit}; raise --limit, or use a smaller input")

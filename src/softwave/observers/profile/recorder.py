@@ -1,4 +1,4 @@
-"""The observer of one device: it asks for probes, and has each dispatch watched."""
+"""Asks for the profiler's probes, and has its native half watch each dispatch."""
 
 from __future__ import annotations
 
@@ -7,24 +7,27 @@ import os
 import threading
 from array import array
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
+from weakref import WeakKeyDictionary
 
+from softwave.analysis.events import NewCode
+from softwave.analysis.occupancy import Demand
+from softwave.backends.interface import ProbeSet
 from softwave.cache import source_version
 from softwave.codeobject.source_texts import source_of
 from softwave.errors import OutOfMemoryError
 from softwave.observers.profile.journal import journal_in
-from softwave.observers.profile.library import Request, library, new_code
-from softwave.observers.profile.resources import Demand
+from softwave.observers.profile.library import SOURCES, Request, library, new_code
 from softwave.progress import say_once
-from softwave.settings import Settings
+from softwave.record.probes import Probes
+from softwave.timing.transfers import Side
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
-    from softwave.backends.interface import Dispatch, Queue
+    from softwave.backends.interface import Dispatch, Region
     from softwave.codeobject.kernel import Kernel
     from softwave.probes import Instrumenter
-    from softwave.runtime.device import Device
+    from softwave.runtime.packets import DeviceView, LaunchPacket
+    from softwave.targets import Gpu
 
 # A grid of more waves has all of its first workgroups counted, and a sample of the rest.
 _MOST_EXACT_WAVES, _FEWEST_FIRST_WAVES, _GROUPS_PER_FIRST = 1 << 15, 1 << 14, 16
@@ -33,22 +36,36 @@ _MOST_EXACT_WAVES, _FEWEST_FIRST_WAVES, _GROUPS_PER_FIRST = 1 << 15, 1 << 14, 16
 _FEWEST_LINES, _MOST_LINES, _ACCESSES_PER_LINE = 1 << 17, 1 << 22, 8
 _MOST_EXACT_LINES = 1 << 26
 _REMEMBERED_SHAPES = 4096
-_LDS = 1  # as in ir.access.Space, which a warm run does not import
 _new_codes = threading.Lock()
+_decoded: dict[int, tuple[object, Probes]] = {}
+
+dispatch_numbers: WeakKeyDictionary[LaunchPacket, tuple[int, int]] = WeakKeyDictionary()
+"""The numbers that a watched launch and its code have in the journal."""
 
 
-def _size_of(dispatch: Dispatch) -> tuple[int, int]:
-    """Workgroups, and the waves of each."""
-    return prod(dispatch.workgroups), dispatch.waves_per_group
+def side_of(device: DeviceView, region: Region) -> Side:
+    """Says whose memory one side of a transfer is."""
+    found = device.address_space.find(region.address)
+    index = None if not found or found.on_host else found.device_index
+    return Side(index, not found, region.address)
+
+
+def probes_of(sites: object) -> Probes:
+    """Decodes what the instrumenter said. The back end always hands out the same object."""
+    if id(sites) not in _decoded:
+        _decoded.setdefault(id(sites), (sites, Probes.from_json(sites)))
+    return _decoded[id(sites)][1]
 
 
 class Recorder:
-    def __init__(self, device: Device, folder: Path | None) -> None:
-        self.library = library()
-        self.journal = journal_in(folder)
-        self.launched = threading.local()  # `numbers`: of the thread's last dispatch, and its code
+    """Serves one device."""
+
+    sources: ClassVar[tuple[str, ...]] = SOURCES
+
+    def __init__(self, device: DeviceView) -> None:
+        settings = device.settings
+        self._journal = journal_in(settings.observation and settings.observation.folder)
         self._gpu, self._address_space = device.gpu, device.address_space
-        settings = Settings.from_environment()
         self._exact, self._representative = settings.exact, settings.representative
         if self._representative:
             say_once(
@@ -57,71 +74,84 @@ class Recorder:
             )
         self._shapes: dict[tuple[object, ...], tuple[int, Request]] = {}
         self._allocations = (-1, b"")
+        key = source_version(*self.sources)
+        self.probes = ProbeSet(key, library(), self._instrumenter, self._samples)
 
-    def key(self, kernel: Kernel) -> str:
-        return source_version("observers.profile")
+    @staticmethod
+    def _instrumenter(kernel: Kernel, gpu: Gpu) -> Instrumenter:
+        from softwave.observers.profile.instrumenter import Instrumenter
 
-    def samples(self, dispatch: Dispatch, sites: Any) -> bool:
-        has_no_plain_run = self._exact or self._skips(dispatch)
-        return not has_no_plain_run and prod(_size_of(dispatch)) > _MOST_EXACT_WAVES
+        return Instrumenter(kernel, gpu)
+
+    def _samples(self, dispatch: Dispatch, sites: object) -> bool:
+        # A workgroup without probes would read the host's clock, where the others read the model's.
+        if self._exact or self._skips(dispatch) or probes_of(sites).reads_clock:
+            return False
+        return prod(dispatch.workgroups) * dispatch.waves_per_group > _MOST_EXACT_WAVES
 
     def _skips(self, dispatch: Dispatch) -> bool:
         return self._representative and not dispatch.cooperative
 
-    def instrumenter(self, kernel: Kernel) -> Instrumenter:
-        from softwave.observers.profile.instrumenter import Instrumenter
+    def watch(self, launch: LaunchPacket, sites: object) -> int:
+        return self.start(self.request_for(launch, sites))
 
-        return Instrumenter(kernel, self._gpu)
-
-    def watch(self, queue: Queue, dispatch: Dispatch, sites: Any) -> int:
+    def request_for(self, launch: LaunchPacket, sites: object) -> Request:
+        """Gives a launch its numbers, and returns what the native half needs to know of it."""
+        dispatch = launch.dispatch
         key = (id(sites), dispatch.grid, dispatch.block, dispatch.lds_bytes, dispatch.cooperative)
         if not (shape := self._shapes.get(key)):
             if len(self._shapes) >= _REMEMBERED_SHAPES:
                 self._shapes.clear()
             shape = self._shapes[key] = self._new_shape(dispatch, sites)
         request = Request.from_buffer_copy(shape[1])
-        request.number = next(self.journal.numbers)
+        request.number = next(self._journal.numbers)
         request.allocations = table = self._allocation_table()
         request.allocation_count = len(table) // 16
-        if (at := sites["hostcall_argument"]) is not None:
+        if (at := probes_of(sites).hostcall_argument) is not None:
             request.hostcall_buffer = int.from_bytes(dispatch.arguments[at : at + 8], "little")
-        self._complete(request, dispatch, shape[0], sites)
-        watcher: int | None = self.library.sw_profile_watch(request)
+        dispatch_numbers[launch] = request.number, shape[0]
+        return request
+
+    def start(self, request: Request) -> int:
+        """Returns the address of a dispatch's watcher."""
+        watcher: int | None = library().sw_profile_watch(request)
         if not watcher:
             raise OutOfMemoryError("the host has no memory left to profile a dispatch")
-        self.launched.numbers = request.number, shape[0]
         return watcher
 
-    def _complete(self, request: Request, dispatch: Dispatch, code: int, sites: Any) -> None:
-        """For a subclass, before the dispatch can run."""
-
-    def _new_shape(self, dispatch: Dispatch, probes: dict[str, Any]) -> tuple[int, Request]:
-        codes, key = self.journal.codes, (id(probes), self._gpu)
+    def _code(self, kernel: Kernel, probes: Probes) -> tuple[int, int]:
+        """Returns a translation's number in the journal, and the address of its native tables."""
+        codes, key, gpu = self._journal.codes, (id(probes), self._gpu), self._gpu
         with _new_codes:
             if key not in codes:
-                logs = tuple(log.address for log in self.journal.result_logs)
-                native = new_code(self._gpu, probes, logs)
+                logs = tuple(log.address for log in self._journal.result_logs)
+                native = new_code(gpu, probes, logs)
                 # Workers may outlive the interpreter's own clean-up.
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(native))
-                codes[key] = len(codes), native, probes
-                code_object = dispatch.kernel.code_object
-                details = self._gpu.selector, code_object.digest, os.getcwd(), probes
-                self.journal.add("code", 0, len(codes) - 1, *details, source_of(code_object))
-        number, native, _ = codes[key]
-        demand = Demand.of(probes["kernel"], prod(dispatch.block), dispatch.lds_bytes)
-        groups, waves = _size_of(dispatch)
+                number, code_object = len(codes), kernel.code_object
+                codes[key] = number, ctypes.addressof(native)
+                details = gpu.selector, code_object.digest, os.getcwd(), probes
+                self._journal.write(NewCode(number, *details, source_of(code_object)))
+        number, address = codes[key]
+        return number, address
+
+    def _new_shape(self, dispatch: Dispatch, sites: object) -> tuple[int, Request]:
+        probes = probes_of(sites)
+        number, code = self._code(dispatch.kernel, probes)
+        demand = Demand.of(probes.kernel, prod(dispatch.block), dispatch.lds_bytes)
+        groups, waves = prod(dispatch.workgroups), dispatch.waves_per_group
         first = max(groups // _GROUPS_PER_FIRST, _FEWEST_FIRST_WAVES // waves)
-        accesses = sum(site["space"] != _LDS for site in probes["sites"]) * groups * waves
+        accesses = sum(not site.space_is_lds for site in probes.sites) * groups * waves
         lines = min(max(accesses // _ACCESSES_PER_LINE, _FEWEST_LINES), _MOST_LINES)
         return number, Request(
-            code=ctypes.addressof(native),
-            first_groups=first if self.samples(dispatch, probes) else groups,
+            code=code,
+            first_groups=first if self._samples(dispatch, sites) else groups,
             trace_limit=_MOST_EXACT_LINES if self._exact else lines,
             long_trace_limit=_MOST_LINES,
             groups_per_pool=max(demand.on(self._gpu).workgroups, 1),
             cus_per_pool=2 if demand.wgp_mode else 1,
             skips=self._skips(dispatch),
-            one_thread=probes["sees_order"],
+            one_thread=probes.sees_order,
         )
 
     def _allocation_table(self) -> bytes:

@@ -69,13 +69,8 @@ struct frontier {
   uint32_t queue, serial;  // that queue's work from this serial on does not happen before ours
 };
 
-_Static_assert(sizeof(struct watcher) <= 6 * sizeof(void *), "library.py mirrors it");
-
 struct operation {
-  union {
-    struct watcher watcher;
-    void *room[6];
-  };
+  struct watcher watcher;
   struct summary summary;
   uint32_t horizon;  // all serials below it happen before this operation
   uint32_t lds_bytes, scratch_bytes, reaches_host, frontier_count;
@@ -246,7 +241,7 @@ INLINE uint32_t hidden_zero(void) {
 }
 
 INLINE struct state *enter(struct group *group) {
-  struct state *state = group->watched;
+  struct state *state = *watcher_state(group);
   state->storing = false;
   return state;
 }

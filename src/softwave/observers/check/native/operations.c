@@ -62,7 +62,7 @@ static uint32_t index_of(const struct group *group) {
 
 static bool begin_group(struct watcher *watcher, struct group *group) {
   const struct operation *operation = (struct operation *)watcher;
-  struct state *state = group->watched = take_state();
+  struct state *state = *watcher_state(group) = take_state();
   state->group = group;
   state->operation = operation;
   state->sites = operation->summary.sites;
@@ -94,7 +94,7 @@ static bool begin_group(struct watcher *watcher, struct group *group) {
 }
 
 static void end_group(struct watcher *watcher, struct group *group) {
-  struct state *state = group->watched;
+  struct state *state = *watcher_state(group);
   state->live = state->storing = false;
   state->next_spare = spare_states;
   spare_states = state;

@@ -1,0 +1,265 @@
+"""One device's memory: allocation, and the steps that it is made of.
+
+The steps are those of HIP's virtual memory management: reserve addresses, create physical memory,
+map one into the other, and export the memory to another process.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from softwave.arithmetic import align_up
+from softwave.backends.interface import PAGE_BYTES, Region
+from softwave.errors import KernelFault, OutOfMemoryError
+from softwave.progress import say_once
+from softwave.runtime import host_memory
+from softwave.runtime.errors import BadMapping
+from softwave.runtime.host_memory import HostBuffer, host_bytes
+from softwave.runtime.memory import (
+    HOST_KINDS,
+    Allocation,
+    Gauge,
+    MemoryKind,
+    PhysicalMemory,
+    Reservation,
+)
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Marker, Queue
+    from softwave.runtime.streams import Streams
+
+BACKEND_ALIGNMENT = 256
+_MOST_HOST_BYTES = 1 << 47
+
+
+class DeviceMemory:
+    def __init__(self, streams: Streams) -> None:
+        self._streams, self._device, self._observers = streams, streams.device, streams.observers
+        self._space, self._lock = self._device.address_space, streams.lock
+        self.peers: tuple[Streams, ...] = (streams,)  # of all its address space's devices, by index
+        self.opened_by: set[int] = set()  # the peers that have enabled access to it
+        self.used_bytes = 0
+        self.graph_memory: set[object] = set()  # what launched graphs have allocated
+        self.graph_bytes = Gauge()
+        self.abandoned: list[Allocation] = []  # owned by nobody, but queued work may use them
+        # Memory that is freed, but stays mapped until the peers' earlier work has run.
+        self._unmapping: deque[tuple[list[Marker], int]] = deque()
+        self._transfers: Queue | None = None
+
+    def allocate(
+        self,
+        size: int,
+        kind: MemoryKind = MemoryKind.DEVICE,
+        alignment: int = BACKEND_ALIGNMENT,
+        *,
+        internal: bool = False,
+        survives_reset: bool = False,
+    ) -> Allocation:
+        """Reserves, creates and maps at once, for at least 1 byte. Raises `OutOfMemoryError`."""
+        host, device = kind in HOST_KINDS, self._device
+        self._require_room(size, host)
+        backing = device.backend.allocate(size + max(alignment - BACKEND_ALIGNMENT, 0), host=host)
+        address = align_up(backing, alignment)
+        allocation = Allocation(device.index, kind, address, size, address, backing, internal)
+        allocation.survives_reset = survives_reset
+        self._publish(allocation)
+        if not host:
+            self._charge(size)
+        return allocation
+
+    def _require_room(self, size: int, host: bool = False) -> None:
+        gpu = self._device.gpu
+        free_bytes = gpu.memory_bytes - self.used_bytes
+        if size > (_MOST_HOST_BYTES if host else free_bytes):
+            raise OutOfMemoryError(
+                f"cannot allocate {size:,} bytes: the {gpu.product} has {free_bytes:,} free"
+            )
+
+    def _charge(self, size: int) -> None:
+        with self._lock:
+            self.used_bytes += size
+        # Pages cost nothing until they are written, so such a program may well run.
+        if self.used_bytes > host_bytes() and self._device.backend.device_memory_is_host_visible:
+            say_once(
+                f"the program has allocated more GPU memory than this machine's "
+                f"{host_bytes() / 2**30:.1f} GiB. If it fills that, the system will kill it"
+            )
+
+    def _publish(self, allocation: Allocation) -> None:
+        if self._observers:
+            self._observers.note_activity()
+            self._observers.notify("allocated", self._device, allocation)
+        self._space.add(allocation)
+        if self.opened_by:
+            self.share(allocation, range(len(self.peers)))
+
+    def reserve(self, size: int, alignment: int = PAGE_BYTES) -> Reservation:
+        """Sets whole pages of addresses aside, with nothing behind them."""
+        _require_pages(size, alignment or 1)
+        if alignment & (alignment - 1):
+            raise BadMapping(f"an alignment of {alignment} is no power of two")
+        return Reservation(self._device.backend.reserve(size, alignment), size)
+
+    def unreserve(self, reservation: Reservation) -> None:
+        if self._space.find(*reservation):
+            raise BadMapping("the addresses still have memory mapped to them")
+        self._device.backend.unreserve(reservation.address)
+
+    def create(self, size: int) -> PhysicalMemory:
+        """Returns whole pages of zeroed device memory that have no address yet."""
+        _require_pages(size)
+        self._require_room(size)
+        pages = self._device.backend.create_pages(size)
+        self._charge(size)
+        return PhysicalMemory(pages, partial(self._charge, -size))
+
+    def import_memory(self, descriptor: int) -> PhysicalMemory:
+        """Opens what `PhysicalMemory.export` gave. It counts against the device that created it."""
+        return PhysicalMemory(self._device.backend.import_pages(descriptor), lambda: None)
+
+    def map(self, reservation: Reservation, offset: int, memory: PhysicalMemory) -> Allocation:
+        """Puts memory behind reserved addresses, for this device's kernels. `release` unmaps it."""
+        address, size = reservation.address + offset, memory.pages.size
+        if offset % PAGE_BYTES or not 0 <= offset <= reservation.size - size:
+            raise BadMapping(
+                f"{size:,} bytes at offset {offset:,} are not pages of the reservation"
+            )
+        with self._lock:
+            if self._space.find(address, size):
+                raise BadMapping(f"memory is mapped at {address:#x} already")
+            if memory.is_closed:
+                raise BadMapping("the memory has been closed")
+            self._device.backend.map(address, memory.pages)
+            kind = MemoryKind.DEVICE
+            allocation = Allocation(self._device.index, kind, address, size, address, address)
+            allocation.physical = memory.retained()
+            self._publish(allocation)
+        return allocation
+
+    def share(self, allocation: Allocation, devices: Iterable[int]) -> None:
+        """Lets these devices' kernels reach an allocation too. Host memory is open to all."""
+        if not allocation.on_host:
+            self._device.backend.share(allocation.backing, set(devices))
+
+    def open_to(self, peer: int) -> None:
+        """Enables peer access. As in ROCm, every peer then reaches the memory until it is freed."""
+        self.opened_by.add(peer)
+        for allocation in self._own_allocations():
+            self.share(allocation, range(len(self.peers)))
+
+    def _own_allocations(self) -> list[Allocation]:
+        return [a for a in self._space.allocations() if a.device_index == self._device.index]
+
+    def register(
+        self, address: int, size: int, kind: MemoryKind = MemoryKind.REGISTERED
+    ) -> Allocation:
+        """Registers the caller's memory as an allocation, which kernels reach until it is freed."""
+        device_address = self.register_range(address, size)
+        allocation = Allocation(self._device.index, kind, address, size, device_address, backing=0)
+        self._space.add(allocation)
+        return allocation
+
+    def register_range(self, address: int, size: int, *, exact: bool = False) -> int:
+        """Registers host memory as `Backend.register` does. Such ranges may overlap."""
+        device_address = self._device.backend.register(address, size, exact=exact)
+        if self._observers:
+            self._observers.notify("registered", address, size)
+        return device_address
+
+    def unregister_range(self, address: int, size: int, *, exact: bool = False) -> None:
+        if self._observers:
+            self._observers.notify("unregistered", address, size)
+        self._device.backend.unregister(address, size, exact=exact)
+
+    def free(self, allocation: Allocation) -> None:
+        """Waits for the device's work, and frees. Freeing twice, or after a reset, does nothing."""
+        self._device.drain()
+        self.release(allocation)
+
+    def release(self, allocation: Allocation) -> None:
+        """Frees at once, for a caller who knows that no queued work uses the memory."""
+        if not self._space.discard(allocation):
+            return
+        if not allocation.backing:
+            return self.unregister_range(allocation.address, allocation.size)
+        if allocation.physical:
+            self._observers.notify("freed", self._device, allocation)
+            self._device.backend.unmap(allocation.address)
+            return allocation.physical.release()
+        if self._observers or allocation.quarantines:
+            give_back = allocation.quarantine()
+            allocation.unmap = partial(self._unmap, allocation.backing)
+            self._observers.notify("freed", self._device, allocation)
+            give_back()
+        else:
+            self._unmap(allocation.backing)
+        if not allocation.on_host:
+            with self._lock:
+                self.used_bytes -= allocation.size
+
+    def _unmap(self, backing: int) -> None:
+        """Nothing waits for the peers, whose copies and kernels must not crash the process."""
+        others = [peer for peer in self.peers if peer is not self._streams]
+        if ends := [end for peer in others for end in peer.unreached_ends()]:
+            self._unmapping.append((ends, backing))
+        else:
+            self._device.backend.free(backing)
+        self.finish_unmapping()
+
+    def finish_unmapping(self) -> None:
+        """Frees what only the peers' work, which has now run, was keeping mapped."""
+        if self._unmapping:
+            with self._lock:
+                while self._unmapping and all(end.reached() for end in self._unmapping[0][0]):
+                    self._device.backend.free(self._unmapping.popleft()[1])
+
+    def can_release(self) -> bool:
+        """Whether `release` would return at once: a card frees memory only between kernels."""
+        return self._device.backend.device_memory_is_host_visible or self._streams.idle()
+
+    def release_abandoned(self) -> None:
+        with self._lock:
+            count = len(self.abandoned)
+            if count and self._streams.idle():
+                for _ in range(count):
+                    self.release(self.abandoned.pop(0))
+
+    def reset(self, *, everything: bool) -> None:
+        """Frees the allocations of an idle device."""
+        for allocation in self._own_allocations():
+            if everything or not allocation.survives_reset:
+                self.release(allocation)
+        self.graph_memory.clear()
+        self.graph_bytes = Gauge()
+
+    def write(self, address: int, data: bytes) -> None:
+        """Writes any memory now, without waiting for the streams."""
+        if self._device.backend.device_memory_is_host_visible:
+            host_memory.write(address, data)
+        else:
+            buffer = HostBuffer(data)
+            with suppress(KernelFault):  # as on the CPU, it is for the next wait to raise
+                self._transfer(address, buffer.address, buffer.size)
+
+    def read(self, address: int, size: int) -> bytes:
+        """Reads any memory now, without waiting for the streams."""
+        if self._device.backend.device_memory_is_host_visible:
+            return host_memory.read(address, size)
+        buffer = HostBuffer(size)
+        self._transfer(buffer.address, address, size)
+        return bytes(buffer)
+
+    def _transfer(self, to: int, source: int, size: int) -> None:
+        with self._lock:
+            queue = self._transfers = self._transfers or self._device.backend.create_queue()
+        queue.copy(Region(to), Region(source), size)
+        queue.synchronize()
+
+
+def _require_pages(*sizes: int) -> None:
+    if any(size < 1 or size % PAGE_BYTES for size in sizes):
+        raise BadMapping(f"sizes and alignments must be positive multiples of {PAGE_BYTES} bytes")

@@ -1,0 +1,171 @@
+"""The plugin interface: one class with optional hooks. docs/observers.md is its manual."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from softwave.errors import SetupError
+
+if TYPE_CHECKING:
+    from softwave.backends.interface import Marker, ProbeSet
+    from softwave.codeobject.kernel import Kernel
+    from softwave.runtime.clock import Clock
+    from softwave.runtime.memory import Allocation
+    from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
+    from softwave.runtime.sites import Batch, Site
+
+Around = Generator[None, None, None]
+"""A hook that yields once. The event happens at the `yield`, and the rest runs if it succeeded."""
+
+InStreamOrder = Callable[[Callable[[], None]], None]
+"""Queues a function behind the work that a stream has so far."""
+
+Tensor = tuple[int, int, str]
+"""Its start, end and name."""
+
+
+class ApiCall:
+    """A call of a C library's function."""
+
+    def __init__(self, name: str, arguments: Sequence[object]) -> None:
+        self.name = name
+        self.arguments = arguments  # as C passed them: integers, addresses and bytes
+        self.result: int | None = None  # there once it has returned
+
+
+class Failure:
+    """A call that has failed. A program may never look at its status."""
+
+    def __init__(self, call: str, error: BaseException, is_launch: bool, is_missing: bool) -> None:
+        self.call, self.error, self.is_launch = call, error, is_launch
+        self.is_missing = is_missing  # softwave does not have the call
+
+
+class Observer:
+    """Watches devices. A subclass overrides the hooks that it needs, and the others cost nothing.
+
+    One observer may serve several devices. Hooks run on the thread that caused the event, apart
+    from `completed` and `consume`, which have a thread for each stream and hold up its later work.
+    """
+
+    name: ClassVar[str] = ""
+    title: ClassVar[str] = ""
+    """How a message names it. By default, by its class."""
+    excludes: ClassVar[tuple[str, ...]] = ()
+    """The names of the observers that cannot share a device with it."""
+    needs_cpu_backend: ClassVar[bool] = False
+    """It goes without saying for one that has `instrument`."""
+    is_built_in: ClassVar[bool] = False
+    """Its exceptions fail the program's call. Any other observer is switched off by its first."""
+    max_records: ClassVar[int] = 1 << 16
+    """How many records a batch can hold."""
+
+    # Its life.
+
+    def attached(self, device: DeviceView) -> None:
+        """It has begun to watch a device."""
+
+    def finish(self) -> None:
+        """It has left its last device, or the process is ending.
+
+        This is repeated if the program's exit handlers then allocate or submit more.
+        """
+
+    # Memory.
+
+    def allocated(self, device: DeviceView, allocation: Allocation) -> None:
+        """Memory has been allocated or mapped."""
+
+    def freed(self, device: DeviceView, allocation: Allocation) -> None:
+        """Memory is being freed. It stays mapped until this returns."""
+
+    def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
+        """A pool's block has been freed in a stream's order, and stays allocated."""
+
+    def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
+        """Such a block is being handed out again."""
+
+    def registered(self, address: int, size: int) -> None:
+        """Kernels may now reach some of the program's own host memory."""
+
+    def unregistered(self, address: int, size: int) -> None:
+        """A host registration is ending."""
+
+    def confine(self, tensors: list[Tensor]) -> Around | None:
+        """Encloses a launch that may touch these tensors, but not the memory around them."""
+
+    # Work.
+
+    def opened(self, stream: StreamView) -> None:
+        """A stream has been created, or was there when the observer came."""
+
+    def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:
+        """Gives each argument's name and type, before a launch from Python."""
+
+    def submit(self, packet: Packet) -> Around | None:
+        """Encloses the queueing of a packet."""
+
+    def completed(self, launch: LaunchPacket, nanoseconds: int) -> None:
+        """A dispatch has ended, or a fault has dropped it. The time is by the device's clock."""
+
+    def wait(self, device: DeviceView, target: Marker | StreamView) -> Around | None:
+        """Encloses the host's wait for a marker, or for all of a stream's work."""
+
+    # The program's calls. These belong to the process, and not to a device.
+
+    def api_call(self, call: ApiCall) -> Around | None:
+        """Encloses a call of HIP, HSA or another C library."""
+
+    def failed(self, failure: Failure) -> None:
+        """A call has failed. One error may come twice, from the runtime and from the C library."""
+
+    def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
+        """A copy, fill or free has failed because of its pointers."""
+
+    # Kernels, from Python.
+
+    def instrument(self, site: Site) -> None:
+        """Sees each instruction of a kernel before its first launch, and may ask for probes."""
+
+    def consume(self, batch: Batch) -> None:
+        """Receives what this observer's probes saw of one dispatch."""
+
+    # Kernels, with a native library. backends/cpu/native/probes.h is the other half.
+
+    def probes(self, kernel: Kernel, device: DeviceView) -> ProbeSet | None:
+        """Says at each launch which probes the kernel is to have."""
+
+    def watch(self, launch: LaunchPacket, sites: object) -> int:
+        """Returns the address of a `struct watcher` for a launch that has its probes.
+
+        `sites` is what its instrumenter's `finish` gave, and the same object at each launch.
+        """
+        raise NotImplementedError
+
+    def clock_for(self, device: DeviceView) -> Clock | None:
+        """Returns the clock that is to replace the host's. Only a built-in observer can."""
+
+
+def overrides(kind: type[Observer], hook: str) -> bool:
+    return getattr(kind, hook) is not getattr(Observer, hook)
+
+
+def title_of(kind: type[Observer]) -> str:
+    return kind.title or f"the observer {kind.__name__}"
+
+
+def require_compatible(kinds: Sequence[type[Observer]], backend: str) -> None:
+    """Raises `SetupError` unless observers of these classes can share a device."""
+    for index, kind in enumerate(kinds):
+        if backend != "cpu" and (kind.needs_cpu_backend or overrides(kind, "instrument")):
+            raise SetupError(
+                f"{title_of(kind)} needs --backend cpu, not {backend}: "
+                "only there can a kernel's instructions and accesses be watched"
+            )
+        for other in (*kinds[:index], *kinds[index + 1 :]):
+            if other.name in kind.excludes:
+                raise SetupError(
+                    f"{title_of(kind)} works on its own, but not with `{other.name}`: "
+                    "drop one of them"
+                )
