@@ -86,7 +86,7 @@ def test_the_clean_twins_have_no_finding(check, source, target):
 
 @pytest.mark.parametrize(
     ("target", "cflags"),
-    # A user's own printing from LLVM leaves the code without notes, as if built elsewhere.
+    # A user's own printing from LLVM must not disturb the notes.
     [("gfx1151", ""), ("gfx90a", ""), ("gfx1151", "-mllvm=-print-after=none")],
 )
 def test_correct_code_has_no_finding(check, target, cflags):

@@ -69,10 +69,6 @@ class _Instrumentation(NamedTuple):
     def libraries(self) -> tuple[ctypes.CDLL, ...]:
         return tuple(each.library for each in self.probes)
 
-    @property
-    def library(self) -> ctypes.CDLL:  # TRANSITIONAL
-        return next((each for each in self.libraries if each is not native()), native())
-
     def key(self, kernel: Kernel) -> str:
         return repr([each.key for each in self.probes])
 
