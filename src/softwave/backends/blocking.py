@@ -10,7 +10,7 @@ blocked_threads: dict[int, Callable[[], bool]] = {}
 
 @contextmanager
 def blocked_until(is_over: Callable[[], bool] = lambda: False) -> Iterator[None]:
-    """Without a test, it marks a thread of ours that never changes what a kernel waits for."""
+    """Marks this thread as blocked. Without a test, it is one that never releases a kernel."""
     thread = get_native_id()
     blocked_threads[thread] = lambda: is_over()  # a new object, which tells one wait from the next
     try:

@@ -45,7 +45,7 @@ class Dispatch(NamedTuple):
 
     @property
     def workgroups(self) -> list[int]:
-        """Their number in each dimension."""
+        """The number of workgroups in each dimension."""
         return list(map(ceil_div, self.grid, self.block))
 
     @property
@@ -127,7 +127,7 @@ class Queue(Protocol):
         """Translates the kernel on first use, and raises `UnsupportedError` if that fails."""
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
-        """Either side may be any memory. The caller keeps both valid until the copy has run."""
+        """Copies between any two memories, which the caller keeps valid until it has run."""
 
     def fill(self, to: Region, pattern: bytes, width: int, rows: int = 1) -> None:
         """Repeats a pattern of 1, 2 or 4 bytes over `width` bytes of each row."""

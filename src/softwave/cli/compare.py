@@ -86,7 +86,7 @@ def _judge(arguments: Namespace, ends: list[tuple[str, Path, int]]) -> int:
     if any(each.fault for each in first.dispatches):
         notes.append("A kernel faulted on both, so what came after was not compared.")
         is_conclusive = False
-    verdict = text.agreement_text(search) + ", which is inconclusive" * (not is_conclusive)
+    verdict = text.agreement_text(search) + ("" if is_conclusive else ", which is inconclusive")
     _say("\n".join([verdict, *notes, *text.omissions(search)]))
     if not same_end:
         return DIFFERENT

@@ -15,8 +15,10 @@ T = TypeVar("T")
 
 
 class Attachment:
-    """Hooks run where an exception would be lost or leave the runtime half done: in finalisers,
-    under C callers, on a queue's thread. So it is said at once, and raised by a later wait.
+    """Calls an observer's hooks, and keeps the first exception that one of them raises.
+
+    Hooks run where an exception would be lost or leave the runtime half done: in finalisers, under
+    C callers, on a queue's thread. So it is said at once, and raised by a later wait.
     """
 
     def __init__(self, observer: Observer) -> None:

@@ -22,7 +22,7 @@ _capture_numbers = count(1)
 
 
 class Capture:
-    """Starts on one stream. Others enter by waiting for an event recorded in it."""
+    """A capture starts on one stream. Others enter by waiting for an event recorded in it."""
 
     def __init__(self, origin: Stream, graph: Graph, mode: int = 0) -> None:
         self.origin = origin

@@ -83,7 +83,7 @@ class HostCall(NamedTuple):
 
 
 class Nothing:
-    """Only orders other commands."""
+    """A command without work, which only orders others."""
 
     def run(self, stream: Stream) -> None:
         pass

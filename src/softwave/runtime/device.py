@@ -38,7 +38,7 @@ W = TypeVar("W", bound=Observer)
 
 
 class Device:
-    """The back end is opened on first use, so asking about the GPU costs nothing."""
+    """A GPU whose back end is opened on first use, so that asking about it costs nothing."""
 
     def __init__(
         self,

@@ -37,6 +37,8 @@ _MOST_HOST_BYTES = 1 << 47
 
 
 class DeviceMemory:
+    """Allocates on one device, counts its use, and tells its observers."""
+
     def __init__(self, streams: Streams) -> None:
         self._streams, self._device, self._observers = streams, streams.device, streams.observers
         self._space, self._lock = self._device.address_space, streams.lock
@@ -202,7 +204,7 @@ class DeviceMemory:
                 self.used_bytes -= allocation.size
 
     def _unmap(self, backing: int) -> None:
-        """Nothing waits for the peers, whose copies and kernels must not crash the process."""
+        """Gives memory back once the peers' work has run, which must not crash the process."""
         others = [peer for peer in self.peers if peer is not self._streams]
         if ends := [end for peer in others for end in peer.unreached_ends()]:
             self._unmapping.append((ends, backing))

@@ -45,6 +45,8 @@ class Launch(NamedTuple):
 
 
 class Function:
+    """A kernel on a device, which checks launches and makes their commands."""
+
     def __init__(self, device: Device, image: Allocation, kernel: Kernel) -> None:
         self.device = device
         self.image = image  # of its code object

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class GraphMemory:
-    """It lasts as long as a graph holds it, or a launch has allocated it and nothing freed it."""
+    """Memory that lasts while a graph holds it, or a launch has allocated and not freed it."""
 
     def __init__(self, device: Device, size: int, peers: Iterable[Device]) -> None:
         device.memory.release_abandoned()

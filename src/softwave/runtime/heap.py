@@ -19,7 +19,7 @@ _SMALLEST_BLOCK, _SLAB = 4096, 2 << 20
 
 
 class DeviceHeap:
-    """Freed blocks are kept for reuse: a back end cannot free memory while kernels run."""
+    """A heap that keeps freed blocks for reuse, as a back end cannot free while kernels run."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

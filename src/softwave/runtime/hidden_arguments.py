@@ -13,7 +13,7 @@ _HOST_SERVICES = ("hostcall_buffer", "printf_buffer", "queue_ptr")
 
 
 class HiddenArguments:
-    """Kinds go without their `hidden_` prefix. One that nobody sets is zero."""
+    """A kernel's hidden arguments, by kind without the `hidden_` prefix. An unset one is zero."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._slots = {

@@ -39,7 +39,7 @@ def is_mapped(address: int, size: int) -> bool:
 
 
 def read_mapped(address: int, size: int) -> bytes:
-    """`read`, for a range that may be wrong. Empty if it is."""
+    """Reads a range that may not be mapped, and returns nothing if it is not."""
     return read(address, size) if is_mapped(address, size) else b""
 
 

@@ -45,7 +45,7 @@ _NAP_STEP, _LONGEST_NAP = 0.00002, 0.001
 
 
 class HostcallListener:
-    """Its thread polls from the launch of a kernel that may call, until someone has waited for it.
+    """A thread that polls from the launch of a kernel that may call, until that has been awaited.
 
     It never asks the back end, whose driver may be locked by a thread that waits for that kernel.
     """

@@ -20,7 +20,7 @@ MANAGED_SUFFIX = ".managed"
 
 
 class Module:
-    """Loading translates nothing, apart from the constructors of device variables."""
+    """A loaded code object. Loading translates only the constructors of device variables."""
 
     def __init__(
         self,

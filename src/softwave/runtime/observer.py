@@ -55,7 +55,7 @@ class Observer:
     excludes: ClassVar[tuple[str, ...]] = ()
     """The names of the observers that cannot share a device with it."""
     needs_cpu_backend: ClassVar[bool] = False
-    """It goes without saying for one that has `instrument`."""
+    """Whether it needs that back end. One that has `instrument` need not say so."""
     is_built_in: ClassVar[bool] = False
     """Its exceptions fail the program's call. Any other observer is switched off by its first."""
     max_records: ClassVar[int] = 1 << 16
@@ -64,10 +64,10 @@ class Observer:
     # Its life.
 
     def attached(self, device: DeviceView) -> None:
-        """It has begun to watch a device."""
+        """The observer has begun to watch a device."""
 
     def finish(self) -> None:
-        """It has left its last device, or the process is ending.
+        """The observer has left its last device, or the process is ending.
 
         This is repeated if the program's exit handlers then allocate or submit more.
         """
@@ -84,7 +84,7 @@ class Observer:
         """A pool's block has been freed in a stream's order, and stays allocated."""
 
     def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
-        """Such a block is being handed out again."""
+        """A pool is handing a freed block out again."""
 
     def registered(self, address: int, size: int) -> None:
         """Kernels may now reach some of the program's own host memory."""

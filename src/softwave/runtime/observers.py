@@ -50,7 +50,7 @@ def _hooks(attachments: Iterable[Attachment], name: str) -> list[Hook]:
 
 
 class Observers(list[Attachment]):
-    """Those of one device, in the order in which they came. It is false when there are none."""
+    """The observers of one device, in the order in which they came."""
 
     def __init__(self) -> None:
         super().__init__()

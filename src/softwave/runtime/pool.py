@@ -26,7 +26,7 @@ class _Spare(NamedTuple):
 
 
 class Pool:
-    """A freed block serves its own stream again at once, and others once that has got so far."""
+    """A memory pool. A freed block serves its stream at once, and others once that got so far."""
 
     def __init__(self, device: Device, max_bytes: int = 0) -> None:
         self.device = device

@@ -44,13 +44,13 @@ def emit(device: Device, text: bytes, to_stderr: bool) -> None:
 
 @lru_cache(maxsize=256)
 def _parse(template: bytes) -> tuple[list[tuple[bytes, bytes, bytes, bytes]], bytes]:
-    """Each conversion as the text before it, its flags, length and letter; and the last text."""
+    """Returns each conversion's preceding text, flags, length and letter, and the last text."""
     pieces = _CONVERSION.split(template)
     return list(zip(*(pieces[n::4] for n in range(4)), strict=False)), pieces[-1]
 
 
 def format_message(message: bytes, template: bytes | None = None) -> bytes:
-    """Stops at a conversion that has no argument."""
+    """Formats a message, as far as the first conversion that has no argument."""
     position = 0
     if template is None:
         template, position = _text_at(message, 0)
@@ -95,7 +95,7 @@ def _c_format(conversion: bytes, *arguments: object, room: int = 64) -> bytes:
 
 
 class PrintfBuffer:
-    """For `-mprintf-kind=buffered`: two dwords, bytes used and bytes available, then records.
+    """The buffer of `-mprintf-kind=buffered`: dwords for the bytes used and free, then records.
 
     A record starts with a dword that holds its size, whether a hash stands in for its format,
     and whether it is for stderr.

@@ -44,7 +44,7 @@ class Diversion(Protocol):
 
 
 class Stream(StreamState):
-    """The null stream and the `blocking` streams wait for each other's earlier work."""
+    """An in-order queue of commands. The null stream and `blocking` ones wait for each other."""
 
     def __init__(
         self,
@@ -230,7 +230,7 @@ class Event:
         return self.marker
 
     def reached(self) -> bool:
-        """Raises the device's `KernelFault` instead of returning True."""
+        """Whether it has been reached. Raises the device's `KernelFault` in place of True."""
         marker = self._point()
         if marker is not None and not self.device.clock.has_reached(marker):
             return False

@@ -86,7 +86,7 @@ def _assign_slot(library: ctypes.CDLL) -> None:
 
 
 class Planner:
-    """Serves one device, and remembers its plans by the shape of the launch."""
+    """Plans one device's launches, and remembers the plans by shape and probes."""
 
     def __init__(self, gpu: Gpu, settings: Settings) -> None:
         self._gpu = gpu

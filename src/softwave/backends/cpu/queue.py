@@ -34,7 +34,7 @@ def _queued(result: object) -> None:
 
 
 class Watcher(ctypes.Structure):
-    """As in native/probes.h."""
+    """`struct watcher` of native/probes.h, which follows one dispatch for one observer."""
 
     _fields_ = (
         *fields_of(ctypes.c_void_p, "begin_dispatch begin_group end_group end_dispatch"),

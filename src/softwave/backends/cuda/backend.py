@@ -76,7 +76,7 @@ def _cpu_only(what: str) -> UnsupportedError:
 
 
 class _CautiousPlan:
-    """Here even a kernel that never polls may be held up, behind another's use of the driver."""
+    """A plan that takes every kernel for one that may poll."""
 
     may_spin = True
     sites = ()

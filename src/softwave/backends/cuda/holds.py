@@ -41,7 +41,7 @@ class Holds:
             return bool(self._ended)
 
     def stays_held(self) -> bool:
-        """Like `is_held`, but first gives the work a moment to end."""
+        """Whether the context is still held once its work has had a moment to end."""
         while self.is_held():
             self._deadline = self._deadline or time.monotonic() + _PATIENT_SECONDS
             if time.monotonic() > self._deadline:

@@ -31,7 +31,7 @@ _libc = ctypes.PyDLL(None)
 
 
 class HostSite(NamedTuple):
-    """Cheap to take. Return addresses are only looked up for a finding."""
+    """A place in the host program. Its return addresses are only looked up for a finding."""
 
     python_line: tuple[str, int] | None
     returns: tuple[int, ...]

@@ -58,6 +58,6 @@ def _awaits_input(call: int, arguments: list[int]) -> bool:
 
 
 def _is_machinery(thread: int) -> bool:
-    """Test runners and notebooks keep such threads in a Python program for their own messages."""
+    """Whether it is a daemon thread, such as test runners and notebooks keep for their messages."""
     own = {each.native_id for each in threading.enumerate() if not each.daemon}
     return not exiting.is_embedded and thread not in own

@@ -45,7 +45,7 @@ class Party(ctypes.Structure):
 
 
 class Detection(ctypes.Structure):
-    """`struct finding`."""
+    """`struct finding`: what the probes have seen, before it is put into words."""
 
     _fields_ = (
         *fields_of(c_uint32, "kind program other_program"),

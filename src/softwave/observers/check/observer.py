@@ -28,6 +28,8 @@ def _instrumenter(kernel: Kernel, gpu: Gpu) -> Instrumenter:
 
 
 class Checker(Observer):
+    """The observer of `softwave check` and of `Device(check=True)`."""
+
     name, title = "check", "`softwave check`"
     excludes = ("profile", "compare")
     needs_cpu_backend = is_built_in = True

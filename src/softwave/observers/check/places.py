@@ -31,7 +31,7 @@ _KINDS = {
 
 
 def bytes_text(count: int) -> str:
-    return f"{count:,} byte{'s' * (count != 1)}"
+    return f"{count:,} byte{'' if count == 1 else 's'}"
 
 
 def _absolute(file: str) -> str:

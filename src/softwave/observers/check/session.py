@@ -43,6 +43,8 @@ _MOST_LISTED_WAITERS = 4096
 
 
 class Session:
+    """Collects what the native half detects, and turns it into findings."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
         self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
@@ -63,7 +65,7 @@ class Session:
         self._watched_process = 0
 
     def add_device(self, device: DeviceView) -> None:
-        """Without a folder in its settings, findings wait for `take_findings`."""
+        """Starts to check a device. If it has no folder, findings wait for `take_findings`."""
         folder = device.settings.observation and device.settings.observation.folder
         if folder and not (self._journal and self._watched_process == os.getpid()):
             self._journal = Journal(folder)
@@ -96,7 +98,7 @@ class Session:
         return self.timeline.announce(launch.stream, work, operation)
 
     def _program_of(self, sites: object, gpu: Gpu) -> Program:
-        """The back end hands out the same object for as long as the process lives."""
+        """Numbers a translation. The back end always hands out the same `sites` for it."""
         with self._lock:
             if id(sites) not in self._programs:
                 listed = [Site._make(site) for site in cast("list[list[object]]", sites)]
@@ -107,7 +109,7 @@ class Session:
             return self._programs[id(sites)][1]
 
     def note_failure(self, failure: Failure) -> None:
-        """With no command to report to, the Python program's exception says it all."""
+        """Reports a failed call to the command. Without one, the exception says it all."""
         if self._journal and failure.error is not self._last_failure:
             self._last_failure = failure.error
             if finding := failures.of_call(failure):

@@ -272,7 +272,7 @@ def _barrier(side: _Side, other: _Side | None, what: Detected) -> Finding:
 def detected(
     detection: Detection, works: Mapping[int, Work], allocations: Allocations
 ) -> Finding | None:
-    """None if the operation is no longer remembered, or nothing is wrong."""
+    """Describes a detection, unless its operation is forgotten or nothing is wrong."""
     side, other = (
         _Side(party, works[party.operation]) if party.operation in works else None
         for party in (detection.party, detection.other)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Timekeeper(Observer):
+    """The observer of `--clock model`, which gives each device a `ModelClock`."""
+
     name, title = "clock", "--clock model (SOFTWAVE_CLOCK)"
     excludes = ("check", "compare")
     needs_cpu_backend = is_built_in = True

@@ -29,6 +29,8 @@ _FIRST_PATIENCE, _LEAST_PATIENCE, _LONGEST_NAP = 3.0, 0.05, 0.002  # seconds
 
 
 class Snapshotter(Observer):
+    """The observer of `softwave compare`."""
+
     name, title, is_built_in = "compare", "`softwave compare`", True
     excludes = ("profile",)
 

@@ -26,7 +26,7 @@ MOST_BUFFERS = 4096
 
 
 class Snapshots:
-    """Those of one process."""
+    """Writes the snapshots of one process to its store."""
 
     def __init__(self, folder: Path) -> None:
         self.store = Store(folder)
@@ -128,7 +128,7 @@ class DispatchSnapshots:
             "block": dispatch.block,
             "parameters": parameters,
             "pointers": self._pointers,
-            "windows": table.high_halves,
+            "high_halves": table.high_halves,
         }
 
     def end(self, marker: Marker) -> None:

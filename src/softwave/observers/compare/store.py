@@ -37,7 +37,7 @@ def prepare(folder: Path, limit_bytes: int) -> None:
 
 
 def journals(folder: Path) -> Iterator[list[dict[str, Any]]]:
-    """Each starts with its process. A last line that the process did not finish is dropped."""
+    """Yields each process's events, after its description. An unfinished last line is dropped."""
     for path in sorted(folder.glob("*.journal")):
         if lines := path.read_bytes().split(b"\n")[:-1]:
             yield [json.loads(line) for line in lines]
@@ -56,7 +56,7 @@ def read(folder: Path, snapshot: Snapshot, start: int, stop: int) -> bytes:
 
 
 def _append(path: Path, data: bytes) -> None:
-    """No descriptor is kept, as the program might close it and get its number for another file."""
+    """Appends, and keeps no descriptor: the program might close it and reuse its number."""
     with path.open("ab") as file:
         file.write(data)
 

@@ -29,6 +29,8 @@ _LONGEST_MESSAGE = 1024
 
 
 class Profiler(Observer):
+    """The observer of `softwave profile`."""
+
     name, title = "profile", "`softwave profile`"
     needs_cpu_backend = is_built_in = True
 

@@ -58,7 +58,7 @@ def probes_of(sites: object) -> Probes:
 
 
 class Recorder:
-    """Serves one device."""
+    """The profiler's probes on one device, and the sampling of its large grids."""
 
     sources: ClassVar[tuple[str, ...]] = SOURCES
 

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from softwave.report.compare.runs import Dispatch
-
     Array = NDArray[Any]
 
 _RELATIVE_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
@@ -39,7 +37,7 @@ class ElementType(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        """Of one component."""
+        """The size of one component."""
         return 2 if self.name == "bfloat16" else np.dtype(self.name or "u4").itemsize
 
     @property
@@ -54,7 +52,7 @@ class ElementType(NamedTuple):
 
 @cache
 def element_type(spelling: str, *, pointee: bool = False) -> ElementType:
-    """From the way that C++, Triton or NumPy spells the type, or a pointer to it."""
+    """Parses the way that C++, Triton or NumPy spells a type, or a pointer to it."""
     text = re.sub(r"\[\d*\]|\(\s*\*?\s*\)", "", QUALIFIERS.sub("", spelling))
     if text.count("*") > pointee:
         return ElementType()
@@ -83,13 +81,21 @@ class Tolerance:
     forgiven: int = 0  # how many unequal values it has let pass
 
 
+class PointerMap(NamedTuple):
+    """Tells a dispatch's pointers from numbers, and names their targets alike in both runs."""
+
+    high_halves: list[int]  # of the process's addresses
+    # In order, each buffer's start and end, and what turns an address in it into such a name.
+    buffers: list[tuple[int, int, int]]
+
+
 class Stretch(NamedTuple):
     """A snapshot, with its bytes counted from a pointer."""
 
     folder: Path
     snapshot: store.Snapshot
     offset: int
-    dispatch: Dispatch | None  # which tells pointers from numbers
+    pointers: PointerMap | None
 
     def read(self, span: range) -> Array:
         start, stop = self.offset + span.start, self.offset + span.stop
@@ -117,8 +123,9 @@ def mismatch(
     tolerance: Tolerance,
     padding: Array | None = None,
 ) -> Mismatch | None:
-    """Elements that are in both runs as they were `earlier` do not count: they may be unset.
+    """Compares two stretches, and describes the first element that differs beyond the tolerance.
 
+    Elements that are in both runs as they were `earlier` do not count: they may be unset.
     Nor do those of an unknown type whose pair of values is in `padding`, from `unequal_dwords`.
     """
     first, count = None, 0
@@ -166,7 +173,7 @@ def mismatch(
 
 
 def unequal_dwords(pair: Pair, span: range) -> Iterator[Array]:
-    """Each as one number, made of the value in either run."""
+    """Yields the dwords that differ, each as one number made of its value in either run."""
     for _, a, b in _unequal_windows(pair, span):
         yield np.unique(_dword_pairs(a, b)[a.view("u4") != b.view("u4")])
 
@@ -186,7 +193,10 @@ def _unequal_windows(pair: Pair, span: range) -> Iterator[tuple[range, Array, Ar
 
 
 def _allowed(x: Array, y: Array, sample: Array, kind: ElementType, given: Tolerance) -> Array:
-    """A sum that cancels keeps the error of its terms, whose size its neighbours suggest."""
+    """Returns each element's tolerance.
+
+    A sum that cancels keeps the error of its terms, whose size its neighbours suggest.
+    """
     relative = _RELATIVE_TOLERANCES[kind.name] if given.relative is None else given.relative
     absolute = given.absolute
     if absolute is None:
@@ -203,7 +213,7 @@ def _is_usual(values: Array) -> Array:
 
 
 def _guess(a: Array, b: Array) -> ElementType:
-    """Doubles show in their low halves, which look like neither floats nor small integers."""
+    """Recognises doubles by their low halves, which look like neither floats nor small integers."""
     words = np.concatenate([a, b]).view("u8")
     words = words[words != 0]
     low = words.astype("u4")
@@ -214,25 +224,22 @@ def _guess(a: Array, b: Array) -> ElementType:
 
 
 def _same_pointers(pair: Pair, a: Array, b: Array, kind: ElementType) -> Array:
-    """For each 8 bytes: whether both point to the same place, or both to memory not recorded."""
-    x, y = _places(pair[0].dispatch, a.view("u8")), _places(pair[1].dispatch, b.view("u8"))
+    """Says for each 8 bytes whether both point to one place, or both to memory not recorded."""
+    x, y = _places(pair[0].pointers, a.view("u8")), _places(pair[1].pointers, b.view("u8"))
     may_be_stray = not kind.name or kind.bytes in (1, 8)
     return np.asarray((x == y) & (x != 0) & ((x != _STRAY) | may_be_stray))
 
 
-def _places(dispatch: Dispatch | None, words: Array) -> Array:
-    """A number for each pointer that is the same in both runs, and zero for any other word."""
+def _places(pointers: PointerMap | None, words: Array) -> Array:
+    """Returns a number for each pointer that is the same in both runs, and 0 for other words."""
     places = np.zeros_like(words)
-    if dispatch is None or not len(at := np.flatnonzero(np.isin(words >> 32, dispatch.windows))):
+    if pointers is None:
+        return places
+    if not len(at := np.flatnonzero(np.isin(words >> 32, pointers.high_halves))):
         return places
     places[at] = _STRAY
-    anchors = {view.buffer: view for view in reversed(dispatch.views.values())}
-    rows = sorted(
-        (each.address, each.address + each.size, (hash(view.route) - view.address) % 2**64)
-        for each, view in anchors.items()
-    )
-    if rows:
-        starts, ends, shifts = np.array(rows, np.uint64).T
+    if pointers.buffers:
+        starts, ends, shifts = np.array(pointers.buffers, np.uint64).T
         owners = starts.searchsorted(words[at], "right") - 1
         inside = (owners >= 0) & (words[at] <= ends[owners])
         places[at[inside]] = words[at[inside]] + shifts[owners[inside]]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.codeobject.demangle import demangle
 from softwave.observers.compare import store
 from softwave.python.names import parameter_types
-from softwave.report.compare.elements import ElementType, Stretch, element_type
+from softwave.report.compare.elements import ElementType, PointerMap, Stretch, element_type
 from softwave.report.text import base_name
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Process(NamedTuple):
 
     @property
     def program(self) -> tuple[str | None, ...]:
-        """Without the arguments, which may hold a temporary path."""
+        """Its name and rank, without the arguments, which may hold a temporary path."""
         return (*map(os.path.basename, self.command[:1]), *self.rank)
 
 
@@ -66,13 +66,13 @@ class View:
 
     @property
     def changed(self) -> bool:
-        """Perhaps through another view of the buffer."""
+        """Whether the dispatch changed the buffer, perhaps through another view."""
         return self.before != self.after
 
     def stretch(self, snapshot: store.Snapshot, offset: int | None = None) -> Stretch:
-        """`offset` is the pointer's place in the snapshot, if that is not of the whole buffer."""
+        """Views a snapshot. `offset` is the pointer's place in one that is not the whole buffer."""
         offset = self.address - self.buffer.address if offset is None else offset
-        return Stretch(self.dispatch.run.folder, snapshot, offset, self.dispatch)
+        return Stretch(self.dispatch.run.folder, snapshot, offset, self.dispatch.pointers)
 
 
 @dataclass(eq=False)
@@ -87,7 +87,7 @@ class Dispatch:
     grid: tuple[int, ...]
     block: tuple[int, ...]
     parameters: list[Parameter]
-    windows: list[int]
+    high_halves: list[int]  # of its process's addresses
     fault: str | None
     views: dict[tuple[int | str, ...], View] = field(default_factory=dict)
     partner: Dispatch | None = None
@@ -96,11 +96,20 @@ class Dispatch:
     def base_name(self) -> str:
         return _base_name(self.kernel)
 
+    @cached_property
+    def pointers(self) -> PointerMap:
+        anchors = {view.buffer: view for view in reversed(self.views.values())}
+        buffers = sorted(
+            (each.address, each.address + each.size, (hash(view.route) - view.address) % 2**64)
+            for each, view in anchors.items()
+        )
+        return PointerMap(self.high_halves, buffers)
+
     def is_address(self, value: bytes) -> bool:
-        return len(value) == 8 and int.from_bytes(value[4:], "little") in self.windows
+        return len(value) == 8 and int.from_bytes(value[4:], "little") in self.high_halves
 
     def unrecorded_arguments(self) -> list[int]:
-        """Those that point to ordinary host memory, as XNACK allows, or to the kernels' heap."""
+        """Returns the arguments that point to the kernels' heap, or with XNACK to host memory."""
         known = {view.address for view in self.views.values()}
         return [
             index
@@ -172,7 +181,7 @@ class Run:
         return Dispatch(
             *(self, process, number, event["time"], _demangled(event["kernel"])),
             *(event["gpu"], event["wave_size"], tuple(event["grid"]), tuple(event["block"])),
-            *(parameters, event["windows"], event.get("fault")),
+            *(parameters, event["high_halves"], event.get("fault")),
         )
 
 
@@ -190,7 +199,8 @@ def _add_views(dispatch: Dispatch, event: dict[str, Any], buffers: dict[int, Buf
         # The compiler gives static variables a suffix that depends on the target.
         route = (_demangled(root.partition(".")[0]) if isinstance(root, str) else root, *steps)
         seen[route] += 1
-        route += (f"#{seen[route]}",) * (seen[route] > 1)
+        if seen[route] > 1:
+            route += (f"#{seen[route]}",)
         rivals = routes.setdefault(number, {})
         if address not in rivals or "const" in _type_name(dispatch, rivals[address]):
             rivals[address] = route

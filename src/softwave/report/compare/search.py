@@ -114,7 +114,7 @@ class Search:
         return mismatch(_befores(x, y), None, _common(x, y), x.type, replace(self.tolerance))
 
     def _unequal_input(self, pairs: list[tuple[View, View]]) -> tuple[View, Mismatch] | None:
-        """Not an output, which may have been unset."""
+        """Finds an input that differed beforehand. An output does not count: it may be unset."""
         inputs = ((x, y) for x, y in pairs if not (x.changed or y.changed))
         return next(((x, found) for x, y in inputs if (found := self._before(x, y))), None)
 
@@ -150,8 +150,8 @@ class Search:
         self.results_compared += 1
         now, earlier = [], []
         for run, each in zip(self.runs, (a, b), strict=True):
-            dispatch = each.view.dispatch if each.view else None
-            now.append(Stretch(run.folder, each.content, each.offset, dispatch))
+            pointers = each.view.dispatch.pointers if each.view else None
+            now.append(Stretch(run.folder, each.content, each.offset, pointers))
             if each.view:
                 buffer = each.view.buffer
                 old = each.view.before if each.route else buffer.first_seen

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from softwave.arithmetic import ceil_div
 from softwave.report.compare.elements import Mismatch, element_type
 from softwave.report.text import printable, short_name
 
@@ -127,7 +128,7 @@ def _launches(a: Dispatch, b: Dispatch) -> Iterator[str]:
 
 
 def _groups(dispatch: Dispatch) -> list[int]:
-    return [-(-items // size) for items, size in zip(dispatch.grid, dispatch.block, strict=True)]
+    return list(map(ceil_div, dispatch.grid, dispatch.block))
 
 
 def _scalar(parameter: Parameter) -> str:
@@ -160,7 +161,8 @@ def _element(view: View, found: Mismatch) -> str:
     if not view.type.name:
         return f"at byte {found.offset} (read as {kind.name or 'int32'}: the type is unknown)"
     index, component = divmod(found.offset // kind.bytes, kind.components)
-    return f"{index}{f', component {component}' * (kind.components > 1)} ({kind.name})"
+    within = f", component {component}" if kind.components > 1 else ""
+    return f"{index}{within} ({kind.name})"
 
 
 def _value(value: np.generic, view: View) -> str:
@@ -170,10 +172,10 @@ def _value(value: np.generic, view: View) -> str:
 
 
 def _counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else plural}"
 
 
 def _listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = len(distinct) - _MOST_LISTED
-    return printable("; ".join(distinct[:_MOST_LISTED]) + f" and {more} more" * (more > 0))
+    return printable("; ".join(distinct[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else ""))
