@@ -178,7 +178,7 @@ class HostMemory:
                     raise OutOfMemoryError("the host has no memory left for a page table")
 
     def register(self, address: int, size: int, exact: bool = False) -> None:
-        """Opens host memory to kernels. With `exact`, writes to the rest of its pages are dropped."""
+        """Opens host memory to kernels. With `exact`, writes beside it are dropped."""
         first, end = _pages(address, size, exact)
         library, fragments = native(), _fragments(address, size) if exact else []
         with self._lock:
