@@ -30,6 +30,7 @@ from softwave.runtime.packets import (
     CopyPacket,
     FillPacket,
     GraphPacket,
+    LaunchPacket,
     MarkPacket,
     NodePacket,
     Packet,
@@ -151,11 +152,17 @@ class Timeline:
 
     def submit(self, packet: Packet) -> Around:
         queue = self._queues[packet.stream]
+        if isinstance(packet, LaunchPacket):
+            return self._launch(queue)
         if isinstance(packet, GraphPacket):
             return self._run_graph(queue)
         if isinstance(packet, NodePacket):
             return self._run_node(queue, packet)
         return self._submit(queue, packet)
+
+    def _launch(self, queue: _Queue) -> Around:
+        with queue.submitting:  # `announce` comes meanwhile
+            yield
 
     def _submit(self, queue: _Queue, packet: Packet) -> Around:
         with queue.submitting:
