@@ -92,6 +92,13 @@ def test_scalar_loads_return_in_any_order():
     assert list(hazards_in("gfx1151", *loads, "s_waitcnt lgkmcnt(1)", "s_mov_b32 s6, s4")) == [4]
 
 
+@pytest.mark.parametrize(("later", "lines"), [(14, [16]), (15, [])])
+def test_a_full_counter_has_let_the_oldest_operation_finish(later, lines):
+    """CDNA's lgkmcnt has four bits."""
+    reads = [f"ds_read_b32 v{n}, v0" for n in range(1, 2 + later)]
+    assert list(hazards_in("gfx90a", *reads, "s_waitcnt lgkmcnt(15)", USE)) == lines
+
+
 def test_a_wait_on_one_path_is_not_enough():
     assert list(hazards_in("gfx1151", LOAD, "s_cbranch_scc0 1", "s_waitcnt 0", USE)) == [3]
 

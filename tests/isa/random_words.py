@@ -5,9 +5,7 @@ import random
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE
 from softwave.isa.forms import IMMEDIATE
 from softwave.isa.operands import operand_mask
-from softwave.isa.registers import (
-    EXEC_LO,
-)
+from softwave.isa.registers import EXEC_LO
 
 REGISTERS = range(FIRST_VGPR_CODE, FIRST_VGPR_CODE + 256)
 CODES = {

@@ -10,12 +10,7 @@ from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.disassembler import Disassembler
 from softwave.isa.forms import opcode_table
 from softwave.isa.instruction import Kind, Operand
-from softwave.isa.registers import (
-    M0,
-    NULL,
-    VCC_LO,
-    File,
-)
+from softwave.isa.registers import M0, NULL, VCC_LO, File
 from softwave.targets import find_gpu
 from tests.isa.comparison import valid_samples
 

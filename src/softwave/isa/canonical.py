@@ -9,14 +9,7 @@ import re
 from collections.abc import Callable
 
 from softwave.isa.buffer_formats import BUFFER_FORMATS
-from softwave.isa.instruction import (
-    DWORD,
-    NULL_OPERAND,
-    UNUSED_PAD,
-    WORD_0,
-    WORD_1,
-    Instruction,
-)
+from softwave.isa.instruction import DWORD, NULL_OPERAND, UNUSED_PAD, WORD_0, WORD_1, Instruction
 
 _SCALAR_ACCESS = re.compile(r"s_(buffer_|scratch_)?(load|store|atomic)_|s_atc_|s_dcache_discard")
 _MEMORY = ("flat_", "global_", "scratch_", "buffer_", "tbuffer_", "image_", "s_load", "s_buffer")

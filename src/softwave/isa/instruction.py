@@ -102,12 +102,19 @@ class RegisterField(NamedTuple):
     low: int
     width: int
 
+    @property
+    def state(self) -> Implicit:
+        """The registers of the wave that this one shows."""
+        return _HARDWARE_STATE.get(self.name, Implicit.NONE)
+
 
 _SPECIAL_SOURCES: dict[int, Implicit] = {
+    **dict.fromkeys(Special, Implicit.NONE),
     Special.VCCZ: Implicit.VCC,
     Special.EXECZ: Implicit.EXEC,
     Special.SCC: Implicit.SCC,
 }
+_ON_HARDWARE_REGISTERS = (Operation.READ_HARDWARE_REGISTER, Operation.WRITE_HARDWARE_REGISTER)
 _HARDWARE_STATE = {
     "MODE": Implicit.MODE,
     "STATUS": Implicit.SCC | Implicit.EXEC | Implicit.VCC,
@@ -222,35 +229,31 @@ class Instruction(NamedTuple):
         To leave some lanes or one half of a VGPR as they were is not to read it. An operand that
         M0 indexes counts as the register that it names.
         """
-        implicit = self._hardware_state()
-        for part in self.parts:
-            implicit |= part.properties.reads
         sources = self.sources()
-        for operand in sources:
-            if operand.kind is Kind.SPECIAL:
-                implicit |= _SPECIAL_SOURCES.get(operand.value, Implicit.NONE)
+        implicit = [part.properties.reads for part in self.parts]
+        implicit += [_SPECIAL_SOURCES[each.value] for each in sources if each.kind is Kind.SPECIAL]
+        if field := self.hardware_register:
+            implicit.append(field.state)
         return self._registers(sources, implicit)
 
     def defs(self) -> tuple[Register, ...]:
         """Returns each register that is written, even in part, with the implicit ones last."""
         properties = self.properties
         is_setreg = properties.operation is Operation.WRITE_HARDWARE_REGISTER
-        implicit = self._hardware_state() if is_setreg else properties.writes
-        return self._registers(self.results(), implicit)
+        field = self.hardware_register if is_setreg else None
+        return self._registers(self.results(), [field.state if field else properties.writes])
 
-    def _registers(self, operands: list[Operand], implicit: Implicit) -> tuple[Register, ...]:
-        named = [register for operand in operands for register in operand.registers]
-        named += _implicit_registers(implicit, self.subtarget.wave_size)
-        return tuple(dict.fromkeys(named))
-
-    def _hardware_state(self) -> Implicit:
-        field = self.hardware_register
-        return _HARDWARE_STATE.get(field.name, Implicit.NONE) if field else Implicit.NONE
+    def _registers(self, operands: list[Operand], implicit: list[Implicit]) -> tuple[Register, ...]:
+        found: tuple[Register, ...] = ()
+        for operand in operands:
+            found += operand.registers
+        for each in implicit:
+            found += _implicit_registers(each, self.subtarget.wave_size)
+        return tuple(dict.fromkeys(found))
 
     @property
     def hardware_register(self) -> RegisterField | None:
-        operation = self.properties.operation
-        if operation not in (Operation.READ_HARDWARE_REGISTER, Operation.WRITE_HARDWARE_REGISTER):
+        if self.properties.operation not in _ON_HARDWARE_REGISTERS:
             return None
         bits = self.fields["simm16"]
         name = self.subtarget.hardware_registers.get(bits & 63, str(bits & 63))

@@ -8,13 +8,7 @@ from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Field
 from softwave.isa.forms import NO_SIZE, SIZE_DIGITS, Slot
 from softwave.isa.instruction import Kind, Operand, Special
-from softwave.isa.registers import (
-    EXEC_LO,
-    NULL,
-    TTMPS,
-    VCC_LO,
-    File,
-)
+from softwave.isa.registers import EXEC_LO, NULL, TTMPS, VCC_LO, File
 
 _INLINE_FLOATS = dict(enumerate((0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0), 240))
 _INLINE_FLOATS[248] = 0.15915494309189532  # 1 / 2 pi, as the hardware's f64 constant rounds it

@@ -6,7 +6,7 @@ generation, is asked of the `Instruction`.
 
 from __future__ import annotations
 
-from enum import Enum, Flag, StrEnum, auto
+from enum import Enum, Flag, IntFlag, StrEnum, auto
 from typing import NamedTuple
 
 from softwave.isa.waits import Counter, WaitLayout
@@ -105,7 +105,7 @@ class Element(StrEnum):
     I4 = auto()
 
 
-class Implicit(Flag):
+class Implicit(IntFlag):
     """Registers that an opcode touches without naming them. A mask is as wide as the wave."""
 
     NONE = 0

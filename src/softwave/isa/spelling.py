@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from string import digits
 
 from softwave.isa.instruction import Kind, Operand, Special
-from softwave.isa.registers import (
-    File,
-    Register,
-)
+from softwave.isa.registers import File, Register
 
 _REALS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.15915494309189532)
 

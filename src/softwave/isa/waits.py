@@ -58,6 +58,11 @@ class WaitCounters(NamedTuple):
     def counting(self, counter: Counter) -> Counter:
         return self.merged.get(counter, counter)
 
+    def capacity(self, counter: Counter) -> int:
+        """Returns the most that it holds. The wave stalls sooner than have more outstanding."""
+        pieces = self.waitcnt.get(counter)
+        return (1 << sum(bits.width for bits in pieces)) - 1 if pieces else _LARGEST_COUNT
+
     def idle(self) -> dict[Counter, int]:
         """Returns the limits of a wait for everything."""
         return {counter: 0 for counter in Counter if counter not in self.merged}
@@ -84,6 +89,7 @@ def nops_for(wait_states: int) -> list[str]:
 
 
 VECTOR_NOP = "v_nop"
+_LARGEST_COUNT = 63
 _LONGEST_NOP = 16  # in wait states
 MERGED_BEFORE_GFX12 = {
     Counter.SAMPLE: Counter.LOAD,

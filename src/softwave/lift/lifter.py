@@ -1,12 +1,13 @@
 """Turns a kernel's machine code into one function of the IR.
 
 Calls are inlined and registers become SSA values. Where that cannot be (recursion, calls through
-pointers) or would take too long, registers stay in memory and one switch, the
-dispatch block, serves every return.
+pointers) or would take too long, registers stay in memory and one switch, the dispatch block,
+serves every return.
 """
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,10 +20,7 @@ from softwave.ir.passes.pipeline import optimise, simplify
 from softwave.ir.simplifier import SimplifyingBuilder
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Flow
-from softwave.isa.registers import (
-    MODE,
-    Register,
-)
+from softwave.isa.registers import MODE, Register
 from softwave.lift.annotations import synchronising_loads
 from softwave.lift.control import BasicBlock, Code, find_code, refusal
 from softwave.lift.registers import JUMP_TARGET, Registers, RegistersInMemory, register_type
@@ -38,17 +36,24 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 20_000
-_START, _DISPATCH, _BAD_JUMP = "start", "dispatch", "bad jump"
 _COMPUTED_JUMPS = (Flow.CALL, Flow.SET_PC)
 _EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
 
 
-class _BlockInstance(NamedTuple):
+class _Role(Enum):
+    """What a block is for that has no instructions."""
+
+    START = auto()
+    DISPATCH = auto()
+    BAD_JUMP = auto()
+
+
+class _Instance(NamedTuple):
     """A basic block of the machine code, in one inlining context."""
 
     address: int
     returns: tuple[int, ...] = ()  # of the calls that it is inlined in
-    role: str = ""  # of a block that has no instructions
+    role: _Role | None = None
 
 
 class _CannotInline(Exception):
@@ -62,58 +67,53 @@ class _FlowGraph:
         self.code = code
         self.inline = inline
         self._size = 0
-        self.edges: dict[_BlockInstance, list[_BlockInstance]] = {}
-        self.sites = reverse_post_order(_BlockInstance(code.kernel.entry, role=_START), self._visit)
+        self.edges: dict[_Instance, list[_Instance]] = {}
+        self.order = reverse_post_order(_Instance(code.kernel.entry, role=_Role.START), self._visit)
 
-    def _visit(self, site: _BlockInstance) -> list[_BlockInstance]:
-        self.edges[site] = list(dict.fromkeys(self._successors(site)))
+    def _visit(self, instance: _Instance) -> list[_Instance]:
+        self.edges[instance] = list(dict.fromkeys(self._successors(instance)))
         # Reverse post-order puts last what is visited first, so this keeps the code's own order.
-        return sorted(self.edges[site], key=lambda each: -each.address)
+        return sorted(self.edges[instance], key=lambda each: -each.address)
 
-    def _successors(self, site: _BlockInstance) -> list[_BlockInstance]:
+    def _successors(self, instance: _Instance) -> list[_Instance]:
         blocks = self.code.blocks
-        bad = site._replace(role=_BAD_JUMP)
-        if site.role == _DISPATCH:
-            returns = {
-                source.next_address for source in blocks.values() if source.flow is Flow.CALL
-            }
+        bad = instance._replace(role=_Role.BAD_JUMP)
+        if instance.role is _Role.DISPATCH:
+            returns = {each.next_address for each in blocks.values() if each.flow is Flow.CALL}
             targets = returns | (self.code.entries if self.code.has_indirect_jumps else set())
-            return [*map(_BlockInstance, sorted(targets)), bad]
-        if site.role:
-            return [_BlockInstance(site.address)] if site.role == _START else []
-        source = blocks[site.address]
+            return [*map(_Instance, sorted(targets)), bad]
+        if instance.role:
+            return [_Instance(instance.address)] if instance.role is _Role.START else []
+        source = blocks[instance.address]
         self._size += len(source.instructions)
         if self.inline and self._size > _MOST_INLINED_INSTRUCTIONS:
             raise _CannotInline
         if source.flow not in _COMPUTED_JUMPS:
-            return [site._replace(address=address) for address in source.successors()]
+            return [instance._replace(address=address) for address in source.successors()]
         if not self.inline:
-            dispatch = _BlockInstance(self.code.kernel.entry, role=_DISPATCH)
-            return [dispatch if source.target is None else _BlockInstance(source.target), bad]
-        if source.is_indirect or source.next_address in site.returns:
+            dispatch = _Instance(self.code.kernel.entry, role=_Role.DISPATCH)
+            return [dispatch if source.target is None else _Instance(source.target), bad]
+        if source.is_indirect or source.next_address in instance.returns:
             raise _CannotInline
         if source.target is None:
-            return (
-                [_BlockInstance(site.returns[-1], site.returns[:-1]), bad]
-                if site.returns
-                else [bad]
-            )
+            returns_to = instance.returns
+            return [_Instance(returns_to[-1], returns_to[:-1]), bad] if returns_to else [bad]
         called = (source.next_address,) if source.flow is Flow.CALL else ()
-        return [_BlockInstance(source.target, site.returns + called), bad]
+        return [_Instance(source.target, instance.returns + called), bad]
 
-    def source_of(self, site: _BlockInstance) -> BasicBlock | None:
-        return None if site.role else self.code.blocks[site.address]
+    def source_of(self, instance: _Instance) -> BasicBlock | None:
+        return None if instance.role else self.code.blocks[instance.address]
 
-    def make_blocks(self) -> dict[_BlockInstance, Block]:
-        blocks = {site: Block(site.address) for site in self.sites}
-        for index, (site, block) in enumerate(blocks.items()):
+    def make_blocks(self) -> dict[_Instance, Block]:
+        blocks = {instance: Block(instance.address) for instance in self.order}
+        for index, (instance, block) in enumerate(blocks.items()):
             block.index = index
-            for successor in self.edges[site]:
+            for successor in self.edges[instance]:
                 block.link(blocks[successor])
         return blocks
 
     def registers_written_in_loops(self) -> dict[int, set[Register]]:
-        """By the index of each loop's header. It misses the registers that M0 indexes."""
+        """Returns them by the index of each loop's header. Those that M0 indexes are missed."""
 
         @cache
         def written(address: int) -> set[Register]:
@@ -123,8 +123,9 @@ class _FlowGraph:
 
         looping: dict[int, set[Register]] = {}
         for header, body in loops(list(self.make_blocks().values())).items():
-            sites = (self.sites[block.index] for block in body)
-            looping[header.index] = set().union(*(written(s.address) for s in sites if not s.role))
+            members = (self.order[block.index] for block in body)
+            addresses = {each.address for each in members if not each.role}
+            looping[header.index] = set().union(*map(written, addresses))
         return looping
 
 
@@ -166,23 +167,23 @@ class _Lifter:
         wave = self.wave
         return join(*map(wave.get, JUMP_TARGET)) - wave.input(IMAGE)
 
-    def _fill(self, site: _BlockInstance, registers: Registers) -> None:
-        block = self.builder.block = self.blocks[site]
+    def _fill(self, instance: _Instance, registers: Registers) -> None:
+        block = self.builder.block = self.blocks[instance]
         self.wave.enter(registers)
-        targets = self.graph.edges[site]
-        if site.role == _START:
+        targets = self.graph.edges[instance]
+        if instance.role is _Role.START:
             start_wave(self.wave, self.variant.block)
-        elif site.role == _DISPATCH:
+        elif instance.role is _Role.DISPATCH:
             block.exit, block.condition = Exit.SWITCH, self._jump_offset().node
             block.cases = [target.address for target in targets[:-1]]
-        elif site.role == _BAD_JUMP:
+        elif instance.role is _Role.BAD_JUMP:
             block.exit, block.pc = Exit.BAD_JUMP, block.predecessors[0].pc
             block.condition = (self._jump_offset() + self.wave.input(IMAGE)).node
-        elif source := self.graph.source_of(site):
+        elif source := self.graph.source_of(instance):
             condition = [self._execute(inst) for inst in source.instructions][-1]
             block.exit = _EXITS.get(source.flow, Exit.JUMP if targets else Exit.BAD_JUMP)
             if len(targets) == 2:
-                if targets[0].role == _DISPATCH:  # which could not tell where a wild jump came from
+                if targets[0].role is _Role.DISPATCH:  # it cannot tell where a wild jump came from
                     code_ranges = self.wave.kernel.code_object.code_ranges
                     condition = self._jump_offset() < max(map(sum, code_ranges))
                 elif condition is None:
@@ -199,12 +200,12 @@ class _Lifter:
         fixed_mode = not any(MODE in inst.defs() for inst in self.graph.code.instructions.values())
         slots: dict[Register, int] = {}
         constants: dict[Register, Node] = {}
-        for site in self.blocks:
+        for instance in self.blocks:
             registers = RegistersInMemory(self.builder, constants, slots)
-            self._fill(site, registers)
-            if site.role == _START and fixed_mode:
+            self._fill(instance, registers)
+            if instance.role is _Role.START and fixed_mode:
                 constants = {MODE: registers[MODE]}
-            if self.graph.edges[site]:
+            if self.graph.edges[instance]:
                 registers.write_back()
         return self.function
 
@@ -216,7 +217,7 @@ class _Lifter:
         exits: dict[Block, Registers] = {}
         entries: dict[Block, dict[Register, Node]] = {}
         phis: list[tuple[Block, Register, Node]] = []
-        for site, block in self.blocks.items():
+        for instance, block in self.blocks.items():
             sources = [exits[each].values for each in block.predecessors if each in exits]
             values = dict(sources[0]) if sources else {}
             merged = set(looping.get(block.index, ()))
@@ -231,7 +232,7 @@ class _Lifter:
             if block.index in looping:
                 entries[block] = dict(values)
             exits[block] = Registers(self.builder, values)
-            self._fill(site, exits[block])
+            self._fill(instance, exits[block])
 
         self.builder.block = entry = self.function.blocks[0]
         for block, register, phi in phis:

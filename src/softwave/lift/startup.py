@@ -8,15 +8,7 @@ from softwave.arithmetic import ceil_div
 from softwave.ir.inputs import GROUP_ID, LAUNCH, WAVE
 from softwave.ir.ops import Op
 from softwave.ir.types import INT32
-from softwave.isa.registers import (
-    EXEC_HI,
-    M0,
-    MODE,
-    TTMPS,
-    VCC_HI,
-    File,
-    Register,
-)
+from softwave.isa.registers import EXEC_HI, M0, MODE, TTMPS, VCC_HI, File, Register
 from softwave.lift.mode import initial_mode
 from softwave.lift.values import BOOL, U32, Value, minimum, wrap
 from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET, PACKET, SCRATCH_OFFSET, Dim3

@@ -13,16 +13,7 @@ from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1, INT32, VOID
 from softwave.isa.instruction import Instruction, Kind, Operand, Special
-from softwave.isa.registers import (
-    EXEC_HI,
-    EXEC_LO,
-    M0,
-    MODE,
-    SCC,
-    VCC_LO,
-    File,
-    Register,
-)
+from softwave.isa.registers import EXEC_HI, EXEC_LO, M0, MODE, SCC, VCC_LO, File, Register
 from softwave.lift.mode import Mode
 from softwave.lift.registers import Registers
 from softwave.lift.values import (

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from softwave.isa.encoding import FIRST_VGPR_CODE, LITERAL_CODE, Bits, Encoding, Field, Pattern, bit
-from softwave.isa.registers import (
-    VCC_LO,
-)
+from softwave.isa.registers import VCC_LO
 
 
 def prefix(value: int, width: int, *conditions: Pattern) -> tuple[Pattern]:

@@ -8,10 +8,7 @@ from softwave.isa import canonical, immediates
 from softwave.isa.buffer_formats import GFX10_FORMATS
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Bits, Encoding, Field, bit
-from softwave.isa.registers import (
-    M0,
-    NULL,
-)
+from softwave.isa.registers import M0, NULL
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOPC, flags, prefix, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, WaitCounters, waitcnt_text

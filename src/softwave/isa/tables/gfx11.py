@@ -8,9 +8,7 @@ from softwave.isa import immediates
 from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import FIRST_VGPR_CODE, Bits, Encoding, Field, bit
-from softwave.isa.registers import (
-    NULL,
-)
+from softwave.isa.registers import NULL
 from softwave.isa.tables import common
 from softwave.isa.tables.common import flags, prefix, source, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, WaitCounters, waitcnt_text

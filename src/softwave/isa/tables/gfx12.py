@@ -7,9 +7,7 @@ from functools import partial
 from softwave.isa import canonical, immediates
 from softwave.isa.encoding import Bits, Encoding, Field, bit
 from softwave.isa.immediates import unless_zero
-from softwave.isa.registers import (
-    NULL,
-)
+from softwave.isa.registers import NULL
 from softwave.isa.tables import common, gfx11
 from softwave.isa.tables.common import VOP1, VOP2, VOP3, VOP3P, VOPC, flags, prefix, sized, vgpr
 from softwave.isa.waits import WaitCounters

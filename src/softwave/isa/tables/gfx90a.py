@@ -14,9 +14,7 @@ from softwave.isa.buffer_formats import (
 from softwave.isa.dialect import Dialect
 from softwave.isa.encoding import Bits, Encoding, Field, Pattern, bit
 from softwave.isa.immediates import unless_zero
-from softwave.isa.registers import (
-    M0,
-)
+from softwave.isa.registers import M0
 from softwave.isa.tables import before_gfx11, common
 from softwave.isa.tables.common import VOP1, VOP2, VOPC, flags, prefix, source, vgpr
 from softwave.isa.waits import MERGED_BEFORE_GFX12, Counter, WaitCounters, waitcnt_text

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from softwave.ir.attributes import Space
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Segment
-from softwave.isa.registers import (
-    M0,
-)
+from softwave.isa.registers import M0
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, STORES, Transfer
 from softwave.lift.values import U32, U64, Value, select

@@ -10,9 +10,7 @@ from softwave.ir.attributes import Space
 from softwave.ir.graph import Atomic
 from softwave.ir.ops import Op
 from softwave.isa.instruction import SLEEP_UNIT_CYCLES, Instruction
-from softwave.isa.registers import (
-    M0,
-)
+from softwave.isa.registers import M0
 from softwave.lift.control import AWAIT_GRID
 from softwave.lift.registers import BARRIER_ROUND
 from softwave.lift.semantics.registry import instruction, no_effect

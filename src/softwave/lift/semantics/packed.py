@@ -10,18 +10,7 @@ from softwave.lift.mode import Mode
 from softwave.lift.semantics.alu import Formula, each_form, operands_of, saturating
 from softwave.lift.semantics.float_arithmetic import nan_wins
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.values import (
-    B16,
-    F16,
-    F32,
-    I16,
-    U16,
-    Number,
-    Value,
-    join,
-    maximum,
-    minimum,
-)
+from softwave.lift.values import B16, F16, F32, I16, U16, Number, Value, join, maximum, minimum
 from softwave.lift.wave import Wave
 
 

@@ -6,10 +6,7 @@ The descriptor's base and the scalar offset count bytes for the whole wave; the 
 from __future__ import annotations
 
 from softwave.isa.instruction import Instruction
-from softwave.isa.registers import (
-    File,
-    span,
-)
+from softwave.isa.registers import File, span
 from softwave.lift.semantics.transfers import scalar_offset
 from softwave.lift.startup import SCRATCH_DESCRIPTOR
 from softwave.lift.values import BOOL, Value

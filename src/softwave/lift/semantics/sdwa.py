@@ -5,14 +5,7 @@ The plain instruction runs on temporaries, and the parts are moved in and out ar
 
 from __future__ import annotations
 
-from softwave.isa.instruction import (
-    DWORD,
-    UNUSED_PAD,
-    UNUSED_SEXT,
-    WORD_0,
-    Instruction,
-    Operand,
-)
+from softwave.isa.instruction import DWORD, UNUSED_PAD, UNUSED_SEXT, WORD_0, Instruction, Operand
 from softwave.isa.properties import Destination
 from softwave.lift.semantics.indexing import has_indexed_destination
 from softwave.lift.semantics.registry import Handler, Refused

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from softwave.lift.control import Code
     from softwave.targets import Gpu
 
-_MOST_OUTSTANDING = 64  # no counter holds more, so an operation that far back is done
-
 
 class Hazard(NamedTuple):
     kind: str
@@ -68,6 +66,7 @@ class _Producer(NamedTuple):
     operation: Operation
     counter: Counter | None = None  # None for a matrix product
     in_order: bool = True
+    capacity: int = 0  # of the counter: with that many behind it, it must have finished
 
 
 class _Analysis:
@@ -96,8 +95,10 @@ class _Analysis:
             return _Pending(distance, inst.address)
         if not counters:
             return None
-        producer = _Producer(properties.operation, counters[0], properties.completes_in_order)
-        self._producers[inst.address] = producer
+        capacity = inst.subtarget.counters.capacity(counters[0])
+        self._producers[inst.address] = _Producer(
+            properties.operation, counters[0], properties.completes_in_order, capacity
+        )
         return _Pending(0, inst.address)
 
     def _mfma_wait_states(self, matrix: Matrix) -> int:
@@ -127,9 +128,9 @@ class _Analysis:
         properties, limits, wait_states = inst.properties, inst.waits(), inst.wait_states
         queued = inst.counters if properties.completes_in_order else ()
         for register, (distance, source) in list(state.items()):
-            operation, counter, in_order = self._producers[source]
+            operation, counter, in_order, capacity = self._producers[source]
             if counter:
-                done = distance >= limits.get(counter, _MOST_OUTSTANDING)
+                done = distance >= limits.get(counter, capacity)
                 distance += in_order and counter in queued
             elif operation is Operation.MFMA:
                 distance += wait_states
