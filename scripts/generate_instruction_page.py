@@ -89,6 +89,11 @@ python -m tests.instructions.sweep --backend cuda
 
 For a machine that has no compiler, fill `SOFTWAVE_CACHE_DIR` elsewhere with `--assemble-only`, and
 add `--slice` if only pytest is to run there.
+
+The sanitizer, the profiler and the timing model know an opcode by its record of properties: unit,
+memory access, wait counters, tied and implicit operands, FLOPs. `tests/isa` holds those records
+against LLVM's instruction descriptors, and the registers that each instruction is said to read and
+write against those that its translation touches.
 """
 
 

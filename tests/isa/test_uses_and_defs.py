@@ -80,7 +80,7 @@ def _kernel(wave_size: int):
 
 
 def _touched(gpu, kernel, inst: Instruction) -> tuple[set[Register], set[Register]]:
-    function = Function(kernel.descriptor.wave_size, LaunchFacts(size=1024))
+    function = Function(kernel.descriptor.wave_size, LaunchFacts(size=1024), inst.name)
     builder = SimplifyingBuilder(function, Block(0))
     wave = _RecordingWave(builder, kernel, gpu)
     is_indexed = "movrel" in inst.name or "swaprel" in inst.name

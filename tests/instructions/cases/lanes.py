@@ -143,7 +143,9 @@ _RELATIVE = {
 }
 
 
-def _relative(plan: Plan, name: str, verb: str, known: bool, route: Dpp | None = None) -> Case:
+def _relative(
+    plan: Plan, name: str, verb: str, known: bool, route: Dpp | None = None, sdwa: bool = False
+) -> Case:
     file, width = name[0], int(name[-2:]) // 32
     block, source, target = span(file, 16, 8), span(file, 20, width), span(file, 16, width)
     steps = range(0, 4, width)
@@ -155,7 +157,7 @@ def _relative(plan: Plan, name: str, verb: str, known: bool, route: Dpp | None =
         up, on = _RELATIVE[verb](constant if known else wave["m0"])
         registers = [split(bits, 32 * width, 8 // width) for bits in wave.lanes(block)]
         start, end = (4 + up) // width, on // width
-        moved = [each[start] for each in registers]
+        moved = [each[start] >> 16 if sdwa else each[start] for each in registers]
         moved = route.fetch(wave, moved) if route else moved
 
         def move(lane: int) -> int:
@@ -168,11 +170,12 @@ def _relative(plan: Plan, name: str, verb: str, known: bool, route: Dpp | None =
         return wave.masked(block, move) if file == "v" else {block: move(0)}
 
     # An index with no known bound reaches every register, which is slow to translate.
-    is_bounded = name != "v_movrelsd_b32" or route is not None
+    is_bounded = name != "v_movrelsd_b32" or route is not None or sdwa
     lines = [f"s_and_b32 m0, m0, {max(steps) | 3}"] if is_bounded else []
     if known:
         lines.append(f"s_mov_b32 m0, {constant}")
-    lines.append(f"{name} {target}, {source} {route.written if route else ''}")
+    modifier = route.written if route else "src0_sel:WORD_1" if sdwa else ""
+    lines.append(f"{name} {target}, {source} {modifier}")
     inputs = {block: sources.noise(8), "m0": sources.among(steps)}
     inputs |= plan.target.partial_exec(4 * plan.target.wave_size)
     return Case(lines, inputs, [block], expect, [name], _LAUNCH if is_bounded else Launch(waves=8))
@@ -184,3 +187,5 @@ def relative_moves(plan: Plan) -> Iterator[Case]:
             yield from (_relative(plan, name, verb, known) for known in (False, True))
             if any("dpp" in form.mnemonic for form in plan.target.forms[name]):
                 yield _relative(plan, name, verb, False, Dpp("row_mirror", lambda n: n ^ 15))
+            if any("sdwa" in form.mnemonic for form in plan.target.forms[name]):
+                yield _relative(plan, name, verb, False, sdwa=True)
