@@ -7,7 +7,6 @@ from pathlib import Path
 
 from softwave.errors import SetupError
 
-DEFAULT_GPU = "gfx1151"
 BACKENDS = ("cpu", "cuda")
 CLOCKS = ("host", "model")
 HOST_TIERS = ("auto", "quick", "optimised")
@@ -38,8 +37,8 @@ class Observation:
 
 @dataclass(frozen=True)
 class Settings:
-    gpu: str = DEFAULT_GPU
-    """A name for `softwave.targets.find_gpu`."""
+    gpu: str = ""
+    """A name for `softwave.targets.selected_gpu`. Empty means the default."""
     xnack: bool = False
     """HSA_XNACK=1: kernels may use any host memory."""
     backend: str = "cpu"
@@ -65,7 +64,6 @@ class Settings:
     """The profiler executes only the workgroups that it counts."""
     torch_cuda: bool = False
     torch_fallback: bool = False
-    observer: str = ""
 
     @property
     def tool(self) -> str | None:
@@ -89,7 +87,7 @@ class Settings:
             return text(option).lower() not in _OFF
 
         settings = cls(
-            gpu=text("gpu") or DEFAULT_GPU,
+            gpu=text("gpu"),
             xnack=environment.get("HSA_XNACK") == "1",
             backend=_choice("backend", text("backend"), BACKENDS),
             threads=_count("threads", text("threads"), MAX_THREADS) or available_cores(),
@@ -108,7 +106,6 @@ class Settings:
             representative=is_on("representative"),
             torch_cuda=is_on("torch_cuda"),
             torch_fallback=is_on("torch_fallback"),
-            observer=text("observer"),
         )
         settings._refuse_conflicts()
         return settings
@@ -143,10 +140,6 @@ def _observation(text: str) -> Observation | None:
     return Observation(tool, Path(folder))
 
 
-def shuffle_seed() -> int | None:
-    return _seed(os.environ.get(variable_of("shuffle"), "").strip())
-
-
 def verifies_ir() -> bool:
     """Returns whether the IR is verified after every pass. This switch is for developers."""
     return os.environ.get(variable_of("verify_ir"), "").strip().lower() not in _OFF
@@ -178,18 +171,6 @@ def _choice(option: str, name: str, names: tuple[str, ...]) -> str:
     if name and name.lower() not in names:
         raise _invalid(option, name, " or ".join(names))
     return name.lower() or names[0]
-
-
-def require_for_model_clock(backend: str, observer: str) -> None:
-    if backend != "cpu":
-        raise SetupError(
-            f"--clock model (SOFTWAVE_CLOCK) needs --backend cpu, not {backend}: only there are "
-            "a kernel's instructions and accesses counted"
-        )
-    if observer not in ("", "profile"):
-        raise SetupError(
-            f"--clock model (SOFTWAVE_CLOCK) works with `run` and `profile`, not with `{observer}`"
-        )
 
 
 def _count(option: str, text: str, limit: int) -> int | None:

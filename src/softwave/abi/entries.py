@@ -7,16 +7,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from softwave.abi.process import the_platform
 from softwave.abi.parameters import CType, NullArgument, Out, c_type_of
 from softwave.errors import SetupError
 from softwave.progress import say, say_once
-from softwave.settings import Settings, variable_of
+from softwave.runtime.observers import PROCESS
 
 F = TypeVar("F", bound=Callable[..., "int | None"])
 G = TypeVar("G", bound=Callable[..., object])
+
+
+class NotOffered(Exception):
+    """Ends a call that softwave does not have, which then names itself on stderr."""
 
 
 class Caller(Protocol):
@@ -109,9 +115,12 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
     ]
     steps.sort(key=lambda step: not step[3])  # like ROCm, look for nulls before bad handles
     current_caller, returns_status = entry.api.caller, entry.returns_status
-    implementation = _traced_results(entry) if entry.api.traced and _tracing() else entry.function
+    is_traced = _opens_with_tracing() and entry.api.traced
+    implementation = _traced_results(entry) if is_traced else entry.function
 
-    def call(*raw: Any) -> int:
+    def call(*raw: Any, is_heard: bool = False) -> int:
+        if PROCESS.hears_calls and not is_heard:
+            return PROCESS.api_call(name, raw, partial(call, is_heard=True))
         caller = current_caller()
         caller.version, caller.per_thread = version, per_thread
         try:
@@ -127,7 +136,7 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
             result = implementation(caller, *arguments)
         except BaseException as error:
             status = caller.failed(name, error)
-            if implementation is not entry.function:
+            if is_traced:
                 say(f"  = {caller.describe(status)}: {error}")
             return status if returns_status else 0
         return caller.succeeded() if result is None else result
@@ -137,13 +146,7 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
         say(f"{name}({', '.join(values)})")
         return call(*raw)
 
-    bound = call if implementation is entry.function else traced_call
-    observer, _, folder = os.environ.get(variable_of("observer"), "").partition(":")
-    if observer == "profile":
-        from softwave.observers.profile.calls import recorded
-
-        return recorded(name, bound, folder)
-    return bound
+    return traced_call if is_traced else call
 
 
 def _traced_results(entry: Entry) -> Callable[..., int | None]:
@@ -174,8 +177,9 @@ def _show(value: object) -> str:
     return hex(value) if isinstance(value, int) and value >> 40 > 0 else str(value)
 
 
-def _tracing() -> bool:
+def _opens_with_tracing() -> bool:
+    """Opens the platform, whose observers must hear the very first call, and reads `--trace`."""
     try:
-        return Settings.from_environment().trace
+        return the_platform().settings.trace
     except SetupError:
-        return False  # the first call that needs the settings reports it
+        return False  # the first call that needs a device reports it

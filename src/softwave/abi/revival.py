@@ -11,7 +11,7 @@ import threading
 from types import ModuleType
 from typing import NoReturn
 
-from softwave.runtime import exiting
+from softwave.runtime import platform
 
 _NEEDED = {
     *("softwave", "cuda", "elftools", "llvmlite"),
@@ -31,7 +31,7 @@ def remember_modules() -> None:
     of_sys = {name: getattr(sys, name) for name in _IMPORT_STATE}
     # Only what `revive` holds is safe, and this module's globals are not.
     system, built_in, built_ins = sys, vars(builtins), dict(vars(builtins))
-    thread_class, finish = threading.Thread, exiting.finish
+    thread_class, finish = threading.Thread, platform.finish
 
     def refuse_thread(_: object) -> NoReturn:
         raise RuntimeError("Python is exiting, and starts no more threads")

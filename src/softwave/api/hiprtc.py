@@ -6,6 +6,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Annotated
 
+from softwave.abi.process import the_platform
 from softwave.abi.entries import Api, say_defect
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
@@ -125,7 +126,7 @@ def _refusal(result: Result) -> Callable[[int], Refusal]:
 
 
 def _gpu() -> Gpu:
-    return find_gpu(Settings.from_environment().gpu)
+    return the_platform().gpu
 
 
 _caller = RtcCaller()
@@ -198,7 +199,7 @@ def hiprtcCompileProgram(
         program.log = os.fsencode(f"{error}\n")
         raise Refusal(Result.COMPILATION, "see the log") from error
     program.log = os.fsencode(program.compiled.log)
-    if Settings.from_environment().observer:
+    if the_platform().is_observed:
         text = program.source.decode("utf-8-sig", "replace")
         remember_source(program.compiled.code, program.name, text)
 

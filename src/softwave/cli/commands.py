@@ -10,13 +10,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
+from softwave.observers import require_runnable
 from softwave.cli.arguments import SETTINGS, SWITCHES
 from softwave.cli.reporting import CannotExecute
 from softwave.errors import SetupError
 from softwave.integrations import STARTUP_FOLDER
 from softwave.native import CLOCK_LIBRARY, built_path
 from softwave.progress import long_step
-from softwave.settings import BACKENDS, Settings, require_for_model_clock, variable_of
+from softwave.settings import BACKENDS, Settings, variable_of
 from softwave.targets import DEFAULT_GPU, PRODUCTS, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
@@ -90,10 +91,7 @@ def _chosen(arguments: Namespace) -> dict[str, str]:
 def _settings(arguments: Namespace, variables: Mapping[str, str]) -> Settings:
     """Returns the settings that the target will read, and refuses those that cannot run."""
     settings = Settings.from_environment({**os.environ, **_chosen(arguments), **variables})
-    if settings.backend == "cuda" and settings.tool in ("check", "profile"):
-        raise SetupError(f"`softwave {settings.tool}` needs --backend cpu, not cuda")
-    if settings.clock == "model":
-        require_for_model_clock(settings.backend, settings.tool or "")
+    require_runnable(settings)
     return settings
 
 

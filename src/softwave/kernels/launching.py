@@ -71,9 +71,7 @@ def _function(device: Device, file: str, kernel: str, definition: str = "") -> F
     with _loading:
         function = _functions.get((device, kernel, definition))
         # A reset of the device frees the image.
-        if function and device.address_space.find(function.module.image.address) is (
-            function.module.image
-        ):
+        if function and device.address_space.find(function.image.address) is function.image:
             return function
         use = f"void *use() {{ using namespace softwave; return (void *){kernel}; }}"
         text = "\n".join([_source(f"{file}.hip"), '#line 1 "<generated>"', definition, use])

@@ -11,6 +11,8 @@ import threading
 import weakref
 from typing import TYPE_CHECKING
 
+from softwave.runtime.capture import Capture
+
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
     from softwave.runtime.stream import Stream
@@ -22,11 +24,11 @@ class _Workspace:
     """Scratch memory. Once nothing refers to it, it is freed when the device is next idle."""
 
     def __init__(self, device: Device, size: int) -> None:
-        device.release_abandoned()
+        device.memory.release_abandoned()
         self.size = max(1 << (size - 1).bit_length(), _SMALLEST)
-        allocation = device.allocate(self.size, internal=True)
+        allocation = device.memory.allocate(self.size, internal=True)
         self.address = allocation.address
-        weakref.finalize(self, device.abandoned.append, allocation).atexit = False
+        weakref.finalize(self, device.memory.abandoned.append, allocation).atexit = False
 
 
 class Owner:
@@ -50,7 +52,7 @@ class Owner:
         used = {stream.device for stream in self.streams if stream.workspaces.pop(self, None)}
         for device in used:
             device.drain()
-            device.release_abandoned()
+            device.memory.release_abandoned()
 
 
 class _Current(threading.local):
@@ -63,7 +65,7 @@ _current = _Current()
 
 def workspace(stream: Stream, size: int, purpose: str = "work") -> int:
     """Returns memory that is the caller's until it next asks this stream for the same purpose."""
-    owner, capture = _current.owner, stream.capture
+    owner, capture = _current.owner, Capture.of(stream)
     if capture is not None:  # the graph may outlive the stream and the owner, or run beside them
         key = capture.number, stream.number, purpose
         found = owner.captured.get(key)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from softwave.errors import LaunchError
+from softwave.python import foreign
 from softwave.python.array import Array
 from softwave.python.parameter_types import BFLOAT16, SCALARS, WIDE_INTEGERS, types_of, unqualified
 
@@ -58,8 +59,9 @@ class Signature:
                 packed.append(parameter.encode(value))
             except _Misfit as misfit:
                 raise self._refusal(f"argument {len(packed) + 1} ({parameter}) {misfit}") from None
-        if describe := self._function.device.describe_arguments:
-            describe(self._function.kernel, list(map(_Parameter.describe, parameters, values)))
+        if (observers := self._function.device.observers).wants_arguments:
+            described = list(map(_Parameter.describe, parameters, values))
+            observers.describe_arguments(self._function.kernel, described)
         return self._function.pack(packed)
 
     def _refusal(self, reason: str) -> ArgumentError:
@@ -90,10 +92,12 @@ class _Parameter:
         return f"{kind} {self._argument.name}".strip()
 
     def describe(self, value: Any) -> tuple[str, str]:
-        """The name, and the type of the elements as far as the value or the kernel tells."""
-        is_typed = isinstance(value, Array) and value.dtype.kind in "biufc"
-        if is_typed and self._plain_type.removesuffix("*").strip() in ("", "void"):
-            return self._argument.name, value.dtype.name
+        """Returns the name, and the elements' type as far as the value or the kernel tells."""
+        if self._plain_type.removesuffix("*").strip() in ("", "void"):
+            if isinstance(value, Array) and value.dtype.kind in "biufc":
+                return self._argument.name, value.dtype.name
+            if foreign.is_tensor(value):
+                return self._argument.name, foreign.element_name(value)
         if not self._type_name and isinstance(value, float | np.floating):
             return self._argument.name, f"float{8 * self._size}"
         return self._argument.name, self._type_name
@@ -105,15 +109,7 @@ class _Parameter:
         if isinstance(value, Array):
             if value._memory.context is not self._context:
                 raise _Misfit("is an array of another Device; copy it with Device.array")
-            if self._dtype is not None and not _can_point_to(self._dtype, value.dtype):
-                raise _Misfit(
-                    f"needs an array of {self._dtype}, not of {value.dtype}; "
-                    f"to pass the same bytes, use .view('{self._dtype}')"
-                )
-            if self._is_bfloat16 and value.dtype.kind in "fc":
-                raise _Misfit(
-                    f"needs the bits of bfloat16, as uint16, not an array of {value.dtype}"
-                )
+            self._check_elements(value.dtype)
             return value.address.to_bytes(8, "little")
         if value is None:
             return bytes(8)
@@ -121,12 +117,36 @@ class _Parameter:
             return bytes(memoryview(value))  # type: ignore[arg-type]
         if type(value) is int and (value == 0 or _LOWEST_ADDRESS <= value < 1 << 64):
             return value.to_bytes(8, "little")
+        if foreign.is_tensor(value) and self._reaches(value):
+            dtype = foreign.element_type(value)
+            if dtype is None:  # bfloat16 and fp8 pass as their bits
+                dtype = np.dtype(f"u{value.element_size()}")
+            self._check_elements(dtype, foreign.element_name(value))
+            return int(value.data_ptr()).to_bytes(8, "little")
+        if foreign.is_device_tensor(value):
+            raise _Misfit("is a tensor of another Device; give this one to softwave.use_torch")
+        if hasattr(value, "as_c_void_p"):  # as hip-python's pointers and device arrays have
+            return bytes(value.as_c_void_p())
         if hasattr(value, "__dlpack__") or isinstance(value, list):
             raise _Misfit(
                 f"is a host {type(value).__name__}, which kernels cannot reach; "
                 "copy it with Device.array, or share it with Device.from_dlpack"
             )
         raise _Misfit(f"needs a device array, None or an address, not {_described(value)}")
+
+    def _reaches(self, tensor: Any) -> bool:
+        if not tensor.data_ptr():
+            return foreign.is_device_tensor(tensor) and not tensor.numel()
+        return self._context.allocation_at(tensor.data_ptr()) is not None
+
+    def _check_elements(self, given: np.dtype[Any], name: str = "") -> None:
+        if self._dtype is not None and not _can_point_to(self._dtype, given):
+            raise _Misfit(
+                f"needs an array of {self._dtype}, not of {name or given}; "
+                f"to pass the same bytes, use .view('{self._dtype}')"
+            )
+        if self._is_bfloat16 and given.kind in "fc":
+            raise _Misfit(f"needs the bits of bfloat16, as uint16, not an array of {given}")
 
     def _value(self, value: Any) -> bytes:
         if isinstance(value, _CTYPES_NUMBERS):
@@ -193,7 +213,7 @@ class _Parameter:
 
 
 def _same_class(wanted: np.dtype[Any], given: np.dtype[Any]) -> bool:
-    """Signs may differ, and a record may stand for anything."""
+    """Returns whether the bits fit. Signs may differ, and a record may stand for anything."""
     if given.kind == "V":
         return True
     kinds = "f" if wanted.kind == "f" else "biuSmM"

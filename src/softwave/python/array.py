@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
+from softwave.python import foreign
+from softwave.python.registration import register
 from softwave.runtime.clock import inside_softwave
 from softwave.runtime.commands import Box, Copy, Fill
-from softwave.runtime.memory import MemoryKind
+from softwave.runtime.memory import Allocation, MemoryKind
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -33,12 +35,13 @@ class Memory:
         self.context = context
         self.address = address
         self.host_address = host_address  # None where the host cannot touch them
+        self.is_mirrored = False
         self._owner = owner
 
 
 @inside_softwave
 class Array:
-    """A C-contiguous array on a device. Made by `Device.array`, `empty`, `zeros`, `from_dlpack`."""
+    """A C-contiguous array on a device. Made by `Device.array`, `empty`, `zeros` and others."""
 
     def __init__(
         self, memory: Memory, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0
@@ -60,6 +63,10 @@ class Array:
     def address(self) -> int:
         """The pointer that a kernel gets."""
         return self._memory.address + self._offset
+
+    def data_ptr(self) -> int:
+        """Returns `address`, under the name by which Triton and others look for it."""
+        return self.address
 
     @property
     def ndim(self) -> int:
@@ -167,17 +174,22 @@ class _HostWindow:
         self.__array_interface__ = {"data": (address, False), "shape": (size,), "typestr": "|u1"}
 
 
-def empty(context: Context, shape: Shape, dtype: DTypeLike, pinned: bool) -> Array:
+def _checked_shape(shape: Shape) -> tuple[int, ...]:
     sizes: Any = shape if np.ndim(shape) else (shape,)  # type: ignore[arg-type]
-    shape, dtype = tuple(map(operator.index, sizes)), device_dtype(dtype)
+    shape = tuple(map(operator.index, sizes))
     if any(size < 0 for size in shape):
         raise ValueError(f"the shape {shape} has a negative dimension")
+    return shape
+
+
+def empty(context: Context, shape: Shape, dtype: DTypeLike, pinned: bool) -> Array:
+    shape, dtype = _checked_shape(shape), device_dtype(dtype)
     device = context.device
     kind = MemoryKind.PINNED if pinned else MemoryKind.DEVICE
     allocation = context.allocate(prod(shape) * dtype.itemsize, kind)
     visible = pinned or device.backend.device_memory_is_host_visible
     memory = Memory(context, allocation.address, allocation.address if visible else None)
-    context.when_dropped(memory, partial(device.release, allocation), allocation.size)
+    context.garbage.when_dropped(memory, partial(device.memory.release, allocation), allocation.size)
     return Array(memory, shape, dtype)
 
 
@@ -187,8 +199,40 @@ def zeros(context: Context, shape: Shape, dtype: DTypeLike, pinned: bool) -> Arr
     return array
 
 
-def borrow(context: Context, source: Any) -> Array:
-    """An array over another library's memory."""
+def at_address(
+    context: Context, address: int, shape: Shape, dtype: DTypeLike, owner: object = None
+) -> Array:
+    """Returns an array over memory that another library has allocated on the same device."""
+    shape, dtype = _checked_shape(shape), device_dtype(dtype)
+    size = prod(shape) * dtype.itemsize
+    allocation = context.allocation_at(address)
+    if allocation is None:
+        raise ValueError(f"{address:#x} is in no allocation of this Device")
+    if (excess := address + size - allocation.end) > 0:
+        raise ValueError(f"an array of {size:,} bytes overruns the allocation by {excess:,}")
+    visible = allocation.on_host or context.device.backend.device_memory_is_host_visible
+    for_kernels = allocation.device_address + address - allocation.address
+    memory = Memory(context, for_kernels, address if visible else None, owner)
+    # If the owner frees it first, the pages stay mapped, so that no copy can crash the process.
+    context.garbage.when_dropped(memory, allocation.quarantine())
+    return Array(memory, shape, dtype)
+
+
+def over_device_tensor(context: Context, tensor: Any) -> Array:
+    dtype = foreign.element_type(tensor)
+    if dtype is None:
+        raise _no_such_type(tensor)
+    if not tensor.is_contiguous() or tensor.is_conj() or tensor.is_neg():
+        raise ValueError("only a C-contiguous tensor can be shared; Device.array copies any")
+    if not tensor.numel():
+        return empty(context, tuple(tensor.shape), dtype, pinned=False)
+    if context.allocation_at(tensor.data_ptr()) is None:
+        raise ValueError("the tensor is on another Device; Device.array copies it")
+    return at_address(context, tensor.data_ptr(), tuple(tensor.shape), dtype, tensor.untyped_storage())
+
+
+def over_host_array(context: Context, source: Any) -> Array:
+    """Returns an array over another library's host memory, which is registered or mirrored."""
     if not hasattr(source, "__dlpack__"):
         raise TypeError(f"{type(source).__name__} has no __dlpack__; Device.array copies it")
     host = _from_dlpack(source)
@@ -202,19 +246,22 @@ def borrow(context: Context, source: Any) -> Array:
     memory = Memory(context, start, start)
     # The array shares its first and last page with the heap, which no kernel may change.
     if backend.device_memory_is_host_visible:
-        memory.address, take_back = context.loans.lend(host, exact=True)
-        context.when_dropped(memory, take_back, host.nbytes)
+        memory.address, unregister = register(context.device, host, exact=True)
+        context.garbage.when_dropped(memory, unregister, host.nbytes)
     else:
-        context.mirrors.place(memory, range(start, start + host.nbytes), host)
+        memory.is_mirrored = True
+        context.mirrors.place(memory, range(start, start + host.nbytes), host, context.wait)
     return Array(memory, host.shape, host.dtype)
 
 
 def host_values(values: Any) -> Any:
-    """What `numpy.asarray` understands, from that or from any DLPack producer."""
+    """Returns what `numpy.asarray` understands, from that or from any DLPack producer."""
     if isinstance(values, bytes | bytearray):
         return np.frombuffer(values, np.uint8)
     if isinstance(values, Array):
         return values.numpy()
+    if foreign.is_device_tensor(values):
+        values = values.detach().cpu()
     if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
         if values.__dlpack_device__() == _DLPACK_CPU:
             return _from_dlpack(values)
@@ -228,10 +275,14 @@ def _from_dlpack(tensor: Any, **options: Any) -> NDArray[Any]:
     except (BufferError, RuntimeError) as error:
         if "dtype" not in str(error):
             raise
-        raise TypeError(
-            f"NumPy has no type for {getattr(tensor, 'dtype', 'these values')}: "
-            "view the tensor as integers of the same size"
-        ) from error
+        raise _no_such_type(tensor) from error
+
+
+def _no_such_type(tensor: Any) -> TypeError:
+    return TypeError(
+        f"NumPy has no type for {getattr(tensor, 'dtype', 'these values')}: "
+        "view the tensor as integers of the same size"
+    )
 
 
 def device_dtype(dtype: DTypeLike) -> np.dtype[Any]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from ctypes import c_void_p
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsInt, TypeVar
 
 import numpy as np
 
@@ -16,13 +17,17 @@ from softwave.codeobject.sections import read_code_file
 from softwave.codeobject.source_texts import remember_source
 from softwave.errors import CompileError, KernelFault, SetupError
 from softwave.python import array as arrays
+from softwave.python import foreign
 from softwave.python.array import Array, Shape
-from softwave.python.context import Context
+from softwave.python.context import context_for
 from softwave.python.module import Module
 from softwave.python.parameter_types import needs_dwarf
 from softwave.python.stream import Event, Stream
 from softwave.runtime.clock import inside_softwave
-from softwave.settings import split_flags
+from softwave.runtime.device import observing
+from softwave.runtime.visibility import visible_devices
+from softwave.settings import BACKENDS, MAX_THREADS, Observation, Settings, split_flags
+from softwave.targets import DEFAULT_GPU
 from softwave.toolchain import SOURCE_SUFFIXES, assemble, compile_code_object
 from softwave.toolchain.cached import TEXT_NAME
 
@@ -30,6 +35,9 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from softwave.record.findings import Finding
+    from softwave.runtime.observer import Observer
+
+ObserverType = TypeVar("ObserverType", bound="Observer")
 
 _ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
 
@@ -37,6 +45,9 @@ _ASSEMBLY_SUFFIXES = (".s", ".asm", ".amdgcn")
 @inside_softwave
 class Device:
     """A simulated GPU. What is not given comes from SOFTWAVE_GPU, _BACKEND and _THREADS.
+
+    Devices that agree in all of that are one GPU, which HIP, PyTorch and Triton use too if their
+    settings are the same. `index` chooses among those that SOFTWAVE_DEVICES asks for.
 
     Launches return at once. A kernel's fault is raised by the next call that waits; the launches
     queued behind it are dropped, and the device can be used again. With `check`, kernels run
@@ -47,16 +58,35 @@ class Device:
         self,
         gpu: str | None = None,
         *,
+        index: int = 0,
         backend: str | None = None,
         threads: int | None = None,
         check: bool = False,
     ) -> None:
-        self._context = Context(gpu, backend, threads, check)
+        settings = _settings(gpu, backend, threads, check)
+        self._context = context_for(settings, index)
         self._gpu = self._context.device.gpu
+        self._cflags = settings.cflags
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and other._context is self._context
+
+    def __hash__(self) -> int:
+        return hash(self._context)
+
+    @property
+    def index(self) -> int:
+        """The number that HIP has for this device."""
+        return self._context.device.index
+
+    @property
+    def free_bytes(self) -> int:
+        """The free memory, as hipMemGetInfo reports it."""
+        return self._context.free_bytes()
 
     @property
     def target(self) -> str:
-        """Such as `gfx1151`."""
+        """The name that the compiler has for the GPU."""
         return self._gpu.target
 
     @property
@@ -65,12 +95,12 @@ class Device:
 
     @property
     def wave_size(self) -> int:
-        """The compiler's default."""
+        """The compiler's default number of lanes in a wave."""
         return self._gpu.wave_size
 
     @property
     def backend(self) -> str:
-        return self._context.device.backend_name
+        return self._context.platform.settings.backend
 
     @property
     def stack_bytes(self) -> int:
@@ -85,14 +115,15 @@ class Device:
         self._context.device.stack_bytes = size
 
     def __repr__(self) -> str:
-        return f"softwave.Device({self.target!r}, backend={self.backend!r})"
+        index = f", index={self.index}" if self.index else ""
+        return f"softwave.Device({self.target!r}{index}, backend={self.backend!r})"
 
     def compile(self, source: str | os.PathLike[str], flags: str | Sequence[str] = ()) -> Module:
         """Compiles HIP text, or the file at a path, at -O3. `flags` are hipcc's."""
         source = _text_or_path(source, SOURCE_SUFFIXES)
-        words = ["-fhip-kernel-arg-name", *self._context.settings.cflags, *_words(flags)]
+        words = ["-fhip-kernel-arg-name", *self._cflags, *_words(flags)]
         code = compile_code_object(source, self._gpu, words)
-        if isinstance(source, str) and self._context.device.observer:
+        if isinstance(source, str) and self._context.device.observers:
             remember_source(code, TEXT_NAME, source)
         code_objects, described = list(find_code_objects(code, self._gpu)), None
         if any(needs_dwarf(kernel) for each in code_objects for kernel in each.kernels.values()):
@@ -116,24 +147,33 @@ class Device:
         return Module(self._context, list(find_code_objects(data, self._gpu, file)))
 
     def array(self, values: Any, dtype: DTypeLike | None = None, *, pinned: bool = False) -> Array:
-        """A copy of a NumPy array, a DLPack tensor, a list or bytes."""
+        """Returns a copy of a NumPy array, a tensor, a list or bytes."""
         host = np.asarray(arrays.host_values(values), dtype)
         result = self.empty(host.shape, host.dtype.newbyteorder("="), pinned=pinned)
         result.set(host)
         return result
 
     def empty(self, shape: Shape, dtype: DTypeLike = np.float32, *, pinned: bool = False) -> Array:
-        """`pinned` memory is the host's, which it shares with running kernels."""
+        """Allocates an array. `pinned` memory is the host's, shared with running kernels."""
         return arrays.empty(self._context, shape, dtype, pinned)
 
     def zeros(self, shape: Shape, dtype: DTypeLike = np.float32, *, pinned: bool = False) -> Array:
         return arrays.zeros(self._context, shape, dtype, pinned)
 
     def from_dlpack(self, tensor: Any) -> Array:
-        """Lets kernels use the memory of a contiguous host array or tensor, and none beside it."""
+        """Lets kernels use the memory of a contiguous array or tensor, and none beside it."""
         if isinstance(tensor, Array) and tensor._memory.context is self._context:
             return tensor
-        return arrays.borrow(self._context, tensor)
+        if foreign.is_device_tensor(tensor):
+            return arrays.over_device_tensor(self._context, tensor)
+        return arrays.over_host_array(self._context, tensor)
+
+    def from_address(
+        self, address: SupportsInt | c_void_p, shape: Shape, dtype: DTypeLike = np.float32
+    ) -> Array:
+        """Returns an array over memory from hipMalloc or its kin, which stays HIP's to free."""
+        number = address.value or 0 if isinstance(address, c_void_p) else int(address)
+        return arrays.at_address(self._context, number, shape, dtype)
 
     def stream(self) -> Stream:
         return Stream(self._context)
@@ -146,27 +186,62 @@ class Device:
         """Waits for all work. Raises `KernelFault` if a kernel was stopped."""
         self._context.synchronize()
 
+    def observe(self, observer: ObserverType) -> AbstractContextManager[ObserverType]:
+        """Attaches an observer to this device for the length of a `with` block."""
+        return observing([self._context.device], observer)
+
     def findings(self) -> list[Finding]:
         """Waits for all work, and gives what the sanitizer has found since the last call."""
-        if not self._context.device.memory_watcher:
+        if not self._context.device.observers.find("check"):
             raise SetupError("this device does not check: make it with Device(check=True)")
-        from softwave.observers.check.session import the_session
+        from softwave.observers.check import take_findings
 
         try:
             self.synchronize()
         except KernelFault:
-            if found := the_session().take_findings():
+            if found := take_findings():
                 return found  # they say more than the fault does
             raise
-        return the_session().take_findings()
+        return take_findings()
 
 
-def shared_device(device: Device | str | None) -> Device:
-    """PyTorch and Triton get the same one from the same words, and so share its memory."""
-    return device if isinstance(device, Device) else _named_device(device)
+def device_count() -> int:
+    """Returns how many devices the program sees: SOFTWAVE_DEVICES, less any that are hidden."""
+    settings = Settings.from_environment()
+    selections = settings.rocr_visible_devices, settings.hip_visible_devices
+    return len(visible_devices(settings.devices, *selections))
 
 
-_named_device = cache(Device)
+@contextmanager
+def observe(observer: ObserverType) -> Iterator[ObserverType]:
+    """Attaches an observer to every device that `Device()` names, and so to HIP's and PyTorch's."""
+    platform = Device()._context.platform
+    with observing(platform.devices, observer):
+        yield observer
+
+
+def as_device(device: Device | str | None) -> Device:
+    return device if isinstance(device, Device) else Device(device)
+
+
+def _settings(gpu: str | None, backend: str | None, threads: int | None, check: bool) -> Settings:
+    """Reads the environment, for what the arguments leave open."""
+    if not isinstance(gpu, str | None):
+        raise SetupError(f"name the GPU, as in Device({DEFAULT_GPU.target!r}); {gpu!r} is no name")
+    if backend and backend not in BACKENDS:
+        raise SetupError(f"unknown back end {backend!r}: choose {' or '.join(BACKENDS)}")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
+        raise SetupError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
+    settings = Settings.from_environment()
+    if check and settings.tool not in (None, "check"):
+        raise SetupError("checking needs the cpu back end, outside `profile` and `compare`")
+    return replace(
+        settings,
+        gpu=gpu or settings.gpu,
+        backend=backend or settings.backend,
+        threads=threads or settings.threads,
+        observation=settings.observation or (Observation("check") if check else None),
+    )
 
 
 def _text_or_path(source: str | os.PathLike[str], suffixes: tuple[str, ...]) -> str | Path:

@@ -38,12 +38,12 @@ class Kernel:
 
     @cached_property
     def _signature(self) -> Signature:
-        """Made late, as Triton packs its own arguments."""
+        """The parameters' types. They are read late, as Triton packs its own arguments."""
         return Signature(self._context, self._function, self._described)
 
     @property
     def name(self) -> str:
-        """Demangled."""
+        """The demangled name."""
         return self._function.kernel.display_name
 
     @property
@@ -54,7 +54,7 @@ class Kernel:
         return kernel
 
     def max_cooperative_blocks(self, block: Any, lds_bytes: int = 0) -> int:
-        """The largest grid, in blocks, that `cooperative` accepts."""
+        """Returns the largest grid, in blocks, that `cooperative` accepts."""
         function, block = self._function, self._dimensions(block, "block")
         launch = function.launch((1, 1, 1), block, bytes(function.argument_bytes), lds_bytes)
         most = function.largest_cooperative_grid(prod(block), lds_bytes)
@@ -63,7 +63,7 @@ class Kernel:
         return most if limit is None else min(most, limit)
 
     def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
-        """`grid` counts blocks and `block` threads; each is one to three integers."""
+        """Returns a launcher. `grid` counts blocks and `block` threads, in one to three axes."""
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise self._refusal(_USAGE)
         grid, block, lds_bytes, stream = configuration + (0, None)[len(configuration) - 2 :]

@@ -7,20 +7,22 @@ side's changes since then go to the other: the host's before a command, and kern
 from __future__ import annotations
 
 import mmap
+from collections.abc import Callable
 from functools import partial
 from threading import RLock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
 
 import numpy as np
 
+from softwave.python.registration import register
 from softwave.runtime.host_memory import MEMORY
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from softwave.python.array import Memory
-    from softwave.python.context import Context
+    from softwave.runtime.device import Device
+    from softwave.runtime.platform_garbage import Garbage
 
     Bytes = NDArray[np.uint8]
 
@@ -51,10 +53,16 @@ def merge_changes(to: Bytes, source: Bytes, base: Bytes) -> None:
         old[:] = new[run]
 
 
+class Movable(Protocol):
+    """An array's memory, whose address changes when its mirror is merged into a larger one."""
+
+    address: int
+
+
 class _Mirror:
-    def __init__(self, context: Context, span: range, owners: list[object]) -> None:
+    def __init__(self, device: Device, span: range, owners: list[object]) -> None:
         self.span, self.owners = span, owners  # they keep the host's bytes valid
-        self.memories: WeakSet[Memory] = WeakSet()
+        self.memories: WeakSet[Movable] = WeakSet()
         self.references = 0
         self.host = bytes_at(span)
         self.base = self.host.copy()
@@ -62,36 +70,39 @@ class _Mirror:
         mapping = mmap.mmap(-1, lead + len(span) + _MARGIN_BYTES, mmap.MAP_PRIVATE)
         self.copy = np.frombuffer(mapping, np.uint8, len(span), lead)
         self.copy[:] = self.base
-        self.address, self.take_back = context.loans.lend(self.copy, exact=False)
+        self.address, self.unregister = register(device, self.copy, exact=False)
 
 
 class Mirrors:
-    """Those of one device. Arrays that overlap share a mirror, and so still alias."""
+    """The mirrors of one device. Arrays that overlap share a mirror, and so still alias."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device, garbage: Garbage) -> None:
+        self._device, self._garbage = device, garbage
         self._lock = RLock()
         self._all: list[_Mirror] = []  # later ones may contain earlier ones
 
-    def place(self, memory: Memory, span: range, owner: object) -> None:
+    def place(self, memory: Movable, span: range, owner: object, wait: Callable[[], None]) -> None:
         """Points `memory` at a mirror of the span, for as long as it lives."""
-        context = memory.context
         with self._lock:
             others = self._overlapping(span)
             mirror = others[-1] if others else None
             if not (mirror and mirror.span.start <= span.start and span.stop <= mirror.span.stop):
                 if others:  # queued kernels use the mirrors that are about to be replaced
-                    context.wait()
-                mirror = self._join(context, span, owner, others)
+                    wait()
+                mirror = self._join(span, owner, others)
             self._attach(memory, span.start, mirror)
 
     def _overlapping(self, span: range) -> list[_Mirror]:
         return [m for m in self._all if m.span.start < span.stop and span.start < m.span.stop]
 
-    def _join(self, context: Context, span: range, owner: object, others: list[_Mirror]) -> _Mirror:
-        """The others last as long as their arrays, whose old addresses a kernel may have kept."""
+    def _join(self, span: range, owner: object, others: list[_Mirror]) -> _Mirror:
+        """Returns a mirror of the span and the others, to which their arrays move.
+
+        The others last as long as those arrays, whose old addresses a kernel may have kept.
+        """
         spans = [span, *(other.span for other in others)]
         whole = range(min(each.start for each in spans), max(each.stop for each in spans))
-        mirror = _Mirror(context, whole, [owner, *(o for other in others for o in other.owners)])
+        mirror = _Mirror(self._device, whole, [owner, *(o for other in others for o in other.owners)])
         self._all.append(mirror)
         for other in others:
             while other.memories:
@@ -99,19 +110,20 @@ class Mirrors:
                 self._attach(memory, other.span.start + memory.address - other.address, mirror)
         return mirror
 
-    def _attach(self, memory: Memory, start: int, mirror: _Mirror) -> None:
+    def _attach(self, memory: Movable, start: int, mirror: _Mirror) -> None:
         memory.address = mirror.address + start - mirror.span.start
         mirror.memories.add(memory)
         mirror.references += 1
         release = partial(self._release, mirror)
-        memory.context.when_dropped(memory, release, len(mirror.span))
+        self._garbage.when_dropped(memory, release, len(mirror.span))
 
     def _release(self, mirror: _Mirror) -> None:
         with self._lock:
             mirror.references -= 1
             if not mirror.references:
+                self.pull()  # the wait before this may have been HIP's
                 self._all.remove(mirror)
-                mirror.take_back()
+                mirror.unregister()
 
     def push(self) -> None:
         """Shows kernels what the host has written."""

@@ -25,8 +25,8 @@ class _Image:
     """A loaded code object, which stays loaded as long as this object lives."""
 
     def __init__(self, context: Context, code_object: CodeObject) -> None:
-        self.module = module = runtime.Module(context.device, code_object)
-        context.when_dropped(self, module.unload, code_object.image_size)
+        self.module = module = runtime.Module(context.device, code_object, survives_reset=True)
+        context.garbage.when_dropped(self, module.unload, code_object.image_size)
 
 
 @inside_softwave
@@ -49,7 +49,7 @@ class Module:
         self._kernels: dict[str, Kernel] = {}
 
     def __getitem__(self, name: str) -> Kernel:
-        """By plain, demangled or mangled name. Raises `KeyError`."""
+        """Finds a kernel by plain, demangled or mangled name. Raises `KeyError`."""
         if name not in self._kernels:
             if not isinstance(name, str):
                 raise UnknownName(f"choose a kernel by name first: module['name'][{name!r}]")
@@ -68,7 +68,7 @@ class Module:
         return True
 
     def __iter__(self) -> Iterator[str]:
-        """The kernels' demangled names."""
+        """Yields the kernels' demangled names."""
         return map(demangle, self._homes)
 
     def __len__(self) -> int:
@@ -78,7 +78,7 @@ class Module:
         return f"<softwave.Module of {len(self)} kernel{'' if len(self) == 1 else 's'}>"
 
     def variable(self, name: str, dtype: DTypeLike = np.uint8) -> Array:
-        """A `__device__`, `__constant__` or `__managed__` variable, as an array over its memory."""
+        """Returns an array over a `__device__`, `__constant__` or `__managed__` variable."""
         homes = {
             symbol_name: code
             for code in self._code_objects

@@ -20,8 +20,13 @@ class Stream:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._stream = runtime.Stream(context.device)
-        context.when_dropped(self, self._stream.close)
+        self._stream = runtime.Stream(context.device, survives_reset=True)
+        context.garbage.when_dropped(self, self._stream.close)
+
+    @property
+    def handle(self) -> int:
+        """The hipStream_t of this stream, for calls to HIP."""
+        return self._context.platform.export(self._stream)
 
     def record(self) -> Event:
         """Marks the end of the work queued so far."""

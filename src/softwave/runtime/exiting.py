@@ -1,4 +1,4 @@
-"""What happens as the process ends: kernels finish, and a fault that nobody saw fails it."""
+"""The means of a process's end: late exit handlers, and the exit code for an unseen fault."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from softwave.progress import say
 UNSEEN_FAULT = 70  # the exit code, in place of 0
 
 is_embedded = False  # whether we started this Python, which is then never finalised
-_finishers: list[Callable[[], None]] = []
 _faults: set[KernelFault] = set()
+os.register_at_fork(after_in_child=_faults.clear)
 
 
 class _AfterHandlers:
@@ -32,30 +32,17 @@ def after_exit_handlers(function: Callable[[], None]) -> None:
     atexit.register(id, _AfterHandlers(function))
 
 
-def at_exit(function: Callable[[], None]) -> None:
-    """Calls it at exit, and again after later exit handlers, which may launch kernels too."""
-    _finishers.append(function)
-    atexit.register(function)
-
-
-def finish() -> None:
-    for function in reversed(_finishers):
-        function()
-    if not all(fault.was_returned for fault in _faults):
-        bridge().softwave_fail_at_exit(UNSEEN_FAULT)
-
-
 def report_fault(fault: KernelFault) -> None:
-    """Says it once. The process fails unless some call returns it to the program."""
+    """Prints a fault once. The process fails unless some call returns it to the program."""
     if fault not in _faults:
         _faults.add(fault)
         say(str(fault))
 
 
-def _start_afresh() -> None:
-    _faults.clear()
-    after_exit_handlers(finish)
+def has_unseen_fault() -> bool:
+    return not all(fault.was_returned for fault in _faults)
 
 
-_start_afresh()
-os.register_at_fork(after_in_child=_start_afresh)
+def fail_at_exit() -> None:
+    """Makes an exit with code 0 one with `UNSEEN_FAULT`."""
+    bridge().softwave_fail_at_exit(UNSEEN_FAULT)

@@ -72,7 +72,7 @@ static void finish(void) {
 static void finish_again(int status, void *unused) {
   finishes_again = false;
   if (!forked && !thread.depth)
-    call_with_room(call_in_module, (const char *[]){"softwave.runtime.exiting", "finish"});
+    call_with_room(call_in_module, (const char *[]){"softwave.runtime.platform", "finish"});
 }
 
 // glibc lets an exit handler exit again: the remaining handlers run, with the new status.

@@ -61,7 +61,7 @@ def _range(thread: Thread, address: int, size: int) -> _Range:
     found = find_allocation(thread.process, address)
     require(size, "the range is empty")
     if found is None:
-        is_reachable = thread.process.xnack and host_memory.is_mapped(address, size)
+        is_reachable = thread.process.platform.xnack and host_memory.is_mapped(address, size)
         require(is_reachable, "it is not in memory from HIP, and HSA_XNACK is off")
     else:
         require(address + size <= found.end, "the range overruns its allocation")

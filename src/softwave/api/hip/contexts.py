@@ -6,12 +6,12 @@ from softwave.abi.handles import Handles
 from softwave.abi.parameters import Int, OutInt, OutPointer, OutUnsigned, Unsigned
 from softwave.api.hip import devices
 from softwave.api.hip.handles import DeviceId, refusal
-from softwave.api.hip.process import Context
+from softwave.api.hip.process import PrimaryContext
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 
-contexts = Handles[Context](refusal("context", Status.InvalidContext, Status.InvalidValue))
-ContextHandle = Annotated[Context, contexts.parameter]
+contexts = Handles[PrimaryContext](refusal("context", Status.InvalidContext, Status.InvalidValue))
+ContextHandle = Annotated[PrimaryContext, contexts.parameter]
 
 
 @hip.entry
@@ -109,4 +109,4 @@ def hipDevicePrimaryCtxGetState(
     if flags:
         flags.set(device.flags)
     if active:
-        active.set(bool(device.device.streams.open or device.device.used_bytes))
+        active.set(bool(device.device.streams.open or device.device.memory.used_bytes))

@@ -11,7 +11,7 @@ from softwave.abi.parameters import (
     read_array,
 )
 from softwave.api.hip.handles import DeviceId
-from softwave.api.hip.process import Context
+from softwave.api.hip.process import PrimaryContext
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.arithmetic import align_up
@@ -155,9 +155,9 @@ def hipDeviceCanAccessPeer(thread: Thread, can: OutInt, device: DeviceId, peer: 
     can.set(device is not peer)
 
 
-def _is_open(thread: Thread, peer: Context) -> bool:
+def _is_open(thread: Thread, peer: PrimaryContext) -> bool:
     require(peer is not thread.context, "a device is not its own peer", Status.InvalidDevice)
-    return thread.device in peer.device.opened_by
+    return thread.device.index in peer.device.memory.opened_by
 
 
 @hip.entry
@@ -166,13 +166,13 @@ def hipDeviceEnablePeerAccess(thread: Thread, peer: Int, flags: Unsigned) -> Non
     other = thread.process.context(peer)
     is_open = _is_open(thread, other)
     require(not is_open, "access is enabled already", Status.PeerAccessAlreadyEnabled)
-    other.device.open_to(thread.device)
+    other.device.memory.open_to(thread.device.index)
 
 
 @hip.entry
 def hipDeviceDisablePeerAccess(thread: Thread, peer: DeviceId) -> None:
     require(_is_open(thread, peer), "access is not enabled", Status.PeerAccessNotEnabled)
-    peer.device.opened_by.discard(thread.device)
+    peer.device.memory.opened_by.discard(thread.device.index)
 
 
 @hip.entry

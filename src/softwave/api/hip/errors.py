@@ -1,6 +1,7 @@
 """The thread's last error, and the calls that softwave does not offer."""
 
-from softwave.api.hip.status import NotOffered, Status
+from softwave.abi.entries import NotOffered
+from softwave.api.hip.status import Status
 from softwave.api.hip.thread import Thread, hip
 
 

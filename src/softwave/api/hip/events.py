@@ -4,7 +4,7 @@ from softwave.abi.parameters import Address, OutFloat, OutPointer, Unsigned
 from softwave.api.hip.handles import EventHandle, StreamHandle, events
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.commands import RecordEvent
+from softwave.runtime.stream import RecordEvent
 from softwave.runtime.stream import Event
 
 _BLOCKING_SYNC, _DISABLE_TIMING, _INTERPROCESS = 1, 2, 4

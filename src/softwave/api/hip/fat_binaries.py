@@ -6,7 +6,7 @@ import threading
 
 from softwave.abi import registrations
 from softwave.abi.parameters import Address
-from softwave.api.hip.process import Process, reset_hooks
+from softwave.api.hip.process import HipProcess, reset_hooks
 from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread, hip
 from softwave.codeobject.bundle import container_size, load_code_object
@@ -39,7 +39,7 @@ def _file_at(address: int) -> str | None:
     return os.fsdecode(info[0]) if found and info[0] else None
 
 
-def _share_managed_variables(process: Process) -> list[registrations.Symbol]:
+def _share_managed_variables(process: HipProcess) -> list[registrations.Symbol]:
     """Registers every `__managed__` variable, since any kernel may be passed any of them."""
     global _has_managed_variables
     with _loading:
@@ -47,12 +47,12 @@ def _share_managed_variables(process: Process) -> list[registrations.Symbol]:
         for variable in variables:
             if process.address_space.find(variable.host_address) is None:
                 device = process.context(0).device
-                device.register(variable.host_address, variable.managed_bytes, MemoryKind.MANAGED)
+                device.memory.register(variable.host_address, variable.managed_bytes, MemoryKind.MANAGED)
         _has_managed_variables = bool(variables)
         return variables
 
 
-def find_allocation(process: Process, address: int) -> Allocation | None:
+def find_allocation(process: HipProcess, address: int) -> Allocation | None:
     """Returns the allocation at an address, which may be a `__managed__` variable."""
     found = process.address_space.find(address)
     if found is None and _has_managed_variables is None and _share_managed_variables(process):
@@ -60,7 +60,7 @@ def find_allocation(process: Process, address: int) -> Allocation | None:
     return found
 
 
-def _module(process: Process, device: Device, fat_binary: int) -> Module:
+def _module(process: HipProcess, device: Device, fat_binary: int) -> Module:
     with _loading:
         if (device, fat_binary) not in _modules:
             code_object = code_object_at(registrations.claim_container(fat_binary), device.gpu)
@@ -74,7 +74,7 @@ def _module(process: Process, device: Device, fat_binary: int) -> Module:
         return _modules[device, fat_binary]
 
 
-def registered_function(process: Process, device: Device, stub: int) -> Function | None:
+def registered_function(process: HipProcess, device: Device, stub: int) -> Function | None:
     function = _functions.get((device, stub))
     if function is None and (symbol := registrations.find_symbol(stub)):
         module = _module(process, device, symbol.fat_binary)

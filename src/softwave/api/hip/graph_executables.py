@@ -25,7 +25,10 @@ from softwave.api.hip.graphs import (
 from softwave.api.hip.handles import DeviceId, StreamHandle, refusal
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.commands import Command, Copy, Fill, Launch
+from softwave.runtime.stream import Command
+from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Fill
+from softwave.runtime.function import Launch
 from softwave.runtime.graph import Graph, Node, RunGraph
 
 _ALL_FLAGS = 0xF
@@ -105,7 +108,7 @@ def hipGraphLaunch(thread: Thread, executable: ExecutableHandle, stream: StreamH
 def hipGraphUpload(thread: Thread, executable: ExecutableHandle, stream: StreamHandle) -> None:
     for node in executable.graph.nodes:
         if isinstance(node.command, Launch):
-            stream.device.backend.prepare(node.command.dispatch)
+            stream.device.prepare(node.command.dispatch)
 
 
 def _direction(thread: Thread, command: Command) -> list[bool]:
@@ -187,7 +190,7 @@ def hipDeviceGetGraphMemAttribute(
 ) -> None:
     """Reports the bytes in use, or for odd attributes their peak. No more are reserved."""
     require(0 <= attribute <= 3, "no such attribute")
-    gauge = device.device.graph_bytes
+    gauge = device.device.memory.graph_bytes
     value.set(gauge.highest if attribute % 2 else gauge.current)
 
 
@@ -196,9 +199,9 @@ def hipDeviceSetGraphMemAttribute(
     thread: Thread, device: DeviceId, attribute: Int, value: OutSize
 ) -> None:
     require(attribute in (1, 3) and value.get() == 0, "only a high-water mark can be set, to zero")
-    device.device.graph_bytes.highest = device.device.graph_bytes.current
+    device.device.memory.graph_bytes.highest = device.device.memory.graph_bytes.current
 
 
 @hip.entry
 def hipDeviceGraphMemTrim(thread: Thread, device: DeviceId) -> None:
-    device.device.release_abandoned()
+    device.device.memory.release_abandoned()

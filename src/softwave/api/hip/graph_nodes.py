@@ -14,7 +14,8 @@ from softwave.api.hip.graph_executables import Executable, ExecutableHandle, upd
 from softwave.api.hip.graphs import GraphHandle, NodeHandle, add_node
 from softwave.api.hip.status import HipError, invalid
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.commands import Command, Launch
+from softwave.runtime.stream import Command
+from softwave.runtime.function import Launch
 from softwave.runtime.graph import Node, RunGraph
 
 C = TypeVar("C")

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Annotated
 
+from softwave.runtime.stream import null_stream
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import CType, UnsignedTriple
-from softwave.api.hip.process import Context, reset_hooks
+from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread
 from softwave.runtime.device import Device
@@ -26,11 +27,16 @@ streams = Handles[Stream](refusal("stream", Status.ContextIsDestroyed, Status.In
 events = Handles[Event](refusal("event", Status.InvalidHandle))
 
 
+def live_stream(thread: Thread, handle: int) -> Stream | None:
+    """Returns the stream of a handle from hipStreamCreate, PyTorch or the Python API."""
+    return streams.find(handle) or thread.process.platform.exported_streams.get(handle)
+
+
 def find_stream(thread: Thread, handle: int) -> Stream:
     if handle > STREAM_PER_THREAD:
-        return streams[handle]
+        return live_stream(thread, handle) or streams[handle]
     if handle == STREAM_LEGACY:
-        return thread.device.null_stream
+        return null_stream(thread.device)
     return thread.own_stream() if handle else thread.default_stream()
 
 
@@ -38,7 +44,7 @@ def stream_or(status: Status) -> CType:
     """Returns a stream parameter's type, for calls with their own status for a stale handle."""
 
     def convert(thread: Thread, handle: int) -> Stream:
-        if handle > STREAM_PER_THREAD and streams.find(handle) is None:
+        if handle > STREAM_PER_THREAD and live_stream(thread, handle) is None:
             raise refusal("stream", status)(handle)
         return find_stream(thread, handle)
 
@@ -58,5 +64,5 @@ StreamHandle = Annotated[Stream, CType(convert=find_stream)]
 StreamOrInvalidHandle = Annotated[Stream, stream_or(Status.InvalidHandle)]
 EventHandle = Annotated[Event, events.parameter]
 DeviceId = Annotated[
-    Context, CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index))
+    PrimaryContext, CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index))
 ]

@@ -9,7 +9,7 @@ from softwave.api.hip.modules import FunctionHandle, find_function
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Launch
+from softwave.runtime.function import Launch
 from softwave.runtime.errors import TooMuchLds
 from softwave.runtime.function import Function
 from softwave.runtime.stream import Event, Stream
@@ -61,7 +61,7 @@ def _cooperative(function: Function, grid: Dim3, block: Dim3, values: bytes, lds
 
 
 def _between(start: Event | None, launch: Launch, stop: Event | None, stream: Stream) -> None:
-    stream.device.backend.prepare(launch.dispatch)  # the events time the kernel alone
+    stream.device.prepare(launch.dispatch)  # the events time the kernel alone
     if start:
         stream.record(start)
     stream.submit(launch)

@@ -61,7 +61,7 @@ def _precompiled_header(gpu: Gpu) -> HostBuffer:
 
 @hip.entry
 def __hipGetPCH(thread: Thread, header: OutPointer, size: OutUnsigned) -> None:
-    compiled = _precompiled_header(thread.process.gpu)
+    compiled = _precompiled_header(thread.process.platform.gpu)
     header.set(compiled.address)
     size.set(compiled.size)
 

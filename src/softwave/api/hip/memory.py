@@ -2,6 +2,7 @@
 
 import threading
 
+from softwave.api.hip.allocations import allocation_to_free, wait_and_free
 from softwave.abi.parameters import (
     Address,
     Out,
@@ -15,7 +16,7 @@ from softwave.abi.parameters import (
     field_of,
 )
 from softwave.api.hip.fat_binaries import find_allocation
-from softwave.api.hip.status import BadPointer, HipError, Status, invalid, require
+from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
 from softwave.arithmetic import align_up
@@ -36,24 +37,9 @@ def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: 
     thread.refuse_during_capture()
     device = thread.device
     if size:
-        allocation = device.allocate(size, kind)
+        allocation = thread.process.platform.allocate(device, size, kind)
         allocation.flags = flags
         pointer.set(allocation.address)
-
-
-def allocation_at(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:
-    found = find_allocation(thread.process, address)
-    if found is None or found.address != address or found.kind not in kinds or not found.backing:
-        reason = f"{address:#x} is not the start of an allocation that this call frees"
-        raise BadPointer(reason, address)
-    return found
-
-
-def _free(thread: Thread, allocation: Allocation) -> None:
-    """Like ROCm, waits only for the device that the memory was allocated on."""
-    thread.refuse_during_capture()
-    thread.process.drain(allocation.device)
-    allocation.device.release(allocation)
 
 
 @hip.entry
@@ -75,9 +61,9 @@ def hipFree(thread: Thread, pointer: Address) -> None:
         thread.process.context(0)  # programs call it to start the runtime
         return
     kinds = (MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED)
-    allocation = allocation_at(thread, pointer, *kinds)
+    allocation = allocation_to_free(thread, pointer, *kinds)
     if allocation.owner is None:
-        _free(thread, allocation)
+        wait_and_free(thread, allocation)
     else:
         from softwave.api.hip.pools import free_now
 
@@ -140,7 +126,7 @@ def hipMemAllocHost(thread: Thread, pointer: OutPointer, size: Size) -> None:
 @hip.entry
 def hipHostFree(thread: Thread, pointer: Address) -> None:
     if pointer:
-        _free(thread, allocation_at(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED))
+        wait_and_free(thread, allocation_to_free(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED))
 
 
 @hip.entry
@@ -160,8 +146,8 @@ def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigne
             require(is_registered, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
             starts |= other.attributes["starts"]
             first, end = min(first, other.address), max(end, other.end)
-            _free(thread, other)
-        registered = thread.device.register(first, end - first)
+            wait_and_free(thread, other)
+        registered = thread.device.memory.register(first, end - first)
         registered.flags, registered.attributes["starts"] = flags, starts
 
 
@@ -174,7 +160,7 @@ def hipHostUnregister(thread: Thread, pointer: Pointer) -> None:
         found.attributes["starts"].remove(pointer)
         if found.attributes["starts"]:
             return
-    _free(thread, found)
+    wait_and_free(thread, found)
 
 
 def _host_allocation(thread: Thread, address: int) -> Allocation:
@@ -200,15 +186,7 @@ def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> Non
 
 @hip.entry
 def hipMemGetInfo(thread: Thread, free: OutSize | None, total: OutSize | None) -> None:
-    """Programs fill what is free, so on the CPU that is no more than the machine has."""
-    device = thread.device
-    for stream in device.busy_streams():
-        stream.let_go()
-    device.release_abandoned()
-    capacity = device.gpu.memory_bytes
-    if device.backend_name == "cpu":
-        capacity = min(capacity, host_memory.host_bytes())
     if free:
-        free.set(max(capacity - device.used_bytes, 0))
+        free.set(thread.process.platform.free_bytes(thread.device))
     if total:
-        total.set(device.gpu.memory_bytes)
+        total.set(thread.device.gpu.memory_bytes)

@@ -24,7 +24,13 @@ from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPi
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import INFERRED, Directed, check_copy, check_fill
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box, Copy, Fill, Launch, Nothing, RecordEvent, WaitEvent
+from softwave.runtime.commands import Box
+from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Fill
+from softwave.runtime.function import Launch
+from softwave.runtime.commands import Nothing
+from softwave.runtime.stream import RecordEvent
+from softwave.runtime.stream import WaitEvent
 from softwave.runtime.graph import RunGraph
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import MemoryKind

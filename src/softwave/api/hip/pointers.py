@@ -51,7 +51,7 @@ def hipPointerGetAttributes(
         require(thread.version >= 6, "ROCm 5 has no type for ordinary memory")
         return
     attributes.type = _memory_type(thread, found)
-    attributes.device = found.device.index
+    attributes.device = found.device_index
     attributes.devicePointer = found.device_address + pointer - found.address
     attributes.hostPointer = pointer if found.on_host else 0
     attributes.isManaged = found.kind is MemoryKind.MANAGED
@@ -64,14 +64,14 @@ def _answers(thread: Thread, found: Allocation, pointer: int) -> dict[int, tuple
     from softwave.api.hip.pools import pool_handle
 
     return {
-        _CONTEXT: ("P", contexts.of(thread.process.context(found.device.index))),
+        _CONTEXT: ("P", contexts.of(thread.process.context(found.device_index))),
         _MEMORY_TYPE: ("I", _memory_type(thread, found)),
         _DEVICE_POINTER: ("P", found.device_address + pointer - found.address),
         _HOST_POINTER: ("P", pointer if found.on_host else 0),
         _SYNC_MEMOPS: ("?", found.attributes.get(SYNCHRONOUS, 0)),
         _BUFFER_ID: ("I", found.serial),
         _IS_MANAGED: ("?", found.kind is MemoryKind.MANAGED),
-        _DEVICE_ORDINAL: ("i", found.device.index),
+        _DEVICE_ORDINAL: ("i", found.device_index),
         _RANGE_START: ("P", found.address),
         _RANGE_SIZE: ("Q", found.size),
         _MAPPED: ("?", True),

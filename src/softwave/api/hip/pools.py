@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from softwave.runtime.stream import null_stream
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Address,
@@ -15,8 +16,8 @@ from softwave.abi.parameters import (
 )
 from softwave.abi.structures import Structure, fields
 from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
-from softwave.api.hip.memory import allocation_at, hipFree
-from softwave.api.hip.process import Context, reset_hooks
+from softwave.api.hip.allocations import allocation_to_free, wait_and_free
+from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import BadPointer, Status, invalid, require
 from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
 from softwave.api.hip.thread import Thread, hip
@@ -39,23 +40,23 @@ class hipMemAccessDesc(Structure):
     _fields_ = fields("Location location; int flags", Location=hipMemLocation)
 
 
-def _default_pool(context: Context) -> Pool:
+def _default_pool(context: PrimaryContext) -> Pool:
     with context.device.lock:
         if not context.pools:
             context.pools.append(Pool(context.device))
         return context.pools[0]
 
 
-def _current_pool(context: Context) -> Pool:
+def _current_pool(context: PrimaryContext) -> Pool:
     return context.chosen_pool or _default_pool(context)
 
 
-def _context_or_invalid(thread: Thread, device: int) -> Context:
+def _context_or_invalid(thread: Thread, device: int) -> PrimaryContext:
     require(0 <= device < len(thread.process.contexts), f"there is no device {device}")
     return thread.process.context(device)
 
 
-def context_for(thread: Thread, properties: hipMemPoolProps) -> Context:
+def context_for(thread: Thread, properties: hipMemPoolProps) -> PrimaryContext:
     location = properties.location
     require(properties.allocType == _PINNED and location.type == _LOCATION_DEVICE, "bad properties")
     return _context_or_invalid(thread, location.id)
@@ -94,14 +95,14 @@ def hipMallocAsync(
 def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle) -> None:
     if not pointer:
         return require(thread.version >= 7, "pointer is null")
-    allocation = allocation_at(thread, pointer, MemoryKind.DEVICE)
+    allocation = allocation_to_free(thread, pointer, MemoryKind.DEVICE)
     if memory := GraphMemory.of(allocation):
         return stream.submit(FreeNode(memory))
     require(stream.capture is None, "a graph can free only memory from a graph")
     if isinstance(allocation.owner, Pool):
         return _give_back(allocation.owner, allocation, stream)
     require(allocation.owner is None, "it is freed already")
-    return hipFree(thread, pointer)
+    return wait_and_free(thread, allocation)
 
 
 def free_now(thread: Thread, allocation: Allocation) -> None:
@@ -109,7 +110,8 @@ def free_now(thread: Thread, allocation: Allocation) -> None:
     thread.refuse_during_capture()
     pool = allocation.owner
     if not isinstance(pool, Pool):
-        return hipFreeAsync(thread, allocation.address, allocation.device.null_stream)
+        device = thread.process.platform.device_of(allocation)
+        return hipFreeAsync(thread, allocation.address, null_stream(device))
     _give_back(pool, allocation, None)
     return pool.trim(pool.release_threshold)
 

@@ -6,7 +6,7 @@ from typing import Any
 from softwave.abi.parameters import Int, OutInt, OutSize, Pointer, Text
 from softwave.abi.structures import Structure
 from softwave.api.hip.handles import DeviceId
-from softwave.api.hip.process import Context
+from softwave.api.hip.process import PrimaryContext
 from softwave.api.hip.property_layouts import (
     ATTRIBUTES,
     hipDeviceProp_tR0000,
@@ -29,7 +29,7 @@ _ALWAYS_ONE = """
 """
 
 
-def _properties(context: Context) -> dict[str, Any]:
+def _properties(context: PrimaryContext) -> dict[str, Any]:
     """Returns a device's properties by name. What is missing is zero, as all texture limits are."""
     device, gpu = context.device, context.device.gpu
     major, minor, stepping = gpu.version
@@ -37,14 +37,14 @@ def _properties(context: Context) -> dict[str, Any]:
     return {
         **dict.fromkeys(_ALWAYS_ONE.split(), 1),
         "name": gpu.marketing_name.encode(),
-        "uuid": device_uuid(context.physical_index).encode(),
+        "uuid": device_uuid(context.platform.physical_index(device)).encode(),
         "gcnArchName": gpu.target_id.encode(),
         "gcnArch": major * 100 + minor * 10 + stepping,
         "major": major,
         "minor": minor,
         "arch": _ARCHITECTURE_FEATURES,
         "integrated": int(gpu.integrated),
-        "pciBusID": context.pci_bus,
+        "pciBusID": context.platform.pci_bus(device),
         "pciChipId": gpu.chip_id,
         "numberOfXccs": gpu.dies,
         "ECCEnabled": int(("sramecc", True) in gpu.target_features),
@@ -82,7 +82,7 @@ def _properties(context: Context) -> dict[str, Any]:
     }
 
 
-def _fill(target: Structure, context: Context) -> None:
+def _fill(target: Structure, context: PrimaryContext) -> None:
     filled = type(target)()
     for name, value in _properties(context).items():
         if hasattr(filled, name):
@@ -166,7 +166,7 @@ def hipDeviceComputeCapability(
 
 @hip.entry
 def hipDeviceGetPCIBusId(thread: Thread, text: Pointer, room: Int, device: DeviceId) -> None:
-    identifier = b"0000:%02x:00.0" % device.pci_bus
+    identifier = b"0000:%02x:00.0" % device.platform.pci_bus(device.device)
     _write_text(text, room, identifier)
     require(room > len(identifier), "the buffer is too small")
 
@@ -175,6 +175,6 @@ def hipDeviceGetPCIBusId(thread: Thread, text: Pointer, room: Int, device: Devic
 def hipDeviceGetByPCIBusId(thread: Thread, device: OutInt, text: Text) -> None:
     if match := re.fullmatch(rb"(?:0+:)?([0-9a-f]+):0+(?:\.0)?", text.lower()):
         for context in thread.process.contexts:
-            if context.pci_bus == int(match[1], 16):
+            if context.platform.pci_bus(context.device) == int(match[1], 16):
                 return device.set(context.device.index)
     raise invalid("no device has that bus ID")

@@ -122,10 +122,6 @@ class BadPointer(HipError):
         self.addresses = addresses
 
 
-class NotOffered(Exception):
-    """Ends a call with hipErrorNotSupported, and names the call on stderr."""
-
-
 def require(condition: object, reason: str, status: Status = Status.InvalidValue) -> None:
     if not condition:
         raise HipError(status, reason)

@@ -3,6 +3,7 @@
 import ctypes
 from typing import NamedTuple
 
+from softwave.runtime.packets import CallRole
 from softwave.abi.parameters import (
     Address,
     Int,
@@ -23,13 +24,16 @@ from softwave.api.hip.handles import (
     StreamHandle,
     StreamOrInvalidHandle,
     find_stream,
+    live_stream,
     streams,
 )
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.arithmetic import ceil_div
 from softwave.errors import KernelFault, UnsupportedError
-from softwave.runtime.commands import HostCall, WaitEvent, Write
+from softwave.runtime.commands import HostCall
+from softwave.runtime.stream import WaitEvent
+from softwave.runtime.commands import Write
 from softwave.runtime.errors import NotCapturable
 from softwave.runtime.stream import Event, Stream
 
@@ -52,9 +56,7 @@ class HostFunction(NamedTuple):
         _HOST_FUNCTION(self.function)(self.data)
 
     def run(self, stream: Stream) -> None:
-        if watcher := stream.device.order_watcher:
-            watcher.host_follows(stream)
-        stream.queue.call(self.call)
+        stream.call(self.call, CallRole.PROGRAM)
 
 
 @hip.entry
@@ -148,7 +150,7 @@ def hipStreamGetDevice(thread: Thread, stream: StreamHandle, device: OutInt) -> 
 
 @hip.query
 def hipGetStreamDeviceId(thread: Thread, stream: Address) -> int:
-    is_live = stream <= STREAM_PER_THREAD or streams.find(stream)
+    is_live = stream <= STREAM_PER_THREAD or live_stream(thread, stream)
     return find_stream(thread, stream).device.index if is_live else -1
 
 
@@ -216,7 +218,7 @@ def _check_flag(thread: Thread, address: int, size: int) -> bool:
     """Checks the address of a value, and returns whether the host can read it."""
     found = thread.process.address_space.find(address)
     require(found and address + size <= found.end, "the value is not in memory from HIP")
-    return bool(found and (found.on_host or found.device.backend.device_memory_is_host_visible))
+    return bool(found and (found.on_host or thread.device.backend.device_memory_is_host_visible))
 
 
 def _wait_for_value(
@@ -239,9 +241,7 @@ def _wait_for_value(
         while not tests[test](seen := cell.value):
             await_change([Word(cell, seen)])
 
-    if watcher := stream.device.order_watcher:
-        watcher.awaits_value(stream)
-    stream.submit(HostCall(wait))
+    stream.submit(HostCall(wait, CallRole.VALUE_WAIT))
 
 
 @hip.entry

@@ -7,10 +7,12 @@ import weakref
 from functools import cached_property
 
 from softwave import errors
+from softwave.abi.entries import NotOffered
+from softwave.runtime.stream import null_stream
 from softwave.abi.entries import Api, say_defect
 from softwave.abi.parameters import NullArgument
-from softwave.api.hip.process import Context, Process, the_process
-from softwave.api.hip.status import BadPointer, HipError, NotOffered, Status
+from softwave.api.hip.process import PrimaryContext, HipProcess, the_process
+from softwave.api.hip.status import BadPointer, HipError, Status
 from softwave.backends.interface import Dim3
 from softwave.codeobject.sections import UnreadableFile
 from softwave.codeobject.target_id import NoCodeForGpu
@@ -35,6 +37,7 @@ _STATUSES: dict[type, Status] = {
     NoCodeForGpu: Status.NoBinaryForGpu,
     errors.KernelFault: Status.LaunchFailure,
     errors.MemoryFault: Status.IllegalAddress,
+    errors.ObserverError: Status.Unknown,
     errors.LaunchError: Status.InvalidConfiguration,
     refusals.BadArguments: Status.InvalidValue,
     refusals.TooMuchLds: Status.InvalidValue,
@@ -65,17 +68,17 @@ class Thread:
         self.last_error = Status.Success  # until it is read
         self.last_status = Status.Success  # of the latest call
         self.capture_mode = CAPTURE_GLOBAL
-        self.context_stack: list[Context] = []
+        self.context_stack: list[PrimaryContext] = []
         # Each is a grid, a block, bytes of LDS, a stream, and the arguments so far.
         self.configured_calls: list[tuple[Dim3, Dim3, int, Stream, bytearray]] = []
         self._own_streams: dict[Device, Stream] = {}
 
     @cached_property
-    def process(self) -> Process:
+    def process(self) -> HipProcess:
         return the_process()
 
     @cached_property
-    def context(self) -> Context:
+    def context(self) -> PrimaryContext:
         """The current device. May be assigned."""
         return self.process.context(0)
 
@@ -84,7 +87,7 @@ class Thread:
         return self.context.device
 
     def default_stream(self) -> Stream:
-        return self.own_stream() if self.per_thread else self.context.device.null_stream
+        return self.own_stream() if self.per_thread else null_stream(self.context.device)
 
     def own_stream(self) -> Stream:
         """Returns the stream that hipStreamPerThread names on the current device."""
@@ -114,7 +117,7 @@ class Thread:
 
     def failed(self, name: str, error: BaseException) -> int:
         if isinstance(error, KeyboardInterrupt):
-            self.process.stop_kernels()
+            self.process.platform.stop_kernels()
             raise error
         self.last_error = self.last_status = self.status_of(name, error)
         return self.last_error
@@ -123,8 +126,8 @@ class Thread:
         return Status(status).c_name
 
     def status_of(self, name: str, error: BaseException) -> Status:
-        if isinstance(error, BadPointer) and (watcher := self.device.memory_watcher):
-            watcher.refused(name, str(error), error.addresses)
+        if isinstance(error, BadPointer):
+            self.device.observers.refused(name, str(error), error.addresses)
         note_failure(
             name, error, is_launch="Launch" in name, is_missing=isinstance(error, NotOffered)
         )

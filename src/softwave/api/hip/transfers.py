@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
+from softwave.runtime.stream import null_stream
 from softwave.abi.entries import taking_parameters_of
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
@@ -11,7 +12,11 @@ from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box, Command, Copy, Fill, Write
+from softwave.runtime.commands import Box
+from softwave.runtime.stream import Command
+from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Write
 from softwave.runtime.errors import ImplicitDependency
 from softwave.runtime.memory import Allocation
 from softwave.runtime.stream import Event, Stream
@@ -80,7 +85,7 @@ def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
         raise BadPointer("a pointer is null")
     check_kind(kind)
     to, source = locate(thread, copy.to, copy.extent), locate(thread, copy.source, copy.extent)
-    if not (to or source or thread.process.xnack or kind in (HOST_TO_HOST, INFERRED)):
+    if not (to or source or thread.process.platform.xnack or kind in (HOST_TO_HOST, INFERRED)):
         reason = "neither pointer is to device memory"
         raise BadPointer(reason, copy.to.address, copy.source.address)
     return to, source
@@ -91,23 +96,23 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
         return
     to, source = check_copy(thread, copy, kind)
     used = stream or thread.default_stream()
-    owners = {side.device for side in (to, source) if side and not side.on_host}
+    owners = {used.device.peers[side.device_index] for side in (to, source) if side and not side.on_host}
     # ROCm orders a copy of another device's memory with that device's null stream.
     is_capturing = any(capture.active for capture in thread.process.captures)
     others = () if is_capturing else owners - {used.device}
     for other in others:
-        _follow(used, other.null_stream)
+        _follow(used, null_stream(other))
     if stream is None:
         _submit_now(thread, used, copy, _is_deferrable(to) and _is_deferrable(source))
     elif used.capture is not None or (to and source):
         used.submit(copy)
-    elif to and _can_stage(copy) and not used.device.idle():
+    elif to and _can_stage(copy) and not used.device.streams.idle():
         used.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
     else:  # the program may reuse or free ordinary memory as soon as the call returns
         used.submit(copy)
         _wait(used, as_a_card_would=not (to and _can_stage(copy)))
     for other in others if used.device not in owners else ():
-        _follow(other.null_stream, used)
+        _follow(null_stream(other), used)
 
 
 def _can_stage(copy: Copy) -> bool:
@@ -122,7 +127,7 @@ def _follow(stream: Stream, leader: Stream) -> None:
 
 def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
     found = locate(thread, fill.to, fill.extent)
-    if not (found or thread.process.xnack):
+    if not (found or thread.process.platform.xnack):
         raise BadPointer(f"{fill.to.address:#x} is not in memory from HIP", fill.to.address)
     return found
 
@@ -150,7 +155,7 @@ def _submit_now(thread: Thread, stream: Stream, command: Command, within_device:
     if stream.capture is not None:
         raise stream.capture.spoil(ImplicitDependency("the call is synchronous"))
     thread.refuse_during_capture(ImplicitDependency)
-    waits = not within_device or stream.device.idle()
+    waits = not within_device or stream.device.streams.idle()
     stream.submit(command)
     if waits:
         _wait(stream, as_a_card_would=not within_device)

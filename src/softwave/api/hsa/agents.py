@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import OutPointer, OutSize, Pointer, Size, Text, Unsigned
-from softwave.api.hip.process import Context
+from softwave.runtime.platform import Platform
 from softwave.api.hsa.answers import Answers, answer, listing, padded, wide
 from softwave.api.hsa.library import Library, handles, untraced
 from softwave.api.hsa.status import HsaError, Status, require
@@ -25,13 +25,17 @@ _ROUND_TO_NEAREST, _FBARRIERS = 2, 32
 
 
 class Agent(NamedTuple):
-    context: Context | None  # None for the CPU
+    gpu_device: Device | None  # None for the CPU
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.gpu_device is not None
 
     @property
     def device(self) -> Device:
-        if self.context is None:
+        if self.gpu_device is None:
             raise HsaError(Status.INVALID_AGENT, "the agent is the CPU, which runs no kernels")
-        return self.context.device
+        return self.gpu_device
 
 
 class Isa(NamedTuple):
@@ -51,17 +55,13 @@ _WavefrontHandle = Annotated[int, _WAVEFRONTS.parameter]
 
 
 def all_agents(library: Library) -> list[Agent]:
-    return [CPU, *map(Agent, library.process.contexts)]
-
-
-def agent_of(library: Library, device: Device) -> Agent:
-    return Agent(library.process.contexts[device.index])
+    return [CPU, *map(Agent, library.platform.devices)]
 
 
 @untraced.entry
 def hsa_system_get_info(library: Library, attribute: Unsigned, value: Pointer) -> None:
-    xnack, contexts = library.process.xnack, library.process.contexts
-    clock = contexts[0].device.clock if contexts else Clock()
+    xnack, devices = library.platform.xnack, library.platform.devices
+    clock = devices[0].clock if devices else Clock()
     answers: Answers = {
         0: struct.pack("H", 1),  # VERSION_MAJOR
         1: struct.pack("H", 1),  # VERSION_MINOR
@@ -119,8 +119,8 @@ def list_agents(library: Library, result: OutPointer) -> None:
 def hsa_agent_get_info(
     library: Library, agent: AgentHandle, attribute: Unsigned, value: Pointer
 ) -> None:
-    answers = {**_cpu_answers(), **(_gpu_answers(agent.context) if agent.context else {})}
-    answer(answers, attribute, value)
+    of_gpu = _gpu_answers(library.platform, agent.device) if agent.is_gpu else {}
+    answer({**_cpu_answers(), **of_gpu}, attribute, value)
 
 
 def _cpu_answers() -> Answers:
@@ -159,9 +159,9 @@ def _cpu_answers() -> Answers:
     }
 
 
-def _gpu_answers(context: Context) -> Answers:
-    device, node = context.device, context.physical_index + 1
-    gpu = device.gpu
+def _gpu_answers(platform: Platform, device: Device) -> Answers:
+    gpu, index = device.gpu, platform.physical_index(device)
+    node = index + 1
     cache_sizes = [min(cache.size_bytes, 2**32 - 1) for _, cache in gpu.numbered_caches]
     return {
         0: padded(gpu.target),
@@ -187,7 +187,7 @@ def _gpu_answers(context: Context) -> Answers:
         0xA002: gpu.compute_units,
         0xA003: gpu.clock_mhz,
         0xA004: node,  # DRIVER_NODE_ID
-        0xA006: context.pci_bus << 8,  # BDFID
+        0xA006: platform.pci_bus(device) << 8,  # BDFID
         0xA007: gpu.memory_bus_bits,
         0xA008: gpu.memory_clock_mhz,
         0xA009: padded(gpu.marketing_name),
@@ -195,10 +195,10 @@ def _gpu_answers(context: Context) -> Answers:
         0xA00B: gpu.generation.simds_per_cu,
         0xA00C: gpu.shader_engines,
         0xA00D: gpu.arrays_per_engine,
-        0xA011: f"GPU-{device_uuid(context.physical_index)}\0".encode(),
+        0xA011: f"GPU-{device_uuid(index)}\0".encode(),
         0xA013: False,  # SVM_DIRECT_HOST_ACCESS
         0xA014: gpu.compute_units,  # COOPERATIVE_COMPUTE_UNIT_COUNT
-        0xA015: wide(gpu.memory_bytes - device.used_bytes),  # MEMORY_AVAIL
+        0xA015: wide(platform.free_bytes(device)),  # MEMORY_AVAIL
         0xA016: wide(gpu.wall_clock_mhz * 10**6),  # TIMESTAMP_FREQUENCY
         0xA10A: 1,  # NUM_SDMA_ENG
         0xA111: gpu.dies,  # NUM_XCC
@@ -210,7 +210,7 @@ def _gpu_answers(context: Context) -> Answers:
 
 @untraced.entry
 def list_caches(library: Library, agent: AgentHandle, result: OutPointer) -> None:
-    listing(result, map(_CACHES.of, agent.device.gpu.numbered_caches if agent.context else ()))
+    listing(result, map(_CACHES.of, agent.device.gpu.numbered_caches if agent.is_gpu else ()))
 
 
 @untraced.entry
@@ -231,12 +231,12 @@ def _isas(gpu: Gpu) -> list[Isa]:
 @untraced.entry
 def list_isas(library: Library, agent: AgentHandle, result: OutPointer) -> None:
     """Lists the GPU's ISA without its family's, like ROCm 6.2: LLVM 19 would take the last."""
-    listing(result, map(_ISAS.of, _isas(agent.device.gpu)[:1] if agent.context else ()))
+    listing(result, map(_ISAS.of, _isas(agent.device.gpu)[:1] if agent.is_gpu else ()))
 
 
 @untraced.entry
 def hsa_isa_from_name(library: Library, name: Text, result: OutSize) -> None:
-    gpu = library.process.gpu
+    gpu = library.platform.gpu
     known = {isa.name: isa for isa in (*_isas(gpu), Isa(gpu, _ISA_PREFIX + gpu.target))}
     text = name.decode(errors="replace")
     require(text in known, f"the simulated GPU does not run {text}", Status.INVALID_ISA_NAME)

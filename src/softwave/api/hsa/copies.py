@@ -19,7 +19,10 @@ from softwave.api.hsa.signals import Signal, SignalHandle, awaiting_zero, signal
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.errors import KernelFault, SoftwaveError
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box, Command, Copy, Fill
+from softwave.runtime.commands import Box
+from softwave.runtime.stream import Command
+from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Fill
 from softwave.runtime.device import Device
 from softwave.runtime.mapping import Mapping, current_mapping
 from softwave.runtime.stream import Stream
@@ -32,17 +35,16 @@ def _mover(library: Library, call: str, size: int, *addresses: int) -> Device:
     """Checks the ranges, and gives the device that holds one of them."""
     device = host_device(library)
     for address in addresses:
-        found = library.process.address_space.find(address)
+        found = library.platform.address_space.find(address)
         if found and not found.on_host:
-            device = found.device
+            device = library.platform.device_of(found)
         if found and found.backing and (excess := address + size - found.end) > 0:
             reason = f"{size:,} bytes overrun the allocation by {excess:,}"
         elif not found and not host_memory.is_mapped(address, size):
             reason = f"the program has no {size:,} bytes of memory at {address:#x}"
         else:
             continue
-        if device.memory_watcher:
-            device.memory_watcher.refused(call, reason, (address,))
+        device.observers.refused(call, reason, (address,))
         raise HsaError(Status.INVALID_ARGUMENT, reason)
     return device
 

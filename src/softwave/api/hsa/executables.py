@@ -166,8 +166,7 @@ def _load(executable: Executable, agent: Agent, reader: Reader) -> Module:
     device, code_object = agent.device, CodeObject(reader.data, reader.file)
     if not best_target([code_object.target_id], device.gpu):
         raise NoCodeForGpu(device.gpu, [code_object.target_id])
-    module = Module(device, code_object, constructs=False)
-    module.image.survives_reset = True
+    module = Module(device, code_object, constructs=False, survives_reset=True)
     executable.modules.append(module)
     for name, symbol in code_object.symbols.items():
         if symbol.kind == "object":

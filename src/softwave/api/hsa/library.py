@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from softwave import errors
+from softwave.abi.entries import NotOffered
 from softwave.abi.entries import Api, say_defect
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import NullArgument
-from softwave.api.hip.process import Process, the_process
-from softwave.api.hip.status import NotOffered
+from softwave.abi.process import the_platform
+from softwave.runtime.platform import Platform
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.progress import say_once
@@ -23,6 +24,7 @@ _STATUSES: dict[type, Status] = {
     errors.UnsupportedError: Status.ILLEGAL_INSTRUCTION,
     errors.CodeObjectError: Status.INVALID_CODE_OBJECT,
     NoCodeForGpu: Status.INCOMPATIBLE_ARGUMENTS,
+    errors.ObserverError: Status.ERROR,
     errors.LaunchError: Status.INCOMPATIBLE_ARGUMENTS,
     errors.KernelFault: Status.EXCEPTION,
     errors.MemoryFault: Status.MEMORY_FAULT,
@@ -40,7 +42,7 @@ def status_of(name: str, error: BaseException) -> Status:
 
 
 class Library:
-    """HSA keeps nothing for a thread, so all callers share this."""
+    """The library's state. HSA keeps nothing for a thread, so this is every call's caller."""
 
     def __init__(self) -> None:
         self.version = 0
@@ -52,16 +54,16 @@ class Library:
         require(self.openings, "hsa_init has not been called", Status.NOT_INITIALIZED)
 
     @property
-    def process(self) -> Process:
+    def platform(self) -> Platform:
         self.require_open()
-        return the_process()
+        return the_platform()
 
     def succeeded(self) -> int:
         return 0
 
     def failed(self, name: str, error: BaseException) -> int:
         if isinstance(error, KeyboardInterrupt):
-            the_process().stop_kernels()
+            the_platform().stop_kernels()
             raise error
         note_failure(name, error, is_missing=isinstance(error, NotOffered))
         if isinstance(error, NotOffered):
@@ -107,7 +109,7 @@ UPDATES = f"{LOADS} screlease release scacq_screl acq_rel"
 
 @hsa.entry
 def hsa_init(library: Library) -> None:
-    the_process()
+    the_platform()
     with library.lock:
         library.openings += 1
 

@@ -5,6 +5,7 @@ import struct
 import threading
 from typing import Annotated, NamedTuple
 
+from softwave.abi.process import the_platform
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Address,
@@ -22,7 +23,6 @@ from softwave.api.hsa.agents import (
     CPU,
     Agent,
     AgentHandle,
-    agent_of,
     all_agents,
 )
 from softwave.api.hsa.answers import Answers, answer, listing, wide
@@ -59,13 +59,13 @@ _locking = threading.Lock()
 
 def host_device(library: Library) -> Device:
     """Returns the device whose back end provides the host memory that kernels can reach."""
-    contexts = library.process.contexts
-    require(contexts, "the *_VISIBLE_DEVICES variables hide every GPU", Status.OUT_OF_RESOURCES)
-    return contexts[0].device
+    devices = library.platform.devices
+    require(devices, "the *_VISIBLE_DEVICES variables hide every GPU", Status.OUT_OF_RESOURCES)
+    return devices[0]
 
 
 def _pools(agent: Agent) -> list[MemoryPool]:
-    kinds = (_COARSE, 0) if agent.context else (_FINE, _KERNARG | _FINE, _COARSE)
+    kinds = (_COARSE, 0) if agent.is_gpu else (_FINE, _KERNARG | _FINE, _COARSE)
     return [MemoryPool(agent, flags) for flags in kinds]
 
 
@@ -77,12 +77,12 @@ def list_pools(library: Library, agent: AgentHandle, result: OutPointer) -> None
 @untraced.entry
 def list_regions(library: Library, agent: AgentHandle, result: OutPointer) -> None:
     """Lists an agent's regions. Unlike its pools, a GPU's regions include the host's."""
-    listing(result, map(_REGIONS.of, _pools(agent) + (_pools(CPU) if agent.context else [])))
+    listing(result, map(_REGIONS.of, _pools(agent) + (_pools(CPU) if agent.is_gpu else [])))
 
 
 def _common_answers(pool: MemoryPool) -> Answers:
     size = host_memory.host_bytes()
-    if pool.agent.context:
+    if pool.agent.is_gpu:
         gpu = pool.agent.device.gpu
         size = gpu.memory_bytes if pool.flags else gpu.max_lds_bytes
     granule = wide(_PAGE_BYTES if pool.flags else 0)
@@ -135,10 +135,10 @@ def hsa_amd_memory_pool_allocate(
 ) -> None:
     require(size, "the size is zero")
     require(pool.flags, "LDS cannot be allocated", Status.INVALID_ALLOCATION)
-    if pool.agent.context:
-        allocation = pool.agent.device.allocate(size, MemoryKind.DEVICE, _PAGE_BYTES)
+    if pool.agent.is_gpu:
+        allocation = pool.agent.device.memory.allocate(size, MemoryKind.DEVICE, _PAGE_BYTES)
     else:
-        allocation = host_device(library).allocate(size, MemoryKind.PINNED, _PAGE_BYTES)
+        allocation = host_device(library).memory.allocate(size, MemoryKind.PINNED, _PAGE_BYTES)
     allocation.attributes["pool"] = pool
     allocation.survives_reset = True
     _allocated[allocation.address] = allocation
@@ -159,12 +159,12 @@ def hsa_amd_memory_pool_free(library: Library, pointer: Address) -> None:
     allocation = _allocated.pop(pointer, None)
     if allocation is None:
         return require(not pointer, "no allocation starts there", Status.INVALID_ALLOCATION)
-    device = allocation.device
-    if device.can_release():
-        device.release(allocation)
-        device.release_abandoned()
+    memory = library.platform.device_of(allocation).memory
+    if memory.can_release():
+        memory.release(allocation)
+        memory.release_abandoned()
     else:
-        device.abandoned.append(allocation)
+        memory.abandoned.append(allocation)
 
 
 teardown.entry(hsa_amd_memory_pool_free, "hsa_memory_free")
@@ -174,7 +174,7 @@ teardown.entry(hsa_amd_memory_pool_free, "hsa_memory_free")
 def _free_all() -> None:
     while _allocated:
         _, allocation = _allocated.popitem()
-        allocation.device.free(allocation)
+        the_platform().device_of(allocation).memory.free(allocation)
 
 
 def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:
@@ -188,12 +188,13 @@ def hsa_amd_agents_allow_access(
 ) -> None:
     named = _require_agents(library, agents, count)
     require(count and not flags, "there are no agents, or there are flags")
-    found = library.process.address_space.find(pointer)
+    found = library.platform.address_space.find(pointer)
     if found is None:
         raise HsaError(Status.ERROR, f"{pointer:#x} is in no allocation")
-    is_visible = found.on_host or found.device.backend.device_memory_is_host_visible
+    device = library.platform.device_of(found)
+    is_visible = found.on_host or device.backend.device_memory_is_host_visible
     require(is_visible or CPU not in named, "the host cannot reach the card's memory", Status.ERROR)
-    found.device.share(found, [agent.device for agent in named if agent.context])
+    device.memory.share(found, [agent.device.index for agent in named if agent.is_gpu])
 
 
 @hsa.entry
@@ -202,7 +203,7 @@ def hsa_amd_memory_lock(
 ) -> None:
     _require_agents(library, agents, count)
     require(size and host_memory.is_mapped(pointer, size), "the range is not the program's memory")
-    device, space = host_device(library), library.process.address_space
+    device, space = host_device(library), library.platform.address_space
     with _locking:
         found = space.find(pointer)
         if found and found.backing:
@@ -211,7 +212,7 @@ def hsa_amd_memory_lock(
             _locks.setdefault(pointer, []).append(None)
         else:
             # Ranges may overlap, which the back ends allow and the address space does not.
-            result.set(device.backend.register(pointer, size))
+            result.set(device.memory.register_range(pointer, size))
             _locks.setdefault(pointer, []).append((device, size))
 
 
@@ -238,7 +239,7 @@ def hsa_amd_memory_unlock(library: Library, pointer: Address) -> None:
             return
         if registration := _locks[pointer].pop():
             device, size = registration
-            device.backend.unregister(pointer, size)
+            device.memory.unregister_range(pointer, size)
         if not _locks[pointer]:
             del _locks[pointer]
 
@@ -271,9 +272,9 @@ def _locked_range(address: int) -> tuple[int, int] | None:
 def _description(library: Library, pointer: int) -> tuple[int, ...]:
     """Returns the fields of hsa_amd_pointer_info_t that follow its size."""
     cpu = AGENTS.of(CPU)
-    if found := library.process.address_space.find(pointer):
+    if found := library.platform.address_space.find(pointer):
         kind = _ALLOCATED if found.backing else _LOCKED
-        owner = cpu if found.on_host else AGENTS.of(agent_of(library, found.device))
+        owner = cpu if found.on_host else AGENTS.of(Agent(library.platform.device_of(found)))
         pool = found.attributes.get("pool")
         flags = pool.flags if pool else _FINE if found.on_host else _COARSE
         host_address = found.address if found.on_host else 0
@@ -309,7 +310,7 @@ def hsa_amd_pointer_info(
 
 @untraced.entry
 def hsa_amd_pointer_info_set_userdata(library: Library, pointer: Pointer, data: Address) -> None:
-    found = library.process.address_space.find(pointer)
+    found = library.platform.address_space.find(pointer)
     if found is None:
         raise HsaError(Status.INVALID_ARGUMENT, f"{pointer:#x} is in no allocation")
     found.attributes["user data"] = data

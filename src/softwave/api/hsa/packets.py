@@ -4,6 +4,7 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
+from softwave.runtime.hostcall import listener_of
 from softwave.abi.waiting import Word
 from softwave.api.hsa.executables import function_at
 from softwave.api.hsa.scheduler import Watch
@@ -11,7 +12,9 @@ from softwave.api.hsa.signals import Signal, awaiting_zero, comparison, signal_o
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Command, Launch, Nothing
+from softwave.runtime.stream import Command
+from softwave.runtime.function import Launch
+from softwave.runtime.commands import Nothing
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
 
@@ -97,7 +100,7 @@ def _arguments(function: Function, address: int) -> bytes:
     device, size = function.device, function.kernel.argument_bytes
     found = device.address_space.find(address)
     if found and not found.on_host:
-        given = device.read(address, min(size, found.end - address))
+        given = device.memory.read(address, min(size, found.end - address))
     else:
         given = host_memory.read_mapped(address, min(size, found.end - address) if found else size)
     require(
@@ -107,9 +110,9 @@ def _arguments(function: Function, address: int) -> bytes:
     )
     services = {}
     if "hostcall_buffer" in function.hidden:
-        services["hostcall_buffer"] = device.listener.address
+        services["hostcall_buffer"] = listener_of(device).address
     if "heap_v1" in function.hidden:
-        services["heap_v1"] = device.listener.heap.address
+        services["heap_v1"] = listener_of(device).heap.address
     arguments = function.hidden.filled(given.ljust(size, b"\0"), services)
     if function.hidden.value(arguments, "group_size_x") == 0:
         say_once(

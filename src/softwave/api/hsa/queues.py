@@ -156,7 +156,7 @@ def hsa_queue_create(
 ) -> None:
     require(size.bit_count() == 1, f"{size} is not a power of two")
     require(kind <= _COOPERATIVE, f"{kind} is no hsa_queue_type_t")
-    require(agent.context, "the CPU has no queues", Status.INVALID_QUEUE_CREATION)
+    require(agent.is_gpu, "the CPU has no queues", Status.INVALID_QUEUE_CREATION)
     require(kind != _COOPERATIVE, "no queue is cooperative", Status.INVALID_QUEUE_CREATION)
     gpu = agent.device.gpu
     smallest, largest = gpu.queue_packets

@@ -19,7 +19,7 @@ from softwave.backends.blocking import blocked_until
 from softwave.backends.interface import Marker
 from softwave.errors import SoftwaveError
 from softwave.runtime.clock import Span
-from softwave.runtime.commands import Command
+from softwave.runtime.stream import Command
 from softwave.runtime.device import Device
 from softwave.runtime.stream import Stream
 
@@ -163,7 +163,7 @@ class Engine:
         stream, number, marker, ending, start = self._running[0]
         fault = None
         try:
-            marker.synchronize()
+            self._device.wait_for(marker)
         except SoftwaveError as error:
             fault = error
         span = self._device.clock.span(marker, start)

@@ -66,7 +66,7 @@ class Generator(Handle):
         device = stream.device
         if not self.is_philox:
             if not self.states or device.address_space.find(self.states.address) is not self.states:
-                self.states = device.allocate(random.XORWOW_BYTES, internal=True)
+                self.states = device.memory.allocate(random.XORWOW_BYTES, internal=True)
                 self.position = None
             if self.position is None:
                 random.seed_xorwow(stream, self.states.address, self.seed, self.offset)
@@ -111,7 +111,7 @@ def _destroy(generator: Generator) -> None:
     _generators.discard(generator)
     generator.workspaces.free()
     if generator.states:
-        generator.states.device.free(generator.states)
+        generator.states.device.memory.free(generator.states)
 
 
 @library.function(f"hiprandSetStream({_GENERATOR}, hipStream_t stream)")

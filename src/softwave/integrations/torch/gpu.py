@@ -37,15 +37,17 @@ class TorchGpu:
         self.differentiated: set[Stream] = set()  # those that have run a forward pass
 
     def choose(self, device: Device | str) -> None:
-        from softwave.python.device import shared_device
+        from softwave.python.device import as_device
+        from softwave.runtime.platform import offer_to_libraries
 
-        chosen = shared_device(device)
-        if self.is_open and chosen is not self.device:
+        chosen = as_device(device)
+        if self.is_open and chosen != self.device:
             raise SetupError(
                 f"PyTorch already uses {self.device!r}, and keeps one GPU for a process: "
                 "call use_torch before making tensors"
             )
         self._chosen = chosen
+        offer_to_libraries(chosen._context.platform)
 
     @property
     def is_open(self) -> bool:
@@ -53,12 +55,12 @@ class TorchGpu:
 
     @cached_property
     def device(self) -> Device:
-        """Opened late, because a process that only imports PyTorch may go on to fork."""
-        from softwave.python.device import shared_device
+        """The device, opened late because a process that only imports PyTorch may go on to fork."""
+        from softwave.python.device import Device
 
         # That path makes nested tensors, which this device has not got.
         torch.backends.mha.set_fastpath_enabled(False)
-        return self._chosen or shared_device(None)
+        return self._chosen or Device()
 
     @cached_property
     def context(self) -> Context:
@@ -70,7 +72,7 @@ class TorchGpu:
 
     @inside_softwave
     def wait(self, until: Callable[[], object] | None = None) -> None:
-        """By default, for all work."""
+        """Waits, by default for all work, and raises a failed assertion as PyTorch would."""
         try:
             self.context.wait(until) if until else self.context.synchronize()
         except KernelTrap as trap:

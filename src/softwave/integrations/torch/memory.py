@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import inf
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -21,6 +21,9 @@ from softwave.runtime.clock import inside_softwave
 from softwave.runtime.commands import Copy
 from softwave.runtime.memory import Allocation, Gauge, MemoryKind
 from softwave.runtime.stream import Event, Stream
+
+if TYPE_CHECKING:
+    from softwave.python.array import Array
 
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _GRANULE = 512
@@ -65,7 +68,7 @@ class Allocator:
             if self._dropped:
                 self.collect()
             # The sanitizer knows a tensor's bounds and lifetime from an allocation of its own.
-            held = size if stream.device.memory_watcher else _size_class(size)
+            held = size if stream.device.observers.tracks_memory else _size_class(size)
             spare = self._spare.get((stream, held))
             allocation = spare.pop() if spare else self._allocate(held)
             storage = storage_at(allocation.address, device, size)
@@ -144,7 +147,8 @@ class Allocator:
                 for other in block.others:
                     other.record(done := Event(other.device))
                     block.stream.wait(done)
-                size = _WATCHED if allocation.device.memory_watcher else allocation.size
+                is_watched = block.stream.device.observers.tracks_memory
+                size = _WATCHED if is_watched else allocation.size
                 self._spare[block.stream, size].append(allocation)
 
     @inside_softwave
@@ -155,7 +159,7 @@ class Allocator:
                 gpu.wait()
             while self._spare:
                 for allocation in self._spare.popitem()[1]:
-                    allocation.device.release(allocation)
+                    gpu.context.device.memory.release(allocation)
                     self.reserved.add(-allocation.size)
 
     def holds(self, tensor: Tensor) -> bool:
@@ -229,3 +233,20 @@ def empty_pinned(shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int
     size = _layout(tuple(shape), tuple(strides))[1] * dtype.itemsize
     storage = pinned_memory.storage(size, torch.device("cpu"))
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, strides)
+
+
+def over_array(array: Array) -> Tensor:
+    """Returns a tensor that shares an array's memory, and keeps the array alive."""
+    if array._memory.context is not gpu.context:
+        raise ValueError(f"the array is not on PyTorch's device, which is {gpu.device!r}")
+    dtype = getattr(torch, array.dtype.name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise TypeError(f"PyTorch has no type for {array.dtype}: view the array as another")
+    if array.address % array.dtype.itemsize:
+        raise ValueError(f"a tensor of {array.dtype} cannot start at {array.address:#x}")
+    if array._memory.is_mirrored:
+        raise ValueError("on this back end the array is a copy of the host's; use Device.array")
+    storage = storage_at(array.address, torch_device(), array.nbytes)
+    storage.softwave_array = array
+    strides = _layout(array.shape, None)[0]
+    return _set_storage(CPU_KEYS, _blank_tensor((0,), dtype), storage, 0, array.shape, strides)

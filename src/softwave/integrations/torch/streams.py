@@ -31,6 +31,11 @@ class Stream:
     def stream_id(self) -> int:
         return self.inner.number
 
+    @property
+    def cuda_stream(self) -> int:
+        """The hipStream_t of this stream, for calls to HIP."""
+        return gpu.context.platform.export(self.inner)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stream) and other.inner is self.inner
 
@@ -70,8 +75,10 @@ class Stream:
 
 
 def _next_stream() -> runtime.Stream:
-    is_full = len(_pool) == _POOL_SIZE
-    _pool.append(_pool.pop(0) if is_full else runtime.Stream(gpu.context.device, blocking=False))
+    if len(_pool) == _POOL_SIZE:
+        _pool.append(_pool.pop(0))
+    else:
+        _pool.append(runtime.Stream(gpu.context.device, blocking=False, survives_reset=True))
     return _pool[-1]
 
 
@@ -93,7 +100,7 @@ class Event:
         gpu.wait(self.inner.synchronize)
 
     def elapsed_time(self, end_event: Event) -> float:
-        """In milliseconds."""
+        """Waits for both events, and returns the milliseconds between them."""
         for event in (self, end_event):
             if not event.inner.timing:
                 raise ValueError("Both events must be created with argument 'enable_timing=True'")

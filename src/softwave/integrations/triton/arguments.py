@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softwave.python.arguments import ArgumentError
+from softwave.python.array import Array
+from softwave.python.context import Context
 
 # bfloat16 is the upper half of a float.
 _FLOATS = {"fp16": "f2", "bf16": "f4", "fp32": "f4", "f32": "f4", "fp64": "f8"}
@@ -23,27 +25,35 @@ class Value(NamedTuple):
     given: Any
 
     def _tensor(self) -> Any:
-        if hasattr(self.given, "untyped_storage"):
+        if isinstance(self.given, Array) or hasattr(self.given, "untyped_storage"):
             return self.given
         return getattr(self.given, "base", None)  # of what `triton.reinterpret` returns
 
     def view(self) -> range:
         """Returns the addresses from a tensor's first element to its last."""
         tensor = self._tensor()
-        steps = zip(tensor.shape, tensor.stride(), strict=True)
-        elements = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
+        if isinstance(tensor, Array):
+            return range(tensor.address, tensor.address + tensor.nbytes)
+        axes = zip(tensor.shape, tensor.stride(), strict=True)
+        elements = 1 + sum((size - 1) * stride for size, stride in axes) if tensor.numel() else 0
         return range(tensor.data_ptr(), tensor.data_ptr() + elements * tensor.element_size())
 
     @property
     def place(self) -> str | None:
-        """A tensor's device."""
+        """Where a pointer's memory is: "cpu" or "softwave" for a tensor, or "array"."""
         tensor = self._tensor()
+        if isinstance(tensor, Array):
+            return "array"
         if not self.type.startswith("*") or not hasattr(tensor, "untyped_storage"):
             return None
         device = tensor.untyped_storage().device  # the tensor's own may go by "cuda"
         if device.type not in ("cpu", "softwave"):
             raise self._misfit(f"is on the {device} device; softwave needs CPU tensors, or its own")
         return str(device.type)
+
+    def require_device(self, context: Context) -> None:
+        if isinstance(array := self._tensor(), Array) and array._memory.context is not context:
+            raise self._misfit("is an array of another Device; give that to softwave.use_triton")
 
     def storage(self) -> range | None:
         """Returns the addresses of a CPU tensor's whole storage, which a view's kernel may use."""

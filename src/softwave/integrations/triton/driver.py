@@ -15,7 +15,7 @@ from triton.backends.driver import DriverBase
 
 from softwave.integrations.triton.launcher import Launcher
 from softwave.integrations.triton.versions import check_target
-from softwave.python.device import Device, shared_device
+from softwave.python.device import Device, as_device
 from softwave.python.kernel import Kernel
 from softwave.runtime.clock import Clock
 
@@ -37,8 +37,8 @@ class Driver(DriverBase):  # type: ignore[misc]
 
     @cached_property
     def _device(self) -> Device:
-        """Opened late, because a process that only imports Triton may go on to fork."""
-        return shared_device(self._chosen)
+        """The device, opened late because a process that only imports Triton may go on to fork."""
+        return as_device(self._chosen)
 
     @classmethod
     def is_active(cls) -> bool:
@@ -93,7 +93,7 @@ class Driver(DriverBase):  # type: ignore[misc]
         """Does nothing: Triton then drops the module, which unloads it."""
 
     def get_benchmarker(self) -> Callable[..., list[float]]:
-        is_compared = self._device._context.settings.observer.startswith("compare:")
+        is_compared = self._device._context.platform.settings.tool == "compare"
         if self._clock.is_modelled:
             return self._model_for_autotuning
         return _try_without_timing if is_compared else partial(_time_for_autotuning, self._device)
@@ -127,7 +127,7 @@ class Driver(DriverBase):  # type: ignore[misc]
 
 @cache
 def driver_for(device: Device | str | None) -> Driver:
-    return Driver(None if device is None else shared_device(device))
+    return Driver(None if device is None else as_device(device))
 
 
 class _Event:

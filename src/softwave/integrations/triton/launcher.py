@@ -16,7 +16,7 @@ from softwave.runtime.clock import inside_softwave
 
 if TYPE_CHECKING:
     from softwave.python.kernel import Kernel
-    from softwave.runtime.commands import Launch
+    from softwave.runtime.function import Launch
 
 Hook = Callable[[object], object] | None
 
@@ -77,19 +77,27 @@ class Launcher:
                 f"{len(values)}; this version of Triton is not supported"
             )
         places = {value.place for value in values} - {None}
-        watcher = context.device.memory_watcher
+        is_confined = context.device.observers.tracks_memory
+        is_queued = bool(places) and "cpu" not in places and not is_confined
+        stream = None
+        if "array" in places:
+            for value in values:
+                value.require_device(context)
         if "softwave" in places:
             from softwave.integrations.torch.gpu import gpu
 
-            if places == {"softwave"} and gpu.context is context and not watcher:
-                gpu.stream.submit(self._command(kernel, grid, values, [0] * len(values)))
-                return
-            gpu.wait(gpu.stream.synchronize)
+            if is_queued := is_queued and gpu.context is context:
+                stream = gpu.stream
+            else:
+                gpu.wait(gpu.stream.synchronize)
+        if is_queued:
+            context.submit(self._command(kernel, grid, values, [0] * len(values)), stream)
+            return
         storages = [value.storage() for value in values]
         with _host_storages(context).reachable(filter(None, storages)) as moved:
             shifts = [moved[storage] if storage else 0 for storage in storages]
             launch = self._command(kernel, grid, values, shifts)
-            if not watcher:
+            if not is_confined:
                 context.submit(launch)
                 return
             tensors = [
@@ -97,8 +105,7 @@ class Launcher:
                 for value, shift in zip(values, shifts, strict=True)
                 if value.place and (view := value.view())
             ]
-            with watcher.confined(tensors):
-                context.run(launch)
+            context.device.observers.confine(tensors, lambda: context.run(launch))
 
     def _command(
         self, kernel: Kernel, grid: tuple[int, int, int], values: list[Value], shifts: list[int]
@@ -108,8 +115,8 @@ class Launcher:
             value.encode(parameter.size, shift)
             for value, shift, parameter in zip(values, shifts, function.parameters, strict=True)
         ]
-        if describe := function.device.describe_arguments:
-            describe(function.kernel, [(value.name, value.type) for value in values])
+        if (observers := function.device.observers).wants_arguments:
+            observers.describe_arguments(function.kernel, [(v.name, v.type) for v in values])
         block = (metadata.num_warps * metadata.warp_size, 1, 1)
         return function.launch(
             grid,

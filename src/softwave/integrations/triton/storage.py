@@ -10,7 +10,7 @@ import numpy as np
 
 from softwave.python.mirrors import bytes_at, merge_changes
 from softwave.runtime.commands import Copy
-from softwave.runtime.device import BACKEND_ALIGNMENT
+from softwave.runtime.device_memory import BACKEND_ALIGNMENT
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,7 +36,7 @@ class HostStorages:
     @contextmanager
     def reachable(self, storages: Iterable[range]) -> Iterator[dict[range, int]]:
         """Gives what to add to the addresses in each storage. On leaving, waits for the device."""
-        context, backend = self._context, self._device.backend
+        context, memory = self._context, self._device.memory
         shifts: dict[range, int] = {}
         copies: dict[range, tuple[int, NDArray[np.uint8]]] = {}  # address, and first content
         with ExitStack() as cleanup:
@@ -47,8 +47,8 @@ class HostStorages:
                         address = self._copy(span, before, cleanup)
                         copies[span] = address, before
                     else:
-                        address = backend.register(span.start, len(span), exact=True)
-                        cleanup.callback(backend.unregister, span.start, len(span), exact=True)
+                        address = memory.register_range(span.start, len(span), exact=True)
+                        cleanup.callback(memory.unregister_range, span.start, len(span), exact=True)
                     shifts |= dict.fromkeys(members, address - span.start)
                 yield shifts
                 context.synchronize()
@@ -78,12 +78,13 @@ class HostStorages:
         return address
 
     def _put_aside(self, buffer: Allocation) -> None:
-        if buffer.size > LARGEST_COPIED_BYTES + BACKEND_ALIGNMENT or self._device.memory_watcher:
-            self._device.release(buffer)
+        is_large = buffer.size > LARGEST_COPIED_BYTES + BACKEND_ALIGNMENT
+        if is_large or self._device.observers.tracks_memory:
+            self._device.memory.release(buffer)
             return
         self._spare.append(buffer)
         if len(self._spare) > _MOST_SPARE_BUFFERS:
-            self._device.release(self._spare.pop(0))
+            self._device.memory.release(self._spare.pop(0))
 
     def _copy_back(self, span: range, address: int, before: NDArray[np.uint8]) -> None:
         if self._shares_memory:

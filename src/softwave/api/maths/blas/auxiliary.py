@@ -1,5 +1,6 @@
 """Handles, their settings, and copies between the host and the device."""
 
+from softwave.runtime.stream import null_stream
 from softwave.abi.parameters import Out
 from softwave.api.hip.handles import find_stream
 from softwave.api.hip.transfers import Directed, submit
@@ -12,7 +13,8 @@ from softwave.api.maths.arguments import (
     write_host,
 )
 from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas, rocblas
-from softwave.runtime.commands import Box, Copy
+from softwave.runtime.commands import Box
+from softwave.runtime.commands import Copy
 
 _VERSION = b"5.0.0\0"
 _XF32_MATH = 1
@@ -24,7 +26,7 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
     @function(f"{spell('create' + suffix)}({handle}* handle)")
     def create(address: int) -> None:
         require(address, "the place for the handle is null", Failure.HANDLE)
-        current_thread().device.null_stream  # noqa: B018 (fails here if there is no device)
+        null_stream(current_thread().device)  # fails here if there is no device
         write_host(address, "Q", flavour.handles.of(BlasHandle()))
 
     @function(f"{spell('destroy' + suffix)}({handle} handle)")

@@ -1,0 +1,10 @@
+"""The edge at which the C libraries read the environment."""
+
+from softwave.observers import observers_for
+from softwave.runtime.platform import Platform, library_platform
+from softwave.settings import Settings
+
+
+def the_platform() -> Platform:
+    """Returns the platform of all the C libraries. Raises `SetupError` for a wrong setting."""
+    return library_platform(observers_for, Settings.from_environment)
