@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from softwave.runtime.device import Device
-    from softwave.runtime.platform_garbage import Garbage
+    from softwave.runtime.garbage import Garbage
 
     Bytes = NDArray[np.uint8]
 

@@ -82,6 +82,6 @@ def _prototypes(code_object: CodeObject) -> dict[str, list[str]]:
 
         return json.dumps(prototypes(code_object.data)).encode()
 
-    key = cache_key(source_version("codeobject.prototypes"), code_object.digest)
+    key = cache_key(source_version("codeobject"), code_object.digest)
     found: dict[str, list[str]] = json.loads(cached_bytes("prototypes", key, read))
     return found

@@ -25,7 +25,7 @@ from softwave.runtime.device import Device, open_devices
 from softwave.runtime.host_memory import host_bytes
 from softwave.runtime.memory import AddressSpace, Allocation, MemoryKind
 from softwave.runtime.observers import PROCESS
-from softwave.runtime.platform_garbage import Garbage
+from softwave.runtime.garbage import Garbage
 from softwave.runtime.visibility import visible_devices
 from softwave.settings import Settings
 from softwave.targets import Gpu, selected_gpu

@@ -4,7 +4,7 @@ from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import BadPointer
 from softwave.api.hip.thread import Thread
 from softwave.runtime.memory import Allocation, MemoryKind
-from softwave.runtime.platform_garbage import Garbage
+from softwave.runtime.garbage import Garbage
 
 
 def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:

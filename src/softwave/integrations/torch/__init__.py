@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import TYPE_CHECKING
 
 from softwave.errors import SetupError
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
+    from softwave.python.array import Array
     from softwave.python.device import Device
 
 _OLDEST, _NEWEST = (2, 11), (2, 14)
@@ -38,3 +42,13 @@ def use_torch(
     from softwave.integrations.torch.registration import activate
 
     activate(device, cuda, cpu_fallback)
+
+
+def as_tensor(array: Array) -> Tensor:
+    """Returns a tensor on the "softwave" device that shares an array's memory."""
+    if not hasattr(sys.modules.get("torch"), "softwave"):
+        use_torch()
+
+    from softwave.integrations.torch.memory import over_array
+
+    return over_array(array)

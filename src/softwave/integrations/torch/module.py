@@ -157,7 +157,7 @@ def get_device_properties(device: object = None) -> DeviceProperties:
         memory_bus_width=chip.memory_bus_bits,
         is_integrated=int(chip.integrated),
         is_multi_gpu_board=0,
-        uuid=UUID(bytes=device_uuid(0).encode()),
+        uuid=UUID(bytes=device_uuid(gpu.context.platform.physical_index(gpu.context.device)).encode()),
     )
 
 
@@ -176,9 +176,8 @@ def empty_cache() -> None:
 
 
 def mem_get_info(device: object = None) -> tuple[int, int]:
-    """The free bytes, and all of them."""
-    runtime = gpu.context.device
-    return runtime.gpu.memory_bytes - runtime.used_bytes, runtime.gpu.memory_bytes
+    """Returns the free bytes, and all of them."""
+    return gpu.context.free_bytes(), gpu.context.device.gpu.memory_bytes
 
 
 def set_per_process_memory_fraction(fraction: float, device: object = None) -> None:
