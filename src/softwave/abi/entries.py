@@ -11,8 +11,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from softwave.abi.process import the_platform
 from softwave.abi.parameters import CType, NullArgument, Out, c_type_of
+from softwave.abi.process import the_platform
 from softwave.errors import SetupError
 from softwave.progress import say, say_once
 from softwave.runtime.observers import PROCESS

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Annotated
 
-from softwave.abi.process import the_platform
 from softwave.abi.entries import Api, say_defect
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
@@ -24,12 +23,12 @@ from softwave.abi.parameters import (
     read_array,
     read_texts,
 )
+from softwave.abi.process import the_platform
 from softwave.codeobject.source_texts import remember_source
 from softwave.errors import CodeObjectError, CompileError, SoftwaveError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.settings import Settings
-from softwave.targets import Gpu, find_gpu
+from softwave.targets import Gpu
 from softwave.toolchain import RuntimeProgram, runtime_compile, runtime_link
 from softwave.toolchain.rtc import UNNAMED
 

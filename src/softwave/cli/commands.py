@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from softwave.observers import require_runnable
 from softwave.cli.arguments import SETTINGS, SWITCHES
 from softwave.cli.reporting import CannotExecute
 from softwave.errors import SetupError
 from softwave.integrations import STARTUP_FOLDER
 from softwave.native import CLOCK_LIBRARY, built_path
+from softwave.observers import require_runnable
 from softwave.progress import long_step
 from softwave.settings import BACKENDS, Settings, variable_of
 from softwave.targets import DEFAULT_GPU, PRODUCTS, selected_gpu

@@ -14,7 +14,7 @@ from softwave.python import foreign
 from softwave.python.registration import register
 from softwave.runtime.clock import inside_softwave
 from softwave.runtime.commands import Box, Copy, Fill
-from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -189,7 +189,9 @@ def empty(context: Context, shape: Shape, dtype: DTypeLike, pinned: bool) -> Arr
     allocation = context.allocate(prod(shape) * dtype.itemsize, kind)
     visible = pinned or device.backend.device_memory_is_host_visible
     memory = Memory(context, allocation.address, allocation.address if visible else None)
-    context.garbage.when_dropped(memory, partial(device.memory.release, allocation), allocation.size)
+    context.garbage.when_dropped(
+        memory, partial(device.memory.release, allocation), allocation.size
+    )
     return Array(memory, shape, dtype)
 
 
@@ -228,7 +230,9 @@ def over_device_tensor(context: Context, tensor: Any) -> Array:
         return empty(context, tuple(tensor.shape), dtype, pinned=False)
     if context.allocation_at(tensor.data_ptr()) is None:
         raise ValueError("the tensor is on another Device; Device.array copies it")
-    return at_address(context, tensor.data_ptr(), tuple(tensor.shape), dtype, tensor.untyped_storage())
+    return at_address(
+        context, tensor.data_ptr(), tuple(tensor.shape), dtype, tensor.untyped_storage()
+    )
 
 
 def over_host_array(context: Context, source: Any) -> Array:

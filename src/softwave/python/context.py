@@ -6,7 +6,6 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import replace
 
 from softwave.errors import KernelFault, SetupError, StackOverflow
 from softwave.observers import observers_for
@@ -101,7 +100,9 @@ class Context:
     def allocation_at(self, address: int) -> Allocation | None:
         """Returns the allocation at an address, if it is this device's or pinned."""
         found = self.platform.address_space.find(address)
-        return found if found and (found.on_host or found.device_index == self.device.index) else None
+        return (
+            found if found and (found.on_host or found.device_index == self.device.index) else None
+        )
 
     def prepare_exit(self) -> None:
         if hasattr(sys, "last_value"):  # the script failed, so a kernel's flag may never be set

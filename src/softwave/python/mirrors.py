@@ -102,7 +102,9 @@ class Mirrors:
         """
         spans = [span, *(other.span for other in others)]
         whole = range(min(each.start for each in spans), max(each.stop for each in spans))
-        mirror = _Mirror(self._device, whole, [owner, *(o for other in others for o in other.owners)])
+        mirror = _Mirror(
+            self._device, whole, [owner, *(o for other in others for o in other.owners)]
+        )
         self._all.append(mirror)
         for other in others:
             while other.memories:

@@ -22,10 +22,10 @@ from softwave.errors import KernelFault, OutOfMemoryError, SoftwaveError
 from softwave.runtime import exiting
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.device import Device, open_devices
+from softwave.runtime.garbage import Garbage
 from softwave.runtime.host_memory import host_bytes
 from softwave.runtime.memory import AddressSpace, Allocation, MemoryKind
 from softwave.runtime.observers import PROCESS
-from softwave.runtime.garbage import Garbage
 from softwave.runtime.visibility import visible_devices
 from softwave.settings import Settings
 from softwave.targets import Gpu, selected_gpu
@@ -186,7 +186,7 @@ def offer_to_libraries(platform: Platform) -> None:
 
 
 def library_platform(make_observers: ObserverFactory, read: Callable[[], Settings]) -> Platform:
-    """Returns the one platform of the C libraries: one that was offered, or else that of `read()`."""
+    """Returns the C libraries' platform: one that was offered, or else the one for `read()`."""
     with _registry.lock:
         if _registry.of_libraries is None:
             _registry.of_libraries = _registry.offered or platform_for(read(), make_observers)

@@ -3,8 +3,8 @@
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import BadPointer
 from softwave.api.hip.thread import Thread
-from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.garbage import Garbage
+from softwave.runtime.memory import Allocation, MemoryKind
 
 
 def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:

@@ -12,7 +12,7 @@ from softwave.runtime.capture import Capture
 from softwave.runtime.errors import CaptureError
 from softwave.runtime.graph import Graph
 from softwave.runtime.host_memory import HostBuffer
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Stream, blocking_capture
 
 _NOT_CAPTURING, _ACTIVE, _INVALIDATED = range(3)
 _ADD_DEPENDENCIES, _SET_DEPENDENCIES = range(2)
@@ -32,9 +32,9 @@ def _begin(thread: Thread, stream: Stream, graph: Graph, mode: int) -> Capture:
 
 
 def _capture_of(stream: Stream) -> Capture:
-    if stream.capture is None:
+    if (capture := Capture.of(stream)) is None:
         raise HipError(Status.IllegalState, "the stream is not capturing")
-    return stream.capture
+    return capture
 
 
 @hip.entry
@@ -81,9 +81,9 @@ def hipStreamEndCapture(thread: Thread, stream: StreamHandle, graph: OutPointer 
 @hip.entry
 def hipStreamIsCapturing(thread: Thread, stream: StreamHandle, status: OutInt) -> None:
     if stream.null:
-        other = stream.device.streams.blocking_capture()
+        other = blocking_capture(stream.device)
         require(not other, "a blocking stream is capturing", Status.StreamCaptureImplicit)
-    capture = stream.capture
+    capture = Capture.of(stream)
     status.set(_NOT_CAPTURING if capture is None else _ACTIVE if capture.valid else _INVALIDATED)
 
 
@@ -92,8 +92,8 @@ def hipStreamGetCaptureInfo(
     thread: Thread, stream: StreamHandle, status: OutInt, number: OutSize | None
 ) -> None:
     hipStreamIsCapturing(thread, stream, status)
-    if number and stream.capture:
-        number.set(stream.capture.number)
+    if number and (capture := Capture.of(stream)):
+        number.set(capture.number)
 
 
 @hip.entry
@@ -107,11 +107,11 @@ def hipStreamGetCaptureInfo_v2(
     count: OutSize | None,
 ) -> None:
     hipStreamGetCaptureInfo(thread, stream, status, number)
-    if stream.capture is None:
+    if (capture := Capture.of(stream)) is None:
         return
-    handles = [nodes.of(node) for node in stream.capture.frontiers[stream]]
+    handles = [nodes.of(node) for node in capture.frontiers[stream]]
     shown = stream.attributes["frontier"] = HostBuffer(struct.pack(f"{len(handles)}P", *handles))
-    answers = (graphs.of(stream.capture.graph), shown.address, len(handles))
+    answers = (graphs.of(capture.graph), shown.address, len(handles))
     for out, answer in zip((graph, dependencies, count), answers, strict=True):
         if out:
             out.set(answer)

@@ -4,8 +4,7 @@ from softwave.abi.parameters import Address, OutFloat, OutPointer, Unsigned
 from softwave.api.hip.handles import EventHandle, StreamHandle, events
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.stream import RecordEvent
-from softwave.runtime.stream import Event
+from softwave.runtime.stream import Event, RecordEvent
 
 _BLOCKING_SYNC, _DISABLE_TIMING, _INTERPROCESS = 1, 2, 4
 _RELEASE_SCOPES = 0xE0000000

@@ -47,7 +47,9 @@ def _share_managed_variables(process: HipProcess) -> list[registrations.Symbol]:
         for variable in variables:
             if process.address_space.find(variable.host_address) is None:
                 device = process.context(0).device
-                device.memory.register(variable.host_address, variable.managed_bytes, MemoryKind.MANAGED)
+                device.memory.register(
+                    variable.host_address, variable.managed_bytes, MemoryKind.MANAGED
+                )
         _has_managed_variables = bool(variables)
         return variables
 
@@ -102,7 +104,8 @@ def _forget(modules: list[Module]) -> None:
     _has_managed_variables = None
     for key in [key for key, module in _modules.items() if module in modules]:
         del _modules[key]
-    for key in [key for key, function in list(_functions.items()) if function.module in modules]:
+    images = [module.image for module in modules]
+    for key in [key for key, function in list(_functions.items()) if function.image in images]:
         del _functions[key]
 
 

@@ -5,8 +5,7 @@ from softwave.api.hip.status import require
 from softwave.api.hip.thread import Thread
 from softwave.api.hip.transfers import transfer_calls
 from softwave.backends.interface import Dim3
-from softwave.runtime.commands import Box
-from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Box, Fill
 
 
 def fill_of(to: Box, value: int, unit: int, extent: Dim3) -> Fill:

@@ -25,11 +25,10 @@ from softwave.api.hip.graphs import (
 from softwave.api.hip.handles import DeviceId, StreamHandle, refusal
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.stream import Command
-from softwave.runtime.commands import Copy
-from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Copy, Fill
 from softwave.runtime.function import Launch
 from softwave.runtime.graph import Graph, Node, RunGraph
+from softwave.runtime.stream import Command
 
 _ALL_FLAGS = 0xF
 _UPDATED, _TOPOLOGY_CHANGED, _NODE_TYPE_CHANGED, _PARAMETERS_CHANGED = 0, 2, 3, 5

@@ -14,9 +14,9 @@ from softwave.api.hip.graph_executables import Executable, ExecutableHandle, upd
 from softwave.api.hip.graphs import GraphHandle, NodeHandle, add_node
 from softwave.api.hip.status import HipError, invalid
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.stream import Command
 from softwave.runtime.function import Launch
 from softwave.runtime.graph import Node, RunGraph
+from softwave.runtime.stream import Command
 
 C = TypeVar("C")
 GIVEN = "given"  # the attribute that holds a node's parameters as the program wrote them

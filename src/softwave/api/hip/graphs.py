@@ -20,16 +20,11 @@ from softwave.api.hip.handles import refusal
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.stream import Command
-from softwave.runtime.commands import Copy
-from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Copy, Fill, Nothing, Write
 from softwave.runtime.function import Launch
-from softwave.runtime.commands import Nothing
-from softwave.runtime.stream import RecordEvent
-from softwave.runtime.stream import WaitEvent
-from softwave.runtime.commands import Write
 from softwave.runtime.graph import Graph, Node, RunGraph
 from softwave.runtime.graph_memory import AllocateNode, FreeNode
+from softwave.runtime.stream import Command, RecordEvent, WaitEvent
 
 graphs = Handles[Graph](refusal("graph", Status.InvalidValue))
 nodes = Handles[Node](refusal("node", Status.InvalidValue))

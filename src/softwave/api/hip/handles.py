@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from softwave.runtime.stream import null_stream
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import CType, UnsignedTriple
 from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread
 from softwave.runtime.device import Device
-from softwave.runtime.stream import Event, Stream
+from softwave.runtime.stream import Event, Stream, null_stream
 
 STREAM_LEGACY, STREAM_PER_THREAD = 1, 2
 
@@ -64,5 +63,6 @@ StreamHandle = Annotated[Stream, CType(convert=find_stream)]
 StreamOrInvalidHandle = Annotated[Stream, stream_or(Status.InvalidHandle)]
 EventHandle = Annotated[Event, events.parameter]
 DeviceId = Annotated[
-    PrimaryContext, CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index))
+    PrimaryContext,
+    CType("int {0}", "i", convert=lambda thread, index: thread.process.context(index)),
 ]

@@ -9,9 +9,8 @@ from softwave.api.hip.modules import FunctionHandle, find_function
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
-from softwave.runtime.function import Launch
 from softwave.runtime.errors import TooMuchLds
-from softwave.runtime.function import Function
+from softwave.runtime.function import Function, Launch
 from softwave.runtime.stream import Event, Stream
 
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2

@@ -2,7 +2,6 @@
 
 import threading
 
-from softwave.api.hip.allocations import allocation_to_free, wait_and_free
 from softwave.abi.parameters import (
     Address,
     Out,
@@ -15,6 +14,7 @@ from softwave.abi.parameters import (
     Unsigned,
     field_of,
 )
+from softwave.api.hip.allocations import allocation_to_free, wait_and_free
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
@@ -126,7 +126,9 @@ def hipMemAllocHost(thread: Thread, pointer: OutPointer, size: Size) -> None:
 @hip.entry
 def hipHostFree(thread: Thread, pointer: Address) -> None:
     if pointer:
-        wait_and_free(thread, allocation_to_free(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED))
+        wait_and_free(
+            thread, allocation_to_free(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED)
+        )
 
 
 @hip.entry

@@ -46,7 +46,7 @@ def hipModuleLoadData(thread: Thread, module: OutPointer, image: Pointer) -> Non
 def _forget(module: Module) -> None:
     modules.discard(module)
     for function in functions.objects():
-        if function.module is module:
+        if function.image is module.image:
             functions.discard(function)
 
 
@@ -106,9 +106,12 @@ hip.entry(hipModuleGetFunctionCount, "hipLibraryGetKernelCount")
 
 
 def _after_reset(device: Device) -> None:
-    for module in {*modules.objects(), *(function.module for function in functions.objects())}:
+    for module in modules.objects():
         if module.device is device:
-            _forget(module)
+            modules.discard(module)
+    for function in functions.objects():
+        if function.device is device:
+            functions.discard(function)
 
 
 reset_hooks.append(_after_reset)

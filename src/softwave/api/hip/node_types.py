@@ -7,6 +7,7 @@ from typing import Any
 from softwave.abi.entries import taking_parameters_of
 from softwave.abi.parameters import Address, Int, OutPointer, Pointer, read_array
 from softwave.abi.structures import Structure, fields
+from softwave.api.hip.allocations import allocation_to_free
 from softwave.api.hip.copies import from_symbol, linear, to_symbol
 from softwave.api.hip.fat_binaries import stub_of
 from softwave.api.hip.fills import fill_of
@@ -14,7 +15,6 @@ from softwave.api.hip.graph_nodes import GIVEN, Made, command_of, node_calls
 from softwave.api.hip.graphs import GraphHandle, NodeHandle, graphs, has_memory_nodes
 from softwave.api.hip.handles import events
 from softwave.api.hip.launches import COOPERATIVE_ATTRIBUTE, pack_arguments
-from softwave.api.hip.memory import allocation_at
 from softwave.api.hip.modules import find_function, functions
 from softwave.api.hip.pitched_copies import HIP_MEMCPY3D, box_copy, driver_box_copy
 from softwave.api.hip.pools import accessing_devices, context_for
@@ -24,17 +24,12 @@ from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPi
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import INFERRED, Directed, check_copy, check_fill
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box
-from softwave.runtime.commands import Copy
-from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Box, Copy, Fill, Nothing
 from softwave.runtime.function import Launch
-from softwave.runtime.commands import Nothing
-from softwave.runtime.stream import RecordEvent
-from softwave.runtime.stream import WaitEvent
 from softwave.runtime.graph import RunGraph
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import MemoryKind
-from softwave.runtime.stream import Event
+from softwave.runtime.stream import Event, RecordEvent, WaitEvent
 
 _ATTRIBUTE_BYTES = {1: 32, COOPERATIVE_ATTRIBUTE: 4, 8: 4}  # access policy, cooperative, priority
 
@@ -272,7 +267,7 @@ def hipGraphMemAllocNodeGetParams(
 @node_calls("hipGraphAddMemFreeNode")
 @node_calls("hipDrvGraphAddMemFreeNode")
 def _free(thread: Thread, pointer: Address) -> Made:
-    memory = GraphMemory.of(allocation_at(thread, pointer, MemoryKind.DEVICE))
+    memory = GraphMemory.of(allocation_to_free(thread, pointer, MemoryKind.DEVICE))
     if memory is None:
         raise invalid("a graph can free only memory from a graph")
     return Made(FreeNode(memory))

@@ -9,8 +9,7 @@ from softwave.api.hip.structures import MAX_PITCH, hipMemcpy3DParms, hipPitchedP
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import Directed, check_kind, submit, transfer_calls
 from softwave.backends.interface import Dim3
-from softwave.runtime.commands import Box
-from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Box, Copy
 
 
 class hip_Memcpy2D(Structure):

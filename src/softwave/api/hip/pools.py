@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from softwave.runtime.stream import null_stream
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Address,
@@ -15,8 +14,8 @@ from softwave.abi.parameters import (
     write_array,
 )
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.allocations import allocation_to_free, wait_and_free
+from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import BadPointer, Status, invalid, require
 from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
@@ -25,7 +24,7 @@ from softwave.runtime.device import Device
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.pool import Pool
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Stream, null_stream
 
 _PINNED, _LOCATION_DEVICE = 1, 1
 _NO_ACCESS, _READ_WRITE = 0, 3

@@ -3,7 +3,6 @@
 import ctypes
 from typing import NamedTuple
 
-from softwave.runtime.packets import CallRole
 from softwave.abi.parameters import (
     Address,
     Int,
@@ -31,11 +30,10 @@ from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.arithmetic import ceil_div
 from softwave.errors import KernelFault, UnsupportedError
-from softwave.runtime.commands import HostCall
-from softwave.runtime.stream import WaitEvent
-from softwave.runtime.commands import Write
+from softwave.runtime.commands import HostCall, Write
 from softwave.runtime.errors import NotCapturable
-from softwave.runtime.stream import Event, Stream
+from softwave.runtime.packets import CallRole
+from softwave.runtime.stream import Event, Stream, WaitEvent
 
 _NON_BLOCKING = 1
 _LOWEST_PRIORITY, _HIGHEST_PRIORITY = 1, -1

@@ -7,11 +7,9 @@ import weakref
 from functools import cached_property
 
 from softwave import errors
-from softwave.abi.entries import NotOffered
-from softwave.runtime.stream import null_stream
-from softwave.abi.entries import Api, say_defect
+from softwave.abi.entries import Api, NotOffered, say_defect
 from softwave.abi.parameters import NullArgument
-from softwave.api.hip.process import PrimaryContext, HipProcess, the_process
+from softwave.api.hip.process import HipProcess, PrimaryContext, the_process
 from softwave.api.hip.status import BadPointer, HipError, Status
 from softwave.backends.interface import Dim3
 from softwave.codeobject.sections import UnreadableFile
@@ -21,7 +19,7 @@ from softwave.runtime import errors as refusals
 from softwave.runtime.device import Device
 from softwave.runtime.exiting import report_fault
 from softwave.runtime.failures import note_failure
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Stream, null_stream
 
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
-from softwave.runtime.stream import null_stream
 from softwave.abi.entries import taking_parameters_of
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
@@ -12,14 +11,10 @@ from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box
-from softwave.runtime.stream import Command
-from softwave.runtime.commands import Copy
-from softwave.runtime.commands import Fill
-from softwave.runtime.commands import Write
+from softwave.runtime.commands import Box, Copy, Fill, Write
 from softwave.runtime.errors import ImplicitDependency
 from softwave.runtime.memory import Allocation
-from softwave.runtime.stream import Event, Stream
+from softwave.runtime.stream import Command, Event, Stream, null_stream
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
 SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls always wait for it
@@ -96,7 +91,9 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
         return
     to, source = check_copy(thread, copy, kind)
     used = stream or thread.default_stream()
-    owners = {used.device.peers[side.device_index] for side in (to, source) if side and not side.on_host}
+    owners = {
+        used.device.peers[side.device_index] for side in (to, source) if side and not side.on_host
+    }
     # ROCm orders a copy of another device's memory with that device's null stream.
     is_capturing = any(capture.active for capture in thread.process.captures)
     others = () if is_capturing else owners - {used.device}

@@ -6,13 +6,13 @@ from typing import Annotated, NamedTuple
 
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import OutPointer, OutSize, Pointer, Size, Text, Unsigned
-from softwave.runtime.platform import Platform
 from softwave.api.hsa.answers import Answers, answer, listing, padded, wide
 from softwave.api.hsa.library import Library, handles, untraced
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.runtime import host_memory
 from softwave.runtime.clock import Clock
 from softwave.runtime.device import Device
+from softwave.runtime.platform import Platform
 from softwave.runtime.visibility import device_uuid
 from softwave.settings import available_cores
 from softwave.targets import Gpu

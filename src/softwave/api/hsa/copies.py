@@ -19,13 +19,10 @@ from softwave.api.hsa.signals import Signal, SignalHandle, awaiting_zero, signal
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.errors import KernelFault, SoftwaveError
 from softwave.runtime import host_memory
-from softwave.runtime.commands import Box
-from softwave.runtime.stream import Command
-from softwave.runtime.commands import Copy
-from softwave.runtime.commands import Fill
+from softwave.runtime.commands import Box, Copy, Fill
 from softwave.runtime.device import Device
 from softwave.runtime.mapping import Mapping, current_mapping
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Command, Stream
 
 _engine_of = functools.cache(Engine)
 _LOCATION = re.compile(r";([^;]+);.*;(\d+);\d+;;")

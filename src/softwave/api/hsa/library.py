@@ -5,16 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from softwave import errors
-from softwave.abi.entries import NotOffered
-from softwave.abi.entries import Api, say_defect
+from softwave.abi.entries import Api, NotOffered, say_defect
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import NullArgument
 from softwave.abi.process import the_platform
-from softwave.runtime.platform import Platform
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.progress import say_once
 from softwave.runtime.failures import note_failure
+from softwave.runtime.platform import Platform
 
 _STATUSES: dict[type, Status] = {
     NullArgument: Status.INVALID_ARGUMENT,

@@ -5,7 +5,6 @@ import struct
 import threading
 from typing import Annotated, NamedTuple
 
-from softwave.abi.process import the_platform
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Address,
@@ -18,6 +17,7 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
+from softwave.abi.process import the_platform
 from softwave.api.hsa.agents import (
     AGENTS,
     CPU,

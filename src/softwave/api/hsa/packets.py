@@ -4,7 +4,6 @@ import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
-from softwave.runtime.hostcall import listener_of
 from softwave.abi.waiting import Word
 from softwave.api.hsa.executables import function_at
 from softwave.api.hsa.scheduler import Watch
@@ -12,11 +11,11 @@ from softwave.api.hsa.signals import Signal, awaiting_zero, comparison, signal_o
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.stream import Command
-from softwave.runtime.function import Launch
 from softwave.runtime.commands import Nothing
 from softwave.runtime.device import Device
-from softwave.runtime.function import Function
+from softwave.runtime.function import Function, Launch
+from softwave.runtime.hostcall import listener_of
+from softwave.runtime.stream import Command
 
 PACKET_BYTES = 64
 _VENDOR_SPECIFIC, INVALID, _DISPATCH, _BARRIER_AND, _, _BARRIER_OR = range(6)

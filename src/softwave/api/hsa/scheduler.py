@@ -19,9 +19,8 @@ from softwave.backends.blocking import blocked_until
 from softwave.backends.interface import Marker
 from softwave.errors import SoftwaveError
 from softwave.runtime.clock import Span
-from softwave.runtime.stream import Command
 from softwave.runtime.device import Device
-from softwave.runtime.stream import Stream
+from softwave.runtime.stream import Command, Stream
 
 Watch = Callable[[], list[Word] | None]
 """Tries to go on. Returns None once it has finished, or else the words that hold it up."""

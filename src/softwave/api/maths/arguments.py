@@ -72,9 +72,10 @@ def current_thread() -> Thread:
 
 def read_host(address: int, code: str) -> tuple[float, ...]:
     size = struct.calcsize(code)
-    found = current_thread().process.address_space.find(address)
+    platform = current_thread().process.platform
+    found = platform.address_space.find(address)
     if found and address + size <= found.end:  # a card with a large BAR allows device memory too
-        return struct.unpack(code, current_thread().process.platform.device_of(found).memory.read(address, size))
+        return struct.unpack(code, platform.device_of(found).memory.read(address, size))
     require_host(address, size)
     return struct.unpack(code, host_memory.read(address, size))
 

@@ -62,7 +62,7 @@ class Generator(Handle):
     states: Allocation | None = None
 
     def prepare(self, stream: Stream) -> int:
-        """Returns the position."""
+        """Applies the seed and offset if they are new, and returns the position."""
         device = stream.device
         if not self.is_philox:
             if not self.states or device.address_space.find(self.states.address) is not self.states:
@@ -110,8 +110,8 @@ def _create_for_host(made: Out, kind: Member) -> None:
 def _destroy(generator: Generator) -> None:
     _generators.discard(generator)
     generator.workspaces.free()
-    if generator.states:
-        generator.states.device.memory.free(generator.states)
+    if states := generator.states:
+        current_thread().process.platform.device_of(states).memory.free(states)
 
 
 @library.function(f"hiprandSetStream({_GENERATOR}, hipStream_t stream)")

@@ -157,7 +157,9 @@ def get_device_properties(device: object = None) -> DeviceProperties:
         memory_bus_width=chip.memory_bus_bits,
         is_integrated=int(chip.integrated),
         is_multi_gpu_board=0,
-        uuid=UUID(bytes=device_uuid(gpu.context.platform.physical_index(gpu.context.device)).encode()),
+        uuid=UUID(
+            bytes=device_uuid(gpu.context.platform.physical_index(gpu.context.device)).encode()
+        ),
     )
 
 

@@ -1,6 +1,5 @@
 """Handles, their settings, and copies between the host and the device."""
 
-from softwave.runtime.stream import null_stream
 from softwave.abi.parameters import Out
 from softwave.api.hip.handles import find_stream
 from softwave.api.hip.transfers import Directed, submit
@@ -13,8 +12,8 @@ from softwave.api.maths.arguments import (
     write_host,
 )
 from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas, rocblas
-from softwave.runtime.commands import Box
-from softwave.runtime.commands import Copy
+from softwave.runtime.commands import Box, Copy
+from softwave.runtime.stream import null_stream
 
 _VERSION = b"5.0.0\0"
 _XF32_MATH = 1
