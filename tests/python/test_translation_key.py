@@ -9,6 +9,9 @@ import pytest
 
 from softwave.backends.variants import TRANSLATOR
 from softwave.cache import keys
+from softwave.observers.check import observer
+from softwave.observers.clock import model_clock
+from softwave.observers.profile import library
 from softwave.toolchain.dependencies import TOOLCHAIN
 
 # These only store, report or configure, and the key holds their results where they matter.
@@ -22,7 +25,7 @@ def imports():
 
 def left_out(imports, start, covered):
     """The modules that `start` imports, directly or not, and that lie under none of the names."""
-    reached = imports.find_upstream_modules(f"softwave.{start}", as_package=True)
+    reached = imports.find_upstream_modules(f"softwave.{start}", as_package="." not in start)
     prefixes = tuple(f"softwave.{name}." for name in (*covered, *BYSTANDERS))
     return {module for module in reached if not f"{module}.".startswith(prefixes)}
 
@@ -30,6 +33,19 @@ def left_out(imports, start, covered):
 def test_all_that_the_back_ends_import_is_in_it(imports):
     assert not left_out(imports, "backends", TRANSLATOR)
     assert left_out(imports, "backends", set(TRANSLATOR) - {"isa"})
+
+
+def test_all_that_an_instrumenter_imports_is_in_its_observers_key(imports):
+    keyed_on = {
+        "observers.check.instrumenter": observer.SOURCES,
+        "observers.clock.instrumenter": model_clock.SOURCES,
+        "observers.profile.instrumenter": library.SOURCES,
+    }
+    every_one = imports.find_matching_modules("softwave.observers.**.instrumenter")
+    assert every_one == {f"softwave.{name}" for name in keyed_on}
+    for name, sources in keyed_on.items():
+        assert name.startswith(sources)
+        assert not left_out(imports, name, (*TRANSLATOR, *sources)), name
 
 
 def test_all_that_the_toolchain_imports_is_in_a_compilations_key(imports):
