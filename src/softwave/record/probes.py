@@ -70,15 +70,11 @@ class Probes(Struct, omit_defaults=True):
     sees_order: bool  # its workgroups can tell in which order they run
     hostcall_argument: int | None  # the offset of that hidden argument
     # Under the model clock: the rows of each basic block, split after barriers and clock readings.
-    timed_blocks: list[list[int]] = msgspec.field(default_factory=list, name="legs")
+    timed_blocks: list[list[int]] = []
 
     @property
     def reads_clock(self) -> bool:
         return bool(self.timed_blocks)
-
-    @property
-    def legs(self) -> list[list[int]]:
-        return self.timed_blocks
 
     @staticmethod
     def from_json(stored: object) -> "Probes":

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.analysis.outcomes import Predictor, Shape
 from softwave.analysis.results import NativeResults
-from softwave.cache import source_version
 from softwave.observers.clock.counters import ClockCosts, DeviceTime
 from softwave.observers.profile.journal import journal_in
 from softwave.observers.profile.logs import Log
-from softwave.observers.profile.recorder import Recorder
 from softwave.progress import say_once
 from softwave.record import built_in
 from softwave.record.probes import Probes
@@ -22,11 +19,6 @@ from softwave.timing.transfers import Transfer
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from softwave.backends.interface import Dispatch
-    from softwave.codeobject.kernel import Kernel
-    from softwave.observers.profile.library import Request
-    from softwave.probes import Instrumenter
-    from softwave.runtime.device import Device
     from softwave.targets import Gpu
 
 
@@ -56,12 +48,11 @@ class Dispatches:
         self._lock = threading.RLock()
 
     def expect(
-        self, number: int, code: int, gpu: Gpu, digest: str, probes: Any
+        self, number: int, code: int, gpu: Gpu, digest: str, probes: Probes
     ) -> ClockCosts | None:
         """Announces a dispatch before it can run. Returns costs if its kernel reads a clock."""
         with self._lock:
             if code not in self._predictor.codes:
-                probes = Probes.from_json(probes)  # TEMP
                 self._predictor.add_code(code, gpu, digest, probes)
                 if built_in.is_built_in(probes.kernel.name):
                     say_once(_BUILT_IN_NOTICE)
@@ -87,30 +78,3 @@ class Dispatches:
         if code in self._costs and outcome.measurement.complete:
             self._costs[code].learn(outcome)
         return outcome.work
-
-
-class PredictingRecorder(Recorder):
-    def __init__(self, device: Device, folder: Path | None, dispatches: Dispatches) -> None:
-        super().__init__(device, folder)
-        self._dispatches, self._device = dispatches, device.index
-
-    def key(self, kernel: Kernel) -> str:
-        return source_version("observers.profile", "observers.clock")
-
-    def instrumenter(self, kernel: Kernel) -> Instrumenter:
-        from softwave.observers.clock.instrumenter import instrumenter_for
-
-        return instrumenter_for(kernel, self._gpu)
-
-    def samples(self, dispatch: Dispatch, sites: Any) -> bool:
-        """A workgroup without probes would read the host's clock."""
-        return "legs" not in sites and super().samples(dispatch, sites)
-
-    def _complete(self, request: Request, dispatch: Dispatch, code: int, sites: Any) -> None:
-        digest, time = dispatch.kernel.code_object.digest, None
-        counters = self._dispatches.expect(request.number, code, self._gpu, digest, sites)
-        if counters:
-            time = counters.start(request, dispatch.waves_per_group, *self.launched.start)
-            request.time = ctypes.addressof(time)
-        shape = Shape(dispatch.grid, dispatch.block, dispatch.lds_bytes, dispatch.scratch_bytes)
-        self.launched.last = Launched(request.number, code, self._device, shape, time)

@@ -12,7 +12,6 @@ import time
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -44,7 +43,7 @@ class Journal:
         self._log, results = _logs_in(folder) if folder else (None, None)
         self.result_logs = [results] if results else []  # the model clock adds its own
         self.numbers = count(1)
-        self.codes: dict[object, Any] = {}  # the recorders', for the life of the process
+        self.codes: dict[object, tuple[int, int]] = {}  # each translation's number and address
         self._owner = os.getpid()
 
     def write(self, event: Event, start: int = 0) -> None:
@@ -53,9 +52,6 @@ class Journal:
             end = host_clock()
             entry = threading.get_native_id(), start or end, end, msgspec.to_builtins(event)
             self._log.append(f"{_encode(entry)}\n".encode())
-
-    def add(self, kind: str, start: int, *details: object) -> None:  # TEMP
-        self.write([kind, *details], start)  # type: ignore[arg-type]
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import POINTER, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from functools import cache
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from softwave.analysis.results import PLACES, SCALAR_CACHE, TLB
 from softwave.native import built_path, fields_of
@@ -63,7 +63,8 @@ class Request(ctypes.Structure):
     _fields_ = (
         ("code", c_void_p),
         *fields_of(c_uint64, "number first_groups trace_limit long_trace_limit"),
-        *fields_of(c_uint32, "groups_per_pool cus_per_pool skips one_thread"),
+        *fields_of(c_uint32, "groups_per_pool cus_per_pool"),
+        *fields_of(c_uint32, "skips one_thread"),
         ("allocations", c_char_p),
         ("allocation_count", c_uint64),
         *fields_of(c_void_p, "time hostcall_buffer"),
@@ -112,12 +113,11 @@ def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
     return chip
 
 
-def new_code(gpu: Gpu, probes: Any, logs: tuple[int, ...]) -> Code:
+def new_code(gpu: Gpu, probes: Probes, logs: tuple[int, ...]) -> Code:
     """Describes a translation to the native half, which sends its results to these logs.
 
     What it returns must be kept until the process ends.
     """
-    probes = Probes.from_json(probes)  # TEMP
     sites = (_Site * len(probes.sites))()
     for index, site in enumerate(probes.sites):
         masks = gpu.lds_lane_groups(probes.kernel.wave_size, site.size, writes=site.use != "load")

@@ -22,7 +22,7 @@ struct wave {
 
 // Where one workgroup at a time is resident.
 struct slot {
-  uint32_t die, pool, running;
+  uint32_t die, multiprocessor, running;
   struct wave *waves;
 };
 
@@ -172,9 +172,9 @@ static void play(struct replay *replay, struct event event, uint64_t scratch) {
 
 static void seat_wave(struct replay *replay, const struct slot *slot, uint32_t wave) {
   const struct chip *chip = replay->chip;
-  uint32_t per_pool = replay->watch->request.cus_per_pool;
-  uint32_t cu = slot->die * (chip->compute_units / chip->dies) + slot->pool * per_pool +
-                (wave & (per_pool - 1));
+  uint32_t cus = replay->watch->request.cus_per_pool;
+  uint32_t cu = slot->die * (chip->compute_units / chip->dies) + slot->multiprocessor * cus +
+                (wave & (cus - 1));
   replay->instances[BY_CU] = cu;
   replay->instances[BY_WGP] = cu / 2;
   replay->instances[BY_ARRAY] = cu / 2 % chip->arrays;
@@ -284,7 +284,8 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
                   struct traffic *traffic) {
   const struct code *code = watch->request.code;
   struct chip *chip = code->chip;
-  uint32_t group_waves = 1, pools = chip->compute_units / chip->dies / watch->request.cus_per_pool;
+  uint32_t group_waves = 1;
+  uint32_t multiprocessors = chip->compute_units / chip->dies / watch->request.cus_per_pool;
   result->traced_groups = watch->window;
   uint32_t limit = replayed_of_each_wave(watch, counts);
   for (uint64_t group = 0; group < watch->window; group++) {
@@ -293,7 +294,8 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
     group_waves = larger(group_waves, trace->waves);
     result->traced_lines += trace->ends[trace->waves - 1];
   }
-  uint32_t slot_count = smaller(watch->window, chip->dies * pools * watch->request.groups_per_pool);
+  uint32_t slot_count =
+      smaller(watch->window, chip->dies * multiprocessors * watch->request.groups_per_pool);
 
   struct replay replay = {watch, chip, result};
   replay.wave_scratch_bytes = (uint64_t)watch->scratch_bytes * watch->wave_size;
@@ -309,7 +311,7 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
   if (ready) {
     for (uint32_t index = 0; index < slot_count; index++)
       slots[index] = (struct slot){.die = index % chip->dies,
-                                   .pool = index / chip->dies % pools,
+                                   .multiprocessor = index / chip->dies % multiprocessors,
                                    .waves = &waves[index * group_waves]};
     take_turns(&replay, slots, slot_count, group_waves, samples);
     // The second and third rounds of workgroups are too few to stand for the rest.
