@@ -10,7 +10,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from softwave.runtime.observer import Observer, require_compatible
+from softwave.errors import SetupError
+from softwave.runtime.observer import Observer, require_compatible, title_of
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -21,7 +22,7 @@ _instances: dict[tuple[type[Observer], Path | None], Observer] = {}
 
 
 def require_runnable(settings: Settings) -> None:
-    """Raises `SetupError` unless the built-in observers that the settings ask for can run."""
+    """Raises `SetupError` unless the observers that the settings ask for can run."""
     require_compatible(_classes(settings), settings.backend)
 
 
@@ -29,12 +30,7 @@ def observers_for(settings: Settings) -> list[Observer]:
     """Returns those that the settings ask for. Each serves all the devices of the process."""
     require_runnable(settings)
     folder = settings.observation.folder if settings.observation else None
-    observers = [_instance(kind, folder) for kind in _classes(settings)]
-    if settings.observers:
-        from softwave.observers.loading import load_observer
-
-        observers += map(load_observer, settings.observers)
-    return observers
+    return [_instance(kind, folder) for kind in _classes(settings)]
 
 
 def _classes(settings: Settings) -> list[type[Observer]]:
@@ -60,12 +56,22 @@ def _classes(settings: Settings) -> list[type[Observer]]:
         from softwave.observers.clock.observer import Timekeeper
 
         classes.append(Timekeeper)
-    return classes
+    if settings.observers:
+        from softwave.observers.loading import observer_class
+
+        classes += map(observer_class, settings.observers)
+    return list(dict.fromkeys(classes))
 
 
 def _instance(kind: type[Observer], folder: Path | None) -> Observer:
-    """Returns the one for a folder. It takes its options from the settings of its devices."""
-    return _instances.setdefault((kind, folder), kind())
+    """Returns the one for a folder. A built-in one reads its options from its devices' settings."""
+    if (kind, folder) not in _instances:
+        try:
+            _instances[kind, folder] = kind()
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise SetupError(f"{title_of(kind)} cannot be made: {reason}") from error
+    return _instances[kind, folder]
 
 
 os.register_at_fork(after_in_child=_instances.clear)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import GeneratorType
 from typing import TypeVar
 
 from softwave.errors import ObserverError
 from softwave.progress import say
+from softwave.runtime import exiting
 from softwave.runtime.observer import Around, Observer, title_of
 
 T = TypeVar("T")
@@ -56,6 +59,10 @@ class Attachment:
         except BaseException as error:
             self._fail(name, error)
             return None
+        finally:
+            if exiting.is_embedded:  # such a Python never ends, so nothing else would flush it
+                with suppress(OSError, ValueError, AttributeError):
+                    sys.stdout.flush()
 
     def _fail(self, hook: str, error: BaseException) -> None:
         from traceback import extract_tb
