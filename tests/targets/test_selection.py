@@ -2,12 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from softwave.errors import SetupError
-from softwave.targets import PRODUCTS, find_gpu
+from softwave.settings import Settings
+from softwave.targets import PRODUCTS, find_gpu, selected_gpu
 from softwave.targets.variants import KEYS
 
 DOCS = (Path(__file__).parents[2] / "docs" / "gpus.md").read_text()
@@ -118,7 +120,8 @@ def test_the_docs_list_every_product_and_key():
     assert all(f"| `{key}` |" in DOCS for key in KEYS)
 
 
-def test_hsa_xnack_sets_the_feature_unless_the_name_does(monkeypatch):
-    monkeypatch.setenv("HSA_XNACK", "1")
-    found = [find_gpu(name).target_id for name in ("mi210", "mi210:xnack-", "gfx1151")]
+def test_hsa_xnack_sets_the_feature_unless_the_name_does():
+    settings = Settings.from_environment({"HSA_XNACK": "1"})
+    names = ("mi210", "mi210:xnack-", "gfx1151")
+    found = [selected_gpu(replace(settings, gpu=name)).target_id for name in names]
     assert found == ["gfx90a:sramecc+:xnack+", "gfx90a:sramecc+:xnack-", "gfx1151"]

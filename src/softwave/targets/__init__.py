@@ -4,7 +4,7 @@ from softwave.targets.catalog import DEFAULT_GPU, GPUS, PRODUCTS
 from softwave.targets.features import Features
 from softwave.targets.gpu import Cache, Generation, Gpu
 from softwave.targets.residency import Occupancy, occupancy
-from softwave.targets.selection import find_gpu, reaches_host_memory, selected_gpu
+from softwave.targets.selection import find_gpu, selected_gpu
 
 __all__ = [
     "DEFAULT_GPU",
@@ -17,6 +17,5 @@ __all__ = [
     "Occupancy",
     "find_gpu",
     "occupancy",
-    "reaches_host_memory",
     "selected_gpu",
 ]

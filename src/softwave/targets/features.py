@@ -3,8 +3,6 @@
 No feature has a default, so a new generation either states each or says whose it takes over.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 Fp8Format = Literal["fnuz", "ocp"]

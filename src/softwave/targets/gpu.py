@@ -1,7 +1,5 @@
 """What describes a GPU. Other layers ask about these fields, never about a chip's name."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 

@@ -3,8 +3,6 @@
 `softwave inspect` and the errors for a wrong GPU read such code objects too.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 # EF_AMDGPU_MACH, from LLVM's AMDGPUUsage.

@@ -1,7 +1,5 @@
 """The timing model's parameters of a GPU. Each chip's module gives their values."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 PAYLOAD = 0.85  # assumed: what is left of a link after headers and flow control

@@ -1,7 +1,5 @@
 """The occupancy rule: how many waves of a kernel a GPU keeps resident, and what stops more."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from softwave.arithmetic import align_up, ceil_div

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 from softwave.errors import SetupError
@@ -27,15 +26,6 @@ def selected_gpu(settings: Settings) -> Gpu:
     return find_gpu(settings.gpu or DEFAULT_GPU.target, xnack=settings.xnack)
 
 
-def reaches_host_memory(gpu: Gpu) -> bool:
-    """HSA_XNACK=1 also serves the GPUs that lack the target feature."""
-    return gpu.xnack or _asks_for_xnack()
-
-
-def _asks_for_xnack() -> bool:
-    return os.environ.get("HSA_XNACK") == "1"
-
-
 def _find_product(name: str, xnack: bool) -> Gpu:
     """Ignores case, spacing and the brand."""
     chip, *settings = name.split(":")
@@ -58,7 +48,7 @@ def _essence(name: str) -> str:
 
 def _with_features(gpu: Gpu, settings: list[str], xnack: bool) -> Gpu:
     features = dict(gpu.target_features)
-    if "xnack" in features and (xnack or _asks_for_xnack()):
+    if "xnack" in features and xnack:
         features["xnack"] = True
     choices = [feature + sign for feature in features for sign in "+-"]
     for setting in (setting.strip().lower() for setting in settings):
