@@ -56,8 +56,8 @@ class ClockCosts:
         """Sets a dispatch's clocks. `waves` are a workgroup's; `latest` is the stream's reading."""
         gpu, own = self._gpu, self._gpu.rates
         megahertz = rates.loaded_clock_mhz(gpu)
-        multiprocessors = max(gpu.compute_units // request.cus_per_pool, 1)
-        places = multiprocessors * request.groups_per_pool
+        multiprocessors = max(gpu.compute_units // request.cus_per_multiprocessor, 1)
+        places = multiprocessors * request.groups_per_multiprocessor
         return DeviceTime(
             block_cycles=self._block_cycles,
             places=(c_double * places)(),

@@ -63,7 +63,7 @@ class Request(ctypes.Structure):
     _fields_ = (
         ("code", c_void_p),
         *fields_of(c_uint64, "number first_groups trace_limit long_trace_limit"),
-        *fields_of(c_uint32, "groups_per_pool cus_per_pool"),
+        *fields_of(c_uint32, "groups_per_multiprocessor cus_per_multiprocessor"),
         *fields_of(c_uint32, "skips one_thread"),
         ("allocations", c_char_p),
         ("allocation_count", c_uint64),

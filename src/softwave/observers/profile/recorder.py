@@ -148,8 +148,8 @@ class Recorder:
             first_groups=first if self._samples(dispatch, sites) else groups,
             trace_limit=_MOST_EXACT_LINES if self._exact else lines,
             long_trace_limit=_MOST_LINES,
-            groups_per_pool=max(demand.on(self._gpu).workgroups, 1),
-            cus_per_pool=2 if demand.wgp_mode else 1,
+            groups_per_multiprocessor=max(demand.on(self._gpu).workgroups, 1),
+            cus_per_multiprocessor=2 if demand.wgp_mode else 1,
             skips=self._skips(dispatch),
             one_thread=probes.sees_order,
         )

@@ -172,7 +172,7 @@ static void play(struct replay *replay, struct event event, uint64_t scratch) {
 
 static void seat_wave(struct replay *replay, const struct slot *slot, uint32_t wave) {
   const struct chip *chip = replay->chip;
-  uint32_t cus = replay->watch->request.cus_per_pool;
+  uint32_t cus = replay->watch->request.cus_per_multiprocessor;
   uint32_t cu = slot->die * (chip->compute_units / chip->dies) + slot->multiprocessor * cus +
                 (wave & (cus - 1));
   replay->instances[BY_CU] = cu;
@@ -285,7 +285,7 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
   const struct code *code = watch->request.code;
   struct chip *chip = code->chip;
   uint32_t group_waves = 1;
-  uint32_t multiprocessors = chip->compute_units / chip->dies / watch->request.cus_per_pool;
+  uint32_t multiprocessors = chip->compute_units / chip->dies / watch->request.cus_per_multiprocessor;
   result->traced_groups = watch->window;
   uint32_t limit = replayed_of_each_wave(watch, counts);
   for (uint64_t group = 0; group < watch->window; group++) {
@@ -295,7 +295,7 @@ bool model_caches(struct watch *watch, struct result *result, const struct site_
     result->traced_lines += trace->ends[trace->waves - 1];
   }
   uint32_t slot_count =
-      smaller(watch->window, chip->dies * multiprocessors * watch->request.groups_per_pool);
+      smaller(watch->window, chip->dies * multiprocessors * watch->request.groups_per_multiprocessor);
 
   struct replay replay = {watch, chip, result};
   replay.wave_scratch_bytes = (uint64_t)watch->scratch_bytes * watch->wave_size;

@@ -19,9 +19,9 @@ static void begin_dispatch(struct watcher *watcher, const struct command *comman
     watch->grid[axis] = divide_up(launch->grid[axis], launch->block[axis]);
 
   watch->group_waves = divide_up(launch->block[0] * launch->block[1] * launch->block[2], watch->wave_size);
-  uint64_t multiprocessors = request->code->chip->compute_units / request->cus_per_pool;
+  uint64_t multiprocessors = request->code->chip->compute_units / request->cus_per_multiprocessor;
   watch->resident_groups =
-      larger(smaller(watch->groups, multiprocessors * request->groups_per_pool), 1);
+      larger(smaller(watch->groups, multiprocessors * request->groups_per_multiprocessor), 1);
 
   // The limit is raised until it holds the start of every wave that is resident at first.
   uint64_t waves = watch->resident_groups * watch->group_waves;

@@ -93,7 +93,7 @@ struct request {
   uint64_t first_groups;
   // In cache lines. A dispatch whose waves prove long has more replayed, up to the second.
   uint64_t trace_limit, long_trace_limit;
-  uint32_t groups_per_pool, cus_per_pool;  // a WGP, or a CU in CU mode
+  uint32_t groups_per_multiprocessor, cus_per_multiprocessor;  // a WGP, or a CU in CU mode
   uint32_t skips, one_thread;  // as in `struct watcher`
   const struct range *allocations;  // in order
   uint64_t allocation_count;
