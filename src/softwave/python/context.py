@@ -7,7 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from softwave.errors import KernelFault, SetupError, StackOverflow
+from softwave.errors import KernelFault, ObserverError, SetupError, StackOverflow
 from softwave.observers import observers_for
 from softwave.python.mirrors import Mirrors
 from softwave.runtime.commands import Copy
@@ -60,6 +60,8 @@ class Context:
         try:
             self.mirrors.push()  # a running kernel may wait for it
             (until or self.device.synchronize)()
+        except ObserverError:
+            raise  # nothing is wrong with the kernels
         except BaseException as error:  # whatever a signal handler raises, too
             if isinstance(error, KernelFault):
                 error.was_returned = True

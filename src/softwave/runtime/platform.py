@@ -120,8 +120,10 @@ class Platform:
 
     def drain(self, device: Device) -> None:
         """Waits for a device, and prints its fault for a caller that cannot fail."""
+        device.drain()
         try:
-            device.synchronize()
+            if device.existing_backend:
+                device.existing_backend.raise_fault()
         except KernelFault as fault:
             exiting.report_fault(fault)
 

@@ -162,7 +162,7 @@ class Engine:
         stream, number, marker, ending, start = self._running[0]
         fault = None
         try:
-            self._device.wait_for(marker)
+            self._device.streams.wait_for(marker)
         except SoftwaveError as error:
             fault = error
         span = self._device.clock.span(marker, start)
