@@ -20,8 +20,7 @@ from softwave.ir.ops import Op
 # Workgroups run on different threads, so what orders them is a fence between threads, even where
 # the host needs no instruction for it.
 _FENCES = {
-    # It waits for earlier stores. Fences that only wait for loads leave no trace in the IR, so
-    # this one stands for those before it too.
+    # The wave waits for its earlier accesses, and no later load or store begins meanwhile.
     Fence.RELEASE: "fence acq_rel",
     # All waves of a workgroup run on one thread.
     Fence.GROUP_ACQUIRE: 'fence syncscope("singlethread") seq_cst',

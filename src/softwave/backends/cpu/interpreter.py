@@ -38,7 +38,7 @@ from softwave.backends.cpu.waves import (
     KernelTraits,
     WaveEmitter,
 )
-from softwave.backends.llvm.emitter import LEAVES, parts_by_whole
+from softwave.backends.llvm.emitter import CONSTANTS, LEAVES, constant_bits, parts_by_whole
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.backends.llvm.values import I32, I64, PTR, LlvmType, Value, scalar_type
 from softwave.ir.analyses.schedule import schedule
@@ -152,8 +152,8 @@ class _Bytecode:
                 self._copy(register, node, targets[0], node)
             else:
                 self._copy(sources[0], node.operand, register, node)
-        elif node.op in (Op.CONST, Op.UNDEF):
-            bits = node.value if node.op is Op.CONST else 0
+        elif node.op in CONSTANTS:
+            bits = constant_bits(node)
             self._add(_Handler(Op.CONST, _Operand(INT64, False)), bits, bits >> 32, *targets)
         else:
             attr, immediate = _split_attribute(node)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from softwave.backends.llvm.instructions import InstructionWriter
 from softwave.backends.llvm.lowering import lower_operations
@@ -27,9 +28,9 @@ from softwave.ir.ops import ACROSS_LANES, Op
 from softwave.ir.passes.rebuild import Lowering
 from softwave.ir.types import Type
 
-_CONSTANTS = frozenset({Op.CONST, Op.UNDEF})
+CONSTANTS = frozenset({Op.CONST, Op.UNDEF})
 # These are rematerialised wherever they are used, and so are never live across blocks.
-LEAVES = _CONSTANTS | {Op.LANES, Op.LANE, Op.INPUT, Op.LAUNCH_WORD}
+LEAVES = CONSTANTS | {Op.LANES, Op.LANE, Op.INPUT, Op.LAUNCH_WORD}
 _BOUND_ELSEWHERE = LEAVES | {Op.PART, Op.PARAM}
 
 _BINARY = {
@@ -62,6 +63,18 @@ def parts_by_whole(nodes: Iterable[Node]) -> dict[Node, list[Node]]:
         if node.op is Op.PART:
             parts[node.whole].append(node)
     return parts
+
+
+def constant_bits(node: Node) -> int:
+    """Returns the bits of one of `CONSTANTS`. What is undefined is 0, so that runs repeat."""
+    return node.value if node.op is Op.CONST else 0
+
+
+@lru_cache(4096)
+def _constant(type: Type, bits: int, width: int) -> Value:
+    element = scalar_type(type)
+    whole = vector(width, element) if width > 1 else element
+    return whole.constant(literal(element, bits & type.mask))
 
 
 class Emitter(InstructionWriter, ABC):
@@ -103,9 +116,7 @@ class Emitter(InstructionWriter, ABC):
         return self.per_lane(element) if node.varying else element
 
     def constant(self, type: Type, bits: int, varying: bool = False) -> Value:
-        element = scalar_type(type)
-        whole = self.per_lane(element) if varying else element
-        return whole.constant(literal(element, bits & type.mask))
+        return _constant(type, bits, self.width if varying else 1)
 
     def splat(self, value: Value) -> Value:
         return self.shuffle(self.assemble([value]), [0] * self.width) if self.width > 1 else value
@@ -122,14 +133,14 @@ class Emitter(InstructionWriter, ABC):
 
     def operand(self, node: Node) -> Value:
         """Returns the node's value, which is a scalar if it is uniform."""
-        if node.op in _CONSTANTS:
-            return self.constant(node.type, node.value if node.op is Op.CONST else 0)
+        if node.op in CONSTANTS:
+            return _constant(node.type, constant_bits(node), 1)
         return self.available.get(node) or self.fetch(node)
 
     def wide(self, node: Node) -> Value:
         """Returns the node's value in each lane, even if it is uniform."""
-        if node.op in _CONSTANTS:
-            return self.constant(node.type, node.value if node.op is Op.CONST else 0, varying=True)
+        if node.op in CONSTANTS:
+            return _constant(node.type, constant_bits(node), self.width)
         if node.varying:
             return self.operand(node)
         key = "splat", node

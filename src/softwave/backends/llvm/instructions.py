@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from softwave.backends.llvm.module import LIKELY, Body, Module, Phi
 from softwave.backends.llvm.values import (
@@ -26,6 +27,11 @@ from softwave.backends.llvm.values import (
 
 # Writes one side of a branch, and returns the values that it computes.
 Arm = Callable[[], list[Value]]
+
+
+@lru_cache(1024)
+def _shuffle_mask(indices: tuple[int, ...]) -> str:
+    return str(constant_vector(I32, indices))
 
 
 class InstructionWriter:
@@ -163,9 +169,10 @@ class InstructionWriter:
 
     def offset(self, address: Value, by: Value | int) -> Value:
         """Adds bytes to a pointer. A vector of offsets gives a vector of pointers."""
-        if by == 0:
-            return address
-        by = I64.constant(by) if isinstance(by, int) else by
+        if isinstance(by, int):
+            return (
+                self.emit(address.type, f"getelementptr i8, {address}, i64 {by}") if by else address
+            )
         result = address.type if address.type.lanes else by.type.with_element(address.type)
         return self.emit(result, f"getelementptr i8, {address}, {by}")
 
@@ -184,7 +191,7 @@ class InstructionWriter:
 
     def shuffle(self, a: Value, indices: Sequence[int], b: Value | None = None) -> Value:
         """Indices past the lanes of `a` pick from `b`, which is zero by default."""
-        operands = f"{a}, {b or a.type.zero}, {constant_vector(I32, indices)}"
+        operands = f"{a}, {b or a.type.zero}, {_shuffle_mask(tuple(indices))}"
         return self.emit(vector(len(indices), a.type.element), f"shufflevector {operands}")
 
     def concatenate(self, vectors: list[Value]) -> Value:

@@ -57,7 +57,7 @@ class Module:
     def __init__(self, attributes: str) -> None:
         self._attributes = attributes  # of every function
         self._globals: dict[str, str] = {}  # their text, by name
-        self._tables: dict[Value, Value] = {}
+        self._tables: dict[str, Value] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._globals
@@ -92,12 +92,12 @@ class Module:
 
     def table(self, contents: Value, address_space: int = 0) -> Value:
         """Returns the address of a private constant. Equal ones are shared."""
-        if contents not in self._tables:
-            space = f"addrspace({address_space}) " if address_space else ""
-            self._tables[contents] = self.variable(
-                f"table{len(self._tables)}", f"private {space}constant {contents}", address_space
-            )
-        return self._tables[contents]
+        space = f"addrspace({address_space}) " if address_space else ""
+        definition = f"private {space}constant {contents}"
+        if definition not in self._tables:
+            name = f"table{len(self._tables)}"
+            self._tables[definition] = self.variable(name, definition, address_space)
+        return self._tables[definition]
 
     def __str__(self) -> str:
         return "\n".join([*self._globals.values(), *_METADATA])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from softwave.ir.types import Type
 
@@ -46,7 +46,8 @@ class LlvmType:
         return Value(self, "poison")
 
 
-class Value(NamedTuple):
+@dataclass(slots=True)  # never changed, but a frozen one is slow to make
+class Value:
     type: LlvmType
     name: str  # `%t7`, `@table0` or a constant
 
