@@ -5,14 +5,14 @@ from __future__ import annotations
 from softwave.backends.cpu.affine import address_tree
 from softwave.backends.cpu.native_library import PAGE_BITS, PAGE_COUNT
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row
-from softwave.backends.llvm.values import I8, I32, I64, NO_VALUE, LlvmType, Value, integer
+from softwave.backends.llvm.values import I8, I32, I64, NO_VALUE, PTR, LlvmType, LlvmValue, integer
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
 from softwave.ir.types import INT64
 
 
-def rematerialise_address(out: WaveEmitter, node: Node) -> Value:
+def rematerialise_address(out: WaveEmitter, node: Node) -> LlvmValue:
     """Returns each lane's address. If that is affine, no code has computed it yet."""
     for operation in address_tree(node.address)[0] if node.affine else ():
         out.available[operation] = out.lanewise(operation)
@@ -44,11 +44,11 @@ class WaveAccess:
             }
         )
 
-    def move(self) -> list[Value]:
+    def move(self) -> list[LlvmValue]:
         """Writes the access. Subclasses have fast paths for the addresses that they know."""
         return self.lane_by_lane()
 
-    def bind_parts(self, vectors: list[Value]) -> None:
+    def bind_parts(self, vectors: list[LlvmValue]) -> None:
         loaded = dict(zip(self.positions, vectors, strict=True))
         for part in self.parts:
             value = loaded[part.position]
@@ -56,14 +56,14 @@ class WaveAccess:
                 value = self.out.pack(value, loaded[part.position + 4])
             self.out.bind(part, value)
 
-    def load_untorn(self, address: Value) -> Value:
+    def load_untorn(self, address: LlvmValue) -> LlvmValue:
         """Loads 64 bits at once. A relaxed atomic is a plain access, and must see one store."""
         return self.out.load(I64, address, volatile=True)
 
-    def bytes_at(self, whole: Value, position: int, element: LlvmType) -> Value:
+    def bytes_at(self, whole: LlvmValue, position: int, element: LlvmType) -> LlvmValue:
         return self.out.cast("trunc", self.out.binary("lshr", whole, 8 * position), element)
 
-    def is_reachable(self, first: Value, span: int) -> Value:
+    def is_reachable(self, first: LlvmValue, span: int) -> LlvmValue:
         """Tests a stretch of memory: against the size of its segment, or in the page table."""
         out = self.out
         if self.space.is_local:
@@ -75,12 +75,21 @@ class WaveAccess:
         end = out.binary("add", out.binary("and", first, (1 << PAGE_BITS) - 1), span)
         return out.test("ule", end, out.binary("shl", pages_ahead, PAGE_BITS))
 
-    def clamped_to_lds(self, addresses: Value) -> Value:
+    def affine_pointer(self, base: Node, offset: int) -> LlvmValue:
+        """Returns the host's address for an offset from one of the node's bases."""
+        out = self.out
+        if self.space is not Space.LDS:
+            return out.offset(out.cast("inttoptr", out.operand(base), PTR), offset)
+        if self.loads:  # its clamped base may be negative
+            return out.offset(out.offset(out.field("lds"), out.operand(base)), offset)
+        return out.offset(out.field("lds"), out.binary("add", out.operand(base), offset))
+
+    def clamped_to_lds(self, addresses: LlvmValue) -> LlvmValue:
         """Sends the addresses of a load that lie beyond LDS to its margin, which holds zeros."""
         capacity = addresses.type.constant(self.out.traits.lds_capacity)
         return self.out.intrinsic("umin", addresses, capacity)
 
-    def lane_by_lane(self) -> list[Value]:
+    def lane_by_lane(self) -> list[LlvmValue]:
         """Calls a C helper, which takes any address and makes every check."""
         out = self.out
         out.pass_addresses(rematerialise_address(out, self.node))
@@ -91,10 +100,10 @@ class WaveAccess:
             row = data_row(out, index)
             out.store(out.cast("zext", value, I32), row, ROW_ALIGNMENT)
         name = f"sw_{'load' if self.loads else 'store'}_{self.space.name.lower()}_{self.size}"
-        out.call_helper(NO_VALUE, name, self.node)
+        out.call_helper(NO_VALUE, PTR, name, self.node)
         return [self._from_helper(at) for at in self.positions]
 
-    def _from_helper(self, position: int) -> Value:
+    def _from_helper(self, position: int) -> LlvmValue:
         out = self.out
         rows = [
             out.load(out.per_lane(I32), data_row(out, at // 4), ROW_ALIGNMENT)

@@ -15,7 +15,7 @@ from softwave.backends.cpu.affine import LaneRun, address_tree, runs_of
 from softwave.backends.cpu.bounds import LaneAddresses
 from softwave.backends.cpu.scatters import Scatter
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, group_member
-from softwave.backends.llvm.values import I1, I32, I64, PTR, TRUE, Value, constant_vector, vector
+from softwave.backends.llvm.values import I1, I32, I64, TRUE, LlvmValue, constant_vector, vector
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
@@ -47,7 +47,7 @@ class _Stretch(NamedTuple):
 
 
 class AffineAccess(WaveAccess):
-    def move(self) -> list[Value]:
+    def move(self) -> list[LlvmValue]:
         out, node, runs = self.out, self.node, runs_of(self.node)
         if _needs_no_test(node):
             return self._move_runs(runs)
@@ -61,15 +61,7 @@ class AffineAccess(WaveAccess):
                 safe = out.binary("and", safe, aligned)
         return out.either(safe, lambda: self._move_runs(runs), self.lane_by_lane)
 
-    def pointer(self, base: Node, offset: int) -> Value:
-        out = self.out
-        if self.space is not Space.LDS:
-            return out.offset(out.cast("inttoptr", out.operand(base), PTR), offset)
-        if self.loads:  # its clamped base may be negative
-            return out.offset(out.offset(out.field("lds"), out.operand(base)), offset)
-        return out.offset(out.field("lds"), out.binary("add", out.operand(base), offset))
-
-    def _move_runs(self, runs: list[LaneRun]) -> list[Value]:
+    def _move_runs(self, runs: list[LaneRun]) -> list[LlvmValue]:
         if self.space is Space.SCRATCH:
             return self._move_scratch_rows()
         if self.loads:
@@ -94,15 +86,17 @@ class AffineAccess(WaveAccess):
     def _addresses(self, run: LaneRun, position: int = 0) -> LaneAddresses:
         low = min(run.offsets)
         offsets = constant_vector(I32, (each - low for each in run.offsets))
-        return LaneAddresses(self.pointer(run.base, low + position), offsets)
+        return LaneAddresses(self.affine_pointer(run.base, low + position), offsets)
 
-    def _load_run(self, run: LaneRun) -> list[Value]:
+    def _load_run(self, run: LaneRun) -> list[LlvmValue]:
         out, low = self.out, min(run.offsets)
         if low == max(run.offsets):
-            words = self._load_scalars(self.pointer(run.base, low))
+            words = self._load_scalars(self.affine_pointer(run.base, low))
             return [out.shuffle(out.assemble([word]), [0] * len(run.lanes)) for word in words]
         if stretch := self._dense_stretch(run.offsets):
-            memory = out.load(vector(stretch.length, self.element), self.pointer(run.base, low))
+            memory = out.load(
+                vector(stretch.length, self.element), self.affine_pointer(run.base, low)
+            )
             return [
                 out.shuffle(memory, [first + at // self.unit for first in stretch.firsts])
                 for at in self.positions
@@ -114,7 +108,7 @@ class AffineAccess(WaveAccess):
             out.gather(self.element, out.offset(*self._addresses(run, at))) for at in self.positions
         ]
 
-    def _load_scalars(self, address: Value) -> list[Value]:
+    def _load_scalars(self, address: LlvmValue) -> list[LlvmValue]:
         if self._is_in_halves and self.node.access.coherent:
             whole = self.load_untorn(address)
             return [self.bytes_at(whole, at, I32) for at in self.positions]
@@ -123,7 +117,7 @@ class AffineAccess(WaveAccess):
     def _store_run(self, run: LaneRun) -> None:
         out, node = self.out, self.node
         if not node.address.varying:
-            self._store_last_active(self.pointer(run.base, run.offsets[0]))
+            self._store_last_active(self.affine_pointer(run.base, run.offsets[0]))
             return
         data, mask = [out.wide(each) for each in node.data], out.wide(node.active)
         firsts, length = self._dense_stretch(run.offsets) or ([], 0)
@@ -150,15 +144,17 @@ class AffineAccess(WaveAccess):
         owners = [sources[at] % out.width if at in sources else out.width for at in range(length)]
         self._store_masked(value, addresses.base, out.shuffle(mask, owners), scatter)
 
-    def _store_masked(self, value: Value, address: Value, mask: Value, scatter: Scatter) -> None:
-        """Without predication, a masked store can cost as much as twenty plain ones."""
+    def _store_masked(
+        self, value: LlvmValue, address: LlvmValue, mask: LlvmValue, scatter: Scatter
+    ) -> None:
+        """Stores under a mask. Without predication, that can cost twenty plain stores."""
         out = self.out
 
-        def masked() -> list[Value]:
+        def masked() -> list[LlvmValue]:
             out.masked_store(value, address, mask)
             return []
 
-        def plain() -> list[Value]:
+        def plain() -> list[LlvmValue]:
             out.store(value, address)
             return []
 
@@ -173,8 +169,8 @@ class AffineAccess(WaveAccess):
             has_instruction = self.unit in out.host.masked_store_bytes
             out.either(is_whole, plain, masked if has_instruction else scatter.from_active_lanes)
 
-    def _store_last_active(self, address: Value) -> None:
-        """Where all lanes have one address, the highest active lane's value stays there."""
+    def _store_last_active(self, address: LlvmValue) -> None:
+        """Stores the highest active lane's value, which stays where all have one address."""
         out = self.out
         bits = out.bits_of(self.node.active)
         leading_zeros = out.intrinsic("ctlz", out.binary("or", bits, 1), TRUE)
@@ -186,8 +182,8 @@ class AffineAccess(WaveAccess):
         for index, value in enumerate(values):
             out.store(value, out.offset(address, 4 * index))
 
-    def _move_scratch_rows(self) -> list[Value]:
-        """Scratch is interleaved, so at a uniform address each dword of all lanes is one row."""
+    def _move_scratch_rows(self) -> list[LlvmValue]:
+        """Moves whole rows: scratch is interleaved, so a row is one dword of every lane."""
         out, node = self.out, self.node
         address, row_type = out.operand(node.address), out.per_lane(I32)
         dword = out.cast("zext", out.binary("and", address, -4), I64)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.cpu.waves import GROUP, ROW_ALIGNMENT, WaveEmitter, group_member
-from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, Value, scalar_type
+from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, scalar_type
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Atomic, Node
 
 _MASK = I64.local("mask")
 
 
-def _update_shared(out: VectorEmitter, atomic: Atomic, address: Value, data: list[Value]) -> Value:
+def _update_shared(
+    out: VectorEmitter, atomic: Atomic, address: LlvmValue, data: list[LlvmValue]
+) -> LlvmValue:
     """Updates memory that other threads may reach, and returns the old value."""
     if atomic.native and atomic.native.value in out.host.atomic_instructions:
         return out.atomic(atomic.native.value, address, data[0], "seq_cst")
@@ -26,7 +28,9 @@ def _update_shared(out: VectorEmitter, atomic: Atomic, address: Value, data: lis
     return old
 
 
-def _update_lds(out: VectorEmitter, atomic: Atomic, address: Value, data: list[Value]) -> Value:
+def _update_lds(
+    out: VectorEmitter, atomic: Atomic, address: LlvmValue, data: list[LlvmValue]
+) -> LlvmValue:
     """Updates LDS, which only the workgroup's own thread touches, and returns the old value."""
     old = out.load(scalar_type(atomic.update.parameters[0]), address, volatile=True)
     [new] = out.apply(atomic.update, [old, *data])
@@ -35,7 +39,7 @@ def _update_lds(out: VectorEmitter, atomic: Atomic, address: Value, data: list[V
 
 
 def _define_loop(out: VectorEmitter, name: str, atomic: Atomic, in_lds: bool) -> None:
-    """The group has a pointer for each lane, and a row for each operand; the first gets results."""
+    """Defines the function. It finds each lane's pointer and operands in the group."""
     type, *operands = map(scalar_type, atomic.update.parameters)
     size, update = type.bits // 8, _update_lds if in_lds else _update_shared
     out.start("entry")
@@ -54,7 +58,7 @@ def _define_loop(out: VectorEmitter, name: str, atomic: Atomic, in_lds: bool) ->
     )
 
 
-def write_atomic(out: WaveEmitter, node: Node) -> Value:
+def write_atomic(out: WaveEmitter, node: Node) -> LlvmValue:
     """Returns the old values."""
     space, size = node.access.space, node.access.size
     name = f"{node.atomic.update.name}_{'lds' if space is Space.LDS else 'shared'}"

@@ -6,9 +6,9 @@ from bisect import bisect_right
 
 
 class Coverage:
-    """A step function: `_counts[i]` ranges cover the addresses from `_edges[i]` to the next edge.
+    """An interval map: `_counts[i]` ranges cover the addresses from `_edges[i]` to the next edge.
 
-    Neighbouring steps differ, so a change visits only the ranges that it overlaps.
+    Neighbouring counts differ, so a change visits only the ranges that it overlaps.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Coverage:
         return uncovered
 
     def _split(self, address: int) -> int:
-        """Returns the index of a step that starts there."""
+        """Returns the index of an interval that starts there."""
         index = bisect_right(self._edges, address)
         if self._edges[index - 1] == address:
             return index - 1

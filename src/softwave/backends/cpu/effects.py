@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.affine import runs_of
 from softwave.backends.cpu.affine_accesses import AffineAccess, affine_access_operands
 from softwave.backends.cpu.atomics import write_atomic
 from softwave.backends.cpu.gathers import IrregularLoad
 from softwave.backends.cpu.probes import affine_probe_operands, write_probe
 from softwave.backends.cpu.scatters import IrregularStore
 from softwave.backends.cpu.waves import WaveEmitter
-from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, Value, scalar_type
+from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, scalar_type
 from softwave.ir.attributes import Fence, Space
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
@@ -37,11 +36,10 @@ def operands_of(node: Node) -> Sequence[Node]:
     return affine_probe_operands(node) if node.op is Op.PROBE else affine_access_operands(node)
 
 
-def _uniform_pointer(out: WaveEmitter, access: WaveAccess) -> Value:
+def _uniform_pointer(out: WaveEmitter, access: WaveAccess) -> LlvmValue:
     node = access.node
     if access.space is Space.LDS and node.affine:
-        [_, base, offsets] = runs_of(node)[0]
-        return AffineAccess(out, node).pointer(base, offsets[0])
+        return access.affine_pointer(node.bases[0], node.affine.offsets[0])
     address = out.operand(node.address)
     if access.space is Space.LDS:
         return out.offset(out.field("lds"), access.clamped_to_lds(address))

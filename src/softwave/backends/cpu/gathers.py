@@ -12,12 +12,12 @@ from softwave.backends.cpu.bounds import (
     within_cached_bounds,
 )
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, group_member
-from softwave.backends.llvm.values import I32, I64, Value, constant_vector, vector
+from softwave.backends.llvm.values import I32, I64, LlvmValue, constant_vector, vector
 from softwave.ir.attributes import Space
 
 
 class IrregularLoad(WaveAccess):
-    def move(self) -> list[Value]:
+    def move(self) -> list[LlvmValue]:
         out = self.out
         if self.space is Space.LDS:
             return self._gather(out.field("lds"), self.clamped_to_lds(out.wide(self.node.address)))
@@ -27,10 +27,10 @@ class IrregularLoad(WaveAccess):
             return within_cached_bounds(self, self._from_global)
         return self.lane_by_lane()
 
-    def _from_global(self, addresses: LaneAddresses) -> list[Value]:
+    def _from_global(self, addresses: LaneAddresses) -> list[LlvmValue]:
         out, per_lane = self.out, self.size // self.unit
 
-        def contiguous() -> list[Value]:
+        def contiguous() -> list[LlvmValue]:
             run_type = vector(CONTIGUOUS_LANES * per_lane, self.element)
             memory = out.concatenate([out.load(run_type, x) for x in addresses.run_starts(out)])
             return [
@@ -41,8 +41,8 @@ class IrregularLoad(WaveAccess):
         in_order = are_contiguous(self, addresses)
         return out.either(in_order, contiguous, lambda: self._gather(*addresses), hint="")
 
-    def _gather(self, base: Value, offsets: Value, spacing: int = 1) -> list[Value]:
-        """`spacing` is how many times further apart a lane's dwords lie than is usual."""
+    def _gather(self, base: LlvmValue, offsets: LlvmValue, spacing: int = 1) -> list[LlvmValue]:
+        """Gathers each position. A lane's dwords lie `spacing` dwords apart."""
         out, is_global = self.out, self.space is Space.GLOBAL
         if self.size == 8 and is_global:  # it may be a relaxed atomic
             whole = out.gather(I64, out.offset(base, offsets))
@@ -54,7 +54,7 @@ class IrregularLoad(WaveAccess):
             words = [out.gather(I32, out.offset(start, offsets)) for start in starts]
         return [out.cast("trunc", word, self.element) for word in words]
 
-    def _one_by_one(self, base: Value, offsets: Value) -> Value:
+    def _one_by_one(self, base: LlvmValue, offsets: LlvmValue) -> LlvmValue:
         """Gathers by scalar loads. The offsets pass through memory, which beats extracting them."""
         out = self.out
         staged = group_member(out, "addresses")
@@ -63,14 +63,14 @@ class IrregularLoad(WaveAccess):
         scalars = [out.load(I32, slot, 4, volatile=True) for slot in slots]
         return out.assemble([out.load(I32, out.offset(base, each)) for each in scalars])
 
-    def _from_scratch(self) -> list[Value]:
+    def _from_scratch(self) -> list[LlvmValue]:
         out = self.out
         addresses = of_active_lanes(self, out.wide(self.node.address))
         room = room_in_segment(self, "scratch_bytes")
         aligned = out.test("eq", out.binary("and", addresses, self.unit - 1), 0)
         safe = out.binary("and", out.test("ult", addresses, out.splat(room)), aligned)
 
-        def fast() -> list[Value]:
+        def fast() -> list[LlvmValue]:
             rows = out.binary("mul", out.binary("and", addresses, -4), out.width)
             offsets = out.binary("or", rows, constant_vector(I32, range(0, 4 * out.width, 4)))
             if self.size >= 4:

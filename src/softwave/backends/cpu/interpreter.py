@@ -40,7 +40,7 @@ from softwave.backends.cpu.waves import (
 )
 from softwave.backends.llvm.emitter import CONSTANTS, LEAVES, constant_bits, parts_by_whole
 from softwave.backends.llvm.lowering import lower_operations
-from softwave.backends.llvm.values import I32, I64, PTR, LlvmType, Value, scalar_type
+from softwave.backends.llvm.values import I32, I64, PTR, LlvmType, LlvmValue, scalar_type
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.graph import Attribute, Block, Function, Node
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
@@ -170,17 +170,17 @@ class _InterpreterEmitter(WaveEmitter):
     Each use of `slot` takes the operation's next word.
     """
 
-    _operation: Value  # the address of the current one
+    _operation: LlvmValue  # the address of the current one
     _bytes_read: int  # of it
-    _number: Value  # its immediate
+    _number: LlvmValue  # its immediate
 
-    def site_of(self, node: Node) -> Value:
+    def site_of(self, node: Node) -> LlvmValue:
         return self._number
 
-    def slot(self, owner: Node | int) -> Value:
+    def slot(self, owner: Node | int) -> LlvmValue:
         return self.offset(FRAME, self._read(I32))
 
-    def _read(self, type: LlvmType) -> Value:
+    def _read(self, type: LlvmType) -> LlvmValue:
         word = self.offset(self._operation, self._bytes_read)
         self._bytes_read += type.bits // 8
         return self.load(type, word, 4)

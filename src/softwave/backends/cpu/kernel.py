@@ -20,8 +20,8 @@ from softwave.backends.cpu.waves import (
     keeps_running,
 )
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.module import Module
-from softwave.backends.llvm.values import I32, I64, NO_VALUE, Value
+from softwave.backends.llvm.module import LlvmModule
+from softwave.backends.llvm.values import I32, I64, NO_VALUE, LlvmValue
 from softwave.backends.llvm.writer import BlockWriter, is_debug_build
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.attributes import Fence
@@ -55,18 +55,18 @@ class _CoroutineEmitter(WaveEmitter):
     block: Block  # that is being written
 
     def __init__(self, traits: KernelTraits, frame: Frame) -> None:
-        super().__init__(Module(f"nounwind {traits.host.function_attributes}"), traits)
+        super().__init__(LlvmModule(f"nounwind {traits.host.function_attributes}"), traits)
         self._frame = frame
 
-    def slot(self, owner: Node | int) -> Value:
+    def slot(self, owner: Node | int) -> LlvmValue:
         return self.offset(FRAME, self._frame.slots[owner])
 
-    def bind(self, node: Node, value: Value) -> None:
+    def bind(self, node: Node, value: LlvmValue) -> None:
         self.values[node] = value
         if node in self._frame.slots:
             self.save(node, value)
 
-    def fetch(self, node: Node) -> Value:
+    def fetch(self, node: Node) -> LlvmValue:
         if not self._frame.must_reload(node, self.block):
             return super().fetch(node)
         self.available[node] = self.restore(node, node)
@@ -99,7 +99,7 @@ class KernelWriter(BlockWriter):
         out.module.define(ENTRY, I32, [GROUP], out.body, attributes=_ALIGNED_STACK)
 
     def target_of(self, block: Block) -> str:
-        """A suspension point is entered by its code to suspend, and resumed at its own label."""
+        """Sends branches to a suspension point to the code that suspends. Its own label resumes."""
         return f"suspend{block.index}" if block in self._scheduler.points else self.label_of(block)
 
     def write_block(self, block: Block) -> None:

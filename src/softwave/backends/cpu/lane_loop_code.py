@@ -40,7 +40,7 @@ from softwave.backends.llvm.values import (
     PTR,
     TRUE,
     LlvmType,
-    Value,
+    LlvmValue,
     parameters_for,
     scalar_type,
     vector,
@@ -59,16 +59,16 @@ def _stored_type(node: Node) -> LlvmType:
 class _LoopWriter:
     """Writes a function from the loop's inputs to whether it ran to its end, and its results."""
 
-    _lane: Value  # whose iterations are being written
+    _lane: LlvmValue  # whose iterations are being written
 
     def __init__(self, caller: WaveEmitter, loop: LaneLoop) -> None:
         self.out, self.loop, self._lanes = caller.sibling(1), loop, caller.width
         self.out.parts = parts_by_whole(loop.nodes)
         self._bounds = {x: caller.claim_bounds() for x in loop.nodes if x.op is Op.LOAD}
-        self._input_rows: dict[Node, Value] = {}
-        self._result_rows: dict[Node, Value] = {}
+        self._input_rows: dict[Node, LlvmValue] = {}
+        self._result_rows: dict[Node, LlvmValue] = {}
 
-    def write(self, name: str, parameters: list[Value]) -> None:
+    def write(self, name: str, parameters: list[LlvmValue]) -> None:
         out, loop = self.out, self.loop
         out.start("entry")
         out.values = dict(zip(loop.inputs, parameters, strict=True))
@@ -91,17 +91,17 @@ class _LoopWriter:
         out.ret(result.zero)
         out.define_local(name, result, [GROUP, WAVE_NUMBER, *parameters])
 
-    def _new_row(self, node: Node, value: Value) -> Value:
+    def _new_row(self, node: Node, value: LlvmValue) -> LlvmValue:
         out, element = self.out, _stored_type(node)
         row = out.alloca(vector(self._lanes, element), ROW_ALIGNMENT)
         out.store(out.cast("zext", value, element), row, ROW_ALIGNMENT)
         return row
 
-    def _load_row(self, node: Node, row: Value) -> Value:
+    def _load_row(self, node: Node, row: LlvmValue) -> LlvmValue:
         stored = self.out.load(vector(self._lanes, _stored_type(node)), row, ROW_ALIGNMENT)
         return self.out.cast("trunc", stored, scalar_type(node.type))
 
-    def _own_element(self, row: Value, node: Node) -> Value:
+    def _own_element(self, row: LlvmValue, node: Node) -> LlvmValue:
         size = _stored_type(node).bits // 8
         return self.out.offset(row, self.out.binary("mul", self._lane, size))
 
@@ -111,7 +111,7 @@ class _LoopWriter:
             self.out.store(value, self._own_element(row, node))
 
     @contextmanager
-    def _each_lane(self, lanes: Value, mostly_set: bool = False) -> Iterator[None]:
+    def _each_lane(self, lanes: LlvmValue, mostly_set: bool = False) -> Iterator[None]:
         out = self.out
         with out.each_lane(lanes, mostly_set) as self._lane:
             for node, row in self._input_rows.items():
@@ -135,7 +135,7 @@ class _LoopWriter:
         for phi, written in carried.items():
             written.add(out.operand(loop.nexts[phi]), out.label)
 
-    def _write_body(self, pointer_for: Callable[[Node], Value]) -> None:
+    def _write_body(self, pointer_for: Callable[[Node], LlvmValue]) -> None:
         out = self.out
         for node in self.loop.nodes:
             if node.op is Op.LOAD:
@@ -150,12 +150,12 @@ class _LoopWriter:
             else:
                 out.compute(node)
 
-    def _sum(self, terms: Iterable[Node], less: Value | int = 0) -> Value:
+    def _sum(self, terms: Iterable[Node], less: LlvmValue | int = 0) -> LlvmValue:
         """Adds the uniform terms first, so that LLVM computes their sum once for all lanes."""
         first, *others = map(self.out.operand, sorted(terms, key=lambda term: term.varying))
         return reduce(partial(self.out.binary, "add"), others, self.out.binary("sub", first, less))
 
-    def _back_edges_taken(self, test: ExitTest) -> Value:
+    def _back_edges_taken(self, test: ExitTest) -> LlvmValue:
         """Returns the lane's trip count less one, which is wrong if its counter wraps."""
         out, stride = self.out, abs(test.counter.stride)
         first, bound = self._sum(test.counter.terms), out.operand(test.bound)
@@ -166,21 +166,23 @@ class _LoopWriter:
         repeats = out.test(test.predicate, first, bound)
         return out.select(repeats, out.binary("udiv", rounded, stride), I64.constant(0))
 
-    def _write_counted(self, lanes: Value, test: ExitTest, strided: dict[Node, Induction]) -> Value:
+    def _write_counted(
+        self, lanes: LlvmValue, test: ExitTest, strided: dict[Node, Induction]
+    ) -> LlvmValue:
         """Writes the counted version, and returns the lanes that must start again."""
         out, loop = self.out, self.loop
         bounds = {load: load_bounds(out, index) for load, index in self._bounds.items()}
         failed = out.alloca(I64, 8)
         out.store(I64.constant(0), failed)
 
-        def checked(load: Node, terms: Iterable[Node], reach: Value | None = None) -> Value:
+        def checked(load: Node, terms: Iterable[Node], reach: LlvmValue | None = None) -> LlvmValue:
             start, room = bounds[load]
             offset = self._sum(terms, less=start)
             for each in (offset, out.binary("add", offset, reach)) if reach else (offset,):
                 out.continue_if(out.test("ult", each, room), "failed")
             return out.offset(out.cast("inttoptr", start, PTR), offset)
 
-        def pointer_for(load: Node) -> Value:
+        def pointer_for(load: Node) -> LlvmValue:
             if load in strided:
                 distance = out.binary("mul", count.value, strided[load].stride)
                 return out.offset(origins[load], distance)
@@ -218,15 +220,15 @@ class _LoopWriter:
             out.start("tried")
         return out.load(I64, failed)
 
-    def _write_general(self, lanes: Value) -> None:
+    def _write_general(self, lanes: LlvmValue) -> None:
         out, loop = self.out, self.loop
         stop = out.load(PTR, group_member(out, "stop"), 8)
 
-        def pointer_for(load: Node) -> Value:
+        def pointer_for(load: Node) -> LlvmValue:
             address, active = out.operand(load.address), out.operand(load.active)
             start, room = bounds[load]
 
-            def miss() -> list[Value]:
+            def miss() -> list[LlvmValue]:
                 mask = out.binary("shl", out.cast("zext", active, I64), self._lane)
                 site = GROUP, mask, I32.constant(load.access.pc), WAVE_NUMBER
                 access = address, I32.constant(load.access.size), I32.constant(self._bounds[load])
@@ -245,7 +247,7 @@ class _LoopWriter:
             self._store_results()
 
 
-def write_lane_loop(out: WaveEmitter, node: Node) -> Value:
+def write_lane_loop(out: WaveEmitter, node: Node) -> LlvmValue:
     """Returns whether the loop ran to its end, and was not stopped."""
     name, arguments = out.fresh("lane_loop"), [out.operand(arg) for arg in node.args]
     types = [I1, *(out.per_lane(scalar_type(each.type)) for each in node.loop.results)]

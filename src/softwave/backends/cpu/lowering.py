@@ -111,7 +111,7 @@ class _AddressFinder(_Scalariser):
         node.set_affine(Affine(len(bases), tuple(offsets), in_bounds), address.guard, *bases)
 
     def _clamped_to_margins(self, builder: Builder, base: Node) -> Node:
-        """A load beyond LDS gives 0, as the margins do, so that it needs no branch."""
+        """Keeps a load within the zeros around LDS. Beyond LDS it must give 0, and not fault."""
         if base.bits <= self._lds_capacity:
             return base
         below = builder.binary(Op.SMIN, base, self._lds_capacity)

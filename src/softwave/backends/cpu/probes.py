@@ -8,7 +8,7 @@ from itertools import pairwise
 from softwave.backends.cpu.accesses import rematerialise_address
 from softwave.backends.cpu.affine import address_tree
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row, group_member
-from softwave.backends.llvm.values import I32, I64, PTR, Value, constant_array, scalar_type
+from softwave.backends.llvm.values import I32, I64, PTR, LlvmValue, constant_array, scalar_type
 from softwave.ir.attributes import Affine
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
@@ -24,7 +24,7 @@ def affine_probe_operands(node: Node) -> Sequence[Node]:
     return [*leaves, node.active, *node.data, node.guard, *node.bases]
 
 
-def _describe(out: WaveEmitter, affine: Affine) -> Value:
+def _describe(out: WaveEmitter, affine: Affine) -> LlvmValue:
     """Returns the address of a constant `struct pattern`."""
     offsets, length = affine.offsets, len(affine.offsets) // affine.runs
     strides = {b - a for lane, (a, b) in enumerate(pairwise(offsets), 1) if lane % length}
@@ -33,7 +33,7 @@ def _describe(out: WaveEmitter, affine: Affine) -> Value:
     return out.module.table(constant_array(I32, words))
 
 
-def _pass_addresses(out: WaveEmitter, node: Node) -> Value:
+def _pass_addresses(out: WaveEmitter, node: Node) -> LlvmValue:
     """Puts the bases or the addresses in the group, and returns the argument that says which."""
     if not node.affine:
         out.pass_addresses(out.wide(node.address))
@@ -48,7 +48,7 @@ def _pass_addresses(out: WaveEmitter, node: Node) -> Value:
     return out.select(guard, _describe(out, node.affine), _NULL)
 
 
-def _rows_of(out: WaveEmitter, operand: Node) -> list[Value]:
+def _rows_of(out: WaveEmitter, operand: Node) -> list[LlvmValue]:
     if operand.type is INT1 and operand.varying:
         return [out.mask_of(operand)]
     value = out.operand(operand)
@@ -57,7 +57,7 @@ def _rows_of(out: WaveEmitter, operand: Node) -> list[Value]:
     return [out.cast("zext", value, I32)]
 
 
-def _whole_row(out: WaveEmitter, operand: Node) -> list[Value]:
+def _whole_row(out: WaveEmitter, operand: Node) -> list[LlvmValue]:
     if operand.type is INT64:
         return [out.operand(operand)]
     return [out.cast("zext", out.wide(operand), I32)]

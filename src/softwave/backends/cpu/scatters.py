@@ -17,7 +17,7 @@ from softwave.backends.cpu.bounds import (
 )
 from softwave.backends.cpu.native_library import MAX_LANES
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, group_member
-from softwave.backends.llvm.values import I1, I32, I64, TRUE, Value, integer, vector
+from softwave.backends.llvm.values import I1, I32, I64, TRUE, LlvmValue, integer, vector
 from softwave.ir.attributes import Space
 
 
@@ -27,14 +27,16 @@ class Scatter(NamedTuple):
     out: WaveEmitter
     addresses: LaneAddresses  # of these lanes
     lanes: range
-    values: Sequence[Value]  # of the whole wave, as `mask` is; a lane's follow each other in memory
-    mask: Value
+    values: Sequence[
+        LlvmValue
+    ]  # of the whole wave, as `mask` is; a lane's follow each other in memory
+    mask: LlvmValue
 
     @property
     def _element_bytes(self) -> int:
         return self.values[0].type.bits // 8
 
-    def _active_bits(self) -> Value:
+    def _active_bits(self) -> LlvmValue:
         return self.out.bitcast(self.out.shuffle(self.mask, self.lanes), integer(len(self.lanes)))
 
     def write(self, *, is_unmasked: bool) -> None:
@@ -47,14 +49,14 @@ class Scatter(NamedTuple):
             is_whole = out.test("eq", self._active_bits(), -1)
             out.either(is_whole, lambda: self._by_intrinsic(everywhere), self.from_active_lanes)
 
-    def _by_intrinsic(self, mask: Value) -> list[Value]:
+    def _by_intrinsic(self, mask: LlvmValue) -> list[LlvmValue]:
         out = self.out
         for index, value in enumerate(out.shuffle(each, self.lanes) for each in self.values):
             first = out.offset(self.addresses.base, self._element_bytes * index)
             out.scatter(value, out.offset(first, self.addresses.offsets), mask)
         return []
 
-    def from_active_lanes(self) -> list[Value]:
+    def from_active_lanes(self) -> list[LlvmValue]:
         """Loops over the active lanes. LLVM's own expansion would branch on each lane in turn."""
         out, element, size = self.out, self.values[0].type.element, self._element_bytes
         rows = [group_member(out, "data", MAX_LANES * size * n) for n in range(len(self.values))]
@@ -73,7 +75,7 @@ class Scatter(NamedTuple):
 class IrregularStore(WaveAccess):
     """A store whose addresses are not affine: one test for the wave, then a scatter."""
 
-    def move(self) -> list[Value]:
+    def move(self) -> list[LlvmValue]:
         out = self.out
         words = [out.wide(each) for each in self.node.data]
         if self.space is Space.GLOBAL:
@@ -85,10 +87,10 @@ class IrregularStore(WaveAccess):
         in_lds = LaneAddresses(out.field("lds"), offsets)
         return out.either(fits, lambda: self._store(in_lds, words), self.lane_by_lane)
 
-    def _store(self, addresses: LaneAddresses, words: list[Value]) -> list[Value]:
+    def _store(self, addresses: LaneAddresses, words: list[LlvmValue]) -> list[LlvmValue]:
         out = self.out
 
-        def contiguous() -> list[Value]:
+        def contiguous() -> list[LlvmValue]:
             whole = out.concatenate(words)
             for run, start in enumerate(addresses.run_starts(out)):
                 lanes = range(run * CONTIGUOUS_LANES, (run + 1) * CONTIGUOUS_LANES)
@@ -96,7 +98,7 @@ class IrregularStore(WaveAccess):
                 out.store(out.shuffle(whole, order), start)
             return []
 
-        def scattered() -> list[Value]:
+        def scattered() -> list[LlvmValue]:
             values = [out.pack(*words)] if self.size == 8 else words  # it may be a relaxed atomic
             scatter = Scatter(out, addresses, range(out.width), values, out.wide(self.node.active))
             if not out.host.has_fast_gathers or self.size not in (4, 8):

@@ -26,7 +26,7 @@ from softwave.backends.cpu.waves import (
     group_member,
 )
 from softwave.backends.llvm.module import LIKELY
-from softwave.backends.llvm.values import FALSE, I1, I32, I64, PTR, TRUE, Value
+from softwave.backends.llvm.values import FALSE, I1, I32, I64, PTR, TRUE, LlvmValue
 from softwave.ir.graph import Block, Function
 
 _ENDED = -1
@@ -42,7 +42,7 @@ _NEXT_WAVE = "next_wave"  # the label to which a wave yields
 
 class WaveScheduler:
     def __init__(self, function: Function, points: dict[Block, Suspension], shuffles: bool) -> None:
-        """With `shuffles`, each round has an order of its own."""
+        """Numbers the suspension points. With `shuffles`, each round has an order of its own."""
         self.points, self._shuffles = points, shuffles
         self._entry = function.blocks[0]
         barriers = [block for block in points if points[block] is Suspension.BARRIER]
@@ -100,7 +100,7 @@ class WaveScheduler:
     def _find_wave_memory(self, out: WaveEmitter, frame_bytes: int) -> None:
         index = out.cast("zext", WAVE_NUMBER, I64)
         scratch = out.binary("mul", out.cast("zext", out.field("scratch_bytes"), I64), out.width)
-        arrays: list[tuple[Value, Value, Value | int]] = [
+        arrays: list[tuple[LlvmValue, LlvmValue, LlvmValue | int]] = [
             (FRAME, out.field("frames"), frame_bytes),
             (WAVE_SCRATCH, out.field("scratch"), scratch),
             (_STATE, group_member(out, "states"), 4),
@@ -109,7 +109,7 @@ class WaveScheduler:
             out.assign(own, f"getelementptr i8, {first}, {out.binary('mul', index, stride)}")
 
     def _resume(
-        self, out: WaveEmitter, holds_barriers: Value, label_of: Callable[[Block], str]
+        self, out: WaveEmitter, holds_barriers: LlvmValue, label_of: Callable[[Block], str]
     ) -> None:
         if not self.points:
             out.jump(label_of(self._entry))

@@ -139,7 +139,7 @@ class Tiers:
     """Chooses the tier of each launch on one device."""
 
     def __init__(self, setting: str | None = None) -> None:
-        """`setting` is the value of SOFTWAVE_HOST_TIER."""
+        """Takes the value of SOFTWAVE_HOST_TIER."""
         setting = os.environ.get("SOFTWAVE_HOST_TIER") if setting is None else setting
         if setting and setting not in _FORCED_TIERS:
             choices = ", ".join(_FORCED_TIERS)

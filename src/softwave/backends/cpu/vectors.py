@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower_operation
 from softwave.backends.llvm.emitter import Emitter
-from softwave.backends.llvm.module import LIKELY, Module
+from softwave.backends.llvm.module import LIKELY, LlvmModule
 from softwave.backends.llvm.values import (
     F32,
     I1,
@@ -18,7 +18,7 @@ from softwave.backends.llvm.values import (
     NO_VALUE,
     TRUE,
     LlvmType,
-    Value,
+    LlvmValue,
     constant_vector,
     integer,
     literal,
@@ -38,18 +38,18 @@ _PRESERVING = "preserve_mostcc"
 class VectorEmitter(Emitter):
     lowering = staticmethod(lower_operation)
 
-    def __init__(self, module: Module, width: int, wave_size: int, host: Host) -> None:
+    def __init__(self, module: LlvmModule, width: int, wave_size: int, host: Host) -> None:
         super().__init__(module, width, wave_size)
         self.host = host
 
     def sibling(self, width: int) -> VectorEmitter:
         return VectorEmitter(self.module, width, self.wave_size, self.host)
 
-    def leaf(self, node: Node) -> Value:
+    def leaf(self, node: Node) -> LlvmValue:
         type = scalar_type(node.type)
         return constant_vector(type, (literal(type, each) for each in node.values))
 
-    def call_cold(self, result: LlvmType, name: str, *arguments: Value) -> Value:
+    def call_cold(self, result: LlvmType, name: str, *arguments: LlvmValue) -> LlvmValue:
         """Calls through a wrapper that saves the registers, so that the caller spills none."""
         wrapper = f"{name}_cold"
         if wrapper not in self.module:
@@ -63,7 +63,7 @@ class VectorEmitter(Emitter):
 
     # Masks
 
-    def bits_of(self, mask: Node) -> Value:
+    def bits_of(self, mask: Node) -> LlvmValue:
         """Returns a Boolean of each lane as an integer with a bit for each."""
         if mask.op is Op.LANEBIT and (
             mask.operand in self.available or mask.operand.op is Op.CONST
@@ -73,15 +73,15 @@ class VectorEmitter(Emitter):
             return self.bitcast(self.operand(mask), integer(self.width))
         return self.cast("sext", self.operand(mask), integer(self.width))
 
-    def mask_of(self, mask: Node) -> Value:
-        """Returns the same as 64 bits, which is how functions take it."""
+    def mask_of(self, mask: Node) -> LlvmValue:
+        """Returns a Boolean of each lane as the 64-bit mask that functions take."""
         return self.cast("zext", self.bits_of(mask), I64)
 
-    def in_all_lanes(self, test: Value) -> Value:
+    def in_all_lanes(self, test: LlvmValue) -> LlvmValue:
         return self.test("eq", self.bitcast(test, integer(test.type.lanes)), -1)
 
     @contextmanager
-    def each_lane(self, mask: Value, mostly_set: bool = False) -> Iterator[Value]:
+    def each_lane(self, mask: LlvmValue, mostly_set: bool = False) -> Iterator[LlvmValue]:
         """Encloses the body of a loop over the set bits of an i64, and gives the lane's number.
 
         With `mostly_set` it counts, as that gives the lane sooner after a mispredicted branch.
@@ -108,7 +108,7 @@ class VectorEmitter(Emitter):
         self.branch(self.test("ne", rest, 0), head, done)
         self.start(done)
 
-    def across_lanes(self, node: Node) -> Value:
+    def across_lanes(self, node: Node) -> LlvmValue:
         match node.op:
             case Op.BALLOT:
                 return self.bits_of(node.operand)
@@ -131,28 +131,30 @@ class VectorEmitter(Emitter):
 
     # Masked memory operations, which LLVM may expand to code for each lane
 
-    def _masked(self, result: LlvmType, name: str, value: Value, *arguments: Value) -> Value:
+    def _masked(
+        self, result: LlvmType, name: str, value: LlvmValue, *arguments: LlvmValue
+    ) -> LlvmValue:
         called = self.call(result, f"llvm.masked.{name}", value, *arguments)
         self.body.expands_to(self.width)
         return called
 
-    def gather(self, element: LlvmType, addresses: Value) -> Value:
+    def gather(self, element: LlvmType, addresses: LlvmValue) -> LlvmValue:
         result = addresses.type.with_element(element)
         everywhere = result.with_element(I1).constant(TRUE.name)
         name = f"gather.{result.mangled}.{addresses.type.mangled}"
         return self._masked(result, name, addresses, everywhere, result.poison)
 
-    def scatter(self, value: Value, addresses: Value, mask: Value) -> None:
+    def scatter(self, value: LlvmValue, addresses: LlvmValue, mask: LlvmValue) -> None:
         name = f"scatter.{value.type.mangled}.{addresses.type.mangled}"
         self._masked(NO_VALUE, name, value, addresses, mask)
 
-    def masked_store(self, value: Value, address: Value, mask: Value) -> None:
+    def masked_store(self, value: LlvmValue, address: LlvmValue, mask: LlvmValue) -> None:
         name = f"store.{value.type.mangled}.{address.type.mangled}"
         self._masked(NO_VALUE, name, value, address, mask)
 
     # Floats
 
-    def operation(self, node: Node, values: list[Value], result: LlvmType) -> Value:
+    def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
         if node.op in _TO_INTEGER:
             return self._to_integer(node, values[0], result)
         if node.lhs.type is not HALF or node.op in (Op.BITCAST, Op.FPEXT):
@@ -165,7 +167,7 @@ class VectorEmitter(Emitter):
         single = super().operation(node, [self.cast("fpext", x, F32) for x in values], F32)
         return self.cast("fptrunc", single, result)
 
-    def _to_integer(self, node: Node, value: Value, result: LlvmType) -> Value:
+    def _to_integer(self, node: Node, value: LlvmValue, result: LlvmType) -> LlvmValue:
         """Saturates by selects, as LLVM's own saturating conversions go lane by lane."""
         converted = self.cast(node.op.value, value, result)
         if node.in_range:

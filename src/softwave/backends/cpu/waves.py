@@ -11,8 +11,17 @@ from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.native_library import CACHED_BOUNDS, MAX_LANES, Bounds, Group
 from softwave.backends.cpu.vectors import VectorEmitter
 from softwave.backends.llvm.instructions import InstructionWriter
-from softwave.backends.llvm.module import Module
-from softwave.backends.llvm.values import I1, I32, I64, PTR, LlvmType, Value, integer, scalar_type
+from softwave.backends.llvm.module import LlvmModule
+from softwave.backends.llvm.values import (
+    I1,
+    I32,
+    I64,
+    PTR,
+    LlvmType,
+    LlvmValue,
+    integer,
+    scalar_type,
+)
 from softwave.ir.graph import Node
 from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
 from softwave.ir.ops import Op
@@ -30,24 +39,24 @@ _FIELDS = {
 }
 
 
-def group_member(out: InstructionWriter, name: str, offset: int = 0) -> Value:
+def group_member(out: InstructionWriter, name: str, offset: int = 0) -> LlvmValue:
     """Returns an address within a member of `struct group`."""
     return out.offset(GROUP, getattr(Group, name).offset + offset)
 
 
-def data_row(out: InstructionWriter, dword: int) -> Value:
+def data_row(out: InstructionWriter, dword: int) -> LlvmValue:
     """Returns the address at which helpers and probes find this dword of every lane."""
     return group_member(out, "data", 4 * MAX_LANES * dword)
 
 
-def load_bounds(out: InstructionWriter, index: int) -> tuple[Value, Value]:
+def load_bounds(out: InstructionWriter, index: int) -> tuple[LlvmValue, LlvmValue]:
     """Returns the start and the room of one of the group's cached bounds."""
     bounds = group_member(out, "bounds", index * sizeof(Bounds))
     room = out.load(I32, out.offset(bounds, Bounds.room.offset), 8)
     return out.load(I64, bounds, 8), out.cast("zext", room, I64)
 
 
-def keeps_running(out: InstructionWriter, stop: Value) -> Value:
+def keeps_running(out: InstructionWriter, stop: LlvmValue) -> LlvmValue:
     """Tests the flag by which a fault or a reset stops every kernel of the device."""
     return out.test("eq", out.load(I32, stop, 4, volatile=True), 0)
 
@@ -65,39 +74,39 @@ class KernelTraits(NamedTuple):
 class WaveEmitter(VectorEmitter):
     """Writes a function that has `GROUP`, `WAVE_NUMBER`, `FRAME` and `WAVE_SCRATCH`."""
 
-    def __init__(self, module: Module, traits: KernelTraits) -> None:
+    def __init__(self, module: LlvmModule, traits: KernelTraits) -> None:
         super().__init__(module, traits.wave_size, traits.wave_size, traits.host)
         self.traits = traits
         self._bounds_claimed = count()
 
     @abstractmethod
-    def slot(self, owner: Node | int) -> Value:
+    def slot(self, owner: Node | int) -> LlvmValue:
         """Returns the address in the frame of a value, or of a register that is kept in memory."""
 
     def load_fields(self) -> None:
         for name, type in _FIELDS.items():
             self.assign(self.field(name), f"load {type}, {group_member(self, name)}")
 
-    def field(self, name: str) -> Value:
+    def field(self, name: str) -> LlvmValue:
         return _FIELDS[name].local(name)
 
     def claim_bounds(self) -> int:
         """Returns the number of the cached bounds for one more access. Many must share them."""
         return next(self._bounds_claimed) % CACHED_BOUNDS
 
-    def site_of(self, node: Node) -> Value:
+    def site_of(self, node: Node) -> LlvmValue:
         """Returns the number by which a helper or a probe's function knows its caller."""
         return I32.constant(node.probe.site if node.op is Op.PROBE else node.access.pc)
 
-    def call_helper(self, result: LlvmType, name: str, node: Node, *more: Value) -> Value:
+    def call_helper(self, result: LlvmType, name: str, node: Node, *more: LlvmValue) -> LlvmValue:
         """Calls a C function for an access or a probe, with the arguments that all such take."""
         lanes = self.mask_of(node.active)
         return self.call(result, name, GROUP, lanes, self.site_of(node), WAVE_NUMBER, *more)
 
-    def pass_addresses(self, addresses: Value) -> None:
+    def pass_addresses(self, addresses: LlvmValue) -> None:
         self.store(addresses, group_member(self, "addresses"), ROW_ALIGNMENT)
 
-    def leaf(self, node: Node) -> Value:
+    def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LAUNCH_WORD:
             word = self.offset(self.field("launch"), node.position)
             return self.load(scalar_type(node.type), word)
@@ -114,9 +123,9 @@ class WaveEmitter(VectorEmitter):
     def _stored_type(self, type: LlvmType) -> LlvmType:
         return integer(type.lanes) if type.lanes and type.element is I1 else type
 
-    def save(self, owner: Node | int, value: Value) -> None:
+    def save(self, owner: Node | int, value: LlvmValue) -> None:
         self.store(self.bitcast(value, self._stored_type(value.type)), self.slot(owner), 8)
 
-    def restore(self, owner: Node | int, like: Node) -> Value:
+    def restore(self, owner: Node | int, like: Node) -> LlvmValue:
         type = self.type_of(like)
         return self.bitcast(self.load(self._stored_type(type), self.slot(owner), 8), type)

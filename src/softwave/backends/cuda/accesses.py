@@ -23,7 +23,7 @@ from softwave.backends.cuda.warps import (
     WarpEmitter,
 )
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.values import I32, I64, TRUE, Value, parameters_for, scalar_type
+from softwave.backends.llvm.values import I32, I64, TRUE, LlvmValue, parameters_for, scalar_type
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Function, Node
 from softwave.ir.known_bits import highest_where, low_zeros
@@ -58,7 +58,7 @@ def accesses_to_outline(function: Function, scratch_bytes: int) -> set[Node]:
 class ThreadAccess:
     """Writes one access, for each of the thread's lanes in turn. `element` numbers those."""
 
-    def __init__(self, out: WarpEmitter, node: Node, volatile: bool, pc: Value | None = None):
+    def __init__(self, out: WarpEmitter, node: Node, volatile: bool, pc: LlvmValue | None = None):
         self.out, self.node = out, node
         self.space, self.size = node.access.space, node.access.size
         self.loads = node.op is Op.LOAD
@@ -84,12 +84,12 @@ class ThreadAccess:
             values = [self._part(part, dwords[part.position // 4 :]) for dwords in results]
             out.bind(part, out.from_elements(values) if per_lane else values[0])
 
-    def _part(self, part: Node, dwords: list[Value]) -> Value:
+    def _part(self, part: Node, dwords: list[LlvmValue]) -> LlvmValue:
         if part.type is INT64:
             return self.out.pack(*dwords[:2])
         return self.out.cast("trunc", dwords[0], scalar_type(part.type))
 
-    def _call_for_lane(self, element: int, *operands: Value) -> list[Value]:
+    def _call_for_lane(self, element: int, *operands: LlvmValue) -> list[LlvmValue]:
         out, node = self.out, self.node
         traits = self.space.name, self.size, self.alignment, int(self.volatile), element
         name = "_".join(map(str, (CALLED_ACCESS, node.op.value, *traits)))
@@ -105,7 +105,9 @@ class ThreadAccess:
         dwords = ceil_div(self.size, 4) if self.loads else 0
         return out.call_local(name, [I32] * dwords, *CONTEXT, self.pc, *operands)
 
-    def _for_lane(self, element: int, address: Value, active: Value, *data: Value) -> list[Value]:
+    def _for_lane(
+        self, element: int, address: LlvmValue, active: LlvmValue, *data: LlvmValue
+    ) -> list[LlvmValue]:
         out, node = self.out, self.node
         space, address, active = self._translate(element, address, active)
         if node.op is Op.ATOMIC:
@@ -121,12 +123,12 @@ class ThreadAccess:
         )
         return access.call(out, active, address, [out.cast("zext", each, I32) for each in data])
 
-    def _fits_lds(self, address: Value) -> Value:
+    def _fits_lds(self, address: LlvmValue) -> LlvmValue:
         out = self.out
         room = out.binary("sub", out.trailer("lds_bytes"), self.size - 1)
         return out.test("ult", address, out.intrinsic("smax", room, I32.constant(0)))
 
-    def _check_scratch(self, element: int, address: Value, active: Value) -> Value:
+    def _check_scratch(self, element: int, address: LlvmValue, active: LlvmValue) -> LlvmValue:
         """Returns the lane's offset in the thread's local array."""
         out, scratch_bytes = self.out, self.out.layout.scratch_bytes
         wide = out.cast("zext", address, I64)
@@ -135,7 +137,7 @@ class ThreadAccess:
             out.fault_if(out.binary("and", beyond, active), FaultKind.PAST_SCRATCH, self.pc, wide)
         return out.binary("add", wide, element * scratch_bytes)
 
-    def _check_guards(self, address: Value, active: Value) -> None:
+    def _check_guards(self, address: LlvmValue, active: LlvmValue) -> None:
         out = self.out
         kind = FaultKind.BAD_READ if self.loads else FaultKind.BAD_WRITE
         for index in range(out.layout.guards):
@@ -145,8 +147,8 @@ class ThreadAccess:
             out.fault_if(out.binary("and", inside, active), kind, self.pc, address)
 
     def _translate(
-        self, element: int, address: Value, active: Value
-    ) -> tuple[StateSpace, Value, Value]:
+        self, element: int, address: LlvmValue, active: LlvmValue
+    ) -> tuple[StateSpace, LlvmValue, LlvmValue]:
         """Returns where the address lies in CUDA's terms, and whether to go there."""
         out = self.out
         if not self.space.is_local:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from softwave.backends.cuda.lane_accesses import ACTIVE, SHARED, StateSpace
 from softwave.backends.llvm.emitter import Emitter
 from softwave.backends.llvm.module import LIKELY
-from softwave.backends.llvm.values import F32, Value, floating, pointer, scalar_type
+from softwave.backends.llvm.values import F32, LlvmValue, floating, pointer, scalar_type
 from softwave.ir.attributes import Rmw
 from softwave.ir.graph import Atomic
 
@@ -14,8 +14,8 @@ _SAFE_ADDEND_BITS = 0x0D80_0000
 
 
 def _by_compare_exchange(
-    out: Emitter, atomic: Atomic, target: Value, data: list[Value], ordering: str
-) -> Value:
+    out: Emitter, atomic: Atomic, target: LlvmValue, data: list[LlvmValue], ordering: str
+) -> LlvmValue:
     type = scalar_type(atomic.update.parameters[0])
     out.jump("retry")
     out.start("retry")
@@ -27,7 +27,9 @@ def _by_compare_exchange(
     return old
 
 
-def _update(out: Emitter, atomic: Atomic, target: Value, data: list[Value], ordering: str) -> Value:
+def _update(
+    out: Emitter, atomic: Atomic, target: LlvmValue, data: list[LlvmValue], ordering: str
+) -> LlvmValue:
     """Returns the old value."""
     if atomic.native is None:
         return _by_compare_exchange(out, atomic, target, data, ordering)
@@ -67,8 +69,13 @@ def _define(out: Emitter, name: str, atomic: Atomic, space: StateSpace) -> None:
 
 
 def write_atomic(
-    out: Emitter, atomic: Atomic, space: StateSpace, active: Value, address: Value, *data: Value
-) -> Value:
+    out: Emitter,
+    atomic: Atomic,
+    space: StateSpace,
+    active: LlvmValue,
+    address: LlvmValue,
+    *data: LlvmValue,
+) -> LlvmValue:
     """Returns the old value, which is 0 if the lane is not active."""
     name = f"{atomic.update.name}_{space.number}"
     if name not in out.module:

@@ -19,8 +19,8 @@ from softwave.backends.cuda.warps import (
     WarpEmitter,
 )
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.module import LIKELY, Module
-from softwave.backends.llvm.values import I16, I32, I64, NO_VALUE, TRUE, Value
+from softwave.backends.llvm.module import LIKELY, LlvmModule
+from softwave.backends.llvm.values import I16, I32, I64, NO_VALUE, TRUE, LlvmValue
 from softwave.backends.llvm.writer import BlockWriter, is_debug_build
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.attributes import Fence
@@ -42,7 +42,7 @@ class _CudaKernelWriter(BlockWriter):
     out: WarpEmitter
 
     def __init__(self, function: Function, layout: MemoryLayout) -> None:
-        out = WarpEmitter(Module("nounwind convergent"), function.wave_size, layout)
+        out = WarpEmitter(LlvmModule("nounwind convergent"), function.wave_size, layout)
         super().__init__(out, function, schedule(function))
         self._warp_barriers = ordering.needing_warp_barrier(function)
         self._volatile = ordering.volatile_loads(function)
@@ -50,7 +50,7 @@ class _CudaKernelWriter(BlockWriter):
         self._outlined: set[Node] = set()
         if is_debug_build(self.nodes):
             self._outlined = accesses_to_outline(function, layout.scratch_bytes)
-        self._registers: dict[int, Value] = {}  # where those that are kept in memory lie
+        self._registers: dict[int, LlvmValue] = {}  # where those that are kept in memory lie
 
     def write(self, most_workitems: int, has_partial_groups: bool) -> str:
         out = self.out
@@ -89,7 +89,7 @@ class _CudaKernelWriter(BlockWriter):
         out.start(END)
         out.ret()
 
-    def _wave_exists(self) -> Value:
+    def _wave_exists(self) -> LlvmValue:
         """Returns whether this warp has a wave to run: a partial workgroup has fewer."""
         out, workitems = self.out, I32.constant(1)
         for index, axis in enumerate("xyz"):

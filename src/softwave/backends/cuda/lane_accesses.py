@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from softwave.arithmetic import ceil_div
 from softwave.backends.llvm.instructions import InstructionWriter
-from softwave.backends.llvm.module import LIKELY, Module
+from softwave.backends.llvm.module import LIKELY, LlvmModule
 from softwave.backends.llvm.values import (
     I1,
     I32,
@@ -18,7 +18,7 @@ from softwave.backends.llvm.values import (
     NO_VALUE,
     TRUE,
     LlvmType,
-    Value,
+    LlvmValue,
     array,
     listed,
     structure,
@@ -61,8 +61,8 @@ class LaneAccess(NamedTuple):
         return array(self._dwords, I32) if self.loads else NO_VALUE
 
     def call(
-        self, out: InstructionWriter, active: Value, address: Value, data: list[Value]
-    ) -> list[Value]:
+        self, out: InstructionWriter, active: LlvmValue, address: LlvmValue, data: list[LlvmValue]
+    ) -> list[LlvmValue]:
         """Returns the dwords of a load, which are 0 if the lane is not active."""
         flags = self.tested, self.volatile, self.predicated, self.dword_aligned, self.rare
         numbers = self.space.number, self.size, self.piece, *map(int, flags)
@@ -71,7 +71,7 @@ class LaneAccess(NamedTuple):
             self._define(out.module, name)
         return out.members(out.call(self._result, name, active, address, *data))
 
-    def _define(self, module: Module, name: str) -> None:
+    def _define(self, module: LlvmModule, name: str) -> None:
         out = InstructionWriter(module)
         address = self.space.address_type.local("address")
         data = [] if self.loads else [I32.local(f"data{index}") for index in range(self._dwords)]
@@ -88,8 +88,8 @@ class LaneAccess(NamedTuple):
         )
 
     def _move_if_aligned(
-        self, out: InstructionWriter, address: Value, data: list[Value]
-    ) -> list[Value]:
+        self, out: InstructionWriter, address: LlvmValue, data: list[LlvmValue]
+    ) -> list[LlvmValue]:
         aligned = out.test("eq", out.binary("and", address, self.piece - 1), 0)
         direct = self._replace(tested=False, predicated=True)
         loaded = direct._move(out, out.binary("and", aligned, ACTIVE), address, data)
@@ -109,9 +109,9 @@ class LaneAccess(NamedTuple):
         return [out.phi((first, "entry"), (second, "misaligned")).value for first, second in pairs]
 
     def _move(
-        self, out: InstructionWriter, active: Value, address: Value, data: list[Value]
-    ) -> list[Value]:
-        loaded: list[Value] = []
+        self, out: InstructionWriter, active: LlvmValue, address: LlvmValue, data: list[LlvmValue]
+    ) -> list[LlvmValue]:
+        loaded: list[LlvmValue] = []
         for at in range(0, self.size, self.piece):
             values = data[at // 4 : ceil_div(at + self.piece, 4)]
             if at % 4:
@@ -123,8 +123,13 @@ class LaneAccess(NamedTuple):
         return loaded
 
     def _instruction(
-        self, out: InstructionWriter, active: Value, address: Value, offset: int, data: list[Value]
-    ) -> list[Value]:
+        self,
+        out: InstructionWriter,
+        active: LlvmValue,
+        address: LlvmValue,
+        offset: int,
+        data: list[LlvmValue],
+    ) -> list[LlvmValue]:
         """Writes one `ld` or `st`. Its operands are the dwords, the address and the predicate."""
         count = ceil_div(self.piece, 4)
         registers = [f"${index}" for index in range(count)]

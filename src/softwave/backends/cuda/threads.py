@@ -12,7 +12,7 @@ from softwave.backends.llvm.values import (
     I1,
     I32,
     LlvmType,
-    Value,
+    LlvmValue,
     constant_array,
     constant_vector,
     integer,
@@ -31,34 +31,34 @@ class ThreadEmitter(Emitter):
     def sibling(self, width: int) -> ThreadEmitter:
         return ThreadEmitter(self.module, width, self.wave_size)
 
-    def special(self, register: str, type: LlvmType = I32) -> Value:
+    def special(self, register: str, type: LlvmType = I32) -> LlvmValue:
         """Reads one of PTX's special registers."""
         return self.call(type, f"llvm.nvvm.read.ptx.sreg.{register}")
 
-    def elements(self, value: Value) -> list[Value]:
+    def elements(self, value: LlvmValue) -> list[LlvmValue]:
         return [self.extract(value, index) for index in range(self.width)]
 
-    def from_elements(self, elements: Sequence[Value]) -> Value:
+    def from_elements(self, elements: Sequence[LlvmValue]) -> LlvmValue:
         return self.assemble(elements) if self.width > 1 else elements[0]
 
-    def operation(self, node: Node, values: list[Value], result: LlvmType) -> Value:
+    def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
         if not (name := intrinsic_for(node)):
             return super().operation(node, values, result)
         if not node.varying:
             return self.call(result, name, *values)
         return self.from_elements([self.call(result, name, x) for x in self.elements(values[0])])
 
-    def _lane_numbers(self) -> Value:
+    def _lane_numbers(self) -> LlvmValue:
         own = self.binary("and", self.special("tid.x"), WARP - 1)
         if self.width == 1:
             return own
         return self.binary("or", self.splat(own), constant_vector(I32, (0, WARP)))
 
-    def _own_bits(self, mask: Value) -> Value:
+    def _own_bits(self, mask: LlvmValue) -> LlvmValue:
         lanes = self.cast("zext", self._lane_numbers(), mask.type)
         return self.cast("trunc", self.binary("lshr", self.splat(mask), lanes), I1)
 
-    def leaf(self, node: Node) -> Value:
+    def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LANE:
             return self._lane_numbers()
         values, type = node.values, scalar_type(node.type)
@@ -73,7 +73,7 @@ class ThreadEmitter(Emitter):
         addresses = [self.offset(table, offset) for offset in offsets]
         return self.from_elements([self.load(type, each, size) for each in addresses])
 
-    def from_thread(self, value: Value, thread: Value) -> Value:
+    def from_thread(self, value: LlvmValue, thread: LlvmValue) -> LlvmValue:
         """Returns what another thread of the warp has for a scalar, by shuffles of 32 bits."""
         raw = self.bitcast(value, integer(value.type.bits))
         if raw.type.bits == 64:
@@ -85,11 +85,11 @@ class ThreadEmitter(Emitter):
             moved = self.cast("trunc", word, raw.type)
         return self.bitcast(moved, value.type)
 
-    def _from_lane(self, value: Value, lane: Value) -> Value:
+    def _from_lane(self, value: LlvmValue, lane: LlvmValue) -> LlvmValue:
         moved = [self.from_thread(each, lane) for each in self.elements(value)]
         return self.select(self.test("ult", lane, WARP), *moved) if self.width > 1 else moved[0]
 
-    def across_lanes(self, node: Node) -> Value:
+    def across_lanes(self, node: Node) -> LlvmValue:
         match node.op:
             case Op.BALLOT:
                 name = "llvm.nvvm.vote.ballot.sync"

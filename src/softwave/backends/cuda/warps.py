@@ -8,13 +8,13 @@ from softwave.backends.cuda.lane_accesses import GLOBAL, LOCAL, SHARED
 from softwave.backends.cuda.parameters import TRAILER_FIELDS, WARP, Report, trailer_offset
 from softwave.backends.cuda.threads import ThreadEmitter
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.module import Module
+from softwave.backends.llvm.module import LlvmModule
 from softwave.backends.llvm.values import (
     I32,
     I64,
     PTR,
     LlvmType,
-    Value,
+    LlvmValue,
     integer,
     pointer,
     scalar_type,
@@ -43,15 +43,15 @@ class MemoryLayout(NamedTuple):
 
 class _FaultSite(NamedTuple):
     label: str
-    kind: Value
-    pc: Value
-    address: Value
+    kind: LlvmValue
+    pc: LlvmValue
+    address: LlvmValue
 
 
 class WarpEmitter(ThreadEmitter):
     """Writes a function that has `CONTEXT`."""
 
-    def __init__(self, module: Module, wave_size: int, layout: MemoryLayout) -> None:
+    def __init__(self, module: LlvmModule, wave_size: int, layout: MemoryLayout) -> None:
         super().__init__(module, wave_size // WARP, wave_size)
         self.layout = layout
         self._fault_sites: list[_FaultSite] = []
@@ -73,18 +73,18 @@ class WarpEmitter(ThreadEmitter):
         self.assign(LDS_SHARED, f"ptrtoint {self._lds} to i32")
         self.assign(LDS_GENERIC, f"ptrtoint ptr addrspacecast ({self._lds} to ptr) to i64")
 
-    def launch_word(self, type: LlvmType, offset: int) -> Value:
+    def launch_word(self, type: LlvmType, offset: int) -> LlvmValue:
         return self.load(type, self.offset(LAUNCH_BLOCK, offset), min(offset & -offset or 8, 8))
 
-    def trailer(self, name: str) -> Value:
+    def trailer(self, name: str) -> LlvmValue:
         bits, offset = TRAILER_FIELDS[name]
         return self.launch_word(integer(bits), trailer_offset(self.layout.launch_bytes) + offset)
 
-    def group_id(self, axis: str) -> Value:
+    def group_id(self, axis: str) -> LlvmValue:
         own = self.special(f"ctaid.{axis}")
         return own if axis == "x" else self.binary("add", own, self.trailer(f"first_{axis}"))
 
-    def leaf(self, node: Node) -> Value:
+    def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LAUNCH_WORD:
             return self.launch_word(scalar_type(node.type), node.position)
         if node.op is not Op.INPUT:
@@ -100,16 +100,18 @@ class WarpEmitter(ThreadEmitter):
     def assembly(self, text: str) -> None:
         self.do(f'call void asm sideeffect "{text}", "~{{memory}}"() convergent')
 
-    def report(self, field: str, value: Value) -> None:
+    def report(self, field: str, value: LlvmValue) -> None:
         """Writes a field of the `Report` that the host reads."""
         record = self.cast("inttoptr", self.trailer("report"), pointer(GLOBAL.number))
         self.store(value, self.offset(record, getattr(Report, field).offset), 4, volatile=True)
 
-    def note_fault(self, kind: FaultKind, pc: Value, address: Value) -> None:
+    def note_fault(self, kind: FaultKind, pc: LlvmValue, address: LlvmValue) -> None:
         """Says what the branch to `FAULT` that comes next is to report."""
         self._fault_sites.append(_FaultSite(self.label, I32.constant(kind.value), pc, address))
 
-    def fault_if(self, condition: Value, kind: FaultKind, pc: Value, address: Value) -> None:
+    def fault_if(
+        self, condition: LlvmValue, kind: FaultKind, pc: LlvmValue, address: LlvmValue
+    ) -> None:
         self.note_fault(kind, pc, address)
         self.continue_if(self.binary("xor", condition, 1), FAULT)
 

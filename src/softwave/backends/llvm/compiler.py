@@ -36,6 +36,7 @@ class CompileRequest(NamedTuple):
 
 
 def compile_module(request: CompileRequest) -> bytes:
+    """Returns an object file or assembly. It may be called from any thread, even during exit."""
     if request.text.count("\n") <= _MOST_LINES_IN_PROCESS:
         with _lock:
             if not _exiting[0]:
@@ -49,7 +50,7 @@ def compile_module(request: CompileRequest) -> bytes:
 
 @atexit.register
 def _leave_llvm() -> None:
-    """No thread may be inside LLVM when its static objects are destroyed."""
+    """Waits for threads inside LLVM, whose static objects are about to be destroyed."""
     with _lock:
         _exiting[0] = 1
 

@@ -13,11 +13,11 @@ from functools import lru_cache
 
 from softwave.backends.llvm.instructions import InstructionWriter
 from softwave.backends.llvm.lowering import lower_operations
-from softwave.backends.llvm.module import Module
+from softwave.backends.llvm.module import LlvmModule
 from softwave.backends.llvm.values import (
     FALSE,
     LlvmType,
-    Value,
+    LlvmValue,
     literal,
     parameters_for,
     scalar_type,
@@ -71,7 +71,7 @@ def constant_bits(node: Node) -> int:
 
 
 @lru_cache(4096)
-def _constant(type: Type, bits: int, width: int) -> Value:
+def _constant(type: Type, bits: int, width: int) -> LlvmValue:
     element = scalar_type(type)
     whole = vector(width, element) if width > 1 else element
     return whole.constant(literal(element, bits & type.mask))
@@ -82,10 +82,10 @@ class Emitter(InstructionWriter, ABC):
 
     lowering: Lowering  # for the bodies of routines
 
-    def __init__(self, module: Module, width: int, wave_size: int) -> None:
+    def __init__(self, module: LlvmModule, width: int, wave_size: int) -> None:
         super().__init__(module)
         self.width, self.wave_size = width, wave_size
-        self.values: dict[Node, Value] = {}
+        self.values: dict[Node, LlvmValue] = {}
         self.parts: dict[Node, list[Node]] = {}
         self._calls: Counter[Routine] = Counter()
         self._routines: dict[Routine, Function] = {}
@@ -95,11 +95,11 @@ class Emitter(InstructionWriter, ABC):
         """Returns an emitter of the same kind, for another function of the module."""
 
     @abstractmethod
-    def leaf(self, node: Node) -> Value:
+    def leaf(self, node: Node) -> LlvmValue:
         """Materialises one of `LEAVES` that is not a constant."""
 
     @abstractmethod
-    def across_lanes(self, node: Node) -> Value: ...
+    def across_lanes(self, node: Node) -> LlvmValue: ...
 
     def survey(self, nodes: Sequence[Node]) -> None:
         """Looks ahead at all the nodes that are to be written."""
@@ -115,29 +115,29 @@ class Emitter(InstructionWriter, ABC):
         element = scalar_type(node.type)
         return self.per_lane(element) if node.varying else element
 
-    def constant(self, type: Type, bits: int, varying: bool = False) -> Value:
+    def constant(self, type: Type, bits: int, varying: bool = False) -> LlvmValue:
         return _constant(type, bits, self.width if varying else 1)
 
-    def splat(self, value: Value) -> Value:
+    def splat(self, value: LlvmValue) -> LlvmValue:
         return self.shuffle(self.assemble([value]), [0] * self.width) if self.width > 1 else value
 
-    def bind(self, node: Node, value: Value) -> None:
+    def bind(self, node: Node, value: LlvmValue) -> None:
         self.values[node] = value
 
-    def fetch(self, node: Node) -> Value:
+    def fetch(self, node: Node) -> LlvmValue:
         """Returns the value of a node that the current block has not made available."""
         if node.op in LEAVES and node not in self.values:
             self.available[node] = self.leaf(node)
             return self.available[node]
         return self.values[node]
 
-    def operand(self, node: Node) -> Value:
+    def operand(self, node: Node) -> LlvmValue:
         """Returns the node's value, which is a scalar if it is uniform."""
         if node.op in CONSTANTS:
             return _constant(node.type, constant_bits(node), 1)
         return self.available.get(node) or self.fetch(node)
 
-    def wide(self, node: Node) -> Value:
+    def wide(self, node: Node) -> LlvmValue:
         """Returns the node's value in each lane, even if it is uniform."""
         if node.op in CONSTANTS:
             return _constant(node.type, constant_bits(node), self.width)
@@ -148,7 +148,7 @@ class Emitter(InstructionWriter, ABC):
             self.available[key] = self.splat(self.operand(node))
         return self.available[key]
 
-    def operand_like(self, user: Node, node: Node) -> Value:
+    def operand_like(self, user: Node, node: Node) -> LlvmValue:
         """Returns the node's value with as many lanes as the user has."""
         return self.wide(node) if user.varying else self.operand(node)
 
@@ -168,7 +168,7 @@ class Emitter(InstructionWriter, ABC):
         else:
             self.bind(node, self.lanewise(node))
 
-    def lanewise(self, node: Node) -> Value:
+    def lanewise(self, node: Node) -> LlvmValue:
         """Writes a node whose result in each lane depends on that lane only."""
         read = self.wide if node.varying else self.operand
         if node.op is Op.SELECT:
@@ -176,7 +176,7 @@ class Emitter(InstructionWriter, ABC):
             return self.select(condition, read(node.if_true), read(node.if_false))
         return self.operation(node, [read(arg) for arg in node.args], scalar_type(node.type))
 
-    def operation(self, node: Node, values: list[Value], result: LlvmType) -> Value:
+    def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
         """Applies the node's operation to the values. `result` is the type of one lane."""
         op, first = node.op, values[0]
         if op in _BINARY:
@@ -214,7 +214,7 @@ class Emitter(InstructionWriter, ABC):
 
     # Routines
 
-    def apply(self, routine: Routine, arguments: Sequence[Value]) -> list[Value]:
+    def apply(self, routine: Routine, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
         """Inlines a routine, or calls it if inlining all its uses would make too much code."""
         if routine not in self._routines:
             self._routines[routine] = routine.build(self.wave_size)
@@ -231,7 +231,7 @@ class Emitter(InstructionWriter, ABC):
         types = [self.per_lane(scalar_type(result.type)) for result in function.results]
         return self.call_local(routine.name, types, *arguments)
 
-    def _expand(self, function: Function, arguments: Sequence[Value]) -> list[Value]:
+    def _expand(self, function: Function, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
         nodes = function.blocks[0].nodes
         self.survey(nodes)
         self.values = {node: arguments[node.position] for node in nodes if node.op is Op.PARAM}

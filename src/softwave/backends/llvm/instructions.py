@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 
-from softwave.backends.llvm.module import LIKELY, Body, Module, Phi
+from softwave.backends.llvm.module import LIKELY, Body, LlvmModule, Phi
 from softwave.backends.llvm.values import (
     I1,
     I32,
@@ -18,7 +18,7 @@ from softwave.backends.llvm.values import (
     PTR,
     TRUE,
     LlvmType,
-    Value,
+    LlvmValue,
     constant_vector,
     listed,
     structure,
@@ -26,7 +26,7 @@ from softwave.backends.llvm.values import (
 )
 
 # Writes one side of a branch, and returns the values that it computes.
-Arm = Callable[[], list[Value]]
+Arm = Callable[[], list[LlvmValue]]
 
 
 @lru_cache(1024)
@@ -37,11 +37,11 @@ def _shuffle_mask(indices: tuple[int, ...]) -> str:
 class InstructionWriter:
     """Appends to one function. An integer stands for a constant of the other operand's type."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: LlvmModule) -> None:
         self.module = module
         self.body = Body()
         # Values to reuse until the end of the IR's basic block, which their definitions dominate.
-        self.available: dict[object, Value] = {}
+        self.available: dict[object, LlvmValue] = {}
 
     @property
     def label(self) -> str:
@@ -53,12 +53,12 @@ class InstructionWriter:
     def do(self, instruction: str | Phi) -> None:
         self.body.lines.append(instruction)
 
-    def emit(self, type: LlvmType, instruction: str) -> Value:
+    def emit(self, type: LlvmType, instruction: str) -> LlvmValue:
         name = f"%t{next(self.body.numbers)}"
         self.body.lines.append(f"{name} = {instruction}")
-        return Value(type, name)
+        return LlvmValue(type, name)
 
-    def assign(self, value: Value, instruction: str) -> None:
+    def assign(self, value: LlvmValue, instruction: str) -> None:
         """Defines a value whose name was chosen beforehand."""
         self.do(f"{value.name} = {instruction}")
 
@@ -70,18 +70,18 @@ class InstructionWriter:
     def jump(self, label: str) -> None:
         self.do(f"br label %{label}")
 
-    def branch(self, condition: Value, yes: str, no: str, hint: str = "") -> None:
-        """`hint` is one of the module's pieces of metadata, such as `LIKELY`."""
+    def branch(self, condition: LlvmValue, yes: str, no: str, hint: str = "") -> None:
+        """Writes a conditional branch. `hint` is metadata, such as `LIKELY`."""
         self.do(f"br {condition}, label %{yes}, label %{no}{hint and ', '}{hint}")
 
-    def switch(self, value: Value, default: str, labels: dict[int, str]) -> None:
+    def switch(self, value: LlvmValue, default: str, labels: dict[int, str]) -> None:
         cases = " ".join(f"{value.type} {case}, label %{to}" for case, to in labels.items())
         self.do(f"switch {value}, label %{default} [{cases}]")
 
-    def ret(self, value: Value | None = None) -> None:
+    def ret(self, value: LlvmValue | None = None) -> None:
         self.do(f"ret {value or NO_VALUE}")
 
-    def continue_if(self, condition: Value, otherwise: str) -> None:
+    def continue_if(self, condition: LlvmValue, otherwise: str) -> None:
         """Branches away unless a likely condition holds."""
         label = self.fresh("on")
         self.branch(condition, label, otherwise, LIKELY)
@@ -95,7 +95,7 @@ class InstructionWriter:
         self.available = before
 
     @contextmanager
-    def unless(self, condition: Value) -> Iterator[None]:
+    def unless(self, condition: LlvmValue) -> Iterator[None]:
         """Encloses code that is skipped when a likely condition holds."""
         rare, done = self.fresh("rare"), self.fresh("done")
         self.branch(condition, done, rare, LIKELY)
@@ -105,7 +105,9 @@ class InstructionWriter:
         self.jump(done)
         self.start(done)
 
-    def either(self, condition: Value, fast: Arm, slow: Arm, hint: str = LIKELY) -> list[Value]:
+    def either(
+        self, condition: LlvmValue, fast: Arm, slow: Arm, hint: str = LIKELY
+    ) -> list[LlvmValue]:
         """Writes an if-else, and returns the values of whichever arm ran."""
         yes, no, done = map(self.fresh, ("fast", "slow", "done"))
         self.branch(condition, yes, no, hint)
@@ -118,8 +120,8 @@ class InstructionWriter:
         self.start(done)
         return [self.phi(*pair).value for pair in zip(*arms, strict=True)]
 
-    def phi(self, *incoming: tuple[Value, str], name: str = "") -> Phi:
-        """Takes values, each with the label that it comes from. More can be added later."""
+    def phi(self, *incoming: tuple[LlvmValue, str], name: str = "") -> Phi:
+        """Writes a phi of values, each with the label that it comes from. More can be added."""
         phi = Phi(incoming[0][0].type.local(name or self.fresh("t")))
         for value, label in incoming:
             phi.add(value, label)
@@ -128,46 +130,52 @@ class InstructionWriter:
 
     # Arithmetic
 
-    def binary(self, opcode: str, a: Value, b: Value | int) -> Value:
+    def binary(self, opcode: str, a: LlvmValue, b: LlvmValue | int) -> LlvmValue:
         if opcode == "and" and b == TRUE:
             return a
         second = a.type.constant(b) if isinstance(b, int) else b
         return self.emit(a.type, f"{opcode} {a}, {second.name}")
 
-    def test(self, predicate: str, a: Value, b: Value | int, opcode: str = "icmp") -> Value:
+    def test(
+        self, predicate: str, a: LlvmValue, b: LlvmValue | int, opcode: str = "icmp"
+    ) -> LlvmValue:
         second = a.type.constant(b) if isinstance(b, int) else b
         return self.emit(a.type.with_element(I1), f"{opcode} {predicate} {a}, {second.name}")
 
-    def cast(self, opcode: str, value: Value, element: LlvmType) -> Value:
+    def cast(self, opcode: str, value: LlvmValue, element: LlvmType) -> LlvmValue:
         """Converts each lane, unless it has that type already."""
         type = value.type.with_element(element)
         return value if type is value.type else self.emit(type, f"{opcode} {value} to {type}")
 
-    def bitcast(self, value: Value, type: LlvmType) -> Value:
+    def bitcast(self, value: LlvmValue, type: LlvmType) -> LlvmValue:
         return value if type is value.type else self.emit(type, f"bitcast {value} to {type}")
 
-    def select(self, condition: Value, a: Value, b: Value) -> Value:
+    def select(self, condition: LlvmValue, a: LlvmValue, b: LlvmValue) -> LlvmValue:
         return self.emit(a.type, f"select {condition}, {a}, {b}")
 
-    def pack(self, low: Value, high: Value) -> Value:
+    def pack(self, low: LlvmValue, high: LlvmValue) -> LlvmValue:
         """Joins two 32-bit halves."""
         shifted = self.binary("shl", self.cast("zext", high, I64), 32)
         return self.binary("or", self.cast("zext", low, I64), shifted)
 
     # Memory
 
-    def alloca(self, type: LlvmType, align: int) -> Value:
+    def alloca(self, type: LlvmType, align: int) -> LlvmValue:
         return self.emit(PTR, f"alloca {type}, align {align}")
 
-    def load(self, type: LlvmType, address: Value, align: int = 1, volatile: bool = False) -> Value:
+    def load(
+        self, type: LlvmType, address: LlvmValue, align: int = 1, volatile: bool = False
+    ) -> LlvmValue:
         opcode = "load volatile" if volatile else "load"
         return self.emit(type, f"{opcode} {type}, {address}, align {align}")
 
-    def store(self, value: Value, address: Value, align: int = 1, volatile: bool = False) -> None:
+    def store(
+        self, value: LlvmValue, address: LlvmValue, align: int = 1, volatile: bool = False
+    ) -> None:
         opcode = "store volatile" if volatile else "store"
         self.do(f"{opcode} {value}, {address}, align {align}")
 
-    def offset(self, address: Value, by: Value | int) -> Value:
+    def offset(self, address: LlvmValue, by: LlvmValue | int) -> LlvmValue:
         """Adds bytes to a pointer. A vector of offsets gives a vector of pointers."""
         if isinstance(by, int):
             return (
@@ -176,25 +184,29 @@ class InstructionWriter:
         result = address.type if address.type.lanes else by.type.with_element(address.type)
         return self.emit(result, f"getelementptr i8, {address}, {by}")
 
-    def atomic(self, operation: str, address: Value, operand: Value, ordering: str) -> Value:
+    def atomic(
+        self, operation: str, address: LlvmValue, operand: LlvmValue, ordering: str
+    ) -> LlvmValue:
         """Writes an `atomicrmw`, and returns the old value."""
         return self.emit(operand.type, f"atomicrmw {operation} {address}, {operand} {ordering}")
 
     def compare_exchange(
-        self, address: Value, expected: Value, new: Value, orderings: str
-    ) -> Value:
+        self, address: LlvmValue, expected: LlvmValue, new: LlvmValue, orderings: str
+    ) -> LlvmValue:
         """Returns a structure of the old value and whether it was replaced."""
         result = structure(expected.type, I1)
         return self.emit(result, f"cmpxchg {address}, {expected}, {new} {orderings}")
 
     # Vectors and aggregates
 
-    def shuffle(self, a: Value, indices: Sequence[int], b: Value | None = None) -> Value:
-        """Indices past the lanes of `a` pick from `b`, which is zero by default."""
+    def shuffle(
+        self, a: LlvmValue, indices: Sequence[int], b: LlvmValue | None = None
+    ) -> LlvmValue:
+        """Picks lanes of `a`. Higher indices pick those of `b`, which is zero by default."""
         operands = f"{a}, {b or a.type.zero}, {_shuffle_mask(tuple(indices))}"
         return self.emit(vector(len(indices), a.type.element), f"shufflevector {operands}")
 
-    def concatenate(self, vectors: list[Value]) -> Value:
+    def concatenate(self, vectors: list[LlvmValue]) -> LlvmValue:
         """Joins vectors of one type. The last is repeated to make their number a power of two."""
         while len(vectors) > 1:
             both = range(2 * vectors[0].type.lanes)
@@ -202,39 +214,41 @@ class InstructionWriter:
             vectors = [self.shuffle(a, both, b) for a, b in pairs]
         return vectors[0]
 
-    def extract(self, value: Value, lane: Value | int) -> Value:
+    def extract(self, value: LlvmValue, lane: LlvmValue | int) -> LlvmValue:
         """Returns one lane of a vector. A scalar is its own only lane."""
         if not value.type.lanes:
             return value
         lane = I32.constant(lane) if isinstance(lane, int) else lane
         return self.emit(value.type.element, f"extractelement {value}, {lane}")
 
-    def insert(self, value: Value, element: Value, lane: Value) -> Value:
+    def insert(self, value: LlvmValue, element: LlvmValue, lane: LlvmValue) -> LlvmValue:
         return self.emit(value.type, f"insertelement {value}, {element}, {lane}")
 
-    def assemble(self, elements: Sequence[Value]) -> Value:
+    def assemble(self, elements: Sequence[LlvmValue]) -> LlvmValue:
         """Makes a vector of scalars."""
         result = vector(len(elements), elements[0].type).poison
         for lane, element in enumerate(elements):
             result = self.insert(result, element, I32.constant(lane))
         return result
 
-    def aggregate(self, type: LlvmType, members: Sequence[Value]) -> Value:
+    def aggregate(self, type: LlvmType, members: Sequence[LlvmValue]) -> LlvmValue:
         """Makes a structure or an array."""
         result = type.poison
         for index, member in enumerate(members):
             result = self.emit(type, f"insertvalue {result}, {member}, {index}")
         return result
 
-    def member(self, aggregate: Value, index: int) -> Value:
+    def member(self, aggregate: LlvmValue, index: int) -> LlvmValue:
         return self.emit(aggregate.type.members[index], f"extractvalue {aggregate}, {index}")
 
-    def members(self, aggregate: Value) -> list[Value]:
+    def members(self, aggregate: LlvmValue) -> list[LlvmValue]:
         return [self.member(aggregate, index) for index in range(len(aggregate.type.members))]
 
     # Calls
 
-    def call(self, result: LlvmType, name: str, *arguments: Value, convention: str = "") -> Value:
+    def call(
+        self, result: LlvmType, name: str, *arguments: LlvmValue, convention: str = ""
+    ) -> LlvmValue:
         """Calls a function, and declares it unless the module has it."""
         self.module.declare(name, result, arguments)
         instruction = f"call {convention}{convention and ' '}{result} @{name}({listed(arguments)})"
@@ -243,22 +257,24 @@ class InstructionWriter:
         self.do(instruction)
         return NO_VALUE.poison
 
-    def intrinsic(self, name: str, *arguments: Value) -> Value:
+    def intrinsic(self, name: str, *arguments: LlvmValue) -> LlvmValue:
         """Calls an overloaded intrinsic whose result has the type of its first argument."""
         type = arguments[0].type
         return self.call(type, f"llvm.{name}.{type.mangled}", *arguments)
 
-    def return_all(self, values: Sequence[Value]) -> LlvmType:
+    def return_all(self, values: Sequence[LlvmValue]) -> LlvmType:
         """Returns from a local function with a structure of the values, and gives its type."""
         type = structure(*(value.type for value in values))
         self.ret(self.aggregate(type, values))
         return type
 
-    def define_local(self, name: str, result: LlvmType, parameters: Sequence[Value]) -> None:
+    def define_local(self, name: str, result: LlvmType, parameters: Sequence[LlvmValue]) -> None:
         """Makes what has been written a function for `call_local`, which is never inlined."""
         self.module.define(
             name, result, parameters, self.body, prefix="internal fastcc", attributes="noinline"
         )
 
-    def call_local(self, name: str, results: Sequence[LlvmType], *arguments: Value) -> list[Value]:
+    def call_local(
+        self, name: str, results: Sequence[LlvmType], *arguments: LlvmValue
+    ) -> list[LlvmValue]:
         return self.members(self.call(structure(*results), name, *arguments, convention="fastcc"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from softwave.backends.llvm.values import LlvmType, Value, listed, pointer
+from softwave.backends.llvm.values import LlvmType, LlvmValue, listed, pointer
 
 LIKELY = "!prof !0"  # on a branch: it nearly always goes to its first label
 ALIGNED_LOOP = "!llvm.loop !1"  # on a back edge: the loop starts a cache line
@@ -18,11 +18,11 @@ _METADATA = (
 class Phi:
     """A phi instruction. It becomes text with its function, as back edges are written later."""
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: LlvmValue) -> None:
         self.value = value
         self._incoming: list[str] = []
 
-    def add(self, value: Value, label: str) -> None:
+    def add(self, value: LlvmValue, label: str) -> None:
         self._incoming.append(f"[{value.name}, %{label}]")
 
     def __str__(self) -> str:
@@ -53,17 +53,17 @@ class Body:
         return len(self.lines) - self._block_start + self._extra_weight
 
 
-class Module:
+class LlvmModule:
     def __init__(self, attributes: str) -> None:
         self._attributes = attributes  # of every function
         self._globals: dict[str, str] = {}  # their text, by name
-        self._tables: dict[str, Value] = {}
+        self._tables: dict[str, LlvmValue] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._globals
 
     def declare(
-        self, name: str, result: LlvmType, arguments: Sequence[Value], attributes: str = ""
+        self, name: str, result: LlvmType, arguments: Sequence[LlvmValue], attributes: str = ""
     ) -> None:
         """Declares a function that takes such arguments, unless the module has it."""
         if name not in self._globals:
@@ -74,7 +74,7 @@ class Module:
         self,
         name: str,
         result: LlvmType,
-        parameters: Sequence[Value | str],
+        parameters: Sequence[LlvmValue | str],
         body: Body,
         *,
         prefix: str = "",
@@ -85,12 +85,12 @@ class Module:
         text = "\n".join(map(str, body.lines))
         self._globals[name] = f"define {signature} {attributes} {self._attributes} {{\n{text}\n}}"
 
-    def variable(self, name: str, definition: str, address_space: int = 0) -> Value:
+    def variable(self, name: str, definition: str, address_space: int = 0) -> LlvmValue:
         """Adds a global variable, and returns its address."""
         self._globals[name] = f"@{name} = {definition}"
-        return Value(pointer(address_space), f"@{name}")
+        return LlvmValue(pointer(address_space), f"@{name}")
 
-    def table(self, contents: Value, address_space: int = 0) -> Value:
+    def table(self, contents: LlvmValue, address_space: int = 0) -> LlvmValue:
         """Returns the address of a private constant. Equal ones are shared."""
         space = f"addrspace({address_space}) " if address_space else ""
         definition = f"private {space}constant {contents}"

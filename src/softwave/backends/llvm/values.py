@@ -29,25 +29,27 @@ class LlvmType:
         """Returns the type that has as many lanes as this one, of another element."""
         return vector(self.lanes, element) if self.lanes else element
 
-    def constant(self, literal: int | str) -> Value:
+    def constant(self, literal: int | str) -> LlvmValue:
         """Returns a constant. A vector has it in every lane."""
-        return Value(self, f"splat ({self.element.text} {literal})" if self.lanes else str(literal))
+        return LlvmValue(
+            self, f"splat ({self.element.text} {literal})" if self.lanes else str(literal)
+        )
 
-    def local(self, name: str) -> Value:
+    def local(self, name: str) -> LlvmValue:
         """Returns the parameter, or the result of an instruction, that has this name."""
-        return Value(self, f"%{name}")
+        return LlvmValue(self, f"%{name}")
 
     @property
-    def zero(self) -> Value:
-        return Value(self, "zeroinitializer")
+    def zero(self) -> LlvmValue:
+        return LlvmValue(self, "zeroinitializer")
 
     @property
-    def poison(self) -> Value:
-        return Value(self, "poison")
+    def poison(self) -> LlvmValue:
+        return LlvmValue(self, "poison")
 
 
 @dataclass(slots=True)  # never changed, but a frozen one is slow to make
-class Value:
+class LlvmValue:
     type: LlvmType
     name: str  # `%t7`, `@table0` or a constant
 
@@ -119,17 +121,17 @@ def literal(type: LlvmType, bits: int) -> str:
     return f"0x{bits:016X}" if type is F64 else str(bits)
 
 
-def constant_vector(element: LlvmType, literals: Iterable[int | str]) -> Value:
+def constant_vector(element: LlvmType, literals: Iterable[int | str]) -> LlvmValue:
     items = [f"{element.text} {each}" for each in literals]
-    return Value(vector(len(items), element), f"<{', '.join(items)}>")
+    return LlvmValue(vector(len(items), element), f"<{', '.join(items)}>")
 
 
-def constant_array(element: LlvmType, literals: Iterable[int | str]) -> Value:
+def constant_array(element: LlvmType, literals: Iterable[int | str]) -> LlvmValue:
     items = [f"{element.text} {each}" for each in literals]
-    return Value(array(len(items), element), f"[{', '.join(items)}]")
+    return LlvmValue(array(len(items), element), f"[{', '.join(items)}]")
 
 
-def parameters_for(arguments: Iterable[Value]) -> list[Value]:
+def parameters_for(arguments: Iterable[LlvmValue]) -> list[LlvmValue]:
     """Returns the parameters of a function that takes these arguments."""
     return [each.type.local(f"a{index}") for index, each in enumerate(arguments)]
 

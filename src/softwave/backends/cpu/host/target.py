@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from softwave.backends.llvm.instructions import InstructionWriter
-    from softwave.backends.llvm.values import Value
+    from softwave.backends.llvm.values import LlvmValue
 
 
 class Host(ABC):
@@ -36,7 +36,7 @@ class Host(ABC):
     def detect(cls, isa_limit: str) -> Host:
         """Returns the best instruction set that this machine has, up to `isa_limit` if given."""
 
-    def permute(self, out: InstructionWriter, values: Value, sources: Value) -> Value:
+    def permute(self, out: InstructionWriter, values: LlvmValue, sources: LlvmValue) -> LlvmValue:
         """Writes a shuffle of dwords by indices that are known only at run time."""
         lanes = range(values.type.lanes)
         return out.assemble([out.extract(values, out.extract(sources, lane)) for lane in lanes])

@@ -10,7 +10,7 @@ from softwave.errors import SetupError
 
 if TYPE_CHECKING:
     from softwave.backends.llvm.instructions import InstructionWriter
-    from softwave.backends.llvm.values import Value
+    from softwave.backends.llvm.values import LlvmValue
 
 
 class X86Host(Host):
@@ -37,7 +37,7 @@ class _Avx2(X86Host):
     isa, cpu, vector_bits, library_suffix = "avx2", "x86-64-v3", 256, "v3"
     masked_store_bytes: tuple[int, ...] = (4, 8)
 
-    def permute(self, out: InstructionWriter, values: Value, sources: Value) -> Value:
+    def permute(self, out: InstructionWriter, values: LlvmValue, sources: LlvmValue) -> LlvmValue:
         """Looks each register of indices up in every table; their high bits choose the table."""
         lanes, length = values.type.lanes, self.vector_bits // 32
         parts = [range(first, first + length) for first in range(0, lanes, length)]
@@ -54,9 +54,9 @@ class _Avx2(X86Host):
         return out.concatenate(pieces)
 
     def _look_up(
-        self, out: InstructionWriter, registers: list[Value], indices: Value
-    ) -> list[Value]:
-        """A table is one register, for `vpermd`."""
+        self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue
+    ) -> list[LlvmValue]:
+        """Indexes each register as a table, by `vpermd`."""
         return [out.call(indices.type, "llvm.x86.avx2.permd", each, indices) for each in registers]
 
 
@@ -66,9 +66,9 @@ class _Avx512(_Avx2):
     has_predication = True
 
     def _look_up(
-        self, out: InstructionWriter, registers: list[Value], indices: Value
-    ) -> list[Value]:
-        """A table is two registers, for `vpermi2d`."""
+        self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue
+    ) -> list[LlvmValue]:
+        """Indexes each pair of registers as a table, by `vpermi2d`."""
         name = "llvm.x86.avx512.vpermi2var.d.512"
         pairs = zip(registers[::2], registers[1::2], strict=True)
         return [out.call(indices.type, name, low, indices, high) for low, high in pairs]

@@ -1,5 +1,5 @@
 // Memory accesses whose addresses are not affine, or that failed the
-// generated code's quick test. Lane by lane, with every check.
+// generated code's own test. They go lane by lane, with every check.
 #include "softwave.h"
 
 #include <string.h>

@@ -1,4 +1,7 @@
 // In-order queues of commands, and the markers that tie them to each other and to the host.
+//
+// `schedule_lock` orders one command's accesses before the next's. What is read without the lock
+// (`reached`, `completed`, `stop`) is a sequentially consistent atomic, stored after its data.
 #include "probes.h"
 
 #include <sched.h>
