@@ -100,7 +100,7 @@ class WaveAccess:
             row = data_row(out, index)
             out.store(out.cast("zext", value, I32), row, ROW_ALIGNMENT)
         name = f"sw_{'load' if self.loads else 'store'}_{self.space.name.lower()}_{self.size}"
-        out.call_helper(NO_VALUE, PTR, name, self.node)
+        out.call_helper(NO_VALUE, name, self.node)
         return [self._from_helper(at) for at in self.positions]
 
     def _from_helper(self, position: int) -> LlvmValue:

@@ -56,7 +56,6 @@ class Launch(ctypes.Structure):
         ("shuffle", c_uint64),
         ("budget", c_void_p),
     )
-    trial = property(lambda self: self.budget, lambda self, it: setattr(self, "budget", it))
 
 
 class Device(ctypes.Structure):
@@ -111,6 +110,4 @@ def native() -> ctypes.CDLL:
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
-    opening = library.sw_open_device
-    vars(library)["sw_open_device"] = lambda a, b, c=65536: opening(a, b, c)
     return library

@@ -14,7 +14,6 @@ baseline tier. There is no on-stack replacement: only workgroups that have not b
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 from contextlib import suppress
@@ -26,12 +25,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from softwave.backends.cpu.native_library import Budget, native
 from softwave.backends.cpu.translation import Program, Recipe, Tier, program_for
 from softwave.cache import cache_key, cached_bytes, is_cached
-from softwave.errors import SetupError, SoftwaveError
+from softwave.errors import SoftwaveError
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.kernel import Kernel
-    from softwave.lift.variant import Variant
 
 _FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
 _SMALL_CODE_BYTES = 4096
@@ -138,17 +136,13 @@ class TierChoice(NamedTuple):
 class Tiers:
     """Chooses the tier of each launch on one device."""
 
-    def __init__(self, setting: str | None = None) -> None:
-        """Takes the value of SOFTWAVE_HOST_TIER."""
-        setting = os.environ.get("SOFTWAVE_HOST_TIER") if setting is None else setting
-        if setting and setting not in _FORCED_TIERS:
-            choices = ", ".join(_FORCED_TIERS)
-            raise SetupError(f"SOFTWAVE_HOST_TIER is {setting!r}: choose from {choices}")
-        self._forced = _FORCED_TIERS[setting or "auto"]
-        self._known: dict[tuple[Kernel, Variant, object], _Translations] = {}
+    def __init__(self, setting: str) -> None:
+        """Takes `Settings.host_tier`."""
+        self._forced = _FORCED_TIERS[setting]
+        self._known: dict[tuple[object, ...], _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:
-        key = recipe.kernel, recipe.variant, recipe.instrumentation
+        key = recipe.kernel, recipe.variant, recipe.instrumentation  # the rest is the device's
         if key not in self._known:
             self._known[key] = _Translations(recipe, self._forced)
         known = self._known[key]
@@ -164,12 +158,7 @@ class Tiers:
         for known in list(self._known.values()):
             known.note_wait(nanoseconds)
 
-    hurry = note_wait
-
 
 def is_spent(budget: int | None) -> bool:
     """Whether a launch that was planned with this budget must choose its tier again."""
     return budget is not None and Budget.from_address(budget).nanoseconds_left <= 0
-
-
-is_over = is_spent

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from enum import Enum
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
 from softwave.backends.variants import cached_translation, translation_key
@@ -32,7 +32,7 @@ class Program(NamedTuple):
     entry: int
     frame_bytes: int
     may_spin: bool
-    sites: Any  # what the instrumenter said of its probes, as JSON
+    sites: object  # what the instrumenter said of its probes, as JSON
 
 
 class Recipe(NamedTuple):
@@ -62,10 +62,6 @@ def _translate(recipe: Recipe, tier: Tier) -> bytes:
     from softwave.lift.lifter import lift
 
     kernel, gpu, variant, host, instrumentation, shuffles = recipe
-    if isinstance(host, int):  # TEMPORARY
-        from softwave.backends.cpu.host.x86 import HOSTS
-
-        host = HOSTS[host - 1]
     function = lift(kernel, gpu, variant, instrumentation)
     write = write_baseline if tier is Tier.BASELINE else write_kernel
     module = write(function, gpu, host, shuffles)
@@ -85,11 +81,7 @@ def _loaded(cache_entry: bytes, libraries: tuple[CDLL, ...]) -> Program:
 
 
 def program_for(recipe: Recipe, tier: Tier) -> Program:
-    if isinstance(tier, bool):  # TEMPORARY
-        tier = Tier.BASELINE if tier else Tier.OPTIMISED
     entry = cached_translation(
         "cpu", recipe.key(tier), recipe.kernel, lambda: _translate(recipe, tier)
     )
-    if hasattr(recipe.instrumentation, "library"):  # TEMPORARY
-        return _loaded(entry, (getattr(recipe.instrumentation, "library"),))  # noqa: B009
     return _loaded(entry, recipe.instrumentation.libraries if recipe.instrumentation else ())

@@ -26,13 +26,6 @@ def find_host(isa_limit: str = "") -> Host:
     return _ARCHITECTURES[machine].detect(isa_limit)
 
 
-def describe_host(isa_limit: str = os.environ.get("SOFTWAVE_HOST_ISA", "")) -> str:
+def describe_host(isa_limit: str) -> str:
     cores = available_cores()
     return f"{cores} {'core' if cores == 1 else 'cores'}, {find_host(isa_limit).isa.upper()}"
-
-
-def host_level() -> int:
-    """To be deleted."""
-    from softwave.backends.cpu.host.x86 import HOSTS
-
-    return HOSTS.index(find_host(os.environ.get("SOFTWAVE_HOST_ISA", ""))) + 1

@@ -62,7 +62,6 @@ struct group {
   struct command *command;
   enum outcome (*run)(struct group *);
   uint64_t wave_order;  // see shuffle.c
-  void *watched;
   void *watcher_states[MAX_WATCHERS];  // see probes.h
   struct group *next;
   size_t mapped_bytes;
