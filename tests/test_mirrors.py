@@ -42,6 +42,11 @@ MIRRORS = {
         "device": "backends.cpu.native_library:Device...",
         "marker": "backends.cpu.native_library:Marker...",
     },
+    "backends/cpu/native/probes.h": {"watcher": "backends.cpu.queue:Watcher"},
+    "backends/cpu/native/counters.c": {
+        "site_record": "backends.cpu.counters:SiteRecord",
+        "site_count": "backends.cpu.counters:SiteCount",
+    },
     CHECK: {
         "party": "observers.check.library:Party",
         "finding": "observers.check.library:Detection",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ctypes import CDLL
 
     from softwave.codeobject.kernel import Kernel
-    from softwave.probes import Instrumenter
+    from softwave.lift.probes import Instrumenter
     from softwave.targets import Gpu
 
 Dim3 = tuple[int, int, int]

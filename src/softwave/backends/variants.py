@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # All of our code that can change a translation, but for the observers, which add their own.
 TRANSLATOR = (
-    *("backends", "lift", "probes", "ir", "isa", "codeobject", "targets"),
+    *("backends", "lift", "ir", "isa", "codeobject", "targets"),
     *("arithmetic", "errors", "native"),
 )
 # A program that tries every block size should not wait for a translation each time.

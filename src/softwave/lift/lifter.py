@@ -31,8 +31,8 @@ from softwave.lift.wave import Wave
 
 if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
+    from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
-    from softwave.probes import Instrumentation
     from softwave.targets import Gpu
 
 _MOST_INLINED_INSTRUCTIONS = 20_000

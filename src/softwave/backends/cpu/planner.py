@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from softwave.codeobject.kernel import Kernel
     from softwave.ir.graph import Function
     from softwave.isa.instruction import Instruction
+    from softwave.lift.probes import Instrumenter
     from softwave.lift.wave import Wave
-    from softwave.probes import Instrumenter
     from softwave.settings import Settings
     from softwave.targets import Gpu
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
     from softwave.backends.cpu.host import Host
     from softwave.codeobject.kernel import Kernel
+    from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
-    from softwave.probes import Instrumentation
     from softwave.targets import Gpu
 
 

@@ -12,7 +12,7 @@ from softwave.runtime.observer import Around, Failure, InStreamOrder, Observer, 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
     from softwave.codeobject.kernel import Kernel
-    from softwave.probes import Instrumenter
+    from softwave.lift.probes import Instrumenter
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
     from softwave.targets import Gpu

@@ -30,7 +30,7 @@ from softwave.timing.transfers import Side, Transfer
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
     from softwave.codeobject.kernel import Kernel
-    from softwave.probes import Instrumenter
+    from softwave.lift.probes import Instrumenter
     from softwave.runtime.observer import Around
     from softwave.runtime.packets import DeviceView
     from softwave.targets import Gpu
