@@ -1,6 +1,8 @@
 """The host is a target: nothing outside `Host` knows the architecture."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -83,3 +85,23 @@ def test_long_basic_blocks_are_split_as_they_are_written():
     lengths = [block.count("\n") for block in re.split(r"(?m)^\w+:$", text)]
     assert sum(lengths) > 4000  # four operations for each of 1000 rounds
     assert max(lengths) < 1100
+
+
+# It sets FTZ and DAZ in MXCSR, as linking with -ffast-math does, before any worker has started.
+FLUSHING_PROGRAM = """
+import ctypes, numpy, softwave
+libm, environment = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+libm.fegetenv(environment)
+environment[7] |= 0x8040
+libm.fesetenv(environment)
+denormal = numpy.uint32([3]).view(numpy.float32)
+device = softwave.Device(backend="cpu")
+array = device.array(denormal)
+device.compile("__global__ void twice(float *x) { *x += *x; }")["twice"][1, 1](array)
+print(*(denormal + denormal).view(numpy.uint32), *array.numpy().view(numpy.uint32))
+"""
+
+
+def test_kernels_keep_denormals_in_a_program_that_flushes_them():
+    printed = subprocess.check_output([sys.executable, "-c", FLUSHING_PROGRAM], text=True)
+    assert printed.split() == ["0", "6"]
