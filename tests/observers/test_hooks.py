@@ -38,6 +38,28 @@ class Broken(softwave.Observer):
     def completed(self, launch, nanoseconds):
         1 / 0
 """
+SAME_PROCESS = """\
+import ctypes, softwave
+
+class Printer(softwave.Observer):
+    def api_call(self, call):
+        print(call.name)
+
+    def allocated(self, device, allocation):
+        print(device.index, allocation.size)
+
+    def submit(self, packet):
+        if isinstance(packet, softwave.FillPacket):
+            print(packet.width)
+
+hip, pointer = ctypes.CDLL("libamdhip64.so"), ctypes.c_void_p()
+hip.hipMalloc(ctypes.byref(pointer), ctypes.c_size_t(100))
+with softwave.observe(Printer()):
+    hip.hipSetDevice(1)
+    hip.hipMalloc(ctypes.byref(pointer), ctypes.c_size_t(200))
+    hip.hipMemset(pointer, 0, ctypes.c_size_t(150))
+hip.hipMemset(pointer, 0, ctypes.c_size_t(50))
+"""
 
 
 class Diary(softwave.Observer):
@@ -214,3 +236,9 @@ def test_a_launch_without_observers_runs_none_of_their_code(device):
         sys.setprofile(None)
     assert any("runtime/stream.py" in file for file in files)
     assert not [file for file in files if "runtime/observe" in file or "attachment" in file]
+
+
+def test_a_hip_library_in_the_same_process_is_observed(softwave_cli, tmp_path):
+    (tmp_path / "program.py").write_text(SAME_PROCESS)
+    result = softwave_cli("run", "--devices=2", "program.py", cwd=tmp_path)
+    assert result.stdout.splitlines() == ["hipSetDevice", "hipMalloc", "1 200", "hipMemset", "150"]

@@ -5,6 +5,7 @@ import pytest
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.heap import DeviceHeap
+from softwave.runtime.stream import Stream, null_stream
 from softwave.settings import Settings
 
 
@@ -44,3 +45,31 @@ def test_unmapped_memory_reads_as_nothing():
     assert host_memory.read_mapped(buffer.address, 4) == b"here"
     assert host_memory.read_mapped(buffer.address, 1 << 60) == b""
     assert host_memory.read_mapped(mmap.PAGESIZE, 4) == b""
+
+
+def test_only_survivors_outlast_a_reset(device):
+    kept, lost = device.memory.allocate(10, survives_reset=True), device.memory.allocate(20)
+    null, surviving, plain = (
+        null_stream(device),
+        Stream(device, survives_reset=True),
+        Stream(device),
+    )
+    device.reset()
+    assert device.address_space.allocations() == [kept]
+    assert device.address_space.find(lost.address) is None
+    assert (null_stream(device), surviving.closed, plain.closed) == (null, False, True)
+    device.close()
+    assert (device.memory.used_bytes, surviving.closed) == (0, True)
+
+
+def test_freed_memory_stays_mapped_until_its_last_quarantine_ends(gpu):
+    memory = Device(gpu, Settings(threads=1)).memory
+    allocation = memory.allocate(1 << 30)
+    endings = [allocation.quarantine() for _ in range(3)]
+    endings.pop()()  # of memory that is still allocated
+    memory.free(allocation)
+    assert memory.used_bytes == 0
+    while endings:
+        assert host_memory.is_mapped(allocation.address, allocation.size)
+        endings.pop()()
+    assert not host_memory.is_mapped(allocation.address, allocation.size)

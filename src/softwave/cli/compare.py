@@ -15,8 +15,8 @@ from softwave.cli.replay import Replay
 from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
 from softwave.observers.compare import store
-from softwave.settings import variable_of
-from softwave.targets import find_gpu
+from softwave.settings import Settings, variable_of
+from softwave.targets import selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -104,7 +104,8 @@ def _obstacle(first: "Run", second: "Run") -> str | None:
                 f"the target ran no kernel on {run.name}. A built program needs code for both "
                 "GPUs: pass hipcc an --offload-arch for each"
             )
-        if find_gpu(run.name).selector not in {each.gpu for each in run.dispatches}:
+        asked = selected_gpu(Settings.from_environment(gpu=run.name))
+        if asked.selector not in {each.gpu for each in run.dispatches}:
             return (
                 f"the target chose {run.dispatches[0].gpu} itself, and not {run.name}. "
                 "In Python, write `softwave.Device()` without a name"

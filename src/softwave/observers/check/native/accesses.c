@@ -1,7 +1,7 @@
 // The probes of loads, stores and atomics. They take a wave's addresses apart into spans and lanes.
 #include "lds.h"
 
-enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // see lift/apertures.py
+enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // see ir/launch.py
 // A plain store by more lanes than this is data, not a flag.
 enum { MOST_SIGNALLING_LANES = 4 };
 enum { MOST_VECTOR_DWORDS = 4 };
