@@ -58,7 +58,7 @@ class Observer:
     """Whether it needs that back end. One that has `instrument` need not say so."""
     is_built_in: ClassVar[bool] = False
     """Its exceptions fail the program's call. Any other observer is switched off by its first."""
-    max_records: ClassVar[int] = 1 << 16
+    max_records: int = 1 << 16
     """How many records a batch can hold."""
 
     # Its life.

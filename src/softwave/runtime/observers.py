@@ -66,6 +66,8 @@ class Observers(list[Attachment]):
             raise SetupError(f"{title_of(kind)} watches this device already")
         if overrides(kind, "instrument") and len(self._companions) == SLOTS_FOR_COUNTERS:
             raise SetupError(f"at most {SLOTS_FOR_COUNTERS} observers of a device can instrument")
+        if not (isinstance(observer.max_records, int) and 0 <= observer.max_records <= 1 << 32):
+            raise SetupError(f"{title_of(kind)} needs a max_records from 0 to 2**32")
         self.append(attachment := PROCESS.enter(observer))
         if overrides(kind, "instrument"):
             from softwave.runtime.site_probes import SiteProbes

@@ -28,7 +28,7 @@ _MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 2048, 256 << 30
 
 
 @dataclass(eq=False)
-class Block:
+class MemoryBlock:
     """An allocation or a host registration, with its shadow memory in `region`."""
 
     start: int
@@ -40,7 +40,7 @@ class Block:
     has_intended_races: bool = False
     freed_at: HostSite | None = None
     registrations: int = 0
-    replaced: list[Block] = field(default_factory=list)  # registrations that it has absorbed
+    replaced: list[MemoryBlock] = field(default_factory=list)  # registrations that it has absorbed
     variables: list[Tensor] | None = None  # or tensors: start, end and name
     extents: Any = None
     mapping: Mapping | None = field(default_factory=current_mapping.get)
@@ -50,7 +50,7 @@ class Block:
         return self.start + self.size
 
 
-def _confine(block: Block, first: int) -> None:
+def _confine(block: MemoryBlock, first: int) -> None:
     """Confines accesses to a block's variables, and to what lies from `first` up to them."""
     assert block.variables
     edges = [first, block.variables[0][0]]
@@ -67,25 +67,25 @@ class Allocations:
         self._library = library
         self._lock = RLock()
         self._numbers = count()
-        self.by_number: dict[int, Block] = {}
-        self._owned: dict[Allocation, Block] = {}
-        self._registered: list[Block] = []  # disjoint, and in order
-        self._quarantine: deque[tuple[Block, Callable[[], None]]] = deque()
+        self.by_number: dict[int, MemoryBlock] = {}
+        self._owned: dict[Allocation, MemoryBlock] = {}
+        self._registered: list[MemoryBlock] = []  # disjoint, and in order
+        self._quarantine: deque[tuple[MemoryBlock, Callable[[], None]]] = deque()
         self._quarantined_bytes = 0
-        self.on_free: Callable[[Block], None] = lambda block: None
+        self.on_free: Callable[[MemoryBlock], None] = lambda block: None
 
-    def nearest(self, address: int) -> Block | None:
+    def nearest(self, address: int) -> MemoryBlock | None:
         return self.by_number.get(self._library.check_nearest_region(address))
 
-    def holding(self, address: int) -> Block | None:
+    def holding(self, address: int) -> MemoryBlock | None:
         block = self.nearest(address)
         return block if block and block.start <= address < block.end else None
 
-    def unfreed(self) -> list[Block]:
+    def unfreed(self) -> list[MemoryBlock]:
         with self._lock:
             return [block for block in self._owned.values() if block.freed_at is None]
 
-    def _add(self, start: int, size: int, kind: MemoryKind, internal: bool = False) -> Block:
+    def _add(self, start: int, size: int, kind: MemoryKind, internal: bool = False) -> MemoryBlock:
         number, on_host = next(self._numbers), kind not in (MemoryKind.DEVICE, MemoryKind.IMAGE)
         is_defined = kind is not MemoryKind.DEVICE
         region = self._library.check_add_region(
@@ -93,11 +93,11 @@ class Allocations:
         )
         if not region:
             raise OutOfMemoryError(f"no memory is left for checking an allocation of {size} bytes")
-        block = self.by_number[number] = Block(start, size, kind, current_site(), region)
+        block = self.by_number[number] = MemoryBlock(start, size, kind, current_site(), region)
         block.is_the_programs = not internal and kind is not MemoryKind.IMAGE
         return block
 
-    def _remove(self, block: Block) -> None:
+    def _remove(self, block: MemoryBlock) -> None:
         self._library.check_hide_region(block.region)
         for each in (block, *block.replaced):
             del self.by_number[each.region.contents.number]
@@ -131,7 +131,7 @@ class Allocations:
                 self._remove(block)
                 give_back()
 
-    def _mark_freed(self, block: Block) -> None:
+    def _mark_freed(self, block: MemoryBlock) -> None:
         block.freed_at = block.freed_at or current_site()
         self.on_free(block)
 
@@ -187,7 +187,7 @@ class Allocations:
                     self._remove(block)
 
     def confine(self, tensors: list[Tensor]) -> Around:
-        by_block: dict[Block, list[Tensor]] = defaultdict(list)
+        by_block: dict[MemoryBlock, list[Tensor]] = defaultdict(list)
         for tensor in sorted(tensors):
             if block := self.holding(tensor[0]):
                 by_block[block].append(tensor)

@@ -17,7 +17,7 @@ from softwave.record.findings import Finding
 from softwave.record.places import Place
 
 if TYPE_CHECKING:
-    from softwave.observers.check.work import Work
+    from softwave.observers.check.work import CheckedWork
     from softwave.runtime.observer import Failure
 
 _ASSERTION = re.compile(r"(.+?):(\d+): .*?Device-side assertion (.*) failed")
@@ -48,7 +48,7 @@ def of_call(failure: Failure) -> Finding | None:
 
 
 def of_fault(
-    error: KernelFault, assertion: bytes, works: Iterable[Work], known: Iterable[Finding]
+    error: KernelFault, assertion: bytes, works: Iterable[CheckedWork], known: Iterable[Finding]
 ) -> Finding | None:
     """Returns None if one of the known findings explains the fault."""
     fault = records[error]
@@ -72,7 +72,7 @@ def of_fault(
     return Finding("trap", message, kernel, places, fix, operation=operation)
 
 
-def _places(fault: Fault, work: Work) -> list[Place]:
+def _places(fault: Fault, work: CheckedWork) -> list[Place]:
     assert work.dispatch
     launched = host_place("launched", work.site)
     if fault.kind is FaultKind.NO_MEMORY:

@@ -38,7 +38,7 @@ class Checker(Observer):
         from softwave.observers.check.session import the_session
 
         self._session = the_session(device.settings.host_isa)
-        self._allocations, self._timeline = self._session.allocations, self._session.timeline
+        self._allocations, self._order = self._session.allocations, self._session.order
         self._session.add_device(device)
 
     def finish(self) -> None:
@@ -66,14 +66,14 @@ class Checker(Observer):
         return self._allocations.confine(tensors)
 
     def opened(self, stream: StreamView) -> None:
-        self._timeline.add_stream(stream)
+        self._order.add_stream(stream)
 
     def submit(self, packet: Packet) -> Around | None:
-        return self._timeline.submit(packet)
+        return self._order.submit(packet)
 
     def wait(self, device: DeviceView, target: Marker | StreamView) -> Around:
         try:
-            yield from self._timeline.host_waits(target)
+            yield from self._order.host_waits(target)
         except GeneratorExit:  # the wait has failed
             self._session.collect_faults()
             raise

@@ -8,7 +8,7 @@ from softwave.observers.check.library import Detected
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-    from softwave.observers.check.allocations import Allocations, Block
+    from softwave.observers.check.allocations import Allocations, MemoryBlock
 
 
 def _is_target_region(dispatch: Dispatch) -> bool:
@@ -23,7 +23,9 @@ def note_launch(dispatch: Dispatch, allocations: Allocations) -> None:
         block.has_intended_races = True
 
 
-def is_intended(what: Detected, role: str, dispatch: Dispatch | None, block: Block | None) -> bool:
+def is_intended(
+    what: Detected, role: str, dispatch: Dispatch | None, block: MemoryBlock | None
+) -> bool:
     if what is Detected.GLOBAL_RACE:
         return bool(block and block.has_intended_races)
     # The main thread releases waiting ones from another barrier, or by ending.

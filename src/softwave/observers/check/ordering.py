@@ -22,7 +22,7 @@ from softwave.backends.interface import Marker, Region
 from softwave.errors import OutOfMemoryError
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, Operation
-from softwave.observers.check.work import Work
+from softwave.observers.check.work import CheckedWork
 from softwave.runtime.packets import (
     BarrierPacket,
     CallPacket,
@@ -86,16 +86,16 @@ class _Queue:
         return self._chains[index]
 
 
-class Timeline:
+class HappensBefore:
     """The order of all the work of a process."""
 
     def __init__(
         self,
         library: ctypes.CDLL,
         start_over: Callable[[], None],
-        check_transfer: Callable[[Work, int, int], None],
+        check_transfer: Callable[[CheckedWork, int, int], None],
     ) -> None:
-        self.works: dict[int, Work] = {}
+        self.works: dict[int, CheckedWork] = {}
         self.waiting_threads = 0
         self._library, self._start_over, self._check_transfer = library, start_over, check_transfer
         self._lock = RLock()
@@ -122,7 +122,7 @@ class Timeline:
         with queue.submitting, self._lock:
             return _Point(self._pruned(self._clock(queue)), self._era, queue.is_gated)
 
-    def announce(self, stream: StreamView, work: Work, operation: Operation) -> int:
+    def announce(self, stream: StreamView, work: CheckedWork, operation: Operation) -> int:
         """Fills in the operation's place in the order, and returns the native copy's address."""
         if self._next_serial + operation.serials > SERIALS:
             self._start_over()
@@ -186,7 +186,7 @@ class Timeline:
         if not packet.width or not packet.rows:
             return
         stream = packet.stream
-        work = Work(stream.number, current_site(), is_fill=not source.address)
+        work = CheckedWork(stream.number, current_site(), is_fill=not source.address)
         self._check_transfer(work, packet.to.address, source.address)
         operation = self.announce(stream, work, Operation(program=_TRANSFERS, serials=1))
         shape = *packet.to, *source, packet.width, packet.rows

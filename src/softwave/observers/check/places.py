@@ -14,10 +14,10 @@ from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
     from softwave.codeobject.elf import CodeObject
-    from softwave.observers.check.allocations import Block
+    from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.host_sites import HostSite
     from softwave.observers.check.sites import Site
-    from softwave.observers.check.work import Work
+    from softwave.observers.check.work import CheckedWork
 
 _LONGEST_SOURCE_LINE = 200
 _NEIGHBOURHOOD_BYTES = 64
@@ -72,7 +72,9 @@ def _coordinates(index: int, extents: list[int]) -> list[int]:
     return [index % extents[0], index // extents[0] % extents[1], index // extents[0] // extents[1]]
 
 
-def kernel_place(description: str, work: Work, site: Site, party: Party | None = None) -> Place:
+def kernel_place(
+    description: str, work: CheckedWork, site: Site, party: Party | None = None
+) -> Place:
     from softwave.isa.disassembler import Disassembler
 
     assert work.dispatch and work.program
@@ -104,7 +106,7 @@ def kernel_place(description: str, work: Work, site: Site, party: Party | None =
     return place
 
 
-def subject_of(block: Block, address: int) -> tuple[int, int, str]:
+def subject_of(block: MemoryBlock, address: int) -> tuple[int, int, str]:
     """The start, end and name of the allocation, or of its variable nearest to the address."""
     if not block.variables:
         name = f"the device's copy of {block.mapping.item}" if block.mapping else ""
@@ -118,7 +120,7 @@ def subject_of(block: Block, address: int) -> tuple[int, int, str]:
     return start, end, f"the variable {demangle(name)}" if is_image else f"the tensor {name}"
 
 
-def allocation_of(block: Block, address: int) -> AllocationInfo:
+def allocation_of(block: MemoryBlock, address: int) -> AllocationInfo:
     start, end, name = subject_of(block, address)
     what = (
         f"{name}, {bytes_text(end - start)}"

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, cast
 from softwave.backends.blocking import blocked_until
 from softwave.errors import KernelFault
 from softwave.observers.check import failures, openmp, wording
-from softwave.observers.check.allocations import Allocations, Block
+from softwave.observers.check.allocations import Allocations, MemoryBlock
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.journal import Journal
 from softwave.observers.check.library import (
@@ -25,10 +25,10 @@ from softwave.observers.check.library import (
     Waiter,
     load_library,
 )
-from softwave.observers.check.ordering import Timeline
+from softwave.observers.check.ordering import HappensBefore
 from softwave.observers.check.sites import Site
 from softwave.observers.check.watchdog import Verdict, Watchdog
-from softwave.observers.check.work import Program, Work
+from softwave.observers.check.work import CheckedKernel, CheckedWork
 from softwave.progress import say_once
 from softwave.record.findings import Finding, folded
 
@@ -50,10 +50,10 @@ class Session:
         self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
         self._detection_count = ctypes.c_uint32.in_dll(library, "check_finding_count")
         self.allocations = Allocations(library, self.collect)
-        self.timeline = Timeline(library, self._start_over, self._check_transfer)
+        self.order = HappensBefore(library, self._start_over, self._check_transfer)
         self._lock = threading.RLock()
         self._devices: weakref.WeakSet[DeviceView] = weakref.WeakSet()
-        self._programs: dict[int, tuple[object, Program]] = {}
+        self._programs: dict[int, tuple[object, CheckedKernel]] = {}
         self._counted: list[int] = []  # how often each detection had happened when last looked at
         self._stale: set[int] = set()
         self._findings: dict[Hashable, Finding] = {}
@@ -94,17 +94,19 @@ class Session:
             scratch_bytes=dispatch.scratch_bytes,
             reaches_host=device.xnack,
         )
-        work = Work(launch.stream.number, current_site(), program, dispatch._replace(arguments=b""))
-        return self.timeline.announce(launch.stream, work, operation)
+        work = CheckedWork(
+            launch.stream.number, current_site(), program, dispatch._replace(arguments=b"")
+        )
+        return self.order.announce(launch.stream, work, operation)
 
-    def _program_of(self, sites: object, gpu: Gpu) -> Program:
+    def _program_of(self, sites: object, gpu: Gpu) -> CheckedKernel:
         """Numbers a translation. The back end always hands out the same `sites` for it."""
         with self._lock:
             if id(sites) not in self._programs:
                 listed = [Site._make(site) for site in cast("list[list[object]]", sites)]
                 words = [word for s in listed for word in (s.low, s.high, s.size, s.flags)]
                 native = (ctypes.c_uint32 * len(words))(*words)
-                program = Program(len(self._programs) + 1, gpu, listed, native)
+                program = CheckedKernel(len(self._programs) + 1, gpu, listed, native)
                 self._programs[id(sites)] = sites, program
             return self._programs[id(sites)][1]
 
@@ -128,11 +130,11 @@ class Session:
         with self._lock:
             if fault not in self._faults:
                 self._faults.add(fault)
-                works, known = reversed(list(self.timeline.works.values())), self._findings.values()
+                works, known = reversed(list(self.order.works.values())), self._findings.values()
                 if finding := failures.of_fault(fault, device.failed_assertion, works, known):
                     self._count(finding)
 
-    def _check_transfer(self, work: Work, *addresses: int) -> None:
+    def _check_transfer(self, work: CheckedWork, *addresses: int) -> None:
         for address in filter(None, addresses):
             block = self.allocations.holding(address)
             if block and block.freed_at:
@@ -175,7 +177,7 @@ class Session:
 
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
-        if finding := wording.detected(detection, self.timeline.works, self.allocations):
+        if finding := wording.detected(detection, self.order.works, self.allocations):
             self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
     def take_findings(self) -> list[Finding]:
@@ -206,7 +208,7 @@ class Session:
             verdict = watchdog.look(
                 filter(None, [each.existing_backend for each in self._attached()])
             )
-            is_suspect = verdict is Verdict.HOST_MAY_RELEASE and self.timeline.waiting_threads
+            is_suspect = verdict is Verdict.HOST_MAY_RELEASE and self.order.waiting_threads
             stalled = stalled + 1 if is_suspect else 0
             if verdict is Verdict.DEADLOCK and (finding := self._deadlock()):
                 self._count(finding)
@@ -221,7 +223,7 @@ class Session:
     def _deadlock(self) -> Finding | None:
         waiters = (Waiter * _MOST_LISTED_WAITERS)()
         listed = waiters[: self.library.check_list_waiters(waiters, len(waiters))]
-        return wording.deadlock(listed, self.timeline.works, self.allocations) if listed else None
+        return wording.deadlock(listed, self.order.works, self.allocations) if listed else None
 
     def _start_over(self) -> None:
         for device in self._attached():
@@ -238,7 +240,7 @@ class Session:
                     self._record(block, wording.leak(block))
             self.allocations.on_free = self._withdraw_leak
 
-    def _withdraw_leak(self, block: Block) -> None:
+    def _withdraw_leak(self, block: MemoryBlock) -> None:
         """Takes a leak back, as the destructors of static objects run after the report."""
         if leak := self._findings.get(block):
             self._record(block, leak.with_count(0))

@@ -22,9 +22,9 @@ from softwave.record.findings import Finding
 from softwave.record.places import Place
 
 if TYPE_CHECKING:
-    from softwave.observers.check.allocations import Allocations, Block
+    from softwave.observers.check.allocations import Allocations, MemoryBlock
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.work import Work
+    from softwave.observers.check.work import CheckedWork
 
 _NULL_BYTES = 1 << 24
 _NEARBY_BYTES = 64 << 10
@@ -53,7 +53,7 @@ _REACHED_FIXES = {
 class _Side:
     """One party to a finding."""
 
-    def __init__(self, party: Party, work: Work) -> None:
+    def __init__(self, party: Party, work: CheckedWork) -> None:
         self.party, self.work = party, work
         sites = work.program.sites if work.program else []
         self.site = sites[party.site] if party.site < len(sites) else Site(0, "")
@@ -110,7 +110,7 @@ def _overrun(address: int, size: int, start: int, end: int) -> str:
     )
 
 
-def _outside_global(side: _Side, address: int, block: Block | None) -> Finding:
+def _outside_global(side: _Side, address: int, block: MemoryBlock | None) -> Finding:
     assert side.work.dispatch
     gap = max(block.start - address, address - block.end, 0) if block else 0
     if (
@@ -223,7 +223,7 @@ def _race(side: _Side, other: _Side, where: str, in_lds: bool) -> Finding:
     return finding
 
 
-def _memory_name(address: int, block: Block | None, in_lds: bool) -> str:
+def _memory_name(address: int, block: MemoryBlock | None, in_lds: bool) -> str:
     if in_lds:
         return f"byte {address:,} of LDS"
     if block is None:
@@ -232,7 +232,7 @@ def _memory_name(address: int, block: Block | None, in_lds: bool) -> str:
     return f"byte {address - start:,} of {name or 'an allocation'}"
 
 
-def _undefined(side: _Side, load: _Side | None, address: int, block: Block | None) -> Finding:
+def _undefined(side: _Side, load: _Side | None, address: int, block: MemoryBlock | None) -> Finding:
     space = {SHARED_BASE >> 32: "LDS", PRIVATE_BASE >> 32: "private memory"}.get(address >> 32)
     fix = {
         "LDS": "LDS starts with whatever was there: write it, then __syncthreads(), before reading",
@@ -270,7 +270,7 @@ def _barrier(side: _Side, other: _Side | None, what: Detected) -> Finding:
 
 
 def detected(
-    detection: Detection, works: Mapping[int, Work], allocations: Allocations
+    detection: Detection, works: Mapping[int, CheckedWork], allocations: Allocations
 ) -> Finding | None:
     """Describes a detection, unless its operation is forgotten or nothing is wrong."""
     side, other = (
@@ -312,7 +312,7 @@ def _reached(side: _Side) -> Finding:
 
 
 def _any_race(
-    side: _Side, other: _Side, what: Detected, address: int, block: Block | None
+    side: _Side, other: _Side, what: Detected, address: int, block: MemoryBlock | None
 ) -> Finding:
     in_lds = what in (Detected.LDS_RACE, Detected.LDS_LANES_RACE)
     where = _memory_name(address, block, in_lds)
@@ -331,7 +331,7 @@ def _any_race(
 
 
 def deadlock(
-    waiters: Sequence[Waiter], works: Mapping[int, Work], allocations: Allocations
+    waiters: Sequence[Waiter], works: Mapping[int, CheckedWork], allocations: Allocations
 ) -> Finding:
     by_site: dict[tuple[int, int, int], list[Waiter]] = defaultdict(list)
     for waiter in sorted(waiters, key=lambda each: (each.party.group, each.party.wave)):
@@ -369,7 +369,7 @@ def deadlock(
     return Finding("deadlock", message, sites[0].kernel, sites, fix, memory or None)
 
 
-def transfer_after_free(work: Work, block: Block) -> Finding:
+def transfer_after_free(work: CheckedWork, block: MemoryBlock) -> Finding:
     what = "fill" if work.is_fill else "copy"
     message = f"a {what} uses memory that has been freed"
     return Finding(
@@ -383,7 +383,7 @@ def transfer_after_free(work: Work, block: Block) -> Finding:
 
 
 def refused_call(
-    call: str, reason: str, site: HostSite, addresses: Sequence[int], blocks: Sequence[Block]
+    call: str, reason: str, site: HostSite, addresses: Sequence[int], blocks: Sequence[MemoryBlock]
 ) -> Finding:
     block = next((each for each in blocks if each.freed_at), blocks[0] if blocks else None)
     if "Free" in call:
@@ -402,7 +402,7 @@ def refused_call(
     )
 
 
-def leak(block: Block) -> Finding:
+def leak(block: MemoryBlock) -> Finding:
     message = f"an allocation of {bytes_text(block.size)} is never freed"
     return Finding(
         "leak",

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 
-class Program(NamedTuple):
+class CheckedKernel(NamedTuple):
     """One translation of a kernel."""
 
     number: int
@@ -22,12 +22,12 @@ class Program(NamedTuple):
     native_sites: Array[c_uint32]
 
 
-class Work(NamedTuple):
+class CheckedWork(NamedTuple):
     """A dispatch, or without one a transfer."""
 
     stream: int
     site: HostSite
-    program: Program | None = None
+    program: CheckedKernel | None = None
     dispatch: Dispatch | None = None
     is_fill: bool = False
     in_graph: bool = False

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from softwave.analysis.outcomes import Shape
 from softwave.observers.clock.dispatches import Launched
-from softwave.observers.clock.schedule import Command, Progress, Times, schedule_in
+from softwave.observers.clock.schedule import QueueTime, TimedCommand, Times, schedule_in
 from softwave.observers.profile.recorder import Recorder, dispatch_numbers, probes_of, side_of
 from softwave.runtime.clock import Clock, Span, inside_softwave, program_clock, time_skipped
 from softwave.runtime.packets import (
@@ -45,7 +45,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-_points: WeakKeyDictionary[Marker, Progress] = WeakKeyDictionary()  # of every device
+_points: WeakKeyDictionary[Marker, QueueTime] = WeakKeyDictionary()  # of every device
 
 
 class _ClockRecorder(Recorder):
@@ -60,7 +60,7 @@ class _ClockRecorder(Recorder):
         return instrumenter_for(kernel, gpu)
 
 
-class _Queue(Progress):
+class _Queue(QueueTime):
     def __init__(self, device: tuple[Gpu, int]) -> None:
         super().__init__(device)
         self.latest_reading = ctypes.c_double()  # of a clock, by one of its kernels
@@ -97,9 +97,9 @@ class ModelClock(Clock):
     def fill_caches(self, size: int) -> None:
         gpu, index = self._device
         fill = Transfer(gpu, size, None, Side(index))
-        self._schedule.add(Command(Progress(self._device), self._times(), fill))
+        self._schedule.add(TimedCommand(QueueTime(self._device), self._times(), fill))
 
-    def _placed(self, point: Progress) -> Progress:
+    def _placed(self, point: QueueTime) -> QueueTime:
         if not point.is_known:
             self._schedule.settle()
         return point
@@ -136,34 +136,38 @@ class ModelClock(Clock):
                     self.spend()
                 self._schedule.add(command)
 
-    def _command(self, packet: Packet) -> Command | None:
+    def _command(self, packet: Packet) -> TimedCommand | None:
         """Describes a packet that has just been queued, unless the model leaves it out."""
         stream, gpu = packet.stream, self._device[0]
         queue, now = self._queues[stream], self._times()
         match packet:
             case LaunchPacket():
                 may_spin = packet.prepare().may_spin
-                return Command(queue, now, self._launched[packet], stream.queue.mark(), may_spin)
+                return TimedCommand(
+                    queue, now, self._launched[packet], stream.queue.mark(), may_spin
+                )
             case CopyPacket() | FillPacket() if not _thread.is_unnoticed:
                 source = None
                 if isinstance(packet, CopyPacket):
                     source = side_of(stream.device, packet.source)
                 to = side_of(stream.device, packet.to)
-                return Command(queue, now, Transfer(gpu, packet.width * packet.rows, source, to))
+                return TimedCommand(
+                    queue, now, Transfer(gpu, packet.width * packet.rows, source, to)
+                )
             case MarkPacket():
-                _points[packet.marker] = point = Progress(self._device, now)
-                return Command(queue, now, marks=point)
+                _points[packet.marker] = point = QueueTime(self._device, now)
+                return TimedCommand(queue, now, marks=point)
             case BarrierPacket():
-                return Command(queue, now, awaits=_points[packet.marker])
+                return TimedCommand(queue, now, awaits=_points[packet.marker])
             case CallPacket():
-                return Command(queue, now, done=stream.queue.mark(), may_hang=True)
+                return TimedCommand(queue, now, done=stream.queue.mark(), may_hang=True)
         return None
 
     def host_waits(self, target: Marker | StreamView) -> Around:
         with time_skipped():
             if isinstance(target, StreamView):
-                point = Progress(self._device, now := self._times())
-                self._schedule.add(Command(self._queues[target], now, marks=point))
+                point = QueueTime(self._device, now := self._times())
+                self._schedule.add(TimedCommand(self._queues[target], now, marks=point))
             else:
                 point = _points[target]
             yield

@@ -34,7 +34,7 @@ class Times(NamedTuple):
         return Times(max(self.steady, other.steady), max(self.shown, other.shown))
 
 
-class Progress:
+class QueueTime:
     """When the work of a queue ends, or the work before one of its markers."""
 
     def __init__(self, device: Hashable, end: Times | None = None) -> None:
@@ -44,14 +44,14 @@ class Progress:
         self.is_known = False  # whether a marker has been placed
 
 
-class Command(NamedTuple):
-    queue: Progress
+class TimedCommand(NamedTuple):
+    queue: QueueTime
     submitted: Times
     work: Transfer | Launched | None = None
     done: Marker | None = None  # where it must have run before it can be placed
     may_hang: bool = False  # it may be waiting for the host, which therefore cannot wait for it
-    awaits: Progress | None = None
-    marks: Progress | None = None
+    awaits: QueueTime | None = None
+    marks: QueueTime | None = None
 
 
 class Schedule:
@@ -59,12 +59,12 @@ class Schedule:
         self.dispatches = Dispatches(folder)
         self.host_times: dict[Hashable, int] = {}  # steady, of whoever uses each device
         self._steady, self._shown = Timeline(), Timeline()
-        self._submitted: deque[Command] = deque()
-        self._unplaced: deque[Command] = deque()
+        self._submitted: deque[TimedCommand] = deque()
+        self._unplaced: deque[TimedCommand] = deque()
         self._lock = threading.RLock()
         self._is_settling = False
 
-    def add(self, command: Command) -> None:
+    def add(self, command: TimedCommand) -> None:
         self._submitted.append(command)
         if len(self._submitted) >= _BATCH:
             self.settle()
@@ -82,8 +82,8 @@ class Schedule:
                 self._is_settling = False
 
     def _place_what_can_be(self) -> None:
-        held: set[Progress] = set()
-        passed_over: list[Command] = []
+        held: set[QueueTime] = set()
+        passed_over: list[TimedCommand] = []
         try:
             while self._unplaced:
                 command = self._unplaced[0]
@@ -95,7 +95,7 @@ class Schedule:
         finally:
             self._unplaced.extendleft(reversed(passed_over))
 
-    def _place(self, command: Command) -> None:
+    def _place(self, command: TimedCommand) -> None:
         queue = command.queue
         end = queue.end.or_later(command.submitted)
         if command.awaits:
@@ -109,7 +109,7 @@ class Schedule:
             marker.end, marker.last_start, marker.is_known = end, queue.last_start, True
 
 
-def _has_run(command: Command) -> bool:
+def _has_run(command: TimedCommand) -> bool:
     if command.awaits:
         return command.awaits.is_known
     if command.done and not command.may_hang:
