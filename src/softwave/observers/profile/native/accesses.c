@@ -8,7 +8,7 @@
 #include <time.h>
 
 enum { MEMOS = 256, MEMO_LINES = 64, MOST_LINES = 5 * MAX_LANES, HINT_BITS = 11, MOST_BANKS = 64 };
-enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in lift/apertures.py
+enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // as in ir/launch.py
 
 struct cost {
   uint32_t weight;  // orders the accesses of one site, the worst last
