@@ -57,8 +57,9 @@ def _work_of(inst: Instruction) -> tuple[str, str, int]:
     operation = "" if properties.operation is Operation.PLAIN else properties.operation.value
     if properties.unit is Unit.VALU and properties.precision:
         return operation, properties.precision.value, properties.flops
-    is_memory = properties.unit in (Unit.VMEM, Unit.LDS)
-    return operation if is_memory or properties.operation is Operation.WIDE_MULTIPLY else "", "", 0
+    if properties.unit in (Unit.VMEM, Unit.LDS) or properties.operation is Operation.WIDE_MULTIPLY:
+        return operation, "", 0
+    return "", "", 0
 
 
 def traits_of(inst: Instruction, gpu: Gpu) -> IssueTraits:
