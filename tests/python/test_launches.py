@@ -83,7 +83,10 @@ def test_raw_address_and_null(device, module):
         (lambda y: (y, 2, 2**31), "argument 3 (int n) cannot hold 2147483648"),
         (lambda y: (y, 2, np.int64(2**31)), "argument 3 (int n) cannot hold 2147483648"),
         (lambda y: (y, 2, b"\0"), "argument 3 (int n) has 4 bytes, but the bytes given has 1"),
-        (lambda y: (softwave.Device("gfx942").empty(1), 2, 1), "(float* y) is an array of another"),
+        (
+            lambda y: (softwave.Device("gfx942").empty(1), 2, 1),
+            "argument 1 (float* y) is an array of another",
+        ),
     ],
 )
 def test_wrong_argument_names_kernel_and_argument(device, module, arguments, message):
