@@ -1,4 +1,7 @@
-"""The options of `softwave run`. They travel as SOFTWAVE_* variables, so children inherit them."""
+"""The options of `softwave run`, as one value that is handed down from where it is read.
+
+Between processes they travel as SOFTWAVE_* variables, so children inherit them.
+"""
 
 import os
 from collections.abc import Mapping

@@ -83,6 +83,19 @@ def test_python_sees_the_devices_that_hip_does(script, backend):
     script(text, "run", f"--backend={backend}", "--devices=3", env={"HIP_VISIBLE_DEVICES": "2,0"})
 
 
+def test_a_reset_leaves_the_context_inactive_though_its_null_stream_stays(script):
+    script("""
+        def is_active():
+            hip.call("hipDevicePrimaryCtxGetState", 0, 0, byref(active := c_int()))
+            return active.value
+
+        hip.call("hipEventRecord", hip.new("hipEventCreate"), 0)
+        assert is_active()
+        hip.call("hipDeviceReset")
+        assert not is_active()
+    """)
+
+
 def test_a_fault_reaches_whoever_waits(script):
     result = script("""
         import pytest

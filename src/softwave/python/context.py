@@ -90,7 +90,7 @@ class Context:
 
     def allocate(self, size: int, kind: MemoryKind = MemoryKind.DEVICE) -> Allocation:
         """Returns memory that neither hipFree nor hipDeviceReset can take from its Python owner."""
-        if self.garbage and self.garbage.bytes > _MOST_GARBAGE_BYTES:
+        if self.garbage.dropped and self.garbage.total_bytes > _MOST_GARBAGE_BYTES:
             self.synchronize()
         allocation = self.platform.allocate(self.device, max(size, 1), kind)
         allocation.owner, allocation.survives_reset = self.garbage, True

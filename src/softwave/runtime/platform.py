@@ -96,7 +96,7 @@ class Platform:
         try:
             return device.memory.allocate(size, kind)
         except OutOfMemoryError:
-            if not self.garbage[device]:
+            if not self.garbage[device].dropped:
                 raise
         self.garbage[device].collect_after(device.drain)
         return device.memory.allocate(size, kind)
@@ -105,7 +105,7 @@ class Platform:
         """Frees what nobody owns any more, if the device is idle."""
         if device.memory.abandoned:
             device.memory.release_abandoned()
-        if garbage := self.garbage[device]:
+        if (garbage := self.garbage[device]).dropped:
             garbage.collect_if(device.streams.idle)
 
     def free_bytes(self, device: Device) -> int:

@@ -109,4 +109,4 @@ def hipDevicePrimaryCtxGetState(
     if flags:
         flags.set(device.flags)
     if active:
-        active.set(bool(device.device.streams.open or device.device.memory.used_bytes))
+        active.set(device.is_active)

@@ -29,6 +29,16 @@ class PrimaryContext:
         self.heap_bytes = 8 << 20
         self.pools: list[Pool] = []  # the default one comes first
         self.chosen_pool: Pool | None = None
+        null = self.device.streams.null  # it outlasts a reset
+        self._submitted_at_reset = null.submitted if null else 0
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the program has used the device since it was last reset."""
+        return bool(self.device.memory.used_bytes) or any(
+            not stream.null or stream.submitted != self._submitted_at_reset
+            for stream in list(self.device.streams.open)
+        )
 
     def after_waiting(self) -> None:
         self.platform.reclaim(self.device)

@@ -1,4 +1,4 @@
-"""Opening and closing the library, and the status that each exception becomes."""
+"""Opening the library, and the status that each exception becomes."""
 
 import threading
 from collections.abc import Callable
@@ -76,9 +76,6 @@ class Library:
         return Status(status).c_name
 
 
-closing_hooks: list[Callable[[], None]] = []
-"""At the last hsa_shut_down, each area releases what it holds, before those that it imports."""
-
 _library = Library()
 hsa = Api(lambda: _library, failure=Status.NOT_INITIALIZED.value)
 # OpenMP asks hundreds of questions and touches a signal at every step, which would bury a trace.
@@ -111,17 +108,6 @@ def hsa_init(library: Library) -> None:
     the_platform()
     with library.lock:
         library.openings += 1
-
-
-@teardown.entry
-def hsa_shut_down(library: Library) -> None:
-    with library.lock:
-        library.require_open()
-        library.openings -= 1
-        if library.openings:
-            return
-    for hook in reversed(closing_hooks):
-        hook()
 
 
 @hsa.entry

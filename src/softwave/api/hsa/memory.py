@@ -17,7 +17,6 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
-from softwave.abi.process import the_platform
 from softwave.api.hsa.agents import (
     AGENTS,
     CPU,
@@ -26,11 +25,12 @@ from softwave.api.hsa.agents import (
     all_agents,
 )
 from softwave.api.hsa.answers import Answers, answer, listing, wide
-from softwave.api.hsa.library import Library, closing_hooks, handles, hsa, teardown, untraced
+from softwave.api.hsa.library import Library, handles, hsa, teardown, untraced
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.platform import Platform
 
 _KERNARG, _FINE, _COARSE = 1, 2, 4
 _GLOBAL, _GROUP = 0, 3
@@ -170,11 +170,10 @@ def hsa_amd_memory_pool_free(library: Library, pointer: Address) -> None:
 teardown.entry(hsa_amd_memory_pool_free, "hsa_memory_free")
 
 
-@closing_hooks.append
-def _free_all() -> None:
+def free_all(platform: Platform) -> None:
     while _allocated:
         _, allocation = _allocated.popitem()
-        the_platform().device_of(allocation).memory.free(allocation)
+        platform.device_of(allocation).memory.free(allocation)
 
 
 def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:

@@ -18,7 +18,6 @@ from softwave.api.hsa.library import (
     STORES,
     UPDATES,
     Library,
-    closing_hooks,
     hsa,
     in_orders,
     status_of,
@@ -174,8 +173,7 @@ def hsa_queue_destroy(library: Library, queue: _QueuePointer) -> None:
     _queues.pop(queue.address).close()
 
 
-@closing_hooks.append
-def _destroy_all() -> None:
+def destroy_all() -> None:
     while _queues:
         _queues.popitem()[1].close()
 

@@ -238,7 +238,10 @@ def empty_pinned(shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int
 def over_array(array: Array) -> Tensor:
     """Returns a tensor that shares an array's memory, and keeps the array alive."""
     if array._memory.context is not gpu.context:
-        raise ValueError(f"the array is not on PyTorch's device, which is {gpu.device!r}")
+        raise ValueError(
+            f"the array is not on PyTorch's device, which is {gpu.device!r}: "
+            "give its Device to softwave.use_torch before making tensors"
+        )
     dtype = getattr(torch, array.dtype.name, None)
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"PyTorch has no type for {array.dtype}: view the array as another")
