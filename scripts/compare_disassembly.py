@@ -19,7 +19,7 @@ from pathlib import Path
 from llvm_reference import LlvmDisassembler, llvm_version
 
 from softwave.codeobject.bundle import find_code_objects
-from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.errors import SoftwaveError
 from softwave.isa.decoder import MAX_INSTRUCTION_BYTES, Decoder, UnknownInstruction

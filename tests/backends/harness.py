@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 
 from softwave.codeobject.bundle import find_code_objects
-from softwave.codeobject.kernel import Kernel
+from softwave.codeobject.code_object import Kernel
 from softwave.ir.folding import fold
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op

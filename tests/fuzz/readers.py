@@ -21,7 +21,7 @@ from softwave.backends.cuda.translation import ptx_for
 from softwave.cli import main
 from softwave.cli.rocprof_inputs import read_jobs
 from softwave.codeobject.bundle import find_code_objects
-from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.notes import read_notes
 from softwave.isa.disassembler import Disassembler
 from softwave.isa.forms import opcode_table

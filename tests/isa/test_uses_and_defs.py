@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from softwave.codeobject.kernel import Descriptor
+from softwave.codeobject.descriptor import Descriptor
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.launch import LaunchFacts
 from softwave.ir.ops import Op

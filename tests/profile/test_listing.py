@@ -3,7 +3,7 @@
 import pytest
 
 from softwave.analysis.listing import listing_of, traits_of
-from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.code_object import CodeObject
 from softwave.lift.control import find_code
 from softwave.record.probes import WaitLimits
 from softwave.targets import find_gpu

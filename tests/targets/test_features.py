@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import softwave
-from softwave.codeobject.elf import CodeObject
+from softwave.codeobject.code_object import CodeObject
 from softwave.ir.attributes import Fence
 from softwave.lift.lifter import lift
 from softwave.lift.variant import variant_for

@@ -20,7 +20,7 @@ from softwave.lift.control import find_code
 from softwave.record.inspection import InspectedKernel, InspectedRow, VgprBanks
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.isa.instruction import Instruction, Operand
     from softwave.targets import Gpu
 

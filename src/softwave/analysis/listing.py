@@ -13,7 +13,7 @@ from softwave.record.kernels import ListingRow
 from softwave.record.probes import IssueTraits, RegisterSpan, WaitLimits
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.isa.instruction import Instruction, Operand
     from softwave.targets import Gpu
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from softwave.record.kernels import AllocatedRegisters, Resources
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 _RESOURCE_WORDS = struct.Struct("<44xII")  # of a descriptor: COMPUTE_PGM_RSRC3 and RSRC1

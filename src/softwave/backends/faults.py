@@ -10,7 +10,7 @@ from softwave.errors import KernelFault, KernelTrap, MemoryFault, StackOverflow
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dim3
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
 
 
 PEER_MEMORY = (

@@ -15,7 +15,7 @@ from softwave.arithmetic import ceil_div
 if TYPE_CHECKING:
     from ctypes import CDLL
 
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
     from softwave.targets import Gpu
 

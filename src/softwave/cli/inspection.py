@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from softwave.analysis.occupancy import Demand, describe_occupancy
-from softwave.codeobject.sections import read_code_file
+from softwave.codeobject.reading import read_code_file
 from softwave.errors import CodeObjectError, LaunchError, SetupError
 from softwave.record.inspection import Inspection
 from softwave.report.inspection import kernel_text, occupancy_rows
@@ -20,7 +20,7 @@ from softwave.targets import Gpu, find_gpu, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_code_object
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
 
 
 def _settings(arguments: Namespace) -> Settings:

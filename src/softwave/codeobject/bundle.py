@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.compression import COMPRESSED_MAGIC, compressed_size, decompress
-from softwave.codeobject.elf_file import ELF_MAGIC, EM_AMDGPU, ElfFile
+from softwave.codeobject.elf import ELF_MAGIC, EM_AMDGPU, ElfFile
 from softwave.codeobject.reading import (
     Reader,
     check_size,

@@ -8,7 +8,7 @@ from typing import Any
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
-from softwave.codeobject.elf_file import SHF_COMPRESSED, ElfFile
+from softwave.codeobject.elf import SHF_COMPRESSED, ElfFile
 from softwave.codeobject.reading import MAX_FILE_BYTES, reader_of
 
 _COMPRESSION_HEADER = struct.Struct("<I20x")  # Elf64_Chdr, of which the method is enough

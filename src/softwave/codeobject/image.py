@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.codeobject.elf_file import (
+from softwave.codeobject.elf import (
     EM_AMDGPU,
     ET_DYN,
     PF_W,

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.codeobject.elf_file import ElfFile
+from softwave.codeobject.elf import ElfFile
 from softwave.codeobject.reading import reader_of
 
 if TYPE_CHECKING:

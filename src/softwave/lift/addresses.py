@@ -14,7 +14,7 @@ from softwave.isa.properties import Operation, Segment, Unit, Width
 from softwave.isa.registers import Register
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
 
 _WHOLE_DWORD = Width(4)
 

@@ -18,7 +18,7 @@ from softwave.lift.addresses import KnownAddresses
 from softwave.lift.releases import find_releases
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 _RETURN_ADDRESS = span(File.SGPR, 30, 2)  # by the calling convention

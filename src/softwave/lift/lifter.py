@@ -30,7 +30,7 @@ from softwave.lift.values import Value, join
 from softwave.lift.wave import Wave
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
     from softwave.targets import Gpu

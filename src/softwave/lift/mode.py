@@ -27,7 +27,7 @@ from softwave.lift.values import (
 )
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Descriptor
+    from softwave.codeobject.descriptor import Descriptor
 
 _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = 8, 9, 23
 NAN_MODES = 1 << _DX10_CLAMP | 1 << _IEEE

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from ctypes import CDLL
 
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.ir.graph import Function
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave

@@ -9,7 +9,7 @@ from softwave.arithmetic import align_up
 from softwave.ir.launch import LaunchFacts
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
 
 Dim3 = tuple[int, int, int]
 

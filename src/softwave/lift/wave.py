@@ -31,7 +31,7 @@ from softwave.lift.values import (
 )
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 _APERTURE_EDGES = {

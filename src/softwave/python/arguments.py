@@ -18,8 +18,8 @@ from softwave.python.array import Array
 from softwave.python.parameter_types import BFLOAT16, SCALARS, WIDE_INTEGERS, types_of, unqualified
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
-    from softwave.codeobject.kernel import Argument
+    from softwave.codeobject.code_object import CodeObject
+    from softwave.codeobject.metadata import Argument
     from softwave.python.context import Context
     from softwave.runtime.function import Function
 

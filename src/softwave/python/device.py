@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, SupportsInt, TypeVar
 import numpy as np
 
 from softwave.codeobject.bundle import find_code_objects
-from softwave.codeobject.sections import read_code_file
+from softwave.codeobject.reading import read_code_file
 from softwave.codeobject.source_texts import remember_source
 from softwave.errors import CompileError, KernelFault, SetupError
 from softwave.python import array as arrays

@@ -16,7 +16,7 @@ from softwave.runtime.clock import inside_softwave
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dim3
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.python.context import Context
     from softwave.runtime.function import Function
 

@@ -17,7 +17,7 @@ from softwave.runtime.clock import inside_softwave
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.python.context import Context
 
 

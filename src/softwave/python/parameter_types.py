@@ -16,8 +16,8 @@ from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.python.names import parameter_types
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
-    from softwave.codeobject.kernel import Argument, Kernel
+    from softwave.codeobject.code_object import CodeObject, Kernel
+    from softwave.codeobject.metadata import Argument
 
 # The short names of unsigned types are OpenCL's.
 SCALARS = {

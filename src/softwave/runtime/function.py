@@ -23,7 +23,7 @@ from softwave.runtime.services import launch_with_services
 from softwave.targets import occupancy
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.device import Device
     from softwave.runtime.memory import Allocation
     from softwave.runtime.stream import Stream

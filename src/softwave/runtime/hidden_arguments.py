@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dim3
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.device import Device
 
 _HOST_SERVICES = ("hostcall_buffer", "printf_buffer", "queue_ptr")

@@ -11,7 +11,7 @@ from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.stream import Stream
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.runtime.device import Device
 
 IMAGE_ALIGNMENT = 4096

@@ -9,7 +9,7 @@ from softwave.errors import SetupError
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.clock import Clock
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView

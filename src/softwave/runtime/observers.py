@@ -23,7 +23,7 @@ from softwave.runtime.observer import (
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.packets import DeviceView, LaunchPacket, StreamView
 
 Hook = Callable[..., Around | None]

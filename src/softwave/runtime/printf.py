@@ -18,7 +18,7 @@ from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.runtime.device import Device
     from softwave.runtime.stream import Stream
 

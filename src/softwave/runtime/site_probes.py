@@ -11,7 +11,7 @@ from softwave.runtime.sites import Batch, Count, Site
 
 if TYPE_CHECKING:
     from softwave.backends.interface import ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.attachment import Attachment
     from softwave.runtime.packets import DeviceView, LaunchPacket
     from softwave.targets import Gpu

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from softwave.backends.interface import Dispatch
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.isa.instruction import Instruction
     from softwave.isa.properties import Properties
     from softwave.targets import Gpu

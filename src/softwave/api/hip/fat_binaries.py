@@ -10,8 +10,8 @@ from softwave.api.hip.process import HipProcess, reset_hooks
 from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread, hip
 from softwave.codeobject.bundle import container_size, load_code_object
-from softwave.codeobject.elf import CodeObject
-from softwave.codeobject.sections import naming
+from softwave.codeobject.code_object import CodeObject
+from softwave.codeobject.reading import naming
 from softwave.runtime import host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function

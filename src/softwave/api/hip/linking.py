@@ -9,7 +9,7 @@ from softwave.api.hip.handles import refusal
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hiprtc import BITCODE_INPUTS, Link
-from softwave.codeobject.sections import read_code_file
+from softwave.codeobject.reading import read_code_file
 from softwave.runtime import host_memory
 
 _links = Handles[Link](refusal("link", Status.InvalidHandle, Status.InvalidValue))

@@ -11,7 +11,7 @@ from softwave.api.hip.process import reset_hooks
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.codeobject.bundle import load_code_object
-from softwave.codeobject.sections import read_code_file
+from softwave.codeobject.reading import read_code_file
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
 from softwave.runtime.module import Module

@@ -12,7 +12,7 @@ from softwave.abi.parameters import NullArgument
 from softwave.api.hip.process import HipProcess, PrimaryContext, the_process
 from softwave.api.hip.status import BadPointer, HipError, Status
 from softwave.backends.interface import Dim3
-from softwave.codeobject.sections import UnreadableFile
+from softwave.codeobject.reading import UnreadableFile
 from softwave.codeobject.target_id import NoCodeForGpu
 from softwave.progress import say_once
 from softwave.runtime import errors as refusals

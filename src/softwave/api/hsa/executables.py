@@ -22,9 +22,9 @@ from softwave.api.hsa.answers import Answers, answer, listing, wide
 from softwave.api.hsa.library import Library, handles, hsa, teardown, untraced
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.codeobject.bundle import BUNDLE_MAGIC
+from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.compression import COMPRESSED_MAGIC
-from softwave.codeobject.elf import CodeObject
-from softwave.codeobject.sections import check_size
+from softwave.codeobject.reading import check_size
 from softwave.codeobject.target_id import NoCodeForGpu, best_target
 from softwave.errors import CodeObjectError
 from softwave.runtime import host_memory

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.ir.graph import Function, Node
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.native_library import native
-from softwave.codeobject.elf_file import (
+from softwave.codeobject.elf import (
     EM_X86_64,
     SHF_ALLOC,
     SHN_UNDEF,

@@ -22,7 +22,7 @@ from softwave.targets import occupancy
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.ir.graph import Function
     from softwave.isa.instruction import Instruction
     from softwave.lift.probes import Instrumenter

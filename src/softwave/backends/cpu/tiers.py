@@ -29,7 +29,7 @@ from softwave.errors import SoftwaveError
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
 
 _FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
 _SMALL_CODE_BYTES = 4096

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ctypes import CDLL
 
     from softwave.backends.cpu.host import Host
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
     from softwave.targets import Gpu

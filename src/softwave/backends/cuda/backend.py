@@ -37,7 +37,7 @@ from softwave.progress import long_step
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, Pages, Plan, ProbeSet, Queue
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3

@@ -30,7 +30,7 @@ from softwave.ir.ops import ACCESSES, Op
 from softwave.lift.variant import BLOCK_OFFSET, GRID_OFFSET
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.variant import Variant
 
 _ENTRY = "kernel"

@@ -9,7 +9,7 @@ from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
 from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.variant import Variant
     from softwave.targets import Gpu
 

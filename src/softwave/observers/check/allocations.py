@@ -20,7 +20,7 @@ from softwave.runtime.mapping import Mapping, current_mapping
 from softwave.runtime.memory import Allocation, MemoryKind
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.runtime.observer import Around, InStreamOrder, Tensor
 
 # Freed memory keeps its addresses for a while, though no pages, so that a stale pointer shows.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from softwave.backends.faults import Fault, FaultKind, records
-from softwave.codeobject.sections import UnreadableFile
+from softwave.codeobject.reading import UnreadableFile
 from softwave.errors import CodeObjectError, KernelFault, UnsupportedError
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.library import NOBODY, Party

@@ -29,7 +29,7 @@ from softwave.observers.check.sites import UNBOUNDED, Flags, Site
 from softwave.observers.check.waiting import WaitingLoop, latches_around, waiting_loops
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave
     from softwave.targets import Gpu

@@ -11,7 +11,7 @@ from softwave.runtime.observer import Around, Failure, InStreamOrder, Observer, 
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView

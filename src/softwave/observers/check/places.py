@@ -13,7 +13,7 @@ from softwave.record.places import AllocationInfo, Caller, Place
 from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
-    from softwave.codeobject.elf import CodeObject
+    from softwave.codeobject.code_object import CodeObject
     from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.host_sites import HostSite
     from softwave.observers.check.sites import Site

@@ -12,7 +12,7 @@ from softwave.lift.control import find_code
 from softwave.observers.profile.instrumenter import Instrumenter
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.ir.graph import Block, Node
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave

@@ -29,7 +29,7 @@ from softwave.timing.transfers import Side, Transfer
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
     from softwave.runtime.observer import Around
     from softwave.runtime.packets import DeviceView

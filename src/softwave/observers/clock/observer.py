@@ -11,7 +11,7 @@ from softwave.runtime.observer import Around, Observer
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.observers.clock.model_clock import ModelClock
     from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
 

@@ -21,7 +21,7 @@ from softwave.runtime.packets import CallPacket, CopyPacket, FillPacket, LaunchP
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Queue
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView
 

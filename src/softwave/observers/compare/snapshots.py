@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from softwave.backends.interface import Dispatch, Marker, Region
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.packets import DeviceView
 
 MOST_BUFFERS = 4096

@@ -22,7 +22,7 @@ from softwave.isa.properties import Operation, Unit
 from softwave.record.probes import AccessSite, AccessSpace, AccessUse, CountedRegion, Probes
 
 if TYPE_CHECKING:
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.ir.graph import Block, Function, Node
     from softwave.isa.instruction import Instruction
     from softwave.lift.wave import Wave

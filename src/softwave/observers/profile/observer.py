@@ -22,7 +22,7 @@ from softwave.runtime.packets import (
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.runtime.packets import DeviceView, StreamView
 
 _LONGEST_MESSAGE = 1024

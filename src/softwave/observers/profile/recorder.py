@@ -24,7 +24,7 @@ from softwave.timing.transfers import Side
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, Region
-    from softwave.codeobject.kernel import Kernel
+    from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
     from softwave.runtime.packets import DeviceView, LaunchPacket
     from softwave.targets import Gpu

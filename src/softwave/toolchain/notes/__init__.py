@@ -13,7 +13,7 @@ or banners is an error, and not a kernel that is silently checked for less.
 
 from collections.abc import Collection
 
-from softwave.codeobject.elf_file import SHT_SYMTAB, ElfFile
+from softwave.codeobject.elf import SHT_SYMTAB, ElfFile
 from softwave.codeobject.notes import with_notes
 from softwave.codeobject.reading import reader_of
 from softwave.errors import SetupError
