@@ -9,6 +9,7 @@ them in native code.
 import ctypes
 import functools
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -26,6 +27,9 @@ Watch = Callable[[], list[Word] | None]
 """Tries to go on. Returns None once it has finished, or else the words that hold it up."""
 Ending = Callable[[SoftwaveError | None, Span], None]
 """Receives the device's fault, if any, and when the work started and ended."""
+
+# A call to the library ends most waits sooner than this, and those then cost no switch of threads.
+_UNWATCHED_SECONDS = 0.004
 
 lock = threading.RLock()
 _watches: list[Watch] = []
@@ -82,6 +86,10 @@ class _StoreWatcher:
         while True:
             with blocked_until(lambda: bool(self._words)), lock:
                 self._has_words.wait_for(lambda: self._words)
+            time.sleep(_UNWATCHED_SECONDS)
+            with lock:
+                if not self._words:
+                    continue
                 words = [Word(self._edition, self._edition.value), *self._words]
             with blocked_until(functools.partial(has_changed, words)):
                 await_change(words)
