@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from softwave.native import bridge
 
-FOR_EVER = 2**63 - 1  # nanoseconds
+_FOR_EVER = 2**63 - 1
 _WORD = struct.Struct("3Q")
 
 
@@ -39,9 +39,13 @@ def has_changed(words: Sequence[Word]) -> bool:
     return bool(_holding_gil().softwave_has_changed(*_arguments(words)))
 
 
-def await_change(words: Sequence[Word], nanoseconds: int = FOR_EVER) -> None:
-    """Returns when one of the words changes, or earlier."""
-    bridge().softwave_await_change(*_arguments(words), ctypes.c_int64(min(nanoseconds, FOR_EVER)))
+def await_change(words: Sequence[Word], timeout: int = _FOR_EVER, pause: int = 1_000_000) -> None:
+    """Returns when one of the words changes, or earlier. The times are in nanoseconds.
+
+    A change that nobody announces is noticed within a pause.
+    """
+    times = ctypes.c_int64(pause), ctypes.c_int64(min(timeout, _FOR_EVER))
+    bridge().softwave_await_change(*_arguments(words), *times)
 
 
 def announce_change() -> None:

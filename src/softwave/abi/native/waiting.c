@@ -2,7 +2,7 @@
 //
 // A change that the runtime makes is announced through a futex, and ends the sleep at once. A
 // kernel or the program may also change the word with a plain store, which nothing announces, so a
-// sleeper looks again after an eighth of the time that it has waited, and at least each millisecond.
+// sleeper also looks again after each pause.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>
@@ -13,8 +13,6 @@
 #include <unistd.h>
 
 #include "bridge.h"
-
-enum { SHORTEST_PAUSE_NS = 50000, LONGEST_PAUSE_NS = 1000000 };
 
 static atomic_uint announcements, sleepers;
 
@@ -40,17 +38,17 @@ static int64_t now(void) {
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-// Also returns after the timeout, or once a signal handler has run on this thread.
-EXPORT void softwave_await_change(const uint64_t *words, size_t count, int64_t timeout_ns) {
+// Also returns after the timeout, unless that is INT64_MAX, or once a signal handler has run on
+// this thread. A pause is under a second.
+EXPORT void softwave_await_change(const uint64_t *words, size_t count, int64_t pause_ns,
+                                  int64_t timeout_ns) {
+  int64_t start = timeout_ns == INT64_MAX ? 0 : now();
   sleepers++;
-  for (int64_t start = now(), waited = 0; waited < timeout_ns; waited = now() - start) {
+  for (int64_t left = timeout_ns; left > 0; left = start ? timeout_ns - (now() - start) : left) {
     unsigned heard = announcements;
     if (softwave_has_changed(words, count)) break;
-    int64_t pause = SHORTEST_PAUSE_NS + waited / 8;
-    if (pause > LONGEST_PAUSE_NS) pause = LONGEST_PAUSE_NS;
-    if (pause > timeout_ns - waited) pause = timeout_ns - waited;
-    struct timespec time = {.tv_nsec = pause};
-    if (syscall(SYS_futex, &announcements, FUTEX_WAIT_PRIVATE, heard, &time) && errno == EINTR) break;
+    struct timespec pause = {.tv_nsec = pause_ns < left ? pause_ns : left};
+    if (syscall(SYS_futex, &announcements, FUTEX_WAIT_PRIVATE, heard, &pause) && errno == EINTR) break;
   }
   sleepers--;
 }

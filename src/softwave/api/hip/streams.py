@@ -39,6 +39,7 @@ _NON_BLOCKING = 1
 _LOWEST_PRIORITY, _HIGHEST_PRIORITY = 1, -1
 _WAIT_EXTERNAL = 1
 _SYNCHRONIZATION_POLICY, _PRIORITY = 3, 8
+_VALUE_PAUSE_NS = 100_000  # nothing announces a store to the value
 
 _HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
@@ -237,7 +238,7 @@ def _wait_for_value(
     def wait() -> None:
         cell = (ctypes.c_uint32 if size == 4 else ctypes.c_uint64).from_address(address)
         while not tests[test](seen := cell.value):
-            await_change([Word(cell, seen)])
+            await_change([Word(cell, seen)], pause=_VALUE_PAUSE_NS)
 
     stream.submit(HostCall(wait, CallRole.VALUE_WAIT))
 

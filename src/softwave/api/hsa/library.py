@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from softwave import errors
@@ -55,6 +56,10 @@ class Library:
     @property
     def platform(self) -> Platform:
         self.require_open()
+        return self._platform
+
+    @cached_property
+    def _platform(self) -> Platform:
         return the_platform()
 
     def succeeded(self) -> int:

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from softwave.abi.entries import say_defect
-from softwave.abi.waiting import Word, announce_change, await_change, has_changed
+from softwave.abi.waiting import Word, await_change, has_changed
 from softwave.backends.blocking import blocked_until
 from softwave.backends.interface import Marker
 from softwave.errors import SoftwaveError
@@ -57,44 +57,43 @@ def settle() -> None:
                 else:
                     awaited += words
             _unsettled -= 1
-        _store_watcher.watch(awaited)
+        if awaited != _store_watcher.words:
+            _store_watcher.watch(awaited)
     finally:
         _unsettled = 0
-        announce_change()
 
 
 class _StoreWatcher:
     """Settles the watches when a plain store changes a word that one of them waits for."""
 
     def __init__(self) -> None:
-        self._words: list[Word] = []
+        self.words: list[Word] = []
         self._edition = ctypes.c_uint64()  # of that list, so that a new one ends the sleep too
         self._has_words = threading.Condition(lock)
         self._is_started = False
 
     def watch(self, words: list[Word]) -> None:
-        if words == self._words:
-            return
-        self._words = words
+        if not self.words:
+            self._has_words.notify()
+        self.words = words
         self._edition.value += 1
-        self._has_words.notify()
         if not self._is_started:
             self._is_started = True
             threading.Thread(target=self._serve, name="softwave hsa stores", daemon=True).start()
 
     def _serve(self) -> None:
         while True:
-            with blocked_until(lambda: bool(self._words)), lock:
-                self._has_words.wait_for(lambda: self._words)
+            with blocked_until(lambda: bool(self.words)), lock:
+                self._has_words.wait_for(lambda: self.words)
             time.sleep(_UNWATCHED_SECONDS)
             with lock:
-                if not self._words:
+                if not self.words:
                     continue
-                words = [Word(self._edition, self._edition.value), *self._words]
+                words = [Word(self._edition, self._edition.value), *self.words]
             with blocked_until(functools.partial(has_changed, words)):
                 await_change(words)
             with lock:
-                if has_changed(self._words):
+                if has_changed(self.words):
                     settle()
 
 

@@ -17,7 +17,7 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
-from softwave.abi.waiting import Word, await_change
+from softwave.abi.waiting import Word, announce_change, await_change
 from softwave.api.hsa import scheduler
 from softwave.api.hsa.agents import AGENTS, AgentHandle
 from softwave.api.hsa.library import (
@@ -45,6 +45,7 @@ _Handler = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_int64, ctypes.c_size_t)
 
 _signals: dict[int, "Signal"] = {}
 _unused: list[int] = []
+_awaited: list["Signal"] = []  # once for each thread that waits for it
 
 
 class Signal:
@@ -79,6 +80,8 @@ class Signal:
             if self.ring:
                 self.ring(self._cell.value)
             scheduler.settle()
+        if self in _awaited:
+            announce_change()
         return old
 
     def complete(self, span: Span) -> None:
@@ -186,16 +189,22 @@ def _wait_for_any(
     def is_over() -> bool:
         return nanoseconds < _FOR_EVER or any(test(s.value, bound) for s, test, bound in tests)
 
-    with blocked_until(is_over):
+    signals = [signal for signal, _, _ in tests]
+    _awaited.extend(signals)
+    try:
         while True:
-            with scheduler.lock:  # what the change sets off comes first
-                words = [signal.look() for signal, _, _ in tests]
+            with scheduler.lock:  # so that what a change sets off comes before the wait's end
+                words = [signal.look() for signal in signals]
             for index, (_, passes, bound) in enumerate(tests):
                 if passes(words[index].seen, bound):
                     return index, words[index].seen
             if (left := deadline - time.monotonic_ns()) <= 0:
                 return None
-            await_change(words, left)
+            with blocked_until(is_over):
+                await_change(words, left)
+    finally:
+        for signal in signals:
+            _awaited.remove(signal)
 
 
 def _wait(
