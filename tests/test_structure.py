@@ -26,6 +26,8 @@ MNEMONIC = re.compile(
     r"|(?<![a-z_])(global|flat|scratch|buffer)_((load|store|atomic)(_[bdiu(\[]|_?$)|$)"
     r"|^_?(mfma|wmma|waitcnt|vmcnt|lgkmcnt|d16|dpp)[_(\\]"
 )
+NAME_OR_TEXT = r"\b(inst|instruction|row|half|part|site|line)\.(name|text|mnemonic)$"
+FAMILY = r"\.compute_capability|\.architecture|generation\.name"
 TEXT_TESTS = {"startswith", "endswith", "match", "search", "fullmatch", "findall", "partition"}
 
 
@@ -63,11 +65,17 @@ def chip_tests(source):
             operands = [node.value]
         else:
             continue
+        # Code may ask whether a binary is for this very GPU, but not take its name apart.
+        is_identity = isinstance(node, ast.Compare) and not any(
+            isinstance(each, ast.Constant) for each in operands
+        )
+        fields = "version" if is_identity else "(version|target|product|marketing_name)"
         found += [
             (node.lineno, text)
             for text in map(ast.unparse, operands)
             if re.search(
-                r"((gpu|chip)\.version|\.compute_capability|\.architecture|generation\.name)$", text
+                rf"((gpu|chip)\.{fields}|{FAMILY})$",
+                text,
             )
         ]
     return found
@@ -96,7 +104,7 @@ def mnemonic_tests(source):
         found += [
             (node.lineno, text)
             for text in map(ast.unparse, operands)
-            if re.search(r"\b(inst|instruction|row|half)\.(name|text|mnemonic)$", text)
+            if re.search(NAME_OR_TEXT, text)
         ]
     return found
 
@@ -135,6 +143,10 @@ def test_tools_ask_opcode_properties_and_not_mnemonics():
         (chip_tests, "is_cdna = not features.supports_wgp"),
         (chip_tests, "fast = self._gpu.version[0] >= 11"),
         (chip_tests, "fast = gpu.version >= (9, 4)"),
+        (chip_tests, 'fast = gpu.target.endswith("942")'),
+        (chip_tests, 'fast = "Instinct" in gpu.product'),
+        (mnemonic_tests, 'is_tied = "fmac" in part.name'),
+        (mnemonic_tests, 'is_wait = "_wait" in site.text'),
         (chip_tests, "fast = gpu.architecture.startswith(family)"),
         (mnemonic_tests, 'names = ("v_fmac", "v_mac")'),
         (mnemonic_tests, 'is_lds = name.startswith("ds_")'),

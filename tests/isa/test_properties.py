@@ -4,15 +4,18 @@ import random
 import re
 from collections import defaultdict
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 
 from scripts.llvm_reference import LlvmDisassembler, assemble_all
+from softwave.codeobject.notes import is_memory_instruction
 from softwave.isa.decoder import Decoder
 from softwave.isa.forms import opcode_table, plain_name
 from softwave.isa.opcodes import properties_of
 from softwave.isa.properties import Destination, DualIssue, Implicit, Operation, Segment, Unit
 from softwave.isa.waits import Counter
+from softwave.lift.annotations import _is_ranked
 from softwave.targets import GPUS, find_gpu
 from tests.isa.llvm_descriptors import Descriptor, Flags, LlvmDescriptors, TargetFlags
 from tests.isa.samples import samples_of
@@ -281,3 +284,12 @@ def test_llvm_agrees(aspect):
         and not re.fullmatch(excepted, name)
     ]
     assert differing == []
+
+
+@pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: gpu.target)
+def test_the_lifter_ranks_the_instructions_that_the_compiler_s_notes_do(gpu):
+    instructions = [
+        SimpleNamespace(name=name, properties=properties_of(name)) for name in _forms(gpu)
+    ]
+    ranked = {each.name for each in instructions if _is_ranked(each)}
+    assert ranked == {each.name for each in instructions if is_memory_instruction(each.name)}

@@ -220,7 +220,7 @@ def test_an_exception_fails_a_program_that_ignores_its_errors(run_observed):
 
 def test_a_missing_class_is_named(run_observed):
     result = run_observed("Absent")
-    assert "Absent is no subclass of softwave.Observer" in result.stderr
+    assert "there is no class Absent" in result.stderr
     assert result.returncode != 0
 
 

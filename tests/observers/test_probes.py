@@ -159,3 +159,27 @@ def test_the_example_watches_a_hip_program(softwave_cli, command):
     result = softwave_cli(*command.split(), *words, cwd=ROOT / "examples")
     # Each of the 160 workgroups has 8 waves, which meet one barrier.
     assert re.findall(r"(\d+) barriers in sum", result.stdout) == [str(160 * 8)]
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx90a"])
+def test_flops_are_the_same_with_dual_issue_and_without(target):
+    class Flops(softwave.Observer):
+        total = pairs = 0
+
+        def instrument(self, site):
+            site.count()
+
+        def consume(self, batch):
+            self.total += sum(site.opcode.flops * n.lanes for site, n in batch.counts.items())
+            self.pairs += sum(len(site.parts) == 2 for site in batch.counts)
+
+    device = softwave.Device(target, backend="cpu")
+    module = device.compile("""__global__ void scale(float4* p) {
+        float4 a = p[threadIdx.x], b = p[64 + threadIdx.x];
+        p[threadIdx.x] = {a.x * b.y, a.y * b.x, a.z * b.w, a.w * b.z};
+    }""")
+    values = device.zeros((128, 4))
+    with device.observe(Flops()) as flops:
+        module["scale"][1, 64](values.address)
+    assert flops.total == 64 * 4
+    assert bool(flops.pairs) == (target == "gfx1151")

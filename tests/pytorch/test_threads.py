@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SETUP = """
 import contextlib, os, sys, threading
 from softwave.integrations.torch.threads import enter_in_new_threads
@@ -45,4 +47,16 @@ running.wait()
 if not os.fork():
     os._exit(len(events) != 1)
 assert os.wait()[1] == 0
+""")
+
+
+@pytest.mark.parametrize("replace", ["setprofile", "settrace"])
+def test_a_later_profiler_or_debugger_takes_nothing_away(replace):
+    run(f"""
+enter_in_new_threads(context)
+threading.{replace}(None)
+thread = threading.Thread(target=lambda: events.append((sys.getprofile(), sys.gettrace())))
+thread.start()
+thread.join()
+assert events == [("enter", thread.ident), (None, None), ("exit", thread.ident)], events
 """)

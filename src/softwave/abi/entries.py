@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from softwave.abi.parameters import CType, NullArgument, Out, c_type_of
-from softwave.abi.process import the_platform
+from softwave.abi.process import the_platform, the_settings
 from softwave.errors import SetupError
 from softwave.progress import say, say_once
 from softwave.runtime.observers import PROCESS
@@ -178,8 +178,14 @@ def _show(value: object) -> str:
 
 
 def _opens_with_tracing() -> bool:
-    """Opens the platform, whose observers must hear the very first call, and reads `--trace`."""
+    """Returns whether calls are traced. Opens the platform if observers must hear the first call.
+
+    Otherwise that waits for a call that needs a device, as programs set variables until then.
+    """
     try:
-        return the_platform().settings.trace
+        settings = the_settings()
+        if settings.trace or settings.tool or settings.observers or settings.clock == "model":
+            the_platform()
     except SetupError:
         return False  # the first call that needs a device reports it
+    return settings.trace

@@ -90,7 +90,7 @@ def _divergence(profile: Profile) -> Iterator[Slowdown]:
         "divergence",
         "Lanes of a wave diverge at a branch",
         f"{active:.0%} of the lanes are active in the kernel's vector instructions. This branch "
-        f"split a wave {times:,} time{'s' * (times != 1)}, and a wave runs "
+        f"split a wave {times:,} time{'' if times == 1 else 's'}, and a wave runs "
         "every path that any of its lanes takes.",
         "Give neighbouring threads the same path: branch on the wave or the block rather than on "
         "the lane, or sort the work by its kind or its length.",
@@ -301,7 +301,7 @@ def _small_grid(profile: Profile) -> Iterator[Slowdown]:
         yield Slowdown(
             "small_grid",
             "The grid is too small to fill the GPU",
-            f"Its {groups:,} workgroup{'s' * (groups != 1)} can use {used:.0f} of the "
+            f"Its {groups:,} workgroup{'' if groups == 1 else 's'} can use {used:.0f} of the "
             f"{gpu.compute_units} CUs.",
             "Split the work into more workgroups, or run other work beside it in another stream.",
             profile.roofline.work_ns * (1 - used / gpu.compute_units),

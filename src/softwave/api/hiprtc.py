@@ -23,12 +23,12 @@ from softwave.abi.parameters import (
     read_array,
     read_texts,
 )
-from softwave.abi.process import the_platform
+from softwave.abi.process import the_settings
 from softwave.codeobject.source_texts import remember_source
 from softwave.errors import CodeObjectError, CompileError, SoftwaveError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.targets import Gpu
+from softwave.targets import Gpu, selected_gpu
 from softwave.toolchain import RuntimeProgram, runtime_compile, runtime_link
 from softwave.toolchain.rtc import UNNAMED
 
@@ -125,7 +125,7 @@ def _refusal(result: Result) -> Callable[[int], Refusal]:
 
 
 def _gpu() -> Gpu:
-    return the_platform().gpu
+    return selected_gpu(the_settings())
 
 
 _caller = RtcCaller()
@@ -198,7 +198,7 @@ def hiprtcCompileProgram(
         program.log = os.fsencode(f"{error}\n")
         raise Refusal(Result.COMPILATION, "see the log") from error
     program.log = os.fsencode(program.compiled.log)
-    if the_platform().is_observed:
+    if the_settings().tool:
         text = program.source.decode("utf-8-sig", "replace")
         remember_source(program.compiled.code, program.name, text)
 

@@ -11,6 +11,7 @@ No process should have to read that source, though:
 import functools
 import hashlib
 import os
+import resource
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -108,8 +109,15 @@ def _read(path: str) -> bytes:
 
 
 def _replace(path: str, text: str) -> None:
+    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < len(text):
+        return  # writing past `ulimit -f` would kill a C program, with SIGXFSZ
     path = f"{_PACKAGE}/{path}"
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(partial := f"{path}.{os.urandom(8).hex()}", "x") as file:
-        file.write(text)
-    os.replace(partial, path)
+    partial = f"{path}.{os.urandom(8).hex()}"
+    try:
+        with open(partial, "x") as file:
+            file.write(text)
+        os.replace(partial, path)
+    except OSError:
+        os.unlink(partial)
+        raise

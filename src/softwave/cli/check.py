@@ -72,7 +72,7 @@ def _print(findings: list[Finding], suppressed: int, remark: str) -> None:
         print(f"\n{finding}", file=sys.stderr)
     if len(findings) > _MOST_PRINTED:
         remark = f" (the first {_MOST_PRINTED} are shown; --json FILE has them all)"
-    gap = "\n" * bool(findings)
+    gap = "\n" if findings else ""
     print(f"{gap}softwave check: {reports.summary(findings, suppressed)}{remark}", file=sys.stderr)
 
 

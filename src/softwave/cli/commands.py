@@ -66,11 +66,10 @@ def gpus(_: Namespace) -> int:
         remark = "default" if gpu == DEFAULT_GPU else ""
         rows.append((gpu.target, gpu.product, gpu.architecture, *figures, remark))
     print(*table(rows, "<" * len(rows[0])), sep="\n")
-    host_isa = Settings.from_environment().host_isa
     print("\nBack end  Runs on")
     for name in BACKENDS:
         try:
-            hardware = describe_backend(name, host_isa)
+            hardware = describe_backend(name, Settings.from_environment().host_isa)
         except SetupError as error:
             hardware = f"unavailable: {error}"
         print(f"{name:10}{hardware}")

@@ -30,7 +30,7 @@ def _read(pid: int, name: str) -> bytes:
 
 
 def find(pid: int) -> Process | None:
-    """None if it has ended."""
+    """Returns the process, or None if it has ended."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()  # from the third field of proc(5)
     if not fields or (fields[0] in b"ZX" and fields[17] == b"1"):
         return None

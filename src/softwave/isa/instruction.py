@@ -75,7 +75,7 @@ class Operand(NamedTuple):
 
     @property
     def registers(self) -> tuple[Register, ...]:
-        """Those that it names. A constant and `null` name none."""
+        """The registers that this operand names. A constant and `null` name none."""
         if self.kind is Kind.VECTOR:
             return span(self.vector_file, self.value, self.dwords)
         if self.kind is Kind.SCALAR and self.value != NULL.number:
@@ -180,7 +180,7 @@ class Instruction(NamedTuple):
 
     @property
     def properties(self) -> Properties:
-        """Those of its opcode. A dual-issue pair has few: ask its `parts`."""
+        """The opcode's properties. A dual-issue pair has few: ask its `parts`."""
         return properties_of(self.name)
 
     @property

@@ -1,6 +1,6 @@
 """The record of what is known of an opcode without running it, after LLVM's `MCInstrDesc`.
 
-opcodes.py has the record of each opcode. What also depends on an instruction's operands, or on the
+The `opcodes` package has one for each. What also depends on an instruction's operands, or on the
 generation, is asked of the `Instruction`.
 """
 

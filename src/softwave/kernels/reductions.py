@@ -1,4 +1,4 @@
-"""From a vector to one number."""
+"""Reductions of a vector to one number."""
 
 from __future__ import annotations
 

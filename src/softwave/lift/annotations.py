@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from softwave.codeobject.notes import AccessNote, FunctionNote, read_notes
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.properties import Flow, Segment, Unit
+from softwave.isa.waits import Counter
 from softwave.lift.control import AWAIT_GRID
 
 if TYPE_CHECKING:
@@ -22,7 +23,9 @@ def _is_ranked(inst: Instruction) -> bool:
     """Notes name an instruction by its rank among the function's LDS and vector memory accesses."""
     properties = inst.properties
     is_access = properties.unit is Unit.VMEM and properties.width is not None
-    return properties.unit is Unit.LDS or (is_access and properties.segment is not Segment.IMAGE)
+    if properties.unit is Unit.LDS:
+        return Counter.DS in properties.counters  # which leaves out graphics' parameter loads
+    return is_access and properties.segment is not Segment.IMAGE
 
 
 class Annotations:

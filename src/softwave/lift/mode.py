@@ -175,7 +175,7 @@ class Mode:
         return self._extreme(maximum, a, b)
 
     def _extreme(self, choose: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-        """In IEEE mode a signalling NaN wins, made quiet."""
+        """Returns a minimum or maximum. In IEEE mode a signalling NaN wins, made quiet."""
         ieee = self._flag(_IEEE)
         if a.node is b.node:
             return a.apply(Op.QUIET)

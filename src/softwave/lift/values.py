@@ -86,7 +86,7 @@ class Value:
 
     @property
     def known(self) -> int | None:
-        """Its bits, if it is a constant."""
+        """The value's bits, if it is a constant."""
         return self.node.value if self.node.op is Op.CONST else None
 
     @property

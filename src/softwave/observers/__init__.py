@@ -8,15 +8,15 @@ every process of the run, and the command reads them at the end. `clock` serves 
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from softwave.errors import SetupError
 from softwave.runtime.observer import Observer, require_compatible, title_of
+from softwave.settings import Observation, Settings
 
 if TYPE_CHECKING:
     from pathlib import Path
-
-    from softwave.settings import Settings
 
 _instances: dict[tuple[type[Observer], Path | None], Observer] = {}
 
@@ -24,6 +24,16 @@ _instances: dict[tuple[type[Observer], Path | None], Observer] = {}
 def require_runnable(settings: Settings) -> None:
     """Raises `SetupError` unless the observers that the settings ask for can run."""
     require_compatible(_classes(settings), settings.backend)
+
+
+def with_checker(settings: Settings) -> Settings:
+    """Returns settings that check too. Raises `SetupError` if their own tool excludes that."""
+    if settings.tool == "check":
+        return settings
+    checking = replace(settings, observation=Observation("check"))
+    classes = dict.fromkeys([*_classes(settings), *_classes(checking)])
+    require_compatible(list(classes), settings.backend)
+    return checking
 
 
 def observers_for(settings: Settings) -> list[Observer]:
@@ -68,7 +78,7 @@ def _instance(kind: type[Observer], folder: Path | None) -> Observer:
     if (kind, folder) not in _instances:
         try:
             _instances[kind, folder] = kind()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             reason = f"{type(error).__name__}: {error}"
             raise SetupError(f"{title_of(kind)} cannot be made: {reason}") from error
     return _instances[kind, folder]

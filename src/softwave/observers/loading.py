@@ -22,7 +22,8 @@ def observer_class(name: str) -> type[Observer]:
         module = _run_file(source) if source.endswith(".py") else import_module(source)
     except (Exception, SystemExit) as error:
         raise SetupError(f"--observer {name}: {type(error).__name__}: {error}") from error
-    kind = getattr(module, class_name, None)
+    if (kind := getattr(module, class_name, None)) is None:
+        raise SetupError(f"--observer {name}: there is no class {class_name} in {source}")
     if not (isinstance(kind, type) and issubclass(kind, Observer)):
         raise SetupError(f"--observer {name}: {class_name} is no subclass of softwave.Observer")
     return kind
@@ -33,5 +34,6 @@ def _run_file(path: str) -> ModuleType:
     spec = spec_from_file_location(f"softwave_observer_{Path(path).stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(Path(path).absolute().parent))  # for the modules beside it
     spec.loader.exec_module(module)
     return module

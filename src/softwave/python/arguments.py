@@ -107,7 +107,7 @@ class _Parameter:
 
     def _pointer(self, value: Any) -> bytes:
         if isinstance(value, Array):
-            if value._memory.context is not self._context:
+            if value._memory.context.device is not self._context.device:
                 raise _Misfit("is an array of another Device; copy it with Device.array")
             self._check_elements(value.dtype)
             return value.address.to_bytes(8, "little")

@@ -99,8 +99,12 @@ class Array:
         context = self._memory.context
         if isinstance(values, Array):
             alike = (values.shape, values.dtype) == (self.shape, self.dtype)
-            if alike and values._memory.context is context and values._memory is not self._memory:
-                context.submit(Copy.linear(self.address, values.address, self.nbytes))
+            if (
+                alike
+                and values._memory.context.device is context.device
+                and values._memory is not self._memory
+            ):
+                context.submit_last(Copy.linear(self.address, values.address, self.nbytes))
                 return
         source = np.asarray(host_values(values), self.dtype)
         try:

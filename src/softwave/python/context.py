@@ -7,11 +7,12 @@ import threading
 import weakref
 from collections.abc import Callable
 
-from softwave.errors import KernelFault, ObserverError, SetupError, StackOverflow
+from softwave.errors import KernelFault, ObserverError, OutOfMemoryError, SetupError, StackOverflow
 from softwave.observers import observers_for
 from softwave.python.mirrors import Mirrors
 from softwave.runtime.commands import Copy
 from softwave.runtime.device import Device
+from softwave.runtime.garbage import Garbage
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.platform import Platform, platform_for
 from softwave.runtime.stream import Command, Stream, null_stream
@@ -20,26 +21,44 @@ from softwave.settings import Settings
 # Garbage beyond this is worth waiting for the queued kernels that may still use it.
 _MOST_GARBAGE_BYTES = 128 << 20
 
-_contexts = weakref.WeakValueDictionary[Device, "Context"]()
+
+class _Shared:
+    """What all the contexts of one device have in common."""
+
+    def __init__(self, device: Device, garbage: Garbage) -> None:
+        self.mirrors = Mirrors(device, garbage)
+        self.contexts = weakref.WeakSet["Context"]()
+        # Each wait for all work begins a period. Work from those before `confirmed` has run.
+        self.period = self.confirmed = 0
+
+
+_shared = weakref.WeakValueDictionary[Device, _Shared]()
 _opening = threading.Lock()
 
 
 class Context:
-    """What the Python API, PyTorch and Triton share of one device. Made by `context_for`."""
+    """One `softwave.Device` object's use of a device, which others may share."""
 
     def __init__(self, platform: Platform, device: Device) -> None:
         self.platform = platform
         self.device = device
         self.garbage = platform.garbage[device]
-        self.mirrors = Mirrors(device, self.garbage)
+        with _opening:
+            self._shared = _shared.get(device) or _Shared(device, self.garbage)
+            _shared[device] = self._shared
+            self._shared.contexts.add(self)
+        self.mirrors = self._shared.mirrors
         self._stream = null_stream(device)
+        self._submitted_in = -1  # the period of its latest work
+        self._dropped_by: str | None = None  # what another context has cleared, with that work
         device.output = _print
         platform.clients.add(self)
 
     @property
     def stream(self) -> Stream:
-        """The null stream."""
+        """The null stream, for a caller that may go on to submit work."""
         self._refuse_if_forked()
+        self._submitted_in = self._shared.period
         return self._stream
 
     def _refuse_if_forked(self) -> None:
@@ -57,20 +76,42 @@ class Context:
     def wait(self, until: Callable[[], object] | None = None) -> None:
         """Waits, by default for all work. After a fault or Ctrl-C the device is usable again."""
         self._refuse_if_forked()
+        shared = self._shared
         try:
             self.mirrors.push()  # a running kernel may wait for it
-            (until or self.device.synchronize)()
+            if until:
+                until()
+            else:
+                shared.period = period = shared.period + 1
+                self.device.synchronize()
+                shared.confirmed = period
         except ObserverError:
             raise  # nothing is wrong with the kernels
         except BaseException as error:  # whatever a signal handler raises, too
             if isinstance(error, KernelFault):
                 error.was_returned = True
+            self._tell_others(error)
             self.stop()
             if isinstance(error, StackOverflow):
                 error.add_note("From Python, raise Device.stack_bytes.")
             raise
         finally:
             self.mirrors.pull()
+        if self._dropped_by:
+            cause, self._dropped_by = self._dropped_by, None
+            raise KernelFault(
+                f"queued work may have been dropped, as another user of this GPU met {cause}"
+            )
+
+    def _tell_others(self, error: BaseException) -> None:
+        """Makes the next wait raise in every other context whose work may be about to be lost."""
+        with _opening:
+            contexts = list(self._shared.contexts)
+        for each in contexts:
+            if each._submitted_in >= self._shared.confirmed:
+                each._dropped_by = f"{type(error).__name__}: {error}"
+                each._submitted_in = -1
+        self._dropped_by = None
 
     def synchronize(self) -> None:
         self.garbage.collect_after(self.wait)
@@ -78,11 +119,18 @@ class Context:
     def submit(self, command: Command, stream: Stream | None = None) -> None:
         """Queues a command that may use the host's arrays, by default on the null stream."""
         self.mirrors.push()
-        (stream or self.stream).submit(command)
+        default = self.stream
+        (stream or default).submit(command)
+
+    def submit_last(self, command: Command) -> None:
+        """Queues a command behind the earlier work of every stream."""
+        if not all(each.blocking or each.null for each in self.device.streams.busy_streams()):
+            self.wait()  # as the null stream does not
+        self.submit(command)
 
     def run(self, command: Command) -> None:
-        """Queues a command on the null stream, and waits for all work."""
-        self.submit(command)
+        """Runs a command after all earlier work, and waits for it."""
+        self.submit_last(command)
         self.synchronize()
 
     def copy(self, to: int, source: int, size: int) -> None:
@@ -92,7 +140,11 @@ class Context:
         """Returns memory that neither hipFree nor hipDeviceReset can take from its Python owner."""
         if self.garbage.dropped and self.garbage.total_bytes > _MOST_GARBAGE_BYTES:
             self.synchronize()
-        allocation = self.platform.allocate(self.device, max(size, 1), kind)
+        try:
+            allocation = self.device.memory.allocate(max(size, 1), kind)
+        except OutOfMemoryError:
+            self.synchronize()
+            allocation = self.device.memory.allocate(max(size, 1), kind)
         allocation.owner, allocation.survives_reset = self.garbage, True
         return allocation
 
@@ -112,9 +164,14 @@ class Context:
         else:
             self.mirrors.push()
 
+    def kernels_finished(self, *, has_fault: bool) -> None:
+        if has_fault:  # later exit handlers may still want to save their arrays
+            self.stop()
+        self.mirrors.pull()
 
-def context_for(settings: Settings, index: int) -> Context:
-    platform = platform_for(settings, observers_for)
+
+def context_for(settings: Settings, index: int, *, shared: bool) -> Context:
+    platform = platform_for(settings, observers_for, shared=shared)
     count = len(platform.devices)
     if not count:
         raise SetupError("the *_VISIBLE_DEVICES variables hide every device")
@@ -123,9 +180,7 @@ def context_for(settings: Settings, index: int) -> Context:
             f"there is no device {index!r}: the program sees {count}, "
             "as --devices (SOFTWAVE_DEVICES) decides"
         )
-    device = platform.devices[index]
-    with _opening:
-        return _contexts.get(device) or _contexts.setdefault(device, Context(platform, device))
+    return Context(platform, platform.devices[index])
 
 
 def _print(text: bytes, to_stderr: bool) -> None:

@@ -16,6 +16,7 @@ from softwave.codeobject.bundle import find_code_objects
 from softwave.codeobject.reading import read_code_file
 from softwave.codeobject.source_texts import remember_source
 from softwave.errors import CompileError, KernelFault, SetupError
+from softwave.observers import with_checker
 from softwave.python import array as arrays
 from softwave.python import foreign
 from softwave.python.array import Array, Shape
@@ -25,8 +26,9 @@ from softwave.python.parameter_types import needs_dwarf
 from softwave.python.stream import Event, Stream
 from softwave.runtime.clock import inside_softwave
 from softwave.runtime.device import observing
+from softwave.runtime.platform import Platform, known_library_platform
 from softwave.runtime.visibility import visible_devices
-from softwave.settings import BACKENDS, MAX_THREADS, Observation, Settings, split_flags
+from softwave.settings import BACKENDS, MAX_THREADS, Settings, split_flags
 from softwave.targets import DEFAULT_GPU
 from softwave.toolchain import SOURCE_SUFFIXES, assemble, compile_code_object
 from softwave.toolchain.cached import TEXT_NAME
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from softwave.record.findings import Finding
+    from softwave.runtime.device import Device as RuntimeDevice
     from softwave.runtime.observer import Observer
 
 ObserverType = TypeVar("ObserverType", bound="Observer")
@@ -47,7 +50,8 @@ class Device:
     """A simulated GPU. What is not given comes from SOFTWAVE_GPU, _BACKEND and _THREADS.
 
     Devices that agree in all of that are one GPU, which HIP, PyTorch and Triton use too if their
-    settings are the same. `index` chooses among those that SOFTWAVE_DEVICES asks for.
+    settings are the same. `index` chooses among those that SOFTWAVE_DEVICES asks for. With
+    `shared=False` it is a GPU of its own.
 
     Launches return at once. A kernel's fault is raised by the next call that waits; the launches
     queued behind it are dropped, and the device can be used again. With `check`, kernels run
@@ -62,17 +66,18 @@ class Device:
         backend: str | None = None,
         threads: int | None = None,
         check: bool = False,
+        shared: bool = True,
     ) -> None:
         settings = _settings(gpu, backend, threads, check)
-        self._context = context_for(settings, index)
+        self._context = context_for(settings, index, shared=shared)
         self._gpu = self._context.device.gpu
         self._cflags = settings.cflags
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and other._context is self._context
+        return isinstance(other, Device) and other._context.device is self._context.device
 
     def __hash__(self) -> int:
-        return hash(self._context)
+        return hash(self._context.device)
 
     @property
     def index(self) -> int:
@@ -162,7 +167,7 @@ class Device:
 
     def from_dlpack(self, tensor: Any) -> Array:
         """Lets kernels use the memory of a contiguous array or tensor, and none beside it."""
-        if isinstance(tensor, Array) and tensor._memory.context is self._context:
+        if isinstance(tensor, Array) and tensor._memory.context.device is self._context.device:
             return tensor
         if foreign.is_device_tensor(tensor):
             return arrays.over_device_tensor(self._context, tensor)
@@ -188,7 +193,7 @@ class Device:
 
     def observe(self, observer: ObserverType) -> AbstractContextManager[ObserverType]:
         """Attaches an observer to this device for the length of a `with` block."""
-        return observing([self._context.device], observer)
+        return _observing(self._context.platform, [self._context.device], observer)
 
     def findings(self) -> list[Finding]:
         """Waits for all work, and gives what the sanitizer has found since the last call."""
@@ -212,12 +217,24 @@ def device_count() -> int:
     return len(visible_devices(settings.devices, *selections))
 
 
+def observe(observer: ObserverType) -> AbstractContextManager[ObserverType]:
+    """Attaches an observer to every device of HIP's and PyTorch's GPU, for a `with` block."""
+    platform = known_library_platform() or Device()._context.platform
+    return _observing(platform, platform.devices, observer)
+
+
 @contextmanager
-def observe(observer: ObserverType) -> Iterator[ObserverType]:
-    """Attaches an observer to every device that `Device()` names, and so to HIP's and PyTorch's."""
-    platform = Device()._context.platform
-    with observing(platform.devices, observer):
+def _observing(
+    platform: Platform, devices: Sequence[RuntimeDevice], observer: ObserverType
+) -> Iterator[ObserverType]:
+    """Collects garbage at both ends, so that the observer sees the frees of its own block."""
+
+    for device in devices:
+        platform.reclaim(device)
+    with observing(devices, observer):
         yield observer
+        for device in devices:
+            platform.garbage[device].collect_after(device.drain)
 
 
 def as_device(device: Device | str | None) -> Device:
@@ -233,15 +250,13 @@ def _settings(gpu: str | None, backend: str | None, threads: int | None, check: 
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
         raise SetupError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
     settings = Settings.from_environment()
-    if check and settings.tool not in (None, "check"):
-        raise SetupError("checking needs the cpu back end, outside `profile` and `compare`")
-    return replace(
+    settings = replace(
         settings,
         gpu=gpu or settings.gpu,
         backend=backend or settings.backend,
         threads=threads or settings.threads,
-        observation=settings.observation or (Observation("check") if check else None),
     )
+    return with_checker(settings) if check else settings
 
 
 def _text_or_path(source: str | os.PathLike[str], suffixes: tuple[str, ...]) -> str | Path:

@@ -72,7 +72,9 @@ class Kernel:
             raise self._refusal(f"lds_bytes is {lds_bytes!r}; {_USAGE}")
         lds_bytes = operator.index(lds_bytes)
         context = self._context
-        if stream is not None and not (isinstance(stream, Stream) and stream._context is context):
+        if stream is not None and not (
+            isinstance(stream, Stream) and stream._context.device is context.device
+        ):
             raise self._refusal(f"{stream!r} is not a stream of the kernel's Device")
 
         @inside_softwave

@@ -123,7 +123,8 @@ class Mirrors:
         with self._lock:
             mirror.references -= 1
             if not mirror.references:
-                self.pull()  # the wait before this may have been HIP's
+                # The wait before this may have been HIP's, which pulls nothing.
+                merge_changes(mirror.host, mirror.copy, mirror.base)
                 self._all.remove(mirror)
                 mirror.unregister()
 

@@ -38,8 +38,8 @@ class Resources(Struct, kw_only=True):
     sgprs: Annotated[Count, doc("That the code uses")]
     vgprs_spilled: Annotated[Count, doc("To scratch memory")]
     sgprs_spilled: Annotated[Count, doc("To VGPRs or scratch memory")]
-    lds_bytes: Annotated[Count, doc("Of a workgroup, without dynamic LDS")]
-    scratch_bytes: Annotated[Count, doc("Of a lane")]
+    lds_bytes: Annotated[Count, doc("LDS of a workgroup, without dynamic LDS")]
+    scratch_bytes: Annotated[Count, doc("Scratch memory of a lane")]
     dynamic_stack: Annotated[bool, doc("Whether its stack may outgrow `scratch_bytes`")]
     max_workgroup_size: Annotated[Count, doc("Its launch bound, in threads")]
     allocated: AllocatedRegisters
@@ -54,7 +54,7 @@ class ListingRow(Struct, omit_defaults=True):
         str, doc("valu, matrix, salu, smem, vmem, lds, branch, barrier, wait or other")
     ] = ""
     operation: Annotated[str, doc("Its class within the unit, such as load, fma or dual")] = ""
-    type: Annotated[str, doc("Of floating-point and matrix operands, such as f32")] = ""
+    type: Annotated[str, doc("The type of float and matrix operands, such as f32")] = ""
     operations: Annotated[Count, doc("FLOPs of a lane, or a matrix instruction's of the wave")] = 0
     file: File = None
     line: Line = None
@@ -89,7 +89,7 @@ class OccupancyRecord(Struct, omit_defaults=True):
 
     waves_per_simd: Annotated[Count, doc("Resident on the fullest SIMD")]
     max_waves_per_simd: Annotated[Count, doc("The GPU's wave slots")]
-    percent: Annotated[Real, doc("Of the wave slots")]
+    percent: Annotated[Real, doc("The share of the wave slots that is used")]
     limiter: Annotated[str, doc("The key of `limits` that decides")]
     limits: Annotated[dict[str, Count], doc("The waves per SIMD that each resource alone allows")]
     workgroups_per_multiprocessor: Annotated[Count, doc("On a WGP, or on a CU where none exists")]

@@ -30,8 +30,8 @@ def _shown(file: str) -> str:
 class Caller(_Part):
     """A call that a site's code was inlined at."""
 
-    file: Annotated[str, doc("Of the call")]
-    line: Annotated[int, doc("Of the call")]
+    file: Annotated[str, doc("The call's source file")]
+    line: Annotated[int, doc("The call's line")]
 
 
 class Place(_Part):
@@ -44,7 +44,7 @@ class Place(_Part):
     callers: Annotated[list[Caller], doc("Where it was inlined, innermost first")] = []
     kernel: Annotated[str | None, doc("Null for a site in the host program")] = None
     instruction: Annotated[str | None, doc("Its disassembly")] = None
-    offset: Annotated[int | None, doc("Of the instruction, from the kernel's entry")] = None
+    offset: Annotated[int | None, doc("Bytes from the kernel's entry")] = None
     workgroup: Annotated[list[int] | None, doc("Its x, y and z in the grid")] = None
     wave: Annotated[int | None, doc("Its number in the workgroup")] = None
     lane: Annotated[int | None, doc("Its number in the wave")] = None
@@ -85,7 +85,7 @@ class AllocationInfo(_Part):
     """The allocation, variable or tensor that a finding concerns."""
 
     description: Annotated[str, doc("Its kind or name, its size and its address")]
-    address: Annotated[int, doc("Of its first byte")]
+    address: Annotated[int, doc("The address of its first byte")]
     size: Annotated[int, doc("In bytes")]
     sites: Annotated[list[Place], doc("Where it was allocated and, if it has been, freed")]
 

@@ -63,7 +63,7 @@ class AccessRecord(Struct, omit_defaults=True):
     size: Annotated[Count, doc("Bytes for each lane")]
     addresses: Annotated[
         list[Integer | None],
-        doc("Of each active lane; in global memory, from the start of the first lane's line"),
+        doc("Each active lane's address; in global memory, from the start of the first one's line"),
     ]
     lane_groups: Annotated[list[list[Count]], doc("In LDS, the lanes served together")] = []
 
@@ -76,10 +76,10 @@ class ProfileRecord(Struct, kw_only=True):
     mixed: Annotated[bool, doc("Whether they differ, as the kernel had too many profiles")]
     grid: Extent
     block: Extent
-    lds_bytes: Annotated[Count, doc("Of a workgroup")]
-    scratch_bytes: Annotated[Count, doc("Of a lane")]
-    total_ns: Annotated[Count, doc("Of all its dispatches")]
-    predicted_ns: Annotated[Count, doc("Of the mean dispatch")]
+    lds_bytes: Annotated[Count, doc("LDS of a workgroup")]
+    scratch_bytes: Annotated[Count, doc("Scratch memory of a lane")]
+    total_ns: Annotated[Count, doc("The predicted time of all its dispatches")]
+    predicted_ns: Annotated[Count, doc("The predicted time of the mean dispatch")]
     bound: Bound
     timing: TimingRecord | UnsetType = UNSET
     bounds_ns: Annotated[dict[str, Real], doc("How long each unit would take by itself")]

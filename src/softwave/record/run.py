@@ -31,14 +31,14 @@ class CacheRecord(Struct):
     """A cache on the vector data path."""
 
     name: Annotated[str, doc("L0, L1, L2, or L3 for the Infinity Cache")]
-    size_bytes: Annotated[Count, doc("Of one instance")]
+    size_bytes: Annotated[Count, doc("The size of one instance")]
     line_bytes: Annotated[Count, doc("The size of a line")]
     fill_bytes: Annotated[Count, doc("What a miss fetches")]
     ways: Annotated[Count, doc("Its associativity")]
     shared_by: Annotated[str, doc("cu, wgp, array, die or device")]
     instances: Annotated[Count, doc("How many the GPU has")]
     keeps_writes: Annotated[bool, doc("Whether it writes back, and not through")]
-    bytes_per_second: Annotated[Count, doc("Of all instances")]
+    bytes_per_second: Annotated[Count, doc("The bandwidth of all instances")]
 
 
 class GpuRecord(Struct):
@@ -48,15 +48,15 @@ class GpuRecord(Struct):
     product: Annotated[str, doc("The card's name")]
     architecture: Annotated[str, doc("Its family and generation")]
     chip_id: Annotated[Count, doc("Its PCI device ID")]
-    compute_units: Annotated[Count, doc("Of the whole GPU")]
+    compute_units: Annotated[Count, doc("CUs in the whole GPU")]
     dies: Annotated[Count, doc("Each has its share of the CUs, and an L2 cache")]
     clock_mhz: Annotated[Count, doc("As on the data sheet")]
-    shader_engines: Annotated[Count, doc("Of the whole GPU")]
+    shader_engines: Annotated[Count, doc("Shader engines in the whole GPU")]
     arrays_per_engine: Annotated[Count, doc("Shader arrays in each engine")]
     wave_size: Annotated[Count, doc("The compiler's default")]
     memory_bytes: Annotated[Count, doc("The size of its memory")]
     simds_per_cu: Annotated[Count, doc("SIMDs in each CU")]
-    wave_slots: Annotated[Count, doc("Of a SIMD")]
+    wave_slots: Annotated[Count, doc("The most waves on a SIMD")]
     lds_banks: Annotated[Count, doc("Each serves a dword in a cycle")]
     caches: Annotated[list[CacheRecord], doc("Nearest first")]
     memory_bytes_per_second: Annotated[Count, doc("As sustained, with reads and writes mixed")]
@@ -75,7 +75,7 @@ class StreamCommand(Struct, kw_only=True):
     gpu_id: GpuId
     device: Annotated[Count, doc("Its number in the process")]
     stream: Annotated[Count, doc("Its number in the process; the null stream is 0")]
-    operation: Annotated[str | UnsetType, doc("Of PyTorch or a library, that queued it")] = UNSET
+    operation: Annotated[str | UnsetType, doc("The library call that queued it")] = UNSET
     thread: ThreadId
     call_id: Annotated[Count | None, doc("The `id` of the call that queued it")]
     start_ns: Time
@@ -94,8 +94,8 @@ class DispatchRecord(StreamCommand):
     profile_id: ProfileId
     grid: Extent
     block: Extent
-    lds_bytes: Annotated[Count, doc("Of a workgroup, dynamic LDS included")]
-    scratch_bytes: Annotated[Count, doc("Of a lane")]
+    lds_bytes: Annotated[Count, doc("LDS of a workgroup, dynamic LDS included")]
+    scratch_bytes: Annotated[Count, doc("Scratch memory of a lane")]
     bound: Bound
     complete: Annotated[bool, doc("False if it was stopped")]
     executed_all: Annotated[bool, doc("False if only representative workgroups ran")]
@@ -109,8 +109,8 @@ class MappedItem(Struct):
     """The OpenMP list item that a copy moves, and its directive's place."""
 
     item: Annotated[str, doc("Such as x[0:n]")]
-    file: Annotated[str, doc("Of the directive")]
-    line: Annotated[int, doc("Of the directive")]
+    file: Annotated[str, doc("The directive's source file")]
+    line: Annotated[int, doc("The directive's line")]
 
 
 class TransferRecord(StreamCommand):
@@ -128,7 +128,7 @@ class CallRecord(Struct):
     """One call of a function of the C libraries."""
 
     id: Annotated[Count, doc("From 1")]
-    name: Annotated[str, doc("Of the function")]
+    name: Annotated[str, doc("The function's name")]
     process: ProcessId
     thread: ThreadId
     start_ns: Time

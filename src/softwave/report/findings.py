@@ -51,7 +51,9 @@ def read_suppressions(path: str) -> list[Suppression]:
 
 def summary(findings: Sequence[Finding], suppressed: int) -> str:
     counts = Counter(finding.severity for finding in findings)
-    parts = [f"{counts[name]} {name}{'s' * (counts[name] != 1)}" for name in ("error", "warning")]
+    parts = [
+        f"{counts[name]} {name}{'' if counts[name] == 1 else 's'}" for name in ("error", "warning")
+    ]
     return ", ".join([*parts, f"{suppressed} suppressed"] if suppressed else parts)
 
 

@@ -28,7 +28,7 @@ def summary(record: RunRecord) -> str:
     count = len(record.dispatches)
     built_in_ns = sum(each.predicted_ns for each in record.dispatches if each.built_in)
     lines = [
-        f"{count:,} dispatch{'es' * (count > 1)} on {printable(gpus)}, "
+        f"{count:,} dispatch{'es' if count > 1 else ''} on {printable(gpus)}, "
         f"{duration(_time(record.profiles))} by a modelled estimate"
         + (f", {duration(built_in_ns)} of it in built-in kernels" if built_in_ns else ""),
         "",

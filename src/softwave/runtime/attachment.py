@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -87,3 +89,13 @@ class Attachment:
         if not self.is_finished:
             self.is_finished = True
             self.hook("finish")()
+            if exiting.is_embedded and not self.observer.is_built_in:
+                _flush_files()
+
+
+def _flush_files() -> None:
+    """Flushes every open file, as the end of an ordinary Python would."""
+    for each in gc.get_objects():
+        if issubclass(type(each), io.IOBase):
+            with suppress(OSError, ValueError):
+                each.flush()

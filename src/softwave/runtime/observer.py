@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from softwave.errors import SetupError
+from softwave.progress import say_once
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
@@ -147,8 +148,34 @@ class Observer:
         """Returns the clock that is to replace the host's. Only a built-in observer can."""
 
 
+_ENCLOSING_HOOKS = ("submit", "wait", "api_call", "confine")
+# These reach into the runtime, so a user's method of such a name is only a method.
+_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine")
+
+
 def overrides(kind: type[Observer], hook: str) -> bool:
-    return getattr(kind, hook) is not getattr(Observer, hook)
+    is_allowed = kind.is_built_in or hook not in _BUILT_IN_HOOKS
+    return is_allowed and getattr(kind, hook) is not getattr(Observer, hook)
+
+
+def check_hooks(kind: type[Observer]) -> None:
+    """Refuses a hook that could never run, and warns of a method that looks like a misspelt one."""
+    from difflib import get_close_matches
+    from inspect import isasyncgenfunction, iscoroutinefunction, isgeneratorfunction
+
+    hooks = [name for name, value in vars(Observer).items() if callable(value)]
+    unused = [hook for hook in hooks if not overrides(kind, hook)]
+    for name in dir(kind):
+        method = getattr(kind, name, None)
+        if name in hooks:
+            may_yield = name in _ENCLOSING_HOOKS or name in unused
+            if isgeneratorfunction(method) and not may_yield:
+                raise SetupError(f"{title_of(kind)} cannot yield in the hook `{name}`")
+            if name not in unused and (iscoroutinefunction(method) or isasyncgenfunction(method)):
+                raise SetupError(f"{title_of(kind)} cannot have `{name}` as an async method")
+        elif callable(method) and not name.startswith("_"):
+            for hook in get_close_matches(name, unused, 1, 0.85):
+                say_once(f"warning: `{name}` of {title_of(kind)} is no hook: is it `{hook}`?")
 
 
 def title_of(kind: type[Observer]) -> str:

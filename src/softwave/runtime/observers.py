@@ -16,6 +16,7 @@ from softwave.runtime.observer import (
     Failure,
     Observer,
     Tensor,
+    check_hooks,
     overrides,
     require_compatible,
     title_of,
@@ -62,6 +63,8 @@ class Observers(list[Attachment]):
         """Raises `SetupError` if it does not fit the back end, or the others."""
         kind = type(observer)
         require_compatible([*(type(each.observer) for each in self), kind], backend)
+        if not kind.is_built_in:
+            check_hooks(kind)
         if any(each.observer is observer for each in self):
             raise SetupError(f"{title_of(kind)} watches this device already")
         if overrides(kind, "instrument") and len(self._companions) == SLOTS_FOR_COUNTERS:
@@ -163,6 +166,7 @@ class ProcessObservers:
 
     def forget_all(self) -> None:
         self._attachments: dict[int, Attachment] = {}
+        self.could_not_start = False  # one that the settings asked for
         self._refresh()
 
     def _refresh(self) -> None:
@@ -202,7 +206,7 @@ class ProcessObservers:
         attachments = list(self._attachments.values())
         for each in attachments:
             each.finish()
-        return not any(each.error for each in attachments)
+        return not (self.could_not_start or any(each.error for each in attachments))
 
 
 PROCESS = ProcessObservers()

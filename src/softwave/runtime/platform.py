@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
-from softwave.errors import KernelFault, OutOfMemoryError, SoftwaveError
+from softwave.errors import KernelFault, OutOfMemoryError, SetupError, SoftwaveError
 from softwave.runtime import exiting
 from softwave.runtime.cautions import warn_if_exit_is_held_up
 from softwave.runtime.device import Device, open_devices
@@ -42,9 +42,13 @@ _FIRST_STREAM_HANDLE = 0x5058_0000_0000  # apart from the handles that the C lib
 
 
 class Client(Protocol):
-    """A user of a platform that has something to do before the process waits for its kernels."""
+    """A user of a device, with things to do around the process's last wait for its kernels."""
+
+    device: Device
 
     def prepare_exit(self) -> None: ...
+
+    def kernels_finished(self, *, has_fault: bool) -> None: ...
 
 
 class Platform:
@@ -68,10 +72,6 @@ class Platform:
                 device.attach(observer)
         self._closer = weakref.finalize(self, _close, self.garbage)
         self._closer.atexit = False
-
-    @property
-    def is_observed(self) -> bool:
-        return any(device.observers for device in self.devices)
 
     def physical_index(self, device: Device) -> int:
         """Returns the device's index before the *_VISIBLE_DEVICES variables have selected."""
@@ -118,14 +118,16 @@ class Platform:
             capacity = min(capacity, host_bytes())
         return max(capacity - device.memory.used_bytes, 0)
 
-    def drain(self, device: Device) -> None:
-        """Waits for a device, and prints its fault for a caller that cannot fail."""
+    def drain(self, device: Device) -> bool:
+        """Waits for a caller that cannot fail. Returns whether it printed a fault."""
         device.drain()
         try:
             if device.existing_backend:
                 device.existing_backend.raise_fault()
         except KernelFault as fault:
             exiting.report_fault(fault)
+            return True
+        return False
 
     def stop_kernels(self) -> None:
         for device in self.devices:
@@ -137,11 +139,14 @@ class Platform:
         with suppress(SoftwaveError):
             with suppress(KeyboardInterrupt):
                 if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-                    for client in list(self.clients):
+                    for client in (clients := list(self.clients)):
                         client.prepare_exit()
+                    faults = {}
                     for device in self.devices:
                         warn_if_exit_is_held_up(device)
-                        self.drain(device)
+                        faults[device] = self.drain(device)
+                    for client in clients:
+                        client.kernels_finished(has_fault=faults[client.device])
                     return
             self.stop_kernels()
 
@@ -157,34 +162,58 @@ class _Registry:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.platforms = weakref.WeakValueDictionary[tuple[Gpu, Settings], Platform]()
+        self.platforms = weakref.WeakValueDictionary[object, Platform]()
         self.offered: Platform | None = None
         self.of_libraries: Platform | None = None
-        self.has_exit_handler = False
+        self.has_exit_handler = self.is_opening = False
         exiting.after_exit_handlers(finish)
 
 
-def platform_for(settings: Settings, make_observers: ObserverFactory) -> Platform:
-    """Returns the process's platform for these settings, and makes it on first use."""
+def platform_for(
+    settings: Settings, make_observers: ObserverFactory, *, shared: bool = True
+) -> Platform:
+    """Returns the process's platform for these settings, or else one for the caller alone."""
     gpu = selected_gpu(settings)
     # What only concerns a compiler or PyTorch, or is another name for the GPU, makes no difference.
     settings = replace(
         settings, gpu=gpu.selector, cflags=(), torch_cuda=False, torch_fallback=False
     )
+    key = (gpu, settings) if shared else object()
     with _registry.lock:
-        platform = _registry.platforms.get((gpu, settings))
+        platform = _registry.platforms.get(key)
         if platform is None:
-            platform = Platform(gpu, settings, make_observers(settings))
-            _registry.platforms[gpu, settings] = platform
-            if not _registry.has_exit_handler:
-                _registry.has_exit_handler = True
-                atexit.register(_finish_work)
+            platform = _registry.platforms[key] = _open(gpu, settings, make_observers)
         return platform
+
+
+def _open(gpu: Gpu, settings: Settings, make_observers: ObserverFactory) -> Platform:
+    if _registry.is_opening:
+        raise SetupError("an observer cannot open a device in `__init__` or `attached`")
+    if not _registry.has_exit_handler:
+        _registry.has_exit_handler = True
+        atexit.register(_finish_work)
+        # A forked worker of multiprocessing runs no exit handlers but these.
+        if settings.observers and (workers := sys.modules.get("multiprocessing.util")):
+            workers.Finalize(None, _finish_work, exitpriority=0)
+    _registry.is_opening = True
+    try:
+        return Platform(gpu, settings, make_observers(settings))
+    except SetupError:
+        # A program that ignores statuses must not pass without having been watched.
+        PROCESS.could_not_start |= bool(settings.observers)
+        raise
+    finally:
+        _registry.is_opening = False
 
 
 def offer_to_libraries(platform: Platform) -> None:
     """Makes the C libraries serve this platform, unless they have started with another."""
     _registry.offered = platform
+
+
+def known_library_platform() -> Platform | None:
+    """Returns the C libraries' platform, if it has been decided or offered."""
+    return _registry.of_libraries or _registry.offered
 
 
 def library_platform(make_observers: ObserverFactory, read: Callable[[], Settings]) -> Platform:

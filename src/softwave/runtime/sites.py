@@ -25,8 +25,16 @@ class Site:
 
     @property
     def opcode(self) -> Properties:
-        """Its unit, operation, memory segment and so on. A dual-issue pair gives its first's."""
-        return self.instruction.parts[0].properties
+        """The instruction's unit, operation, segment and so on.
+
+        A dual-issue pair gives those of its first half, but the FLOPs of both.
+        """
+        return self.parts[0]._replace(flops=sum(part.flops for part in self.parts))
+
+    @property
+    def parts(self) -> list[Properties]:
+        """The opcodes of the two halves of a dual-issue pair, or else the one opcode."""
+        return [part.properties for part in self.instruction.parts]
 
     @property
     def kernel(self) -> str:
@@ -35,12 +43,12 @@ class Site:
 
     @property
     def offset(self) -> int:
-        """Its distance in bytes from the kernel's first instruction."""
+        """The instruction's distance in bytes from the kernel's first."""
         return self.instruction.address - self._kernel.entry
 
     @property
     def line(self) -> tuple[str, int] | None:
-        """Its file and line in the user's own source, if the build has line tables."""
+        """The file and line in the user's own source, if the build has line tables."""
         code_object, address = self._kernel.code_object, self.instruction.address
         return next(iter(code_object.users_lines(address)), None) or code_object.source_line(
             address
@@ -48,7 +56,7 @@ class Site:
 
     @property
     def text(self) -> str:
-        """Its disassembly."""
+        """The instruction's disassembly."""
         from softwave.isa.disassembler import Disassembler
 
         disassembler = Disassembler(self._gpu, self._kernel.descriptor.wave_size)

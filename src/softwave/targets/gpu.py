@@ -163,7 +163,7 @@ class Gpu:
 
     @property
     def numbered_caches(self) -> list[tuple[int, Cache]]:
-        """As ROCm lists them: from level 1, without the one that a shader array shares."""
+        """The caches as ROCm lists them: from level 1, without the one of a shader array."""
         return list(enumerate((cache for cache in self.caches if cache.shared_by != "array"), 1))
 
     def instances(self, cache: Cache) -> int:

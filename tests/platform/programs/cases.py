@@ -36,6 +36,21 @@ def case_memory_goes_through_every_users_kernels():
     users.exchange(list(USERS.values()))
 
 
+def case_an_array_is_read_and_written_after_the_work_of_non_blocking_streams():
+    stream = hip.new("hipStreamCreateWithFlags", users.STREAM_NON_BLOCKING)
+    array, fresh = python.make(), python.make()
+    hip.add(python.make(), 0)  # so that no first launch has to wait behind the held stream
+    python.synchronize()
+    with held(stream):
+        hip.add(array, 5, stream)
+        expect(array.numpy(), 5)
+    for values in (np.arange(N, dtype=np.float32), fresh):
+        with held(stream):
+            hip.add(array, 5, stream)
+            array.set(values)
+        expect(array.numpy(), 0)
+
+
 def case_hip_knows_tensors_and_arrays():
     for memory in (python.make(), torch.make()):
         assert hip.attributes(address_of(memory) + 8) == (users.MEMORY_TYPE_DEVICE, 0)

@@ -18,6 +18,7 @@ from softwave.settings import available_cores
 from softwave.targets import Gpu
 from softwave.targets.gpu import Cache
 
+_MEMORY_AVAIL = 0xA015
 _TICKS_PER_SECOND = 10**9
 _ISA_PREFIX = "amdgcn-amd-amdhsa--"
 _LAST_EXTENSION, _AMD_EXTENSIONS = 3, range(0x200, 0x204)
@@ -120,6 +121,8 @@ def hsa_agent_get_info(
     library: Library, agent: AgentHandle, attribute: Unsigned, value: Pointer
 ) -> None:
     of_gpu = _gpu_answers(library.platform, agent.device) if agent.is_gpu else {}
+    if agent.is_gpu and attribute == _MEMORY_AVAIL:  # only if asked, as it collects garbage
+        of_gpu = {attribute: wide(library.platform.free_bytes(agent.device))}
     answer({**_cpu_answers(), **of_gpu}, attribute, value)
 
 
@@ -198,7 +201,6 @@ def _gpu_answers(platform: Platform, device: Device) -> Answers:
         0xA011: f"GPU-{device_uuid(index)}\0".encode(),
         0xA013: False,  # SVM_DIRECT_HOST_ACCESS
         0xA014: gpu.compute_units,  # COOPERATIVE_COMPUTE_UNIT_COUNT
-        0xA015: wide(platform.free_bytes(device)),  # MEMORY_AVAIL
         0xA016: wide(gpu.wall_clock_mhz * 10**6),  # TIMESTAMP_FREQUENCY
         0xA10A: 1,  # NUM_SDMA_ENG
         0xA111: gpu.dies,  # NUM_XCC

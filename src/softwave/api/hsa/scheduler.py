@@ -93,8 +93,11 @@ class _StoreWatcher:
             with blocked_until(functools.partial(has_changed, words)):
                 await_change(words)
             with lock:
-                if has_changed(self.words):
-                    settle()
+                try:
+                    if has_changed(self.words):
+                        settle()
+                except Exception as error:  # the other watches still need this thread
+                    say_defect("work that waited for a signal", error)
 
 
 _store_watcher = _StoreWatcher()

@@ -178,6 +178,7 @@ def _swap(library: Library, signal: _Operand, expected: _Value, value: _Value) -
 
 
 _FOR_EVER = 10**14  # nanoseconds: more than a day
+_LONGEST_SLEEP = 50_000_000  # as Python runs its signal handlers only between two sleeps
 
 
 def _wait_for_any(
@@ -201,7 +202,7 @@ def _wait_for_any(
             if (left := deadline - time.monotonic_ns()) <= 0:
                 return None
             with blocked_until(is_over):
-                await_change(words, left)
+                await_change(words, min(left, _LONGEST_SLEEP))
     finally:
         for signal in signals:
             _awaited.remove(signal)

@@ -107,7 +107,7 @@ class KernelWriter(BlockWriter):
         super().write_block(block)
 
     def write_node(self, node: Node) -> None:
-        """Also ends a long basic block, as LLVM's time grows at least with its length squared."""
+        """Writes a node, and ends a long basic block: LLVM's time grows with its length squared."""
         super().write_node(node)
         if self.out.body.block_weight > _HEAVIEST_BLOCK:
             self._stop_if_asked()  # a branch that LLVM cannot remove

@@ -65,7 +65,7 @@ class _Scalariser:
 
 
 class _AddressFinder(_Scalariser):
-    """Also gives loads, stores and probes their affine addresses."""
+    """A scalariser that also gives loads, stores and probes their affine addresses."""
 
     def __init__(self, lds_capacity: int) -> None:
         super().__init__()

@@ -103,7 +103,7 @@ def _in_single_precision(op: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _with_single_result(op: Any, args: Any, kwargs: Any) -> Any:
-    """Unless the caller names a `dtype`."""
+    """Calls an operation for an f32 result, unless the caller names a `dtype`."""
     given = dict(zip((each.name for each in op._schema.arguments), args, strict=False)) | kwargs
     if _is_eligible(args[0]) and given.get("dtype") is None:
         given["dtype"] = torch.float32

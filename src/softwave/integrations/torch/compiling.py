@@ -16,7 +16,7 @@ _UNFUSED = f"torch.compile fuses nothing on the {NAME} device"
 
 
 def bypass_inductor() -> None:
-    """Inductor knows no such device, and would fail with a KeyError."""
+    """Runs this device's graphs uncompiled, as Inductor would fail on it with a KeyError."""
     inductor = torch._TorchCompileInductorWrapper
     original = inductor.__call__
 
@@ -35,7 +35,10 @@ def _is_ours(tensor: Tensor) -> bool:
 
 
 def compile_as_for_cuda() -> None:
-    """Only `fullgraph` makes tracing for Inductor worth its seconds, as that can refuse a model."""
+    """Makes `torch.compile` accept and refuse what it does for a card.
+
+    Only `fullgraph` makes tracing for Inductor worth its seconds, as that can refuse a model.
+    """
     original = torch.compile
 
     @wraps(original)
@@ -56,7 +59,7 @@ def compile_as_for_cuda() -> None:
 
 @cache
 def _show_cuda_to_dynamo() -> None:
-    """It answers for a tensor's device itself, and so would take the branch for the CPU."""
+    """Makes Dynamo report "cuda" for our tensors, or it would take the branch for the CPU."""
     from torch._dynamo.variables import ConstantVariable, TensorVariable
 
     def answer(name: str, value: object) -> None:

@@ -41,14 +41,14 @@ _only_device._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _translated(device: Any) -> Any:
-    """Anything but a name for this device stays as it is."""
+    """Returns the real device for any of its names, and anything else as it is."""
     if isinstance(device, str | torch.device) and is_ours(device):
         return _only_device(device)
     return device
 
 
 def _device(*args: Any, **kwargs: Any) -> torch.device:
-    """A bare index would name the device by its own name."""
+    """Stands in for `torch.device`, where a bare index would give the device's own name."""
     is_index = args and isinstance(args[0], int)
     return torch.device("cuda", *args) if is_index else torch.device(*args, **kwargs)
 
@@ -167,7 +167,7 @@ def _redirect_autocast() -> None:
 
 
 def _redirect_default_device() -> None:
-    """The mode of `set_default_device` goes below ours, so its device would not be translated."""
+    """Translates the device of `set_default_device`, whose mode goes below ours."""
     context = torch.utils._device.DeviceContext
     original = context.__torch_function__
 
@@ -183,7 +183,7 @@ def _redirect_default_device() -> None:
 
 
 def _redirect_custom_operations() -> None:
-    """The user's kernels are called from inside our mode, where it is off."""
+    """Registers the user's CUDA kernels for this device, inside our mode."""
     original = torch.library.Library.impl
 
     def register(
@@ -199,7 +199,7 @@ def _redirect_custom_operations() -> None:
 
 
 def _redirect_fake_tensors() -> None:
-    """`torch.export` models each tensor on the device that it is shown, and would then abort."""
+    """Gives fake tensors the real device, as `torch.export` would abort on "cuda"."""
     original = FakeTensor.__new__
 
     def make(*args: Any, **options: Any) -> Any:

@@ -63,7 +63,7 @@ def _exchange_device(index: int) -> int:
 
 
 def _tensor_type(host_type: Any) -> type:
-    """Such as torch.cuda.FloatTensor."""
+    """Returns a legacy tensor type, such as torch.cuda.FloatTensor."""
 
     class Kind(type):
         def __call__(cls, *args: Any) -> Any:
@@ -87,7 +87,7 @@ def _set_default_type(original: Callable[[Any], None], kind: Any) -> None:
 
 
 def _absent(name: str) -> type:
-    """A class, as annotations and `isinstance` need some of them to be."""
+    """Returns a stand-in that refuses. It is a class, for annotations and `isinstance`."""
 
     def refuse(*_: object, **__: object) -> None:
         raise UnsupportedOperation(f"the {NAME} device has no torch.cuda.{name}")

@@ -36,7 +36,10 @@ _decomposing = _Decomposing()
 
 
 def implements(*names: str) -> Callable[[K], K]:
-    """Names are overloads, as in sum.dim_IntList. The in-place and `out` forms follow from them."""
+    """Registers a kernel for some operations.
+
+    Names are overloads, as in sum.dim_IntList. The in-place and `out` forms follow from them.
+    """
 
     def register(kernel: K) -> K:
         _kernels.update(dict.fromkeys(names, kernel))
@@ -46,7 +49,7 @@ def implements(*names: str) -> Callable[[K], K]:
 
 
 def composite(name: str) -> Callable[[K], K]:
-    """For a function of other operations, through which autograd finds the gradient."""
+    """Registers a function of other operations, through which autograd finds the gradient."""
 
     def register(kernel: K) -> K:
         def checked(*args: Any, **kwargs: Any) -> Any:
@@ -84,7 +87,7 @@ def fit(out: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:
 
 
 def hide_from_compiler(function: Kernel) -> None:
-    """With all that it calls. Dynamo would otherwise trace it, as it does any Python that runs."""
+    """Keeps Dynamo from tracing a function and all that it calls."""
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP
     frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
@@ -109,7 +112,10 @@ def _refuse_layout(layout: str, op: Any, /, *_: object, **__: object) -> None:
 
 @inside_softwave
 def _enter(op: Any, label: str, kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
-    """The operations that a kernel calls in turn are hidden from the user's modes and casts."""
+    """Calls a kernel.
+
+    The operations that a kernel calls in turn are hidden from the user's modes and casts.
+    """
     is_outermost = current_operation.name is None
     try:
         if not is_outermost:
@@ -143,7 +149,7 @@ def _check(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
 
 @cache
 def _preconditions(op: Any) -> tuple[Sequence[Kernel], dict[str, Any]]:
-    """With the arguments' defaults, by name and in order."""
+    """Returns an operation's checks, and its arguments' defaults by name and in order."""
     schema = (overload(op) if isinstance(op, str) else op)._schema
     checks = CHECKS.get(schema.name.removeprefix("aten::").removesuffix("_"), ())
     return checks, {argument.name: argument.default_value for argument in schema.arguments}
@@ -201,7 +207,10 @@ def _in_place(kernel: Kernel, target: Tensor, /, *args: Any, **kwargs: Any) -> T
 
 
 def _decompose(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Some decompositions end in a primitive that is defined by the operation itself."""
+    """Runs an operation as PyTorch's decomposition of it.
+
+    Some decompositions end in a primitive that is defined by the operation itself.
+    """
     outer = _decomposing.ops
     if outer.count(op) >= _DEEPEST_NESTING:
         raise Declined

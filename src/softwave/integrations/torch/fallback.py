@@ -21,7 +21,7 @@ _is_allowed = False
 
 
 class Declined(Exception):
-    """From a kernel that has changed nothing yet. The text says what it lacks: "for bool"."""
+    """Raised by a kernel that has changed nothing. The text says what it lacks: "for bool"."""
 
 
 class UnsupportedOperation(UnsupportedError, NotImplementedError):

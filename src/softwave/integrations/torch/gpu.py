@@ -68,7 +68,8 @@ class TorchGpu:
 
     @property
     def stream(self) -> Stream:
-        return self.current.stream or self.context.stream
+        default = self.context.stream  # which also notes that PyTorch has work on the device
+        return self.current.stream or default
 
     @inside_softwave
     def wait(self, until: Callable[[], object] | None = None) -> None:

@@ -70,7 +70,7 @@ def is_channels_last(x: Tensor) -> bool:
 
 
 def image_like(x: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
-    """With its channels last, if those of x are."""
+    """Returns an empty image, with its channels last if those of x are."""
     order = (0, *range(2, len(shape)), 1) if is_channels_last(x) else range(len(shape))
     return empty(shape, dtype or x.dtype, strides_in_order(shape, order))
 
@@ -96,7 +96,7 @@ def check_target(to: Tensor, *sources: object) -> None:
 
 
 def check_apart(to: Tensor, *sources: object) -> None:
-    """`check_target`, for an operation that cannot work in place either."""
+    """Refuses what `check_target` does, and also an output that overlaps an input."""
     check_target(to, *sources)
     for source in sources:
         if not (isinstance(source, Tensor) and source.numel() and to.numel()):

@@ -237,7 +237,7 @@ def empty_pinned(shape: Sequence[int], dtype: torch.dtype, strides: Sequence[int
 
 def over_array(array: Array) -> Tensor:
     """Returns a tensor that shares an array's memory, and keeps the array alive."""
-    if array._memory.context is not gpu.context:
+    if array._memory.context.device is not gpu.context.device:
         raise ValueError(
             f"the array is not on PyTorch's device, which is {gpu.device!r}: "
             "give its Device to softwave.use_torch before making tensors"

@@ -58,7 +58,7 @@ def is_ours(device: Any) -> bool:
 
 
 def _patch_guard() -> None:
-    """See native/guard.c. It also spares each operation several calls into Python."""
+    """Replaces methods of PyTorch's device guard, for the reason in native/guard.c."""
     kind = int(torch._C._autograd.DeviceType.PrivateUse1)
     core = ctypes.CDLL(torch._C.__file__)
     guards = (ctypes.c_void_p * (kind + 1)).in_dll(
@@ -69,7 +69,7 @@ def _patch_guard() -> None:
 
 
 def _new_storage(cls: type, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch would ask the allocator that it has not got, and crash."""
+    """Makes a storage. For this device PyTorch would ask an allocator that it lacks, and crash."""
     if not is_ours(kwargs.get("device")):
         return torch._C.StorageBase.__new__(cls, *args, **kwargs)
     if args and not isinstance(args[0], int):
@@ -96,7 +96,7 @@ class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
 
 
 class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc, valid-type]
-    """One for this device keeps its state on the host, and seeds each kernel from it."""
+    """Stands in for `torch.Generator`. Ours keeps its state on the host, and seeds each kernel."""
 
     def __new__(cls, device: Any = "cpu") -> Any:
         if not is_ours(device):
@@ -148,7 +148,10 @@ def _patch_record_stream() -> None:
 
 
 def _patch_backward() -> None:
-    """On a card each step runs on the stream of its forward step. Here those wait for the pass."""
+    """Orders a backward pass with the streams of its forward pass.
+
+    On a card each step runs on the stream of its forward step. Here those wait for the pass.
+    """
     engine = torch.autograd._engine_run_backward
 
     def run_here(*args: Any, **options: Any) -> Any:
@@ -173,7 +176,7 @@ def _patch_backward() -> None:
 
 
 def _patch_printing() -> None:
-    """Choosing the number of digits would otherwise compile a dozen kernels."""
+    """Prints tensors from a host copy, as choosing the digits would compile a dozen kernels."""
     original = torch._tensor_str._tensor_str
 
     def format_copy(tensor: Tensor, indent: int) -> Any:
@@ -184,7 +187,7 @@ def _patch_printing() -> None:
 
 
 def _patch_profiler() -> None:
-    """Asked for a GPU's times, it would print a C++ stack for each operation."""
+    """Limits `torch.profiler` to the host, or it would print a C++ stack for each operation."""
     profile = torch.autograd.profiler.profile
     original = profile.__init__
 

@@ -31,7 +31,10 @@ def _fields() -> tuple[int, ...]:
 
 
 def swap_memory(storage: Any, other: Any) -> None:
-    """Both come from `storage_at`, so neither has a deleter that knows its address."""
+    """Exchanges two storages' memory.
+
+    Both come from `storage_at`, so neither has a deleter that knows its address.
+    """
     ours, theirs = _Words.from_address(storage._cdata), _Words.from_address(other._cdata)
     for field in _fields():
         ours[field], theirs[field] = theirs[field], ours[field]

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import FrameType
 from typing import Any
 
 _own = threading.local()
@@ -26,13 +25,19 @@ class _Entered:
 
 
 def enter_in_new_threads(make: Callable[[], AbstractContextManager[object]]) -> None:
-    """A profile function is Python's one public hook into the start of a thread."""
-    earlier = threading.getprofile()
+    """Hooks the start of each thread by its profile and trace functions, which it then hands back.
 
-    def at_start(frame: FrameType, event: Any, argument: object) -> None:
-        _own.context = _Entered(make())
-        sys.setprofile(earlier)
-        if earlier:
-            earlier(frame, event, argument)
+    Either is enough, so a profiler or a debugger may later take the other for itself.
+    """
 
-    threading.setprofile(at_start)
+    def hook(earlier: Any, install: Callable[[Any], None]) -> Callable[..., Any]:
+        def at_start(*event: object) -> Any:
+            if not hasattr(_own, "context"):
+                _own.context = _Entered(make())
+            install(earlier)
+            return earlier and earlier(*event)
+
+        return at_start
+
+    threading.setprofile(hook(threading.getprofile(), sys.setprofile))
+    threading.settrace(hook(threading.gettrace(), sys.settrace))

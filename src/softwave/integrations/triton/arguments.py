@@ -52,7 +52,8 @@ class Value(NamedTuple):
         return str(device.type)
 
     def require_device(self, context: Context) -> None:
-        if isinstance(array := self._tensor(), Array) and array._memory.context is not context:
+        array = self._tensor()
+        if isinstance(array, Array) and array._memory.context.device is not context.device:
             raise self._misfit("is an array of another Device; give that to softwave.use_triton")
 
     def storage(self) -> range | None:

@@ -86,7 +86,7 @@ class Launcher:
         if "softwave" in places:
             from softwave.integrations.torch.gpu import gpu
 
-            if is_queued := is_queued and gpu.context is context:
+            if is_queued := is_queued and gpu.context.device is context.device:
                 stream = gpu.stream
             else:
                 gpu.wait(gpu.stream.synchronize)

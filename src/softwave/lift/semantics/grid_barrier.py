@@ -31,7 +31,10 @@ _ARRIVAL = Atomic(Outlined("arrive_at_grid_barrier", (U32, U32), [U32], _count_i
 
 
 def _address(wave: Wave, inst: Instruction) -> Value:
-    """Only a cooperative launch has barriers; in any other, using one is a fault at 0."""
+    """Returns the barrier's address.
+
+    Only a cooperative launch has barriers; in any other, using one is a fault at 0.
+    """
     offset = PACKET.size + barriers_offset(wave.kernel)
     if offset >= wave.builder.function.facts.size:
         return wave.const(U64, 0)

@@ -130,6 +130,6 @@ def _scatterer(lanes: int) -> Outlined:
 
 @instruction("ds_permute_b32")
 def _push(wave: Wave, inst: Instruction) -> None:
-    """Of several lanes that send to one, the highest wins."""
+    """Sends each lane's value to another. Of several lanes that send to one, the highest wins."""
     target = select(wave.active, addressed_lane(wave, inst), -1)
     wave.write(inst.dst, _scatterer(wave.size)(wave.read(inst.src[0]), target))

@@ -145,7 +145,10 @@ class _Element:
         self.layout = _FormatFields(self.code)
 
     def loaded(self, channels: list[Value]) -> list[Value]:
-        """On RDNA 3 and 4, a format's channels repeat, or are 0 past its end in a typed load."""
+        """Returns the channels of a load.
+
+        On RDNA 3 and 4, a format's channels repeat, or are 0 past its end in a typed load.
+        """
         if not self.wave.gpu.features.buffer_format_quirks:
             return channels
         pairs = list(zip(channels, self.layout.widths, strict=True))

@@ -27,7 +27,7 @@ class Process(NamedTuple):
 
     @property
     def program(self) -> tuple[str | None, ...]:
-        """Its name and rank, without the arguments, which may hold a temporary path."""
+        """The program's name and rank, without the arguments, which may hold a temporary path."""
         return (*map(os.path.basename, self.command[:1]), *self.rank)
 
 

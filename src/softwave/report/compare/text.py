@@ -32,7 +32,7 @@ def difference_text(search: Search, difference: Difference) -> str:
     if view and found:
         rows += [("buffer", _route(view)), ("element", _element(view, found))]
         for run, value, kept in zip(search.runs, found.values, found.kept, strict=True):
-            rows.append((run.name, _value(value, view) + " (unchanged)" * kept))
+            rows.append((run.name, _value(value, view) + (" (unchanged)" if kept else "")))
         if found.allowed is not None and np.isfinite(found.allowed):
             rows.append(("tolerance", f"{found.allowed:.2g}"))
         rows.append(("in all", f"{_counted(found.count_of_all, 'value')} of this buffer"))
@@ -144,7 +144,7 @@ def _dispatch(dispatch: Dispatch) -> str:
 
 def _argument(dispatch: Dispatch, index: int) -> str:
     name = dispatch.parameters[index].name
-    return f"argument {index + 1}" + f" ({name})" * bool(name)
+    return f"argument {index + 1}" + (f" ({name})" if name else "")
 
 
 def _route(view: View) -> str:

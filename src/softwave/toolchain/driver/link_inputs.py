@@ -6,13 +6,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from softwave.codeobject.elf import ELF_MAGIC
 from softwave.toolchain.clang.includes import named_paths, variable_folders
 from softwave.toolchain.dependencies import FileSearch, Inputs
 
 _SPELLINGS = {"--library-path": "-L", "--library": "-l", "--script": "-T"}
 _WRITES = ("-o", "-Map", "--Map", "--dependency-file", "--out-implib")
 _THIN_ARCHIVE = b"!<thin>\n"
-_BINARY = (b"\x7fELF", b"!<arch>\n", _THIN_ARCHIVE, b"BC\xc0\xde")
+_BINARY = (ELF_MAGIC, b"!<arch>\n", _THIN_ARCHIVE, b"BC\xc0\xde")
 _MOST_SCRIPT_BYTES = 1 << 20
 
 

@@ -107,7 +107,7 @@ def _hip_name(name: str) -> str | None:
     if prefix in ("CUDA_", "CU_") and not name.startswith(("CUDA_ERROR_", "CU_STREAM", "CU_EVENT")):
         return None
     # CUstream is hipStream_t, but cuStream and cudaStream are popular names for variables.
-    return _by_letters().get(_letters(guess) + "t" * (prefix == "CU"))
+    return _by_letters().get(_letters(guess) + ("t" if prefix == "CU" else ""))
 
 
 def _letters(name: str) -> str:

@@ -89,7 +89,10 @@ def embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int = -1,
 ) -> tuple[Tensor, ...]:
-    """Only the first result is for the caller; the others would serve a backward kernel."""
+    """Reduces bags of embeddings.
+
+    Only the first result is for the caller; the others would serve a backward kernel.
+    """
     count = len(offsets) - include_last_offset
     bags = torch.searchsorted(offsets, torch.arange(len(indices), device=table.device), right=True)
     bags = bags.masked_fill(indices == padding_idx, 0)  # bag 0 takes what is left out

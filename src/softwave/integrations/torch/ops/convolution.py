@@ -43,7 +43,7 @@ def _window(*fields: Sizes) -> Window:
 
 
 def patches(x: Tensor, window: Window, places: Sizes | None = None) -> Tensor:
-    """As images, channels by taps, and places of the window."""
+    """Returns the im2col matrix. Its axes are images, channels by taps, and window places."""
     places = places or window.output_sizes(x.shape[2:])
     if min(places) < 1:
         raise RuntimeError(f"a window of {window.sizes} does not fit in {list(x.shape[2:])}")
@@ -88,7 +88,7 @@ def overlaid(columns: Tensor, window: Window, plane: Sizes, places: Sizes) -> Te
 
 
 def _grouped(x: Tensor, groups: int) -> Tensor:
-    """As images, groups, a group's channels, and pixels."""
+    """Reshapes a tensor to images, groups, a group's channels, and pixels."""
     return x.reshape(len(x), groups, x.shape[1] // groups, prod(x.shape[2:]))
 
 

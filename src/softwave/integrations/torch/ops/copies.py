@@ -52,7 +52,7 @@ def copy_from(source: Tensor, to: Tensor, non_blocking: bool = False) -> Tensor:
 
 
 def _is_verbatim(to: Tensor, source: Tensor) -> bool:
-    """Whether one run of bytes does it."""
+    """Whether a copy is of one contiguous range of bytes, with no conversion."""
     return bool(
         to.dtype == source.dtype
         and to.shape == source.shape
@@ -66,7 +66,7 @@ def _is_verbatim(to: Tensor, source: Tensor) -> bool:
 
 
 def copy(to: Tensor, source: Tensor) -> Tensor:
-    """Within the device."""
+    """Copies a tensor within the device."""
     conjugates, negates = to.is_conj() != source.is_conj(), to.is_neg() != source.is_neg()
     if _is_verbatim(to, source):
         if to.data_ptr() != source.data_ptr():
@@ -74,7 +74,8 @@ def copy(to: Tensor, source: Tensor) -> Tensor:
     elif to.dtype == source.dtype and not (conjugates or negates):
         each("copy", "y = x;", to.shape, None, y=Out(to), x=source)
     else:
-        value = f"{'negative' * negates}({'conjugate' * conjugates}(x))"
+        value = "conjugate(x)" if conjugates else "x"
+        value = f"negative({value})" if negates else value
         each(
             "convert",
             f"y = convert<decltype(y)>({value});",

@@ -106,7 +106,10 @@ def inverse(a: Tensor, check_errors: bool = False) -> tuple[Tensor, Tensor]:
 
 
 def _determinant_factors(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """PyTorch's gradient takes the factors of a contiguous matrix to be those of its transpose."""
+    """Returns the LU factors for a determinant.
+
+    PyTorch's gradient takes the factors of a contiguous matrix to be those of its transpose.
+    """
     square = _working_copy(a)
     lu, pivots, _ = lu_factor(square.mT if a.is_contiguous() else square)
     diagonal, unmoved = lu.diagonal(0, -2, -1), torch.arange(1, a.shape[-1] + 1, device=a.device)
@@ -149,7 +152,7 @@ def cholesky_inverse(factor: Tensor, upper: bool = False) -> Tensor:
 
 @implements("linalg_qr")
 def qr(a: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """By Householder's reflections, with LAPACK's signs."""
+    """Computes the QR factorisation by Householder's reflections, with LAPACK's signs."""
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"mode must be reduced, complete or r, not {mode!r}")
     r, (rows, columns) = _working_copy(a, is_square=False), a.shape[-2:]

@@ -79,7 +79,10 @@ class Selection(NamedTuple):
         return y
 
     def write(self, tensor: Tensor, values: Any, how: str | None = None) -> Tensor:
-        """`values` is a number or an operand. `how` joins them with what is there, atomically."""
+        """Writes to the selected elements.
+
+        `values` is a number or an operand. `how` joins them with what is there, atomically.
+        """
         check_target(tensor)
         if not isinstance(values, Tensor | Given):
             values = fill(empty((), tensor.dtype), values)
@@ -165,7 +168,7 @@ class Selection(NamedTuple):
 
 
 def _by_indices(x: Tensor, indices: Sequence[Tensor | None]) -> Selection:
-    """NumPy's advanced indexing."""
+    """Selects elements as NumPy's advanced indexing does."""
     found: dict[int, Tensor] = {}
     axis = 0
     for index in indices:
@@ -206,7 +209,7 @@ def _by_indices(x: Tensor, indices: Sequence[Tensor | None]) -> Selection:
 
 
 def _slices(x: Tensor, dim: int, index: Tensor) -> Selection:
-    """Whole slices across one dimension."""
+    """Selects whole slices across one dimension."""
     if index.dim() > 1:
         raise IndexError("the index is supposed to be a vector")
     dim, axes = wrapped(dim, x.dim()), range(x.dim())
@@ -218,7 +221,7 @@ def _slices(x: Tensor, dim: int, index: Tensor) -> Selection:
 
 
 def _elements(x: Tensor, dim: int, index: Tensor) -> Selection:
-    """For each element of the index, the one that it names along a dimension."""
+    """Selects, for each element of the index, the one that it names along a dimension."""
     dim = wrapped(dim, x.dim())
     if index.numel():
         _check_covers(x, index, dim)
@@ -356,7 +359,10 @@ def embedding_backward(
 
 @implements("embedding_renorm_")
 def limit_norms(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
-    """A row that is named twice is given the same values twice."""
+    """Scales rows down to a largest norm.
+
+    A row that is named twice is given the same values twice.
+    """
     named = indices.reshape(-1)
     rows = table[named]
     norms = torch.linalg.vector_norm(rows, norm_type, 1, keepdim=True)

@@ -30,7 +30,10 @@ def _two_sums(term: str) -> Fold:
 
 
 class _Normalisation:
-    """Statistics are taken over some axes, and the weight and the bias are shared over others."""
+    """A normalisation layer of any kind.
+
+    Statistics are taken over some axes, and the weight and the bias are shared over others.
+    """
 
     def __init__(self, x: Tensor, axes: Sequence[int], shared_axes: Sequence[int]) -> None:
         floats_only(x)
@@ -60,7 +63,7 @@ class _Normalisation:
         bias: Tensor | None,
         eps: float | None = None,
     ) -> Tensor:
-        """With `eps`, the statistics are a running mean and variance."""
+        """Normalises the input. With `eps`, the statistics are a running mean and variance."""
         y, x = like(self._x), self._x
         spread = self.over.spread if eps is None else lambda values: self._parameter(values, 0)
         factor = "scale" if eps is None else "rsqrt(scale + eps)"
@@ -88,7 +91,7 @@ class _Normalisation:
         wanted: Sequence[bool],
         is_fixed: bool = False,
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-        """For the input, the weight and the bias. Fixed statistics do not depend on the input."""
+        """Returns the gradients for the input, the weight and the bias."""
         x, over, shared = self._x, self.over, self._shared
         for_x = for_weight = for_bias = None
         known = {"grad": grad.reshape(x.shape)}

@@ -92,7 +92,10 @@ class _Pointwise:
         self._on_cpu(signatures, **{self._out or "": torch.empty(0, dtype=dtype, device="cpu")})
 
     def _on_cpu(self, signatures: tuple[Any, ...], **out: Tensor) -> tuple[list[Any], Tensor]:
-        """The CPU's kernel knows the result's type and what to refuse. It is shown only ones."""
+        """Tries the operation on the CPU.
+
+        The CPU's kernel knows the result's type and what to refuse. It is shown only ones.
+        """
         named = dict(zip(self._defaults, map(_stand_in, signatures), strict=True))
         late = {
             a.name: named[a.name] for a in self._schema.arguments if a.kwarg_only and not a.is_out
@@ -130,7 +133,10 @@ def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _is_ours(name: str, schema: Any) -> bool:
-    """TorchScript's own overloads have no kernels, and autograd must see through composite ones."""
+    """Whether an overload should get a generated kernel.
+
+    TorchScript's own overloads have no kernels, and autograd must see through composite ones.
+    """
     full = f"aten::{name}"
     return (
         torch._C._dispatch_has_kernel(full)

@@ -133,7 +133,10 @@ def _sliding_backward(
     ceil_mode: bool,
     indices: Tensor,
 ) -> Tensor:
-    """Each pixel asks the windows that cover it, so that the sums repeat exactly."""
+    """Computes a pooling's gradient.
+
+    Each pixel asks the windows that cover it, so that the sums repeat exactly.
+    """
     first, for_x = x.dim() - axes, like(x)
     operands: dict[str, Any] = {
         name: At(array, (*array.stride()[:first], *[0] * axes))

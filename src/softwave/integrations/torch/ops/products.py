@@ -40,7 +40,7 @@ def _matrix(x: Tensor, shape: tuple[int, ...] | None = None) -> Matrix:
 
 
 def _plain(x: Tensor) -> Tensor:
-    """PyTorch leaves it to these kernels to resolve a lazy conjugate."""
+    """Resolves a lazy conjugate, which PyTorch leaves to these kernels."""
     return x.resolve_conj() if x.is_conj() else x
 
 

@@ -59,7 +59,7 @@ def _geometry(
 
 
 class Reduction:
-    """Of one tensor. No dimensions mean all of them."""
+    """A reduction of one tensor. No dimensions mean all of them."""
 
     def __init__(self, x: Tensor, dim: Dims = None, keepdim: bool = False) -> None:
         dims = (dim,) if isinstance(dim, int) else tuple(dim or range(x.dim()))
@@ -104,7 +104,7 @@ def summed_type(x: Tensor, dtype: torch.dtype | None) -> torch.dtype:
 
 
 def _rounded(x: Tensor, dtype: torch.dtype | None) -> Tensor:
-    """Terms take the result's type first, which matters only if that is narrow."""
+    """Converts terms to the result's type first, which matters only if that is narrow."""
     return converted(x, dtype) if dtype and dtype is not widened(dtype) else x
 
 
@@ -155,7 +155,7 @@ def extremes(x: Tensor, dim: Dims = None, keepdim: bool = False) -> tuple[Tensor
 def _locate(
     is_largest: bool, x: Tensor, dim: int | None = None, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """A NaN wins, and of equal elements the first."""
+    """Finds an extreme and its index. A NaN wins, and of equal elements the first."""
     reduction = Reduction(x, dim, keepdim)
     reduction.refuse_if_empty()
     sizes = [size if axis in reduction.axes else 1 for axis, size in enumerate(x.shape)]

@@ -67,7 +67,7 @@ _REPLICATED = "tap(clamped(at - before, 0l, length - 1), 1);"
 
 
 class Map(NamedTuple):
-    """Of one axis."""
+    """The mapping from output to input positions along one axis."""
 
     taps: str
     places: int
@@ -94,7 +94,10 @@ def _forward(name: str, x: Tensor, maps: Sequence[Map]) -> Tensor:
 
 
 def _backward(name: str, grad: Tensor, plane: Sizes, maps: Sequence[Map]) -> Tensor:
-    """A card's sums repeat exactly for some of these, and for all when PyTorch is asked."""
+    """Computes a resampling's gradient.
+
+    A card's sums repeat exactly for some of these, and for all when PyTorch is asked.
+    """
     in_order = "nearest" in name or "pool" in name or torch.are_deterministic_algorithms_enabled()
     sums = grad
     for axis, (taps, places, values) in enumerate(maps, grad.dim() - len(maps)):

@@ -57,7 +57,7 @@ def log_cumulative_sum(x: Tensor, dim: int) -> Tensor:
 
 
 def _running_extreme(symbol: str, x: Tensor, values: Tensor, indices: Tensor, dim: int) -> None:
-    """A NaN wins, and of equal elements the last."""
+    """Computes a cumulative extreme. A NaN wins, and of equal elements the last."""
     real_only(x)
     best, places = x.contiguous(), empty(x.shape, torch.int64)
     at = coordinate(wrapped(dim, x.dim()), x.dim())

@@ -41,7 +41,7 @@ def arange(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
 def _spaced(
     name: str, text: str, start: Any, end: Any, steps: int, out: Tensor, **more: Any
 ) -> Tensor:
-    """Each half counts from its own end, so that both are exact."""
+    """Fills in evenly spaced values. Each half counts from its own end, so that both are exact."""
     if steps < 0:
         raise RuntimeError("number of steps must be non-negative")
     point = "(at < real(count) / 2 ? start + step * T(at) : end - step * (count - T(at + 1)))"

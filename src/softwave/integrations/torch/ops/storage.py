@@ -29,7 +29,10 @@ for _name in _METADATA.split():
 
 @composite("_has_compatible_shallow_copy_type")
 def may_replace_data(tensor: Tensor, other: Tensor) -> bool:
-    """Otherwise `Module.to` makes new parameters, unties weights and strands optimisers."""
+    """Lets a parameter's data move to this device in place.
+
+    Otherwise `Module.to` makes new parameters, unties weights and strands optimisers.
+    """
     keys = map(torch._C._dispatch_keys, (tensor, other))
     return all(each.has(_KEY) or each.has(torch._C.DispatchKey.CPU) for each in keys)
 

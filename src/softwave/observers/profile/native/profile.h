@@ -101,7 +101,7 @@ struct request {
   const struct hostcall_buffer *hostcall_buffer;  // the kernel's, if it has one
 };
 
-// Of a region: consecutive instructions of a basic block that run with one EXEC.
+// The counts of a region: consecutive instructions of a basic block that run with one EXEC.
 struct region_counts {
   uint64_t executions, lanes, splits;
 };
