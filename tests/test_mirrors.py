@@ -38,9 +38,9 @@ MIRRORS = {
         "bounds": "backends.cpu.native_library:Bounds",
         "group": "backends.cpu.native_library:Group...",
         "budget": "backends.cpu.native_library:Budget",
-        "launch": "backends.cpu.native_library:Launch",
-        "device": "backends.cpu.native_library:Device...",
-        "marker": "backends.cpu.native_library:Marker...",
+        "launch": "backends.cpu.native_library:NativeLaunch",
+        "device": "backends.cpu.native_library:NativeDevice...",
+        "marker": "backends.cpu.native_library:NativeMarker...",
     },
     "backends/cpu/native/probes.h": {"watcher": "backends.cpu.queue:Watcher"},
     "backends/cpu/native/counters.c": {
@@ -50,16 +50,16 @@ MIRRORS = {
     CHECK: {
         "party": "observers.check.library:Party",
         "finding": "observers.check.library:Detection",
-        "operation": "observers.check.library:Operation",
-        "region": "observers.check.library:Region",
+        "operation": "observers.check.library:QueuedOperation",
+        "region": "observers.check.library:ShadowedRegion",
     },
     "observers/check/native/deadlock.c": {"waiter": "observers.check.library:Waiter"},
     PROFILE: {
         "cache": "observers.profile.library:_Cache",
         "chip": "observers.profile.library:_Chip",
         "site": "observers.profile.library:_Site",
-        "code": "observers.profile.library:Code",
-        "request": "observers.profile.library:Request",
+        "code": "observers.profile.library:ProfiledCode",
+        "request": "observers.profile.library:WatchRequest",
         "device_time": "observers.clock.counters:DeviceTime",
         "span": "analysis.outcomes:_SPAN",
     },
@@ -76,7 +76,7 @@ MIRRORS = {
 }
 ENUMERATIONS = {
     CPU: [
-        "backends.cpu.native_library:Outcome",
+        "backends.cpu.native_library:GroupOutcome",
         "backends.faults:FaultKind",
         "ir.attributes:Space",
     ],

@@ -9,7 +9,7 @@ import pytest
 
 import softwave
 from softwave.targets import find_gpu
-from softwave.timing.transfers import Side, Transfer
+from softwave.timing.transfers import Side, TimedTransfer
 
 HERE = Path(__file__).parent
 MODEL = ("--gpu", "mi300x", "--clock", "model")
@@ -106,7 +106,7 @@ def test_hsa_timestamps(run_hip):
     _, start, end, _ = stamps = list(map(int, result.stdout.split()))
     assert stamps == sorted(stamps)
     host = Side(None, pageable=True)
-    assert end - start == Transfer(find_gpu("mi300x"), 1 << 20, host, host).work().nanoseconds
+    assert end - start == TimedTransfer(find_gpu("mi300x"), 1 << 20, host, host).work().nanoseconds
 
 
 def test_python_and_triton(softwave_cli):

@@ -6,7 +6,7 @@ import pytest
 
 from softwave.targets import PRODUCTS, find_gpu
 from softwave.timing.timeline import Timeline, Work
-from softwave.timing.transfers import Side, Transfer
+from softwave.timing.transfers import Side, TimedTransfer
 
 GIB = 1 << 30
 PINNED, PAGEABLE, FIRST, SECOND = Side(None), Side(None, pageable=True), Side(0), Side(1)
@@ -18,7 +18,7 @@ def spans(*works, ready=0):
 
 
 def copy(gpu, source, to, size=GIB):
-    return Transfer(find_gpu(gpu), size, source, to).work()
+    return TimedTransfer(find_gpu(gpu), size, source, to).work()
 
 
 @pytest.mark.parametrize(
@@ -43,8 +43,8 @@ def test_a_pinned_copy_nearly_fills_pcie(gpu, peak):
 
 @pytest.mark.parametrize("gpu", PRODUCTS, ids=lambda gpu: gpu.target)
 def test_nearer_memory_is_faster(gpu):
-    works = [Transfer(gpu, GIB, None, FIRST).work()]
-    works += [Transfer(gpu, GIB, source, FIRST).work() for source in (FIRST, PINNED, PAGEABLE)]
+    works = [TimedTransfer(gpu, GIB, None, FIRST).work()]
+    works += [TimedTransfer(gpu, GIB, source, FIRST).work() for source in (FIRST, PINNED, PAGEABLE)]
     times = [work.nanoseconds for work in works]
     assert times == sorted(set(times))
 

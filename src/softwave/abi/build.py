@@ -32,7 +32,7 @@ class Export(NamedTuple):
     per_thread: bool = False
 
 
-class Library(NamedTuple):
+class SharedLibrary(NamedTuple):
     name: str  # such as libamdhip64.so, which is also made, as a copy of the newest version
     majors: tuple[int, ...]
     exports: Sequence[Export]
@@ -69,7 +69,9 @@ def version_script(symbol_versions: Mapping[str, Sequence[str]]) -> str:
     )
 
 
-def compile_libraries(libraries: Sequence[Library], out: Path, compiler: Sequence[str]) -> None:
+def compile_libraries(
+    libraries: Sequence[SharedLibrary], out: Path, compiler: Sequence[str]
+) -> None:
     def compile_library(soname: str, *arguments: str | Path) -> None:
         output = ("-o", out / soname, f"-Wl,-soname,{soname}")
         subprocess.run([*compiler, *_FLAGS, f"-I{_NATIVE}", *arguments, *output], check=True)

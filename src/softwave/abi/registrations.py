@@ -15,27 +15,27 @@ class _FatBinary(Structure):
     _fields_ = fields("pointer next, container, symbols; unsigned loaded")
 
 
-class Symbol(NamedTuple):
+class RegisteredSymbol(NamedTuple):
     fat_binary: int  # the handle that the program was given
     host_address: int
     name: str
     managed_bytes: int
 
 
-def _symbol(address: int) -> Symbol:
+def _symbol(address: int) -> RegisteredSymbol:
     raw = _Symbol.from_address(address)
     name = ctypes.string_at(raw.name).decode(errors="replace")
-    return Symbol(raw.owner, raw.host_address, name, raw.managed_bytes)
+    return RegisteredSymbol(raw.owner, raw.host_address, name, raw.managed_bytes)
 
 
-def find_symbol(host_address: int) -> Symbol | None:
+def find_symbol(host_address: int) -> RegisteredSymbol | None:
     find = ctypes.CDLL(BRIDGE).softwave_find_symbol
     find.restype = ctypes.c_size_t
     address = find(ctypes.c_size_t(host_address))
     return _symbol(address) if address else None
 
 
-def managed_variables() -> list[Symbol]:
+def managed_variables() -> list[RegisteredSymbol]:
     list_managed = ctypes.CDLL(BRIDGE).softwave_list_managed
     room = list_managed(None, ctypes.c_size_t(0))
     addresses = (ctypes.c_size_t * room)()

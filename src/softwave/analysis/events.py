@@ -36,7 +36,7 @@ class NewCode(_Event, tag="code"):
     source: SourceText | None  # if it was compiled from a string
 
 
-class Launch(_Event, tag="launch"):
+class LaunchEvent(_Event, tag="launch"):
     queue: int
     number: int
     code: int
@@ -46,7 +46,7 @@ class Launch(_Event, tag="launch"):
     scratch_bytes: int
 
 
-class Copy(_Event, tag="copy"):
+class CopyEvent(_Event, tag="copy"):
     queue: int
     size: int
     mapping: Mapping | None
@@ -54,7 +54,7 @@ class Copy(_Event, tag="copy"):
     to: Side
 
 
-class Fill(_Event, tag="fill"):
+class FillEvent(_Event, tag="fill"):
     queue: int
     size: int
     to: Side
@@ -80,7 +80,7 @@ class HostWait(_Event, tag="await"):
     number: int  # of a queue or a marker
 
 
-class ApiCall(_Event, tag="call"):
+class CallEvent(_Event, tag="call"):
     """A call of a C library. It is written on return, and so after the events within it."""
 
     name: str
@@ -92,8 +92,8 @@ class Roctx(_Event, tag="roctx"):
     result: int | None
 
 
-_QueueEvent = NewQueue | Launch | Copy | Fill | Mark | QueueWait
-Event = _QueueEvent | NewCode | OperationName | HostWait | ApiCall | Roctx
+_QueueEvent = NewQueue | LaunchEvent | CopyEvent | FillEvent | Mark | QueueWait
+Event = _QueueEvent | NewCode | OperationName | HostWait | CallEvent | Roctx
 
 
 class JournalEntry(NamedTuple):

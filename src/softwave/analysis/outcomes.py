@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from softwave.record.probes import Probes
     from softwave.targets import Gpu
     from softwave.timing.prediction import Prediction
-    from softwave.timing.transfers import Transfer
+    from softwave.timing.transfers import TimedTransfer
 
 _SPAN = struct.Struct("<QQQ")
 
@@ -163,7 +163,7 @@ class Predictor:
             last.outcomes[warmth] = kernel.outcome(reader, shape, last.measurement, warmth)
         return last.outcomes[warmth]
 
-    def transfer(self, transfer: Transfer) -> Work:
+    def transfer(self, transfer: TimedTransfer) -> Work:
         """Predicts a copy or fill, whose bytes go through the caches of each device it touches."""
         for side in (transfer.source, transfer.to):
             if side and side.device is not None:

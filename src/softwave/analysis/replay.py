@@ -16,7 +16,7 @@ from softwave.analysis.sources import Sources
 from softwave.record.run import CallRecord, DispatchRecord, MappedItem, RangeRecord, TransferRecord
 from softwave.targets import Gpu, find_gpu
 from softwave.timing.timeline import CALL_NS, HostThreads, Timeline, Work
-from softwave.timing.transfers import Transfer
+from softwave.timing.transfers import TimedTransfer
 
 if TYPE_CHECKING:
     from softwave.analysis.journals import ProcessJournal
@@ -75,7 +75,9 @@ class ProcessReplay:
         self._ends: dict[int, int] = defaultdict(int)  # of queues and markers
         self._predictor = Predictor(run.kernels)
         self._streams: dict[int, _Stream] = {}  # by queue
-        launches = (each.event for each in self._entries if isinstance(each.event, events.Launch))
+        launches = (
+            each.event for each in self._entries if isinstance(each.event, events.LaunchEvent)
+        )
         code_of = {launch.number: launch.code for launch in launches}
         self._results = NativeResults()
         self._results.read(journal.results, code_of)
@@ -98,7 +100,7 @@ class ProcessReplay:
             self._apply(thread, event)
             if not call:
                 last_ns = max(last_ns, host.leave(thread, end))
-            elif isinstance(event, events.ApiCall):
+            elif isinstance(event, events.CallEvent):
                 closed = self._open_calls.pop(thread)
                 closed.end_ns = host.leave(thread, end, CALL_NS)
                 last_ns = max(last_ns, closed.end_ns)
@@ -114,11 +116,11 @@ class ProcessReplay:
     def _apply(self, thread: int, event: events.Event) -> None:
         ends = self._ends
         match event:
-            case events.ApiCall():
+            case events.CallEvent():
                 pass
-            case events.Launch():
+            case events.LaunchEvent():
                 self._launch(thread, event)
-            case events.Copy() | events.Fill():
+            case events.CopyEvent() | events.FillEvent():
                 self._transfer(thread, event)
             case events.OperationName():
                 self._operations[thread] = event.name
@@ -159,7 +161,7 @@ class ProcessReplay:
             predicted_ns=work.nanoseconds,
         )
 
-    def _launch(self, thread: int, launch: events.Launch) -> None:
+    def _launch(self, thread: int, launch: events.LaunchEvent) -> None:
         if not (result := self._results.by_dispatch.get(launch.number)):
             self._run.lost_dispatches += 1
             return
@@ -190,12 +192,12 @@ class ProcessReplay:
             )
         )
 
-    def _transfer(self, thread: int, event: events.Copy | events.Fill) -> None:
+    def _transfer(self, thread: int, event: events.CopyEvent | events.FillEvent) -> None:
         source, mapping = None, None
-        if isinstance(event, events.Copy):
+        if isinstance(event, events.CopyEvent):
             source, mapping = event.source, event.mapping
         gpu = self._streams[event.queue].gpu
-        work = self._predictor.transfer(Transfer(gpu, event.size, source, event.to))
+        work = self._predictor.transfer(TimedTransfer(gpu, event.size, source, event.to))
         self._run.transfers.append(
             TransferRecord(
                 kind="copy" if source else "fill",
@@ -230,7 +232,7 @@ def _with_calls(
     calls: dict[int, _Call] = {}  # the next of each thread
     paired = []
     for entry in reversed(entries):
-        if isinstance(entry.event, events.ApiCall):
+        if isinstance(entry.event, events.CallEvent):
             calls[entry.thread] = _Call(entry.event.name, entry.start)
         call = calls.get(entry.thread)
         paired.append((entry, call if call and call.start <= entry.start else None))

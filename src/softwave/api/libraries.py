@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 
-from softwave.abi.build import Export, Library, compile_libraries
+from softwave.abi.build import Export, SharedLibrary, compile_libraries
 from softwave.abi.entries import ENTRIES
 from softwave.api import hip, hsa
 from softwave.api.hip.status import Status
@@ -48,16 +48,16 @@ def _left_to_python(versions: dict[str, list[str]], c_text: str) -> list[str]:
     return [name for names in versions.values() for name in names if name not in in_c]
 
 
-def _hsa_library() -> Library:
+def _hsa_library() -> SharedLibrary:
     versions = symbol_versions("hsa/exports.txt")
     c_text = f"{_status_table(HsaStatus)}\n{(_HERE / 'native/hsa.c').read_text()}"
     names = {*_left_to_python(versions, c_text), *re.findall(r"\blist_\w+", c_text)}
     unsupported = ENTRIES["unsupported_in_hsa"]
     exports = [Export(name, ENTRIES.get(name, unsupported)) for name in sorted(names)]
-    return Library("libhsa-runtime64.so", (1,), exports, versions, c_text)
+    return SharedLibrary("libhsa-runtime64.so", (1,), exports, versions, c_text)
 
 
-def libraries() -> list[Library]:
+def libraries() -> list[SharedLibrary]:
     for package in (hip, hsa):
         for area in pkgutil.iter_modules(package.__path__):
             import_module(f"{package.__name__}.{area.name}")
@@ -67,12 +67,12 @@ def libraries() -> list[Library]:
     names = _left_to_python(versions, c_text)
     exports = [_hip_export(name) for name in (*names, "unload_fat_binary")]
     return [
-        Library("libamdhip64.so", HIP_MAJORS, exports, versions, c_text),
+        SharedLibrary("libamdhip64.so", HIP_MAJORS, exports, versions, c_text),
         _hsa_library(),
-        Library("libhiprtc.so", HIP_MAJORS, hiprtc),
-        Library("libroctx64.so", (4,), roctx),
-        Library("libroctracer64.so", (4,), roctx),
-        Library("librocprofiler-sdk-roctx.so", (0, 1), roctx),
+        SharedLibrary("libhiprtc.so", HIP_MAJORS, hiprtc),
+        SharedLibrary("libroctx64.so", (4,), roctx),
+        SharedLibrary("libroctracer64.so", (4,), roctx),
+        SharedLibrary("librocprofiler-sdk-roctx.so", (0, 1), roctx),
         *maths_libraries(),
     ]
 

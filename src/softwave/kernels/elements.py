@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from softwave.runtime.stream import Stream
 
 
-class Structure(IntEnum):
+class MatrixStructure(IntEnum):
     """How one triangle stands for a whole matrix."""
 
     SYMMETRIC = 0
@@ -63,7 +63,9 @@ def temporary(stream: Stream, batches: int, like: Matrix, purpose: str) -> Matri
     return Matrix(like.number, address, like.rows, like.columns, 1, like.rows, count)
 
 
-def expanded(stream: Stream, batches: int, a: Matrix, part: Part, structure: Structure) -> Matrix:
+def expanded(
+    stream: Stream, batches: int, a: Matrix, part: Part, structure: MatrixStructure
+) -> Matrix:
     """Returns the whole matrix that a triangle stands for, in the stream's workspace."""
     out = temporary(stream, batches, a, "expanded")
     expand(stream, batches, out, a, part, structure)
@@ -71,7 +73,7 @@ def expanded(stream: Stream, batches: int, a: Matrix, part: Part, structure: Str
 
 
 def expand(
-    stream: Stream, batches: int, out: Matrix, a: Matrix, part: Part, structure: Structure
+    stream: Stream, batches: int, out: Matrix, a: Matrix, part: Part, structure: MatrixStructure
 ) -> None:
     kernel, groups = instance("expand", a.number), (groups_for(a.rows), a.columns, batches)
     launch(stream, "elements", kernel, groups, out, a.rows, a, part, structure)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.kernels.launching import THREADS, groups_for, launch_generated
 from softwave.kernels.operands import F32, F64, Number
-from softwave.kernels.spaces import Axis, Space, merged
+from softwave.kernels.spaces import Axis, IndexSpace, merged
 from softwave.kernels.workspaces import workspace
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Plan:
         self._definition = "\n".join([f"namespace softwave {{ {head} {{", *lines, "} }"])
         self._kernel = f"{self._name}_kernel<{self._number}, {form}>"
 
-    def _places(self, space: Space, point: str) -> dict[Operand, str]:
+    def _places(self, space: IndexSpace, point: str) -> dict[Operand, str]:
         return {
             each: space.move(point, index, _origin(each)) for index, each in enumerate(self._arrays)
         }
@@ -114,7 +114,7 @@ class Elementwise(Plan):
         operands: Sequence[Operand],
     ) -> None:
         super().__init__(name, number, operands)
-        space = Space(merged(self._axes(sizes), len(self._arrays)), across_lanes=True)
+        space = IndexSpace(merged(self._axes(sizes), len(self._arrays)), across_lanes=True)
         places = self._places(space, "_point")
         body = [
             f"Point<{space.form}, {space.shape}> _point(_space, item());",
@@ -149,7 +149,7 @@ class Folding(Plan):
         inner = merged([axes[axis] for axis in folded_axes], arrays)
         outer = merged([each for i, each in enumerate(axes) if i not in folded_axes], arrays)
         together = _is_shared(inner, outer)
-        kept, folded = Space(outer, not together), Space(inner, together)
+        kept, folded = IndexSpace(outer, not together), IndexSpace(inner, together)
         starts = self._places(kept, "_point")
         moving = {
             each: folded.move("_at", index, starts[each])
@@ -194,7 +194,7 @@ class Folding(Plan):
 
 def _is_shared(folded: Sequence[Axis], kept: Sequence[Axis]) -> bool:
     """Returns whether a workgroup computes each result, and not a thread."""
-    terms, results = (Space(axes, across_lanes=False).points for axes in (folded, kept))
+    terms, results = (IndexSpace(axes, across_lanes=False).points for axes in (folded, kept))
     is_along_memory = abs(folded[0].strides[0]) == 1 or abs(kept[0].strides[0]) > 1
     return terms >= _SHORTEST_SHARED_FOLD and (is_along_memory or results < _SHORTEST_SHARED_FOLD)
 

@@ -19,7 +19,7 @@ _RADICES = (4, *range(2, 64))
 _ROOTS, _CHIRP, _FILTER = range(3)
 
 
-class Form(IntEnum):
+class SignalForm(IntEnum):
     COMPLEX = 0
     REAL = 1
     HALF_SPECTRUM = 2  # of a real signal: the last axis ends after its middle
@@ -27,7 +27,7 @@ class Form(IntEnum):
 
 class Signal(NamedTuple):
     address: int
-    form: Form
+    form: SignalForm
     strides: Sequence[int]  # in elements, for the batch and then each axis
 
 

@@ -36,7 +36,7 @@ def merged(axes: Sequence[Axis], arrays: int) -> list[Axis]:
     return found or [Axis(1, (1,) * arrays)]
 
 
-class Space:
+class IndexSpace:
     """An iteration space. With `across_lanes`, neighbouring threads take neighbouring indices."""
 
     def __init__(self, axes: Sequence[Axis], across_lanes: bool) -> None:

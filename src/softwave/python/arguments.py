@@ -37,7 +37,7 @@ class _Misfit(Exception):
     """Says what is wrong with a value, for the caller to say where."""
 
 
-class Signature:
+class KernelSignature:
     def __init__(self, context: Context, function: Function, described: CodeObject) -> None:
         self._function = function
         arguments, types = function.parameters, types_of(function.kernel, described)

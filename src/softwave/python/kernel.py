@@ -10,7 +10,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any
 
 from softwave.errors import LaunchError
-from softwave.python.arguments import Signature
+from softwave.python.arguments import KernelSignature
 from softwave.python.stream import Stream
 from softwave.runtime.clock import inside_softwave
 
@@ -37,9 +37,9 @@ class Kernel:
         self._cooperative = False
 
     @cached_property
-    def _signature(self) -> Signature:
+    def _signature(self) -> KernelSignature:
         """The parameters' types. They are read late, as Triton packs its own arguments."""
-        return Signature(self._context, self._function, self._described)
+        return KernelSignature(self._context, self._function, self._described)
 
     @property
     def name(self) -> str:

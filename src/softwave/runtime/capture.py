@@ -13,7 +13,7 @@ from softwave.runtime.errors import (
     CaptureUnjoined,
     ImplicitDependency,
 )
-from softwave.runtime.graph import Graph, Node, RunGraph
+from softwave.runtime.graph import Graph, GraphNode, RunGraph
 
 if TYPE_CHECKING:
     from softwave.runtime.stream import Command, Event, Stream
@@ -33,9 +33,9 @@ class Capture:
         self.active = True
         self.valid = True
         # For each stream, the nodes that its next command will depend on.
-        self.frontiers: dict[Stream, list[Node]] = {origin: []}
-        self._last_added: dict[Stream, Node] = {}
-        self._recorded_after: dict[Event, tuple[Node, ...]] = {}
+        self.frontiers: dict[Stream, list[GraphNode]] = {origin: []}
+        self._last_added: dict[Stream, GraphNode] = {}
+        self._recorded_after: dict[Event, tuple[GraphNode, ...]] = {}
         self._enter(origin)
 
     @staticmethod

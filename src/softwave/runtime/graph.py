@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from softwave.runtime.stream import Command, Stream
 
 
-class Node:
+class GraphNode:
     def __init__(self, graph: Graph, command: Command) -> None:
         self.graph = graph
         self.command = command
-        self.dependencies: list[Node] = []
+        self.dependencies: list[GraphNode] = []
         self.enabled = True
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
 
@@ -29,27 +29,29 @@ class Node:
 
 class Graph:
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.copies: dict[Node, Node] = {}  # in a clone: our node for each of the original's
+        self.nodes: list[GraphNode] = []
+        self.copies: dict[
+            GraphNode, GraphNode
+        ] = {}  # in a clone: our node for each of the original's
         self.resources: list[object] = []  # kept alive by the graph, its clones and its launches
-        self._order: list[Node] | None = None
+        self._order: list[GraphNode] | None = None
 
-    def add(self, command: Command, dependencies: Iterable[Node] = ()) -> Node:
-        node = Node(self, command)
+    def add(self, command: Command, dependencies: Iterable[GraphNode] = ()) -> GraphNode:
+        node = GraphNode(self, command)
         for dependency in dependencies:
             self.connect(dependency, node)
         self.nodes.append(node)
         self._order = None
         return node
 
-    def remove(self, node: Node) -> None:
+    def remove(self, node: GraphNode) -> None:
         for dependent in self.dependents(node):
             dependent.dependencies.remove(node)
         self.nodes.remove(node)
         self.copies = {original: n for original, n in self.copies.items() if n is not node}
         self._order = None
 
-    def connect(self, first: Node, second: Node) -> None:
+    def connect(self, first: GraphNode, second: GraphNode) -> None:
         if first.graph is not self or second.graph is not self:
             raise GraphError("a dependency joins two nodes of the same graph")
         if first is second or first in second.dependencies:
@@ -57,15 +59,15 @@ class Graph:
         second.dependencies.append(first)
         self._order = None
 
-    def disconnect(self, first: Node, second: Node) -> None:
+    def disconnect(self, first: GraphNode, second: GraphNode) -> None:
         if second.graph is not self or first not in second.dependencies:
             raise GraphError("the graph has no such dependency")
         second.dependencies.remove(first)
 
-    def dependents(self, node: Node) -> list[Node]:
+    def dependents(self, node: GraphNode) -> list[GraphNode]:
         return [other for other in self.nodes if node in other.dependencies]
 
-    def edges(self) -> list[tuple[Node, Node]]:
+    def edges(self) -> list[tuple[GraphNode, GraphNode]]:
         return [(first, second) for second in self.nodes for first in second.dependencies]
 
     def clone(self) -> Graph:
@@ -81,17 +83,17 @@ class Graph:
             copy.dependencies = [clone.copies[first] for first in node.dependencies]
         return clone
 
-    def order(self) -> list[Node]:
+    def order(self) -> list[GraphNode]:
         """Returns every node after its dependencies, and otherwise as they were added."""
         if self._order is None:
             self._order = self._sort()
         return self._order
 
-    def _sort(self) -> list[Node]:
+    def _sort(self) -> list[GraphNode]:
         from heapq import heappop, heappush
 
         missing = {node: len(node.dependencies) for node in self.nodes}
-        dependents: dict[Node, list[int]] = {node: [] for node in self.nodes}
+        dependents: dict[GraphNode, list[int]] = {node: [] for node in self.nodes}
         for index, node in enumerate(self.nodes):
             for first in node.dependencies:
                 dependents[first].append(index)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
-from softwave.backends.cpu.counters import Counters, SiteRequest, counter_probes
+from softwave.backends.cpu.counters import ProbeBuffers, SiteRequest, counter_probes
 from softwave.runtime.observer import Observer
 from softwave.runtime.sites import Batch, Count, Site
 
@@ -35,7 +35,7 @@ class SiteProbes(Observer):
         self.client, self.slot = client, slot
         self._instrument, self._consume = client.hook("instrument"), client.hook("consume")
         self._kernels: dict[Kernel, _Instrumented] = {}
-        self._running: WeakKeyDictionary[LaunchPacket, Counters] = WeakKeyDictionary()
+        self._running: WeakKeyDictionary[LaunchPacket, ProbeBuffers] = WeakKeyDictionary()
 
     def probes(self, kernel: Kernel, device: DeviceView) -> ProbeSet | None:
         if kernel not in self._kernels:
@@ -56,7 +56,7 @@ class SiteProbes(Observer):
     def watch(self, launch: LaunchPacket, sites: object) -> int:
         chosen = self._kernels[launch.dispatch.kernel].sites
         room = self.client.observer.max_records if any(s.is_recorded for s in chosen) else 0
-        counters = self._running[launch] = Counters(self.slot, len(chosen), room)
+        counters = self._running[launch] = ProbeBuffers(self.slot, len(chosen), room)
         return counters.watcher
 
     def completed(self, launch: LaunchPacket, nanoseconds: int) -> None:

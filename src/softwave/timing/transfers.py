@@ -23,7 +23,7 @@ class Side(NamedTuple):
     address: int = 0
 
 
-class Transfer(NamedTuple):
+class TimedTransfer(NamedTuple):
     gpu: Gpu
     size: int
     source: Side | None  # None in a fill

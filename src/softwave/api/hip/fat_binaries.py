@@ -39,7 +39,7 @@ def _file_at(address: int) -> str | None:
     return os.fsdecode(info[0]) if found and info[0] else None
 
 
-def _share_managed_variables(process: HipProcess) -> list[registrations.Symbol]:
+def _share_managed_variables(process: HipProcess) -> list[registrations.RegisteredSymbol]:
     """Registers every `__managed__` variable, since any kernel may be passed any of them."""
     global _has_managed_variables
     with _loading:

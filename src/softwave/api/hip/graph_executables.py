@@ -27,7 +27,7 @@ from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.commands import Copy, Fill
 from softwave.runtime.function import Launch
-from softwave.runtime.graph import Graph, Node, RunGraph
+from softwave.runtime.graph import Graph, GraphNode, RunGraph
 from softwave.runtime.stream import Command
 
 _ALL_FLAGS = 0xF
@@ -35,7 +35,7 @@ _UPDATED, _TOPOLOGY_CHANGED, _NODE_TYPE_CHANGED, _PARAMETERS_CHANGED = 0, 2, 3, 
 _INSTANTIATED, _NOT_INSTANTIATED = 0, 1
 
 
-class Executable:
+class GraphExecutable:
     """A private copy of a graph. Programs name its nodes by those of the original."""
 
     def __init__(self, graph: Graph, flags: int) -> None:
@@ -44,7 +44,7 @@ class Executable:
         self.flags = flags
         self.graph.order()
 
-    def copy_of(self, original: Node) -> Node:
+    def copy_of(self, original: GraphNode) -> GraphNode:
         pending = [self.graph]
         while pending:
             graph = pending.pop()
@@ -58,8 +58,8 @@ class hipGraphInstantiateParams(Structure):
     _fields_ = fields("pointer errNode_out; size_t flags; int result_out; pointer uploadStream")
 
 
-executables = Handles[Executable](refusal("executable graph", Status.InvalidValue))
-ExecutableHandle = Annotated[Executable, executables.parameter]
+executables = Handles[GraphExecutable](refusal("executable graph", Status.InvalidValue))
+ExecutableHandle = Annotated[GraphExecutable, executables.parameter]
 
 
 @hip.entry
@@ -70,7 +70,7 @@ def hipGraphInstantiateWithFlags(
     if has_memory_nodes(graph):
         is_first = all(other.original is not graph for other in executables.objects())
         require(is_first, "its memory has one address, so it has one instance", Status.NotSupported)
-    executable.set(executables.of(Executable(graph, flags)))
+    executable.set(executables.of(GraphExecutable(graph, flags)))
 
 
 @hip.entry
@@ -117,7 +117,7 @@ def _direction(thread: Thread, command: Command) -> list[bool]:
     return [side is not None and not side.on_host for side in sides]
 
 
-def _difference(thread: Thread, old: Graph, new: Graph) -> tuple[int, Node | None]:
+def _difference(thread: Thread, old: Graph, new: Graph) -> tuple[int, GraphNode | None]:
     """Returns why an update is refused, and at which node. Nodes pair up in order of addition."""
     if len(old.nodes) != len(new.nodes):
         return _TOPOLOGY_CHANGED, None
@@ -164,7 +164,7 @@ def hipGraphExecUpdate(
     update(thread, executable.graph, graph, culprit, result)
 
 
-def _switchable(executable: Executable, node: Node) -> Node:
+def _switchable(executable: GraphExecutable, node: GraphNode) -> GraphNode:
     require(isinstance(node.command, Launch | Copy | Fill), "it is no kernel, copy or fill")
     return executable.copy_of(node)
 

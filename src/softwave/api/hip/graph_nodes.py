@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 from softwave.abi.entries import taking_parameters_of
 from softwave.abi.parameters import Address, OutPointer, Size
 from softwave.abi.structures import Structure
-from softwave.api.hip.graph_executables import Executable, ExecutableHandle, update
+from softwave.api.hip.graph_executables import ExecutableHandle, GraphExecutable, update
 from softwave.api.hip.graphs import GraphHandle, NodeHandle, add_node
 from softwave.api.hip.status import HipError, invalid
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.function import Launch
-from softwave.runtime.graph import Node, RunGraph
+from softwave.runtime.graph import GraphNode, RunGraph
 from softwave.runtime.stream import Command
 
 C = TypeVar("C")
@@ -30,13 +30,13 @@ class Made(NamedTuple):
 Maker = TypeVar("Maker", bound=Callable[..., Made])
 
 
-def command_of(node: Node, kind: type[C]) -> C:
+def command_of(node: GraphNode, kind: type[C]) -> C:
     if not isinstance(node.command, kind):
         raise invalid("the node is of another type")
     return node.command
 
 
-def place(node: Node, made: Made) -> None:
+def place(node: GraphNode, made: Made) -> None:
     command_of(node, type(made.command))
     if isinstance(node.command, Launch) and isinstance(made.command, Launch):
         dispatch = made.command.dispatch._replace(cooperative=node.command.dispatch.cooperative)
@@ -44,7 +44,9 @@ def place(node: Node, made: Made) -> None:
     node.command, node.attributes[GIVEN] = made
 
 
-def place_in_executable(thread: Thread, executable: Executable, node: Node, made: Made) -> None:
+def place_in_executable(
+    thread: Thread, executable: GraphExecutable, node: GraphNode, made: Made
+) -> None:
     copy = executable.copy_of(node)
     if not isinstance(made.command, RunGraph):
         return place(copy, made)

@@ -22,14 +22,14 @@ from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.commands import Copy, Fill, Nothing, Write
 from softwave.runtime.function import Launch
-from softwave.runtime.graph import Graph, Node, RunGraph
+from softwave.runtime.graph import Graph, GraphNode, RunGraph
 from softwave.runtime.graph_memory import AllocateNode, FreeNode
 from softwave.runtime.stream import Command, RecordEvent, WaitEvent
 
 graphs = Handles[Graph](refusal("graph", Status.InvalidValue))
-nodes = Handles[Node](refusal("node", Status.InvalidValue))
+nodes = Handles[GraphNode](refusal("node", Status.InvalidValue))
 GraphHandle = Annotated[Graph, graphs.parameter]
-NodeHandle = Annotated[Node, nodes.parameter]
+NodeHandle = Annotated[GraphNode, nodes.parameter]
 
 NODE_TYPES: dict[type, int] = {
     Launch: 0,
@@ -46,24 +46,26 @@ NODE_TYPES: dict[type, int] = {
 }
 
 
-def node_type(node: Node) -> int:
+def node_type(node: GraphNode) -> int:
     return NODE_TYPES.get(type(node.command), NODE_TYPES[HostFunction])
 
 
-def read_nodes(array: int, count: int, graph: Graph) -> list[Node]:
+def read_nodes(array: int, count: int, graph: Graph) -> list[GraphNode]:
     require(count <= max(len(graph.nodes), 1) ** 2, "the graph has not so many nodes")
     listed = [nodes[handle] for handle in read_array(array, count)]
     require(all(node.graph is graph for node in listed), "a node is another graph's")
     return listed
 
 
-def add_node(result: Out, graph: Graph, dependencies: int, count: int, command: Command) -> Node:
+def add_node(
+    result: Out, graph: Graph, dependencies: int, count: int, command: Command
+) -> GraphNode:
     node = graph.add(command, read_nodes(dependencies, count, graph))
     result.set(nodes.of(node))
     return node
 
 
-def _list(found: Sequence[Node], array: int, room: int) -> int:
+def _list(found: Sequence[GraphNode], array: int, room: int) -> int:
     """Fills the array, with nulls past the last node. Returns the count for the caller."""
     if not array:
         return len(found)
@@ -79,7 +81,7 @@ def dispose(graph: Graph) -> None:
     graph.resources = []
 
 
-def _dispose_node(node: Node) -> None:
+def _dispose_node(node: GraphNode) -> None:
     nodes.discard(node)
     if isinstance(node.command, RunGraph):
         dispose(node.command.graph)
@@ -128,7 +130,9 @@ def hipGraphAddEmptyNode(
     add_node(node, graph, dependencies, count, Nothing())
 
 
-def _edges(graph: Graph, firsts: int, seconds: int, count: int) -> list[tuple[Node, Node]]:
+def _edges(
+    graph: Graph, firsts: int, seconds: int, count: int
+) -> list[tuple[GraphNode, GraphNode]]:
     ends = read_nodes(firsts, count, graph), read_nodes(seconds, count, graph)
     return list(zip(*ends, strict=True))
 

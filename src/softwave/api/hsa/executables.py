@@ -45,7 +45,7 @@ class Reader:
     file: str | None = None
 
 
-class Symbol(NamedTuple):
+class ExecutableSymbol(NamedTuple):
     agent: Agent
     module: Module
     name: str
@@ -66,19 +66,21 @@ class Executable:
     rounding: int
     frozen: bool = False
     modules: list[Module] = field(default_factory=list)
-    symbols: dict[tuple[Agent, str], Symbol] = field(default_factory=dict)
+    symbols: dict[tuple[Agent, str], ExecutableSymbol] = field(default_factory=dict)
 
 
 _READERS: Handles[Reader] = handles("code object reader", Status.INVALID_CODE_OBJECT_READER)
 _CODE_OBJECTS: Handles[Reader] = handles("code object", Status.INVALID_CODE_OBJECT)
 _EXECUTABLES: Handles[Executable] = handles("executable", Status.INVALID_EXECUTABLE)
-_SYMBOLS: Handles[Symbol] = handles("symbol", Status.INVALID_EXECUTABLE_SYMBOL)
+_SYMBOLS: Handles[ExecutableSymbol] = handles("symbol", Status.INVALID_EXECUTABLE_SYMBOL)
 _ReaderHandle = Annotated[Reader, _READERS.parameter]
 _CodeObjectHandle = Annotated[Reader, _CODE_OBJECTS.parameter]
 _ExecutableHandle = Annotated[Executable, _EXECUTABLES.parameter]
-_SymbolHandle = Annotated[Symbol, _SYMBOLS.parameter]
+_SymbolHandle = Annotated[ExecutableSymbol, _SYMBOLS.parameter]
 
-_kernels: dict[int, Symbol] = {}  # of frozen executables, by the address of their descriptors
+_kernels: dict[
+    int, ExecutableSymbol
+] = {}  # of frozen executables, by the address of their descriptors
 
 
 def function_at(device: Device, kernel_object: int) -> Function:
@@ -170,7 +172,7 @@ def _load(executable: Executable, agent: Agent, reader: Reader) -> Module:
     executable.modules.append(module)
     for name, symbol in code_object.symbols.items():
         if symbol.kind == "object":
-            executable.symbols.setdefault((agent, name), Symbol(agent, module, name))
+            executable.symbols.setdefault((agent, name), ExecutableSymbol(agent, module, name))
     return module
 
 
@@ -298,7 +300,7 @@ def _kernel_answers(function: Function) -> Answers:
     }
 
 
-def _variable_answers(symbol: Symbol) -> Answers:
+def _variable_answers(symbol: ExecutableSymbol) -> Answers:
     code_object = symbol.module.code_object
     offset, size, _ = code_object.symbols[symbol.name]
     is_constant = code_object.is_read_only(offset, size)

@@ -27,24 +27,26 @@ _DEPENDENCIES = struct.Struct("<8x5Q16x")
 _VALUE_FIELDS = struct.Struct("<8xQqqI28x")
 
 
-class Packet(NamedTuple):
+class AqlPacket(NamedTuple):
     follows_earlier: bool  # it starts once all earlier packets of its queue have completed
     awaited: Watch  # what else it waits for
     command: Callable[[], Command]
     completion: Signal | None
 
 
-def read_packet(device: Device, data: bytes) -> Packet:
+def read_packet(device: Device, data: bytes) -> AqlPacket:
     header, setup, handle = _HEADER.unpack(data)
     kind, follows_earlier = header & 0xFF, bool(header & _BARRIER_BIT)
     scopes = (header >> 9 & 3, header >> 11 & 3)
     require(_NO_SCOPE not in scopes, "a fence's scope is 3", Status.INVALID_PACKET_FORMAT)
     if kind == _DISPATCH:
-        packet = Packet(follows_earlier, lambda: None, lambda: _launch(device, setup, data), None)
+        packet = AqlPacket(
+            follows_earlier, lambda: None, lambda: _launch(device, setup, data), None
+        )
     elif kind in (_BARRIER_AND, _BARRIER_OR):
-        packet = Packet(follows_earlier, _barrier(kind, data), Nothing, None)
+        packet = AqlPacket(follows_earlier, _barrier(kind, data), Nothing, None)
     elif kind == _VENDOR_SPECIFIC and setup & 0xFF == _BARRIER_VALUE:
-        packet = Packet(follows_earlier, _value_barrier(data), Nothing, None)
+        packet = AqlPacket(follows_earlier, _value_barrier(data), Nothing, None)
     else:
         raise HsaError(Status.INVALID_PACKET_FORMAT, f"a GPU runs no packet of type {kind}")
     return packet._replace(completion=signal_of(handle) if handle else None)

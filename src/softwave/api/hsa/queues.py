@@ -24,7 +24,7 @@ from softwave.api.hsa.library import (
     teardown,
     untraced,
 )
-from softwave.api.hsa.packets import INVALID, PACKET_BYTES, Packet, read_packet
+from softwave.api.hsa.packets import INVALID, PACKET_BYTES, AqlPacket, read_packet
 from softwave.api.hsa.signals import Signal
 from softwave.api.hsa.status import HsaError, Status, require
 from softwave.errors import KernelFault, MemoryFault, SoftwaveError
@@ -59,7 +59,7 @@ class AqlQueue:
         self.active = True
         self._announced = 0  # how many packets the doorbell has told of
         self._watching = False
-        self._waiting: Packet | None = None
+        self._waiting: AqlPacket | None = None
 
     def close(self) -> None:
         with scheduler.lock:

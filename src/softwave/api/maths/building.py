@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.abi.build import Export, Library
+from softwave.abi.build import Export, SharedLibrary
 from softwave.abi.entries import ENTRIES
 from softwave.api import maths
 from softwave.api.maths import hipfft, hiprand, hipsparse
@@ -42,9 +42,11 @@ def products() -> list[Product]:
     ]
 
 
-def maths_libraries() -> list[Library]:
+def maths_libraries() -> list[SharedLibrary]:
     return [
-        Library(f"lib{name}.so", majors, [Export(key, ENTRIES[key]) for key in library.prototypes])
+        SharedLibrary(
+            f"lib{name}.so", majors, [Export(key, ENTRIES[key]) for key in library.prototypes]
+        )
         for name, majors, library in products()
     ]
 

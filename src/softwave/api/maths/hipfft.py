@@ -15,7 +15,7 @@ from softwave.api.maths.arguments import (
     require_pointers,
 )
 from softwave.api.maths.library import MathLibrary, Member
-from softwave.kernels.fourier import Form, Signal, transform, working_size
+from softwave.kernels.fourier import Signal, SignalForm, transform, working_size
 from softwave.kernels.operands import F32, F64
 from softwave.kernels.tensors import MOST_ELEMENTS
 from softwave.progress import say_once
@@ -166,14 +166,20 @@ def _version(version: Out) -> None:
     version.set(10020)
 
 
-def _packed_strides(shape: Sequence[int], form: Form, in_place: bool) -> list[int]:
+def _packed_strides(shape: Sequence[int], form: SignalForm, in_place: bool) -> list[int]:
     """Returns the default strides. In place, a real row is padded to the size of its spectrum."""
     last, half = shape[-1], shape[-1] // 2 + 1
-    row = {Form.COMPLEX: last, Form.HALF_SPECTRUM: half, Form.REAL: 2 * half if in_place else last}
+    row = {
+        SignalForm.COMPLEX: last,
+        SignalForm.HALF_SPECTRUM: half,
+        SignalForm.REAL: 2 * half if in_place else last,
+    }
     return _strides((*shape[1:-1], row[form]))
 
 
-def _resolved(shape: Sequence[int], form: Form, in_place: bool, given: list[int]) -> list[int]:
+def _resolved(
+    shape: Sequence[int], form: SignalForm, in_place: bool, given: list[int]
+) -> list[int]:
     """Returns the strides in use. A distance of zero means that transforms follow each other."""
     packed = _packed_strides(shape, form, in_place)
     if not given:
@@ -184,9 +190,9 @@ def _resolved(shape: Sequence[int], form: Form, in_place: bool, given: list[int]
 
 def _declare_execution(kind: str) -> None:
     first, last = kind[0], kind[2]
-    forms, sign = (Form.COMPLEX, Form.COMPLEX), 0
+    forms, sign = (SignalForm.COMPLEX, SignalForm.COMPLEX), 0
     if first != last:
-        to_spectrum = (Form.REAL, Form.HALF_SPECTRUM)
+        to_spectrum = (SignalForm.REAL, SignalForm.HALF_SPECTRUM)
         forms, sign = (to_spectrum, _FORWARD) if first in "RD" else (to_spectrum[::-1], _BACKWARD)
     data = f"hipfft{_ELEMENTS[first]}* input, hipfft{_ELEMENTS[last]}* output"
 

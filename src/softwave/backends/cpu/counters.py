@@ -113,7 +113,7 @@ class Readings(NamedTuple):
     dropped: int
 
 
-class Counters:
+class ProbeBuffers:
     """What one observer's probes fill during one dispatch."""
 
     def __init__(self, slot: int, sites: int, capacity: int) -> None:

@@ -9,7 +9,7 @@ from softwave.backends.cpu.effects import operands_of, write_effect
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lane_loop_code import write_lane_loop
 from softwave.backends.cpu.lowering import lower
-from softwave.backends.cpu.native_library import Outcome
+from softwave.backends.cpu.native_library import GroupOutcome
 from softwave.backends.cpu.scheduler import WaveScheduler
 from softwave.backends.cpu.waves import (
     FRAME,
@@ -114,7 +114,7 @@ class KernelWriter(BlockWriter):
 
     def effect(self, node: Node) -> None:
         if node.op is Op.LOOP:
-            self.out.continue_if(write_lane_loop(self.out, node), Outcome.STOPPED.name)
+            self.out.continue_if(write_lane_loop(self.out, node), GroupOutcome.STOPPED.name)
         else:
             write_effect(self.out, node)
 
@@ -125,7 +125,7 @@ class KernelWriter(BlockWriter):
 
     def _stop_if_asked(self) -> None:
         out = self.out
-        out.continue_if(keeps_running(out, out.field("stop")), Outcome.STOPPED.name)
+        out.continue_if(keeps_running(out, out.field("stop")), GroupOutcome.STOPPED.name)
 
     def leave(self, block: Block) -> None:
         out = self.out

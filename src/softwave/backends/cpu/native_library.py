@@ -14,7 +14,7 @@ MAX_LANES, MAX_WAVES, CACHED_BOUNDS = 64, 32, 48
 LDS_MARGIN = 128 << 10
 
 
-class Outcome(IntEnum):
+class GroupOutcome(IntEnum):
     FINISHED = 0
     SPINNING = 1
     STOPPED = 2
@@ -45,7 +45,7 @@ class Budget(ctypes.Structure):
     _fields_ = (("nanoseconds_left", c_int64), ("optimised", c_void_p))
 
 
-class Launch(ctypes.Structure):
+class NativeLaunch(ctypes.Structure):
     _fields_ = (
         ("run", c_void_p),
         *fields_of(c_uint32, "kernel wave_size frame_bytes may_spin"),
@@ -58,7 +58,7 @@ class Launch(ctypes.Structure):
     )
 
 
-class Device(ctypes.Structure):
+class NativeDevice(ctypes.Structure):
     """The beginning of `struct device`: the flag that stops kernels, and the fault that set it."""
 
     _fields_ = (
@@ -69,7 +69,7 @@ class Device(ctypes.Structure):
     )
 
 
-class Marker(ctypes.Structure):
+class NativeMarker(ctypes.Structure):
     _fields_ = (("reached", c_int), ("references", c_int), ("nanoseconds", c_uint64))
 
 

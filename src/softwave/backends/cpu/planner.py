@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.host import find_host
-from softwave.backends.cpu.native_library import Launch, native
+from softwave.backends.cpu.native_library import NativeLaunch, native
 from softwave.backends.cpu.tiers import Tiers, is_spent
 from softwave.backends.cpu.translation import Recipe, program_for
 from softwave.backends.interface import MAX_WATCHERS, SLOTS_FOR_COUNTERS
@@ -36,7 +36,7 @@ _free_slots = list(range(SLOTS_FOR_COUNTERS, MAX_WATCHERS))
 
 
 class CpuPlan(NamedTuple):
-    launch: Launch
+    launch: NativeLaunch
     packet: bytes
     may_spin: bool
     sites: Sequence[object]
@@ -120,7 +120,7 @@ class Planner:
         common = kernel, self._gpu, self._variants.choose(dispatch), self._host
         recipe = Recipe(*common, self._instrumentation(probes), bool(self._shuffle))
         program, tier, budget = self.tiers.choose(recipe, dispatch)
-        launch = Launch(
+        launch = NativeLaunch(
             run=program.entry,
             kernel=self._kernels.setdefault(kernel, len(self._kernels)),
             wave_size=kernel.descriptor.wave_size,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from softwave.backends.blocking import blocked_until
 from softwave.backends.callbacks import Callbacks
 from softwave.backends.cpu import native_library
-from softwave.backends.cpu.native_library import Launch, native
+from softwave.backends.cpu.native_library import NativeLaunch, native
 from softwave.backends.faults import Fault, FaultKind
 from softwave.errors import KernelFault, OutOfMemoryError, SetupError
 from softwave.native import fields_of
@@ -54,7 +54,7 @@ class Scheduler:
         if not self.handle:
             raise SetupError("no thread could be started: raise the limit on processes (ulimit -u)")
         weakref.finalize(self, native().sw_close_device, self.handle).atexit = False
-        self._state = native_library.Device.from_address(self.handle)
+        self._state = native_library.NativeDevice.from_address(self.handle)
         self._lock = RLock()
         self._queues: weakref.WeakSet[CpuQueue] = weakref.WeakSet()
         self._draining: deque[CpuMarker] = deque()  # the ends of closed queues
@@ -107,7 +107,7 @@ class CpuMarker:
         self._drop = native().sw_drop_marker
         self.handle: int = native().sw_new_marker()
         _queued(self.handle)
-        self._state = native_library.Marker.from_address(self.handle)
+        self._state = native_library.NativeMarker.from_address(self.handle)
 
     def __del__(self) -> None:
         if self.handle:
@@ -149,13 +149,13 @@ class CpuQueue:
         self._submit(plan.launch, plan.packet + dispatch.arguments)
 
     def launch_watched(self, dispatch: Dispatch, plan: CpuPlan, watchers: Sequence[int]) -> None:
-        launch = Launch.from_buffer_copy(plan.launch)
+        launch = NativeLaunch.from_buffer_copy(plan.launch)
         launch.watcher = watchers[0]
         for watcher, following in pairwise(watchers):
             Watcher.from_address(watcher).next = following
         self._submit(launch, plan.packet + dispatch.arguments)
 
-    def _submit(self, launch: Launch, block: bytes) -> None:
+    def _submit(self, launch: NativeLaunch, block: bytes) -> None:
         _queued(self._native.sw_launch(self._handle, ctypes.addressof(launch), block, len(block)))
         self._launches += 1
         if not self._launches % 1024 and self._native.sw_backlog(self._handle) > _LONGEST_BACKLOG:

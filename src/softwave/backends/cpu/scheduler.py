@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 from softwave.backends.cpu.coroutines import Suspension
 from softwave.backends.cpu.idle_waves import idle_waves
-from softwave.backends.cpu.native_library import Outcome
+from softwave.backends.cpu.native_library import GroupOutcome
 from softwave.backends.cpu.waves import (
     FRAME,
     GROUP,
@@ -86,14 +86,14 @@ class WaveScheduler:
 
         out.start("round_over")
         polled = out.load(I1, _POLLED) if self.may_spin else FALSE
-        out.branch(polled, Outcome.SPINNING.name, "none_polled")
+        out.branch(polled, GroupOutcome.SPINNING.name, "none_polled")
 
         out.start("none_polled")
         waiting = out.load(I32, _WAITING, 4)
         waves.add(waiting, "none_polled")
         goes_on = out.test("ne", waiting, 0) if self._barriers else FALSE
-        out.branch(goes_on, "round", Outcome.FINISHED.name)
-        for outcome in Outcome:
+        out.branch(goes_on, "round", GroupOutcome.FINISHED.name)
+        for outcome in GroupOutcome:
             out.start(outcome.name)
             out.ret(I32.constant(outcome.value))
 

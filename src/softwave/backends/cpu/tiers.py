@@ -23,7 +23,7 @@ from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.native_library import Budget, native
-from softwave.backends.cpu.translation import Program, Recipe, Tier, program_for
+from softwave.backends.cpu.translation import HostCode, Recipe, Tier, program_for
 from softwave.cache import cache_key, cached_bytes, is_cached
 from softwave.errors import SoftwaveError
 
@@ -60,11 +60,11 @@ class _Translations:
     """The tiers of one recipe. It has a budget if it may start in one and go on in the other."""
 
     def __init__(self, recipe: Recipe, forced: Tier | None) -> None:
-        self.optimised: Program | None = None
+        self.optimised: HostCode | None = None
         self.budget: Budget | None = None
         self._recipe = recipe
         self._program = cache(partial(program_for, recipe))
-        self._baseline: Program | None = None
+        self._baseline: HostCode | None = None
         self._optimiser: threading.Thread | None = None
         self._starting = threading.Lock()
         self._full_budget = self._last_seen = self._attempts = 0
@@ -81,7 +81,7 @@ class _Translations:
         """Returns the cache entry that tells later runs that this one went on unoptimised."""
         return "cpu-attempts", cache_key(self._recipe.key(Tier.OPTIMISED), str(self._attempts))
 
-    def baseline(self) -> Program:
+    def baseline(self) -> HostCode:
         self._baseline = self._program(Tier.BASELINE)
         self._tier_up()
         return self._baseline
@@ -128,7 +128,7 @@ class _Translations:
 
 
 class TierChoice(NamedTuple):
-    program: Program
+    program: HostCode
     tier: Tier
     budget: int | None  # the address of the `Budget` that the launch is to count down
 

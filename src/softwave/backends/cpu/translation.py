@@ -26,7 +26,7 @@ class Tier(Enum):
     OPTIMISED = "optimised"  # kernel.py
 
 
-class Program(NamedTuple):
+class HostCode(NamedTuple):
     """A translation that has been loaded."""
 
     entry: int
@@ -74,13 +74,13 @@ def _translate(recipe: Recipe, tier: Tier) -> bytes:
 
 
 @cache
-def _loaded(cache_entry: bytes, libraries: tuple[CDLL, ...]) -> Program:
+def _loaded(cache_entry: bytes, libraries: tuple[CDLL, ...]) -> HostCode:
     header, _, code = cache_entry.partition(b"\n")
     entry, imports, frame_bytes, may_spin, sites = json.loads(header)
-    return Program(load(Linked(code, entry, imports), *libraries), frame_bytes, may_spin, sites)
+    return HostCode(load(Linked(code, entry, imports), *libraries), frame_bytes, may_spin, sites)
 
 
-def program_for(recipe: Recipe, tier: Tier) -> Program:
+def program_for(recipe: Recipe, tier: Tier) -> HostCode:
     entry = cached_translation(
         "cpu", recipe.key(tier), recipe.kernel, lambda: _translate(recipe, tier)
     )

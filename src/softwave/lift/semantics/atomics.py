@@ -15,7 +15,7 @@ from softwave.isa.properties import Segment
 from softwave.lift import floats
 from softwave.lift.semantics import bits
 from softwave.lift.semantics.alu import Formula
-from softwave.lift.semantics.buffers import Buffer
+from softwave.lift.semantics.buffers import BufferResource
 from softwave.lift.semantics.flat import wide_address
 from softwave.lift.semantics.lds import lds_address, pair_names, refuse_gds, two_addresses
 from softwave.lift.semantics.registry import instruction
@@ -139,7 +139,7 @@ def _define_atomic(update: Update, number: Number, in_memory: bool) -> None:
     @instruction(*spaces)
     def _(wave: Wave, inst: Instruction) -> None:
         space, lanes = spaces[inst.name], wave.active
-        buffer = Buffer(wave, inst) if inst.properties.segment is Segment.BUFFER else None
+        buffer = BufferResource(wave, inst) if inst.properties.segment is Segment.BUFFER else None
         if buffer:
             address, lanes = buffer.address(), lanes & buffer.holds(size)
         else:

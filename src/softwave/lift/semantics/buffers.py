@@ -14,7 +14,7 @@ from softwave.lift.values import U32, U64, Value, join, lookup, maximum, select
 from softwave.lift.wave import Wave
 
 
-class Buffer:
+class BufferResource:
     """The buffer descriptor that an instruction names, and each lane's place in it."""
 
     def __init__(self, wave: Wave, inst: Instruction) -> None:
@@ -110,12 +110,12 @@ class Buffer:
 def _load_any(wave: Wave, inst: Instruction, size: int) -> list[Value]:
     private = is_scratch(wave, inst)
     if private.known == 0:
-        return Buffer(wave, inst).load(size)
+        return BufferResource(wave, inst).load(size)
     access = wave.access(inst, Space.SCRATCH, size)
     values = wave.load(access, private_address(wave, inst), wave.active & private)
     if private.known:
         return values
-    pairs = zip(values, Buffer(wave, inst).load(size), strict=True)
+    pairs = zip(values, BufferResource(wave, inst).load(size), strict=True)
     return [select(private, *pair) for pair in pairs]
 
 
@@ -135,4 +135,4 @@ for _suffix, _transfer in STORES.items():
             access = wave.access(inst, Space.SCRATCH, transfer.size)
             wave.store(access, private_address(wave, inst), wave.active & private, data)
         if private.known != 1:
-            Buffer(wave, inst).store(transfer.size, data)
+            BufferResource(wave, inst).store(transfer.size, data)

@@ -7,7 +7,7 @@ from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Segment
 from softwave.lift.semantics.atomics import UPDATES, Update, operands_of_atomic
-from softwave.lift.semantics.buffers import Buffer
+from softwave.lift.semantics.buffers import BufferResource
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, NARROW, scalar_offset
 from softwave.lift.values import BOOL, U32, U64, Number, Value, select
@@ -32,7 +32,7 @@ def _load(wave: Wave, inst: Instruction) -> None:
 @instruction(*(f"s_buffer_load_b{bits}" for bits in _WIDTHS))
 def _load_from_buffer(wave: Wave, inst: Instruction) -> None:
     assert inst.dst
-    buffer = Buffer(wave, inst)
+    buffer = BufferResource(wave, inst)
     first = buffer.start.to(U64) + buffer.offset.to(U64) & -4
     access = wave.access(inst, Space.GLOBAL, 4)
     values = []
@@ -47,7 +47,7 @@ def _load_from_buffer(wave: Wave, inst: Instruction) -> None:
 def _load_narrow(wave: Wave, inst: Instruction) -> None:
     transfer = LOADS[inst.name.rpartition("_")[2]]
     if inst.properties.segment is Segment.BUFFER:
-        buffer = Buffer(wave, inst)
+        buffer = BufferResource(wave, inst)
         offset = buffer.start.to(U64) + buffer.offset.to(U64) & -transfer.size
         address, inside = buffer.base + offset, offset + transfer.size <= buffer.scalar_bytes
     else:

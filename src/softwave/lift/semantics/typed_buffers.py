@@ -15,7 +15,7 @@ from softwave.isa.buffer_formats import BUFFER_FORMATS
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.semantics import bits
-from softwave.lift.semantics.buffers import Buffer
+from softwave.lift.semantics.buffers import BufferResource
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.values import (
     F16,
@@ -133,7 +133,7 @@ class _Element:
     """The formatted element that an instruction accesses. It is in range whole, or not at all."""
 
     def __init__(self, wave: Wave, inst: Instruction) -> None:
-        self.wave, self.inst, self.buffer = wave, inst, Buffer(wave, inst)
+        self.wave, self.inst, self.buffer = wave, inst, BufferResource(wave, inst)
         self.register = F16 if inst.properties.width and inst.properties.width.d16 else F32
         self.count = len(inst.name.rpartition("_")[2])
         self.first_half = 1 if "_hi_" in inst.name else 0

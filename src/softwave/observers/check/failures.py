@@ -12,7 +12,7 @@ from softwave.errors import CodeObjectError, KernelFault, UnsupportedError
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.library import NOBODY, Party
 from softwave.observers.check.places import host_place, kernel_place, source_place
-from softwave.observers.check.sites import Site
+from softwave.observers.check.sites import CheckSite
 from softwave.record.findings import Finding
 from softwave.record.places import Place
 
@@ -81,6 +81,6 @@ def _places(fault: Fault, work: CheckedWork) -> list[Place]:
     wave, lane = divmod(fault.workitem, fault.kernel.descriptor.wave_size)
     has_lane = fault.kind not in (FaultKind.TRAP, FaultKind.BAD_JUMP)
     party = Party(0, 0, (z * height + y) * width + x, wave, lane if has_lane else NOBODY)
-    stopped = kernel_place("stopped", work, Site(fault.pc, ""), party)
+    stopped = kernel_place("stopped", work, CheckSite(fault.pc, ""), party)
     # An operation's kernel is not the user's, so the call leads.
     return [launched, stopped] if work.site.operation else [stopped, launched]

@@ -25,7 +25,7 @@ from softwave.lift.semantics.scalar_memory import scalar_address
 from softwave.lift.values import U64
 from softwave.observers.check.definedness import Shadows, shadow_register
 from softwave.observers.check.hazards import find_hazards
-from softwave.observers.check.sites import UNBOUNDED, Flags, Site
+from softwave.observers.check.sites import UNBOUNDED, CheckSite, Flags
 from softwave.observers.check.waiting import WaitingLoop, latches_around, waiting_loops
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _probe(
     b.effect(Op.PROBE, VOID, b.const(INT32, 0), lanes, *operands, attr=attr)
 
 
-def _add_site(sites: list[Site], site: Site) -> int:
+def _add_site(sites: list[CheckSite], site: CheckSite) -> int:
     sites.append(site)
     return len(sites) - 1
 
@@ -67,7 +67,7 @@ class CheckInstrumenter:
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self._code = find_code(kernel, gpu)
         self._annotations = Annotations(self._code, gpu)
-        self._sites: list[Site] = []
+        self._sites: list[CheckSite] = []
         self._hazards = find_hazards(self._code, gpu)
         self._first_node = 0  # of the instruction that is being lifted, in its block
 
@@ -76,7 +76,7 @@ class CheckInstrumenter:
         everyone = b.const(INT1, 1)
         self._first_node = len(b.block.nodes)
 
-        def complain(site: Site, lanes: Node, culprits: Node) -> None:
+        def complain(site: CheckSite, lanes: Node, culprits: Node) -> None:
             if not is_const(culprits, 0):
                 number = _add_site(self._sites, site)
                 _probe(b, "check_reached", number, lanes, culprits, guarded=True)
@@ -84,21 +84,21 @@ class CheckInstrumenter:
         if (of_device := self._annotations.fences.get(pc)) is not None:
             _probe(b, _FENCE_PROBES[of_device], 0, everyone)
         if hazard := self._hazards.get(pc):
-            site = Site(pc, hazard.kind, other_pc=hazard.source, advice=hazard.advice)
+            site = CheckSite(pc, hazard.kind, other_pc=hazard.source, advice=hazard.advice)
             lanes = wave.active.node if inst.properties.unit in _VECTOR_UNITS else everyone
             complain(site, lanes, b.const(INT64, -1))
         if inst.flow is Flow.BARRIER:
-            number = _add_site(self._sites, Site(pc, "barrier"))
+            number = _add_site(self._sites, CheckSite(pc, "barrier"))
             _probe(b, "check_barrier", number, wave.active.node)
         elif inst.properties.cross_lane is CrossLane.GATHER_ACTIVE:
             source = addressed_lane(wave, inst).to(wave.mask_type)
             absent = ((wave.exec >> source & 1) == 0).apply(Op.BALLOT, to=wave.mask_type)
-            complain(Site(pc, "inactive-lane"), wave.active.node, absent.to(U64).node)
+            complain(CheckSite(pc, "inactive-lane"), wave.active.node, absent.to(U64).node)
         elif _loads_scalar_dwords(inst):
             # The hardware drops the low bits, and so loads something else.
             is_aligned = (scalar_address(wave, inst) & 3) == 0
             culprits = b.select(is_aligned.node, b.const(INT64, 0), b.const(INT64, -1))
-            complain(Site(pc, "misaligned"), everyone, culprits)
+            complain(CheckSite(pc, "misaligned"), everyone, culprits)
 
     def after(self, wave: Wave, inst: Instruction) -> None:
         if self._annotations.access(inst.address) is not None:
@@ -109,7 +109,7 @@ class CheckInstrumenter:
             of_device = fences[-1] is not Fence.GROUP_ACQUIRE
             _probe(wave.builder, _FENCE_PROBES[of_device], 0, wave.builder.const(INT1, 1))
 
-    def finish(self, function: Function) -> list[Site]:
+    def finish(self, function: Function) -> list[CheckSite]:
         probe_accesses(function, self._sites, self._annotations.access, self._code.instructions)
         return self._sites
 
@@ -117,7 +117,7 @@ class CheckInstrumenter:
 @ir_pass("check-accesses")
 def probe_accesses(
     function: Function,
-    sites: list[Site],
+    sites: list[CheckSite],
     note_at: Callable[[int], AccessNote | None],
     instructions: Mapping[int, Instruction],
 ) -> None:
@@ -129,7 +129,7 @@ class _Rewriter:
     def __init__(
         self,
         function: Function,
-        sites: list[Site],
+        sites: list[CheckSite],
         note_at: Callable[[int], AccessNote | None],
         instructions: Mapping[int, Instruction],
     ) -> None:
@@ -229,16 +229,16 @@ class _Rewriter:
     def _end_block(self, block: Block) -> None:
         everyone = self._b.const(INT1, 1)
         if block.condition:
-            self._use(self._shadows.lanes(block.condition), everyone, Site(block.pc, "branch"))
+            self._use(self._shadows.lanes(block.condition), everyone, CheckSite(block.pc, "branch"))
         if block.exit is Exit.END:
             _probe(self._b, "check_end", 0, everyone)
 
-    def _use(self, shadow: Node, lanes: Node, site: Site) -> None:
+    def _use(self, shadow: Node, lanes: Node, site: CheckSite) -> None:
         if not self._shadows.is_absent(shadow) and shadow not in self._checked:
             self._checked.add(shadow)
             _probe(self._b, "check_use", _add_site(self._sites, site), lanes, shadow, guarded=True)
 
-    def _site_of(self, node: Node, size: int) -> Site:
+    def _site_of(self, node: Node, size: int) -> CheckSite:
         access, flags = node.access, self._flags[node]
         is_plain_store = node.op is Op.STORE and not flags & Flags.SYNCHRONISES
         may_be_read = (
@@ -257,7 +257,7 @@ class _Rewriter:
         low, high, line = 0, UNBOUNDED, None
         if note.parts:
             low, high, line = note.parts[self._half_of(node, len(note.parts))]
-        return Site(access.pc, "access", low, high, size, int(flags), line=line)
+        return CheckSite(access.pc, "access", low, high, size, int(flags), line=line)
 
     def _half_of(self, node: Node, count: int) -> int:
         """Returns which note is this access's. An LDS instruction's two are in address order."""
@@ -269,8 +269,8 @@ class _Rewriter:
     def _access(self, node: Node) -> None:
         b, shadows, access = self._b, self._shadows, node.access
         address, lanes = node.address, node.active
-        self._use(shadows.lanes(lanes), b.const(INT1, 1), Site(access.pc, "branch"))
-        self._use(shadows.lanes(address), lanes, Site(access.pc, "address"))
+        self._use(shadows.lanes(lanes), b.const(INT1, 1), CheckSite(access.pc, "branch"))
+        self._use(shadows.lanes(address), lanes, CheckSite(access.pc, "address"))
         first, end = 0, access.size
         if parts := self._parts.get(node):
             # Correct code loads more than it needs, such as a fourth float beside three.

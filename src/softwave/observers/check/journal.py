@@ -20,7 +20,7 @@ _INTACT = "intact"
 _ATTACHED, _LEAKS = "attached", "leaks"
 
 
-class Journal:
+class FindingsJournal:
     """One process's findings. A later line replaces an earlier one with the same number."""
 
     def __init__(self, folder: Path) -> None:

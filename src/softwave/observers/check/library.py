@@ -60,7 +60,7 @@ class Waiter(ctypes.Structure):
     _fields_ = (("party", Party), ("at_barrier", c_uint32), ("address", c_uint64))
 
 
-class Operation(ctypes.Structure):
+class QueuedOperation(ctypes.Structure):
     _fields_ = (
         ("watcher", Watcher),
         *fields_of(c_uint32, "number program queue first_serial serials"),
@@ -69,7 +69,7 @@ class Operation(ctypes.Structure):
     )
 
 
-class Region(ctypes.Structure):
+class ShadowedRegion(ctypes.Structure):
     _fields_ = (
         *fields_of(c_uint64, "start size usable"),
         *fields_of(c_void_p, "writes reads widely_read defined"),
@@ -79,9 +79,9 @@ class Region(ctypes.Structure):
     )
 
 
-_REGION = POINTER(Region)
+_REGION = POINTER(ShadowedRegion)
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
-    "check_announce": (c_void_p, POINTER(Operation), c_void_p),
+    "check_announce": (c_void_p, POINTER(QueuedOperation), c_void_p),
     "check_forget_operations": (None,),
     "check_transfer": (None, c_void_p, *[c_uint64] * 6),
     "check_add_region": (_REGION, c_uint64, c_uint64, c_uint32, c_bool, c_bool, c_bool),

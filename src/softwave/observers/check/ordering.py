@@ -21,7 +21,7 @@ from weakref import WeakKeyDictionary
 from softwave.backends.interface import Marker, Region
 from softwave.errors import OutOfMemoryError
 from softwave.observers.check.host_sites import current_site
-from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, Operation
+from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, QueuedOperation
 from softwave.observers.check.work import CheckedWork
 from softwave.runtime.packets import (
     BarrierPacket,
@@ -122,7 +122,7 @@ class HappensBefore:
         with queue.submitting, self._lock:
             return _Point(self._pruned(self._clock(queue)), self._era, queue.is_gated)
 
-    def announce(self, stream: StreamView, work: CheckedWork, operation: Operation) -> int:
+    def announce(self, stream: StreamView, work: CheckedWork, operation: QueuedOperation) -> int:
         """Fills in the operation's place in the order, and returns the native copy's address."""
         if self._next_serial + operation.serials > SERIALS:
             self._start_over()
@@ -188,7 +188,7 @@ class HappensBefore:
         stream = packet.stream
         work = CheckedWork(stream.number, current_site(), is_fill=not source.address)
         self._check_transfer(work, packet.to.address, source.address)
-        operation = self.announce(stream, work, Operation(program=_TRANSFERS, serials=1))
+        operation = self.announce(stream, work, QueuedOperation(program=_TRANSFERS, serials=1))
         shape = *packet.to, *source, packet.width, packet.rows
         check = partial(self._library.check_transfer, operation, *shape)
         if stream.queue.idle():

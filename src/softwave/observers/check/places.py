@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from softwave.codeobject.code_object import CodeObject
     from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.sites import Site
+    from softwave.observers.check.sites import CheckSite
     from softwave.observers.check.work import CheckedWork
 
 _LONGEST_SOURCE_LINE = 200
@@ -73,7 +73,7 @@ def _coordinates(index: int, extents: list[int]) -> list[int]:
 
 
 def kernel_place(
-    description: str, work: CheckedWork, site: Site, party: Party | None = None
+    description: str, work: CheckedWork, site: CheckSite, party: Party | None = None
 ) -> Place:
     from softwave.isa.disassembler import Disassembler
 

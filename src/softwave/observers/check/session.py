@@ -16,17 +16,17 @@ from softwave.errors import KernelFault
 from softwave.observers.check import failures, openmp, wording
 from softwave.observers.check.allocations import Allocations, MemoryBlock
 from softwave.observers.check.host_sites import current_site
-from softwave.observers.check.journal import Journal
+from softwave.observers.check.journal import FindingsJournal
 from softwave.observers.check.library import (
     MOST_FINDINGS,
     SERIALS,
     Detection,
-    Operation,
+    QueuedOperation,
     Waiter,
     load_library,
 )
 from softwave.observers.check.ordering import HappensBefore
-from softwave.observers.check.sites import Site
+from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.observers.check.work import CheckedKernel, CheckedWork
 from softwave.progress import say_once
@@ -61,14 +61,14 @@ class Session:
         self._last_failure: BaseException | None = None
         self._faults: weakref.WeakSet[KernelFault] = weakref.WeakSet()
         self._taken: dict[Hashable, int] = {}
-        self._journal: Journal | None = None
+        self._journal: FindingsJournal | None = None
         self._watched_process = 0
 
     def add_device(self, device: DeviceView) -> None:
         """Starts to check a device. If it has no folder, findings wait for `take_findings`."""
         folder = device.settings.observation and device.settings.observation.folder
         if folder and not (self._journal and self._watched_process == os.getpid()):
-            self._journal = Journal(folder)
+            self._journal = FindingsJournal(folder)
             self.library.check_set_pending_path(os.fsencode(self._journal.pending_path))
         with self._lock:
             self._devices.add(device)
@@ -86,7 +86,7 @@ class Session:
         program = self._program_of(sites, device.gpu)
         self.allocations.describe_image(dispatch.image, dispatch.kernel.code_object)
         openmp.note_launch(dispatch, self.allocations)
-        operation = Operation(
+        operation = QueuedOperation(
             program=program.number,
             serials=min(prod(dispatch.workgroups), SERIALS // 2),
             sites=ctypes.addressof(program.native_sites),
@@ -103,7 +103,7 @@ class Session:
         """Numbers a translation. The back end always hands out the same `sites` for it."""
         with self._lock:
             if id(sites) not in self._programs:
-                listed = [Site._make(site) for site in cast("list[list[object]]", sites)]
+                listed = [CheckSite._make(site) for site in cast("list[list[object]]", sites)]
                 words = [word for s in listed for word in (s.low, s.high, s.size, s.flags)]
                 native = (ctypes.c_uint32 * len(words))(*words)
                 program = CheckedKernel(len(self._programs) + 1, gpu, listed, native)

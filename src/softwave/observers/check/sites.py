@@ -26,7 +26,7 @@ class Flags(IntFlag):
     WIDENED = 4096
 
 
-class Site(NamedTuple):
+class CheckSite(NamedTuple):
     """A place that a probe stands for.
 
     It is cached as JSON. The native library sees `low`, `high`, `size` and `flags`.

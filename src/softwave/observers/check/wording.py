@@ -17,7 +17,7 @@ from softwave.observers.check.places import (
     kernel_place,
     subject_of,
 )
-from softwave.observers.check.sites import UNBOUNDED, Flags, Site
+from softwave.observers.check.sites import UNBOUNDED, CheckSite, Flags
 from softwave.record.findings import Finding
 from softwave.record.places import Place
 
@@ -56,7 +56,7 @@ class _Side:
     def __init__(self, party: Party, work: CheckedWork) -> None:
         self.party, self.work = party, work
         sites = work.program.sites if work.program else []
-        self.site = sites[party.site] if party.site < len(sites) else Site(0, "")
+        self.site = sites[party.site] if party.site < len(sites) else CheckSite(0, "")
         self.kernel = work.dispatch.kernel.display_name if work.dispatch else None
         self.writes = bool(self.site.flags & Flags.WRITES if work.program else party.site)
 
@@ -305,7 +305,7 @@ def detected(
 def _reached(side: _Side) -> Finding:
     site, sites = side.site, [side.place("read")]
     if site.other_pc is not None:
-        sites.append(kernel_place("written", side.work, Site(site.other_pc, "")))
+        sites.append(kernel_place("written", side.work, CheckSite(site.other_pc, "")))
     return side.finding(
         site.role, _REACHED[site.role], site.advice or _REACHED_FIXES[site.role], *sites
     )

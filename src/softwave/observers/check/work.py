@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from softwave.backends.interface import Dispatch
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.sites import Site
+    from softwave.observers.check.sites import CheckSite
     from softwave.targets import Gpu
 
 
@@ -18,7 +18,7 @@ class CheckedKernel(NamedTuple):
 
     number: int
     gpu: Gpu
-    sites: list[Site]
+    sites: list[CheckSite]
     native_sites: Array[c_uint32]
 
 

@@ -13,7 +13,7 @@ from softwave.timing.unloaded import unloaded_cycles
 
 if TYPE_CHECKING:
     from softwave.analysis.outcomes import Outcome
-    from softwave.observers.profile.library import Request
+    from softwave.observers.profile.library import WatchRequest
     from softwave.record.probes import Probes
     from softwave.targets import Gpu
     from softwave.timing.issue import KernelModel
@@ -52,7 +52,9 @@ class ClockCosts:
         sums = (max(self._cycles[rows].sum(), 1) for rows in self._blocks)
         self._block_cycles = (c_double * len(self._blocks))(*sums)
 
-    def start(self, request: Request, waves: int, ready_ns: int, latest: c_double) -> DeviceTime:
+    def start(
+        self, request: WatchRequest, waves: int, ready_ns: int, latest: c_double
+    ) -> DeviceTime:
         """Sets a dispatch's clocks. `waves` are a workgroup's; `latest` is the stream's reading."""
         gpu, own = self._gpu, self._gpu.rates
         megahertz = rates.loaded_clock_mhz(gpu)

@@ -14,7 +14,7 @@ from softwave.progress import say_once
 from softwave.record import built_in
 from softwave.record.probes import Probes
 from softwave.timing.timeline import Work
-from softwave.timing.transfers import Transfer
+from softwave.timing.transfers import TimedTransfer
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -62,9 +62,9 @@ class Dispatches:
             self._code_of[number] = code
         return self._costs.get(code)
 
-    def predict(self, command: Launched | Transfer) -> Work:
+    def predict(self, command: Launched | TimedTransfer) -> Work:
         """Predicts a command once, after it has run. A dispatch that was dropped takes no time."""
-        if isinstance(command, Transfer):
+        if isinstance(command, TimedTransfer):
             return self._predictor.transfer(command)
         number, code, device, shape, _ = command
         with self._lock:

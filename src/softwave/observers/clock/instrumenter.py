@@ -9,7 +9,7 @@ from softwave.ir.ops import Op
 from softwave.ir.types import INT32, INT64, VOID, Type
 from softwave.isa.properties import Unit
 from softwave.lift.control import find_code
-from softwave.observers.profile.instrumenter import Instrumenter
+from softwave.observers.profile.instrumenter import ProfileInstrumenter
 
 if TYPE_CHECKING:
     from softwave.codeobject.code_object import Kernel
@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 
-def instrumenter_for(kernel: Kernel, gpu: Gpu) -> Instrumenter:
+def instrumenter_for(kernel: Kernel, gpu: Gpu) -> ProfileInstrumenter:
     has_clock = any(inst.reads_clock for inst in find_code(kernel, gpu).instructions.values())
-    return (_Timekeeping if has_clock else Instrumenter)(kernel, gpu)
+    return (_Timekeeping if has_clock else ProfileInstrumenter)(kernel, gpu)
 
 
 def _probe(wave: Wave, function: str, site: int, type: Type = VOID) -> Node:
@@ -30,7 +30,7 @@ def _probe(wave: Wave, function: str, site: int, type: Type = VOID) -> Node:
     return wave.builder.effect(Op.PROBE, type, *operands, attr=Probe(function, site))
 
 
-class _Timekeeping(Instrumenter):
+class _Timekeeping(ProfileInstrumenter):
     """Adds each basic block's cycles to the wave's clock on entry.
 
     Blocks are also split after barriers and readings, so no reading includes later instructions.

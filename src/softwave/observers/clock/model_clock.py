@@ -25,7 +25,7 @@ from softwave.runtime.packets import (
     StreamView,
 )
 from softwave.timing.timeline import CALL_NS, WAKE_NS
-from softwave.timing.transfers import Side, Transfer
+from softwave.timing.transfers import Side, TimedTransfer
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
@@ -96,7 +96,7 @@ class ModelClock(Clock):
 
     def fill_caches(self, size: int) -> None:
         gpu, index = self._device
-        fill = Transfer(gpu, size, None, Side(index))
+        fill = TimedTransfer(gpu, size, None, Side(index))
         self._schedule.add(TimedCommand(QueueTime(self._device), self._times(), fill))
 
     def _placed(self, point: QueueTime) -> QueueTime:
@@ -152,7 +152,7 @@ class ModelClock(Clock):
                     source = side_of(stream.device, packet.source)
                 to = side_of(stream.device, packet.to)
                 return TimedCommand(
-                    queue, now, Transfer(gpu, packet.width * packet.rows, source, to)
+                    queue, now, TimedTransfer(gpu, packet.width * packet.rows, source, to)
                 )
             case MarkPacket():
                 _points[packet.marker] = point = QueueTime(self._device, now)

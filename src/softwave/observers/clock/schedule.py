@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.observers.clock.dispatches import Dispatches, Launched
 from softwave.timing.timeline import Timeline
-from softwave.timing.transfers import Transfer
+from softwave.timing.transfers import TimedTransfer
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -47,7 +47,7 @@ class QueueTime:
 class TimedCommand(NamedTuple):
     queue: QueueTime
     submitted: Times
-    work: Transfer | Launched | None = None
+    work: TimedTransfer | Launched | None = None
     done: Marker | None = None  # where it must have run before it can be placed
     may_hang: bool = False  # it may be waiting for the host, which therefore cannot wait for it
     awaits: QueueTime | None = None

@@ -7,11 +7,19 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from softwave.arithmetic import ceil_div
 from softwave.errors import KernelFault
 from softwave.observers.compare.buffers import Buffer, Buffers
+from softwave.observers.compare.events import (
+    Copied,
+    Dispatched,
+    FoundPointer,
+    PassedArgument,
+    ReachedBuffer,
+    Snapshot,
+)
 from softwave.observers.compare.store import PIECE_BYTES, Full, Store
 from softwave.runtime.module import MANAGED_SUFFIX
 
@@ -48,17 +56,16 @@ class Snapshots:
                 with suppress(OSError):
                     self.store.stop(reason)
 
-    def snapshot(self, buffer: Buffer, start: int, size: int) -> list[str]:
-        return [self.store.keep(piece) for piece in self.buffers.pieces(buffer, start, size)]
+    def snapshot(self, buffer: Buffer, start: int, size: int) -> Snapshot:
+        return tuple(map(self.store.keep, self.buffers.pieces(buffer, start, size)))
 
     def copied(self, source: Region, width: int, rows: int) -> None:
         """Records a copy's source: that is a result, whichever dispatches made it."""
         if buffer := self.buffers.table().find(source.address):
             room = buffer.address + buffer.size - source.address
             size = min((rows - 1) * source.pitch + width, room)
-            event = {"copy": buffer.number, "address": source.address, "size": size}
             after = self.snapshot(buffer, source.address, size)
-            self.store.add({**event, "time": time.monotonic_ns(), "after": after})
+            self.store.add(Copied(time.monotonic_ns(), buffer.number, source.address, size, after))
 
 
 snapshots_in = cache(Snapshots)
@@ -75,8 +82,7 @@ class DispatchSnapshots:
         self._snapshots, self._device, self._dispatch = snapshots, device, dispatch
         self._described = snapshots.descriptions.get(dispatch.kernel)
         self._reached: dict[Buffer, list[str]] = {}
-        self._pointers: list[tuple[list[int | str], int, int]] = []
-        self._event: dict[str, Any] = {}
+        self._event: Dispatched | None = None
 
     def begin(self) -> None:
         buffers, store, dispatch = self._snapshots.buffers, self._snapshots.store, self._dispatch
@@ -84,12 +90,12 @@ class DispatchSnapshots:
         variables = buffers.variables(dispatch, self._device.backend)
         table = buffers.table()
         pending: list[tuple[list[int | str], int, Buffer]] = []
-        parameters = []
+        arguments, pointers = [], []
         own = kernel.parameters
         for index, each in enumerate(own):
             name, type_name = self._described[index] if self._described else ("", each.type_name)
             value = dispatch.arguments[each.offset : each.offset + each.size]
-            parameters.append((name or each.name, type_name, each.kind, value.hex()))
+            arguments.append(PassedArgument(name or each.name, type_name, each.kind, value.hex()))
             for at in range(0, each.size - 7, 8):
                 for _, address, buffer in table.pointers(value[at : at + 8]):
                     route = [index] if each.kind == "global_buffer" else [index, at]
@@ -99,7 +105,7 @@ class DispatchSnapshots:
         managed = [[name] for name in variables if name + MANAGED_SUFFIX in variables]
         known = {buffer for *_, buffer in pending}
         for way, address, buffer in pending:  # which grows
-            self._pointers.append((way, buffer.number, address))
+            pointers.append(FoundPointer(tuple(way), buffer.number, address))
             if buffer in self._reached:
                 continue
             if len(known) > MOST_BUFFERS + len(variables):
@@ -118,29 +124,30 @@ class DispatchSnapshots:
                         # Past a few steps, the start and the end tell enough.
                         onward = way if way in managed else [*way[:4], start + at]
                         pending.append((onward, pointer, target))
-        self._event = {
-            "time": time.monotonic_ns(),
-            "kernel": kernel.name,
-            "code": kernel.code_object.digest[:16],
-            "gpu": self._device.gpu.selector,
-            "wave_size": kernel.descriptor.wave_size,
-            "grid": dispatch.grid,
-            "block": dispatch.block,
-            "parameters": parameters,
-            "pointers": self._pointers,
-            "high_halves": table.high_halves,
-        }
+        self._event = Dispatched(
+            time=time.monotonic_ns(),
+            kernel=kernel.name,
+            code=kernel.code_object.digest[:16],
+            gpu=self._device.gpu.selector,
+            wave_size=kernel.descriptor.wave_size,
+            grid=dispatch.grid,
+            block=dispatch.block,
+            arguments=arguments,
+            pointers=pointers,
+            high_halves=table.high_halves,
+            buffers=[],
+        )
 
     def end(self, marker: Marker) -> None:
+        assert self._event, "`begin` comes first"
         try:
             marker.synchronize()
         except KernelFault as fault:
-            self._event["fault"] = str(fault)
-        self._event["buffers"] = [
-            (
-                *(buffer.number, buffer.address, buffer.size, buffer.is_shared, before),
-                self._snapshots.snapshot(buffer, buffer.address, buffer.size),
+            self._event.fault = str(fault)
+        for buffer, before in self._reached.items():
+            place = buffer.number, buffer.address, buffer.size
+            after = self._snapshots.snapshot(buffer, buffer.address, buffer.size)
+            self._event.buffers.append(
+                ReachedBuffer(*place, buffer.is_shared, tuple(before), after)
             )
-            for buffer, before in self._reached.items()
-        ]
         self._snapshots.store.add(self._event)

@@ -9,20 +9,20 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic_ns
-from typing import Any
+
+import msgspec
 
 from softwave.arithmetic import ceil_div
 from softwave.errors import SetupError
+from softwave.observers.compare.events import Copied, Dispatched, Snapshot, Started
 
 PIECE_BYTES = 1 << 20
 MOST_EVENTS = 100_000
 _PAGE = 4096
 _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "RANK")
-
-Snapshot = Sequence[str]
 
 
 class Full(Exception):
@@ -36,11 +36,12 @@ def prepare(folder: Path, limit_bytes: int) -> None:
     (folder / "limit").write_text(str(limit_bytes))
 
 
-def journals(folder: Path) -> Iterator[list[dict[str, Any]]]:
-    """Yields each process's events, after its description. An unfinished last line is dropped."""
+def journals(folder: Path) -> Iterator[tuple[Started, list[Copied | Dispatched]]]:
+    """Yields each process's description and events. An unfinished last line is dropped."""
     for path in sorted(folder.glob("*.journal")):
         if lines := path.read_bytes().split(b"\n")[:-1]:
-            yield [json.loads(line) for line in lines]
+            head, *events = map(json.loads, lines)  # which takes a path's surrogate escapes
+            yield msgspec.convert(head, Started), msgspec.convert(events, list[Copied | Dispatched])
 
 
 def reason_for_stopping(folder: Path) -> str | None:
@@ -74,15 +75,15 @@ class Store:
             self.limit_bytes = int((folder / "limit").read_text())
             (folder / "stopped").mkdir(exist_ok=True)
             words = os.fsdecode(Path("/proc/self/cmdline").read_bytes()).split("\0")[:-1]
-            self.add({"command": words, "rank": [os.environ.get(name) for name in _RANKS]})
+            self.add(Started(tuple(words), tuple(map(os.environ.get, _RANKS))))
         except OSError as error:
             raise SetupError(f"cannot record the run in {folder}: {error.strerror}") from error
 
-    def add(self, event: Mapping[str, object]) -> None:
+    def add(self, event: Started | Copied | Dispatched) -> None:
         if self._events > MOST_EVENTS:
             raise Full(f"a process made {MOST_EVENTS:,} dispatches and copies; use a shorter run")
         self._events += 1
-        line = json.dumps(event, separators=(",", ":")).encode() + b"\n"
+        line = json.dumps(msgspec.to_builtins(event), separators=(",", ":")).encode() + b"\n"
         if len(line) > _PAGE:
             self._charge(len(line))
         _append(self._journal, line)

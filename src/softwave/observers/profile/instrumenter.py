@@ -38,7 +38,7 @@ _USES: dict[Op, AccessUse] = {Op.LOAD: "load", Op.STORE: "store", Op.ATOMIC: "at
 _YIELDING_UNITS = frozenset({Unit.WAIT, Unit.BRANCH, Unit.BARRIER})
 
 
-class Instrumenter:
+class ProfileInstrumenter:
     def __init__(self, kernel: Kernel, gpu: Gpu) -> None:
         self._kernel, self._gpu = kernel, gpu
         self._instructions: dict[int, Instruction] = {}

@@ -48,7 +48,7 @@ class _Site(ctypes.Structure):
     )
 
 
-class Code(ctypes.Structure):
+class ProfiledCode(ctypes.Structure):
     _fields_ = (
         ("chip", POINTER(_Chip)),
         ("sites", POINTER(_Site)),
@@ -59,7 +59,7 @@ class Code(ctypes.Structure):
     )
 
 
-class Request(ctypes.Structure):
+class WatchRequest(ctypes.Structure):
     _fields_ = (
         ("code", c_void_p),
         *fields_of(c_uint64, "number first_groups trace_limit long_trace_limit"),
@@ -75,7 +75,7 @@ class Request(ctypes.Structure):
 def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(built_path("libsoftwave_profile.so")))
     loaded.sw_profile_watch.restype = c_void_p
-    loaded.sw_profile_watch.argtypes = [POINTER(Request)]
+    loaded.sw_profile_watch.argtypes = [POINTER(WatchRequest)]
     loaded.sw_log_open.restype, loaded.sw_log_open.argtypes = c_void_p, [c_char_p]
     loaded.sw_log_append.argtypes = [c_void_p, c_char_p, c_uint64]
     loaded.sw_log_drain.restype = c_int64
@@ -113,7 +113,7 @@ def _chip(gpu: Gpu, logs: tuple[int, ...]) -> _Chip:
     return chip
 
 
-def new_code(gpu: Gpu, probes: Probes, logs: tuple[int, ...]) -> Code:
+def new_code(gpu: Gpu, probes: Probes, logs: tuple[int, ...]) -> ProfiledCode:
     """Describes a translation to the native half, which sends its results to these logs.
 
     What it returns must be kept until the process ends.
@@ -132,4 +132,4 @@ def new_code(gpu: Gpu, probes: Probes, logs: tuple[int, ...]) -> Code:
             lane_group=tuple(masks),
         )
     lengths = (c_uint32 * len(probes.regions))(*(len(each.rows) for each in probes.regions))
-    return Code(ctypes.pointer(_chip(gpu, logs)), sites, lengths, len(lengths), len(sites))
+    return ProfiledCode(ctypes.pointer(_chip(gpu, logs)), sites, lengths, len(lengths), len(sites))

@@ -91,7 +91,7 @@ class Profiler(Observer):
         try:
             yield
         finally:
-            self._journal.write(events.ApiCall(call.name), start)
+            self._journal.write(events.CallEvent(call.name), start)
 
 
 def _command(queue: int, packet: LaunchPacket | CopyPacket | FillPacket) -> events.Event:
@@ -99,12 +99,12 @@ def _command(queue: int, packet: LaunchPacket | CopyPacket | FillPacket) -> even
         dispatch = packet.dispatch
         number, code = dispatch_numbers[packet]
         shape = dispatch.grid, dispatch.block, dispatch.lds_bytes, dispatch.scratch_bytes
-        return events.Launch(queue, number, code, *shape)
+        return events.LaunchEvent(queue, number, code, *shape)
     device, size = packet.stream.device, packet.width * packet.rows
     to = side_of(device, packet.to)
     if isinstance(packet, FillPacket):
-        return events.Fill(queue, size, to)
-    return events.Copy(queue, size, current_mapping.get(), side_of(device, packet.source), to)
+        return events.FillEvent(queue, size, to)
+    return events.CopyEvent(queue, size, current_mapping.get(), side_of(device, packet.source), to)
 
 
 def _subject(call: ApiCall) -> str | int | None:

@@ -17,7 +17,7 @@ from softwave.cache import source_version
 from softwave.codeobject.source_texts import source_of
 from softwave.errors import OutOfMemoryError
 from softwave.observers.profile.journal import journal_in
-from softwave.observers.profile.library import SOURCES, Request, library, new_code
+from softwave.observers.profile.library import SOURCES, WatchRequest, library, new_code
 from softwave.progress import say_once
 from softwave.record.probes import Probes
 from softwave.timing.transfers import Side
@@ -72,16 +72,16 @@ class Recorder:
                 "warning: only some workgroups of large grids will run, "
                 "so results will be incomplete"
             )
-        self._shapes: dict[tuple[object, ...], tuple[int, Request]] = {}
+        self._shapes: dict[tuple[object, ...], tuple[int, WatchRequest]] = {}
         self._allocations = (-1, b"")
         key = source_version(*self.sources)
         self.probes = ProbeSet(key, library(), self._instrumenter, self._samples)
 
     @staticmethod
     def _instrumenter(kernel: Kernel, gpu: Gpu) -> Instrumenter:
-        from softwave.observers.profile.instrumenter import Instrumenter
+        from softwave.observers.profile.instrumenter import ProfileInstrumenter
 
-        return Instrumenter(kernel, gpu)
+        return ProfileInstrumenter(kernel, gpu)
 
     def _samples(self, dispatch: Dispatch, sites: object) -> bool:
         # A workgroup without probes would read the host's clock, where the others read the model's.
@@ -95,7 +95,7 @@ class Recorder:
     def watch(self, launch: LaunchPacket, sites: object) -> int:
         return self.start(self.request_for(launch, sites))
 
-    def request_for(self, launch: LaunchPacket, sites: object) -> Request:
+    def request_for(self, launch: LaunchPacket, sites: object) -> WatchRequest:
         """Gives a launch its numbers, and returns what the native half needs to know of it."""
         dispatch = launch.dispatch
         key = (id(sites), dispatch.grid, dispatch.block, dispatch.lds_bytes, dispatch.cooperative)
@@ -103,7 +103,7 @@ class Recorder:
             if len(self._shapes) >= _REMEMBERED_SHAPES:
                 self._shapes.clear()
             shape = self._shapes[key] = self._new_shape(dispatch, sites)
-        request = Request.from_buffer_copy(shape[1])
+        request = WatchRequest.from_buffer_copy(shape[1])
         request.number = next(self._journal.numbers)
         request.allocations = table = self._allocation_table()
         request.allocation_count = len(table) // 16
@@ -112,7 +112,7 @@ class Recorder:
         dispatch_numbers[launch] = request.number, shape[0]
         return request
 
-    def start(self, request: Request) -> int:
+    def start(self, request: WatchRequest) -> int:
         """Returns the address of a dispatch's watcher."""
         watcher: int | None = library().sw_profile_watch(request)
         if not watcher:
@@ -135,7 +135,7 @@ class Recorder:
         number, address = codes[key]
         return number, address
 
-    def _new_shape(self, dispatch: Dispatch, sites: object) -> tuple[int, Request]:
+    def _new_shape(self, dispatch: Dispatch, sites: object) -> tuple[int, WatchRequest]:
         probes = probes_of(sites)
         number, code = self._code(dispatch.kernel, probes)
         demand = Demand.of(probes.kernel, prod(dispatch.block), dispatch.lds_bytes)
@@ -143,7 +143,7 @@ class Recorder:
         first = max(groups // _GROUPS_PER_FIRST, _FEWEST_FIRST_WAVES // waves)
         accesses = sum(not site.space_is_lds for site in probes.sites) * groups * waves
         lines = min(max(accesses // _ACCESSES_PER_LINE, _FEWEST_LINES), _MOST_LINES)
-        return number, Request(
+        return number, WatchRequest(
             code=code,
             first_groups=first if self._samples(dispatch, sites) else groups,
             trace_limit=_MOST_EXACT_LINES if self._exact else lines,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from softwave.observers.compare import store
+from softwave.observers.compare.events import Snapshot
 from softwave.python.parameter_types import BFLOAT16, QUALIFIERS, SCALARS
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ class Stretch(NamedTuple):
     """A snapshot, with its bytes counted from a pointer."""
 
     folder: Path
-    snapshot: store.Snapshot
+    snapshot: Snapshot
     offset: int
     pointers: PointerMap | None
 

@@ -6,10 +6,11 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.codeobject.demangle import demangle
 from softwave.observers.compare import store
+from softwave.observers.compare.events import Copied, Dispatched, Snapshot
 from softwave.python.names import parameter_types
 from softwave.report.compare.elements import ElementType, PointerMap, Stretch, element_type
 from softwave.report.text import base_name
@@ -21,7 +22,7 @@ _demangled, _parameter_types = cache(demangle), cache(parameter_types)
 _base_name = cache(base_name)
 
 
-class Process(NamedTuple):
+class RecordedProcess(NamedTuple):
     command: tuple[str, ...]
     rank: tuple[str | None, ...]
 
@@ -39,29 +40,29 @@ class Parameter(NamedTuple):
 
 
 @dataclass(eq=False)
-class Buffer:
+class RecordedBuffer:
     address: int
     size: int
     is_shared: bool
-    first_seen: store.Snapshot
+    first_seen: Snapshot
     latest: View | None = None  # these two change while the journal is read
     written: View | None = None
     # The first dispatch that changed it and has no like in the other run, and when that came to be.
-    origin: tuple[int, Dispatch] | None = None
+    origin: tuple[int, RecordedDispatch] | None = None
 
 
 @dataclass(eq=False)
 class View:
     """The part of a buffer that one pointer leads to: up to the next pointer, or the end."""
 
-    dispatch: Dispatch
+    dispatch: RecordedDispatch
     route: tuple[int | str, ...]
     type: ElementType
-    buffer: Buffer
+    buffer: RecordedBuffer
     address: int
     span: range  # of bytes, counted from the pointer
-    before: store.Snapshot
-    after: store.Snapshot
+    before: Snapshot
+    after: Snapshot
     earlier_writer: View | None
 
     @property
@@ -69,16 +70,16 @@ class View:
         """Whether the dispatch changed the buffer, perhaps through another view."""
         return self.before != self.after
 
-    def stretch(self, snapshot: store.Snapshot, offset: int | None = None) -> Stretch:
+    def stretch(self, snapshot: Snapshot, offset: int | None = None) -> Stretch:
         """Views a snapshot. `offset` is the pointer's place in one that is not the whole buffer."""
         offset = self.address - self.buffer.address if offset is None else offset
         return Stretch(self.dispatch.run.folder, snapshot, offset, self.dispatch.pointers)
 
 
 @dataclass(eq=False)
-class Dispatch:
+class RecordedDispatch:
     run: Run
-    process: Process
+    process: RecordedProcess
     number: int  # in its process, from 1
     time: int
     kernel: str
@@ -90,7 +91,7 @@ class Dispatch:
     high_halves: list[int]  # of its process's addresses
     fault: str | None
     views: dict[tuple[int | str, ...], View] = field(default_factory=dict)
-    partner: Dispatch | None = None
+    partner: RecordedDispatch | None = None
 
     @property
     def base_name(self) -> str:
@@ -119,16 +120,16 @@ class Dispatch:
         ]
 
 
-class Result(NamedTuple):
+class VisibleResult(NamedTuple):
     """Memory that the program took a copy of, or could see after a dispatch."""
 
-    process: Process
+    process: RecordedProcess
     time: int
     view: View | None  # of the last dispatch to change the memory, or else to reach it
     route: tuple[int | str, ...]  # empty for a copy
     address: int
     size: int
-    content: store.Snapshot
+    content: Snapshot
     offset: int  # of `address` in the content
 
 
@@ -136,29 +137,29 @@ class Run:
     def __init__(self, name: str, folder: Path, status: int) -> None:
         self.name, self.folder, self.status = name, folder, status
         self.stopped = store.reason_for_stopping(folder)
-        self.dispatches: list[Dispatch] = []
-        self.results: list[Result] = []
+        self.dispatches: list[RecordedDispatch] = []
+        self.results: list[VisibleResult] = []
         self.processes = 0
-        for head, *events in store.journals(folder):
-            self._read(Process(tuple(head["command"]), tuple(head["rank"])), events)
+        for head, events in store.journals(folder):
+            self._read(RecordedProcess(head.command, head.rank), events)
         self.dispatches.sort(key=lambda each: each.time)
         self.results.sort(key=lambda each: each.time)
 
-    def _read(self, process: Process, events: list[dict[str, Any]]) -> None:
-        buffers: dict[int, Buffer] = {}
+    def _read(self, process: RecordedProcess, events: list[Copied | Dispatched]) -> None:
+        buffers: dict[int, RecordedBuffer] = {}
         last: object = None
         number = 0
-        for event in sorted(events, key=lambda each: each["time"]):
-            if "copy" in event:
-                view = _view_at(buffers.get(event["copy"]), event["address"])
-                place = event["address"], event["size"], tuple(event["after"]), 0
-                self.results.append(Result(process, event["time"], view, (), *place))
+        for event in sorted(events, key=lambda each: each.time):
+            if isinstance(event, Copied):
+                view = _view_at(buffers.get(event.buffer), event.address)
+                place = event.address, event.size, event.after, 0
+                self.results.append(VisibleResult(process, event.time, view, (), *place))
                 continue
             number += 1
             dispatch = self._dispatch(process, number, event)
             _add_views(dispatch, event, buffers)
             self.dispatches.append(dispatch)
-            outcome = event["code"], event["kernel"], [each[-1] for each in event["buffers"]]
+            outcome = event.code, event.kernel, [each.after for each in event.buffers]
             repeats, last = outcome == last, outcome
             for view in dispatch.views.values():
                 view.buffer.latest = view
@@ -167,46 +168,52 @@ class Run:
                 if view.buffer.is_shared and not repeats and not dispatch.fault:
                     start = view.address + view.span.start
                     seen = start, len(view.span), view.after, start - view.buffer.address
-                    self.results.append(Result(process, dispatch.time, view, view.route, *seen))
+                    self.results.append(
+                        VisibleResult(process, dispatch.time, view, view.route, *seen)
+                    )
         self.processes += bool(number)
 
-    def _dispatch(self, process: Process, number: int, event: dict[str, Any]) -> Dispatch:
-        given, types = event["parameters"], _parameter_types(event["kernel"]) or []
+    def _dispatch(
+        self, process: RecordedProcess, number: int, event: Dispatched
+    ) -> RecordedDispatch:
+        given, types = event.arguments, _parameter_types(event.kernel) or []
         parameters = [
             Parameter(name, told or spelled, kind == "global_buffer", bytes.fromhex(value))
             for (name, told, kind, value), spelled in zip(
                 given, types if len(types) == len(given) else [""] * len(given), strict=True
             )
         ]
-        return Dispatch(
-            *(self, process, number, event["time"], _demangled(event["kernel"])),
-            *(event["gpu"], event["wave_size"], tuple(event["grid"]), tuple(event["block"])),
-            *(parameters, event["high_halves"], event.get("fault")),
+        return RecordedDispatch(
+            *(self, process, number, event.time, _demangled(event.kernel)),
+            *(event.gpu, event.wave_size, event.grid, event.block),
+            *(parameters, event.high_halves, event.fault),
         )
 
 
-def _view_at(buffer: Buffer | None, address: int) -> View | None:
+def _view_at(buffer: RecordedBuffer | None, address: int) -> View | None:
     if buffer is None or (last := buffer.written or buffer.latest) is None:
         return None
     views = (view for view in last.dispatch.views.values() if view.buffer is buffer)
     return next((view for view in views if address - view.address in view.span), last)
 
 
-def _add_views(dispatch: Dispatch, event: dict[str, Any], buffers: dict[int, Buffer]) -> None:
+def _add_views(
+    dispatch: RecordedDispatch, event: Dispatched, buffers: dict[int, RecordedBuffer]
+) -> None:
     routes: dict[int, dict[int, tuple[int | str, ...]]] = {}  # by buffer, then by address
     seen: Counter[tuple[int | str, ...]] = Counter()
-    for (root, *steps), number, address in event["pointers"]:
+    for (root, *offsets), number, address in event.pointers:
         # The compiler gives static variables a suffix that depends on the target.
-        route = (_demangled(root.partition(".")[0]) if isinstance(root, str) else root, *steps)
+        route = (_demangled(root.partition(".")[0]) if isinstance(root, str) else root, *offsets)
         seen[route] += 1
         if seen[route] > 1:
             route += (f"#{seen[route]}",)
         rivals = routes.setdefault(number, {})
         if address not in rivals or "const" in _type_name(dispatch, rivals[address]):
             rivals[address] = route
-    for number, start, size, is_shared, before, after in event["buffers"]:
-        snapshots = tuple(before), tuple(after)
-        buffer = buffers.setdefault(number, Buffer(start, size, is_shared, snapshots[0]))
+    for number, start, size, is_shared, before, after in event.buffers:
+        snapshots = before, after
+        buffer = buffers.setdefault(number, RecordedBuffer(start, size, is_shared, snapshots[0]))
         addresses = sorted(routes[number])
         for address, end in zip(addresses, [*addresses[1:], start + size], strict=True):
             route = routes[number][address]
@@ -218,6 +225,6 @@ def _add_views(dispatch: Dispatch, event: dict[str, Any], buffers: dict[int, Buf
             )
 
 
-def _type_name(dispatch: Dispatch, route: tuple[int | str, ...]) -> str:
+def _type_name(dispatch: RecordedDispatch, route: tuple[int | str, ...]) -> str:
     root = route[0]
     return dispatch.parameters[root].type_name if isinstance(root, int) and not route[1:] else ""

@@ -23,17 +23,17 @@ from softwave.report.compare.elements import (
 )
 
 if TYPE_CHECKING:
-    from softwave.report.compare.runs import Dispatch, Result, Run, View
+    from softwave.report.compare.runs import RecordedDispatch, Run, View, VisibleResult
 
 Item = TypeVar("Item")
 
 
 class Difference(NamedTuple):
-    dispatches: tuple[Dispatch | None, Dispatch | None]
+    dispatches: tuple[RecordedDispatch | None, RecordedDispatch | None]
     view: View | None = None  # these two are missing for a fault
     mismatch: Mismatch | None = None
     inputs: tuple[View, Mismatch] | None = None  # what differed before the dispatch
-    origin: Dispatch | None = None  # the launch from which on only results were compared
+    origin: RecordedDispatch | None = None  # the launch from which on only results were compared
 
 
 class Search:
@@ -49,7 +49,7 @@ class Search:
     def _pair_dispatches(self) -> None:
         """Threads and processes race, so equal inputs say more than an equal place in the order."""
         rest = list(self.runs[0].dispatches), list(self.runs[1].dispatches)
-        keys: list[Callable[[Dispatch], Hashable]] = [
+        keys: list[Callable[[RecordedDispatch], Hashable]] = [
             lambda each: (_launch(each), _inputs(each)),
             # Pointers, unset bytes and rounding make equal inputs look unequal.
             lambda each: (_launch(each), tuple(view.before for view in _arguments(each))),
@@ -83,7 +83,7 @@ class Search:
                 return earlier
         return found
 
-    def _of_dispatches(self, a: Dispatch, b: Dispatch) -> Difference | None:
+    def _of_dispatches(self, a: RecordedDispatch, b: RecordedDispatch) -> Difference | None:
         if a.fault or b.fault:
             return None if a.fault and b.fault else Difference((a, b))
         pairs = [(view, b.views[route]) for route, view in a.views.items() if route in b.views]
@@ -118,14 +118,14 @@ class Search:
         inputs = ((x, y) for x, y in pairs if not (x.changed or y.changed))
         return next(((x, found) for x, y in inputs if (found := self._before(x, y))), None)
 
-    def _paired_results(self) -> list[tuple[Result, Result]]:
-        pairs: list[tuple[Result, Result]] = []
+    def _paired_results(self) -> list[tuple[VisibleResult, VisibleResult]]:
+        pairs: list[tuple[VisibleResult, VisibleResult]] = []
         first, second = (run.results for run in self.runs)
         for group in _groups(first, second, lambda r: (r.process.program, r.route, r.size)):
             if not any(_is_unchecked(each) for side in group for each in side):
                 continue
-            ours: list[Result] = []
-            theirs: list[Result] = []
+            ours: list[VisibleResult] = []
+            theirs: list[VisibleResult] = []
             for a, b in _groups(*group, lambda each: (each.content, each.offset)):
                 self.results_compared += sum(map(_is_unchecked, a[: len(b)]))
                 ours += a[len(b) :]
@@ -142,7 +142,7 @@ class Search:
             self.left_out += [r.view for r in (*ours, *theirs) if r.view and _is_unchecked(r)]
         return sorted(pairs, key=lambda pair: pair[0].time)
 
-    def _of_results(self, a: Result, b: Result) -> Difference | None:
+    def _of_results(self, a: VisibleResult, b: VisibleResult) -> Difference | None:
         origin = _origin(a.view, a.time) or _origin(b.view, b.time)
         chosen = a if a.view and (a.view.changed or not b.view) else b
         if not origin or not (view := chosen.view):
@@ -168,7 +168,7 @@ class Search:
         return Difference((x, y), view, found, origin=origin)
 
 
-def _launch(dispatch: Dispatch) -> Hashable:
+def _launch(dispatch: RecordedDispatch) -> Hashable:
     """Floats are left out, as they may carry an earlier result's rounding. Records have padding."""
     integers = tuple(
         each.value
@@ -179,7 +179,7 @@ def _launch(dispatch: Dispatch) -> Hashable:
     return dispatch.kernel, dispatch.grid, dispatch.block, integers
 
 
-def _inputs(dispatch: Dispatch) -> Hashable:
+def _inputs(dispatch: RecordedDispatch) -> Hashable:
     values = (each.value for each in dispatch.parameters)
     words = (value[at : at + 8] for value in values for at in range(0, len(value), 8))
     return (
@@ -190,7 +190,7 @@ def _inputs(dispatch: Dispatch) -> Hashable:
     )
 
 
-def _arguments(dispatch: Dispatch) -> Iterator[View]:
+def _arguments(dispatch: RecordedDispatch) -> Iterator[View]:
     return (view for view in dispatch.views.values() if isinstance(view.route[0], int))
 
 
@@ -209,18 +209,18 @@ def _groups(
     return groups.values()
 
 
-def _leave_to_results(dispatch: Dispatch, origin: Dispatch) -> None:
+def _leave_to_results(dispatch: RecordedDispatch, origin: RecordedDispatch) -> None:
     for view in dispatch.views.values():
         if view.changed and not _origin(view, dispatch.time):
             view.buffer.origin = dispatch.time, origin
 
 
-def _origin(view: View | None, time: int) -> Dispatch | None:
+def _origin(view: View | None, time: int) -> RecordedDispatch | None:
     origin = view.buffer.origin if view else None
     return origin[1] if origin and origin[0] <= time else None
 
 
-def _is_unchecked(result: Result) -> bool:
+def _is_unchecked(result: VisibleResult) -> bool:
     return bool(_origin(result.view, result.time))
 
 

@@ -14,7 +14,7 @@ from softwave.report.compare.elements import Mismatch, element_type
 from softwave.report.text import printable, short_name
 
 if TYPE_CHECKING:
-    from softwave.report.compare.runs import Dispatch, Parameter, Run, View
+    from softwave.report.compare.runs import Parameter, RecordedDispatch, Run, View
     from softwave.report.compare.search import Difference, Search
 
 _MOST_LISTED = 5
@@ -91,7 +91,7 @@ def ending(run: Run) -> str:
     return f"{how} on {run.name}"
 
 
-def _causes(search: Search, difference: Difference, lead: Dispatch) -> Iterator[str]:
+def _causes(search: Search, difference: Difference, lead: RecordedDispatch) -> Iterator[str]:
     a, b = difference.dispatches
     if difference.inputs:
         view, found = difference.inputs
@@ -113,7 +113,7 @@ def _causes(search: Search, difference: Difference, lead: Dispatch) -> Iterator[
         )
 
 
-def _launches(a: Dispatch, b: Dispatch) -> Iterator[str]:
+def _launches(a: RecordedDispatch, b: RecordedDispatch) -> Iterator[str]:
     facts = [
         ("The kernel", short_name(a.kernel, 120), short_name(b.kernel, 120)),
         ("The grid", *("x".join(map(str, _groups(each))) for each in (a, b))),
@@ -127,7 +127,7 @@ def _launches(a: Dispatch, b: Dispatch) -> Iterator[str]:
             yield f"{what} is {first} on {a.run.name} and {second} on {b.run.name}."
 
 
-def _groups(dispatch: Dispatch) -> list[int]:
+def _groups(dispatch: RecordedDispatch) -> list[int]:
     return list(map(ceil_div, dispatch.grid, dispatch.block))
 
 
@@ -138,11 +138,11 @@ def _scalar(parameter: Parameter) -> str:
     return str(kind.values(np.frombuffer(parameter.value, np.uint8))[0])
 
 
-def _dispatch(dispatch: Dispatch) -> str:
+def _dispatch(dispatch: RecordedDispatch) -> str:
     return f"{dispatch.number}, {short_name(dispatch.kernel, 120)}"
 
 
-def _argument(dispatch: Dispatch, index: int) -> str:
+def _argument(dispatch: RecordedDispatch, index: int) -> str:
     name = dispatch.parameters[index].name
     return f"argument {index + 1}" + (f" ({name})" if name else "")
 

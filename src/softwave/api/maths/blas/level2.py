@@ -2,7 +2,7 @@
 
 from softwave.api.maths.blas.flavours import PLAIN, UNIT
 from softwave.api.maths.blas.routines import Call, Operand, part_of, require_inputs, routine
-from softwave.kernels.elements import Structure, combine, expanded, temporary
+from softwave.kernels.elements import MatrixStructure, combine, expanded, temporary
 from softwave.kernels.operands import ONE, ZERO, Matrix, Part, Scalar
 from softwave.kernels.products import multiply, solve
 
@@ -18,7 +18,7 @@ def product(call: Call, alpha: int, a: Matrix, b: Matrix, beta: int, c: Matrix) 
         multiply(call.stream, call.batches, factor, a, b, call.scalar(beta), c)
 
 
-def whole(call: Call, a: Matrix, fill: int, structure: Structure) -> Matrix:
+def whole(call: Call, a: Matrix, fill: int, structure: MatrixStructure) -> Matrix:
     part = part_of(fill)
     if call.batches <= 0 or not a.address:
         return a  # which nothing will read
@@ -47,7 +47,7 @@ def gemv(
         product(call, alpha, operands[0], operands[1], beta, operands[2])
 
 
-def _declare_mirrored_product(name: str, precisions: str, structure: Structure) -> None:
+def _declare_mirrored_product(name: str, precisions: str, structure: MatrixStructure) -> None:
     @routine(name, precisions, f"fill fill, int n, {_PRODUCT}")
     def _(
         call: Call, fill: int, n: int, alpha: int, a: Operand, x: Operand, beta: int, y: Operand
@@ -56,8 +56,8 @@ def _declare_mirrored_product(name: str, precisions: str, structure: Structure) 
         product(call, alpha, matrix, x.nonzero_vector(n), beta, y.nonzero_vector(n))
 
 
-_declare_mirrored_product("?symv", "s d c z", Structure.SYMMETRIC)
-_declare_mirrored_product("?hemv", "c z", Structure.HERMITIAN)
+_declare_mirrored_product("?symv", "s d c z", MatrixStructure.SYMMETRIC)
+_declare_mirrored_product("?hemv", "c z", MatrixStructure.HERMITIAN)
 
 
 def _add_outer_product(
@@ -118,7 +118,9 @@ def trmv(call: Call, fill: int, trans: int, diagonal: int, n: int, a: Operand, x
     part, matrix = triangle_of(fill, trans), a.spaced_matrix(n, n, trans)
     if call.has_work(out := x.nonzero_vector(n)):
         require_inputs(ONE, matrix)
-        structure = Structure.UNIT_TRIANGULAR if diagonal == UNIT else Structure.TRIANGULAR
+        structure = (
+            MatrixStructure.UNIT_TRIANGULAR if diagonal == UNIT else MatrixStructure.TRIANGULAR
+        )
         matrix = expanded(call.stream, call.batches, matrix, part, structure)
         given = temporary(call.stream, call.batches, out, "copy")
         combine(call.stream, call.batches, given, ONE, out)

@@ -15,7 +15,7 @@ from softwave.api.maths.blas.routines import (
     routine,
 )
 from softwave.api.maths.library import Member
-from softwave.kernels.elements import Structure, combine, expanded, temporary
+from softwave.kernels.elements import MatrixStructure, combine, expanded, temporary
 from softwave.kernels.operands import (
     BF16,
     C64,
@@ -156,8 +156,8 @@ def dgmm(call: Call, side: int, m: int, n: int, a: Operand, x: Operand, c: Opera
         combine(call.stream, call.batches, out, ONE, matrix, times=diagonal)
 
 
-def _declare_mirrored(prefix: str, precisions: str, structure: Structure) -> None:
-    hermitian = structure is Structure.HERMITIAN
+def _declare_mirrored(prefix: str, precisions: str, structure: MatrixStructure) -> None:
+    hermitian = structure is MatrixStructure.HERMITIAN
     factor = "real" if hermitian else "scalar"
 
     def checked_part(call: Call, fill: int, trans: int) -> Part:
@@ -239,8 +239,8 @@ def _declare_mirrored(prefix: str, precisions: str, structure: Structure) -> Non
             add_product(call, part, first._replace(conjugate=hermitian), q, p, ONE, out)
 
 
-_declare_mirrored("?sy", "s d c z", Structure.SYMMETRIC)
-_declare_mirrored("?he", "c z", Structure.HERMITIAN)
+_declare_mirrored("?sy", "s d c z", MatrixStructure.SYMMETRIC)
+_declare_mirrored("?he", "c z", MatrixStructure.HERMITIAN)
 
 
 @routine(
@@ -287,7 +287,9 @@ def trmm(call: Call, side: int, fill: int, trans: int, diagonal: int, *rest: Any
     require_inputs(factor, square, given)
     require(b.address != c.address or b.step == c.step, "b is c, with another leading dimension")
     if not factor.equals(0):
-        structure = Structure.UNIT_TRIANGULAR if diagonal == UNIT else Structure.TRIANGULAR
+        structure = (
+            MatrixStructure.UNIT_TRIANGULAR if diagonal == UNIT else MatrixStructure.TRIANGULAR
+        )
         square = expanded(*where, square, part, structure)
         combine(*where, copy := temporary(*where, given, "copy"), ONE, given)  # b may be c
         given = copy

@@ -5,7 +5,7 @@ from functools import partial
 from softwave.api.maths.arguments import require, require_pointers, write_host
 from softwave.api.maths.blas.flavours import CONJUGATED, PLAIN, TRANSPOSED, hipblas
 from softwave.api.maths.blas.routines import Call, Operand, require_inputs, routine
-from softwave.kernels.elements import Structure, expand
+from softwave.kernels.elements import MatrixStructure, expand
 from softwave.kernels.factors import factor_lu, find_singular, solve_least_squares, solve_lu
 from softwave.kernels.operands import I32, ONE, Matrix, Part
 
@@ -74,7 +74,7 @@ def getri(call: Call, n: int, a: Operand, pivots: list[int], c: Operand, info: i
     lu, out = a.matrix(n, n), c.matrix(n, n)
     if call.has_work(out):
         require_inputs(ONE, lu)
-        expand(call.stream, call.batches, out, lu, Part.ALL, Structure.IDENTITY)
+        expand(call.stream, call.batches, out, lu, Part.ALL, MatrixStructure.IDENTITY)
         solve_lu(call.stream, call.batches, lu, False, _pivots(n, *pivots), out)
     _report_singular(call, lu, info)
 
