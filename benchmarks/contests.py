@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     cleanup: ExitStack
 
     def softwave(self, gpu: str, threads: int) -> Run:
-        device = softwave.Device(gpu, backend=self.options.backend, threads=threads)
+        device = softwave.Device(gpu, backend=self.options.backend, threads=threads, shared=False)
         loaded = ours.load(device, self.workload, self.problem, self.options.clock)
         return checked(loaded, self.problem)
 

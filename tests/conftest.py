@@ -20,6 +20,7 @@ os.environ["SOFTWAVE_CACHE_DIR"] = os.path.abspath(
     os.environ.get("SOFTWAVE_CACHE_DIR") or ROOT / ".softwave_cache"
 )
 os.environ.setdefault("SOFTWAVE_VERIFY_IR", "1")  # after every pass, in child processes too
+pytest.register_assert_rewrite("tests.kernels.harness")
 
 
 def pytest_configure(config: pytest.Config) -> None:

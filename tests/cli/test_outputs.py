@@ -67,7 +67,9 @@ def test_a_cards_measurements_are_not_taken_for_ours(softwave_cli, tmp_path, nam
 
 
 def test_a_record_of_the_first_release_is_ours():
-    assert author_of(Path(__file__).parents[1] / "profile/format_1.json") is Author.SOFTWAVE
+    assert (
+        author_of(Path(__file__).parents[1] / "record/released/f9c2ec8/run.json") is Author.SOFTWAVE
+    )
 
 
 @pytest.mark.parametrize("redirection", ["| cat > log", "> log"])

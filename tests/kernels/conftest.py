@@ -6,9 +6,7 @@ compile, so `pytest --setup-only` fills the cache.
 
 import pytest
 
-pytest.register_assert_rewrite("tests.kernels.harness")
-
-from tests.kernels.harness import THREADS, Kernels, source_text  # noqa: E402
+from tests.kernels.harness import THREADS, Kernels, source_text
 
 
 def pytest_configure(config):

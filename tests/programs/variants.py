@@ -61,7 +61,7 @@ class Variant(NamedTuple):
         limit = {"SOFTWAVE_HOST_ISA": self.host_isa} if self.host_isa else {}
         tier = _TIERS[self.tier] or os.environ.get("SOFTWAVE_HOST_TIER") or "optimised"
         with mock.patch.dict(os.environ, limit, SOFTWAVE_HOST_TIER=tier):
-            return softwave.Device(self.gpu.target, backend=backend, threads=threads)
+            return softwave.Device(self.gpu.target, backend=backend, threads=threads, shared=False)
 
 
 def variants(names: str, backend: str) -> list[Variant]:

@@ -97,7 +97,7 @@ def test_dropping_one_array_leaves_its_page_to_another(sharing):
 
 def test_a_dropped_device_takes_its_host_registrations_along(on_cpu, device):
     heap = pages(2)
-    softwave.Device("gfx1100").from_dlpack(heap)
+    softwave.Device("gfx1100", shared=False).from_dlpack(heap)
     gc.collect()
     device.compile(SOURCE)["put"][1, 1](heap.ctypes.data, 0)
     with pytest.raises(softwave.MemoryFault):
