@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import softwave
 from softwave.backends.cuda.translation import ptx_for
 from softwave.codeobject.bundle import find_code_objects
 from softwave.lift.variant import variant_for
@@ -15,6 +16,8 @@ from tests.instructions.cases.plan import Plan
 from tests.instructions.harness import runner
 from tests.instructions.harness.target import TARGETS
 from tests.kernels.harness import code_object, source_text
+from tests.programs.generator import generate
+from tests.programs.runner import compile_programs
 from tests.programs.variants import THOROUGH, Variant
 
 # Each file in a variant that its own tests build, so that it is compiled once.
@@ -92,3 +95,15 @@ def test_sums_that_round_as_on_the_card_assemble(ptxas, target, tmp_path):
         assert not re.search(MISCOMPILED, path.read_text())
         options = ["-arch=sm_90", "-O0", "-o", path.with_suffix(".cubin")]
         subprocess.run([ptxas, *options, path], check=True)
+
+
+def test_a_debug_build_too_large_to_optimise_assembles(ptxas, tmp_path):
+    """Its stores are calls that return nothing, and no optimiser tidies those."""
+    program, device = generate(902), softwave.Device(backend="cpu")
+    module = compile_programs(device, [program], ["-O0", "-mwavefrontsize64"])
+    kernel = module[program.name]._function.kernel
+    launch = variant_for(kernel, None, kernel.descriptor.kernarg_bytes)
+    path = tmp_path / "debug.ptx"
+    path.write_bytes(ptx_for(kernel, Variant("O0").gpu, launch, (9, 0), STACK_BYTES))
+    assert "called_access_store" in path.read_text()
+    subprocess.run([ptxas, "-arch=sm_90", "-O0", path, "-o", tmp_path / "debug.cubin"], check=True)

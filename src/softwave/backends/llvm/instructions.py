@@ -264,6 +264,9 @@ class InstructionWriter:
 
     def return_all(self, values: Sequence[LlvmValue]) -> LlvmType:
         """Returns from a local function with a structure of the values, and gives its type."""
+        if not values:  # PTX has no empty structure
+            self.do("ret void")
+            return NO_VALUE
         type = structure(*(value.type for value in values))
         self.ret(self.aggregate(type, values))
         return type
@@ -277,4 +280,5 @@ class InstructionWriter:
     def call_local(
         self, name: str, results: Sequence[LlvmType], *arguments: LlvmValue
     ) -> list[LlvmValue]:
-        return self.members(self.call(structure(*results), name, *arguments, convention="fastcc"))
+        type = structure(*results) if results else NO_VALUE
+        return self.members(self.call(type, name, *arguments, convention="fastcc"))
