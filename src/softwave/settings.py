@@ -5,8 +5,8 @@ Between processes they travel as SOFTWAVE_* variables, so children inherit them.
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from softwave.errors import SetupError
 
@@ -24,8 +24,7 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(NamedTuple):
     """The tool that watches a run."""
 
     tool: str
@@ -38,14 +37,13 @@ class Observation:
         return {variable_of("observer"): f"{self.tool}:{self.folder}"}
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     gpu: str = ""
     """A name for `softwave.targets.selected_gpu`. Empty means the default."""
     xnack: bool = False
     """HSA_XNACK=1: kernels may use any host memory."""
     backend: str = "cpu"
-    threads: int = field(default_factory=available_cores)
+    threads: int = 1
     devices: int = 1
     rocr_visible_devices: str | None = None
     hip_visible_devices: str | None = None

@@ -1,6 +1,5 @@
 """The size of LDS comes from the GPU's record: here one with 160 KiB, as CDNA 4 has."""
 
-from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -46,7 +45,7 @@ SOURCE = """
 def device(request, tmp_path, monkeypatch):
     base = find_gpu("gfx942")
     generation = base.generation._replace(lds_bytes_per_cu=LDS_BYTES)
-    gpu = replace(base, generation=generation, max_lds_bytes=LDS_BYTES)
+    gpu = base._replace(generation=generation, max_lds_bytes=LDS_BYTES)
     check = request.param == "checked"
     monkeypatch.setenv("SOFTWAVE_HOST_TIER", "optimised" if check else request.param)
     with mock.patch.object(variants, "read_variant", return_value=gpu):

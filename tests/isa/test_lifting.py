@@ -1,6 +1,5 @@
 """What the lifter takes from the GPU's record."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -16,7 +15,7 @@ from softwave.targets import find_gpu
 
 @pytest.mark.parametrize(("kib", "base"), [(64, 0x7000), (160, 0x2_7000)])
 def test_m0_can_address_all_of_lds(kib, base):
-    gpu = replace(find_gpu("gfx942"), max_lds_bytes=kib << 10)
+    gpu = find_gpu("gfx942")._replace(max_lds_bytes=kib << 10)
     builder = SimplifyingBuilder(Function(64, LaunchFacts(), "kernel"), Block(0))
     wave = Wave(builder, SimpleNamespace(descriptor=SimpleNamespace(wave_size=64), entry=0), gpu)
     wave.set(M0, wave.const(U32, 0x12_7000))

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -123,5 +122,5 @@ def test_the_docs_list_every_product_and_key():
 def test_hsa_xnack_sets_the_feature_unless_the_name_does():
     settings = Settings.from_environment({"HSA_XNACK": "1"})
     names = ("mi210", "mi210:xnack-", "gfx1151")
-    found = [selected_gpu(replace(settings, gpu=name)).target_id for name in names]
+    found = [selected_gpu(settings._replace(gpu=name)).target_id for name in names]
     assert found == ["gfx90a:sramecc+:xnack+", "gfx90a:sramecc+:xnack-", "gfx1151"]

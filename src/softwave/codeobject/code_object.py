@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -52,22 +51,34 @@ class CodeObject(Image):
             return self.metadata.kernels_of_kind("fini")
 
 
-@dataclass(frozen=True, eq=False)
 class Kernel:
     """What a code object says about one kernel, in its descriptor and its metadata."""
 
-    code_object: CodeObject
-    name: str  # as mangled
-    entry: int  # offset of the first instruction in the loaded image
-    descriptor: Descriptor
-    arguments: tuple[Argument, ...]  # hidden ones included
-    max_workgroup_size: int
-    required_workgroup_size: tuple[int, int, int] | None
-    sgprs_used: int
-    vgprs_used: int
-    sgprs_spilled: int = 0
-    vgprs_spilled: int = 0
-    agprs_used: int = 0  # `vgprs_used` includes them
+    def __init__(
+        self,
+        *,
+        code_object: CodeObject,
+        name: str,
+        entry: int,
+        descriptor: Descriptor,
+        arguments: tuple[Argument, ...],
+        max_workgroup_size: int,
+        required_workgroup_size: tuple[int, int, int] | None,
+        sgprs_used: int,
+        vgprs_used: int,
+        sgprs_spilled: int,
+        vgprs_spilled: int,
+        agprs_used: int,
+    ) -> None:
+        self.code_object, self.descriptor = code_object, descriptor
+        self.name = name  # as mangled
+        self.entry = entry  # offset of the first instruction in the loaded image
+        self.arguments = arguments  # hidden ones included
+        self.max_workgroup_size = max_workgroup_size
+        self.required_workgroup_size = required_workgroup_size
+        self.sgprs_used, self.vgprs_used = sgprs_used, vgprs_used
+        self.sgprs_spilled, self.vgprs_spilled = sgprs_spilled, vgprs_spilled
+        self.agprs_used = agprs_used  # `vgprs_used` includes them
 
     @property
     def parameters(self) -> tuple[Argument, ...]:

@@ -1,7 +1,7 @@
 """The kernel descriptor, as "Kernel Descriptor" in LLVM's AMDGPUUsage lays it out."""
 
 import struct
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from softwave.targets.processors import descriptor_format
 
@@ -19,8 +19,7 @@ _USER_SGPRS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Descriptor:
+class Descriptor(NamedTuple):
     """The 64 bytes that tell the hardware how to start a wave."""
 
     lds_bytes: int

@@ -5,8 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgpack
 
@@ -15,8 +14,7 @@ from softwave.codeobject.reading import damaged
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(NamedTuple):
     name: str  # empty where the compiler kept none
     kind: str  # the metadata's value_kind: by_value, global_buffer, hidden_block_count_x...
     offset: int

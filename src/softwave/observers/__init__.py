@@ -8,7 +8,6 @@ every process of the run, and the command reads them at the end. `clock` serves 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from softwave.errors import SetupError
@@ -30,7 +29,7 @@ def with_checker(settings: Settings) -> Settings:
     """Returns settings that check too. Raises `SetupError` if their own tool excludes that."""
     if settings.tool == "check":
         return settings
-    checking = replace(settings, observation=Observation("check"))
+    checking = settings._replace(observation=Observation("check"))
     classes = dict.fromkeys([*_classes(settings), *_classes(checking)])
     require_compatible(list(classes), settings.backend)
     return checking

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from ctypes import c_void_p
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsInt, TypeVar
 
@@ -250,8 +249,7 @@ def _settings(gpu: str | None, backend: str | None, threads: int | None, check: 
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
         raise SetupError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}")
     settings = Settings.from_environment()
-    settings = replace(
-        settings,
+    settings = settings._replace(
         gpu=gpu or settings.gpu,
         backend=backend or settings.backend,
         threads=threads or settings.threads,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod, sqrt
@@ -268,7 +267,7 @@ def _api_trace(entries: Iterable[tuple[str, int, CallRecord | RangeRecord]]) -> 
 def _gpu_agent(node: int, gpu: GpuRecord) -> dict[str, object]:
     cus, engines, chip = gpu.compute_units, gpu.shader_engines, gpu.chip
     # The record may be of a later release, with a target that this one does not have.
-    major, minor, stepping = dataclasses.replace(chip, target=gpu.target).version
+    major, minor, stepping = chip._replace(target=gpu.target).version
     arrays = engines * gpu.arrays_per_engine
     return {
         **dict.fromkeys(("Node_Id", "Logical_Node_Id", "Gpu_Id"), node),

@@ -126,7 +126,8 @@ class Device:
     def synchronize(self) -> None:
         """Waits for every stream. Raises the device's `KernelFault`, or an `ObserverError`."""
         fault = self.streams.settle()
-        self.memory.finish_unmapping()
+        if self.memory.unmapping:
+            self.memory.finish_unmapping()
         if fault is not None:
             raise fault
         if self.existing_backend is not None:

@@ -49,7 +49,7 @@ class DeviceMemory:
         self.graph_bytes = Gauge()
         self.abandoned: list[Allocation] = []  # owned by nobody, but queued work may use them
         # Memory that is freed, but stays mapped until the peers' earlier work has run.
-        self._unmapping: deque[tuple[list[Marker], int]] = deque()
+        self.unmapping: deque[tuple[list[Marker], int]] = deque()
         self._transfers: Queue | None = None
 
     def allocate(
@@ -207,17 +207,17 @@ class DeviceMemory:
         """Gives memory back once the peers' work has run, which must not crash the process."""
         others = [peer for peer in self.peers if peer is not self._streams]
         if ends := [end for peer in others for end in peer.unreached_ends()]:
-            self._unmapping.append((ends, backing))
+            self.unmapping.append((ends, backing))
         else:
             self._device.backend.free(backing)
         self.finish_unmapping()
 
     def finish_unmapping(self) -> None:
         """Frees what only the peers' work, which has now run, was keeping mapped."""
-        if self._unmapping:
+        if self.unmapping:
             with self._lock:
-                while self._unmapping and all(end.reached() for end in self._unmapping[0][0]):
-                    self._device.backend.free(self._unmapping.popleft()[1])
+                while self.unmapping and all(end.reached() for end in self.unmapping[0][0]):
+                    self._device.backend.free(self.unmapping.popleft()[1])
 
     def can_release(self) -> bool:
         """Whether `release` would return at once: a card frees memory only between kernels."""

@@ -15,7 +15,6 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 from softwave.errors import KernelFault, OutOfMemoryError, SetupError, SoftwaveError
@@ -175,8 +174,8 @@ def platform_for(
     """Returns the process's platform for these settings, or else one for the caller alone."""
     gpu = selected_gpu(settings)
     # What only concerns a compiler or PyTorch, or is another name for the GPU, makes no difference.
-    settings = replace(
-        settings, gpu=gpu.selector, cflags=(), torch_cuda=False, torch_fallback=False
+    settings = settings._replace(
+        gpu=gpu.selector, cflags=(), torch_cuda=False, torch_fallback=False
     )
     key = (gpu, settings) if shared else object()
     with _registry.lock:

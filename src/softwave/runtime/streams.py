@@ -186,9 +186,14 @@ class Streams:
     def settle(self) -> KernelFault | None:
         """Waits for every stream, and returns any fault that this met."""
         fault = None
-        for stream in self.busy_streams():
+        with self.lock:
+            busy = [*self.busy]
+        for stream in busy:
             try:
-                stream.settle()
+                if stream is self.null and not stream.observed:
+                    stream.wait_until_idle()  # to stay busy costs it less than to come back
+                else:
+                    stream.settle()
             except KernelFault as error:
                 fault = error
         return fault

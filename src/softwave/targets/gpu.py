@@ -1,6 +1,5 @@
 """What describes a GPU. Other layers ask about these fields, never about a chip's name."""
 
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from softwave.arithmetic import ceil_div
@@ -49,8 +48,7 @@ _SCALAR_CACHE = Cache("scalar_cache", 16 * KIB, 64, "wgp", ways=4, fill_bytes=64
 _TLB = Cache("tlb", 256 * MIB, 2 * MIB, "device", ways=8, fill_bytes=2 * MIB)
 
 
-@dataclass(frozen=True, slots=True)
-class Gpu:
+class Gpu(NamedTuple):
     """One product: its limits, caches, features and timing parameters."""
 
     target: str
@@ -78,8 +76,7 @@ class Gpu:
     target_features: tuple[tuple[str, bool], ...]
     dies: int  # each has its share of the CUs, and an L2 cache
     wall_clock_mhz: int
-    # No translation depends on these, so they are left out of its key, which is the repr.
-    rates: Rates = field(hash=False, repr=False)
+    rates: Rates
     variant_file: str | None = None  # the absolute path of the TOML file that describes it
 
     # The same on every chip so far.
@@ -93,6 +90,9 @@ class Gpu:
     constant_memory_bytes: int = 2**31 - 1
     max_queues: int = 128
     queue_packets: tuple[int, int] = (64, 131072)  # the smallest queue and the largest
+
+    def __hash__(self) -> int:
+        return hash((self.product, self.target_features, self.variant_file))  # `rates` has dicts
 
     @property
     def features(self) -> Features:

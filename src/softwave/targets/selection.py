@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from softwave.errors import SetupError
 from softwave.settings import Settings
 from softwave.targets.catalog import DEFAULT_GPU, PRODUCTS
@@ -57,4 +55,4 @@ def _with_features(gpu: Gpu, settings: list[str], xnack: bool) -> Gpu:
             raise SetupError(f"{setting!r} is no target feature of {gpu.target}; {offered}")
         features[setting[:-1]] = setting.endswith("+")
     changed = tuple(features.items())
-    return gpu if changed == gpu.target_features else replace(gpu, target_features=changed)
+    return gpu if changed == gpu.target_features else gpu._replace(target_features=changed)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import tomllib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from softwave.errors import SetupError
@@ -39,7 +38,7 @@ def read_variant(path: str, find_base: Callable[[str], Gpu]) -> Gpu:
         raise SetupError(f"{path}: a GPU variant must be a regular file")
     text = read_text(path)
     try:
-        return replace(_variant(tomllib.loads(text), find_base), variant_file=path)
+        return _variant(tomllib.loads(text), find_base)._replace(variant_file=path)
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path}: this is not valid TOML: {error}") from None
     except SetupError as error:
@@ -60,7 +59,7 @@ def _variant(table: dict[str, Any], find_base: Callable[[str], Gpu]) -> Gpu:
     }
     if "name" in table:
         changes["product"] = changes["marketing_name"] = _name(table["name"])
-    gpu = replace(base, **changes)
+    gpu = base._replace(**changes)
     if gpu.compute_units % (step := gpu.cus_per_multiprocessor * gpu.dies):
         raise SetupError(
             f"`compute_units` must be a multiple of {step} on {gpu.target}, not {gpu.compute_units}"
@@ -69,7 +68,7 @@ def _variant(table: dict[str, Any], find_base: Callable[[str], Gpu]) -> Gpu:
         return gpu
     bandwidth = base.memory_bytes_per_second * gpu.memory_clock_mhz * gpu.memory_bus_bits
     bandwidth //= base.memory_clock_mhz * base.memory_bus_bits
-    return replace(gpu, memory_bytes_per_second=bandwidth)
+    return gpu._replace(memory_bytes_per_second=bandwidth)
 
 
 def _unknown_key(key: str) -> SetupError:

@@ -1,13 +1,12 @@
 """What hiprtc asks of the compiler, and what it gets back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 BITCODE_MAGIC = b"BC\xc0\xde"
 
 
-@dataclass(frozen=True)
-class RuntimeRequest:
+class RuntimeRequest(NamedTuple):
     source: bytes
     name: str
     headers: Mapping[str, bytes]
@@ -15,8 +14,7 @@ class RuntimeRequest:
     name_expressions: Sequence[str]
 
 
-@dataclass(frozen=True)
-class RuntimeProgram:
+class RuntimeProgram(NamedTuple):
     code: bytes
     """A code object, or LLVM bitcode if the options had -fgpu-rdc."""
     log: str

@@ -74,8 +74,9 @@ def hipDeviceSynchronize(thread: Thread) -> None:
     for capture in thread.process.captures:
         if capture.active and capture.origin.device is thread.device:
             raise capture.spoil(NotCapturable("one of the device's streams is capturing"))
-    thread.device.synchronize()
-    thread.context.after_waiting()
+    context = thread.context
+    context.device.synchronize()
+    context.after_waiting()
 
 
 @hip.entry

@@ -265,7 +265,7 @@ class InstructionWriter:
     def return_all(self, values: Sequence[LlvmValue]) -> LlvmType:
         """Returns from a local function with a structure of the values, and gives its type."""
         if not values:  # PTX has no empty structure
-            self.do("ret void")
+            self.ret()
             return NO_VALUE
         type = structure(*(value.type for value in values))
         self.ret(self.aggregate(type, values))

@@ -1,7 +1,5 @@
 """Aldebaran, CDNA 2: the MI200 series."""
 
-from dataclasses import replace
-
 from softwave.targets.generations import GFX90A
 from softwave.targets.gpu import GIB, KIB, MIB, Cache, Gpu
 from softwave.targets.rates import (
@@ -79,8 +77,7 @@ MI210 = Gpu(
 )
 
 # One of the card's two dies: HIP shows each as a device.
-MI250X = replace(
-    MI210,
+MI250X = MI210._replace(
     product="Instinct MI250X",
     marketing_name="AMD Instinct MI250X",
     chip_id=0x7408,
