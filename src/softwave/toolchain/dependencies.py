@@ -86,15 +86,27 @@ def cached_with_dependencies(
     """
     build_once = functools.cache(lambda: _build_undisturbed(build))
 
+    store_once = functools.cache(lambda key: store(key, lambda: build_once().content))
+    states: dict[str, str] = {}
+
+    def system_state(system: Inputs) -> str:
+        """Looks at the system's thousand files once, though a build passes here four times."""
+        if (listed := repr(system)) not in states:
+            states[listed] = _system_state(system)
+        return states[listed]
+
     def follow(key: str, previous: bytes, manifest: bytes) -> _T:
         if manifest == previous:
-            return store(key, lambda: build_once().content)
-        return look_up(cache_key(key, *_state(manifest)), manifest)
+            return store_once(key)
+        project, system, as_built = _decoded(manifest)
+        # A machine without a compiler takes what another has built.
+        tools = system_state(system) if find_spec("ziglang") else as_built
+        return look_up(cache_key(key, project.digest(_content), tools), manifest)
 
     def look_up(key: str, previous: bytes) -> _T:
         def write_manifest() -> bytes:
             _, project, system = build_once()
-            manifest = json.dumps([project, system, _system_state(system)]).encode()
+            manifest = json.dumps([project, system, system_state(system)]).encode()
             # Storing the result before the manifest is seen keeps those who wait from building too.
             follow(key, previous, manifest)
             return manifest
@@ -111,12 +123,6 @@ def _decoded(manifest: bytes) -> tuple[Inputs, Inputs, str]:
         Inputs(files, [FileSearch(*each) for each in lists]) for files, lists in inputs
     )
     return project, system, system_state
-
-
-def _state(manifest: bytes) -> tuple[str, str]:
-    project, system, as_built = _decoded(manifest)
-    # A machine without a compiler takes what another has built.
-    return project.digest(_content), _system_state(system) if find_spec("ziglang") else as_built
 
 
 def _system_state(system: Inputs) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from softwave.toolchain.dependencies import ANY_HEADER, SEARCH_VARIABLES, FileSearch, Inputs
@@ -67,7 +68,7 @@ def header_inputs(
     names = {file.removeprefix(home) for file in read for home in homes if file.startswith(home)}
     names = {name for name in names if not name.startswith("/")}
     names |= _probed_names(written, flags)
-    names.update(os.fsdecode(name) for file in read - files for name in _PROBE.findall(_text(file)))
+    names.update(name for file in read - files for name in _literal_probes(file))
     wanted = sorted(names - {""})
     return (
         Inputs(sorted(files), [FileSearch(sorted(folders), wanted)]),
@@ -84,6 +85,14 @@ def _text(file: str) -> bytes:
         return Path(file).read_bytes().replace(b"\\\n", b"")
     except OSError:
         return b""
+
+
+def _literal_probes(header: str) -> list[str]:
+    """Returns the names that `__has_include` asks for in a system header. Few have it at all."""
+    with suppress(OSError), open(header, "rb", buffering=0) as file:
+        if b"__has_" in file.readall():
+            return list(map(os.fsdecode, _PROBE.findall(_text(header))))
+    return []
 
 
 def _probed_names(texts: Sequence[bytes], flags: Sequence[str]) -> set[str]:
