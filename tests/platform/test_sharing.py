@@ -40,6 +40,8 @@ def outcomes(softwave_cli, backend):
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(outcomes, name):
+    if name.startswith("hip_python"):
+        pytest.importorskip("hip")
     outcome = outcomes[f"case_{name}"]
     assert outcome == "passed", outcome
 

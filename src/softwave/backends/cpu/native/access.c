@@ -236,6 +236,14 @@ EXPORT void sw_resolve(struct group *group, uint64_t mask, uint32_t pc, uint32_t
                        enum space space, uint32_t size) {
   const struct site site = {group, pc, wave, true};
   group->spare[0] = 0;
+  if (space == LDS) {  // which cannot fault, so its loop needs no calls
+    uint64_t lds = (uint64_t)group->lds, spare = (uint64_t)group->spare, room = group->lds_bytes;
+    EACH_LANE(lane, mask) {
+      uint64_t local = (uint32_t)group->addresses.wide[lane];
+      group->addresses.wide[lane] = local + size <= room ? lds + local : spare;
+    }
+    return;
+  }
   EACH_LANE(lane, mask) {
     uint64_t *address = &group->addresses.wide[lane];
     uint32_t local = *address;
