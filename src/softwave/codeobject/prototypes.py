@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from softwave.codeobject.dwarf import read_dwarf
@@ -30,12 +32,22 @@ def prototypes(code_object: bytes) -> dict[str, list[str]]:
         dwarf = read_dwarf(code_object)
         return {
             _symbol(die): [_spelling(_type_of(each)) for each in _parameters(die)]
-            for unit in dwarf.iter_CUs()
+            for unit in filter(_describes_parameters, dwarf.iter_CUs())
             for die in unit.iter_DIEs()
             if die.tag == "DW_TAG_subprogram" and "DW_AT_low_pc" in die.attributes
         }
     except Exception:  # pyelftools raises whatever the bad bytes lead to
         return {}
+
+
+def _describes_parameters(unit: Any) -> bool:
+    """Asks the abbreviations, as a build with only line tables has thousands of entries to read."""
+    table = unit.get_abbrev_table()
+    with suppress(KeyError):  # clang numbers them from 1
+        for code in count(1):
+            if table.get_abbrev(code)["tag"] == "DW_TAG_formal_parameter":
+                return True
+    return False
 
 
 def _parameters(function: Any) -> Iterator[Any]:
