@@ -66,8 +66,13 @@ def test_check_finds_the_same_with_relocatable_code(softwave_cli, tmp_path, sour
         report = tmp_path / f"findings{flags}.json"
         options = [f"--cflags={flags}", "--json", report]
         softwave_cli("check", *options, source, "faulty", *cases, cwd=CHECKED, check=False)
+        # Either of two kernels that race may come second, and so be the finding's own.
         return {
-            (each["kind"], each["kernel"], frozenset(site["line"] for site in each["sites"]))
+            (
+                each["kind"],
+                frozenset({each["kernel"], *(site["kernel"] for site in each["sites"])}),
+                frozenset((site["kernel"], site["line"]) for site in each["sites"]),
+            )
             for each in json.loads(report.read_text())["findings"]
         }
 
