@@ -227,7 +227,6 @@ def _observing(
     platform: Platform, devices: Sequence[RuntimeDevice], observer: ObserverType
 ) -> Iterator[ObserverType]:
     """Collects garbage at both ends, so that the observer sees the frees of its own block."""
-
     for device in devices:
         platform.reclaim(device)
     with observing(devices, observer):

@@ -1,7 +1,7 @@
-"""One device's memory: allocation, and the steps that it is made of.
+"""One device's memory: whole allocations, and the separate steps of virtual memory management.
 
-The steps are those of HIP's virtual memory management: reserve addresses, create physical memory,
-map one into the other, and export the memory to another process.
+The steps are HIP's: reserve addresses, create physical memory, map one into the other, and export
+the memory to another process. `allocate` does not use them: it is one call of the back end.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ class DeviceMemory:
         internal: bool = False,
         survives_reset: bool = False,
     ) -> Allocation:
-        """Reserves, creates and maps at once, for at least 1 byte. Raises `OutOfMemoryError`."""
+        """Returns mapped memory of at least 1 byte. Raises `OutOfMemoryError`."""
         host, device = kind in HOST_KINDS, self._device
         self._require_room(size, host)
         backing = device.backend.allocate(size + max(alignment - BACKEND_ALIGNMENT, 0), host=host)
