@@ -70,6 +70,7 @@ IntPair = Annotated[tuple[int, int], _by_value("i", "int_pair", 2)]
 UnsignedTriple = Annotated[tuple[int, int, int], _by_value("I", "unsigned_triple", 3)]
 SizeTriple = Annotated[tuple[int, int, int], _by_value("K", "size_triple", 3)]
 SizeQuadruple = Annotated[tuple[int, int, int, int], _by_value("K", "size_quadruple", 4)]
+IpcHandle = Annotated[tuple[int, ...], _by_value("K", "size_octuple", 8)]  # 64 opaque bytes
 ThreeUnsigned = Annotated[  # three parameters in C
     tuple[int, int, int],
     CType("unsigned {0}x, unsigned {0}y, unsigned {0}z", "(III)", "{0}x, {0}y, {0}z"),

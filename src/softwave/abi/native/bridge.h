@@ -12,6 +12,7 @@ typedef struct { int at[2]; } int_pair;
 typedef struct { unsigned at[3]; } unsigned_triple;
 typedef struct { uint64_t at[3]; } size_triple;
 typedef struct { uint64_t at[4]; } size_quadruple;
+typedef struct { uint64_t at[8]; } size_octuple;
 
 // One C function that is written in Python.
 struct entry {
