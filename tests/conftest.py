@@ -19,6 +19,8 @@ ROOT = Path(__file__).absolute().parent.parent
 os.environ["SOFTWAVE_CACHE_DIR"] = os.path.abspath(
     os.environ.get("SOFTWAVE_CACHE_DIR") or ROOT / ".softwave_cache"
 )
+# Tests see softwave as pip leaves it, whatever the user has added with `softwave install`.
+os.environ["SOFTWAVE_DATA_DIR"] = str(ROOT / "build/no-components")
 os.environ.setdefault("SOFTWAVE_VERIFY_IR", "1")  # after every pass, in child processes too
 pytest.register_assert_rewrite("tests.kernels.harness")
 
@@ -63,6 +65,20 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 @pytest.fixture(scope="session")
 def gpu() -> Gpu:
     return find_gpu("gfx1151")
+
+
+@pytest.fixture(scope="session")
+def amd_headers() -> Path:
+    """A SOFTWAVE_DATA_DIR that holds the component `headers`. Tests must not change it.
+
+    Where SOFTWAVE_TEST_DATA_DIR names the folder, as in CI, its absence fails and does not skip.
+    """
+    named = os.environ.get("SOFTWAVE_TEST_DATA_DIR")
+    folder = Path(named or ROOT / "build/components").absolute()
+    if not folder.is_dir():
+        give_up = pytest.fail if named else pytest.skip
+        give_up(f"run `SOFTWAVE_DATA_DIR={folder} softwave install headers`")
+    return folder
 
 
 def _softwave(
