@@ -1,0 +1,144 @@
+"""Changes the data folder, in steps that can each be cut short. `installed` has its layout.
+
+A download goes to downloads/, is unpacked in scratch/, and moves to packages/ when whole. What an
+install has finished stays, so that the same command goes on from there.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from softwave.cache.folders import locked
+from softwave.components.installed import read_users, release_directory
+from softwave.components.meter import megabytes, metered
+from softwave.components.packages import Package
+from softwave.components.sources import Source
+from softwave.components.unpacking import unpack
+from softwave.errors import SetupError
+from softwave.progress import say
+
+_DESCRIPTION = "package.json"
+_CANNOT_WRITE = {errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.EPERM, errno.EROFS}
+_REMEDY = "Set SOFTWAVE_DATA_DIR to a folder that you can write to, and that has room."
+
+
+class Store:
+    def __init__(self) -> None:
+        self.root = release_directory()
+        self.scratch = self.root / "scratch"
+        self._packages, self._downloads = self.root / "packages", self.root / "downloads"
+
+    def folder_of(self, package: Package) -> Path:
+        return self._packages / package.folder_name
+
+    def read(self) -> dict[Package, set[str]]:
+        """Returns each installed package that is still there, with the components that need it."""
+        found = {}
+        for name, components in read_users(self.root).items():
+            try:
+                description = (self._packages / name / _DESCRIPTION).read_bytes()
+                found[msgspec.json.decode(description, type=Package)] = set(components)
+            except (FileNotFoundError, msgspec.DecodeError):
+                continue
+        return found
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Keeps other commands that change the folder waiting. Readers need no lock."""
+        try:
+            with ExitStack() as stack:
+                self._make_folders()
+                try:
+                    stack.enter_context(locked(self.root / "lock", wait=False))
+                except BlockingIOError:
+                    say(f"waiting for another `softwave install` to finish with {self.root}")
+                    stack.enter_context(locked(self.root / "lock"))
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
+                self.scratch.mkdir()
+                yield
+        except OSError as error:
+            if error.errno not in _CANNOT_WRITE or not self._is_ours(error.filename):
+                raise
+            raise SetupError(
+                f"cannot write to {self.root}: {error.strerror}. Nothing has changed. {_REMEDY}"
+            ) from error
+
+    def is_unpacked(self, package: Package) -> bool:
+        return (self.folder_of(package) / _DESCRIPTION).exists()
+
+    def check_room(self, packages: Collection[Package]) -> None:
+        """Each download is deleted once it is unpacked, so only the largest counts."""
+        needed = sum(package.unpacked_size for package in packages)
+        needed += max((package.download_size for package in packages), default=0)
+        free = shutil.disk_usage(self.root).free
+        free += sum(download.stat().st_size for download in self._downloads.iterdir())
+        if needed > free:
+            raise SetupError(
+                f"this needs {megabytes(needed)} in {self.root}, which has {megabytes(free)} free. "
+                f"{_REMEDY}"
+            )
+
+    def add(self, package: Package, source: Source) -> None:
+        """Unpacks a package, which does not count as installed before `commit`."""
+        download = self._downloads / f"{package.folder_name}.deb"
+        folder = self.scratch / package.folder_name
+        folder.mkdir()
+        entries = source.fetch(package, download)
+        with metered("unpacking", package.unpacked_size) as meter:
+            try:
+                unpack(entries, folder, meter.advance)
+            except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+                place = os.path.relpath(error.filename, folder)
+                raise SetupError(f"{package.name} is damaged: it has {place} twice") from error
+        # The location may hold a mirror's password.
+        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package._replace(location="")))
+        self._discard(self.folder_of(package))
+        folder.rename(self.folder_of(package))
+        download.unlink(missing_ok=True)
+
+    def commit(self, users: Mapping[Package, set[str]]) -> None:
+        lines = [" ".join([p.folder_name, *sorted(names)]) for p, names in users.items() if names]
+        draft = self.scratch / "installed"
+        with draft.open("w") as file:
+            file.writelines(f"{line}\n" for line in sorted(lines))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.root / "installed")
+
+    def sweep(self, wanted: Collection[Package] = ()) -> None:
+        """Deletes the downloads and packages that are neither installed nor `wanted`.
+
+        A package that a newer one has replaced stays as long as that does: running programs, and
+        the builds that were configured before, still read its files.
+        """
+        installed = {name.partition("_")[0] for name in read_users(self.root)}
+        names = {package.folder_name for package in wanted}
+        for folder in self._packages.iterdir():
+            if folder.name not in names and folder.name.partition("_")[0] not in installed:
+                self._discard(folder)
+        for download in self._downloads.iterdir():
+            if download.name.partition(".deb")[0] not in names:
+                download.unlink()
+
+    def _discard(self, folder: Path) -> None:
+        """Its description goes first, so that a half-deleted package is never taken for whole."""
+        if folder.is_dir():
+            (folder / _DESCRIPTION).unlink(missing_ok=True)
+            shutil.rmtree(folder)
+
+    def _make_folders(self) -> None:
+        try:
+            for folder in (self._packages, self._downloads):
+                folder.mkdir(0o755, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"cannot make {self.root}: {error.strerror}. {_REMEDY}") from error
+
+    def _is_ours(self, filename: str | None) -> bool:
+        """A failed write names no file."""
+        return filename is None or Path(filename).is_relative_to(self.root)
