@@ -14,6 +14,7 @@ _MODULES = {
     "compare": "compare",
     "profile": "profiling",
     "diff": "profiling",
+    "install": "install",
     "inspect": "inspection",
     "occupancy": "inspection",
 }

@@ -67,6 +67,13 @@ _COMMANDS = {
         "softwave occupancy --gpu gfx1151 --vgprs 128 --lds 16384 --block 256",
     ),
     "gpus": ("list the GPUs that softwave can be, and the back ends usable here", "softwave gpus"),
+    "install": (
+        "add AMD's own headers and libraries, with no root; alone, list them",
+        "softwave install headers",
+        "softwave install rocsparse rocrand",
+        "softwave install --from /opt/rocm rocblas",
+        "softwave install --remove rocblas",
+    ),
     "cache": ("show the cache's place and size, or empty it", "softwave cache --clear"),
 }
 
@@ -116,6 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_inspection(commands["inspect"], commands["occupancy"])
     _add_check_options(commands["check"])
     _add_compare_options(commands["compare"])
+    _add_install_options(commands["install"])
     commands["env"].add_argument(
         "--prefix", metavar="DIR", help="lay the SDK out in DIR instead of the cache"
     )
@@ -150,6 +158,16 @@ def _add_compare_options(parser: argparse.ArgumentParser) -> None:
     others = {name: entry for name, entry in SETTINGS.items() if name != "gpu"}
     _add_settings(parser, {**others, "threads": threads})
     add("target", nargs=argparse.REMAINDER, metavar="TARGET", help="as for run")
+
+
+def _add_install_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("components", nargs="*", metavar="COMPONENT", help="as `softwave install` lists them")
+    add("--remove", action="store_true", help="take the components away")
+    add("--from", dest="folder", metavar="DIR", help="a folder of .deb packages, or a ROCm tree")
+    add("--source", choices=("debian", "amd"), help="default: debian if apt has it, or else amd")
+    add("--mirror", metavar="URL", help="a mirror of AMD's repository [SOFTWAVE_AMD_MIRROR]")
+    add("--key", metavar="FILE", help="the key that signs it, if not AMD's [SOFTWAVE_AMD_KEY]")
 
 
 def _add_settings(

@@ -108,8 +108,9 @@ def _exports(arguments: Namespace, settings: Settings, prefix: str | None) -> di
         chosen[variable_of("gpu")] = gpu.selector
     if settings.observers:
         chosen[variable_of("observers")] = shlex.join(map(_with_absolute_file, settings.observers))
-    if cache := os.environ.get(variable_of("cache_dir")):
-        chosen[variable_of("cache_dir")] = os.path.abspath(os.path.expanduser(cache))
+    for name in map(variable_of, ("cache_dir", "data_dir")):
+        if folder := os.environ.get(name):
+            chosen[name] = os.path.abspath(os.path.expanduser(folder))
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
     python_path = prepended(STARTUP_FOLDER, os.environ.get("PYTHONPATH"))
     exports = {**sdk_environment(sdk, os.environ), "PYTHONPATH": python_path, **chosen}

@@ -6,13 +6,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TextIO
 
+from softwave.release import HIP_VERSION
 from softwave.settings import Settings
 from softwave.targets import selected_gpu
 from softwave.toolchain.cached import appended_flags
 from softwave.toolchain.clang.host import host_toolchain
 from softwave.toolchain.clang.options import Stage, parse_options
 from softwave.toolchain.driver.commands import run_driver
-from softwave.toolchain.sdk import HIP_VERSION, default_sdk
+from softwave.toolchain.sdk import default_sdk
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
 
 _HELP = """\

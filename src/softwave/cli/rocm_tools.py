@@ -5,10 +5,10 @@ from argparse import ArgumentParser
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from softwave.release import HIP_VERSION
 from softwave.runtime.visibility import device_uuid, visible_devices
 from softwave.settings import Settings, available_cores
 from softwave.targets import Gpu, selected_gpu
-from softwave.toolchain.sdk import HIP_VERSION
 from softwave.toolchain.tools import DEVICE_TRIPLE
 
 _Rows = Iterable[tuple[str, object]]

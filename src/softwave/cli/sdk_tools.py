@@ -4,12 +4,16 @@ import sys
 from pathlib import Path
 
 from softwave.cli.reporting import reporting_errors
+from softwave.toolchain.sdk.prefixes import refresh_sdk
 
 _HIPCC_NAMES = ("hipcc", "hipcxx")
 _CLANG_NAMES = ("clang", "clang++", "amdclang", "amdclang++")
 
 
 def run_sdk_tool(sdk: Path, tool: str, arguments: list[str]) -> int:
+    refresh_sdk(sdk)
+    if tool.endswith("-cpp"):
+        tool, arguments = "clang", ["-E", *arguments]
     if tool in _HIPCC_NAMES or tool in _CLANG_NAMES:
         from softwave.cli.compiler import compile_command
 

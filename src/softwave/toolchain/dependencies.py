@@ -12,9 +12,10 @@ from importlib.util import find_spec
 from typing import NamedTuple, TypeVar
 
 from softwave.cache import cache_key, cached_bytes, source_version
+from softwave.components.installed import installed
 
 # All of our code that can change what a compilation makes.
-TOOLCHAIN = ("toolchain", "codeobject", "arithmetic", "native")
+TOOLCHAIN = ("toolchain", "codeobject", "arithmetic", "native", "release")
 SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 ANY_HEADER = "*"
 """Stands among a search's names for one that the preprocessor computes."""
@@ -71,9 +72,10 @@ class Built(NamedTuple):
 
 
 def compilation_key(*parts: str | bytes) -> str:
-    """Extends `parts` with the toolchain's own version and the variables that its tools read."""
+    """Extends `parts` with the toolchain's version, AMD's packages and the tools' variables."""
+    packages = " ".join(folder.name for folder in installed().folders)
     variables = (os.environ.get(name, "") for name in _VARIABLES)
-    return cache_key(source_version(*TOOLCHAIN), *variables, *parts)
+    return cache_key(source_version(*TOOLCHAIN), packages, *variables, *parts)
 
 
 def cached_with_dependencies(

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from softwave.cache import cache_key, cached_file
-from softwave.native import built_path
 from softwave.toolchain.clang.options import Options
+from softwave.toolchain.sdk.overlay import overlay
 from softwave.toolchain.target_names import default_wave_size, isa_version
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
@@ -16,11 +16,12 @@ def wave_size_for(options: Options, target: str) -> int:
 def device_library_flags(options: Options, target: str) -> list[str]:
     if not options.device_libraries:
         return []
-    constants, ockl = _control_constants(options, target), built_path("bitcode/ockl.bc")
+    folder = overlay().bitcode
+    constants, ockl = _control_constants(options, target), folder / "ockl.bc"
     levels = [flag for flag in options.compile_flags if flag.startswith("-O")]
     if not levels or levels[-1] == "-O0":
         ockl = _specialised(ockl, constants)
-    libraries = [built_path("bitcode/ocml.bc"), ockl, _bitcode(constants)]
+    libraries = [folder / "ocml.bc", ockl, _bitcode(constants)]
     return [
         flag
         for library in libraries

@@ -24,6 +24,7 @@ from softwave.toolchain.clang.includes import header_inputs, listed_dependencies
 from softwave.toolchain.clang.options import Options, Source
 from softwave.toolchain.clang.precompiled import REFUSAL, precompiled_flags
 from softwave.toolchain.dependencies import Inputs
+from softwave.toolchain.sdk.prefixes import compilers_sdk
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
 from softwave.toolchain.workspace import workspace
 
@@ -38,7 +39,7 @@ class Passes:
         self.options = options
         self.host_tools = host_toolchain(options.libcxx)
         self.scratch = scratch
-        self.sdk = sdk or built_path("")
+        self.sdk = sdk or compilers_sdk()
         self.tracks_includes = False
         tools = self.host_tools
         self.system_folders = [] if tools.is_zig else [*tools.cxx_includes, *tools.c_includes]
@@ -128,13 +129,17 @@ class Passes:
         digest = hashlib.md5(self._unit_id(source).encode(), usedforsecurity=False).digest()
         return f"{int.from_bytes(digest[:8], 'little'):x}"
 
-    def header_inputs(self, text: bytes = b"") -> tuple[Inputs, Inputs]:
-        """Returns what the tracked passes depend on, in the project and in the system."""
-        options = self.options
+    def files_read(self) -> set[str]:
+        """Returns the files that the tracked passes have read."""
         read = set().union(*map(listed_dependencies, self.scratch.glob("*.d")))
-        read.update(filter(os.path.isfile, (source.path for source in options.sources)))
         for listing in self.scratch.glob("*.headers"):
             read.update(filter(os.path.isfile, os.fsdecode(listing.read_bytes()).splitlines()))
+        return read
+
+    def header_inputs(self, text: bytes = b"") -> tuple[Inputs, Inputs]:
+        """Returns what the tracked passes depend on, in the project and in the system."""
+        options, read = self.options, self.files_read()
+        read.update(filter(os.path.isfile, (source.path for source in options.sources)))
         read.update(options.response_files)
         system = self.system_folders
         own = [folder for folder in self._system_folders("hip") if folder not in system]

@@ -1,18 +1,18 @@
 """What a miss in the cache builds, with all that each build depends on."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from softwave.errors import CompileError
 from softwave.toolchain.clang.options import Options, Stage, parse_options
-from softwave.toolchain.clang.passes import open_passes
+from softwave.toolchain.clang.passes import Passes, open_passes
 from softwave.toolchain.dependencies import Built
-from softwave.toolchain.driver.commands import build_program
+from softwave.toolchain.driver.commands import compile_link_line
 from softwave.toolchain.driver.link_inputs import LinkInputs
+from softwave.toolchain.driver.linking import link
 from softwave.toolchain.driver.units import compile_unit, device_output
-from softwave.toolchain.openmp.offload import mentions_offload, uncommented
-from softwave.toolchain.sdk import MATHS_LIBRARIES
+from softwave.toolchain.openmp.offload import mentions_offload
+from softwave.toolchain.sdk.libraries import LINK_NAMES
 from softwave.toolchain.workspace import cleaning_up_before_death
 
 
@@ -33,17 +33,16 @@ def code_object(arguments: Sequence[str], target: str, stdin: bytes) -> Built:
 def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
     """Returns the executable and the compiler's warnings.
 
-    Target regions imply -fopenmp, and the header of a maths library implies that library.
+    Target regions imply -fopenmp, and the header of a library implies that library.
     """
     options = _parse(arguments, target)
     may_imply = not options.openmp and "-fno-openmp" not in arguments
     if may_imply and any(mentions_offload(source.path) for source in options.sources):
         return program([*arguments, "-fopenmp"], target)
-    if libraries := [each for each in _implied_libraries(options) if each not in arguments]:
-        return program([*arguments, *libraries], target)
     with cleaning_up_before_death(), open_passes(options) as passes:
         passes.tracks_includes = True
-        content = build_program(passes, run_path=False)
+        objects = compile_link_line(passes)
+        content = link(passes, [*objects, *_implied_libraries(passes)], run_path=False)
         project, system = passes.header_inputs()
         if may_imply and any(map(mentions_offload, project.files)):
             return program([*arguments, "-fopenmp"], target)
@@ -53,10 +52,13 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
         return Built(content, project | linked, system | of_system), passes.log
 
 
-def _implied_libraries(options: Options) -> list[str]:
-    text = b"\n".join(uncommented(source) for source in options.sources)
-    headers = re.findall(rb'#\s*include\s*[<"](?:\w+/)?(\w+)\.h[>"]', text)
-    return [f"-l{name}" for name in MATHS_LIBRARIES if name.lower().encode() in headers]
+def _implied_libraries(passes: Passes) -> list[str]:
+    """Returns a flag for each library of the SDK that the tracked passes read a header of."""
+    include = f"{passes.sdk}/include/"
+    read = (file.removeprefix(include) for file in passes.files_read() if file.startswith(include))
+    names = {LINK_NAMES.get(name) or LINK_NAMES.get(name.partition("/")[0]) for name in read}
+    present = [name for name in names if name and (passes.sdk / f"lib/lib{name}.so").exists()]
+    return ["-Wl,--as-needed", *(f"-l{name}" for name in sorted(present)), "-Wl,--no-as-needed"]
 
 
 def _parse(arguments: Sequence[str], target: str) -> Options:

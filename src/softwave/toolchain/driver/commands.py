@@ -20,7 +20,8 @@ def run_driver(options: Options, sdk: Path) -> None:
     with cleaning_up_before_death(), open_passes(options, sdk) as passes:
         try:
             if options.stage == Stage.LINK:
-                _write(options.output or "a.out", build_program(passes, run_path=True), options)
+                program = link(passes, compile_link_line(passes), run_path=True)
+                _write(options.output or "a.out", program, options)
             else:
                 for source in options.sources:
                     _compile_only(passes, source)
@@ -28,7 +29,8 @@ def run_driver(options: Options, sdk: Path) -> None:
             sys.stderr.write(passes.log)
 
 
-def build_program(passes: Passes, *, run_path: bool) -> bytes:
+def compile_link_line(passes: Passes) -> list[str]:
+    """Returns the link line with an object in place of each source."""
     options = passes.options
     line = []
     for item in options.link_line:
@@ -36,7 +38,7 @@ def build_program(passes: Passes, *, run_path: bool) -> bytes:
             flags = _dependency_flags(options, options.output or _default_name(item, ".o"))
             item = str(passes.new_file(".o", compile_unit(passes, item, flags)))
         line.append(item)
-    return link(passes, line, run_path=run_path)
+    return line
 
 
 def _compile_only(passes: Passes, source: Source) -> None:

@@ -9,6 +9,7 @@ from softwave.toolchain.clang.passes import Passes
 from softwave.toolchain.driver.embedding import link_relocatable_code, mapped_files
 from softwave.toolchain.driver.link_inputs import LinkInputs
 from softwave.toolchain.openmp.offload import link_offloaded
+from softwave.toolchain.sdk.overlay import overlay
 from softwave.toolchain.tools import zig
 
 # Fat binaries made by hand for ROCm 6.2 and 6.3 have the name that those compilers looked for.
@@ -49,6 +50,8 @@ def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]
     flags = [f"-L{libraries}", "-pthread"]
     if run_path:
         flags += _run_path(libraries)
+    elif not passes.host_tools.is_zig:
+        flags += ["-Xlinker", "-rpath-link", "-Xlinker", str(libraries)]
     if has_hip if options.links_runtime is None else options.links_runtime:
         flags.append("-lamdhip64")
     # libomp must come before our archive, which has the same entry points, and libgomp after it.
@@ -65,4 +68,7 @@ def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]
 
 def _run_path(folder: Path) -> list[str]:
     # -Wl would split a path at its commas.
-    return ["-Xlinker", "-rpath", "-Xlinker", str(folder), "-Wl,--enable-new-dtags"]
+    flags = ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
+    # LD_LIBRARY_PATH can override DT_RUNPATH, but only DT_RPATH also serves the libraries' own
+    # needs, and Debian's builds of AMD's have no path of their own.
+    return [*flags, f"-Wl,--{'disable' if overlay().has_amds_libraries else 'enable'}-new-dtags"]

@@ -8,5 +8,6 @@ if(NOT TARGET hiprtc::hiprtc)
   set_target_properties(hiprtc::hiprtc PROPERTIES
     IMPORTED_LOCATION "${_hiprtc_prefix}/lib/libhiprtc.so"
     INTERFACE_INCLUDE_DIRECTORIES "${hiprtc_INCLUDE_DIR}"
-    INTERFACE_COMPILE_DEFINITIONS __HIP_PLATFORM_AMD__=1)
+    INTERFACE_COMPILE_DEFINITIONS __HIP_PLATFORM_AMD__
+    INTERFACE_LINK_LIBRARIES dl)
 endif()

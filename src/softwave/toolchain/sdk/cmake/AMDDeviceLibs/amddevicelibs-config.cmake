@@ -1,0 +1,13 @@
+# A target for each bitcode library, named as its file is.
+get_filename_component(AMD_DEVICE_LIBS_PREFIX "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+file(GLOB _rocm_files "${AMD_DEVICE_LIBS_PREFIX}/amdgcn/bitcode/*.bc")
+set(AMD_DEVICE_LIBS_TARGETS)
+foreach(_rocm_file IN LISTS _rocm_files)
+  get_filename_component(_rocm_name "${_rocm_file}" NAME_WE)
+  list(APPEND AMD_DEVICE_LIBS_TARGETS ${_rocm_name})
+  if(NOT TARGET ${_rocm_name})
+    add_library(${_rocm_name} STATIC IMPORTED)
+    set_property(TARGET ${_rocm_name} PROPERTY IMPORTED_LOCATION "${_rocm_file}")
+  endif()
+endforeach()
+set_property(GLOBAL PROPERTY AMD_DEVICE_LIBS "${AMD_DEVICE_LIBS_TARGETS}")

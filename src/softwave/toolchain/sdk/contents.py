@@ -1,0 +1,56 @@
+"""Every file that an SDK holds."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from softwave.components.installed import data_directory
+from softwave.release import HIP_VERSION, ROCM_VERSION
+from softwave.toolchain.sdk.cmake_packages import cmake_packages
+from softwave.toolchain.sdk.environment import libpython
+from softwave.toolchain.sdk.overlay import Overlay
+
+Content = bytes | Path
+"""A file's bytes, or a symbolic link's target."""
+
+_COMPILERS = ("amdclang", "amdclang++", "amdclang-cpp")
+_ROCM_TOOLS = (
+    *("hipcc", "hipcxx", *_COMPILERS, "hipconfig", "hipify-perl"),
+    *("rocminfo", "rocm_agent_enumerator", "amdgpu-arch", "offload-arch"),
+    *("rocprof", "rocprofv3"),
+)
+_LLVM_TOOLS = (
+    *("clang", "clang++", "clang-cpp", *_COMPILERS, "amdgpu-arch", "offload-arch"),
+    *("clang-offload-bundler", "ld.lld", "llvm-ar", "llvm-ranlib"),
+    *("llvm-as", "llvm-dis", "llvm-mc"),
+)
+
+
+def sdk_contents(prefix: Path, overlay: Overlay) -> dict[str, Content]:
+    numbers = zip(("MAJOR", "MINOR", "PATCH"), HIP_VERSION.split("."), strict=True)
+    hip_version = "".join(f"HIP_VERSION_{part}={number}\n" for part, number in numbers)
+    # hiprtc has taken in these two, but builds still name them on the link line.
+    as_hiprtc = os.fsencode(f'INPUT(AS_NEEDED("{prefix}/lib/libhiprtc.so"))\n')
+    files: dict[str, Content] = {
+        ".info/version": f"{ROCM_VERSION}\n".encode(),
+        ".info/version-dev": f"{ROCM_VERSION}\n".encode(),
+        "bin/.hipVersion": Path("../share/hip/version"),
+        "share/hip/version": f"{hip_version}HIP_VERSION_GITHASH=softwave\n".encode(),
+        "lib/llvm": Path("../llvm"),
+        "lib/softwave-python.txt": os.fsencode(f"{sys.executable}\n{libpython()}\n"),
+        "lib/libamd_comgr.so": as_hiprtc,
+        "lib/libhiprtc-builtins.so": as_hiprtc,
+    }
+    files |= {f"bin/{tool}": _launcher(prefix, tool) for tool in _ROCM_TOOLS}
+    files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in _LLVM_TOOLS}
+    files |= overlay.links()
+    return files | cmake_packages(overlay, files)
+
+
+def _launcher(prefix: Path, tool: str) -> bytes:
+    # -P keeps a project's own Python files, in the working folder, from shadowing our imports.
+    command = shlex.join([sys.executable, "-P", "-m", "softwave.cli.sdk_tools", str(prefix), tool])
+    # A prefix belongs to one data folder, whichever the caller's is.
+    data = shlex.quote(str(data_directory()))
+    return os.fsencode(f'#!/bin/sh\nSOFTWAVE_DATA_DIR={data} exec {command} "$@"\n')

@@ -1,0 +1,69 @@
+"""ROCm's libraries as builds know them: by CMake package, header and link name."""
+
+from typing import NamedTuple
+
+
+class Library(NamedTuple):
+    package: str
+    """What find_package calls it."""
+    version: str
+    """Its version in the ROCm release that softwave stands in for."""
+    target: str
+    header: str = ""
+    """The package exists if this header does. Empty if it always exists."""
+    link_name: str = ""
+    """The X of libX.so. Empty if it is all headers."""
+    links: tuple[str, ...] = ("hip::host",)
+    """The CMake targets that come with `target`."""
+    needs: tuple[str, ...] = ("hip",)
+    """The packages that finding this one also finds."""
+
+
+def _maths(name: str, version: str, namespace: str = "roc", *uses: str) -> Library:
+    """Describes a library whose names all follow from one. `uses` are other packages."""
+    links = (*(f"roc::{each}" for each in uses), "hip::host")
+    target, header = f"{namespace}::{name}", f"{name}/{name}.h"
+    return Library(name, version, target, header, name, links, ("hip", *uses))
+
+
+def _on_rocprim(name: str, version: str, target: str, header: str) -> Library:
+    return Library(name, version, target, header, "", ("roc::rocprim_hip",), ("rocprim",))
+
+
+_ROCTX = "rocprofiler-sdk-roctx"
+
+LIBRARIES = (
+    Library("rocprim", "4.2.0", "roc::rocprim", "rocprim/rocprim.hpp", links=()),
+    _on_rocprim("hipcub", "4.2.0", "hip::hipcub", "hipcub/hipcub.hpp"),
+    _on_rocprim("rocthrust", "4.2.0", "roc::rocthrust", "thrust/version.h"),
+    Library("rocwmma", "2.2.0", "roc::rocwmma", "rocwmma/rocwmma.hpp", links=("hip::device",)),
+    Library("hipblas-common", "1.4.0", "roc::hipblas-common", links=(), needs=()),
+    _maths("rocblas", "5.2.0"),
+    _maths("hipblas", "3.2.0", "roc", "hipblas-common"),
+    _maths("hipblaslt", "1.2.2", "roc", "hipblas-common"),
+    _maths("rocsolver", "3.32.0", "roc", "rocblas"),
+    _maths("hipsolver", "3.2.0"),
+    _maths("rocsparse", "4.2.0"),
+    _maths("hipsparse", "4.2.0"),
+    _maths("hipsparselt", "0.2.6"),
+    _maths("rocfft", "1.0.36"),
+    _maths("hipfft", "1.0.22", "hip"),
+    _maths("rocrand", "4.2.0"),
+    _maths("hiprand", "3.1.0", "hip", "rocrand"),
+    _maths("rccl", "2.27.7"),
+    Library("MIOpen", "3.5.1", "MIOpen", "miopen/miopen.h", "MIOpen"),
+    Library("rocm_smi", "7.8.0", "rocm_smi64", "rocm_smi/rocm_smi.h", "rocm_smi64", (), ()),
+    Library("amd_comgr", "3.0.0", "amd_comgr", "", "amd_comgr", (), ()),
+    Library("hsa-runtime64", "1.18.0", "hsa-runtime64::hsa-runtime64", "", "hsa-runtime64", (), ()),
+    Library(_ROCTX, "1.1.0", f"{_ROCTX}::{_ROCTX}", f"{_ROCTX}/roctx.h", _ROCTX, (), ()),
+)
+
+LINK_NAMES = {
+    **{each.header.partition("/")[0]: each.link_name for each in LIBRARIES if each.header},
+    "hip/hiprtc.h": "hiprtc",
+    "hsa": "hsa-runtime64",
+    "roctracer/roctx.h": "roctx64",
+    "rocm-core": "rocm-core",
+    "amd_comgr": "amd_comgr",
+}
+"""The library that goes with a header, or with each header of a folder."""
