@@ -87,7 +87,7 @@ def _sort_flags(flags: Sequence[str]) -> _Flags | None:
         elif word == "-mllvm":
             next(words)
         elif word == "-include":
-            if not (header := next(words)).startswith(("hip/", "__clang_hip")):
+            if not (header := next(words)).startswith(("hip/", "softwave/", "__clang_hip")):
                 return None
             result.kept.extend((word, header))
         elif word.startswith("-D"):

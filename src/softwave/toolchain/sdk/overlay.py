@@ -77,7 +77,7 @@ def _merged(name: str, paths: Sequence[Path]) -> dict[str, Path]:
     """Returns one link, or one for each entry of a folder that several packages share."""
     if len(paths) == 1 or not all(path.is_dir() for path in paths):
         return {name: paths[-1]}
-    links = {}
+    links: dict[str, Path] = {}
     for entry in _names_in(paths):
         present = [path / entry for path in paths if os.path.lexists(path / entry)]
         links |= _merged(f"{name}/{entry}", present)

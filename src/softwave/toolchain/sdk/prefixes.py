@@ -72,7 +72,7 @@ def refresh_sdks() -> None:
     for prefix in {each.resolve() for each in prefixes}:
         with suppress(OSError):
             if _read(prefix / _STAMP).partition("\n")[2] == str(data_directory()):
-                tool = [prefix / "bin/hipconfig", "--version"]
+                tool = [f"{prefix}/bin/hipconfig", "--version"]
                 subprocess.run(tool, stdout=subprocess.DEVNULL, check=False)
 
 
