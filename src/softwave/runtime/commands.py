@@ -42,6 +42,7 @@ class Copy(NamedTuple):
     to: Box
     source: Box
     extent: Dim3  # bytes in a row, rows, slices
+    kind: int = 4  # the hipMemcpyKind that a graph's node was given, which changes no result
 
     @classmethod
     def linear(cls, to: int, source: int, size: int) -> Copy:

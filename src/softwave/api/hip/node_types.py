@@ -22,7 +22,7 @@ from softwave.api.hip.status import Status, invalid, require
 from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import INFERRED, Directed, check_copy, check_fill
+from softwave.api.hip.transfers import Directed, check_copy, check_fill
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Copy, Fill, Nothing
 from softwave.runtime.function import Launch
@@ -131,7 +131,9 @@ def _declare_copy_node(
         copy, kind = describe(thread, *rest)
         require(0 not in copy.extent, "the copy is empty")
         check_copy(thread, copy, kind)
-        return Made(copy, rest[0].copy() if isinstance(rest[0], Structure) else None)
+        return Made(
+            copy._replace(kind=kind), rest[0].copy() if isinstance(rest[0], Structure) else None
+        )
 
     taking_parameters_of(describe, make).__module__ = __name__
     names = ("GraphAddMemcpyNode", "GraphMemcpyNodeSetParams", "GraphExecMemcpyNodeSetParams")
@@ -147,7 +149,7 @@ _declare_copy_node(from_symbol, "FromSymbol")
 
 @hip.entry
 def hipGraphMemcpyNodeGetParams(thread: Thread, node: NodeHandle, out: hipMemcpy3DParms) -> None:
-    to, source, extent = command_of(node, Copy)
+    to, source, extent, kind = command_of(node, Copy)
 
     def pitched(box: Box) -> hipPitchedPtr:
         rows = box.slice_pitch // box.pitch or extent[1]
@@ -156,7 +158,7 @@ def hipGraphMemcpyNodeGetParams(thread: Thread, node: NodeHandle, out: hipMemcpy
     given = node.attributes.get(GIVEN)
     if not isinstance(given, hipMemcpy3DParms):
         given = hipMemcpy3DParms(
-            srcPtr=pitched(source), dstPtr=pitched(to), extent=extent, kind=INFERRED
+            srcPtr=pitched(source), dstPtr=pitched(to), extent=extent, kind=kind
         )
     out.assign(given)
 
