@@ -1,6 +1,7 @@
 """Generates and compiles the C libraries."""
 
 import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -33,11 +34,12 @@ class Export(NamedTuple):
 
 
 class SharedLibrary(NamedTuple):
-    name: str  # such as libamdhip64.so, which is also made, as a copy of the newest version
-    majors: tuple[int, ...]
+    name: str  # such as libamdhip64.so, which is also made, as a copy of the last of that name
+    major: int
     exports: Sequence[Export]
     symbol_versions: Mapping[str, Sequence[str]] | None = None  # None exports all, unversioned
     c_text: str = ""  # functions that are not written in Python
+    needs: Sequence[str] = ()  # the sonames of libraries that come before it in the list
 
 
 def _result_bytes_at_end(export: Export) -> int:
@@ -82,11 +84,11 @@ def compile_libraries(
         for library in libraries:
             trampolines = "".join(map(trampoline, library.exports))
             source.write_text(f'#include "bridge.h"\n{trampolines}{library.c_text}')
-            flags = [f"-L{out}", "-lsoftwave_bridge", "-Wl,-rpath,$ORIGIN"]
+            flags = ["-D_GNU_SOURCE=", f"-DMAJOR={library.major}", "-Wl,-rpath,$ORIGIN"]
+            flags += ["-Wl,--no-as-needed", *(str(out / name) for name in (BRIDGE, *library.needs))]
             if library.symbol_versions:
                 script.write_text(version_script(library.symbol_versions))
                 flags.append(f"-Wl,--version-script={script}")
-            for major in library.majors:
-                compile_library(f"{library.name}.{major}", source, f"-DMAJOR={major}", *flags)
-            newest = out / f"{library.name}.{library.majors[-1]}"
-            (out / library.name).write_bytes(newest.read_bytes())  # a wheel cannot hold links
+            soname = f"{library.name}.{library.major}"
+            compile_library(soname, source, *flags)
+            shutil.copyfile(out / soname, out / library.name)  # a wheel cannot hold links

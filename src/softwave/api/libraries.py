@@ -7,13 +7,16 @@ from importlib import import_module
 from pathlib import Path
 
 from softwave.abi.build import Export, SharedLibrary, compile_libraries
-from softwave.abi.entries import ENTRIES
+from softwave.abi.entries import ENTRIES, Entry
 from softwave.api import hip, hsa
 from softwave.api.hip.status import Status
 from softwave.api.hsa.status import Status as HsaStatus
-from softwave.api.maths.building import maths_libraries
+from softwave.api.interfaces.catalog import INTERFACES
+from softwave.api.interfaces.stubs import shared_libraries
+from softwave.api.maths.building import products
 
 HIP_MAJORS = (5, 6, 7)
+_LAST_HIP_VERSIONS = {5: "hip_5.7", 6: "hip_6.4"}
 _HERE = Path(__file__).parent
 
 
@@ -36,15 +39,8 @@ def _status_table(statuses: Iterable[Status | HsaStatus]) -> str:
     return f"static const {layout} statuses[] = {{{rows}}};"
 
 
-def _exports_of(module: str) -> list[Export]:
-    name = import_module(f"softwave.api.{module}").__name__
-    return [
-        Export(key, entry) for key, entry in ENTRIES.items() if entry.function.__module__ == name
-    ]
-
-
 def _left_to_python(versions: dict[str, list[str]], c_text: str) -> list[str]:
-    in_c = re.findall(r"^EXPORT [^(]*?(\w+)\(", c_text, re.MULTILINE)
+    in_c = re.findall(r"^EXPORT [^(=]*?(\w+)(?:\(| =)", c_text, re.MULTILINE)
     return [name for names in versions.values() for name in names if name not in in_c]
 
 
@@ -54,26 +50,37 @@ def _hsa_library() -> SharedLibrary:
     names = {*_left_to_python(versions, c_text), *re.findall(r"\blist_\w+", c_text)}
     unsupported = ENTRIES["unsupported_in_hsa"]
     exports = [Export(name, ENTRIES.get(name, unsupported)) for name in sorted(names)]
-    return SharedLibrary("libhsa-runtime64.so", (1,), exports, versions, c_text)
+    return SharedLibrary("libhsa-runtime64.so", 1, exports, versions, c_text)
+
+
+def _hip_library(major: int) -> SharedLibrary:
+    """Returns libamdhip64 with the names of one release. ROCm 7 leaves hiprtc's to libhiprtc."""
+    versions = {
+        version: [name for name in names if major < 7 or not name.startswith("hiprtc")]
+        for version, names in symbol_versions().items()
+        if version <= _LAST_HIP_VERSIONS.get(major, version)
+    }
+    c_text = f"{_status_table(Status)}\n{(_HERE / 'native/hip.c').read_text()}"
+    names = (*_left_to_python(versions, c_text), "unload_fat_binary")
+    exports = list(map(_hip_export, names))
+    return SharedLibrary("libamdhip64.so", major, exports, versions, c_text)
+
+
+def _entry(symbol: str, major: int) -> Entry | None:
+    return ENTRIES.get(symbol)
 
 
 def libraries() -> list[SharedLibrary]:
     for package in (hip, hsa):
         for area in pkgutil.iter_modules(package.__path__):
             import_module(f"{package.__name__}.{area.name}")
-    hiprtc, roctx = _exports_of("hiprtc"), _exports_of("roctx")
-    versions = symbol_versions()
-    c_text = f"{_status_table(Status)}\n{(_HERE / 'native/hip.c').read_text()}"
-    names = _left_to_python(versions, c_text)
-    exports = [_hip_export(name) for name in (*names, "unload_fat_binary")]
+    for module in ("hiprtc", "roctx"):
+        import_module(f"softwave.api.{module}")
+    products()
     return [
-        SharedLibrary("libamdhip64.so", HIP_MAJORS, exports, versions, c_text),
+        *map(_hip_library, HIP_MAJORS),
         _hsa_library(),
-        SharedLibrary("libhiprtc.so", HIP_MAJORS, hiprtc),
-        SharedLibrary("libroctx64.so", (4,), roctx),
-        SharedLibrary("libroctracer64.so", (4,), roctx),
-        SharedLibrary("librocprofiler-sdk-roctx.so", (0, 1), roctx),
-        *maths_libraries(),
+        *(each for name in INTERFACES for each in shared_libraries(name, _entry)),
     ]
 
 

@@ -7,8 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.abi.build import Export, SharedLibrary
-from softwave.abi.entries import ENTRIES
 from softwave.api import maths
 from softwave.api.maths import hipfft, hiprand, hipsparse
 from softwave.api.maths.blas.flavours import hipblas, rocblas
@@ -21,7 +19,6 @@ _HEADERS = Path(__file__).with_name("include")
 
 class Product(NamedTuple):
     name: str
-    majors: tuple[int, ...]  # those of ROCm 6 and 7
     library: MathLibrary
 
     @property
@@ -33,21 +30,12 @@ def products() -> list[Product]:
     for module in pkgutil.walk_packages(maths.__path__, f"{maths.__name__}."):
         import_module(module.name)
     return [
-        Product("rocblas", (4, 5), rocblas.library),
-        Product("hipblas", (2, 3), hipblas.library),
-        Product("hiprand", (1,), hiprand.library),
-        Product("hipfft", (0,), hipfft.library),
-        Product("hipsparse", (1, 4), hipsparse.library),
-        Product("MIOpen", (1,), miopen.library),
-    ]
-
-
-def maths_libraries() -> list[SharedLibrary]:
-    return [
-        SharedLibrary(
-            f"lib{name}.so", majors, [Export(key, ENTRIES[key]) for key in library.prototypes]
-        )
-        for name, majors, library in products()
+        Product("rocblas", rocblas.library),
+        Product("hipblas", hipblas.library),
+        Product("hiprand", hiprand.library),
+        Product("hipfft", hipfft.library),
+        Product("hipsparse", hipsparse.library),
+        Product("MIOpen", miopen.library),
     ]
 
 

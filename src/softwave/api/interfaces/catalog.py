@@ -1,0 +1,59 @@
+"""AMD's libraries: their sonames, and how each says that it does not support a call."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from softwave.components.catalog import component_of_library
+
+NEWEST_RELEASE = 7
+_ALWAYS = (5, 6, 7)
+
+
+class Interface(NamedTuple):
+    title: str
+    majors: Mapping[int, tuple[int, ...]]  # of its sonames, with the releases of ROCm that had each
+    not_supported: int  # its status
+    needs: tuple[str, ...] = ()  # as in AMD's: modules that name only a wrapper get these with it
+    is_only_interface: bool = False
+
+    def remedy(self, name: str, major: int) -> str:
+        """Returns the sentence that tells how to get what softwave's library lacks."""
+        component = component_of_library(name)
+        if component is None:
+            return f"`softwave install` does not offer AMD's {self.title}."
+        command = f"`softwave install {component}`"
+        if NEWEST_RELEASE in self.majors[major]:
+            return f"{command} brings AMD's {self.title}."
+        return (
+            f"Put AMD's lib{name}.so.{major} first in LD_LIBRARY_PATH, "
+            f"or run {command} and build the program again."
+        )
+
+
+def _only(title: str, majors: Mapping[int, tuple[int, ...]], status: int, *needs: str) -> Interface:
+    return Interface(title, majors, status, needs, is_only_interface=True)
+
+
+# By the name after `-l`. A library follows those that it needs.
+INTERFACES = {
+    "rocblas": Interface("rocBLAS", {0: (5,), 3: (5,), 4: (6,), 5: (7,)}, 2),
+    "rocsolver": _only("rocSOLVER", {0: _ALWAYS}, 2),
+    "hipblas": Interface(
+        "hipBLAS", {0: (5,), 1: (5,), 2: (6,), 3: (7,)}, 7, ("rocblas", "rocsolver")
+    ),
+    "hipsolver": _only("hipSOLVER", {0: (5, 6), 1: (7,)}, 7, "rocsolver"),
+    "hipblaslt": _only("hipBLASLt", {0: (5, 6), 1: (7,)}, 7),
+    "rocsparse": _only("rocSPARSE", {0: (5,), 1: (6, 7)}, 2),
+    "hipsparse": Interface("hipSPARSE", {0: (5,), 1: (6,), 4: (7,)}, 10, ("rocsparse",)),
+    "hipsparselt": _only("hipSPARSELt", {0: _ALWAYS}, 10),
+    "rocfft": _only("rocFFT", {0: _ALWAYS}, 1),  # rocfft_status_failure: it has none closer
+    "hipfft": Interface("hipFFT", {0: _ALWAYS}, 16, ("rocfft",)),
+    "rocrand": Interface("rocRAND", {1: _ALWAYS}, 108),  # INTERNAL_ERROR: it has none closer
+    "hiprand": Interface("hipRAND", {1: _ALWAYS}, 1000, ("rocrand",)),
+    "MIOpen": Interface("MIOpen", {1: _ALWAYS}, 6),
+    "rccl": _only("RCCL", {1: _ALWAYS}, 5),  # ncclInvalidUsage: it has none closer
+    "hiprtc": Interface("hiprtc", {5: (5,), 6: (6,), 7: (7,)}, 11),
+    "roctx64": Interface("roctx", {4: _ALWAYS}, -1),
+    "roctracer64": _only("roctracer", {4: _ALWAYS}, -8),
+    "rocprofiler-sdk-roctx": Interface("rocprofiler-sdk-roctx", {0: (6,), 1: (7,)}, -1),
+}
