@@ -5,6 +5,13 @@ from typing import NamedTuple
 HEADERS = "headers"
 
 
+class Component(NamedTuple):
+    summary: str
+    download_mb: int
+    """Of Debian's build, so that the list needs no network."""
+    unpacked_mb: int
+
+
 class Project(NamedTuple):
     """One of ROCm's projects. `headers` has its development files, and `component` its library."""
 
@@ -67,8 +74,7 @@ PROJECTS = (
     _library("rocsolver", 0, "rocsolver"),
     _library("hipsolver", 1, "rocsolver"),
     _library("rocfft", 0, "rocfft", "lib/rocfft"),
-    _library("hipfft", 0, "rocfft"),
-    Project((), (), (), "rocfft", ("hipfftw", "libhipfftw0"), ("hipfftw",)),
+    _library("hipfft", 0, "rocfft")._replace(libraries=("hipfft", "hipfftw")),
     _library("rocrand", 1, "rocrand"),
     _library("hiprand", 1, "rocrand"),
     _library("hipblaslt", 1, "hipblaslt", "lib/hipblaslt")._replace(
@@ -83,20 +89,21 @@ PROJECTS = (
         ("MIOpen",),
         ("share/miopen",),
     ),
+    # MIOpen compiles its OpenCL and assembly kernels with it. It needs no GPU, and we have none.
+    Project((), (), (), "miopen", ("comgr", "libamd-comgr3"), ("amd_comgr",)),
 )
 COMPONENTS = {
-    HEADERS: "HIP, the device libraries, rocPRIM, hipCUB, rocThrust and every library's headers",
-    "rocblas": "rocBLAS and hipBLAS, which needs rocSOLVER",
-    "rocsparse": "rocSPARSE and hipSPARSE",
-    "rocsolver": "rocSOLVER and hipSOLVER, with rocBLAS",
-    "rocfft": "rocFFT and hipFFT",
-    "rocrand": "rocRAND and hipRAND",
-    "hipblaslt": "hipBLASLt",
-    "miopen": "MIOpen, with rocBLAS",
+    HEADERS: Component("HIP, rocPRIM, hipCUB, rocThrust and all others", 3, 37),
+    "rocblas": Component("rocBLAS and hipBLAS, with rocSOLVER", 948, 1635),
+    "rocsparse": Component("rocSPARSE and hipSPARSE", 348, 407),
+    "rocsolver": Component("rocSOLVER and hipSOLVER, with rocBLAS", 948, 1635),
+    "rocfft": Component("rocFFT and hipFFT", 4, 13),
+    "rocrand": Component("rocRAND and hipRAND", 54, 502),
+    "hipblaslt": Component("hipBLASLt", 257, 889),
+    "miopen": Component("MIOpen, with rocBLAS", 382, 1780),
 }
-# These drive the kernel's driver or AMD's compiler, so softwave's own always stay in their place.
+# The runtime, and whatever else talks to the GPU's driver: softwave's own stay in their place.
 REPLACED_LIBRARIES = (
-    "amd_comgr",
     "amdhip64",
     "hiprtc",
     "hiprtc-builtins",

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from softwave.components.catalog import HEADERS, REPLACED_LIBRARIES, common_name, link_name
 from softwave.components.host import Host, needs_of, shared_libraries
 from softwave.components.meter import megabytes
 from softwave.components.packages import Package
-from softwave.components.planning import HostTooOld, Plan, make_plan, parts_of
+from softwave.components.planning import HostTooOld, Plan, Unavailable, make_plan, parts_of
 from softwave.components.sources import Source
 from softwave.components.store import Store
 from softwave.errors import SetupError
 from softwave.progress import say
+
+
+class Outcome(NamedTuple):
+    added: list[str]
+    left_out: dict[str, Unavailable]
 
 
 def missing_parts(component: str, users: Mapping[Package, set[str]]) -> list[str]:
@@ -19,43 +25,48 @@ def missing_parts(component: str, users: Mapping[Package, set[str]]) -> list[str
     return [part.names[0] for part in parts_of(component) if part.names[0] not in present]
 
 
-def install(components: Sequence[str], open_source: Callable[[Path], Source], host: Host) -> bool:
-    """Installs all or none, and returns whether that changed anything.
-
-    `open_source` is given a scratch folder, and is called only if something is missing.
-    """
+def install(
+    components: Sequence[str],
+    open_source: Callable[[Path], Source],
+    host: Host,
+    on_change: Callable[[], object],
+) -> Outcome:
+    """Installs all or none. `open_source` is given a scratch folder, if anything is missing."""
     store = Store()
-    wanted = list(dict.fromkeys([HEADERS, *components]))
-    if not any(missing_parts(component, store.read()) for component in wanted):
-        return False  # even if the folder is read-only
+    if not _incomplete(components, store.read()):
+        return Outcome([], {})  # even if the folder is read-only
     with store.changing():
         before = store.read()
-        if not (wanted := [name for name in wanted if missing_parts(name, before)]):
-            return False
+        if not (wanted := _incomplete(components, before)):
+            return Outcome([], {})
         source = open_source(store.scratch)
         present = {common_name(package.name): package for package in before}
         plan = make_plan(wanted, present, source, host)
-        for sentence in plan.left_out:
-            say(sentence)
         _add_packages(store, plan.packages.values(), source)
         _check_loadable(store, plan, host)
-        after = {package: set[str]() for package in plan.packages.values()}
-        for package, components_before in before.items():
-            after[plan.packages[common_name(package.name)]] |= components_before
-        for component, names in plan.components.items():
-            for name in names:
-                after[plan.packages[name]].add(component)
-        store.commit(after)
-        return after != before
+        old = {
+            name: before.get(present.get(name, new), set()) for name, new in plan.packages.items()
+        }
+        added = [c for c in wanted if any(c not in old[name] for name in plan.components[c])]
+        store.commit(
+            {
+                package: old[name] | {c for c in wanted if name in plan.components[c]}
+                for name, package in plan.packages.items()
+            }
+        )
+        on_change()
+    return Outcome(added, plan.left_out)
 
 
-def remove(components: Collection[str]) -> set[str]:
-    """Returns those that were installed. Also deletes what an unfinished install has left."""
+def remove(components: Collection[str], on_change: Callable[[], object]) -> set[str]:
+    """Returns those that were installed. `on_change` is called while their files still exist.
+
+    It also deletes what an unfinished install has left.
+    """
     store = Store()
     if not store.root.exists():
         return set()
     with store.changing():
-        store.sweep()  # first, as the commit needs room
         users = store.read()
         present = set[str]().union(*users.values())
         if HEADERS in components and (others := " ".join(sorted(present.difference(components)))):
@@ -63,9 +74,18 @@ def remove(components: Collection[str]) -> set[str]:
                 f"the installed libraries need {HEADERS}. "
                 f"To remove them too: softwave install --remove {HEADERS} {others}"
             )
+        store.sweep()  # first too, as the commit needs room
         store.commit({package: names.difference(components) for package, names in users.items()})
+        on_change()
         store.sweep()
     return present.intersection(components)
+
+
+def _incomplete(components: Sequence[str], users: Mapping[Package, set[str]]) -> list[str]:
+    """Returns those with something missing, after the headers if they are not there at all."""
+    has_headers = any(HEADERS in names for names in users.values())
+    wanted = components if has_headers else dict.fromkeys([HEADERS, *components])
+    return [component for component in wanted if missing_parts(component, users)]
 
 
 def _add_packages(store: Store, packages: Collection[Package], source: Source) -> None:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection
 
 from softwave.components.packages import Index, Requirement, parse_stanza
 from softwave.errors import SetupError
@@ -81,12 +83,12 @@ def needs_of(library: Path) -> Needs:
         if file.read(4) != b"\x7fELF":
             return needs
         try:
-            elf = ELFFile(file)
-            for section in elf.iter_sections("SHT_DYNAMIC"):
-                needs.sonames.extend(tag.needed for tag in section.iter_tags("DT_NEEDED"))
-            for section in elf.iter_sections("SHT_GNU_verneed"):
-                names = [version.name for _, group in section.iter_versions() for version in group]
-                needs.versions.extend(_requirements(" ".join(names)))
+            for section in ELFFile(file).iter_sections():
+                if isinstance(section, DynamicSection):
+                    needs.sonames.extend(vars(t)["needed"] for t in section.iter_tags("DT_NEEDED"))
+                elif isinstance(section, GNUVerNeedSection):
+                    names = [aux.name for _, group in section.iter_versions() for aux in group]
+                    needs.versions.extend(_requirements(" ".join(names)))
         except ELFError as error:
             raise SetupError(f"{library} is damaged: {error}") from error
     return needs

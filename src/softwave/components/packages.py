@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from email.parser import HeaderParser
 from typing import NamedTuple
 
@@ -74,8 +74,9 @@ class Index:
     def stanzas(self, name: str) -> list[str]:
         return self._stanzas.get(name, [])
 
-    def find(self, name: str) -> list[Package]:
-        return newest_first(filter(None, map(parse_stanza, self.stanzas(name))))
+    def find(self, names: Iterable[str]) -> list[Package]:
+        stanzas = (stanza for name in names for stanza in self.stanzas(name))
+        return newest_first(filter(None, map(parse_stanza, stanzas)))
 
 
 def version_order(version: str) -> list[list[tuple[list[int], int]]]:
@@ -95,7 +96,7 @@ def version_order(version: str) -> list[list[tuple[list[int], int]]]:
     ]
 
 
-def newest_first(packages: Iterator[Package]) -> list[Package]:
+def newest_first(packages: Iterable[Package]) -> list[Package]:
     return sorted(packages, key=lambda package: version_order(package.version), reverse=True)
 
 

@@ -16,9 +16,23 @@ from softwave.errors import SetupError
 # Dependencies that are not followed: the system's own base, what softwave replaces, and headers.
 _NEVER_TAKEN = re.compile(
     r"libc6|libgcc-s1|libstdc\+\+6|.*-dev"
-    r"|lib(amd-comgr|amdhip64|clang|hiprtc|hsa|roctx).*"
-    r"|comgr|hipcc|rocm-llvm|rocminfo|roctracer|(hip-runtime|hsa-|openmp-extras|rocm-opencl).*"
+    r"|lib(amdhip64|clang|hiprtc|hsa|roctx).*"
+    r"|hipcc|rocm-llvm|rocminfo|roctracer|(hip-runtime|hsa-|openmp-extras|rocm-opencl).*"
 )
+# Taken along if the source has them. Debian splits off a library that AMD's package holds, and
+# AMD's hipBLASLt can count on the runtime's package to bring comgr.
+_UNDECLARED = {
+    "libhipfft0": Requirement("libhipfftw0", ">=", RELEASE),
+    "hipblaslt": Requirement("comgr"),
+}
+
+
+class Unavailable(SetupError):
+    """The source has no such package, or none that suits this system."""
+
+
+class HostTooOld(Unavailable):
+    """A package needs a newer glibc or libstdc++."""
 
 
 class Part(NamedTuple):
@@ -33,23 +47,15 @@ class Plan(NamedTuple):
     """By their common names."""
     components: dict[str, set[str]]
     """The common names of each one's packages."""
-    left_out: list[str]
-    """A sentence for each part that cannot be had."""
-
-
-class Unavailable(SetupError):
-    """The source has no such package, or none that suits this system."""
-
-
-class HostTooOld(Unavailable):
-    """A package needs a newer glibc or libstdc++."""
+    left_out: dict[str, Unavailable]
+    """The parts that cannot be had, and why."""
 
 
 def parts_of(component: str) -> list[Part]:
     if component == HEADERS:
         essential = (catalog.HIP, catalog.DEVICE_LIBRARIES)
         return [Part(p.header_packages, p in essential) for p in PROJECTS if p.header_packages]
-    # A component's first project is its library, and the others are wrappers.
+    # A component's first project is its library, and the others go with it.
     projects = [project for project in PROJECTS if project.component == component]
     return [Part(project.library_packages, project is projects[0]) for project in projects]
 
@@ -59,7 +65,7 @@ def make_plan(
 ) -> Plan:
     """Prefers the packages that are `present`, so that adding a component changes no other."""
     resolver = _Resolver(source, host)
-    plan = Plan(dict(present), {}, [])
+    plan = Plan(dict(present), {}, {})
     for component in components:
         plan.components[component] = set()
         for part in parts_of(component):
@@ -70,7 +76,7 @@ def make_plan(
             except Unavailable as error:
                 if part.is_essential:
                     raise type(error)(f"cannot install {component}: {error}") from error
-                plan.left_out.append(f"{part.names[0]} is left out: {error}")
+                plan.left_out[part.names[0]] = error
                 continue
             plan.packages.update(chosen)
             plan.components[component].update(chosen)
@@ -114,6 +120,8 @@ class _Resolver(NamedTuple):
         for group in package.depends:
             if self._should_bring(group, present):
                 self.choose(group, present, chosen, is_loaded=True)
+        if (extra := _UNDECLARED.get(package.name)) and any(self._offers([extra])):
+            self.choose([extra], present, chosen, is_loaded=True)
 
     def _should_bring(self, group: Sequence[Requirement], present: Mapping[str, Package]) -> bool:
         if any(_NEVER_TAKEN.fullmatch(requirement.name) for requirement in group):
@@ -124,18 +132,18 @@ class _Resolver(NamedTuple):
         # of what they load settle that, once they are unpacked.
         return not any(map(self.host.has_package, group)) and any(self._offers(group))
 
-    def _offers(self, alternatives: Iterable[Requirement]) -> Iterator[Package]:
-        for requirement in alternatives:
-            for package in self.source.find(requirement.name):
-                is_ours = package.release == RELEASE or not _is_of_rocm(package.name)
-                if is_ours and requirement.allows(package.version):
-                    yield package
+    def _offers(self, alternatives: Sequence[Requirement]) -> Iterator[Package]:
+        by_name = {requirement.name: requirement for requirement in alternatives}
+        for package in self.source.find(list(by_name)):
+            is_ours = package.release == RELEASE or not _is_of_rocm(package.name)
+            if is_ours and by_name[package.name].allows(package.version):
+                yield package
 
     def _describe_absence(self, alternatives: Sequence[Requirement]) -> str:
-        others = [package for r in alternatives for package in self.source.find(r.name)]
+        names = [requirement.name for requirement in alternatives]
+        others = list(self.source.find(names))
         if not others:
-            names = " or ".join(requirement.name for requirement in alternatives)
-            return f"{self.source.description} has no package {names}."
+            return f"{self.source.description} has no package {' or '.join(names)}."
         if releases := sorted({package.release for package in others} - {RELEASE}):
             return (
                 f"{self.source.description} has {others[0].name} of ROCm {' and '.join(releases)}, "

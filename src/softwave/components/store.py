@@ -8,7 +8,7 @@ import errno
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -77,7 +77,7 @@ class Store:
         needed = sum(package.unpacked_size for package in packages)
         needed += max((package.download_size for package in packages), default=0)
         free = shutil.disk_usage(self.root).free
-        free += sum(download.stat().st_size for download in self._downloads.iterdir())
+        free += _size_of(self._downloads)
         if needed > free:
             raise SetupError(
                 f"this needs {megabytes(needed)} in {self.root}, which has {megabytes(free)} free. "
@@ -86,21 +86,21 @@ class Store:
 
     def add(self, package: Package, source: Source) -> None:
         """Unpacks a package, which does not count as installed before `commit`."""
-        download = self._downloads / f"{package.folder_name}.deb"
+        downloads = self._downloads / package.folder_name
+        downloads.mkdir(exist_ok=True)
         folder = self.scratch / package.folder_name
         folder.mkdir()
-        entries = source.fetch(package, download)
+        entries = source.fetch(package, downloads)
         with metered("unpacking", package.unpacked_size) as meter:
             try:
                 unpack(entries, folder, meter.advance)
             except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
                 place = os.path.relpath(error.filename, folder)
                 raise SetupError(f"{package.name} is damaged: it has {place} twice") from error
-        # The location may hold a mirror's password.
-        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package._replace(location="")))
+        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package))
         self._discard(self.folder_of(package))
         folder.rename(self.folder_of(package))
-        download.unlink(missing_ok=True)
+        shutil.rmtree(downloads)
 
     def commit(self, users: Mapping[Package, set[str]]) -> None:
         lines = [" ".join([p.folder_name, *sorted(names)]) for p, names in users.items() if names]
@@ -117,14 +117,19 @@ class Store:
         A package that a newer one has replaced stays as long as that does: running programs, and
         the builds that were configured before, still read its files.
         """
-        installed = {name.partition("_")[0] for name in read_users(self.root)}
         names = {package.folder_name for package in wanted}
-        for folder in self._packages.iterdir():
-            if folder.name not in names and folder.name.partition("_")[0] not in installed:
+        for folder in self._spare_folders():
+            if folder.name not in names:
                 self._discard(folder)
-        for download in self._downloads.iterdir():
-            if download.name.partition(".deb")[0] not in names:
-                download.unlink()
+
+    def unfinished_size(self) -> int:
+        return sum(map(_size_of, [*self._spare_folders(), self.scratch]))
+
+    def _spare_folders(self) -> list[Path]:
+        installed = {name.rpartition("_")[0] for name in read_users(self.root)}
+        unpacked = self._packages.glob("*")
+        unused = (folder for folder in unpacked if folder.name.rpartition("_")[0] not in installed)
+        return [*unused, *self._downloads.glob("*")]
 
     def _discard(self, folder: Path) -> None:
         """Its description goes first, so that a half-deleted package is never taken for whole."""
@@ -142,3 +147,11 @@ class Store:
     def _is_ours(self, filename: str | None) -> bool:
         """A failed write names no file."""
         return filename is None or Path(filename).is_relative_to(self.root)
+
+
+def _size_of(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        with suppress(FileNotFoundError):  # another command is at work
+            size += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
+    return size

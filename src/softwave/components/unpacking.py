@@ -20,9 +20,9 @@ _PREFIX = re.compile(r"opt/rocm[^/]*/|usr/")
 # The first pattern that matches a whole path, less its prefix, gives its place. None drops it.
 _PLACES = (
     (r"(?:.*/)?(amdgcn/bitcode/.+)", r"\1"),
-    (r"(?:lib/(?:.*/)?|share/)cmake/(.+)", r"lib/cmake/\1"),
+    (r"(?:lib(?:64)?/(?:.*/)?|share/)cmake/(.+)", r"lib/cmake/\1"),
     (r"(?:lib/llvm|share/(?:bug|lintian|man)/|.*/pkgconfig/).*|.*\.a", None),
-    (r"lib(?:/x86_64-linux-gnu)?/(.+)", r"lib/\1"),
+    (r"lib(?:64|/x86_64-linux-gnu)?/(.+)", r"lib/\1"),
     (r"(?:include|share)/.+", r"\g<0>"),
 )
 

@@ -1,6 +1,6 @@
 """Where packages come from: Debian's archive, AMD's repository, a folder of them, or a ROCm."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,8 +12,8 @@ class Source(Protocol):
     @property
     def description(self) -> str: ...
 
-    def find(self, name: str) -> Iterable[Package]:
-        """Returns the packages of this name, the most preferred first."""
+    def find(self, names: Sequence[str]) -> Iterable[Package]:
+        """Returns the packages that have one of the names, the most preferred first."""
 
-    def fetch(self, package: Package, download: Path) -> Iterator[Entry]:
-        """Returns a verified package's files. It may download to the path, or resume there."""
+    def fetch(self, package: Package, downloads: Path) -> Iterator[Entry]:
+        """Returns the package's files. The folder is for it alone, and outlasts an interruption."""
