@@ -81,7 +81,7 @@ def _add(arguments: Namespace, names: list[str]) -> None:
 
 def _open_source(arguments: Namespace, host: Host, scratch: Path) -> Source:
     if arguments.folder is not None:
-        folder = Path(arguments.folder).expanduser()
+        folder = Path(os.path.expanduser(arguments.folder))
         if not (arguments.folder and folder.is_dir()):
             raise SetupError(f"--from takes a folder, and {arguments.folder!r} is none")
         version = version_of_tree(folder)

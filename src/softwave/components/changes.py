@@ -42,18 +42,20 @@ def install(
         source = open_source(store.scratch)
         present = {common_name(package.name): package for package in before}
         plan = make_plan(wanted, present, source, host)
+        replaced = [old for name, old in present.items() if plan.packages[name] != old]
+        if others := set[str]().union(*(before[package] for package in replaced)):
+            # Their newer packages may need more than the old ones did.
+            plan = make_plan([*wanted, *sorted(others)], plan.packages, source, host)
         _add_packages(store, plan.packages.values(), source)
         _check_loadable(store, plan, host)
-        old = {
-            name: before.get(present.get(name, new), set()) for name, new in plan.packages.items()
-        }
-        added = [c for c in wanted if any(c not in old[name] for name in plan.components[c])]
-        store.commit(
-            {
-                package: old[name] | {c for c in wanted if name in plan.components[c]}
-                for name, package in plan.packages.items()
-            }
-        )
+        users = {name: set(before[package]) for name, package in present.items()}
+        added = []
+        for component, names in plan.components.items():
+            if any(component not in users.get(name, ()) for name in names):
+                added.append(component)
+            for name in names:
+                users.setdefault(name, set()).add(component)
+        store.commit({plan.packages[name]: needers for name, needers in users.items()})
         on_change()
     return Outcome(added, plan.left_out)
 

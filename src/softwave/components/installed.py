@@ -30,7 +30,7 @@ class Installation(NamedTuple):
 
 def data_directory() -> Path:
     if chosen := os.environ.get("SOFTWAVE_DATA_DIR"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     # By the XDG rules, and not through platformdirs, whose import every launch would pay for.
     base = os.environ.get("XDG_DATA_HOME", "")
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.local/share"), "softwave")

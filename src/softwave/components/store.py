@@ -23,7 +23,8 @@ from softwave.errors import SetupError
 from softwave.progress import say
 
 _DESCRIPTION = "package.json"
-_CANNOT_WRITE = {errno.EACCES, errno.EDQUOT, errno.EFBIG, errno.ENOSPC, errno.EPERM, errno.EROFS}
+_NO_ROOM = {errno.EDQUOT, errno.EFBIG, errno.ENOSPC}
+_NOT_ALLOWED = {errno.EACCES, errno.EPERM, errno.EROFS}
 _REMEDY = "Set SOFTWAVE_DATA_DIR to a folder that you can write to, and that has room."
 
 
@@ -63,7 +64,8 @@ class Store:
                 self.scratch.mkdir()
                 yield
         except OSError as error:
-            if error.errno not in _CANNOT_WRITE or not self._is_ours(error.filename):
+            is_inside = Path(error.filename or "").is_relative_to(self.root)
+            if not (error.errno in _NO_ROOM or (error.errno in _NOT_ALLOWED and is_inside)):
                 raise
             raise SetupError(
                 f"cannot write to {self.root}: {error.strerror}. Nothing has changed. {_REMEDY}"
@@ -143,10 +145,6 @@ class Store:
                 folder.mkdir(0o755, parents=True, exist_ok=True)
         except OSError as error:
             raise SetupError(f"cannot make {self.root}: {error.strerror}. {_REMEDY}") from error
-
-    def _is_ours(self, filename: str | None) -> bool:
-        """A failed write names no file."""
-        return filename is None or Path(filename).is_relative_to(self.root)
 
 
 def _size_of(folder: Path) -> int:

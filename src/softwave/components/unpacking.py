@@ -16,6 +16,7 @@ from typing import NamedTuple
 from softwave.components.catalog import REPLACED_LIBRARIES, link_name
 from softwave.errors import SetupError
 
+_MAX_NAME_LENGTH = 1000
 _PREFIX = re.compile(r"opt/rocm[^/]*/|usr/")
 # The first pattern that matches a whole path, less its prefix, gives its place. None drops it.
 _PLACES = (
@@ -46,6 +47,8 @@ def member_path(name: str) -> str:
     """Returns the normal form of a name in an archive. Raises ValueError if it leads outside."""
     if name.startswith("/") or ".." in name.split("/"):
         raise ValueError(f"{name} would lie outside the folder")
+    if "\0" in name or len(name) > _MAX_NAME_LENGTH:
+        raise ValueError(f"{name[:80]!r} is no valid name")
     return posixpath.normpath(name)
 
 

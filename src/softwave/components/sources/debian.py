@@ -37,7 +37,6 @@ APT::Update::Error-Mode "any";
 APT::Architecture "amd64";
 APT::Get::AllowUnauthenticated "false";
 Acquire::AllowInsecureRepositories "false";
-Acquire::Retries "3";
 """
 
 
