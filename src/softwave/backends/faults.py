@@ -17,6 +17,7 @@ PEER_MEMORY = (
     "; that is memory of device {}, which this device may not reach: call "
     "hipDeviceEnablePeerAccess first, or copy the data"
 )
+NO_ACCESS = "; that is mapped memory, to which hipMemSetAccess has not given this device access"
 
 
 # The fault behind each exception. It is no attribute of theirs, as users pickle them.

@@ -7,6 +7,7 @@ any thread, and waits release the GIL.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 Dim3 = tuple[int, int, int]
 
-PAGE_BYTES = 4096  # the granularity of reservations and mappings
+PAGE_BYTES = 4096
 # A running workgroup has a slot for each observer's state. Those of observers in Python come first.
 MAX_WATCHERS, SLOTS_FOR_COUNTERS = 8, 5
 
@@ -94,10 +95,20 @@ class Plan(Protocol):
         """What the instrumenter of each `ProbeSet` has said about its probes."""
 
 
+class Access(IntEnum):
+    """What a device may do with a mapping. HIP, HSA and CUDA all use these numbers."""
+
+    NONE = 0
+    READ = 1
+    READ_WRITE = 3
+
+
 class Pages(Protocol):
     """Physical memory, which has no address until it is mapped."""
 
-    size: int
+    @property
+    def size(self) -> int | None:
+        """The number of bytes, if it is known."""
 
     def export(self) -> int:
         """Returns a new file descriptor, from which any process can import them."""
@@ -162,6 +173,10 @@ class Backend(Protocol):
     name: str
     device_memory_is_host_visible: bool
 
+    @property
+    def granularity(self) -> int:
+        """The unit of reservations, physical memory and mappings, in bytes."""
+
     def allocate(self, size: int, *, host: bool = False) -> int:
         """Reserves, creates and maps memory for kernels, aligned to 256 bytes or more.
 
@@ -170,26 +185,38 @@ class Backend(Protocol):
         """
 
     def free(self, address: int) -> None:
-        """Undoes `allocate`. The caller has waited for the work that uses it."""
+        """Undoes `allocate` or `attach`. The caller has waited for the work that uses it."""
 
-    def reserve(self, size: int, alignment: int) -> int:
-        """Sets addresses aside. This and the next five steps may raise `UnsupportedError`."""
+    def export(self, address: int) -> int:
+        """Returns a descriptor with which another process can `attach` device memory.
+
+        It is called once for an allocation, while kernels may be using that.
+        """
+
+    def attach(self, descriptor: int, size: int) -> int:
+        """Maps another process's allocation as this device's, or raises `ForeignDescriptor`."""
+
+    def reserve(self, size: int, alignment: int, wanted: int) -> int:
+        """Sets addresses aside for every device, at `wanted` if that is not 0 and is free."""
 
     def unreserve(self, address: int) -> None: ...
 
-    def create_pages(self, size: int) -> Pages: ...
+    def create_pages(self, size: int, *, host: bool = False) -> Pages: ...
 
     def import_pages(self, descriptor: int) -> Pages:
-        """Opens what `Pages.export` gave. The descriptor stays the caller's."""
+        """Opens what `Pages.export` gave, or raises `ForeignDescriptor`."""
 
-    def map(self, address: int, pages: Pages) -> None:
-        """Puts pages behind reserved addresses, where this device's kernels reach them."""
+    def map(self, address: int, size: int, pages: Pages) -> None:
+        """Puts the first pages behind reserved addresses, where no kernel reaches them yet."""
+
+    def set_access(self, address: int, access: Access) -> None:
+        """Says what this device's kernels may do with any device's mapping."""
 
     def unmap(self, address: int) -> None:
-        """Undoes `map`. The caller has waited for the work that uses it."""
+        """Undoes `map`. Work that still uses the addresses may fault."""
 
     def share(self, address: int, peers: set[int]) -> None:
-        """Lets the kernels of these devices reach device memory from `allocate` or `map` too."""
+        """Lets the kernels of these devices reach device memory from `allocate` or `attach` too."""
 
     def register(self, address: int, size: int, *, exact: bool = False) -> int:
         """Lets kernels reach the caller's own memory, and returns the address that they use.

@@ -1,32 +1,21 @@
-"""One device's memory: whole allocations, and the separate steps of virtual memory management.
-
-The steps are HIP's: reserve addresses, create physical memory, map one into the other, and export
-the memory to another process. `allocate` does not use them: it is one call of the back end.
-"""
+"""One device's allocations. virtual_memory.py and ipc_memory.py add theirs to them."""
 
 from __future__ import annotations
 
+import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from softwave.arithmetic import align_up
-from softwave.backends.interface import PAGE_BYTES, Region
+from softwave.backends.interface import Region
 from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.errors import BadMapping
 from softwave.runtime.host_memory import HostBuffer, host_bytes
-from softwave.runtime.memory import (
-    HOST_KINDS,
-    Allocation,
-    Gauge,
-    MemoryKind,
-    PhysicalMemory,
-    Reservation,
-)
+from softwave.runtime.memory import HOST_KINDS, Allocation, Gauge, MemoryKind
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, Queue
@@ -48,8 +37,8 @@ class DeviceMemory:
         self.graph_memory: set[object] = set()  # what launched graphs have allocated
         self.graph_bytes = Gauge()
         self.abandoned: list[Allocation] = []  # owned by nobody, but queued work may use them
-        # Memory that is freed, but stays mapped until the peers' earlier work has run.
-        self.unmapping: deque[tuple[list[Marker], int]] = deque()
+        # What gives addresses back, each once the work before it has run.
+        self.unmapping: deque[tuple[list[Marker], Callable[[], None]]] = deque()
         self._transfers: Queue | None = None
 
     def allocate(
@@ -63,17 +52,17 @@ class DeviceMemory:
     ) -> Allocation:
         """Returns mapped memory of at least 1 byte. Raises `OutOfMemoryError`."""
         host, device = kind in HOST_KINDS, self._device
-        self._require_room(size, host)
+        self.require_room(size, host)
         backing = device.backend.allocate(size + max(alignment - BACKEND_ALIGNMENT, 0), host=host)
         address = align_up(backing, alignment)
         allocation = Allocation(device.index, kind, address, size, address, backing, internal)
         allocation.survives_reset = survives_reset
-        self._publish(allocation)
+        self.publish(allocation)
         if not host:
-            self._charge(size)
+            self.charge(size)
         return allocation
 
-    def _require_room(self, size: int, host: bool = False) -> None:
+    def require_room(self, size: int, host: bool = False) -> None:
         gpu = self._device.gpu
         free_bytes = gpu.memory_bytes - self.used_bytes
         if size > (_MOST_HOST_BYTES if host else free_bytes):
@@ -81,7 +70,7 @@ class DeviceMemory:
                 f"cannot allocate {size:,} bytes: the {gpu.product} has {free_bytes:,} free"
             )
 
-    def _charge(self, size: int) -> None:
+    def charge(self, size: int) -> None:
         with self._lock:
             self.used_bytes += size
         # Pages cost nothing until they are written, so such a program may well run.
@@ -91,7 +80,8 @@ class DeviceMemory:
                 f"{host_bytes() / 2**30:.1f} GiB. If it fills that, the system will kill it"
             )
 
-    def _publish(self, allocation: Allocation) -> None:
+    def publish(self, allocation: Allocation) -> None:
+        """Makes new memory known to the observers, the address space and the peers."""
         if self._observers:
             self._observers.note_activity()
             self._observers.notify("allocated", self._device, allocation)
@@ -99,52 +89,9 @@ class DeviceMemory:
         if self.opened_by:
             self.share(allocation, range(len(self.peers)))
 
-    def reserve(self, size: int, alignment: int = PAGE_BYTES) -> Reservation:
-        """Sets whole pages of addresses aside, with nothing behind them."""
-        _require_pages(size, alignment or 1)
-        if alignment & (alignment - 1):
-            raise BadMapping(f"an alignment of {alignment} is no power of two")
-        return Reservation(self._device.backend.reserve(size, alignment), size)
-
-    def unreserve(self, reservation: Reservation) -> None:
-        if self._space.find(*reservation):
-            raise BadMapping("the addresses still have memory mapped to them")
-        self._device.backend.unreserve(reservation.address)
-
-    def create(self, size: int) -> PhysicalMemory:
-        """Returns whole pages of zeroed device memory that have no address yet."""
-        _require_pages(size)
-        self._require_room(size)
-        pages = self._device.backend.create_pages(size)
-        self._charge(size)
-        return PhysicalMemory(pages, partial(self._charge, -size))
-
-    def import_memory(self, descriptor: int) -> PhysicalMemory:
-        """Opens what `PhysicalMemory.export` gave. It counts against the device that created it."""
-        return PhysicalMemory(self._device.backend.import_pages(descriptor), lambda: None)
-
-    def map(self, reservation: Reservation, offset: int, memory: PhysicalMemory) -> Allocation:
-        """Puts memory behind reserved addresses, for this device's kernels. `release` unmaps it."""
-        address, size = reservation.address + offset, memory.pages.size
-        if offset % PAGE_BYTES or not 0 <= offset <= reservation.size - size:
-            raise BadMapping(
-                f"{size:,} bytes at offset {offset:,} are not pages of the reservation"
-            )
-        with self._lock:
-            if self._space.find(address, size):
-                raise BadMapping(f"memory is mapped at {address:#x} already")
-            if memory.is_closed:
-                raise BadMapping("the memory has been closed")
-            self._device.backend.map(address, memory.pages)
-            kind = MemoryKind.DEVICE
-            allocation = Allocation(self._device.index, kind, address, size, address, address)
-            allocation.physical = memory.retained()
-            self._publish(allocation)
-        return allocation
-
     def share(self, allocation: Allocation, devices: Iterable[int]) -> None:
-        """Lets these devices' kernels reach an allocation too. Host memory is open to all."""
-        if not allocation.on_host:
+        """Lets these devices' kernels reach an allocation too, unless it is a mapping."""
+        if not allocation.on_host and not allocation.physical:
             self._device.backend.share(allocation.backing, set(devices))
 
     def open_to(self, peer: int) -> None:
@@ -189,9 +136,9 @@ class DeviceMemory:
         if not allocation.backing:
             return self.unregister_range(allocation.address, allocation.size)
         if allocation.physical:
-            self._observers.notify("freed", self._device, allocation)
-            self._device.backend.unmap(allocation.address)
-            return allocation.physical.release()
+            return self._remove_mapping(allocation)
+        if allocation.descriptor is not None:
+            os.close(allocation.descriptor)
         if self._observers or allocation.quarantines:
             give_back = allocation.quarantine()
             allocation.unmap = partial(self._unmap, allocation.backing)
@@ -199,25 +146,37 @@ class DeviceMemory:
             give_back()
         else:
             self._unmap(allocation.backing)
-        if not allocation.on_host:
+        if not allocation.on_host and not allocation.is_imported:
             with self._lock:
                 self.used_bytes -= allocation.size
 
+    def _remove_mapping(self, mapping: Allocation) -> None:
+        self._observers.notify("freed", self._device, mapping)
+        with self._lock:
+            reservation = self._space.reservation_at(mapping.address)
+            assert reservation
+            assert mapping.physical
+            self._device.backend.unmap(mapping.address)
+            del reservation.mappings[mapping]
+            mapping.physical.release(mapping)
+
     def _unmap(self, backing: int) -> None:
-        """Gives memory back once the peers' work has run, which must not crash the process."""
-        others = [peer for peer in self.peers if peer is not self._streams]
-        if ends := [end for peer in others for end in peer.unreached_ends()]:
-            self.unmapping.append((ends, backing))
+        self.after_queued_work(partial(self._device.backend.free, backing), but=self._streams)
+
+    def after_queued_work(self, give_back: Callable[[], None], but: Streams | None = None) -> None:
+        """Gives addresses back once the devices' work has run, which must not crash the process."""
+        if ends := [end for peer in self.peers if peer is not but for end in peer.unreached_ends()]:
+            self.unmapping.append((ends, give_back))
         else:
-            self._device.backend.free(backing)
+            give_back()
         self.finish_unmapping()
 
     def finish_unmapping(self) -> None:
-        """Frees what only the peers' work, which has now run, was keeping mapped."""
+        """Frees what only work that has now run was keeping mapped."""
         if self.unmapping:
             with self._lock:
                 while self.unmapping and all(end.reached() for end in self.unmapping[0][0]):
-                    self._device.backend.free(self.unmapping.popleft()[1])
+                    self.unmapping.popleft()[1]()
 
     def can_release(self) -> bool:
         """Whether `release` would return at once: a card frees memory only between kernels."""
@@ -260,8 +219,3 @@ class DeviceMemory:
             queue = self._transfers = self._transfers or self._device.backend.create_queue()
         queue.copy(Region(to), Region(source), size)
         queue.synchronize()
-
-
-def _require_pages(*sizes: int) -> None:
-    if any(size < 1 or size % PAGE_BYTES for size in sizes):
-        raise BadMapping(f"sizes and alignments must be positive multiples of {PAGE_BYTES} bytes")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from bisect import bisect_right, insort
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from softwave.runtime.errors import BadMapping
+from softwave.backends.interface import Access
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Pages
@@ -28,41 +28,41 @@ class MemoryKind(Enum):
 HOST_KINDS = (MemoryKind.PINNED, MemoryKind.MANAGED, MemoryKind.REGISTERED)
 
 
-class Reservation(NamedTuple):
+class Reservation:
     """Addresses that memory can be mapped to."""
 
-    address: int
-    size: int
+    def __init__(self, address: int, size: int, device_index: int) -> None:
+        self.address, self.size, self.end = address, size, address + size
+        self.device_index = device_index  # whose back end has set them aside
+        self.mappings: dict[Allocation, None] = {}  # oldest first
 
 
 class PhysicalMemory:
-    """Memory without an address. It lasts until it has been closed and is mapped nowhere."""
+    """Memory without an address. It lasts while the program has a handle to it or it is mapped."""
 
-    def __init__(self, pages: Pages, on_freed: Callable[[], None]) -> None:
+    def __init__(
+        self, device_index: int, kind: MemoryKind, pages: Pages, on_freed: Callable[[], None]
+    ) -> None:
+        self.device_index, self.kind = device_index, kind
         self.pages, self._on_freed = pages, on_freed
-        self.is_closed = False
-        self._references = 1
+        self.handles = 1
+        self.mappings: dict[Allocation, None] = {}
+        self.is_shared = False  # it has been exported or imported
+        self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
 
-    def export(self) -> int:
-        """Returns a file descriptor for `DeviceMemory.import_memory`, which the caller closes."""
-        if self.is_closed:
-            raise BadMapping("the memory has been closed")
-        return self.pages.export()
+    @property
+    def is_freed(self) -> bool:
+        return not (self.handles or self.mappings)
 
-    def retained(self) -> PhysicalMemory:
-        self._references += 1
-        return self
-
-    def release(self) -> None:
-        self._references -= 1
-        if not self._references:
+    def release(self, mapping: Allocation | None = None) -> None:
+        """Drops a mapping, or else a handle. Needs the devices' lock."""
+        if mapping is None:
+            self.handles -= 1
+        else:
+            del self.mappings[mapping]
+        if self.is_freed:
             self.pages.close()
             self._on_freed()
-
-    def close(self) -> None:
-        if not self.is_closed:
-            self.is_closed = True
-            self.release()
 
 
 class Allocation:
@@ -71,7 +71,11 @@ class Allocation:
     owner: object = None  # what must free it, such as a pool
     flags = 0  # the caller's own, kept for it to ask about
     survives_reset = False  # it belongs to HSA or to Python, and not to HIP
-    physical: PhysicalMemory | None = None  # if it was mapped step by step
+    physical: PhysicalMemory | None = None  # if it is a mapping in a reservation
+    rights: Mapping[int, Access] = {}  # of each device to such a mapping
+    descriptor: int | None = None  # by which other processes map it
+    is_imported = False  # another process has allocated it
+    attachments = 0  # how often such memory has been opened and not closed
     unmap: Callable[[], None] | None = None  # once it has been freed in quarantine
     quarantines = 0
 
@@ -100,6 +104,15 @@ class Allocation:
     def on_host(self) -> bool:
         """Whether the host may touch it directly, on every back end."""
         return self.kind in HOST_KINDS
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether another process may touch it."""
+        return self.physical.is_shared if self.physical else self.descriptor is not None
+
+    def access_of(self, device_index: int) -> Access:
+        """Returns what a device may do with a mapping."""
+        return self.rights.get(device_index, Access.NONE)
 
     def quarantine(self) -> Callable[[], None]:
         """Keeps it mapped even once it is freed, until the function that this returns is called.
@@ -138,6 +151,7 @@ class AddressSpace:
         self._starts: list[int] = []
         self._by_start: dict[int, Allocation] = {}
         self.changes = 0
+        self.reservations: tuple[Reservation, ...] = ()  # replaced under `device_lock`
 
     def add(self, allocation: Allocation) -> None:
         with self._lock:
@@ -164,6 +178,23 @@ class AddressSpace:
             index = bisect_right(self._starts, address + size - 1)
             below = self._by_start[self._starts[index - 1]] if index else None
         return below if below is not None and address < below.end else None
+
+    def adjoining(self, first: Allocation, end: int) -> list[Allocation]:
+        """Returns an allocation, and for a mapping those that follow without a gap up to `end`."""
+        found = [first]
+        reservation = self.reservation_at(first.address) if first.physical else None
+        while reservation and found[-1].end < min(end, reservation.end):
+            if (following := self._by_start.get(found[-1].end)) is None:
+                break
+            found.append(following)
+        return found
+
+    def reservation_at(self, address: int, size: int = 1) -> Reservation | None:
+        """Returns a reservation that overlaps the range."""
+        for each in self.reservations:
+            if each.address < address + size and address < each.end:
+                return each
+        return None
 
     def allocations(self) -> list[Allocation]:
         with self._lock:

@@ -79,7 +79,16 @@ class Observer:
         """Memory has been allocated or mapped."""
 
     def freed(self, device: DeviceView, allocation: Allocation) -> None:
-        """Memory is being freed. It stays mapped until this returns."""
+        """Memory is being freed or unmapped. It stays mapped until this returns."""
+
+    def shared(self, allocation: Allocation) -> None:
+        """Memory has been exported, so that other processes may touch it from now on."""
+
+    def reserved(self, address: int, size: int) -> None:
+        """Addresses have been set aside, for memory to be mapped to."""
+
+    def unreserved(self, address: int, size: int) -> None:
+        """A reservation is ending."""
 
     def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
         """A pool's block has been freed in a stream's order, and stays allocated."""

@@ -1,10 +1,46 @@
-"""Finding and freeing the allocation that a program names, for hipFree and all its kin."""
+"""What the memory calls share: finding and freeing an allocation, and naming a location."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from softwave.abi.structures import Structure, fields
 from softwave.api.hip.fat_binaries import find_allocation
-from softwave.api.hip.status import BadPointer
+from softwave.api.hip.status import BadPointer, HipError, Status, require
+from softwave.api.hip.structures import hipMemLocation
 from softwave.api.hip.thread import Thread
+from softwave.runtime.device import Device
+from softwave.runtime.errors import BadMapping
 from softwave.runtime.garbage import Garbage
 from softwave.runtime.memory import Allocation, MemoryKind
+
+PINNED = 1  # hipMemAllocationType
+ON_DEVICE, ON_HOST = 1, 2  # hipMemLocationType
+AS_DESCRIPTOR = 1  # hipMemAllocationHandleType
+
+
+class hipMemAccessDesc(Structure):
+    _fields_ = fields("Location location; int flags", Location=hipMemLocation)
+
+
+@contextmanager
+def refusing(status: Status) -> Iterator[None]:
+    """Gives a `BadMapping` the status that ROCm has for it in this call."""
+    try:
+        yield
+    except BadMapping as error:
+        raise HipError(status, str(error)) from error
+
+
+def device_or_invalid(thread: Thread, index: int) -> Device:
+    require(0 <= index < len(thread.process.contexts), f"there is no device {index}")
+    return thread.process.context(index).device
+
+
+def wait_for_blocking_streams(device: Device) -> None:
+    """Waits as the null stream would, but leaves captures alone."""
+    for stream in device.streams.busy_streams():
+        if stream.blocking:
+            stream.settle()
 
 
 def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allocation:
@@ -12,6 +48,8 @@ def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allo
     if found is None or found.address != address or found.kind not in kinds or not found.backing:
         reason = f"{address:#x} is not the start of an allocation that this call frees"
         raise BadPointer(reason, address)
+    if found.physical:
+        raise BadPointer(f"{address:#x} is a mapping, for hipMemUnmap to remove", address)
     if isinstance(found.owner, Garbage):
         raise BadPointer(f"{address:#x} belongs to a Python array or a tensor", address)
     return found
@@ -23,4 +61,7 @@ def wait_and_free(thread: Thread, allocation: Allocation) -> None:
     platform = thread.process.platform
     device = platform.device_of(allocation)
     platform.drain(device)
-    device.memory.release(allocation)
+    if allocation.attachments > 1:
+        allocation.attachments -= 1
+    else:
+        device.memory.release(allocation)

@@ -139,7 +139,8 @@ def hipFreeHost(thread: Thread, pointer: Address) -> None:
 @hip.entry
 def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigned) -> None:
     require(not flags & ~_REGISTER_FLAGS, "unknown flags")
-    require(size and host_memory.is_mapped(pointer, size), "the range is not the program's memory")
+    is_there = size and not thread.process.address_space.reservation_at(pointer, size)
+    require(is_there and host_memory.is_mapped(pointer, size), "it is not the program's memory")
     starts, first, end = {pointer}, pointer, pointer + size
     with _registering:
         # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.

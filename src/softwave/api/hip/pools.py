@@ -6,6 +6,7 @@ from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Address,
     Int,
+    Out,
     OutInt,
     OutPointer,
     Pointer,
@@ -13,8 +14,14 @@ from softwave.abi.parameters import (
     read_array,
     write_array,
 )
-from softwave.abi.structures import Structure, fields
-from softwave.api.hip.allocations import allocation_to_free, wait_and_free
+from softwave.api.hip.allocations import (
+    ON_DEVICE,
+    PINNED,
+    allocation_to_free,
+    device_or_invalid,
+    hipMemAccessDesc,
+    wait_and_free,
+)
 from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import BadPointer, Status, invalid, require
@@ -26,17 +33,13 @@ from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.pool import Pool
 from softwave.runtime.stream import Stream, null_stream
 
-_PINNED, _LOCATION_DEVICE = 1, 1
+HANDLE_TYPES = "handle types"  # a pool's attribute: how it may be exported
 _NO_ACCESS, _READ_WRITE = 0, 3
 _REUSE_POLICIES, _OPPORTUNISTIC = (1, 2, 3), 2
 _RELEASE_THRESHOLD, _RESERVED, _RESERVED_HIGH, _USED, _USED_HIGH = range(4, 9)
 
 pools = Handles[Pool](refusal("pool", Status.InvalidValue))
-_PoolHandle = Annotated[Pool, pools.parameter]
-
-
-class hipMemAccessDesc(Structure):
-    _fields_ = fields("Location location; int flags", Location=hipMemLocation)
+PoolHandle = Annotated[Pool, pools.parameter]
 
 
 def _default_pool(context: PrimaryContext) -> Pool:
@@ -50,14 +53,21 @@ def _current_pool(context: PrimaryContext) -> Pool:
     return context.chosen_pool or _default_pool(context)
 
 
+def new_pool(context: PrimaryContext, handle: Out, max_bytes: int = 0) -> Pool:
+    _default_pool(context)
+    created = Pool(context.device, max_bytes)
+    context.pools.append(created)
+    handle.set(pools.of(created))
+    return created
+
+
 def _context_or_invalid(thread: Thread, device: int) -> PrimaryContext:
-    require(0 <= device < len(thread.process.contexts), f"there is no device {device}")
-    return thread.process.context(device)
+    return thread.process.context(device_or_invalid(thread, device).index)
 
 
 def context_for(thread: Thread, properties: hipMemPoolProps) -> PrimaryContext:
     location = properties.location
-    require(properties.allocType == _PINNED and location.type == _LOCATION_DEVICE, "bad properties")
+    require(properties.allocType == PINNED and location.type == ON_DEVICE, "bad properties")
     return _context_or_invalid(thread, location.id)
 
 
@@ -70,7 +80,7 @@ def hipMallocFromPoolAsync(
     thread: Thread,
     pointer: OutPointer,
     size: Size,
-    pool: _PoolHandle,
+    pool: PoolHandle,
     stream: StreamOrInvalidHandle,
 ) -> None:
     pointer.set(0)
@@ -132,7 +142,7 @@ def hipDeviceGetMemPool(thread: Thread, pool: OutPointer, device: Int) -> None:
 
 
 @hip.entry
-def hipDeviceSetMemPool(thread: Thread, device: Int, pool: _PoolHandle) -> None:
+def hipDeviceSetMemPool(thread: Thread, device: Int, pool: PoolHandle) -> None:
     context = _context_or_invalid(thread, device)
     require(pool.device is context.device, "the pool is another device's", Status.InvalidDevice)
     thread.refuse_during_capture()
@@ -143,14 +153,12 @@ def hipDeviceSetMemPool(thread: Thread, device: Int, pool: _PoolHandle) -> None:
 def hipMemPoolCreate(thread: Thread, pool: OutPointer, properties: hipMemPoolProps) -> None:
     context = context_for(thread, properties)
     thread.refuse_during_capture()
-    _default_pool(context)
-    created = Pool(context.device, properties.maxSize if thread.version >= 6 else 0)
-    context.pools.append(created)
-    pool.set(pools.of(created))
+    created = new_pool(context, pool, properties.maxSize if thread.version >= 6 else 0)
+    created.attributes[HANDLE_TYPES] = properties.handleTypes
 
 
 @hip.entry
-def hipMemPoolDestroy(thread: Thread, pool: _PoolHandle) -> None:
+def hipMemPoolDestroy(thread: Thread, pool: PoolHandle) -> None:
     """Destroys the handle. What is still allocated from the pool stays valid until it is freed."""
     context = thread.process.context(pool.device.index)
     require(pool is not _default_pool(context), "the default pool stays")
@@ -165,14 +173,12 @@ def hipMemPoolDestroy(thread: Thread, pool: _PoolHandle) -> None:
 
 
 @hip.entry
-def hipMemPoolTrimTo(thread: Thread, pool: _PoolHandle, keep_bytes: Size) -> None:
+def hipMemPoolTrimTo(thread: Thread, pool: PoolHandle, keep_bytes: Size) -> None:
     pool.trim(keep_bytes)
 
 
 @hip.entry
-def hipMemPoolSetAttribute(
-    thread: Thread, pool: _PoolHandle, attribute: Int, data: Pointer
-) -> None:
+def hipMemPoolSetAttribute(thread: Thread, pool: PoolHandle, attribute: Int, data: Pointer) -> None:
     (value,) = read_array(data, 1, "i" if attribute in _REUSE_POLICIES else "Q")
     if attribute in _REUSE_POLICIES:
         pool.attributes[attribute] = value
@@ -187,9 +193,7 @@ def hipMemPoolSetAttribute(
 
 
 @hip.entry
-def hipMemPoolGetAttribute(
-    thread: Thread, pool: _PoolHandle, attribute: Int, data: Pointer
-) -> None:
+def hipMemPoolGetAttribute(thread: Thread, pool: PoolHandle, attribute: Int, data: Pointer) -> None:
     if attribute in _REUSE_POLICIES:
         return write_array(data, [pool.attributes.get(attribute, 1)], "i")
     values = {
@@ -204,11 +208,11 @@ def hipMemPoolGetAttribute(
 
 
 @hip.entry
-def hipMemPoolSetAccess(thread: Thread, pool: _PoolHandle, accesses: Pointer, count: Size) -> None:
+def hipMemPoolSetAccess(thread: Thread, pool: PoolHandle, accesses: Pointer, count: Size) -> None:
     require(count <= len(thread.process.contexts), "too many devices", Status.InvalidDevice)
     for access in (hipMemAccessDesc * count).from_address(accesses):
-        device = _context_or_invalid(thread, access.location.id).device
-        require(access.location.type == _LOCATION_DEVICE, "the location must be a device")
+        device = device_or_invalid(thread, access.location.id)
+        require(access.location.type == ON_DEVICE, "the location must be a device")
         require(access.flags in (_NO_ACCESS, 1, _READ_WRITE), "unknown flags")
         is_kept = device is not pool.device or access.flags != _NO_ACCESS
         require(is_kept, "the pool's own device keeps its access", Status.InvalidDevice)
@@ -220,15 +224,15 @@ def accessing_devices(thread: Thread, accesses: int, count: int) -> list[Device]
     """Returns the devices to which an array of hipMemAccessDesc grants access."""
     require(accesses or not count, "the access descriptors are null")
     granted = (each for each in (hipMemAccessDesc * count).from_address(accesses) if each.flags)
-    return [_context_or_invalid(thread, each.location.id).device for each in granted]
+    return [device_or_invalid(thread, each.location.id) for each in granted]
 
 
 @hip.entry
 def hipMemPoolGetAccess(
-    thread: Thread, flags: OutInt, pool: _PoolHandle, location: hipMemLocation
+    thread: Thread, flags: OutInt, pool: PoolHandle, location: hipMemLocation
 ) -> None:
-    require(location.type == _LOCATION_DEVICE, "the location must be a device")
-    device = _context_or_invalid(thread, location.id).device
+    require(location.type == ON_DEVICE, "the location must be a device")
+    device = device_or_invalid(thread, location.id)
     flags.set(pool.attributes.get(device, _READ_WRITE if device is pool.device else _NO_ACCESS))
 
 

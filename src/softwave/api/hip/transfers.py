@@ -9,7 +9,8 @@ from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.backends.interface import Dim3
+from softwave.backends.interface import Access, Dim3
+from softwave.progress import say_once
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Copy, Fill, Write
 from softwave.runtime.errors import ImplicitDependency
@@ -20,6 +21,7 @@ HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range
 SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls always wait for it
 _WITHOUT_COMPUTE_UNITS = 1024
 _MOST_STAGED_BYTES = 1 << 20
+_READ, _WRITE = Access.READ, Access.READ_WRITE  # as looking up a member is slow
 
 Sides = tuple[Allocation | None, Allocation | None]
 
@@ -57,16 +59,44 @@ def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> 
         _submit_copy(thread, *transfer, stream)
 
 
-def locate(thread: Thread, box: Box, extent: Dim3) -> Allocation | None:
-    """Returns the allocation that holds the box, or None for the program's ordinary memory."""
+def locate(thread: Thread, box: Box, extent: Dim3, access: Access) -> Allocation | None:
+    """Returns the allocation in which the box begins, or None for the program's ordinary memory."""
     address, span = box.address, box.span(extent)
     require(address, "a pointer is null")
     found = find_allocation(thread.process, address)
-    if found is None and not host_memory.is_mapped(address, span):
-        raise BadPointer(f"the program has no {span:,} bytes of memory at {address:#x}", address)
-    if found is not None and (excess := address + span - found.end) > 0:
+    if found is None:
+        space = thread.process.address_space
+        is_reserved = space.reservations and space.reservation_at(address, span)
+        if is_reserved or not host_memory.is_mapped(address, span):
+            reason = f"the program has no {span:,} bytes of memory at {address:#x}"
+            raise BadPointer(reason, address)
+    elif found.physical:
+        _check_mappings(thread, found, address, span, access)
+    elif (excess := address + span - found.end) > 0:
         raise BadPointer(f"{span:,} bytes overrun the allocation by {excess:,}", address)
     return found
+
+
+def _check_mappings(
+    thread: Thread, first: Allocation, address: int, span: int, access: Access
+) -> None:
+    """ROCm only holds a transfer against the reservation. The card faults on the rest."""
+    space, end = thread.process.address_space, address + span
+    reservation = space.reservation_at(address)
+    if reservation and (excess := end - reservation.end) > 0:
+        raise BadPointer(f"{span:,} bytes overrun the reservation by {excess:,}", address)
+    mappings = space.adjoining(first, end)
+    if mappings[-1].end < end:
+        reason = f"nothing is mapped at {mappings[-1].end:#x}"
+    elif closed := [each for each in mappings if max(each.rights.values(), default=0) < access]:
+        verb = "read" if access is _READ else "write"
+        reason = f"hipMemSetAccess has let no device {verb} the mapping at {closed[0].address:#x}"
+    else:
+        return
+    say_once(f"a copy or fill would fault on a card: {reason}")
+    fault = BadPointer(reason, address)
+    fault.status = Status.IllegalAddress
+    raise fault
 
 
 def check_kind(kind: int) -> None:
@@ -79,7 +109,8 @@ def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
     if not (copy.to.address and copy.source.address):
         raise BadPointer("a pointer is null")
     check_kind(kind)
-    to, source = locate(thread, copy.to, copy.extent), locate(thread, copy.source, copy.extent)
+    to = locate(thread, copy.to, copy.extent, _WRITE)
+    source = locate(thread, copy.source, copy.extent, _READ)
     if not (to or source or thread.process.platform.xnack or kind in (HOST_TO_HOST, INFERRED)):
         reason = "neither pointer is to device memory"
         raise BadPointer(reason, copy.to.address, copy.source.address)
@@ -123,7 +154,7 @@ def _follow(stream: Stream, leader: Stream) -> None:
 
 
 def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
-    found = locate(thread, fill.to, fill.extent)
+    found = locate(thread, fill.to, fill.extent, _WRITE)
     if not (found or thread.process.platform.xnack):
         raise BadPointer(f"{fill.to.address:#x} is not in memory from HIP", fill.to.address)
     return found

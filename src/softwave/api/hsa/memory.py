@@ -27,7 +27,8 @@ from softwave.api.hsa.agents import (
 from softwave.api.hsa.answers import Answers, answer, listing, wide
 from softwave.api.hsa.library import Library, handles, hsa, teardown, untraced
 from softwave.api.hsa.status import HsaError, Status, require
-from softwave.runtime import host_memory
+from softwave.backends.interface import Access
+from softwave.runtime import host_memory, virtual_memory
 from softwave.runtime.device import Device
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.platform import Platform
@@ -35,7 +36,7 @@ from softwave.runtime.platform import Platform
 _KERNARG, _FINE, _COARSE = 1, 2, 4
 _GLOBAL, _GROUP = 0, 3
 _NEVER, _BY_DEFAULT, _ON_REQUEST = range(3)
-_UNKNOWN, _ALLOCATED, _LOCKED = range(3)
+_UNKNOWN, _ALLOCATED, _LOCKED, _ATTACHED, _RESERVED, _MAPPED = 0, 1, 2, 4, 5, 6
 _PAGE_BYTES, _PCIE = 4096, 2
 _POINTER_INFO = struct.Struct("IIQQQQQI4x")
 _LINK_INFO = struct.Struct("4I3?II")
@@ -46,9 +47,9 @@ class MemoryPool(NamedTuple):
     flags: int  # zero for LDS
 
 
-_POOLS: Handles[MemoryPool] = handles("memory pool", Status.INVALID_MEMORY_POOL)
+POOLS: Handles[MemoryPool] = handles("memory pool", Status.INVALID_MEMORY_POOL)
 _REGIONS: Handles[MemoryPool] = handles("region", Status.INVALID_REGION)
-_PoolHandle = Annotated[MemoryPool, _POOLS.parameter]
+PoolHandle = Annotated[MemoryPool, POOLS.parameter]
 _RegionHandle = Annotated[MemoryPool, _REGIONS.parameter]
 
 _allocated: dict[int, Allocation] = {}
@@ -64,6 +65,10 @@ def host_device(library: Library) -> Device:
     return devices[0]
 
 
+def coarse_pool(agent: Agent) -> MemoryPool:
+    return MemoryPool(agent, _COARSE)
+
+
 def _pools(agent: Agent) -> list[MemoryPool]:
     kinds = (_COARSE, 0) if agent.is_gpu else (_FINE, _KERNARG | _FINE, _COARSE)
     return [MemoryPool(agent, flags) for flags in kinds]
@@ -71,7 +76,7 @@ def _pools(agent: Agent) -> list[MemoryPool]:
 
 @untraced.entry
 def list_pools(library: Library, agent: AgentHandle, result: OutPointer) -> None:
-    listing(result, map(_POOLS.of, _pools(agent)))
+    listing(result, map(POOLS.of, _pools(agent)))
 
 
 @untraced.entry
@@ -99,7 +104,7 @@ def _common_answers(pool: MemoryPool) -> Answers:
 
 @untraced.entry
 def hsa_amd_memory_pool_get_info(
-    library: Library, pool: _PoolHandle, attribute: Unsigned, value: Pointer
+    library: Library, pool: PoolHandle, attribute: Unsigned, value: Pointer
 ) -> None:
     common, on_host = _common_answers(pool), pool.agent == CPU
     answer(
@@ -118,7 +123,7 @@ def hsa_region_get_info(
 
 @untraced.entry
 def hsa_amd_agent_memory_pool_get_info(
-    library: Library, agent: AgentHandle, pool: _PoolHandle, attribute: Unsigned, value: Pointer
+    library: Library, agent: AgentHandle, pool: PoolHandle, attribute: Unsigned, value: Pointer
 ) -> None:
     access = _BY_DEFAULT
     if agent != pool.agent:
@@ -131,7 +136,7 @@ def hsa_amd_agent_memory_pool_get_info(
 
 @hsa.entry
 def hsa_amd_memory_pool_allocate(
-    library: Library, pool: _PoolHandle, size: Size, flags: Unsigned, pointer: OutPointer
+    library: Library, pool: PoolHandle, size: Size, flags: Unsigned, pointer: OutPointer
 ) -> None:
     require(size, "the size is zero")
     require(pool.flags, "LDS cannot be allocated", Status.INVALID_ALLOCATION)
@@ -176,7 +181,7 @@ def free_all(platform: Platform) -> None:
         platform.device_of(allocation).memory.free(allocation)
 
 
-def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:
+def require_agents(library: Library, agents: int, count: int) -> list[Agent]:
     library.require_open()
     return [AGENTS[handle] for handle in read_array(agents, count)]
 
@@ -185,7 +190,7 @@ def _require_agents(library: Library, agents: int, count: int) -> list[Agent]:
 def hsa_amd_agents_allow_access(
     library: Library, count: Unsigned, agents: Pointer, flags: Address, pointer: Pointer
 ) -> None:
-    named = _require_agents(library, agents, count)
+    named = require_agents(library, agents, count)
     require(count and not flags, "there are no agents, or there are flags")
     found = library.platform.address_space.find(pointer)
     if found is None:
@@ -193,16 +198,23 @@ def hsa_amd_agents_allow_access(
     device = library.platform.device_of(found)
     is_visible = found.on_host or device.backend.device_memory_is_host_visible
     require(is_visible or CPU not in named, "the host cannot reach the card's memory", Status.ERROR)
-    device.memory.share(found, [agent.device.index for agent in named if agent.is_gpu])
+    gpus = [agent.device for agent in named if agent.is_gpu]
+    device.memory.share(found, [each.index for each in gpus])
+    for each in gpus if found.physical else ():
+        virtual_memory.set_access(each, found.address, found.size, Access.READ_WRITE)
 
 
 @hsa.entry
 def hsa_amd_memory_lock(
     library: Library, pointer: Pointer, size: Size, agents: Address, count: Int, result: OutPointer
 ) -> None:
-    _require_agents(library, agents, count)
-    require(size and host_memory.is_mapped(pointer, size), "the range is not the program's memory")
+    require_agents(library, agents, count)
     device, space = host_device(library), library.platform.address_space
+    is_there = space.find(pointer) or not space.reservation_at(pointer, size)
+    require(
+        size and is_there and host_memory.is_mapped(pointer, size),
+        "the range is not the program's memory",
+    )
     with _locking:
         found = space.find(pointer)
         if found and found.backing:
@@ -222,7 +234,7 @@ def hsa_amd_memory_lock_to_pool(
     size: Size,
     agents: Address,
     count: Int,
-    pool: _PoolHandle,
+    pool: PoolHandle,
     flags: Unsigned,
     result: OutPointer,
 ) -> None:
@@ -273,12 +285,15 @@ def _description(library: Library, pointer: int) -> tuple[int, ...]:
     cpu = AGENTS.of(CPU)
     if found := library.platform.address_space.find(pointer):
         kind = _ALLOCATED if found.backing else _LOCKED
+        kind = _MAPPED if found.physical else _ATTACHED if found.is_imported else kind
         owner = cpu if found.on_host else AGENTS.of(Agent(library.platform.device_of(found)))
         pool = found.attributes.get("pool")
         flags = pool.flags if pool else _FINE if found.on_host else _COARSE
         host_address = found.address if found.on_host else 0
         data = found.attributes.get("user data", 0)
         return kind, found.device_address, host_address, found.size, data, owner, flags
+    if reserved := library.platform.address_space.reservation_at(pointer):
+        return _RESERVED, 0, reserved.address, reserved.size, 0, 0, 0
     if locked := _locked_range(pointer):
         start, size = locked
         return _LOCKED, start, start, size, 0, cpu, _COARSE

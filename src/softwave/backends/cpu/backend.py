@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from softwave.backends.cpu.memory import HostMemory, SharedPages
+from softwave.backends.cpu.memory import HostMemory
 from softwave.backends.cpu.native_library import native
 from softwave.backends.cpu.planner import CpuPlan, Planner
 from softwave.backends.cpu.queue import CpuQueue, Scheduler
+from softwave.backends.interface import PAGE_BYTES
 
 if TYPE_CHECKING:
-    from softwave.backends.interface import Dispatch, Pages, Plan, ProbeSet, Queue
+    from softwave.backends.cpu.shared_pages import SharedPages
+    from softwave.backends.interface import Access, Dispatch, Pages, Plan, ProbeSet, Queue
     from softwave.settings import Settings
     from softwave.targets import Gpu
 
@@ -22,6 +24,7 @@ _host_memory = cache(HostMemory)
 class CpuBackend:
     name = "cpu"
     device_memory_is_host_visible = True
+    granularity = PAGE_BYTES
 
     def __init__(self, gpu: Gpu, settings: Settings, index: int, count: int) -> None:
         self._index = index
@@ -38,21 +41,37 @@ class CpuBackend:
     def free(self, address: int) -> None:
         self._memory.free(address)
 
-    def reserve(self, size: int, alignment: int) -> int:
-        return self._memory.reserve(size, alignment)
+    def export(self, address: int) -> int:
+        from softwave.backends.cpu.shared_pages import export_allocation
+
+        return export_allocation(self._memory, address)
+
+    def attach(self, descriptor: int, size: int) -> int:
+        from softwave.backends.cpu.shared_pages import attach_allocation
+
+        return attach_allocation(self._memory, descriptor, size, self._index)
+
+    def reserve(self, size: int, alignment: int, wanted: int) -> int:
+        return self._memory.reserve(size, alignment, wanted)
 
     def unreserve(self, address: int) -> None:
         self._memory.unreserve(address)
 
-    def create_pages(self, size: int) -> SharedPages:
+    def create_pages(self, size: int, *, host: bool = False) -> SharedPages:
+        from softwave.backends.cpu.shared_pages import SharedPages
+
         return SharedPages.create(size)
 
     def import_pages(self, descriptor: int) -> SharedPages:
+        from softwave.backends.cpu.shared_pages import SharedPages
+
         return SharedPages.imported(descriptor)
 
-    def map(self, address: int, pages: Pages) -> None:
-        assert isinstance(pages, SharedPages)
-        self._memory.map(address, pages, self._index)
+    def map(self, address: int, size: int, pages: Pages) -> None:
+        self._memory.map(address, size, cast("SharedPages", pages).descriptor)
+
+    def set_access(self, address: int, access: Access) -> None:
+        self._memory.set_access(address, self._index, access)
 
     def unmap(self, address: int) -> None:
         self._memory.unmap(address)

@@ -1,22 +1,22 @@
 """Memory that kernels can reach: mappings of our own, and ranges that the program registers.
 
-A reservation is a range of the process's addresses, with a gap on each side. Mapping puts pages
-behind a part of it, and enters them in the page tables that kernels test (native/pages.c). A plain
-allocation is a reservation that brings anonymous pages with it, so it takes one system call.
+An allocation is anonymous memory with a gap on each side, which takes one system call. A
+reservation is a range of the process's addresses, over parts of which files in memory are mapped.
+What a device's kernels may touch of either is entered in its page tables (native/pages.c).
 """
 
 from __future__ import annotations
 
 import mmap
-import os
 from threading import RLock
 from typing import NamedTuple
 
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.coverage import Coverage
 from softwave.backends.cpu.native_library import PAGE_BITS, native
-from softwave.backends.faults import PEER_MEMORY
-from softwave.errors import OutOfMemoryError, SetupError, SoftwaveError
+from softwave.backends.faults import NO_ACCESS, PEER_MEMORY
+from softwave.backends.interface import Access
+from softwave.errors import OutOfMemoryError, SetupError
 
 _PAGE = 1 << PAGE_BITS
 # Like a card, this forgives a small overrun: the page on each side is reachable. Then comes a gap.
@@ -26,53 +26,47 @@ _FAILED = 2**64 - 1
 _NEARBY = 1 << 30
 _MOST_RESERVED_BYTES = 1 << 47
 _PROT_NONE, _READ_WRITE = 0, mmap.PROT_READ | mmap.PROT_WRITE
-_ANONYMOUS, _MAP_FIXED = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, 0x10
+_ANONYMOUS, _MAP_FIXED, _MAP_NORESERVE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, 0x10, 0x4000
 
 
 def _no_room(size: int) -> OutOfMemoryError:
     return OutOfMemoryError(f"the host cannot provide {size} bytes for the GPU")
 
 
-class SharedPages:
-    """A file in memory, which can be mapped at several addresses and in several processes."""
+def _map_anonymous(size: int, protection: int, wanted: int = 0) -> int:
+    if size <= _MOST_RESERVED_BYTES:
+        start: int = native().mmap(wanted, size, protection, _ANONYMOUS, -1, 0)
+        if start != _FAILED:
+            return start
+    raise _no_room(size)
 
-    def __init__(self, descriptor: int, size: int) -> None:
-        self.descriptor, self.size = descriptor, size
 
-    @classmethod
-    def create(cls, size: int) -> SharedPages:
-        descriptor = None
-        try:
-            descriptor = os.memfd_create("softwave")
-            os.ftruncate(descriptor, size)
-        except OSError as error:
-            if descriptor is not None:
-                os.close(descriptor)
-            raise _no_room(size) from error
-        return cls(descriptor, size)
+def map_file(address: int, size: int, descriptor: int) -> None:
+    flags = mmap.MAP_SHARED | _MAP_FIXED
+    if native().mmap(address, size, _READ_WRITE, flags, descriptor, 0) == _FAILED:
+        raise _no_room(size)
 
-    @classmethod
-    def imported(cls, descriptor: int) -> SharedPages:
-        try:
-            size = os.fstat(descriptor).st_size
-            if size and not size % _PAGE:
-                return cls(os.dup(descriptor), size)
-        except OSError as error:
-            raise SoftwaveError(f"cannot import memory: {error.strerror}") from error
-        raise SoftwaveError(f"cannot import memory: descriptor {descriptor} was not exported")
 
-    def export(self) -> int:
-        return os.dup(self.descriptor)
+def blank(address: int, size: int) -> None:
+    """Replaces pages by private zeros, which work that is still queued can touch without harm."""
+    native().mmap(address, size, _READ_WRITE, _ANONYMOUS | _MAP_FIXED | _MAP_NORESERVE, -1, 0)
 
-    def close(self) -> None:
-        os.close(self.descriptor)
+
+class _Allocation(NamedTuple):
+    size: int
+    owner: int | None  # the device whose memory it is, or None for host memory
+    reachable: tuple[int, int]  # the address and size of what kernels may touch
+    extent: tuple[int, int]  # the same with the gaps
+
+
+class _Reservation(NamedTuple):
+    size: int
+    extent: tuple[int, int]  # the address and size, with what its alignment took
 
 
 class _Mapping(NamedTuple):
     size: int
-    owner: int | None  # the device whose memory it is, or None for host memory
-    reachable: tuple[int, int]  # the address and size of what kernels may touch
-    reservation: int = 0  # that a plain allocation has to itself
+    rights: dict[int, Access]  # by device
 
 
 class HostMemory:
@@ -80,10 +74,12 @@ class HostMemory:
 
     def __init__(self) -> None:
         self._lock = RLock()
-        self._reservations: dict[int, tuple[int, int]] = {}  # start and size, with the gaps
+        self._allocations: dict[int, _Allocation] = {}
+        self._reservations: dict[int, _Reservation] = {}
         self._mappings: dict[int, _Mapping] = {}
-        self._needed = Coverage()  # the pages of mappings and registrations
+        self._needed = Coverage()  # the pages of allocations and registrations
         self._staggered = 0
+        self.half_exported: set[int] = set()  # allocations for which the host ran out of memory
 
     def open_page_tables(self, devices: int) -> None:
         with self._lock:
@@ -100,82 +96,86 @@ class HostMemory:
             # Arrays that all start on a huge page would compete for the same cache sets.
             self._staggered = (self._staggered + 1) % 8
             lead = _SLACK + (self._staggered * 5 * _PAGE if large else 0)
+            extent = align_up(lead + size + _SLACK, _PAGE) + 2 * _GAP
             try:
-                reservation = self.reserve(lead + size + _SLACK, _PAGE, _READ_WRITE)
+                start = _map_anonymous(extent, _READ_WRITE)
             except OutOfMemoryError:
                 raise _no_room(size) from None
             if large:
-                native().madvise(*self._reservations[reservation], mmap.MADV_HUGEPAGE)
-            address = reservation + lead
+                native().madvise(start, extent, mmap.MADV_HUGEPAGE)
+            address = start + _GAP + lead
             reachable = address - _SLACK, size + 2 * _SLACK
-            if not self._enter(address, _Mapping(size, owner, reachable, reservation)):
-                self.unreserve(reservation)
+            self._allocations[address] = _Allocation(size, owner, reachable, (start, extent))
+            self._needed.add(*_pages(*reachable))
+            if not (
+                native().sw_set_pages(*reachable, True)
+                if owner is None
+                else native().sw_map_for_device(owner, *reachable)
+            ):
+                self.free(address)
                 raise _no_room(size)
             return address
 
     def free(self, address: int) -> None:
         with self._lock:
-            self.unreserve(self._forget(address).reservation)
+            allocation = self._allocations.pop(address)
+            self.half_exported.discard(address)
+            self._needed.remove(*_pages(*allocation.reachable))
+            self._withdraw(*allocation.extent)
+            native().munmap(*allocation.extent)
 
-    def reserve(self, size: int, alignment: int, protection: int = _PROT_NONE) -> int:
-        extent = align_up(size, _PAGE) + alignment - _PAGE + 2 * _GAP
-        if extent > _MOST_RESERVED_BYTES:
+    def size_at(self, address: int) -> int:
+        return self._allocations[address].size
+
+    def share(self, address: int, devices: set[int]) -> None:
+        with self._lock:
+            if not (allocation := self._allocations.get(address)):
+                return  # another thread has freed it
+            for device in devices:
+                if not native().sw_map_for_device(device, *allocation.reachable):
+                    raise OutOfMemoryError("the host has no memory left for a page table")
+
+    def reserve(self, size: int, alignment: int, wanted: int) -> int:
+        extent = size
+        start = _map_anonymous(extent, _PROT_NONE, wanted)
+        if start % alignment:
+            native().munmap(start, extent)
+            extent += alignment - _PAGE
+            start = _map_anonymous(extent, _PROT_NONE)
+        if not native().sw_add_reservation(start, extent):
+            native().munmap(start, extent)
             raise _no_room(size)
-        start: int = native().mmap(None, extent, protection, _ANONYMOUS, -1, 0)
-        if start == _FAILED:
-            raise _no_room(size)
-        address = align_up(start + _GAP, alignment)
-        self._reservations[address] = start, extent
+        address = align_up(start, alignment)
+        with self._lock:
+            self._reservations[address] = _Reservation(size, (start, extent))
         return address
 
     def unreserve(self, address: int) -> None:
         with self._lock:
-            extent = self._reservations.pop(address)
-            self._withdraw(*extent)
-            native().munmap(*extent)
+            start, extent = self._reservations.pop(address).extent
+        native().sw_remove_reservation(start)
+        native().munmap(start, extent)
 
-    def map(self, address: int, pages: SharedPages, owner: int) -> None:
-        size, flags = pages.size, mmap.MAP_SHARED | _MAP_FIXED
+    def map(self, address: int, size: int, descriptor: int) -> None:
         with self._lock:
-            start = native().mmap(address, size, _READ_WRITE, flags, pages.descriptor, 0)
-            if start == _FAILED or not self._enter(address, _Mapping(size, owner, (address, size))):
-                self._drop_pages(address, size)
-                raise _no_room(size)
+            map_file(address, size, descriptor)
+            # With XNACK, a kernel may have opened these addresses when they were the host's.
+            self._withdraw(address, size)
+            self._mappings[address] = _Mapping(size, {})
+
+    def set_access(self, address: int, device: int, access: Access) -> None:
+        with self._lock:
+            size, rights = self._mappings[address]
+            if not native().sw_set_access(device, address, size, access):
+                raise OutOfMemoryError("the host has no memory left for a page table")
+            rights[device] = access
 
     def unmap(self, address: int) -> None:
         with self._lock:
-            self._drop_pages(*self._forget(address).reachable)
-
-    def _drop_pages(self, address: int, size: int) -> None:
-        """Leaves the addresses reserved."""
-        self._withdraw(address, size)
-        native().mmap(address, size, _PROT_NONE, _ANONYMOUS | _MAP_FIXED, -1, 0)
-
-    def _enter(self, address: int, mapping: _Mapping) -> bool:
-        """Adds a mapping to its owner's page table, or to all. False if there is no memory."""
-        _, owner, reachable, _ = mapping
-        if not (
-            native().sw_set_pages(*reachable, True)
-            if owner is None
-            else native().sw_map_for_device(owner, *reachable)
-        ):
-            return False
-        self._mappings[address] = mapping
-        self._needed.add(*_pages(*reachable))
-        return True
-
-    def _forget(self, address: int) -> _Mapping:
-        mapping = self._mappings.pop(address)
-        self._needed.remove(*_pages(*mapping.reachable))
-        return mapping
-
-    def share(self, address: int, devices: set[int]) -> None:
-        with self._lock:
-            if not (mapping := self._mappings.get(address)):
-                return  # another thread has freed it
-            for device in devices:
-                if not native().sw_map_for_device(device, *mapping.reachable):
-                    raise OutOfMemoryError("the host has no memory left for a page table")
+            size, rights = self._mappings.pop(address)
+            for device in rights:
+                native().sw_set_access(device, address, size, Access.NONE)
+            blank(address, size)
 
     def register(self, address: int, size: int, exact: bool = False) -> None:
         """Opens host memory to kernels. With `exact`, writes beside it are dropped."""
@@ -204,13 +204,20 @@ class HostMemory:
         if address < 1 << 20:
             return "; that is a null pointer"
         with self._lock:
-            mappings = dict(self._mappings)
+            allocations, mappings = dict(self._allocations), dict(self._mappings)
+            reservations = dict(self._reservations)
+        for start, (size, rights) in mappings.items():
+            if start <= address < start + size and rights.get(device) is not Access.READ_WRITE:
+                return "; that is mapped for reading only" if rights.get(device) else NO_ACCESS
+        if any(start <= address < start + each.size for start, each in reservations.items()):
+            return "; that is in a reserved range, where no memory is mapped"
+        sizes = [(start, each.size) for start, each in (allocations | mappings).items()]
         gaps = [
-            (max(start - address, address - start - each.size), start, each.size)
-            for start, each in mappings.items()
+            (max(start - address, address - start - size), start, size) for start, size in sizes
         ]
         gap, start, size = min(gaps, default=(_NEARBY, 0, 0))
-        if gap <= 0 and (owner := mappings[start].owner) not in (None, device):
+        owner = allocations[start].owner if start in allocations else None
+        if gap <= 0 and owner not in (None, device):
             return PEER_MEMORY.format(owner)
         if gap < min(_NEARBY, max(size, _GAP)):
             side = "before the start" if address < start else "past the end"

@@ -6,13 +6,14 @@ import ctypes
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import product
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
 from softwave.arithmetic import align_up
+from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
 from softwave.backends.cuda.parameters import (
@@ -29,9 +30,17 @@ from softwave.backends.cuda.queue import CudaQueue, poll
 from softwave.backends.cuda.registrations import Registrations
 from softwave.backends.cuda.side_contexts import SideContexts
 from softwave.backends.cuda.translation import ptx_for
-from softwave.backends.faults import PEER_MEMORY, Fault, FaultKind
+from softwave.backends.descriptors import create_record, read_record
+from softwave.backends.faults import NO_ACCESS, PEER_MEMORY, Fault, FaultKind
+from softwave.backends.interface import Access
 from softwave.backends.variants import Variants
-from softwave.errors import KernelFault, MemoryFault, SoftwaveError, UnsupportedError
+from softwave.errors import (
+    KernelFault,
+    MemoryFault,
+    OutOfMemoryError,
+    SoftwaveError,
+    UnsupportedError,
+)
 from softwave.lift.variant import PACKET, Variant, packet
 from softwave.progress import long_step
 
@@ -41,6 +50,8 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3
+_LAZY_PEER_ACCESS = 1
+_IPC_RECORD, _IPC_HANDLE_BYTES = "CUDA IPC handle", 64
 _DEFAULT_SHARED_BYTES = 48 << 10
 _WIDEST_GRID = 65535  # in y and z
 _SLACK_BYTES = 256  # correct code reads a little past the end of an array
@@ -51,6 +62,9 @@ _REMEMBERED_PLANS = 1024
 _registrations = cache(lambda: Registrations(card()))
 _side_contexts = cache(lambda: SideContexts(card()))
 _peer_access = PeerAccess()
+# For the process, by address: each reservation's size, and each mapping's with the devices' rights.
+_reservations: dict[int, int] = {}
+_mappings: dict[int, tuple[int, dict[int, Access]]] = {}
 
 
 def _effort(ptx: bytes) -> int:
@@ -117,7 +131,7 @@ class CudaBackend:
         self._alignments: dict[Kernel, list[tuple[int, ...]]] = {}
         self._plans: dict[tuple[object, ...], tuple[_Program, list[_Part]]] = {}
         self._queues: WeakSet[CudaQueue] = WeakSet()
-        self._on_host: set[int] = set()
+        self._freed_by: dict[int, str] = {}  # the driver's function, where it is not cuMemFree
         self._counters: list[int] = []
         self._fault: KernelFault | None = None
         self._card_failed = False
@@ -172,33 +186,79 @@ class CudaBackend:
                 _peer_access.add(address, size, self._index)
             return address
         address = self._pinned_zeros(size + _SLACK_BYTES)
-        self._on_host.add(address)
+        self._freed_by[address] = "cuMemFreeHost"
         return address
 
     def free(self, address: int) -> None:
-        on_host = address in self._on_host
-        self._on_host.discard(address)
         _peer_access.remove(address)
-        function = "cuMemFreeHost" if on_host else "cuMemFree"
+        function = self._freed_by.pop(address, "cuMemFree")
         self.holds.when_free(partial(self.submit, function, address))
 
-    def reserve(self, size: int, alignment: int) -> int:
-        raise _cpu_only("reserving addresses")
+    def export(self, address: int) -> int:
+        """Puts the driver's handle in a file, as it would fill all of HIP's."""
+        handle = self._obtain("cuIpcGetMemHandle", address)
+        return create_record(_IPC_RECORD, ctypes.string_at(handle.getPtr(), _IPC_HANDLE_BYTES))
+
+    def attach(self, descriptor: int, size: int) -> int:
+        handle = self.card.api.CUipcMemHandle()
+        ctypes.memmove(handle.getPtr(), read_record(descriptor, _IPC_RECORD), _IPC_HANDLE_BYTES)
+        self.holds.when_free()
+        try:
+            address = int(self._obtain("cuIpcOpenMemHandle", handle, _LAZY_PEER_ACCESS))
+        except DriverError as error:
+            raise _cpu_only(f"opening this handle ({error.status_name})") from error
+        self._freed_by[address] = "cuIpcCloseMemHandle"
+        if self._has_peers:
+            _peer_access.add(address, size, self._index)
+        return address
+
+    @cached_property
+    def granularity(self) -> int:
+        return virtual_memory.granularity()
+
+    def reserve(self, size: int, alignment: int, wanted: int) -> int:
+        try:
+            address = int(self._obtain("cuMemAddressReserve", size, alignment, wanted, 0))
+        except DriverError as error:
+            raise OutOfMemoryError(f"cannot reserve {size:,} bytes: {error}") from error
+        _reservations[address] = size
+        return address
 
     def unreserve(self, address: int) -> None:
-        raise _cpu_only("reserving addresses")
+        self.submit("cuMemAddressFree", address, _reservations.pop(address))
 
-    def create_pages(self, size: int) -> Pages:
-        raise _cpu_only("creating memory without an address")
+    def create_pages(self, size: int, *, host: bool = False) -> Pages:
+        self.holds.when_free()
+        return virtual_memory.create_pages(self._obtain, size, host)
 
     def import_pages(self, descriptor: int) -> Pages:
-        raise _cpu_only("importing memory")
+        return virtual_memory.import_pages(descriptor)
 
-    def map(self, address: int, pages: Pages) -> None:
-        raise _cpu_only("mapping memory")
+    def map(self, address: int, size: int, pages: Pages) -> None:
+        assert isinstance(pages, virtual_memory.CardPages)
+        try:
+            self._obtain("cuMemMap", address, size, 0, pages.handle, 0)
+        except DriverError as error:
+            raise _cpu_only(f"mapping a part of a handle ({error.status_name})") from error
+        if pages.on_host:
+            virtual_memory.set_access(self.submit, address, size, Access.READ_WRITE, of_host=True)
+        _mappings[address] = size, {}
+        if self._has_peers:
+            _peer_access.add(address, size, None)
+
+    def set_access(self, address: int, access: Access) -> None:
+        """Gives the one card the most that any device has. Guards stop those that have none."""
+        size, rights = _mappings[address]
+        rights[self._index] = access
+        virtual_memory.set_access(self.submit, address, size, max(rights.values()))
+        if access:
+            _peer_access.share(address, {self._index})
+        else:
+            _peer_access.withhold(address, self._index)
 
     def unmap(self, address: int) -> None:
-        raise _cpu_only("mapping memory")
+        _peer_access.remove(address)
+        self.submit("cuMemUnmap", address, _mappings.pop(address)[0])
 
     def share(self, address: int, peers: set[int]) -> None:
         _peer_access.share(address, peers)
@@ -368,7 +428,11 @@ class CudaBackend:
             FaultKind(report.kind), kernel, report.pc, group, report.workitem, report.address
         )
         foreign = _peer_access.foreign_at(report.address, self._index)
-        return fault.exception(PEER_MEMORY.format(foreign.owner) if foreign else "")
+        if foreign is None:
+            return fault.exception()
+        return fault.exception(
+            NO_ACCESS if foreign.owner is None else PEER_MEMORY.format(foreign.owner)
+        )
 
     def raise_fault(self) -> None:
         if not self._fault and (error := self._reported_fault()):

@@ -11,16 +11,16 @@ from typing import NamedTuple
 class Foreign(NamedTuple):
     start: int
     size: int
-    owner: int
+    owner: int | None  # None for a mapping, which no device reaches by default
 
 
 class PeerAccess:
     def __init__(self) -> None:
         self._lock = RLock()
         self._starts: list[int] = []
-        self._allocations: dict[int, tuple[Foreign, set[int]]] = {}
+        self._allocations: dict[int, tuple[Foreign, set[int | None]]] = {}
 
-    def add(self, start: int, size: int, owner: int) -> None:
+    def add(self, start: int, size: int, owner: int | None) -> None:
         with self._lock:
             self._allocations[start] = Foreign(start, size, owner), {owner}
             insort(self._starts, start)
@@ -34,6 +34,11 @@ class PeerAccess:
         with self._lock:
             if start in self._allocations:
                 self._allocations[start][1].update(devices)
+
+    def withhold(self, start: int, device: int) -> None:
+        with self._lock:
+            if start in self._allocations:
+                self._allocations[start][1].discard(device)
 
     def foreign_at(self, address: int, device: int) -> Foreign | None:
         """Returns the allocation that holds an address, if the device may not reach it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import weakref
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -12,12 +13,13 @@ from itertools import count
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+from softwave.backends.cpu.memory import blank
 from softwave.backends.cpu.native_library import native
 from softwave.codeobject.notes import has_notes
 from softwave.errors import OutOfMemoryError
 from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.runtime.mapping import Mapping, current_mapping
-from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.memory import Allocation, MemoryKind, PhysicalMemory
 
 if TYPE_CHECKING:
     from softwave.codeobject.code_object import CodeObject
@@ -25,11 +27,30 @@ if TYPE_CHECKING:
 
 # Freed memory keeps its addresses for a while, though no pages, so that a stale pointer shows.
 _MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 2048, 256 << 30
+_MOST_UNMAPPED = 256
+
+
+class _Shadow:
+    """The shadow of physical memory, which lasts while that does or a block refers to it."""
+
+    def __init__(self, library: ctypes.CDLL, size: int) -> None:
+        self.region = _obtained(library.check_open_shadow(size), size)
+        weakref.finalize(self, library.check_close_shadow, self.region).atexit = False
+
+
+def _clear(library: ctypes.CDLL, shadow: _Shadow) -> None:
+    library.check_clear_shadow(shadow.region, True)
+
+
+def _obtained(region: Any, size: int) -> Any:
+    if not region:
+        raise OutOfMemoryError(f"no memory is left for checking an allocation of {size} bytes")
+    return region
 
 
 @dataclass(eq=False)
 class MemoryBlock:
-    """An allocation or a host registration, with its shadow memory in `region`."""
+    """An allocation, a mapping or a host registration, with its shadow memory in `region`."""
 
     start: int
     size: int
@@ -39,6 +60,8 @@ class MemoryBlock:
     is_the_programs: bool = True
     has_intended_races: bool = False
     freed_at: HostSite | None = None
+    shadow: _Shadow | None = None  # if it is a mapping
+    is_imported: bool = False
     registrations: int = 0
     replaced: list[MemoryBlock] = field(default_factory=list)  # registrations that it has absorbed
     variables: list[Tensor] | None = None  # or tensors: start, end and name
@@ -72,6 +95,9 @@ class Allocations:
         self._registered: list[MemoryBlock] = []  # disjoint, and in order
         self._quarantine: deque[tuple[MemoryBlock, Callable[[], None]]] = deque()
         self._quarantined_bytes = 0
+        self._shadows = weakref.WeakKeyDictionary[PhysicalMemory, _Shadow]()
+        self._unmapped: deque[MemoryBlock] = deque()  # kept until their addresses are used again
+        self.reservations: dict[int, int] = {}  # their sizes, by address
         self.on_free: Callable[[MemoryBlock], None] = lambda block: None
 
     def nearest(self, address: int) -> MemoryBlock | None:
@@ -80,6 +106,9 @@ class Allocations:
     def holding(self, address: int) -> MemoryBlock | None:
         block = self.nearest(address)
         return block if block and block.start <= address < block.end else None
+
+    def is_reserved(self, address: int) -> bool:
+        return any(0 <= address - start < size for start, size in list(self.reservations.items()))
 
     def unfreed(self) -> list[MemoryBlock]:
         with self._lock:
@@ -91,11 +120,29 @@ class Allocations:
         region = self._library.check_add_region(
             start, size, number, not internal, is_defined, on_host
         )
-        if not region:
-            raise OutOfMemoryError(f"no memory is left for checking an allocation of {size} bytes")
-        block = self.by_number[number] = MemoryBlock(start, size, kind, current_site(), region)
+        block = MemoryBlock(start, size, kind, current_site(), _obtained(region, size))
         block.is_the_programs = not internal and kind is not MemoryKind.IMAGE
+        self.by_number[number] = block
         return block
+
+    def _add_mapping(self, mapping: Allocation, memory: PhysicalMemory) -> MemoryBlock:
+        start, size, number = mapping.address, mapping.size, next(self._numbers)
+        self._forget_unmapped(start, size)
+        if (shadow := self._shadows.get(memory)) is None:
+            shadow = self._shadows[memory] = _Shadow(self._library, memory.pages.size or size)
+            shadow.region.contents.all_defined = mapping.on_host
+            # Unmapped blocks keep the shadow's addresses for stray kernels, but need no contents.
+            clear = weakref.finalize(memory, _clear, self._library, shadow)
+            clear.atexit = False
+        region = self._library.check_add_view(shadow.region, start, size, number, mapping.on_host)
+        block = MemoryBlock(start, size, mapping.kind, current_site(), _obtained(region, size))
+        block.shadow, self.by_number[number] = shadow, block
+        return block
+
+    def _forget_unmapped(self, start: int, size: int) -> None:
+        for block in [b for b in self._unmapped if b.start < start + size and start < b.end]:
+            self._unmapped.remove(block)
+            self._remove(block)
 
     def _remove(self, block: MemoryBlock) -> None:
         self._library.check_hide_region(block.region)
@@ -104,12 +151,29 @@ class Allocations:
             self._library.check_recycle_region(each.region)
 
     def allocated(self, allocation: Allocation) -> None:
+        if allocation.physical:
+            self._before_change()
         with self._lock:
-            block = self._owned[allocation] = self._add(
-                allocation.address, allocation.size, allocation.kind, allocation.internal
-            )
-            if allocation.physical:  # which another mapping may have written
-                block.region.contents.all_defined = True
+            if allocation.physical:
+                block = self._add_mapping(allocation, allocation.physical)
+            else:
+                block = self._add(
+                    allocation.address, allocation.size, allocation.kind, allocation.internal
+                )
+            self._owned[allocation], block.is_imported = block, allocation.is_imported
+            if allocation.is_shared:
+                self.shared(allocation)
+
+    def shared(self, allocation: Allocation) -> None:
+        """Stops asking who has defined the memory, and whether a wait on it can end."""
+        if block := self._owned.get(allocation):
+            block.region.contents.all_defined = block.region.contents.is_shared = True
+
+    def unreserved(self, address: int, size: int) -> None:
+        self._before_change()
+        with self._lock:
+            self.reservations.pop(address, None)
+            self._forget_unmapped(address, size)
 
     def freed(self, allocation: Allocation) -> None:
         self._before_change()
@@ -117,9 +181,16 @@ class Allocations:
             block = self._owned.pop(allocation)
             self._mark_freed(block)
             self._library.check_drop_shadow(block.region)
-            if allocation.physical:  # the program may map something else there at once
-                return self._remove(block)
-            native().madvise(block.start & -mmap.PAGESIZE, block.size, mmap.MADV_DONTNEED)
+            if block.shadow:  # the program may map something else there at once
+                block.shadow.region.contents.all_defined |= block.region.contents.all_defined
+                self._unmapped.append(block)
+                if len(self._unmapped) > _MOST_UNMAPPED:
+                    self._remove(self._unmapped.popleft())
+                return
+            if allocation.is_shared:
+                blank(block.start, block.size)
+            else:
+                native().madvise(block.start & -mmap.PAGESIZE, block.size, mmap.MADV_DONTNEED)
             self._quarantine.append((block, allocation.quarantine()))
             self._quarantined_bytes += block.size
             while (
@@ -148,7 +219,11 @@ class Allocations:
         def renew() -> None:
             self._library.check_clear_shadow(block.region, True)
             region = block.region.contents
-            region.usable, region.is_reused, region.all_defined = region.size, True, False
+            region.usable, region.is_reused, region.all_defined = (
+                region.size,
+                True,
+                region.is_shared,
+            )
 
         in_order(renew)
 
@@ -217,3 +292,5 @@ class Allocations:
         with self._lock:
             for block in self.by_number.values():
                 self._library.check_clear_shadow(block.region, False)
+            for shadow in list(self._shadows.values()):
+                self._library.check_clear_shadow(shadow.region, False)

@@ -74,7 +74,7 @@ class ShadowedRegion(ctypes.Structure):
         *fields_of(c_uint64, "start size usable"),
         *fields_of(c_void_p, "writes reads widely_read defined"),
         *fields_of(c_uint32, "number extent_count"),
-        *fields_of(c_bool, "all_defined on_host is_reused"),
+        *fields_of(c_bool, "all_defined on_host is_reused is_shared is_view"),
         *fields_of(c_void_p, "extents next_unused"),
     )
 
@@ -85,6 +85,9 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "check_forget_operations": (None,),
     "check_transfer": (None, c_void_p, *[c_uint64] * 6),
     "check_add_region": (_REGION, c_uint64, c_uint64, c_uint32, c_bool, c_bool, c_bool),
+    "check_open_shadow": (_REGION, c_uint64),
+    "check_close_shadow": (None, _REGION),
+    "check_add_view": (_REGION, _REGION, c_uint64, c_uint64, c_uint32, c_bool),
     "check_drop_shadow": (None, _REGION),
     "check_clear_shadow": (None, _REGION, c_bool),
     "check_hide_region": (None, _REGION),

@@ -50,6 +50,15 @@ class Checker(Observer):
     def freed(self, device: DeviceView, allocation: Allocation) -> None:
         self._allocations.freed(allocation)
 
+    def shared(self, allocation: Allocation) -> None:
+        self._allocations.shared(allocation)
+
+    def reserved(self, address: int, size: int) -> None:
+        self._allocations.reservations[address] = size
+
+    def unreserved(self, address: int, size: int) -> None:
+        self._allocations.unreserved(address, size)
+
     def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
         self._allocations.returned_to_pool(allocation, in_order)
 

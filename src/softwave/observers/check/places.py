@@ -127,10 +127,11 @@ def allocation_of(block: MemoryBlock, address: int) -> AllocationInfo:
         if name
         else f"{bytes_text(end - start)} of {_KINDS[block.kind]}"
     )
-    verb = "passed" if block.variables else "lent" if block.registrations else "allocated"
+    made = "mapped" if block.shadow else "opened" if block.is_imported else "allocated"
+    verb = "passed" if block.variables else "lent" if block.registrations else made
     sites = [] if block.kind is MemoryKind.IMAGE else [host_place(verb, block.made_at)]
     if block.mapping:
         sites = [source_place("mapped", [(block.mapping.file, block.mapping.line)])]
     if block.freed_at:
-        sites.append(host_place("freed", block.freed_at))
+        sites.append(host_place("unmapped" if block.shadow else "freed", block.freed_at))
     return AllocationInfo(f"{what} at {start:#x}", start, end - start, sites)

@@ -110,6 +110,19 @@ def _overrun(address: int, size: int, start: int, end: int) -> str:
     )
 
 
+def _unmapped(side: _Side, address: int, block: MemoryBlock | None) -> Finding:
+    if block and block.freed_at and block.start <= address < block.end:
+        message = f"{side.access} in memory that has been unmapped"
+        fix = "unmap the memory only after the last work that uses it"
+        finding = side.finding("use-after-free", message, fix)
+    else:
+        message = f"{side.access} at {address:#x}, which is reserved, but not mapped"
+        fix = "map memory there with hipMemMap and hipMemSetAccess, or guard the access"
+        finding = side.finding("out-of-bounds", message, fix)
+    finding.allocation = allocation_of(block, address) if block and block.shadow else None
+    return finding
+
+
 def _outside_global(side: _Side, address: int, block: MemoryBlock | None) -> Finding:
     assert side.work.dispatch
     gap = max(block.start - address, address - block.end, 0) if block else 0
@@ -282,6 +295,8 @@ def detected(
     if side is None or openmp.is_intended(what, side.site.role, side.work.dispatch, block):
         return None
     match what:
+        case Detected.OUTSIDE_GLOBAL if allocations.is_reserved(address):
+            return _unmapped(side, address, block)
         case Detected.OUTSIDE_GLOBAL:
             return _outside_global(side, address, block)
         case Detected.OUTSIDE_LDS:
@@ -404,10 +419,12 @@ def refused_call(
 
 def leak(block: MemoryBlock) -> Finding:
     message = f"an allocation of {bytes_text(block.size)} is never freed"
+    call = "hipMemUnmap" if block.shadow else "hipFree or hipHostFree"
+    call = "hipIpcCloseMemHandle" if block.is_imported else call
     return Finding(
         "leak",
         message,
         None,
         [host_place("allocated", block.made_at)],
-        "free it with hipFree or hipHostFree",
+        f"free it with {call}",
     )

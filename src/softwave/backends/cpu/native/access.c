@@ -28,7 +28,9 @@ static __attribute__((noinline, cold)) bool check_ends(const struct site *site, 
   for (uint64_t done = 0, part; done < size; done += part) {
     uint64_t at = address + done;
     part = smaller(size - done, PAGE_BYTES - at % PAGE_BYTES);
-    if (surely_reachable(site->group->pages, at, 1) || page_reachable_on_demand(at)) continue;
+    if (surely_reachable(site->group->pages, at, 1)) continue;
+    if (!site->writes && page_is_read_only(site->group->command->queue->device->index, at)) continue;
+    if (page_reachable_on_demand(at)) continue;
     enum fragment_place place = place_among_fragments(at, part);
     if (place == NO_FRAGMENT)
       sw_fault(site->group, site->writes ? BAD_WRITE : BAD_READ, site->pc, site->wave, lane,

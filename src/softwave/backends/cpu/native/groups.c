@@ -127,13 +127,25 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
 
 // A kernel that may spin is given one group at a time.
 enum outcome run_groups(struct group *group, uint64_t first, uint64_t count) {
-  if (_setjmp(group->escape)) return after_time_slice(group, STOPPED);
-  return run_in_order(group, first, count);
+  pthread_rwlock_rdlock(&remapping_lock);
+  enum outcome outcome;
+  if (_setjmp(group->escape))
+    outcome = after_time_slice(group, STOPPED);
+  else
+    outcome = run_in_order(group, first, count);
+  pthread_rwlock_unlock(&remapping_lock);
+  return outcome;
 }
 
 enum outcome resume_group(struct group *group) {
-  if (_setjmp(group->escape)) return after_time_slice(group, STOPPED);
-  return after_time_slice(group, run_time_slice(group));
+  pthread_rwlock_rdlock(&remapping_lock);
+  enum outcome outcome;
+  if (_setjmp(group->escape))
+    outcome = after_time_slice(group, STOPPED);
+  else
+    outcome = after_time_slice(group, run_time_slice(group));
+  pthread_rwlock_unlock(&remapping_lock);
+  return outcome;
 }
 
 // An atomic store, so that a worker that sees the entry also sees the code behind it.

@@ -32,6 +32,7 @@ static void fill(uint8_t *to, uint32_t pattern, uint64_t bytes) {
 void run_transfer(const struct transfer *transfer, uint64_t first_piece, uint64_t pieces) {
   uint64_t at = first_piece * piece_bytes(transfer);
   uint64_t end = smaller(at + pieces * piece_bytes(transfer), transfer->width * transfer->rows);
+  pthread_rwlock_rdlock(&remapping_lock);
   while (at < end) {
     uint64_t row = at / transfer->width, column = at % transfer->width;
     uint64_t bytes = smaller(transfer->width - column, end - at);
@@ -42,4 +43,5 @@ void run_transfer(const struct transfer *transfer, uint64_t first_piece, uint64_
       fill(to, transfer->pattern, bytes);
     at += bytes;
   }
+  pthread_rwlock_unlock(&remapping_lock);
 }

@@ -83,7 +83,7 @@ struct extent {
 
 enum { LINE_DWORDS = 16 };
 
-// An allocation, with its shadow: for each dword the last write, a read, and the defined bytes.
+// An allocation or a mapping, with its shadow: for each dword the last write, a read, and the defined bytes.
 struct region {
   uint64_t start, size;
   uint64_t usable;  // the size, or 0 once it is freed
@@ -94,6 +94,8 @@ struct region {
   uint32_t number, extent_count;
   bool all_defined, on_host;
   bool is_reused;  // so that what is undefined need not be zero
+  bool is_shared;  // another process may write to it
+  bool is_view;    // a mapping, whose shadow is that of its physical memory
   const struct extent *extents;  // where there are any, the only parts that may be touched
   struct region *next_unused;
 };

@@ -210,10 +210,21 @@ INLINE void forget_readers(struct region *region, uint64_t at, uint64_t dwords) 
     if (region->widely_read[line]) region->widely_read[line] = 0;
 }
 
+// An access across two adjacent mappings goes unchecked, so what it has defined is unknown.
+static bool straddles_views(const struct access *access, uint64_t address) {
+  uint64_t last = address + access->site->size - 1;
+  struct region *low = nearest_region(address), *high = nearest_region(last);
+  if (!holds(low, address, 1) || !holds(high, last, 1) || !low->is_view || !high->is_view)
+    return false;
+  if (access->site->flags & WRITES) low->all_defined = high->all_defined = true;
+  return true;
+}
+
 static bool is_harmless(const struct access *access, uint64_t address) {
   const struct group *group = access->state->group;
   uint32_t size = access->site->size;
   if (address - (uint64_t)group->launch < group->command->launch_block_bytes) return true;
+  if (straddles_views(access, address)) return true;
   const struct region *region = nearest_region(address);
   if (region && region->usable && access->site->flags & WIDENED && !region->extents &&
       address >= (region->start & -4ull) &&
@@ -242,9 +253,10 @@ INLINE void define(uint8_t *defined, uint32_t bytes) {
 static void note_polled_global(const struct access *access, const struct region *region,
                                uint64_t address) {
   struct wave *wave = &access->state->waves[access->wave];
-  // Where the value cannot be seen, or the runtime is to answer, the wave counts as moving.
-  if (region && region->writes) note_polled(access, address, (void *)address);
-  else if (!region || region->on_host) wave->changes++;
+  // Where the value cannot be seen, or the runtime or another process is to answer, the wave counts
+  // as moving.
+  if (region && region->writes && !region->is_shared) note_polled(access, address, (void *)address);
+  else if (!region || region->on_host || region->is_shared) wave->changes++;
   wave->polled_site = access->number;
   wave->polled_address = address;
   wave->polls_global = true;
@@ -382,9 +394,11 @@ static void transfer_row(const struct operation *operation, struct region *regio
   }
 }
 
-static struct region *shadowed(uint64_t address, uint64_t size) {
-  struct region *region = address ? nearest_region(address) : NULL;
-  return holds(region, address, size) && region->writes ? region : NULL;
+// The region in which a part of a transfer begins, if it has a shadow. The part ends with it.
+static struct region *shadowed(struct region **last, uint64_t address, uint64_t *size) {
+  if (!holds(*last, address, 1) && !holds(*last = nearest_region(address), address, 1)) return NULL;
+  *size = smaller(*size, (*last)->start + (*last)->size - address);
+  return (*last)->writes ? *last : NULL;
 }
 
 static void define_row(struct region *to, uint64_t address, const struct region *source,
@@ -406,12 +420,16 @@ static void define_row(struct region *to, uint64_t address, const struct region 
 // Before the transfer runs. The source is 0 for a fill. Frees the operation.
 EXPORT void check_transfer(struct operation *operation, uint64_t to, uint64_t to_pitch,
                            uint64_t from, uint64_t from_pitch, uint64_t width, uint64_t rows) {
-  struct region *target = shadowed(to, (rows - 1) * to_pitch + width);
-  struct region *source = shadowed(from, (rows - 1) * from_pitch + width);
+  struct region *last_target = NULL, *last_source = NULL;
   for (uint64_t row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {
-    if (source) transfer_row(operation, source, from, width, false);
-    if (target) transfer_row(operation, target, to, width, true);
-    if (target) define_row(target, to, source, from, width);
+    for (uint64_t at = 0, part; at < width; at += part) {  // a row may span adjacent mappings
+      part = width - at;
+      struct region *target = shadowed(&last_target, to + at, &part);
+      struct region *source = from ? shadowed(&last_source, from + at, &part) : NULL;
+      if (source) transfer_row(operation, source, from + at, part, false);
+      if (target) transfer_row(operation, target, to + at, part, true);
+      if (target) define_row(target, to + at, source, from + at, part);
+    }
   }
   free(operation);
 }

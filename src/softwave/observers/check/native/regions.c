@@ -75,6 +75,7 @@ static bool add_shadow(struct region *region) {
 
 EXPORT void check_drop_shadow(struct region *region) {
   region->usable = 0;
+  if (region->is_view) return;
   if (region->writes && shadow_bytes(region) >= SMALLEST_MAPPED_SHADOW)
     munmap(region->writes, shadow_bytes(region));
   else
@@ -83,7 +84,7 @@ EXPORT void check_drop_shadow(struct region *region) {
 }
 
 EXPORT void check_clear_shadow(struct region *region, bool definedness_too) {
-  if (!region->writes) return;
+  if (!region->writes || region->is_view) return;
   size_t bytes = definedness_too ? shadow_bytes(region) : record_bytes(region);
   size_t whole_pages = bytes < SMALLEST_MAPPED_SHADOW ? 0 : bytes & -(size_t)PAGE_BYTES;
   if (whole_pages) madvise(region->writes, whole_pages, MADV_DONTNEED);
@@ -118,6 +119,36 @@ EXPORT struct region *check_add_region(uint64_t start, uint64_t size, uint32_t n
   struct region *region = insert(&contents);
   pthread_rwlock_unlock(&table_lock);
   if (!region) check_drop_shadow(&contents);
+  return region;
+}
+
+// The shadow of physical memory, which is in no table. NULL if there is no memory for it.
+EXPORT struct region *check_open_shadow(uint64_t size) {
+  struct region *shadow = calloc(1, sizeof *shadow);
+  if (!shadow) return NULL;
+  shadow->size = size;
+  if (add_shadow(shadow)) return shadow;
+  free(shadow);
+  return NULL;
+}
+
+EXPORT void check_close_shadow(struct region *shadow) {
+  check_drop_shadow(shadow);
+  free(shadow);
+}
+
+// A mapping of physical memory. All such share its shadow, so accesses through aliases meet.
+EXPORT struct region *check_add_view(const struct region *shadow, uint64_t start, uint64_t size,
+                                     uint32_t number, bool on_host) {
+  struct region contents = *shadow;
+  contents.start = start;
+  contents.size = size;
+  contents.number = number;
+  contents.on_host = on_host;
+  contents.is_view = true;
+  pthread_rwlock_wrlock(&table_lock);
+  struct region *region = insert(&contents);
+  pthread_rwlock_unlock(&table_lock);
   return region;
 }
 
