@@ -64,6 +64,7 @@ class Kernel:
         arguments: tuple[Argument, ...],
         max_workgroup_size: int,
         required_workgroup_size: tuple[int, int, int] | None,
+        has_uniform_workgroups: bool,
         sgprs_used: int,
         vgprs_used: int,
         sgprs_spilled: int,
@@ -76,6 +77,7 @@ class Kernel:
         self.arguments = arguments  # hidden ones included
         self.max_workgroup_size = max_workgroup_size
         self.required_workgroup_size = required_workgroup_size
+        self.has_uniform_workgroups = has_uniform_workgroups  # so no last one may be partial
         self.sgprs_used, self.vgprs_used = sgprs_used, vgprs_used
         self.sgprs_spilled, self.vgprs_spilled = sgprs_spilled, vgprs_spilled
         self.agprs_used = agprs_used  # `vgprs_used` includes them
@@ -158,6 +160,7 @@ def _read_kernel(code_object: CodeObject, name: str) -> Kernel:
         arguments=arguments,
         max_workgroup_size=field_of(record, ".max_flat_workgroup_size", int, 1024),
         required_workgroup_size=(required[0], required[1], required[2]) if any(required) else None,
+        has_uniform_workgroups=bool(field_of(record, ".uniform_work_group_size", int, 0)),
         sgprs_used=field_of(record, ".sgpr_count", int, 0),
         vgprs_used=field_of(record, ".vgpr_count", int, descriptor.vgprs),
         sgprs_spilled=field_of(record, ".sgpr_spill_count", int, 0),
