@@ -2,7 +2,8 @@
 
 It finds where calls and long jumps go. Only the lower half of an address is followed, so the
 translated code checks the whole before it jumps. An address may be spilled from an SGPR to one lane
-of a VGPR, and that VGPR to the stack.
+of a VGPR, and that VGPR to the stack. Compilers add a literal to it, but assembly often sums the
+distance in a register first, so such constants are followed too.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from softwave.codeobject.code_object import CodeObject
 
 _WHOLE_DWORD = Width(4)
+_LOWER_HALVES = ("s_add_u32", "s_sub_u32")  # of 64-bit arithmetic
 
 
 class _StackSlot(NamedTuple):
@@ -68,10 +70,14 @@ class KnownAddresses(dict[_Place, int]):
     def address_in(self, operand: Operand | None) -> int | None:
         return self.get(_Place(operand.register)) if operand and operand.registers else None
 
-    def step(self, inst: Instruction, code_object: CodeObject) -> None:
-        """Moves on to the point after the instruction."""
+    def _term(self, operand: Operand) -> int | None:
+        is_constant = operand.kind in (Kind.LITERAL, Kind.INTEGER)
+        return operand.value if is_constant else self.address_in(operand)
+
+    def step(self, inst: Instruction, code_object: CodeObject) -> int | None:
+        """Moves on to the point after the instruction. Returns the address that it computes."""
         if not self and inst.name != "s_getpc_b64":
-            return
+            return None
         address, lane = self._result(inst, code_object), None
         if inst.name == "v_writelane_b32" and inst.dst:
             lane = inst.src[1].value
@@ -80,6 +86,7 @@ class KnownAddresses(dict[_Place, int]):
             self._overwrite(inst)
         if address is not None and inst.dst and inst.dst.registers:
             self[_Place(inst.dst.register, lane)] = address
+        return address if inst.name in _LOWER_HALVES else None
 
     def _overwrite(self, inst: Instruction) -> None:
         source, target = _vector_move(inst)
@@ -100,9 +107,14 @@ class KnownAddresses(dict[_Place, int]):
                 return self.address_in(inst.src[0])
             case "v_readlane_b32" if inst.src[0].registers and inst.src[1].kind is Kind.INTEGER:
                 return self.get(_Place(inst.src[0].register, inst.src[1].value))
-            case "s_add_u32" if inst.src[1].kind in (Kind.LITERAL, Kind.INTEGER):
-                base = self.address_in(inst.src[0])
-                return None if base is None else base + inst.src[1].value & 0xFFFF_FFFF
+            case "s_add_u32" | "s_add_i32" | "s_sub_u32":
+                a, b = map(self._term, inst.src)
+                if a is not None and b is not None:
+                    return (a - b if inst.name == "s_sub_u32" else a + b) & 0xFFFF_FFFF
+            case "s_abs_i32" if (distance := self.address_in(inst.src[0])) is not None:
+                # A jump either way branches on the sign, and subtracts the size of a negative
+                # distance. Negating gives the path that is never taken a valid target too.
+                return -distance & 0xFFFF_FFFF
             case "s_load_b64" if (table := self.address_in(inst.base)) is not None:
                 slot = table + inst.fields.get("offset", 0)
                 return (

@@ -58,7 +58,7 @@ class Code:
     kernel: Kernel
     instructions: dict[int, Instruction] = field(default_factory=dict)
     blocks: dict[int, BasicBlock] = field(default_factory=dict)
-    entries: set[int] = field(default_factory=set)  # of functions
+    entries: set[int] = field(default_factory=set)  # of functions, and labels jumped to indirectly
     releases: set[int] = field(default_factory=set)  # waits that only context shows to be fences
 
     @property
@@ -94,6 +94,7 @@ class _Explorer:
         self.decoder = Decoder(gpu, kernel.descriptor.wave_size)
         self.known: dict[int, KnownAddresses] = {}  # before the first instruction of each block
         self.pending: set[int] = set()
+        self.taken = set[int]()  # addresses that the code computes, of code or data
 
     def decode(self, address: int) -> Instruction:
         code = self.code
@@ -137,7 +138,8 @@ class _Explorer:
             flow, address = inst.flow, inst.next_address
             if flow in _JUMPS:
                 target = known.address_in(inst.src[0]) if inst.src else inst.branch_target
-            known.step(inst, self.code.kernel.code_object)
+            if (computed := known.step(inst, self.code.kernel.code_object)) is not None:
+                self.taken.add(computed)
             if flow is not Flow.NEXT or address in self.known:
                 break
         if flow is Flow.CALL and not inst.defs():  # it drops the return address
@@ -161,6 +163,20 @@ class _Explorer:
                 if any(inst.address in self.known for inst in block.instructions[1:])
             }
 
+    def explore_indirect_targets(self) -> None:
+        """Enters every function, and every label whose address is taken."""
+        code, code_object = self.code, self.code.kernel.code_object
+        targets = {at for at, _, name in code_object.functions if name not in code_object.kernels}
+        targets.update(code_object.relocations.values())
+        entered = -1
+        while entered < len(code.entries):
+            entered = len(code.entries)
+            targets |= self.taken - {block.target for block in code.blocks.values()}
+            for address in targets - code.entries:
+                if any(0 <= address - start < size for start, size in code_object.code_ranges):
+                    self.enter(address)
+            self.explore()
+
 
 def find_code(kernel: Kernel, gpu: Gpu) -> Code:
     """Decodes what a kernel can reach, which with an indirect jump is every function."""
@@ -168,15 +184,7 @@ def find_code(kernel: Kernel, gpu: Gpu) -> Code:
     explorer.reach(kernel.entry, KnownAddresses())
     explorer.explore()
     if explorer.code.has_indirect_jumps:
-        code_object = kernel.code_object
-        kernels = code_object.kernels
-        for address, _, name in code_object.functions:
-            if name not in kernels:
-                explorer.enter(address)
-        for address in code_object.relocations.values():
-            if any(0 <= address - start < size for start, size in code_object.code_ranges):
-                explorer.enter(address)
-        explorer.explore()
+        explorer.explore_indirect_targets()
     if not gpu.features.vscnt:
         blocks = [block.instructions for block in explorer.code.blocks.values()]
         explorer.code.releases.update(find_releases(blocks))

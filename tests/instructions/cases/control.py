@@ -146,6 +146,36 @@ def branches(plan: Plan) -> Iterator[Case]:
         yield _scalar(plan, lines, lambda wave: (wave["s10"] * 5 + 1) * 5 & ones(32), name)
 
 
+def _long_jump(label: str) -> list[str]:
+    """As hand-written assembly has it: the distance is in a register, and may have either sign."""
+    return [
+        *("s_getpc_b64 s[14:15]", "5:", f"s_add_i32 s16, {label}-5b-4, 4"),
+        *("s_cmp_ge_i32 s16, 0", "s_cbranch_scc1 6f", "s_abs_i32 s16, s16"),
+        *("s_sub_u32 s14, s14, s16", "s_subb_u32 s15, s15, 0", "s_setpc_b64 s[14:15]"),
+        *("6:", "s_add_u32 s14, s14, s16", "s_addc_u32 s15, s15, 0", "s_setpc_b64 s[14:15]"),
+    ]
+
+
+def computed_jumps(plan: Plan) -> Iterator[Case]:
+    """Jumps and calls to labels that no symbol marks as functions, as in Tensile's kernels."""
+    lines = [*_long_jump("2f"), "1:", "s_mul_i32 s10, s10, 3", "s_branch 3f"]
+    lines += ["2:", "s_add_u32 s10, s10, 1", *_long_jump("1b"), "3:"]
+    yield _scalar(plan, lines, lambda wave: (wave["s10"] + 1) * 3 & ones(32), "s_setpc_b64")
+
+    choice = [*_address_of("2f", 14, "1"), "s_cmp_eq_u32 s12, 0", "s_cbranch_scc1 5f"]
+    choice += [*_address_of("3f", 14, "1"), "5:"]
+    calls = ["s_swappc_b64 s[16:17], s[14:15]"] * 2
+    routines = ["2:", "s_mul_i32 s10, s10, 5", "s_setpc_b64 s[16:17]"]
+    routines += ["3:", "s_add_u32 s10, s10, 7", "s_setpc_b64 s[16:17]"]
+    yield _scalar(
+        plan,
+        [*choice, *calls, "s_branch 4f", *routines, "4:"],
+        lambda wave: (wave["s10"] + 14 if wave["s12"] else wave["s10"] * 25) & ones(32),
+        "s_swappc_b64",
+        s12=sources.among(range(2)),
+    )
+
+
 def _barrier(plan: Plan) -> Case:
     barrier, size, count = plan.target.dialect.barrier, plan.target.wave_size, 4
     lines = [
