@@ -39,7 +39,7 @@ class Routine:
 
 class Atomic(NamedTuple):
     update: Routine  # from the old value and the data to the new value, all as integers
-    native: Rmw | None  # the same update, if LLVM has it
+    native: Rmw | None  # the same update but for denormals, if LLVM has it
 
 
 class Access(NamedTuple):

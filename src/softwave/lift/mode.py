@@ -28,6 +28,7 @@ from softwave.lift.values import (
 
 if TYPE_CHECKING:
     from softwave.codeobject.descriptor import Descriptor
+    from softwave.targets import Features
 
 _DX10_CLAMP, _IEEE, _FP16_OVERFLOW = 8, 9, 23
 NAN_MODES = 1 << _DX10_CLAMP | 1 << _IEEE
@@ -90,8 +91,9 @@ def _redirection(number: Number) -> Outlined:
 class Mode:
     """Float operations that round, flush and clamp as a value of the MODE register says."""
 
-    def __init__(self, register: Value) -> None:
+    def __init__(self, register: Value, features: Features) -> None:
         self.register = register
+        self._features = features
         self._flags: dict[int, Value] = {}
 
     def _flag(self, position: int) -> Value:
@@ -104,31 +106,48 @@ class Mode:
         """Whether a narrow float that overflows becomes the largest finite one."""
         return self._flag(_FP16_OVERFLOW)
 
-    def _keeps_denormals(self, number: Number, of_results: bool) -> Value:
+    def keeps_denormals(self, number: Number, of_results: bool) -> Value:
         return self._flag((4 if number is F32 else 6) + of_results)
 
     def operand(self, x: Value) -> Value:
-        return _if(~self._keeps_denormals(x.number, False), lambda: floats.flush(x), x)
+        return _if(~self.keeps_denormals(x.number, False), lambda: floats.flush(x), x)
 
     def result(self, x: Value, fields: Mapping[str, int] | None = None) -> Value:
         """Applies an instruction's output modifiers, and the denormal mode."""
-        flushes = ~self._keeps_denormals(x.number, True)
+        flushes = ~self.keeps_denormals(x.number, True)
         if fields and fields.get("omod"):
             factor = (2.0, 4.0, 0.5)[fields["omod"] - 1]
-            x = _if(
-                flushes & ~self._flag(_IEEE),
-                lambda: floats.flush(floats.flush(x) * factor) + 0.0,
-                x,
-            )
+            applies = flushes & ~self._flag(_IEEE) | self._features.omod_in_any_mode
+            x = _if(applies, lambda: self._scaled(x, factor), x)
         x = _if(flushes, lambda: floats.flush(x), x)
         if fields and fields.get("clamp"):
             limited = select(x > 0, select(x < 1, x, 1), 0)
             x = select(~self._flag(_DX10_CLAMP) & floats.is_nan(x), x, limited)
         return x
 
+    def _scaled(self, x: Value, factor: float) -> Value:
+        """Applies omod. A zero or denormal gives +0, but an underflow keeps its sign."""
+        least = floats.smallest_normal(x.number)
+        return first_of(
+            (abs(x) < least, x.like(0)),
+            (abs(x) < least / factor, floats.sign_bit(x).view(x.number)),
+            otherwise=self.multiply(x, x.like(factor)),
+        )
+
+    def _direction(self, number: Number) -> Value:
+        return self.register.field(0 if number is F32 else 2, 2)
+
+    def to_whole(self, x: Value) -> Value:
+        """Rounds to a whole number in the mode's direction."""
+        direction = self._direction(x.number)
+        ways = enumerate((Op.CEIL, Op.FLOOR, Op.FTRUNC), _UP)
+        return first_of(
+            *((direction == n, x.apply(op)) for n, op in ways), otherwise=x.apply(Op.RINT)
+        )
+
     def rounded(self, nearest: Value, exact: Callable[[], tuple[Value, Value, Value]]) -> Value:
         """Applies the rounding mode. `exact` gives a, b and c, the true result being a * b + c."""
-        direction = self.register.field(0 if nearest.number is F32 else 2, 2)
+        direction = self._direction(nearest.number)
 
         def redirected() -> Value:
             terms = [each.to(F64) for each in exact()]

@@ -107,7 +107,7 @@ class Wave:
     @property
     def mode(self) -> Mode:
         if self._mode is None:
-            self._mode = Mode(self.get(MODE))
+            self._mode = Mode(self.get(MODE), self.gpu.features)
         return self._mode
 
     @property

@@ -18,6 +18,7 @@ class Features(NamedTuple):
     extended_wait_counts: bool  # loadcnt, dscnt and kmcnt replace vmcnt and lgkmcnt
     ieee_mode: bool  # MODE has the IEEE and DX10_CLAMP bits
     mai_insts: bool  # MFMA, on a matrix unit beside the vector unit
+    memory_atomic_fadd_f32_denormal_support: bool  # without it, that atomic flushes outside LDS
     packed_tid: bool  # v0 holds the work-item's x, y and z, ten bits each
     supports_wgp: bool  # two CUs share their SIMDs and LDS, unless a kernel asks for CU mode
     vopd: bool  # two vector instructions issue as one, in wave32
@@ -35,6 +36,7 @@ class Features(NamedTuple):
     dot_rounding: DotRounding | None  # None where no dot product has a narrow sum
     flushes_f16_factors: bool  # dot and matrix products read their denormals as zero
     flushes_bf16_factors: bool
+    omod_in_any_mode: bool  # otherwise only with denormal results flushed, and IEEE mode off
     repeats_constants: bool  # an inline one fills both halves, where op_sel_hi is lacking
     lds_interleaves_wide_reads: bool  # reads of 12 or 16 bytes pair quads 16 to 20 lanes apart
     lds_conflicts_of_total_time: bool  # rocprof's LDSBankConflict divides by it, not by LDS time

@@ -7,6 +7,7 @@ from tests.instructions.cases import (
     control,
     division,
     flat,
+    float_atomics,
     fp8,
     lanes,
     lds,
@@ -32,11 +33,13 @@ FAMILIES = {
             lanes.exchanges,
             lanes.relative_moves,
         ),
-        *(modes.rounding, modes.denormals, modes.other_bits),
+        *(modes.rounding, modes.denormals, modes.other_bits, modes.output_modifiers),
         *(modes.switching, modes.chosen_at_run_time),
         *(lds.transfers, lds.atomics, buffers.untyped, buffers.typed, buffers.unbound),
         *(flat.global_memory, flat.scratch, flat.flat, scalar_memory.accesses_of_one_wave),
+        float_atomics.denormals,
         *(bulk.loads_into_lds, bulk.blocks),
-        *(control.without_effect, control.branches, control.endings, control.registers),
+        *(control.without_effect, control.branches, control.computed_jumps),
+        *(control.endings, control.registers),
     )
 }

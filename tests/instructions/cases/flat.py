@@ -12,7 +12,7 @@ from tests.instructions.harness.case import SPACES, Case, Wave, place
 from tests.instructions.harness.sources import Source
 from tests.instructions.harness.target import Target
 from tests.instructions.reference.expected import join
-from tests.instructions.reference.memory import ATOMICS, TRANSFERS, Access
+from tests.instructions.reference.memory import ATOMICS, FLUSHING, TRANSFERS, Access, in_mode
 
 ACCESSES = TRANSFERS | {f"atomic_{name}": access for name, access in ATOMICS.items()}
 
@@ -55,7 +55,7 @@ def cache_policy(target: Target, rng: Random, access: Access, returns: bool) -> 
     return rng.choice(("", "", *target.dialect.cache_policies))
 
 
-def _global(plan: Plan, rng: Random, name: str, access: Access, style: str) -> Case:
+def global_access(plan: Plan, rng: Random, name: str, access: Access, style: str) -> Case:
     """Through a scalar `base` or `pointers`; offsets may be `computed` or `colliding`."""
     target, space = plan.target, accesses.window(rng, "memory", access)
     returns = access.read is not None and style != "colliding"
@@ -119,7 +119,7 @@ def _scratch(plan: Plan, rng: Random, name: str, access: Access, parts: str) -> 
     return access_case(plan.target, name, access, operands, lines, inputs, [space], locate)
 
 
-def _flat(plan: Plan, rng: Random, name: str, access: Access, files: tuple[str, ...]) -> Case:
+def flat_access(plan: Plan, rng: Random, name: str, access: Access, files: tuple[str, ...]) -> Case:
     """With several `files`, each lane chooses one."""
     target, shared = plan.target, accesses.window(rng, "lds", access)
     windows = {"lds": shared, "memory": shared.replace("lds", "memory")}
@@ -158,7 +158,7 @@ def instructions(plan: Plan, prefix: str) -> Iterator[tuple[Random, str, Access]
     for suffix, access in ACCESSES.items():
         for name in plan.present(f"{prefix}_{suffix}"):
             if suffix == "atomic_add_f32" and plan.target.dialect.atomics_flush:
-                access = access._replace(kinds=("modest", "modest"))
+                access = in_mode("add_f32", FLUSHING)
             yield plan.rng(name), name, access
 
 
@@ -166,7 +166,7 @@ def global_memory(plan: Plan) -> Iterator[Case]:
     for rng, name, access in instructions(plan, "global"):
         others = ["colliding"] if access.commutes else ["computed"] * (not access.is_atomic)
         for style in (*plan.sample(rng, ("base", "pointers"), 1), *others):
-            yield _global(plan, rng, name, access, style)
+            yield global_access(plan, rng, name, access, style)
     for verb in ("load", "store"):
         for name in plan.present(f"global_{verb}_addtid_b32"):
             yield _by_lane_number(plan, name, TRANSFERS[f"{verb}_b32"])
@@ -186,7 +186,7 @@ def flat(plan: Plan) -> Iterator[Case]:
     for rng, name, access in instructions(plan, "flat"):
         files = SPACES[:2] if access.is_atomic else SPACES  # scratch has no atomics
         for chosen in plan.sample(rng, [files, files, *((file,) for file in files)], 1):
-            yield _flat(plan, rng, name, access, chosen)
+            yield flat_access(plan, rng, name, access, chosen)
 
 
 def _tickets(plan: Plan) -> Iterator[Case]:

@@ -37,7 +37,7 @@ def _written(
     return f"{name} {', '.join(filter(None, (operands.result, address, *data)))}"
 
 
-def _single(plan: Plan, rng: Random, name: str, access: Access, style: str) -> Case:
+def single(plan: Plan, rng: Random, name: str, access: Access, style: str) -> Case:
     """The address is `computed` from the thread's number, `loaded`, `colliding` or `straying`."""
     space = accesses.window(rng, "lds", access)
     operands = Operands.of(access, "load" in name or "rtn" in name)
@@ -126,7 +126,7 @@ def transfers(plan: Plan) -> Iterator[Case]:
         if plan.present(name) and not access.is_atomic:
             rng = plan.rng(name)
             for style in ("loaded", *plan.sample(rng, ("computed", "straying"), 1)):
-                yield _single(plan, rng, name, access, style)
+                yield single(plan, rng, name, access, style)
     for n in (32, 64):
         for verb, access in (
             ("load_{}_b", TRANSFERS[f"load_b{n}"]),
@@ -148,6 +148,6 @@ def atomics(plan: Plan) -> Iterator[Case]:
             rng, collides = plan.rng(name), access.commutes and "rtn" not in name
             styles = ["loaded", "straying", "computed", *["colliding"] * 3 * collides]
             for style in dict.fromkeys(plan.sample(rng, styles, 1)):
-                yield _single(plan, rng, name, access, style)
+                yield single(plan, rng, name, access, style)
     yield _counter(plan, "ds_append", 1)
     yield _counter(plan, "ds_consume", -1)

@@ -17,6 +17,7 @@ from tests.instructions.reference.operations import Operation
 _ARITHMETIC = [f"v_{name}_f{n}" for name in ("add", "mul", "fma") for n in (16, 32, 64)]
 _CONVERSIONS = ["v_cvt_f16_f32", "v_cvt_f32_f64", "v_cvt_f32_u32", "v_cvt_f32_i32", "v_cvt_f16_u16"]
 _ROUNDED = [*_ARITHMETIC, *_CONVERSIONS, "v_pk_fma_f16", "v_ldexp_f32", "s_add_f32", "s_mul_f16"]
+_ROUNDED += ["v_cvt_pk_u8_f32"]
 _FLUSHED = [*_ARITHMETIC, "v_cvt_f16_f32", "v_cvt_f64_f32", "v_max_f32", "v_cmp_lt_f32"]
 _FLUSHED += ["v_pk_mul_f16", "v_floor_f32", "v_frexp_mant_f32", "v_cmp_class_f32", "s_mul_f32"]
 _EXTREMES = ["v_min_f32", "v_max_f64", "v_pk_max_f16", "v_med3_f32", "v_min3_f16", "s_max_f32"]
@@ -25,7 +26,7 @@ _NEAREST = Mode()
 _ROUNDINGS = [Mode(way, way) for way in Rounding if way] + [Mode(Rounding.UP, Rounding.DOWN)]
 _FLUSHING = Mode(float_denorm_mode_32=0, float_denorm_mode_16_64=0)
 _DENORMALS = [_FLUSHING, Mode(0, 0, 0, 3), Mode(0, 0, 1, 2), Mode(0, 0, 2, 1)]
-_SCALING = _FLUSHING._replace(ieee_mode=0)  # the one mode in which omod works
+_SCALING = _FLUSHING._replace(ieee_mode=0)  # before RDNA 4, the one mode in which omod works
 
 
 def _case(plan: Plan, name: str, mode: Mode, output: Output = UNMODIFIED) -> Case:
@@ -73,12 +74,16 @@ def other_bits(plan: Plan) -> Iterator[Case]:
         yield _case(plan, name, mode)
     for name in plan.present("v_add_f16", "v_mul_f32", "v_fma_f64"):
         yield _case(plan, name, mode, Output(clamp=True))
+
+
+def output_modifiers(plan: Plan) -> Iterator[Case]:
     rng = plan.rng("omod")
+    directed = _SCALING._replace(float_round_mode_32=1, float_round_mode_16_64=3, fp16_overflow=1)
     for name in _names(plan, [*_ARITHMETIC, "v_cvt_f32_i32"]):
         scales = any(each.name == "omod" for each in plain_forms(plan, name)[-1].modifiers)
         if scales and not OPERATIONS[name].is_scalar and isinstance(OPERATIONS[name].result, Float):
-            output = Output(rng.random() < 0.3, rng.choice((2, 4, 0.5)))
-            yield _case(plan, name, _SCALING, output)
+            for mode in plan.sample(rng, [_SCALING, directed, _NEAREST, _FLUSHING], 2):
+                yield _case(plan, name, mode, Output(rng.random() < 0.3, rng.choice((2, 4, 0.5))))
 
 
 def _setters(mode: Mode) -> dict[tuple[str, ...], list[str]]:

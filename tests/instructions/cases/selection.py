@@ -16,6 +16,7 @@ _USUAL_SHARE, _MATRIX_SHARE = 0.04, 0.06
 _SHARES = {
     **dict.fromkeys(("vector.sdwa", "vector.dpp", "fp8.conversions", "lanes.exchanges"), 0.5),
     **dict.fromkeys(("register_files.moves", "bulk.loads_into_lds", "buffers.untyped"), 0.3),
+    **dict.fromkeys(("modes.output_modifiers", "float_atomics.denormals"), 0.3),
     **dict.fromkeys(("control.registers", "control.endings"), 1),
     **dict.fromkeys(("captures.products", "buffers.unbound"), 2),  # all, in either wave size
 }

@@ -138,7 +138,13 @@ def _few(rng: Random, format: Integer | Float) -> int:
     return rng.choice((0, 1, 2, -1, 1 << format.bits - 1, rng.getrandbits(format.bits)))
 
 
+def _tiny(rng: Random, format: Float) -> int:
+    sizes = (0, 1, format.normal - 1, format.normal, rng.randrange(4 * format.normal))
+    return rng.choice(sizes) | rng.choice((0, format.sign))
+
+
 _SPECIAL_KINDS = {
+    "tiny": _tiny,  # zeros, denormals and the least normal numbers
     "modest": _modest,
     "special": _special,
     "few": _few,  # so that two operands are often equal

@@ -79,7 +79,7 @@ class OneOf(tuple):
     """Results between which the open sources do not decide."""
 
 
-SIGNALLING, CANCELLED = Signalling("nan"), Cancelled(0)
+CANCELLED = Cancelled(0)
 
 
 def signed(bits: int, width: int) -> int:
@@ -155,7 +155,8 @@ class Float:
     def decode(self, bits: int, mode: Mode = DEFAULT_MODE) -> float:
         magnitude = bits & self.sign - 1
         if magnitude > self.infinity:
-            return math.nan if bits & self.quiet else SIGNALLING
+            nan = -math.nan if bits & self.sign else math.nan
+            return nan if bits & self.quiet else Signalling(nan)
         if magnitude == self.infinity:
             value = math.inf
         elif magnitude < self.normal and not self.denormals(mode) & KEEP_INPUTS:
@@ -218,17 +219,25 @@ class Float:
         bits = self.round(value, rounding)
         if flushes and not bits & self.infinity:
             bits &= self.sign
-        # LLVM folds a multiplication into omod only in this mode, where zeros lose their sign.
-        if output.factor != 1 and not (self._set_denormals(mode) & KEEP_OUTPUTS or mode.ieee_mode):
-            rounded = self.decode(bits)
-            exact = Fraction(rounded) * Fraction(output.factor) if is_finite(rounded) else rounded
-            bits = self.round(exact, rounding)
-            bits = bits if bits & self.infinity else 0
+        # LLVM folds a multiplication into omod only in this mode. The GPUs without an IEEE bit
+        # scale in any (rocjitsu's captures on gfx1201, which also give the signs of zeros).
+        scales = not (self._set_denormals(mode) & KEEP_OUTPUTS or mode.ieee_mode)
+        if output.factor != 1 and (scales or mode.ieee_mode is None):
+            bits = self._scale(bits, output.factor, rounding)
         if self.bits == 16 and mode.fp16_overflow and is_finite(value):
             bits -= bits & self.sign - 1 == self.infinity
         if output.clamp:
             bits = 0 if bits & self.sign else min(bits, self.round(1))
         return bits
+
+    def _scale(self, bits: int, factor: float, rounding: int) -> int:
+        if not bits & self.infinity:
+            return 0
+        if not is_finite(value := self.decode(bits)):
+            return bits
+        exact = Fraction(value) * Fraction(factor)
+        underflows = abs(exact) < self.decode(self.normal)
+        return bits & self.sign if underflows else self.round(exact, rounding)
 
     def _between(self, low: int, high: int) -> Loose:
         def rank(bits: int) -> int:

@@ -131,3 +131,23 @@ for n in (32, 64):
             kinds=("number", "quiet"),
             **_COMMUTES,
         )
+
+
+FLUSHING = Mode(float_denorm_mode_32=0, float_denorm_mode_16_64=0)
+
+
+def in_mode(name: str, mode: Mode) -> Access:
+    """The float atomic of that name, where it follows the mode's rule for denormals."""
+    access = ATOMICS[name]
+    verb, format = name.partition("_")[0], access.format
+
+    def write(bits: int, data: int) -> int:
+        operands = split(data, format.bits, access.operands)
+        old, *values = (format.decode(each, mode) for each in (bits, *operands))
+        if verb == "cmpswap":  # it stores its operand unflushed (rocjitsu, on gfx1100)
+            return operands[0] if old == values[1] else bits
+        if verb == "add":
+            return format.encode(arithmetic.add(old, *values), mode)
+        return access.write(*map(format.round, (old, *values)))
+
+    return access._replace(write=write, kinds=("tiny", "tiny"))

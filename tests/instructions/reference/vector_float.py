@@ -29,7 +29,7 @@ from tests.instructions.reference.formats import (
 )
 from tests.instructions.reference.fp8 import float8
 from tests.instructions.reference.narrow_sums import narrow_sum
-from tests.instructions.reference.operations import OPERATIONS, define, reversed_operands
+from tests.instructions.reference.operations import define, reversed_operands
 
 FLOATS = "f16 f32 f64"
 UNARY, BINARY, TERNARY = "{t} = {t}", "{t} = {t} {t}", "{t} = {t} {t} {t}"
@@ -92,6 +92,18 @@ def _normalised(x: float, name: str):
     largest = format_named(name).saturate(math.inf)
     exact = 0 if x != x else min(max(x, -(name[0] == "i")), 1) * largest
     return round(exact)
+
+
+def _floor(x: float, offset: float) -> int:
+    """A NaN saturates by its sign, as rocjitsu measured on gfx1100 and gfx1201."""
+    exact = add(x, offset) if x == x else math.copysign(math.inf, x)
+    return to_integer(exact, format_named("i32"), math.floor)
+
+
+def _insert_byte(x: float, at: int, old: list[int], mode: Mode) -> list[int]:
+    """It rounds as the mode says, as rocjitsu measured on gfx1201."""
+    direction = (round, math.ceil, math.floor, math.trunc)[mode.float_round_mode_32]
+    return [*old[: at % 4], to_integer(x, format_named("u8"), direction), *old[at % 4 + 1 :]]
 
 
 def _fix_quotient(quotient: float, divisor: float, dividend: float):
@@ -229,11 +241,7 @@ for name, types in (("i32", "f32 f64"), ("u32", "f32 f64"), ("i16", "f16"), ("u1
         types,
     )
 for name, offset in (("floor", 0.0), ("nearest", 0.5)):
-    define(
-        f"v_cvt_{name}_i32_f32",
-        "i32 = f32:number",
-        lambda x, offset=offset: to_integer(add(x, offset), format_named("i32"), math.floor),
-    )
+    define(f"v_cvt_{name}_i32_f32", "i32 = f32", lambda x, offset=offset: _floor(x, offset))
 for name in ("i16", "u16"):
     define(f"v_cvt_norm_{name}_f16", f"{name} = f16", lambda x, name=name: _normalised(x, name))
     define(
@@ -247,16 +255,8 @@ for name in ("i16", "u16"):
         f"2x{name} = f32 f32",
         lambda *pair, name=name: [to_integer(x, format_named(name)) for x in pair],
     )
-define(
-    "v_cvt_pk_u8_f32",
-    "4xu8 = f32 u32 4xu8",
-    lambda x, at, old: [
-        *old[: at % 4],
-        to_integer(x, format_named("u8"), round),
-        *old[at % 4 + 1 :],
-    ],
-)
-define("v_cvt_pkaccum_u8_f32", "4xu8 = f32 u32 + dst", OPERATIONS["v_cvt_pk_u8_f32"].compute)
+define("v_cvt_pk_u8_f32", "4xu8 = f32 u32 4xu8 + mode", _insert_byte)
+define("v_cvt_pkaccum_u8_f32", "4xu8 = f32 u32 + dst mode", _insert_byte)
 
 for name, signature in {
     "v_dot2_f32_{t}": "f32 = 2x{t}:modest 2x{t}:modest f32:modest",

@@ -9,7 +9,8 @@ from softwave.backends.llvm.values import F32, LlvmValue, floating, pointer, sca
 from softwave.ir.attributes import Rmw
 from softwave.ir.graph import Atomic
 
-# NVIDIA's f32 atomic flushes denormals, which cannot change a sum with an operand above this.
+# NVIDIA's f32 atomic has its own rule for denormals, which cannot change a sum with an operand
+# above this.
 _SAFE_ADDEND_BITS = 0x0D80_0000
 
 

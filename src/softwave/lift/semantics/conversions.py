@@ -70,8 +70,14 @@ def _pack_truncated(mode: Mode, *values: Value) -> Value:
 
 
 def _insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
-    byte = saturate(x.apply(Op.RINT).to(I32), U8).to(U32)
+    byte = saturate(mode.to_whole(x).to(I32), U8).to(U32)
     return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
+
+
+def _floor(x: Value, offset: float = 0) -> Value:
+    """Returns the floor of x + offset. Unlike other conversions, a NaN saturates by its sign."""
+    whole = (x.to(F64) + offset if offset else x).apply(Op.FLOOR).to(I32)
+    return select(floats.is_nan(x), (x.view(I32) >> 31) ^ I32.highest, whole)
 
 
 def _packs_into(number: Number, wide: Number) -> None:
@@ -97,8 +103,8 @@ def _packs_into(number: Number, wide: Number) -> None:
 
 _packs_into(I16, I32)
 _packs_into(U16, U32)
-float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: x.apply(Op.FLOOR).to(I32))
-float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: (x.to(F64) + 0.5).apply(Op.FLOOR).to(I32))
+float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: _floor(x))
+float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: _floor(x, 0.5))
 float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625)
 for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))

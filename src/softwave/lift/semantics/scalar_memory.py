@@ -6,7 +6,7 @@ from softwave.ir.attributes import Space
 from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Segment
-from softwave.lift.semantics.atomics import UPDATES, Update, operands_of_atomic
+from softwave.lift.semantics.atomics import UPDATES, Update, atomic_of, operands_of_atomic
 from softwave.lift.semantics.buffers import BufferResource
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.transfers import LOADS, NARROW, scalar_offset
@@ -65,7 +65,7 @@ def _store(wave: Wave, inst: Instruction) -> None:
 
 
 def _atomic(update: Update, number: Number) -> None:
-    atomic = update.atomic(number)
+    atomic = atomic_of(update, number)
 
     @instruction(f"s_atomic_{update.stem}_{number.name}")
     def _(wave: Wave, inst: Instruction) -> None:
