@@ -38,7 +38,7 @@ def without_password(text: str) -> str:
 
 
 def is_whole(deb: Path, package: Package) -> bool:
-    return deb.stat().st_size == package.download_size and sha256_of(deb) == package.digest
+    return deb.exists() and sha256_of(deb) == package.digest
 
 
 def read_url(url: str) -> bytes:

@@ -1,9 +1,10 @@
-"""Shows how far a download or an unpacking has come."""
+"""Measures sizes, and shows how far a download or an unpacking has come."""
 
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from time import monotonic
 
 _TERMINAL_SECONDS = 0.2
@@ -12,6 +13,14 @@ _LOG_SECONDS = 10
 
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f} MB" if size >= 10e6 else f"{max(size / 1e6, 0.1):.1f} MB"
+
+
+def size_of(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        with suppress(FileNotFoundError):  # another process is at work there
+            size += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
+    return size
 
 
 class Meter:

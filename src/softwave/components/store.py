@@ -8,14 +8,14 @@ import errno
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
 
 from softwave.cache.folders import locked
 from softwave.components.installed import read_users, release_directory
-from softwave.components.meter import megabytes, metered
+from softwave.components.meter import megabytes, metered, size_of
 from softwave.components.packages import Package
 from softwave.components.sources import Source
 from softwave.components.unpacking import unpack
@@ -79,7 +79,7 @@ class Store:
         needed = sum(package.unpacked_size for package in packages)
         needed += max((package.download_size for package in packages), default=0)
         free = shutil.disk_usage(self.root).free
-        free += _size_of(self._downloads)
+        free += size_of(self._downloads)
         if needed > free:
             raise SetupError(
                 f"this needs {megabytes(needed)} in {self.root}, which has {megabytes(free)} free. "
@@ -99,7 +99,8 @@ class Store:
             except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
                 place = os.path.relpath(error.filename, folder)
                 raise SetupError(f"{package.name} is damaged: it has {place} twice") from error
-        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package))
+        # The location may hold a mirror's password.
+        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package._replace(location="")))
         self._discard(self.folder_of(package))
         folder.rename(self.folder_of(package))
         shutil.rmtree(downloads)
@@ -125,7 +126,7 @@ class Store:
                 self._discard(folder)
 
     def unfinished_size(self) -> int:
-        return sum(map(_size_of, [*self._spare_folders(), self.scratch]))
+        return sum(map(size_of, [*self._spare_folders(), self.scratch]))
 
     def _spare_folders(self) -> list[Path]:
         installed = {name.rpartition("_")[0] for name in read_users(self.root)}
@@ -145,11 +146,3 @@ class Store:
                 folder.mkdir(0o755, parents=True, exist_ok=True)
         except OSError as error:
             raise SetupError(f"cannot make {self.root}: {error.strerror}. {_REMEDY}") from error
-
-
-def _size_of(folder: Path) -> int:
-    size = 0
-    for parent, _, names in os.walk(folder):
-        with suppress(FileNotFoundError):  # another command is at work
-            size += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
-    return size

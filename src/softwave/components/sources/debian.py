@@ -17,10 +17,11 @@ from contextlib import suppress
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from softwave.components.debs import read_entries
 from softwave.components.downloads import is_whole, without_password
-from softwave.components.meter import metered
+from softwave.components.meter import metered, size_of
 from softwave.components.packages import Index, Package
 from softwave.components.unpacking import Entry
 from softwave.errors import SetupError
@@ -28,15 +29,14 @@ from softwave.progress import say
 
 # A release of ROCm enters the first and moves on through the others. The system's own comes last.
 _SUITES = ("experimental", "unstable", "testing")
+_HELPER = "/usr/lib/apt/apt-helper"
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.1
 _CONFIGURATION = """\
 #clear APT::Update;
-#clear APT::Default-Release;
 APT::Update::Error-Mode "any";
-APT::Architecture "amd64";
-APT::Get::AllowUnauthenticated "false";
 Acquire::AllowInsecureRepositories "false";
+pkgCacheFile::Generate "false";
 """
 
 
@@ -86,72 +86,53 @@ class DebianArchive:
     def __init__(self, mirrors: Sequence[Mirror], scratch: Path) -> None:
         self.description = f"Debian's archive at {without_password(mirrors[0].uri)}"
         self._mirrors, self._scratch = mirrors, scratch
-        self._indexes: dict[str, Index] = {}
-        self._suites = tuple(dict.fromkeys([*_SUITES, mirrors[0].suite.replace("sid", "unstable")]))
+        own = "unstable" if mirrors[0].suite == "sid" else mirrors[0].suite
+        self._suites = tuple(dict.fromkeys([*_SUITES, own]))
+        self._indexes: dict[str, tuple[str, Index]] = {}
 
     def find(self, names: Sequence[str]) -> Iterator[Package]:
         """Reads a suite's index only once the earlier suites have not served."""
         for suite in self._suites:
             if suite not in self._indexes:
                 self._indexes[suite] = self._read_index(suite)
-            for package in self._indexes[suite].find(names):
-                yield package._replace(location=suite)
+            uri, index = self._indexes[suite]
+            for package in index.find(names):
+                yield package._replace(location=f"{uri.rstrip('/')}/{quote(package.location)}")
 
     def fetch(self, package: Package, downloads: Path) -> Iterator[Entry]:
-        def finished() -> Path | None:
-            return next((deb for deb in downloads.glob("*.deb") if is_whole(deb, package)), None)
+        deb = downloads / "package.deb"
+        # Unlike `apt-get download`, this goes on from a partial file.
+        command = [_HELPER, "download-file", package.location, str(deb), f"SHA256:{package.digest}"]
+        if not is_whole(deb, package):
+            with metered("downloading", package.download_size) as meter:
+                result = _run(command, lambda: meter.reach(size_of(downloads)))
+            if not is_whole(deb, package):
+                raise SetupError(
+                    f"cannot download {package.name} {package.version}:{_complaint(result)}\n"
+                    "If the archive is being updated, run the command again."
+                )
+        return read_entries(deb)
 
-        def size() -> int:
-            with suppress(FileNotFoundError):
-                return sum(deb.stat().st_size for deb in downloads.glob("*.deb"))
-            return 0
-
-        if deb := finished():
-            return read_entries(deb)
-        command = [*self._apt(package.location), "download", f"{package.name}={package.version}"]
-        with metered("downloading", package.download_size) as meter:
-            result = _run(command, downloads, lambda: meter.reach(size()))
-        if deb := finished():
-            return read_entries(deb)
-        raise SetupError(
-            f"cannot download {package.name} {package.version}:{_complaint(result)}\n"
-            "If the archive is being updated, run the command again."
-        )
-
-    def _read_index(self, suite: str) -> Index:
-        """Returns an empty one if no mirror carries the suite."""
+    def _read_index(self, suite: str) -> tuple[str, Index]:
+        """Returns the first mirror that carries the suite, and its packages. There may be none."""
         say(f"reading the index of Debian {suite}")
-        folder, complaints = self._scratch / suite, []
+        folder, complaints = self._scratch / "apt", []
         for mirror in self._mirrors:
             shutil.rmtree(folder, ignore_errors=True)
-            _configure(folder, mirror._replace(suite=suite))
-            result = _run([*self._apt(suite), "update"])
+            result = _run(["apt-get", *_configure(folder, mirror._replace(suite=suite)), "update"])
             if not result.returncode:
                 lists = map(str, (folder / "lists").glob("*_Packages*"))
-                return Index(_run(["/usr/lib/apt/apt-helper", "cat-file", *lists]).stdout)
+                return mirror.uri, Index(_run([_HELPER, "cat-file", *lists]).stdout)
             if "does not have a Release file" not in result.stderr:
                 complaints.append(f"{without_password(mirror.uri)}:{_complaint(result)}")
         if complaints:
             raise SetupError(f"cannot read Debian {suite} from {complaints[0]}")
         say(f"the mirror does not carry {suite}")
-        return Index("")
-
-    def _apt(self, suite: str) -> list[str]:
-        folder = self._scratch / suite
-        places = {
-            "Dir::Etc::SourceList": os.devnull,
-            "Dir::Etc::SourceParts": folder / "sources",
-            "Dir::State::Lists": folder / "lists",
-            "Dir::State::Status": os.devnull,
-            "Dir::Cache": folder,
-            "Dir::Cache::pkgcache": folder / "pkgcache.bin",
-            "Dir::Cache::srcpkgcache": "",
-        }
-        options = [word for name, place in places.items() for word in ("-o", f"{name}={place}")]
-        return ["apt-get", "-q", "-c", str(folder / "apt.conf"), *options]
+        return "", Index("")
 
 
-def _configure(folder: Path, mirror: Mirror) -> None:
+def _configure(folder: Path, mirror: Mirror) -> list[str]:
+    """Returns the options that confine apt-get to the folder, and to this one source."""
     for name in ("sources", "lists/partial"):
         (folder / name).mkdir(parents=True)
     (folder / "apt.conf").write_text(_CONFIGURATION)
@@ -164,16 +145,23 @@ def _configure(folder: Path, mirror: Mirror) -> None:
     sources = folder / "sources/debian.sources"
     sources.touch(0o600)  # the URI may hold a password
     sources.write_text(stanza, "utf-8", "surrogateescape")
+    places = {
+        "Dir::Etc::SourceList": os.devnull,
+        "Dir::Etc::SourceParts": folder / "sources",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::Cache": folder,
+    }
+    options = [word for name, place in places.items() for word in ("-o", f"{name}={place}")]
+    return ["-c", str(folder / "apt.conf"), *options]
 
 
 def _run(
-    command: list[str], folder: Path | None = None, poll: Callable[[], None] = lambda: None
+    command: list[str], poll: Callable[[], None] = lambda: None
 ) -> subprocess.CompletedProcess[str]:
     """Runs one of apt's programs, which ends with this process even if that is killed."""
     prctl = ctypes.CDLL(None).prctl
     with subprocess.Popen(
         command,
-        cwd=folder,
         env={**os.environ, "LC_ALL": "C"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -1,0 +1,236 @@
+"""Choosing, listing and removing components, from folders of packages with Debian's names."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from softwave.components import catalog
+from softwave.components.host import Host
+from softwave.components.installed import data_directory, installed
+from tests.components.archives import (
+    AMD_PREFIX,
+    LIB,
+    Deb,
+    all_debian_headers,
+    amd,
+    amd_headers,
+    debian_headers,
+    library,
+    symlink,
+    write_all,
+)
+
+BLAS = [
+    library("librocblas5", "librocblas.so.5", "libamdhip64-7 (>= 7.2.0~), libc6 (>= 2.17)"),
+    library("libhipblas3", "libhipblas.so.3", "librocblas5 (>= 7.2.0~), librocsolver0"),
+    library("librocsolver0", "librocsolver.so.0", "librocblas5, libtestfmt11 | libtestother1"),
+    library("libhipsolver1", "libhipsolver.so.1", "librocblas5, librocsolver0"),
+    library("libtestfmt11", "libtestfmt.so.11", version="11.1.1+ds1-2"),
+    library("libamdhip64-7", "libamdhip64.so.7"),
+    library("libc6", "libc.so.6", version="2.99-1"),
+]
+
+
+@pytest.fixture
+def debs(tmp_path):
+    return write_all(tmp_path / "dé bs", [*all_debian_headers(), *BLAS])
+
+
+def sonames(files):
+    return {name.removeprefix("lib/") for name, link in files().items() if isinstance(link, str)}
+
+
+def test_the_list_shows_sizes_and_state_and_writes_nothing(install, debs, data):
+    rows = [line.split() for line in install().splitlines()]
+    assert [(row[0], row[2], row[5]) for row in rows[1:9]] == [
+        (name, "MB", "no") for name in catalog.COMPONENTS
+    ]
+    assert not data.exists()
+    install("headers", "--from", debs)
+    assert install().splitlines()[1].split()[5] == "yes,"
+
+
+def test_a_library_brings_headers_wrappers_and_needs_but_no_runtime(install, debs, files):
+    assert "headers installed\nrocblas installed\n" in install("rocBLAS", "--from", debs)
+    assert installed().components == ("headers", "rocblas")
+    expected = {"librocblas.so.5", "libhipblas.so.3", "librocsolver.so.0", "libtestfmt.so.11"}
+    assert sonames(files) == expected
+
+
+def test_debians_layout_becomes_rocms(install, debs, files):
+    wanted = {
+        "usr/include/rocblas/rocblas.h": "include/rocblas/rocblas.h",
+        f"{LIB}/cmake/rocblas/rocblas-config.cmake": "lib/cmake/rocblas/rocblas-config.cmake",
+        "usr/share/cmake/rocprim/rocprim-config.cmake": "lib/cmake/rocprim/rocprim-config.cmake",
+        f"{LIB}/rocblas/5/library/Kernels.hsaco": "lib/rocblas/5/library/Kernels.hsaco",
+        "usr/share/rocm/cmake/ROCMConfig.cmake": "share/rocm/cmake/ROCMConfig.cmake",
+        "usr/share/doc/librocblas-dev/copyright": "share/doc/librocblas-dev/copyright",
+    }
+    unwanted = ["usr/bin/hipcc", "etc/ld.so.conf", f"{LIB}/libhiprtc.so.7", f"{LIB}/pkgconfig/a.pc"]
+    contents = dict.fromkeys([*wanted, *unwanted], b"x")
+    Deb("librocblas-dev", {**contents, f"{LIB}/librocblas.so": symlink("librocblas.so.5")}).write(
+        debs
+    )
+    install("headers", "--from", debs)
+    assert files().keys() == {
+        *wanted.values(),
+        "include/hip/hip_runtime.h",
+        "amdgcn/bitcode/ocml.bc",
+    }
+
+
+def test_what_the_system_has_is_not_taken(install, debs, files, tmp_path, monkeypatch):
+    status = tmp_path / "status"
+    status.write_text(
+        "Package: libtestother1\nStatus: install ok installed\nArchitecture: amd64\nVersion: 1\n"
+    )
+    monkeypatch.setattr("softwave.components.host._DPKG_STATUS", status)
+    install("rocsolver", "--from", debs)
+    assert "libtestfmt.so.11" not in sonames(files)
+
+
+def test_installing_again_asks_no_source(install, debs):
+    install("rocblas", "--from", debs)
+    shutil.rmtree(debs)
+    assert install("rocblas", "headers") == (
+        "rocblas is already installed\nheaders is already installed\n"
+    )
+
+
+def test_shared_packages_stay_while_a_component_needs_them(install, debs, files, data):
+    install("rocblas", "rocsolver", "--from", debs)
+    assert install("--remove", "rocblas") == "rocblas removed\n"
+    assert "libhipblas.so.3" not in sonames(files)
+    assert {"librocblas.so.5", "librocsolver.so.0", "libhipsolver.so.1"} <= sonames(files)
+    assert "softwave install --remove headers rocsolver" in install("--remove", "headers", code=2)
+    assert "rocfft was not installed" in install("--remove", "headers", "rocsolver", "rocfft")
+    assert installed() == ((), ())
+    assert sum(path.stat().st_size for path in data.rglob("*") if path.is_file()) == 0
+
+
+def test_what_a_source_lacks_is_named_and_can_be_added_later(install, debs, tmp_path):
+    few = write_all(tmp_path / "few", debian_headers())
+    assert "rocprim-dev is left out" in install("headers", "--from", few)
+    assert "rocprim-dev" in install().partition("headers lacks")[2]
+    assert "headers installed" in install("headers", "--from", debs)
+    assert "headers lacks" not in install()
+
+
+def test_a_newer_package_replaces_one_only_if_needed_and_the_old_files_stay(install, debs, files):
+    install("rocblas", "--from", debs)
+    before = installed().folders
+    library("librocblas5", "librocblas.so.5", "libtestnew1", b"new", version="7.2.5-1").write(debs)
+    library("libtestnew1", "libtestnew.so.1").write(debs)
+    install("rocsolver", "--from", debs)
+    assert set(before) < set(installed().folders)
+
+    library("libmiopen1", "libMIOpen.so.1", "librocblas5 (>= 7.2.5~)").write(debs)
+    install("miopen", "--from", debs)
+    install("--remove", "miopen")
+    assert files()["lib/librocblas.so.5.0"] == b"new"
+    assert "libtestnew.so.1" in sonames(files)
+    assert all(folder.exists() for folder in before)
+    install("--remove", "rocblas", "rocsolver")
+    assert not any(folder.exists() for folder in before if folder not in installed().folders)
+
+
+def test_a_deleted_package_is_installed_again(install, debs, files):
+    install("headers", "--from", debs)
+    before = files()
+    shutil.rmtree(installed().folders[0])
+    install("headers", "--from", debs)
+    assert files() == before
+
+
+@pytest.mark.parametrize(("version", "release"), [("6.4.4-1", "6.4"), ("7.20.0-1", "7.20")])
+def test_another_release_is_refused(install, tmp_path, version, release):
+    folder = write_all(tmp_path / "debs", debian_headers(version))
+    printed = install("headers", "--from", folder, code=2)
+    assert f"libamdhip64-dev of ROCm {release}, and this softwave is ROCm 7.2" in printed
+
+
+def test_amds_packages_for_several_releases_side_by_side_serve(install, tmp_path, files):
+    blas = Deb("rocblas7.2.4", {f"{AMD_PREFIX}/lib/librocblas.so.5": b"blas"}, "hipblaslt7.2.4")
+    light = Deb("hipblaslt7.2.4", {f"{AMD_PREFIX}/lib/libhipblaslt.so.1": b"light"})
+    folder = write_all(tmp_path / "debs", [*amd_headers(), amd(blas), amd(light)])
+    install("rocblas", "--from", folder)
+    assert {"lib/librocblas.so.5", "lib/libhipblaslt.so.1"} < files().keys()
+
+
+@pytest.mark.parametrize(
+    ("depends", "complaint"),
+    [
+        ("libc6 (>= 2.38)", "needs glibc 2.38, and this system has 2.36"),
+        ("libstdc++6 (>= 13.1)", "needs the libstdc++ of GCC 13, and this system has GCC 12's"),
+    ],
+)
+def test_an_old_system_is_told_before_anything_is_unpacked(
+    install, debs, monkeypatch, depends, complaint
+):
+    monkeypatch.setattr(Host, "glibc", "2.36")
+    monkeypatch.setattr(Host, "gcc", 12)
+    library("librocsolver0", "librocsolver.so.0", depends).write(debs)
+    printed = install("rocsolver", "--from", debs, code=2)
+    assert complaint in printed
+    assert "--source amd" in printed
+    assert "[1/" not in printed
+
+    printed = install("rocblas", "--from", debs)
+    assert f"hipblas is left out: librocsolver0 7.2.4-1~exp1 {complaint}" in printed
+    assert "rocblas installed" in printed
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["blas"], "there is no component 'blas'. There are headers, rocblas"),
+        (["hipsparse"], "It is part of rocsparse"),
+        (["rocthrust"], "It is part of headers"),
+        (["--remove"], "name one or more components"),
+        (["--from", "."], "name one or more components"),
+        (["headers", "--remove", "--from", "."], "--remove takes no source"),
+        (["headers", "--from", ".", "--source", "amd"], "--from does not go with"),
+        (["headers", "--source", "debian", "--mirror", "."], "are for AMD's repository"),
+        (["headers", "--from", "absent"], "--from takes a folder"),
+        (["headers", "--from", ""], "--from takes a folder"),
+        (["headers", "--from", "."], "holds neither .deb packages nor a ROCm"),
+        (["headers", "--key", "absent"], "the key absent is no file"),
+    ],
+)
+def test_bad_arguments(install, tmp_path, monkeypatch, words, complaint):
+    monkeypatch.chdir(tmp_path)
+    assert complaint in install(*words, code=2)
+
+
+def test_a_data_folder_that_cannot_be_made(install, debs, data):
+    data.touch()
+    assert "Set SOFTWAVE_DATA_DIR" in install("headers", "--from", debs, code=2)
+    assert installed() == ((), ())
+
+
+@pytest.mark.parametrize("xdg", ["", "/elsewhere"])
+def test_the_default_folder_is_the_users_data_folder(monkeypatch, xdg):
+    import platformdirs
+
+    monkeypatch.delenv("SOFTWAVE_DATA_DIR")
+    monkeypatch.setenv("XDG_DATA_HOME", xdg)
+    assert data_directory() == platformdirs.user_data_path("softwave")
+
+
+def test_the_catalog_names_suppliers():
+    assert catalog.component_of_header("thrust/sort.h") == "headers"
+    assert catalog.component_of_header("vector") is None
+    assert catalog.component_of_cmake_package("ROCPRIM") == "headers"
+    assert catalog.component_of_library("libhipsolver.so.1") == "rocsolver"
+    assert catalog.component_of_library("MIOpen") == "miopen"
+    assert catalog.component_of_library("rccl") is None
+
+
+def test_asking_what_is_installed_imports_little():
+    program = (
+        "import sys; from softwave.components import catalog, installed; installed.installed();"
+        "print(*{'msgspec', 'json', 'platformdirs', 'subprocess', 'tarfile'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"
