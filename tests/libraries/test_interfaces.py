@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from softwave.abi.entries import ENTRIES
-from softwave.api.maths.building import products
+from softwave.api.maths.building import header_of, maths_libraries
 from softwave.native import built_path
 
-BOUND = [each for each in products() if each.name.startswith("hip")]
+BOUND = [
+    each for each in maths_libraries() if each.name in ("hipblas", "hiprand", "hipfft", "hipsparse")
+]
 each_bound = pytest.mark.parametrize("product", BOUND, ids=[each.name for each in BOUND])
 
 
@@ -25,7 +27,7 @@ def test_constants_have_the_real_values(product):
         if isinstance(kind, enum.EnumType)
         for name, member in kind.__members__.items()
     }
-    header = built_path(f"include/{product.header}").read_text()
+    header = built_path(f"include/{header_of(product)}").read_text()
     ours = {name: int(value) for name, value in re.findall(r"(?m)^  (\w+) = (\d+),", header)}
     assert len(ours) > 20
     assert ours == {name: real.get(name) for name in ours}
@@ -41,7 +43,7 @@ def test_parameters_are_passed_as_in_the_real_library(product):
     text = Path(pytest.importorskip("hip").__file__).with_name(f"c{product.name}.pxd").read_text()
     real = dict(re.findall(r"(?m)^cdef .*? (\w+)\((.*)\)", text))
     kinds = {"K": "word", "L": "word", "i": "int", "d": "float"}
-    for name in product.library.prototypes:
+    for name in product.prototypes:
         ours = [kinds[each.format] for each in ENTRIES[name].parameters().values()]
         assert ours == list(map(passing, real[name].split(","))), name
 
@@ -56,7 +58,7 @@ def test_a_c_program_finds_every_package(softwave_cli, tmp_path):
 
 @pytest.mark.compiler
 def test_a_call_that_is_not_offered_is_named(softwave_cli, tmp_path):
-    (tmp_path / "a.c").write_text("#include <rocblas.h>\nint main() { rocblas_sgbmv(0); }")
+    (tmp_path / "a.c").write_text("#include <rocblas/rocblas.h>\nint main() { rocblas_sgbmv(0); }")
     result = softwave_cli("cc", "-x", "c", "a.c", "-lrocblas", cwd=tmp_path, check=False)
     assert "rocblas_sgbmv" in result.stderr
     assert "docs/libraries.md" in result.stderr

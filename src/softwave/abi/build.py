@@ -20,7 +20,7 @@ _FLAGS = (
 
 # Once Python has gone, and with it all work, these have nothing left to do.
 _WINDING_DOWN = re.compile(
-    r"(?i)(?!.*node).*(free|destroy|unload|unregister|release|synchronize|query$|lasterror"
+    r"(?i)(?!.*node).*(free|destroy|cleanup|unload|unregister|release|synchronize|query$|lasterror"
     r"|setdevice$|ctxsetcurrent|ctxpushcurrent)"
 )
 # Destructors put these around their work. Each has one result, of so many bytes.

@@ -2,18 +2,18 @@
 
 import pkgutil
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from softwave.abi.build import Export, SharedLibrary, compile_libraries
-from softwave.abi.entries import ENTRIES, Entry
+from softwave.abi.entries import ENTRIES
 from softwave.api import hip, hsa
 from softwave.api.hip.status import Status
 from softwave.api.hsa.status import Status as HsaStatus
 from softwave.api.interfaces.catalog import INTERFACES
 from softwave.api.interfaces.stubs import shared_libraries
-from softwave.api.maths.building import products
+from softwave.api.maths.building import maths_libraries
 
 HIP_MAJORS = (5, 6, 7)
 _LAST_HIP_VERSIONS = {5: "hip_5.7", 6: "hip_6.4"}
@@ -66,22 +66,19 @@ def _hip_library(major: int) -> SharedLibrary:
     return SharedLibrary("libamdhip64.so", major, exports, versions, c_text)
 
 
-def _entry(symbol: str, major: int) -> Entry | None:
-    return ENTRIES.get(symbol)
+def _other_libraries() -> Iterator[SharedLibrary]:
+    for module in ("hiprtc", "roctx"):
+        import_module(f"softwave.api.{module}")
+    maths = {library.name: library.entry for library in maths_libraries()}
+    for name in INTERFACES:
+        yield from shared_libraries(name, maths.get(name, lambda symbol, _: ENTRIES.get(symbol)))
 
 
 def libraries() -> list[SharedLibrary]:
     for package in (hip, hsa):
         for area in pkgutil.iter_modules(package.__path__):
             import_module(f"{package.__name__}.{area.name}")
-    for module in ("hiprtc", "roctx"):
-        import_module(f"softwave.api.{module}")
-    products()
-    return [
-        *map(_hip_library, HIP_MAJORS),
-        _hsa_library(),
-        *(each for name in INTERFACES for each in shared_libraries(name, _entry)),
-    ]
+    return [*map(_hip_library, HIP_MAJORS), _hsa_library(), *_other_libraries()]
 
 
 def build_libraries(out: Path, compiler: Sequence[str]) -> None:

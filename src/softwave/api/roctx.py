@@ -4,7 +4,7 @@ import threading
 from itertools import count
 
 from softwave.abi.entries import Api, say_defect
-from softwave.abi.parameters import Size, Text
+from softwave.abi.parameters import OutSize, Size, Text
 
 _range_numbers = count(1)
 
@@ -29,14 +29,17 @@ _ranges = Ranges()
 roctx = Api(lambda: _ranges, failure=0)
 
 
-@roctx.query
-def roctx_version_major(ranges: Ranges) -> int:
+def _major(ranges: Ranges) -> int:
     return 4
 
 
-@roctx.query
-def roctx_version_minor(ranges: Ranges) -> int:
+def _minor(ranges: Ranges) -> int:
     return 1
+
+
+for _library in ("roctx", "roctracer"):
+    roctx.query(_major, f"{_library}_version_major")
+    roctx.query(_minor, f"{_library}_version_minor")
 
 
 @roctx.query
@@ -69,10 +72,17 @@ def roctxRangeStop(ranges: Ranges, number: Size) -> None:
 
 
 @roctx.query
-def roctracer_start(ranges: Ranges) -> None:
-    """Does nothing, like roctracer_stop. They only tell a profiler what is worth recording."""
+def roctxGetThreadId(ranges: Ranges, number: OutSize | None) -> None:
+    if number:
+        number.set(threading.get_native_id())
 
 
-@roctx.query
-def roctracer_stop(ranges: Ranges) -> None:
-    pass
+def _advise_tool(ranges: Ranges) -> None:
+    """Does nothing, as under ROCm without a profiler: these only tell one what to record."""
+
+
+for _name in (
+    *("roctracer_start", "roctracer_stop", "roctxProfilerPause", "roctxProfilerResume"),
+    *(f"roctxName{thing}" for thing in ("OsThread", "HsaAgent", "HipDevice", "HipStream")),
+):
+    roctx.query(_advise_tool, _name)

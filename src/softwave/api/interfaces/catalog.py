@@ -57,3 +57,32 @@ INTERFACES = {
     "roctracer64": _only("roctracer", {4: _ALWAYS}, -8),
     "rocprofiler-sdk-roctx": Interface("rocprofiler-sdk-roctx", {0: (6,), 1: (7,)}, -1),
 }
+LIBRARY_VERSIONS = {
+    "rocblas": "5.2.0",
+    "hipblas": "3.2.0",
+    "rocsolver": "3.32.0",
+    "hipsolver": "3.2.0",
+    "hipblaslt": "1.2.2",
+    "rocsparse": "4.2.0",
+    "hipsparse": "4.2.0",
+    "hipsparselt": "0.2.6",
+    "rocfft": "1.0.36",
+    "hipfft": "1.0.22",
+    "rocrand": "4.2.0",
+    "hiprand": "3.1.0",
+    "MIOpen": "3.5.1",
+    "rccl": "2.27.7",
+}
+# The last versions under older sonames, of the libraries that report theirs.
+_OLDER_VERSIONS = {
+    "rocblas": {0: "2.47.0", 3: "3.1.0", 4: "4.4.1"},
+    "hipsparse": {0: "2.3.8", 1: "3.2.0"},
+    "rocsparse": {0: "2.5.4"},
+    "hipblaslt": {0: "0.12.1"},
+}
+
+
+def library_version(name: str, major: int | None = None) -> tuple[int, ...]:
+    """Returns the version of a library under one of its sonames, by default the newest."""
+    older = _OLDER_VERSIONS.get(name, {})
+    return tuple(map(int, (older[major] if major in older else LIBRARY_VERSIONS[name]).split(".")))

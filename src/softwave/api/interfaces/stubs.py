@@ -16,24 +16,27 @@ _HANDLERS = Path(__file__).with_name("native") / "missing.c"
 def shared_libraries(
     name: str, find: Callable[[str, int], Entry | None]
 ) -> Iterator[SharedLibrary]:
-    """Yields a library for each soname. `find` takes a symbol and the soname's major version."""
+    """Yields a library for each soname. `find` takes a symbol and a release of ROCm."""
     for major, releases in INTERFACES[name].majors.items():
         exports, missing, versions = [], [], defaultdict(list)
         for symbol in symbols_of(name, releases):
-            if entry := find(symbol.name, major):
+            if entry := find(symbol.name, releases[-1]):
                 exports.append(Export(symbol.name, entry))
             else:
                 missing.append(symbol)
             if symbol.version:
                 versions[symbol.version].append(symbol.name)
-        needs = [_soname(other, releases[-1]) for other in INTERFACES[name].needs]
+        needs = list(_needs(name, releases[-1]))
         stubs = _stubs(name, major, missing) if missing else ""
         yield SharedLibrary(f"lib{name}.so", major, exports, versions, stubs, needs)
 
 
-def _soname(name: str, release: int) -> str:
-    majors = INTERFACES[name].majors
-    return f"lib{name}.so.{max(major for major in majors if release in majors[major])}"
+def _needs(name: str, release: int) -> Iterator[str]:
+    """Yields sonames. An older library loads none that `softwave install` may have replaced."""
+    for other in INTERFACES[name].needs:
+        own = {last: major for major, (*_, last) in INTERFACES[other].majors.items()}
+        if release in own:
+            yield f"lib{other}.so.{own[release]}"
 
 
 def _stubs(name: str, major: int, missing: Sequence[Symbol]) -> str:

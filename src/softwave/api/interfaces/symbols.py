@@ -54,7 +54,8 @@ def qualified_name(symbol: str) -> str:
     start = re.match(r"_Z(NK?)?", symbol)
     if not start:
         return symbol
-    rest, words = symbol[start.end() :], []
+    rest = symbol[start.end() :]
+    words: list[str] = []
     while (length := re.match(r"\d+", rest)) and (start[1] or not words):
         end = length.end() + int(length[0])
         words.append(rest[length.end() : end])

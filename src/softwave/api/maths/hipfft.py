@@ -7,6 +7,7 @@ from math import isfinite, prod
 from typing import Any, NamedTuple
 
 from softwave.abi.parameters import Out
+from softwave.api.interfaces.catalog import library_version
 from softwave.api.maths.arguments import (
     Failure,
     Handle,
@@ -14,6 +15,7 @@ from softwave.api.maths.arguments import (
     require,
     require_pointers,
 )
+from softwave.api.maths.common import declare_lifetime
 from softwave.api.maths.library import MathLibrary, Member
 from softwave.kernels.fourier import Signal, SignalForm, transform, working_size
 from softwave.kernels.operands import F32, F64
@@ -21,6 +23,7 @@ from softwave.kernels.tensors import MOST_ELEMENTS
 from softwave.progress import say_once
 
 library = MathLibrary(
+    "hipfft",
     "hipfftResult",
     "HIPFFT_",
     """SUCCESS INVALID_PLAN ALLOC_FAILED INVALID_TYPE INVALID_VALUE INTERNAL_ERROR EXEC_FAILED
@@ -37,6 +40,9 @@ library = MathLibrary(
     },
 )
 library.enumeration("hipfftType", "HIPFFT_", "C2C=0x29 R2C C2R=0x2c Z2Z=0x69 D2Z Z2D=0x6c")
+library.enumeration(
+    "hipfftLibraryPropertyType", "HIPFFT_", "MAJOR_VERSION MINOR_VERSION PATCH_LEVEL"
+)
 _plans = library.handles("hipfftHandle")
 _ELEMENTS = {"C": "Complex", "R": "Real", "Z": "DoubleComplex", "D": "DoubleReal"}
 _FORWARD, _BACKWARD = -1, 1
@@ -123,15 +129,7 @@ _declare_plans("Many", _MANY.format("int"), partial(_many, "i"))
 _declare_plans("Many64", _MANY.format("long long"), partial(_many, "q"))
 
 
-@library.function("hipfftCreate(out hipfftHandle* made)")
-def _create(made: Out) -> None:
-    made.set(_plans.of(Plan()))
-
-
-@library.function("hipfftDestroy(hipfftHandle plan)")
-def _destroy(plan: Plan) -> None:
-    _plans.discard(plan)
-    plan.workspaces.free()
+declare_lifetime(library, "hipfft{}", "hipfftHandle", _plans, Plan)
 
 
 @library.function("hipfftSetStream(hipfftHandle plan, hipStream_t stream)")
@@ -163,7 +161,14 @@ def _set_work_area(plan: Plan, setting: int) -> None:
 
 @library.function("hipfftGetVersion(out int* version)")
 def _version(version: Out) -> None:
-    version.set(10020)
+    """Reports rocFFT's version, as hipFFT does."""
+    major, minor, patch = library_version("rocfft")
+    version.set(major * 10_000 + minor * 100 + patch)
+
+
+@library.function("hipfftGetProperty(hipfftLibraryPropertyType type, out int* value)")
+def _property(part: int, value: Out) -> None:
+    value.set(library_version("rocfft")[part])
 
 
 def _packed_strides(shape: Sequence[int], form: SignalForm, in_place: bool) -> list[int]:

@@ -1,5 +1,7 @@
 """Handles, their settings, and copies between the host and the device."""
 
+import os
+
 from softwave.abi.parameters import Out
 from softwave.api.hip.handles import find_stream
 from softwave.api.hip.transfers import Directed, submit
@@ -12,10 +14,10 @@ from softwave.api.maths.arguments import (
     write_host,
 )
 from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas, rocblas
+from softwave.api.maths.common import declare_stream, declare_version_string
 from softwave.runtime.commands import Box, Copy
 from softwave.runtime.stream import null_stream
 
-_VERSION = b"5.0.0\0"
 _XF32_MATH = 1
 
 
@@ -26,20 +28,15 @@ def _declare_handles(flavour: Flavour, suffix: str) -> None:
     def create(address: int) -> None:
         require(address, "the place for the handle is null", Failure.HANDLE)
         null_stream(current_thread().device)  # fails here if there is no device
-        write_host(address, "Q", flavour.handles.of(BlasHandle()))
+        allows_atomics = flavour.library.release < 7
+        write_host(address, "Q", flavour.handles.of(BlasHandle(atomics_mode=allows_atomics)))
 
     @function(f"{spell('destroy' + suffix)}({handle} handle)")
     def destroy(handle: BlasHandle) -> None:
         flavour.handles.discard(handle)
         handle.workspaces.free()
 
-    @function(f"{spell('set_stream')}({handle} handle, hipStream_t stream)")
-    def set_stream(handle: BlasHandle, stream: int) -> None:
-        handle.set_stream(stream)
-
-    @function(f"{spell('get_stream')}({handle} handle, out hipStream_t* stream)")
-    def get_stream(handle: BlasHandle, stream: Out) -> None:
-        stream.set(handle.stream_handle)
+    declare_stream(flavour.library, "rocblas_{}_stream" if suffix else "hipblas{}Stream", handle)
 
     @function(f"{spell('set_workspace')}({handle} handle, void* workspace, size_t size)")
     def set_workspace(handle: BlasHandle, workspace: int, size: int) -> None:
@@ -125,13 +122,15 @@ def _initialize() -> None:
     """Does nothing, as kernels are compiled for the calls that are made."""
 
 
-@rocblas.library.function("rocblas_get_version_string_size(out size_t* size)")
-def _version_size(size: Out) -> None:
-    size.set(len(_VERSION))
+@rocblas.library.function("rocblas_abort()", "void")
+def _abort() -> None:
+    os.abort()
 
 
-@rocblas.library.function("rocblas_get_version_string(char* text, size_t size)")
-def _version(text: int, size: int) -> None:
-    require_pointers(text)
-    require(size >= len(_VERSION), "the buffer is too small", Failure.SIZE)
-    write_host(text, f"{len(_VERSION)}s", _VERSION)
+@rocblas.library.function("rocblas_is_device_memory_size_query(rocblas_handle handle)", "bool")
+def _is_querying_size(handle: BlasHandle) -> bool:
+    """Returns false, as no query can be started. Code that shares the workspace asks first."""
+    return False
+
+
+declare_version_string(rocblas.library)

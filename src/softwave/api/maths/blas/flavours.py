@@ -1,11 +1,11 @@
 """The types of the two libraries, and how each spells a name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from softwave.abi.handles import Handles
-from softwave.api.maths.arguments import Failure, Handle
+from softwave.api.interfaces.catalog import NEWEST_RELEASE
+from softwave.api.maths.arguments import Failure, Handle, require
 from softwave.api.maths.library import MathLibrary
 from softwave.kernels.operands import BF16, C64, C128, F16, F32, F64, I8, I32, Number
 
@@ -13,9 +13,11 @@ PLAIN, TRANSPOSED, CONJUGATED = 111, 112, 113
 UPPER, LOWER = 121, 122
 UNIT = 132
 LEFT, RIGHT = 141, 142
-# ROCm 6's hipBLAS has the same codes.
 ROCBLAS_DATA_TYPES = {150: F16, 151: F32, 152: F64, 154: C64, 155: C128}
 ROCBLAS_DATA_TYPES |= {160: I8, 162: I32, 168: BF16}
+# By hipDataType's codes. hipBLAS 2's own hipblasDatatype_t has rocBLAS's.
+_ROCBLAS_CODES = {0: 151, 1: 152, 2: 150, 3: 160, 4: 154, 5: 155, 6: 153, 7: 164, 8: 161, 9: 165}
+_ROCBLAS_CODES |= {10: 162, 11: 166, 12: 163, 13: 167, 14: 168, 15: 169}
 
 
 @dataclass(eq=False)
@@ -24,11 +26,13 @@ class BlasHandle(Handle):
     math_mode: int = 0
 
 
-class Flavour(NamedTuple):
+@dataclass(eq=False)
+class Flavour:
     library: MathLibrary
     handles: Handles[BlasHandle]
     spell: Callable[[str], str]  # from such as `sgemm_strided_batched`
     types: Mapping[str | Number, str]
+    until: int = NEWEST_RELEASE  # the last release of ROCm whose names take these types
 
 
 def _camel_case(name: str) -> str:
@@ -38,6 +42,7 @@ def _camel_case(name: str) -> str:
 
 def _rocblas() -> Flavour:
     library = MathLibrary(
+        "rocblas",
         "rocblas_status",
         "rocblas_status_",
         """success invalid_handle not_implemented invalid_pointer invalid_size memory_error
@@ -73,11 +78,24 @@ def _rocblas() -> Flavour:
     types: dict[str | Number, str] = {word: f"rocblas_{word}" for word in words}
     types |= {F16: "rocblas_half", BF16: "rocblas_bfloat16", F32: "float", F64: "double"}
     types |= {C64: "rocblas_float_complex", C128: "rocblas_double_complex"}
+    library.older_spelling = "_outofplace"
     return Flavour(library, library.handles("rocblas_handle"), "rocblas_{}".format, types)
 
 
-def _hipblas() -> Flavour:
+def _rocblas_code(code: int) -> int:
+    require(code in _ROCBLAS_CODES, f"hipBLAS has no data type {code}", Failure.ENUMERATION)
+    return _ROCBLAS_CODES[code]
+
+
+def _older_code(code: int) -> int:
+    require(code in _ROCBLAS_CODES.values(), f"{code} is no data type", Failure.ENUMERATION)
+    return code
+
+
+def _hipblas(handles: Handles[BlasHandle]) -> Flavour:
+    """Returns hipBLAS. Its handles are rocBLAS's, and programs cast the one to the other."""
     library = MathLibrary(
+        "hipblas",
         "hipblasStatus_t",
         "HIPBLAS_STATUS_",
         """SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE MAPPING_ERROR EXECUTION_FAILED
@@ -118,8 +136,16 @@ def _hipblas() -> Flavour:
         library.enumeration(types[word], f"HIPBLAS_{prefix}", members)
     types |= {"int": "int", "stride": "hipblasStride", C64: "hipComplex", C128: "hipDoubleComplex"}
     types |= {F16: "hipblasHalf", BF16: "hipblasBfloat16", F32: "float", F64: "double"}
-    return Flavour(library, library.handles("hipblasHandle_t"), _camel_case, types)
+    library.accept(handles, "hipblasHandle_t")
+    library.convert("hipDataType", _rocblas_code)
+    library.convert("hipblasDatatype_t", _older_code)
+    library.older_spelling = "_v2|Outofplace"
+    return Flavour(library, handles, _camel_case, types)
 
 
-rocblas, hipblas = _rocblas(), _hipblas()
+rocblas = _rocblas()
+hipblas = _hipblas(rocblas.handles)
+# Before hipBLAS 3, the calls that take hipDataType ended in `_v2`.
+hipblas_2 = replace(hipblas, types={**hipblas.types, "datatype": "hipblasDatatype_t"}, until=6)
 BOTH = (rocblas, hipblas)
+OF_ROCM_5 = tuple(replace(each, until=5) for each in BOTH)

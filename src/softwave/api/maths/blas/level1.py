@@ -1,8 +1,11 @@
 """Vectors. As in rocBLAS, a count below one is no error: there is just nothing to do."""
 
+from collections.abc import Callable
+
 from softwave.api.hip.transfers import Directed, submit
 from softwave.api.maths.arguments import current_thread, require_pointers, require_support
-from softwave.api.maths.blas.routines import Call, Operand, data_type, require_inputs, routine
+from softwave.api.maths.blas.flavours import BOTH, hipblas_2
+from softwave.api.maths.blas.routines import Call, F, Operand, data_type, require_inputs, routine
 from softwave.kernels.elements import combine, rotate, scale
 from softwave.kernels.operands import ABSENT, BF16, F16, I8, I32, I64, ONE, Matrix, Number
 from softwave.kernels.reductions import Reduction, reduce
@@ -113,16 +116,20 @@ def _with_factor(call: Call, number: Number, alpha_type: int, execution: int) ->
     return call._replace(number=factor)
 
 
+def _typed(name: str, signature: str) -> Callable[[F], F]:
+    return routine(name, "", signature, only=[*BOTH, hipblas_2])
+
+
 _TYPED_ALPHA = "int n, scalar alpha, datatype alpha_type"
 _TYPED_RESULT = "batches, out scalar result, datatype result_type, datatype execution"
 
 
-@routine("scal", "", f"{_TYPED_ALPHA}, out vector x, batches, datatype execution")
+@_typed("scal", f"{_TYPED_ALPHA}, out vector x, batches, datatype execution")
 def scal_ex(call: Call, n: int, alpha: int, alpha_type: int, x: Operand, execution: int) -> None:
     scal(_with_factor(call, x.number, alpha_type, execution), n, alpha, x)
 
 
-@routine("axpy", "", f"{_TYPED_ALPHA}, vector x, out vector y, batches, datatype execution")
+@_typed("axpy", f"{_TYPED_ALPHA}, vector x, out vector y, batches, datatype execution")
 def axpy_ex(
     call: Call, n: int, alpha: int, alpha_type: int, x: Operand, y: Operand, execution: int
 ) -> None:
@@ -131,7 +138,7 @@ def axpy_ex(
     axpy(_with_factor(call, x.number, alpha_type, execution), n, alpha, x, y)
 
 
-@routine("dot", "", f"{_PAIR}, {_TYPED_RESULT}")
+@_typed("dot", f"{_PAIR}, {_TYPED_RESULT}")
 def dot_ex(
     call: Call, n: int, x: Operand, y: Operand, result: int, result_type: int, execution: int
 ) -> None:
@@ -139,7 +146,7 @@ def dot_ex(
     dot(call, n, x, y, result)
 
 
-@routine("nrm2", "", f"int n, vector x, {_TYPED_RESULT}")
+@_typed("nrm2", f"int n, vector x, {_TYPED_RESULT}")
 def nrm2_ex(call: Call, n: int, x: Operand, result: int, result_type: int, execution: int) -> None:
     fits = x.number.real == data_type(result_type) and data_type(execution) != F16
     _require_types(x.number.real, execution, fits)

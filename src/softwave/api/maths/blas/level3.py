@@ -3,7 +3,16 @@
 from typing import Any
 
 from softwave.api.maths.arguments import Failure, require, require_as_amd, require_support
-from softwave.api.maths.blas.flavours import CONJUGATED, PLAIN, TRANSPOSED, UNIT, hipblas, rocblas
+from softwave.api.maths.blas.flavours import (
+    CONJUGATED,
+    OF_ROCM_5,
+    PLAIN,
+    TRANSPOSED,
+    UNIT,
+    hipblas,
+    hipblas_2,
+    rocblas,
+)
 from softwave.api.maths.blas.level2 import product, triangle_of, whole
 from softwave.api.maths.blas.routines import (
     Call,
@@ -36,6 +45,8 @@ from softwave.kernels.products import Precision, multiply, solve
 
 _GEMM = """operation trans_a, operation trans_b, int m, int n, int k,
     scalar alpha, matrix a, matrix b, scalar beta"""
+_TRIANGULAR = """side side, fill fill, operation trans, diagonal diagonal, int m, int n,
+    scalar alpha, matrix a"""
 # Inputs, outputs and scalars.
 _GEMM_TYPES = {
     *((each, each, each) for each in (F16, F32, F64, C64, C128)),
@@ -43,7 +54,7 @@ _GEMM_TYPES = {
     (I8, I32, I32),
 }
 _COMPUTE_TYPES = {"16F": F16, "32F": F32, "64F": F64, "32I": I32}
-_CHECK_SOLUTION_INDEX = 8
+_PACKED_INT8, _CHECK_SOLUTION_INDEX = 1, 8
 
 
 def _precision(call: Call, factors: Number) -> Precision:
@@ -98,6 +109,8 @@ def _typed_gemm(call: Call, compute: Number, *given: int | Operand) -> None:
 def rocblas_gemm_ex(call: Call, *given: int) -> None:
     compute, algorithm, solution, flags = given[-4:]
     require_support(not algorithm or solution <= 0, "a solution index: those are of AMD's kernels")
+    if rocblas.library.release == 5:
+        require_support(not flags & _PACKED_INT8, "rocblas_gemm_flags_pack_int8x4")
     if flags & _CHECK_SOLUTION_INDEX:  # which only asks whether the call would work
         call = call._replace(batches=min(call.batches, 0))
     _typed_gemm(call, data_type(compute), *given[:-4])
@@ -117,6 +130,16 @@ def hipblas_gemm_ex(call: Call, *given: Operand | Member) -> None:
     number = _COMPUTE_TYPES[compute.name]
     is_complex = c.number.is_complex and c.number.real == number
     _typed_gemm(call, c.number if is_complex else number, *given[:-2])
+
+
+@routine(
+    "gemm",
+    "",
+    f"{_GEMM}, out matrix c, batches, datatype compute_type, gemm_algo algo",
+    only=[hipblas_2],
+)
+def hipblas_2_gemm_ex(call: Call, *given: int) -> None:
+    _typed_gemm(call, data_type(given[-2]), *given[:-2])
 
 
 @routine(
@@ -243,12 +266,7 @@ _declare_mirrored("?sy", "s d c z", MatrixStructure.SYMMETRIC)
 _declare_mirrored("?he", "c z", MatrixStructure.HERMITIAN)
 
 
-@routine(
-    "?trsm",
-    "s d c z",
-    """side side, fill fill, operation trans, diagonal diagonal, int m, int n, scalar alpha,
-    matrix a, out matrix b""",
-)
+@routine("?trsm", "s d c z", f"{_TRIANGULAR}, out matrix b")
 def trsm(
     call: Call,
     side: int,
@@ -271,12 +289,7 @@ def trsm(
         solve(call.stream, call.batches, matrix, part, diagonal == UNIT, factor, out)
 
 
-@routine(
-    "?trmm",
-    "s d c z",
-    """side side, fill fill, operation trans, diagonal diagonal, int m, int n, scalar alpha,
-    matrix a, matrix b, out matrix c""",
-)
+@routine("?trmm", "s d c z", f"{_TRIANGULAR}, matrix b, out matrix c")
 def trmm(call: Call, side: int, fill: int, trans: int, diagonal: int, *rest: Any) -> None:
     m, n, alpha, a, b, c = rest
     size = m if is_left(side) else n
@@ -295,3 +308,8 @@ def trmm(call: Call, side: int, fill: int, trans: int, diagonal: int, *rest: Any
         given = copy
     left, right = (square, given) if is_left(side) else (given, square)
     multiply(*where, factor, left, right, ZERO, out)
+
+
+@routine("?trmm", "s d c z", f"{_TRIANGULAR}, out matrix b", only=OF_ROCM_5, widths=[""])
+def trmm_in_place(call: Call, *given: Any) -> None:
+    trmm(call, *given, given[-1])

@@ -8,7 +8,6 @@ from itertools import islice, product
 from typing import Any, NamedTuple, TypeVar
 
 from softwave.api.maths.arguments import (
-    HIP_DATA_TYPES,
     Failure,
     require,
     require_pointers,
@@ -29,8 +28,8 @@ _BATCHES = ("", "_batched", "_strided_batched")
 
 
 def data_type(code: int) -> Number:
-    found = flavours.ROCBLAS_DATA_TYPES.get(code) or HIP_DATA_TYPES.get(code)
-    require_support(found, f"data type {code}")
+    found = flavours.ROCBLAS_DATA_TYPES.get(code)
+    require_support(found, "this data type")
     return found or F32
 
 
@@ -133,7 +132,7 @@ def routine(
         for flavour, letters, batch, width in product(
             only, precisions.split() or [""], batch_forms, widths
         ):
-            form = _Form(flavour is flavours.rocblas, letters, batch, bool(width))
+            form = _Form(flavour, letters, batch, bool(width))
             groups = [_declarations(form, word) for word in words]
             spelt = name.replace("?", letters) + batch + ("" if letters else "_ex") + width
             handle = f"{flavour.types['handle']} handle"
@@ -141,6 +140,7 @@ def routine(
                 flavour.spell(spelt),
                 [handle, *(each for group in groups for each in group)],
                 _entry(function, form, words, groups),
+                until=flavour.until,
             )
         return function
 
@@ -148,7 +148,7 @@ def routine(
 
 
 class _Form(NamedTuple):
-    is_rocblas: bool
+    flavour: Flavour
     letters: str
     batch: str
     wide_integers: bool
@@ -157,7 +157,7 @@ class _Form(NamedTuple):
 @functools.cache
 def _declarations(form: _Form, word: tuple[str, ...]) -> list[str]:
     """Returns the C parameters that one word of a signature stands for."""
-    types = (flavours.rocblas if form.is_rocblas else flavours.hipblas).types
+    types = form.flavour.types
     integer = "int64_t" if form.wide_integers else types["int"]
     if word == ("batches",):
         return [f"{integer} batch_count"] if form.batch else []
@@ -178,7 +178,7 @@ def _declarations(form: _Form, word: tuple[str, ...]) -> list[str]:
     pointer = f"{constant}{element}* {name}"
     if form.batch == "_batched" and form.letters:
         pointer = f"{constant}{element}* const {name}[]"
-    elif form.batch == "_batched" and kind == "matrix" and not form.is_rocblas:
+    elif form.batch == "_batched" and kind == "matrix" and form.flavour is not flavours.rocblas:
         pointer += "[]"
     return [
         pointer,
@@ -215,5 +215,4 @@ def _entry(
         )
         function(context, *arguments)
 
-    call.__module__ = function.__module__
     return call

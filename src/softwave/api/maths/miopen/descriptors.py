@@ -16,11 +16,13 @@ from softwave.api.maths.arguments import (
     require_support,
     write_host,
 )
+from softwave.api.maths.common import declare_lifetime, declare_stream
 from softwave.api.maths.library import MathLibrary, Member
 from softwave.kernels.operands import BF16, F16, F32
 from softwave.kernels.tensors import MOST_ELEMENTS, Tensor, packed_strides
 
 library = MathLibrary(
+    "MIOpen",
     "miopenStatus_t",
     "miopenStatus",
     """Success NotInitialized InvalidValue BadParm AllocFailed InternalError NotImplemented
@@ -66,17 +68,7 @@ def declare(prototype: str) -> Callable[[Callable[..., Any]], Any]:
 
 def declare_object(name: str, c_type: str, make: Callable[[], object]) -> Handles[Any]:
     table = library.handles(c_type)
-
-    @declare(f"Create{name}(out {c_type}* made)")
-    def create(made: Out) -> None:
-        made.set(table.of(make()))
-
-    @declare(f"Destroy{name}({c_type} object)")
-    def destroy(value: object) -> None:
-        table.discard(value)
-        if isinstance(value, Handle):
-            value.workspaces.free()
-
+    declare_lifetime(library, f"miopen{{}}{name}", c_type, table, make)
     return table
 
 
@@ -136,6 +128,7 @@ class MiopenHandle(Handle):
 
 
 _handles = declare_object("", "miopenHandle_t", MiopenHandle)
+declare_stream(library, "miopen{}Stream", "miopenHandle_t")
 declare_object("TensorDescriptor", "miopenTensorDescriptor_t", Description)
 
 
@@ -146,19 +139,9 @@ def _create_with_stream(made: Out, stream: int) -> None:
     made.set(_handles.of(handle))
 
 
-@declare("SetStream(Handle handle, hipStream_t stream)")
-def _set_stream(handle: Handle, stream: int) -> None:
-    handle.set_stream(stream)
-
-
-@declare("GetStream(Handle handle, out hipStream_t* stream)")
-def _get_stream(handle: Handle, stream: Out) -> None:
-    stream.set(handle.stream_handle)
-
-
 @declare("GetVersion(out? size_t* major, out? size_t* minor, out? size_t* patch)")
 def _version(*parts: Out | None) -> None:
-    for part, value in zip(parts, (3, 5, 0), strict=True):
+    for part, value in zip(parts, library.own_version(), strict=True):
         if part:
             part.set(value)
 
@@ -187,10 +170,22 @@ def _set_4d(tensor: Description, code: Member, *numbers: int) -> None:
 
 @declare("""SetTensorDescriptor(Tensor tensor, miopenDataType_t type, int rank, const int* sizes,
     const int* strides)""")
-def _set(tensor: Description, code: Member, rank: int, sizes: int, strides: int) -> None:
+def _set(
+    tensor: Description, code: Member, rank: int, sizes: int, strides: int, form: str = "i"
+) -> None:
     require(rank > 0, "the rank is below one")
     require_support(rank <= _RANK, "more than four dimensions")
-    tensor.set(code, read_integers(sizes, rank), read_integers(strides, rank) if strides else ())
+    tensor.set(
+        code,
+        read_integers(sizes, rank, form),
+        read_integers(strides, rank, form) if strides else (),
+    )
+
+
+@declare("""SetTensorDescriptorV2(Tensor tensor, miopenDataType_t type, int rank,
+    const size_t* sizes, const size_t* strides)""")
+def _set_from_sizes(tensor: Description, code: Member, rank: int, sizes: int, strides: int) -> None:
+    _set(tensor, code, rank, sizes, strides, "Q")
 
 
 @declare("""SetNdTensorDescriptorWithLayout(Tensor tensor, miopenDataType_t type,

@@ -1,13 +1,13 @@
-// softwave's hipFFT. What is not declared here is not offered.
+// softwave's hipFFT. `softwave install headers` brings AMD's whole header.
 #pragma once
 
 #include <hip/hip_complex.h>
 #include <hip/hip_runtime_api.h>
 #include <stddef.h>
 
-#define hipfftVersionMajor 1
-#define hipfftVersionMinor 0
-#define hipfftVersionPatch 20
+#define hipfftVersionMajor @MAJOR@
+#define hipfftVersionMinor @MINOR@
+#define hipfftVersionPatch @PATCH@
 
 #define HIPFFT_FORWARD -1
 #define HIPFFT_BACKWARD 1

@@ -1,9 +1,9 @@
-// softwave's hipRAND. What is not declared here is not offered.
+// softwave's hipRAND. `softwave install headers` brings AMD's whole header.
 #pragma once
 
 #include <hip/hip_runtime.h>
 
-#define HIPRAND_VERSION 300000
+#define HIPRAND_VERSION (@MAJOR@ * 100000 + @MINOR@ * 100 + @PATCH@)
 
 typedef struct rocrand_generator_base_type *hiprandGenerator_t;
 

@@ -1,4 +1,4 @@
-// softwave's hipSPARSE. What is not declared here is not offered.
+// softwave's hipSPARSE. `softwave install headers` brings AMD's whole header.
 #pragma once
 
 #include <hip/hip_complex.h>
@@ -6,9 +6,9 @@
 #include <hip/library_types.h>
 #include <stdint.h>
 
-#define hipsparseVersionMajor 4
-#define hipsparseVersionMinor 0
-#define hipsparseVersionPatch 0
+#define hipsparseVersionMajor @MAJOR@
+#define hipsparseVersionMinor @MINOR@
+#define hipsparseVersionPatch @PATCH@
 
 typedef void *hipsparseHandle_t, *hipsparseMatDescr_t;
 typedef void *hipsparseSpMatDescr_t, *hipsparseDnVecDescr_t, *hipsparseDnMatDescr_t;

@@ -1,4 +1,4 @@
-// softwave's MIOpen: the forward path. What is not declared here is not offered.
+// softwave's MIOpen: the forward path. `softwave install headers` brings AMD's whole header.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define MIOPEN_VERSION_MAJOR 3
-#define MIOPEN_VERSION_MINOR 5
-#define MIOPEN_VERSION_PATCH 0
+#define MIOPEN_VERSION_MAJOR @MAJOR@
+#define MIOPEN_VERSION_MINOR @MINOR@
+#define MIOPEN_VERSION_PATCH @PATCH@
 #define MIOPEN_BACKEND_HIP 1
 
 typedef hipStream_t miopenAcceleratorQueue_t;

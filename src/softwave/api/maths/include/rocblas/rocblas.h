@@ -1,4 +1,4 @@
-// softwave's rocBLAS. What is not declared here is not offered.
+// softwave's rocBLAS. `softwave install headers` brings AMD's whole header.
 #pragma once
 
 #include <float.h>
@@ -7,9 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define ROCBLAS_VERSION_MAJOR 5
-#define ROCBLAS_VERSION_MINOR 0
-#define ROCBLAS_VERSION_PATCH 0
+#define ROCBLAS_VERSION_MAJOR @MAJOR@
+#define ROCBLAS_VERSION_MINOR @MINOR@
+#define ROCBLAS_VERSION_PATCH @PATCH@
 
 typedef struct _rocblas_handle *rocblas_handle;
 typedef struct ihipStream_t *hipStream_t;

@@ -1,9 +1,12 @@
-"""hipRAND's host API."""
+"""The host API of hipRAND and rocRAND, whose generators are the same objects."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from softwave.abi.parameters import Out
 from softwave.api.hip.transfers import Directed, submit
+from softwave.api.interfaces.catalog import library_version
 from softwave.api.maths.arguments import (
     Failure,
     Handle,
@@ -12,7 +15,7 @@ from softwave.api.maths.arguments import (
     require_as_amd,
     require_support,
 )
-from softwave.api.maths.library import MathLibrary, Member
+from softwave.api.maths.library import F, MathLibrary, Member
 from softwave.kernels import random
 from softwave.kernels.operands import F32, F64, I32, Number
 from softwave.kernels.random import Distribution, Request
@@ -21,7 +24,8 @@ from softwave.runtime.commands import Copy
 from softwave.runtime.memory import Allocation
 from softwave.runtime.stream import Stream
 
-library = MathLibrary(
+hiprand = MathLibrary(
+    "hiprand",
     "hiprandStatus_t",
     "HIPRAND_STATUS_",
     """SUCCESS VERSION_MISMATCH=100 NOT_INITIALIZED ALLOCATION_FAILED TYPE_ERROR OUT_OF_RANGE
@@ -36,20 +40,59 @@ library = MathLibrary(
         Failure.EXECUTION: "LAUNCH_FAILURE",
     },
 )
-library.enumeration(
+hiprand.enumeration(
     "hiprandRngType_t",
     "HIPRAND_RNG_",
     """TEST PSEUDO_DEFAULT=400 PSEUDO_XORWOW PSEUDO_MRG32K3A PSEUDO_MTGP32 PSEUDO_MT19937
     PSEUDO_PHILOX4_32_10 QUASI_DEFAULT=500 QUASI_SOBOL32 QUASI_SCRAMBLED_SOBOL32 QUASI_SOBOL64
     QUASI_SCRAMBLED_SOBOL64""",
 )
-library.enumeration(
-    "hiprandOrdering_t",
-    "HIPRAND_ORDERING_",
-    "PSEUDO_BEST=100 PSEUDO_DEFAULT PSEUDO_SEEDED PSEUDO_LEGACY PSEUDO_DYNAMIC QUASI_DEFAULT=201",
+rocrand = MathLibrary(
+    "rocrand",
+    "rocrand_status",
+    "ROCRAND_STATUS_",
+    """SUCCESS VERSION_MISMATCH=100 NOT_CREATED ALLOCATION_FAILED TYPE_ERROR OUT_OF_RANGE
+    LENGTH_NOT_MULTIPLE DOUBLE_PRECISION_REQUIRED LAUNCH_FAILURE INTERNAL_ERROR""",
+    {
+        Failure.HANDLE: "NOT_CREATED",
+        Failure.VALUE: "OUT_OF_RANGE",
+        Failure.ENUMERATION: "TYPE_ERROR",
+        Failure.UNSUPPORTED: "INTERNAL_ERROR",
+        Failure.MEMORY: "ALLOCATION_FAILED",
+        Failure.EXECUTION: "LAUNCH_FAILURE",
+    },
 )
-_generators = library.handles("hiprandGenerator_t")
+rocrand.enumeration(
+    "rocrand_rng_type",
+    "ROCRAND_RNG_",
+    """PSEUDO_DEFAULT=400 PSEUDO_XORWOW PSEUDO_MRG32K3A PSEUDO_MTGP32 PSEUDO_PHILOX4_32_10
+    PSEUDO_MRG31K3P PSEUDO_LFSR113 PSEUDO_MT19937 PSEUDO_THREEFRY2_32_20 PSEUDO_THREEFRY2_64_20
+    PSEUDO_THREEFRY4_32_20 PSEUDO_THREEFRY4_64_20 QUASI_DEFAULT=500 QUASI_SOBOL32
+    QUASI_SCRAMBLED_SOBOL32 QUASI_SOBOL64=504 QUASI_SCRAMBLED_SOBOL64""",
+)
+_ORDERS = """PSEUDO_BEST=100 PSEUDO_DEFAULT PSEUDO_SEEDED PSEUDO_LEGACY PSEUDO_DYNAMIC
+    QUASI_DEFAULT=201"""
+hiprand.enumeration("hiprandOrdering_t", "HIPRAND_ORDERING_", _ORDERS)
+rocrand.enumeration("rocrand_ordering", "ROCRAND_ORDERING_", _ORDERS)
+_generators = hiprand.handles("hiprandGenerator_t")
+rocrand.accept(_generators, "rocrand_generator")
+_ROCRAND_TYPES = {
+    "hiprandGenerator_t": "rocrand_generator",
+    "hiprandRngType_t": "rocrand_rng_type",
+    "hiprandOrdering_t": "rocrand_ordering",
+}
 _GENERATOR = "hiprandGenerator_t generator"
+
+
+def _in_both(hip_name: str, roc_name: str, parameters: str) -> Callable[[F], F]:
+    """Declares a function in each library, from its two names and hipRAND's types."""
+
+    def declare(function: F) -> F:
+        in_rocrand = re.sub(r"hiprand\w+", lambda c_type: _ROCRAND_TYPES[c_type[0]], parameters)
+        rocrand.function(f"rocrand_{roc_name}({in_rocrand})")(function)
+        return hiprand.function(f"hiprand{hip_name}({parameters})")(function)
+
+    return declare
 
 
 @dataclass(eq=False)
@@ -93,20 +136,26 @@ class Generator(Handle):
             stream.synchronize()
 
 
-@library.function("hiprandCreateGenerator(out hiprandGenerator_t* made, hiprandRngType_t kind)")
+@_in_both(
+    "CreateGenerator", "create_generator", "out hiprandGenerator_t* made, hiprandRngType_t kind"
+)
 def _create(made: Out, kind: Member, to_host: bool = False) -> None:
     is_philox = kind.name == "PSEUDO_PHILOX4_32_10"
     offered = is_philox or kind.name in ("PSEUDO_DEFAULT", "PSEUDO_XORWOW")
-    require_support(offered, f"HIPRAND_RNG_{kind.name}: use XORWOW or Philox")
+    require_support(offered, f"a {kind.name} generator, only with XORWOW and Philox")
     made.set(_generators.of(Generator(is_philox=is_philox, to_host=to_host)))
 
 
-@library.function("hiprandCreateGeneratorHost(out hiprandGenerator_t* made, hiprandRngType_t kind)")
+@_in_both(
+    "CreateGeneratorHost",
+    "create_generator_host",
+    "out hiprandGenerator_t* made, hiprandRngType_t kind",
+)
 def _create_for_host(made: Out, kind: Member) -> None:
     _create(made, kind, to_host=True)
 
 
-@library.function(f"hiprandDestroyGenerator({_GENERATOR})")
+@_in_both("DestroyGenerator", "destroy_generator", _GENERATOR)
 def _destroy(generator: Generator) -> None:
     _generators.discard(generator)
     generator.workspaces.free()
@@ -114,22 +163,22 @@ def _destroy(generator: Generator) -> None:
         current_thread().process.platform.device_of(states).memory.free(states)
 
 
-@library.function(f"hiprandSetStream({_GENERATOR}, hipStream_t stream)")
+@_in_both("SetStream", "set_stream", f"{_GENERATOR}, hipStream_t stream")
 def _set_stream(generator: Generator, stream: int) -> None:
     generator.set_stream(stream)
 
 
-@library.function(f"hiprandSetPseudoRandomGeneratorSeed({_GENERATOR}, unsigned long long seed)")
+@_in_both("SetPseudoRandomGeneratorSeed", "set_seed", f"{_GENERATOR}, unsigned long long seed")
 def _set_seed(generator: Generator, seed: int) -> None:
     generator.seed, generator.position = seed, None
 
 
-@library.function(f"hiprandSetGeneratorOffset({_GENERATOR}, unsigned long long offset)")
+@_in_both("SetGeneratorOffset", "set_offset", f"{_GENERATOR}, unsigned long long offset")
 def _set_offset(generator: Generator, offset: int) -> None:
     generator.offset, generator.position = offset, None
 
 
-@library.function(f"hiprandSetGeneratorOrdering({_GENERATOR}, hiprandOrdering_t order)")
+@_in_both("SetGeneratorOrdering", "set_ordering", f"{_GENERATOR}, hiprandOrdering_t order")
 def _set_ordering(generator: Generator, order: Member) -> None:
     require(order.name.startswith("PSEUDO"), "that order is for quasi-random generators")
     is_missing = order.name == "PSEUDO_SEEDED" and generator.is_philox
@@ -138,20 +187,25 @@ def _set_ordering(generator: Generator, order: Member) -> None:
     generator.position = None
 
 
-@library.function(f"hiprandGenerateSeeds({_GENERATOR})")
+@_in_both("GenerateSeeds", "initialize_generator", _GENERATOR)
 def _generate_seeds(generator: Generator) -> None:
     generator.prepare(generator.stream)
 
 
-@library.function("hiprandGetVersion(out int* version)")
+@_in_both("GetVersion", "get_version", "out int* version")
 def _version(version: Out) -> None:
-    version.set(300000)
+    """Reports rocRAND's version, as hipRAND does."""
+    major, minor, patch = library_version("rocrand")
+    version.set(major * 100_000 + minor * 100 + patch)
 
 
 def _declare(name: str, distribution: Distribution, number: Number, c_type: str) -> None:
     shape = f", {c_type} mean, {c_type} deviation" if distribution >= Distribution.NORMAL else ""
+    words = re.sub("[A-Z]", r"_\g<0>", name).lower()
 
-    @library.function(f"hiprandGenerate{name}({_GENERATOR}, {c_type}* output, size_t n{shape})")
+    @_in_both(
+        f"Generate{name}", f"generate{words}", f"{_GENERATOR}, {c_type}* output, size_t n{shape}"
+    )
     def generate(generator: Generator, output: int, n: int, *moments: float) -> None:
         mean, deviation = moments or (0.0, 1.0)
         generator.generate(Request(distribution, number, output, n, mean, deviation))

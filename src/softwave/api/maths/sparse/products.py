@@ -7,56 +7,41 @@ from softwave.abi.handles import Handles
 from softwave.abi.parameters import Out
 from softwave.api.maths.arguments import (
     HIP_DATA_TYPES,
-    Failure,
     Handle,
     require,
     require_as_amd,
     require_pointers,
     require_support,
 )
-from softwave.api.maths.library import MathLibrary, Member
+from softwave.api.maths.library import Member
+from softwave.api.maths.sparse.handles import hipsparse as library
 from softwave.kernels.operands import C64, C128, F32, F64, I32, I64, Matrix, Number
 from softwave.kernels.sparse import Sparse, multiply_sparse
 
 T = TypeVar("T", Sparse, Matrix)
 
-library = MathLibrary(
-    "hipsparseStatus_t",
-    "HIPSPARSE_STATUS_",
-    """SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE ARCH_MISMATCH MAPPING_ERROR
-    EXECUTION_FAILED INTERNAL_ERROR MATRIX_TYPE_NOT_SUPPORTED ZERO_PIVOT NOT_SUPPORTED
-    INSUFFICIENT_RESOURCES""",
-    {
-        Failure.VALUE: "INVALID_VALUE",
-        Failure.UNSUPPORTED: "NOT_SUPPORTED",
-        Failure.MEMORY: "ALLOC_FAILED",
-        Failure.EXECUTION: "EXECUTION_FAILED",
-    },
+library.enumeration(
+    "hipsparseOperation_t", "HIPSPARSE_OPERATION_", "NON_TRANSPOSE TRANSPOSE CONJUGATE_TRANSPOSE"
 )
-for _name, _prefix, _members in (
-    ("PointerMode", "POINTER_MODE_", "HOST DEVICE"),
-    ("MatrixType", "MATRIX_TYPE_", "GENERAL SYMMETRIC HERMITIAN TRIANGULAR"),
-    ("IndexBase", "INDEX_BASE_", "ZERO ONE"),
-    ("Operation", "OPERATION_", "NON_TRANSPOSE TRANSPOSE CONJUGATE_TRANSPOSE"),
-    ("Order", "ORDER_", "COL=1 ROW"),
-    ("IndexType", "INDEX_", "16U=1 32I 64I"),
-    (
-        "SpMVAlg",
-        "",
-        """MV_ALG_DEFAULT COOMV_ALG CSRMV_ALG1 CSRMV_ALG2 SPMV_ALG_DEFAULT=0 SPMV_COO_ALG1
-        SPMV_CSR_ALG1 SPMV_CSR_ALG2 SPMV_COO_ALG2""",
-    ),
-    (
-        "SpMMAlg",
-        "",
-        """MM_ALG_DEFAULT CSRMM_ALG1=4 SPMM_ALG_DEFAULT=0 SPMM_COO_ALG1 SPMM_COO_ALG2 SPMM_COO_ALG3
-        SPMM_CSR_ALG1 SPMM_COO_ALG4 SPMM_CSR_ALG2 SPMM_CSR_ALG3=12""",
-    ),
-):
-    library.enumeration(f"hipsparse{_name}_t", f"HIPSPARSE_{_prefix}", _members)
-
-_handles = library.handles("hipsparseHandle_t")
-_traits = library.handles("hipsparseMatDescr_t")
+library.enumeration("hipsparseOrder_t", "HIPSPARSE_ORDER_", "COL=1 ROW", in_rocm_5="ROW COL")
+library.enumeration("hipsparseIndexType_t", "HIPSPARSE_INDEX_", "16U=1 32I 64I")
+library.enumeration(
+    "hipsparseSpMVAlg_t",
+    "HIPSPARSE_",
+    """MV_ALG_DEFAULT COOMV_ALG CSRMV_ALG1 CSRMV_ALG2 SPMV_ALG_DEFAULT=0 SPMV_COO_ALG1 SPMV_CSR_ALG1
+    SPMV_CSR_ALG2 SPMV_COO_ALG2""",
+    in_rocm_5="""MV_ALG_DEFAULT COOMV_ALG CSRMV_ALG1 CSRMV_ALG2 SPMV_ALG_DEFAULT SPMV_COO_ALG1
+    SPMV_COO_ALG2 SPMV_CSR_ALG1 SPMV_CSR_ALG2""",
+)
+library.enumeration(
+    "hipsparseSpMMAlg_t",
+    "HIPSPARSE_",
+    """MM_ALG_DEFAULT COOMM_ALG1 COOMM_ALG2 COOMM_ALG3 CSRMM_ALG1 SPMM_ALG_DEFAULT=0 SPMM_COO_ALG1
+    SPMM_COO_ALG2 SPMM_COO_ALG3 SPMM_CSR_ALG1 SPMM_COO_ALG4 SPMM_CSR_ALG2 SPMM_CSR_ALG3=12""",
+    in_rocm_5="""MM_ALG_DEFAULT COOMM_ALG1 COOMM_ALG2 COOMM_ALG3 CSRMM_ALG1 SPMM_ALG_DEFAULT
+    SPMM_COO_ALG1 SPMM_COO_ALG2 SPMM_COO_ALG3 SPMM_COO_ALG4 SPMM_CSR_ALG1 SPMM_CSR_ALG2
+    SPMM_CSR_ALG3=13""",
+)
 _descriptors: dict[str, Handles[Any]] = {
     kind: library.handles(f"hipsparse{kind}Descr_t", f"hipsparseConst{kind}Descr_t")
     for kind in ("SpMat", "DnVec", "DnMat")
@@ -71,76 +56,6 @@ _PRECISIONS |= {"C": (C64, "hipComplex"), "Z": (C128, "hipDoubleComplex")}
 class Descriptor(Generic[T]):
     value: T
     is_constant: bool = False
-
-
-@dataclass(eq=False)
-class Traits:
-    """What the older calls know of a matrix."""
-
-    kind: int = 0
-    base: int = 0
-
-
-@library.function("hipsparseCreate(out hipsparseHandle_t* made)")
-def _create(made: Out) -> None:
-    made.set(_handles.of(Handle()))
-
-
-@library.function(f"hipsparseDestroy({_HANDLE})")
-def _destroy(handle: Handle) -> None:
-    _handles.discard(handle)
-    handle.workspaces.free()
-
-
-@library.function(f"hipsparseSetStream({_HANDLE}, hipStream_t stream)")
-def _set_stream(handle: Handle, stream: int) -> None:
-    handle.set_stream(stream)
-
-
-@library.function(f"hipsparseGetStream({_HANDLE}, out hipStream_t* stream)")
-def _get_stream(handle: Handle, stream: Out) -> None:
-    stream.set(handle.stream_handle)
-
-
-@library.function(f"hipsparseSetPointerMode({_HANDLE}, hipsparsePointerMode_t mode)")
-def _set_pointer_mode(handle: Handle, mode: int) -> None:
-    handle.pointer_mode = mode
-
-
-@library.function(f"hipsparseGetPointerMode({_HANDLE}, out hipsparsePointerMode_t* mode)")
-def _get_pointer_mode(handle: Handle, mode: Out) -> None:
-    mode.set(handle.pointer_mode)
-
-
-@library.function(f"hipsparseGetVersion({_HANDLE}, out int* version)")
-def _version(handle: Handle, version: Out) -> None:
-    version.set(400000)
-
-
-@library.function("hipsparseGetErrorName(hipsparseStatus_t status)", "const char*")
-@library.function("hipsparseGetErrorString(hipsparseStatus_t status)", "const char*")
-def _status_text(status: int) -> int:
-    return library.status_text(status)
-
-
-@library.function("hipsparseCreateMatDescr(out hipsparseMatDescr_t* made)")
-def _create_traits(made: Out) -> None:
-    made.set(_traits.of(Traits()))
-
-
-@library.function("hipsparseDestroyMatDescr(hipsparseMatDescr_t traits)")
-def _destroy_traits(traits: Traits) -> None:
-    _traits.discard(traits)
-
-
-@library.function("hipsparseSetMatType(hipsparseMatDescr_t traits, hipsparseMatrixType_t type)")
-def _set_kind(traits: Traits, kind: int) -> None:
-    traits.kind = kind
-
-
-@library.function("hipsparseSetMatIndexBase(hipsparseMatDescr_t traits, hipsparseIndexBase_t base)")
-def _set_base(traits: Traits, base: int) -> None:
-    traits.base = base
 
 
 def _number(code: int) -> Number:
@@ -302,8 +217,10 @@ def _declare_older_products(letter: str, number: Number, c_type: str) -> None:
     @library.function(f"hipsparse{letter}csrmm2({start}, hipsparseOperation_t op_b, {matrices})")
     def csrmm2(handle: Handle, op_a: int, op_b: int, m: int, n: int, k: int, *given: Any) -> None:
         nonzeros, alpha, traits, values, starts, columns, b, ldb, beta, c, ldc = given
-        require_support(not traits.kind, "a matrix type other than the general one")
-        a = _checked(Sparse(m, k, nonzeros, starts, columns, values, I32, I32, traits.base, number))
+        require_support(not traits.type, "a matrix type other than the general one")
+        a = _checked(
+            Sparse(m, k, nonzeros, starts, columns, values, I32, I32, traits.index_base, number)
+        )
         m, k = (m, k) if op_a == _PLAIN else (k, m)
         rows, width = (k, n) if op_b == _PLAIN else (n, k)
         right = _dense(number, b, rows, width, ldb, _BY_COLUMNS)

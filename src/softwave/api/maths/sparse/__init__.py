@@ -1,0 +1,1 @@
+"""hipSPARSE, and as much of rocSPARSE as a program needs to start."""
