@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.16)
 project(app C)
-find_package(rocblas 4.0 REQUIRED)
+find_package(rocblas 5.0 REQUIRED)
 find_package(hipblas REQUIRED)
 find_package(hiprand REQUIRED)
 find_package(hipfft REQUIRED)

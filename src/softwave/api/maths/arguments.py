@@ -39,12 +39,12 @@ class Refusal(Exception):
 class AmdRefusal(Exception):
     """A call that AMD's library refuses, though it could be carried out. It is told on stderr."""
 
-    def __init__(self, status: str, reason: str) -> None:
+    def __init__(self, status: str | Failure, reason: str) -> None:
         super().__init__(reason)
         self.status = status
 
 
-def require_as_amd(condition: object, status: str, reason: str) -> None:
+def require_as_amd(condition: object, status: str | Failure, reason: str) -> None:
     """Refuses a call as AMD's library does, with its `status` (less the prefix) and a remedy."""
     if not condition:
         raise AmdRefusal(status, reason)

@@ -248,7 +248,8 @@ class MathLibrary:
             return current_thread().failed(name, error)
         if isinstance(error, AmdRefusal):
             say_once(f"{name} fails, as AMD's does: {error}")
-            return self._named_codes[error.status]
+            status = error.status
+            return self._codes[status] if isinstance(status, Failure) else self._named_codes[status]
         if isinstance(error, Refusal):
             if error.failure is Failure.UNSUPPORTED:
                 say_once(f"{name} is not supported with {error}. {self._remedy()}")
@@ -260,8 +261,8 @@ class MathLibrary:
             return self._codes[error.failure]
         if isinstance(error, NullArgument):
             return self._codes[Failure.POINTER]
-        status = current_thread().status_of(name, error)
-        return self._codes[_HIP_FAILURES.get(status, Failure.EXECUTION)]
+        in_hip = current_thread().status_of(name, error)
+        return self._codes[_HIP_FAILURES.get(in_hip, Failure.EXECUTION)]
 
     def _remedy(self) -> str:
         return self._interface.remedy(self.name, self.version)

@@ -78,6 +78,8 @@ def _rocblas() -> Flavour:
     types: dict[str | Number, str] = {word: f"rocblas_{word}" for word in words}
     types |= {F16: "rocblas_half", BF16: "rocblas_bfloat16", F32: "float", F64: "double"}
     types |= {C64: "rocblas_float_complex", C128: "rocblas_double_complex"}
+    for name in ("datatype", "gemm_algo"):  # rocBLAS does not check these for membership
+        library.convert(f"rocblas_{name}", int)
     library.older_spelling = "_outofplace"
     return Flavour(library, library.handles("rocblas_handle"), "rocblas_{}".format, types)
 
@@ -127,7 +129,8 @@ def _hipblas(handles: Handles[BlasHandle]) -> Flavour:
             "ComputeType",
             "COMPUTE_",
             """16F 16F_PEDANTIC 32F 32F_PEDANTIC 32F_FAST_16F 32F_FAST_16BF 32F_FAST_TF32 64F
-            64F_PEDANTIC 32I 32I_PEDANTIC""",
+            64F_PEDANTIC 32I 32I_PEDANTIC 32F_FAST_8F_FNUZ=100 32F_FAST_8BF_FNUZ
+            32F_FAST_8F8BF_FNUZ 32F_FAST_8BF8F_FNUZ""",
         ),
     }
     types: dict[str | Number, str] = {"handle": "hipblasHandle_t", "datatype": "hipDataType"}

@@ -5,15 +5,43 @@ from collections.abc import Callable
 from softwave.api.hip.transfers import Directed, submit
 from softwave.api.maths.arguments import current_thread, require_pointers, require_support
 from softwave.api.maths.blas.flavours import BOTH, hipblas_2
-from softwave.api.maths.blas.routines import Call, F, Operand, data_type, require_inputs, routine
+from softwave.api.maths.blas.routines import (
+    Call,
+    F,
+    Operand,
+    data_type,
+    require_inputs,
+    require_types,
+    routine,
+)
 from softwave.kernels.elements import combine, rotate, scale
-from softwave.kernels.operands import ABSENT, BF16, F16, I8, I32, I64, ONE, Matrix, Number
+from softwave.kernels.operands import (
+    ABSENT,
+    BF16,
+    C64,
+    C128,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    ONE,
+    Matrix,
+    Number,
+)
 from softwave.kernels.reductions import Reduction, reduce
 from softwave.kernels.workspaces import workspace
 from softwave.runtime.commands import Copy
 
 _PAIR = "int n, vector x, vector y"
 _OUT_PAIR = "int n, out vector x, out vector y"
+# The types that rocBLAS's `_ex` calls take: of the scalar, of the vectors, and of the arithmetic.
+_ALIKE = {(each, each, each) for each in (F16, F32, F64, C64, C128)}
+_WIDENED = {(F16, F16, F32), (BF16, BF16, F32)}
+_AXPY_TYPES = _ALIKE | _WIDENED | {(F32, F16, F32), (F32, BF16, F32)}
+_SCAL_TYPES = _AXPY_TYPES | {(F32, C64, C64), (F64, C128, C128)}
+_DOT_TYPES = _ALIKE | _WIDENED | {(F64, F32, F64)}
+_NORM_TYPES = _WIDENED | {(each.real, each, each.real) for each in (F32, F64, C64, C128)}
 
 
 @routine("?scal", "s d c z cs zd", "int n, factor alpha, out vector x")
@@ -55,9 +83,10 @@ def rot(call: Call, n: int, x: Operand, y: Operand, c: int, s: int) -> None:
 def _reduce(
     call: Call, kind: Reduction, number: Number, result: int, x: Matrix, y: Matrix = ABSENT
 ) -> None:
+    if call.batches > 0 or kind is not Reduction.DOT:
+        require_pointers(result)
     if call.batches <= 0:
         return
-    require_pointers(result)
     require_inputs(ONE, x, y)
     stream, size = call.stream, call.batches * number.size
     on_device = result if call.handle.pointer_mode else workspace(stream, size, "results")
@@ -104,14 +133,16 @@ def amin(call: Call, n: int, x: Operand, result: int) -> None:
     _reduce(call, Reduction.SMALLEST, I64 if call.wide_integers else I32, result, _forwards(n, x))
 
 
-def _require_types(number: Number, execution: int, others_fit: bool) -> None:
-    fits = others_fit and data_type(execution) in (number.wide, F16 if number == F16 else None)
-    require_support(fits and number not in (I8, I32), "this combination of data types")
+def _scalar_type(
+    allowed: set[tuple[Number, Number, Number]], scalar: int, execution: int, *vectors: Operand
+) -> Number:
+    """Checks the types of an `_ex` call, and returns that of its factor or result."""
+    (number, *others), own = {each.number for each in vectors}, data_type(scalar)
+    require_types(not others and (own, number, data_type(execution)) in allowed)
+    return own
 
 
-def _with_factor(call: Call, number: Number, alpha_type: int, execution: int) -> Call:
-    factor = data_type(alpha_type)
-    _require_types(number, execution, factor in (number, number.wide, number.real))
+def _with_factor(call: Call, factor: Number) -> Call:
     require_support(factor != BF16, "a bfloat16 alpha")
     return call._replace(number=factor)
 
@@ -126,28 +157,29 @@ _TYPED_RESULT = "batches, out scalar result, datatype result_type, datatype exec
 
 @_typed("scal", f"{_TYPED_ALPHA}, out vector x, batches, datatype execution")
 def scal_ex(call: Call, n: int, alpha: int, alpha_type: int, x: Operand, execution: int) -> None:
-    scal(_with_factor(call, x.number, alpha_type, execution), n, alpha, x)
+    if min(n, x.step, call.batches) > 0:
+        scal(_with_factor(call, _scalar_type(_SCAL_TYPES, alpha_type, execution, x)), n, alpha, x)
 
 
 @_typed("axpy", f"{_TYPED_ALPHA}, vector x, out vector y, batches, datatype execution")
 def axpy_ex(
     call: Call, n: int, alpha: int, alpha_type: int, x: Operand, y: Operand, execution: int
 ) -> None:
-    is_alike = data_type(alpha_type).is_complex == x.number.is_complex
-    _require_types(x.number, execution, is_alike and x.number == y.number)
-    axpy(_with_factor(call, x.number, alpha_type, execution), n, alpha, x, y)
+    if min(n, call.batches) > 0:
+        factor = _scalar_type(_AXPY_TYPES, alpha_type, execution, x, y)
+        axpy(_with_factor(call, factor), n, alpha, x, y)
 
 
 @_typed("dot", f"{_PAIR}, {_TYPED_RESULT}")
 def dot_ex(
     call: Call, n: int, x: Operand, y: Operand, result: int, result_type: int, execution: int
 ) -> None:
-    _require_types(x.number, execution, x.number == y.number == data_type(result_type))
+    number = _scalar_type(_DOT_TYPES, result_type, execution, x, y)
+    require_support(number == x.number, "a result that is wider than the vectors")
     dot(call, n, x, y, result)
 
 
 @_typed("nrm2", f"int n, vector x, {_TYPED_RESULT}")
 def nrm2_ex(call: Call, n: int, x: Operand, result: int, result_type: int, execution: int) -> None:
-    fits = x.number.real == data_type(result_type) and data_type(execution) != F16
-    _require_types(x.number.real, execution, fits)
+    _scalar_type(_NORM_TYPES, result_type, execution, x)
     nrm2(call, n, x, result)

@@ -18,8 +18,7 @@ def product(call: Call, alpha: int, a: Matrix, b: Matrix, beta: int, c: Matrix) 
         multiply(call.stream, call.batches, factor, a, b, call.scalar(beta), c)
 
 
-def whole(call: Call, a: Matrix, fill: int, structure: MatrixStructure) -> Matrix:
-    part = part_of(fill)
+def whole(call: Call, part: Part, a: Matrix, structure: MatrixStructure) -> Matrix:
     if call.batches <= 0 or not a.address:
         return a  # which nothing will read
     return expanded(call.stream, call.batches, a, part, structure)
@@ -43,7 +42,7 @@ def gemv(
 ) -> None:
     m, n = (m, n) if trans == PLAIN else (n, m)
     operands = a.spaced_matrix(m, n, trans), x.nonzero_vector(n), y.nonzero_vector(m)
-    if n:
+    if not call.is_empty(operands[0]):
         product(call, alpha, operands[0], operands[1], beta, operands[2])
 
 
@@ -52,7 +51,7 @@ def _declare_mirrored_product(name: str, precisions: str, structure: MatrixStruc
     def _(
         call: Call, fill: int, n: int, alpha: int, a: Operand, x: Operand, beta: int, y: Operand
     ) -> None:
-        matrix = whole(call, a.spaced_matrix(n, n), fill, structure)
+        matrix = whole(call, part_of(fill), a.spaced_matrix(n, n), structure)
         product(call, alpha, matrix, x.nonzero_vector(n), beta, y.nonzero_vector(n))
 
 
@@ -65,7 +64,7 @@ def _add_outer_product(
 ) -> None:
     """Adds alpha * x * transposed y to a. With y conjugated, a triangle is Hermitian."""
     if not alpha.equals(0):
-        require_inputs(alpha, x, y)
+        require_inputs(alpha, x, y, a)
         combine(
             *(call.stream, call.batches, a, alpha, x, ONE, a),
             times=y.transposed,
@@ -78,7 +77,7 @@ def _declare_general_update(name: str, precisions: str, conjugate: bool) -> None
     @routine(name, precisions, f"int m, int n, {_UPDATE}")
     def _(call: Call, m: int, n: int, alpha: int, x: Operand, y: Operand, a: Operand) -> None:
         column, row = x.nonzero_vector(m), y.nonzero_vector(n)._replace(conjugate=conjugate)
-        if call.has_work(out := a.spaced_matrix(m, n)):
+        if not call.is_empty(out := a.spaced_matrix(m, n)):
             _add_outer_product(call, call.scalar(alpha), column, row, out)
 
 
@@ -93,7 +92,7 @@ def _declare_mirrored_updates(name: str, precisions: str, hermitian: bool) -> No
     @routine(name, precisions, f"fill fill, int n, {alpha_kind} alpha, vector x, out matrix a")
     def rank_one(call: Call, fill: int, n: int, alpha: int, x: Operand, a: Operand) -> None:
         part, p = part_of(fill), x.nonzero_vector(n)
-        if call.has_work(out := a.spaced_matrix(n, n)):
+        if not call.is_empty(out := a.spaced_matrix(n, n)):
             factor = call.scalar(alpha, call.number.real if hermitian else None)
             _add_outer_product(call, factor, p, p._replace(conjugate=hermitian), out, part)
 
@@ -102,7 +101,7 @@ def _declare_mirrored_updates(name: str, precisions: str, hermitian: bool) -> No
         call: Call, fill: int, n: int, alpha: int, x: Operand, y: Operand, a: Operand
     ) -> None:
         part, p, q = part_of(fill), x.nonzero_vector(n), y.nonzero_vector(n)
-        if call.has_work(out := a.spaced_matrix(n, n)):
+        if not call.is_empty(out := a.spaced_matrix(n, n)):
             factor = call.scalar(alpha)
             _add_outer_product(call, factor, p, q._replace(conjugate=hermitian), out, part)
             factor = factor._replace(conjugate=hermitian)

@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from softwave.api.maths.arguments import Failure, require, require_as_amd, require_support
+from softwave.api.maths.arguments import (
+    Failure,
+    require,
+    require_as_amd,
+    require_pointers,
+    require_support,
+)
 from softwave.api.maths.blas.flavours import (
     CONJUGATED,
     OF_ROCM_5,
@@ -21,9 +27,9 @@ from softwave.api.maths.blas.routines import (
     is_left,
     part_of,
     require_inputs,
+    require_types,
     routine,
 )
-from softwave.api.maths.library import Member
 from softwave.kernels.elements import MatrixStructure, combine, expanded, temporary
 from softwave.kernels.operands import (
     BF16,
@@ -63,6 +69,11 @@ def _precision(call: Call, factors: Number) -> Precision:
     return Precision.XF32 if factors == F32 and call.handle.math_mode else Precision.FULL
 
 
+def _require_gemm_types(compute: Number, *operands: Operand) -> None:
+    a, b, c, *d = (each.number for each in operands)
+    require_types(a == b and d in ([], [c]) and (a, c, compute) in _GEMM_TYPES)
+
+
 def _gemm(
     call: Call,
     trans_a: int,
@@ -76,27 +87,28 @@ def _gemm(
     beta: int,
     c: Operand,
     d: Operand | None = None,
+    *,
+    only_check: bool = False,
 ) -> None:
     left, right, old = a.matrix(m, k, trans_a), b.matrix(k, n, trans_b), c.matrix(m, n)
-    out = old if d is None or d == c else d.matrix(m, n)
-    if call.has_work(out):
-        is_spaced_alike = d is None or d.address != c.address or d.step == c.step
-        require(is_spaced_alike, "c is d, with another leading dimension", Failure.SIZE)
-        first, second = call.scalar(alpha), call.scalar(beta)
-        require_inputs(first, left, right)
-        require_inputs(second, old)
+    d = d or c
+    if call.is_empty(out := old if d == c else d.matrix(m, n)):
+        return
+    is_spaced_alike = (d.step, d.batch_stride) == (c.step, c.batch_stride)
+    require(d.address != c.address or is_spaced_alike, "c is d, with other strides", Failure.SIZE)
+    first, second = call.scalar(alpha) if k else ZERO, call.scalar(beta)
+    _require_gemm_types(call.number, a, b, c, d)
+    if first.equals(0) and second.equals(1) and d == c:
+        return
+    require_pointers(out.address)
+    require_inputs(first, left, right)
+    require_inputs(second, old)
+    if not only_check:
         operands = first, left, right, second, old, out
         multiply(call.stream, call.batches, *operands, precision=_precision(call, a.number))
 
 
 routine("?gemm", "h s d c z", f"{_GEMM}, out matrix c")(_gemm)
-
-
-def _typed_gemm(call: Call, compute: Number, *given: int | Operand) -> None:
-    a, b, c, *d = (each.number for each in given if isinstance(each, Operand))
-    fits = a == b and d in ([], [c]) and (a, c, compute) in _GEMM_TYPES
-    require_support(fits, "this combination of data types")
-    _gemm(call._replace(number=compute), *given)  # type: ignore[arg-type]
 
 
 @routine(
@@ -106,14 +118,14 @@ def _typed_gemm(call: Call, compute: Number, *given: int | Operand) -> None:
     int32_t solution_index, uint32_t flags""",
     only=[rocblas],
 )
-def rocblas_gemm_ex(call: Call, *given: int) -> None:
+def rocblas_gemm_ex(call: Call, *given: Any) -> None:
     compute, algorithm, solution, flags = given[-4:]
-    require_support(not algorithm or solution <= 0, "a solution index: those are of AMD's kernels")
+    require_support(algorithm != 1 or solution <= 0, "a solution index: those are of AMD's kernels")
     if rocblas.library.release == 5:
         require_support(not flags & _PACKED_INT8, "rocblas_gemm_flags_pack_int8x4")
-    if flags & _CHECK_SOLUTION_INDEX:  # which only asks whether the call would work
-        call = call._replace(batches=min(call.batches, 0))
-    _typed_gemm(call, data_type(compute), *given[:-4])
+    require_types(data_type(compute) != BF16)
+    only_check = bool(flags & _CHECK_SOLUTION_INDEX)
+    _gemm(call._replace(number=data_type(compute)), *given[:-4], only_check=only_check)
 
 
 @routine(
@@ -122,14 +134,15 @@ def rocblas_gemm_ex(call: Call, *given: int) -> None:
     f"{_GEMM}, out matrix c, batches, compute compute_type, gemm_algo algo",
     only=[hipblas],
 )
-def hipblas_gemm_ex(call: Call, *given: Operand | Member) -> None:
-    *_, c, compute, _algo = given
-    assert isinstance(c, Operand) and isinstance(compute, Member)
+def hipblas_gemm_ex(call: Call, *given: Any) -> None:
+    *_, a, b, _beta, c, compute, _algo = given
     reason = f"use HIPBLAS_COMPUTE_{compute.name[:3]}, not its fast or pedantic forms"
     require_as_amd(compute.name in _COMPUTE_TYPES, "NOT_SUPPORTED", reason)
     number = _COMPUTE_TYPES[compute.name]
     is_complex = c.number.is_complex and c.number.real == number
-    _typed_gemm(call, c.number if is_complex else number, *given[:-2])
+    call = call._replace(number=c.number if is_complex else number)
+    _require_gemm_types(call.number, a, b, c)  # unlike rocBLAS, even for an empty product
+    _gemm(call, *given[:-2])
 
 
 @routine(
@@ -138,8 +151,8 @@ def hipblas_gemm_ex(call: Call, *given: Operand | Member) -> None:
     f"{_GEMM}, out matrix c, batches, datatype compute_type, gemm_algo algo",
     only=[hipblas_2],
 )
-def hipblas_2_gemm_ex(call: Call, *given: int) -> None:
-    _typed_gemm(call, data_type(given[-2]), *given[:-2])
+def hipblas_2_gemm_ex(call: Call, *given: Any) -> None:
+    _gemm(call._replace(number=data_type(given[-2])), *given[:-2])
 
 
 @routine(
@@ -219,7 +232,7 @@ def _declare_mirrored(prefix: str, precisions: str, structure: MatrixStructure) 
         c: Operand,
     ) -> None:
         size = m if is_left(side) else n
-        square, other = whole(call, a.matrix(size, size), fill, structure), b.matrix(m, n)
+        square, other = whole(call, part_of(fill), a.matrix(size, size), structure), b.matrix(m, n)
         left, right = (square, other) if is_left(side) else (other, square)
         product(call, alpha, left, right, beta, c.matrix(m, n))
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 from softwave.api.maths.arguments import (
     Failure,
     require,
+    require_as_amd,
     require_pointers,
-    require_support,
 )
 from softwave.api.maths.blas import flavours
 from softwave.api.maths.blas.flavours import BlasHandle, Flavour
@@ -27,10 +27,13 @@ _REAL_FACTORS = ("cs", "zd")  # in these, a parameter of kind `factor` is real
 _BATCHES = ("", "_batched", "_strided_batched")
 
 
+def require_types(condition: object) -> None:
+    require_as_amd(condition, Failure.UNSUPPORTED, "it has no such combination of data types")
+
+
 def data_type(code: int) -> Number:
-    found = flavours.ROCBLAS_DATA_TYPES.get(code)
-    require_support(found, "this data type")
-    return found or F32
+    require_types(code in flavours.ROCBLAS_DATA_TYPES)
+    return flavours.ROCBLAS_DATA_TYPES[code]
 
 
 class Operand(NamedTuple):
@@ -86,9 +89,13 @@ class Call(NamedTuple):
     def factor(self, address: int) -> Scalar:
         return self.scalar(address, self.number.real if self.real_factors else self.number)
 
-    def has_work(self, out: Matrix) -> bool:
+    def is_empty(self, out: Matrix) -> bool:
         require(self.batches >= 0, "the batch count is negative", Failure.SIZE)
-        if not (out.rows and out.columns and self.batches):
+        return not (out.rows and out.columns and self.batches)
+
+    def has_work(self, out: Matrix) -> bool:
+        """Returns whether there is a result to compute, and if so requires a place for it."""
+        if self.is_empty(out):
             return False
         require_pointers(out.address)
         return True

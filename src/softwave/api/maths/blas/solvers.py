@@ -34,7 +34,8 @@ def _report_singular(call: Call, a: Matrix, info: int) -> None:
 
 @_solver("?getrf", signature="int n, out matrix a, pivots ipiv, position info")
 def getrf(call: Call, n: int, a: Operand, pivots: list[int], info: int) -> None:
-    if call.has_work(matrix := a.matrix(n, n)):
+    require_inputs(ONE, matrix := a.matrix(n, n))
+    if call.has_work(matrix):
         factor_lu(call.stream, call.batches, matrix, _pivots(n, *pivots))
     _report_singular(call, matrix, info)
 
@@ -72,8 +73,8 @@ def getrs(
 )
 def getri(call: Call, n: int, a: Operand, pivots: list[int], c: Operand, info: int) -> None:
     lu, out = a.matrix(n, n), c.matrix(n, n)
+    require_inputs(ONE, lu, out)
     if call.has_work(out):
-        require_inputs(ONE, lu)
         expand(call.stream, call.batches, out, lu, Part.ALL, MatrixStructure.IDENTITY)
         solve_lu(call.stream, call.batches, lu, False, _pivots(n, *pivots), out)
     _report_singular(call, lu, info)
