@@ -76,6 +76,13 @@ def test_symbols_are_those_that_pyelftools_sees(sample):
     assert code_object.kernels["tile"].entry == expected["tile"][0]
 
 
+def test_a_function_without_a_size_reaches_to_the_next():
+    """Tensile's kernels have none, and the size decides whether one is optimised at once."""
+    code_object = assembled("gfx1151", ".type f,@function\nf: s_nop 0\ninner: s_endpgm")
+    sizes = {name: size for _, size, name in code_object.functions}
+    assert sizes == {"k": 260, "f": 8}
+
+
 def test_the_image_is_relocated(sample):
     code_object, base = CodeObject(sample), 0x7F12_3456_0000
     counter, pointer, weights = (

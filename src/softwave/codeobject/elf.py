@@ -147,11 +147,12 @@ class ElfFile:
     def contents(self, section: Section) -> bytes:
         return read_exactly(self._read, section.offset, section.size, "a section")
 
-    def symbols(self, table: Section) -> list[ElfSymbol]:
+    def symbols(self, table: Section, *, local_labels: bool = True) -> list[ElfSymbol]:
         names = self.contents(self.section(table.link))
         return [
             ElfSymbol(_string_at(names, name), info & 15, info >> 4, section, value, size)
             for name, info, section, value, size in self._rows(table, _SYMBOL)
+            if info or local_labels  # STB_LOCAL and STT_NOTYPE are both 0
         ]
 
     def relocations(self, section: Section) -> Iterator[Relocation]:

@@ -108,7 +108,7 @@ class Image:
 
     @cached_property
     def symbols(self) -> dict[str, Symbol]:
-        """The defined symbols. A global one hides a local one of the same name."""
+        """The defined symbols but local labels. A global one hides a local one of the same name."""
         return {
             symbol.name: Symbol(symbol.value, symbol.size, _SYMBOL_KINDS[symbol.type])
             for symbol in self._symbol_table
@@ -208,7 +208,20 @@ class Image:
             tables = self.elf.of_type(SHT_SYMTAB) or self.elf.of_type(SHT_DYNSYM)
             if not tables:
                 raise damaged("the code object has no symbol table")
-            return self.elf.symbols(tables[0])
+            # A library of assembly kernels has a hundred labels for each.
+            symbols = self.elf.symbols(tables[0], local_labels=False)
+        functions = sorted(
+            (each.value, each.size, index)
+            for index, each in enumerate(symbols)
+            if each.type == STT_FUNC and each.is_in_section
+        )
+        starts = [address for address, _, _ in functions[1:]] + [self.image_size]
+        for (address, size, index), following in zip(functions, starts, strict=False):
+            if not size:  # assembly need not say, and then it reaches to the next one
+                ends = [at + n for at, n in self.code_ranges if at <= address < at + n]
+                end = min(following, max(ends, default=address))
+                symbols[index] = symbols[index]._replace(size=end - address)
+        return symbols
 
     @cached_property
     def _fixups(self) -> list[_Fixup]:
