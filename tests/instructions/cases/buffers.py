@@ -85,17 +85,22 @@ class Use(NamedTuple):
 
 
 def _raw(use: Use) -> Case:
-    """Each dword is checked on its own, against a number of bytes."""
+    """Each dword is checked on its own, against a number of bytes less the scalar offset.
+
+    That the scalar offset counts on CDNA too is from rocjitsu's measurements on gfx950.
+    """
     size, total = use.access.size, accesses.lane_bytes(use.space) * use.plan.target.wave_size
     step = size if use.access.is_atomic else min(size, 4)
     limits = [0, total, total, 0xFFFFFFFF, *(step * n for n in (1, 7, 18, 29))]
     inputs = {OFFSETS: accesses.offsets(use.access, use.space, True), "s14": sources.among(limits)}
+    scalar = 2 * step
 
     def locate(wave: Wave, lane: int) -> list[Spot]:
         at = wave[OFFSETS][lane]
-        return [Spot(use.space, at, wave["s14"] - at)]
+        return [Spot(use.space, at, wave["s14"] - scalar - at)]
 
-    return use.case(use.descriptor.setup(use.layout), OFFSETS, f"{use.zero} offen", inputs, locate)
+    setup = [*use.descriptor.setup(use.layout, -scalar), f"s_mov_b32 s10, {scalar}"]
+    return use.case(setup, OFFSETS, "s10 offen", inputs, locate)
 
 
 def _shifted(use: Use) -> Case:

@@ -69,14 +69,14 @@ class BufferResource:
             return self.offset < maximum(limit, end - 1) - (end - 1)
 
         has_record = self.index < self.records
-        if not self.wave.gpu.features.buffer_oob_select:  # the scalar offset is not counted
+        # The scalar offset counts, though LLVM's manual says not: Tensile's kernels rely on it.
+        has_bytes = within(maximum(self.records, self.start) - self.start)
+        if not self.wave.gpu.features.buffer_oob_select:
             is_indexed = (self.stride != 0) & bool(self.inst.fields.get("idxen"))
             unchecked = self.control.bit(23) & (not self.inst.fields.get("idxen"))
-            return unchecked | select(is_indexed, has_record, within(self.records))
+            return unchecked | select(is_indexed, has_record, has_bytes)
         structured = has_record & within(self.stride)
-        raw = select(
-            self.swizzled, structured, within(maximum(self.records, self.start) - self.start)
-        )
+        raw = select(self.swizzled, structured, has_bytes)
         return lookup(self.control.field(28, 2), (structured, has_record, self.records != 0, raw))
 
     def whole_and_parts(self, size: int) -> tuple[Value, list[Value]]:
