@@ -38,7 +38,27 @@ naming it). Names are LLVM's, in the RDNA 3 spelling where there is one: `s_load
 - Lanes that update one address atomically do so in an order that may not be the card's.
 - Waits and hints change no result, so code that lacks a needed wait still works here.
 - Float exceptions are not recorded and never trap.
+- A buffer's range check counts the scalar offset on every GPU, as AMD's own kernels expect.
 - Under `--clock model`, clocks count [modelled time](timing.md#the-model-clock).
+
+## Denormals, NaNs and output modifiers
+
+Float atomics round to nearest in any mode. Their denormals are treated as LLVM describes for sums,
+and as rocjitsu measured for comparisons:
+
+| Atomic | In LDS | In global memory |
+|---|---|---|
+| Add of f32 | As the kernel's denormal mode says | Flushed on gfx90a, kept on the others |
+| Add of f64, f16 or bf16 | Kept | Kept |
+| Minimum and maximum | As the mode says | Kept |
+| Compare and swap | Compared as the mode says | Compared as the mode says |
+
+A conversion to an integer saturates, and a NaN gives 0. `v_cvt_floor_i32_f32` and
+`v_cvt_nearest_i32_f32` saturate a NaN by its sign instead. That was measured on gfx1100 and
+gfx1201, and the other GPUs are taken to agree.
+
+RDNA 4 applies an output modifier (`mul:2`, `mul:4`, `div:2`) in any mode. The others ignore it
+unless denormal results are flushed and IEEE mode is off.
 
 ## Sums of products
 
