@@ -23,7 +23,7 @@ from softwave.errors import SetupError  # noqa: E402
 from softwave.native import BUILT_DIRECTORY, CLOCK_LIBRARY  # noqa: E402
 from softwave.toolchain.tools import ZIG_TARGET, zig  # noqa: E402
 
-LENDERS = {"triton": "3.5.1", "clang-tidy": "22.1.8"}
+LENDERS = {"triton": "3.7.1", "clang-tidy": "22.1.8"}
 # AMD's headers as they came. Only a checkout needs them, to patch them again.
 ORIGINAL_HEADERS = ".original"
 WHEEL_TAG = f"py3-none-manylinux_2_28_{platform.machine()}"
@@ -44,7 +44,8 @@ def copy_borrowed_files(out: Path, search_path: Sequence[str]) -> None:
     triton, clang = lender("triton", search_path), lender("clang-tidy", search_path)
     amd = Path(str(triton.locate_file("triton/backends/amd")))
     resources = Path(str(clang.locate_file("clang_tidy/data/lib/clang/22/include")))
-    shutil.copytree(amd / "include", out / ORIGINAL_HEADERS)
+    for folder in ("hip", "hsa", "roctracer"):
+        shutil.copytree(amd / "include" / folder, out / ORIGINAL_HEADERS / folder)
     shutil.copytree(amd / "lib", out / "bitcode", ignore=shutil.ignore_patterns("asan*"))
     shutil.copytree(resources / "cuda_wrappers", out / "clang/cuda_wrappers")
     for pattern in ("__clang_hip_*", "__clang_cuda_math_forward_*", "__clang_cuda_complex_*"):
@@ -134,7 +135,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         ),
         "headers": (
             source_version(
-                "toolchain.sdk.headers", "toolchain.sdk.include", "toolchain.sdk.patches"
+                "toolchain.sdk.headers", "toolchain.sdk.include", "toolchain.sdk.patches", "release"
             ),
             build_headers,
         ),

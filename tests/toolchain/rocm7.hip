@@ -1,5 +1,5 @@
-// Device code that needs what ROCm 7 adds to the 6.2 headers. Each kernel runs as one wave of 32.
-#include <hip/cooperative_groups/hip_reduce.h>
+// Device code whose meaning is ROCm 7.2's. Each kernel runs as one wave of 32.
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_fp8.h>
 
 namespace cg = cooperative_groups;
@@ -10,7 +10,7 @@ extern "C" __global__ void reductions(const int* in, int* out) {
   __syncwarp();
   out[lane] = __reduce_add_sync(__activemask(), value);
   out[32 + lane] = __reduce_min_sync(same_parity, value);
-  out[64 + lane] = __reduce_xor_sync(same_parity, value);
+  out[64 + lane] = __reduce_xor_sync(__activemask(), unsigned(value));
   out[96 + lane] = __shfl_down_sync(__activemask(), value, 1);
 }
 
@@ -22,14 +22,12 @@ extern "C" __global__ void groups(const int* in, int* out) {
   out[32 + lane] = tile.match_any(value & 3);
   out[64 + lane] = side.num_threads();
   out[96 + lane] = side.thread_rank();
-  out[128 + lane] = cg::reduce(tile, value, cg::plus<int>());
-  out[160 + lane] = cg::reduce(side, value, cg::greater<int>());
 }
 
 extern "C" __global__ void broadcast(int* counter, int* out) {
   int ticket;
   if (threadIdx.x == 0) ticket = atomicAdd(counter, 1);
-  out[threadIdx.x] = __shfl_sync(~0ull, ticket, 0);
+  out[threadIdx.x] = __shfl(ticket, 0);
 }
 
 extern "C" __global__ void integers(const int* in, long long* out, unsigned short* cells) {
@@ -40,14 +38,6 @@ extern "C" __global__ void integers(const int* in, long long* out, unsigned shor
   out[96 + lane] = __urhadd(a, b);
   out[128 + lane] = __ffs(a & 6) - 1;
   atomicCAS(&cells[lane], 3, 1000);
-}
-
-extern "C" __global__ void bfloat_pairs(const float2* in, float* out) {
-  const __hip_bfloat162 a = __float22bfloat162_rn(in[0]), b = __float22bfloat162_rn(in[1]);
-  const float results[] = {__low2bfloat16(a), __low2bfloat162(a).y, __hgt2(a, b).y,
-                           __hisnan2(a).y,    float(a < b),         HIPRT_INF_BF16,
-                           float(__bfloat16_as_ushort(a.x)),        __hip_bfloat16(__bf16(a.y))};
-  for (float each : results) *out++ = each;
 }
 
 extern "C" __global__ void narrow_floats(float* out) {

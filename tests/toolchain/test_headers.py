@@ -1,4 +1,4 @@
-"""What softwave adds to AMD's headers."""
+"""The headers that pip alone gives, against NumPy and PyTorch. Those in headers/ need AMD's."""
 
 import shutil
 from pathlib import Path
@@ -39,18 +39,18 @@ def test_wave_reductions(run):
     columns = VALUES.reshape(16, 2)
     assert list(sums) == [VALUES.sum()] * 32
     assert list(least) == [*columns.min(0)] * 16
-    assert list(parity) == [*np.bitwise_xor.reduce(columns)] * 16
+    assert list(parity) == [np.bitwise_xor.reduce(VALUES)] * 32
     assert list(shifted) == [*VALUES[1:], VALUES[-1]]
 
 
 def test_group_votes_and_partitions(run):
-    found = run("groups", VALUES, np.zeros((6, 32), np.int32))[1]
+    found = run("groups", VALUES, np.zeros((4, 32), np.int32))[1]
     for lane, value in enumerate(VALUES):
         tile = VALUES[lane & ~7 :][:8]
         same_side = (tile < 0) == (value < 0)
         votes = [bits(tile < 0), bits(tile & 3 == value & 3)]
         ranks = [same_side.sum(), same_side[: lane % 8].sum()]
-        assert list(found[:, lane]) == [*votes, *ranks, tile.sum(), tile[same_side].max()]
+        assert list(found[:, lane]) == [*votes, *ranks]
 
 
 def test_a_shuffle_takes_a_value_that_only_the_source_lane_has_set(run):
@@ -66,14 +66,6 @@ def test_integer_intrinsics(run):
     lowest_bits = [(int(each) & -int(each)).bit_length() - 1 for each in values & 6]
     np.testing.assert_array_equal(found, [*averages, lowest_bits])
     assert list(cells) == [0, 1, 2, 1000, *range(4, 32)]
-
-
-def test_bfloat_pairs_and_bits(run):
-    pairs = np.array([1.5, 8, 2, 7], np.float32)
-    found = run("bfloat_pairs", pairs, np.zeros(8, np.float32))[1]
-    assert list(found) == [1.5, 1.5, 1, 0, 0, np.inf, 0x3FC0, 8]
-    found = run("bfloat_pairs", np.array([1, 2, 3, 4], np.float32), np.zeros(8, np.float32))[1]
-    assert (found[2], found[4]) == (0, 1)
 
 
 def test_half_arithmetic_on_the_host(run_hip):
@@ -120,9 +112,9 @@ def test_fp8_types(run):
 @pytest.mark.parametrize(
     ("header", "old", "new"),
     [
-        ("hip_runtime_api.h", "hipErrorUnknown = 999", "hipErrorUnknown = 998"),  # only context
-        ("hiprtc.h", "const char** options", "char** options"),
-        ("amd_detail/amd_hip_fp16.h", "/*", "\n/*"),
+        ("hip_runtime_api.h", "CompatibleEnd = 9999", "CompatibleEnd = 9998"),  # only context
+        ("hip_runtime_api.h", "hipJitOption** jitOptions", "void** jitOptions"),
+        ("amd_detail/amd_warp_functions.h", "/*", "\n/*"),
     ],
 )
 def test_a_patch_that_does_not_fit_stops_the_build(tmp_path, header, old, new):

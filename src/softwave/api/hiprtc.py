@@ -91,9 +91,13 @@ class Program:
         self.log = b""
         self.compiled: RuntimeProgram | None = None
 
-    def code(self, *, bitcode: bool) -> bytes:
-        if self.compiled is None or (bitcode and not self.compiled.is_bitcode):
-            raise Refusal(Result.INVALID_PROGRAM, "no such code has been compiled")
+    def code(self) -> bytes:
+        """Returns the code object. As in ROCm, it is empty if none has been compiled."""
+        return self.compiled.code if self.compiled and not self.compiled.is_bitcode else b""
+
+    def bitcode(self) -> bytes:
+        if not (self.compiled and self.compiled.is_bitcode):
+            raise Refusal(Result.INVALID_PROGRAM, "it has not been compiled with -fgpu-rdc")
         return self.compiled.code
 
 
@@ -124,6 +128,10 @@ def _refusal(result: Result) -> Callable[[int], Refusal]:
     return lambda handle: Refusal(result, f"{handle:#x} is not a live handle")
 
 
+def _bare_name(expression: bytes) -> str:
+    return os.fsdecode(expression).removeprefix("&")
+
+
 def _gpu() -> Gpu:
     return selected_gpu(the_settings())
 
@@ -138,10 +146,7 @@ _LinkHandle = Annotated[Link, _links.parameter]
 
 @hiprtc.query
 def hiprtcGetErrorString(caller: RtcCaller, result: Int) -> int:
-    known = result in list(Result)
-    return host_memory.lasting_text(
-        caller.describe(result) if known else "Invalid HIPRTC error code"
-    )
+    return host_memory.lasting_text(caller.describe(result)) if result in list(Result) else 0
 
 
 @hiprtc.entry
@@ -167,6 +172,8 @@ def hiprtcCreateProgram(
         raise Refusal(Result.INVALID_INPUT, "the number of headers is negative")
     names = map(os.fsdecode, read_texts(header_names, count))
     contents = dict(zip(names, read_texts(headers, count), strict=True))
+    if not all((source, *contents, *contents.values())):
+        raise Refusal(Result.INVALID_INPUT, "the source, a header or a header's name is empty")
     program.set(_programs.of(Program(source, os.fsdecode(name or b"") or UNNAMED, contents)))
 
 
@@ -178,10 +185,8 @@ def hiprtcDestroyProgram(caller: RtcCaller, program: OutPointer) -> None:
 @hiprtc.entry
 def hiprtcAddNameExpression(caller: RtcCaller, program: _ProgramHandle, expression: Text) -> None:
     if not expression:
-        raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "the expression is empty")
-    if program.compiled:
-        raise Refusal(Result.NO_NAME_EXPRESSIONS_AFTER_COMPILATION, "it is compiled already")
-    program.name_expressions.append(os.fsdecode(expression))
+        raise Refusal(Result.INVALID_INPUT, "the expression is empty")
+    program.name_expressions.append(_bare_name(expression))
 
 
 @hiprtc.entry
@@ -192,7 +197,13 @@ def hiprtcCompileProgram(
     program.compiled = None
     try:
         program.compiled = runtime_compile(
-            program.source, _gpu(), program.name, program.headers, flags, program.name_expressions
+            program.source,
+            _gpu(),
+            program.name,
+            program.headers,
+            flags,
+            program.name_expressions,
+            caller.version,
         )
     except CompileError as error:
         program.log = os.fsencode(f"{error}\n")
@@ -207,47 +218,41 @@ def hiprtcCompileProgram(
 def hiprtcGetLoweredName(
     caller: RtcCaller, program: _ProgramHandle, expression: Text, name: OutPointer
 ) -> None:
-    if program.compiled is None:
-        raise Refusal(Result.NO_LOWERED_NAMES_BEFORE_COMPILATION, "it is not compiled yet")
-    wanted = os.fsdecode(expression).split()
-    for known, lowered in program.compiled.lowered_names.items():
-        if "".join(known.split()) == "".join(wanted):
-            return name.set(host_memory.lasting_text(lowered))
-    raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "that expression was not added")
+    lowered = program.compiled and program.compiled.lowered_names.get(_bare_name(expression))
+    if not lowered:
+        raise Refusal(Result.NAME_EXPRESSION_NOT_VALID, "it was not added before compiling")
+    name.set(host_memory.lasting_text(lowered))
 
 
 @hiprtc.entry
 def hiprtcGetProgramLogSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
-    """Reports the size with its terminator, or zero for no log, as ROCm does."""
-    size.set(len(program.log) + bool(program.log))
+    """Reports the log's length. Unlike NVRTC, ROCm neither counts nor writes a terminator."""
+    size.set(len(program.log))
 
 
 @hiprtc.entry
-def hiprtcGetProgramLog(caller: RtcCaller, program: _ProgramHandle, log: Address) -> None:
-    if program.log:
-        if not log:
-            raise NullArgument("log is null")
-        host_memory.write(log, program.log + b"\0")
+def hiprtcGetProgramLog(caller: RtcCaller, program: _ProgramHandle, log: Pointer) -> None:
+    host_memory.write(log, program.log)
 
 
 @hiprtc.entry
 def hiprtcGetCodeSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
-    size.set(len(program.code(bitcode=False)))
+    size.set(len(program.code()))
 
 
 @hiprtc.entry
 def hiprtcGetCode(caller: RtcCaller, program: _ProgramHandle, code: Pointer) -> None:
-    host_memory.write(code, program.code(bitcode=False))
+    host_memory.write(code, program.code())
 
 
 @hiprtc.entry
 def hiprtcGetBitcodeSize(caller: RtcCaller, program: _ProgramHandle, size: OutSize) -> None:
-    size.set(len(program.code(bitcode=True)))
+    size.set(len(program.bitcode()))
 
 
 @hiprtc.entry
 def hiprtcGetBitcode(caller: RtcCaller, program: _ProgramHandle, code: Pointer) -> None:
-    host_memory.write(code, program.code(bitcode=True))
+    host_memory.write(code, program.bitcode())
 
 
 @hiprtc.entry

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from softwave.cache import cached_bytes
 from softwave.toolchain.dependencies import Built, cached_with_dependencies, compilation_key
-from softwave.toolchain.rtc_records import RuntimeProgram, RuntimeRequest
+from softwave.toolchain.rtc_records import CURRENT_RELEASE, RuntimeProgram, RuntimeRequest
 
 if TYPE_CHECKING:
     from softwave.targets import Gpu
@@ -24,9 +25,12 @@ def runtime_compile(
     headers: Mapping[str, bytes] | None = None,
     options: Sequence[str] = (),
     name_expressions: Sequence[str] = (),
+    release: int = CURRENT_RELEASE,
 ) -> RuntimeProgram:
     """Compiles one hiprtc program. On failure, the CompileError's message is the log."""
-    request = RuntimeRequest(source, name, dict(headers or {}), [*options], [*name_expressions])
+    # Despite the variable's name, ROCm lets the program's own options override these.
+    flags = [*os.environ.get("HIPRTC_COMPILE_OPTIONS_APPEND", "").split(), *options]
+    request = RuntimeRequest(source, name, dict(headers or {}), flags, [*name_expressions], release)
 
     def build() -> Built:
         from softwave.toolchain.driver.rtc_builds import compile_request
@@ -54,11 +58,12 @@ def precompiled_header(gpu: Gpu) -> bytes:
 
 def runtime_link(inputs: Sequence[bytes], gpu: Gpu, options: Sequence[str] = ()) -> bytes:
     """Links bitcode, bundles of it and archives of those into a code object."""
+    flags = [*options, *os.environ.get("HIPRTC_LINK_OPTIONS_APPEND", "").split()]
 
     def build() -> bytes:
         from softwave.toolchain.driver.rtc_builds import link_inputs
 
-        return link_inputs(inputs, gpu, options)
+        return link_inputs(inputs, gpu, flags)
 
-    key = compilation_key("hiprtc link", gpu.target_id, ascii([*options]), *inputs)
+    key = compilation_key("hiprtc link", gpu.target_id, ascii(flags), *inputs)
     return cached_bytes("hiprtc", key, build)

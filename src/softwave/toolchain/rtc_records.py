@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from softwave.release import HIP_VERSIONS
+
 BITCODE_MAGIC = b"BC\xc0\xde"
+CURRENT_RELEASE = max(HIP_VERSIONS)
 
 
 class RuntimeRequest(NamedTuple):
@@ -12,6 +15,8 @@ class RuntimeRequest(NamedTuple):
     headers: Mapping[str, bytes]
     options: Sequence[str]
     name_expressions: Sequence[str]
+    release: int
+    """The major version of the hiprtc that the caller is linked to."""
 
 
 class RuntimeProgram(NamedTuple):

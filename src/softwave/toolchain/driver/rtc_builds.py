@@ -9,38 +9,36 @@ from functools import partial
 from softwave.codeobject.bundle import find_containers, read_container
 from softwave.codeobject.target_id import NoCodeForGpu, best_target
 from softwave.errors import CompileError
+from softwave.native import built_path
+from softwave.release import HIP_VERSIONS
 from softwave.targets import Gpu
+from softwave.toolchain.clang.device_libraries import wave_size_for
 from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, parse_options
 from softwave.toolchain.clang.passes import Passes, concurrently, open_passes
 from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.driver.embedding import link_bitcode, relocatable_records
 from softwave.toolchain.driver.units import device_output
-from softwave.toolchain.rtc_records import BITCODE_MAGIC, RuntimeProgram, RuntimeRequest
+from softwave.toolchain.rtc_records import (
+    BITCODE_MAGIC,
+    CURRENT_RELEASE,
+    RuntimeProgram,
+    RuntimeRequest,
+)
 
 _NAME_HOLDER = "__softwave_name_expression_"
-_ARCHITECTURE_FLAG = re.compile(r"^(--gpu-architecture|-arch)(?==|$)")
-# Up to ROCm 6, hiprtc declared stand-ins for part of the standard library, which sources rely on
-# and which clash with the real headers. Sources for ROCm 7 include the real ones.
-_WITH_STAND_INS = ("-D__HIPCC_RTC__", "-include", "hip/softwave/hiprtc_prelude.h")
-_WITH_STANDARD_LIBRARY = ("-include", "hip/softwave/hiprtc_prelude.h")
+_NO_PRELUDE = "--hiprtc-no-builtin-header"
+_IGNORED_FLAGS = ("", "-hip-pch", _NO_PRELUDE)
 
 
 def compile_request(
     request: RuntimeRequest, target: str
 ) -> tuple[RuntimeProgram, tuple[Inputs, Inputs]]:
     """Returns the program, and what it depends on in the project and in the system."""
-    failures = []
-    for prelude in (_WITH_STAND_INS, _WITH_STANDARD_LIBRARY):
-        try:
-            return _compile(request, _parse([*prelude, *request.options], target))
-        except CompileError as error:
-            failures.append(error)
-    # The attempt that suits the source is the one with only the source's own mistakes.
-    raise min(failures, key=lambda error: str(error).count("error:"))
+    return _compile(request, _compile_options(request.options, target, request.release))
 
 
 def precompile_prelude(target: str) -> bytes:
-    with open_passes(_parse(_WITH_STAND_INS, target)) as passes:
+    with open_passes(_compile_options((), target, CURRENT_RELEASE)) as passes:
         empty = Source(STANDARD_INPUT, "hip")
         return passes.device(empty, target, ["-S", "-Xclang", "-emit-pch"]).read_bytes()
 
@@ -53,8 +51,26 @@ def link_inputs(inputs: Sequence[bytes], gpu: Gpu, flags: Sequence[str]) -> byte
         return link_bitcode(passes, modules, passes.options.targets[0])
 
 
+def _compile_options(flags: Sequence[str], target: str, release: int) -> Options:
+    """Puts the defaults and the prelude of one release's hiprtc before the program's flags."""
+    defaults = [] if release >= 7 else ["-std=c++14"]
+    if _NO_PRELUDE not in flags:
+        version = zip(("MAJOR", "MINOR", "PATCH"), HIP_VERSIONS[release].split("."), strict=True)
+        defaults += [f"-DHIP_VERSION_{part}={number}" for part, number in version]
+        prelude = "hiprtc_prelude.h" if release >= 7 else "hiprtc6_prelude.h"
+        defaults += ["-D__HIPCC_RTC__", "-include", f"softwave/{prelude}"]
+    options = _parse([*defaults, *flags], target)
+    if release < 7:
+        lanes = wave_size_for(options, options.targets[0])
+        options.compile_flags += [f"-D__AMDGCN_WAVEFRONT_SIZE{end}={lanes}" for end in ("", "__")]
+        # That prelude needs our patched headers, even where AMD's are installed.
+        options.compile_flags += ["-isystem", str(built_path("include"))]
+    return options
+
+
 def _parse(flags: Sequence[str], target: str) -> Options:
-    words = [_ARCHITECTURE_FLAG.sub("--offload-arch", flag.strip()) for flag in flags]
+    kept = (flag for flag in flags if flag not in _IGNORED_FLAGS)
+    words = [re.sub("^--gpu-architecture=", "--offload-arch=", flag) for flag in kept]
     options = parse_options(["-gline-tables-only", "-fdebug-compilation-dir=.", *words], target)
     if len(options.targets) > 1:
         raise CompileError("error: hiprtc compiles for one target at a time")
@@ -89,7 +105,7 @@ def _full_text(request: RuntimeRequest) -> bytes:
     name = json.dumps(request.name, ensure_ascii=False)
     holders = "".join(
         f'extern "C" __attribute__((used)) __device__ const void* const {_NAME_HOLDER}{number}'
-        f" = (const void*)({expression});\n"
+        f" = (const void*)&{expression};\n"
         for number, expression in enumerate(request.name_expressions)
     )
     before, after = f"#line 1 {name}\n", f'\n\n#line 1 "name expressions"\n{holders}'
@@ -110,7 +126,7 @@ def _header_flags(passes: Passes, request: RuntimeRequest) -> list[str]:
 def _symbol_in(module: str, number: int, expression: str) -> str:
     if found := re.search(rf'^@{_NAME_HOLDER}{number} = [^@\n]*@"?([\w.$]+)', module, re.MULTILINE):
         return found[1]
-    raise CompileError(f"error: {expression!r} names neither a kernel nor a variable's address")
+    raise CompileError(f"error: {expression!r} names neither a kernel nor a variable")
 
 
 def _modules(data: bytes, gpu: Gpu) -> Iterator[bytes]:
