@@ -195,6 +195,13 @@ def test_amd_the_newest_release_that_is_there_and_the_build_that_suits(
     assert server.starts_of(f"/apt/7.2.1/dists/{suite}/main")
 
 
+def test_amd_an_old_glibc_is_said_before_downloading(install, amds, server, monkeypatch):
+    monkeypatch.setattr(Host, "glibc", "2.28")
+    assert "needs glibc 2.35, and this system has 2.28" in install("rocrand", *amds, code=2)
+    assert not server.starts_of(".deb")
+    install("headers", *amds)
+
+
 def test_amd_without_gpgv(install, amds, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "needs the program gpgv" in install("headers", *amds, code=2)

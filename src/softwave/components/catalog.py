@@ -100,7 +100,7 @@ COMPONENTS = {
     "rocfft": Component("rocFFT and hipFFT", 4, 13),
     "rocrand": Component("rocRAND and hipRAND", 54, 502),
     "hipblaslt": Component("hipBLASLt", 257, 889),
-    "miopen": Component("MIOpen, with rocBLAS", 382, 1780),
+    "miopen": Component("MIOpen, with rocBLAS and comgr", 434, 2020),
 }
 # The runtime, and whatever else talks to the GPU's driver: softwave's own stay in their place.
 REPLACED_LIBRARIES = (
@@ -110,6 +110,8 @@ REPLACED_LIBRARIES = (
     "hsa-runtime64",
     "oam",
     "rocm_smi64",
+    "rocprofiler-sdk-roctx",
+    "roctracer64",
     "roctx64",
 )
 

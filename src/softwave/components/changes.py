@@ -118,7 +118,7 @@ def _check_loadable(store: Store, plan: Plan, host: Host) -> None:
                     if not (
                         link_name(soname) in REPLACED_LIBRARIES
                         or any((folder / soname).exists() for folder in folders.values())
-                        or host.has_library(soname)
+                        or host.find_library(soname)
                     ):
                         raise SetupError(
                             f"{problem} {soname}, which neither this system nor the source has. "

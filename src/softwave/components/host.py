@@ -13,10 +13,9 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerNeedSection
 
-from softwave.components.packages import Index, Requirement, parse_stanza
+from softwave.components.packages import GLIBC, LIBSTDCXX, Index, Requirement, parse_stanza
 from softwave.errors import SetupError
 
-GLIBC, LIBSTDCXX = "libc6", "libstdc++6"
 _DPKG_STATUS = Path("/var/lib/dpkg/status")
 
 
@@ -34,8 +33,8 @@ class Host:
     @cached_property
     def gcc(self) -> int:
         """The release of GCC that libstdc++ is from, or 0 without one."""
-        path = os.path.realpath(self._libraries.get("libstdc++.so.6", ""))
-        found = re.search(r"\.so\.6\.0\.(\d+)$", path)
+        path = self.find_library("libstdc++.so.6")
+        found = path and re.search(r"\.so\.6\.0\.(\d+)$", os.path.realpath(path))
         return _gcc_release(int(found[1])) if found else 0
 
     def shortfall(self, requirement: Requirement) -> str | None:
@@ -55,9 +54,12 @@ class Host:
         present = (parse_stanza(stanza) for stanza in stanzas if " ok installed\n" in stanza)
         return any(package and requirement.allows(package.version) for package in present)
 
-    def has_library(self, soname: str) -> bool:
-        folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-        return soname in self._libraries or any(Path(f, soname).exists() for f in folders)
+    def find_library(self, soname: str) -> str | None:
+        """Searches as the loader does, but not in softwave's SDK, which is no part of the system."""
+        for folder in map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))):
+            if os.path.exists(folder / soname) and not is_our_lib_folder(folder):
+                return str(folder / soname)
+        return self._libraries.get(soname)
 
     @cached_property
     def _packages(self) -> Index:
@@ -68,6 +70,10 @@ class Host:
         listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, check=False).stdout
         found = re.findall(r"(\S+) \(libc6,x86-64.*\) => (.+)", os.fsdecode(listing))
         return dict(reversed(found))  # the loader takes the first
+
+
+def is_our_lib_folder(folder: Path) -> bool:
+    return os.path.lexists(folder / "libsoftwave_bridge.so")
 
 
 def shared_libraries(folder: Path) -> Iterator[Path]:
@@ -89,7 +95,7 @@ def needs_of(library: Path) -> Needs:
                 elif isinstance(section, GNUVerNeedSection):
                     names = [aux.name for _, group in section.iter_versions() for aux in group]
                     needs.versions.extend(_requirements(" ".join(names)))
-        except ELFError as error:
+        except (ELFError, OverflowError, ValueError) as error:
             raise SetupError(f"{library} is damaged: {error}") from error
     return needs
 

@@ -9,11 +9,17 @@ from typing import NamedTuple
 from softwave.components.catalog import common_name
 from softwave.errors import SetupError
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
-_VERSION = re.compile(r"[0-9][A-Za-z0-9.+~:-]{0,200}")
-_RELATION = re.compile(
-    rf"({_NAME.pattern})(?::\w+)? ?(?:\( ?(<<|<=|=|>=|>>) ?({_VERSION.pattern}) ?\))?"
-)
+GLIBC, LIBSTDCXX = "libc6", "libstdc++6"
+_NAME = r"[a-z0-9][a-z0-9+.-]+"
+_VERSION = r"[0-9][A-Za-z0-9.+~:-]{0,200}"
+_FORMS = {
+    "package": _NAME,
+    "version": _VERSION,
+    "size": r"[0-9]{1,18}",
+    "installed-size": r"[0-9]{1,18}",
+    "sha256": r"[0-9a-fA-F]*",
+}
+_RELATION = re.compile(rf"({_NAME})(?::\w+)? ?(?:\( ?(<<|<=|=|>=|>>) ?({_VERSION}) ?\))?")
 _OPERATORS = {
     "<<": operator.lt,
     "<=": operator.le,
@@ -36,6 +42,13 @@ class Requirement(NamedTuple):
         if not self.operator:
             return True
         return bool(_OPERATORS[self.operator](version_order(version), version_order(self.version)))
+
+
+# AMD's packages need not name a glibc, but their versions end in the Ubuntu that built them.
+UBUNTU_GLIBC = {
+    "22.04": Requirement(GLIBC, ">=", "2.35"),
+    "24.04": Requirement(GLIBC, ">=", "2.39"),
+}
 
 
 class Package(NamedTuple):
@@ -102,27 +115,33 @@ def newest_first(packages: Iterable[Package]) -> list[Package]:
 
 def parse_stanza(stanza: str) -> Package | None:
     """Returns None for a package of another architecture."""
-    fields = HeaderParser().parsestr(stanza.lstrip("\n"))
-    name, version = fields.get("Package", "").strip(), fields.get("Version", "").strip()
-    if fields.get("Architecture", "").strip() not in ("amd64", "all"):
+    headers = HeaderParser().parsestr(stanza.lstrip("\n")).items()
+    fields = {key.lower(): " ".join(str(value).split()) for key, value in headers}
+    if fields.get("architecture") not in ("amd64", "all"):
         return None
+    fields = {"depends": "", "size": "0", "installed-size": "0", "sha256": "", **fields}
     try:
-        digest = fields.get("SHA256", "none").strip().lower()
-        # The name and the hash become a file's name.
-        if not (_NAME.fullmatch(name) and _VERSION.fullmatch(version) and digest.isalnum()):
-            raise ValueError("its name, version or hash is not valid")
-        groups = " ".join(fields.get("Depends", "").split()).split(",")
-        return Package(
-            _plain_name(name, version),
-            version,
-            tuple(tuple(_requirements(group, version)) for group in groups if group.strip()),
-            int(fields.get("Size", "0")),
-            int(fields.get("Installed-Size", "0")) * 1024,
-            digest,
-            fields.get("Filename", "").strip(),
-        )
+        for key, form in _FORMS.items():
+            if not re.fullmatch(form, fields.get(key, "")):
+                raise ValueError(f"its {key} field is not valid")
+        version = fields["version"]
+        groups = filter(str.strip, fields["depends"].split(","))
+        depends = [tuple(_requirements(group, version)) for group in groups]
     except ValueError as error:
+        name = fields.get("package")
         raise SetupError(f"the description of the package {name!r} is damaged: {error}") from error
+    glibc = UBUNTU_GLIBC.get(version.rpartition("~")[2])
+    if glibc and not any(group[0].name == GLIBC for group in depends):
+        depends.append((glibc,))
+    return Package(
+        _plain_name(fields["package"], version),
+        version,
+        tuple(depends),
+        int(fields["size"]),
+        int(fields["installed-size"]) * 1024,
+        fields["sha256"].lower(),
+        fields.get("filename", ""),
+    )
 
 
 def _requirements(group: str, owner_version: str) -> Iterator[Requirement]:

@@ -17,7 +17,8 @@ from softwave.errors import SetupError
 _NEVER_TAKEN = re.compile(
     r"libc6|libgcc-s1|libstdc\+\+6|.*-dev"
     r"|lib(amdhip64|clang|hiprtc|hsa|roctx).*"
-    r"|hipcc|rocm-llvm|rocminfo|roctracer|(hip-runtime|hsa-|openmp-extras|rocm-opencl).*"
+    r"|hipcc|rocm-llvm|rocminfo|roctracer"
+    r"|(hip-runtime|hsa-|openmp-extras|rocm-opencl|rocprofiler-sdk).*"
 )
 # Taken along if the source has them. Debian splits off a library that AMD's package holds, and
 # AMD's hipBLASLt can count on the runtime's package to bring comgr.
@@ -98,18 +99,18 @@ class _Resolver(NamedTuple):
         if any(_meets(chosen, requirement) for requirement in alternatives):
             return
         kept = [present[common_name(r.name)] for r in alternatives if _meets(present, r)]
-        too_old = None
+        obstacle = None
         for package in chain(kept, self._offers(alternatives)):
             trial = {**chosen, common_name(package.name): package}
             try:
                 if is_loaded:
                     self._add_dependencies(package, present, trial)
-            except HostTooOld as error:
-                too_old = too_old or error
+            except Unavailable as error:
+                obstacle = obstacle or error
                 continue
             chosen.update(trial)
             return
-        raise too_old or Unavailable(self._describe_absence(alternatives))
+        raise obstacle or Unavailable(self._describe_absence(alternatives))
 
     def _add_dependencies(
         self, package: Package, present: Mapping[str, Package], chosen: dict[str, Package]

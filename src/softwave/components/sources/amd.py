@@ -14,9 +14,9 @@ from urllib.parse import quote
 
 from softwave.components.debs import read_entries
 from softwave.components.downloads import NotFound, download, read_url, without_password
-from softwave.components.host import GLIBC, Host
+from softwave.components.host import Host
 from softwave.components.installed import RELEASE
-from softwave.components.packages import Index, Package, Requirement
+from softwave.components.packages import UBUNTU_GLIBC, Index, Package
 from softwave.components.signatures import BadSignature, verified_text
 from softwave.components.unpacking import Entry
 from softwave.errors import SetupError
@@ -26,7 +26,6 @@ from softwave.release import ROCM_VERSION
 URL = "https://repo.radeon.com/rocm"
 FINGERPRINT = "CA8BB4727A47B4D09B4EE8969386B48A1A693C5C"
 _INDEX = "main/binary-amd64/Packages"
-_GLIBC_OF_NOBLE = Requirement(GLIBC, ">=", "2.39")
 
 
 class AmdRepository:
@@ -64,7 +63,7 @@ class AmdRepository:
             f"{url}/apt/{RELEASE}",
             url,
         ]
-        suites = ("jammy", "noble") if host.shortfall(_GLIBC_OF_NOBLE) else ("noble", "jammy")
+        suites = ("jammy", "noble") if host.shortfall(UBUNTU_GLIBC["24.04"]) else ("noble", "jammy")
         for base in bases:
             for suite in suites:
                 with suppress(NotFound):

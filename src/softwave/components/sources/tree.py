@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from softwave.components.catalog import PROJECTS, REPLACED_LIBRARIES, link_name, project_of_library
-from softwave.components.host import Host, needs_of
+from softwave.components.host import Host, is_our_lib_folder, needs_of
 from softwave.components.installed import RELEASE
 from softwave.components.packages import Package, Requirement
 from softwave.components.unpacking import Entry, Kind
@@ -41,7 +41,7 @@ class Tree:
         self._root, self._version, self._host = root, version, host
         if Package("", version).release != RELEASE:
             raise SetupError(f"{root} is ROCm {version}, and this softwave is ROCm {RELEASE}")
-        if any(root.glob("lib/libsoftwave*")):
+        if is_our_lib_folder(root / "lib"):
             raise SetupError(f"{root} is softwave's own SDK, and not AMD's ROCm")
 
     def find(self, names: Sequence[str]) -> Iterator[Package]:
@@ -75,7 +75,9 @@ class Tree:
         for soname in needs.sonames:
             if project := project_of_library(soname):
                 yield Requirement(project.library_packages[0])
-            elif link_name(soname) not in REPLACED_LIBRARIES and not self._host.has_library(soname):
+            elif link_name(soname) not in REPLACED_LIBRARIES and not self._host.find_library(
+                soname
+            ):
                 yield Requirement(soname)
 
     def _walk(self, package: str) -> Iterator[tuple[Path, Path]]:
