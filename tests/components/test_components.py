@@ -219,6 +219,17 @@ def test_the_default_folder_is_the_users_data_folder(monkeypatch, xdg):
     assert data_directory() == platformdirs.user_data_path("softwave")
 
 
+def test_the_real_packages_hold_what_the_catalog_says(amd_headers, monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_DATA_DIR", str(amd_headers))
+    folders = {folder.name.rpartition("_")[0]: folder for folder in installed().folders}
+    assert (folders["rocm-device-libs"] / "amdgcn/bitcode/ocml.bc").is_file()
+    assert {"hip-dev", "rocprim-dev", "hipcub-dev", "rocthrust-dev"} < folders.keys()
+    for project in catalog.PROJECTS:
+        if project.includes and (folder := folders.get(project.header_packages[0])):
+            assert (folder / "include" / project.includes[0]).is_dir()
+            assert all((folder / "lib/cmake" / name).is_dir() for name in project.cmake)
+
+
 def test_the_catalog_names_suppliers():
     assert catalog.component_of_header("thrust/sort.h") == "headers"
     assert catalog.component_of_header("vector") is None

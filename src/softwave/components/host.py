@@ -55,7 +55,7 @@ class Host:
         return any(package and requirement.allows(package.version) for package in present)
 
     def find_library(self, soname: str) -> str | None:
-        """Searches as the loader does, but not in softwave's SDK, which is no part of the system."""
+        """Searches as the loader does, but not in softwave's SDK."""
         for folder in map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))):
             if os.path.exists(folder / soname) and not is_our_lib_folder(folder):
                 return str(folder / soname)
