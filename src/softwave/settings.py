@@ -4,6 +4,7 @@ Between processes they travel as SOFTWAVE_* variables, so children inherit them.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,8 @@ MAX_THREADS = 1024
 MAX_DEVICES = 16
 DEFAULT_CACHE_MIB = 4096
 _OFF = ("", "0", "false", "no", "off")
+_WAITS_AFTERWARDS = 2  # a bit of AMD_SERIALIZE_KERNEL and AMD_SERIALIZE_COPY
+_LOGS_CALLS = 3  # of AMD_LOG_LEVEL
 
 
 def available_cores() -> int:
@@ -47,6 +50,15 @@ class Settings(NamedTuple):
     devices: int = 1
     rocr_visible_devices: str | None = None
     hip_visible_devices: str | None = None
+    """HIP_VISIBLE_DEVICES, or else CUDA_VISIBLE_DEVICES unless that picks an NVIDIA card for us."""
+    serialises_kernels: bool = False
+    """HIP_LAUNCH_BLOCKING or AMD_SERIALIZE_KERNEL: a launch returns when its kernel has ended."""
+    serialises_copies: bool = False
+    """AMD_SERIALIZE_COPY: so does a copy or a fill."""
+    aborts_on_fault: bool = False
+    """HIP_SKIP_ABORT_ON_GPU_ERROR=0."""
+    logs_failures: bool = False
+    """AMD_LOG_LEVEL of 1 or more: each HIP call that fails says why."""
     shuffle: int | None = None
     """The seed that decides the order of waves and workgroups."""
     host_tier: str = "auto"
@@ -54,6 +66,8 @@ class Settings(NamedTuple):
     host_isa: str = ""
     """The newest instruction set that code for the CPU may use. Empty means the host's."""
     cflags: tuple[str, ...] = ()
+    rocm: str = ""
+    """A ROCm install whose compiler and libraries stay in use. Empty means softwave's own."""
     trace: bool = False
     clock: str = "host"
     observation: Observation | None = None
@@ -87,19 +101,33 @@ class Settings(NamedTuple):
         def is_on(option: str) -> bool:
             return text(option).lower() not in _OFF
 
+        def number(variable: str, default: str = "0") -> int:
+            """Reads one of ROCm's variables as its runtime does, with `atoi`."""
+            digits = re.match(r"\s*[-+]?[0-9]{1,9}", environment.get(variable, default))
+            return int(digits[0]) if digits else 0
+
+        backend = _choice("backend", text("backend"), BACKENDS)
+        cuda_visible = environment.get("CUDA_VISIBLE_DEVICES") if backend != "cuda" else None
+        kernel_waits = number("AMD_SERIALIZE_KERNEL") | number("HIP_LAUNCH_BLOCKING") << 1
+        skip_abort = "HIP_SKIP_ABORT_ON_GPU_ERROR"
         settings = cls(
             gpu=text("gpu"),
             xnack=environment.get("HSA_XNACK") == "1",
-            backend=_choice("backend", text("backend"), BACKENDS),
+            backend=backend,
             threads=_count("threads", text("threads"), MAX_THREADS) or available_cores(),
             devices=_count("devices", text("devices"), MAX_DEVICES) or 1,
             rocr_visible_devices=environment.get("ROCR_VISIBLE_DEVICES"),
-            hip_visible_devices=environment.get("HIP_VISIBLE_DEVICES"),
+            hip_visible_devices=environment.get("HIP_VISIBLE_DEVICES", cuda_visible),
+            serialises_kernels=bool(kernel_waits & _WAITS_AFTERWARDS),
+            serialises_copies=bool(number("AMD_SERIALIZE_COPY") & _WAITS_AFTERWARDS),
+            aborts_on_fault=not (number(skip_abort, "1") or environment.get(skip_abort) == "true"),
+            logs_failures=number("AMD_LOG_LEVEL") > 0,
             shuffle=_seed(text("shuffle")),
             host_tier=_host_tier(text("host_tier")),
             host_isa=text("host_isa"),
             cflags=tuple(split_flags(text("cflags"), "--cflags (SOFTWAVE_CFLAGS)")),
-            trace=is_on("trace"),
+            rocm=text("rocm"),
+            trace=is_on("trace") or number("AMD_LOG_LEVEL") >= _LOGS_CALLS,
             clock=_choice("clock", text("clock"), CLOCKS),
             observation=_observation(text("observer")),
             observers=tuple(split_flags(text("observers"), "SOFTWAVE_OBSERVERS")),

@@ -14,6 +14,7 @@ from softwave.abi.structures import Structure
 from softwave.api.hip.status import Status
 from softwave.api.libraries import HIP_MAJORS, libraries
 from softwave.native import built_path
+from softwave.toolchain import compile_code_object
 
 HEADERS = """
 #include <limits.h>
@@ -49,10 +50,19 @@ def compiles(softwave_cli, tmp_path):
     return check
 
 
-@pytest.mark.parametrize("major", HIP_MAJORS)
-def test_every_export_of_the_real_library_exists_in_its_version(major):
-    real = Path(__file__).with_name("libamdhip64-6.3-exports.txt").read_text().split()
-    assert set(real) - exports(major) == set()
+def test_every_export_of_the_real_library_exists_in_its_version():
+    real = Path(__file__).with_name("libamdhip64-7.2-exports.txt").read_text().split()
+    assert set(real) - exports(7) == set()
+
+
+def test_each_soname_exports_only_its_own_release():
+    """By `nm` on ROCm 5.7, 6.4 and 7.2."""
+    for name, majors in (
+        ("hiprtcVersion@@hip_4.2", {5, 6}),
+        ("hipExtGetLastError@@hip_6.0", {6, 7}),
+        ("hipKernelGetName@@hip_7.2", {7}),
+    ):
+        assert {major for major in HIP_MAJORS if name in exports(major)} == majors
 
 
 def test_every_entry_point_is_exported():
@@ -78,6 +88,7 @@ def test_structures_and_statuses_match_the_headers(compiles):
 def test_parameters_match_the_headers(compiles):
     """By size, once C has widened the small ones. Unused last ones may be left out."""
     sizes = {"i": [4], "I": [4], "K": [8], "y": [8], "(ii)": [8], "(KKK)": [24], "(KKKK)": [32]}
+    sizes["(KKKKKKKK)"] = [64]
     lines = [
         """template <class Result, class... Theirs, class... Ours>
         constexpr bool starts_with(Result (*)(Theirs...), Ours... given) {
@@ -114,16 +125,28 @@ hip.hipSetDevice(9)
 hip.hipMalloc(ctypes.byref(memory), ctypes.c_size_t(4))
 error = hip.hipGetLastError()
 hip.hipPointerGetAttributes(attributes, memory)
+function, ones = ctypes.c_void_p(), (1, 1, 1)
+code = open(sys.argv[2], "rb").read()
+hip.hipModuleLoadData(ctypes.byref(module := ctypes.c_void_p()), code)
+hip.hipModuleGetFunction(ctypes.byref(function), module, b"nothing")
+launch = hip["_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_"
+             "P11ihipEvent_tS6_"]
+empty = launch(function, 0, 1, 1, *ones, ctypes.c_size_t(0), None, None, None, None, None)
 warp_size, = struct.unpack_from("i", properties, 276)
-print(json.dumps([version.value // 10**7, warp_size, properties[396:403].decode(), error,
-                  attributes.raw[0]]))
+print(json.dumps([version.value // 10**5, warp_size, properties[396:403].decode(), error,
+                  attributes.raw[0], empty]))
 """
 
 
 @pytest.mark.parametrize(
-    ("major", "last_error", "device_memory_type"), [(5, 0, 1), (6, 0, 2), (7, 101, 2)]
+    ("major", "release", "last_error", "device_memory_type", "empty_launch"),
+    [(5, 507, 0, 1, 1), (6, 604, 0, 2, 1), (7, 702, 101, 2, 9)],
 )
-def test_each_soname_behaves_as_its_release(run, major, last_error, device_memory_type):
+def test_each_soname_behaves_as_its_release(
+    run, gpu, tmp_path, major, release, last_error, device_memory_type, empty_launch
+):
     """The offsets are those of ROCm 5's hipDeviceProp_t, which the unsuffixed symbol keeps."""
-    answers = json.loads(run(sys.executable, "-c", OLDER_CLIENT, str(major)).stdout)
-    assert answers == [major, 32, "gfx1151", last_error, device_memory_type]
+    code = compile_code_object('extern "C" __global__ void nothing() {}', gpu)
+    (tmp_path / "code").write_bytes(code)
+    answers = json.loads(run(sys.executable, "-c", OLDER_CLIENT, str(major), "code").stdout)
+    assert answers == [release, 32, "gfx1151", last_error, device_memory_type, empty_launch]

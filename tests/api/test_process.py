@@ -118,7 +118,7 @@ def test_a_leak_sanitizer_finds_nothing_of_ours(run, environment):
 
 def test_a_failed_assertion(program, run, backend):
     result = run(program, "assert", SOFTWAVE_BACKEND=backend)
-    assert result.stdout == "hipSuccess\nhipErrorAssert\n"
+    assert result.stdout == "hipSuccess\nhipErrorLaunchFailure\n"
     assert "Device-side assertion `value == 1' failed" in result.stderr
 
 
@@ -130,10 +130,69 @@ def test_a_fault_that_nothing_waits_for_is_told_at_exit(program, run):
 
 @pytest.mark.parametrize(
     ("words", "status"),
-    [("unchecked-fault reset", 70), ("unchecked-fault 3", 3), ("fault-in-handler", 70)],
+    [("unchecked-fault 3", 3), ("fault-in-handler", 70)],
 )
 def test_a_fault_that_no_call_returned_replaces_only_success(program, run, words, status):
     assert "memory access fault" in run(program, *words.split(), status=status).stderr
+
+
+@pytest.fixture
+def as_release(program, environment, tmp_path):
+    """Returns the variables under which `program` gets an older release's library."""
+
+    def variables(major):
+        (tmp_path / "libamdhip64.so.7").symlink_to(built_path(f"lib/libamdhip64.so.{major}"))
+        return {"LD_LIBRARY_PATH": f"{tmp_path}:{environment['LD_LIBRARY_PATH']}"}
+
+    return variables
+
+
+@pytest.mark.parametrize("cause", ["variable", "core dumps", 5, 6])
+def test_a_fault_aborts_where_rocm_does(program, run, as_release, cause):
+    """By HIP's changelog for 7.0, and as ROCm 7.2.4's and 6.4.3's own runtimes do."""
+    limit, variables = ("prlimit", "--core=1:") if cause == "core dumps" else (), {}
+    if cause != "core dumps":
+        variables = as_release(cause) if cause in (5, 6) else {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}
+    result = run(*limit, program, "checked-fault", status=-signal.SIGABRT, **variables)
+    assert result.stdout == "before\n"
+    assert "process.hip:17" in result.stderr and "aborting as ROCm does" in result.stderr
+
+
+def test_an_older_release_aborts_at_exit_for_a_fault_that_nothing_waited_for(
+    program, run, as_release
+):
+    run(program, "unchecked-fault", status=-signal.SIGABRT, **as_release(6))
+
+
+@pytest.mark.parametrize("tool", ["check", "profile"])
+def test_a_tool_reports_on_a_program_that_aborted(program, softwave_cli, tmp_path, tool):
+    variables = {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}
+    result = softwave_cli(tool, program, "checked-fault", cwd=tmp_path, env=variables, check=False)
+    expected = {"check": "softwave check: 1 error", "profile": "square(int*)"}[tool]
+    assert result.returncode and expected in result.stderr.partition("aborting as")[2]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words", "printed"),
+    [
+        ("HIP_LAUNCH_BLOCKING", "1", "blocking", "9"),
+        ("AMD_SERIALIZE_KERNEL", "3", "checked-fault unwaited", "before hipErrorIllegalAddress"),
+        ("AMD_SERIALIZE_COPY", "2", "blocking fill", "9"),
+    ],
+)
+def test_a_variable_makes_calls_wait(program, run, variable, value, words, printed):
+    assert run(program, *words.split(), **{variable: value}).stdout.split() == printed.split()
+
+
+def test_the_log_level_tells_of_failures_and_then_of_calls(program, run):
+    said = run(program, "devices", HIP_VISIBLE_DEVICES="-1", AMD_LOG_LEVEL="1").stderr
+    assert "hipGetDeviceCount returned hipErrorNoDevice" in said
+    assert "hipGetDeviceCount(count=" in run(program, "devices", AMD_LOG_LEVEL="3").stderr
+
+
+def test_device_destructors_run_once_at_exit(build, run, backend):
+    program = build("programs/destructor.hip", "-fgpu-allow-device-init", "-mprintf-kind=buffered")
+    assert run(program, SOFTWAVE_BACKEND=backend).stdout == "exit handler\ndestroyed 8\n"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +243,8 @@ def test_a_python_without_a_library_is_explained(program, run):
 def test_code_for_another_gpu_names_the_option_to_pass(program, run):
     result = run(program, "square", SOFTWAVE_GPU="gfx90a")
     assert result.stdout == "7\n"
+    refused = run(program, "checked-fault", "unwaited", SOFTWAVE_GPU="gfx90a")
+    assert refused.stdout == "before\nhipErrorInvalidDeviceFunction\n"
     assert "built for gfx1151; pass --gpu gfx1151" in result.stderr
 
 

@@ -45,6 +45,9 @@ template <typename T = int> T *ramp(size_t count) {
 int main(int count, char **words) {
   for (int i = 2; i < count; i++) {
     cases.at(words[i])(!strcmp(words[1], "faulty"));
-    if (hipDeviceSynchronize() != hipSuccess) hipDeviceReset();
+    if (hipDeviceSynchronize() == hipSuccess) continue;
+    std::string rest = std::string(words[0]) + " " + words[1];  // a fault ends HIP in this process
+    while (++i < count) rest += std::string(" ") + words[i];
+    return system(rest.c_str()) != 0;
   }
 }

@@ -32,7 +32,9 @@ def test_case(run_case, backend, name):
 
 
 def test_questions_and_a_call_that_is_not_there(run_case):
-    assert run_case("questions").stderr == "softwave: hsa_amd_ipc_memory_detach is not supported\n"
+    assert (
+        run_case("questions").stderr == "softwave: hsa_amd_portable_close_dmabuf is not supported\n"
+    )
 
 
 def test_a_malformed_packet_is_an_error_of_its_queue(run_case):

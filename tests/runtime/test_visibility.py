@@ -8,7 +8,12 @@ from softwave.settings import Settings
     ("environment", "expected"),
     [
         ({}, [0, 1, 2, 3]),
-        ({"HIP_VISIBLE_DEVICES": "3, 1"}, [3, 1]),
+        ({"HIP_VISIBLE_DEVICES": "3,1"}, [3, 1]),
+        ({"HIP_VISIBLE_DEVICES": "3, 1"}, [3]),
+        ({"CUDA_VISIBLE_DEVICES": "2"}, [2]),
+        ({"CUDA_VISIBLE_DEVICES": "2", "HIP_VISIBLE_DEVICES": "1"}, [1]),
+        ({"CUDA_VISIBLE_DEVICES": "2", "SOFTWAVE_BACKEND": "cuda"}, [0, 1, 2, 3]),
+        ({"GPU_DEVICE_ORDINAL": "2"}, [0, 1, 2, 3]),
         ({"HIP_VISIBLE_DEVICES": "1,1,0"}, [1, 0]),
         ({"HIP_VISIBLE_DEVICES": "2,9,0"}, [2]),
         ({"HIP_VISIBLE_DEVICES": "-1"}, []),
@@ -18,6 +23,7 @@ from softwave.settings import Settings
     ],
 )
 def test_visible_devices(environment, expected):
+    """As in clr's rocdevice.cpp."""
     settings = Settings.from_environment(environment)
     selections = settings.rocr_visible_devices, settings.hip_visible_devices
     assert visible_devices(4, *selections) == expected

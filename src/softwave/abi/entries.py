@@ -46,6 +46,7 @@ class Api(NamedTuple):
     caller: Callable[[], Caller]
     failure: int  # the status where Python cannot be reached
     traced: bool = True
+    guard: Callable[[Any], None] | None = None  # receives the caller first, and may fail the call
 
     def entry(self, function: F, name: str = "") -> F:
         """Declares a function that returns a status, or None for success."""
@@ -115,6 +116,7 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
     ]
     steps.sort(key=lambda step: not step[3])  # like ROCm, look for nulls before bad handles
     current_caller, returns_status = entry.api.caller, entry.returns_status
+    guard = entry.api.guard if returns_status else None
     is_traced = _opens_with_tracing() and entry.api.traced
     implementation = _traced_results(entry) if is_traced else entry.function
 
@@ -124,6 +126,8 @@ def _bound(name: str, entry: Entry, version: int, per_thread: bool) -> Callable[
         caller = current_caller()
         caller.version, caller.per_thread = version, per_thread
         try:
+            if guard is not None:
+                guard(caller)
             arguments = list(raw)
             for index, parameter, convert, never_null, optional in steps:
                 value = raw[index]

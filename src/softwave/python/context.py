@@ -12,10 +12,12 @@ from softwave.observers import observers_for
 from softwave.python.mirrors import Mirrors
 from softwave.runtime.commands import Copy
 from softwave.runtime.device import Device
+from softwave.runtime.function import Launch
 from softwave.runtime.garbage import Garbage
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.platform import Platform, platform_for
 from softwave.runtime.stream import Command, Stream, null_stream
+from softwave.runtime.visibility import NO_DEVICE
 from softwave.settings import Settings
 
 # Garbage beyond this is worth waiting for the queued kernels that may still use it.
@@ -121,6 +123,8 @@ class Context:
         self.mirrors.push()
         default = self.stream
         (stream or default).submit(command)
+        if self.device.settings.serialises_kernels and isinstance(command, Launch):
+            self.wait(until=(stream or default).wait_until_idle)
 
     def submit_last(self, command: Command) -> None:
         """Queues a command behind the earlier work of every stream."""
@@ -174,7 +178,7 @@ def context_for(settings: Settings, index: int, *, shared: bool) -> Context:
     platform = platform_for(settings, observers_for, shared=shared)
     count = len(platform.devices)
     if not count:
-        raise SetupError("the *_VISIBLE_DEVICES variables hide every device")
+        raise SetupError(NO_DEVICE)
     if not isinstance(index, int) or not 0 <= index < count:
         raise SetupError(
             f"there is no device {index!r}: the program sees {count}, "

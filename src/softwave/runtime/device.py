@@ -168,9 +168,6 @@ class Device:
                 stream.close()
         self.drain()
         self.memory.reset(everything=everything)
-        for peer in self.peers:
-            peer.memory.opened_by.discard(self.index)
-        self.stack_bytes = DEFAULT_STACK_BYTES
         self.resets += 1
 
     def close(self) -> None:

@@ -3,6 +3,18 @@
 from softwave.errors import LaunchError, SoftwaveError
 
 
+class EmptyLaunch(LaunchError):
+    """A dimension of the grid or of the workgroup is zero."""
+
+
+class BlockTooLarge(LaunchError):
+    """The GPU allows no workgroup of so many work-items."""
+
+
+class GridTooLarge(LaunchError):
+    """The GPU allows no grid of that size."""
+
+
 class ExceedsLaunchBounds(LaunchError):
     """The GPU allows the workgroup, but the kernel was not compiled for it."""
 
@@ -21,6 +33,10 @@ class CooperativeGridTooLarge(LaunchError):
 
 class BadMapping(SoftwaveError):
     """Addresses cannot be reserved, or memory mapped to them, as was asked."""
+
+
+class AbandonedRecord(SoftwaveError):
+    """The process that recorded a shared event ended before the record was reached."""
 
 
 class GraphError(SoftwaveError):

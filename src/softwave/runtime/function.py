@@ -12,8 +12,11 @@ from softwave.backends.interface import Dim3, Dispatch
 from softwave.errors import LaunchError
 from softwave.runtime.errors import (
     BadArguments,
+    BlockTooLarge,
     CooperativeGridTooLarge,
+    EmptyLaunch,
     ExceedsLaunchBounds,
+    GridTooLarge,
     TooMuchLds,
 )
 from softwave.runtime.failures import note_failure
@@ -56,7 +59,7 @@ class Function:
         self.argument_bytes = self.hidden.start  # of the part that the caller supplies
         self.needs_host = self.hidden.needs_host
         self.max_dynamic_lds = self.device.gpu.max_lds_bytes - kernel.descriptor.lds_bytes
-        self.attributes: dict[str, int] = {}  # the caller's own, kept for it to ask about
+        self.dynamic_lds_limit = self.max_dynamic_lds  # as the caller set it; no launch minds it
         self._spans = [(slice(p.offset, p.offset + p.size), p.size) for p in self.parameters]
         self._pointers = struct.Struct(f"{len(self.parameters)}P")
         # Launches repeat their shapes, so each is checked once.
@@ -115,30 +118,42 @@ class Function:
         shape = self._shape(grid, block, dynamic_lds)
         return Launch(self, shape._replace(arguments=arguments + shape.arguments))
 
+    @property
+    def multiprocessors(self) -> int:
+        """What ROCm's occupancy calls count for this kernel: WGPs, or in CU mode CUs."""
+        gpu = self.device.gpu
+        return gpu.multiprocessors if self.kernel.descriptor.wgp_mode else gpu.compute_units
+
     def resident_workgroups(self, workgroup_size: int, dynamic_lds: int = 0) -> int:
-        """Returns how many a multiprocessor holds, by the count of ROCm's occupancy calls."""
-        descriptor, gpu = self.kernel.descriptor, self.device.gpu
-        lds_bytes = descriptor.lds_bytes + dynamic_lds
-        most = occupancy(
-            gpu,
+        """Returns how many one of `multiprocessors` holds, by the count of those calls."""
+        lds_bytes = self.kernel.descriptor.lds_bytes + dynamic_lds
+        most = self._admitted(workgroup_size, lds_bytes)
+        # ROCm shares out one workgroup's largest LDS, which is half of what a WGP has.
+        return min(most, self.device.gpu.max_lds_bytes // lds_bytes) if lds_bytes else most
+
+    def resident_workitems(self) -> int:
+        """Returns how many the registers of one of `multiprocessors` hold."""
+        wave_size = self.kernel.descriptor.wave_size
+        return self._admitted(wave_size, 0) * wave_size
+
+    def _admitted(self, workgroup_size: int, lds_bytes: int) -> int:
+        descriptor = self.kernel.descriptor
+        return occupancy(
+            self.device.gpu,
             vgprs=descriptor.vgprs,
             sgprs=self.kernel.sgprs_used,
             lds_bytes=lds_bytes,
             workgroup_size=workgroup_size,
             wave_size=descriptor.wave_size,
             wgp_mode=descriptor.wgp_mode,
-        ).workgroups_per_multiprocessor
-        # ROCm shares out one workgroup's largest LDS, which is half of what a WGP has.
-        return min(most, gpu.max_lds_bytes // lds_bytes) if lds_bytes else most
+        ).workgroups
 
     def largest_cooperative_grid(self, workgroup_size: int, dynamic_lds: int) -> int:
-        return (
-            self.resident_workgroups(workgroup_size, dynamic_lds) * self.device.gpu.multiprocessors
-        )
+        return self.resident_workgroups(workgroup_size, dynamic_lds) * self.multiprocessors
 
     def _shape(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> Dispatch:
         """Returns a dispatch with only the hidden arguments."""
-        self._check(grid, block, dynamic_lds)
+        self.check(grid, block, dynamic_lds)
         descriptor = self.kernel.descriptor
         scratch = descriptor.scratch_bytes
         if descriptor.dynamic_stack:
@@ -154,13 +169,15 @@ class Function:
             self.hidden.for_shape(self.device, grid, block, dynamic_lds),
         )
 
-    def _check(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> None:
+    def check(self, grid: Dim3, block: Dim3, dynamic_lds: int) -> None:
+        """Raises `LaunchError` for a shape that the kernel cannot have. `grid` is in work-items."""
         gpu, kernel = self.device.gpu, self.kernel
         threads = prod(block)
         if min(block) < 1 or threads > gpu.max_workgroup_size:
             raise self._refusal(
                 f"a block of {shape_text(block)} threads; {gpu.target} allows 1 to "
-                f"{gpu.max_workgroup_size} in all"
+                f"{gpu.max_workgroup_size} in all",
+                EmptyLaunch if min(block) < 1 else BlockTooLarge,
             )
         limits = gpu.max_grid_workgroups
         for axis, items, size, most in zip("xyz", grid, block, limits, strict=True):
@@ -168,12 +185,14 @@ class Function:
             if gpu.features.architected_sgprs and axis != "x" and items > size * most:
                 raise self._refusal(
                     f"a grid of {ceil_div(items, size)} blocks in {axis}; "
-                    f"{gpu.target} allows {most} there, and more only in x"
+                    f"{gpu.target} allows {most} there, and more only in x",
+                    GridTooLarge,
                 )
             if not 1 <= items <= gpu.max_grid_workitems:
                 raise self._refusal(
                     f"a grid of {ceil_div(items, size)} blocks of {size} threads in {axis}; "
-                    f"{gpu.target} allows 1 to {gpu.max_grid_workitems} threads in each dimension"
+                    f"{gpu.target} allows 1 to {gpu.max_grid_workitems} threads in each dimension",
+                    EmptyLaunch if items < 1 else GridTooLarge,
                 )
         if not 0 <= dynamic_lds <= self.max_dynamic_lds:
             raise self._refusal(

@@ -101,9 +101,18 @@ class Module:
         self.device.drain()
         if self.device.address_space.find(self.image.address) is self.image:
             try:
-                self._run_once(self.code_object.fini_kernels)
+                self.destruct()
             finally:
                 self._release()
+
+    def destruct(self) -> None:
+        """Runs the destructors of device variables after the device's work, the first time only."""
+        if self._constructs and (names := self.code_object.fini_kernels):
+            self.device.drain()
+            try:
+                self._run_once(names)
+            finally:
+                self._constructs = False
 
     def _run_once(self, names: tuple[str, ...]) -> None:
         if not names or not self._constructs:

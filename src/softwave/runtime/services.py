@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.lift.variant import GRID_BARRIERS, barriers_offset
 from softwave.runtime.hidden_arguments import aperture_dwords
@@ -15,18 +15,31 @@ if TYPE_CHECKING:
     from softwave.runtime.hidden_arguments import HiddenArguments
     from softwave.runtime.stream import Stream
 
-# What ockl's grid barrier reads: the barrier of several grids, this grid's index, the number of
-# grids, work-items in earlier grids and in all, its own barrier, and the number of workgroups.
+# What ockl's grid barrier reads: a `GridPlace`, its own barrier, and the number of workgroups.
 _GRID_SYNC = struct.Struct("<QIIQQQI4x")
 _QUEUE_BYTES, _QUEUE_APERTURES = 256, 64  # of amd_queue_t
 
 
-def launch_with_services(stream: Stream, hidden: HiddenArguments, dispatch: Dispatch) -> None:
+class GridPlace(NamedTuple):
+    """Where a cooperative grid stands among those of a launch on several devices."""
+
+    barrier: int  # the address of the one that they share
+    rank: int
+    grids: int
+    earlier_workitems: int
+    all_workitems: int
+
+
+def launch_with_services(
+    stream: Stream, hidden: HiddenArguments, dispatch: Dispatch, place: GridPlace | None = None
+) -> None:
     with stream.device.clock.unnoticed():
-        _launch(stream, hidden, dispatch)
+        _launch(stream, hidden, dispatch, place)
 
 
-def _launch(stream: Stream, hidden: HiddenArguments, dispatch: Dispatch) -> None:
+def _launch(
+    stream: Stream, hidden: HiddenArguments, dispatch: Dispatch, place: GridPlace | None
+) -> None:
     values = {}
     if "queue_ptr" in hidden:
         values["queue_ptr"] = _queue_structure(stream)
@@ -36,7 +49,7 @@ def _launch(stream: Stream, hidden: HiddenArguments, dispatch: Dispatch) -> None
         printed = PrintfBuffer(stream, dispatch.kernel.code_object)
         values["printf_buffer"] = printed.address
     if dispatch.cooperative:
-        values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch)
+        values["multigrid_sync_arg"] = _grid_barrier(stream, dispatch, place)
         dispatch = _with_hardware_barriers(stream, dispatch)
 
     if values:
@@ -70,10 +83,9 @@ def _with_hardware_barriers(stream: Stream, dispatch: Dispatch) -> Dispatch:
     return dispatch._replace(arguments=arguments + address.to_bytes(8, "little"))
 
 
-def _grid_barrier(stream: Stream, dispatch: Dispatch) -> int:
+def _grid_barrier(stream: Stream, dispatch: Dispatch, place: GridPlace | None) -> int:
     address = stream.buffer("grid barrier", _GRID_SYNC.size, MemoryKind.DEVICE)
     items = prod(dispatch.grid)
-    stream.queue_write(
-        address, _GRID_SYNC.pack(0, 0, 1, 0, items, 0, items // prod(dispatch.block))
-    )
+    place = place or GridPlace(0, 0, 1, 0, items)
+    stream.queue_write(address, _GRID_SYNC.pack(*place, 0, items // prod(dispatch.block)))
     return address

@@ -1,5 +1,5 @@
 // A file of cases is one program. Its argument names the case to run.
-// Expected statuses are from HIP's API reference and its notes on the changes in 7.0.
+// Expected statuses are from HIP's API reference, and from ROCm 7.2.4's own runtime.
 #pragma once
 #include <hip/hip_runtime.h>
 

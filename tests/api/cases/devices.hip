@@ -11,6 +11,7 @@ CASE(properties_are_the_radeon_8060s) {
   CHECK(p.clockRate == 2900000 && p.l2CacheSize == 2 << 20 && p.memoryBusWidth == 256);
   CHECK(p.maxThreadsPerBlock == 1024 && p.maxThreadsDim[2] == 1024);
   CHECK(p.sharedMemPerBlock == 65536 && p.maxGridSize[0] == 2147483647);
+  CHECK(p.sharedMemPerMultiprocessor == 65536 && p.maxBlocksPerMultiProcessor == 64);
   CHECK(p.arch.hasDoubles && p.arch.has3dGrid && p.arch.hasWarpShuffle);
   CHECK(!p.arch.hasDynamicParallelism && !p.arch.hasFunnelShift && p.arch.hasThreadFenceSystem);
   GIVES(InvalidValue, hipGetDeviceProperties(nullptr, 0));
@@ -65,6 +66,26 @@ CASE(each_thread_has_its_device_and_its_error) {
   OK(hipGetLastError());
 }
 
+CASE(the_last_status_and_the_last_error_are_apart) {
+  int device;
+  GIVES(InvalidDevice, hipSetDevice(2));
+  GIVES(InvalidDevice, hipExtGetLastError());
+  OK(hipExtGetLastError());
+  OK(hipGetDevice(&device));
+  GIVES(InvalidDevice, hipGetLastError());
+}
+
+CASE(valid_devices_matter_until_one_is_set) {
+  int order[] = {1, 0}, device;
+  OK(hipSetValidDevices(order, 2));
+  OK(hipGetDevice(&device));
+  CHECK(device == 1);
+  OK(hipSetDevice(0));
+  OK(hipSetValidDevices(order, 2));
+  OK(hipGetDevice(&device));
+  CHECK(device == 0);
+}
+
 CASE(error_names_and_texts) {
   CHECK(!strcmp(hipGetErrorName(hipSuccess), "hipSuccess"));
   CHECK(!strcmp(hipGetErrorString(hipSuccess), "no error"));
@@ -99,7 +120,17 @@ CASE(limits_and_flags) {
   CHECK(value == 4096);
   GIVES(InvalidValue, hipDeviceSetLimit(hipLimitStackSize, 1 << 30));
   GIVES(UnsupportedLimit, hipDeviceGetLimit(&value, hipLimit_t(99)));
+  OK(hipDeviceSetLimit(hipLimitStackSize, 262072));
+  GIVES(InvalidValue, hipDeviceSetLimit(hipLimitStackSize, 262073));
+  const hipLimit_t most_scratch = hipLimit_t(0x1001), scratch = hipLimit_t(0x1002);
+  OK(hipDeviceGetLimit(&value, most_scratch));
+  GIVES(InvalidValue, hipDeviceSetLimit(scratch, value + 1));
+  OK(hipDeviceSetLimit(scratch, 1 << 20));
+  OK(hipDeviceGetLimit(&value, scratch));
+  CHECK(value == 1 << 20);
   unsigned flags;
+  OK(hipGetDeviceFlags(&flags));
+  CHECK(flags == hipDeviceScheduleSpin);
   OK(hipSetDeviceFlags(hipDeviceScheduleYield | hipDeviceMapHost));
   OK(hipGetDeviceFlags(&flags));
   CHECK(flags == hipDeviceScheduleYield);
@@ -150,18 +181,12 @@ CASE(a_copy_waits_for_the_device_that_owns_the_memory) {
 static hipError_t append_from(int device, int *number) {
   OK(hipSetDevice(device));
   append<<<1, 1>>>(number, 1);
-  hipError_t status = hipDeviceSynchronize();
-  if (status) OK(hipDeviceReset());
-  return status;
+  return hipDeviceSynchronize();
 }
 
-CASE(a_kernel_reaches_a_peer_only_once_that_is_enabled) {
+CASE(a_kernel_reaches_a_peer_only_while_that_is_enabled) {
   int *before = on_device();
   OK(append_from(1, pinned()));
-  GIVES(IllegalAddress, append_from(1, before));
-  OK(hipSetDevice(0));
-  OK(hipDeviceEnablePeerAccess(1, 0));  // the other direction
-  GIVES(IllegalAddress, append_from(1, before));
   OK(hipDeviceEnablePeerAccess(0, 0));
   OK(hipSetDevice(0));
   int *during = on_device();
@@ -170,6 +195,11 @@ CASE(a_kernel_reaches_a_peer_only_once_that_is_enabled) {
   CHECK(fetch(before) == 1 && fetch(during) == 1);
   OK(hipDeviceDisablePeerAccess(0));
   OK(hipSetDevice(0));
+  GIVES(IllegalAddress, append_from(1, on_device()));
+}
+
+CASE(peer_access_has_a_direction) {
+  OK(hipDeviceEnablePeerAccess(1, 0));
   GIVES(IllegalAddress, append_from(1, on_device()));
 }
 
@@ -183,13 +213,17 @@ CASE(a_pointer_to_a_peer_may_be_passed_along) {
   CHECK(*kept == number);
 }
 
+CASE(a_pool_is_closed_to_a_peer) {
+  int *number;
+  OK(hipMallocAsync(&number, 4, 0));
+  GIVES(IllegalAddress, append_from(1, number));
+}
+
 CASE(a_pool_grants_access_to_a_peer) {
   int *before, *after;
   hipMemPool_t pool;
   OK(hipDeviceGetDefaultMemPool(&pool, 0));
   OK(hipMallocAsync(&before, 4, 0));
-  GIVES(IllegalAddress, append_from(1, before));
-  OK(hipSetDevice(0));
   hipMemAccessDesc access = {{hipMemLocationTypeDevice, 1}, hipMemAccessFlagsProtReadWrite};
   OK(hipMemPoolSetAccess(pool, &access, 1));
   OK(hipMallocAsync(&after, 4, 0));
@@ -233,19 +267,22 @@ CASE(each_device_has_its_own_variables) {
   CHECK(value == 7);
 }
 
-CASE(reset_frees_everything) {
+CASE(a_reset_frees_memory_and_streams_but_keeps_variables_and_limits) {
   size_t before, after, total;
-  OK(hipMemGetInfo(&before, &total));
-  int *old = on_device(1 << 20), value = 1;
-  hipStream_t stream = new_stream();
+  int value = 1;
   OK(hipMemcpyToSymbol(HIP_SYMBOL(counter), &value, sizeof value));
+  OK(hipMemGetInfo(&before, &total));
+  int *old = on_device(1 << 20);
+  hipStream_t stream = new_stream();
+  OK(hipDeviceSetLimit(hipLimitStackSize, 2048));
   OK(hipDeviceReset());
   OK(hipMemGetInfo(&after, &total));
   CHECK(after == before);
   GIVES(InvalidValue, hipFree(old));
   GIVES(ContextIsDestroyed, hipStreamSynchronize(stream));
   OK(hipMemcpyFromSymbol(&value, HIP_SYMBOL(counter), sizeof value));
-  CHECK(value == 7);
+  OK(hipDeviceGetLimit(&total, hipLimitStackSize));
+  CHECK(value == 1 && total == 2048);
   int *number = on_device();
   append<<<1, 1>>>(number, 3);
   CHECK(fetch(number) == 3);
@@ -258,8 +295,16 @@ CASE(contexts) {
   OK(hipCtxCreate(&first, 0, 0));
   OK(hipCtxCreate(&second, 0, 1));
   OK(hipCtxGetDevice(&device));
+  CHECK(device == 0);
+  OK(hipCtxSetCurrent(second));
+  OK(hipCtxGetDevice(&device));
   CHECK(device == 1);
   OK(hipCtxDestroy(second));
+  OK(hipCtxSetCurrent(first));
+  GIVES(NotSupported, hipCtxSynchronize());
+  int *number = on_device();
+  OK(hipDevicePrimaryCtxReset(0));
+  OK(hipFree(number));
   OK(hipCtxGetCurrent(&current));
   CHECK(current == first);
   OK(hipCtxPopCurrent(&current));
@@ -274,6 +319,6 @@ CASE(functions_by_name) {
   hipDeviceProp_t properties;
   OK(((decltype(&hipGetDeviceProperties))function)(&properties, 0));
   CHECK(properties.warpSize == 32);
-  GIVES(InvalidValue, hipGetProcAddress("malloc", &function, 700, 0, &result));
+  GIVES(InvalidValue, hipGetProcAddress("hipNothing", &function, 700, 0, &result));
   CHECK(result == HIP_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
 }

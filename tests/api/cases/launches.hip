@@ -2,6 +2,9 @@
 
 #include <hip/hip_cooperative_groups.h>
 #include <hip/hip_ext.h>
+#include <unistd.h>
+
+#include <thread>
 
 __global__ void __launch_bounds__(64) narrow() {}
 
@@ -33,6 +36,44 @@ CASE(bad_launches) {
   GIVES(InvalidConfiguration, hipGetLastError());
   OK(launch_narrow(1, 64, 65536));
   OK(hipDeviceSynchronize());
+}
+
+CASE(bad_launches_by_handle) {
+  hipFunction_t none, two;
+  OK(hipGetFuncBySymbol(&none, (void *)narrow));
+  OK(hipGetFuncBySymbol(&two, (void *)append));
+  GIVES(InvalidValue, hipModuleLaunchKernel(none, 1, 1, 1, 1025, 1, 1, 0, 0, nullptr, nullptr));
+  GIVES(InvalidValue, hipModuleLaunchKernel(none, 1 << 27, 1, 1, 32, 1, 1, 0, 0, nullptr, nullptr));
+  GIVES(InvalidValue, hipModuleLaunchCooperativeKernel(none, 1, 1, 1, 1, 1, 1, 65537, 0, nullptr));
+  GIVES(InvalidConfiguration, hipExtModuleLaunchKernel(none, 0, 1, 1, 1, 1, 1, 0, 0, nullptr, nullptr));
+  GIVES(LaunchFailure, hipExtModuleLaunchKernel(none, 10, 1, 1, 128, 1, 1, 0, 0, nullptr, nullptr));
+
+  struct {
+    int *number, digit;
+  } packed = {on_device(), 3};
+  size_t size = sizeof(int *);
+  void *extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                   HIP_LAUNCH_PARAM_END};
+  void *reversed[] = {extra[2], extra[3], extra[0], extra[1], extra[4]};
+  GIVES(InvalidValue, hipModuleLaunchKernel(two, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, reversed));
+  GIVES(LaunchOutOfResources, hipModuleLaunchKernel(none, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra));
+  OK(hipModuleLaunchKernel(two, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra));
+  CHECK(fetch(packed.number) == 0);  // the digit lies beyond the size
+
+  hipLaunchAttribute attribute = {hipLaunchAttributeCooperative};
+  hipLaunchConfig_t config = {1, 1, 0, 0, &attribute, 1};
+  GIVES(InvalidConfiguration, hipLaunchKernelExC(&config, (void *)narrow, nullptr));
+  attribute.val.cooperative = 1;
+  OK(hipLaunchKernelExC(&config, (void *)narrow, nullptr));
+}
+
+CASE(a_launch_is_for_the_current_device) {
+  hipFunction_t function;
+  OK(hipGetFuncBySymbol(&function, (void *)narrow));
+  hipStream_t stream = new_stream();
+  OK(hipSetDevice(1));
+  GIVES(InvalidHandle, hipLaunchKernel((void *)narrow, 1, 1, nullptr, 0, stream));
+  GIVES(InvalidDevice, hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, nullptr));
 }
 
 struct Mixed {
@@ -79,7 +120,20 @@ CASE(attributes_and_occupancy) {
   OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, append));
   CHECK(block == 1024 && grid == 40);
   OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, narrow));
-  CHECK(block == 64 && grid == 640);
+  CHECK(block == 1024 && grid == 40);  // launch bounds are for the caller to pass
+  OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, narrow, 0, 100));
+  CHECK(block == 128 && grid == 320);
+  size_t bytes;
+  OK(hipOccupancyAvailableDynamicSMemPerBlock(&bytes, (void *)append, 3, 64));
+  CHECK(bytes == 21504);
+  OK(hipOccupancyAvailableDynamicSMemPerBlock(&bytes, (void *)append, 100, 256));
+  CHECK(bytes == 8192);
+  hipFunction_t handle;
+  OK(hipGetFuncBySymbol(&handle, (void *)append));
+  GIVES(InvalidSymbol, hipFuncGetAttributes(&found, handle));
+  GIVES(InvalidDeviceFunction, hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, (void *)handle, 1, 0));
+  OK(hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&blocks, handle, 256, 0, 0));
+  CHECK(blocks == 8);
 }
 
 CASE(other_ways_to_launch) {
@@ -116,13 +170,14 @@ CASE(other_ways_to_launch) {
 
 __global__ void count_threads(int *count) { atomicAdd(count, 1); }
 
-CASE(a_grid_in_threads_may_end_in_part_of_a_block) {
+CASE(a_grid_in_threads_has_whole_blocks_unless_the_kernel_was_built_for_others) {
   int *count = on_device();
   hipFunction_t function;
   OK(hipGetFuncBySymbol(&function, (void *)count_threads));
   void *pointers[] = {&count};
-  OK(hipExtModuleLaunchKernel(function, 100, 3, 1, 64, 2, 1, 0, 0, pointers, nullptr));
-  CHECK(fetch(count) == 300);
+  GIVES(InvalidValue, hipExtModuleLaunchKernel(function, 100, 2, 1, 64, 2, 1, 0, 0, pointers, nullptr));
+  OK(hipExtModuleLaunchKernel(function, 50, 4, 1, 64, 2, 1, 0, 0, pointers, nullptr));
+  CHECK(fetch(count) == 200);
 }
 
 __global__ void rotate(int *values, int rounds) {
@@ -147,6 +202,36 @@ CASE(cooperative_grids_synchronise) {
   GIVES(CooperativeLaunchTooLarge, hipLaunchCooperativeKernel(rotate, 41, 1024, pointers, 0, 0));
 }
 
+__global__ void swap_between_devices(int *values) {
+  auto all = cooperative_groups::this_multi_grid();
+  int self = all.thread_rank();
+  values[self] = self;
+  all.sync();
+  int other = values[all.size() - 1 - self];
+  all.sync();
+  values[self] = other;
+}
+
+CASE(grids_on_two_devices_synchronise) {
+  int *values = pinned(4 * 64), is_supported;
+  OK(hipDeviceGetAttribute(&is_supported, hipDeviceAttributeCooperativeMultiDeviceLaunch, 0));
+  if (!is_supported) return;
+  void *pointers[] = {&values};
+  hipLaunchParams launches[2];
+  for (int device = 0; device < 2; device++) {
+    OK(hipSetDevice(device));
+    launches[device] = {(void *)swap_between_devices, 2, 64, pointers, 0, new_stream()};
+  }
+  for (int again = 0; again < 2; again++) {
+    OK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
+    for (int index = 0; index < 256; index++) CHECK(values[index] == 255 - index);
+  }
+  GIVES(InvalidDevice, hipLaunchCooperativeKernelMultiDevice(launches, 3, 0));
+  GIVES(InvalidHandle, hipLaunchCooperativeKernelMultiDevice(launches + 1, 1, 0));
+  launches[1].gridDim = 1;
+  GIVES(InvalidValue, hipExtLaunchMultiKernelMultiDevice(launches, 2, 0));
+}
+
 __global__ void allocate(int **blocks) {
   int self = blockIdx.x * blockDim.x + threadIdx.x, count = self == 7 ? 300000 : self + 1;
   blocks[self] = (int *)malloc(count * sizeof(int));
@@ -168,20 +253,25 @@ CASE(kernels_allocate) {
   CHECK(fetch(sum) == 95 * 96);
 }
 
-CASE(a_fault_stays_until_the_device_is_reset) {
-  int *number = on_device();
+CASE(a_fault_fails_every_later_call) {
+  int *number = on_device(), device;
   append<<<1, 1>>>(nullptr, 1);
-  OK(hipGetLastError());
-  GIVES(IllegalAddress, hipDeviceSynchronize());
-  int value;
-  GIVES(IllegalAddress, hipMemcpy(&value, number, 4, hipMemcpyDeviceToHost));
-  GIVES(IllegalAddress, hipStreamSynchronize(0));
+  GIVES(IllegalAddress, hipFree(number));
+  GIVES(IllegalAddress, hipGetLastError());
+  GIVES(IllegalAddress, hipGetLastError());
+  GIVES(IllegalAddress, hipDeviceReset());
+  GIVES(IllegalAddress, hipMalloc(&number, 4));
+  std::thread([&] { GIVES(IllegalAddress, hipSetDevice(1)); }).join();
+  GIVES(IllegalAddress, hipGetDevice(&device));
+}
+
+CASE(a_fault_shows_in_time_without_a_wait) {
   hipDeviceProp_t properties;
   OK(hipGetDeviceProperties(&properties, 0));
-  if (!properties.isLargeBar) return;  // NVIDIA's driver never recovers
-  OK(hipDeviceReset());
-  append<<<1, 1>>>(number = on_device(), 1);
-  CHECK(fetch(number) == 1);
+  if (!properties.isLargeBar) return;  // NVIDIA's driver tells of it only in a call
+  append<<<1, 1>>>(nullptr, 1);
+  while (hipPeekAtLastError() == hipSuccess) usleep(300000);
+  GIVES(IllegalAddress, hipGetLastError());
 }
 
 __device__ __noinline__ int descend(int depth, volatile int *above) {

@@ -18,7 +18,7 @@ static std::string compile(std::string *lowered = nullptr) {
   CHECK(!hiprtcCreateProgram(&program, SOURCE, "scale.hip", 1, &header, &header_name));
   CHECK(!hiprtcAddNameExpression(program, "scale<int>"));
   CHECK(hiprtcGetLoweredName(program, "scale<int>", &name) ==
-        HIPRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION);
+        HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID);
   CHECK(!hiprtcCompileProgram(program, 1, &option));
   CHECK(hiprtcGetLoweredName(program, "scale<float>", &name) ==
         HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID);
@@ -65,6 +65,49 @@ CASE(compile_load_and_launch) {
   GIVES(InvalidHandle, hipModuleUnload(nullptr));
 }
 
+CASE(a_library_loads_on_each_device_at_first_use) {
+  std::string name, code = compile(&name);
+  hipLibrary_t library, owner;
+  hipKernel_t kernel, listed[3] = {};
+  unsigned count;
+  OK(hipLibraryLoadData(&library, "no code object", nullptr, nullptr, 0, nullptr, nullptr, 0));
+  GIVES(InvalidImage, hipLibraryGetKernelCount(&count, library));
+  OK(hipLibraryLoadData(&library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  OK(hipLibraryGetKernelCount(&count, library));
+  OK(hipLibraryEnumerateKernels(listed, 3, library));
+  const char *first;
+  OK(hipKernelGetName(&first, listed[0]));
+  CHECK(count == 2 && !listed[2] && name == first);
+  GIVES(NotFound, hipLibraryGetKernel(&kernel, library, "offset"));
+
+  int *value = pinned();
+  void *pointers[] = {&value};
+  OK(hipSetDevice(1));
+  OK(hipLibraryGetKernel(&kernel, library, name.c_str()));
+  OK(hipLaunchKernel(kernel, 1, 1, pointers));
+  CHECK(fetch(value) == 105);
+  OK(hipKernelGetLibrary(&owner, kernel));
+  CHECK(owner == library);
+  OK(hipLibraryUnload(library));
+  GIVES(InvalidHandle, hipKernelGetName(&first, kernel));
+}
+
+CASE(a_module_outlasts_a_reset) {
+  hipModule_t module;
+  OK(hipModuleLoadData(&module, compile().data()));
+  OK(hipDeviceReset());
+  launch(module, "count", nullptr);
+  OK(hipModuleUnload(module));
+}
+
+CASE(the_runtime_links_only_spirv) {
+  hipLinkState_t link;
+  char input[4] = {};
+  OK(hipLinkCreate(0, nullptr, nullptr, &link));
+  GIVES(InvalidValue, hipLinkAddData(link, hipJitInputLLVMBitcode, input, 4, "", 0, 0, 0));
+  OK(hipLinkDestroy(link));
+}
+
 CASE(files) {
   std::string code = compile();
   auto save = [&](size_t size) {
@@ -78,7 +121,7 @@ CASE(files) {
   GIVES(InvalidImage, hipModuleLoad(&module, save(code.size() / 2)));
   GIVES(InvalidImage, hipModuleLoad(&module, save(0)));
   GIVES(FileNotFound, hipModuleLoad(&module, "missing.co"));
-  GIVES(FileNotFound, hipModuleLoad(&module, "."));
+  GIVES(InvalidValue, hipModuleLoad(&module, "."));
   GIVES(InvalidValue, hipModuleLoad(&module, ""));
   GIVES(InvalidImage, hipModuleLoadData(&module, ""));
   GIVES(InvalidValue, hipModuleLoadData(&module, nullptr));
@@ -92,8 +135,8 @@ CASE(a_compile_error_is_in_the_log) {
   CHECK(!hiprtcGetProgramLogSize(program, &size));
   std::string log(size, '?');
   CHECK(!hiprtcGetProgramLog(program, log.data()));
-  CHECK(log.back() == 0 && strstr(log.c_str(), "f.hip:2:") && strstr(log.c_str(), "missing"));
-  CHECK(hiprtcGetCodeSize(program, &size) != HIPRTC_SUCCESS);
+  CHECK(log.back() == '\n' && strstr(log.c_str(), "f.hip:2:") && strstr(log.c_str(), "missing"));
+  CHECK(!hiprtcGetCodeSize(program, &size) && size == 0);
   CHECK(!strcmp(hiprtcGetErrorString(HIPRTC_ERROR_COMPILATION), "HIPRTC_ERROR_COMPILATION"));
 }
 

@@ -117,9 +117,20 @@ int main(int, char **arguments) {
     puts(hipGetErrorName(hipDeviceSynchronize()));
   } else if (what == "unchecked-fault") {
     square<<<1, 1>>>((int *)0x1000);
-    if (arguments[2] && *arguments[2] == 'r') hipDeviceReset();
     if (arguments[2] && *arguments[2] == '3') return 3;
     printf("buffered");
+  } else if (what == "checked-fault") {
+    printf("before\n");
+    square<<<1, 1>>>((int *)0x1000);
+    puts(hipGetErrorName(arguments[2] ? hipGetLastError() : hipDeviceSynchronize()));
+  } else if (what == "blocking") {
+    volatile int *values;
+    hipHostMalloc((void **)&values, 8);
+    values[0] = values[1] = 3;
+    hipLaunchHostFunc(0, [](void *) { usleep(100000); }, nullptr);
+    if (arguments[2]) hipMemsetD32Async((void *)values, 9, 1, 0);
+    else square<<<1, 1>>>((int *)values);
+    printf("%d\n", *values);
   } else if (what == "fault-in-handler") {
     atexit([] { square<<<1, 1>>>(nullptr); });
     squared(2);

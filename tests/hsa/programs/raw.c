@@ -188,7 +188,7 @@ static void questions(void) {
   EXPECT(hsa_executable_freeze(executable, NULL) == HSA_STATUS_ERROR_FROZEN_EXECUTABLE);
   EXPECT(hsa_executable_get_symbol_by_name(executable, "absent", &gpu, &symbol) ==
          HSA_STATUS_ERROR_INVALID_SYMBOL_NAME);
-  EXPECT(hsa_amd_ipc_memory_detach(name) == HSA_STATUS_ERROR);
+  EXPECT(hsa_amd_portable_close_dmabuf(-1) == HSA_STATUS_ERROR);
 }
 
 static void expect_error(uint16_t header, hsa_kernel_dispatch_packet_t packet, int status) {

@@ -29,6 +29,7 @@ struct entry {
 EXPORT uint64_t softwave_call(struct entry *, ...);
 EXPORT bool softwave_exiting(void);
 EXPORT void softwave_fail_at_exit(int status);
+EXPORT void softwave_abort_on_return(void);
 
 // Calls the function here, or on a stack of our own if too little of this one is left.
 void call_with_room(void (*function)(void *), void *argument);

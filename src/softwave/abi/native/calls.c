@@ -25,7 +25,7 @@ __attribute__((weak, visibility("default"))) void softwave_clock_enter(void), so
 
 static pthread_once_t opening = PTHREAD_ONCE_INIT;
 static atomic_bool started, usable, forked, stopped;
-static atomic_bool main_has_ended, exiting, finishes_again;
+static atomic_bool main_has_ended, exiting, finishes_again, must_abort;
 static object *entries;
 static _Thread_local struct {
   int depth;
@@ -84,6 +84,9 @@ EXPORT void softwave_fail_at_exit(int status) {
   static atomic_bool is_registered;
   if (!atomic_exchange(&is_registered, true)) on_exit(replace_success, (void *)(intptr_t)status);
 }
+
+// A program's handler of SIGABRT may call us or jump away, so Python must have been left by then.
+EXPORT void softwave_abort_on_return(void) { must_abort = true; }
 
 static void finish_main_thread(void *unused) {
   main_has_ended = true;
@@ -233,6 +236,10 @@ EXPORT uint64_t softwave_call(struct entry *entry, ...) {
   if (__lsan_enable) __lsan_enable();
   _mm_setcsr(float_control);
   if (softwave_clock_leave) softwave_clock_leave();
+  if (must_abort && !thread.depth && atomic_exchange(&must_abort, false)) {
+    fflush(NULL);
+    abort();
+  }
   errno = saved_errno;
   return request.result;
 }

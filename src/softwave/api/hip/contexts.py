@@ -7,8 +7,9 @@ from softwave.abi.parameters import Int, OutInt, OutPointer, OutUnsigned, Unsign
 from softwave.api.hip import devices
 from softwave.api.hip.handles import DeviceId, refusal
 from softwave.api.hip.process import PrimaryContext
-from softwave.api.hip.status import Status, require
+from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.progress import say_once
 
 contexts = Handles[PrimaryContext](refusal("context", Status.InvalidContext, Status.InvalidValue))
 ContextHandle = Annotated[PrimaryContext, contexts.parameter]
@@ -19,7 +20,7 @@ def hipCtxCreate(thread: Thread, context: OutPointer, flags: Unsigned, device: I
     require(0 <= device < len(thread.process.contexts), f"there is no device {device}")
     created = thread.process.context(device)
     created.flags = flags
-    hipCtxPushCurrent(thread, created)
+    thread.context_stack.append(created)  # unlike CUDA's, it leaves the current device alone
     context.set(contexts.of(created))
 
 
@@ -30,7 +31,9 @@ def hipCtxDestroy(thread: Thread, context: ContextHandle) -> None:
 
 
 @hip.entry
-def hipCtxPushCurrent(thread: Thread, context: ContextHandle) -> None:
+def hipCtxPushCurrent(thread: Thread, context: ContextHandle | None) -> None:
+    if context is None:
+        raise HipError(Status.InvalidContext, "the context is null")
     thread.context_stack.append(context)
     thread.context = context
 
@@ -39,8 +42,6 @@ def hipCtxPushCurrent(thread: Thread, context: ContextHandle) -> None:
 def hipCtxPopCurrent(thread: Thread, context: OutPointer | None) -> None:
     require(thread.context_stack, "no context was pushed", Status.InvalidContext)
     popped = thread.context_stack.pop()
-    if thread.context_stack:
-        thread.context = thread.context_stack[-1]
     if context:
         context.set(contexts.of(popped))
 
@@ -63,13 +64,14 @@ def hipCtxGetDevice(thread: Thread, device: OutInt) -> None:
 
 
 @hip.entry
-def hipCtxGetFlags(thread: Thread, flags: OutUnsigned) -> None:
-    devices.hipGetDeviceFlags(thread, flags)
+def hipCtxGetSharedMemConfig(thread: Thread, config: OutInt) -> None:
+    devices.hipDeviceGetSharedMemConfig(thread, config)
 
 
 @hip.entry
 def hipCtxSynchronize(thread: Thread) -> None:
-    devices.hipDeviceSynchronize(thread)
+    say_once("hipCtxSynchronize fails and waits for nothing, as in ROCm: call hipDeviceSynchronize")
+    raise HipError(Status.NotSupported, "ROCm only declares this call")
 
 
 @hip.entry
@@ -93,8 +95,8 @@ def hipDevicePrimaryCtxRelease(thread: Thread, device: DeviceId) -> None:
 
 
 @hip.entry
-def hipDevicePrimaryCtxReset(thread: Thread, device: DeviceId) -> None:
-    thread.process.reset(device)
+def hipDevicePrimaryCtxReset(thread: Thread, device: Int) -> None:
+    """Does nothing, as in ROCm."""
 
 
 @hip.entry
@@ -107,6 +109,6 @@ def hipDevicePrimaryCtxGetState(
     thread: Thread, device: DeviceId, flags: OutUnsigned | None, active: OutInt | None
 ) -> None:
     if flags:
-        flags.set(device.flags)
+        flags.set(0)
     if active:
         active.set(device.is_active)

@@ -1,5 +1,7 @@
 """Choosing a device, its settings, and access between devices."""
 
+from threading import get_ident
+
 from softwave.abi.parameters import (
     Address,
     Int,
@@ -13,13 +15,16 @@ from softwave.abi.parameters import (
 from softwave.api.hip.handles import DeviceId
 from softwave.api.hip.process import PrimaryContext
 from softwave.api.hip.status import HipError, Status, require
-from softwave.api.hip.thread import Thread, hip
+from softwave.api.hip.thread import CAPTURE_GLOBAL, Thread, hip
 from softwave.arithmetic import align_up
+from softwave.release import HIP_VERSIONS
 from softwave.runtime.errors import NotCapturable
+from softwave.targets import Gpu
 
-_RELEASES = {5: 50731921, 6: 60443484, 7: 70051831}  # major, minor and patch
 _SCHEDULE_MASK, _MAP_HOST, _RESIZE_LOCAL_MEMORY = 0x7, 0x8, 0x10
 _STACK_SIZE, _MALLOC_HEAP_SIZE = 0, 2
+_SCRATCH_MIN, _SCRATCH_MAX, _SCRATCH_CURRENT = range(0x1000, 0x1003)
+_MOST_SCRATCH, _USUAL_SCRATCH = 4 << 30, 3 << 30  # for each die
 _FOUR_BYTE_BANKS = 1
 _PCI_EXPRESS = 2
 
@@ -32,7 +37,8 @@ def hipInit(thread: Thread, flags: Unsigned) -> None:
 
 @hip.entry
 def hipRuntimeGetVersion(thread: Thread, version: OutInt) -> None:
-    version.set(_RELEASES[thread.version])
+    major, minor, patch = map(int, HIP_VERSIONS[thread.version].split("."))
+    version.set(major * 10_000_000 + minor * 100_000 + patch)
 
 
 @hip.entry
@@ -54,14 +60,16 @@ def hipGetDevice(thread: Thread, device: OutInt) -> None:
 
 @hip.entry
 def hipSetDevice(thread: Thread, device: DeviceId) -> None:
-    thread.context = device
+    thread.context, thread.has_set_device = device, True
 
 
 @hip.entry
 def hipSetValidDevices(thread: Thread, devices: Address, count: Int) -> None:
+    require(thread.version >= 7, "ROCm 6 only declares this call", Status.NotSupported)
     require(0 <= count <= len(thread.process.contexts), "there are not so many devices")
     contexts = [thread.process.context(index) for index in read_array(devices, count, "i")]
-    thread.context = contexts[0] if contexts else thread.process.context(0)
+    if contexts and not thread.has_set_device:
+        thread.context = contexts[0]
 
 
 @hip.entry
@@ -71,9 +79,8 @@ def hipDeviceGet(thread: Thread, device: OutInt, ordinal: DeviceId) -> None:
 
 @hip.entry
 def hipDeviceSynchronize(thread: Thread) -> None:
-    for capture in thread.process.captures:
-        if capture.active and capture.origin.device is thread.device:
-            raise capture.spoil(NotCapturable("one of the device's streams is capturing"))
+    if thread.version >= 6:
+        thread.refuse_during_any_capture(NotCapturable)
     context = thread.context
     context.device.synchronize()
     context.after_waiting()
@@ -104,11 +111,20 @@ def check_bank_config(config: int) -> None:
     require(0 <= config <= 2, "no such shared memory configuration")
 
 
+def _refuse_hint_during_capture(thread: Thread) -> None:
+    """Fails a call that ROCm 7 refuses beside a capture, though the capture may go on."""
+    if thread.version >= 7 and any(
+        capture.active and (capture.mode == CAPTURE_GLOBAL or capture.thread == get_ident())
+        for capture in thread.process.captures
+    ):
+        raise NotCapturable("a stream capture is under way")
+
+
 @hip.entry
 def hipDeviceSetCacheConfig(thread: Thread, config: Int) -> None:
     """Checks the hint and ignores it, as AMD's GPUs do."""
     check_cache_config(config)
-    thread.refuse_during_capture()
+    _refuse_hint_during_capture(thread)
 
 
 @hip.entry
@@ -119,7 +135,7 @@ def hipDeviceGetCacheConfig(thread: Thread, config: OutInt) -> None:
 @hip.entry
 def hipDeviceSetSharedMemConfig(thread: Thread, config: Int) -> None:
     check_bank_config(config)
-    thread.refuse_during_capture()
+    _refuse_hint_during_capture(thread)
 
 
 @hip.entry
@@ -127,28 +143,53 @@ def hipDeviceGetSharedMemConfig(thread: Thread, config: OutInt) -> None:
     config.set(_FOUR_BYTE_BANKS)
 
 
-def _no_such_limit(limit: int) -> HipError:
-    return HipError(Status.UnsupportedLimit, f"limit {limit} is not one of HIP's")
+def _check_limit(thread: Thread, limit: int) -> None:
+    last = _SCRATCH_CURRENT if thread.version >= 7 else _MALLOC_HEAP_SIZE
+    require(limit <= last, f"{limit} is no hipLimit_t")
+
+
+def _unsupported_limit(limit: int) -> HipError:
+    return HipError(Status.UnsupportedLimit, f"limit {limit} cannot be used so")
 
 
 @hip.entry
 def hipDeviceSetLimit(thread: Thread, limit: Int, value: Size) -> None:
+    _check_limit(thread, limit)
     gpu = thread.device.gpu
     if limit == _STACK_SIZE:
-        require(value <= gpu.max_scratch_bytes(gpu.wave_size), "the stack would be too large")
+        require(value <= _largest_stack(gpu), "the stack would be too large")
         thread.device.stack_bytes = align_up(value, 16)
     elif limit == _MALLOC_HEAP_SIZE:  # only a first size: the heap grows on demand
-        require(value <= gpu.memory_bytes, "the heap would be too large")
+        require(value < gpu.memory_bytes, "the heap would be too large")
         thread.context.heap_bytes = value
+    elif limit == _SCRATCH_CURRENT:
+        require(value <= _MOST_SCRATCH * gpu.dies, "the GPU has not so much scratch")
+        thread.context.scratch_limit = value
     else:
-        raise _no_such_limit(limit)
+        raise _unsupported_limit(limit)
+
+
+def _largest_stack(gpu: Gpu) -> int:
+    """ROCm counts in units of 256 bytes a wave, and keeps 64 bytes a lane for the compiler."""
+    units = (1 << (gpu.generation.max_scratch_bytes_per_wave // 256).bit_length()) - 1
+    return units * 256 // gpu.wave_size - 64
 
 
 @hip.entry
 def hipDeviceGetLimit(thread: Thread, value: OutSize, limit: Int) -> None:
-    if limit not in (_STACK_SIZE, _MALLOC_HEAP_SIZE):
-        raise _no_such_limit(limit)
-    value.set(thread.device.stack_bytes if limit == _STACK_SIZE else thread.context.heap_bytes)
+    _check_limit(thread, limit)
+    context, dies = thread.context, thread.device.gpu.dies
+    scratch = context.scratch_limit
+    limits = {
+        _STACK_SIZE: context.device.stack_bytes,
+        _MALLOC_HEAP_SIZE: context.heap_bytes,
+        _SCRATCH_MIN: 0,
+        _SCRATCH_MAX: _MOST_SCRATCH * dies,
+        _SCRATCH_CURRENT: _USUAL_SCRATCH * dies if scratch is None else scratch,
+    }
+    if limit not in limits:
+        raise _unsupported_limit(limit)
+    value.set(limits[limit])
 
 
 @hip.entry
@@ -198,9 +239,7 @@ def hipExtGetLinkTypeAndHopCount(
 
 @hip.entry
 def hipProfilerStart(thread: Thread) -> None:
-    """Succeeds in ROCm too where no profiler is attached."""
+    raise HipError(Status.NotSupported, "ROCm only declares this call")
 
 
-@hip.entry
-def hipProfilerStop(thread: Thread) -> None:
-    pass
+hip.entry(hipProfilerStart, "hipProfilerStop")

@@ -7,21 +7,23 @@ from softwave.api.hip.thread import Thread, hip
 
 @hip.entry
 def hipPeekAtLastError(thread: Thread) -> Status:
-    """Returns the last error. Before ROCm 7, each successful call cleared it."""
-    return thread.last_error if thread.version >= 7 else thread.last_status
+    thread.process.context(0)  # without a device, every call fails
+    thread.last_status = thread.last_error
+    return thread.last_error
 
 
 @hip.entry
 def hipGetLastError(thread: Thread) -> Status:
-    error = hipPeekAtLastError(thread)
-    thread.last_error = thread.last_status = Status.Success
+    thread.process.context(0)
+    error, thread.last_error = thread.last_error, Status.Success
     return error
 
 
 @hip.entry
 def hipExtGetLastError(thread: Thread) -> Status:
-    status = thread.last_status
-    thread.last_error = thread.last_status = Status.Success
+    """Returns the status of the latest call, and leaves the last error alone."""
+    thread.process.context(0)
+    status, thread.last_status = thread.last_status, Status.Success
     return status
 
 

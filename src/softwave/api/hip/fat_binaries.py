@@ -3,16 +3,20 @@
 import ctypes
 import os
 import threading
+from functools import partial
 
 from softwave.abi import registrations
-from softwave.abi.parameters import Address
-from softwave.api.hip.process import HipProcess, reset_hooks
+from softwave.abi.parameters import Address, Int
+from softwave.api.hip.failures import ForeignCodeObject
+from softwave.api.hip.process import HipProcess
 from softwave.api.hip.status import HipError, Status
 from softwave.api.hip.thread import Thread, hip
 from softwave.codeobject.bundle import container_size, load_code_object
 from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.reading import naming
-from softwave.runtime import host_memory
+from softwave.codeobject.target_id import NoCodeForGpu
+from softwave.errors import KernelFault
+from softwave.runtime import exiting, host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
 from softwave.runtime.memory import Allocation, MemoryKind
@@ -25,11 +29,20 @@ _functions: dict[tuple[Device, int], Function] = {}
 _has_managed_variables: bool | None = None
 
 
+def code_object_from(data: bytes, gpu: Gpu, file: str | None) -> CodeObject:
+    try:
+        return load_code_object(data, gpu, file)
+    except NoCodeForGpu as error:
+        if data.startswith(b"\x7fELF"):
+            raise ForeignCodeObject(str(error)) from error
+        raise
+
+
 def code_object_at(address: int, gpu: Gpu) -> CodeObject:
     """Reads the GPU's code object from a bundle in memory, whose size only its headers tell."""
     with naming(file := _file_at(address)):
         size = container_size(lambda offset, size: host_memory.read_mapped(address + offset, size))
-    return load_code_object(host_memory.read_mapped(address, size), gpu, file)
+    return code_object_from(host_memory.read_mapped(address, size), gpu, file)
 
 
 def _file_at(address: int) -> str | None:
@@ -47,9 +60,10 @@ def _share_managed_variables(process: HipProcess) -> list[registrations.Register
         for variable in variables:
             if process.address_space.find(variable.host_address) is None:
                 device = process.context(0).device
-                device.memory.register(
+                storage = device.memory.register(
                     variable.host_address, variable.managed_bytes, MemoryKind.MANAGED
                 )
+                storage.survives_reset = True
         _has_managed_variables = bool(variables)
         return variables
 
@@ -72,7 +86,11 @@ def _module(process: HipProcess, device: Device, fat_binary: int) -> Module:
                 if variable.fat_binary == fat_binary
                 and (storage := process.address_space.find(variable.host_address))
             }
-            _modules[device, fat_binary] = Module(device, code_object, managed)
+            module = Module(device, code_object, managed, survives_reset=True)
+            _modules[device, fat_binary] = module
+            # The program's own Python is gone by the time that C unregisters anything.
+            if not exiting.is_embedded and code_object.fini_kernels:
+                exiting.after_exit_handlers(partial(_destruct, module))
         return _modules[device, fat_binary]
 
 
@@ -109,19 +127,29 @@ def _forget(modules: list[Module]) -> None:
         del _functions[key]
 
 
-@hip.entry
-def unload_fat_binary(thread: Thread, fat_binary: Address) -> None:
-    """Unloads a library's code at `dlclose`, as another may then lie at the same addresses."""
+def _destruct(module: Module) -> None:
+    try:
+        module.destruct()
+    except KernelFault as fault:
+        exiting.report_fault(fault)
+
+
+@hip._replace(guard=None).entry
+def unload_fat_binary(thread: Thread, fat_binary: Address, stays: Int) -> Status:
+    """Runs a file's device destructors, at exit or `dlclose`. The last error stays as it was.
+
+    At `dlclose` the code goes too, as another library may then lie at the same addresses.
+    """
+    process = thread.process
     with _loading:
         modules = [module for (_, owner), module in _modules.items() if owner == fat_binary]
-        _forget(modules)
+        if not stays:
+            _forget(modules)
     for module in modules:
-        module.unload()
-
-
-def _after_reset(device: Device) -> None:
-    with _loading:
-        _forget([module for module in _modules.values() if module.device is device])
-
-
-reset_hooks.append(_after_reset)
+        _destruct(module)
+        if not stays:
+            module.unload()
+    if process.fault is None and (fault := process.find_fault()):
+        exiting.report_fault(fault)
+        process.abort_if_rocm_would(thread.version)
+    return Status.Success

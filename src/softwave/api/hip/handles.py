@@ -31,9 +31,13 @@ def live_stream(thread: Thread, handle: int) -> Stream | None:
     return streams.find(handle) or thread.process.platform.exported_streams.get(handle)
 
 
-def find_stream(thread: Thread, handle: int) -> Stream:
+def find_stream(
+    thread: Thread, handle: int, if_stale: Status = Status.ContextIsDestroyed
+) -> Stream:
     if handle > STREAM_PER_THREAD:
-        return live_stream(thread, handle) or streams[handle]
+        if (stream := live_stream(thread, handle)) is None:
+            raise refusal("stream", if_stale)(handle)
+        return stream
     if handle == STREAM_LEGACY:
         return null_stream(thread.device)
     return thread.own_stream() if handle else thread.default_stream()
@@ -41,13 +45,7 @@ def find_stream(thread: Thread, handle: int) -> Stream:
 
 def stream_or(status: Status) -> CType:
     """Returns a stream parameter's type, for calls with their own status for a stale handle."""
-
-    def convert(thread: Thread, handle: int) -> Stream:
-        if handle > STREAM_PER_THREAD and live_stream(thread, handle) is None:
-            raise refusal("stream", status)(handle)
-        return find_stream(thread, handle)
-
-    return CType(convert=convert)
+    return CType(convert=lambda thread, handle: find_stream(thread, handle, status))
 
 
 def _forget(device: Device) -> None:

@@ -1,17 +1,17 @@
-"""What a kernel needs, and how many of its blocks a device keeps resident."""
+"""A kernel's attributes."""
 
 from typing import Annotated
 
-from softwave.abi.parameters import CType, Int, OutInt, Size, Unsigned
+from softwave.abi.parameters import Address, CType, Int, OutInt
 from softwave.abi.structures import Structure, fields
 from softwave.api.hip.devices import check_bank_config, check_cache_config
-from softwave.api.hip.modules import FunctionHandle, find_function
-from softwave.api.hip.status import require
+from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
+from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.function import Function
 from softwave.runtime.host_memory import lasting_text
 
-_MAX_DYNAMIC_SHARED_BYTES, _PREFERRED_CARVEOUT = 8, 9
+_MAX_DYNAMIC_SHARED_BYTES, _PREFERRED_CARVEOUT, _LAST_ATTRIBUTE = 8, 9, 10
 
 _Kernel = Annotated[
     Function, CType(convert=lambda thread, kernel: find_function(thread, thread.device, kernel))
@@ -34,7 +34,7 @@ def _attributes(function: Function) -> dict[str, int]:
     return {
         "maxThreadsPerBlock": kernel.max_workgroup_size,
         "sharedSizeBytes": kernel.descriptor.lds_bytes,
-        "constSizeBytes": 0,
+        "constSizeBytes": -1,  # one less than the none that it has
         "localSizeBytes": kernel.descriptor.scratch_bytes,
         "numRegs": kernel.vgprs_used,
         "ptxVersion": version,
@@ -42,12 +42,14 @@ def _attributes(function: Function) -> dict[str, int]:
         "cacheModeCA": 0,
         "maxDynamicSharedSizeBytes": function.max_dynamic_lds,
         "preferredShmemCarveout": 0,
-    } | function.attributes
+    }
 
 
 @hip.entry
-def hipFuncGetAttributes(thread: Thread, attributes: hipFuncAttributes, kernel: _Kernel) -> None:
-    attributes.assign(hipFuncAttributes(**_attributes(kernel)))
+def hipFuncGetAttributes(thread: Thread, attributes: hipFuncAttributes, stub: Address) -> None:
+    function = find_stub(thread, thread.device, stub, Status.InvalidSymbol)
+    values = _attributes(function) | {"maxDynamicSharedSizeBytes": function.dynamic_lds_limit}
+    attributes.assign(hipFuncAttributes(**values))
 
 
 @hip.entry
@@ -61,22 +63,24 @@ def hipFuncGetAttribute(
 
 @hip.entry
 def hipFuncSetAttribute(thread: Thread, kernel: _Kernel, attribute: Int, value: Int) -> None:
-    """Remembers the attribute, which limits no launch on AMD's GPUs."""
+    """Checks the attribute, which limits no launch on AMD's GPUs."""
+    require(0 <= attribute <= _LAST_ATTRIBUTE, "no such attribute")
     if attribute == _MAX_DYNAMIC_SHARED_BYTES:
         require(0 <= value <= kernel.max_dynamic_lds, "a block cannot have so much LDS")
-        kernel.attributes["maxDynamicSharedSizeBytes"] = value
-    else:
-        require(attribute == _PREFERRED_CARVEOUT and -1 <= value <= 100, "no such setting")
-        kernel.attributes["preferredShmemCarveout"] = value
+        kernel.dynamic_lds_limit = value
+    elif attribute == _PREFERRED_CARVEOUT:
+        require(-1 <= value <= 100, "a carveout is a percentage")
 
 
 @hip.entry
-def hipFuncSetCacheConfig(thread: Thread, kernel: _Kernel, config: Int) -> None:
+def hipFuncSetCacheConfig(thread: Thread, kernel: Address, config: Int) -> None:
+    require(kernel, "the kernel is null", Status.InvalidDeviceFunction)
     check_cache_config(config)
 
 
 @hip.entry
-def hipFuncSetSharedMemConfig(thread: Thread, kernel: _Kernel, config: Int) -> None:
+def hipFuncSetSharedMemConfig(thread: Thread, kernel: Address, config: Int) -> None:
+    require(kernel, "the kernel is null", Status.InvalidDeviceFunction)
     check_bank_config(config)
 
 
@@ -88,65 +92,3 @@ def hipKernelNameRef(thread: Thread, kernel: _Kernel) -> int:
 @hip.query
 def hipKernelNameRefByPtr(thread: Thread, kernel: _Kernel) -> int:
     return lasting_text(kernel.kernel.name)
-
-
-def _resident_blocks(function: Function, threads: int, shared_bytes: int) -> int:
-    if threads > function.device.gpu.max_workgroup_size or shared_bytes > function.max_dynamic_lds:
-        return 0
-    return function.resident_workgroups(threads, shared_bytes)
-
-
-@hip.entry
-def hipOccupancyMaxActiveBlocksPerMultiprocessor(
-    thread: Thread, blocks: OutInt, kernel: _Kernel, threads: Int, shared_bytes: Size
-) -> None:
-    require(threads > 0, "a block needs threads")
-    blocks.set(_resident_blocks(kernel, threads, shared_bytes))
-
-
-@hip.entry
-def hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
-    thread: Thread,
-    blocks: OutInt,
-    kernel: _Kernel,
-    threads: Int,
-    shared_bytes: Size,
-    flags: Unsigned,
-) -> None:
-    require(flags <= 1, "unknown flags")
-    hipOccupancyMaxActiveBlocksPerMultiprocessor(thread, blocks, kernel, threads, shared_bytes)
-
-
-@hip.entry
-def hipOccupancyMaxPotentialBlockSize(
-    thread: Thread, grid: OutInt, block: OutInt, kernel: _Kernel, shared_bytes: Size, limit: Int
-) -> None:
-    """Chooses the largest of the block sizes that keep the most threads resident."""
-    largest, wave = kernel.kernel.max_workgroup_size, kernel.kernel.descriptor.wave_size
-    largest = min(limit, largest) if limit > 0 else largest
-    sizes = (largest, *reversed(range(wave, largest, wave)))
-    best = max(sizes, key=lambda size: size * _resident_blocks(kernel, size, shared_bytes))
-    block.set(best)
-    grid.set(_resident_blocks(kernel, best, shared_bytes) * kernel.device.gpu.multiprocessors)
-
-
-@hip.entry
-def hipModuleOccupancyMaxPotentialBlockSizeWithFlags(
-    thread: Thread,
-    grid: OutInt,
-    block: OutInt,
-    kernel: _Kernel,
-    shared_bytes: Size,
-    limit: Int,
-    flags: Unsigned,
-) -> None:
-    require(flags <= 1, "unknown flags")
-    hipOccupancyMaxPotentialBlockSize(thread, grid, block, kernel, shared_bytes, limit)
-
-
-for _query in (
-    hipOccupancyMaxActiveBlocksPerMultiprocessor,
-    hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
-    hipOccupancyMaxPotentialBlockSize,
-):
-    hip.entry(_query, _query.__name__.replace("hip", "hipModule", 1))

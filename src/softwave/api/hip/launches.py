@@ -2,22 +2,48 @@
 
 from typing import Annotated
 
-from softwave.abi.parameters import Address, Int, Pointer, Size, ThreeUnsigned, Unsigned, read_array
+from softwave.abi.parameters import (
+    Address,
+    CType,
+    Pointer,
+    Size,
+    ThreeUnsigned,
+    Unsigned,
+    read_array,
+)
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.handles import Dim3, EventHandle, StreamHandle, find_stream, stream_or
-from softwave.api.hip.modules import FunctionHandle, find_function
+from softwave.api.hip.handles import (
+    Dim3,
+    EventHandle,
+    StreamHandle,
+    events,
+    find_stream,
+    stream_or,
+)
+from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
-from softwave.runtime.errors import TooMuchLds
 from softwave.runtime.function import Function, Launch
-from softwave.runtime.stream import Event, Stream
+from softwave.runtime.stream import Event, RecordEvent, Stream
 
-_BUFFER_POINTER, _BUFFER_SIZE = 1, 2
+_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
 COOPERATIVE_ATTRIBUTE = 2
-_NO_WAIT_BEFORE, _NO_WAIT_AFTER = 1, 2
+
+
+def _module_stream(thread: Thread, handle: int) -> Stream:
+    if_stale = Status.ContextIsDestroyed if thread.version >= 7 else Status.InvalidValue
+    return find_stream(thread, handle, if_stale)
+
+
+def _launch_event(_: Thread, handle: int) -> Event:
+    require(events.find(handle), f"{handle:#x} is not a live event")
+    return events[handle]
+
 
 _LaunchStream = Annotated[Stream, stream_or(Status.InvalidValue)]
+_ModuleStream = Annotated[Stream, CType(convert=_module_stream)]
+_LaunchEvent = Annotated[Event, CType(convert=_launch_event)]
 
 
 class hipLaunchConfig_t(Structure):
@@ -34,37 +60,52 @@ class hipLaunchAttribute(Structure):
     _fields_ = fields("int id; size_t value[8]")
 
 
-def pack_arguments(function: Function, pointers: int, extra: int = 0) -> bytes:
+def pack_arguments(function: Function, pointers: int, extra: int = 0, release: int = 7) -> bytes:
     """Returns the kernarg segment, from pointers to the values or from one packed buffer."""
     if not extra:
         require(pointers or not function.parameters, "the kernel takes arguments")
         return function.gather(pointers)
     require(not pointers, "the arguments are given twice")
-    entries = {}
-    while (key := read_array(extra, 1)[0]) in (_BUFFER_POINTER, _BUFFER_SIZE):
-        entries[key], extra = read_array(extra + 8, 1)[0], extra + 16
-    needed = max((each.offset + each.size for each in function.parameters), default=0)
-    if not (entries.get(_BUFFER_POINTER) and entries.get(_BUFFER_SIZE)):
-        require(not needed, "`extra` lacks the buffer or its size")
-        return bytes(function.argument_bytes)
-    # ROCm reads what the kernel takes, whatever size it is told.
-    size = max(needed, min(read_array(entries[_BUFFER_SIZE], 1)[0], function.argument_bytes))
-    return host_memory.read(entries[_BUFFER_POINTER], size).ljust(function.argument_bytes, b"\0")
+    for index, key in enumerate((_BUFFER_POINTER, _BUFFER_SIZE, _END)):
+        is_there = read_array(extra + 16 * index, 1)[0] == key
+        require(is_there, "`extra` must list the buffer, its size and the end, in that order")
+    _, buffer, _, size_pointer = read_array(extra, 4)
+    ends = [each.offset + each.size for each in function.parameters]
+    if release >= 7:  # an argument that is not wholly within the size is zero
+        size = read_array(size_pointer, 1)[0]
+        require(size or not ends, "the kernel takes arguments, but their size is zero")
+        require(ends or not size, "the kernel takes no arguments", Status.LaunchOutOfResources)
+        ends = [end for end in ends if end <= size]
+    require(buffer or not ends, "the buffer is null")
+    packed = host_memory.read(buffer, max(ends)) if ends else b""
+    return packed.ljust(function.argument_bytes, b"\0")
 
 
-def _cooperative(function: Function, grid: Dim3, block: Dim3, values: bytes, lds: int) -> Launch:
-    try:
-        return function.launch(grid, block, values, lds, cooperative=True)
-    except TooMuchLds as error:
-        raise HipError(Status.CooperativeLaunchTooLarge, str(error)) from error
+def _kernel(thread: Thread, stream: Stream, kernel: int) -> Function:
+    """Finds what hipLaunchKernel is to run. ROCm 7 also takes a handle there."""
+    return (find_function if thread.version >= 7 else find_stub)(thread, stream.device, kernel)
 
 
-def _between(start: Event | None, launch: Launch, stop: Event | None, stream: Stream) -> None:
-    stream.device.prepare(launch.dispatch)  # the events time the kernel alone
-    if start:
-        stream.record(start)
+def _submit(thread: Thread, stream: Stream, launch: Launch) -> None:
+    device = stream.device
+    if device is not thread.context.device and thread.version >= 7 and stream.capture is None:
+        raise HipError(
+            Status.InvalidHandle,
+            f"the stream is of device {device.index}, and the current one is {thread.device.index}",
+        )
+    if launch.function.device is not device:
+        raise HipError(Status.InvalidDevice, "the kernel was loaded on another device")
     stream.submit(launch)
-    if stop:
+
+
+def _submit_between(
+    thread: Thread, stream: Stream, start: Event | None, launch: Launch, stop: Event | None
+) -> None:
+    launch.function.device.prepare(launch.dispatch)  # the events time the kernel alone
+    if start:
+        stream.submit(RecordEvent(start))
+    _submit(thread, stream, launch)
+    if stop and stream.capture is None:  # a graph gets no node for it
         stream.record(stop)
 
 
@@ -78,8 +119,9 @@ def hipLaunchKernel(
     shared_bytes: Size,
     stream: _LaunchStream,
 ) -> None:
-    function = find_function(thread, stream.device, kernel)
-    stream.submit(function.launch(grid, block, pack_arguments(function, arguments), shared_bytes))
+    function = _kernel(thread, stream, kernel)
+    values = pack_arguments(function, arguments)
+    _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
 
 
 @hip.entry
@@ -91,12 +133,12 @@ def hipExtLaunchKernel(
     arguments: Address,
     shared_bytes: Size,
     stream: _LaunchStream,
-    start: EventHandle | None,
-    stop: EventHandle | None,
+    start: _LaunchEvent | None,
+    stop: _LaunchEvent | None,
 ) -> None:
-    function = find_function(thread, stream.device, kernel)
+    function = _kernel(thread, stream, kernel)
     launch = function.launch(grid, block, pack_arguments(function, arguments), shared_bytes)
-    _between(start, launch, stop, stream)
+    _submit_between(thread, stream, start, launch, stop)
 
 
 @hip.entry
@@ -107,11 +149,13 @@ def hipLaunchCooperativeKernel(
     block: Dim3,
     arguments: Address,
     shared_bytes: Unsigned,
-    stream: StreamHandle,
+    stream_handle: Address,
 ) -> None:
-    function = find_function(thread, stream.device, kernel)
+    if_stale = Status.InvalidHandle if thread.version >= 7 else Status.ContextIsDestroyed
+    stream = find_stream(thread, stream_handle, if_stale)
+    function = find_stub(thread, stream.device, kernel, Status.InvalidSymbol)
     values = pack_arguments(function, arguments)
-    stream.submit(_cooperative(function, grid, block, values, shared_bytes))
+    _submit(thread, stream, function.launch(grid, block, values, shared_bytes, cooperative=True))
 
 
 @hip.entry
@@ -121,15 +165,14 @@ def hipModuleLaunchKernel(
     grid: ThreeUnsigned,
     block: ThreeUnsigned,
     shared_bytes: Unsigned,
-    stream: StreamHandle,
+    stream: _ModuleStream,
     arguments: Address,
     extra: Address,
 ) -> None:
-    require(0 not in grid + block, "a dimension is zero")
     x, y, z = function.device.gpu.max_grid_workgroups
     require(grid[0] <= x and grid[1] <= y and grid[2] <= z, "the grid is too large")
-    values = pack_arguments(function, arguments, extra)
-    stream.submit(function.launch(grid, block, values, shared_bytes))
+    values = pack_arguments(function, arguments, extra, thread.version)
+    _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
 
 
 @hip.entry
@@ -139,12 +182,11 @@ def hipModuleLaunchCooperativeKernel(
     grid: ThreeUnsigned,
     block: ThreeUnsigned,
     shared_bytes: Unsigned,
-    stream: StreamHandle,
+    stream: _ModuleStream,
     arguments: Address,
 ) -> None:
-    require(0 not in grid + block, "a dimension is zero")
     values = pack_arguments(function, arguments)
-    stream.submit(_cooperative(function, grid, block, values, shared_bytes))
+    _submit(thread, stream, function.launch(grid, block, values, shared_bytes, cooperative=True))
 
 
 @hip.entry
@@ -154,81 +196,63 @@ def hipExtModuleLaunchKernel(
     workitems: ThreeUnsigned,
     block: ThreeUnsigned,
     shared_bytes: Size,
-    stream: StreamHandle,
+    stream: _ModuleStream,
     arguments: Address,
     extra: Address,
     start: EventHandle | None,
     stop: EventHandle | None,
 ) -> None:
-    require(0 not in workitems + block, "a dimension is zero")
     x, y, z = map(min, workitems, block)
-    values = pack_arguments(function, arguments, extra)
-    _between(
-        start, function.launch_workitems(workitems, (x, y, z), values, shared_bytes), stop, stream
-    )
+    if (x, y, z) != block:  # the block is cut to the grid only once it has passed
+        function.check(workitems, block, shared_bytes)
+    values = pack_arguments(function, arguments, extra, thread.version)
+    launch = function.launch_workitems(workitems, (x, y, z), values, shared_bytes)
+    if workitems[0] % x or workitems[1] % y or workitems[2] % z:
+        reason = "the last block is partial, for which a kernel needs -fno-offload-uniform-block"
+        require(not function.kernel.has_uniform_workgroups, reason)
+    _submit_between(thread, stream, start, launch, stop)
 
 
 hip.entry(hipExtModuleLaunchKernel, "hipHccModuleLaunchKernel")
 
 
-def _asks_for_cooperation(config: Structure) -> bool:
-    require(config.attrs or not config.numAttrs, "the attributes are null")
+def _is_cooperative(config: Structure) -> bool:
+    """ROCm takes a list of attributes only if one of them asks for a cooperative launch."""
+    if not config.numAttrs:
+        return False
+    require(config.attrs, "the attributes are null")
     attributes = (hipLaunchAttribute * config.numAttrs).from_address(config.attrs)
-    return any(a.id == COOPERATIVE_ATTRIBUTE and a.value[0] & 0xFFFFFFFF for a in attributes)
+    found = any(a.id == COOPERATIVE_ATTRIBUTE and a.value[0] & 0xFFFFFFFF for a in attributes)
+    require(found, "ROCm has no launch attribute but `cooperative`", Status.InvalidConfiguration)
+    return True
 
 
 @hip.entry
 def hipLaunchKernelExC(
-    thread: Thread, config: hipLaunchConfig_t, kernel: Address, arguments: Address
+    thread: Thread, config: hipLaunchConfig_t | None, kernel: Address, arguments: Address
 ) -> None:
-    launch = hipLaunchCooperativeKernel if _asks_for_cooperation(config) else hipLaunchKernel
-    grid, block, stream = (
-        tuple(config.gridDim),
-        tuple(config.blockDim),
-        find_stream(thread, config.stream),
-    )
-    launch(thread, kernel, grid, block, arguments, config.dynamicSmemBytes, stream)
+    require(kernel, "the kernel is null", Status.InvalidDeviceFunction)
+    if config is None:
+        raise HipError(Status.InvalidConfiguration, "the configuration is null")
+    grid, block, lds = tuple(config.gridDim), tuple(config.blockDim), config.dynamicSmemBytes
+    if _is_cooperative(config):
+        hipLaunchCooperativeKernel(thread, kernel, grid, block, arguments, lds, config.stream)
+    else:
+        stream = find_stream(thread, config.stream, Status.InvalidValue)
+        hipLaunchKernel(thread, kernel, grid, block, arguments, lds, stream)
 
 
 @hip.entry
 def hipDrvLaunchKernelEx(
-    thread: Thread,
-    config: HIP_LAUNCH_CONFIG,
-    function: FunctionHandle,
-    arguments: Address,
-    extra: Address,
+    thread: Thread, config: HIP_LAUNCH_CONFIG, function: FunctionHandle, arguments: Address
 ) -> None:
+    """Launches by handle. Like ROCm's, it never reads its last parameter, `extra`."""
+    stream = find_stream(thread, config.hStream, Status.InvalidHandle)
     grid = (config.gridDimX, config.gridDimY, config.gridDimZ)
     block = (config.blockDimX, config.blockDimY, config.blockDimZ)
-    values, cooperative = pack_arguments(function, arguments, extra), _asks_for_cooperation(config)
+    cooperative, values = _is_cooperative(config), pack_arguments(function, arguments)
     launch = function.launch(grid, block, values, config.sharedMemBytes, cooperative=cooperative)
-    find_stream(thread, config.hStream).submit(launch)
-
-
-class hipLaunchParams(Structure):
-    _fields_ = fields("""pointer func; unsigned gridDim[3], blockDim[3]; pointer args;
-        size_t sharedMem; pointer stream""")
-
-
-@hip.entry
-def hipExtLaunchMultiKernelMultiDevice(
-    thread: Thread, launches: Pointer, count: Int, flags: Unsigned
-) -> None:
-    require(0 < count <= len(thread.process.contexts) and flags <= 3, "bad count or flags")
-    given = (hipLaunchParams * count).from_address(launches)
-    streams = [find_stream(thread, each.stream) for each in given]
-    require(
-        len({stream.device for stream in streams}) == count,
-        "a device is named twice",
-        Status.InvalidDevice,
-    )
-    for stream in streams if not flags & _NO_WAIT_BEFORE else ():
-        stream.synchronize()
-    for each, stream in zip(given, streams, strict=True):
-        grid, block = tuple(each.gridDim), tuple(each.blockDim)
-        hipLaunchKernel(thread, each.func, grid, block, each.args, each.sharedMem, stream)
-    for stream in streams if not flags & _NO_WAIT_AFTER else ():
-        stream.synchronize()
+    _submit(thread, stream, launch)
 
 
 # The launch sequence of compilers older than -fhip-new-launch-api.
@@ -254,6 +278,6 @@ def hipSetupArgument(thread: Thread, value: Pointer, size: Size, offset: Size) -
 def hipLaunchByPtr(thread: Thread, kernel: Address) -> None:
     require(thread.configured_calls, "no call is configured", Status.MissingConfiguration)
     grid, block, shared_bytes, stream, values = thread.configured_calls.pop()
-    function = find_function(thread, stream.device, kernel)
+    function = find_stub(thread, stream.device, kernel)
     packed = bytes(values).ljust(function.argument_bytes, b"\0")[: function.argument_bytes]
-    stream.submit(function.launch(grid, block, packed, shared_bytes))
+    _submit(thread, stream, function.launch(grid, block, packed, shared_bytes))

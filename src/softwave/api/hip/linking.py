@@ -1,48 +1,51 @@
-"""The runtime's own face of hiprtc's linker."""
+"""hipLink*. ROCm's takes only SPIR-V, which softwave cannot read. Bitcode is for hiprtcLink*."""
 
-import os
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 from softwave.abi.handles import Handles
-from softwave.abi.parameters import Address, Int, OutPointer, OutSize, Pointer, Size, Text, Unsigned
+from softwave.abi.parameters import Address, Int, OutPointer, Pointer, Size, Unsigned, read_array
 from softwave.api.hip.handles import refusal
 from softwave.api.hip.status import Status, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hiprtc import BITCODE_INPUTS, Link
-from softwave.codeobject.reading import read_code_file
-from softwave.runtime import host_memory
+from softwave.errors import UnsupportedError
 
-_links = Handles[Link](refusal("link", Status.InvalidHandle, Status.InvalidValue))
-_LinkHandle = Annotated[Link, _links.parameter]
+_SPIRV = 103  # a hipJitInputType
+_FIRST_AMD_OPTION = 10000
+
+_links = Handles[object](refusal("link", Status.InvalidValue))
+_LinkHandle = Annotated[object, _links.parameter]
 
 
 @hip.entry
 def hipLinkCreate(
     thread: Thread, count: Unsigned, options: Address, values: Address, link: OutPointer
 ) -> None:
-    link.set(_links.of(Link(count, options, values)))
+    require(values or not count, "the options have no values")
+    given = read_array(options, count, "i")
+    require(all(each >= _FIRST_AMD_OPTION for each in given), "an option is only for NVIDIA's GPUs")
+    link.set(_links.of(object()))
 
 
-def _add(link: Link, kind: int, content: bytes) -> None:
-    require(content, "the input is empty", Status.InvalidImage)
-    require(kind in BITCODE_INPUTS, "only LLVM bitcode, bundled or not, can be linked")
-    link.inputs.append(content)
-
-
-@hip.entry
-def hipLinkAddData(thread: Thread, link: _LinkHandle, kind: Int, data: Pointer, size: Size) -> None:
-    _add(link, kind, host_memory.read_mapped(data, size))
-
-
-@hip.entry
-def hipLinkAddFile(thread: Thread, link: _LinkHandle, kind: Int, path: Text) -> None:
-    _add(link, kind, read_code_file(file := os.fsdecode(path)))
-    link.files.append(file)
+def _refuse_input(link: int, kind: int) -> NoReturn:
+    require(_links.find(link), f"{link:#x} is not a live link", Status.InvalidHandle)
+    require(kind == _SPIRV, "only SPIR-V can be linked here; hiprtcLink* takes LLVM bitcode")
+    raise UnsupportedError("SPIR-V is not supported: link LLVM bitcode with hiprtcLink*")
 
 
 @hip.entry
-def hipLinkComplete(thread: Thread, link: _LinkHandle, image: OutPointer, size: OutSize) -> None:
-    link.complete(image, size)
+def hipLinkAddData(thread: Thread, link: Address, kind: Int, data: Address, size: Size) -> None:
+    require(data and size, "the input is empty", Status.InvalidImage)
+    _refuse_input(link, kind)
+
+
+@hip.entry
+def hipLinkAddFile(thread: Thread, link: Address, kind: Int) -> None:
+    _refuse_input(link, kind)
+
+
+@hip.entry
+def hipLinkComplete(thread: Thread, link: _LinkHandle, image: Pointer, size: Pointer) -> None:
+    require(False, "the link has no input", Status.InvalidConfiguration)
 
 
 @hip.entry

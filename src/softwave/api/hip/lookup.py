@@ -2,25 +2,17 @@
 
 import ctypes
 import functools
-from contextlib import suppress
 
 from softwave.abi.parameters import Int, OutInt, OutPointer, OutUnsigned, Size, Text
 from softwave.api.hip.status import require
 from softwave.api.hip.thread import Thread, hip
+from softwave.native import function_in
 from softwave.runtime.host_memory import HostBuffer, lasting_text
 from softwave.targets import Gpu
 
 _PER_THREAD_STREAM = 2
 _FOUND, _NOT_FOUND = 0, 1
 _CHANGED_IN_ROCM_6 = ("hipGetDeviceProperties", "hipChooseDevice")
-
-
-def _address_of(thread: Thread, name: str, per_thread: bool) -> int:
-    library = ctypes.CDLL(f"libamdhip64.so.{thread.version}")
-    for candidate in (f"{name}_spt", name) if per_thread else (name,):
-        with suppress(AttributeError):
-            return ctypes.cast(library[candidate], ctypes.c_void_p).value or 0
-    return 0
 
 
 @hip.entry
@@ -33,13 +25,15 @@ def hipGetProcAddress(
     result: OutInt | None,
 ) -> None:
     """Finds an export. `version` is 100 times the major plus the minor, or HIP_VERSION."""
-    require(symbol and flags <= _PER_THREAD_STREAM, "no name, or unknown flags")
+    require(symbol, "the name is empty")
     name = symbol.decode(errors="replace")
     if name in _CHANGED_IN_ROCM_6 and version >= 600:
         name += "R0600"
-    per_thread = flags == _PER_THREAD_STREAM or (thread.per_thread and not flags)
-    found = _address_of(thread, name, per_thread) if name.lstrip("_").startswith("hip") else 0
-    address.set(found)
+    library = ctypes.CDLL(f"libamdhip64.so.{thread.version}")
+    found = function_in(library, name)
+    if thread.version >= 7 and (flags == _PER_THREAD_STREAM or (thread.per_thread and not flags)):
+        found = function_in(library, f"{name}_spt") or found
+    address.set(ctypes.cast(found, ctypes.c_void_p).value or 0)
     if result:
         result.set(_FOUND if found else _NOT_FOUND)
     require(found, "there is no such function")
@@ -49,7 +43,8 @@ def hipGetProcAddress(
 def hipGetDriverEntryPoint(
     thread: Thread, symbol: Text, address: OutPointer, flags: Size, result: OutInt | None
 ) -> None:
-    hipGetProcAddress(thread, symbol, address, 100 * thread.version, flags, result)
+    require(flags <= _PER_THREAD_STREAM, "unknown flags")
+    hipGetProcAddress(thread, symbol, address, 0, flags, result)  # so ROCm 5's hipDeviceProp_t
 
 
 @functools.cache

@@ -1,16 +1,15 @@
-"""Code that a program loads while it runs: modules, and ROCm 7's libraries."""
+"""Code that a program loads while it runs, as modules."""
 
 import os
 from typing import Annotated
 
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import Address, OutPointer, OutSize, OutUnsigned, Pointer, Text
-from softwave.api.hip.fat_binaries import code_object_at, registered_function
+from softwave.api.hip.fat_binaries import code_object_at, code_object_from, registered_function
 from softwave.api.hip.handles import refusal
-from softwave.api.hip.process import reset_hooks
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import Thread, hip
-from softwave.codeobject.bundle import load_code_object
+from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.reading import read_code_file
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
@@ -22,38 +21,55 @@ ModuleHandle = Annotated[Module, modules.parameter]
 FunctionHandle = Annotated[Function, functions.parameter]
 
 
+def find_stub(
+    thread: Thread, device: Device, stub: int, if_unknown: Status = Status.InvalidDeviceFunction
+) -> Function:
+    """Finds a kernel by the address of its host stub. Most calls that take one refuse a handle."""
+    function = registered_function(thread.process, device, stub)
+    if function is None:
+        status = if_unknown if stub else Status.InvalidDeviceFunction
+        raise HipError(status, f"{stub:#x} is not a __global__ function")
+    return function
+
+
 def find_function(thread: Thread, device: Device, kernel: int) -> Function:
     """Finds a kernel by the address of its host stub, or by its handle."""
-    function = functions.find(kernel) or registered_function(thread.process, device, kernel)
-    if function is None:
-        raise HipError(Status.InvalidDeviceFunction, f"{kernel:#x} is not a kernel")
-    return function
+    return functions.find(kernel) or find_stub(thread, device, kernel)
+
+
+def code_object_in(path: bytes, device: Device) -> CodeObject:
+    file = os.fsdecode(path)
+    return code_object_from(read_code_file(file), device.gpu, file)
+
+
+def _load(thread: Thread, code_object: CodeObject) -> int:
+    return modules.of(Module(thread.device, code_object, survives_reset=True))
 
 
 @hip.entry
 def hipModuleLoad(thread: Thread, module: OutPointer, path: Text) -> None:
-    require(path, "the name is empty")
-    file = os.fsdecode(path)
-    code_object = load_code_object(read_code_file(file), thread.device.gpu, file)
-    module.set(modules.of(Module(thread.device, code_object)))
+    require(path and not os.path.isdir(path), "the name is empty, or a folder's")
+    module.set(_load(thread, code_object_in(path, thread.device)))
 
 
 @hip.entry
 def hipModuleLoadData(thread: Thread, module: OutPointer, image: Pointer) -> None:
-    module.set(modules.of(Module(thread.device, code_object_at(image, thread.device.gpu))))
+    module.set(_load(thread, code_object_at(image, thread.device.gpu)))
 
 
-def _forget(module: Module) -> None:
+def unload(module: Module) -> None:
     modules.discard(module)
     for function in functions.objects():
         if function.image is module.image:
             functions.discard(function)
+    module.unload()
 
 
 @hip.entry
 def hipModuleUnload(thread: Thread, module: ModuleHandle) -> None:
-    _forget(module)
-    module.unload()
+    if thread.version >= 7:
+        thread.refuse_during_capture()
+    unload(module)
 
 
 @hip.entry
@@ -92,26 +108,9 @@ def hipModuleGetGlobal(
 
 @hip.entry
 def hipGetFuncBySymbol(thread: Thread, function: OutPointer, stub: Address) -> None:
-    function.set(functions.of(find_function(thread, thread.device, stub)))
+    function.set(functions.of(find_stub(thread, thread.device, stub)))
 
 
 # The options that follow the arguments they share are hints for NVIDIA's compiler.
 hip.entry(hipModuleLoadData, "hipModuleLoadDataEx")
 hip.entry(hipModuleLoadData, "hipModuleLoadFatBinary")
-hip.entry(hipModuleLoadData, "hipLibraryLoadData")
-hip.entry(hipModuleLoad, "hipLibraryLoadFromFile")
-hip.entry(hipModuleUnload, "hipLibraryUnload")
-hip.entry(hipModuleGetFunction, "hipLibraryGetKernel")
-hip.entry(hipModuleGetFunctionCount, "hipLibraryGetKernelCount")
-
-
-def _after_reset(device: Device) -> None:
-    for module in modules.objects():
-        if module.device is device:
-            modules.discard(module)
-    for function in functions.objects():
-        if function.device is device:
-            functions.discard(function)
-
-
-reset_hooks.append(_after_reset)

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import resource
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from softwave.abi.process import the_platform
 from softwave.api.hip.status import HipError, Status
+from softwave.errors import KernelFault
+from softwave.native import bridge
+from softwave.progress import say, say_once
+from softwave.runtime.exiting import report_fault
+from softwave.runtime.observers import PROCESS
+from softwave.runtime.visibility import NO_DEVICE
 
 if TYPE_CHECKING:
     from softwave.runtime.capture import Capture
     from softwave.runtime.device import Device
     from softwave.runtime.platform import Platform
     from softwave.runtime.pool import Pool
+
+_SCHEDULE_SPIN = 1
 
 
 class PrimaryContext:
@@ -22,11 +31,12 @@ class PrimaryContext:
     def __init__(self, platform: Platform, device: Device) -> None:
         self.platform = platform
         self.device = device
+        self.heap_bytes = 8 << 20
+        self.scratch_limit: int | None = None
         self.forget_settings()
 
     def forget_settings(self) -> None:
-        self.flags = 0
-        self.heap_bytes = 8 << 20
+        self.flags = _SCHEDULE_SPIN
         self.pools: list[Pool] = []  # the default one comes first
         self.chosen_pool: Pool | None = None
         null = self.device.streams.null  # it outlasts a reset
@@ -47,22 +57,65 @@ class PrimaryContext:
 
 
 class HipProcess:
+    current: HipProcess | None = None  # once a call has needed a device
+
     def __init__(self, platform: Platform) -> None:
         self.platform = platform
         self.address_space = platform.address_space
         self.contexts = [PrimaryContext(platform, device) for device in platform.devices]
         self.captures: list[Capture] = []
+        self.fault: KernelFault | None = None  # of any device; from then on every call fails
+        settings = platform.settings
+        self.serialises = settings.serialises_kernels or settings.serialises_copies
+        if self.serialises:
+            from softwave.observers.serialising import Serialiser
+
+            for device in platform.devices:
+                device.attach(Serialiser())
+
+    def find_fault(self) -> KernelFault | None:
+        """Returns a fault that has happened, without waiting for any kernel."""
+        try:
+            for device in self.platform.devices:
+                if device.existing_backend:
+                    device.existing_backend.raise_fault()
+        except KernelFault as fault:
+            return self.fault or fault
+        return self.fault
+
+    def fail(self, fault: KernelFault, release: int) -> None:
+        """Makes a fault that a call is about to return the end of HIP in this process."""
+        fault.was_returned = True
+        report_fault(fault)
+        if self.fault is None:
+            self.fault = fault
+            self.abort_if_rocm_would(release)
+
+    def abort_if_rocm_would(self, release: int) -> None:
+        """Aborts for a fault as this call ends, once the observers have saved what they saw."""
+        if release < 7:
+            reason = f"the program is linked to ROCm {release}"
+        elif self.platform.settings.aborts_on_fault:
+            reason = "HIP_SKIP_ABORT_ON_GPU_ERROR is 0"
+        elif resource.getrlimit(resource.RLIMIT_CORE)[0]:
+            reason = "core dumps are on; after `ulimit -c 0` the call returns an error"
+        else:
+            return
+        say(f"aborting as ROCm does, since {reason}")
+        PROCESS.finish()
+        bridge().softwave_abort_on_return()
 
     def context(self, index: int) -> PrimaryContext:
         if 0 <= index < len(self.contexts):
             return self.contexts[index]
         if not self.contexts:
-            raise HipError(Status.NoDevice, "the *_VISIBLE_DEVICES variables hide every device")
+            say_once(NO_DEVICE)
+            raise HipError(Status.NoDevice, NO_DEVICE)
         raise HipError(Status.InvalidDevice, f"there is no device {index}")
 
     def reset(self, context: PrimaryContext) -> None:
-        """Destroys what was made through HIP. What belongs to HSA or to Python stays."""
-        self.platform.drain(context.device)
+        """Destroys HIP's memory and streams. Modules stay, as does all of HSA's and Python's."""
+        context.device.synchronize()
         context.device.reset()
         for hook in reset_hooks:
             hook(context.device)
@@ -72,13 +125,11 @@ class HipProcess:
 reset_hooks: list[Callable[[Device], None]] = []
 """Each area forgets its own handles when a device is reset."""
 
-_process: HipProcess | None = None
 _starting = threading.Lock()
 
 
 def the_process() -> HipProcess:
-    global _process
     with _starting:
-        if _process is None:
-            _process = HipProcess(the_platform())
-        return _process
+        if HipProcess.current is None:
+            HipProcess.current = HipProcess(the_platform())
+        return HipProcess.current

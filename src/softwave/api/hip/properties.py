@@ -9,6 +9,7 @@ from softwave.api.hip.handles import DeviceId
 from softwave.api.hip.process import PrimaryContext
 from softwave.api.hip.property_layouts import (
     ATTRIBUTES,
+    NEW_IN_ROCM_7,
     hipDeviceProp_tR0000,
     hipDeviceProp_tR0600,
 )
@@ -25,16 +26,19 @@ _ALWAYS_ONE = """
     canMapHostMemory canUseHostPointerForRegisteredMem concurrentKernels concurrentManagedAccess
     cooperativeLaunch deviceOverlap fineGrainSupport globalL1CacheSupported hostRegisterSupported
     hostNativeAtomicSupported localL1CacheSupported managedMemory memoryPoolsSupported
-    streamPrioritiesSupported unifiedAddressing canUseStreamWaitValue
+    streamPrioritiesSupported unifiedAddressing canUseStreamWaitValue ipcEventSupported
+    virtualMemoryManagementSupported memoryPoolSupportedHandleTypes
+    cooperativeMultiDeviceUnmatchedFunc cooperativeMultiDeviceUnmatchedGridDim
+    cooperativeMultiDeviceUnmatchedBlockDim cooperativeMultiDeviceUnmatchedSharedMem
 """
 
 
-def _properties(context: PrimaryContext) -> dict[str, Any]:
+def _properties(context: PrimaryContext, release: int) -> dict[str, Any]:
     """Returns a device's properties by name. What is missing is zero, as all texture limits are."""
     device, gpu = context.device, context.device.gpu
     major, minor, stepping = gpu.version
-    lds_bytes = gpu.cus_per_multiprocessor * gpu.generation.lds_bytes_per_cu
-    return {
+    lds_bytes, threads = gpu.generation.lds_bytes_per_cu, gpu.threads_per_multiprocessor
+    properties = {
         **dict.fromkeys(_ALWAYS_ONE.split(), 1),
         "name": gpu.marketing_name.encode(),
         "uuid": device_uuid(context.platform.physical_index(device)).encode(),
@@ -48,7 +52,8 @@ def _properties(context: PrimaryContext) -> dict[str, Any]:
         "pciChipId": gpu.chip_id,
         "numberOfXccs": gpu.dies,
         "ECCEnabled": int(("sramecc", True) in gpu.target_features),
-        "asyncEngineCount": 2,
+        "asyncEngineCount": 8,
+        "cooperativeMultiDeviceLaunch": int(device.backend_name == "cpu"),
         "multiProcessorCount": gpu.multiprocessors,
         "physicalMultiProcessorCount": gpu.multiprocessors,
         "warpSize": gpu.wave_size,
@@ -58,15 +63,15 @@ def _properties(context: PrimaryContext) -> dict[str, Any]:
         "maxThreadsPerBlock": gpu.max_workgroup_size,
         "maxThreadsDim": (gpu.max_workgroup_size,) * 3,
         "maxGridSize": gpu.max_grid_workgroups,
-        "maxThreadsPerMultiProcessor": gpu.threads_per_multiprocessor,
-        "maxBlocksPerMultiProcessor": gpu.threads_per_multiprocessor // gpu.max_workgroup_size,
+        "maxThreadsPerMultiProcessor": threads,
+        "maxBlocksPerMultiProcessor": threads // gpu.wave_size,
         "regsPerBlock": gpu.registers_per_multiprocessor,
         "regsPerMultiprocessor": gpu.registers_per_multiprocessor,
         "maxAvailableVgprsPerThread": gpu.generation.addressable_vgprs,
         "sharedMemPerBlock": gpu.max_lds_bytes,
         "sharedMemPerBlockOptin": gpu.max_lds_bytes,
         "sharedMemPerMultiprocessor": lds_bytes,
-        "maxSharedMemoryPerMultiProcessor": gpu.generation.lds_bytes_per_cu,
+        "maxSharedMemoryPerMultiProcessor": lds_bytes,
         "totalGlobalMem": gpu.memory_bytes,
         "totalConstMem": gpu.constant_memory_bytes,
         "memoryClockRate": gpu.memory_clock_mhz * 1000,
@@ -80,11 +85,17 @@ def _properties(context: PrimaryContext) -> dict[str, Any]:
         "isLargeBar": int(device.backend_name == "cpu"),  # whether the host can touch its memory
         "pageableMemoryAccess": int(device.xnack),
     }
+    if release < 7:  # which corrected these
+        properties["sharedMemPerMultiprocessor"] = lds_bytes * gpu.multiprocessors
+        properties["maxBlocksPerMultiProcessor"] = threads // gpu.max_workgroup_size
+        if gpu.features.supports_wgp:
+            properties["regsPerBlock"] = properties["regsPerMultiprocessor"] = 65536
+    return properties
 
 
-def _fill(target: Structure, context: PrimaryContext) -> None:
+def _fill(thread: Thread, target: Structure, context: PrimaryContext) -> None:
     filled = type(target)()
-    for name, value in _properties(context).items():
+    for name, value in _properties(context, thread.version).items():
         if hasattr(filled, name):
             setattr(filled, name, value)
     target.assign(filled)
@@ -94,14 +105,14 @@ def _fill(target: Structure, context: PrimaryContext) -> None:
 def hipGetDevicePropertiesR0600(
     thread: Thread, properties: hipDeviceProp_tR0600, device: DeviceId
 ) -> None:
-    _fill(properties, device)
+    _fill(thread, properties, device)
 
 
 @hip.entry
 def hipGetDevicePropertiesR0000(
     thread: Thread, properties: hipDeviceProp_tR0000, device: DeviceId
 ) -> None:
-    _fill(properties, device)
+    _fill(thread, properties, device)
 
 
 @hip.entry
@@ -109,15 +120,24 @@ def hipGetDeviceProperties(
     thread: Thread, properties: hipDeviceProp_tR0000, device: DeviceId
 ) -> None:
     """Fills ROCm 5's layout. Since ROCm 6 the header gives this name to the R0600 call."""
-    _fill(properties, device)
+    _fill(thread, properties, device)
 
 
 @hip.entry
 def hipDeviceGetAttribute(thread: Thread, value: OutInt, attribute: Int, device: DeviceId) -> None:
     require(attribute in ATTRIBUTES, f"there is no attribute {attribute}")
     name, _, element = ATTRIBUTES[attribute].partition(".")
-    found = _properties(device).get(name, 0)
+    require(thread.version >= 7 or name not in NEW_IN_ROCM_7, "that attribute came with ROCm 7")
+    found = _properties(device, thread.version).get(name, 0)
     value.set(min(found[int(element)] if element else found, INT_MAX))
+
+
+@hip.entry
+def hipDeviceGetTexture1DLinearMaxWidth(
+    thread: Thread, width: OutSize, description: Pointer, device: DeviceId
+) -> None:
+    """Answers as for any GPU without image support."""
+    width.set(0)
 
 
 @hip.entry
@@ -143,12 +163,12 @@ def _write_text(address: int, room: int, text: bytes) -> None:
 
 @hip.entry
 def hipDeviceGetName(thread: Thread, name: Pointer, room: Int, device: DeviceId) -> None:
-    _write_text(name, room, _properties(device)["name"])
+    _write_text(name, room, _properties(device, thread.version)["name"])
 
 
 @hip.entry
 def hipDeviceGetUuid(thread: Thread, uuid: Pointer, device: DeviceId) -> None:
-    host_memory.write(uuid, _properties(device)["uuid"])
+    host_memory.write(uuid, _properties(device, thread.version)["uuid"])
 
 
 @hip.entry

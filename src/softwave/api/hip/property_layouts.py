@@ -81,32 +81,33 @@ class hipDeviceProp_tR0000(Structure):
     """)
 
 
-# In order of value. `-` is unused, `0` is always zero, and `name.1` is an element of an array.
+# In order of value. `-` is one that ROCm refuses, `0` is always zero, and `name.1` is an element of
+# an array.
 _LIKE_CUDA = """
     ECCEnabled accessPolicyMaxWindowSize asyncEngineCount canMapHostMemory
     canUseHostPointerForRegisteredMem clockRate computeMode computePreemptionSupported
     concurrentKernels concurrentManagedAccess cooperativeLaunch cooperativeMultiDeviceLaunch
     deviceOverlap directManagedMemAccessFromHost globalL1CacheSupported hostNativeAtomicSupported
-    integrated isMultiGpuBoard kernelExecTimeoutEnabled l2CacheSize localL1CacheSupported 0
+    integrated isMultiGpuBoard kernelExecTimeoutEnabled l2CacheSize localL1CacheSupported -
     luidDeviceNodeMask major managedMemory maxBlocksPerMultiProcessor maxThreadsDim.0
-    maxThreadsDim.1 maxThreadsDim.2 maxGridSize.0 maxGridSize.1 maxGridSize.2 0 0 0 0 0 0 0 0 0 0 0
-    0 0 0 0 0 0 0 0 0 0 0 0 maxThreadsDim.0 maxThreadsPerBlock maxThreadsPerMultiProcessor memPitch
+    maxThreadsDim.1 maxThreadsDim.2 maxGridSize.0 maxGridSize.1 maxGridSize.2 0 - - - - - - 0 - 0 0
+    0 0 - - - - 0 0 0 - 0 - - maxThreadsPerBlock maxThreadsPerMultiProcessor memPitch
     memoryBusWidth memoryClockRate minor multiGpuBoardGroupID multiProcessorCount -
     pageableMemoryAccess pageableMemoryAccessUsesHostPageTables pciBusID pciDeviceID pciDomainID
     persistingL2CacheMaxSize regsPerBlock regsPerMultiprocessor reservedSharedMemPerBlock
-    sharedMemPerBlock sharedMemPerBlockOptin sharedMemPerMultiprocessor
-    singleToDoublePrecisionPerfRatio streamPrioritiesSupported surfaceAlignment tccDriver
-    textureAlignment texturePitchAlignment totalConstMem totalGlobalMem unifiedAddressing - warpSize
-    memoryPoolsSupported virtualMemoryManagementSupported hostRegisterSupported
-    memoryPoolSupportedHandleTypes
+    sharedMemPerBlock sharedMemPerBlockOptin sharedMemPerMultiprocessor -
+    streamPrioritiesSupported surfaceAlignment - textureAlignment texturePitchAlignment
+    totalConstMem totalGlobalMem unifiedAddressing - warpSize memoryPoolsSupported
+    virtualMemoryManagementSupported hostRegisterSupported memoryPoolSupportedHandleTypes hostNumaId
 """
 _AMD_ONLY = """
-    clockInstructionRate - maxSharedMemoryPerMultiProcessor - - 0 0
+    - - maxSharedMemoryPerMultiProcessor - - 0 0
     cooperativeMultiDeviceUnmatchedFunc cooperativeMultiDeviceUnmatchedGridDim
     cooperativeMultiDeviceUnmatchedBlockDim cooperativeMultiDeviceUnmatchedSharedMem isLargeBar
     asicRevision canUseStreamWaitValue imageSupport physicalMultiProcessorCount fineGrainSupport
     wallClockRate numberOfXccs maxAvailableVgprsPerThread pciChipId
 """
+NEW_IN_ROCM_7 = ("hostNumaId", "numberOfXccs", "maxAvailableVgprsPerThread", "pciChipId")
 ATTRIBUTES = {
     value: name
     for first, names in ((0, _LIKE_CUDA), (10000, _AMD_ONLY))

@@ -99,11 +99,12 @@ class Status(IntEnum):
             "constraints specific to instantiated graph update"
         ),
     )
-    InvalidChannelDescriptor = 911, "invalid channel descriptor"
-    InvalidTexture = 912, "invalid texture reference"
+    InvalidChannelDescriptor = 911, "invalid resource description of texture passed to the api"
+    InvalidTexture = 912, "invalid texture object passed to the api"
     Unknown = 999, "unknown error"
     RuntimeMemory = 1052, "runtime memory call returned error"
     RuntimeOther = 1053, "runtime call other than memory returned error"
+    Tbd = 1054, "unknown error"
 
 
 class HipError(Exception):

@@ -1,54 +1,35 @@
-"""What HIP keeps for each host thread, and the status that each exception becomes."""
+"""What HIP keeps for each host thread, and how each call begins and ends."""
 
 from __future__ import annotations
 
 import threading
 import weakref
 from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING
 
 from softwave import errors
 from softwave.abi.entries import Api, NotOffered, say_defect
-from softwave.abi.parameters import NullArgument
+from softwave.api.hip.failures import status_for
 from softwave.api.hip.process import HipProcess, PrimaryContext, the_process
 from softwave.api.hip.status import BadPointer, HipError, Status
 from softwave.backends.interface import Dim3
 from softwave.codeobject.reading import UnreadableFile
-from softwave.codeobject.target_id import NoCodeForGpu
-from softwave.progress import say_once
+from softwave.progress import say, say_once
 from softwave.runtime import errors as refusals
 from softwave.runtime.device import Device
-from softwave.runtime.exiting import report_fault
 from softwave.runtime.failures import note_failure
+from softwave.runtime.platform import known_library_platform
 from softwave.runtime.stream import Stream, null_stream
+
+if TYPE_CHECKING:
+    from softwave.runtime.capture import Capture
 
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
 
-_STATUSES: dict[type, Status] = {
-    NullArgument: Status.InvalidValue,
-    MemoryError: Status.OutOfMemory,
-    errors.OutOfMemoryError: Status.OutOfMemory,
-    errors.SetupError: Status.NotInitialized,
-    errors.UnsupportedError: Status.NotSupported,
-    errors.CompileError: Status.InvalidImage,
-    errors.CodeObjectError: Status.InvalidImage,
-    UnreadableFile: Status.FileNotFound,
-    NoCodeForGpu: Status.NoBinaryForGpu,
-    errors.KernelFault: Status.LaunchFailure,
-    errors.MemoryFault: Status.IllegalAddress,
-    errors.ObserverError: Status.Unknown,
-    errors.LaunchError: Status.InvalidConfiguration,
-    refusals.BadArguments: Status.InvalidValue,
-    refusals.TooMuchLds: Status.InvalidValue,
-    refusals.ExceedsLaunchBounds: Status.LaunchFailure,
-    refusals.CooperativeGridTooLarge: Status.CooperativeLaunchTooLarge,
-    refusals.GraphError: Status.InvalidValue,
-    refusals.NotCapturable: Status.StreamCaptureUnsupported,
-    refusals.CaptureInvalidated: Status.StreamCaptureInvalidated,
-    refusals.CapturesMerged: Status.StreamCaptureMerge,
-    refusals.CaptureUnjoined: Status.StreamCaptureUnjoined,
-    refusals.ImplicitDependency: Status.StreamCaptureImplicit,
-    refusals.CapturedEvent: Status.CapturedEvent,
-}
+# A card takes a while to report a fault, so the calls straight after a launch still succeed. Only
+# one that waits, or that follows a pause of so many seconds, looks for a new fault.
+_PAUSE = 0.25
 # Programs seldom check a launch, and a status cannot say which GPU or instruction is at fault.
 _TOLD = (
     errors.SetupError,
@@ -61,10 +42,12 @@ _TOLD = (
 
 class Thread:
     def __init__(self) -> None:
-        self.version = 0
+        self.version = 7  # the major release of the library that is being called
         self.per_thread = False
         self.last_error = Status.Success  # until it is read
         self.last_status = Status.Success  # of the latest call
+        self.has_set_device = False
+        self._returned_at = 0.0
         self.capture_mode = CAPTURE_GLOBAL
         self.context_stack: list[PrimaryContext] = []
         # Each is a grid, a block, bytes of LDS, a stream, and the arguments so far.
@@ -95,58 +78,89 @@ class Thread:
             weakref.finalize(self, stream.close).atexit = False
         return stream
 
-    def refuse_during_capture(
-        self, error: type[refusals.CaptureError] = refusals.NotCapturable
-    ) -> None:
-        """Fails a call that acts at once, and so would be missing from a graph being captured."""
-        if not self.process.captures or self.capture_mode == CAPTURE_RELAXED:
-            return
-        for capture in self.process.captures:
-            if capture.thread == threading.get_ident():
-                forbidden = capture.mode != CAPTURE_RELAXED
-            else:
-                forbidden = capture.mode == self.capture_mode == CAPTURE_GLOBAL
-            if forbidden and capture.active:
-                raise capture.spoil(error("a stream capture is under way"))
+    def refuse_during_capture(self, mode: int | None = None) -> None:
+        """Fails a call that is unsafe beside a capture, unless the capture modes allow it."""
+        mode = self.capture_mode if mode is None else mode
+        if self.process.captures and mode != CAPTURE_RELAXED:
+            strict = [c for c in self.process.captures if c.active and c.mode != CAPTURE_RELAXED]
+            own = [c for c in strict if c.thread == threading.get_ident()]
+            others = [c for c in strict if c.mode == mode == CAPTURE_GLOBAL]
+            self._refuse(own or others, refusals.NotCapturable)
+
+    def refuse_during_any_capture(self, error: type[refusals.CaptureError]) -> None:
+        """Fails a synchronous call, whatever the thread, the device and the capture modes."""
+        if self.process.captures:
+            active = [c for c in self.process.captures if c.active]
+            self._refuse(
+                [c for c in active if self.version >= 6 or c.mode == CAPTURE_GLOBAL], error
+            )
+
+    def _refuse(self, captures: list[Capture], error: type[refusals.CaptureError]) -> None:
+        if captures:
+            refusal = error("a stream capture is under way")
+            for capture in captures if self.version >= 6 else ():
+                capture.spoil(refusal)
+            raise refusal
+
+    def refuse_after_fault(self) -> None:
+        process = HipProcess.current
+        if process is not None:
+            fault = process.fault
+            if fault is None and monotonic() - self._returned_at > _PAUSE:
+                fault = process.find_fault()
+            if fault is not None:
+                raise fault.with_traceback(None)
 
     def succeeded(self) -> int:
+        process = HipProcess.current
+        if process is not None and process.serialises and (fault := process.find_fault()):
+            return self.failed("a launch", fault)
+        self._returned_at = monotonic()
         self.last_status = Status.Success
+        if self.version < 7:
+            self.last_error = Status.Success
         return 0
+
+    def not_ready(self) -> Status:
+        """Ends a query of unfinished work. Since ROCm 7 that is no error."""
+        self.last_status = Status.NotReady
+        if self.version < 7:
+            self.last_error = Status.NotReady
+        return Status.NotReady
 
     def failed(self, name: str, error: BaseException) -> int:
         if isinstance(error, KeyboardInterrupt):
             self.process.platform.stop_kernels()
             raise error
-        self.last_error = self.last_status = self.status_of(name, error)
-        return self.last_error
+        status = self.last_error = self.last_status = self.status_of(name, error)
+        platform = known_library_platform()
+        if platform and platform.settings.logs_failures and not platform.settings.trace:
+            say(f"{name} returned {status.c_name}: {error}")
+        return status
 
     def describe(self, status: int) -> str:
         return Status(status).c_name
 
     def status_of(self, name: str, error: BaseException) -> Status:
+        is_launch = "Launch" in name
         if isinstance(error, BadPointer):
             self.device.observers.refused(name, str(error), error.addresses)
-        note_failure(
-            name, error, is_launch="Launch" in name, is_missing=isinstance(error, NotOffered)
-        )
-        if isinstance(error, HipError):
-            return error.status
+        note_failure(name, error, is_launch=is_launch, is_missing=isinstance(error, NotOffered))
         if isinstance(error, NotOffered):
             say_once(f"{name} is not supported")
             return Status.NotSupported
         if isinstance(error, errors.KernelFault):
-            error.was_returned = True
-            report_fault(error)
-            asserted = any(context.device.failed_assertion for context in self.process.contexts)
-            if asserted and isinstance(error, errors.KernelTrap):
-                return Status.Assert
+            self.process.fail(error, self.version)
         elif isinstance(error, _TOLD) and not isinstance(error, UnreadableFile):
             say_once(str(error))
-        for kind in type(error).__mro__:
-            if kind in _STATUSES:
-                return _STATUSES[kind]
-        say_defect(name, error)
-        return Status.Unknown
+        elif is_launch and isinstance(error, HipError) and error.status != Status.NoDevice:
+            say_once(f"{name} failed: {error}")
+        if isinstance(error, HipError):
+            return error.status
+        if (status := status_for(error, name, self.version)) is None:
+            say_defect(name, error)
+            return Status.Unknown
+        return status
 
 
 class _Current(threading.local):
@@ -155,4 +169,4 @@ class _Current(threading.local):
 
 
 _current = _Current()
-hip = Api(lambda: _current.thread, failure=Status.NotInitialized.value)
+hip = Api(lambda: _current.thread, Status.NotInitialized.value, guard=Thread.refuse_after_fault)

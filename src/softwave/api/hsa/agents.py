@@ -65,7 +65,7 @@ def hsa_system_get_info(library: Library, attribute: Unsigned, value: Pointer) -
     clock = devices[0].clock if devices else Clock()
     answers: Answers = {
         0: struct.pack("H", 1),  # VERSION_MAJOR
-        1: struct.pack("H", 1),  # VERSION_MINOR
+        1: struct.pack("H", 18),  # VERSION_MINOR
         2: wide(clock.now()),  # TIMESTAMP
         3: wide(_TICKS_PER_SECOND),  # TIMESTAMP_FREQUENCY
         4: wide(2**64 - 1),  # SIGNAL_MAX_WAIT
@@ -77,10 +77,10 @@ def hsa_system_get_info(library: Library, attribute: Unsigned, value: Pointer) -
         0x202: xnack,  # SVM_ACCESSIBLE_BY_DEFAULT
         0x203: False,  # MWAITX_ENABLED
         0x204: False,  # DMABUF_SUPPORTED
-        0x205: False,  # VIRTUAL_MEM_API_SUPPORTED
+        0x205: True,  # VIRTUAL_MEM_API_SUPPORTED
         0x206: xnack,  # XNACK_ENABLED
         0x207: struct.pack("H", 1),  # EXT_VERSION_MAJOR
-        0x208: struct.pack("H", 6),  # EXT_VERSION_MINOR
+        0x208: struct.pack("H", 15),  # EXT_VERSION_MINOR
     }
     answer(answers, attribute, value)
 

@@ -30,14 +30,17 @@ _LOCATION = re.compile(r";([^;]+);.*;(\d+);\d+;;")
 
 def _mover(library: Library, call: str, size: int, *addresses: int) -> Device:
     """Checks the ranges, and gives the device that holds one of them."""
-    device = host_device(library)
+    device, space = host_device(library), library.platform.address_space
     for address in addresses:
-        found = library.platform.address_space.find(address)
+        found = space.find(address)
         if found and not found.on_host:
             device = library.platform.device_of(found)
-        if found and found.backing and (excess := address + size - found.end) > 0:
+        end = space.adjoining(found, address + size)[-1].end if found else 0
+        if found and found.backing and (excess := address + size - end) > 0:
             reason = f"{size:,} bytes overrun the allocation by {excess:,}"
-        elif not found and not host_memory.is_mapped(address, size):
+        elif not found and (
+            space.reservation_at(address, size) or not host_memory.is_mapped(address, size)
+        ):
             reason = f"the program has no {size:,} bytes of memory at {address:#x}"
         else:
             continue
@@ -118,3 +121,6 @@ def hsa_amd_memory_copy_engine_status(
     library: Library, to_agent: AgentHandle, source_agent: AgentHandle, engines: OutUnsigned
 ) -> None:
     engines.set(1)
+
+
+untraced.entry(hsa_amd_memory_copy_engine_status, "hsa_amd_memory_get_preferred_copy_engine")

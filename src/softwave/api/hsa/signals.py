@@ -257,6 +257,37 @@ def hsa_amd_signal_wait_any(
     return passed[0] if passed else 2**32 - 1
 
 
+@untraced.query
+def hsa_amd_signal_wait_all(
+    library: Library,
+    count: Unsigned,
+    signals: Pointer,
+    conditions: Pointer,
+    bounds: Pointer,
+    timeout: Size,
+    state: Unsigned,
+    values: Address,
+) -> int:
+    """Waits for each signal in turn. One that is null or stale counts as passed, with value 0."""
+    deadline, seen = time.monotonic_ns() + timeout, []
+    for handle, condition, bound in zip(
+        read_array(signals, count),
+        read_array(conditions, count, "I"),
+        read_array(bounds, count, "q"),
+        strict=True,
+    ):
+        passed: tuple[int, int] | None = (0, 0)
+        if signal := _signals.get(handle):
+            left = deadline - time.monotonic_ns()
+            passed = _wait_for_any([(signal, comparison(condition), bound)], left)
+        if passed is None:
+            return 2**32 - 1
+        seen.append(passed[1])
+    if values:
+        write_array(values, seen, "q")
+    return 0
+
+
 @untraced.entry
 def hsa_amd_signal_async_handler(
     library: Library,

@@ -5,7 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SUCCESS = 0, INVALID_VALUE = 1, MISSING_CONFIGURATION = 52 };
+enum { SUCCESS = 0, INVALID_VALUE = 1, MISSING_CONFIGURATION = 52, UNKNOWN = 999 };
+enum { INVALID_CHANNEL_DESCRIPTOR = 911, INVALID_TEXTURE = 912 };  // both since ROCm 7
 
 struct fat_binary_wrapper {
   uint32_t magic, version;
@@ -18,9 +19,10 @@ EXPORT void *__hipRegisterFatBinary(const struct fat_binary_wrapper *wrapper) {
 
 // At exit it stays, for destructors that run later may still launch its kernels.
 EXPORT void __hipUnregisterFatBinary(struct fat_binary *fat_binary) {
-  if (!fat_binary || softwave_exiting()) return;
-  if (fat_binary->loaded) unload_fat_binary((uintptr_t)fat_binary);
-  softwave_remove_fat_binary(fat_binary);
+  if (!fat_binary) return;
+  bool stays = softwave_exiting();
+  if (fat_binary->loaded) unload_fat_binary((uintptr_t)fat_binary, stays);
+  if (!stays) softwave_remove_fat_binary(fat_binary);
 }
 
 EXPORT void __hipRegisterFunction(void *owner, const void *stub, char *unused, const char *name) {
@@ -81,29 +83,27 @@ EXPORT int __hipPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_byt
 }
 
 static const struct status *find_status(int code) {
+  if (MAJOR < 7 && (code == INVALID_CHANNEL_DESCRIPTOR || code == INVALID_TEXTURE)) return NULL;
   for (size_t index = 0; index < sizeof statuses / sizeof *statuses; index++)
     if (statuses[index].code == code) return &statuses[index];
   return NULL;
 }
 
-EXPORT const char *hipGetErrorName(int code) {
-  return find_status(code) ? find_status(code)->name : "hipErrorUnknown";
-}
+static const struct status *describe(int code) { return find_status(code) ?: find_status(UNKNOWN); }
 
-EXPORT const char *hipGetErrorString(int code) {
-  return find_status(code) ? find_status(code)->text : "unknown error";
-}
+EXPORT const char *hipGetErrorName(int code) { return describe(code)->name; }
+EXPORT const char *hipGetErrorString(int code) { return describe(code)->text; }
 
+// These give an answer even where they fail.
 EXPORT int hipDrvGetErrorName(int code, const char **name) {
-  if (!name || !find_status(code)) return INVALID_VALUE;
-  *name = find_status(code)->name;
-  return SUCCESS;
+  if (name) *name = describe(code)->name;
+  return name && find_status(code) ? SUCCESS : INVALID_VALUE;
 }
 
 EXPORT int hipDrvGetErrorString(int code, const char **text) {
-  if (!text || !find_status(code)) return INVALID_VALUE;
-  *text = find_status(code)->text;
-  return SUCCESS;
+  if (!text) return INVALID_VALUE;
+  *text = describe(code)->text;
+  return code == UNKNOWN || strcmp(*text, describe(UNKNOWN)->text) ? SUCCESS : INVALID_VALUE;
 }
 
 struct channel_format {

@@ -1,5 +1,10 @@
 // The functions of libhsa-runtime64 that call the program back, which may then call us again, and
 // the one that must work without Python. They follow the generated trampolines and `statuses`.
+#include <link.h>
+
+// Where ROCm's debugger looks for loaded code objects. It finds none.
+EXPORT struct r_debug _amdgpu_r_debug = {.r_version = 1};
+
 enum { SUCCESS = 0, INVALID_ARGUMENT = 0x1001 };
 
 typedef int (*visitor)(uint64_t handle, void *data);

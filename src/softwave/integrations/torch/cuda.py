@@ -22,8 +22,8 @@ from softwave.integrations.torch.gpu import NAME, gpu
 from softwave.integrations.torch.memory import torch_device
 from softwave.integrations.torch.patches import is_ours
 from softwave.integrations.torch.threads import enter_in_new_threads
+from softwave.release import HIP_VERSION
 
-_HIP_VERSION = "7.2"
 _CUDA = torch.device("cuda", 0)
 _BEFORE_PYTORCHS_OWN = 15  # the priority of a rule for saving and loading
 _AUTOCAST_STATE = "is_autocast_enabled set_autocast_enabled get_autocast_dtype set_autocast_dtype"
@@ -119,7 +119,7 @@ def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def answer_to_cuda() -> None:
     gpu.answers_to_cuda = True
-    torch.version.hip, torch.version.cuda = _HIP_VERSION, None
+    torch.version.hip, torch.version.cuda = HIP_VERSION, None
     replace_functions()
     _redirect_custom_operations()
     _redirect_fake_tensors()

@@ -92,7 +92,8 @@ class Buffers:
         buffer = Buffer(allocation.address, allocation.size, allocation.on_host, card)
         with self.lock:
             self._allocated[allocation.serial], self._table = buffer, None
-            if card:  # the host's new pages are zero, and a card's hold whatever was there
+            # The host's new pages are zero, and a card's hold whatever was there.
+            if card and not (allocation.physical or allocation.is_imported):
                 self._queue(card).fill(Region(buffer.address), b"\0", buffer.size)
                 with suppress(KernelFault):
                     self._queue(card).synchronize()
