@@ -13,9 +13,9 @@ __global__ void reread(float4* __restrict__ result, const float4* __restrict__ d
     own += nothing;
 #pragma unroll
     for (int turn = 0; turn < turns; turn++) dot += own[512 * turn] * own[QUADS + 512 * turn];
-    dot *= float4(0.7f);
+    dot *= 0.7f;
   }
-  if (dot == float4(77)) result[threadIdx.x] += dot;
+  if (dot == float4(77, 77, 77, 77)) result[threadIdx.x] += dot;
 }
 #endif
 
