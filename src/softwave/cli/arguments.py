@@ -16,6 +16,7 @@ SETTINGS = {
     "shuffle": ("SEED", "run waves and workgroups in an order that the seed decides"),
     "clock": ("host|model", "model makes timers show the card's modelled time (default host)"),
     "cflags": ("'FLAGS'", "compiler flags for a source file, after -O3 and line tables"),
+    "rocm": ("PATH", "use this ROCm's compiler and libraries, and replace only its runtime"),
 }
 SWITCHES = {
     "trace": "print each API call, packet and dispatch to stderr",

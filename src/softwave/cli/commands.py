@@ -21,6 +21,7 @@ from softwave.settings import BACKENDS, Settings, variable_of
 from softwave.targets import DEFAULT_GPU, PRODUCTS, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
+from softwave.toolchain.sdk.rocm_install import find_rocm
 
 
 def run(arguments: Namespace) -> NoReturn:
@@ -40,13 +41,22 @@ def command_line(
     stem, suffix = os.path.splitext(target)
     if suffix.lower() in SOURCE_SUFFIXES:
         with long_step(f"compiling {target}"):
-            program = compile_program(Path(target), selected_gpu(settings), settings.cflags)
-        return str(program), [stem, *rest], environment
+            return str(_compiled(Path(target), settings, environment)), [stem, *rest], environment
     if suffix.lower() == ".py":
         if not os.path.isfile(target):
             raise CannotExecute(f"cannot read {target}: no such file", found=False)
         return sys.executable, [sys.executable, "--", target, *rest], environment
     return target, [target, *rest], environment
+
+
+def _compiled(source: Path, settings: Settings, environment: Mapping[str, str]) -> Path:
+    gpu = selected_gpu(settings)
+    if not settings.rocm:
+        return compile_program(source, gpu, settings.cflags)
+    from softwave.toolchain.rocm_builds import compile_with_rocm
+
+    rocm = find_rocm(settings.rocm)
+    return compile_with_rocm(rocm, source, gpu.target, settings.cflags, environment)
 
 
 def env(arguments: Namespace) -> int:
@@ -111,9 +121,13 @@ def _exports(arguments: Namespace, settings: Settings, prefix: str | None) -> di
     for name in map(variable_of, ("cache_dir", "data_dir")):
         if folder := os.environ.get(name):
             chosen[name] = os.path.abspath(os.path.expanduser(folder))
+    rocm = find_rocm(settings.rocm) if settings.rocm else None
+    if rocm:
+        chosen[variable_of("rocm")] = str(rocm.root)
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
     python_path = prepended(STARTUP_FOLDER, os.environ.get("PYTHONPATH"))
-    exports = {**sdk_environment(sdk, os.environ), "PYTHONPATH": python_path, **chosen}
+    exports = (rocm.environment if rocm else sdk_environment)(sdk, os.environ)
+    exports |= {"PYTHONPATH": python_path, **chosen}
     if settings.clock == "model":
         exports |= _preloading(built_path(CLOCK_LIBRARY), exports["LD_LIBRARY_PATH"])
     return exports

@@ -35,6 +35,7 @@ examples:
   softwave cc vector_add.hip -o vector_add && ./vector_add
   softwave cc -S --offload-device-only vector_add.hip -o -
 """
+_OWN_FLAGS = {"--cxxflags": " -O3", "--ldflags": "--driver-mode=g++ -O3 --hip-link"}
 _QUERIES = ("-print-", "--print-", "-dumpversion", "-dumpmachine", "-dumpfullversion")
 
 
@@ -51,6 +52,9 @@ def compile_command(sdk: Path, arguments: list[str], *, hipcc: bool) -> int:
         return 0
     if "--short-version" in arguments:
         print(f"{HIP_VERSION}-softwave")
+        return 0
+    if hipcc and (asked := [_OWN_FLAGS[word] for word in arguments if word in _OWN_FLAGS]):
+        print(*asked, end="")
         return 0
     if "-Wl,--version" in arguments:  # how Meson and libtool tell linkers apart
         print(run_tool([*host_toolchain(libcxx=False).linker, "-Wl,--version"]), end="")

@@ -49,11 +49,7 @@ def assemble(text: str, gpu: Gpu, flags: Sequence[str] = ()) -> bytes:
 
 def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
     """Builds an executable, which needs the SDK's environment, and prints clang's warnings."""
-    flags = [*flags, *appended_flags(compiles=True, links=True)]
-    arguments = _portable(["-O3", *_LINE_TABLES, *_QUIET, _checked(source), *flags])
-    # With -x among the flags, the source must come after it; with -l, before.
-    if "-x" in flags[:-1]:
-        arguments[:0] = ["-x", flags[flags.index("-x") + 1]]
+    arguments = program_arguments(source, [*flags, *appended_flags(compiles=True, links=True)])
 
     def build() -> Built:
         from softwave.toolchain.driver.builds import program
@@ -77,6 +73,15 @@ def compile_program(source: Path, gpu: Gpu, flags: Sequence[str] = ()) -> Path:
         file.seek(end - (length := int.from_bytes(file.read())))
         sys.stderr.write(file.read(length).decode())
     return path
+
+
+def program_arguments(source: Path, flags: Sequence[str]) -> list[str]:
+    """Returns hipcc's arguments for a source that is to be run."""
+    arguments = _portable(["-O3", *_LINE_TABLES, *_QUIET, _checked(source), *flags])
+    # With -x among the flags, the source must come after it; with -l, before.
+    if "-x" in flags[:-1]:
+        arguments[:0] = ["-x", flags[flags.index("-x") + 1]]
+    return arguments
 
 
 def appended_flags(*, compiles: bool, links: bool) -> list[str]:

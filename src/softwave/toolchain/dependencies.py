@@ -21,10 +21,11 @@ ANY_HEADER = "*"
 """Stands among a search's names for one that the preprocessor computes."""
 
 _T = TypeVar("_T")
-# What clang, g++ and the linker take from the environment.
+# What hipcc, clang, g++ and the linker take from the environment.
 _VARIABLES = (
     *(*SEARCH_VARIABLES, "LIBRARY_PATH", "LD_RUN_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SOURCE_DATE_EPOCH"),
+    "HIP_COMPILE_CXX_AS_HIP",
 )
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def")
 _MOST_BYTES_HASHED = 8 << 20

@@ -17,28 +17,6 @@ GLIBC_MINOR = 28
 ZIG_TARGET = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGKILL)
-_LIBRARIES = "(roc|hip)(blas|fft|rand|solver|sparse)|rccl|(?i:miopen)"
-_HINTS = {
-    r"'(rocprim|hipcub|thrust)/\S+' file not found": (
-        "rocPRIM, hipCUB and rocThrust work from a copy of your own. "
-        "Name the folder that holds it with -I or CPLUS_INCLUDE_PATH."
-    ),
-    rf"'({_LIBRARIES})\S+' file not found|(find -l|library ')({_LIBRARIES})": (
-        "the SDK lacks this part of ROCm's libraries. docs/libraries.md lists what it has."
-    ),
-    rf"(undeclared \w+|unknown type name|undefined \w+( to|:)) .?({_LIBRARIES})": (
-        "docs/libraries.md lists the calls that the SDK's libraries have, and how to link them."
-    ),
-    r"undefined (reference to|symbol:) .?__kmpc_": (
-        "this OpenMP construct needs LLVM's library: install libomp-dev and build again."
-    ),
-    r"undefined (reference to|symbol:) .?main\b": (
-        "a program needs a main(). `softwave inspect FILE` shows a file's kernels without one."
-    ),
-    r"'cuda(_\w+)?\.h' file not found": (
-        "this is CUDA. Translate it with `softwave run hipify-perl FILE -o FILE.hip`."
-    ),
-}
 
 
 @functools.cache
@@ -79,6 +57,7 @@ def run_tool(
     if tool.returncode < 0:
         output += f"{command[0]} was killed by signal {-tool.returncode}"
     if tool.returncode:
-        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, output)]
-        raise CompileError("\nsoftwave: ".join([output.rstrip(), *hints]))
+        from softwave.toolchain.hints import hints_for
+
+        raise CompileError("\nsoftwave: ".join([output.rstrip(), *hints_for(output)]))
     return output

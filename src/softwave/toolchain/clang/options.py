@@ -40,7 +40,7 @@ _LINK_FLAGS = {
     *("-pie", "-no-pie", "-static", "-static-libgcc", "-static-libstdc++"),
     *("-nostdlib", "-nostartfiles", "-nodefaultlibs"),
 }
-_SHARED_FLAGS = ("-pthread", "-pg", "-fsanitize", "--sysroot")
+_SHARED_FLAGS = ("-pthread", "-pg", "--sysroot")
 _UNSUPPORTED_FLAGS = {
     "-###": "-v shows each command as it runs",
     **dict.fromkeys(
@@ -56,6 +56,7 @@ _NEEDLESS_FLAGS = {
     *("-flto", "-foffload-lto", "-parallel-jobs", "--offload-jobs", "-frtlib-add-rpath"),
     *("--offload-compress", "--offload-compression-level", "--offload-new-driver"),
     *("--no-offload-new-driver", "-fno-rtlib-add-rpath", "-fuse-cuid", "-cuid"),
+    *("--hipcc-func-supp", "--hipcc-no-func-supp"),
 }
 _SWITCHES: dict[str, tuple[str, bool]] = {
     "-emit-llvm": ("emit_llvm", True),
@@ -183,7 +184,7 @@ def _input(path: str, language: str | None, hipcc: bool) -> str | Source:
         return path
     if language is None:
         language = source_language(path)
-        if language == "c++" and hipcc:
+        if language == "c++" and hipcc and os.environ.get("HIP_COMPILE_CXX_AS_HIP") != "0":
             language = "hip"
     if language is None and path == STANDARD_INPUT:
         language = "c"
@@ -214,6 +215,8 @@ def _take_flag(options: Options, name: str, value: str, words: list[str], native
         options.libcxx = value == "libc++"
     elif name == "-Xoffload-linker":
         options.device_link_flags.append(value)
+    elif name == "--amdhsa-code-object-version":
+        options.compile_flags.append(f"-mcode-object-version={value}")
     elif name == "-rpath":
         options.link_line.append(f"-Wl,-rpath,{value}")
     elif name in _DEPENDENCY_FLAGS:

@@ -11,10 +11,11 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path
 
+from softwave.cache import cache_key, in_writable_folder
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
@@ -23,6 +24,7 @@ from softwave.toolchain.clang.host import host_toolchain, system_openmp
 from softwave.toolchain.clang.includes import header_inputs, listed_dependencies, listing_flags
 from softwave.toolchain.clang.options import Options, Source
 from softwave.toolchain.clang.precompiled import REFUSAL, precompiled_flags
+from softwave.toolchain.clang.sanitizers import host_runtime, refuse_device_sanitizer
 from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.sdk.prefixes import compilers_sdk
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
@@ -98,13 +100,14 @@ class Passes:
         if source.language == "hip":
             side += ["--offload-host-only", *self._hip_flags(source, self.options.targets[0])]
         if self.options.openmp:
-            side += ["-fopenmp", *self._openmp_header(self.options.openmp)]
+            side += ["-fopenmp", *_openmp_header(self.options.openmp)]
         return self._clang(source, action, side)
 
     def device(self, source: Source, target: str, action: Sequence[str]) -> Path:
+        refuse_device_sanitizer(self.options, target)
         side = ["--offload-device-only", "--no-gpu-bundle-output", *self._hip_flags(source, target)]
         if self.options.openmp:
-            side += self._openmp_header(self.options.openmp)
+            side += _openmp_header(self.options.openmp)
         return self._clang(source, [*action, *device_library_flags(self.options, target)], side)
 
     def bare_device(self, source: Source, action: Sequence[str]) -> Path:
@@ -152,6 +155,10 @@ class Passes:
         clang = [zig(), "clang", f"--target={HOST_TRIPLE}", "-Qunused-arguments", "-nostdinc"]
         clang += self.host_tools.definitions
         flags = [*side, *options.compile_flags]
+        if sanitizer := host_runtime(options):
+            flags += _alone(sanitizer.headers)
+            if sanitizer.is_gnu:  # its UBSan lacks clang's handler for this check
+                flags.append("-fno-sanitize=function")
         command = [*clang, *action, *flags]
         if source.language != "hip" and options.links_runtime:
             command.append("-D__HIP_PLATFORM_AMD__=1")
@@ -201,12 +208,24 @@ class Passes:
             *self.host_tools.c_includes,
         ]
 
-    def _openmp_header(self, library: str) -> list[str]:
-        # It lies among another compiler's own headers, which must stay out of the search path.
-        folder = self.new_path(".include")
-        folder.mkdir()
-        (folder / "omp.h").symlink_to(system_openmp(library).header)
-        return ["-isystem", str(folder)]
+
+def _openmp_header(library: str) -> list[str]:
+    return _alone(system_openmp(library).header)
+
+
+def _alone(header: Path) -> list[str]:
+    """Returns flags that expose one header, or folder of them, but not its compiler's others.
+
+    The link is in the cache, because dependency files name it.
+    """
+
+    def link(folders: Path) -> Path:
+        (folder := folders / cache_key(str(header))[:12]).mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / header.name).symlink_to(header)
+        return folder
+
+    return ["-isystem", str(in_writable_folder("headers", link))]
 
 
 @contextmanager

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from softwave.errors import CompileError
 from softwave.toolchain.clang.options import Options, Stage, parse_options
-from softwave.toolchain.clang.passes import Passes, open_passes
+from softwave.toolchain.clang.passes import open_passes
 from softwave.toolchain.dependencies import Built
 from softwave.toolchain.driver.commands import compile_link_line
 from softwave.toolchain.driver.link_inputs import LinkInputs
 from softwave.toolchain.driver.linking import link
 from softwave.toolchain.driver.units import compile_unit, device_output
 from softwave.toolchain.openmp.offload import mentions_offload
-from softwave.toolchain.sdk.libraries import LINK_NAMES
+from softwave.toolchain.sdk.libraries import library_flags
 from softwave.toolchain.workspace import cleaning_up_before_death
 
 
@@ -42,7 +42,8 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
     with cleaning_up_before_death(), open_passes(options) as passes:
         passes.tracks_includes = True
         objects = compile_link_line(passes)
-        content = link(passes, [*objects, *_implied_libraries(passes)], run_path=False)
+        implied = library_flags(passes.files_read(), passes.sdk, passes.sdk / "lib")
+        content = link(passes, [*objects, *implied], run_path=False)
         project, system = passes.header_inputs()
         if may_imply and any(map(mentions_offload, project.files)):
             return program([*arguments, "-fopenmp"], target)
@@ -50,15 +51,6 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
         folders = passes.host_tools.library_folders() if line else []
         linked, of_system = LinkInputs(line, folders).dependencies()
         return Built(content, project | linked, system | of_system), passes.log
-
-
-def _implied_libraries(passes: Passes) -> list[str]:
-    """Returns a flag for each library of the SDK that the tracked passes read a header of."""
-    include = f"{passes.sdk}/include/"
-    read = (file.removeprefix(include) for file in passes.files_read() if file.startswith(include))
-    names = {LINK_NAMES.get(name) or LINK_NAMES.get(name.partition("/")[0]) for name in read}
-    present = [name for name in names if name and (passes.sdk / f"lib/lib{name}.so").exists()]
-    return ["-Wl,--as-needed", *(f"-l{name}" for name in sorted(present)), "-Wl,--no-as-needed"]
 
 
 def _parse(arguments: Sequence[str], target: str) -> Options:

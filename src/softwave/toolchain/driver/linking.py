@@ -6,6 +6,7 @@ from pathlib import Path
 from softwave.native import built_path
 from softwave.toolchain.clang.host import system_openmp
 from softwave.toolchain.clang.passes import Passes
+from softwave.toolchain.clang.sanitizers import host_runtime
 from softwave.toolchain.driver.embedding import link_relocatable_code, mapped_files
 from softwave.toolchain.driver.link_inputs import LinkInputs
 from softwave.toolchain.openmp.offload import link_offloaded
@@ -32,13 +33,23 @@ def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
     if "-r" not in line:
         line = [*line, *link_offloaded(passes, mapped_files(inputs))]
     # ROCm links with lld, where an assembled object does not make the stack executable.
-    arguments = ["-Wl,-z,noexecstack", *line, *_runtime_flags(passes, line, run_path)]
-    arguments += ["-o", str(output)]
+    arguments = ["-Wl,-z,noexecstack", *_sanitizer_flags(passes, line), *line]
+    arguments += [*_runtime_flags(passes, line, run_path), "-o", str(output)]
     if options.verbose:
         passes.note(shlex.join([*passes.host_tools.linker, *arguments]) + "\n")
         arguments.append("-v")
     passes.note(passes.host_tools.link(arguments))
     return output.read_bytes()
+
+
+def _sanitizer_flags(passes: Passes, line: list[str]) -> list[str]:
+    """Returns the sanitizers' libraries, which must be the first that a program loads."""
+    options = passes.options
+    is_wanted = "-r" not in line and options.enabled("-fsanitize-link-runtime", default=True)
+    if not (is_wanted and (runtime := host_runtime(options))):
+        return []
+    flags = ["-Wl,--no-as-needed", *map(str, runtime.libraries)]
+    return flags if runtime.is_gnu else [*flags, *_run_path(runtime.libraries[0].parent)]
 
 
 def _runtime_flags(passes: Passes, line: list[str], run_path: bool) -> list[str]:

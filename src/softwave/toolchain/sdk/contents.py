@@ -6,20 +6,22 @@ import sys
 from pathlib import Path
 
 from softwave.components.installed import data_directory
+from softwave.native import BUILT_DIRECTORY
 from softwave.release import HIP_VERSION, ROCM_VERSION
 from softwave.toolchain.sdk.cmake_packages import cmake_packages
-from softwave.toolchain.sdk.environment import libpython
+from softwave.toolchain.sdk.environment import AUDIT_LIBRARY, libpython
 from softwave.toolchain.sdk.overlay import Overlay
 
 Content = bytes | Path
 """A file's bytes, or a symbolic link's target."""
 
 _COMPILERS = ("amdclang", "amdclang++", "amdclang-cpp")
-_ROCM_TOOLS = (
-    *("hipcc", "hipcxx", *_COMPILERS, "hipconfig", "hipify-perl"),
+# ROCm's own need the kernel's driver, so `--rocm` replaces these too.
+_RUNTIME_TOOLS = (
     *("rocminfo", "rocm_agent_enumerator", "amdgpu-arch", "offload-arch"),
     *("rocprof", "rocprofv3"),
 )
+_ROCM_TOOLS = ("hipcc", "hipcxx", *_COMPILERS, "hipconfig", "hipify-perl", *_RUNTIME_TOOLS)
 _LLVM_TOOLS = (
     *("clang", "clang++", "clang-cpp", *_COMPILERS, "amdgpu-arch", "offload-arch"),
     *("clang-offload-bundler", "ld.lld", "llvm-ar", "llvm-ranlib"),
@@ -44,6 +46,8 @@ def sdk_contents(prefix: Path, overlay: Overlay) -> dict[str, Content]:
     }
     files |= {f"bin/{tool}": _launcher(prefix, tool) for tool in _ROCM_TOOLS}
     files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in _LLVM_TOOLS}
+    files |= {f"runtime/bin/{tool}": Path(f"../../bin/{tool}") for tool in _RUNTIME_TOOLS}
+    files[AUDIT_LIBRARY] = BUILT_DIRECTORY / Path(AUDIT_LIBRARY).name
     files |= overlay.links()
     return files | cmake_packages(overlay, files)
 

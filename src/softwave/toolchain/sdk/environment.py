@@ -8,6 +8,9 @@ from pathlib import Path
 from softwave.components.installed import installed
 from softwave.errors import SetupError
 
+AUDIT_LIBRARY = "runtime/libsoftwave_audit.so"
+"""Where an SDK has the library that `--rocm` puts in LD_AUDIT."""
+
 
 def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables to set on top of the inherited ones."""
@@ -17,19 +20,19 @@ def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str
         # Makefiles expect hipcc here, and CMake refuses a compiler of that name.
         "HIPCXX": f"{prefix}/bin/hipcxx",
         "CMAKE_PREFIX_PATH": prepended(prefix, inherited.get("CMAKE_PREFIX_PATH")),
+        "PATH": prepended(prefix / "bin", inherited.get("PATH") or os.defpath),
+        "LD_LIBRARY_PATH": prepended(prefix / "lib", inherited.get("LD_LIBRARY_PATH")),
         **installed().environment(prefix),
         **runtime_environment(prefix, inherited),
     }
 
 
 def runtime_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-    """Returns the variables that put a prefix's programs and libraries first."""
+    """Returns the variables that the runtime in an SDK needs, whichever compiler is used."""
     if ":" in str(prefix):
         raise SetupError(f"PATH cannot hold {prefix}: choose a folder with no ':' in its name")
     return {
         "HIP_PLATFORM": "amd",
-        "PATH": prepended(prefix / "bin", inherited.get("PATH") or os.defpath),
-        "LD_LIBRARY_PATH": prepended(prefix / "lib", inherited.get("LD_LIBRARY_PATH")),
         # Otherwise a target region that cannot run on the GPU runs on the host, without a word.
         "OMP_TARGET_OFFLOAD": inherited.get("OMP_TARGET_OFFLOAD") or "MANDATORY",
         "SOFTWAVE_PYTHON": sys.executable,

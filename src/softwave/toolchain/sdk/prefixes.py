@@ -44,6 +44,10 @@ def install_sdk(prefix: Path) -> Path:
     return prefix
 
 
+def is_sdk(folder: Path) -> bool:
+    return os.path.exists(folder / _MANIFEST)
+
+
 def compilers_sdk() -> Path:
     """Returns the headers and libraries for a compilation that no SDK's own program started."""
     return default_sdk() if overlay().folders else BUILT_DIRECTORY

@@ -1,0 +1,71 @@
+"""Remedies to add to what the compiler and the linker say."""
+
+import re
+from collections.abc import Iterator
+
+from softwave.components.catalog import HEADERS, component_of_header, component_of_library
+from softwave.components.installed import installed
+from softwave.toolchain.sdk.libraries import LINK_NAMES
+from softwave.toolchain.sdk.overlay import overlay
+
+_UNDEFINED = r"undefined (?:reference to|symbol:) [`']?"
+_FIXED = {
+    rf"{_UNDEFINED}__kmpc_": (
+        "this OpenMP construct needs LLVM's library: install libomp-dev and build again."
+    ),
+    rf"{_UNDEFINED}main\b": (
+        "a program needs a main(). `softwave inspect FILE` shows a file's kernels without one."
+    ),
+    r"'cuda(_\w+)?\.h' file not found": (
+        "this is CUDA. Translate it with `softwave run hipify-perl FILE -o FILE.hip`."
+    ),
+}
+# How the names of each library's functions begin. The longest that fits wins.
+_PREFIXES = {name.lower(): name for name in LINK_NAMES.values() if name} | {
+    "hip": "amdhip64",
+    "hsa_": "hsa-runtime64",
+    "nccl": "rccl",
+    "roctx": "roctx64",
+    "rsmi_": "rocm_smi64",
+}
+_UNDECLARED = re.compile(
+    r"(?:undeclared (?:identifier|function)|unknown type name|no (?:member|template|type) named) "
+    r"'((?:__)?(?:hip|roc|miopen|nccl|hsa_)\w*)'",
+    re.IGNORECASE,
+)
+
+
+def hints_for(output: str) -> list[str]:
+    """Returns a sentence for each failure in a tool's output that softwave knows a remedy for."""
+    hints = [hint for pattern, hint in _FIXED.items() if re.search(pattern, output)]
+    return list(dict.fromkeys([*hints, *_for_headers(output), *_for_libraries(output)]))
+
+
+def _for_headers(output: str) -> Iterator[str]:
+    in_force = overlay()
+    for name in re.findall(r"'(\S+)' file not found", output):
+        moved = f"{re.split('[._]', name)[0]}/{name}"
+        if "/" not in name and component_of_header(moved) and not component_of_header(name):
+            yield f"in ROCm 7 the name is <{moved}>."
+            name = "" if in_force.header(moved) else moved
+        if component_of_header(name) and not in_force.has_amds_headers:
+            yield f"`softwave install {HEADERS}` adds ROCm's other headers."
+    if (found := _UNDECLARED.search(output)) and not in_force.has_amds_headers:
+        yield f"if ROCm declares {found[1]}, `softwave install {HEADERS}` adds it."
+
+
+def _for_libraries(output: str) -> Iterator[str]:
+    for name in re.findall(r"(?:find (?:library )?-l|system library ')([\w+-]+)", output):
+        if component := component_of_library(name):
+            yield f"`softwave install {component}` adds lib{name}."
+        elif re.match("(?i)hip|roc|amd|hsa|miopen", name):
+            yield f"softwave has no lib{name}. `--rocm PATH` uses the libraries of a ROCm install."
+    for symbol in re.findall(rf"{_UNDEFINED}(\w+)", output):
+        if prefixes := [each for each in _PREFIXES if symbol.lower().startswith(each)]:
+            name = _PREFIXES[max(prefixes, key=len)]
+            hint = f"link with -l{name}."
+            if (
+                component := component_of_library(name)
+            ) and component not in installed().components:
+                hint += f" If that is not enough, `softwave install {component}` adds AMD's own."
+            yield hint

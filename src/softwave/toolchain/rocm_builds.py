@@ -1,0 +1,40 @@
+"""Builds the source that `--rocm` is to run, with that ROCm's hipcc."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from softwave.cache import cache_key, cached_file
+from softwave.errors import SetupError
+from softwave.toolchain.cached import program_arguments
+from softwave.toolchain.clang.includes import listed_dependencies
+from softwave.toolchain.sdk.libraries import library_flags
+from softwave.toolchain.sdk.rocm_install import RocmInstall
+from softwave.toolchain.tools import run_tool
+from softwave.toolchain.workspace import cleaning_up_before_death, workspace
+
+
+def compile_with_rocm(
+    rocm: RocmInstall, source: Path, target: str, flags: Sequence[str], variables: Mapping[str, str]
+) -> Path:
+    """Builds an executable each time, since what another compiler depends on is not known."""
+    hipcc = rocm.root / "bin/hipcc"
+    if not os.access(hipcc, os.X_OK):
+        raise SetupError(f"{hipcc} is missing, and --rocm compiles {source} with it")
+    command = [str(hipcc), *program_arguments(source, flags)]
+    if not any(flag.startswith(("--offload-arch", "--amdgpu-target")) for flag in flags):
+        command.append(f"--offload-arch={target}")
+    with cleaning_up_before_death(), workspace() as place:
+        listing, output = place.folder / "listing", place.folder / "program"
+        run_tool([*command, "-w", "-M", "-MF", listing], variables=variables)
+        read = listed_dependencies(listing)
+        command += [f"-L{rocm.libraries}", *library_flags(read, rocm.root, rocm.libraries)]
+        sys.stderr.write(run_tool([*command, "-o", output], variables=variables))
+        content = output.read_bytes()
+
+    def write(path: Path) -> None:
+        path.write_bytes(content)
+        path.chmod(0o755)
+
+    return cached_file("programs", cache_key(content), write)
