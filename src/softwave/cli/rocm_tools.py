@@ -50,10 +50,11 @@ def _list_targets(tool: str, arguments: list[str]) -> None:
     parser = ArgumentParser(prog=tool, description="Print each GPU's target.")
     parser.add_argument("-t", dest="kind", type=str.upper, choices=["ALL", "GPU", "CPU"])
     parser.add_argument("-name", action="store_true", help="add the target's features")
+    parser.add_argument("--only", choices=["all", "amdgpu", "nvptx"], help="one maker's GPUs")
     given = parser.parse_args(arguments)
     if given.kind in ("ALL", "CPU"):
         print("gfx000")
-    if given.kind != "CPU":
+    if given.kind != "CPU" and given.only != "nvptx":
         for gpu in _gpus(Settings.from_environment()).values():
             print(gpu.target_id if given.name else gpu.target)
 

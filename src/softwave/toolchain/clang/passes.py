@@ -24,7 +24,7 @@ from softwave.toolchain.clang.host import host_toolchain, system_openmp
 from softwave.toolchain.clang.includes import header_inputs, listed_dependencies, listing_flags
 from softwave.toolchain.clang.options import Options, Source
 from softwave.toolchain.clang.precompiled import REFUSAL, precompiled_flags
-from softwave.toolchain.clang.sanitizers import host_runtime, refuse_device_sanitizer
+from softwave.toolchain.clang.sanitizers import host_runtime, refuse_device_sanitizer, with_advice
 from softwave.toolchain.dependencies import Inputs
 from softwave.toolchain.sdk.prefixes import compilers_sdk
 from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, zig_library
@@ -56,7 +56,7 @@ class Passes:
         for output, message in self._messages:
             if output not in self._forgotten:
                 distinct.setdefault(_PASS_SUMMARY.sub("", message), message)
-        return "".join(distinct.values())
+        return with_advice("".join(distinct.values()))
 
     def new_path(self, suffix: str) -> Path:
         return self.scratch / f"{next(self._numbers)}{suffix}"

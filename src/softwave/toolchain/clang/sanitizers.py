@@ -55,6 +55,13 @@ def refuse_device_sanitizer(options: Options, target: str) -> None:
         )
 
 
+def with_advice(warnings: str) -> str:
+    """Adds where to turn, if clang has said that it leaves the kernels unsanitized."""
+    if "Use it with an offload arch containing 'xnack+'" not in warnings:
+        return warnings
+    return f"{warnings}softwave: only the host is sanitized. `softwave check` checks kernels.\n"
+
+
 def _checks(options: Options, other_side: str, flag: str) -> set[str]:
     """Returns what -fFLAG= and -fno-FLAG= leave enabled, apart from those for the other side."""
     checks: set[str] = set()

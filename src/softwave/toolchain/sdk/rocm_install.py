@@ -10,6 +10,7 @@ from softwave.toolchain.sdk.environment import AUDIT_LIBRARY, prepended, runtime
 from softwave.toolchain.sdk.prefixes import is_sdk
 
 _LIBRARY_FOLDERS = ("lib", "lib64", f"lib/{os.uname().machine}-linux-gnu")
+_SDK_PLACES = ("ROCM_PATH", "HIP_CLANG_PATH", "HIPCXX", "MIOPEN_SYSTEM_DB_PATH")
 # Under LD_AUDIT the loader sizes static TLS before it has seen the program's libraries, and those
 # of allocators and sanitizers do not fit in its default.
 _MORE_STATIC_TLS = "glibc.rtld.optional_static_tls=32768"
@@ -21,10 +22,11 @@ class RocmInstall(NamedTuple):
 
     def environment(self, sdk: Path, inherited: Mapping[str, str]) -> dict[str, str]:
         """Returns the variables to set. They also undo those of an earlier `softwave env`."""
-        exports = dict.fromkeys(("ROCM_PATH", "ROCM_HOME", "HIP_PATH"), str(self.root))
-        for name in ("HIP_CLANG_PATH", "HIPCXX", "MIOPEN_SYSTEM_DB_PATH"):
-            if _is_in_sdk(inherited.get(name, "")):
-                exports[name] = ""
+        exports = {name: "" for name in _SDK_PLACES if _is_in_sdk(inherited.get(name, ""))}
+        exports |= dict.fromkeys(("ROCM_HOME", "HIP_PATH"), str(self.root))
+        # With ROCM_PATH, clang looks for the device libraries only there. Debian's lie elsewhere.
+        if (self.root / "amdgcn/bitcode").exists():
+            exports["ROCM_PATH"] = str(self.root)
         search_paths = {
             "PATH": self.root / "bin",
             "LD_LIBRARY_PATH": self.libraries,

@@ -28,6 +28,8 @@ static void replace_tool(int count, char **words, char **environment) {
   char ours[PATH_MAX];
   if (!program || !count) return;
   snprintf(ours, sizeof ours, "%s/bin/%s", folder, last_name(program));
+  char *dash = strrchr(ours, '-');  // Debian puts LLVM's version after some names
+  if (dash && !dash[1 + strspn(dash + 1, "0123456789")]) *dash = 0;
   if (access(ours, X_OK) || getenv("SOFTWAVE_TOOL_REPLACED")) return;
   // The words of a script begin with those of its interpreter.
   int first = 0;
