@@ -33,14 +33,15 @@ class RocmInstall(NamedTuple):
             "CMAKE_PREFIX_PATH": self.root,
         }
         for name, folder in search_paths.items():
-            folders = (inherited.get(name) or os.defpath * (name == "PATH")).split(":")
-            kept = ":".join(each for each in folders if not _is_in_sdk(each))
+            kept = _without_sdks(inherited.get(name) or (os.defpath if name == "PATH" else ""))
             # The system's own folders are searched anyway, and must not pass the user's.
             exports[name] = kept if self.root == Path("/usr") else prepended(folder, kept)
         return exports | {
             **runtime_environment(sdk, inherited),
             "PATH": prepended(sdk / "runtime/bin", exports["PATH"]),
-            "LD_AUDIT": str(sdk / AUDIT_LIBRARY),
+            "LD_AUDIT": prepended(
+                sdk / AUDIT_LIBRARY, _without_sdks(inherited.get("LD_AUDIT", ""))
+            ),
             "GLIBC_TUNABLES": prepended(_MORE_STATIC_TLS, inherited.get("GLIBC_TUNABLES")),
         }
 
@@ -62,6 +63,10 @@ def find_rocm(path: str) -> RocmInstall:
             if any((root / folder).glob("libamdhip64.so*")):
                 return RocmInstall(root, root / folder)
     raise SetupError(f"--rocm (SOFTWAVE_ROCM) cannot use {root} as a ROCm install: {reason}")
+
+
+def _without_sdks(search_path: str) -> str:
+    return ":".join(each for each in search_path.split(":") if not _is_in_sdk(each))
 
 
 def _is_in_sdk(path: str) -> bool:

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *const RUNTIME[] = {"libamdhip64.so", "libhsa-runtime64.so"};
@@ -30,18 +31,14 @@ static void replace_tool(int count, char **words, char **environment) {
   snprintf(ours, sizeof ours, "%s/bin/%s", folder, last_name(program));
   char *dash = strrchr(ours, '-');  // Debian puts LLVM's version after some names
   if (dash && !dash[1 + strspn(dash + 1, "0123456789")]) *dash = 0;
-  if (access(ours, X_OK) || getenv("SOFTWAVE_TOOL_REPLACED")) return;
-  // The words of a script begin with those of its interpreter.
+  struct stat wanted, running;
+  if (stat(ours, &wanted) || stat(program, &running)) return;
+  if (wanted.st_dev == running.st_dev && wanted.st_ino == running.st_ino) return;
+  // The words of a script begin with its interpreter and at most one argument for that.
   int first = 0;
   for (int index = 1; index < count && index < 3; index++)
     if (!strcmp(words[index], program)) first = index;
-  // Ours is a script of that name too, and the variable keeps it from being replaced in turn.
-  size_t size = 0;
-  while (environment[size]) size++;
-  char *marked[size + 2];
-  marked[0] = "SOFTWAVE_TOOL_REPLACED=1";
-  memcpy(marked + 1, environment, (size + 1) * sizeof *marked);
-  execve(ours, words + first, marked);
+  execve(ours, words + first, environment);
 }
 
 __attribute__((constructor)) static void start(int count, char **words, char **environment) {
