@@ -1,5 +1,7 @@
 import os
+import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,10 +16,18 @@ class Project:
         self.folder = folder
         self.environment = {**os.environ, **sdk_environment(default_sdk(), os.environ)}
 
+    def use_data_folder(self, data: Path) -> None:
+        """Starts the shell afresh, with another SOFTWAVE_DATA_DIR."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SOFTWAVE_DATA_DIR", str(data))
+            self.environment = {**os.environ, **sdk_environment(default_sdk(), os.environ)}
+
     def write(self, files):
         for name, text in files.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(text)
+            if text.startswith("#!"):
+                (self.folder / name).chmod(0o755)
 
     def read(self, name):
         return (self.folder / name).read_text()
@@ -37,8 +47,9 @@ class Project:
         return result.stderr
 
     def _run(self, script):
+        command = f'softwave() {{ {shlex.quote(sys.executable)} -P -m softwave.cli "$@"; }}'
         return subprocess.run(
-            ["bash", "-ec", script],
+            ["bash", "-ec", f"{command}\n{script}"],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,

@@ -172,8 +172,8 @@ def test_a_compile_error_is_clangs_message_once_and_spares_the_old_output(projec
         ("-c main.c --no-such-flag", "--no-such-flag"),
         ("--genco k.cpp --offload-arch=gfx9999", "gfx9999"),
         ("main.c --coverage", "--coverage is not supported"),
-        ("main.c -lrocsolver", "lacks this part of ROCm's libraries"),
-        ("main.c -include rocprim/absent.hpp", "a copy of your own"),
+        ("main.c -lrocalution", "softwave has no librocalution"),
+        ("main.c -include rocprim/rocprim.hpp", "`softwave install headers`"),
         ("main.c -fopenmp -fopenmp-targets=nvptx64", "nvptx64 is not supported"),
     ],
 )

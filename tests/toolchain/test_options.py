@@ -35,6 +35,11 @@ def test_hipcc_takes_cxx_for_hip_and_clang_does_not():
     assert languages == ["c++", "hip", "hip", "c"]
 
 
+def test_hipcc_can_be_told_to_leave_cxx_alone(monkeypatch):
+    monkeypatch.setenv("HIP_COMPILE_CXX_AS_HIP", "0")
+    assert [each.language for each in parse("a.cpp b.hip").sources] == ["c++", "hip"]
+
+
 def test_the_link_line_keeps_its_order_and_objects_ignore_x():
     line = parse("-x hip a.o -L lib -l m main.inc libb.so.1 -Wl,-z,now").link_line
     assert line == ["a.o", "-Llib", "-lm", Source("main.inc", "hip"), "libb.so.1", "-Wl,-z,now"]

@@ -1,9 +1,10 @@
+import os
 import re
 
 import pytest
 
 from softwave.errors import SetupError
-from softwave.toolchain.sdk import install_sdk, sdk_environment
+from softwave.toolchain.sdk import default_sdk, install_sdk, sdk_environment
 
 
 def listing(folder):
@@ -69,3 +70,25 @@ def test_hipconfig_and_the_headers_agree(project):
     project.write({"v.c": "#include <hip/hip_version.h>\nHIP_VERSION_MAJOR HIP_VERSION_MINOR "})
     numbers = project.succeeds("echo HIP_VERSION_PATCH >>v.c; hipcc -E -P v.c").split()
     assert re.split("[.-]", project.succeeds("hipconfig --version"))[:3] == numbers
+
+
+def test_the_version_files_agree_with_hipconfig(project):
+    output = project.succeeds("""
+        cd "$ROCM_PATH" && cat .info/version && . bin/.hipVersion
+        echo $HIP_VERSION_MAJOR.$HIP_VERSION_MINOR.$HIP_VERSION_PATCH-$HIP_VERSION_GITHASH
+        hipconfig --version
+    """)
+    release, from_file, from_tool = output.split()
+    assert release.startswith("7.2.")
+    assert from_file == from_tool
+
+
+def test_damage_to_the_default_sdk_is_repaired(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
+    sdk = default_sdk()
+    before, hipcc = listing(sdk), (sdk / "bin/hipcc").read_text()
+    (sdk / "bin/hipcc").write_text("edited")
+    os.utime(sdk / "bin/hipcc", (2**32, 2**32))  # the file system's clock may not have ticked
+    assert (default_sdk() / "bin/hipcc").read_text() == hipcc
+    (sdk / "include/hip").unlink()
+    assert listing(default_sdk()) == before

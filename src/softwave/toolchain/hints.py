@@ -22,16 +22,16 @@ _FIXED = {
 }
 # How the names of each library's functions begin. The longest that fits wins.
 _PREFIXES = {name.lower(): name for name in LINK_NAMES.values() if name} | {
-    "hip": "amdhip64",
     "hsa_": "hsa-runtime64",
     "nccl": "rccl",
     "roctx": "roctx64",
     "rsmi_": "rocm_smi64",
 }
+_HIP_NAME = "(?:__)?hip[A-Z_]|HIP_"
+_LIBRARY = "(roc|hip)(blas|fft|rand|solver|sparse|alution|tensor|decode|jpeg|profiler|m)|amd[_h]"
 _UNDECLARED = re.compile(
     r"(?:undeclared (?:identifier|function)|unknown type name|no (?:member|template|type) named) "
-    r"'((?:__)?(?:hip|roc|miopen|nccl|hsa_)\w*)'",
-    re.IGNORECASE,
+    rf"'((?:{_HIP_NAME}|(?i:{'|'.join(_PREFIXES)}))\w*)'"
 )
 
 
@@ -58,7 +58,7 @@ def _for_libraries(output: str) -> Iterator[str]:
     for name in re.findall(r"(?:find (?:library )?-l|system library ')([\w+-]+)", output):
         if component := component_of_library(name):
             yield f"`softwave install {component}` adds lib{name}."
-        elif re.match("(?i)hip|roc|amd|hsa|miopen", name):
+        elif re.match(_LIBRARY, name):
             yield f"softwave has no lib{name}. `--rocm PATH` uses the libraries of a ROCm install."
     for symbol in re.findall(rf"{_UNDEFINED}(\w+)", output):
         if prefixes := [each for each in _PREFIXES if symbol.lower().startswith(each)]:
@@ -69,3 +69,5 @@ def _for_libraries(output: str) -> Iterator[str]:
             ) and component not in installed().components:
                 hint += f" If that is not enough, `softwave install {component}` adds AMD's own."
             yield hint
+        elif re.match(_HIP_NAME, symbol) and not symbol.startswith("__hip_"):
+            yield "link with -lamdhip64."

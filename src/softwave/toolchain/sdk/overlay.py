@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from softwave.components.catalog import project_of_library
 from softwave.components.installed import installed
 from softwave.native import built_path
 
@@ -56,7 +57,12 @@ class Overlay(NamedTuple):
             for entry in _names_in(self.installed_paths(top)):
                 if (name := f"{top}/{entry}") not in _GENERATED:
                     links |= _merged(name, self.installed_paths(name))
-                if top == "lib" and (soname := _SONAME.fullmatch(entry)):
+                # Libraries from outside ROCm get no link name, as their headers are not here.
+                if (
+                    top == "lib"
+                    and (soname := _SONAME.fullmatch(entry))
+                    and project_of_library(entry)
+                ):
                     links[f"lib/{soname[1]}"] = links[name]
         return links | {"amdgcn/bitcode": self.bitcode}
 
