@@ -55,11 +55,10 @@ def _why_missing(library: Library, overlay: Overlay, others: Collection[str]) ->
 
 
 def _version(library: Library, overlay: Overlay) -> str:
-    """Returns the version of the installed package, which may be of another ROCm release."""
-    for top in ("lib", "share"):
-        for path in overlay.installed_paths(f"{top}/cmake/{_stem(library.package)}-version.cmake"):
-            if found := re.search(rb'set\(PACKAGE_VERSION "([\d.]+)', path.read_bytes()):
-                return found[1].decode()
+    """Returns the version of the installed package, which may be of another patch release."""
+    for path in overlay.installed_paths(f"lib/cmake/{_stem(library.package)}-version.cmake"):
+        if found := re.search(rb'set\(PACKAGE_VERSION "([\d.]+)', path.read_bytes()):
+            return found[1].decode()
     return library.version
 
 

@@ -10,11 +10,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from softwave.components.catalog import project_of_library
 from softwave.components.installed import installed
 from softwave.native import built_path
 
-_SONAME = re.compile(r"(lib.+\.so)\.\d+")
 # The SDK writes these itself, as AMD's hold the paths of the system that they were packaged for.
 _GENERATED = ("lib/cmake", "share/cmake", "share/hip")
 
@@ -29,7 +27,7 @@ class Overlay(NamedTuple):
 
     @property
     def has_amds_libraries(self) -> bool:
-        return any(map(_SONAME.fullmatch, _names_in(self.installed_paths("lib"))))
+        return bool(self._sonames())
 
     @property
     def bitcode(self) -> Path:
@@ -49,6 +47,8 @@ class Overlay(NamedTuple):
 
     def links(self) -> dict[str, Path]:
         """Returns the SDK's symbolic links to headers, libraries and their data, by name."""
+        from softwave.components.catalog import project_of_library
+
         links = {f"lib/{path.name}": path for path in built_path("lib").iterdir()}
         for path in built_path("include").iterdir():
             if self._keeps(path.name) and not self.installed_paths(f"include/{path.name}"):
@@ -57,14 +57,14 @@ class Overlay(NamedTuple):
             for entry in _names_in(self.installed_paths(top)):
                 if (name := f"{top}/{entry}") not in _GENERATED:
                     links |= _merged(name, self.installed_paths(name))
-                # Libraries from outside ROCm get no link name, as their headers are not here.
-                if (
-                    top == "lib"
-                    and (soname := _SONAME.fullmatch(entry))
-                    and project_of_library(entry)
-                ):
-                    links[f"lib/{soname[1]}"] = links[name]
+        # Libraries from outside ROCm get no link name, as their headers are not here.
+        for soname in filter(project_of_library, self._sonames()):
+            links[f"lib/{soname.rpartition('.')[0]}"] = links[f"lib/{soname}"]
         return links | {"amdgcn/bitcode": self.bitcode}
+
+    def _sonames(self) -> list[str]:
+        names = _names_in(self.installed_paths("lib"))
+        return [name for name in names if re.fullmatch(r"lib.+\.so\.\d+", name)]
 
     def _keeps(self, entry: str) -> bool:
         """Whether an entry of our include folder stays. Loose headers only lead to our own."""
