@@ -21,7 +21,6 @@ from softwave.settings import BACKENDS, Settings, variable_of
 from softwave.targets import DEFAULT_GPU, PRODUCTS, selected_gpu
 from softwave.toolchain import SOURCE_SUFFIXES, compile_program
 from softwave.toolchain.sdk import default_sdk, install_sdk, prepended, sdk_environment
-from softwave.toolchain.sdk.rocm_install import find_rocm
 
 
 def run(arguments: Namespace) -> NoReturn:
@@ -51,12 +50,11 @@ def command_line(
 
 def _compiled(source: Path, settings: Settings, environment: Mapping[str, str]) -> Path:
     gpu = selected_gpu(settings)
-    if not settings.rocm:
+    if not (root := environment.get(variable_of("rocm"))):
         return compile_program(source, gpu, settings.cflags)
     from softwave.toolchain.rocm_builds import compile_with_rocm
 
-    rocm = find_rocm(settings.rocm)
-    return compile_with_rocm(rocm, source, gpu.target, settings.cflags, environment)
+    return compile_with_rocm(root, source, gpu.target, settings.cflags, environment)
 
 
 def env(arguments: Namespace) -> int:
@@ -121,13 +119,15 @@ def _exports(arguments: Namespace, settings: Settings, prefix: str | None) -> di
     for name in map(variable_of, ("cache_dir", "data_dir")):
         if folder := os.environ.get(name):
             chosen[name] = os.path.abspath(os.path.expanduser(folder))
-    rocm = find_rocm(settings.rocm) if settings.rocm else None
-    if rocm:
-        chosen[variable_of("rocm")] = str(rocm.root)
+    environment_of = sdk_environment
+    if root := {**os.environ, **chosen}.get(variable_of("rocm")):
+        from softwave.toolchain.sdk.rocm_install import find_rocm
+
+        rocm = find_rocm(root)
+        chosen[variable_of("rocm")], environment_of = str(rocm.root), rocm.environment
     sdk = install_sdk(Path(prefix)) if prefix else default_sdk()
     python_path = prepended(STARTUP_FOLDER, os.environ.get("PYTHONPATH"))
-    exports = (rocm.environment if rocm else sdk_environment)(sdk, os.environ)
-    exports |= {"PYTHONPATH": python_path, **chosen}
+    exports = {**environment_of(sdk, os.environ), "PYTHONPATH": python_path, **chosen}
     if settings.clock == "model":
         exports |= _preloading(built_path(CLOCK_LIBRARY), exports["LD_LIBRARY_PATH"])
     return exports

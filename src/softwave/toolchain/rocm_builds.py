@@ -10,15 +10,16 @@ from softwave.errors import SetupError
 from softwave.toolchain.cached import program_arguments
 from softwave.toolchain.clang.includes import listed_dependencies
 from softwave.toolchain.sdk.libraries import library_flags
-from softwave.toolchain.sdk.rocm_install import RocmInstall
+from softwave.toolchain.sdk.rocm_install import find_rocm
 from softwave.toolchain.tools import run_tool
 from softwave.toolchain.workspace import cleaning_up_before_death, workspace
 
 
 def compile_with_rocm(
-    rocm: RocmInstall, source: Path, target: str, flags: Sequence[str], variables: Mapping[str, str]
+    root: str, source: Path, target: str, flags: Sequence[str], variables: Mapping[str, str]
 ) -> Path:
     """Builds an executable each time, since what another compiler depends on is not known."""
+    rocm = find_rocm(root)
     hipcc = rocm.root / "bin/hipcc"
     if not os.access(hipcc, os.X_OK):
         raise SetupError(f"{hipcc} is missing, and --rocm compiles {source} with it")

@@ -19,7 +19,7 @@ from softwave.cache import cache_key, in_writable_folder
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
-from softwave.toolchain.clang.device_libraries import device_library_flags, wave_size_for
+from softwave.toolchain.clang.device_libraries import device_library_flags
 from softwave.toolchain.clang.host import host_toolchain, system_openmp
 from softwave.toolchain.clang.includes import header_inputs, listed_dependencies, listing_flags
 from softwave.toolchain.clang.options import Options, Source
@@ -180,7 +180,6 @@ class Passes:
 
     def _hip_flags(self, source: Source, target: str) -> list[str]:
         options = self.options
-        lanes = wave_size_for(options, target)
         # A host object made alone is joined to its device code by hand, under the plain name.
         named = options.device or options.relocatable
         return [
@@ -188,7 +187,6 @@ class Passes:
             f"-cuid={self._unit_id(source)}" if named else "-fuse-cuid=none",
             "-fgpu-rdc" if options.relocatable else "-fno-gpu-rdc",
             *("-nogpuinc", "-nogpulib", "-fhip-new-launch-api"),
-            *(f"-D__AMDGCN_WAVEFRONT_SIZE={lanes}", f"-D__AMDGCN_WAVEFRONT_SIZE__={lanes}"),
             *("-include", "__clang_hip_runtime_wrapper.h"),
         ]
 

@@ -38,7 +38,7 @@ def host_runtime(options: Options) -> Runtime | None:
             "address, thread, leak and the checks of undefined are"
         )
     # The first of these that is asked for has the later ones in it, or excludes them.
-    names = [name for name in ("address", "thread", "leak") if name in checks][:1]
+    names: list[str] = [name for name in ("address", "thread", "leak") if name in checks][:1]
     undefined = checks - {"address", "thread", "leak", "pointer-compare", "pointer-subtract"}
     if undefined - trapped and not trapped & {"all", "undefined"}:
         names.append("undefined")

@@ -20,8 +20,8 @@ class RocmInstall(NamedTuple):
     root: Path
     libraries: Path
 
-    def environment(self, sdk: Path, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Returns the variables to set. They also undo those of an earlier `softwave env`."""
+    def environment(self, prefix: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+        """Returns the variables for the SDK in `prefix`. They undo an earlier `softwave env`."""
         exports = {name: "" for name in _SDK_PLACES if _is_in_sdk(inherited.get(name, ""))}
         exports |= dict.fromkeys(("ROCM_HOME", "HIP_PATH"), str(self.root))
         # With ROCM_PATH, clang looks for the device libraries only there. Debian's lie elsewhere.
@@ -37,10 +37,10 @@ class RocmInstall(NamedTuple):
             # The system's own folders are searched anyway, and must not pass the user's.
             exports[name] = kept if self.root == Path("/usr") else prepended(folder, kept)
         return exports | {
-            **runtime_environment(sdk, inherited),
-            "PATH": prepended(sdk / "runtime/bin", exports["PATH"]),
+            **runtime_environment(prefix, inherited),
+            "PATH": prepended(prefix / "runtime/bin", exports["PATH"]),
             "LD_AUDIT": prepended(
-                sdk / AUDIT_LIBRARY, _without_sdks(inherited.get("LD_AUDIT", ""))
+                prefix / AUDIT_LIBRARY, _without_sdks(inherited.get("LD_AUDIT", ""))
             ),
             "GLIBC_TUNABLES": prepended(_MORE_STATIC_TLS, inherited.get("GLIBC_TUNABLES")),
         }
