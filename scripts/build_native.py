@@ -145,6 +145,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         "clock": package_library(
             "runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"
         ),
+        "audit": package_library("toolchain.sdk", "libsoftwave_audit.so", "-ldl"),
         "timing": package_library("timing", "libsoftwave_timing.so"),
         "torch": package_library("integrations.torch", "libsoftwave_torch.so"),
         "checker": (source_version("observers.check.native", "backends.cpu.native"), build_checker),
