@@ -70,11 +70,9 @@ class Pool:
                 return self._spare[size].pop(index).allocation
         return None
 
-    def set_access(self, peer: Device, allowed: bool) -> None:
-        """Opens or closes the pool to a peer. As in ROCm, what is mapped already stays so."""
+    def open_to(self, peer: Device) -> None:
+        """Lets a peer's kernels reach the pool's present and future blocks."""
         with self.device.lock:
-            if not allowed:
-                return self.shared_with.discard(peer)
             self.shared_with.add(peer)
             for allocation in self._live:
                 self.device.memory.share(allocation, [peer.index])

@@ -3,20 +3,22 @@
 from typing import NamedTuple
 
 from softwave.abi.parameters import Int, IntPair, Pointer, Size, Unsigned, read_array, write_array
+from softwave.api.hip.allocations import ON_DEVICE
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.pointers import INVALID_DEVICE
-from softwave.api.hip.status import invalid, require
+from softwave.api.hip.status import Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
+from softwave.api.hip.transfers import FINE_GRAINED
 from softwave.arithmetic import align_up
 from softwave.runtime import host_memory
 from softwave.runtime.memory import Allocation, MemoryKind
 
-_CPU, _LOCATION_DEVICE = -1, 1
+_CPU, _HOST_LOCATIONS = -1, (2, 3, 4)
 _READ_MOSTLY, _PREFERRED_LOCATION, _ACCESSED_BY, _LAST_PREFETCH, _COHERENCY = 1, 2, 3, 4, 100
 _FINE_GRAIN, _COARSE_GRAIN, _INDETERMINATE = range(3)
 _ATTACH_GLOBAL, _ATTACH_HOST, _ATTACH_SINGLE = 1, 2, 4
-_NON_COHERENT, _FINE_GRAINED_DEVICE_FLAGS = 0x80000000, (1, 3)
+_NON_COHERENT = 0x80000000
 _PAGE_BYTES = 4096
 # For each hipMemoryAdvise: the attribute that it changes, and whether it sets it.
 _ADVICE = {
@@ -75,16 +77,16 @@ def _check_device(thread: Thread, device: int) -> None:
 
 
 def _device_at(location: tuple[int, int]) -> int:
-    require(1 <= location[0] <= 4, "no such kind of location")
-    return location[1] if location[0] == _LOCATION_DEVICE else _CPU
+    return _CPU if location[0] in _HOST_LOCATIONS else location[1]
 
 
 @hip.entry
 def hipMemAdvise(thread: Thread, pointer: Pointer, size: Size, advice: Int, device: Int) -> None:
     require(advice in _ADVICE, "no such advice")
-    thread.refuse_during_capture()
+    if thread.version >= 7:
+        thread.refuse_during_capture()
     attribute, setting = _ADVICE[advice]
-    if attribute == _ACCESSED_BY or (attribute == _PREFERRED_LOCATION and setting):
+    if attribute != _READ_MOSTLY:
         _check_device(thread, device)
     pages = _range(thread, pointer, size)
     require(pages.allocation is None or pages.allocation.on_host, "device memory takes no advice")
@@ -98,6 +100,7 @@ def hipMemAdvise(thread: Thread, pointer: Pointer, size: Size, advice: Int, devi
 def hipMemAdvise_v2(
     thread: Thread, pointer: Pointer, size: Size, advice: Int, location: IntPair
 ) -> None:
+    require(location[0] in (ON_DEVICE, *_HOST_LOCATIONS), "no such kind of location")
     hipMemAdvise(thread, pointer, size, advice, _device_at(location))
 
 
@@ -105,9 +108,15 @@ def hipMemAdvise_v2(
 def hipMemPrefetchAsync(
     thread: Thread, pointer: Pointer, size: Size, device: Int, stream: StreamHandle
 ) -> None:
+    if thread.version >= 7:
+        thread.refuse_during_capture()
+    if size and not (thread.process.platform.xnack or find_allocation(thread.process, pointer)):
+        _check_device(thread, device)
+        reason = "without XNACK, ordinary memory stays on the host"
+        return require(device == _CPU, reason, Status.NotSupported)
     pages = _range(thread, pointer, size)
     _check_device(thread, device)
-    pages.note(_LAST_PREFETCH, device)
+    return pages.note(_LAST_PREFETCH, device)
 
 
 @hip.entry
@@ -132,8 +141,7 @@ def hipStreamAttachMemAsync(
     found = _range(thread, pointer, size or 1).allocation
     if found is None:
         require(size, "ordinary memory needs a size")
-    else:
-        require(found.kind is MemoryKind.MANAGED, "it is not managed memory")
+    elif found.kind in (MemoryKind.MANAGED, MemoryKind.PINNED):
         require(size in (0, found.size), "only a whole allocation can be attached")
 
 
@@ -141,7 +149,7 @@ def _coherency(pages: _Range) -> int:
     found = pages.allocation
     if found is not None and found.kind is not MemoryKind.MANAGED:
         coarse_on_host = found.kind is MemoryKind.PINNED and found.flags & _NON_COHERENT
-        fine = not coarse_on_host if found.on_host else found.flags in _FINE_GRAINED_DEVICE_FLAGS
+        fine = not coarse_on_host if found.on_host else found.flags in FINE_GRAINED
         return _FINE_GRAIN if fine else _COARSE_GRAIN
     modes = pages.noted(_COHERENCY, _FINE_GRAIN)
     return modes.pop() if len(modes) == 1 else _INDETERMINATE

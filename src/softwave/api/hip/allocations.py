@@ -16,6 +16,7 @@ from softwave.runtime.memory import Allocation, MemoryKind
 PINNED = 1  # hipMemAllocationType
 ON_DEVICE, ON_HOST = 1, 2  # hipMemLocationType
 AS_DESCRIPTOR = 1  # hipMemAllocationHandleType
+ALLOCATED_KINDS = (MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED)
 
 
 class hipMemAccessDesc(Structure):
@@ -57,7 +58,6 @@ def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allo
 
 def wait_and_free(thread: Thread, allocation: Allocation) -> None:
     """Frees memory. Like ROCm, it waits only for the device that the memory was allocated on."""
-    thread.refuse_during_capture()
     platform = thread.process.platform
     device = platform.device_of(allocation)
     platform.drain(device)

@@ -1,6 +1,6 @@
 """Copies of consecutive bytes: plain, between devices, and to or from a device variable."""
 
-from softwave.abi.parameters import Address, Int, OutPointer, OutSize, Pointer, Size, read_array
+from softwave.abi.parameters import Address, Int, OutPointer, OutSize, Size
 from softwave.api.hip.fat_binaries import registered_variable
 from softwave.api.hip.handles import DeviceId, StreamHandle
 from softwave.api.hip.status import BadPointer, Status, require
@@ -17,6 +17,7 @@ from softwave.api.hip.transfers import (
     transfer_calls,
 )
 from softwave.runtime.commands import Copy
+from softwave.runtime.errors import NotCapturable
 
 
 @transfer_calls("hipMemcpy")
@@ -24,49 +25,37 @@ def linear(thread: Thread, to: Address, source: Address, size: Size, kind: Int) 
     return Directed(Copy.linear(to, source, size), kind)
 
 
-@transfer_calls("hipMemcpyHtoD")
-@transfer_calls("hipMemcpyDtoH")
-@transfer_calls("hipMemcpyDtoD")
-def _with_device(thread: Thread, to: Address, source: Address, size: Size) -> Directed:
-    return linear(thread, to, source, size, DEVICE_TO_DEVICE)
+def _declare(name: str, kind: int) -> None:
+    @transfer_calls(name)
+    def directed(thread: Thread, to: Address, source: Address, size: Size) -> Directed:
+        return linear(thread, to, source, size, kind)
+
+
+_declare("hipMemcpyHtoD", HOST_TO_DEVICE)
+_declare("hipMemcpyDtoH", DEVICE_TO_HOST)
+_declare("hipMemcpyDtoD", DEVICE_TO_DEVICE)
 
 
 @transfer_calls("hipMemcpyPeer")
 def _between_devices(
     thread: Thread, to: Address, receiver: DeviceId, source: Address, sender: DeviceId, size: Size
 ) -> Directed:
-    return _with_device(thread, to, source, size)
+    return linear(thread, to, source, size, DEVICE_TO_DEVICE)
 
 
 @hip.entry
 def hipMemcpyWithStream(
     thread: Thread, to: Address, source: Address, size: Size, kind: Int, stream: StreamHandle
 ) -> None:
+    """Copies and waits. ROCm 7 refuses it beside a capture, and before that it was captured."""
+    if thread.version >= 7:
+        if stream.capture is not None:
+            raise stream.capture.spoil(NotCapturable("the call waits for its stream"))
+        if not stream.null:
+            thread.refuse_during_capture()
     submit(thread, linear(thread, to, source, size, kind), stream)
-    stream.synchronize()
-
-
-@hip.entry
-def hipMemcpyBatchAsync(
-    thread: Thread,
-    destinations: Pointer,
-    sources: Pointer,
-    sizes: Pointer,
-    count: Size,
-    attributes: Address,
-    first_copies: Address,
-    attribute_count: Size,
-    failed: OutSize | None,
-    stream: StreamHandle,
-) -> None:
-    require(count, "the batch is empty")
-    columns = (read_array(column, count) for column in (destinations, sources, sizes))
-    for index, (to, source, size) in enumerate(zip(*columns, strict=True)):
-        if failed:
-            failed.set(index)
-        submit(thread, linear(thread, to, source, size, INFERRED), stream)
-    if failed:
-        failed.set(2**64 - 1)
+    if stream.capture is None:
+        stream.synchronize()
 
 
 @hip.entry
@@ -88,7 +77,12 @@ def _within(thread: Thread, symbol: int, size: int, offset: int, kind: int, wron
     return address + offset
 
 
-@transfer_calls("hipMemcpyToSymbol")
+def _require_direction(thread: Thread, transfer: Directed) -> None:
+    reason = "ROCm takes no hipMemcpyDefault for a symbol"
+    require(transfer.kind != INFERRED, reason, Status.InvalidMemcpyDirection)
+
+
+@transfer_calls("hipMemcpyToSymbol", _require_direction)
 def to_symbol(
     thread: Thread, symbol: Address, source: Address, size: Size, offset: Size, kind: Int
 ) -> Directed:
@@ -96,7 +90,7 @@ def to_symbol(
     return linear(thread, to, source, size, kind)
 
 
-@transfer_calls("hipMemcpyFromSymbol")
+@transfer_calls("hipMemcpyFromSymbol", _require_direction)
 def from_symbol(
     thread: Thread, to: Address, symbol: Address, size: Size, offset: Size, kind: Int
 ) -> Directed:

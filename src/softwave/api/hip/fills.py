@@ -26,6 +26,9 @@ def _declare(unit: int, linear_name: str, pitched_name: str) -> None:
     def pitched(
         thread: Thread, to: Address, pitch: Size, value: Int, width: Size, rows: Size
     ) -> Fill:
+        if width == pitch and not width % unit:  # ROCm then takes the width for bytes
+            width //= unit
+        require(not rows or width * unit <= pitch, "the pitch is less than the width")
         return fill_of(Box(to, pitch), value, unit, (width, rows, 1))
 
 
@@ -37,5 +40,7 @@ _declare(4, "hipMemsetD32", "hipMemsetD2D32")
 
 @transfer_calls("hipMemset3D")
 def _box(thread: Thread, to: SizeQuadruple, value: Int, extent: SizeTriple) -> Fill:
-    address, pitch, _, rows = to
+    address, pitch, row_bytes, rows = to
+    fits = 0 in extent or extent[0] == pitch or max(extent[0], row_bytes) <= pitch
+    require(fits, "the pitch is less than the width")
     return fill_of(Box(address, pitch, pitch * rows), value, 1, extent)

@@ -119,7 +119,7 @@ def hipMemPoolImportFromShareableHandle(
     for device, flags in zip(pool.device.peers, rights, strict=False):
         if flags and device is not pool.device:
             pool.attributes[device] = flags
-            pool.set_access(device, True)
+            pool.open_to(device)
 
 
 @hip.entry

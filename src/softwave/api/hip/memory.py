@@ -14,19 +14,20 @@ from softwave.abi.parameters import (
     Unsigned,
     field_of,
 )
-from softwave.api.hip.allocations import allocation_to_free, wait_and_free
+from softwave.api.hip.allocations import ALLOCATED_KINDS, allocation_to_free, wait_and_free
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
+from softwave.api.hip.transfers import PITCHED_EXTENT
 from softwave.arithmetic import align_up
+from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
 from softwave.runtime.memory import Allocation, MemoryKind
 
 _SIGNAL_MEMORY, _LAST_DEVICE_FLAG = 2, 4
-_COHERENT, _NON_COHERENT = 0x40000000, 0x80000000
-_HOST_FLAGS = 0xF0000007
-_REGISTER_FLAGS = 0x8000000F
+_COHERENT, _NON_COHERENT, _UNCACHED = 0x40000000, 0x80000000, 0x10000000
+_HOST_ALLOC_FLAGS, _REGISTER_FLAGS, _REGISTER_UNCACHED = 0x7, 0xF, 0x80000000
 _ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
 
 _registering = threading.Lock()
@@ -34,7 +35,6 @@ _registering = threading.Lock()
 
 def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: int = 0) -> None:
     pointer.set(0)
-    thread.refuse_during_capture()
     device = thread.device
     if size:
         allocation = thread.process.platform.allocate(device, size, kind)
@@ -44,6 +44,7 @@ def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: 
 
 @hip.entry
 def hipMalloc(thread: Thread, pointer: OutPointer, size: Size) -> None:
+    thread.refuse_during_capture()
     _allocate(thread, pointer, size, MemoryKind.DEVICE)
 
 
@@ -57,11 +58,12 @@ def hipExtMallocWithFlags(thread: Thread, pointer: OutPointer, size: Size, flags
 
 @hip.entry
 def hipFree(thread: Thread, pointer: Address) -> None:
+    """Frees memory of any kind, as hipHostFree does too."""
+    thread.refuse_during_capture()
     if not pointer:
         thread.process.context(0)  # programs call it to start the runtime
         return
-    kinds = (MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED)
-    allocation = allocation_to_free(thread, pointer, *kinds)
+    allocation = allocation_to_free(thread, pointer, *ALLOCATED_KINDS)
     if allocation.owner is None:
         wait_and_free(thread, allocation)
     else:
@@ -70,46 +72,61 @@ def hipFree(thread: Thread, pointer: Address) -> None:
         free_now(thread, allocation)
 
 
+def _allocate_pitched(thread: Thread, pointer: Out, extent: Dim3) -> int:
+    """Returns the pitch, or 0 if there was nothing to allocate."""
+    thread.refuse_during_capture()
+    width, height, depth = extent
+    pitch = align_up(width, PITCH_ALIGNMENT)
+    _allocate(thread, pointer, pitch * height * depth, MemoryKind.DEVICE)
+    if not (allocation := thread.process.address_space.find(pointer.get())):
+        return 0
+    allocation.attributes[PITCHED_EXTENT] = extent
+    return pitch
+
+
 @hip.entry
 def hipMallocPitch(
     thread: Thread, pointer: OutPointer, pitch: OutSize, width: Size, height: Size
 ) -> None:
-    row_bytes = align_up(width, PITCH_ALIGNMENT)
-    _allocate(thread, pointer, row_bytes * height, MemoryKind.DEVICE)
-    pitch.set(row_bytes if height else 0)
+    if row_bytes := _allocate_pitched(thread, pointer, (width, height, 1)):
+        pitch.set(row_bytes)
 
 
 @hip.entry
 def hipMemAllocPitch(
     thread: Thread, pointer: OutPointer, pitch: OutSize, width: Size, height: Size, item: Unsigned
 ) -> None:
+    require(width and height, "there are no bytes")
     require(item in (4, 8, 16), "an element has 4, 8 or 16 bytes")
     hipMallocPitch(thread, pointer, pitch, width, height)
 
 
 @hip.entry
 def hipMalloc3D(thread: Thread, result: hipPitchedPtr, extent: SizeTriple) -> None:
-    width, height, depth = extent
-    pointer, pitch = (field_of(result, name) for name in ("ptr", "pitch"))
-    hipMallocPitch(thread, pointer, pitch, width, height * depth)
-    result.xsize, result.ysize = width, height
+    result.pitch = _allocate_pitched(thread, field_of(result, "ptr"), extent)
+    result.xsize, result.ysize, _ = extent
 
 
 @hip.entry
 def hipMallocManaged(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    if thread.version >= 7:
+        thread.refuse_during_capture()
     require(size and flags in (_ATTACH_GLOBAL, _ATTACH_HOST), "no bytes, or unknown flags")
     _allocate(thread, pointer, size, MemoryKind.MANAGED)
 
 
 @hip.entry
 def hipHostMalloc(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
-    require(not flags & ~_HOST_FLAGS, "unknown flags")
-    require(not (flags & _COHERENT and flags & _NON_COHERENT), "coherent, yet not")
+    thread.refuse_during_capture()
+    cachings = _COHERENT | _NON_COHERENT | (_UNCACHED if thread.version >= 7 else 0)
+    require(not size or (flags & cachings).bit_count() <= 1, "the flags contradict each other")
     _allocate(thread, pointer, size, MemoryKind.PINNED, flags)
 
 
 @hip.entry
 def hipHostAlloc(thread: Thread, pointer: OutPointer, size: Size, flags: Unsigned) -> None:
+    known = _HOST_ALLOC_FLAGS | (_UNCACHED if thread.version >= 7 else 0)
+    require(not flags & ~known or thread.version < 6, "unknown flags")
     hipHostMalloc(thread, pointer, size, flags)
 
 
@@ -125,10 +142,7 @@ def hipMemAllocHost(thread: Thread, pointer: OutPointer, size: Size) -> None:
 
 @hip.entry
 def hipHostFree(thread: Thread, pointer: Address) -> None:
-    if pointer:
-        wait_and_free(
-            thread, allocation_to_free(thread, pointer, MemoryKind.PINNED, MemoryKind.MANAGED)
-        )
+    hipFree(thread, pointer)
 
 
 @hip.entry
@@ -138,11 +152,17 @@ def hipFreeHost(thread: Thread, pointer: Address) -> None:
 
 @hip.entry
 def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigned) -> None:
-    require(not flags & ~_REGISTER_FLAGS, "unknown flags")
+    thread.refuse_during_capture()
+    known = _REGISTER_FLAGS | (_REGISTER_UNCACHED if thread.version >= 7 else 0)
+    require(not flags & ~known, "unknown flags")
     is_there = size and not thread.process.address_space.reservation_at(pointer, size)
     require(is_there and host_memory.is_mapped(pointer, size), "it is not the program's memory")
     starts, first, end = {pointer}, pointer, pointer + size
     with _registering:
+        pinned = thread.process.address_space.find(pointer)
+        if pinned and pinned.backing and pinned.on_host and end <= pinned.end:
+            pinned.attributes.setdefault("starts", set()).add(pointer)
+            return
         # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.
         while other := thread.process.address_space.find(first, end - first):
             is_registered = other.kind is MemoryKind.REGISTERED
@@ -156,20 +176,21 @@ def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigne
 
 @hip.entry
 def hipHostUnregister(thread: Thread, pointer: Pointer) -> None:
+    thread.refuse_during_capture()
     with _registering:
         found = thread.process.address_space.find(pointer)
         if not found or pointer not in found.attributes.get("starts", ()):
             raise HipError(Status.HostMemoryNotRegistered, "no registered range starts there")
         found.attributes["starts"].remove(pointer)
-        if found.attributes["starts"]:
+        if found.attributes["starts"] or found.backing:
             return
     wait_and_free(thread, found)
 
 
-def _host_allocation(thread: Thread, address: int) -> Allocation:
+def _allocation_at(thread: Thread, address: int) -> Allocation:
     found = find_allocation(thread.process, address)
-    if found is None or not found.on_host:
-        raise invalid(f"{address:#x} is neither pinned nor registered")
+    if found is None:
+        raise invalid(f"{address:#x} is neither from HIP nor registered")
     return found
 
 
@@ -178,13 +199,15 @@ def hipHostGetDevicePointer(
     thread: Thread, result: OutPointer, pointer: Pointer, flags: Unsigned
 ) -> None:
     require(flags == 0, "flags must be zero")
-    allocation = _host_allocation(thread, pointer)
+    allocation = _allocation_at(thread, pointer)
     result.set(allocation.device_address + pointer - allocation.address)
 
 
 @hip.entry
 def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> None:
-    flags.set(_host_allocation(thread, pointer).flags)
+    found = _allocation_at(thread, pointer)
+    require(found.kind in (MemoryKind.PINNED, MemoryKind.MANAGED), "HIP has not pinned it")
+    flags.set(found.flags)
 
 
 @hip.entry

@@ -4,12 +4,31 @@ from collections.abc import Sequence
 
 from softwave.abi.parameters import Address, Int, Size
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.status import Status, require
+from softwave.api.hip.fat_binaries import find_allocation
+from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.structures import MAX_PITCH, hipMemcpy3DParms, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import Directed, check_kind, submit, transfer_calls
+from softwave.api.hip.transfers import (
+    DEVICE_TO_DEVICE,
+    DEVICE_TO_HOST,
+    HOST_TO_DEVICE,
+    HOST_TO_HOST,
+    INFERRED,
+    Directed,
+    check_kind,
+    submit,
+    transfer_calls,
+)
 from softwave.backends.interface import Dim3
 from softwave.runtime.commands import Box, Copy
+
+# By whether the source and the destination are said to be on a device.
+_KINDS = {
+    (False, False): INFERRED,
+    (False, True): HOST_TO_DEVICE,
+    (True, False): DEVICE_TO_HOST,
+    (True, True): DEVICE_TO_DEVICE,
+}
 
 
 class hip_Memcpy2D(Structure):
@@ -43,22 +62,31 @@ class hipMemcpy3DPeerParms(Structure):
     )
 
 
-def _box(pitched: hipPitchedPtr, position: Sequence[int], extent: Dim3, narrow: Status) -> Box:
-    """Returns one side of a 3D copy. `narrow` is the status for a pitch below the width."""
-    (x, y, z), pitch, rows = position, pitched.pitch, pitched.ysize
-    require(pitched.ptr, "a pointer is null")
-    require(pitch >= extent[0], "a pitch is less than the width", narrow)
-    require(pitch <= MAX_PITCH or extent[1:] == (1, 1), "a pitch is too large")
-    require(x + extent[0] <= pitch, "the copy is wider than a row")
-    require(y + extent[1] <= rows or z + extent[2] <= 1, "the copy is taller than a slice")
-    return Box(pitched.ptr + (z * rows + y) * pitch + x, pitch, rows * pitch)
+def _box(address: int, pitch: int, rows: int, position: Sequence[int], extent: Dim3) -> Box:
+    """Returns one side of a 3D copy. Without a pitch or rows, the copy's own are taken."""
+    (x, y, z), (width, height, _) = position, extent
+    row_bytes = pitch or width
+    slice_bytes = pitch * rows or row_bytes * height
+    if 0 not in extent:
+        require(address, "a pointer is null")
+        require(row_bytes >= width, "a pitch is less than the width")
+        require(slice_bytes >= row_bytes * height, "the copy is taller than a slice")
+    return Box(address + z * slice_bytes + y * row_bytes + x, row_bytes, slice_bytes)
 
 
-def _box_copy(given: hipMemcpy3DParms | hipMemcpy3DPeerParms) -> Copy:
+def _box_copy(thread: Thread, given: hipMemcpy3DParms | hipMemcpy3DPeerParms) -> Copy:
     require(not (given.srcArray or given.dstArray), "no array can exist")
-    extent, narrow = tuple(given.extent), Status.InvalidPitchValue
-    to = _box(given.dstPtr, given.dstPos, extent, narrow)
-    return Copy(to, _box(given.srcPtr, given.srcPos, extent, narrow), extent)
+    extent = tuple(given.extent)
+    sides = ((given.dstPtr, given.dstPos), (given.srcPtr, given.srcPos))
+    require(given.dstPtr.ptr and given.srcPtr.ptr, "a pointer is null")
+    for side, _ in sides:
+        require(side.pitch >= side.xsize, "a pitch is less than a row", Status.InvalidPitchValue)
+    for side, position in sides:
+        require(side.pitch < MAX_PITCH, "a pitch is too large")
+        if side.pitch or thread.version < 7:
+            require(position[0] + extent[0] <= side.pitch, "the copy is wider than a row")
+    to, source = (_box(side.ptr, side.pitch, side.ysize, at, extent) for side, at in sides)
+    return Copy(to, source, extent)
 
 
 def _driver_copy(thread: Thread, given: Structure) -> Directed:
@@ -71,14 +99,24 @@ def _driver_copy(thread: Thread, given: Structure) -> Directed:
             for name in ("XInBytes", "Y", "Z", "MemoryType", "Host", "Device", "Pitch", "Height")
         )
         require(kind in (host, device, unified), "the memory type must be host, device or unified")
-        address = on_host if kind == host else on_device
-        pitched = hipPitchedPtr(address, pitch or x + extent[0], 0, rows or y + extent[1])
-        return _box(pitched, (x, y, z), extent, Status.InvalidValue)
+        return _box(on_host if kind == host else on_device, pitch, rows, (x, y, z), extent)
 
-    return Directed(Copy(box("dst"), box("src"), extent))
+    kind = _KINDS[given.srcMemoryType == device, given.dstMemoryType == device]
+    return Directed(Copy(box("dst"), box("src"), extent), kind)
 
 
-@transfer_calls("hipMemcpy2D")
+def _require_direction(thread: Thread, transfer: Directed) -> None:
+    """Unlike a linear copy, a pitched one takes no ordinary memory for the device's."""
+    copy, kind = transfer
+    if 0 in copy.extent or thread.process.platform.xnack:
+        return
+    for side, from_or_to_host in ((copy.to, DEVICE_TO_HOST), (copy.source, HOST_TO_DEVICE)):
+        may_be_ordinary = kind in (from_or_to_host, HOST_TO_HOST, INFERRED)
+        if not (may_be_ordinary or find_allocation(thread.process, side.address)):
+            raise BadPointer(f"{side.address:#x} is not in memory from HIP", side.address)
+
+
+@transfer_calls("hipMemcpy2D", _require_direction)
 def _rectangle(
     thread: Thread,
     to: Address,
@@ -90,34 +128,37 @@ def _rectangle(
     kind: Int,
 ) -> Directed:
     check_kind(kind)
-    for pitch in (to_pitch, source_pitch):
-        require(pitch >= width, "a pitch is less than the width", Status.InvalidPitchValue)
-        require(pitch <= MAX_PITCH, "a pitch is too large")
+    fits = not height or width <= min(to_pitch, source_pitch)
+    require(fits, "a pitch is less than the width", Status.InvalidPitchValue)
     return Directed(Copy(Box(to, to_pitch), Box(source, source_pitch), (width, height, 1)), kind)
 
 
-@transfer_calls("hipMemcpyParam2D")
+@transfer_calls("hipMemcpyParam2D", _require_direction)
 def _driver_rectangle(thread: Thread, given: hip_Memcpy2D) -> Directed:
     return _driver_copy(thread, given)
 
 
 @hip.entry
 def hipDrvMemcpy2DUnaligned(thread: Thread, given: hip_Memcpy2D) -> None:
-    submit(thread, _driver_copy(thread, given), None)
+    transfer = _driver_copy(thread, given)
+    _require_direction(thread, transfer)
+    submit(thread, transfer, None)
 
 
-@transfer_calls("hipMemcpy3D")
+@transfer_calls("hipMemcpy3D", _require_direction)
 def box_copy(thread: Thread, given: hipMemcpy3DParms) -> Directed:
-    return Directed(_box_copy(given), given.kind)
+    copy = _box_copy(thread, given)
+    check_kind(given.kind)
+    return Directed(copy, given.kind)
 
 
-@transfer_calls("hipDrvMemcpy3D")
+@transfer_calls("hipDrvMemcpy3D", _require_direction)
 def driver_box_copy(thread: Thread, given: HIP_MEMCPY3D) -> Directed:
     return _driver_copy(thread, given if thread.version >= 6 else _Rocm5Memcpy3D.from_buffer(given))
 
 
-@transfer_calls("hipMemcpy3DPeer")
+@transfer_calls("hipMemcpy3DPeer", _require_direction)
 def _peer_box_copy(thread: Thread, given: hipMemcpy3DPeerParms) -> Directed:
     for index in (given.srcDevice, given.dstDevice):
         thread.process.context(index)
-    return Directed(_box_copy(given))
+    return Directed(_box_copy(thread, given), DEVICE_TO_DEVICE)

@@ -19,6 +19,7 @@ from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import SYNCHRONOUS
 from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.pool import Pool
 
 INVALID_DEVICE = -2
 (
@@ -26,6 +27,13 @@ INVALID_DEVICE = -2
     _IS_MANAGED, _DEVICE_ORDINAL, _IPC_CAPABLE, _RANGE_START, _RANGE_SIZE, _MAPPED,
     _HANDLE_TYPES, _RDMA_CAPABLE, _ACCESS_FLAGS, _POOL,
 ) = range(1, 18)  # fmt: skip
+# What ROCm writes for each attribute that it has. The range's size has only 32 bits.
+_LAYOUTS = {
+    **dict.fromkeys((_CONTEXT, _DEVICE_POINTER, _HOST_POINTER, _RANGE_START), "P"),
+    **dict.fromkeys((_MEMORY_TYPE, _BUFFER_ID, _IPC_CAPABLE, _RANGE_SIZE, _ACCESS_FLAGS), "I"),
+    **dict.fromkeys((_SYNC_MEMOPS, _IS_MANAGED, _MAPPED), "?"),
+    _DEVICE_ORDINAL: "i",
+}
 
 
 class hipPointerAttribute_t(Structure):
@@ -33,9 +41,9 @@ class hipPointerAttribute_t(Structure):
         int isManaged; unsigned allocationFlags""")
 
 
-def _memory_type(thread: Thread, allocation: Allocation) -> int:
+def _memory_type(thread: Thread, allocation: Allocation, *, is_managed: bool) -> int:
     host, device, managed = (0, 1, 4) if thread.version < 6 else (1, 2, 3)
-    if allocation.kind is MemoryKind.MANAGED:
+    if is_managed:
         return managed
     return host if allocation.on_host else device
 
@@ -50,7 +58,7 @@ def hipPointerGetAttributes(
         attributes.assign(hipPointerAttribute_t(device=INVALID_DEVICE))
         require(thread.version >= 6, "ROCm 5 has no type for ordinary memory")
         return
-    attributes.type = _memory_type(thread, found)
+    attributes.type = _memory_type(thread, found, is_managed=found.kind is MemoryKind.MANAGED)
     attributes.device = found.device_index
     attributes.devicePointer = found.device_address + pointer - found.address
     attributes.hostPointer = pointer if found.on_host else 0
@@ -58,44 +66,47 @@ def hipPointerGetAttributes(
     attributes.allocationFlags = found.flags
 
 
-def _answers(thread: Thread, found: Allocation, pointer: int) -> dict[int, tuple[str, int]]:
-    """Returns each pointer attribute's layout and value."""
-    from softwave.api.hip.contexts import contexts
-    from softwave.api.hip.pools import pool_handle
+def _value(thread: Thread, found: Allocation, attribute: int, pointer: int) -> int:
+    if attribute == _CONTEXT:
+        from softwave.api.hip.contexts import contexts
 
-    return {
-        _CONTEXT: ("P", contexts.of(thread.process.context(found.device_index))),
-        _MEMORY_TYPE: ("I", _memory_type(thread, found)),
-        _DEVICE_POINTER: ("P", found.device_address + pointer - found.address),
-        _HOST_POINTER: ("P", pointer if found.on_host else 0),
-        _SYNC_MEMOPS: ("?", found.attributes.get(SYNCHRONOUS, 0)),
-        _BUFFER_ID: ("I", found.serial),
-        _IS_MANAGED: ("?", found.kind is MemoryKind.MANAGED),
-        _DEVICE_ORDINAL: ("i", found.device_index),
-        _RANGE_START: ("P", found.address),
-        _RANGE_SIZE: ("Q", found.size),
-        _MAPPED: ("?", True),
-        _ACCESS_FLAGS: ("I", found.flags),
-        _POOL: ("P", pool_handle(found)),
+        return 0 if found.on_host else contexts.of(thread.process.context(found.device_index))
+    values = {
+        _MEMORY_TYPE: _memory_type(thread, found, is_managed=False),
+        _DEVICE_POINTER: found.device_address + pointer - found.address,
+        _HOST_POINTER: pointer if found.on_host else 0,
+        _SYNC_MEMOPS: found.attributes.get(SYNCHRONOUS, 0),
+        _BUFFER_ID: found.serial,
+        _IS_MANAGED: found.kind is MemoryKind.MANAGED,
+        _DEVICE_ORDINAL: found.device_index,
+        _IPC_CAPABLE: not (found.on_host or found.physical or isinstance(found.owner, Pool)),
+        _RANGE_START: found.address,
+        _RANGE_SIZE: found.size & 0xFFFFFFFF,
+        _MAPPED: True,
+        _ACCESS_FLAGS: found.flags,
     }
+    return int(values[attribute])
 
 
-def _answer(thread: Thread, data: int, attribute: int, pointer: int) -> bool:
-    """Writes one attribute of a pointer, and returns whether the pointer has it."""
-    require(_CONTEXT <= attribute <= _POOL, "no such attribute")
-    if attribute in (_P2P_TOKENS, _IPC_CAPABLE, _HANDLE_TYPES, _RDMA_CAPABLE):
-        raise HipError(Status.NotSupported, "ROCm lacks this attribute too")
-    found = find_allocation(thread.process, pointer)
-    if found is None:
-        return False
-    layout, value = _answers(thread, found, pointer)[attribute]
-    struct.pack_into(layout, MEMORY, data, value)
-    return bool(value) or attribute != _HOST_POINTER
+def _answer(thread: Thread, data: int, attribute: int, pointer: int) -> Status:
+    """Writes one attribute of a pointer, or its default if the pointer lacks it."""
+    if attribute not in _LAYOUTS or (attribute == _IPC_CAPABLE and thread.version < 7):
+        return Status.NotSupported if _CONTEXT <= attribute <= _POOL else Status.InvalidValue
+    if found := find_allocation(thread.process, pointer):
+        value = _value(thread, found, attribute, pointer)
+        has_it = bool(value) or attribute not in (_CONTEXT, _HOST_POINTER)
+    else:
+        value = INVALID_DEVICE if attribute == _DEVICE_ORDINAL else 0
+        has_it = attribute == _ACCESS_FLAGS
+    if has_it or attribute != _CONTEXT:
+        struct.pack_into(_LAYOUTS[attribute], MEMORY, data, value)
+    return Status.Success if has_it else Status.InvalidValue
 
 
 @hip.entry
 def hipPointerGetAttribute(thread: Thread, data: Pointer, attribute: Int, pointer: Pointer) -> None:
-    require(_answer(thread, data, attribute, pointer), "the pointer has no such attribute")
+    status = _answer(thread, data, attribute, pointer)
+    require(not status, "the pointer or ROCm has no such attribute", status)
 
 
 @hip.entry
@@ -115,6 +126,7 @@ def hipPointerSetAttribute(
     thread: Thread, value: OutUnsigned, attribute: Int, pointer: Pointer
 ) -> None:
     require(attribute == _SYNC_MEMOPS, "only SYNC_MEMOPS can be set")
+    require(value.get() <= 1, "the value must be 0 or 1")
     found = find_allocation(thread.process, pointer)
     if found is None:
         raise HipError(Status.InvalidDevicePointer, "it is not in memory from HIP")
@@ -137,6 +149,6 @@ def hipMemGetAddressRange(
 @hip.entry
 def hipMemPtrGetInfo(thread: Thread, pointer: Address, size: OutSize) -> None:
     found = find_allocation(thread.process, pointer)
-    if pointer and found is None:
+    if found is None and (pointer or thread.version < 7):
         raise invalid("it is not in memory from HIP")
     size.set(found.size if found else 0)

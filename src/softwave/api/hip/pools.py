@@ -1,5 +1,6 @@
 """Memory pools, and allocation in a stream's order."""
 
+import threading
 from typing import Annotated
 
 from softwave.abi.handles import Handles
@@ -15,6 +16,7 @@ from softwave.abi.parameters import (
     write_array,
 )
 from softwave.api.hip.allocations import (
+    ALLOCATED_KINDS,
     ON_DEVICE,
     PINNED,
     allocation_to_free,
@@ -26,12 +28,13 @@ from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
 from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import BadPointer, Status, invalid, require
 from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
-from softwave.api.hip.thread import Thread, hip
+from softwave.api.hip.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread, hip
 from softwave.runtime.device import Device
+from softwave.runtime.errors import NotCapturable
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
-from softwave.runtime.memory import Allocation, MemoryKind
+from softwave.runtime.memory import Allocation
 from softwave.runtime.pool import Pool
-from softwave.runtime.stream import Stream, null_stream
+from softwave.runtime.stream import Stream, blocking_capture, null_stream
 
 HANDLE_TYPES = "handle types"  # a pool's attribute: how it may be exported
 _NO_ACCESS, _READ_WRITE = 0, 3
@@ -71,8 +74,18 @@ def context_for(thread: Thread, properties: hipMemPoolProps) -> PrimaryContext:
     return _context_or_invalid(thread, location.id)
 
 
-def pool_handle(allocation: Allocation) -> int:
-    return pools.of(allocation.owner) if isinstance(allocation.owner, Pool) else 0
+def _refuse_beside_capture(thread: Thread) -> None:
+    """ROCm 7 changes no pool beside a capture that is not relaxed. The capture stays valid."""
+    for capture in thread.process.captures if thread.version >= 7 else ():
+        is_own = capture.thread == threading.get_ident()
+        is_strict = capture.mode != CAPTURE_RELAXED if is_own else capture.mode == CAPTURE_GLOBAL
+        if capture.active and is_strict and thread.capture_mode != CAPTURE_RELAXED:
+            raise NotCapturable("a stream capture is under way")
+
+
+def _refuse_beside_blocking_capture(stream: Stream) -> None:
+    if stream.capture is None and blocking_capture(stream.device):
+        raise NotCapturable("a blocking stream of the device is capturing")
 
 
 @hip.entry
@@ -96,15 +109,18 @@ def hipMallocFromPoolAsync(
 def hipMallocAsync(
     thread: Thread, pointer: OutPointer, size: Size, stream: StreamOrInvalidHandle
 ) -> None:
+    if size:
+        _refuse_beside_blocking_capture(stream)
     pool = _current_pool(thread.process.context(stream.device.index))
     hipMallocFromPoolAsync(thread, pointer, size, pool, stream)
 
 
 @hip.entry
 def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle) -> None:
+    _refuse_beside_blocking_capture(stream)
     if not pointer:
         return require(thread.version >= 7, "pointer is null")
-    allocation = allocation_to_free(thread, pointer, MemoryKind.DEVICE)
+    allocation = allocation_to_free(thread, pointer, *ALLOCATED_KINDS)
     if memory := GraphMemory.of(allocation):
         return stream.submit(FreeNode(memory))
     require(stream.capture is None, "a graph can free only memory from a graph")
@@ -115,11 +131,11 @@ def hipFreeAsync(thread: Thread, pointer: Address, stream: StreamOrInvalidHandle
 
 
 def free_now(thread: Thread, allocation: Allocation) -> None:
-    """Serves hipFree for memory from a pool or a graph, which waits for nothing."""
-    thread.refuse_during_capture()
-    pool = allocation.owner
+    """Serves hipFree for memory from a pool or a graph, which since ROCm 7 waits for nothing."""
+    pool, device = allocation.owner, thread.process.platform.device_of(allocation)
+    if thread.version < 7:
+        thread.process.platform.drain(device)
     if not isinstance(pool, Pool):
-        device = thread.process.platform.device_of(allocation)
         return hipFreeAsync(thread, allocation.address, null_stream(device))
     _give_back(pool, allocation, None)
     return pool.trim(pool.release_threshold)
@@ -145,14 +161,14 @@ def hipDeviceGetMemPool(thread: Thread, pool: OutPointer, device: Int) -> None:
 def hipDeviceSetMemPool(thread: Thread, device: Int, pool: PoolHandle) -> None:
     context = _context_or_invalid(thread, device)
     require(pool.device is context.device, "the pool is another device's", Status.InvalidDevice)
-    thread.refuse_during_capture()
+    _refuse_beside_capture(thread)
     context.chosen_pool = pool
 
 
 @hip.entry
 def hipMemPoolCreate(thread: Thread, pool: OutPointer, properties: hipMemPoolProps) -> None:
     context = context_for(thread, properties)
-    thread.refuse_during_capture()
+    _refuse_beside_capture(thread)
     created = new_pool(context, pool, properties.maxSize if thread.version >= 6 else 0)
     created.attributes[HANDLE_TYPES] = properties.handleTypes
 
@@ -162,7 +178,7 @@ def hipMemPoolDestroy(thread: Thread, pool: PoolHandle) -> None:
     """Destroys the handle. What is still allocated from the pool stays valid until it is freed."""
     context = thread.process.context(pool.device.index)
     require(pool is not _default_pool(context), "the default pool stays")
-    thread.refuse_during_capture()
+    _refuse_beside_capture(thread)
     pools.discard(pool)
     pool.release_threshold = 0
     pool.trim(0)
@@ -187,7 +203,7 @@ def hipMemPoolSetAttribute(thread: Thread, pool: PoolHandle, attribute: Int, dat
         pool.release_threshold = value
     elif attribute in (_RESERVED_HIGH, _USED_HIGH) and value == 0:
         gauge = pool.used if attribute == _USED_HIGH else pool.reserved
-        gauge.highest = gauge.current
+        gauge.highest = 0
     else:
         raise invalid("the attribute cannot be set to that")
 
@@ -211,13 +227,13 @@ def hipMemPoolGetAttribute(thread: Thread, pool: PoolHandle, attribute: Int, dat
 def hipMemPoolSetAccess(thread: Thread, pool: PoolHandle, accesses: Pointer, count: Size) -> None:
     require(count <= len(thread.process.contexts), "too many devices", Status.InvalidDevice)
     for access in (hipMemAccessDesc * count).from_address(accesses):
-        device = device_or_invalid(thread, access.location.id)
         require(access.location.type == ON_DEVICE, "the location must be a device")
-        require(access.flags in (_NO_ACCESS, 1, _READ_WRITE), "unknown flags")
-        is_kept = device is not pool.device or access.flags != _NO_ACCESS
-        require(is_kept, "the pool's own device keeps its access", Status.InvalidDevice)
-        pool.attributes[device] = access.flags
-        pool.set_access(device, access.flags != _NO_ACCESS)
+        device = thread.process.context(access.location.id).device
+        require(access.flags != _NO_ACCESS, "ROCm takes no access away", Status.InvalidDevice)
+        require(access.flags <= _READ_WRITE, "unknown flags")
+        if device is not pool.device:
+            pool.attributes[device] = access.flags
+            pool.open_to(device)
 
 
 def accessing_devices(thread: Thread, accesses: int, count: int) -> list[Device]:

@@ -19,7 +19,9 @@ from softwave.runtime.stream import Command, Event, Stream, null_stream
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
 SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls always wait for it
-_WITHOUT_COMPUTE_UNITS = 1024
+PITCHED_EXTENT = "pitched extent"  # another: the width, height and depth that it was made for
+WITHOUT_COMPUTE_UNITS = 1024
+FINE_GRAINED = (1, 3)  # the flags of hipExtMallocWithFlags that make device memory so
 _MOST_STAGED_BYTES = 1 << 20
 _READ, _WRITE = Access.READ, Access.READ_WRITE  # as looking up a member is slow
 
@@ -34,15 +36,27 @@ class Directed(NamedTuple):
 Maker = TypeVar("Maker", bound=Callable[..., Directed | Fill])
 
 
-def transfer_calls(name: str) -> Callable[[Maker], Maker]:
-    """Declares a call, and its `Async` twin, whose last parameter is a stream."""
+def transfer_calls(
+    name: str, check: Callable[[Thread, Directed], None] | None = None
+) -> Callable[[Maker], Maker]:
+    """Declares a call, and its `Async` twin, whose last parameter is a stream.
+
+    `check` is for what ROCm asks of a copy only when it queues it, and not of a graph's node.
+    """
 
     def declare(make: Maker) -> Maker:
         def now(thread: Thread, *rest: Any) -> None:
-            submit(thread, make(thread, *rest), None)
+            thread.refuse_during_any_capture(ImplicitDependency)
+            transfer = make(thread, *rest)
+            if check and isinstance(transfer, Directed):
+                check(thread, transfer)
+            submit(thread, transfer, None)
 
         def queued(thread: Thread, *rest: Any) -> None:
-            submit(thread, make(thread, *rest[:-1]), rest[-1])
+            transfer, stream = make(thread, *rest[:-1]), rest[-1]
+            if check and isinstance(transfer, Directed) and stream.capture is None:
+                check(thread, transfer)
+            submit(thread, transfer, stream)
 
         hip.entry(taking_parameters_of(make, now), name)
         hip.entry(taking_parameters_of(make, queued, stream=StreamHandle), f"{name}Async")
@@ -100,7 +114,7 @@ def _check_mappings(
 
 
 def check_kind(kind: int) -> None:
-    known = HOST_TO_HOST <= kind <= INFERRED or kind == _WITHOUT_COMPUTE_UNITS
+    known = HOST_TO_HOST <= kind <= INFERRED or kind == WITHOUT_COMPUTE_UNITS
     require(known, f"{kind} is no hipMemcpyKind", Status.InvalidMemcpyDirection)
 
 
@@ -119,7 +133,8 @@ def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
 
 def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
     if 0 in copy.extent:
-        return
+        is_node = stream and stream.capture is not None and copy.extent == (0, 1, 1)
+        return require(not is_node or thread.version < 7, "a graph has no empty copies")
     to, source = check_copy(thread, copy, kind)
     used = stream or thread.default_stream()
     owners = {
@@ -131,9 +146,13 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
     for other in others:
         _follow(used, null_stream(other))
     if stream is None:
-        _submit_now(thread, used, copy, _is_deferrable(to) and _is_deferrable(source))
-    elif used.capture is not None or (to and source):
+        _submit_now(used, copy, _is_deferrable(to) and _is_deferrable(source))
+    elif used.capture is not None:
+        used.submit(copy._replace(kind=kind))
+    elif to and source:
         used.submit(copy)
+        if to.on_host and source.on_host and to.device_index == source.device_index:
+            _wait(used, as_a_card_would=True)
     elif to and _can_stage(copy) and not used.device.streams.idle():
         used.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
     else:  # the program may reuse or free ordinary memory as soon as the call returns
@@ -162,10 +181,12 @@ def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
 
 def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
     if 0 in fill.extent:
-        return
+        return require(not stream or stream.capture is None, "a graph has no empty fills")
     found = check_fill(thread, fill)
     if stream is None:
-        _submit_now(thread, thread.default_stream(), fill, _is_deferrable(found))
+        # ROCm waits for a fill that begins inside an allocation, or is of fine-grained memory.
+        is_plain = found and found.address == fill.to.address and found.flags not in FINE_GRAINED
+        _submit_now(thread.default_stream(), fill, bool(is_plain) and _is_deferrable(found))
     else:
         stream.submit(fill)
 
@@ -174,15 +195,12 @@ def _is_deferrable(memory: Allocation | None) -> bool:
     return bool(memory and not memory.on_host and not memory.attributes.get(SYNCHRONOUS))
 
 
-def _submit_now(thread: Thread, stream: Stream, command: Command, within_device: bool) -> None:
+def _submit_now(stream: Stream, command: Command, within_device: bool) -> None:
     """Runs a synchronous call's command. HIP does not wait if it touches only device memory.
 
     A card does it in microseconds though, which programs come to rely on. So the host waits here
     too, unless that would mean waiting for earlier work.
     """
-    if stream.capture is not None:
-        raise stream.capture.spoil(ImplicitDependency("the call is synchronous"))
-    thread.refuse_during_capture(ImplicitDependency)
     waits = not within_device or stream.device.streams.idle()
     stream.submit(command)
     if waits:
