@@ -1,3 +1,4 @@
+// Where HIP's reference is silent, the statuses are those that ROCm 7.2.4's own runtime gives.
 #include "check.h"
 
 CASE(malloc_and_free) {
@@ -15,7 +16,8 @@ CASE(malloc_and_free) {
   CHECK(before - after == 1 << 20 && before <= total && uintptr_t(memory) % 256 == 0);
   GIVES(InvalidValue, hipFree(&total));
   GIVES(InvalidValue, hipFree((char *)memory + 256));
-  GIVES(InvalidValue, hipHostFree(memory));
+  OK(hipHostFree(on_device()));  // any call frees any kind
+  OK(hipFreeAsync(pinned(), nullptr));
   OK(hipFree(memory));
   GIVES(InvalidValue, hipFree(memory));
 }
@@ -88,6 +90,10 @@ CASE(rectangles) {
   CHECK(!memcmp(host, ".abc..efg......", 15));
   GIVES(InvalidPitchValue, hipMemcpy2D(host, 4, device, pitch, 5, 3, hipMemcpyDeviceToHost));
   GIVES(InvalidValue, hipMemcpy2D(device, pitch, text, 3, 3, 4, hipMemcpyHostToDevice));
+  GIVES(InvalidValue, hipMemcpy2D(host, 5, device, pitch, 5, 3, hipMemcpyHostToDevice));
+  OK(hipMemcpy2D(host, 4, device, pitch, 5, 0, hipMemcpyDeviceToHost));
+  GIVES(InvalidValue, hipMemset2D(device, 4, 0, 5, 1));
+  GIVES(InvalidValue, hipMemAllocPitch((void **)&device, &pitch, 0, 3, 4));
 
   hip_Memcpy2D copy = {};
   copy.srcMemoryType = hipMemoryTypeDevice, copy.srcDevice = device, copy.srcPitch = pitch;
@@ -113,12 +119,81 @@ CASE(boxes) {
   CHECK(!memcmp(result, expected, 8));
   copy.srcPos.z = 3;
   GIVES(InvalidValue, hipMemcpy3D(&copy));
+  copy.srcPos.z = 0, copy.extent.width = 3;
+  GIVES(InvalidValue, hipMemcpy3D(&copy));
+  copy.extent.width = 2, copy.dstPtr.xsize = 3;
+  GIVES(InvalidPitchValue, hipMemcpy3D(&copy));
+}
+
+CASE(batches) {
+  char *device = on_device<char>(16), text[] = "abcdefgh", host[16];
+  void *to[] = {device, device + 4}, *from[] = {text + 6, text};
+  size_t sizes[] = {2, 3}, failed, first = 0;
+  OK(hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, nullptr));
+  OK(hipMemcpyDtoH(host, device, 8));
+  CHECK(failed == SIZE_MAX && !memcmp(host, "gh\0\0abc", 8));
+  hipMemcpyAttributes attributes = {hipMemcpySrcAccessOrderStream};
+  GIVES(NotSupported, hipMemcpyBatchAsync(to, from, sizes, 2, &attributes, &first, 1, &failed, nullptr));
+  sizes[1] = 0;
+  GIVES(InvalidValue, hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, nullptr));
+  CHECK(failed == 1);
+
+  hipMemcpy3DBatchOp box = {};
+  box.src.type = box.dst.type = hipMemcpyOperandTypePointer;
+  box.src.op.ptr = {text}, box.dst.op.ptr = {device, 3, 3}, box.extent = {2, 2, 2};
+  OK(hipMemset(device, '.', 16));
+  OK(hipMemcpy3DBatchAsync(1, &box, &failed, 0, nullptr));
+  OK(hipMemcpyDtoH(host, device, 16));
+  CHECK(!memcmp(host, "ab.cd....ef.gh..", 16));
+}
+
+template <class Call> static void capturing(hipStreamCaptureMode mode, bool stays_valid, Call call) {
+  hipStream_t stream = new_stream();
+  hipGraph_t graph;
+  OK(hipStreamBeginCapture(stream, mode));
+  call(stream);
+  CHECK((hipStreamEndCapture(stream, &graph) == hipSuccess) == stays_valid);
+}
+
+CASE(memory_calls_beside_a_capture) {
+  int *device = on_device(), *managed;
+  hipStream_t other = new_stream(hipStreamNonBlocking);
+  hipMemPool_t pool;
+  OK(hipMallocManaged(&managed, 4));
+  OK(hipDeviceGetDefaultMemPool(&pool, 0));
+  auto global = hipStreamCaptureModeGlobal;
+  capturing(global, false, [&](auto) { GIVES(StreamCaptureUnsupported, hipFree(nullptr)); });
+  capturing(global, false, [&](auto) { GIVES(StreamCaptureUnsupported, hipHostRegister(&pool, 4, 0)); });
+  capturing(global, false, [&](auto own) { GIVES(StreamCaptureUnsupported, hipMemPrefetchAsync(managed, 4, 0, own)); });
+  capturing(global, false, [&](auto) {
+    GIVES(StreamCaptureUnsupported, hipMemcpyWithStream(device, managed, 4, hipMemcpyDefault, other));
+  });
+  capturing(hipStreamCaptureModeRelaxed, false, [&](auto) { GIVES(StreamCaptureImplicit, hipMemset(device, 0, 0)); });
+  capturing(global, true, [&](auto own) {
+    void *memory;
+    GIVES(StreamCaptureUnsupported, hipDeviceSetMemPool(0, pool));
+    GIVES(StreamCaptureUnsupported, hipMallocAsync(&memory, 4, other));
+    GIVES(InvalidValue, hipMemsetAsync(device, 0, 0, own));
+    OK(hipExtMallocWithFlags(&memory, 4, 0));
+  });
+}
+
+CASE(some_copies_and_fills_wait_for_earlier_work) {
+  int *host = pinned(2), *device = on_device(2);
+  append<<<1, 1>>>(host, 1);
+  OK(hipMemcpyAsync(host + 1, host, 4, hipMemcpyDefault));
+  CHECK(host[1] == 1);
+  append<<<1, 1>>>(host, 2);
+  OK(hipMemset(device + 1, 0, 4));
+  CHECK(host[0] == 12);
 }
 
 CASE(pinned_memory) {
   int *host, *device, ordinary;
   unsigned flags;
   GIVES(InvalidValue, hipHostMalloc(&host, 4, hipHostMallocCoherent | hipHostMallocNonCoherent));
+  GIVES(InvalidValue, hipHostMalloc(&host, 4, hipHostMallocCoherent | hipHostMallocUncached));
+  GIVES(InvalidValue, hipHostAlloc((void **)&host, 4, hipHostMallocCoherent));
   GIVES(OutOfMemory, hipHostMalloc(&host, SIZE_MAX));
   OK(hipHostMalloc(&host, 8, hipHostMallocMapped));
   OK(hipHostGetFlags(&flags, host));
@@ -139,7 +214,11 @@ CASE(registered_memory) {
   GIVES(HostMemoryNotRegistered, hipHostUnregister(host));
   GIVES(InvalidValue, hipHostRegister(host, 0, 0));
   OK(hipHostRegister(host, 20000, hipHostRegisterMapped));
-  GIVES(HostMemoryAlreadyRegistered, hipHostRegister(pinned(), 4, 0));
+  int *is_pinned = pinned();
+  OK(hipHostRegister(is_pinned, 4, 0));
+  OK(hipHostUnregister(is_pinned));
+  unsigned flags;
+  GIVES(InvalidValue, hipHostGetFlags(&flags, host));
   OK(hipHostRegister(host + 2, 4, 0));
   OK(hipHostUnregister(host + 2));
   OK(hipHostGetDevicePointer((void **)&device, host, 0));
@@ -188,6 +267,8 @@ CASE(managed_memory) {
   CHECK(answer == hipInvalidDeviceId);
   GIVES(InvalidValue, hipMemPrefetchAsync(shared, 8193, 0));
   GIVES(InvalidDevice, hipMemPrefetchAsync(shared, 4, 5));
+  GIVES(InvalidDevice, hipMemAdvise(shared, 4, hipMemAdviseSetCoarseGrain, 5));
+  GIVES(NotSupported, hipMemPrefetchAsync(&answer, 4, 0));
   OK(hipFree(shared));
 }
 
@@ -210,6 +291,16 @@ CASE(pointer_attributes) {
   OK(hipPointerGetAttribute(&base, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, device + 2));
   CHECK(base == device + 2);
   GIVES(InvalidValue, hipPointerGetAttribute(&base, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, &size));
+  unsigned words[2] = {7, 7};
+  OK(hipPointerGetAttribute(words, HIP_POINTER_ATTRIBUTE_RANGE_SIZE, device));
+  CHECK(words[0] == 16 && words[1] == 7);
+  OK(hipPointerGetAttribute(words, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, managed));
+  CHECK(words[0] == hipMemoryTypeHost);
+  OK(hipPointerGetAttribute(words, HIP_POINTER_ATTRIBUTE_IS_LEGACY_HIP_IPC_CAPABLE, device));
+  CHECK(words[0] == 1);
+  GIVES(NotSupported, hipPointerGetAttribute(&base, HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, device));
+  GIVES(InvalidValue, hipPointerGetAttribute(words, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, &size));
+  CHECK(int(words[0]) == hipInvalidDeviceId);
 }
 
 static uint64_t pool_figure(hipMemPool_t pool, hipMemPoolAttr which) {
@@ -281,6 +372,7 @@ CASE(variables) {
   OK(hipGetSymbolSize(&size, HIP_SYMBOL(factors)));
   CHECK(fetch(address + 1) == 3 && size == 12);
   GIVES(InvalidValue, hipMemcpyToSymbol(HIP_SYMBOL(factors), &value, 4, 9));
+  GIVES(InvalidMemcpyDirection, hipMemcpyToSymbol(HIP_SYMBOL(factors), &value, 4, 0, hipMemcpyDefault));
   GIVES(InvalidSymbol, hipMemcpyToSymbol((const void *)&value, &value, 4));
   GIVES(InvalidValue, hipFree(address));
 }

@@ -156,6 +156,8 @@ CASE(ipc_calls_check_their_arguments) {
   GIVES(InvalidValue, hipIpcOpenMemHandle(&result, handle_of(memory), 0));
   GIVES(InvalidContext, hipIpcOpenMemHandle(&result, handle_of(memory), hipIpcMemLazyEnablePeerAccess));
   GIVES(InvalidValue, hipIpcCloseMemHandle(memory));
+  OK(hipMallocAsync(&result, 4, nullptr));
+  GIVES(InvalidValue, hipIpcGetMemHandle(&handle, result));
 }
 
 // The descriptors are inherited here, where unrelated processes would pass them over a socket.

@@ -16,6 +16,7 @@ from softwave.runtime.memory import Allocation, MemoryKind
 PINNED = 1  # hipMemAllocationType
 ON_DEVICE, ON_HOST = 1, 2  # hipMemLocationType
 AS_DESCRIPTOR = 1  # hipMemAllocationHandleType
+HANDLE_TYPES = "handle types"  # a pool's attribute: how it may be exported
 ALLOCATED_KINDS = (MemoryKind.DEVICE, MemoryKind.MANAGED, MemoryKind.PINNED)
 
 
@@ -35,6 +36,16 @@ def refusing(status: Status) -> Iterator[None]:
 def device_or_invalid(thread: Thread, index: int) -> Device:
     require(0 <= index < len(thread.process.contexts), f"there is no device {index}")
     return thread.process.context(index).device
+
+
+def is_sub_allocated(thread: Thread, allocation: Allocation) -> bool:
+    """Whether ROCm 7 would take it from a mapped heap, as for graphs and pools not for export."""
+    owner = allocation.owner
+    if thread.version < 7 or owner is None or isinstance(owner, Garbage):
+        return False
+    from softwave.runtime.pool import Pool
+
+    return not (isinstance(owner, Pool) and owner.attributes.get(HANDLE_TYPES))
 
 
 def wait_for_blocking_streams(device: Device) -> None:

@@ -12,8 +12,14 @@ from softwave.abi.parameters import (
     Size,
     Unsigned,
 )
-from softwave.api.hip.allocations import AS_DESCRIPTOR, refusing, wait_for_blocking_streams
-from softwave.api.hip.pools import HANDLE_TYPES, PoolHandle, new_pool
+from softwave.api.hip.allocations import (
+    AS_DESCRIPTOR,
+    HANDLE_TYPES,
+    is_sub_allocated,
+    refusing,
+    wait_for_blocking_streams,
+)
+from softwave.api.hip.pools import PoolHandle, new_pool
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.backends.descriptors import ForeignDescriptor, create_record, read_record
@@ -35,6 +41,7 @@ def _export(thread: Thread, handle: int, pointer: int, status: Status) -> None:
     found = thread.process.address_space.find(pointer)
     if found is None:
         raise HipError(status, f"{pointer:#x} is not in memory from HIP")
+    require(not is_sub_allocated(thread, found), "its pool or graph is not for export", status)
     with refusing(status):
         exported = ipc_memory.export(thread.device, found)
     host_memory.write(handle, exported.ljust(_HANDLE_BYTES, b"\0"))

@@ -13,13 +13,13 @@ from softwave.abi.parameters import (
     read_array,
 )
 from softwave.abi.structures import Structure, fields
+from softwave.api.hip.allocations import is_sub_allocated
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import SYNCHRONOUS
 from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import Allocation, MemoryKind
-from softwave.runtime.pool import Pool
 
 INVALID_DEVICE = -2
 (
@@ -79,7 +79,7 @@ def _value(thread: Thread, found: Allocation, attribute: int, pointer: int) -> i
         _BUFFER_ID: found.serial,
         _IS_MANAGED: found.kind is MemoryKind.MANAGED,
         _DEVICE_ORDINAL: found.device_index,
-        _IPC_CAPABLE: not (found.on_host or found.physical or isinstance(found.owner, Pool)),
+        _IPC_CAPABLE: not (found.on_host or found.physical or is_sub_allocated(thread, found)),
         _RANGE_START: found.address,
         _RANGE_SIZE: found.size & 0xFFFFFFFF,
         _MAPPED: True,

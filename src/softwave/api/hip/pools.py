@@ -17,6 +17,7 @@ from softwave.abi.parameters import (
 )
 from softwave.api.hip.allocations import (
     ALLOCATED_KINDS,
+    HANDLE_TYPES,
     ON_DEVICE,
     PINNED,
     allocation_to_free,
@@ -36,7 +37,6 @@ from softwave.runtime.memory import Allocation
 from softwave.runtime.pool import Pool
 from softwave.runtime.stream import Stream, blocking_capture, null_stream
 
-HANDLE_TYPES = "handle types"  # a pool's attribute: how it may be exported
 _NO_ACCESS, _READ_WRITE = 0, 3
 _REUSE_POLICIES, _OPPORTUNISTIC = (1, 2, 3), 2
 _RELEASE_THRESHOLD, _RESERVED, _RESERVED_HIGH, _USED, _USED_HIGH = range(4, 9)
