@@ -131,6 +131,13 @@ def check_copy(thread: Thread, copy: Copy, kind: int) -> Sides:
     return to, source
 
 
+def check_node_kind(to: Allocation | None, source: Allocation | None, kind: int) -> None:
+    """A graph's linear copy from or to ordinary memory must say so, or leave the direction open."""
+    if (to is None) != (source is None):
+        fitting = HOST_TO_DEVICE if to else DEVICE_TO_HOST
+        require(kind in (fitting, INFERRED), "the kind does not fit the pointers")
+
+
 def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
     if 0 in copy.extent:
         is_node = stream and stream.capture is not None and copy.extent == (0, 1, 1)
@@ -148,6 +155,8 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
     if stream is None:
         _submit_now(used, copy, _is_deferrable(to) and _is_deferrable(source))
     elif used.capture is not None:
+        if thread.version >= 7 and copy.extent[1:] == (1, 1):
+            check_node_kind(to, source, kind)
         used.submit(copy._replace(kind=kind))
     elif to and source:
         used.submit(copy)
