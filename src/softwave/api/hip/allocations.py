@@ -72,7 +72,9 @@ def wait_and_free(thread: Thread, allocation: Allocation) -> None:
     platform = thread.process.platform
     device = platform.device_of(allocation)
     platform.drain(device)
-    if allocation.attachments > 1:
-        allocation.attachments -= 1
+    if allocation.attachments:
+        from softwave.runtime.ipc_memory import detach
+
+        detach(device, allocation)
     else:
         device.memory.release(allocation)
