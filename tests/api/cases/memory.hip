@@ -119,6 +119,8 @@ CASE(boxes) {
   CHECK(!memcmp(result, expected, 8));
   copy.srcPos.z = 3;
   GIVES(InvalidValue, hipMemcpy3D(&copy));
+  copy.srcPos.z = 16;
+  GIVES(InvalidValue, hipMemcpy3D(&copy));
   copy.srcPos.z = 0, copy.extent.width = 3;
   GIVES(InvalidValue, hipMemcpy3D(&copy));
   copy.extent.width = 2, copy.dstPtr.xsize = 3;

@@ -62,7 +62,9 @@ class hipMemcpy3DPeerParms(Structure):
     )
 
 
-def _box(address: int, pitch: int, rows: int, position: Sequence[int], extent: Dim3) -> Box:
+def _box(
+    thread: Thread, address: int, pitch: int, rows: int, position: Sequence[int], extent: Dim3
+) -> Box:
     """Returns one side of a 3D copy. Without a pitch or rows, the copy's own are taken."""
     (x, y, z), (width, height, _) = position, extent
     row_bytes = pitch or width
@@ -71,7 +73,13 @@ def _box(address: int, pitch: int, rows: int, position: Sequence[int], extent: D
         require(address, "a pointer is null")
         require(row_bytes >= width, "a pitch is less than the width")
         require(slice_bytes >= row_bytes * height, "the copy is taller than a slice")
-    return Box(address + z * slice_bytes + y * row_bytes + x, row_bytes, slice_bytes)
+    start = address + z * slice_bytes + y * row_bytes + x
+    if start != address and 0 not in extent:
+        space = thread.process.address_space
+        whole = space.reservation_at(address) or space.find(address)
+        if whole and start >= whole.end:
+            raise BadPointer("the position lies beyond the allocation", address)
+    return Box(start, row_bytes, slice_bytes)
 
 
 def _box_copy(thread: Thread, given: hipMemcpy3DParms | hipMemcpy3DPeerParms) -> Copy:
@@ -85,7 +93,7 @@ def _box_copy(thread: Thread, given: hipMemcpy3DParms | hipMemcpy3DPeerParms) ->
         require(side.pitch < MAX_PITCH, "a pitch is too large")
         if side.pitch or thread.version < 7:
             require(position[0] + extent[0] <= side.pitch, "the copy is wider than a row")
-    to, source = (_box(side.ptr, side.pitch, side.ysize, at, extent) for side, at in sides)
+    to, source = (_box(thread, side.ptr, side.pitch, side.ysize, at, extent) for side, at in sides)
     return Copy(to, source, extent)
 
 
@@ -99,7 +107,7 @@ def _driver_copy(thread: Thread, given: Structure) -> Directed:
             for name in ("XInBytes", "Y", "Z", "MemoryType", "Host", "Device", "Pitch", "Height")
         )
         require(kind in (host, device, unified), "the memory type must be host, device or unified")
-        return _box(on_host if kind == host else on_device, pitch, rows, (x, y, z), extent)
+        return _box(thread, on_host if kind == host else on_device, pitch, rows, (x, y, z), extent)
 
     kind = _KINDS[given.srcMemoryType == device, given.dstMemoryType == device]
     return Directed(Copy(box("dst"), box("src"), extent), kind)

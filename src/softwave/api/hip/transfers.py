@@ -196,6 +196,9 @@ def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
         # ROCm waits for a fill that begins inside an allocation, or is of fine-grained memory.
         is_plain = found and found.address == fill.to.address and found.flags not in FINE_GRAINED
         _submit_now(thread.default_stream(), fill, bool(is_plain) and _is_deferrable(found))
+    elif stream.capture is not None and fill.to.pitch and (unit := len(fill.pattern)) > 1:
+        say_once("like ROCm 7.2, a captured hipMemsetD2D16Async or D2D32Async sets single bytes")
+        stream.submit(Fill(fill.to, fill.pattern[:1], (fill.extent[0] // unit, *fill.extent[1:])))
     else:
         stream.submit(fill)
 
