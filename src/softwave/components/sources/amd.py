@@ -13,7 +13,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from softwave.components.debs import read_entries
-from softwave.components.downloads import NotFound, download, read_url, without_password
+from softwave.components.downloads import (
+    DownloadError,
+    NotFound,
+    download,
+    read_url,
+    without_password,
+)
 from softwave.components.host import Host
 from softwave.components.installed import RELEASE
 from softwave.components.packages import UBUNTU_GLIBC, Index, Package
@@ -35,7 +41,12 @@ class AmdRepository:
         url = (url if "://" in url else Path(url).absolute().as_uri()).rstrip("/")
         self.description = f"AMD's repository at {without_password(url)}"
         say(f"reading the index of {self.description}")
-        self._base, suite, signed = self._find_release(url, host)
+        try:
+            self._base, suite, signed = self._find_release(url, host)
+        except DownloadError as error:
+            raise SetupError(
+                f"{error}. Other sources can be given with --mirror or --from."
+            ) from error
         key_url = re.sub(r"/apt/[^/]+$", "", url) + "/rocm.gpg.key"
         keys = key.read_bytes() if key else read_url(key_url)
         try:
