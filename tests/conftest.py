@@ -2,6 +2,7 @@
 
 import functools
 import os
+import resource
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,10 @@ os.environ["SOFTWAVE_CACHE_DIR"] = os.path.abspath(
 # Tests see softwave as pip leaves it, whatever the user has added with `softwave install`.
 os.environ["SOFTWAVE_DATA_DIR"] = str(ROOT / "build/no-components")
 os.environ.setdefault("SOFTWAVE_VERIFY_IR", "1")  # after every pass, in child processes too
+for name in ("AMD_LOG_LEVEL", "HIP_LAUNCH_BLOCKING", "HIP_VISIBLE_DEVICES"):
+    os.environ.pop(name, None)
+# With core dumps on, as in many containers, a kernel's fault aborts its process.
+resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 pytest.register_assert_rewrite("tests.kernels.harness")
 
 

@@ -16,7 +16,7 @@ KNOW_CHIPS = (
     "targets/",
     "isa/",
     "toolchain/target_names.py",
-    "toolchain/sdk/include/hip/hip_fp8.h",
+    "toolchain/sdk/include/hip/amd_detail/amd_hip_fp8.h",
 )
 TOOLS = ("observers/", "analysis/", "timing/", "record/", "report/")
 
