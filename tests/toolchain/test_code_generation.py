@@ -100,8 +100,9 @@ def test_the_bounds_of_shared_arrays_are_known(softwave_cli, tmp_path, flags):
     assert [each["sites"][0]["line"] for each in findings] == [7]
 
 
-def test_a_value_keeps_to_its_case_of_a_switch(softwave_cli, tmp_path):
-    (tmp_path / "a.hip").write_text(SWITCH)
+@pytest.mark.parametrize("padding", [0, 1 << 20], ids=["small", "large"])
+def test_a_value_keeps_to_its_case_of_a_switch(softwave_cli, tmp_path, padding):
+    (tmp_path / "a.hip").write_text(f'{SWITCH} __device__ char padding[] = "{"x" * padding}";')
     assert softwave_cli("check", "a.hip", cwd=tmp_path).stdout == "1 1 7 7 1 7 "
 
 

@@ -153,6 +153,10 @@ def test_gxx_compiles_host_code_against_the_headers(project):
     assert project.succeeds(f"{build} && SOFTWAVE_DEVICES=3 ./a.out") == "3"
 
 
+def test_the_wave_size_has_no_macro_since_rocm_7_2(project):
+    assert "WAVEFRONT_SIZE" not in project.succeeds("hipcc -E -dM -x hip /dev/null")
+
+
 def test_a_compile_error_is_clangs_message_once_and_spares_the_old_output(project):
     project.write({"bad.cpp": "\nint f() { return missing; }\n", "bad.o": "old"})
     message = project.fails("hipcc -c bad.cpp")

@@ -14,6 +14,8 @@ def listing(folder):
 def test_a_prefix_keeps_the_users_own_files(tmp_path):
     (tmp_path / "include/rocprim").mkdir(parents=True)
     (tmp_path / "include/rocprim/mine.hpp").write_text("mine")
+    (tmp_path / "lib/cmake/rocprim").mkdir(parents=True)
+    (tmp_path / "lib/cmake/rocprim/rocprim-config.cmake").write_text("mine")
     install_sdk(tmp_path)
     (tmp_path / "bin/rocminfo").unlink()
     install_sdk(tmp_path)

@@ -42,8 +42,10 @@ def _hipconfig(sdk: Path, arguments: list[str]) -> None:
         # CMake takes the output for a path as it is, so there is no newline unless asked.
         print(*given.asked, sep="\n", end="\n" if given.newline else "")
     if given.full or not given.asked:
-        for label, answer in answers.values():
-            print(f"{label:15}: {answer}")
+        (label, version), *others = answers.values()
+        print(f"{label}: {version}\n\n==hipconfig")
+        for label, answer in others:
+            print(f"{label:19}:{answer}")
 
 
 def _list_targets(tool: str, arguments: list[str]) -> None:

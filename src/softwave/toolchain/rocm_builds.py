@@ -28,10 +28,10 @@ def compile_with_rocm(
         command.append(f"--offload-arch={target}")
     with cleaning_up_before_death(), workspace() as place:
         listing, output = place.folder / "listing", place.folder / "program"
-        run_tool([*command, "-w", "-M", "-MF", listing], variables=variables)
+        run_tool([*command, "-w", "-M", "-MF", listing], variables=variables, hints=False)
         read = listed_dependencies(listing)
-        command += [f"-L{rocm.libraries}", *library_flags(read, rocm.root, rocm.libraries)]
-        sys.stderr.write(run_tool([*command, "-o", output], variables=variables))
+        command += [f"-L{rocm.libraries}", *library_flags(read, rocm.libraries)]
+        sys.stderr.write(run_tool([*command, "-o", output], variables=variables, hints=False))
         content = output.read_bytes()
 
     def write(path: Path) -> None:

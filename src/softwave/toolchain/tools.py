@@ -34,9 +34,16 @@ def zig_library() -> Path:
 
 
 def run_tool(
-    command: Sequence[str | Path], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    command: Sequence[str | Path],
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    *,
+    hints: bool = True,
 ) -> str:
-    """Returns what the tool printed. If it fails, that is the message of the CompileError."""
+    """Returns what the tool printed. If it fails, that is the message of the CompileError.
+
+    `hints` adds the remedies that hold for softwave's own SDK.
+    """
     with workspace() as place:
         try:
             tool = place.start(command, variables or {})
@@ -59,5 +66,7 @@ def run_tool(
     if tool.returncode:
         from softwave.toolchain.hints import hints_for
 
-        raise CompileError("\nsoftwave: ".join([output.rstrip(), *hints_for(output)]))
+        raise CompileError(
+            "\nsoftwave: ".join([output.rstrip(), *(hints_for(output) if hints else ())])
+        )
     return output

@@ -42,7 +42,7 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
     with cleaning_up_before_death(), open_passes(options) as passes:
         passes.tracks_includes = True
         objects = compile_link_line(passes)
-        implied = library_flags(passes.files_read(), passes.sdk, passes.sdk / "lib")
+        implied = library_flags(passes.files_read(), passes.sdk / "lib")
         content = link(passes, [*objects, *implied], run_path=False)
         project, system = passes.header_inputs()
         if may_imply and any(map(mentions_offload, project.files)):

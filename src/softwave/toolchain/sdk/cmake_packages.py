@@ -31,8 +31,10 @@ def cmake_packages(overlay: Overlay, others: Collection[str]) -> dict[str, bytes
         reasons |= dict.fromkeys(_BUILD_TOOLS, _NOT_INSTALLED)
     missing = {package: reason for package, reason in reasons.items() if reason}
     for package, reason in missing.items():
+        # CMake looks in NAME*, and a prefix may hold the user's own package in NAME.
+        stem = f"{package.lower()}-missing/{package.lower()}-config"
         for suffix in ("", "-version"):
-            files[f"{_stem(package)}{suffix}.cmake"] = _filled("missing.cmake", REASON=reason)
+            files[f"{stem}{suffix}.cmake"] = _filled("missing.cmake", REASON=reason)
     for library in LIBRARIES:
         if library.package not in missing:
             stem, version = _stem(library.package), _version(library, overlay)

@@ -1,6 +1,5 @@
 """ROCm's libraries as builds know them: by CMake package, header and link name."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -72,11 +71,9 @@ LINK_NAMES = {
 """The library that goes with a header, or with each header of a folder."""
 
 
-def library_flags(files_read: Iterable[str], root: Path, libraries: Path) -> list[str]:
-    """Returns the flags that link each library of a ROCm tree that a source has a header of."""
-    homes = {f"{each}/include/" for each in (root, root.resolve())}
-    paths = set(map(os.path.normpath, files_read))
-    read = {path.removeprefix(home) for home in homes for path in paths if path.startswith(home)}
-    names = {LINK_NAMES.get(name) or LINK_NAMES.get(name.partition("/")[0]) for name in read}
+def library_flags(files_read: Iterable[str], libraries: Path) -> list[str]:
+    """Returns the flags that link each library in a folder that a source has a header of."""
+    headers = {(path.parent.name, path.name) for path in map(Path, files_read)}
+    names = {LINK_NAMES.get(f"{top}/{file}") or LINK_NAMES.get(top) for top, file in headers}
     flags = sorted(f"-l{name}" for name in names if name and (libraries / f"lib{name}.so").exists())
     return ["-Wl,--as-needed", *flags, "-Wl,--no-as-needed"] if flags else []

@@ -25,7 +25,8 @@ _STAMP = ".softwave-stamp"
 def default_sdk() -> Path:
     """Returns the SDK in the cache. Each install of softwave has one for each data folder."""
     name = cache_key(sys.executable, str(BUILT_DIRECTORY), str(data_directory()))[:12]
-    if _is_current(prefix := cache_directory() / "sdk" / name) and _is_intact(prefix):
+    prefix = cache_directory() / "sdk" / name
+    if _is_current(prefix) and _is_intact(prefix) and is_trusted(prefix.parent):
         return prefix
     return in_writable_folder("sdk", lambda folder: _lay_out(folder / name, ours=True))
 
