@@ -9,17 +9,18 @@ from softwave.toolchain.bundles import fat_binary
 SOURCE = 'extern "C" __global__ void put(int* p) { *p = 1; }'
 LOADER = r"""
 #include <hip/hip_runtime.h>
+#include <hip/hiprtc.h>
 int main(int, char** words) {
   hipModule_t module;
   hipFunction_t function;
   if (words[1][0] == 'm')
     return !(hipModuleLoad(&module, words[2]) || hipModuleGetFunction(&function, module, "put"));
-  hipLinkState_t link;
+  hiprtcLinkState link;
   void* image;
   size_t size;
-  return !(hipLinkCreate(0, nullptr, nullptr, &link) ||
-           hipLinkAddFile(link, hipJitInputLLVMBitcode, words[2], 0, nullptr, nullptr) ||
-           hipLinkComplete(link, &image, &size));
+  return !(hiprtcLinkCreate(0, nullptr, nullptr, &link) ||
+           hiprtcLinkAddFile(link, HIPRTC_JIT_INPUT_LLVM_BITCODE, words[2], 0, nullptr, nullptr) ||
+           hiprtcLinkComplete(link, &image, &size));
 }
 """
 DAMAGES = {

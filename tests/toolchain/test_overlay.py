@@ -120,3 +120,21 @@ def test_amds_headers_and_device_libraries_serve_the_sanitizer_at_o0(project, am
     report = project.succeeds("softwave check --cflags -O0 overrun.hip 2>&1 || [ $? = 66 ]")
     assert "first" in report
     assert "overrun.hip:7" in report
+
+
+def test_our_library_and_its_kernels_under_amds_headers(project, amd_headers):
+    project.use_data_folder(amd_headers)
+    source = """
+        #include <hipblas/hipblas.h>
+        #include <stdio.h>
+        int main() {
+          float *x, result;
+          hipblasHandle_t handle;
+          if (hipMallocManaged((void**)&x, 8, hipMemAttachGlobal)) return 1;
+          x[0] = 3, x[1] = 4;
+          if (hipblasCreate(&handle) || hipblasSnrm2(handle, 2, x, 1, &result)) return 1;
+          printf("%g", result);
+        }
+    """
+    project.write({"norm.c": source})
+    assert project.succeeds("softwave run norm.c") == "5"
