@@ -66,8 +66,6 @@ class Settings(NamedTuple):
     host_isa: str = ""
     """The newest instruction set that code for the CPU may use. Empty means the host's."""
     cflags: tuple[str, ...] = ()
-    rocm: str = ""
-    """A ROCm install whose compiler and libraries stay in use. Empty means softwave's own."""
     trace: bool = False
     clock: str = "host"
     observation: Observation | None = None
@@ -126,7 +124,6 @@ class Settings(NamedTuple):
             host_tier=_host_tier(text("host_tier")),
             host_isa=text("host_isa"),
             cflags=tuple(split_flags(text("cflags"), "--cflags (SOFTWAVE_CFLAGS)")),
-            rocm=text("rocm"),
             trace=is_on("trace") or number("AMD_LOG_LEVEL") >= _LOGS_CALLS,
             clock=_choice("clock", text("clock"), CLOCKS),
             observation=_observation(text("observer")),

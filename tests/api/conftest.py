@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from softwave.native import built_path
 from softwave.toolchain import compile_program
 from softwave.toolchain.sdk import default_sdk, sdk_environment
 
@@ -27,6 +28,17 @@ def build(gpu):
             return compile_program(Path(source), gpu, ["-Wno-unused-result", *flags])
 
     return built
+
+
+@pytest.fixture
+def as_release(environment, tmp_path):
+    """Returns the variables under which a program gets an older release's library."""
+
+    def variables(major):
+        (tmp_path / "libamdhip64.so.7").symlink_to(built_path(f"lib/libamdhip64.so.{major}"))
+        return {"LD_LIBRARY_PATH": f"{tmp_path}:{environment['LD_LIBRARY_PATH']}"}
+
+    return variables
 
 
 @pytest.fixture

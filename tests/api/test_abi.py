@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
@@ -65,6 +66,21 @@ def test_each_soname_exports_only_its_own_release():
         assert {major for major in HIP_MAJORS if name in exports(major)} == majors
 
 
+def test_the_helpers_for_halves_convert_as_numpy_does():
+    library = ctypes.CDLL(str(built_path("lib/libamdhip64.so.5")))
+    widen = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_uint16)(("__gnu_h2f_ieee", library))
+    narrow = ctypes.CFUNCTYPE(ctypes.c_uint16, ctypes.c_float)(("__gnu_f2h_ieee", library))
+    bits = np.arange(1 << 16, dtype=np.uint16)
+    exact = bits.view(np.float16).astype(np.float32)
+    np.testing.assert_array_equal(list(map(widen, bits.tolist())), exact)
+    with np.errstate(all="ignore"):
+        ties = (exact[1:] + exact[:-1]) / 2
+        values = np.concatenate([ties, np.nextafter(ties, np.inf), np.float32([65520, 1e9, 1e-9])])
+        expected = values.astype(np.float16)
+    narrowed = np.array(list(map(narrow, values.tolist())), np.uint16).view(np.float16)
+    np.testing.assert_array_equal(narrowed, expected)
+
+
 def test_every_entry_point_is_exported():
     exported = {export.entry.name for library in libraries() for export in library.exports}
     assert set(ENTRIES) == exported
@@ -99,7 +115,7 @@ def test_parameters_match_the_headers(compiles):
         }"""
     ]
     include = built_path("include/hip")
-    names = ("hip_runtime_api.h", "softwave/api_additions.h", "hiprtc.h")
+    names = ("hip_runtime_api.h", "hiprtc.h")
     declared = set(re.findall(r"\w+(?=\()", "".join((include / n).read_text() for n in names)))
     libraries()
     for name, entry in ENTRIES.items():

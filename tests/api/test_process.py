@@ -136,23 +136,12 @@ def test_a_fault_that_no_call_returned_replaces_only_success(program, run, words
     assert "memory access fault" in run(program, *words.split(), status=status).stderr
 
 
-@pytest.fixture
-def as_release(program, environment, tmp_path):
-    """Returns the variables under which `program` gets an older release's library."""
-
-    def variables(major):
-        (tmp_path / "libamdhip64.so.7").symlink_to(built_path(f"lib/libamdhip64.so.{major}"))
-        return {"LD_LIBRARY_PATH": f"{tmp_path}:{environment['LD_LIBRARY_PATH']}"}
-
-    return variables
-
-
 @pytest.mark.parametrize("cause", ["variable", "core dumps", 5, 6])
 def test_a_fault_aborts_where_rocm_does(program, run, as_release, cause):
     """By HIP's changelog for 7.0, and as ROCm 7.2.4's and 6.4.3's own runtimes do."""
-    limit, variables = ("prlimit", "--core=1:") if cause == "core dumps" else (), {}
-    if cause != "core dumps":
-        variables = as_release(cause) if cause in (5, 6) else {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}
+    limit = ("prlimit", "--core=1:") if cause == "core dumps" else ()
+    variables = as_release(cause) if cause in (5, 6) else {}
+    variables["HIP_SKIP_ABORT_ON_GPU_ERROR"] = "0" if cause == "variable" else "1"
     result = run(*limit, program, "checked-fault", status=-signal.SIGABRT, **variables)
     assert result.stdout == "before\n"
     assert "process.hip:17" in result.stderr and "aborting as ROCm does" in result.stderr
@@ -168,7 +157,7 @@ def test_an_older_release_aborts_at_exit_for_a_fault_that_nothing_waited_for(
 def test_a_tool_reports_on_a_program_that_aborted(program, softwave_cli, tmp_path, tool):
     variables = {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}
     result = softwave_cli(tool, program, "checked-fault", cwd=tmp_path, env=variables, check=False)
-    expected = {"check": "softwave check: 1 error", "profile": "square(int*)"}[tool]
+    expected = {"check": "softwave check: 1 error", "profile": "1 dispatch on"}[tool]
     assert result.returncode and expected in result.stderr.partition("aborting as")[2]
 
 

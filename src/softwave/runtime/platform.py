@@ -175,7 +175,7 @@ def platform_for(
     gpu = selected_gpu(settings)
     # What only concerns a compiler or PyTorch, or is another name for the GPU, makes no difference.
     settings = settings._replace(
-        gpu=gpu.selector, cflags=(), rocm="", torch_cuda=False, torch_fallback=False
+        gpu=gpu.selector, cflags=(), torch_cuda=False, torch_fallback=False
     )
     key = (gpu, settings) if shared else object()
     with _registry.lock:

@@ -7,7 +7,7 @@
 static const char *SOURCE = R"(
 #include "factor.h"
 __device__ int offset = 5;
-__managed__ int launches = 10;
+__attribute__((managed)) int launches = 10;
 template <class T> __global__ void scale(T *value) { *value = *value * FACTOR + offset + EXTRA; }
 extern "C" __global__ void count() { launches++; }
 )";

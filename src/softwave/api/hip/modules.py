@@ -58,6 +58,7 @@ def hipModuleLoadData(thread: Thread, module: OutPointer, image: Pointer) -> Non
 
 
 def unload(module: Module) -> None:
+    module.device.synchronize()
     modules.discard(module)
     for function in functions.objects():
         if function.image is module.image:

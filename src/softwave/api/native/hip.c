@@ -114,11 +114,29 @@ EXPORT struct channel_format hipCreateChannelDesc(int x, int y, int z, int w, in
   return (struct channel_format){x, y, z, w, kind};
 }
 
-// Host code built by ROCm 5's compiler converts halves through these.
-union half {
-  _Float16 value;
-  uint16_t bits;
+// Host code built by ROCm 5's compiler converts halves through these. `_Float16` would link in the
+// compiler's own functions of these names, which are hidden and so would hide ours.
+union single {
+  float value;
+  uint32_t bits;
 };
+enum { REBIAS = (127 - 15) << 23, SMALLEST_NORMAL = 127 - 14 };
 
-EXPORT float __gnu_h2f_ieee(uint16_t bits) { return (union half){.bits = bits}.value; }
-EXPORT uint16_t __gnu_f2h_ieee(float value) { return (union half){.value = value}.bits; }
+EXPORT float __gnu_h2f_ieee(uint16_t half) {
+  uint32_t magnitude = half & 0x7fff;
+  union single result = {.bits = (magnitude << 13) + (magnitude < 0x7c00 ? REBIAS : 2 * REBIAS)};
+  if (magnitude < 0x400) result.value = magnitude * 0x1p-24f;
+  result.bits |= (uint32_t)(half & 0x8000) << 16;
+  return result.value;
+}
+
+EXPORT uint16_t __gnu_f2h_ieee(float value) {
+  uint32_t bits = (union single){value}.bits, sign = bits >> 16 & 0x8000;
+  uint32_t magnitude = bits & 0x7fffffff, exponent = magnitude >> 23;
+  if (magnitude >= 0x47800000) return sign | (magnitude > 0x7f800000 ? 0x7e00 : 0x7c00);
+  bool is_normal = exponent >= SMALLEST_NORMAL;
+  uint32_t wide = is_normal ? magnitude - REBIAS : (magnitude & 0x7fffff) | 0x800000;
+  uint32_t shift = is_normal ? 13 : 13 + SMALLEST_NORMAL - exponent;
+  if (shift > 24) return sign;
+  return sign | (wide + (1u << (shift - 1)) - 1 + (wide >> shift & 1)) >> shift;  // ties to even
+}
