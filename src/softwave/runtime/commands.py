@@ -11,6 +11,8 @@ from softwave.runtime.packets import CallRole
 if TYPE_CHECKING:
     from softwave.runtime.stream import Stream
 
+_MOST_STAGED_BYTES = 1 << 20
+
 
 class Box(NamedTuple):
     """Memory as slices of rows."""
@@ -47,6 +49,11 @@ class Copy(NamedTuple):
     @classmethod
     def linear(cls, to: int, source: int, size: int) -> Copy:
         return cls(Box(to, size), Box(source, size), (size, 1, 1))
+
+    @property
+    def can_stage(self) -> bool:
+        """Whether ROCm would read a pageable source at once, into a staging buffer."""
+        return 0 < self.extent[0] <= _MOST_STAGED_BYTES and self.extent[1:] == (1, 1)
 
     def run(self, stream: Stream) -> None:
         width, rows, slices = _in_fewest_slices(self.extent, self.to, self.source)

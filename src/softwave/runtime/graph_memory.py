@@ -6,10 +6,14 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.arithmetic import align_up
+
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
     from softwave.runtime.memory import Allocation
     from softwave.runtime.stream import Stream
+
+_GRANULE = 4096  # of the mappings that hold it in ROCm, which is what the gauges count
 
 
 class GraphMemory:
@@ -18,11 +22,17 @@ class GraphMemory:
     def __init__(self, device: Device, size: int, peers: Iterable[Device]) -> None:
         device.memory.release_abandoned()
         self.device, self.size = device, size
+        self.mapped_bytes = align_up(size, _GRANULE)
+        self.awaits_free_node = False  # whether hipGraphAddMemFreeNode takes it
         allocation = device.memory.allocate(size)
         device.memory.share(allocation, [peer.index for peer in peers])
         allocation.owner = weakref.ref(self)
         self.address = allocation.address
         weakref.finalize(self, device.memory.abandoned.append, allocation).atexit = False
+
+    @property
+    def is_allocated(self) -> bool:
+        return self in self.device.memory.graph_memory
 
     @staticmethod
     def of(allocation: Allocation) -> GraphMemory | None:
@@ -35,9 +45,9 @@ class AllocateNode(NamedTuple):
     def run(self, stream: Stream) -> None:
         device = self.memory.device
         with device.lock:
-            if self.memory not in device.memory.graph_memory:
+            if not self.memory.is_allocated:
                 device.memory.graph_memory.add(self.memory)
-                device.memory.graph_bytes.add(self.memory.size)
+                device.memory.graph_bytes.add(self.memory.mapped_bytes)
 
 
 class FreeNode(NamedTuple):
@@ -46,6 +56,6 @@ class FreeNode(NamedTuple):
     def run(self, stream: Stream) -> None:
         device = self.memory.device
         with device.lock:
-            if self.memory in device.memory.graph_memory:
+            if self.memory.is_allocated:
                 device.memory.graph_memory.remove(self.memory)
-                device.memory.graph_bytes.add(-self.memory.size)
+                device.memory.graph_bytes.add(-self.memory.mapped_bytes)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from softwave.backends.interface import Marker, Region
-from softwave.runtime.errors import CapturedEvent, CaptureError, ImplicitDependency, NotCapturable
+from softwave.runtime.errors import NotCapturable
 from softwave.runtime.host_memory import HostBuffer
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.packets import CallRole
@@ -30,7 +30,7 @@ class Command(Protocol):
 class Diversion(Protocol):
     """Takes a stream's commands and events in place of its queue, as capture.py does."""
 
-    active: bool
+    def is_recording(self, stream: Stream) -> bool: ...
 
     def add(self, stream: Stream, command: Command) -> None: ...
 
@@ -40,7 +40,7 @@ class Diversion(Protocol):
 
     def leave(self, stream: Stream) -> None: ...
 
-    def spoil(self, error: CaptureError) -> CaptureError: ...
+    def spoil(self, error: Exception, stream: Stream | None = None) -> Exception: ...
 
 
 class Stream(StreamState):
@@ -71,15 +71,20 @@ class Stream(StreamState):
         self._buffers: dict[str, Allocation] = {}
         device.streams.add(self)
 
-    def submit(self, command: Command) -> None:
+    @property
+    def is_capturing(self) -> bool:
+        """Whether it is in a capture that has neither ended nor been invalidated."""
+        return self.capture is not None and self.capture.is_recording(self)
+
+    def submit(self, command: Command, *, capturable: bool = True) -> None:
         """Queues a command, or adds it to the graph that the stream is capturing."""
-        if self.capture is not None:
+        if self.capture is not None and capturable:
             self.capture.add(self, command)
             return
         streams = self._streams
         if not self.null:
             self._follow_null_stream()
-        elif streams.unfollowed or streams.capturing:
+        elif streams.unfollowed:
             self._follow_blocking_streams()
         try:
             command.run(self)
@@ -97,7 +102,6 @@ class Stream(StreamState):
             self._null_seen = submitted
 
     def _follow_blocking_streams(self) -> None:
-        self._refuse_during_capture()
         unfollowed = self._streams.unfollowed
         with self._lock:
             for other in list(unfollowed):
@@ -109,24 +113,22 @@ class Stream(StreamState):
         if self.observed or not other.finished():
             self.queue.wait(other.mark_end())
 
-    def _refuse_during_capture(self) -> None:
-        if capture := blocking_capture(self.device):
-            raise capture.spoil(
-                ImplicitDependency("the null stream was used while a blocking stream captures")
-            )
-
     def record(self, event: Event) -> None:
-        if self.capture is not None:
+        event.stream = self
+        if self.capture is not None and self.is_capturing:
             self.capture.record(self, event)
         else:
-            self.submit(RecordEvent(event))
+            self.submit(RecordEvent(event), capturable=False)
 
     def wait(self, event: Event) -> None:
-        """Holds later commands until the event's latest record so far is reached."""
-        if event.capture is not None and event.capture.active:
+        """Holds later commands until the event's latest record so far is reached.
+
+        A record from outside a capture holds the stream itself, and leaves no trace in a graph.
+        """
+        if event.capture is not None:
             event.capture.join(self, event)
-        elif self.capture is None or event.marker is not None:
-            self.submit(WaitEvent(event))
+        else:
+            self.submit(WaitEvent(event), capturable=False)
 
     def idle(self) -> bool:
         """Whether its work has run. Raises the device's `KernelFault` instead of returning True."""
@@ -148,10 +150,9 @@ class Stream(StreamState):
 
     def _waited_with(self) -> list[StreamState]:
         if self.capture is not None:
-            raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"))
+            raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"), self)
         if not self.null:
             return [self]
-        self._refuse_during_capture()
         return [self, *(s for s in self._streams.busy_streams() if s.blocking and s is not self)]
 
     def call(self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME) -> None:
@@ -208,10 +209,11 @@ def null_stream(device: Device) -> Stream:
 
 
 def blocking_capture(device: Device) -> Diversion | None:
-    """Returns the capture of a stream that the null stream would have to wait for."""
-    for stream in list(device.streams.capturing):
-        if isinstance(stream, Stream) and stream.capture and stream.blocking and not stream.null:
-            return stream.capture
+    """Returns the capture of a blocking stream. Like ROCm, it looks at the device's peers too."""
+    for peer in device.peers:
+        for stream in list(peer.streams.capturing):
+            if isinstance(stream, Stream) and stream.blocking and stream.is_capturing:
+                return stream.capture
     return None
 
 
@@ -222,25 +224,30 @@ class Event:
         self.device = device
         self.timing = timing
         self.marker: Marker | None = None
-        self.capture: Diversion | None = None
+        self.stream: Stream | None = None  # the one that it was last recorded in
+        self.capture: Diversion | None = None  # the one under way that holds that record
 
-    def _point(self) -> Marker | None:
-        if self.capture is not None and self.capture.active:
-            raise self.capture.spoil(CapturedEvent("the event was recorded in a stream capture"))
-        return self.marker
+    def mark(self, stream: Stream) -> None:
+        """Records it, for a running command."""
+        stream.device.clock.spend()
+        self.marker, self.capture = stream.queue.mark(), None
+
+    def hold(self, stream: Stream) -> None:
+        """Makes a stream wait for it, for a running command."""
+        if self.marker is not None:
+            stream.queue.wait(self.marker)
 
     def reached(self) -> bool:
         """Whether it has been reached. Raises the device's `KernelFault` in place of True."""
-        marker = self._point()
-        if marker is not None and not self.device.clock.has_reached(marker):
-            return False
-        self.synchronize()
+        if (marker := self.marker) is not None:
+            if not self.device.clock.has_reached(marker):
+                return False
+            self.device.wait_for(marker)
         return True
 
     def synchronize(self) -> None:
-        marker = self._point()
-        if marker is not None:
-            self.device.wait_for(marker)
+        if self.marker is not None:
+            self.device.wait_for(self.marker)
 
     def nanoseconds_since(self, earlier: Event) -> int:
         """Returns the time between two events that have both been recorded and reached."""
@@ -253,14 +260,11 @@ class RecordEvent(NamedTuple):
     event: Event
 
     def run(self, stream: Stream) -> None:
-        stream.device.clock.spend()
-        self.event.marker = stream.queue.mark()
-        self.event.capture = None
+        self.event.mark(stream)
 
 
 class WaitEvent(NamedTuple):
     event: Event
 
     def run(self, stream: Stream) -> None:
-        if self.event.marker is not None:
-            stream.queue.wait(self.event.marker)
+        self.event.hold(stream)

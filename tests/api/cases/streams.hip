@@ -21,6 +21,28 @@ CASE(handles) {
   GIVES(InvalidHandle, hipStreamDestroy(hipStreamPerThread));
 }
 
+CASE(attributes) {
+  hipStream_t first = new_stream(), second;
+  OK(hipStreamCreateWithPriority(&second, hipStreamDefault, -1));
+  hipStreamAttrValue value;
+  value.syncPolicy = hipSyncPolicyYield;
+  OK(hipStreamSetAttribute(first, hipStreamAttributeSynchronizationPolicy, &value));
+  GIVES(InvalidValue, hipStreamSetAttribute(first, hipStreamAttributePriority, &value));
+  OK(hipStreamCopyAttributes(second, first));
+  OK(hipStreamGetAttribute(second, hipStreamAttributePriority, &value));
+  CHECK(value.priority == -1);
+  OK(hipStreamGetAttribute(second, hipStreamAttributeSynchronizationPolicy, &value));
+  CHECK(value.syncPolicy == hipSyncPolicyYield);
+  unsigned long long numbers[3];
+  OK(hipStreamGetId(0, numbers));
+  OK(hipStreamGetId(first, numbers + 1));
+  OK(hipSetDevice(1));
+  OK(hipStreamGetId(0, numbers + 2));
+  CHECK(numbers[0] != numbers[1] && numbers[1] != numbers[2] && numbers[2] != numbers[0]);
+  OK(hipStreamDestroy(first));
+  GIVES(InvalidHandle, hipStreamCopyAttributes(second, first));
+}
+
 CASE(the_null_stream_and_blocking_streams_take_turns) {
   int *number = on_device();
   hipStream_t first = new_stream(), second = new_stream();

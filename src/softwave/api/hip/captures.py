@@ -2,6 +2,7 @@
 
 import struct
 import threading
+from contextlib import suppress
 
 from softwave.abi.parameters import Address, Int, OutInt, OutPointer, OutSize, Size, Unsigned
 from softwave.api.hip.graphs import GraphHandle, dispose, graphs, nodes, read_nodes
@@ -22,12 +23,21 @@ def _check_mode(mode: int) -> None:
     require(0 <= mode <= CAPTURE_RELAXED, "no such capture mode")
 
 
+def _status(stream: Stream) -> int:
+    if (capture := Capture.of(stream)) is None:
+        return _NOT_CAPTURING
+    return _INVALIDATED if stream in capture.invalidated else _ACTIVE
+
+
 def _begin(thread: Thread, stream: Stream, graph: Graph, mode: int) -> Capture:
     require(not stream.null, "the null stream cannot capture", Status.StreamCaptureUnsupported)
     _check_mode(mode)
-    require(stream.capture is None, "the stream is capturing already", Status.IllegalState)
-    capture = Capture(stream, graph, mode)
-    thread.process.captures.append(capture)
+    require(_status(stream) != _ACTIVE, "the stream is capturing already", Status.IllegalState)
+    capture, captures = Capture(stream, graph, mode), thread.process.captures
+    for ended in [each for each in captures if not each.active]:  # its stream was destroyed
+        with suppress(ValueError):
+            captures.remove(ended)
+    captures.append(capture)
     return capture
 
 
@@ -39,7 +49,7 @@ def _capture_of(stream: Stream) -> Capture:
 
 @hip.entry
 def hipStreamBeginCapture(thread: Thread, stream: StreamHandle, mode: Int) -> None:
-    _begin(thread, stream, Graph(), mode)
+    _begin(thread, stream, Graph(stream.device), mode)
     stream.attributes["owns graph"] = True
 
 
@@ -54,6 +64,7 @@ def hipStreamBeginCaptureToGraph(
     mode: Int,
 ) -> None:
     require(not edges, "ROCm has no data for edges either", Status.NotSupported)
+    require(count or not dependencies, "there are dependencies, but their count is zero")
     first = read_nodes(dependencies, count, graph)
     _begin(thread, stream, graph, mode).frontiers[stream] = first
     stream.attributes["owns graph"] = False
@@ -61,30 +72,29 @@ def hipStreamBeginCaptureToGraph(
 
 @hip.entry
 def hipStreamEndCapture(thread: Thread, stream: StreamHandle, graph: OutPointer | None) -> None:
+    require(graph or thread.version >= 7, "graph is null")
     capture = _capture_of(stream)
     require(capture.origin is stream, "another stream began it", Status.StreamCaptureUnmatched)
     is_ours = capture.mode == CAPTURE_RELAXED or capture.thread == threading.get_ident()
-    require(is_ours, "another thread began it", Status.StreamCaptureWrongThread)
-    require(graph or not stream.attributes["owns graph"], "graph is null")
+    require(is_ours and capture.active, "this thread has none", Status.StreamCaptureWrongThread)
     thread.process.captures.remove(capture)
     try:
-        captured = graphs.of(capture.end())
+        captured = capture.end()
     except CaptureError:
-        if graph and stream.attributes["owns graph"]:
+        if graph:
             graph.set(0)
+        if stream.attributes["owns graph"]:
             dispose(capture.graph)
         raise
     if graph:
-        graph.set(captured)
+        graph.set(graphs.of(captured))
 
 
 @hip.entry
 def hipStreamIsCapturing(thread: Thread, stream: StreamHandle, status: OutInt) -> None:
-    if stream.null:
-        other = blocking_capture(stream.device)
-        require(not other, "a blocking stream is capturing", Status.StreamCaptureImplicit)
-    capture = Capture.of(stream)
-    status.set(_NOT_CAPTURING if capture is None else _ACTIVE if capture.valid else _INVALIDATED)
+    if stream.null and blocking_capture(stream.device):
+        raise HipError(Status.StreamCaptureImplicit, "a blocking stream is capturing")
+    status.set(_status(stream))
 
 
 @hip.entry
@@ -92,7 +102,7 @@ def hipStreamGetCaptureInfo(
     thread: Thread, stream: StreamHandle, status: OutInt, number: OutSize | None
 ) -> None:
     hipStreamIsCapturing(thread, stream, status)
-    if number and (capture := Capture.of(stream)):
+    if number and (capture := Capture.of(stream)) and stream.is_capturing:
         number.set(capture.number)
 
 
@@ -107,7 +117,7 @@ def hipStreamGetCaptureInfo_v2(
     count: OutSize | None,
 ) -> None:
     hipStreamGetCaptureInfo(thread, stream, status, number)
-    if (capture := Capture.of(stream)) is None:
+    if (capture := Capture.of(stream)) is None or not stream.is_capturing:
         return
     handles = [nodes.of(node) for node in capture.frontiers[stream]]
     shown = stream.attributes["frontier"] = HostBuffer(struct.pack(f"{len(handles)}P", *handles))
@@ -123,6 +133,7 @@ def hipStreamUpdateCaptureDependencies(
 ) -> None:
     capture = _capture_of(stream)
     require(flags in (_ADD_DEPENDENCIES, _SET_DEPENDENCIES), "unknown flags")
+    require(count <= len(capture.graph.nodes), "the graph has not so many nodes")
     kept = capture.frontiers[stream] if flags == _ADD_DEPENDENCIES else []
     given = read_nodes(dependencies, count, capture.graph)
     capture.frontiers[stream] = list(dict.fromkeys(kept + given))

@@ -2,7 +2,8 @@
 
 from softwave.abi.parameters import Address, OutFloat, OutPointer, Unsigned
 from softwave.api.hip.handles import EventHandle, StreamHandle, events
-from softwave.api.hip.status import Status, require
+from softwave.api.hip.status import HipError, Status, require
+from softwave.api.hip.streams import refuse_uncapturable
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.stream import Event, RecordEvent
 
@@ -16,7 +17,11 @@ def hipEventCreateWithFlags(thread: Thread, event: OutPointer, flags: Unsigned) 
     known = _BLOCKING_SYNC | _DISABLE_TIMING | _INTERPROCESS | _RELEASE_SCOPES
     require(not flags & ~known and (flags & _RELEASE_SCOPES).bit_count() <= 1, "unknown flags")
     require(flags & _DISABLE_TIMING or not flags & _INTERPROCESS, "a shared event has no timing")
-    event.set(events.of(Event(thread.device, timing=not flags & _DISABLE_TIMING)))
+    if flags & _INTERPROCESS:
+        from softwave.runtime.shared_event import SharedEvent
+
+        return event.set(events.of(SharedEvent(thread.device)))
+    return event.set(events.of(Event(thread.device, timing=not flags & _DISABLE_TIMING)))
 
 
 @hip.entry
@@ -35,11 +40,11 @@ def hipEventRecordWithFlags(
     thread: Thread, event: EventHandle, stream: StreamHandle, flags: Unsigned
 ) -> None:
     require(flags <= _RECORD_EXTERNAL, "unknown flags")
-    require(event.device is stream.device, "the event is another device's", Status.InvalidHandle)
-    if flags:
+    if event.device is not stream.device:
+        require(stream.is_capturing, "the event is another device's", Status.InvalidHandle)
+    if flags and stream.is_capturing:
         stream.submit(RecordEvent(event))
-    else:
-        stream.record(event)
+    stream.record(event)
 
 
 @hip.entry
@@ -47,15 +52,33 @@ def hipEventRecord(thread: Thread, event: EventHandle, stream: StreamHandle) -> 
     hipEventRecordWithFlags(thread, event, stream, 0)
 
 
+def _refuse_during_capture(thread: Thread, event: Event, *, waits: bool) -> None:
+    """Fails a query or a wait by the rules of the caller's release."""
+    stream, release = event.stream, thread.version
+    # ROCm 6 takes an event for captured if its stream has begun to capture since.
+    is_captured = release == 6 or (release >= 7 and event.capture is not None)
+    if is_captured and stream and stream.capture and stream.is_capturing:
+        error = HipError(Status.CapturedEvent, "the event was recorded in a capturing stream")
+        raise stream.capture.spoil(error, stream)
+    if release >= 7:
+        thread.refuse_during_capture()
+    elif waits and stream:
+        refuse_uncapturable(thread, stream)
+
+
 @hip.entry
 def hipEventSynchronize(thread: Thread, event: EventHandle) -> None:
+    if thread.process.captures:
+        _refuse_during_capture(thread, event, waits=True)
     event.synchronize()
     thread.process.contexts[event.device.index].after_waiting()
 
 
 @hip.entry
 def hipEventQuery(thread: Thread, event: EventHandle) -> Status | None:
-    return None if event.reached() else Status.NotReady
+    if thread.process.captures:
+        _refuse_during_capture(thread, event, waits=False)
+    return None if event.reached() else thread.not_ready()
 
 
 @hip.entry
@@ -67,6 +90,6 @@ def hipEventElapsedTime(
         require(event.marker, "the event was never recorded", Status.InvalidHandle)
     require(start.device is stop.device, "the events are of two devices", Status.InvalidHandle)
     if not (start.reached() and stop.reached()):
-        return Status.NotReady
+        return thread.not_ready()
     milliseconds.set(stop.nanoseconds_since(start) / 1e6)
     return None

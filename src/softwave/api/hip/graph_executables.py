@@ -5,7 +5,6 @@ from typing import Annotated
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import (
     Int,
-    Out,
     OutInt,
     OutPointer,
     OutSize,
@@ -22,16 +21,18 @@ from softwave.api.hip.graphs import (
     node_type,
     nodes,
 )
-from softwave.api.hip.handles import DeviceId, StreamHandle, refusal
-from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.handles import DeviceId, StreamHandle, find_stream, refusal
+from softwave.api.hip.status import HipError, Status, require
+from softwave.api.hip.streams import HostFunction, submit_uncaptured
 from softwave.api.hip.thread import Thread, hip
-from softwave.runtime.commands import Copy, Fill
+from softwave.api.hip.transfers import PITCHED_EXTENT
+from softwave.runtime.commands import Copy, Fill, Nothing
 from softwave.runtime.function import Launch
-from softwave.runtime.graph import Graph, GraphNode, RunGraph
-from softwave.runtime.stream import Command
+from softwave.runtime.graph import Graph, GraphLaunch, GraphNode, RunGraph
+from softwave.runtime.graph_memory import AllocateNode, FreeNode
 
-_ALL_FLAGS = 0xF
-_UPDATED, _TOPOLOGY_CHANGED, _NODE_TYPE_CHANGED, _PARAMETERS_CHANGED = 0, 2, 3, 5
+_AUTO_FREE, _UPLOAD, _DEVICE_LAUNCH, _NODE_PRIORITY = 1, 2, 4, 8
+_UPDATED, _TOPOLOGY_CHANGED, _TYPE_CHANGED, _PARAMETERS_CHANGED, _DEVICE_CHANGED = 0, 2, 3, 5, 7
 _INSTANTIATED, _NOT_INSTANTIATED = 0, 1
 
 
@@ -39,19 +40,16 @@ class GraphExecutable:
     """A private copy of a graph. Programs name its nodes by those of the original."""
 
     def __init__(self, graph: Graph, flags: int) -> None:
-        self.original = graph
         self.graph = graph.clone()
         self.flags = flags
-        self.graph.order()
+        commands = [node.command for node in self.graph.order()]
+        self.allocated = {each.memory for each in commands if isinstance(each, AllocateNode)}
+        self.frees = sum(isinstance(each, FreeNode) for each in commands)
+        self.was_launched = False
 
     def copy_of(self, original: GraphNode) -> GraphNode:
-        pending = [self.graph]
-        while pending:
-            graph = pending.pop()
-            if original in graph.copies:
-                return graph.copies[original]
-            pending += [n.command.graph for n in graph.nodes if isinstance(n.command, RunGraph)]
-        raise invalid("the node was not in the graph when it was instantiated")
+        require(original in self.graph.copies, "the node was not instantiated with this graph")
+        return self.graph.copies[original]
 
 
 class hipGraphInstantiateParams(Structure):
@@ -62,15 +60,20 @@ executables = Handles[GraphExecutable](refusal("executable graph", Status.Invali
 ExecutableHandle = Annotated[GraphExecutable, executables.parameter]
 
 
+def _instantiate(graph: Graph, flags: int) -> GraphExecutable:
+    if graph.was_instantiated and has_memory_nodes(graph):
+        raise HipError(Status.NotSupported, "its memory has one address, so it has one instance")
+    executable = GraphExecutable(graph, flags)
+    graph.was_instantiated = True
+    return executable
+
+
 @hip.entry
 def hipGraphInstantiateWithFlags(
     thread: Thread, executable: OutPointer, graph: GraphHandle, flags: Size
 ) -> None:
-    require(flags <= _ALL_FLAGS, "unknown flags")
-    if has_memory_nodes(graph):
-        is_first = all(other.original is not graph for other in executables.objects())
-        require(is_first, "its memory has one address, so it has one instance", Status.NotSupported)
-    executable.set(executables.of(GraphExecutable(graph, flags)))
+    require(flags in (0, _AUTO_FREE, _NODE_PRIORITY), "the flag is unknown, or there are several")
+    executable.set(executables.of(_instantiate(graph, flags)))
 
 
 @hip.entry
@@ -83,8 +86,13 @@ def hipGraphInstantiateWithParams(
     thread: Thread, executable: OutPointer, graph: GraphHandle, given: hipGraphInstantiateParams
 ) -> None:
     given.errNode_out, given.result_out = 0, _NOT_INSTANTIATED
-    hipGraphInstantiateWithFlags(thread, executable, graph, given.flags)
+    known = (0, _AUTO_FREE, _UPLOAD, _DEVICE_LAUNCH, _NODE_PRIORITY)
+    require(given.flags in known, "the flag is unknown, or there are several")
+    made = _instantiate(graph, given.flags)
+    executable.set(executables.of(made))
     given.result_out = _INSTANTIATED
+    if given.flags == _UPLOAD:
+        hipGraphUpload(thread, made, find_stream(thread, given.uploadStream))
 
 
 @hip.entry
@@ -98,59 +106,72 @@ def hipGraphExecDestroy(thread: Thread, executable: ExecutableHandle) -> None:
     dispose(executable.graph)
 
 
+def _holds_memory(thread: Thread, executable: GraphExecutable) -> bool:
+    """Whether an earlier launch's allocations stand in the way of another.
+
+    Since ROCm 6, only the graph's own free nodes count, and not hipFree or another graph's.
+    """
+    if thread.version >= 6:
+        return len(executable.allocated) != executable.frees
+    return any(memory.is_allocated for memory in executable.allocated)
+
+
 @hip.entry
 def hipGraphLaunch(thread: Thread, executable: ExecutableHandle, stream: StreamHandle) -> None:
-    stream.submit(RunGraph(executable.graph))
+    if executable.was_launched and executable.flags != _AUTO_FREE:
+        require(not _holds_memory(thread, executable), "it does not free what it allocates")
+    executable.was_launched = True
+    launch = GraphLaunch(executable.graph)
+    submit_uncaptured(stream, launch, "hipGraphLaunch")
+    if launch.awaited is not None:
+        stream.device.wait_for(launch.awaited)
 
 
 @hip.entry
 def hipGraphUpload(thread: Thread, executable: ExecutableHandle, stream: StreamHandle) -> None:
     for node in executable.graph.nodes:
         if isinstance(node.command, Launch):
-            stream.device.prepare(node.command.dispatch)
+            node.command.function.device.prepare(node.command.dispatch)
 
 
-def _direction(thread: Thread, command: Command) -> list[bool]:
-    """Returns whether each side of a copy is device memory, which an update cannot change."""
-    boxes = (command.to, command.source) if isinstance(command, Copy) else ()
-    sides = (thread.process.address_space.find(box.address) for box in boxes)
-    return [side is not None and not side.on_host for side in sides]
+def can_refill(thread: Thread, fill: Fill) -> bool:
+    """Whether a node can change to a fill. One of several rows must fit a pitched allocation."""
+    found = thread.process.address_space.find(fill.to.address)
+    if found is None or fill.extent[1] == 1:
+        return True
+    limits = found.attributes.get(PITCHED_EXTENT, (0, 0, 0))
+    return all(size <= limit for size, limit in zip(fill.extent, limits, strict=True))
 
 
-def _difference(thread: Thread, old: Graph, new: Graph) -> tuple[int, GraphNode | None]:
-    """Returns why an update is refused, and at which node. Nodes pair up in order of addition."""
+def _update_node(thread: Thread, ours: GraphNode, theirs: GraphNode) -> int:
+    """Takes over a node's parameters, or returns why it cannot."""
+    old, new = ours.command, theirs.command
+    if node_type(ours) != node_type(theirs):
+        return _TYPE_CHANGED
+    if ours.graph.device is not theirs.graph.device and not isinstance(new, HostFunction | Nothing):
+        return _DEVICE_CHANGED
+    if isinstance(old, Copy) and isinstance(new, Copy) and old.kind != new.kind:
+        return _PARAMETERS_CHANGED
+    if len(ours.dependencies) != len(theirs.dependencies):
+        return _TOPOLOGY_CHANGED
+    if isinstance(new, Fill) and not can_refill(thread, new):
+        return _PARAMETERS_CHANGED
+    if isinstance(old, RunGraph) and isinstance(new, RunGraph):
+        return _update(thread, old.graph, new.graph)[0]
+    ours.command = new
+    return _UPDATED
+
+
+def _update(thread: Thread, old: Graph, new: Graph) -> tuple[int, GraphNode | None]:
+    """Returns the result of an update, and the node that failed. Those before it have changed."""
     if len(old.nodes) != len(new.nodes):
         return _TOPOLOGY_CHANGED, None
-    partners = dict(zip(old.nodes, new.nodes, strict=True))
-    for ours, theirs in partners.items():
-        if node_type(ours) != node_type(theirs):
-            return _NODE_TYPE_CHANGED, theirs
-        if {partners[first] for first in ours.dependencies} != set(theirs.dependencies):
-            return _TOPOLOGY_CHANGED, theirs
-        if isinstance(ours.command, RunGraph) and isinstance(theirs.command, RunGraph):
-            result, node = _difference(thread, ours.command.graph, theirs.command.graph)
-            if result != _UPDATED:
-                return result, node or theirs
-        if _direction(thread, ours.command) != _direction(thread, theirs.command):
-            return _PARAMETERS_CHANGED, theirs
-    return _UPDATED, None
-
-
-def update(
-    thread: Thread, old: Graph, new: Graph, culprit: Out | None = None, outcome: Out | None = None
-) -> None:
-    result, node = _difference(thread, old, new)
-    if culprit and outcome:
-        culprit.set(nodes.of(node) if node else 0)
-        outcome.set(result)
-    if result != _UPDATED:
-        raise HipError(Status.GraphExecUpdateFailure, "the graphs differ in more than parameters")
+    for ours, theirs in zip(old.breadth_first(), new.breadth_first(), strict=True):
+        if result := _update_node(thread, ours, theirs):
+            old.resources = [*old.resources, *new.resources]
+            return result, theirs
     old.resources = list(new.resources)
-    for ours, theirs in zip(old.nodes, new.nodes, strict=True):
-        if isinstance(ours.command, RunGraph) and isinstance(theirs.command, RunGraph):
-            update(thread, ours.command.graph, theirs.command.graph)
-        else:
-            ours.command = theirs.command
+    return _UPDATED, None
 
 
 @hip.entry
@@ -161,7 +182,11 @@ def hipGraphExecUpdate(
     culprit: OutPointer,
     result: OutInt,
 ) -> None:
-    update(thread, executable.graph, graph, culprit, result)
+    outcome, node = _update(thread, executable.graph, graph)
+    result.set(outcome)
+    if outcome != _UPDATED:
+        culprit.set(nodes.of(node) if node else 0)
+        raise HipError(Status.GraphExecUpdateFailure, "the graphs differ in more than parameters")
 
 
 def _switchable(executable: GraphExecutable, node: GraphNode) -> GraphNode:

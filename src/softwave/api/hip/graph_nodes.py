@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from softwave.abi.entries import taking_parameters_of
 from softwave.abi.parameters import Address, OutPointer, Size
 from softwave.abi.structures import Structure
-from softwave.api.hip.graph_executables import ExecutableHandle, GraphExecutable, update
+from softwave.api.hip.graph_executables import ExecutableHandle
 from softwave.api.hip.graphs import GraphHandle, NodeHandle, add_node
-from softwave.api.hip.status import HipError, invalid
+from softwave.api.hip.status import HipError, Status, invalid
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.function import Launch
 from softwave.runtime.graph import GraphNode, RunGraph
@@ -25,6 +25,8 @@ GIVEN = "given"  # the attribute that holds a node's parameters as the program w
 class Made(NamedTuple):
     command: Command
     given: Structure | None = None
+    # Refuses what only a new node may have. Takes the node, and whether it is an executable's.
+    check_change: Callable[[GraphNode, bool], None] | None = None
 
 
 Maker = TypeVar("Maker", bound=Callable[..., Made])
@@ -36,28 +38,28 @@ def command_of(node: GraphNode, kind: type[C]) -> C:
     return node.command
 
 
-def place(node: GraphNode, made: Made) -> None:
-    command_of(node, type(made.command))
-    if isinstance(node.command, Launch) and isinstance(made.command, Launch):
-        dispatch = made.command.dispatch._replace(cooperative=node.command.dispatch.cooperative)
-        made = Made(made.command._replace(dispatch=dispatch))
-    node.command, node.attributes[GIVEN] = made
+def _change(node: GraphNode, made: Made, *, is_instantiated: bool) -> None:
+    command, old = made.command, command_of(node, type(made.command))
+    if made.check_change:
+        made.check_change(node, is_instantiated)
+    if isinstance(old, Launch) and isinstance(command, Launch):
+        dispatch = command.dispatch._replace(cooperative=old.dispatch.cooperative)
+        command = command._replace(dispatch=dispatch)
+    elif isinstance(old, RunGraph) and isinstance(command, RunGraph):  # only parameters change
+        pairs = zip(old.graph.breadth_first(), command.graph.breadth_first(), strict=True)
+        for ours, theirs in pairs:
+            ours.command, ours.attributes = theirs.command, theirs.attributes
+        old.graph.resources, command = command.graph.resources, old
+    node.command, node.attributes[GIVEN] = command, made.given
 
 
-def place_in_executable(
-    thread: Thread, executable: GraphExecutable, node: GraphNode, made: Made
-) -> None:
-    copy = executable.copy_of(node)
-    if not isinstance(made.command, RunGraph):
-        return place(copy, made)
-    try:
-        return update(thread, command_of(copy, RunGraph).graph, made.command.graph)
-    except HipError as error:
-        raise invalid(str(error)) from error
+def node_calls(
+    add: str, change: str = "", change_copy: str = "", *, is_vague: bool = False
+) -> Callable[[Maker], Maker]:
+    """Declares the three calls. The maker's parameters follow those that name the node.
 
-
-def node_calls(add: str, change: str = "", change_copy: str = "") -> Callable[[Maker], Maker]:
-    """Declares the three calls. The maker's parameters follow those that name the node."""
+    If `is_vague`, the last call gives hipErrorInvalidValue whatever is wrong with them.
+    """
 
     def declare(make: Maker) -> Maker:
         def adding(
@@ -69,15 +71,20 @@ def node_calls(add: str, change: str = "", change_copy: str = "") -> Callable[[M
             *rest: Any,
         ) -> None:
             made = make(thread, *rest)
-            place(add_node(node, graph, dependencies, count, made.command), made)
+            add_node(node, graph, dependencies, count, made.command).attributes[GIVEN] = made.given
 
         def changing(thread: Thread, node: NodeHandle, *rest: Any) -> None:
-            place(node, make(thread, *rest))
+            _change(node, make(thread, *rest), is_instantiated=False)
 
         def changing_copy(
             thread: Thread, executable: ExecutableHandle, node: NodeHandle, *rest: Any
         ) -> None:
-            place_in_executable(thread, executable, node, make(thread, *rest))
+            try:
+                made = make(thread, *rest)
+            except HipError as error:
+                error.status = Status.InvalidValue if is_vague else error.status
+                raise
+            _change(executable.copy_of(node), made, is_instantiated=True)
 
         calls: tuple[Callable[..., None], ...] = (adding, changing, changing_copy)
         for name, call in zip((add, change, change_copy), calls, strict=True):

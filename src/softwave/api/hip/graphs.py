@@ -10,14 +10,15 @@ from softwave.abi.parameters import (
     OutInt,
     OutPointer,
     OutSize,
+    Pointer,
     Size,
-    Text,
     Unsigned,
     read_array,
     write_array,
 )
 from softwave.api.hip.handles import refusal
 from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.stream_values import Batch
 from softwave.api.hip.streams import HostFunction
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime.commands import Copy, Fill, Nothing, Write
@@ -43,6 +44,7 @@ NODE_TYPES: dict[type, int] = {
     RecordEvent: 7,
     AllocateNode: 10,
     FreeNode: 11,
+    Batch: 14,
 }
 
 
@@ -95,17 +97,19 @@ def has_memory_nodes(graph: Graph) -> bool:
 @hip.entry
 def hipGraphCreate(thread: Thread, graph: OutPointer, flags: Unsigned) -> None:
     require(flags == 0, "flags must be zero")
-    graph.set(graphs.of(Graph()))
+    graph.set(graphs.of(Graph(thread.device)))
 
 
 @hip.entry
-def hipGraphDestroy(thread: Thread, graph: GraphHandle) -> None:
-    dispose(graph)
+def hipGraphDestroy(thread: Thread, graph: Pointer) -> None:
+    require(graphs.find(graph), "it is destroyed already", Status.IllegalState)
+    dispose(graphs[graph])
 
 
 @hip.entry
 def hipGraphClone(thread: Thread, clone: OutPointer, graph: GraphHandle) -> None:
-    require(not has_memory_nodes(graph), "it allocates or frees memory", Status.NotSupported)
+    if thread.version >= 6:
+        require(not has_memory_nodes(graph), "it allocates or frees memory", Status.NotSupported)
     clone.set(graphs.of(graph.clone()))
 
 
@@ -119,6 +123,8 @@ def hipGraphNodeFindInClone(
 
 @hip.entry
 def hipGraphDestroyNode(thread: Thread, node: NodeHandle) -> None:
+    if thread.version >= 6 and isinstance(node.command, AllocateNode | FreeNode):
+        raise HipError(Status.NotSupported, "it allocates or frees memory")
     node.graph.remove(node)
     _dispose_node(node)
 
@@ -166,7 +172,7 @@ def hipGraphGetEdges(
 
 @hip.entry
 def hipGraphGetNodes(thread: Thread, graph: GraphHandle, array: Address, count: OutSize) -> None:
-    count.set(_list(graph.nodes, array, count.get()))
+    count.set(_list(graph.breadth_first(), array, count.get()))
 
 
 @hip.entry
@@ -187,37 +193,9 @@ def hipGraphNodeGetDependencies(
 def hipGraphNodeGetDependentNodes(
     thread: Thread, node: NodeHandle, array: Address, count: OutSize
 ) -> None:
-    count.set(_list(node.graph.dependents(node), array, count.get()))
+    count.set(_list(node.dependents, array, count.get()))
 
 
 @hip.entry
 def hipGraphNodeGetType(thread: Thread, node: NodeHandle, kind: OutInt) -> None:
     kind.set(node_type(node))
-
-
-def _label(command: Command) -> str:
-    if isinstance(command, Launch):
-        return command.function.kernel.display_name.replace('"', "'")
-    return type(command).__name__
-
-
-def _dot_lines(graph: Graph) -> list[str]:
-    lines = [f'n{nodes.of(node):x} [label="{_label(node.command)}"];' for node in graph.nodes]
-    lines += [f"n{nodes.of(first):x} -> n{nodes.of(second):x};" for first, second in graph.edges()]
-    for node in graph.nodes:
-        if isinstance(node.command, RunGraph):
-            lines += [
-                f"subgraph cluster{nodes.of(node):x} {{",
-                *_dot_lines(node.command.graph),
-                "}",
-            ]
-    return lines
-
-
-@hip.entry
-def hipGraphDebugDotPrint(thread: Thread, graph: GraphHandle, path: Text) -> None:
-    try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.write("\n".join(["digraph dot {", *_dot_lines(graph), "}\n"]))
-    except OSError as error:
-        raise HipError(Status.OperatingSystem, f"cannot write it: {error.strerror}") from error

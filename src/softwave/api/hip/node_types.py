@@ -1,54 +1,25 @@
-"""Each type of graph node: the command that its parameters make, and the way back."""
+"""The types of graph node other than kernels and transfers, and the calls that take any type."""
 
-import struct
-from collections.abc import Callable
-from typing import Any
-
-from softwave.abi.entries import taking_parameters_of
-from softwave.abi.parameters import Address, Int, OutPointer, Pointer, read_array
+from softwave.abi.parameters import Address, OutPointer, Pointer, Size, read_array
 from softwave.abi.structures import Structure, fields
 from softwave.api.hip.allocations import allocation_to_free
-from softwave.api.hip.copies import from_symbol, linear, to_symbol
-from softwave.api.hip.fat_binaries import stub_of
-from softwave.api.hip.fills import fill_of
+from softwave.api.hip.graph_kernels import hipKernelNodeParams, kernel_node
 from softwave.api.hip.graph_nodes import GIVEN, Made, command_of, node_calls
-from softwave.api.hip.graphs import GraphHandle, NodeHandle, graphs, has_memory_nodes
+from softwave.api.hip.graph_transfers import box_copy_node, fill_node, hipMemsetParams
+from softwave.api.hip.graphs import GraphHandle, NodeHandle, add_node, graphs, node_type
 from softwave.api.hip.handles import events
-from softwave.api.hip.launches import COOPERATIVE_ATTRIBUTE, pack_arguments
-from softwave.api.hip.modules import find_function, functions
-from softwave.api.hip.pitched_copies import HIP_MEMCPY3D, box_copy, driver_box_copy
 from softwave.api.hip.pools import accessing_devices, context_for
-from softwave.api.hip.status import Status, invalid, require
+from softwave.api.hip.status import HipError, Status, invalid, require
+from softwave.api.hip.stream_values import Batch, batch_of
 from softwave.api.hip.streams import HostFunction
-from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps, hipPitchedPtr
+from softwave.api.hip.structures import hipMemcpy3DParms, hipMemPoolProps
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import Directed, check_copy, check_fill
-from softwave.runtime import host_memory
-from softwave.runtime.commands import Box, Copy, Fill, Nothing
-from softwave.runtime.function import Launch
-from softwave.runtime.graph import RunGraph
+from softwave.runtime.graph import GraphNode, RunGraph
 from softwave.runtime.graph_memory import AllocateNode, FreeNode, GraphMemory
 from softwave.runtime.memory import MemoryKind
 from softwave.runtime.stream import Event, RecordEvent, WaitEvent
 
-_ATTRIBUTE_BYTES = {1: 32, COOPERATIVE_ATTRIBUTE: 4, 8: 4}  # access policy, cooperative, priority
-
-
-class hipKernelNodeParams(Structure):
-    _fields_ = fields("""unsigned blockDim[3]; pointer extra, func; unsigned gridDim[3];
-        pointer kernelParams; unsigned sharedMemBytes""")
-
-
-class hipMemsetParams(Structure):
-    _fields_ = fields(
-        "pointer dst; unsigned elementSize; size_t height, pitch; unsigned value; size_t width"
-    )
-
-
-class HIP_MEMSET_NODE_PARAMS(Structure):
-    _fields_ = fields(
-        "pointer dst; size_t pitch; unsigned value, elementSize; size_t width, height"
-    )
+_SEMAPHORE_TYPES = (8, 9)
 
 
 class hipHostNodeParams(Structure):
@@ -62,136 +33,8 @@ class hipMemAllocNodeParams(Structure):
     )
 
 
-@node_calls(
-    "hipGraphAddKernelNode", "hipGraphKernelNodeSetParams", "hipGraphExecKernelNodeSetParams"
-)
-def _kernel(thread: Thread, given: hipKernelNodeParams) -> Made:
-    function = find_function(thread, thread.device, given.func)
-    values = pack_arguments(function, given.kernelParams, given.extra)
-    grid, block = tuple(given.gridDim), tuple(given.blockDim)
-    return Made(function.launch(grid, block, values, given.sharedMemBytes))
-
-
-@hip.entry
-def hipGraphKernelNodeGetParams(thread: Thread, node: NodeHandle, out: hipKernelNodeParams) -> None:
-    """Describes the node. The arguments that it points to last until its next such call."""
-    function, dispatch = command_of(node, Launch)
-    values = host_memory.HostBuffer(dispatch.arguments)
-    addresses = [values.address + parameter.offset for parameter in function.parameters]
-    pointers = host_memory.HostBuffer(struct.pack(f"{len(addresses) + 1}P", *addresses, 0))
-    if node.attributes.get("shown", (None,))[0] is not dispatch:
-        node.attributes["shown"] = (dispatch, values, pointers)
-    out.func, out.extra = stub_of(function) or functions.of(function), 0
-    out.kernelParams = node.attributes["shown"][2].address
-    out.blockDim[:] = dispatch.block
-    out.gridDim[:] = dispatch.workgroups
-    out.sharedMemBytes = dispatch.lds_bytes - function.kernel.descriptor.lds_bytes
-
-
-@hip.entry
-def hipGraphKernelNodeSetAttribute(
-    thread: Thread, node: NodeHandle, attribute: Int, value: Pointer
-) -> None:
-    command_of(node, Launch)
-    require(attribute in _ATTRIBUTE_BYTES, "no such attribute")
-    node.attributes[attribute] = host_memory.read(value, _ATTRIBUTE_BYTES[attribute])
-    _apply_attributes(node)
-
-
-def _apply_attributes(node: NodeHandle) -> None:
-    launch = command_of(node, Launch)
-    if COOPERATIVE_ATTRIBUTE in node.attributes:
-        cooperative = any(node.attributes[COOPERATIVE_ATTRIBUTE])
-        node.command = launch._replace(dispatch=launch.dispatch._replace(cooperative=cooperative))
-
-
-@hip.entry
-def hipGraphKernelNodeGetAttribute(
-    thread: Thread, node: NodeHandle, attribute: Int, value: Pointer
-) -> None:
-    cooperative = command_of(node, Launch).dispatch.cooperative
-    require(attribute in _ATTRIBUTE_BYTES, "no such attribute")
-    default = int(cooperative and attribute == COOPERATIVE_ATTRIBUTE)
-    unset = default.to_bytes(_ATTRIBUTE_BYTES[attribute], "little")
-    host_memory.write(value, node.attributes.get(attribute, unset))
-
-
-@hip.entry
-def hipGraphKernelNodeCopyAttributes(thread: Thread, source: NodeHandle, to: NodeHandle) -> None:
-    for node in (source, to):
-        command_of(node, Launch)
-    to.attributes |= {key: v for key, v in source.attributes.items() if key in _ATTRIBUTE_BYTES}
-    _apply_attributes(to)
-
-
-def _declare_copy_node(
-    describe: Callable[..., Directed], form: str = "", prefix: str = "hip"
-) -> Callable[..., Made]:
-    def make(thread: Thread, *rest: Any) -> Made:
-        copy, kind = describe(thread, *rest)
-        require(0 not in copy.extent, "the copy is empty")
-        check_copy(thread, copy, kind)
-        return Made(
-            copy._replace(kind=kind), rest[0].copy() if isinstance(rest[0], Structure) else None
-        )
-
-    taking_parameters_of(describe, make).__module__ = __name__
-    names = ("GraphAddMemcpyNode", "GraphMemcpyNodeSetParams", "GraphExecMemcpyNodeSetParams")
-    return node_calls(*(prefix + name + form for name in names))(make)
-
-
-_box_copy = _declare_copy_node(box_copy)
-_declare_copy_node(driver_box_copy, prefix="hipDrv")
-_declare_copy_node(linear, "1D")
-_declare_copy_node(to_symbol, "ToSymbol")
-_declare_copy_node(from_symbol, "FromSymbol")
-
-
-@hip.entry
-def hipGraphMemcpyNodeGetParams(thread: Thread, node: NodeHandle, out: hipMemcpy3DParms) -> None:
-    to, source, extent, kind = command_of(node, Copy)
-
-    def pitched(box: Box) -> hipPitchedPtr:
-        rows = box.slice_pitch // box.pitch or extent[1]
-        return hipPitchedPtr(box.address, box.pitch, extent[0], rows)
-
-    given = node.attributes.get(GIVEN)
-    if not isinstance(given, hipMemcpy3DParms):
-        given = hipMemcpy3DParms(
-            srcPtr=pitched(source), dstPtr=pitched(to), extent=extent, kind=kind
-        )
-    out.assign(given)
-
-
-@hip.entry
-def hipDrvGraphMemcpyNodeGetParams(thread: Thread, node: NodeHandle, out: HIP_MEMCPY3D) -> None:
-    require(isinstance(node.attributes.get(GIVEN), HIP_MEMCPY3D), "it was not given in that form")
-    out.assign(node.attributes[GIVEN])
-
-
-@node_calls(
-    "hipGraphAddMemsetNode", "hipGraphMemsetNodeSetParams", "hipGraphExecMemsetNodeSetParams"
-)
-def _fill(thread: Thread, given: hipMemsetParams) -> Made:
-    require(given.elementSize in (1, 2, 4), "an element has 1, 2 or 4 bytes")
-    require(given.width and given.height, "the fill is empty")
-    extent = (given.width, given.height, 1)
-    fill = fill_of(Box(given.dst, given.pitch), given.value, given.elementSize, extent)
-    check_fill(thread, fill)
-    return Made(fill)
-
-
-@node_calls("hipDrvGraphAddMemsetNode", "", "hipDrvGraphExecMemsetNodeSetParams")
-def _driver_fill(thread: Thread, given: HIP_MEMSET_NODE_PARAMS) -> Made:
-    names = (field[0] for field in given._fields_)
-    return _fill(thread, hipMemsetParams(**{name: getattr(given, name) for name in names}))
-
-
-@hip.entry
-def hipGraphMemsetNodeGetParams(thread: Thread, node: NodeHandle, out: hipMemsetParams) -> None:
-    box, pattern, (row_bytes, rows, _) = command_of(node, Fill)
-    value, unit = int.from_bytes(pattern, "little"), len(pattern)
-    out.assign(hipMemsetParams(box.address, unit, rows, box.pitch, value, row_bytes // unit))
+class hipBatchMemOpNodeParams(Structure):
+    _fields_ = fields("pointer ctx; unsigned count; pointer paramArray; unsigned flags")
 
 
 @node_calls("hipGraphAddHostNode", "hipGraphHostNodeSetParams", "hipGraphExecHostNodeSetParams")
@@ -207,8 +50,14 @@ def hipGraphHostNodeGetParams(thread: Thread, node: NodeHandle, out: hipHostNode
 
 @node_calls("hipGraphAddChildGraphNode", "", "hipGraphExecChildGraphNodeSetParams")
 def _child(thread: Thread, child: GraphHandle) -> Made:
-    require(not has_memory_nodes(child), "it allocates or frees memory", Status.NotSupported)
-    return Made(RunGraph(child.clone()))
+    def check_change(node: GraphNode, is_instantiated: bool) -> None:
+        old, new = (
+            [node_type(each) for each in graph.breadth_first()]
+            for graph in (command_of(node, RunGraph).graph, child)
+        )
+        require(old == new, "the graph has other nodes", Status.Unknown)
+
+    return Made(RunGraph(child.clone()), None, check_change)
 
 
 @hip.entry
@@ -248,13 +97,42 @@ def hipGraphEventWaitNodeGetEvent(thread: Thread, node: NodeHandle, event: OutPo
     event.set(events.of(command_of(node, WaitEvent).event))
 
 
-@node_calls("hipGraphAddMemAllocNode")
-def _allocate(thread: Thread, given: hipMemAllocNodeParams) -> Made:
+@node_calls(
+    "hipGraphAddBatchMemOpNode",
+    "hipGraphBatchMemOpNodeSetParams",
+    "hipGraphExecBatchMemOpNodeSetParams",
+)
+def _batch(thread: Thread, given: hipBatchMemOpNodeParams) -> Made:
+    require(given.ctx or thread.version < 7, "the context is null")
+    return Made(batch_of(given.paramArray, given.count, given.flags), given.copy())
+
+
+@hip.entry
+def hipGraphBatchMemOpNodeGetParams(
+    thread: Thread, node: NodeHandle, out: hipBatchMemOpNodeParams
+) -> None:
+    command_of(node, Batch)
+    out.assign(node.attributes[GIVEN])
+
+
+def _refuse_change(node: GraphNode, is_instantiated: bool) -> None:
+    raise HipError(Status.NotSupported, "a node that allocates or frees cannot change")
+
+
+def _allocate(
+    thread: Thread, given: hipMemAllocNodeParams, *, awaits_free_node: bool = False
+) -> Made:
+    given.dptr = 0
     require(given.bytesize, "the allocation is empty")
     peers = accessing_devices(thread, given.accessDescs or 0, given.accessDescCount)
     memory = GraphMemory(context_for(thread, given.poolProps).device, given.bytesize, peers)
-    given.dptr = memory.address
-    return Made(AllocateNode(memory))
+    given.dptr, memory.awaits_free_node = memory.address, awaits_free_node
+    return Made(AllocateNode(memory), given.copy(), _refuse_change)
+
+
+@node_calls("hipGraphAddMemAllocNode")
+def _allocate_for_free_node(thread: Thread, given: hipMemAllocNodeParams) -> Made:
+    return _allocate(thread, given, awaits_free_node=True)
 
 
 @hip.entry
@@ -263,16 +141,37 @@ def hipGraphMemAllocNodeGetParams(
 ) -> None:
     memory = command_of(node, AllocateNode).memory
     properties = hipMemPoolProps(allocType=1, location=(1, memory.device.index))
-    out.assign(hipMemAllocNodeParams(properties, bytesize=memory.size, dptr=memory.address))
+    captured = hipMemAllocNodeParams(properties, bytesize=memory.size, dptr=memory.address)
+    out.assign(node.attributes.get(GIVEN) or captured)
 
 
-@node_calls("hipGraphAddMemFreeNode")
-@node_calls("hipDrvGraphAddMemFreeNode")
-def _free(thread: Thread, pointer: Address) -> Made:
+def _graph_memory(thread: Thread, pointer: int) -> GraphMemory:
     memory = GraphMemory.of(allocation_to_free(thread, pointer, MemoryKind.DEVICE))
     if memory is None:
         raise invalid("a graph can free only memory from a graph")
-    return Made(FreeNode(memory))
+    return memory
+
+
+@node_calls("hipDrvGraphAddMemFreeNode")
+def _free(thread: Thread, pointer: Pointer) -> Made:
+    return Made(FreeNode(_graph_memory(thread, pointer)), None, _refuse_change)
+
+
+@hip.entry
+def hipGraphAddMemFreeNode(
+    thread: Thread,
+    node: OutPointer,
+    graph: GraphHandle,
+    dependencies: Address,
+    count: Size,
+    pointer: Pointer,
+) -> None:
+    """Since ROCm 6, it takes only what hipGraphAddMemAllocNode gave, and only once."""
+    require(count or not dependencies, "there are dependencies, but their count is zero")
+    memory = _graph_memory(thread, pointer)
+    require(memory.awaits_free_node or thread.version < 6, "no node's allocation is left to free")
+    add_node(node, graph, dependencies, count, FreeNode(memory))
+    memory.awaits_free_node = False
 
 
 @hip.entry
@@ -286,16 +185,16 @@ def _any_type(thread: Thread, given: Pointer) -> Made:
     (kind,), union = read_array(given, 1, "i"), given + 16
     (handle,) = read_array(union, 1)
     makers = {
-        0: lambda: _kernel(thread, hipKernelNodeParams.from_address(union)),
-        1: lambda: _box_copy(thread, hipMemcpy3DParms.from_address(union + 16)),
-        2: lambda: _fill(thread, hipMemsetParams.from_address(union)),
+        0: lambda: kernel_node(thread, hipKernelNodeParams.from_address(union)),
+        1: lambda: box_copy_node(thread, hipMemcpy3DParms.from_address(union + 16)),
+        2: lambda: fill_node(thread, hipMemsetParams.from_address(union)),
         3: lambda: _host_function(thread, hipHostNodeParams.from_address(union)),
         4: lambda: _child(thread, graphs[handle]),
-        5: lambda: Made(Nothing()),
         6: lambda: _wait(thread, handle),
         7: lambda: _record(thread, handle),
         10: lambda: _allocate(thread, hipMemAllocNodeParams.from_address(union)),
         11: lambda: _free(thread, handle),
     }
-    require(kind in makers, f"nodes of type {kind} are not supported")
+    require(kind not in _SEMAPHORE_TYPES, "ROCm takes no semaphores here", Status.NotSupported)
+    require(kind in makers, f"this call takes no nodes of type {kind}")
     return makers[kind]()

@@ -1,4 +1,4 @@
-"""Streams, and the host functions and memory flags that they can wait for."""
+"""Streams, their attributes, and the host functions and events that they can wait for."""
 
 import ctypes
 from typing import NamedTuple
@@ -11,12 +11,10 @@ from softwave.abi.parameters import (
     OutSize,
     OutUnsigned,
     Pointer,
-    Size,
     Unsigned,
     read_array,
     write_array,
 )
-from softwave.abi.waiting import Word, await_change
 from softwave.api.hip.handles import (
     STREAM_PER_THREAD,
     EventHandle,
@@ -26,20 +24,21 @@ from softwave.api.hip.handles import (
     live_stream,
     streams,
 )
-from softwave.api.hip.status import Status, require
-from softwave.api.hip.thread import Thread, hip
+from softwave.api.hip.status import HipError, Status, require
+from softwave.api.hip.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread, hip
 from softwave.arithmetic import ceil_div
-from softwave.errors import KernelFault, UnsupportedError
-from softwave.runtime.commands import HostCall, Write
-from softwave.runtime.errors import NotCapturable
+from softwave.errors import KernelFault
+from softwave.progress import say_once
+from softwave.runtime.commands import HostCall
+from softwave.runtime.errors import ImplicitDependency, NotCapturable
 from softwave.runtime.packets import CallRole
-from softwave.runtime.stream import Event, Stream, WaitEvent
+from softwave.runtime.stream import Command, Event, RecordEvent, Stream, WaitEvent, blocking_capture
 
 _NON_BLOCKING = 1
 _LOWEST_PRIORITY, _HIGHEST_PRIORITY = 1, -1
 _WAIT_EXTERNAL = 1
 _SYNCHRONIZATION_POLICY, _PRIORITY = 3, 8
-_VALUE_PAUSE_NS = 100_000  # nothing announces a store to the value
+_AUTOMATIC, _BLOCKING_SYNC = 1, 4  # the first and the last policy
 
 _HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
@@ -56,6 +55,24 @@ class HostFunction(NamedTuple):
 
     def run(self, stream: Stream) -> None:
         stream.call(self.call, CallRole.PROGRAM)
+
+
+def refuse_uncapturable(thread: Thread, stream: Stream) -> None:
+    """Fails a call, such as a wait, that needs the stream to be running what it is given."""
+    if stream.capture is not None:
+        error = NotCapturable("the stream is capturing, or its capture has failed")
+        raise stream.capture.spoil(error, stream) if thread.version >= 6 else error
+    if thread.process.captures and not stream.null:
+        # ROCm 5 ignores the thread's mode here, and ROCm 6 its thread-local one.
+        counts = thread.version >= (6 if thread.capture_mode == CAPTURE_RELAXED else 7)
+        thread.refuse_during_capture(thread.capture_mode if counts else CAPTURE_GLOBAL)
+
+
+def submit_uncaptured(stream: Stream, command: Command, call: str) -> None:
+    """Queues the command of a call that ROCm neither captures nor refuses."""
+    if stream.capture is not None:
+        say_once(f"warning: {call} is not captured, as in ROCm: it runs now, and not in the graph")
+    stream.submit(command, capturable=False)
 
 
 @hip.entry
@@ -79,10 +96,12 @@ def hipStreamCreate(thread: Thread, stream: OutPointer) -> None:
 
 @hip.entry
 def hipExtStreamCreateWithCUMask(
-    thread: Thread, stream: OutPointer, words: Unsigned, mask: Pointer
+    thread: Thread, stream: OutPointer | None, words: Unsigned, mask: Address
 ) -> None:
     """Creates a stream. The mask changes no result, so it is only remembered."""
-    require(words, "the mask is empty")
+    if stream is None:
+        raise HipError(Status.InvalidHandle, "stream is null")
+    require(words and mask, "the mask is empty")
     hipStreamCreate(thread, stream)
     bits = sum(word << 32 * n for n, word in enumerate(read_array(mask, words, "I")))
     streams[stream.get()].attributes["mask"] = bits
@@ -109,26 +128,31 @@ def hipStreamDestroy(thread: Thread, stream: Address) -> None:
 
 @hip.entry
 def hipStreamSynchronize(thread: Thread, stream: StreamHandle) -> None:
-    if not stream.null:
-        thread.refuse_during_capture()
+    refuse_uncapturable(thread, stream)
     stream.synchronize()
     thread.process.contexts[stream.device.index].after_waiting()
 
 
 @hip.entry
 def hipStreamQuery(thread: Thread, stream: StreamHandle) -> Status | None:
-    return None if stream.idle() else Status.NotReady
+    refuse_uncapturable(thread, stream)
+    return None if stream.idle() else thread.not_ready()
 
 
 @hip.entry
 def hipStreamWaitEvent(
     thread: Thread, stream: StreamOrInvalidHandle, event: EventHandle, flags: Unsigned
 ) -> None:
-    require(flags <= _WAIT_EXTERNAL, "unknown flags")
+    require(flags <= (_WAIT_EXTERNAL if thread.version >= 6 else 0), "unknown flags")
     if flags:
-        stream.submit(WaitEvent(event))
-    else:
-        stream.wait(event)
+        require(stream.capture, "an external wait needs a capture", Status.InvalidHandle)
+        return stream.submit(WaitEvent(event))
+    if event.capture is not None:
+        require(not stream.null, "the null stream cannot enter a capture", Status.InvalidHandle)
+    elif event.stream is not None and event.stream.is_capturing:
+        reason = "the event was recorded before its stream began to capture"
+        raise HipError(Status.StreamCaptureIsolation, reason)
+    return stream.wait(event)
 
 
 @hip.entry
@@ -154,8 +178,10 @@ def hipGetStreamDeviceId(thread: Thread, stream: Address) -> int:
 
 
 @hip.entry
-def hipStreamGetId(thread: Thread, stream: StreamHandle, identifier: OutSize) -> None:
-    identifier.set(stream.number)
+def hipStreamGetId(thread: Thread, stream: StreamOrInvalidHandle, identifier: OutSize) -> None:
+    """Gives a number from 1 on. The devices' null streams have the first."""
+    devices = len(thread.process.contexts)
+    identifier.set(stream.device.index + 1 if stream.null else devices + stream.number)
 
 
 @hip.entry
@@ -169,19 +195,30 @@ def hipDeviceGetStreamPriorityRange(
 
 @hip.entry
 def hipStreamSetAttribute(
-    thread: Thread, stream: StreamHandle, attribute: Int, value: OutInt
+    thread: Thread, stream: StreamOrInvalidHandle, attribute: Int, value: OutInt
 ) -> None:
-    require(attribute == _SYNCHRONIZATION_POLICY and 1 <= value.get() <= 4, "it cannot be set")
+    refuse_uncapturable(thread, stream)
+    require(attribute == _SYNCHRONIZATION_POLICY, "it cannot be set")
+    require(_AUTOMATIC <= value.get() <= _BLOCKING_SYNC, "no such policy")
     stream.attributes[attribute] = value.get()
 
 
 @hip.entry
 def hipStreamGetAttribute(
-    thread: Thread, stream: StreamHandle, attribute: Int, value: OutInt
+    thread: Thread, stream: StreamOrInvalidHandle, attribute: Int, value: OutInt
 ) -> None:
     require(attribute in (_SYNCHRONIZATION_POLICY, _PRIORITY), "no such attribute")
-    policy = stream.attributes.get(attribute, 1)
+    policy = stream.attributes.get(attribute, _AUTOMATIC)
     value.set(stream.priority if attribute == _PRIORITY else policy)
+
+
+@hip.entry
+def hipStreamCopyAttributes(
+    thread: Thread, to: StreamOrInvalidHandle, source: StreamOrInvalidHandle
+) -> None:
+    """Copies the synchronisation policy. A priority cannot change."""
+    policy = source.attributes.get(_SYNCHRONIZATION_POLICY, _AUTOMATIC)
+    to.attributes[_SYNCHRONIZATION_POLICY] = policy
 
 
 @hip.entry
@@ -197,10 +234,12 @@ def hipStreamAddCallback(
 ) -> None:
     require(flags == 0, "flags must be zero")
     target = find_stream(thread, stream)
-    if target.capture is not None:
-        raise target.capture.spoil(NotCapturable("a callback cannot be captured"))
+    if thread.version >= 7 and target.capture is not None:
+        refuse_uncapturable(thread, target)
+    if thread.version >= 7 and target.null and blocking_capture(target.device):
+        thread.refuse_during_any_capture(ImplicitDependency)
     earlier_work = Event(target.device)
-    target.record(earlier_work)
+    target.submit(RecordEvent(earlier_work), capturable=False)
 
     def call() -> None:
         try:
@@ -210,67 +249,4 @@ def hipStreamAddCallback(
             status = thread.status_of("hipStreamAddCallback", fault)
         _CALLBACK(callback)(stream, status, data)
 
-    target.submit(HostCall(call))
-
-
-def _check_flag(thread: Thread, address: int, size: int) -> bool:
-    """Checks the address of a value, and returns whether the host can read it."""
-    found = thread.process.address_space.find(address)
-    require(found and address + size <= found.end, "the value is not in memory from HIP")
-    return bool(found and (found.on_host or thread.device.backend.device_memory_is_host_visible))
-
-
-def _wait_for_value(
-    thread: Thread, stream: Stream, address: int, size: int, value: int, test: int, mask: int
-) -> None:
-    tests = (
-        lambda word: word & mask >= value,
-        lambda word: word & mask == value,
-        lambda word: word & mask & value,
-        lambda word: ~(word | value) & mask,
-    )
-    require(test < len(tests), "unknown flags")
-    if not _check_flag(thread, address, size):
-        raise UnsupportedError(
-            "on this back end, a stream can wait only for a value in host memory"
-        )
-
-    def wait() -> None:
-        cell = (ctypes.c_uint32 if size == 4 else ctypes.c_uint64).from_address(address)
-        while not tests[test](seen := cell.value):
-            await_change([Word(cell, seen)], pause=_VALUE_PAUSE_NS)
-
-    stream.submit(HostCall(wait, CallRole.VALUE_WAIT))
-
-
-@hip.entry
-def hipStreamWaitValue32(
-    thread: Thread,
-    stream: StreamHandle,
-    at: Pointer,
-    value: Unsigned,
-    test: Unsigned,
-    mask: Unsigned,
-) -> None:
-    _wait_for_value(thread, stream, at, 4, value, test, mask)
-
-
-@hip.entry
-def hipStreamWaitValue64(
-    thread: Thread, stream: StreamHandle, at: Pointer, value: Size, test: Unsigned, mask: Size
-) -> None:
-    _wait_for_value(thread, stream, at, 8, value, test, mask)
-
-
-@hip.entry
-def hipStreamWriteValue32(
-    thread: Thread, stream: StreamHandle, at: Pointer, value: Unsigned
-) -> None:
-    _check_flag(thread, at, 4)
-    stream.submit(Write(at, value.to_bytes(4, "little")))
-
-
-@hip.entry
-def hipStreamWriteValue64(thread: Thread, stream: StreamHandle, at: Pointer, value: Size) -> None:
-    _check_flag(thread, at, 8)
-    stream.submit(Write(at, value.to_bytes(8, "little")))
+    submit_uncaptured(target, HostCall(call), "hipStreamAddCallback")

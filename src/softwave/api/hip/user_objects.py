@@ -2,7 +2,6 @@
 
 import threading
 import weakref
-from typing import Annotated
 
 from softwave.abi.handles import Handles
 from softwave.abi.parameters import Address, OutPointer, Pointer, Unsigned
@@ -41,7 +40,6 @@ class _Hold:
 
 
 _objects = Handles[UserObject](refusal("user object", Status.InvalidValue))
-_ObjectHandle = Annotated[UserObject, _objects.parameter]
 
 
 def _check(count: int) -> None:
@@ -79,13 +77,14 @@ def hipUserObjectRelease(thread: Thread, handle: Pointer, count: Unsigned) -> No
 
 @hip.entry
 def hipGraphRetainUserObject(
-    thread: Thread, graph: GraphHandle, held: _ObjectHandle, count: Unsigned, flags: Unsigned
+    thread: Thread, graph: GraphHandle, handle: Pointer, count: Unsigned, flags: Unsigned
 ) -> None:
     _check(count)
     require(flags <= _MOVE, "unknown flags")
-    if not flags:
-        held.change(count)
-    graph.resources = [*graph.resources, _Hold(held, count)]
+    if held := _objects.find(handle):
+        if not flags:
+            held.change(count)
+        graph.resources = [*graph.resources, _Hold(held, count)]
 
 
 @hip.entry
