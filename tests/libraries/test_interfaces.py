@@ -1,99 +1,111 @@
-"""Headers, exports and CMake packages. hip-python, which AMD generates, is the reference."""
+"""A binary may name anything that AMD's libraries export. What is not there fails by name."""
 
-import enum
-import re
 import shutil
-from importlib import import_module
-from pathlib import Path
+import subprocess
+import sys
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from softwave.abi.entries import ENTRIES
-from softwave.api.maths.building import header_of, maths_libraries
 from softwave.native import built_path
 
-BOUND = [
-    each for each in maths_libraries() if each.name in ("hipblas", "hiprand", "hipfft", "hipsparse")
-]
-each_bound = pytest.mark.parametrize("product", BOUND, ids=[each.name for each in BOUND])
+needs_gcc = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+LIBRARIES = built_path("lib")
+TABLE = "rocrand_h_sobol32_direction_vectors"
 
 
-@each_bound
-def test_constants_have_the_real_values(product):
-    pytest.importorskip("hip")
-    real = {
-        name: int(member)
-        for kind in vars(import_module(f"hip.{product.name}")).values()
-        if isinstance(kind, enum.EnumType)
-        for name, member in kind.__members__.items()
-    }
-    header = built_path(f"include/{header_of(product)}").read_text()
-    ours = {name: int(value) for name, value in re.findall(r"(?m)^  (\w+) = (\d+),", header)}
-    assert len(ours) > 20
-    assert ours == {name: real.get(name) for name in ours}
+@pytest.fixture
+def python(softwave_cli):
+    return lambda script: softwave_cli("run", sys.executable, "-c", f"import ctypes\n{script}")
 
 
-@each_bound
-def test_parameters_are_passed_as_in_the_real_library(product):
-    def passing(declaration):
-        if re.search(r"\*|\blong\b|Descr_t|Handle|Stream_t|Generator_t", declaration):
-            return "word"
-        return "float" if re.match("float|double", declaration) else "int"
-
-    text = Path(pytest.importorskip("hip").__file__).with_name(f"c{product.name}.pxd").read_text()
-    real = dict(re.findall(r"(?m)^cdef .*? (\w+)\((.*)\)", text))
-    kinds = {"K": "word", "L": "word", "i": "int", "d": "float"}
-    for name in product.prototypes:
-        ours = [kinds[each.format] for each in ENTRIES[name].parameters().values()]
-        assert ours == list(map(passing, real[name].split(","))), name
+def build(output, text, *flags):
+    command = ["g++", "-x", "c++", "-", "-o", output, "-Wl,-z,now", *map(str, flags)]
+    subprocess.run(command, input=text, text=True, check=True)
 
 
-@pytest.mark.compiler
-@pytest.mark.skipif(not all(map(shutil.which, ("cmake", "make", "gcc"))), reason="needs cmake")
-def test_a_c_program_finds_every_package(softwave_cli, tmp_path):
-    shutil.copytree(Path(__file__).with_name("project"), tmp_path, dirs_exist_ok=True)
-    script = "cmake -B build && cmake --build build && build/app"
-    assert softwave_cli("run", "sh", "-c", script, cwd=tmp_path).stdout.endswith("all created\n")
+@pytest.mark.parametrize(
+    ("soname", "name", "status", "remedy"),
+    [  # The statuses are from each library's header.
+        ("libhipblas.so.3", "hipblasDsbmv", 7, "`softwave install rocblas` brings"),
+        ("libhipblas.so.2", "hipblasCgbmv_v2", 7, "AMD's libhipblas.so.2 first in LD_LIBRARY_PATH"),
+        ("librocsolver.so.0", "rocsolver_sgetrf", 2, "`softwave install rocsolver`"),
+        ("libhiprand.so.1", "hiprandGeneratePoisson", 1000, "`softwave install rocrand`"),
+        ("libMIOpen.so.1", "miopenRNNForward", 6, "`softwave install miopen`"),
+        ("librccl.so.1", "ncclAllReduce", 5, "does not offer AMD's RCCL"),
+    ],
+)
+def test_a_missing_call_fails_by_name_once(python, soname, name, status, remedy):
+    result = python(f"call = ctypes.CDLL('{soname}').{name}\nprint(call(), call())")
+    assert result.stdout == f"{status} {status}\n"
+    (line,) = result.stderr.splitlines()
+    assert name in line and remedy in line
 
 
-@pytest.mark.compiler
-def test_a_call_that_is_not_offered_is_named(softwave_cli, tmp_path):
-    (tmp_path / "a.c").write_text("#include <rocblas/rocblas.h>\nint main() { rocblas_sgbmv(0); }")
-    result = softwave_cli("cc", "-x", "c", "a.c", "-lrocblas", cwd=tmp_path, check=False)
-    assert "rocblas_sgbmv" in result.stderr
-    assert "docs/libraries.md" in result.stderr
+@pytest.mark.parametrize(
+    ("soname", "name", "version"),
+    [  # As CuPy's and JAX's wheels import them.
+        ("libroctx64.so.4", "roctxMarkA", "ROCTX_4.1"),
+        ("libroctracer64.so.4", "roctracer_start", "ROCTRACER_4.0"),
+        ("libMIOpen.so.1", "miopenCreate", "MIOPEN_HIP_1"),
+        ("libMIOpen.so.1", "miopenRNNForward", "MIOPEN_HIP_1"),
+    ],
+)
+def test_symbol_versions(soname, name, version):
+    with (LIBRARIES / soname).open("rb") as file:
+        section = ELFFile(file).get_section_by_name
+        names = [symbol.name for symbol in section(".dynsym").iter_symbols()]
+        index = section(".gnu.version").get_symbol(names.index(name))["ndx"]
+        assert next(section(".gnu.version_d").get_version(index)[1]).name == version
 
 
-@pytest.mark.compiler
-def test_a_program_multiplies_matrices_with_rocblas(run_hip, backend):
-    program = """#include <hip/hip_runtime.h>
-        #include <rocblas/rocblas.h>
-        int main() {
-          const int n = 512;
-          float *a, *c, one = 1, zero = 0;
-          rocblas_handle handle;
-          if (hipMallocManaged(&a, 4 * n * n) || hipMallocManaged(&c, 4 * n * n)) return 1;
-          for (int i = 0; i < n * n; i++) a[i] = i % n;  // each element is its row's number
-          rocblas_create_handle(&handle);
-          rocblas_sgemm(handle, rocblas_operation_none, rocblas_operation_transpose, n, n, n,
-                        &one, a, n, a, n, &zero, c, n);
-          if (hipDeviceSynchronize()) return 1;
-          printf("%g %g", c[3 + 5 * n], c[100 + 2 * n]);
-          return rocblas_destroy_handle(handle);
-        }"""
-    output = run_hip(program, cflags="-lrocblas", backend=backend).stdout
-    assert output == f"{512 * 3 * 5} {512 * 100 * 2}"
+def test_a_handle_of_another_library_is_named(python):
+    result = python("""foreign = ctypes.create_string_buffer(64)
+print(ctypes.CDLL("librocblas.so.5").rocblas_set_stream(foreign, None))""")
+    assert result.stdout == "1\n"
+    assert "rocblas_set_stream is softwave's" in result.stderr
+    assert "`softwave install rocblas`" in result.stderr
 
 
-@pytest.mark.compiler
-def test_a_header_implies_its_library_and_a_finding_names_the_call(softwave_cli, tmp_path):
-    (tmp_path / "a.cpp").write_text("""#include <hipblas/hipblas.h>
-        int main() {
-          hipblasHandle_t handle;
-          float *x, two = 2;
-          if (hipblasCreate(&handle) || hipMalloc(&x, 40) || hipMemset(x, 0, 40)) return 1;
-          hipblasSscal(handle, 11, &two, x, 1);
-          return hipDeviceSynchronize();
-        }""")
-    found = softwave_cli("check", "a.cpp", cwd=tmp_path, check=False).stderr
-    assert "a.cpp:6: error:" in found and "in operation hipblasSscal" in found
+@needs_gcc
+def test_a_missing_constructor_throws_and_data_is_named(softwave_cli, tmp_path):
+    program = f"""#include <cstdio>
+        #include <stdexcept>
+        namespace hipblaslt_ext {{ struct GemmInputs {{ GemmInputs(); ~GemmInputs(); }}; }}
+        extern "C" const unsigned {TABLE}[];
+        int main() try {{
+          hipblaslt_ext::GemmInputs inputs;
+          return {TABLE}[0];
+        }} catch (const std::runtime_error &error) {{
+          puts(error.what());
+        }}"""
+    build(tmp_path / "a", program, f"-L{LIBRARIES}", "-lhipblaslt", "-lrocrand")
+    result = softwave_cli("run", tmp_path / "a")
+    assert "`softwave install hipblaslt`" in result.stdout
+    assert "hipblaslt_ext::GemmInputs::GemmInputs is not supported" in result.stderr
+    assert f"the program names {TABLE}" in result.stderr
+
+
+@needs_gcc
+@pytest.mark.parametrize("by_runpath", [True, False])
+def test_a_library_elsewhere_on_the_path_takes_the_calls(softwave_cli, tmp_path, by_runpath):
+    declarations = f"""extern "C" {{
+        extern unsigned {TABLE}[640000];
+        int rocrand_get_version(int *), rocrand_generate_poisson(int, double);
+    }}"""
+    library = f"""{declarations}
+        unsigned {TABLE}[640000] = {{3}};
+        int rocrand_get_version(int *version) {{ return *version = {TABLE}[0], 0; }}
+        int rocrand_generate_poisson(int a, double b) {{ return a * b; }}"""
+    build(tmp_path / "librocrand.so.1", library, "-shared", "-fPIC", "-Wl,-soname,librocrand.so.1")
+    program = f"""#include <cstdio>
+        {declarations}
+        int main() {{
+          int version, status = rocrand_get_version(&version);
+          printf("%d %d %d %d", status, version, rocrand_generate_poisson(4, 2.5), {TABLE}[0]);
+        }}"""
+    flags = [f"-Wl,-rpath,{tmp_path},--enable-new-dtags"] if by_runpath else []
+    build(tmp_path / "a", program, f"-L{tmp_path}", "-l:librocrand.so.1", *flags)
+    env = {} if by_runpath else {"LD_LIBRARY_PATH": str(tmp_path)}
+    result = softwave_cli("run", tmp_path / "a", env=env)
+    assert (result.stdout, result.stderr) == ("0 3 10 3", "")

@@ -34,6 +34,11 @@ def test_right_and_clean(softwave_cli, backend, module, target):
     assert backend != "cpu" or " 0 warnings" in result.stderr
 
 
+@pytest.mark.parametrize("module", ["releases", "start_up"])
+def test_interfaces_behave_as_amds(softwave_cli, module):
+    run_cases(softwave_cli, ("run", "--gpu=gfx1151"), module)
+
+
 def test_workspaces_are_given_back(softwave_cli, backend):
     run_cases(softwave_cli, ("run", "--gpu=gfx942", f"--backend={backend}"), "workspaces")
 

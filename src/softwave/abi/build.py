@@ -31,6 +31,7 @@ class Export(NamedTuple):
     name: str
     entry: Entry
     per_thread: bool = False
+    local_name: str = ""  # of a static function, to which the library's own C text leads the export
 
 
 class SharedLibrary(NamedTuple):
@@ -39,7 +40,6 @@ class SharedLibrary(NamedTuple):
     exports: Sequence[Export]
     symbol_versions: Mapping[str, Sequence[str]] | None = None  # None exports all, unversioned
     c_text: str = ""  # functions that are not written in Python
-    needs: Sequence[str] = ()  # the sonames of libraries that come before it in the list
 
 
 def _result_bytes_at_end(export: Export) -> int:
@@ -49,15 +49,16 @@ def _result_bytes_at_end(export: Export) -> int:
 
 
 def trampoline(export: Export) -> str:
-    name, entry, per_thread = export
+    name, entry, per_thread, local_name = export
     parameters = list(entry.parameters().values())
     declarations = ", ".join(p.declaration.format(f"a{n}") for n, p in enumerate(parameters))
     values = "".join(f", {p.values.format(f'a{n}')}" for n, p in enumerate(parameters))
     formats = "".join(parameter.format for parameter in parameters)
     texts = f'"{name}", "{entry.function.__module__}", "{entry.name}", "({formats})"'
     failure = entry.api.failure if entry.returns_status else 0
+    linkage = "__attribute__((used)) static" if local_name else "EXPORT"
     return (
-        f"EXPORT uint64_t {name}({declarations or 'void'}) {{\n"
+        f"{linkage} uint64_t {local_name or name}({declarations or 'void'}) {{\n"
         f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure},\n"
         f"                               {_result_bytes_at_end(export)}}};\n"
         f"  return softwave_call(&entry{values});\n}}\n"
@@ -85,7 +86,7 @@ def compile_libraries(
             trampolines = "".join(map(trampoline, library.exports))
             source.write_text(f'#include "bridge.h"\n{trampolines}{library.c_text}')
             flags = ["-D_GNU_SOURCE=", f"-DMAJOR={library.major}", "-Wl,-rpath,$ORIGIN"]
-            flags += ["-Wl,--no-as-needed", *(str(out / name) for name in (BRIDGE, *library.needs))]
+            flags += [f"-L{out}", "-lsoftwave_bridge"]
             if library.symbol_versions:
                 script.write_text(version_script(library.symbol_versions))
                 flags.append(f"-Wl,--version-script={script}")

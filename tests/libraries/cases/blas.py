@@ -395,4 +395,20 @@ def case_reset():
         hip.hipDeviceReset()
 
 
+def case_types_of_vector_calls():
+    """The statuses are those that rocBLAS 5.2 returned for the same calls."""
+    one, m, half, single, double = np.float32([1]), OnDevice(np.ones(16, "f")), 150, 151, 152
+    for name, given, status in (
+        ("scal_ex", (2, one, single, m, half, 1, half), NOT_IMPLEMENTED),
+        ("scal_ex", (0, one, double, m, single, 1, single), 0),
+        ("scal_ex", (2, one, 5, m, single, 1, single), NOT_IMPLEMENTED),
+        ("axpy_ex", (2, one, single, m, half, 1, m, half, 1, half), NOT_IMPLEMENTED),
+        ("snrm2_batched", (2, m, 1, 0, 0), BAD_POINTER),
+        ("sger", (2, 2, 0 * one, m, 1, m, 1, 0, 2), 0),
+        ("sgemm", (N, N, 2, 2, 0, 0, m, 2, m, 2, one, 0, 2), 0),
+        ("ssymv", (123, -1, one, m, 2, m, 1, one, m, 1), BAD_VALUE),
+    ):
+        assert roc.status(f"rocblas_{name}", handle, *given) == status, name
+
+
 run(globals())

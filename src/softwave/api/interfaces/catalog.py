@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from softwave.components.catalog import component_of_library
+from softwave.release import LIBRARY_VERSIONS
 
 NEWEST_RELEASE = 7
 _ALWAYS = (5, 6, 7)
@@ -12,9 +13,10 @@ _ALWAYS = (5, 6, 7)
 class Interface(NamedTuple):
     title: str
     majors: Mapping[int, tuple[int, ...]]  # of its sonames, with the releases of ROCm that had each
-    not_supported: int  # its status
-    needs: tuple[str, ...] = ()  # as in AMD's: modules that name only a wrapper get these with it
+    not_supported: int  # its status, or where it has none of that meaning, the closest
     is_only_interface: bool = False
+    # Under these sonames, AMD's library takes every call if the loader's path has one at all.
+    last_resorts: tuple[int, ...] = ()
 
     def remedy(self, name: str, major: int) -> str:
         """Returns the sentence that tells how to get what softwave's library lacks."""
@@ -30,48 +32,30 @@ class Interface(NamedTuple):
         )
 
 
-def _only(title: str, majors: Mapping[int, tuple[int, ...]], status: int, *needs: str) -> Interface:
-    return Interface(title, majors, status, needs, is_only_interface=True)
+def _only(title: str, majors: Mapping[int, tuple[int, ...]], not_supported: int) -> Interface:
+    return Interface(title, majors, not_supported, True, tuple(majors))
 
 
-# By the name after `-l`. A library follows those that it needs.
+# By the name after `-l`.
 INTERFACES = {
-    "rocblas": Interface("rocBLAS", {0: (5,), 3: (5,), 4: (6,), 5: (7,)}, 2),
-    "rocsolver": _only("rocSOLVER", {0: _ALWAYS}, 2),
-    "hipblas": Interface(
-        "hipBLAS", {0: (5,), 1: (5,), 2: (6,), 3: (7,)}, 7, ("rocblas", "rocsolver")
-    ),
-    "hipsolver": _only("hipSOLVER", {0: (5, 6), 1: (7,)}, 7, "rocsolver"),
+    "rocblas": Interface("rocBLAS", {0: (5,), 3: (5,), 4: (6,), 5: (7,)}, 2, last_resorts=(0, 3)),
+    "hipblas": Interface("hipBLAS", {0: (5,), 1: (5,), 2: (6,), 3: (7,)}, 7, last_resorts=(0, 1)),
     "hipblaslt": _only("hipBLASLt", {0: (5, 6), 1: (7,)}, 7),
+    "rocsolver": _only("rocSOLVER", {0: _ALWAYS}, 2),
+    "hipsolver": _only("hipSOLVER", {0: (5, 6), 1: (7,)}, 7),
     "rocsparse": _only("rocSPARSE", {0: (5,), 1: (6, 7)}, 2),
-    "hipsparse": Interface("hipSPARSE", {0: (5,), 1: (6,), 4: (7,)}, 10, ("rocsparse",)),
+    "hipsparse": Interface("hipSPARSE", {0: (5,), 1: (6,), 4: (7,)}, 10, last_resorts=(0,)),
     "hipsparselt": _only("hipSPARSELt", {0: _ALWAYS}, 10),
-    "rocfft": _only("rocFFT", {0: _ALWAYS}, 1),  # rocfft_status_failure: it has none closer
-    "hipfft": Interface("hipFFT", {0: _ALWAYS}, 16, ("rocfft",)),
-    "rocrand": Interface("rocRAND", {1: _ALWAYS}, 108),  # INTERNAL_ERROR: it has none closer
-    "hiprand": Interface("hipRAND", {1: _ALWAYS}, 1000, ("rocrand",)),
+    "rocfft": _only("rocFFT", {0: _ALWAYS}, 1),  # rocfft_status_failure
+    "hipfft": Interface("hipFFT", {0: _ALWAYS}, 16),
+    "rocrand": Interface("rocRAND", {1: _ALWAYS}, 108, last_resorts=(1,)),  # INTERNAL_ERROR
+    "hiprand": Interface("hipRAND", {1: _ALWAYS}, 1000),
     "MIOpen": Interface("MIOpen", {1: _ALWAYS}, 6),
-    "rccl": _only("RCCL", {1: _ALWAYS}, 5),  # ncclInvalidUsage: it has none closer
+    "rccl": _only("RCCL", {1: _ALWAYS}, 5),  # ncclInvalidUsage
     "hiprtc": Interface("hiprtc", {5: (5,), 6: (6,), 7: (7,)}, 11),
     "roctx64": Interface("roctx", {4: _ALWAYS}, -1),
-    "roctracer64": _only("roctracer", {4: _ALWAYS}, -8),
+    "roctracer64": Interface("roctracer", {4: _ALWAYS}, -8, is_only_interface=True),
     "rocprofiler-sdk-roctx": Interface("rocprofiler-sdk-roctx", {0: (6,), 1: (7,)}, -1),
-}
-LIBRARY_VERSIONS = {
-    "rocblas": "5.2.0",
-    "hipblas": "3.2.0",
-    "rocsolver": "3.32.0",
-    "hipsolver": "3.2.0",
-    "hipblaslt": "1.2.2",
-    "rocsparse": "4.2.0",
-    "hipsparse": "4.2.0",
-    "hipsparselt": "0.2.6",
-    "rocfft": "1.0.36",
-    "hipfft": "1.0.22",
-    "rocrand": "4.2.0",
-    "hiprand": "3.1.0",
-    "MIOpen": "3.5.1",
-    "rccl": "2.27.7",
 }
 # The last versions under older sonames, of the libraries that report theirs.
 _OLDER_VERSIONS = {

@@ -9,50 +9,52 @@ from softwave.abi.build import Export, SharedLibrary
 from softwave.abi.entries import Entry
 from softwave.api.interfaces.catalog import INTERFACES
 from softwave.api.interfaces.symbols import Kind, Symbol, qualified_name, symbols_of
+from softwave.native import BRIDGE
 
-_HANDLERS = Path(__file__).with_name("native") / "missing.c"
+_NATIVE = Path(__file__).with_name("native")
 
 
 def shared_libraries(
     name: str, find: Callable[[str, int], Entry | None]
 ) -> Iterator[SharedLibrary]:
     """Yields a library for each soname. `find` takes a symbol and a release of ROCm."""
-    for major, releases in INTERFACES[name].majors.items():
-        exports, missing, versions = [], [], defaultdict(list)
+    interface = INTERFACES[name]
+    for major, releases in interface.majors.items():
+        exports, stubs, versions = [], [], defaultdict(list)
         for symbol in symbols_of(name, releases):
-            if entry := find(symbol.name, releases[-1]):
-                exports.append(Export(symbol.name, entry))
+            entry = find(symbol.name, releases[-1])
+            if entry is None:
+                stubs.append(_missing(symbol))
+            elif major in interface.last_resorts:
+                exports.append(export := Export(symbol.name, entry, False, f"own_{symbol.name}"))
+                stubs.append(f"served {export.name}, {export.local_name}")
             else:
-                missing.append(symbol)
+                exports.append(Export(symbol.name, entry))
             if symbol.version:
                 versions[symbol.version].append(symbol.name)
-        needs = list(_needs(name, releases[-1]))
-        stubs = _stubs(name, major, missing) if missing else ""
-        yield SharedLibrary(f"lib{name}.so", major, exports, versions, stubs, needs)
+        c_text = _c_text(name, major, stubs) if stubs else ""
+        yield SharedLibrary(f"lib{name}.so", major, exports, versions, c_text)
 
 
-def _needs(name: str, release: int) -> Iterator[str]:
-    """Yields sonames. An older library loads none that `softwave install` may have replaced."""
-    for other in INTERFACES[name].needs:
-        own = {last: major for major, (*_, last) in INTERFACES[other].majors.items()}
-        if release in own:
-            yield f"lib{other}.so.{own[release]}"
+def _missing(symbol: Symbol) -> str:
+    if symbol.kind is Kind.DATA:
+        return f"table {symbol.name}, {symbol.size}"
+    in_cxx = qualified_name(symbol.name).removeprefix(symbol.name)
+    return f'missing {symbol.name}, missing_{symbol.kind}, "{in_cxx}"'
 
 
-def _stubs(name: str, major: int, missing: Sequence[Symbol]) -> str:
-    """Returns C text. The stubs are assembly, as thousands of C functions take seconds to build."""
+def _c_text(name: str, major: int, stubs: Sequence[str]) -> str:
+    """Returns the stubs with their handlers. As C functions, they would take seconds to build."""
     interface = INTERFACES[name]
     lack = "is only an interface" if interface.is_only_interface else "does not have it"
-    reason = f"softwave's {interface.title} {lack}. {interface.remedy(name, major)}"
-    data = "".join(f'"{each.name}", ' for each in missing if each.kind is Kind.DATA)
-    lines = (
-        f"table {each.name}, {each.size}"
-        if each.kind is Kind.DATA
-        else f"stub {each.name}, missing_{each.kind}, {json.dumps(qualified_name(each.name))}"
-        for each in missing
-    )
-    assembly = "\n".join(json.dumps(f"{line}\n") for line in lines)
-    return (
-        f"#define REASON {json.dumps(reason)}\n#define NOT_SUPPORTED {interface.not_supported}\n"
-        f"#define TABLES {data}\n{_HANDLERS.read_text()}__asm__({assembly});\n"
-    )
+    macros = {
+        "REASON": f"softwave's {interface.title} {lack}. {interface.remedy(name, major)}",
+        "NOT_SUPPORTED": interface.not_supported,
+        "SONAME": f"lib{name}.so.{major}",
+        "BRIDGE": BRIDGE,
+    }
+    files = ["stubs.c", "last_resort.c"] if major in interface.last_resorts else ["stubs.c"]
+    lines = [f"#define {macro} {json.dumps(value)}" for macro, value in macros.items()]
+    lines += [(_NATIVE / file).read_text() for file in files]
+    lines += ["__asm__(", *(json.dumps(f"{stub}\n") for stub in stubs), '"end_lists");']
+    return "\n".join(lines)

@@ -27,7 +27,7 @@ def header_of(library: MathLibrary) -> str:
 def write_maths_headers(out: Path) -> None:
     shutil.copytree(_HEADERS, out)
     for library in maths_libraries():
-        if (header := out / header_of(library)).exists():
+        for header in out.glob(f"{library.name.lower()}/*.h"):
             header.write_text(_filled_in(header.read_text(), library))
     _write_device_generators(out)
 

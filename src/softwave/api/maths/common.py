@@ -41,16 +41,18 @@ def declare_stream(library: MathLibrary, names: str, c_type: str) -> None:
 
 
 def declare_version_string(library: MathLibrary) -> None:
-    @library.function(f"{library.name}_get_version_string_size(out size_t* size)")
-    def get_size(size: Out) -> None:
-        size.set(len(library.version_text()))
-
     @library.function(f"{library.name}_get_version_string(char* text, size_t size)")
     def get_text(address: int, size: int) -> None:
         text = library.version_text()
         require_pointers(address)
         require(size >= len(text), "the buffer is too small", Failure.SIZE)
         write_host(address, f"{len(text)}s", text)
+
+
+def declare_version_size(library: MathLibrary) -> None:
+    @library.function(f"{library.name}_get_version_string_size(out size_t* size)")
+    def get_size(size: Out) -> None:
+        size.set(len(library.version_text()))
 
 
 def declare_version_code(library: MathLibrary, version: str, revision: str, c_type: str) -> None:

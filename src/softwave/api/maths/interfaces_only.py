@@ -10,6 +10,7 @@ from softwave.api.maths.common import (
     declare_lifetime,
     declare_stream,
     declare_version_code,
+    declare_version_size,
     declare_version_string,
 )
 from softwave.api.maths.library import MathLibrary
@@ -49,6 +50,7 @@ rocsolver = MathLibrary(
         Failure.EXECUTION: "internal_error",
     },
 )
+declare_version_size(rocsolver)
 declare_version_string(rocsolver)
 
 hipsolver = MathLibrary(
@@ -91,7 +93,10 @@ def _sparse_version(handle: int, version: Out) -> None:
     version.set(hipsparselt.version_code())
 
 
-@hipsparselt.function("hipsparseLtGetProperty(int property, out int* value)")
+hipsparselt.convert("hipLibraryPropertyType", int)
+
+
+@hipsparselt.function("hipsparseLtGetProperty(hipLibraryPropertyType type, out int* value)")
 def _sparse_property(part: int, value: Out) -> None:
     require(part in range(3), "there is no such property")
     value.set(hipsparselt.own_version()[part])
@@ -117,7 +122,7 @@ def _rccl_version(version: Out) -> None:
     version.set(major * 10_000 + minor * 100 + patch)
 
 
-@rccl.function("ncclGetErrorString(int result)", "const char*")
+@rccl.function("ncclGetErrorString(ncclResult_t result)", "const char*")
 def _rccl_result(result: int) -> int:
     return lasting_text(_RCCL_RESULTS[result if result in range(len(_RCCL_RESULTS)) else -1])
 

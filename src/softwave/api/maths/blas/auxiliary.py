@@ -14,7 +14,7 @@ from softwave.api.maths.arguments import (
     write_host,
 )
 from softwave.api.maths.blas.flavours import BOTH, BlasHandle, Flavour, hipblas, rocblas
-from softwave.api.maths.common import declare_stream, declare_version_string
+from softwave.api.maths.common import declare_stream, declare_version_size, declare_version_string
 from softwave.runtime.commands import Box, Copy
 from softwave.runtime.stream import null_stream
 
@@ -133,4 +133,5 @@ def _is_querying_size(handle: BlasHandle) -> bool:
     return False
 
 
+declare_version_size(rocblas.library)
 declare_version_string(rocblas.library)

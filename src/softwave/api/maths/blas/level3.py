@@ -1,5 +1,6 @@
 """Two matrices."""
 
+from dataclasses import replace
 from typing import Any
 
 from softwave.api.maths.arguments import (
@@ -108,7 +109,9 @@ def _gemm(
         multiply(call.stream, call.batches, *operands, precision=_precision(call, a.number))
 
 
-routine("?gemm", "h s d c z", f"{_GEMM}, out matrix c")(_gemm)
+# Of hipBLAS's calls, only this one spells its strides so.
+_LONG_STRIDES = replace(hipblas, types={**hipblas.types, "stride": "long long"})
+routine("?gemm", "h s d c z", f"{_GEMM}, out matrix c", only=[rocblas, _LONG_STRIDES])(_gemm)
 
 
 @routine(

@@ -135,7 +135,7 @@ SOFTWAVE_FOR_STATES double2 hiprand_normal2_double(S *state) {
     T##2 pair = hiprand_normal2##suffix(state);                                            \
     return state->spare_##T = pair.y, pair.x;                                              \
   }                                                                                        \
-  SOFTWAVE_FOR_STATES T##4 hiprand_normal4##suffix(S *state) {                             \
+  SOFTWAVE_RANDOM T##4 hiprand_normal4##suffix(hiprandStatePhilox4_32_10 *state) {         \
     T##2 p = hiprand_normal2##suffix(state), q = hiprand_normal2##suffix(state);           \
     return make_##T##4(p.x, p.y, q.x, q.y);                                                \
   }                                                                                        \
@@ -149,12 +149,14 @@ SOFTWAVE_FOR_STATES double2 hiprand_normal2_double(S *state) {
 SOFTWAVE_NORMALS(float, )
 SOFTWAVE_NORMALS(double, _double)
 
-// Braces fix the order of the draws.
-SOFTWAVE_FOR_STATES uint4 hiprand4(S *s) { return {s->next(), s->next(), s->next(), s->next()}; }
-SOFTWAVE_FOR_STATES float4 hiprand_uniform4(S *s) {
+// Only Philox has the forms that take a whole block. Braces fix the order of the draws.
+SOFTWAVE_RANDOM uint4 hiprand4(hiprandStatePhilox4_32_10 *s) {
+  return {s->next(), s->next(), s->next(), s->next()};
+}
+SOFTWAVE_RANDOM float4 hiprand_uniform4(hiprandStatePhilox4_32_10 *s) {
   return {hiprand_uniform(s), hiprand_uniform(s), hiprand_uniform(s), hiprand_uniform(s)};
 }
-SOFTWAVE_FOR_STATES double2 hiprand_uniform2_double(S *s) {
+SOFTWAVE_RANDOM double2 hiprand_uniform2_double(hiprandStatePhilox4_32_10 *s) {
   return {hiprand_uniform_double(s), hiprand_uniform_double(s)};
 }
 

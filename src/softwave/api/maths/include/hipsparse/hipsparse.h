@@ -11,8 +11,9 @@
 #define hipsparseVersionPatch @PATCH@
 
 typedef void *hipsparseHandle_t, *hipsparseMatDescr_t;
-typedef void *hipsparseSpMatDescr_t, *hipsparseDnVecDescr_t, *hipsparseDnMatDescr_t;
-typedef const void *hipsparseConstSpMatDescr_t;
+typedef struct hipsparseSpMatDescr_st *hipsparseSpMatDescr_t;
+typedef void *hipsparseDnVecDescr_t, *hipsparseDnMatDescr_t;
+typedef const struct hipsparseSpMatDescr_st *hipsparseConstSpMatDescr_t;
 typedef const void *hipsparseConstDnVecDescr_t, *hipsparseConstDnMatDescr_t;
 
 @DECLARATIONS@

@@ -6,9 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define MIOPEN_VERSION_MAJOR @MAJOR@
-#define MIOPEN_VERSION_MINOR @MINOR@
-#define MIOPEN_VERSION_PATCH @PATCH@
 #define MIOPEN_BACKEND_HIP 1
 
 typedef hipStream_t miopenAcceleratorQueue_t;

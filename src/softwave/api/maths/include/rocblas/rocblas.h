@@ -25,7 +25,7 @@ typedef struct rocblas_half { uint16_t data; } rocblas_half;
 #endif
 
 #if defined(__cplusplus) && defined(__HIPCC__)
-#include "numbers.h"
+#include "internal/rocblas-complex-types.h"
 #else
 typedef struct { uint16_t data; } rocblas_bfloat16;
 typedef struct { float x, y; } rocblas_float_complex;

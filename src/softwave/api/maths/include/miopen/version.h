@@ -1,0 +1,5 @@
+#pragma once
+
+#define MIOPEN_VERSION_MAJOR @MAJOR@
+#define MIOPEN_VERSION_MINOR @MINOR@
+#define MIOPEN_VERSION_PATCH @PATCH@
