@@ -1,6 +1,7 @@
 """clang's sanitizers on the host's side. What each flag means is from ROCm's clang."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -40,6 +41,8 @@ def test_a_clean_run_and_each_fault(project):
     assert all(map(os.path.exists, (w for w in project.read("app.d").split() if w[0] == "/")))
     project.succeeds("hipcc -Xarch_host -fsanitize=address,undefined app.o")
     assert project.succeeds("./a.out none 2>&1") == "42\n"
+    flags = project.succeeds("LSAN_OPTIONS= ASAN_OPTIONS=help=1 ./a.out none 2>&1")
+    assert re.search(r"intercept_tls_get_addr\n.*Current Value: false", flags)
     assert "heap-buffer-overflow" in project.fails("./a.out write")
     assert "WRITE of size 20" in project.fails("./a.out copy")
     assert "signed integer overflow" in project.succeeds("./a.out undefined 2>&1")
@@ -70,4 +73,9 @@ def test_kernels_are_referred_to_check_where_rocm_would_instrument_them():
 def test_a_machine_with_no_runtime_is_told_what_to_install(monkeypatch):
     monkeypatch.setattr(sanitizers, "_candidates", lambda _: ())
     with pytest.raises(SetupError, match="install g"):
+        sanitizers.host_runtime(options("-fsanitize=leak"))
+
+
+def test_a_sanitizer_that_cannot_work_is_refused():
+    with pytest.raises(UnsupportedError, match="-fsanitize=thread"):
         sanitizers.host_runtime(options("-fsanitize=thread"))

@@ -14,11 +14,20 @@ from softwave.toolchain.tools import MACHINE, run_tool
 # Each runtime's name in GCC and in LLVM.
 _RUNTIMES = {
     "address": ("asan", "asan"),
-    "thread": ("tsan", "tsan"),
     "leak": ("lsan", "asan"),
     "undefined": ("ubsan", "ubsan_standalone"),
 }
-_UNSUPPORTED = ("memory", "dataflow", "fuzzer", "hwaddress", "numerical", "realtime", "type")
+# ThreadSanitizer has no shadow for the addresses of device memory, and the rest have no runtime.
+_UNSUPPORTED = (
+    "thread",
+    "memory",
+    "dataflow",
+    "fuzzer",
+    "hwaddress",
+    "numerical",
+    "realtime",
+    "type",
+)
 
 
 class Runtime(NamedTuple):
@@ -35,11 +44,11 @@ def host_runtime(options: Options) -> Runtime | None:
     if refused := checks.intersection(_UNSUPPORTED):
         raise UnsupportedError(
             f"-fsanitize={min(refused)} is not supported: "
-            "address, thread, leak and the checks of undefined are"
+            "address, leak and the checks of undefined are"
         )
-    # The first of these that is asked for has the later ones in it, or excludes them.
-    names: list[str] = [name for name in ("address", "thread", "leak") if name in checks][:1]
-    undefined = checks - {"address", "thread", "leak", "pointer-compare", "pointer-subtract"}
+    # AddressSanitizer has LeakSanitizer in it.
+    names: list[str] = [name for name in ("address", "leak") if name in checks][:1]
+    undefined = checks - {"address", "leak", "pointer-compare", "pointer-subtract"}
     if undefined - trapped and not trapped & {"all", "undefined"}:
         names.append("undefined")
     return _find_runtime(tuple(names)) if names else None

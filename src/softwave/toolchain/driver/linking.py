@@ -10,11 +10,15 @@ from softwave.toolchain.clang.sanitizers import host_runtime
 from softwave.toolchain.driver.embedding import link_relocatable_code, mapped_files
 from softwave.toolchain.driver.link_inputs import LinkInputs
 from softwave.toolchain.openmp.offload import link_offloaded
+from softwave.toolchain.sdk.environment import LSAN_OPTIONS
 from softwave.toolchain.sdk.overlay import overlay
-from softwave.toolchain.tools import zig
+from softwave.toolchain.tools import HOST_TRIPLE, zig
 
 # Fat binaries made by hand for ROCm 6.2 and 6.3 have the name that those compilers looked for.
 _OLDER_FAT_BINARY_NAME = b"PROVIDE_HIDDEN(__hip_fatbin = __hip_fatbin_);\n"
+_LSAN_DEFAULTS = (
+    f'__attribute__((weak)) const char* __lsan_default_options(void) {{ return "{LSAN_OPTIONS}"; }}'
+).encode()
 
 
 def link(passes: Passes, line: list[str], *, run_path: bool) -> bytes:
@@ -49,6 +53,9 @@ def _sanitizer_flags(passes: Passes, line: list[str]) -> list[str]:
     if not (is_wanted and (runtime := host_runtime(options))):
         return []
     flags = ["-Wl,--no-as-needed", *map(str, runtime.libraries)]
+    if "-shared" not in line:  # for a program that is started outside the SDK's environment
+        clang = [zig(), "clang", f"--target={HOST_TRIPLE}", "-fPIC", "-c", "-x", "c", "-"]
+        flags.append(str(passes.produce(".o", clang, _LSAN_DEFAULTS)))
     return flags if runtime.is_gnu else [*flags, *_run_path(runtime.libraries[0].parent)]
 
 

@@ -10,6 +10,8 @@ from softwave.errors import SetupError
 
 AUDIT_LIBRARY = "runtime/libsoftwave_audit.so"
 """Where an SDK has the library that `--rocm` puts in LD_AUDIT."""
+LSAN_OPTIONS = "intercept_tls_get_addr=0"
+"""Without it, LeakSanitizer guesses where each loaded library's TLS lies, and can crash at exit."""
 
 
 def sdk_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str, str]:
@@ -35,6 +37,7 @@ def runtime_environment(prefix: Path, inherited: Mapping[str, str]) -> dict[str,
         "HIP_PLATFORM": "amd",
         # Otherwise a target region that cannot run on the GPU runs on the host, without a word.
         "OMP_TARGET_OFFLOAD": inherited.get("OMP_TARGET_OFFLOAD") or "MANDATORY",
+        "LSAN_OPTIONS": prepended(LSAN_OPTIONS, inherited.get("LSAN_OPTIONS")),
         "SOFTWAVE_PYTHON": sys.executable,
         "SOFTWAVE_LIBPYTHON": libpython(),
     }
