@@ -102,16 +102,29 @@ def test_a_fault_reaches_whoever_waits(script):
     result = script("""
         import pytest
         array = python.make()
-        python.add(None, 1.0)
-        assert hip.status("hipDeviceSynchronize") == ILLEGAL_ADDRESS
-        hip.call("hipDeviceReset")
         hip.add(0, 1.0)
         with pytest.raises(softwave.MemoryFault):
             python.synchronize()
         hip.add(array, 1.0)
         expect(hip.read(array), 1)
+        python.add(None, 1.0)
+        assert hip.status("hipDeviceSynchronize") == ILLEGAL_ADDRESS
+        with pytest.raises(softwave.MemoryFault):
+            python.synchronize()
+        python.add(array, 1.0)
+        python.synchronize()
+        assert hip.status("hipDeviceReset") == ILLEGAL_ADDRESS
     """)
     assert result.stderr.count("memory access fault") == 1  # the one that HIP returned
+
+
+def test_a_blocking_launch_from_python_raises_its_own_fault(script):
+    text = """
+        import pytest
+        with pytest.raises(softwave.MemoryFault):
+            python.add(None, 1.0)
+    """
+    script(text, "run", env={"HIP_LAUNCH_BLOCKING": "1"})
 
 
 def test_the_exit_waits_for_every_user_and_for_late_handlers(script, backend):

@@ -110,6 +110,13 @@ static void signals(void) {
   EXPECT(hsa_signal_exchange_scacquire(signal, 1L << 40) == 2);
   hsa_signal_subtract_relaxed(signal, (1L << 40) + 7);
   EXPECT(await(heard, HSA_SIGNAL_CONDITION_NE) == -7);
+  hsa_signal_t all[] = {signal, {0}, heard};
+  hsa_signal_condition_t below[] = {HSA_SIGNAL_CONDITION_LT, 0, HSA_SIGNAL_CONDITION_LT};
+  hsa_signal_value_t bounds[] = {0, 0, -7}, seen[3];
+  EXPECT(hsa_amd_signal_wait_all(3, all, below, bounds, 1000, 0, seen) == UINT32_MAX);
+  bounds[2] = 0;
+  EXPECT(!hsa_amd_signal_wait_all(3, all, below, bounds, UINT64_MAX, 0, seen));
+  EXPECT(seen[0] == -7 && seen[1] == 0 && seen[2] == -7);
   OK(hsa_signal_destroy(signal));
   EXPECT(hsa_signal_destroy(signal) == HSA_STATUS_ERROR_INVALID_SIGNAL);
 }
