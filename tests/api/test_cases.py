@@ -17,3 +17,10 @@ CASES = [
 def test_case(build, run, backend, area, name):
     program = build(f"cases/{area}.hip", "-std=c++17", "-lhiprtc")
     assert run(program, name, SOFTWAVE_BACKEND=backend, SOFTWAVE_DEVICES="2").stdout == ""
+
+
+@pytest.mark.parametrize("name", [c.values[1] for c in CASES if c.values[0] == "streams_capture"])
+def test_capture_in_rocm_6(build, run, as_release, name):
+    """These cases choose what they expect by hipRuntimeGetVersion."""
+    program = build("cases/streams_capture.hip", "-std=c++17", "-lhiprtc")
+    assert run(program, name, SOFTWAVE_DEVICES="2", **as_release(6)).stdout == ""

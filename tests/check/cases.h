@@ -46,7 +46,7 @@ int main(int count, char **words) {
   for (int i = 2; i < count; i++) {
     cases.at(words[i])(!strcmp(words[1], "faulty"));
     if (hipDeviceSynchronize() == hipSuccess) continue;
-    std::string rest = std::string(words[0]) + " " + words[1];  // a fault ends HIP in this process
+    std::string rest = std::string("/proc/$PPID/exe ") + words[1];  // HIP has ended in this process
     while (++i < count) rest += std::string(" ") + words[i];
     return system(rest.c_str()) != 0;
   }

@@ -12,7 +12,7 @@ class _Symbol(Structure):
 
 
 class _FatBinary(Structure):
-    _fields_ = fields("pointer next, container, symbols; unsigned loaded")
+    _fields_ = fields("pointer next, container, symbols; unsigned loaded, matters_at_exit")
 
 
 class RegisteredSymbol(NamedTuple):
@@ -48,3 +48,8 @@ def claim_container(fat_binary: int) -> int:
     raw = _FatBinary.from_address(fat_binary)
     raw.loaded = 1
     return int(raw.container)
+
+
+def hear_at_exit(fat_binary: int) -> None:
+    """Asks to hear of a fat binary's removal at exit too, which otherwise costs no call."""
+    _FatBinary.from_address(fat_binary).matters_at_exit = 1

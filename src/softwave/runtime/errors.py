@@ -55,17 +55,9 @@ class CaptureInvalidated(CaptureError):
     """An earlier error has spoilt the capture."""
 
 
-class CapturesMerged(CaptureError):
-    """A stream of one capture would wait for another capture."""
-
-
 class CaptureUnjoined(CaptureError):
     """A stream that entered the capture has work that the first stream does not wait for."""
 
 
 class ImplicitDependency(CaptureError):
     """The null stream would have to wait for a capturing stream."""
-
-
-class CapturedEvent(CaptureError):
-    """The event was last recorded in a capture, so it marks no real point in time."""

@@ -49,6 +49,7 @@ struct fat_binary {
   const void *container;
   struct symbol *symbols;
   uint32_t loaded;  // set by Python, which must then hear of its removal
+  uint32_t matters_at_exit;  // and even of that at exit
 };
 
 EXPORT struct fat_binary *softwave_add_fat_binary(const void *container);

@@ -37,10 +37,8 @@ _STATUSES: _Statuses = {
     refusals.GraphError: Status.InvalidValue,
     refusals.NotCapturable: Status.StreamCaptureUnsupported,
     refusals.CaptureInvalidated: Status.StreamCaptureInvalidated,
-    refusals.CapturesMerged: Status.StreamCaptureMerge,
     refusals.CaptureUnjoined: Status.StreamCaptureUnjoined,
     refusals.ImplicitDependency: Status.StreamCaptureImplicit,
-    refusals.CapturedEvent: Status.CapturedEvent,
 }
 _BAD_SHAPES: _Statuses = dict.fromkeys(
     (refusals.EmptyLaunch, refusals.BlockTooLarge), Status.InvalidValue

@@ -76,7 +76,8 @@ def find_allocation(process: HipProcess, address: int) -> Allocation | None:
     return found
 
 
-def _module(process: HipProcess, device: Device, fat_binary: int) -> Module:
+def _module(thread: Thread, device: Device, fat_binary: int) -> Module:
+    process = thread.process
     with _loading:
         if (device, fat_binary) not in _modules:
             code_object = code_object_at(registrations.claim_container(fat_binary), device.gpu)
@@ -88,16 +89,18 @@ def _module(process: HipProcess, device: Device, fat_binary: int) -> Module:
             }
             module = Module(device, code_object, managed, survives_reset=True)
             _modules[device, fat_binary] = module
-            # The program's own Python is gone by the time that C unregisters anything.
-            if not exiting.is_embedded and code_object.fini_kernels:
-                exiting.after_exit_handlers(partial(_destruct, module))
+            if not exiting.is_embedded:  # its Python is gone before C unregisters anything
+                if code_object.fini_kernels:
+                    exiting.after_exit_handlers(partial(_destruct, module))
+            elif code_object.fini_kernels or process.reason_to_abort(thread.version):
+                registrations.hear_at_exit(fat_binary)
         return _modules[device, fat_binary]
 
 
-def registered_function(process: HipProcess, device: Device, stub: int) -> Function | None:
+def registered_function(thread: Thread, device: Device, stub: int) -> Function | None:
     function = _functions.get((device, stub))
     if function is None and (symbol := registrations.find_symbol(stub)):
-        module = _module(process, device, symbol.fat_binary)
+        module = _module(thread, device, symbol.fat_binary)
         if symbol.name in module.code_object.kernels:
             function = _functions[device, stub] = module.function(symbol.name)
     return function
@@ -111,7 +114,7 @@ def registered_variable(thread: Thread, shadow: int) -> tuple[int, int]:
     """Returns the address and size of the current device's copy of a variable."""
     if symbol := registrations.find_symbol(shadow):
         try:
-            return _module(thread.process, thread.device, symbol.fat_binary).variable(symbol.name)
+            return _module(thread, thread.device, symbol.fat_binary).variable(symbol.name)
         except KeyError:
             pass
     raise HipError(Status.InvalidSymbol, f"{shadow:#x} is not a device variable")
@@ -134,7 +137,7 @@ def _destruct(module: Module) -> None:
         exiting.report_fault(fault)
 
 
-@hip._replace(guard=None).entry
+@hip._replace(guard=None, traced=False).entry
 def unload_fat_binary(thread: Thread, fat_binary: Address, stays: Int) -> Status:
     """Runs a file's device destructors, at exit or `dlclose`. The last error stays as it was.
 

@@ -25,7 +25,7 @@ def find_stub(
     thread: Thread, device: Device, stub: int, if_unknown: Status = Status.InvalidDeviceFunction
 ) -> Function:
     """Finds a kernel by the address of its host stub. Most calls that take one refuse a handle."""
-    function = registered_function(thread.process, device, stub)
+    function = registered_function(thread, device, stub)
     if function is None:
         status = if_unknown if stub else Status.InvalidDeviceFunction
         raise HipError(status, f"{stub:#x} is not a __global__ function")

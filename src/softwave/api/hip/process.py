@@ -91,19 +91,22 @@ class HipProcess:
             self.fault = fault
             self.abort_if_rocm_would(release)
 
+    def reason_to_abort(self, release: int) -> str | None:
+        """Returns why ROCm would abort for a kernel's fault, if it would."""
+        if release < 7:
+            return f"the program is linked to ROCm {release}"
+        if self.platform.settings.aborts_on_fault:
+            return "HIP_SKIP_ABORT_ON_GPU_ERROR is 0"
+        if resource.getrlimit(resource.RLIMIT_CORE)[0]:
+            return "core dumps are on; after `ulimit -c 0` the call returns an error"
+        return None
+
     def abort_if_rocm_would(self, release: int) -> None:
         """Aborts for a fault as this call ends, once the observers have saved what they saw."""
-        if release < 7:
-            reason = f"the program is linked to ROCm {release}"
-        elif self.platform.settings.aborts_on_fault:
-            reason = "HIP_SKIP_ABORT_ON_GPU_ERROR is 0"
-        elif resource.getrlimit(resource.RLIMIT_CORE)[0]:
-            reason = "core dumps are on; after `ulimit -c 0` the call returns an error"
-        else:
-            return
-        say(f"aborting as ROCm does, since {reason}")
-        PROCESS.finish()
-        bridge().softwave_abort_on_return()
+        if reason := self.reason_to_abort(release):
+            say(f"aborting as ROCm does, since {reason}")
+            PROCESS.finish()
+            bridge().softwave_abort_on_return()
 
     def context(self, index: int) -> PrimaryContext:
         if 0 <= index < len(self.contexts):

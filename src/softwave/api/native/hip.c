@@ -21,7 +21,8 @@ EXPORT void *__hipRegisterFatBinary(const struct fat_binary_wrapper *wrapper) {
 EXPORT void __hipUnregisterFatBinary(struct fat_binary *fat_binary) {
   if (!fat_binary) return;
   bool stays = softwave_exiting();
-  if (fat_binary->loaded) unload_fat_binary((uintptr_t)fat_binary, stays);
+  if (stays ? fat_binary->matters_at_exit : fat_binary->loaded)
+    unload_fat_binary((uintptr_t)fat_binary, stays);
   if (!stays) softwave_remove_fat_binary(fat_binary);
 }
 

@@ -234,7 +234,9 @@ class Session:
     def finish(self) -> None:
         self.collect_faults()
         self.collect(counts=True)
-        if self._journal and self._journal.wants_leaks and self._watched_process == os.getpid():
+        # After a fault the program's frees fail, if it gets so far.
+        wants_leaks = self._journal and self._journal.wants_leaks and not self._faults
+        if wants_leaks and self._watched_process == os.getpid():
             for block in self.allocations.unfreed():
                 if block.is_the_programs and block.made_at.through_hip:
                     self._record(block, wording.leak(block))
