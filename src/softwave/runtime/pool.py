@@ -30,7 +30,7 @@ class Pool:
 
     def __init__(self, device: Device, max_bytes: int = 0) -> None:
         self.device = device
-        self.max_bytes = max_bytes or device.gpu.memory_bytes
+        self.max_bytes = max_bytes  # or 0, for no limit
         self.release_threshold = 0
         self.serves_other_streams = True
         self.used, self.reserved = Gauge(), Gauge()
@@ -44,10 +44,10 @@ class Pool:
 
     def allocate(self, size: int, stream: Stream) -> Allocation:
         with self.device.lock:
-            if self.used.current + size > self.max_bytes:
-                raise OutOfMemoryError(f"the pool is limited to {self.max_bytes:,} bytes")
             allocation = self._reuse(size, stream)
             if allocation is None:
+                if self.max_bytes:
+                    self._require_room(size)
                 if self.serves_other_streams:
                     self.trim(self.release_threshold)
                 allocation = self.device.memory.allocate(size)
@@ -60,6 +60,13 @@ class Pool:
             self._live.add(allocation)
             self.used.add(size)
             return allocation
+
+    def _require_room(self, size: int) -> None:
+        """Like ROCm, it holds the limit against the most that the pool has ever reserved."""
+        fits_a_spare = any(blocks and spare >= size for spare, blocks in self._spare.items())
+        held = self.used.current if fits_a_spare else self.reserved.highest
+        if held + size > self.max_bytes:
+            raise OutOfMemoryError(f"the pool is limited to {self.max_bytes:,} bytes")
 
     def _notify(self, hook: str, allocation: Allocation, stream: Stream) -> None:
         self.device.observers.notify(hook, allocation, lambda step: stream.submit(HostCall(step)))

@@ -47,6 +47,14 @@ class Ticket(NamedTuple):
     def is_own(self) -> bool:
         return self.process == _own_process()
 
+    @property
+    def is_live(self) -> bool:
+        """Whether its process still has the file open."""
+        try:
+            return os.stat(f"/proc/{self.process}/fd/{self.descriptor}").st_ino == self.inode
+        except OSError:
+            return False
+
     def open(self) -> int:
         """Returns a new descriptor for reading and writing, or raises `StaleTicket`."""
         try:

@@ -345,6 +345,10 @@ CASE(a_pool_keeps_its_limit) {
   OK(hipMemPoolCreate(&pool, &properties));
   OK(hipDeviceSetMemPool(0, pool));
   GIVES(OutOfMemory, hipMallocAsync(&memory, 2 << 20, 0));
+  OK(hipMallocAsync(&memory, 1 << 20, 0));
+  OK(hipFree(memory));
+  OK(hipMemPoolTrimTo(pool, 0));
+  GIVES(OutOfMemory, hipMallocAsync(&memory, 1 << 20, 0));  // what it has once held still counts
   OK(hipMemPoolDestroy(pool));
   OK(hipMallocAsync(&memory, 2 << 20, 0));
 }

@@ -69,9 +69,8 @@ def allocation_to_free(thread: Thread, address: int, *kinds: MemoryKind) -> Allo
 
 def wait_and_free(thread: Thread, allocation: Allocation) -> None:
     """Frees memory. Like ROCm, it waits only for the device that the memory was allocated on."""
-    platform = thread.process.platform
-    device = platform.device_of(allocation)
-    platform.drain(device)
+    device = thread.process.platform.device_of(allocation)
+    device.synchronize()
     if allocation.attachments:
         from softwave.runtime.ipc_memory import detach
 

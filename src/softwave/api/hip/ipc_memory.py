@@ -78,7 +78,7 @@ def hipIpcCloseMemHandle(thread: Thread, pointer: Pointer) -> None:
     found = thread.process.address_space.find(pointer)
     if found is None or not found.is_imported:
         raise invalid(f"{pointer:#x} is not in memory that was opened through a handle")
-    thread.process.platform.drain(thread.process.platform.device_of(found))
+    thread.process.platform.device_of(found).synchronize()
     ipc_memory.detach(thread.device, found)
 
 

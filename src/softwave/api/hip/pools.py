@@ -134,7 +134,7 @@ def free_now(thread: Thread, allocation: Allocation) -> None:
     """Serves hipFree for memory from a pool or a graph, which since ROCm 7 waits for nothing."""
     pool, device = allocation.owner, thread.process.platform.device_of(allocation)
     if thread.version < 7:
-        thread.process.platform.drain(device)
+        device.synchronize()
     if not isinstance(pool, Pool):
         return hipFreeAsync(thread, allocation.address, null_stream(device))
     _give_back(pool, allocation, None)

@@ -22,7 +22,6 @@ SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls alwa
 PITCHED_EXTENT = "pitched extent"  # another: the width, height and depth that it was made for
 WITHOUT_COMPUTE_UNITS = 1024
 FINE_GRAINED = (1, 3)  # the flags of hipExtMallocWithFlags that make device memory so
-_MOST_STAGED_BYTES = 1 << 20
 _READ, _WRITE = Access.READ, Access.READ_WRITE  # as looking up a member is slow
 
 Sides = tuple[Allocation | None, Allocation | None]
@@ -162,17 +161,13 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
         used.submit(copy)
         if to.on_host and source.on_host and to.device_index == source.device_index:
             _wait(used, as_a_card_would=True)
-    elif to and _can_stage(copy) and not used.device.streams.idle():
+    elif to and copy.can_stage and not used.device.streams.idle():
         used.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
     else:  # the program may reuse or free ordinary memory as soon as the call returns
         used.submit(copy)
-        _wait(used, as_a_card_would=not (to and _can_stage(copy)))
+        _wait(used, as_a_card_would=not (to and copy.can_stage))
     for other in others if used.device not in owners else ():
         _follow(null_stream(other), used)
-
-
-def _can_stage(copy: Copy) -> bool:
-    return copy.extent[0] <= _MOST_STAGED_BYTES and copy.extent[1:] == (1, 1)
 
 
 def _follow(stream: Stream, leader: Stream) -> None:

@@ -159,7 +159,9 @@ def hipMemImportFromShareableHandle(
     if thread.version < 7:
         require(host_memory.is_mapped(shareable, 4), "ROCm 6 takes a pointer to the descriptor")
         (shareable,) = read_array(shareable, 1, "i")
-    require(shareable < 1 << 31, "ROCm 7.2 takes the descriptor itself, and no pointer to it")
+    if shareable >= 1 << 31:
+        say_once(reason := "hipMemImportFromShareableHandle takes the descriptor, not its address")
+        raise invalid(reason)
     with refusing(Status.InvalidValue):
         memory = virtual_memory.import_memory(thread.device, shareable)
     location = hipMemLocation(ON_DEVICE, thread.device.index)
