@@ -39,7 +39,7 @@ def marked_line(name):
         ("empty", "refused-launch", []),
         ("instruction", "unsupported", []),
         ("target", "missing-code", ["--gpu=gfx90a"]),
-        ("assertion", "trap", []),
+        ("assertion", "trap", ["--leaks"]),  # no leak: after a fault, nothing can be freed
         ("trap", "trap", []),
         ("peer", "fault", ["--devices=2"]),
         ("overrun", "out-of-bounds", []),

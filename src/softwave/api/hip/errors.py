@@ -15,7 +15,9 @@ def hipPeekAtLastError(thread: Thread) -> Status:
 @hip.entry
 def hipGetLastError(thread: Thread) -> Status:
     thread.process.context(0)
-    error, thread.last_error = thread.last_error, Status.Success
+    error = thread.last_error
+    if error:
+        thread.last_error = Status.Success
     return error
 
 

@@ -25,7 +25,7 @@ from softwave.targets import Gpu
 
 _loading = threading.RLock()
 _modules: dict[tuple[Device, int], Module] = {}
-_functions: dict[tuple[Device, int], Function] = {}
+known_functions: dict[tuple[Device, int], Function] = {}  # by stub, of those used so far
 _has_managed_variables: bool | None = None
 
 
@@ -98,16 +98,18 @@ def _module(thread: Thread, device: Device, fat_binary: int) -> Module:
 
 
 def registered_function(thread: Thread, device: Device, stub: int) -> Function | None:
-    function = _functions.get((device, stub))
+    function = known_functions.get((device, stub))
     if function is None and (symbol := registrations.find_symbol(stub)):
         module = _module(thread, device, symbol.fat_binary)
         if symbol.name in module.code_object.kernels:
-            function = _functions[device, stub] = module.function(symbol.name)
+            function = known_functions[device, stub] = module.function(symbol.name)
     return function
 
 
 def stub_of(function: Function) -> int | None:
-    return next((stub for (_, stub), known in list(_functions.items()) if known is function), None)
+    return next(
+        (stub for (_, stub), known in list(known_functions.items()) if known is function), None
+    )
 
 
 def registered_variable(thread: Thread, shadow: int) -> tuple[int, int]:
@@ -126,8 +128,8 @@ def _forget(modules: list[Module]) -> None:
     for key in [key for key, module in _modules.items() if module in modules]:
         del _modules[key]
     images = [module.image for module in modules]
-    for key in [key for key, function in list(_functions.items()) if function.image in images]:
-        del _functions[key]
+    for key in [key for key, function in list(known_functions.items()) if function.image in images]:
+        del known_functions[key]
 
 
 def _destruct(module: Module) -> None:

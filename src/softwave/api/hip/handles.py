@@ -45,7 +45,11 @@ def find_stream(
 
 def stream_or(status: Status) -> CType:
     """Returns a stream parameter's type, for calls with their own status for a stale handle."""
-    return CType(convert=lambda thread, handle: find_stream(thread, handle, status))
+
+    def convert(thread: Thread, handle: int) -> Stream:
+        return find_stream(thread, handle, status) if handle else thread.default_stream()
+
+    return CType(convert=convert)
 
 
 def _forget(device: Device) -> None:

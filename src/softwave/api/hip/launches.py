@@ -12,6 +12,7 @@ from softwave.abi.parameters import (
     read_array,
 )
 from softwave.abi.structures import Structure, fields
+from softwave.api.hip.fat_binaries import known_functions
 from softwave.api.hip.handles import (
     Dim3,
     EventHandle,
@@ -21,7 +22,7 @@ from softwave.api.hip.handles import (
     stream_or,
 )
 from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
-from softwave.api.hip.status import HipError, Status, require
+from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
 from softwave.runtime.function import Function, Launch
@@ -63,7 +64,8 @@ class hipLaunchAttribute(Structure):
 def pack_arguments(function: Function, pointers: int, extra: int = 0, release: int = 7) -> bytes:
     """Returns the kernarg segment, from pointers to the values or from one packed buffer."""
     if not extra:
-        require(pointers or not function.parameters, "the kernel takes arguments")
+        if not pointers and function.parameters:
+            raise invalid("the kernel takes arguments")
         return function.gather(pointers)
     require(not pointers, "the arguments are given twice")
     for index, key in enumerate((_BUFFER_POINTER, _BUFFER_SIZE, _END)):
@@ -119,7 +121,7 @@ def hipLaunchKernel(
     shared_bytes: Size,
     stream: _LaunchStream,
 ) -> None:
-    function = _kernel(thread, stream, kernel)
+    function = known_functions.get((stream.device, kernel)) or _kernel(thread, stream, kernel)
     values = pack_arguments(function, arguments)
     _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
 

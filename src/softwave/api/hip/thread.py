@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,7 @@ CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
 # A card takes a while to report a fault, so the calls straight after a launch still succeed. Only
 # one that waits, or that follows a pause of so many seconds, looks for a new fault.
 _PAUSE = 0.25
+_SUCCESS = Status.Success  # as an enumeration's member is slow to look up
 # Programs seldom check a launch, and a status cannot say which GPU or instruction is at fault.
 _TOLD = (
     errors.SetupError,
@@ -116,9 +117,9 @@ class Thread:
         if process is not None and process.serialises and (fault := process.find_fault()):
             return self.failed("a launch", fault)
         self._returned_at = monotonic()
-        self.last_status = Status.Success
+        self.last_status = _SUCCESS
         if self.version < 7:
-            self.last_error = Status.Success
+            self.last_error = _SUCCESS
         return 0
 
     def not_ready(self) -> Status:
@@ -169,4 +170,8 @@ class _Current(threading.local):
 
 
 _current = _Current()
-hip = Api(lambda: _current.thread, Status.NotInitialized.value, guard=Thread.refuse_after_fault)
+hip = Api(
+    partial(getattr, _current, "thread"),
+    Status.NotInitialized.value,
+    guard=Thread.refuse_after_fault,
+)
