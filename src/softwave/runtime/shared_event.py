@@ -18,11 +18,11 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from softwave.errors import OutOfMemoryError
+from softwave.backends.descriptors import create_file, with_room_to_spare
 from softwave.progress import say_once
 from softwave.runtime.errors import AbandonedRecord
 from softwave.runtime.packets import CallRole
-from softwave.runtime.sharing import TICKET_BYTES, StaleTicket, Ticket
+from softwave.runtime.sharing import TICKET_BYTES, Ticket
 from softwave.runtime.stream import Event, Stream
 
 if TYPE_CHECKING:
@@ -61,15 +61,13 @@ class _Records:
         """Whether a record is still to be reached. Raises `AbandonedRecord` if it never will be."""
         if (recorder := self._recorder(number)) is None:
             return False
-        try:
-            os.close(recorder.open())
-        except StaleTicket as error:
-            if self._recorder(number) is None:  # it finished first
-                return False
-            reason = f"process {recorder.process} ended before its record of an event was reached"
-            say_once(reason)
-            raise AbandonedRecord(reason) from error
-        return True
+        if recorder.is_live:
+            return True
+        if self._recorder(number) is None:  # it finished first
+            return False
+        reason = f"process {recorder.process} ended before its record of an event was reached"
+        say_once(reason)
+        raise AbandonedRecord(reason)
 
     def wait(self, number: int) -> None:
         pause = _SHORTEST_PAUSE
@@ -101,51 +99,38 @@ class _Records:
 
 
 class SharedEvent(Event):
-    """An event that other processes can open. Until it is exported, it is an ordinary one."""
+    """An event that other processes can open by its ticket. The latest record of any counts."""
 
     def __init__(self, device: Device, ticket: Ticket | None = None) -> None:
+        """Opens another process's event, or else makes a new one. Raises `StaleTicket`."""
         super().__init__(device, timing=False)
-        self._records = _Records(ticket.open()) if ticket else None
+        self._records = _Records(
+            with_room_to_spare(ticket.open()) if ticket else create_file("event", _FILE_BYTES)
+        )
+        self.ticket = self._records.ticket
         self._own_record = 0  # the number of the one that `marker` follows
 
-    def export(self) -> Ticket:
-        with self.device.lock:
-            if self._records is not None:
-                return self._records.ticket
-            try:
-                descriptor = os.memfd_create("softwave event")
-            except OSError as error:
-                raise OutOfMemoryError(f"cannot share the event: {error.strerror}") from error
-            self._records = _Records(descriptor)
-            os.ftruncate(descriptor, _FILE_BYTES)
-        if self.marker is not None:  # repeats the earlier record, for the others to see
-            relay = Stream(self.device, blocking=False)
-            relay.queue.wait(self.marker)
-            self.mark(relay)
-            relay.close()
-        return self._records.ticket
-
     def mark(self, stream: Stream) -> None:
-        if records := self._records:
-            self._own_record = number = records.begin()
-            # Like the program's own function, this tells host code that the earlier work is done.
-            stream.call(partial(records.finish, number), CallRole.PROGRAM)
+        self._own_record = number = self._records.begin()
+        # Like the program's own function, this tells host code that the earlier work is done.
+        stream.call(partial(self._records.finish, number), CallRole.PROGRAM)
         super().mark(stream)
 
     def hold(self, stream: Stream) -> None:
-        if not self._records or (number := self._records.latest()) == self._own_record:
-            return super().hold(stream)
+        if (number := self._records.latest()) == self._own_record:
+            super().hold(stream)
+            return
         with suppress(AbandonedRecord):
             if self._records.is_pending(number):
                 stream.call(partial(self._records.outlast, number), CallRole.VALUE_WAIT)
-        return None
 
     def reached(self) -> bool:
-        if not self._records or (number := self._records.latest()) == self._own_record:
+        if (number := self._records.latest()) == self._own_record:
             return super().reached()
         return not self._records.is_pending(number)
 
     def synchronize(self) -> None:
-        if not self._records or (number := self._records.latest()) == self._own_record:
-            return super().synchronize()
-        return self._records.wait(number)
+        if (number := self._records.latest()) == self._own_record:
+            super().synchronize()
+        else:
+            self._records.wait(number)

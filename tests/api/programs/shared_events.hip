@@ -84,36 +84,34 @@ CASE(a_record_holds_the_other_process) {
   OK(hipEventDestroy(event));
 }
 
-// The parent's two streams are ordered only through the child.
+// The parent's streams are ordered only through the child: by a message, and then by an event.
 CASE(order_passes_through_the_other_process) {
   if (!split()) {
     hipEvent_t there = take(), back = take();
     hear();
-    OK(hipStreamWaitEvent(0, there, 0));
-    OK(hipEventRecord(back, 0));
+    OK(hipEventSynchronize(there));
     tell();
     hear();
-    OK(hipEventSynchronize(there));
+    OK(hipStreamWaitEvent(0, there, 0));
+    OK(hipEventRecord(back, 0));
     return tell();
   }
   int *number = on_device();
   hipStream_t first = new_stream(), second = new_stream(), third = new_stream();
   hipEvent_t there = offer(), back = offer();
-  append<<<1, 1, 0, first>>>(number, 0);
-  Gate gate(first);
   append<<<1, 1, 0, first>>>(number, 1);
   OK(hipEventRecord(there, first));
   tell();
   hear();
-  OK(hipStreamWaitEvent(second, back, 0));
   append<<<1, 1, 0, second>>>(number, 2);
-  gate.open();
-  OK(hipStreamSynchronize(second));
-  append<<<1, 1, 0, first>>>(number, 3);
-  OK(hipEventRecord(there, first));
+  Gate gate(second);
+  append<<<1, 1, 0, second>>>(number, 3);
+  OK(hipEventRecord(there, second));
   tell();
   hear();
+  OK(hipStreamWaitEvent(third, back, 0));
   append<<<1, 1, 0, third>>>(number, 4);
+  gate.open();
   CHECK(fetch(number) == 1234);
   join();
 }

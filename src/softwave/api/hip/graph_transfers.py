@@ -133,7 +133,7 @@ def hipGraphMemcpyNodeGetParams(thread: Thread, node: NodeHandle, out: hipMemcpy
     to, source, extent, kind = command_of(node, Copy)
 
     def pitched(box: Box) -> hipPitchedPtr:
-        rows = box.slice_pitch // box.pitch or extent[1]
+        rows = box.slice_pitch // (box.pitch or 1) or extent[1]
         return hipPitchedPtr(box.address, box.pitch, extent[0], rows)
 
     given = node.attributes.get(GIVEN)

@@ -19,7 +19,7 @@ def hipIpcGetEventHandle(thread: Thread, handle: Pointer, event: Pointer) -> Non
     shared = events[event]
     if not isinstance(shared, SharedEvent):
         raise HipError(Status.InvalidConfiguration, "it was made without hipEventInterprocess")
-    host_memory.write(handle, _HANDLE.pack(_MAGIC, shared.export().pack()))
+    host_memory.write(handle, _HANDLE.pack(_MAGIC, shared.ticket.pack()))
 
 
 @hip.entry
