@@ -67,6 +67,8 @@ class Stream(StreamState):
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self.capture: Diversion | None = None
         self.workspaces = WeakKeyDictionary[object, Any]()  # of library calls, by their owners
+        # For each other stream, how many of its commands an event has made this one wait for.
+        self.followed = WeakKeyDictionary[Stream, int]()
         self._null_seen = 0  # how many of the null stream's commands this one has waited for
         self._buffers: dict[str, Allocation] = {}
         device.streams.add(self)
@@ -226,16 +228,21 @@ class Event:
         self.marker: Marker | None = None
         self.stream: Stream | None = None  # the one that it was last recorded in
         self.capture: Diversion | None = None  # the one under way that holds that record
+        self._position: tuple[Stream, int] | None = None  # of `marker`, in commands before it
 
     def mark(self, stream: Stream) -> None:
         """Records it, for a running command."""
         stream.device.clock.spend()
         self.marker, self.capture = stream.queue.mark(), None
+        self._position = stream, stream.submitted
 
     def hold(self, stream: Stream) -> None:
         """Makes a stream wait for it, for a running command."""
         if self.marker is not None:
             stream.queue.wait(self.marker)
+        if self._position is not None:
+            other, commands = self._position
+            stream.followed[other] = max(commands, stream.followed.get(other, 0))
 
     def reached(self) -> bool:
         """Whether it has been reached. Raises the device's `KernelFault` in place of True."""
