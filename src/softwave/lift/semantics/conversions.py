@@ -74,10 +74,16 @@ def _insert_byte(mode: Mode, x: Value, position: Value, word: Value) -> Value:
     return word & ~(word.like(0xFF) << position * 8) | byte << position * 8
 
 
-def _floor(x: Value, offset: float = 0) -> Value:
-    """Returns the floor of x + offset. Unlike other conversions, a NaN saturates by its sign."""
-    whole = (x.to(F64) + offset if offset else x).apply(Op.FLOOR).to(I32)
-    return select(floats.is_nan(x), (x.view(I32) >> 31) ^ I32.highest, whole)
+@instruction("v_cvt_floor_i32_f32", "v_cvt_nearest_i32_f32")
+def _floor(wave: Wave, inst: Instruction) -> None:
+    """Unlike the other conversions, these saturate a NaN by its sign."""
+    source = inst.src[0]
+    x = wave.mode.operand(wave.read(source, F32))
+    whole = (x.to(F64) + 0.5 if inst.name == "v_cvt_nearest_i32_f32" else x).apply(Op.FLOOR)
+    # From the bits, as an NVIDIA GPU's float negation need not keep a NaN's sign.
+    is_negative = ((wave.read(source, I32) < 0) & (not source.abs)) ^ source.neg
+    saturated = is_negative.to(I32) + I32.highest
+    wave.write(inst.dst, select(floats.is_nan(x), saturated, whole.to(I32)))
 
 
 def _packs_into(number: Number, wide: Number) -> None:
@@ -103,8 +109,6 @@ def _packs_into(number: Number, wide: Number) -> None:
 
 _packs_into(I16, I32)
 _packs_into(U16, U32)
-float_alu("v_cvt_floor_i32_f32", [F32], lambda _, x: _floor(x))
-float_alu("v_cvt_nearest_i32_f32", [F32], lambda _, x: _floor(x, 0.5))
 float_alu("v_cvt_off_f32_i4", [I32], lambda _, x: x.field(0, 4).to(F32) * 0.0625)
 for _byte in range(4):
     float_alu(f"v_cvt_f32_ubyte{_byte}", [U32], lambda _, x, n=_byte: x.field(8 * n, 8).to(F32))
