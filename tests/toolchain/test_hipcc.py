@@ -176,6 +176,7 @@ def test_a_compile_error_is_clangs_message_once_and_spares_the_old_output(projec
         ("-c main.c --no-such-flag", "--no-such-flag"),
         ("--genco k.cpp --offload-arch=gfx9999", "gfx9999"),
         ("main.c --coverage", "--coverage is not supported"),
+        ("-c main.c -include hip/hip_runtime_api.h", "__HIP_PLATFORM_AMD__"),
         ("main.c -lrocalution", "softwave has no librocalution"),
         ("main.c -include rocprim/rocprim.hpp", "`softwave install headers`"),
         ("main.c -fopenmp -fopenmp-targets=nvptx64", "nvptx64 is not supported"),

@@ -19,7 +19,7 @@ FILES = {
     "rocm/bin/hipcc": """#!/bin/bash
         for word; do [[ $word = --offload-arch=* || $word = -gline* || $word = -fdebug* ]] ||
           words+=("$word"); done
-        exec gcc -DCOMPILER='"theirs"' -I"$HIP_PATH/include" "${words[@]}"
+        exec gcc -DCOMPILER='"theirs"' "${words[@]}"
     """,
 }
 BUILD = """

@@ -28,7 +28,7 @@ _PREFIXES = {name.lower(): name for name in LINK_NAMES.values() if name} | {
     "rsmi_": "rocm_smi64",
 }
 _HIP_NAME = "(?:__)?hip[A-Z_]|HIP_"
-_LIBRARY = "(roc|hip)(blas|fft|rand|solver|sparse|alution|tensor|decode|jpeg|profiler|m)|amd[_h]"
+_ROCM_LIBRARY = "(roc|hip)(blas|fft|rand|solver|sparse|alution|tensor|decode|jpeg|prof|m)|amd[_h]"
 _UNDECLARED = re.compile(
     r"(?:undeclared (?:identifier|function)|unknown type name|no (?:member|template|type) named) "
     rf"'((?:{_HIP_NAME}|(?i:{'|'.join(_PREFIXES)}))\w*)'"
@@ -44,8 +44,10 @@ def hints_for(output: str) -> list[str]:
 def _for_headers(output: str) -> Iterator[str]:
     in_force = overlay()
     for name in re.findall(r"'(\S+)' file not found", output):
-        moved = f"{re.split('[._]', name)[0]}/{name}"
-        if "/" not in name and component_of_header(moved) and not component_of_header(name):
+        top, stem = re.split("[._]", name)[0], name.partition(".")[0]
+        moved = f"{top}/{name}"
+        is_rocms = in_force.header(moved) or (top == stem and component_of_header(moved))
+        if "/" not in name and is_rocms:
             yield f"in ROCm 7 the name is <{moved}>."
             name = "" if in_force.header(moved) else moved
         if component_of_header(name) and not in_force.has_amds_headers:
@@ -58,15 +60,13 @@ def _for_libraries(output: str) -> Iterator[str]:
     for name in re.findall(r"(?:find (?:library )?-l|system library ')([\w+-]+)", output):
         if component := component_of_library(name):
             yield f"`softwave install {component}` adds lib{name}."
-        elif re.match(_LIBRARY, name):
+        elif re.match(_ROCM_LIBRARY, name):
             yield f"softwave has no lib{name}. `--rocm PATH` uses the libraries of a ROCm install."
     for symbol in re.findall(rf"{_UNDEFINED}(\w+)", output):
         if prefixes := [each for each in _PREFIXES if symbol.lower().startswith(each)]:
             name = _PREFIXES[max(prefixes, key=len)]
-            hint = f"link with -l{name}."
-            if (
-                component := component_of_library(name)
-            ) and component not in installed().components:
+            hint, component = f"link with -l{name}.", component_of_library(name)
+            if component and component not in installed().components:
                 hint += f" If that is not enough, `softwave install {component}` adds AMD's own."
             yield hint
         elif re.match(_HIP_NAME, symbol) and not symbol.startswith("__hip_"):

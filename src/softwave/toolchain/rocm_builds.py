@@ -24,6 +24,8 @@ def compile_with_rocm(
     if not os.access(hipcc, os.X_OK):
         raise SetupError(f"{hipcc} is missing, and --rocm compiles {source} with it")
     command = [str(hipcc), *program_arguments(source, flags)]
+    # clang does both by itself for HIP, but not for C.
+    command += ["-D__HIP_PLATFORM_AMD__=1", "-idirafter", f"{rocm.root}/include"]
     if not any(flag.startswith(("--offload-arch", "--amdgpu-target")) for flag in flags):
         command.append(f"--offload-arch={target}")
     with cleaning_up_before_death(), workspace() as place:

@@ -128,6 +128,8 @@ class Options:
     relocatable: bool = False
     static_library: bool = False
     links_runtime: bool | None = None
+    names_platform: bool = False
+    """C and C++ get the macro that HIP's headers need, which hipcc leaves to the user."""
     device_libraries: bool = True
     openmp: str | None = None
     """The OpenMP library that -fopenmp asked for."""

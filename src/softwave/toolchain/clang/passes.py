@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path
 
-from softwave.cache import cache_key, in_writable_folder
+from softwave.cache import cache_directory, cache_key, in_writable_folder
 from softwave.errors import CompileError
 from softwave.native import built_path
 from softwave.settings import available_cores
@@ -31,6 +31,7 @@ from softwave.toolchain.tools import DEVICE_TRIPLE, HOST_TRIPLE, run_tool, zig, 
 from softwave.toolchain.workspace import workspace
 
 _PASS_SUMMARY = re.compile(r"^\d+ warnings? generated when compiling for .*\n?", re.MULTILINE)
+_LINKED_HEADERS = "headers"  # a folder of the cache
 _NEED_PLAIN_HEADERS = frozenset(("-E", "-v", "-emit-pch", "-ivfsoverlay", "-fopenmp"))
 
 
@@ -147,7 +148,8 @@ class Passes:
         system = self.system_folders
         own = [folder for folder in self._system_folders("hip") if folder not in system]
         flags = [*options.compile_flags, *options.device_link_flags]
-        return header_inputs(read, flags, [*own, str(self.scratch)], system, text)
+        linked = str(cache_directory() / _LINKED_HEADERS)
+        return header_inputs(read, flags, [*own, str(self.scratch), linked], system, text)
 
     def _clang(self, source: Source, action: Sequence[str], side: Sequence[str]) -> Path:
         """Runs one pass. `side` chooses the host or a GPU, and `action` what to make."""
@@ -160,7 +162,7 @@ class Passes:
             if sanitizer.is_gnu:  # its UBSan lacks clang's handler for this check
                 flags.append("-fno-sanitize=function")
         command = [*clang, *action, *flags]
-        if source.language != "hip" and options.links_runtime:
+        if source.language != "hip" and options.names_platform:
             command.append("-D__HIP_PLATFORM_AMD__=1")
         for folder in folders:
             command += ["-isystem", folder]
@@ -223,7 +225,7 @@ def _alone(header: Path) -> list[str]:
             (folder / header.name).symlink_to(header)
         return folder
 
-    return ["-isystem", str(in_writable_folder("headers", link))]
+    return ["-isystem", str(in_writable_folder(_LINKED_HEADERS, link))]
 
 
 @contextmanager

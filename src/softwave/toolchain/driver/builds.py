@@ -36,6 +36,7 @@ def program(arguments: Sequence[str], target: str) -> tuple[Built, str]:
     Target regions imply -fopenmp, and the header of a library implies that library.
     """
     options = _parse(arguments, target)
+    options.names_platform = True
     may_imply = not options.openmp and "-fno-openmp" not in arguments
     if may_imply and any(mentions_offload(source.path) for source in options.sources):
         return program([*arguments, "-fopenmp"], target)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from softwave.release import LIBRARY_VERSIONS
+
 
 class Library(NamedTuple):
     package: str
@@ -21,11 +23,11 @@ class Library(NamedTuple):
     """The packages that finding this one also finds."""
 
 
-def _maths(name: str, version: str, namespace: str = "roc", *uses: str) -> Library:
+def _maths(name: str, namespace: str = "roc", *uses: str) -> Library:
     """Describes a library whose names all follow from one. `uses` are other packages."""
     links = (*(f"roc::{each}" for each in uses), "hip::host")
     target, header = f"{namespace}::{name}", f"{name}/{name}.h"
-    return Library(name, version, target, header, name, links, ("hip", *uses))
+    return Library(name, LIBRARY_VERSIONS[name], target, header, name, links, ("hip", *uses))
 
 
 def _on_rocprim(name: str, version: str, target: str, header: str) -> Library:
@@ -40,20 +42,20 @@ LIBRARIES = (
     _on_rocprim("rocthrust", "4.2.0", "roc::rocthrust", "thrust/version.h"),
     Library("rocwmma", "2.2.0", "roc::rocwmma", "rocwmma/rocwmma.hpp", links=("hip::device",)),
     Library("hipblas-common", "1.4.0", "roc::hipblas-common", links=(), needs=()),
-    _maths("rocblas", "5.2.0"),
-    _maths("hipblas", "3.2.0", "roc", "hipblas-common"),
-    _maths("hipblaslt", "1.2.2", "roc", "hipblas-common"),
-    _maths("rocsolver", "3.32.0", "roc", "rocblas"),
-    _maths("hipsolver", "3.2.0"),
-    _maths("rocsparse", "4.2.0"),
-    _maths("hipsparse", "4.2.0"),
-    _maths("hipsparselt", "0.2.6"),
-    _maths("rocfft", "1.0.36"),
-    _maths("hipfft", "1.0.22", "hip"),
-    _maths("rocrand", "4.2.0"),
-    _maths("hiprand", "3.1.0", "hip", "rocrand"),
-    _maths("rccl", "2.27.7"),
-    Library("MIOpen", "3.5.1", "MIOpen", "miopen/miopen.h", "MIOpen"),
+    _maths("rocblas"),
+    _maths("hipblas", "roc", "hipblas-common"),
+    _maths("hipblaslt", "roc", "hipblas-common"),
+    _maths("rocsolver", "roc", "rocblas"),
+    _maths("hipsolver"),
+    _maths("rocsparse"),
+    _maths("hipsparse"),
+    _maths("hipsparselt"),
+    _maths("rocfft"),
+    _maths("hipfft", "hip"),
+    _maths("rocrand"),
+    _maths("hiprand", "hip", "rocrand"),
+    _maths("rccl"),
+    Library("MIOpen", LIBRARY_VERSIONS["MIOpen"], "MIOpen", "miopen/miopen.h", "MIOpen"),
     Library("rocm_smi", "7.8.0", "rocm_smi64", "rocm_smi/rocm_smi.h", "rocm_smi64", (), ()),
     Library("amd_comgr", "3.0.0", "amd_comgr", "", "amd_comgr", (), ()),
     Library("hsa-runtime64", "1.18.0", "hsa-runtime64::hsa-runtime64", "", "hsa-runtime64", (), ()),

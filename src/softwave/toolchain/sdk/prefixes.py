@@ -14,7 +14,6 @@ from softwave.cache.folders import is_trusted, spare_directory
 from softwave.components.installed import data_directory
 from softwave.errors import SetupError
 from softwave.native import BUILT_DIRECTORY, built_path
-from softwave.release import HIP_VERSION, ROCM_VERSION
 from softwave.toolchain.sdk.overlay import Overlay, overlay
 
 # Lists each file that softwave wrote, with a digest, so that it never replaces anyone else's.
@@ -87,8 +86,8 @@ def _read(path: Path) -> str:
 
 def _stamp(prefix: Path, in_force: Overlay) -> str:
     built = (name for top in ("include", "lib") for name in sorted(os.listdir(built_path(top))))
-    softwave = (sys.executable, str(BUILT_DIRECTORY), source_version("toolchain.sdk"), *built)
-    key = cache_key(str(prefix), *softwave, ROCM_VERSION, HIP_VERSION, *map(str, in_force.folders))
+    softwave = (sys.executable, str(BUILT_DIRECTORY), source_version("toolchain.sdk", "release"))
+    key = cache_key(str(prefix), *softwave, *built, *map(str, in_force.folders))
     return f"{key}\n{data_directory()}"
 
 
