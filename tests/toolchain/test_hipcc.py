@@ -145,7 +145,8 @@ def test_an_openmp_construct_that_libgomp_cannot_serve_is_named(project):
 
 @needs_gxx
 def test_gxx_compiles_host_code_against_the_headers(project):
-    headers = ("runtime", "runtime_api", "fp16", "bf16", "fp8", "bfloat16", "complex")
+    """hip_bf16.h and hip_fp8.h need clang, as ROCm 7.2's do."""
+    headers = ("runtime", "runtime_api", "fp16", "bfloat16", "complex")
     text = "".join(f"#include <hip/hip_{name}.h>\n" for name in headers)
     text += '#include <cstdio>\nint main() { int n; if (!hipGetDeviceCount(&n)) printf("%d", n); }'
     project.write({"host.cpp": text})

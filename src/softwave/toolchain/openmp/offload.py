@@ -14,10 +14,10 @@ from functools import partial
 from pathlib import Path
 
 from softwave.errors import CompileError, SetupError, UnsupportedError
-from softwave.native import built_path
 from softwave.toolchain.clang.code_generation import BackEnd
 from softwave.toolchain.clang.options import STANDARD_INPUT, Options, Source, Stage
 from softwave.toolchain.clang.passes import Passes
+from softwave.toolchain.openmp.device_libraries import older_device_libraries
 from softwave.toolchain.openmp.lastprivate import refuse_wrong_lastprivate
 from softwave.toolchain.openmp.target_update import with_contiguous_updates
 from softwave.toolchain.target_names import (
@@ -273,7 +273,7 @@ def _link_device(passes: Passes, target: str, modules: Sequence[bytes]) -> bytes
     flags += ["--no-warnings", f"--version-script={passes.new_file('.map', _UNEXPORTED)}"]
     files = [passes.new_file(".bc", module) for module in modules]
     files += [_device_runtime(passes, processor_of(target)), _device_support(passes, target)]
-    files += [built_path("bitcode/ocml.bc"), built_path("bitcode/ockl.bc")]
+    files += older_device_libraries(_LLVM / "bin/clang")
     back_end = BackEnd(
         passes, target, ["-O2", "-w", *passes.options.device_link_flags], _LLVM / "bin"
     )
