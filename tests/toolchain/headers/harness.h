@@ -1,7 +1,5 @@
 // Prints a digest of each expression's results, over inputs that are rich in special values.
-// The source that includes this defines on_both() and on_gpu(), which hand each result to `note`.
-#include <hip/hip_runtime.h>
-
+// The test defines on_both() and on_gpu(), which hand each result to `note`, and their counts.
 #include <cstdio>
 #include <random>
 

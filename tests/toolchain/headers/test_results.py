@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.programs.variants import THOROUGH
+
 HARNESS = Path(__file__).with_name("harness.h").read_text()
 QUICK = {"SOFTWAVE_HOST_TIER": "quick"}
 
@@ -28,6 +30,7 @@ def compare(run_hip, amd_headers):
             return variables + "".join(f"\n  show(note, ({each}));" for each in expressions)
 
         source = f"""
+            #include <hip/hip_runtime.h>
             #define SHARED_CASES {len(shared)}
             #define GPU_CASES {len(on_gpu)}
             {HARNESS}{SHOW}{header}
@@ -39,7 +42,8 @@ def compare(run_hip, amd_headers):
             run_hip(source, cflags="-O1", options=[f"--gpu={gpu}"], env=state).stdout.split()
             for state in (QUICK, {**QUICK, "SOFTWAVE_DATA_DIR": str(amd_headers)})
         )
-        assert [name for name, a, b in zip(names, ours, amds, strict=True) if a != b] == []
+        differing = [name for name, a, b in zip(names, ours, amds, strict=True) if a != b]
+        assert not differing, "\n".join(differing)
 
     return run
 
@@ -130,14 +134,14 @@ SMALL_VARIABLES = """
 """
 
 
-@pytest.mark.parametrize(
-    ("gpu", "fp8_names", "narrower"),
-    [
-        ("gfx1151", ["e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz"], {}),
-        ("gfx942", ["e4m3_fnuz", "e5m2_fnuz"], {"e2m1": "fp4"}),
-        ("gfx1201", ["e4m3", "e5m2"], {"e2m3": "fp6", "e3m2": "fp6"}),
-    ],
-)
+# The host converts in software, so one GPU with instructions tests both ways.
+FORMATS = [("gfx1201", ["e4m3", "e5m2"], {"e2m1": "fp4"})]
+if THOROUGH:
+    FORMATS.append(("gfx942", ["e4m3_fnuz", "e5m2_fnuz"], {"e2m3": "fp6", "e3m2": "fp6"}))
+    FORMATS.append(("gfx1151", ["e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz"], {}))
+
+
+@pytest.mark.parametrize(("gpu", "fp8_names", "narrower"), FORMATS)
 def test_small_floats(compare, gpu, fp8_names, narrower):
     header = "".join(f"#include <hip/hip_{fp}.h>\n" for fp in ("fp8", *narrower.values()))
     header += "template <class T> BOTH T of_code(int code) { T x; return x.__x = code, x; }"
@@ -153,7 +157,7 @@ def test_small_floats(compare, gpu, fp8_names, narrower):
     compare(header, SMALL_VARIABLES, cases, [], gpu)
 
 
-@pytest.mark.parametrize("gpu", ["gfx1151", "gfx942"])
+@pytest.mark.parametrize("gpu", ["gfx1151", "gfx942"] if THOROUGH else ["gfx1151"])
 def test_cooperative_groups(compare, gpu):
     header = "#include <hip/hip_cooperative_groups.h>\nusing namespace cooperative_groups;"
     variables = """

@@ -6,6 +6,7 @@ HIP's headers declare it.
 
 import functools
 import re
+from itertools import product
 from typing import NamedTuple
 
 from softwave.native import built_path
@@ -16,6 +17,8 @@ _HEADERS = {
     "cuda.h": "hip/hip_runtime.h",
     "cuda_bf16.h": "hip/hip_bf16.h",
     "cuda_fp16.h": "hip/hip_fp16.h",
+    "cuda_fp4.h": "hip/hip_fp4.h",
+    "cuda_fp6.h": "hip/hip_fp6.h",
     "cuda_fp8.h": "hip/hip_fp8.h",
     "cuda_profiler_api.h": "hip/hip_runtime_api.h",
     "cuda_runtime.h": "hip/hip_runtime.h",
@@ -65,6 +68,14 @@ _PREFIXES = {
     "CU": "hip",
     "cu": "hip",
 }
+# Names that our headers' macros paste together, as the choices for each of their parts.
+_SOURCES = ("float", "double", "halfraw", "bfloat16raw")
+_PASTED = (
+    (("__hip_fp",), "468", ("_", "x2_", "x4_"), ("e2m1", "e2m3", "e3m2", "e4m3", "e5m2")),
+    (("__hip_cvt_",), _SOURCES, ("_to_fp", "2_to_fp"), "468", ("", "x2")),
+    (("__hip_cvt_fp",), "46", ("_to_halfraw", "x2_to_halfraw2")),
+    (("hipC",), ("abs", "add", "div", "fma", "imag", "mul", "onj", "real", "sub"), ("", "f")),
+)
 _NAME = r"(?:cuda[A-Z]|(?:make_)?cu[A-Z]|CU(?:DA|DART)?_|CU[a-z]|nvrtc[A-Z]|NVRTC_|__nv_)\w+"
 _INCLUDE = r'(?P<directive>#\s*include\s*[<"])(?P<header>[\w.]+)(?=[>"])'
 _SURELY_CUDA = re.compile(r"(cuda|cu|nvrtc)[A-Z]")
@@ -119,9 +130,7 @@ def _declared() -> frozenset[str]:
     headers = built_path("include/hip").rglob("*.h")
     text = "".join(header.read_text("utf-8", "replace") for header in headers)
     code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", text, flags=re.DOTALL)
-    # These types' names are pasted together by a macro.
-    kinds = ("e4m3", "e5m2")
-    pasted = [f"__hip_fp8{count}_{kind}" for count in ("", "x2", "x4") for kind in kinds]
+    pasted = ("".join(parts) for pattern in _PASTED for parts in product(*pattern))
     return frozenset([*pasted, *re.findall(r"\b(?:make_|__)?(?:hip|HIP)\w+", code)])
 
 

@@ -250,7 +250,7 @@ SOFTWAVE_OCML(log) SOFTWAVE_OCML(log2) SOFTWAVE_OCML(log10)
 #undef SOFTWAVE_UNARY
 
 #if defined(__clang__) && defined(__HIP__)
-#include <softwave/packed_atomics.h>
+#include <hip/softwave/packed_atomics.h>
 
 SOFTWAVE_GPU SOFTWAVE_TWO unsafeAtomicAdd(SOFTWAVE_TWO* address, SOFTWAVE_TWO value) {
 #if __has_builtin(__builtin_amdgcn_flat_atomic_fadd_v2bf16)

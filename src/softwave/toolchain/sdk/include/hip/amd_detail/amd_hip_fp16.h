@@ -23,8 +23,8 @@
 #define HIPRT_NEG_ZERO_FP16 __ushort_as_half(0x8000)
 
 #if defined(__clang__) && defined(__HIP__)
-#include <softwave/half_types.h>
-#include <softwave/half_functions.h>
+#include <hip/softwave/half_types.h>
+#include <hip/softwave/half_functions.h>
 #else
 #include <hip/amd_detail/hip_fp16_gcc.h>
 #endif

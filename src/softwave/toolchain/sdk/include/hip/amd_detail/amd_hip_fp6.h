@@ -1,6 +1,6 @@
 // Six-bit floats, each in a byte, by softwave.
 #pragma once
-#include <softwave/microscaling.h>
+#include <hip/softwave/microscaling.h>
 
 #ifdef __SOFTWAVE_HAS_MX_TYPES
 #error "ROCm 7.2 cannot include both hip_fp4.h and hip_fp6.h: they define the same functions."

@@ -9,7 +9,7 @@
 #include <hip/amd_detail/amd_hip_fp16.h>
 #include <hip/amd_detail/hip_assert.h>
 #endif
-#include <softwave/minifloat.h>
+#include <hip/softwave/minifloat.h>
 
 #if __HIP_DEVICE_COMPILE__ && defined(__gfx942__)
 #define HIP_FP8_TYPE_OCP 0
@@ -60,6 +60,11 @@ struct fp8_format : minifloat {
     return size;
   }
 
+  // As in ROCm, some conversions turn an infinity into the largest value.
+  template <typename T> __HOST_DEVICE__ T decode_finite(unsigned code) const {
+    return decode<T>(code - is_infinite(code));
+  }
+
   // Saturation leaves an infinity alone. Without it, all above the largest value overflows.
   __HOST_DEVICE__ unsigned encode(unpacked value, __hip_saturation_t saturation) const {
     const unsigned sign = value.is_negative << 7;
@@ -95,7 +100,7 @@ struct fp8_format : minifloat {
 #else
   __HOST_DEVICE__ float to_float(unsigned code) const { return decode<float>(code); }
   __HOST_DEVICE__ float2 to_floats(unsigned codes) const {
-    return {to_float(codes & 0xff), to_float(codes >> 8)};
+    return {decode_finite<float>(codes & 0xff), decode_finite<float>(codes >> 8)};
   }
   __HOST_DEVICE__ unsigned from_float(float value, __hip_saturation_t saturation) const {
     return encode(value, saturation);
@@ -156,28 +161,25 @@ __HOST_DEVICE__ static inline __half2_raw __hip_cvt_fp8x2_to_halfraw2(
   ON T() = default;
 #define SOFTWAVE_CVT(name, value) __hip_cvt_##name(value, __default_saturation, __default_interpret)
 #define SOFTWAVE_FORMAT __softwave::fp8_format(__default_interpret)
-#define SOFTWAVE_FROM_INTEGERS(T, Integer, ON)                                                   \
-  ON T(Integer a) : T(float(a)) {}                                                               \
+#define SOFTWAVE_FROM_INTEGERS(T, Integer, SIGNED_ON, ON)                                        \
+  SIGNED_ON T(Integer a) : __x(SOFTWAVE_CVT(float_to_fp8, float(a))) {}                          \
   ON T(unsigned Integer a) : T(float(a)) {}
 #define SOFTWAVE_TO_INTEGER(Integer, ON)                                                         \
   ON operator Integer() const { return SOFTWAVE_FORMAT.to_integer<Integer>(__x); }
 #define SOFTWAVE_TO_INTEGERS(Integer, ON)                                                        \
   SOFTWAVE_TO_INTEGER(signed Integer, ON) SOFTWAVE_TO_INTEGER(unsigned Integer, ON)
 
-// As in ROCm, an infinity becomes finite as a double.
-#define SOFTWAVE_SCALAR(T, kind, ON)                                                             \
+#define SOFTWAVE_SCALAR(T, kind, ON, FROM_SHORT_ON)                                              \
   struct T {                                                                                     \
     SOFTWAVE_MEMBERS(T, fp8, kind, ON)                                                           \
     ON T(float a) : __x(SOFTWAVE_CVT(float_to_fp8, a)) {}                                        \
     ON T(double a) : __x(SOFTWAVE_CVT(double_to_fp8, a)) {}                                      \
     ON T(__half a) : T(__half2float(a)) {}                                                       \
     ON T(__hip_bfloat16 a) : T(__bfloat162float(a)) {}                                           \
-    SOFTWAVE_FROM_INTEGERS(T, short, ON) SOFTWAVE_FROM_INTEGERS(T, int, ON)                      \
-    SOFTWAVE_FROM_INTEGERS(T, long, ON)                                                          \
+    SOFTWAVE_FROM_INTEGERS(T, short, FROM_SHORT_ON, ON)                                          \
+    SOFTWAVE_FROM_INTEGERS(T, int, ON, ON) SOFTWAVE_FROM_INTEGERS(T, long, ON, ON)               \
     ON operator float() const { return SOFTWAVE_FORMAT.to_float(__x); }                          \
-    ON operator double() const {                                                                 \
-      return SOFTWAVE_FORMAT.decode<double>(__x - SOFTWAVE_FORMAT.is_infinite(__x));             \
-    }                                                                                            \
+    ON operator double() const { return SOFTWAVE_FORMAT.decode_finite<double>(__x); }            \
     ON operator __half() const { return __hip_cvt_fp8_to_halfraw(__x, kind); }                   \
     ON operator __hip_bfloat16() const { return SOFTWAVE_FORMAT.to_float(__x); }                 \
     ON operator bool() const { return SOFTWAVE_FORMAT.is_fnuz ? __x : __x % 0x80; }              \
@@ -217,24 +219,25 @@ __HOST_DEVICE__ static inline __half2_raw __hip_cvt_fp8x2_to_halfraw2(
     }                                                                                            \
   };
 
-#define SOFTWAVE_TYPES(name, kind, ON)          \
-  SOFTWAVE_SCALAR(__hip_fp8_##name, kind, ON)   \
-  SOFTWAVE_PAIR(__hip_fp8x2_##name, kind, ON)   \
+#define SOFTWAVE_TYPES(name, kind, ON, FROM_SHORT_ON)          \
+  SOFTWAVE_SCALAR(__hip_fp8_##name, kind, ON, FROM_SHORT_ON)   \
+  SOFTWAVE_PAIR(__hip_fp8x2_##name, kind, ON)                  \
   SOFTWAVE_QUAD(__hip_fp8x4_##name, kind, ON)
 
 #if HIP_FP8_TYPE_OCP
-SOFTWAVE_TYPES(e4m3, __HIP_E4M3, __HOST_DEVICE__)
-SOFTWAVE_TYPES(e5m2, __HIP_E5M2, __HOST_DEVICE__)
+SOFTWAVE_TYPES(e4m3, __HIP_E4M3, __HOST_DEVICE__, __HOST_DEVICE__)
+SOFTWAVE_TYPES(e5m2, __HIP_E5M2, __HOST_DEVICE__, __HOST_DEVICE__)
 #elif !defined(__HIPCC_RTC__)
-SOFTWAVE_TYPES(e4m3, __HIP_E4M3, __host__)
-SOFTWAVE_TYPES(e5m2, __HIP_E5M2, __host__)
+// As in ROCm, device code can still make an e4m3, by way of a short, and then traps.
+SOFTWAVE_TYPES(e4m3, __HIP_E4M3, __host__, __HOST_DEVICE__)
+SOFTWAVE_TYPES(e5m2, __HIP_E5M2, __host__, __host__)
 #endif
 #if HIP_FP8_TYPE_FNUZ
-SOFTWAVE_TYPES(e4m3_fnuz, __HIP_E4M3_FNUZ, __HOST_DEVICE__)
-SOFTWAVE_TYPES(e5m2_fnuz, __HIP_E5M2_FNUZ, __HOST_DEVICE__)
+SOFTWAVE_TYPES(e4m3_fnuz, __HIP_E4M3_FNUZ, __HOST_DEVICE__, __HOST_DEVICE__)
+SOFTWAVE_TYPES(e5m2_fnuz, __HIP_E5M2_FNUZ, __HOST_DEVICE__, __HOST_DEVICE__)
 #elif !defined(__HIPCC_RTC__)
-SOFTWAVE_TYPES(e4m3_fnuz, __HIP_E4M3_FNUZ, __host__)
-SOFTWAVE_TYPES(e5m2_fnuz, __HIP_E5M2_FNUZ, __host__)
+SOFTWAVE_TYPES(e4m3_fnuz, __HIP_E4M3_FNUZ, __host__, __host__)
+SOFTWAVE_TYPES(e5m2_fnuz, __HIP_E5M2_FNUZ, __host__, __host__)
 #endif
 
 #undef SOFTWAVE_CVT

@@ -10,7 +10,7 @@ struct __half2_raw {
 };
 
 #ifdef __cplusplus
-#include <softwave/minifloat.h>
+#include <hip/softwave/minifloat.h>
 
 #include <cstring>
 

@@ -4,7 +4,7 @@
 #include <hip/amd_detail/amd_device_functions.h>
 #include <hip/amd_detail/hip_fp16_math_fwd.h>
 #endif
-#include <softwave/packed_atomics.h>
+#include <hip/softwave/packed_atomics.h>
 
 #define SOFTWAVE_BOTH __HOST_DEVICE__ inline
 #define SOFTWAVE_GPU __device__ inline

@@ -14,8 +14,9 @@ struct mx_format : minifloat {
       : minifloat{fraction_bits, (1 << (exponent_bits - 1)) - 1},
         sign(1 << (exponent_bits + fraction_bits)) {}
 
+  // The sign is set as a bit: LLVM would fold a negation into a v_fma_mix, which loses -0.
   __HOST_DEVICE__ float decode(unsigned code) const {
-    return code & sign ? -value_of(code % sign) : value_of(code % sign);
+    return same_bits<float>(same_bits<unsigned>(value_of(code % sign)) | (code & sign ? 1u << 31 : 0));
   }
   __HOST_DEVICE__ unsigned encode(float number) const {
     const unpacked value(number);
