@@ -20,19 +20,24 @@ class _Spare(NamedTuple):
     allocation: Allocation
     stream: Stream | None
     ends: list[Marker]  # of the work that may still use it
+    position: int  # how many commands the stream had, with the free
+
+    def precedes(self, other: Stream) -> bool:
+        """Whether an event has made another stream wait for the free."""
+        return self.stream is not None and other.followed.get(self.stream, -1) >= self.position
 
     def is_unused(self) -> bool:
         return all(end.reached() for end in self.ends)
 
 
 class Pool:
-    """A memory pool. A freed block serves its stream at once, and others once that got so far."""
+    """A memory pool. A freed block serves its stream and those that wait for it, then any."""
 
     def __init__(self, device: Device, max_bytes: int = 0) -> None:
         self.device = device
         self.max_bytes = max_bytes  # or 0, for no limit
         self.release_threshold = 0
-        self.serves_other_streams = True
+        self.serves_other_streams = self.follows_events = True
         self.used, self.reserved = Gauge(), Gauge()
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self.shared_with: set[Device] = set()
@@ -73,7 +78,8 @@ class Pool:
 
     def _reuse(self, size: int, stream: Stream) -> Allocation | None:
         for index, spare in enumerate(self._spare.get(size, ())):
-            if spare.stream is stream or (self.serves_other_streams and spare.is_unused()):
+            is_ordered = spare.stream is stream or (self.follows_events and spare.precedes(stream))
+            if is_ordered or (self.serves_other_streams and spare.is_unused()):
                 return self._spare[size].pop(index).allocation
         return None
 
@@ -96,7 +102,8 @@ class Pool:
         with self.device.lock:
             self._live.remove(allocation)
             self.used.add(-allocation.size)
-            self._spare[allocation.size].append(_Spare(allocation, stream, ends))
+            position = stream.submitted if stream else 0
+            self._spare[allocation.size].append(_Spare(allocation, stream, ends, position))
 
     def trim(self, keep_bytes: int) -> None:
         """Returns unused blocks to the device, until no more than `keep_bytes` are held."""

@@ -337,6 +337,23 @@ CASE(pools_reuse_in_stream_order) {
   GIVES(InvalidValue, hipMemPoolDestroy(pool));
 }
 
+CASE(pools_reuse_along_events) {
+  hipStream_t stream = new_stream(), other = new_stream();
+  hipEvent_t before = new_event(), after = new_event();
+  int *first, *second, *third;
+  OK(hipMallocAsync(&first, 4096, stream));
+  Gate gate(stream);
+  OK(hipEventRecord(before, stream));
+  OK(hipFreeAsync(first, stream));
+  OK(hipEventRecord(after, stream));
+  OK(hipStreamWaitEvent(other, before));
+  OK(hipMallocAsync(&second, 4096, other));
+  OK(hipStreamWaitEvent(other, after));
+  OK(hipMallocAsync(&third, 4096, other));
+  CHECK(second != first && third == first);
+  gate.open();
+}
+
 CASE(a_pool_keeps_its_limit) {
   hipMemPoolProps properties = {hipMemAllocationTypePinned, {}, {hipMemLocationTypeDevice, 0}};
   properties.maxSize = 1 << 20;

@@ -38,7 +38,7 @@ from softwave.runtime.pool import Pool
 from softwave.runtime.stream import Stream, blocking_capture, null_stream
 
 _NO_ACCESS, _READ_WRITE = 0, 3
-_REUSE_POLICIES, _OPPORTUNISTIC = (1, 2, 3), 2
+_REUSE_POLICIES, _FOLLOW_EVENTS, _OPPORTUNISTIC = (1, 2, 3), 1, 2
 _RELEASE_THRESHOLD, _RESERVED, _RESERVED_HIGH, _USED, _USED_HIGH = range(4, 9)
 
 pools = Handles[Pool](refusal("pool", Status.InvalidValue))
@@ -198,6 +198,7 @@ def hipMemPoolSetAttribute(thread: Thread, pool: PoolHandle, attribute: Int, dat
     (value,) = read_array(data, 1, "i" if attribute in _REUSE_POLICIES else "Q")
     if attribute in _REUSE_POLICIES:
         pool.attributes[attribute] = value
+        pool.follows_events = bool(pool.attributes.get(_FOLLOW_EVENTS, 1))
         pool.serves_other_streams = bool(pool.attributes.get(_OPPORTUNISTIC, 1))
     elif attribute == _RELEASE_THRESHOLD:
         pool.release_threshold = value
