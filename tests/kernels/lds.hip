@@ -150,3 +150,18 @@ __global__ void rotate_in_global_memory(int *data, int rounds) {
     __syncthreads();
   }
 }
+
+// No barrier parts the read of a pivot from its replacement, as in rocSOLVER's Cholesky kernel.
+__global__ void replace_pivots(int *sums, const int *values, int count) {
+  __shared__ int pivots[64];
+  if (threadIdx.x < count) pivots[threadIdx.x] = values[threadIdx.x];
+  int sum = 0;
+  for (int k = 0; k < count; ++k) {
+    __syncthreads();
+    const int pivot = pivots[k];
+    if (threadIdx.x == 0) pivots[k] = -pivot;
+    sum += pivot;
+  }
+  __syncthreads();
+  sums[threadIdx.x] = sum - pivots[threadIdx.x % count];
+}

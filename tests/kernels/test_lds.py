@@ -93,3 +93,12 @@ def test_barriers_order_global_memory(kernels):
     for _ in range(11):
         expected = np.roll(expected, -37, axis=1) + expected % 2
     assert_array_equal(data, expected)
+
+
+def test_waves_read_a_broadcast_before_one_overwrites_it(kernels, backend, variant):
+    """It is a race that a card's waves win, as rocSOLVER's own tests of `potf2` show."""
+    if backend != "cpu" or variant.level == "O0":
+        pytest.skip("only the CPU back end orders waves, and -O0 hides that an access is to LDS")
+    values, sums = random_integers(16, np.int32, 1000), np.zeros(256, np.int32)
+    kernels.run("replace_pivots", 1, 256, sums, values, 16)
+    assert_array_equal(sums, values.sum() + np.tile(values, 16))

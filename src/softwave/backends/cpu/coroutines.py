@@ -1,9 +1,10 @@
 """Waves as stackless coroutines: their suspension points, and the layout of their frames.
 
-A wave suspends at each barrier, and on the back edges of loops that may poll. Each suspension point
-is an empty block, at which the wave is later resumed. As in LLVM's coroutine splitting, a value
-that is live across one has a slot in the wave's frame. It is stored once, where it is defined, and
-loaded in each block that a suspension point may separate from there.
+A wave suspends at each barrier, on the back edges of loops that may poll, and before it overwrites
+what the others may yet read (broadcasts.py). Each suspension point is an empty block, at which the
+wave is later resumed. As in LLVM's coroutine splitting, a value that is live across one has a slot
+in the wave's frame. It is stored once, where it is defined, and loaded in each block that a
+suspension point may separate from there.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
 from softwave.arithmetic import align_up
+from softwave.backends.cpu.broadcasts import split_before_overwrites
 from softwave.backends.llvm.emitter import LEAVES
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.flow import Dominators, reverse_post_order
@@ -26,6 +28,7 @@ REGISTER_ACCESSES = frozenset({Op.GET, Op.SET})
 
 class Suspension(Enum):
     BARRIER = auto()
+    YIELD = auto()  # until the other waves have had their turn
     POLL = auto()  # on a back edge, when the wave's time slice is over
     SLEEP = auto()  # on a back edge, in every iteration
 
@@ -41,7 +44,8 @@ def _split_edge(source: Block, target: Block) -> Block:
 @ir_pass("insert-suspension-points")
 def insert_suspension_points(function: Function) -> dict[Block, Suspension]:
     """Splits the edges on which a wave may suspend, and returns the new blocks."""
-    edges = [
+    edges = [(x, x.successors[0], Suspension.YIELD) for x in split_before_overwrites(function)]
+    edges += [
         (block, block.successors[0], Suspension.BARRIER)
         for block in function.blocks
         if block.exit is Exit.BARRIER

@@ -7,7 +7,7 @@ point at which it is to resume. Barriers have the lowest numbers.
 A round resumes each wave once, and the wave runs until it suspends or ends. If no wave has polled,
 all that remain wait at a barrier, so the next round lets them pass. If one has, the function
 returns `SPINNING`, so that the thread can run other workgroups; in the first round after that, the
-waves at a barrier stay there.
+waves at a barrier stay there. They also stay in the round after one in which a wave has yielded.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ _STATE = PTR.local("state")  # the running wave's
 # Variables of the function.
 _WAITING = PTR.local("waiting")  # how many waves the next round must resume
 _POLLED = PTR.local("polled")  # whether a wave has, in this round
+_YIELDED = PTR.local("yielded")  # likewise
 _ITERATIONS_LEFT = PTR.local("iterations_left")
 _NEXT_WAVE = "next_wave"  # the label to which a wave yields
 
@@ -46,9 +47,10 @@ class WaveScheduler:
         self.points, self._shuffles = points, shuffles
         self._entry = function.blocks[0]
         barriers = [block for block in points if points[block] is Suspension.BARRIER]
-        polls = [block for block in points if points[block] is not Suspension.BARRIER]
-        self._states = {block: state for state, block in enumerate(barriers + polls, 1)}
-        self._barriers, self.may_spin = len(barriers), bool(polls)
+        others = [block for block in points if points[block] is not Suspension.BARRIER]
+        self._states = {block: state for state, block in enumerate(barriers + others, 1)}
+        self._barriers, self._may_yield = len(barriers), Suspension.YIELD in points.values()
+        self.may_spin = any(points[block] is not Suspension.YIELD for block in others)
         self._idle = idle_waves(function) if barriers else {}
 
     def write_loop(
@@ -57,17 +59,23 @@ class WaveScheduler:
         """Begins the function. It also has a label for each `Outcome`, which returns that."""
         out.start("entry")
         out.load_fields()
-        for variable, type in ((_WAITING, I32), (_POLLED, I1), (_ITERATIONS_LEFT, I32)):
+        for variable, type in (
+            (_WAITING, I32),
+            (_POLLED, I1),
+            (_YIELDED, I1),
+            (_ITERATIONS_LEFT, I32),
+        ):
             out.assign(variable, f"alloca {type}")
         self._begin_time_slice(out)
         was_resumed = out.test("ne", out.field("resumed"), 0)
         out.jump("round")
 
         out.start("round")
-        holds_barriers = out.phi((was_resumed, "entry"), (FALSE, "none_polled"))
+        holds_barriers = out.phi((was_resumed, "entry"))
         waves = out.phi((out.field("waves"), "entry"))
         out.store(I32.constant(0), _WAITING, 4)
         out.store(FALSE, _POLLED)
+        out.store(FALSE, _YIELDED)
         out.jump("switch_wave")
 
         out.start("switch_wave")
@@ -91,6 +99,7 @@ class WaveScheduler:
         out.start("none_polled")
         waiting = out.load(I32, _WAITING, 4)
         waves.add(waiting, "none_polled")
+        holds_barriers.add(out.load(I1, _YIELDED) if self._may_yield else FALSE, "none_polled")
         goes_on = out.test("ne", waiting, 0) if self._barriers else FALSE
         out.branch(goes_on, "round", GroupOutcome.FINISHED.name)
         for outcome in GroupOutcome:
@@ -115,11 +124,11 @@ class WaveScheduler:
             out.jump(label_of(self._entry))
             return
         state = out.load(I32, _STATE, 4)
-        if self.may_spin:
+        if self.may_spin or self._may_yield:
             at_barrier = out.test("ult", out.binary("sub", state, 1), self._barriers)
             out.branch(out.binary("and", at_barrier, holds_barriers), "stay", "resume")
             out.start("stay")
-            self._wait_at_barrier(out)
+            self._wait_for_next_round(out)
             out.start("resume")
         resumptions = {number: label_of(block) for block, number in self._states.items()}
         out.switch(state, _NEXT_WAVE, {0: label_of(self._entry), **resumptions})
@@ -127,8 +136,8 @@ class WaveScheduler:
     def _begin_time_slice(self, out: WaveEmitter) -> None:
         out.store(I32.constant(_ITERATIONS_PER_TIME_SLICE), _ITERATIONS_LEFT, 4)
 
-    def _wait_at_barrier(self, out: WaveEmitter) -> None:
-        """Yields. The next round need go only as far as the last wave that waits."""
+    def _wait_for_next_round(self, out: WaveEmitter) -> None:
+        """Suspends. The next round need go only as far as the last wave that waits."""
         waves = out.field("waves") if self._shuffles else out.binary("add", WAVE_NUMBER, 1)
         out.store(waves, _WAITING, 4)
         out.jump(_NEXT_WAVE)
@@ -153,8 +162,10 @@ class WaveScheduler:
             self.end_wave(out)
             out.start(f"busy{point.index}")
         out.store(I32.constant(self._states[point]), _STATE, 4)
-        if kind is Suspension.BARRIER:
-            self._wait_at_barrier(out)
+        if kind is Suspension.YIELD:
+            out.store(TRUE, _YIELDED)
+        if kind in (Suspension.BARRIER, Suspension.YIELD):
+            self._wait_for_next_round(out)
         else:
             out.store(TRUE, _POLLED)
             out.jump(_NEXT_WAVE)
