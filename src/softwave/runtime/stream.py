@@ -67,7 +67,7 @@ class Stream(StreamState):
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
         self.capture: Diversion | None = None
         self.workspaces = WeakKeyDictionary[object, Any]()  # of library calls, by their owners
-        # For each other stream, how many of its commands an event has made this one wait for.
+        # For each other stream, how many of its commands this one's latest wait for it covered.
         self.followed = WeakKeyDictionary[Stream, int]()
         self._null_seen = 0  # how many of the null stream's commands this one has waited for
         self._buffers: dict[str, Allocation] = {}
@@ -242,7 +242,7 @@ class Event:
             stream.queue.wait(self.marker)
         if self._position is not None:
             other, commands = self._position
-            stream.followed[other] = max(commands, stream.followed.get(other, 0))
+            stream.followed[other] = commands
 
     def reached(self) -> bool:
         """Whether it has been reached. Raises the device's `KernelFault` in place of True."""
