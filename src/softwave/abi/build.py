@@ -1,10 +1,12 @@
 """Generates and compiles the C libraries."""
 
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +43,10 @@ class SharedLibrary(NamedTuple):
     symbol_versions: Mapping[str, Sequence[str]] | None = None  # None exports all, unversioned
     c_text: str = ""  # functions that are not written in Python
 
+    @property
+    def soname(self) -> str:
+        return f"{self.name}.{self.major}"
+
 
 def _result_bytes_at_end(export: Export) -> int:
     """Returns `struct entry`'s field of that name."""
@@ -58,6 +64,7 @@ def trampoline(export: Export) -> str:
     failure = entry.api.failure if entry.returns_status else 0
     linkage = "__attribute__((used)) static" if local_name else "EXPORT"
     return (
+        "__attribute__((optnone))\n"  # it only passes its arguments on, and builds twice as fast
         f"{linkage} uint64_t {local_name or name}({declarations or 'void'}) {{\n"
         f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure},\n"
         f"                               {_result_bytes_at_end(export)}}};\n"
@@ -80,16 +87,20 @@ def compile_libraries(
         subprocess.run([*compiler, *_FLAGS, f"-I{_NATIVE}", *arguments, *output], check=True)
 
     compile_library(BRIDGE, *sorted(_NATIVE.glob("*.c")), "-ldl")
-    with tempfile.TemporaryDirectory() as folder:
-        source, script = Path(folder, "exports.c"), Path(folder, "versions.map")
-        for library in libraries:
+
+    def build(library: SharedLibrary) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            source, script = Path(folder, "exports.c"), Path(folder, "versions.map")
             trampolines = "".join(map(trampoline, library.exports))
             source.write_text(f'#include "bridge.h"\n{trampolines}{library.c_text}')
-            flags = ["-D_GNU_SOURCE=", f"-DMAJOR={library.major}", "-Wl,-rpath,$ORIGIN"]
-            flags += [f"-L{out}", "-lsoftwave_bridge"]
+            flags = ["-D_GNU_SOURCE=", f"-DMAJOR={library.major}"]
+            flags += [f"-L{out}", "-lsoftwave_bridge", "-Wl,-rpath,$ORIGIN"]
             if library.symbol_versions:
                 script.write_text(version_script(library.symbol_versions))
                 flags.append(f"-Wl,--version-script={script}")
-            soname = f"{library.name}.{library.major}"
-            compile_library(soname, source, *flags)
-            shutil.copyfile(out / soname, out / library.name)  # a wheel cannot hold links
+            compile_library(library.soname, source, *flags)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(build, libraries))
+    for name, soname in {library.name: library.soname for library in libraries}.items():
+        shutil.copyfile(out / soname, out / name)  # a wheel cannot hold links

@@ -82,10 +82,10 @@ def case_a_distance_of_zero_is_the_default():
 def case_statuses():
     place, data = np.zeros(1), OnDevice(np.zeros(8))
     assert fft.status("hipfftPlan1d", place, 0, KINDS["C2C"], 1) == 8
-    assert fft.status("hipfftPlan1d", place, 4, 7, 1) == 3
+    assert fft.status("hipfftPlan1d", place, 4, 7, 1) == 14
     assert fft.status("hipfftPlan2d", place, 1 << 20, 1 << 20, KINDS["C2C"]) == 16
     made = fft.create("hipfftPlan1d", 4, KINDS["C2C"], 1)
-    assert fft.status("hipfftExecC2C", made, data, 0, -1) == 4
+    assert fft.status("hipfftExecC2C", made, data, 0, -1) == 6
     assert fft.status("hipfftExecZ2Z", made, data, data, -1) == 1
     fft.hipfftDestroy(made)
     assert fft.status("hipfftExecC2C", made, data, data, -1) == 1

@@ -253,7 +253,7 @@ def case_what_normalisation_refuses():
     assert statuses(out=Image(x, NHWC)) == (NOT_IMPLEMENTED, NOT_IMPLEMENTED)
     assert statuses(running=(mean, 0)) == (0, 0) and (mean.get() == 1).all()
     miopen.miopenSet4dTensorDescriptorEx(dx.shape, 1, 2, 3, 4, 5, 120, 40, 10, 1)
-    assert statuses() == (BAD_PARAMETER, BAD_PARAMETER)
+    assert statuses() == (NOT_IMPLEMENTED, BAD_PARAMETER)
     miopen.miopenSet4dTensorDescriptor(dx.shape, 1, *x.shape)
     miopen.miopenSetTensorDescriptor(statistics, 1, 2, ints(1, 3), 0)
     assert statuses() == (BAD_PARAMETER, BAD_PARAMETER)

@@ -140,6 +140,7 @@ class Generator(Handle):
     "CreateGenerator", "create_generator", "out hiprandGenerator_t* made, hiprandRngType_t kind"
 )
 def _create(made: Out, kind: Member, to_host: bool = False) -> None:
+    require(kind.name != "TEST", "that is no type of generator", Failure.ENUMERATION)
     is_philox = kind.name == "PSEUDO_PHILOX4_32_10"
     offered = is_philox or kind.name in ("PSEUDO_DEFAULT", "PSEUDO_XORWOW")
     require_support(offered, f"a {kind.name} generator, only with XORWOW and Philox")

@@ -13,7 +13,6 @@ from softwave.api.maths.arguments import (
     Handle,
     read_integers,
     require,
-    require_pointers,
 )
 from softwave.api.maths.common import declare_lifetime
 from softwave.api.maths.library import MathLibrary, Member
@@ -33,7 +32,7 @@ library = MathLibrary(
         Failure.HANDLE: "INVALID_PLAN",
         Failure.VALUE: "INVALID_VALUE",
         Failure.SIZE: "INVALID_SIZE",
-        Failure.ENUMERATION: "INVALID_TYPE",
+        Failure.ENUMERATION: "NOT_IMPLEMENTED",
         Failure.UNSUPPORTED: "NOT_SUPPORTED",
         Failure.MEMORY: "ALLOC_FAILED",
         Failure.EXECUTION: "EXEC_FAILED",
@@ -43,6 +42,7 @@ library.enumeration("hipfftType", "HIPFFT_", "C2C=0x29 R2C C2R=0x2c Z2Z=0x69 D2Z
 library.enumeration(
     "hipfftLibraryPropertyType", "HIPFFT_", "MAJOR_VERSION MINOR_VERSION PATCH_LEVEL"
 )
+library.convert("hipfftLibraryPropertyType", int)
 _plans = library.handles("hipfftHandle")
 _ELEMENTS = {"C": "Complex", "R": "Real", "Z": "DoubleComplex", "D": "DoubleReal"}
 _FORWARD, _BACKWARD = -1, 1
@@ -168,6 +168,7 @@ def _version(version: Out) -> None:
 
 @library.function("hipfftGetProperty(hipfftLibraryPropertyType type, out int* value)")
 def _property(part: int, value: Out) -> None:
+    require(part in range(3), "there is no such property")
     value.set(library_version("rocfft")[part])
 
 
@@ -207,8 +208,10 @@ def _declare_execution(kind: str) -> None:
     def execute(plan: Plan, source: int, to: int, direction: int = sign) -> None:
         problem = plan.problem or Problem("", ())
         require(problem.kind == kind, "the plan is not for this transform", Failure.HANDLE)
-        require(direction in (_FORWARD, _BACKWARD), "the direction is not -1 or 1")
-        require_pointers(source, to)
+        require(
+            direction in (_FORWARD, _BACKWARD), "the direction is not -1 or 1", Failure.EXECUTION
+        )
+        require(source and to, "a pointer is null", Failure.EXECUTION)
         layouts = zip(forms, problem.strides or ([], []), strict=True)
         strides = [_resolved(problem.shape, form, source == to, given) for form, given in layouts]
         signals = Signal(source, forms[0], strides[0]), Signal(to, forms[1], strides[1])

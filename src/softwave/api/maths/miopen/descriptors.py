@@ -12,6 +12,7 @@ from softwave.api.maths.arguments import (
     Handle,
     read_integers,
     require,
+    require_as_amd,
     require_pointers,
     require_support,
     write_host,
@@ -168,12 +169,16 @@ def _set_4d(tensor: Description, code: Member, *numbers: int) -> None:
     tensor.set(code, numbers[:_RANK], numbers[_RANK:])
 
 
+def _require_sizes(rank: int, sizes: int) -> None:
+    require_as_amd(rank > 0 and sizes, "InvalidValue", "the rank is below one, or the sizes null")
+
+
 @declare("""SetTensorDescriptor(Tensor tensor, miopenDataType_t type, int rank, const int* sizes,
     const int* strides)""")
 def _set(
     tensor: Description, code: Member, rank: int, sizes: int, strides: int, form: str = "i"
 ) -> None:
-    require(rank > 0, "the rank is below one")
+    _require_sizes(rank, sizes)
     require_support(rank <= _RANK, "more than four dimensions")
     tensor.set(
         code,
@@ -194,6 +199,7 @@ def _set_in_layout(
     tensor: Description, code: Member, layout: Member, sizes: int, rank: int
 ) -> None:
     require_support(layout.name in ("NCHW", "NHWC"), f"the layout {layout.name}")
+    _require_sizes(rank, sizes)
     require(rank == _RANK, "the layout has four dimensions")
     _, c, h, w = lengths = read_integers(sizes, rank)
     tensor.set(code, lengths, (h * w * c, 1, w * c, c) if layout.name == "NHWC" else ())

@@ -108,7 +108,7 @@ _NORMALISATION = f"""Handle handle, miopenBatchNormMode_t mode, void* alpha, voi
     Tensor statistics, void* scale, void* shift"""
 
 
-def _normalised_pair(mode: Member, *given: Any) -> tuple[Tensor, Tensor]:
+def _normalised_pair(mode: Member, *given: Any, is_training: bool) -> tuple[Tensor, Tensor]:
     """Returns the output and the input, from x, y and the statistics' descriptor."""
     x_shape, _, y_shape, _, statistics = given
     ranks = {len(each.sizes) for each in (x_shape, y_shape, statistics)}
@@ -116,9 +116,9 @@ def _normalised_pair(mode: Member, *given: Any) -> tuple[Tensor, Tensor]:
     require_as_amd(len(ranks) == 1 and min(ranks) >= 3, "BadParm", reason)
     y, x = _pair(*given[:4])
     require_statistics(statistics.shape, x, normalised_axes(mode))
-    # MIOpen's kernels take no strides.
-    require_as_amd(is_dense(x), "BadParm", "x must be packed")
-    require_support(is_dense(y) and layouts_of(x, y), "a y that is not laid out as x is")
+    require_as_amd(is_dense(x) or not is_training, "BadParm", "x must be packed")
+    fits = is_dense(x) and is_dense(y) and layouts_of(x, y)
+    require_support(fits, "an x and a y that are not packed, and laid out alike")
     return y, x
 
 
@@ -129,7 +129,7 @@ def _normalise(handle: Handle, mode: Member, alpha: int, beta: int, *given: Any)
     if not all(arrays[2:]):  # the batch's own statistics serve
         return _normalise_batch(handle, mode, alpha, beta, *given[:7], 0.0, 0, 0, epsilon, 0, 0)
     require_pointers(*arrays)
-    y, x = _normalised_pair(mode, *given[:5])
+    y, x = _normalised_pair(mode, *given[:5], is_training=False)
     require_no_scaling(alpha, beta, "BadParm")
     epilogue = Epilogue(0, tuple(arrays), epsilon)
     return layers.pointwise(handle.stream, y, x, epilogue, normalised_axes(mode))
@@ -138,7 +138,7 @@ def _normalise(handle: Handle, mode: Member, alpha: int, beta: int, *given: Any)
 def _normalise_batch(handle: Handle, mode: Member, alpha: int, beta: int, *given: Any) -> None:
     scale, shift, momentum, mean, variance, epsilon, *saved = given[5:]
     require_pointers(scale, shift)
-    (y, x), axes = _normalised_pair(mode, *given[:5]), normalised_axes(mode)
+    (y, x), axes = _normalised_pair(mode, *given[:5], is_training=True), normalised_axes(mode)
     require_no_scaling(alpha, beta)
     # Half of a pair is left alone.
     kept = tuple(each if all(pair) else 0 for pair in ((mean, variance), saved) for each in pair)
