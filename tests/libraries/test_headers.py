@@ -24,7 +24,16 @@ def compile_cxx(softwave_cli, tmp_path):
     def run(text, *flags, data=None):
         (tmp_path / "a.cpp").write_text(text)
         env = {"SOFTWAVE_DATA_DIR": str(data)} if data else {}
-        words = ("cc", "-x", "c++", "-w", "-ferror-limit=0", *flags, "a.cpp")
+        words = (
+            "cc",
+            "-x",
+            "c++",
+            "-D__HIP_PLATFORM_AMD__",
+            "-w",
+            "-ferror-limit=0",
+            *flags,
+            "a.cpp",
+        )
         return softwave_cli(*words, cwd=tmp_path, env=env).stdout
 
     return run

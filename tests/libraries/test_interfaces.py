@@ -59,6 +59,13 @@ def test_symbol_versions(soname, name, version):
         assert next(section(".gnu.version_d").get_version(index)[1]).name == version
 
 
+def test_a_library_brings_those_that_amds_does(python):
+    """JAX's solver module calls both of these, and is linked to neither."""
+    python(
+        "solver = ctypes.CDLL('libhipsolver.so.1')\nsolver.hipMalloc, solver.rocblas_set_workspace"
+    )
+
+
 def test_a_handle_of_another_library_is_named(python):
     result = python("""foreign = ctypes.create_string_buffer(64)
 print(ctypes.CDLL("librocblas.so.5").rocblas_set_stream(foreign, None))""")

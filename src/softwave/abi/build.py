@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class SharedLibrary(NamedTuple):
     exports: Sequence[Export]
     symbol_versions: Mapping[str, Sequence[str]] | None = None  # None exports all, unversioned
     c_text: str = ""  # functions that are not written in Python
+    needs: Sequence[str] = ()  # sonames
 
     @property
     def soname(self) -> str:
@@ -79,6 +81,10 @@ def version_script(symbol_versions: Mapping[str, Sequence[str]]) -> str:
     )
 
 
+def _count_needs(library: SharedLibrary) -> int:
+    return len(library.needs)
+
+
 def compile_libraries(
     libraries: Sequence[SharedLibrary], out: Path, compiler: Sequence[str]
 ) -> None:
@@ -95,12 +101,15 @@ def compile_libraries(
             source.write_text(f'#include "bridge.h"\n{trampolines}{library.c_text}')
             flags = ["-D_GNU_SOURCE=", f"-DMAJOR={library.major}"]
             flags += [f"-L{out}", "-lsoftwave_bridge", "-Wl,-rpath,$ORIGIN"]
+            flags += ["-Wl,--no-as-needed", *(str(out / soname) for soname in library.needs)]
             if library.symbol_versions:
                 script.write_text(version_script(library.symbol_versions))
                 flags.append(f"-Wl,--version-script={script}")
             compile_library(library.soname, source, *flags)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(build, libraries))
+        # A library needs only those that have fewer needs.
+        for _, batch in groupby(sorted(libraries, key=_count_needs), _count_needs):
+            list(pool.map(build, batch))
     for name, soname in {library.name: library.soname for library in libraries}.items():
         shutil.copyfile(out / soname, out / name)  # a wheel cannot hold links

@@ -10,6 +10,7 @@ from softwave.abi.entries import Entry
 from softwave.api.interfaces.catalog import INTERFACES
 from softwave.api.interfaces.symbols import Kind, Symbol, qualified_name, symbols_of
 from softwave.native import BRIDGE
+from softwave.release import LIBRARY_VERSIONS
 
 _NATIVE = Path(__file__).with_name("native")
 
@@ -33,7 +34,17 @@ def shared_libraries(
             if symbol.version:
                 versions[symbol.version].append(symbol.name)
         c_text = _c_text(name, major, stubs) if stubs else ""
-        yield SharedLibrary(f"lib{name}.so", major, exports, versions, c_text)
+        needs = _needs(name, releases[-1])
+        yield SharedLibrary(f"lib{name}.so", major, exports, versions, c_text, needs)
+
+
+def _needs(name: str, release: int) -> list[str]:
+    """Returns sonames that AMD's library also loads. JAX's modules count on getting them so."""
+    needs = [f"libamdhip64.so.{release}"] if name in LIBRARY_VERSIONS else []
+    if name in ("hipblas", "hipsolver") and release > 5:
+        majors = INTERFACES["rocblas"].majors
+        needs += [f"librocblas.so.{major}" for major in majors if release in majors[major]]
+    return needs
 
 
 def _missing(symbol: Symbol) -> str:
