@@ -45,12 +45,13 @@ class Deb:
     compression: str = ".gz"
     kibibytes: int = 1
     md5sums: str = ""
+    architecture: str = "amd64"
 
     @property
     def control(self):
         depends = f"Depends: {self.depends}\n" if self.depends else ""
         return (
-            f"Package: {self.name}\nVersion: {self.version}\nArchitecture: amd64\n"
+            f"Package: {self.name}\nVersion: {self.version}\nArchitecture: {self.architecture}\n"
             f"Installed-Size: {self.kibibytes}\n{depends}Description: a test\n of two lines\n"
         )
 
@@ -67,7 +68,7 @@ class Deb:
             header = f"{name:16}{0:<12}{0:<6}{0:<6}{100644:<8}{len(data):<10}`\n"
             archive += header.encode() + data + b"\n" * (len(data) % 2)
         folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{self.name}_{self.version}_amd64.deb"
+        path = folder / f"{self.name}_{self.version}_{self.architecture}.deb"
         path.write_bytes(archive)
         return path
 
@@ -87,7 +88,7 @@ def _tarball(files):
 
 
 def debian_headers(version=DEBIAN_VERSION):
-    """The two packages that `headers` cannot do without, with Debian's names and paths."""
+    """HIP's headers and the device libraries, with Debian's names and paths."""
     bitcode = "usr/lib/llvm-22/lib/clang/22/amdgcn/bitcode/ocml.bc"
     return [
         Deb("libamdhip64-dev", {"usr/include/hip/hip_runtime.h": b"hip"}, "libamdhip64-7", version),

@@ -1,11 +1,13 @@
 """Choosing, listing and removing components, from folders of packages with Debian's names."""
 
+import os
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from softwave.cli import main
 from softwave.components import catalog
 from softwave.components.host import Host
 from softwave.components.installed import data_directory, installed
@@ -97,6 +99,7 @@ def test_installing_again_asks_no_source(install, debs):
     assert install("rocblas", "headers") == (
         "rocblas is already installed\nheaders is already installed\n"
     )
+    assert "--from takes a folder" in install("rocblas", "--from", debs, code=2)
 
 
 def test_shared_packages_stay_while_a_component_needs_them(install, debs, files, data):
@@ -136,11 +139,112 @@ def test_a_newer_package_replaces_one_only_if_needed_and_the_old_files_stay(inst
     assert not any(folder.exists() for folder in before if folder not in installed().folders)
 
 
-def test_a_deleted_package_is_installed_again(install, debs, files):
+def folder_of(name):
+    return next(folder for folder in installed().folders if folder.name.startswith(f"{name}_"))
+
+
+@pytest.mark.parametrize("package", ["hip-dev", "rocblas", "libtestfmt11"])
+@pytest.mark.parametrize("damage", ["no folder", "no file", "empty file", "no description"])
+def test_a_damaged_package_is_shown_and_repaired(install, debs, files, package, damage):
+    install("rocblas", "--from", debs)
+    before, folder = files(), folder_of(package)
+    file = next(path for path in folder.glob("*/**/*") if path.is_file())
+    if damage == "no folder":
+        shutil.rmtree(folder)
+        assert folder not in installed().folders
+    elif damage == "empty file":
+        file.write_bytes(b"")
+    else:
+        (file if damage == "no file" else folder / "package.json").unlink()
+    assert "has lost files" in install()
+    assert "[1/1]" in install("rocblas", "--from", debs)
+    assert files() == before
+    assert "has lost files" not in install()
+
+
+def test_damage_outlasts_other_changes_and_can_be_removed(install, debs):
+    library("librocrand1", "librocrand.so.1").write(debs)
+    install("rocblas", "--from", debs)
+    shutil.rmtree(folder_of("libtestfmt11"))
+    install("rocrand", "--from", debs)
+    install("--remove", "rocrand")
+    assert "rocblas has lost files" in install()
+    assert install("--remove", "rocblas") == "rocblas removed\n"
+    assert "has lost files" not in install()
+
+
+@pytest.mark.parametrize("text", [b"", bytes(99), b"\xff\0 junk\n\nhip", b"/usr headers\n"])
+def test_a_damaged_list_of_packages_is_repaired(install, debs, files, data, text):
     install("headers", "--from", debs)
     before = files()
-    shutil.rmtree(installed().folders[0])
+    (data / "rocm-7.2/installed").write_bytes(text)
+    assert installed() == ((), ())
+    install()
+    assert "headers installed" in install("headers", "--from", debs)
+    assert files() == before
+    install("--remove", "headers")
+
+
+def test_installing_again_brings_the_sdks_up_to_date(install, debs, monkeypatch):
+    """The first command may have been killed before it came to them."""
     install("headers", "--from", debs)
+    calls = []
+    monkeypatch.setattr("softwave.cli.install.refresh_sdks", lambda: calls.append(1))
+    install("headers")
+    assert calls
+
+
+def test_files_reach_the_disk_before_they_count(install, debs, monkeypatch):
+    synced = set()
+
+    def fsync(descriptor):
+        if not installed().folders:
+            synced.add(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    install("headers", "--from", debs)
+    assert {path.stat().st_ino for path in folder_of("hip-dev").rglob("*")} <= synced
+
+
+def test_foreign_broken_and_duplicate_files_in_the_folder_are_passed_over(install, debs, files):
+    (debs / "._librocblas5.deb").write_bytes(b"\0\5\26\7")
+    Deb("editor", version="v1").write(debs)
+    library("librocblas5", "librocblas.so.5", content=b"arm", architecture="arm64").write(debs)
+    library("librocblas5", "librocblas.so.5", content=b"next", version="7.3.0-1").write(debs)
+    BLAS[0].write(debs / "copy")
+    cut = BLAS[0].write(debs / "a cut copy")
+    cut.write_bytes(cut.read_bytes()[:-20])
+    printed = install("rocblas", "--from", debs)
+    assert printed.count("skipping") == 4
+    assert "_arm64.deb: it is for another architecture" in printed
+    assert files()["lib/librocblas.so.5.0"] == b"code"
+
+
+def test_hips_headers_serve_without_the_device_libraries(install, tmp_path):
+    folder = write_all(tmp_path / "debs", debian_headers()[:1])
+    assert "rocm-device-libs is left out" in install("headers", "--from", folder)
+
+
+def test_only_debians_miopen_avoids_its_assembly_kernels(install, debs, tmp_path, monkeypatch):
+    variable = "MIOPEN_DEBUG_GCN_ASM_KERNELS"
+    monkeypatch.delenv(variable, raising=False)
+    amds = amd(Deb("miopen-hip", {f"{AMD_PREFIX}/share/doc/miopen-hip/LICENSE.md": b"MIT"}))
+    install("miopen", "--from", write_all(tmp_path / "amds", [*amd_headers(), amds]))
+    assert installed().environment(tmp_path).keys() == {"MIOPEN_SYSTEM_DB_PATH"}
+    install("--remove", "miopen")
+    Deb("libmiopen1", {"usr/share/doc/libmiopen1/copyright": b"MIT"}).write(debs)
+    install("miopen", "--from", debs)
+    assert installed().environment(tmp_path)[variable] == "0"
+    monkeypatch.setenv(variable, "1")
+    assert installed().environment(tmp_path)[variable] == "1"
+
+
+def test_clearing_the_cache_spares_the_data_even_inside_it(install, debs, files, data, monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(data))
+    monkeypatch.setenv("TMPDIR", str(data))
+    install("rocblas", "--from", debs)
+    before = files()
+    assert main(["cache", "--clear"]) == 0
     assert files() == before
 
 

@@ -77,6 +77,7 @@ def test_an_altered_package_is_refused(install, either, server):
     (deb,) = server.root.rglob(f"*{RAND_FILE}")
     deb.write_bytes(deb.read_bytes()[::-1])
     assert "hash" in install("rocrand", *either, code=2).lower()
+    assert len(server.starts_of("rocrand")) == 1
     assert installed().components == ()
 
 

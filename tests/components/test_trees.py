@@ -96,6 +96,16 @@ def test_a_distributions_rocm_in_usr(install, tmp_path, files):
     }
 
 
+def test_debians_miopen_is_known_in_usr_too(install, tmp_path):
+    contents = {
+        "include/hip/hip_version.h": VERSION_HEADER,
+        "lib/x86_64-linux-gnu/libMIOpen.so.1": b"code",
+        "share/doc/libmiopen1/copyright": b"MIT",
+    }
+    install("miopen", "--from", lay_out(tmp_path / "usr", contents))
+    assert "MIOPEN_DEBUG_GCN_ASM_KERNELS" in installed().environment(tmp_path)
+
+
 def test_another_release_is_refused(install, rocm):
     (rocm / ".info/version").write_text("6.4.1-83\n")
     printed = install("headers", "--from", rocm, code=2)

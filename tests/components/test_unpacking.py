@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -46,7 +47,8 @@ def test_a_package_that_dpkg_built(install, debs, files, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", ["dots", "absolute", "hard link", "hard link to nothing", "device", "pipe", "twice"]
+    "kind",
+    ["dots", "absolute", "hard link", "hard link to nothing", "device", "pipe", "twice", "lines"],
 )
 def test_a_package_that_reaches_outside_is_refused(install, debs, tmp_path, kind):
     outside = tmp_path / "outside"
@@ -57,6 +59,7 @@ def test_a_package_that_reaches_outside_is_refused(install, debs, tmp_path, kind
         "hard link to nothing": {HEADER: Special(tarfile.LNKTYPE, "usr/include/absent")},
         "device": {HEADER: Special(tarfile.CHRTYPE)},
         "pipe": {HEADER: Special(tarfile.FIFOTYPE)},
+        "lines": {"usr/include/a\nb": b"x"},
         "twice": {HEADER: b"x", f"{HEADER}/below": b"x"},
     }
     Deb("librocprim-dev", members[kind]).write(debs)
@@ -127,6 +130,19 @@ def test_a_disk_that_fills_up_changes_nothing(install, start, debs, files, data)
     assert files() == before
     assert not list(data.rglob("rocprim.hpp"))
     install("headers", "--from", debs)
+
+
+def test_a_component_can_be_removed_from_a_full_disk(debs, data):
+    data.mkdir()
+    mount = 'mount -t tmpfs -o size=1m none "$SOFTWAVE_DATA_DIR"'
+    shell = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    if not shutil.which("unshare") or subprocess.run([*shell, mount]).returncode:
+        pytest.skip("needs a file system of its own")
+    Deb("librocrand1", {"usr/lib/librocrand.so.1": b"rand"}).write(debs)
+    install = '"$0" -m softwave.cli install rocrand'
+    fill = '! cat /dev/zero >"$SOFTWAVE_DATA_DIR/filler"'
+    script = f'{mount} && {install} --from "$1" && {fill} && {install} --remove'
+    assert b"rocrand removed" in subprocess.check_output([*shell, script, sys.executable, debs])
 
 
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="needs dpkg")

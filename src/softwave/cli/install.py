@@ -56,6 +56,8 @@ def _check_arguments(arguments: Namespace, names: list[str]) -> None:
         raise SetupError("--remove takes no source")
     if arguments.folder is not None and (arguments.source or for_amd):
         raise SetupError("--from does not go with --source, --mirror or --key")
+    if arguments.folder is not None and not os.path.isdir(os.path.expanduser(arguments.folder)):
+        raise SetupError(f"--from takes a folder, and {arguments.folder!r} is none")
     if arguments.source == "debian" and for_amd:
         raise SetupError("--mirror and --key are for AMD's repository. Debian's mirror is apt's.")
 
@@ -82,8 +84,6 @@ def _add(arguments: Namespace, names: list[str]) -> None:
 def _open_source(arguments: Namespace, host: Host, scratch: Path) -> Source:
     if arguments.folder is not None:
         folder = Path(os.path.expanduser(arguments.folder))
-        if not (arguments.folder and folder.is_dir()):
-            raise SetupError(f"--from takes a folder, and {arguments.folder!r} is none")
         version = version_of_tree(folder)
         return Tree(folder, version, host) if version else Folder(folder)
     mirror = arguments.mirror or os.environ.get("SOFTWAVE_AMD_MIRROR")
@@ -111,17 +111,21 @@ def _remedy(error: Unavailable, source: Source) -> str:
 
 def _print_list() -> None:
     store = Store()
-    users = store.read()
+    contents = store.read()
+    users = contents.whole
     rows: list[tuple[str, ...]] = [("Component", "Download", "Unpacked", "Installed", "Contents")]
     notes = []
     for name, component in COMPONENTS.items():
         packages = [package for package in users if name in users[package]]
         size = sum(package.unpacked_size for package in packages)
         state = f"yes, {megabytes(size)}" if packages else "no"
+        if contents.is_damaged(name):
+            state = "damaged"
+            notes.append(f"{name} has lost files. Installing it again repairs it.")
+        elif packages and (missing := changes.missing_parts(name, users)):
+            notes.append(f"{name} lacks {', '.join(missing)}. Installing it again looks for that.")
         sizes = (f"{figure:,} MB" for figure in (component.download_mb, component.unpacked_mb))
         rows.append((name, *sizes, state, component.summary))
-        if packages and (missing := changes.missing_parts(name, users)):
-            notes.append(f"{name} lacks {', '.join(missing)}. Installing it again looks for that.")
     width = max(len(row[3]) for row in rows)
     for name, download, unpacked, state, summary in rows:
         print(f"{name:10} {download:>8}  {unpacked:>8}  {state:{width}}  {summary}")

@@ -25,7 +25,7 @@ class Project(NamedTuple):
     libraries: tuple[str, ...] = ()
     """As the linker's -l takes them."""
     data: tuple[str, ...] = ()
-    """Its other folders in a ROCm tree."""
+    """Its other folders in a ROCm tree, or in a distribution's /usr."""
 
 
 def _header_only(name: str, include: str = "") -> Project:
@@ -87,7 +87,7 @@ PROJECTS = (
         "miopen",
         ("miopen-hip", "libmiopen1"),
         ("MIOpen",),
-        ("share/miopen",),
+        ("share/miopen", "share/doc/libmiopen1"),  # the second marks Debian's build
     ),
     # MIOpen compiles its OpenCL and assembly kernels with it. It needs no GPU, and we have none.
     Project((), (), (), "miopen", ("comgr", "libamd-comgr3"), ("amd_comgr",)),

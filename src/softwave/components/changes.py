@@ -10,7 +10,7 @@ from softwave.components.meter import megabytes
 from softwave.components.packages import Package
 from softwave.components.planning import HostTooOld, Plan, Unavailable, make_plan, parts_of
 from softwave.components.sources import Source
-from softwave.components.store import Store
+from softwave.components.store import Contents, Store
 from softwave.errors import SetupError
 from softwave.progress import say
 
@@ -33,30 +33,38 @@ def install(
 ) -> Outcome:
     """Installs all or none. `open_source` is given a scratch folder, if anything is missing."""
     store = Store()
-    if not _incomplete(components, store.read()):
-        return Outcome([], {})  # even if the folder is read-only
-    with store.changing():
-        before = store.read()
-        if not (wanted := _incomplete(components, before)):
-            return Outcome([], {})
-        source = open_source(store.scratch)
-        present = {common_name(package.name): package for package in before}
-        plan = make_plan(wanted, present, source, host)
-        replaced = [old for name, old in present.items() if plan.packages[name] != old]
-        if others := set[str]().union(*(before[package] for package in replaced)):
-            # Their newer packages may need more than the old ones did.
-            plan = make_plan([*wanted, *sorted(others)], plan.packages, source, host)
-        _add_packages(store, plan.packages.values(), source)
-        _check_loadable(store, plan, host)
-        users = {name: set(before[package]) for name, package in present.items()}
-        added = []
-        for component, names in plan.components.items():
-            if any(component not in users.get(name, ()) for name in names):
-                added.append(component)
-            for name in names:
-                users.setdefault(name, set()).add(component)
-        store.commit({plan.packages[name]: needers for name, needers in users.items()})
-        on_change()
+    outcome = Outcome([], {})
+    if _incomplete(components, store.read()):  # otherwise the folder may be read-only
+        with store.changing():
+            before = store.read()
+            if wanted := _incomplete(components, before):
+                outcome = _install(store, before, wanted, open_source(store.scratch), host)
+    on_change()  # even without one, as the last install may have been killed just before this
+    return outcome
+
+
+def _install(
+    store: Store, before: Contents, wanted: Sequence[str], source: Source, host: Host
+) -> Outcome:
+    present = {common_name(package.name): package for package in before.whole}
+    plan = make_plan(wanted, present, source, host)
+    replaced = [old for name, old in present.items() if plan.packages[name] != old]
+    if others := set[str]().union(*(before.whole[package] for package in replaced)):
+        # Their newer packages may need more than the old ones did.
+        plan = make_plan([*wanted, *sorted(others)], plan.packages, source, host)
+    _add_packages(store, plan.packages.values(), source)
+    _check_loadable(store, plan, host)
+    folders = {name: package.folder_name for name, package in plan.packages.items()}
+    # The damage to other components stays on record, until they too are installed again.
+    users = {folder: names - plan.components.keys() for folder, names in before.damaged.items()}
+    users |= {folders[name]: set(before.whole[package]) for name, package in present.items()}
+    added = []
+    for component, names in plan.components.items():
+        if any(component not in users.get(folders[name], ()) for name in names):
+            added.append(component)
+        for name in names:
+            users.setdefault(folders[name], set()).add(component)
+    store.commit(users)
     return Outcome(added, plan.left_out)
 
 
@@ -69,25 +77,29 @@ def remove(components: Collection[str], on_change: Callable[[], object]) -> set[
     if not store.root.exists():
         return set()
     with store.changing():
-        users = store.read()
+        users = store.users()
         present = set[str]().union(*users.values())
         if HEADERS in components and (others := " ".join(sorted(present.difference(components)))):
             raise SetupError(
                 f"the installed libraries need {HEADERS}. "
                 f"To remove them too: softwave install --remove {HEADERS} {others}"
             )
-        store.sweep()  # first too, as the commit needs room
-        store.commit({package: names.difference(components) for package, names in users.items()})
+        store.sweep()  # first too, to make room
+        store.commit({folder: names.difference(components) for folder, names in users.items()})
         on_change()
         store.sweep()
     return present.intersection(components)
 
 
-def _incomplete(components: Sequence[str], users: Mapping[Package, set[str]]) -> list[str]:
-    """Returns those with something missing, after the headers if they are not there at all."""
-    has_headers = any(HEADERS in names for names in users.values())
-    wanted = components if has_headers else dict.fromkeys([HEADERS, *components])
-    return [component for component in wanted if missing_parts(component, users)]
+def _incomplete(components: Sequence[str], contents: Contents) -> list[str]:
+    """Returns those with something missing, after the headers if they are absent or damaged."""
+    if contents.is_damaged(HEADERS) or not any(HEADERS in c for c in contents.whole.values()):
+        components = [HEADERS, *components]
+    return [
+        component
+        for component in dict.fromkeys(components)
+        if contents.is_damaged(component) or missing_parts(component, contents.whole)
+    ]
 
 
 def _add_packages(store: Store, packages: Collection[Package], source: Source) -> None:

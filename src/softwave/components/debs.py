@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -54,6 +55,12 @@ def read_control(deb: Path) -> dict[str, str]:
         if "control" not in files:
             raise ValueError("it has no control file")
     return files
+
+
+def check_length(deb: Path) -> None:
+    """Finds a package that is cut short, without unpacking it."""
+    with deb.open("rb") as file, _reporting_damage(deb):
+        _seek_member(file, "data.tar")
 
 
 def read_entries(deb: Path) -> Iterator[Entry]:
@@ -118,6 +125,8 @@ def _seek_member(file: IO[bytes], stem: str) -> tuple[str, int]:
         name, size = header[:16].decode().rstrip(" /"), header[48:58].strip()
         if not size.isdigit():
             break
+        if file.tell() + int(size) > os.fstat(file.fileno()).st_size:
+            raise ValueError("it ends early")
         if name.startswith(stem):
             return name, int(size)
         file.seek(int(size) + int(size) % 2, io.SEEK_CUR)
@@ -135,8 +144,6 @@ class _Member(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         data = self._file.read(min(len(buffer), self._left))
-        if self._left and not data:
-            raise EOFError("it ends early")
         buffer[: len(data)] = data
         self._left -= len(data)
         return len(data)

@@ -64,7 +64,8 @@ def download(url: str, package: Package, deb: Path) -> None:
                 meter.reach(file.tell())
         if not is_whole(deb, package):
             deb.unlink()
-            raise DownloadError(
+            # Only after a resumed download can the fault lie in what was here before.
+            raise (DownloadError if start else SetupError)(
                 f"{without_password(url)} does not have the hash that the signed index gives for it"
             )
 

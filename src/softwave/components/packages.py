@@ -62,6 +62,8 @@ class Package(NamedTuple):
     """SHA-256, in hexadecimal."""
     location: str = ""
     """Where its source finds it."""
+    stored_size: int = 0
+    """Of its files in the data folder. Less than that shows damage."""
 
     @property
     def release(self) -> str:
@@ -117,7 +119,7 @@ def parse_stanza(stanza: str) -> Package | None:
     """Returns None for a package of another architecture."""
     headers = HeaderParser().parsestr(stanza.lstrip("\n")).items()
     fields = {key.lower(): " ".join(str(value).split()) for key, value in headers}
-    if fields.get("architecture") not in ("amd64", "all"):
+    if fields.get("architecture", "all") not in ("amd64", "all"):
         return None
     fields = {"depends": "", "size": "0", "installed-size": "0", "sha256": "", **fields}
     try:

@@ -54,8 +54,7 @@ class Plan(NamedTuple):
 
 def parts_of(component: str) -> list[Part]:
     if component == HEADERS:
-        essential = (catalog.HIP, catalog.DEVICE_LIBRARIES)
-        return [Part(p.header_packages, p in essential) for p in PROJECTS if p.header_packages]
+        return [Part(p.header_packages, p is catalog.HIP) for p in PROJECTS if p.header_packages]
     # A component's first project is its library, and the others go with it.
     projects = [project for project in PROJECTS if project.component == component]
     return [Part(project.library_packages, project is projects[0]) for project in projects]

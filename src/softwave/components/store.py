@@ -8,12 +8,15 @@ import errno
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from softwave.cache.folders import locked
+from softwave.components.catalog import COMPONENTS
 from softwave.components.installed import read_users, release_directory
 from softwave.components.meter import megabytes, metered, size_of
 from softwave.components.packages import Package
@@ -23,9 +26,22 @@ from softwave.errors import SetupError
 from softwave.progress import say
 
 _DESCRIPTION = "package.json"
+_RESERVE_BYTES = 64 << 10
+_SYNC_THREADS = 16
 _NO_ROOM = {errno.EDQUOT, errno.EFBIG, errno.ENOSPC}
 _NOT_ALLOWED = {errno.EACCES, errno.EPERM, errno.EROFS}
 _REMEDY = "Set SOFTWAVE_DATA_DIR to a folder that you can write to, and that has room."
+
+
+class Contents(NamedTuple):
+    """The installed packages, each with the components that need it."""
+
+    whole: dict[Package, set[str]]
+    damaged: dict[str, set[str]]
+    """By the names of their folders, which have lost files or are gone."""
+
+    def is_damaged(self, component: str) -> bool:
+        return any(component in users for users in self.damaged.values())
 
 
 class Store:
@@ -33,20 +49,23 @@ class Store:
         self.root = release_directory()
         self.scratch = self.root / "scratch"
         self._packages, self._downloads = self.root / "packages", self.root / "downloads"
+        self._reserve = self.root / "reserve"
 
     def folder_of(self, package: Package) -> Path:
         return self._packages / package.folder_name
 
-    def read(self) -> dict[Package, set[str]]:
-        """Returns each installed package that is still there, with the components that need it."""
-        found = {}
-        for name, components in read_users(self.root).items():
-            try:
-                description = (self._packages / name / _DESCRIPTION).read_bytes()
-                found[msgspec.json.decode(description, type=Package)] = set(components)
-            except (FileNotFoundError, msgspec.DecodeError):
-                continue
-        return found
+    def users(self) -> dict[str, set[str]]:
+        """Returns the name of each installed package's folder, with the components that need it."""
+        return {name: COMPONENTS.keys() & users for name, users in read_users(self.root).items()}
+
+    def read(self) -> Contents:
+        contents = Contents({}, {})
+        for name, components in self.users().items():
+            if package := self._whole_package(name):
+                contents.whole[package] = components
+            else:
+                contents.damaged[name] = components
+        return contents
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -59,6 +78,8 @@ class Store:
                 except BlockingIOError:
                     say(f"waiting for another `softwave install` to finish with {self.root}")
                     stack.enter_context(locked(self.root / "lock"))
+                self._reserve.unlink(missing_ok=True)
+                stack.callback(self._reserve_room)
                 shutil.rmtree(self.scratch, ignore_errors=True)
                 stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
                 self.scratch.mkdir()
@@ -72,7 +93,7 @@ class Store:
             ) from error
 
     def is_unpacked(self, package: Package) -> bool:
-        return (self.folder_of(package) / _DESCRIPTION).exists()
+        return self._whole_package(package.folder_name) is not None
 
     def check_room(self, packages: Collection[Package]) -> None:
         """Each download is deleted once it is unpacked, so only the largest counts."""
@@ -100,19 +121,23 @@ class Store:
                 place = os.path.relpath(error.filename, folder)
                 raise SetupError(f"{package.name} is damaged: it has {place} twice") from error
         # The location may hold a mirror's password.
-        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(package._replace(location="")))
+        stored = package._replace(location="", stored_size=size_of(folder))
+        (folder / _DESCRIPTION).write_bytes(msgspec.json.encode(stored))
+        with ThreadPoolExecutor(_SYNC_THREADS) as pool:  # so that they share the journal's commits
+            list(pool.map(_sync, [folder, *(p for p in folder.rglob("*") if not p.is_symlink())]))
         self._discard(self.folder_of(package))
         folder.rename(self.folder_of(package))
         shutil.rmtree(downloads)
 
-    def commit(self, users: Mapping[Package, set[str]]) -> None:
-        lines = [" ".join([p.folder_name, *sorted(names)]) for p, names in users.items() if names]
+    def commit(self, users: Mapping[str, set[str]]) -> None:
+        """Replaces what `users` returns, in one step that also outlasts a loss of power."""
+        lines = [" ".join([folder, *sorted(names)]) for folder, names in users.items() if names]
         draft = self.scratch / "installed"
-        with draft.open("w") as file:
-            file.writelines(f"{line}\n" for line in sorted(lines))
-            file.flush()
-            os.fsync(file.fileno())
+        draft.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")
+        _sync(self._packages)
+        _sync(draft)
         draft.replace(self.root / "installed")
+        _sync(self.root)
 
     def sweep(self, wanted: Collection[Package] = ()) -> None:
         """Deletes the downloads and packages that are neither installed nor `wanted`.
@@ -127,6 +152,21 @@ class Store:
 
     def unfinished_size(self) -> int:
         return sum(map(size_of, [*self._spare_folders(), self.scratch]))
+
+    def _whole_package(self, name: str) -> Package | None:
+        folder = self._packages / name
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            description = (folder / _DESCRIPTION).read_bytes()
+            package = msgspec.json.decode(description, type=Package)
+            if size_of(folder) - len(description) >= package.stored_size:
+                return package
+        return None
+
+    def _reserve_room(self) -> None:
+        """Even a removal has to write, and it is most wanted when the disk is full."""
+        if read_users(self.root):
+            with suppress(OSError):
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might be compressed
 
     def _spare_folders(self) -> list[Path]:
         installed = {name.rpartition("_")[0] for name in read_users(self.root)}
@@ -146,3 +186,11 @@ class Store:
                 folder.mkdir(0o755, parents=True, exist_ok=True)
         except OSError as error:
             raise SetupError(f"cannot make {self.root}: {error.strerror}. {_REMEDY}") from error
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -47,7 +47,8 @@ def member_path(name: str) -> str:
     """Returns the normal form of a name in an archive. Raises ValueError if it leads outside."""
     if name.startswith("/") or ".." in name.split("/"):
         raise ValueError(f"{name} would lie outside the folder")
-    if "\0" in name or len(name) > _MAX_NAME_LENGTH:
+    # An SDK lists its files one to a line.
+    if "\0" in name or name.splitlines() != [name] or len(name) > _MAX_NAME_LENGTH:
         raise ValueError(f"{name[:80]!r} is no valid name")
     return posixpath.normpath(name)
 
