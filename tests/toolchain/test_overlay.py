@@ -55,6 +55,13 @@ def test_an_install_and_a_removal_reach_an_sdk_that_is_in_use(install, tmp_path,
     assert snapshot(sdk) == before
 
 
+def test_links_in_a_shared_folder_are_not_followed(install):
+    install(one={"include/a/one.h": b""}, two={"include/a/two.h": b""})
+    for package in ("one", "two"):
+        (release_directory() / "packages" / package / "include/a/a").symlink_to(".")
+    assert (default_sdk() / "include/a/a").is_symlink()
+
+
 def test_each_data_folder_has_its_own_sdk_and_compilations(install, tmp_path, monkeypatch):
     key = compilation_key()
     install(one={"include/rocprim/rocprim.hpp": b""})

@@ -47,7 +47,7 @@ def host_runtime(options: Options) -> Runtime | None:
             "address, leak and the checks of undefined are"
         )
     # AddressSanitizer has LeakSanitizer in it.
-    names: list[str] = [name for name in ("address", "leak") if name in checks][:1]
+    names = sorted(checks & {"address", "leak"})[:1]
     undefined = checks - {"address", "leak", "pointer-compare", "pointer-subtract"}
     if undefined - trapped and not trapped & {"all", "undefined"}:
         names.append("undefined")

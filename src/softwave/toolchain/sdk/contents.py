@@ -32,8 +32,6 @@ _LLVM_TOOLS = (
 def sdk_contents(prefix: Path, overlay: Overlay) -> dict[str, Content]:
     numbers = zip(("MAJOR", "MINOR", "PATCH"), HIP_VERSION.split("."), strict=True)
     hip_version = "".join(f"HIP_VERSION_{part}={number}\n" for part, number in numbers)
-    # hiprtc has taken in these two, but builds still name them on the link line.
-    as_hiprtc = os.fsencode(f'INPUT(AS_NEEDED("{prefix}/lib/libhiprtc.so"))\n')
     files: dict[str, Content] = {
         ".info/version": f"{ROCM_VERSION}\n".encode(),
         ".info/version-dev": f"{ROCM_VERSION}\n".encode(),
@@ -41,8 +39,9 @@ def sdk_contents(prefix: Path, overlay: Overlay) -> dict[str, Content]:
         "share/hip/version": f"{hip_version}HIP_VERSION_GITHASH=softwave\n".encode(),
         "lib/llvm": Path("../llvm"),
         "lib/softwave-python.txt": os.fsencode(f"{sys.executable}\n{libpython()}\n"),
-        "lib/libamd_comgr.so": as_hiprtc,
-        "lib/libhiprtc-builtins.so": as_hiprtc,
+        # hiprtc has taken in these two, but builds still name them on the link line.
+        "lib/libamd_comgr.so": Path("libhiprtc.so"),
+        "lib/libhiprtc-builtins.so": Path("libhiprtc.so"),
     }
     files |= {f"bin/{tool}": _launcher(prefix, tool) for tool in _ROCM_TOOLS}
     files |= {f"llvm/bin/{tool}": _launcher(prefix, tool) for tool in _LLVM_TOOLS}

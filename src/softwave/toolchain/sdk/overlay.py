@@ -58,8 +58,9 @@ class Overlay(NamedTuple):
                 if (name := f"{top}/{entry}") not in _GENERATED:
                     links |= _merged(name, self.installed_paths(name))
         # Libraries from outside ROCm get no link name, as their headers are not here.
-        for soname in filter(project_of_library, self._sonames()):
-            links[f"lib/{soname.rpartition('.')[0]}"] = links[f"lib/{soname}"]
+        for soname in self._sonames():
+            if project_of_library(soname) or soname.startswith("libamd_comgr."):
+                links[f"lib/{soname.rpartition('.')[0]}"] = links[f"lib/{soname}"]
         return links | {"amdgcn/bitcode": self.bitcode}
 
     def _sonames(self) -> list[str]:
@@ -81,7 +82,7 @@ def _names_in(folders: Iterable[Path]) -> list[str]:
 
 def _merged(name: str, paths: Sequence[Path]) -> dict[str, Path]:
     """Returns one link, or one for each entry of a folder that several packages share."""
-    if len(paths) == 1 or not all(path.is_dir() for path in paths):
+    if len(paths) == 1 or any(path.is_symlink() or not path.is_dir() for path in paths):
         return {name: paths[-1]}
     links: dict[str, Path] = {}
     for entry in _names_in(paths):
