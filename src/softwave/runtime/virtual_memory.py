@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from softwave.backends.descriptors import ForeignDescriptor
 from softwave.backends.interface import Access
 from softwave.errors import OutOfMemoryError
+from softwave.progress import say_once
 from softwave.runtime.errors import BadMapping
 from softwave.runtime.host_memory import host_bytes
 from softwave.runtime.memory import Allocation, MemoryKind, PhysicalMemory, Reservation
@@ -129,6 +130,14 @@ def set_access(device: Device, address: int, size: int, access: Access) -> None:
             if mapping.access_of(device.index) is not access:
                 device.backend.set_access(mapping.address, access)
                 mapping.rights = {**mapping.rights, device.index: access}
+
+
+def open_to_host(device: Device, address: int, size: int) -> None:
+    """Raises unless the host can touch whole mappings, which needs no step where it can."""
+    mappings = mappings_in(device.address_space, address, size)
+    if not (device.backend.device_memory_is_host_visible or all(m.on_host for m in mappings)):
+        say_once(reason := "the host cannot reach the NVIDIA GPU's memory: use --backend cpu")
+        raise BadMapping(reason)
 
 
 def unmap(device: Device, address: int, size: int) -> list[PhysicalMemory]:

@@ -150,7 +150,7 @@ CASE(ipc_calls_check_their_arguments) {
   hipIpcMemHandle_t handle = {};
   GIVES(InvalidValue, hipIpcOpenMemHandle(&result, handle, hipIpcMemLazyEnablePeerAccess));
   memset(&handle, 0x5a, sizeof handle);
-  GIVES(InvalidDevicePointer, hipIpcOpenMemHandle(&result, handle, hipIpcMemLazyEnablePeerAccess));
+  GIVES(InvalidValue, hipIpcOpenMemHandle(&result, handle, hipIpcMemLazyEnablePeerAccess));
   GIVES(InvalidValue, hipIpcGetMemHandle(&handle, &ordinary));
   GIVES(InvalidValue, hipIpcGetMemHandle(nullptr, memory));
   GIVES(InvalidValue, hipIpcOpenMemHandle(&result, handle_of(memory), 0));

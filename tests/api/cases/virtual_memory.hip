@@ -109,7 +109,6 @@ CASE(physical_memory_may_be_the_hosts) {
   copy<<<1, 1>>>(memory, memory + 1);
   OK(hipDeviceSynchronize());
   CHECK(memory[0] == 7);
-  GIVES(InvalidValue, hipMemSetAccess(map(reserve(1)), unit(), &access, 1));
 }
 
 CASE(a_kernel_faults_on_writing_what_it_may_only_read) {

@@ -30,7 +30,7 @@ from softwave.runtime.device import Device
 from softwave.runtime.memory import Allocation
 from softwave.runtime.sharing import StaleTicket
 
-_HANDLE_BYTES = 64
+_HANDLE = struct.Struct(f"{ipc_memory.HANDLE_BYTES}sI28x")  # with the exporter's current device
 _LAZY_PEER_ACCESS = 1
 _DMA_BUFFER = 1
 _POOL_RECORD = "memory pool"
@@ -44,7 +44,7 @@ def _export(thread: Thread, handle: int, pointer: int, status: Status) -> None:
     require(not is_sub_allocated(thread, found), "its pool or graph is not for export", status)
     with refusing(status):
         exported = ipc_memory.export(thread.device, found)
-    host_memory.write(handle, exported.ljust(_HANDLE_BYTES, b"\0"))
+    host_memory.write(handle, _HANDLE.pack(exported, thread.device.index))
 
 
 def _attach(device: Device, handle: bytes, status: Status) -> Allocation:
@@ -65,10 +65,12 @@ def hipIpcOpenMemHandle(
     thread: Thread, pointer: OutPointer, given: IpcHandle, flags: Unsigned
 ) -> None:
     """Gives the allocation's start, whichever pointer into it the handle was taken from."""
-    handle = struct.pack("8Q", *given)
+    handle, exporter = _HANDLE.unpack(struct.pack("8Q", *given))
     require(flags == (_LAZY_PEER_ACCESS if thread.version >= 6 else 0), "unknown flags")
     require(ipc_memory.size_in(handle), "the handle is empty")
     require(not ipc_memory.is_own(handle), "the memory is this process's", Status.InvalidContext)
+    is_visible = thread.version < 7 or exporter < len(thread.process.contexts)
+    require(is_visible, "the exporter's device number is not one of this process's")
     pointer.set(_attach(thread.device, handle, Status.InvalidDevicePointer).address)
 
 
@@ -138,5 +140,5 @@ def hipMemPoolExportPointer(thread: Thread, data: Pointer, pointer: Pointer) -> 
 def hipMemPoolImportPointer(
     thread: Thread, pointer: OutPointer, pool: PoolHandle, data: Pointer
 ) -> None:
-    handle = host_memory.read(data, _HANDLE_BYTES)
+    handle = host_memory.read(data, ipc_memory.HANDLE_BYTES)
     pointer.set(_attach(pool.device, handle, Status.OutOfMemory).address)

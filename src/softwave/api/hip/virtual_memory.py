@@ -216,7 +216,6 @@ def hipMemSetAccess(
     thread: Thread, pointer: Pointer, size: Size, accesses: Pointer, count: Size
 ) -> None:
     require(size and count, "no bytes, or no access descriptors")
-    _, memory = _mapping_at(thread, pointer)
     with refusing(Status.InvalidValue):
         virtual_memory.mappings_in(thread.process.address_space, pointer, size)
         if thread.version >= 7:
@@ -224,12 +223,13 @@ def hipMemSetAccess(
         for index in range(count):
             wanted = hipMemAccessDesc.from_address(accesses + index * sizeof(hipMemAccessDesc))
             place = wanted.location.type if thread.version >= 7 else ON_DEVICE
-            is_for_host = place == ON_HOST and memory.kind is MemoryKind.PINNED
-            require(place == ON_DEVICE or is_for_host, "that location cannot have access")
+            require(place in (ON_DEVICE, ON_HOST), "that location cannot have access")
             device = device_or_invalid(thread, wanted.location.id)
             require(wanted.flags in tuple(Access), "unknown flags")
-            if not is_for_host:  # which can always touch its own memory
+            if place == ON_DEVICE:
                 virtual_memory.set_access(device, pointer, size, Access(wanted.flags))
+            elif wanted.flags:
+                virtual_memory.open_to_host(device, pointer, size)
 
 
 @hip.entry

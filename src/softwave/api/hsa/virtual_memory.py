@@ -173,13 +173,11 @@ def hsa_amd_vmem_set_access(
     reservation = library.platform.address_space.reservation_at(pointer)
     require(reservation and pointer + size <= reservation.end, "the range is not reserved")
     with _refusing(Status.INVALID_ALLOCATION):
-        mappings = virtual_memory.mappings_in(library.platform.address_space, pointer, size)
         for agent, permission in wanted:
             if agent.is_gpu:
                 virtual_memory.set_access(agent.device, pointer, size, _ACCESS[permission])
-            elif permission and not host_device(library).backend.device_memory_is_host_visible:
-                is_visible = all(each.on_host for each in mappings)
-                require(is_visible, "the host cannot reach the card's memory", Status.ERROR)
+            elif permission:
+                virtual_memory.open_to_host(host_device(library), pointer, size)
 
 
 @hsa.entry

@@ -21,6 +21,12 @@ INLINE bool surely_reachable(const uint8_t *pages, uint64_t address, uint64_t si
   return (address & (PAGE_BYTES - 1)) + size <= ahead << PAGE_BITS;
 }
 
+// The table of read-only pages if a read begins in one, and else the usual table.
+INLINE const uint8_t *pages_for(const struct group *group, bool writes, uint64_t address) {
+  const uint8_t *read_only = writes ? NULL : read_only_tables[group->command->queue->device->index];
+  return read_only && surely_reachable(read_only, address, 1) ? read_only : group->pages;
+}
+
 // Returns whether all the bytes are the kernel's to write: some may lie beside a fragment.
 static __attribute__((noinline, cold)) bool check_ends(const struct site *site, uint32_t lane,
                                                        uint64_t address, uint64_t size) {
@@ -28,9 +34,8 @@ static __attribute__((noinline, cold)) bool check_ends(const struct site *site, 
   for (uint64_t done = 0, part; done < size; done += part) {
     uint64_t at = address + done;
     part = smaller(size - done, PAGE_BYTES - at % PAGE_BYTES);
-    if (surely_reachable(site->group->pages, at, 1)) continue;
-    if (!site->writes && page_is_read_only(site->group->command->queue->device->index, at)) continue;
-    if (page_reachable_on_demand(at)) continue;
+    const uint8_t *pages = pages_for(site->group, site->writes, at);
+    if (surely_reachable(pages, at, 1) || page_reachable_on_demand(at)) continue;
     enum fragment_place place = place_among_fragments(at, part);
     if (place == NO_FRAGMENT)
       sw_fault(site->group, site->writes ? BAD_WRITE : BAD_READ, site->pc, site->wave, lane,
@@ -172,7 +177,6 @@ INLINE bool move_variable(const struct site *site, bool writes, uint32_t address
 INLINE void move_wave(struct group *group, bool writes, enum space space, uint32_t size,
                       uint64_t mask, uint32_t pc, uint32_t wave) {
   const struct site site = {group, pc, wave, writes};
-  const uint8_t *pages = group->pages;
   if (space == SCRATCH && has_one_local_address(group) &&
       move_variable(&site, writes, group->addresses.narrow[0], size, mask))
     return;
@@ -184,6 +188,7 @@ INLINE void move_wave(struct group *group, bool writes, enum space space, uint32
   if (space == FLAT && space_of(first) == SCRATCH && advances_by(group, 0) &&
       move_variable(&site, writes, first, size, mask))
     return;
+  const uint8_t *pages = pages_for(group, writes, first);
   uint32_t bytes = 4 * group->wave_size;
   if (size == 4 && (!writes || is_whole_wave(group, mask)) && advances_by(group, 4) &&
       surely_reachable(pages, first, bytes)) {

@@ -1,6 +1,6 @@
 // The tables of pages that each device's kernels may touch. One byte per page of the address space
 // says how many reachable pages start there (255 at most), so that one lookup clears a whole wave's
-// access. Pages that a device may only read have a table of their own, which only the slow path tests.
+// access. Pages that a device may only read have a table of their own, which only the C helpers test.
 #include "softwave.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@ struct reservation {
 };
 
 uint8_t *page_tables[MAX_DEVICES];
-static uint8_t *_Atomic read_only_tables[MAX_DEVICES];
+uint8_t *_Atomic read_only_tables[MAX_DEVICES];
 atomic_ullong page_withdrawals = 1;
 static atomic_int table_count;
 static atomic_bool reach_all;
@@ -84,11 +84,6 @@ EXPORT bool sw_set_access(int device, uint64_t address, uint64_t size, enum acce
   if (access != READ_WRITE) set_pages(writable, address, size, false);
   if (access != READ_ONLY && read_only) set_pages(read_only, address, size, false);
   return true;
-}
-
-bool page_is_read_only(int device, uint64_t address) {
-  const uint8_t *table = read_only_tables[device];
-  return table && table[smaller(address >> PAGE_BITS, PAGE_COUNT)];
 }
 
 EXPORT bool sw_add_reservation(uint64_t start, uint64_t size) {

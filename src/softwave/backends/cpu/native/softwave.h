@@ -144,6 +144,7 @@ struct device {
 // Guards every queue, command, marker and device of the process.
 extern pthread_mutex_t schedule_lock;
 extern uint8_t *page_tables[MAX_DEVICES];
+extern uint8_t *_Atomic read_only_tables[MAX_DEVICES];  // each NULL until it is needed
 extern atomic_ullong page_withdrawals;
 // Workgroups and transfers hold it for reading while they run: see remapping.c.
 extern pthread_rwlock_t remapping_lock;
@@ -151,7 +152,6 @@ extern pthread_rwlock_t remapping_lock;
 uint64_t sw_clock(void);
 bool sw_set_pages(uint64_t address, uint64_t size, bool reachable);
 bool sw_map_for_device(int device, uint64_t address, uint64_t size);
-bool page_is_read_only(int device, uint64_t address);
 bool page_reachable_on_demand(uint64_t address);
 enum fragment_place { NO_FRAGMENT, BESIDE_FRAGMENT, IN_FRAGMENT };
 enum fragment_place place_among_fragments(uint64_t address, uint64_t size);
