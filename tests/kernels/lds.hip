@@ -165,3 +165,15 @@ __global__ void replace_pivots(int *sums, const int *values, int count) {
   __syncthreads();
   sums[threadIdx.x] = sum - pivots[threadIdx.x % count];
 }
+
+// Nor does one part the read of a result from the next round's stores, as in its `stein`.
+__global__ void reuse_results(int *sums, const int *values, int count) {
+  __shared__ int terms[256];
+  int sum = 0;
+  for (int k = 0; k < count; ++k) {
+    terms[threadIdx.x] = values[k] + threadIdx.x;
+    __syncthreads();
+    sum += terms[0];
+  }
+  sums[threadIdx.x] = sum;
+}

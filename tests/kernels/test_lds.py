@@ -102,3 +102,5 @@ def test_waves_read_a_broadcast_before_one_overwrites_it(kernels, backend, varia
     values, sums = random_integers(16, np.int32, 1000), np.zeros(256, np.int32)
     kernels.run("replace_pivots", 1, 256, sums, values, 16)
     assert_array_equal(sums, values.sum() + np.tile(values, 16))
+    kernels.run("reuse_results", 1, 256, sums, values, 16)
+    assert_array_equal(sums, values.sum())

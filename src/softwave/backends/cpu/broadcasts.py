@@ -7,11 +7,14 @@
 This is a race, which `softwave check` reports. But a card runs a workgroup's waves side by side, so
 all have read before one writes, and libraries depend on that: rocSOLVER's Cholesky and Jacobi
 kernels do. Here a wave runs from one barrier to the next, and the first would always win. So a wave
-yields before a conditional store to LDS that follows a broadcast, which is a load from one address
-for all lanes. A forward data-flow analysis finds those stores, though not among flat accesses.
+yields before a store to LDS that follows a broadcast, which is a load from one address for all
+lanes. A forward data-flow analysis finds those stores, though not among flat accesses. It spares
+the double buffering of a tiled product, where every lane stores after reading computed addresses.
 """
 
 from __future__ import annotations
+
+from enum import IntEnum
 
 from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
@@ -19,20 +22,28 @@ from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import Op
 
 
-def _is_conditional_store(node: Node) -> bool:
-    return node.op is Op.STORE and node.access.space is Space.LDS and node.active.op is not Op.CONST
+class _Read(IntEnum):
+    """The strongest kind of broadcast that may have come since the last barrier or yield."""
+
+    NONE = 0
+    COMPUTED = 1  # from a computed address: a store by only some lanes then yields
+    FIXED = 2  # from a fixed address, as of a reduction's result: any store then yields
 
 
-def _overwrites(block: Block, has_read: bool, may_yield: bool) -> tuple[list[Node], bool]:
-    """Returns the stores to yield before, and whether the block ends after a broadcast."""
+def _overwrites(block: Block, read: _Read, may_yield: bool) -> tuple[list[Node], _Read]:
+    """Returns the stores to yield before, and the state at the block's end."""
     stores = []
     for node in block.nodes:
-        if node.op is Op.LOAD and node.access.space is Space.LDS:
-            has_read |= not node.address.varying
-        elif has_read and may_yield and _is_conditional_store(node):
-            stores.append(node)
-            has_read = False
-    return stores, has_read and block.exit is not Exit.BARRIER
+        if node.op not in (Op.LOAD, Op.STORE) or node.access.space is not Space.LDS:
+            continue
+        if node.op is Op.STORE:
+            needed = _Read.FIXED if node.active.op is Op.CONST else _Read.COMPUTED
+            if may_yield and read >= needed:
+                stores.append(node)
+                read = _Read.NONE
+        elif not node.address.varying:
+            read = max(read, _Read.FIXED if node.address.op is Op.CONST else _Read.COMPUTED)
+    return stores, _Read.NONE if block.exit is Exit.BARRIER else read
 
 
 def _split_before(block: Block, node: Node) -> Block:
@@ -58,14 +69,15 @@ def split_before_overwrites(function: Function) -> list[Block]:
         x for body in loops(function.blocks).values() if body.isdisjoint(barriers) for x in body
     }
     stores: dict[Block, list[Node]] = {}
-    after_broadcast: set[Block] = set()
+    before = dict.fromkeys(function.blocks, _Read.NONE)
     pending = function.blocks[::-1]
     while pending:
         block = pending.pop()
-        stores[block], has_read = _overwrites(block, block in after_broadcast, block not in tight)
-        if has_read:
-            pending += [each for each in block.successors if each not in after_broadcast]
-            after_broadcast.update(block.successors)
+        stores[block], read = _overwrites(block, before[block], block not in tight)
+        for successor in block.successors:
+            if before[successor] < read:
+                before[successor] = read
+                pending.append(successor)
     blocks, heads = [], []
     for block in function.blocks:
         blocks.append(block)
