@@ -142,6 +142,7 @@ class CpuQueue:
         _queued(self._handle)
         self._plan = scheduler.planner.plan
         self._callbacks = Callbacks()
+        self._calling = RLock()  # keeps the functions in the order of their holds
         self._launches = 0
 
     def launch(self, dispatch: Dispatch) -> None:
@@ -178,9 +179,12 @@ class CpuQueue:
         _queued(self._native.sw_hold(self._handle, marker.handle))
 
     def call(self, function: Callable[[], None]) -> None:
-        ready, done = self.mark(), CpuMarker(self._scheduler)
-        self.wait(done)
-        self._callbacks.run(ready.wait, function, lambda: self._native.sw_reach_marker(done.handle))
+        with self._calling:
+            ready, done = self.mark(), CpuMarker(self._scheduler)
+            self.wait(done)
+            self._callbacks.run(
+                ready.wait, function, lambda: self._native.sw_reach_marker(done.handle)
+            )
 
     def idle(self) -> bool:
         return not (self._handle and self._native.sw_backlog(self._handle))
