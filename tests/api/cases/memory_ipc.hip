@@ -182,7 +182,7 @@ PEER(imports) {
   hipMemPool_t pool;
   hipMemGenericAllocationHandle_t block;
   int *memory;
-  OK(hipMemPoolImportFromShareableHandle(&pool, (void *)intptr_t(given.pool), kind, 0));
+  OK(hipMemPoolImportFromShareableHandle(&pool, (void *)(given.pool | 1l << 40), kind, 0));  // only an int counts
   OK(hipMemPoolImportPointer((void **)&memory, pool, &given.pointer));
   expect_and_set<<<1, 1>>>(memory, 0, 5);
   OK(hipFreeAsync(memory, nullptr));

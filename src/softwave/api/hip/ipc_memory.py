@@ -2,6 +2,7 @@
 
 import os
 import struct
+from ctypes import c_int
 
 from softwave.abi.parameters import (
     Int,
@@ -121,7 +122,7 @@ def hipMemPoolImportFromShareableHandle(
     """Makes a pool on the first device, as ROCm does wherever the exported one was."""
     require(kind and not flags, "no type of handle, or flags")
     try:
-        rights = read_record(descriptor, _POOL_RECORD)
+        rights = read_record(c_int(descriptor).value, _POOL_RECORD)  # ROCm drops the high half
     except ForeignDescriptor as error:
         raise HipError(Status.OutOfMemory, str(error)) from error
     pool = new_pool(thread.process.context(0), handle)

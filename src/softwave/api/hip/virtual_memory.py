@@ -1,6 +1,6 @@
 """Virtual memory management: reservations, handles to physical memory, mappings and access."""
 
-from ctypes import sizeof
+from ctypes import c_int, sizeof
 from itertools import accumulate
 from typing import Annotated
 
@@ -34,6 +34,7 @@ from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Access
 from softwave.progress import say_once
 from softwave.runtime import host_memory, virtual_memory
+from softwave.runtime.errors import BadMapping
 from softwave.runtime.memory import Allocation, MemoryKind, PhysicalMemory
 
 _UNCACHED = 0x40000000
@@ -159,11 +160,12 @@ def hipMemImportFromShareableHandle(
     if thread.version < 7:
         require(host_memory.is_mapped(shareable, 4), "ROCm 6 takes a pointer to the descriptor")
         (shareable,) = read_array(shareable, 1, "i")
-    if shareable >= 1 << 31:
-        say_once(reason := "hipMemImportFromShareableHandle takes the descriptor, not its address")
-        raise invalid(reason)
-    with refusing(Status.InvalidValue):
-        memory = virtual_memory.import_memory(thread.device, shareable)
+    try:
+        memory = virtual_memory.import_memory(thread.device, c_int(shareable).value)
+    except BadMapping as error:
+        if shareable > 0 and host_memory.is_mapped(shareable, 4):
+            say_once("hipMemImportFromShareableHandle takes the descriptor, not its address")
+        raise invalid(str(error)) from error
     location = hipMemLocation(ON_DEVICE, thread.device.index)
     memory.attributes[hipMemAllocationProp] = hipMemAllocationProp(PINNED, kind, location)
     handle.set(_handles.of(memory))
