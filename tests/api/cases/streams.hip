@@ -155,6 +155,19 @@ CASE(host_functions_run_in_order) {
   GIVES(InvalidValue, hipLaunchHostFunc(stream, nullptr, number));
 }
 
+CASE(threads_add_host_functions_to_one_stream) {
+  static int calls;
+  hipStream_t stream = new_stream();
+  std::thread threads[8];
+  for (auto &thread : threads)
+    thread = std::thread([=] {
+      for (int round = 0; round < 100; round++) OK(hipLaunchHostFunc(stream, [](void *) { calls++; }, nullptr));
+    });
+  for (auto &thread : threads) thread.join();
+  OK(hipStreamSynchronize(stream));
+  CHECK(calls == 800);
+}
+
 CASE(streams_wait_for_values) {
   int *number = on_device(), *flag = pinned();
   hipStream_t waiting = new_stream(), writing = new_stream();
