@@ -1,5 +1,6 @@
 """A binary may name anything that AMD's libraries export. What is not there fails by name."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -116,3 +117,12 @@ def test_a_library_elsewhere_on_the_path_takes_the_calls(softwave_cli, tmp_path,
     env = {} if by_runpath else {"LD_LIBRARY_PATH": str(tmp_path)}
     result = softwave_cli("run", tmp_path / "a", env=env)
     assert (result.stdout, result.stderr) == ("0 3 10 3", "")
+
+
+@pytest.mark.parametrize("place", [os.symlink, shutil.copy])
+def test_our_own_library_elsewhere_on_the_path_does_not(softwave_cli, tmp_path, place):
+    place(LIBRARIES / "librocsolver.so.0", tmp_path / "librocsolver.so.0")
+    script = "import ctypes; print(ctypes.CDLL('librocsolver.so.0').rocsolver_sgetrf())"
+    env = {"LD_LIBRARY_PATH": str(tmp_path)}
+    result = softwave_cli("run", sys.executable, "-c", script, env=env)
+    assert result.stdout == "2\n"  # rocblas_status_not_implemented

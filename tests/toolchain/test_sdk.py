@@ -1,10 +1,12 @@
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 from softwave.errors import SetupError
-from softwave.toolchain.sdk import default_sdk, install_sdk, sdk_environment
+from softwave.toolchain.sdk import default_sdk, install_sdk, sdk_environment, writing
 
 
 def listing(folder):
@@ -46,6 +48,14 @@ def test_another_install_of_softwave_is_replaced(tmp_path, monkeypatch):
     install_sdk(tmp_path)
     monkeypatch.setattr("sys.executable", "/another/python")
     assert "/another/python" in (install_sdk(tmp_path) / "bin/hipcc").read_text()
+
+
+def test_processes_that_find_it_stale_together_write_it_once(tmp_path, monkeypatch):
+    (install_sdk(tmp_path) / ".softwave-stamp").write_text("stale")
+    monkeypatch.setattr(writing, "write_files", write_files := Mock(wraps=writing.write_files))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(install_sdk, [tmp_path] * 4))
+    assert write_files.call_count == 1
 
 
 def test_the_environment_is_the_same_when_applied_twice(tmp_path):

@@ -25,7 +25,7 @@ def default_sdk() -> Path:
     """Returns the SDK in the cache. Each install of softwave has one for each data folder."""
     name = cache_key(sys.executable, str(BUILT_DIRECTORY), str(data_directory()))[:12]
     prefix = cache_directory() / "sdk" / name
-    if _is_current(prefix) and _is_intact(prefix) and is_trusted(prefix.parent):
+    if _is_ready(prefix) and is_trusted(prefix.parent):
         return prefix
     return in_writable_folder("sdk", lambda folder: _lay_out(folder / name, ours=True))
 
@@ -33,7 +33,7 @@ def default_sdk() -> Path:
 def install_sdk(prefix: Path) -> Path:
     """Lays the SDK out in a folder that may also hold the user's files."""
     prefix = Path(os.path.abspath(prefix.expanduser()))
-    if not (_is_current(prefix) and _is_intact(prefix)):
+    if not _is_ready(prefix):
         try:
             _lay_out(prefix, ours=False)
         except OSError as error:
@@ -97,8 +97,10 @@ def _is_current(prefix: Path) -> bool:
     return False
 
 
-def _is_intact(prefix: Path) -> bool:
-    """Whether every file is still there, and none was written after the stamp."""
+def _is_ready(prefix: Path) -> bool:
+    """Whether it is current, every file is still there, and none was written after the stamp."""
+    if not _is_current(prefix):
+        return False
     with suppress(OSError, ValueError):
         stamped = os.stat(prefix / _STAMP).st_mtime_ns
         paths = [f"{prefix}/{line[41:]}" for line in _read(prefix / _MANIFEST).splitlines()]
@@ -116,6 +118,8 @@ def _lay_out(prefix: Path, *, ours: bool) -> Path:
         refuse_foreign_files(prefix, sdk_contents(prefix, overlay()), ())
     prefix.mkdir(parents=True, exist_ok=True)
     with locked(manifest):
+        if _is_ready(prefix):  # another process of a parallel build has done it meanwhile
+            return prefix
         in_force = overlay()
         (prefix / _STAMP).unlink(missing_ok=True)
         write_files(prefix, sdk_contents(prefix, in_force), manifest, replaces_any=ours)

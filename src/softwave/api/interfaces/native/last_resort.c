@@ -6,6 +6,17 @@
 #include <limits.h>
 #include <link.h>
 
+// Whether an object names a symbol or a library. In glibc a handle and a link map are the same.
+static bool has_name(const struct link_map *object, const char *name) {
+  uintptr_t strings = 0, bytes = 0;
+  for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_STRSZ) bytes = entry->d_un.d_val;
+  }
+  if (strings < object->l_addr) strings += object->l_addr;  // not relocated if read-only: the vDSO
+  return memmem((const void *)strings, bytes, name, strlen(name) + 1);
+}
+
 static void *open_in(const char *folder, int length) {
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%.*s/" BRIDGE, length, folder);
@@ -18,10 +29,11 @@ static void *open_in(const char *folder, int length) {
     is_said = true;
     dprintf(STDERR_FILENO, "softwave: its own library stands in for %s: %s\n", path, dlerror());
   }
-  return library;
+  // A link to this library, or a copy of it, would pass each call round for ever.
+  return library && !has_name(library, BRIDGE) ? library : NULL;
 }
 
-// Any object that is loaded may be the one that asked for us. glibc takes a link map for a handle.
+// Any object that is loaded may be the one that asked for us.
 static void *open_by_search_path(struct link_map *object) {
   Dl_serinfo size, *search;
   if (dlinfo(object, RTLD_DI_SERINFOSIZE, &size) || !(search = malloc(size.dls_size))) return NULL;
@@ -64,14 +76,8 @@ static void forward_to(void *library) {
 
 // Reading data cannot fail, so the time to speak is when a binary that names some is loaded.
 static void warn_of_tables(const struct link_map *object) {
-  uintptr_t strings = 0, bytes = 0;
-  for (const ElfW(Dyn) *entry = object->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
-    if (entry->d_tag == DT_STRSZ) bytes = entry->d_un.d_val;
-  }
-  if (strings < object->l_addr) strings += object->l_addr;  // not relocated if read-only: the vDSO
   for (const struct table *table = tables; table->address; table++)
-    if (memmem((const void *)strings, bytes, table->name, strlen(table->name) + 1))
+    if (has_name(object, table->name))
       dprintf(STDERR_FILENO, "softwave: %s names %s, which holds only zeros: " REASON "\n",
               *object->l_name ? object->l_name : "the program", table->name);
 }
@@ -82,5 +88,5 @@ __attribute__((constructor)) static void give_way(void) {
     library = open_by_search_path(object);
   if (library || (library = open_by_cache())) return forward_to(library);
   for (const struct link_map *object = _r_debug.r_map; object; object = object->l_next)
-    if (object->l_ld != _DYNAMIC) warn_of_tables(object);
+    if (!has_name(object, BRIDGE)) warn_of_tables(object);
 }

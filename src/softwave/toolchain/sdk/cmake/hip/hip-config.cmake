@@ -33,9 +33,9 @@ if(NOT GPU_TARGETS)
   execute_process(COMMAND "${HIP_CLANG_ROOT}/bin/amdgpu-arch"
     OUTPUT_VARIABLE _hip_found OUTPUT_STRIP_TRAILING_WHITESPACE)
   string(REPLACE "\n" ";" _hip_found "${_hip_found}")
-  set(GPU_TARGETS "${_hip_found}" CACHE STRING "AMD GPU targets to compile for")
+  set(GPU_TARGETS "${_hip_found}" CACHE STRING "The GPUs to build for, by default those found")
 endif()
-set(GPU_BUILD_TARGETS "${GPU_TARGETS}" CACHE STRING "GPU targets to compile for")
+set(GPU_BUILD_TARGETS "${GPU_TARGETS}" CACHE STRING "What hip::device passes as --offload-arch")
 
 include(CMakeFindDependencyMacro)
 foreach(_hip_needed AMDDeviceLibs amd_comgr hsa-runtime64)
