@@ -147,6 +147,12 @@ def test_a_fault_aborts_where_rocm_does(program, run, as_release, cause):
     assert "process.hip:17" in result.stderr and "aborting as ROCm does" in result.stderr
 
 
+def test_an_abort_does_not_wait_for_a_thread_that_reads_stdin(program, run):
+    variables = {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}
+    result = run(program, "fault-beside-reader", status=-signal.SIGABRT, **variables)
+    assert result.stdout == "before\n"
+
+
 def test_an_older_release_aborts_at_exit_for_a_fault_that_nothing_waited_for(
     program, run, as_release
 ):

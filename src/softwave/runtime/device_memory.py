@@ -104,10 +104,19 @@ class DeviceMemory:
         return [a for a in self._space.allocations() if a.device_index == self._device.index]
 
     def register(
-        self, address: int, size: int, kind: MemoryKind = MemoryKind.REGISTERED
+        self,
+        address: int,
+        size: int,
+        kind: MemoryKind = MemoryKind.REGISTERED,
+        replacing: Iterable[Allocation] = (),
     ) -> Allocation:
-        """Registers the caller's memory as an allocation, which kernels reach until it is freed."""
+        """Registers the caller's memory as an allocation, which kernels reach until it is freed.
+
+        It takes over from the registrations within it, and running kernels keep their access.
+        """
         device_address = self.register_range(address, size)
+        for earlier in replacing:
+            self.release(earlier)
         allocation = Allocation(self._device.index, kind, address, size, device_address, backing=0)
         self._space.add(allocation)
         return allocation

@@ -179,6 +179,13 @@ class AddressSpace:
             below = self._by_start[self._starts[index - 1]] if index else None
         return below if below is not None and address < below.end else None
 
+    def overlapping(self, address: int, size: int) -> list[Allocation]:
+        """Returns every allocation that overlaps the range."""
+        with self._lock:
+            first = max(bisect_right(self._starts, address) - 1, 0)
+            starts = self._starts[first : bisect_right(self._starts, address + size - 1)]
+            return [each for start in starts if address < (each := self._by_start[start]).end]
+
     def adjoining(self, first: Allocation, end: int) -> list[Allocation]:
         """Returns an allocation, and for a mapping those that follow without a gap up to `end`."""
         found = [first]

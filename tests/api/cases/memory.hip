@@ -232,6 +232,34 @@ CASE(registered_memory) {
   OK(hipHostUnregister(host));
 }
 
+CASE(registering_memory_again_leaves_a_running_kernel_alone) {
+  int *host = (int *)memset(aligned_alloc(4096, 8192), 0, 8192), *device;
+  OK(hipHostRegister(host, 8192, 0));
+  OK(hipHostGetDevicePointer((void **)&device, host, 0));
+  spin_until<<<1, 1>>>(device);
+  OK(hipHostRegister(host, 8192, 0));
+  OK(hipHostRegister(host + 1000, 400, 0));
+  *(volatile int *)host = 1;
+  OK(hipDeviceSynchronize());
+  OK(hipHostUnregister(host));
+  GIVES(HostMemoryNotRegistered, hipHostUnregister(host));
+  OK(hipHostUnregister(host + 1000));
+}
+
+CASE(a_registration_may_bridge_two_others) {
+  int *host = (int *)calloc(5000, 4), *device;
+  OK(hipHostRegister(host, 4000, 0));
+  OK(hipHostRegister(host + 4000, 4000, 0));
+  OK(hipHostRegister(host + 500, 16000, 0));
+  OK(hipHostUnregister(host));
+  OK(hipHostUnregister(host + 4000));
+  OK(hipHostGetDevicePointer((void **)&device, host + 500, 0));
+  append<<<1, 1>>>(device + 2000, 8);
+  OK(hipHostUnregister(host + 500));
+  CHECK(host[2500] == 8);
+  GIVES(InvalidValue, hipHostGetDevicePointer((void **)&device, host + 500, 0));
+}
+
 CASE(copies_that_share_a_page_with_registered_memory) {
   constexpr int PAGE = 4096, SIZE = 3 * PAGE;
   char *pages = (char *)aligned_alloc(PAGE, 5 * PAGE), *plain = pages + 100, *device;

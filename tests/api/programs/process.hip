@@ -123,6 +123,11 @@ int main(int, char **arguments) {
     printf("before\n");
     square<<<1, 1>>>((int *)0x1000);
     puts(hipGetErrorName(arguments[2] ? hipGetLastError() : hipDeviceSynchronize()));
+  } else if (what == "fault-beside-reader") {
+    std::thread([] { flockfile(stdin); }).join();  // as a thread that waits in getchar holds it
+    printf("before\n");
+    square<<<1, 1>>>((int *)0x1000);
+    hipDeviceSynchronize();
   } else if (what == "blocking") {
     volatile int *values;
     hipHostMalloc((void **)&values, 8);

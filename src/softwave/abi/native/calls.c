@@ -237,7 +237,7 @@ EXPORT uint64_t softwave_call(struct entry *entry, ...) {
   _mm_setcsr(float_control);
   if (softwave_clock_leave) softwave_clock_leave();
   if (must_abort && !thread.depth && atomic_exchange(&must_abort, false)) {
-    fflush(NULL);
+    fflush(stdout);  // not every stream, as a thread that waits for input holds its lock
     abort();
   }
   errno = saved_errno;

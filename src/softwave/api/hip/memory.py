@@ -164,13 +164,13 @@ def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigne
             pinned.attributes.setdefault("starts", set()).add(pointer)
             return
         # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.
-        while other := thread.process.address_space.find(first, end - first):
+        others = thread.process.address_space.overlapping(pointer, size)
+        for other in others:
             is_registered = other.kind is MemoryKind.REGISTERED
             require(is_registered, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
             starts |= other.attributes["starts"]
             first, end = min(first, other.address), max(end, other.end)
-            wait_and_free(thread, other)
-        registered = thread.device.memory.register(first, end - first)
+        registered = thread.device.memory.register(first, end - first, replacing=others)
         registered.flags, registered.attributes["starts"] = flags, starts
 
 

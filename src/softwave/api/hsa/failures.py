@@ -28,8 +28,9 @@ def hsa_amd_register_system_event_handler(
 
 
 def flush_output() -> None:
-    """Flushes C's streams, as handlers tend to abort and lose what the program has printed."""
-    ctypes.CDLL(None).fflush(None)
+    """Flushes stdout, as handlers tend to abort. Flushing all would wait for a reader of stdin."""
+    libc = ctypes.CDLL(None)
+    libc.fflush(ctypes.c_void_p.in_dll(libc, "stdout"))
 
 
 def stop_program(reason: str) -> NoReturn:
