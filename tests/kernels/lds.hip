@@ -177,3 +177,46 @@ __global__ void reuse_results(int *sums, const int *values, int count) {
   }
   sums[threadIdx.x] = sum;
 }
+
+// Lanes find a variable by separate ways. So they do in rocSOLVER's `steqr`, which is not inlined
+// and reads the addresses of its shared variables from a table.
+__global__ void count_through_table(int *sums, const int *table, int count) {
+  __shared__ int counters[64];
+  int &counter = counters[threadIdx.x ? table[0] : table[1] + table[2]];
+  if (threadIdx.x == 0) counter = 0;
+  int sum = 0;
+  for (int k = 0; k < count; ++k) {
+    __syncthreads();
+    const int seen = counter;
+    if (threadIdx.x == 0) counter = seen + 1;
+    sum += seen;
+  }
+  sums[threadIdx.x] = sum;
+}
+
+// The value is replaced within a loop that has no barrier.
+__global__ void replace_in_loop(int *sums, const int *values, int count) {
+  __shared__ int row[64];
+  if (threadIdx.x < count) row[threadIdx.x] = values[threadIdx.x];
+  __syncthreads();
+  const int first = row[0];
+  if (threadIdx.x == 0)
+    for (int k = 0; k < count; ++k) row[k] -= first;
+  __syncthreads();
+  sums[threadIdx.x] = first + row[threadIdx.x % count];
+}
+
+// The loop ends on a value in LDS, as a spin loop does, so time slices end within it.
+__global__ void count_for_long(int *sums, int count) {
+  __shared__ int counter;
+  if (threadIdx.x == 0) counter = 0;
+  int sum = 0, seen;
+  __syncthreads();
+  do {
+    seen = counter;
+    if (threadIdx.x == 0) counter = seen + 1;
+    sum += seen;
+    __syncthreads();
+  } while (seen < count);
+  sums[threadIdx.x] = sum;
+}

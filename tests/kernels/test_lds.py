@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import softwave
 from tests.kernels.harness import random_integers
 
 VARIANTS = "O3 O1-wave64-avx2 O0 O3-gfx1201-cumode"
@@ -95,12 +96,42 @@ def test_barriers_order_global_memory(kernels):
     assert_array_equal(data, expected)
 
 
-def test_waves_read_a_broadcast_before_one_overwrites_it(kernels, backend, variant):
-    """It is a race that a card's waves win, as rocSOLVER's own tests of `potf2` show."""
+@pytest.fixture
+def racing(kernels, backend, variant):
+    """For races that a card's waves win, as rocSOLVER's own tests of `potf2` and `stedc` show."""
     if backend != "cpu" or variant.level == "O0":
         pytest.skip("only the CPU back end orders waves, and -O0 hides that an access is to LDS")
+    return kernels
+
+
+def test_waves_read_a_broadcast_before_one_overwrites_it(racing):
     values, sums = random_integers(16, np.int32, 1000), np.zeros(256, np.int32)
-    kernels.run("replace_pivots", 1, 256, sums, values, 16)
+    racing.run("replace_pivots", 1, 256, sums, values, 16)
     assert_array_equal(sums, values.sum() + np.tile(values, 16))
-    kernels.run("reuse_results", 1, 256, sums, values, 16)
+    racing.run("reuse_results", 1, 256, sums, values, 16)
     assert_array_equal(sums, values.sum())
+
+
+def test_waves_read_a_broadcast_whose_address_they_looked_up(racing):
+    sums = np.zeros(256, np.int32)
+    racing.run("count_through_table", 1, 256, sums, np.int32([5, 2, 3]), 16)
+    assert_array_equal(sums, sum(range(16)))
+
+
+def test_waves_read_a_broadcast_before_a_loop_overwrites_it(racing):
+    values, sums = random_integers(16, np.int32, 1000), np.zeros(256, np.int32)
+    racing.run("replace_in_loop", 1, 256, sums, values, 16)
+    assert_array_equal(sums, np.tile(values, 16))
+
+
+def test_waves_read_a_broadcast_though_their_time_slice_ends(racing):
+    sums = np.zeros(256, np.int32)
+    racing.run("count_for_long", 1, 256, sums, 1000)
+    assert_array_equal(sums, sum(range(1001)))
+
+
+def test_the_sanitizer_reports_a_race_that_the_readers_would_win(racing):
+    device = softwave.Device(racing.gpu.target, backend="cpu", check=True, shared=False)
+    kernel = device.load(racing.code_object)["replace_in_loop"]
+    kernel[1, 256](device.zeros(256, np.int32), device.array(np.int32([3, 4])), 2)
+    assert [finding.kind for finding in device.findings()] == ["lds-race"]

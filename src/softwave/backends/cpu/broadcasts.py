@@ -10,16 +10,21 @@ kernels do. Here a wave runs from one barrier to the next, and the first would a
 yields before a store to LDS that follows a broadcast, which is a load from one address for all
 lanes. A forward data-flow analysis finds those stores, though not among flat accesses. It spares
 the double buffering of a tiled product, where every lane stores after reading computed addresses.
+
+Under the sanitizer no wave yields. It remembers only the first reader of an address, so it would
+miss the race if that wave stored after the others had read.
 """
 
 from __future__ import annotations
 
 from enum import IntEnum
 
+from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import Op
+from softwave.ir.passes.uniformity import SOURCES_OF_DIVERGENCE
 
 
 class _Read(IntEnum):
@@ -30,20 +35,55 @@ class _Read(IntEnum):
     FIXED = 2  # from a fixed address, as of a reduction's result: any store then yields
 
 
-def _overwrites(block: Block, read: _Read, may_yield: bool) -> tuple[list[Node], _Read]:
+def _data_operands(node: Node) -> tuple[Node, ...]:
+    """Returns the operands, but for the lanes that a select chooses or that a load serves."""
+    if node.op is Op.SELECT:
+        return node.if_true, node.if_false
+    return (node.address,) if node.op is Op.LOAD else node.args
+
+
+def _computed_from_lane(function: Function) -> set[Node]:
+    """Returns the values that are computed from a lane's number or its private memory.
+
+    That is fewer than vary. A function that is not inlined reads the addresses of its shared
+    variables from a table, in each arm of a divergent branch, and they cannot be proved uniform.
+    """
+    nodes = [node for node in function.nodes() if node.varying]
+    sources = [
+        node
+        for node in nodes
+        if (node.op in SOURCES_OF_DIVERGENCE and node.op is not Op.LOAD)
+        or (node.op is Op.LOAD and node.access.space not in (Space.GLOBAL, Space.LDS))
+    ]
+    return forward_slice(sources, nodes, _data_operands)
+
+
+def _lds_accesses(block: Block) -> list[Node]:
+    return [x for x in block.nodes if x.op in (Op.LOAD, Op.STORE) and x.access.space is Space.LDS]
+
+
+def _yields_after(store: Node) -> _Read:
+    return _Read.FIXED if store.active.op is Op.CONST else _Read.COMPUTED
+
+
+def _overwrites(
+    block: Block, read: _Read, may_yield: bool, from_lane: set[Node]
+) -> tuple[list[Node], _Read]:
     """Returns the stores to yield before, and the state at the block's end."""
     stores = []
-    for node in block.nodes:
-        if node.op not in (Op.LOAD, Op.STORE) or node.access.space is not Space.LDS:
-            continue
+    for node in _lds_accesses(block):
         if node.op is Op.STORE:
-            needed = _Read.FIXED if node.active.op is Op.CONST else _Read.COMPUTED
-            if may_yield and read >= needed:
+            if may_yield and read >= _yields_after(node):
                 stores.append(node)
                 read = _Read.NONE
-        elif not node.address.varying:
+        elif node.address not in from_lane:
             read = max(read, _Read.FIXED if node.address.op is Op.CONST else _Read.COMPUTED)
     return stores, _Read.NONE if block.exit is Exit.BARRIER else read
+
+
+def _overwrites_in_loop(body: set[Block], read: _Read) -> bool:
+    accesses = (node for block in body for node in _lds_accesses(block))
+    return any(node.op is Op.STORE and read >= _yields_after(node) for node in accesses)
 
 
 def _split_before(block: Block, node: Node) -> Block:
@@ -59,30 +99,42 @@ def _split_before(block: Block, node: Node) -> Block:
     return tail
 
 
-def split_before_overwrites(function: Function) -> list[Block]:
-    """Ends a block wherever a wave is to yield, and returns the blocks that end so."""
+def _is_sanitized(function: Function) -> bool:
+    """Knows the sanitizer by its probes: no other observer's take whole rows."""
+    return any(node.op is Op.PROBE and node.probe.whole_rows for node in function.nodes())
+
+
+def split_before_overwrites(function: Function) -> list[tuple[Block, Block]]:
+    """Returns the edges on which a wave is to yield, having split blocks to make them."""
     barriers = {block for block in function.blocks if block.exit is Exit.BARRIER}
-    if not barriers:
+    if not barriers or _is_sanitized(function):
         return []
-    # In a loop without a barrier, a yield in each iteration would cost too much.
-    tight = {
-        x for body in loops(function.blocks).values() if body.isdisjoint(barriers) for x in body
-    }
+    from_lane = _computed_from_lane(function)
+    # In a loop without a barrier, a yield in each iteration would cost too much: one comes before.
+    tight_loops = {x: body for x, body in loops(function.blocks).items() if not body & barriers}
+    tight = {block for body in tight_loops.values() for block in body}
+    nested = {block for header, body in tight_loops.items() for block in body - {header}}
     stores: dict[Block, list[Node]] = {}
+    headers: dict[Block, list[Block]] = {}  # the successors to yield before
     before = dict.fromkeys(function.blocks, _Read.NONE)
     pending = function.blocks[::-1]
     while pending:
         block = pending.pop()
-        stores[block], read = _overwrites(block, before[block], block not in tight)
+        stores[block], read = _overwrites(block, before[block], block not in tight, from_lane)
+        headers[block] = []
         for successor in block.successors:
-            if before[successor] < read:
+            body = None if successor in nested else tight_loops.get(successor)
+            if body and block not in body and _overwrites_in_loop(body, read):
+                headers[block].append(successor)
+            elif before[successor] < read:
                 before[successor] = read
                 pending.append(successor)
-    blocks, heads = [], []
+    blocks, edges = [], []
     for block in function.blocks:
         blocks.append(block)
         for store in stores[block]:
-            heads.append(blocks[-1])
             blocks.append(_split_before(blocks[-1], store))
+            edges.append((blocks[-2], blocks[-1]))
+        edges += [(blocks[-1], header) for header in headers[block]]
     function.set_blocks(blocks)
-    return heads
+    return edges

@@ -44,7 +44,7 @@ def _split_edge(source: Block, target: Block) -> Block:
 @ir_pass("insert-suspension-points")
 def insert_suspension_points(function: Function) -> dict[Block, Suspension]:
     """Splits the edges on which a wave may suspend, and returns the new blocks."""
-    edges = [(x, x.successors[0], Suspension.YIELD) for x in split_before_overwrites(function)]
+    edges = [(*edge, Suspension.YIELD) for edge in split_before_overwrites(function)]
     edges += [
         (block, block.successors[0], Suspension.BARRIER)
         for block in function.blocks

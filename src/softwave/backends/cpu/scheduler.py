@@ -152,7 +152,12 @@ class WaveScheduler:
         if kind is Suspension.POLL:
             left = out.binary("sub", out.load(I32, _ITERATIONS_LEFT, 4), 1)
             out.store(left, _ITERATIONS_LEFT, 4)
-            out.branch(out.test("ne", left, 0), resumption, f"yield{point.index}", LIKELY)
+            out.branch(out.test("sgt", left, 0), resumption, f"slice_over{point.index}", LIKELY)
+            out.start(f"slice_over{point.index}")
+            # A wave that has yielded stores in the next round, so this one gets time to read first.
+            in_grace = out.test("sgt", left, -_ITERATIONS_PER_TIME_SLICE)
+            yielded = out.load(I1, _YIELDED) if self._may_yield else FALSE
+            out.branch(out.binary("and", in_grace, yielded), resumption, f"yield{point.index}")
             out.start(f"yield{point.index}")
             self._begin_time_slice(out)
         elif idle := self._idle.get(point):

@@ -8,11 +8,15 @@ from collections.abc import Callable, Iterable
 from softwave.ir.graph import Node
 
 
-def forward_slice(sources: Iterable[Node], among: Iterable[Node]) -> set[Node]:
+def forward_slice(
+    sources: Iterable[Node],
+    among: Iterable[Node],
+    operands: Callable[[Node], Iterable[Node]] = lambda node: node.args,
+) -> set[Node]:
     """Returns the sources, and the nodes that depend on them through the nodes of `among`."""
     users = defaultdict(list)
     for node in among:
-        for arg in node.args:
+        for arg in operands(node):
             users[arg].append(node)
     found = set(sources)
     pending = list(found)

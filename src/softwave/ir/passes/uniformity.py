@@ -11,15 +11,13 @@ from softwave.ir.graph import Function
 from softwave.ir.ops import EFFECTS, Op, Uniformity
 from softwave.ir.passes.manager import ir_pass
 
-_SOURCES_OF_DIVERGENCE = EFFECTS | {
-    op for op in Op if op.signature.uniformity is Uniformity.VARYING
-}
+SOURCES_OF_DIVERGENCE = EFFECTS | {op for op in Op if op.signature.uniformity is Uniformity.VARYING}
 
 
 @ir_pass("uniformity")
 def infer_uniformity(function: Function) -> None:
     nodes = [node for node in function.nodes() if node.varying]
-    varying = forward_slice((node for node in nodes if node.op in _SOURCES_OF_DIVERGENCE), nodes)
+    varying = forward_slice((node for node in nodes if node.op in SOURCES_OF_DIVERGENCE), nodes)
     for phi in function.phis():
         if phi.varying and phi not in varying:
             phi.varying = False
