@@ -32,7 +32,8 @@ _BACK_END_FLAG = re.compile(
 _KEEP_SPILLS = "-mllvm=-amdgpu-prealloc-sgpr-spill-vgprs"
 # That crashes LLVM where a function needs every register. This is as safe, but makes longer code.
 _SPILL_TO_MEMORY = "-mllvm=-amdgpu-spill-sgpr-to-vgpr=false"
-# Such a module is likely at risk from the structurizer, so its first run stops there, a tenth in.
+# LLVM scans the whole module for each function that it prints, which takes minutes where there are
+# thousands. So the back end runs such a module in two parts without first looking for a risk.
 _LARGE_MODULE_BYTES = 1 << 20
 _LINKER_SPELLING = re.compile(r"^--?(plugin-opt=(?=-)|mllvm=)")
 _PRINTS = re.compile(r"-mllvm=--?(print|debug|filter-print|stats|time-passes)")
@@ -97,16 +98,15 @@ class BackEnd:
         return output, said
 
     def _run_watched(self, module: Path, flags: list[str]) -> tuple[Path, str]:
-        """Runs the back end, and again in two parts if the structurizer may have gone wrong."""
+        """Runs the back end, in two parts if the structurizer may go wrong."""
         if self._llvm:  # version 19 does not hoist
             return self._run(module, flags)
-        watched, stop = [*flags, _for_llvm(structurizer.DUMP)], ["-S", _for_llvm(structurizer.STOP)]
-        is_large = module.stat().st_size > _LARGE_MODULE_BYTES
-        output, said = self._run(module, [*watched, *stop] if is_large else watched)
-        said, functions = structurizer.take_dumps(said)
-        if not structurizer.is_at_risk(_read(module), functions):
-            return self._run(module, flags) if is_large else (output, said)
-        stopped, said_before = (output, said) if is_large else self._run(module, [*flags, *stop])
+        if module.stat().st_size <= _LARGE_MODULE_BYTES:
+            output, said = self._run(module, [*flags, _for_llvm(structurizer.DUMP)])
+            said, functions = structurizer.take_dumps(said)
+            if not structurizer.is_at_risk(_read(module), functions):
+                return output, said
+        stopped, said_before = self._run(module, [*flags, "-S", _for_llvm(structurizer.STOP)])
         module = self._passes.new_file(".ll", structurizer.pinned(_read(stopped)).encode("latin-1"))
         output, said = self._run(module, [*flags, _for_llvm(structurizer.RESUME)])
         return output, said_before + said
