@@ -21,6 +21,7 @@ HEADERS = "`softwave install headers`"
         ("/usr/bin/ld: cannot find -lrocalution: No such file", ["no librocalution"]),
         ("fatal error: 'hip_runtime.h' file not found", ["<hip/hip_runtime.h>"]),
         ("fatal error: 'hip_helpers.h' file not found", []),
+        ("error: use of undeclared identifier '__AMDGCN_WAVEFRONT_SIZE'", ["warpSize"]),
         ("error: use of undeclared identifier 'rock'", []),
         ("undefined reference to `hippo()'", []),
         ("/usr/bin/ld: cannot find -lrocksdb: No such file", []),

@@ -16,6 +16,10 @@ _FIXED = {
     rf"{_UNDEFINED}main\b": (
         "a program needs a main(). `softwave inspect FILE` shows a file's kernels without one."
     ),
+    r"undeclared identifier '__AMDGCN_WAVEFRONT_SIZE": (
+        "ROCm 7.2 has removed this macro. Use warpSize in device code. To build the source as it "
+        "is, define the macro with -D: 64 for an Instinct, 32 for a Radeon."
+    ),
     r"'cuda(_\w+)?\.h' file not found": (
         "this is CUDA. Translate it with `softwave run hipify-perl FILE -o FILE.hip`."
     ),
