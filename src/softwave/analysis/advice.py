@@ -25,6 +25,7 @@ _SEVERITIES = ((0.3, "high"), (0.1, "medium"), (0.0, "low"))
 _MOST_OF_A_KIND = 4  # for one kernel
 _MANY_LAUNCHES = 1000
 _ELECTION_REACH = 16  # instructions
+_SWAP_LOOP_REACH = 40  # the wave's sum and the election come before the loop
 _FEWEST_REQUESTS_PER_CHANNEL = 16  # fewer cannot crowd
 _MOST_SAVINGS = 4  # of one profile: each takes a simulation
 # These follow the advice on lines. A small test launch is no fault of the kernel's.
@@ -67,12 +68,18 @@ def _launched_share(profile: Profile) -> float:
     return threads / align_up(threads, wave)
 
 
-def _elects_a_lane(profile: Profile, branch: int) -> bool:
-    """Recognises LLVM's atomic optimiser, which lets one lane add the sum of a whole wave."""
-    before = profile.kernel.traits[max(branch - _ELECTION_REACH, 0) : branch]
-    after = profile.kernel.listing[branch : branch + _ELECTION_REACH]
-    return any(each.counts_lower_lanes for each in before) and any(
-        row.operation == Operation.ATOMIC for row in after
+def _belongs_to_an_atomic(profile: Profile, branch: int) -> bool:
+    """Recognises the branches that LLVM makes of an atomic, or that only guard its loop.
+
+    Its optimiser lets one lane add the sum of a whole wave, and where the GPU has no safe
+    instruction, as for a sum of floats, it loops around a compare-and-swap.
+    """
+    start, end = max(branch - _ELECTION_REACH, 0), branch + _ELECTION_REACH
+    traits, after = profile.kernel.traits, profile.kernel.listing[branch:end]
+    around = traits[start : branch + _SWAP_LOOP_REACH]
+    return any(each.is_compare_and_swap for each in around) or (
+        any(each.counts_lower_lanes for each in traits[start:branch])
+        and any(row.operation == Operation.ATOMIC for row in after)
     )
 
 
@@ -80,7 +87,7 @@ def _divergence(profile: Profile) -> Iterator[Slowdown]:
     totals = profile.totals
     active = _ratio(totals.active_lanes, totals.lane_slots)
     splits = profile.columns.divergent_branches.nonzero()[0].tolist()
-    branches = [row for row in splits if not _elects_a_lane(profile, row)]
+    branches = [row for row in splits if not _belongs_to_an_atomic(profile, row)]
     if not branches or active > 0.8 * _launched_share(profile):
         return
     idle = totals.idle_lane_cycles - totals.valu_cycles * (1 - _launched_share(profile))

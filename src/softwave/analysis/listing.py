@@ -79,6 +79,7 @@ def traits_of(inst: Instruction, gpu: Gpu) -> IssueTraits:
         is_flat_encoded=segment in _FLAT_ENCODED,
         has_generic_address=segment is Segment.FLAT,
         counts_lower_lanes=properties.operation is Operation.LANE_RANK,
+        is_compare_and_swap=properties.operation is Operation.ATOMIC and properties.compares,
     )
 
 

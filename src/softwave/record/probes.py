@@ -58,6 +58,7 @@ class IssueTraits(Struct, omit_defaults=True):
     sleep_cycles: int = 0
     is_flat_encoded: bool = False  # its address is a flat, global or scratch one
     has_generic_address: bool = False  # which may turn out to be in LDS or scratch
+    is_compare_and_swap: bool = False
     counts_lower_lanes: bool = False
 
 
