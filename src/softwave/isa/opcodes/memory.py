@@ -166,9 +166,16 @@ def _width(name: Name) -> Width:
     return Width(size, 2 if "2addr" in words else 1, "d16" in words)
 
 
+def _follows_the_denormal_mode(atomic: Name) -> bool:
+    """Sums of doubles, and of packed halves, always keep denormals."""
+    return "f32" in atomic.types or ("f64" in atomic.types and "add" not in atomic.stem)
+
+
 def describe(name: Name) -> Properties | None:
     found = _OPCODES.get("image_sample" if _SAMPLES.fullmatch(name.stem) else name.stem)
     if found is None or found.operation not in (_LOAD, _STORE, _ATOMIC):
         return found
     width, packed = found.width or _width(name), "_pk_" in name.stem
+    if found.operation is _ATOMIC and _follows_the_denormal_mode(name):
+        found = found._replace(reads=found.reads | Implicit.MODE)
     return found._replace(width=width, precision=name.precision, packed=packed)
