@@ -15,7 +15,10 @@ from softwave.cache import cache_key, cached_bytes, source_version
 from softwave.components.installed import installed
 
 # All of our code that can change what a compilation makes.
-TOOLCHAIN = ("toolchain", "codeobject", "arithmetic", "native", "release")
+TOOLCHAIN = (
+    *("toolchain", "codeobject", "components.catalog", "components.installed"),
+    *("arithmetic", "native", "release"),
+)
 SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 ANY_HEADER = "*"
 """Stands among a search's names for one that the preprocessor computes."""
