@@ -187,7 +187,8 @@ def test_the_log_level_tells_of_failures_and_then_of_calls(program, run):
 
 def test_device_destructors_run_once_at_exit(build, run, backend):
     program = build("programs/destructor.hip", "-fgpu-allow-device-init", "-mprintf-kind=buffered")
-    assert run(program, SOFTWAVE_BACKEND=backend).stdout == "exit handler\ndestroyed 8\n"
+    result = run(program, SOFTWAVE_BACKEND=backend, CUDA_CACHE_DISABLE="1")
+    assert result.stdout == "exit handler\ndestroyed 8\n"
 
 
 @pytest.mark.parametrize(
@@ -197,7 +198,8 @@ def test_device_destructors_run_once_at_exit(build, run, backend):
 def test_a_kernel_is_translated_wherever_it_is_first_launched(
     program, run, backend, tmp_path, what, printed
 ):
-    result = run(program, what, SOFTWAVE_BACKEND=backend, SOFTWAVE_CACHE_DIR=str(tmp_path))
+    cold = {"SOFTWAVE_CACHE_DIR": str(tmp_path), "CUDA_CACHE_DISABLE": "1"}
+    result = run(program, what, SOFTWAVE_BACKEND=backend, **cold)
     assert (result.stdout, result.stderr) == (printed, "")
 
 

@@ -40,7 +40,7 @@ def test_a_platform_lasts_as_long_as_something_of_its_own():
 def test_hidden_devices_are_hidden_from_python(monkeypatch):
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "")
     assert softwave.device_count() == 0
-    with pytest.raises(softwave.SetupError, match="hide every device"):
+    with pytest.raises(softwave.SetupError, match="hides every device"):
         softwave.Device()
 
 

@@ -1,6 +1,7 @@
 """Streams that wait for a value in memory, or write one."""
 
 import ctypes
+from functools import partial
 from typing import NamedTuple
 
 from softwave.abi.parameters import Pointer, Size, Unsigned
@@ -60,8 +61,11 @@ def _wait(device: Device, address: int, size: int, value: int, test: int, mask: 
 
 
 def _write(device: Device, address: int, size: int, value: int) -> Command:
-    _check_address(device, address, size)
-    return Write(address, value.to_bytes(size, "little"))
+    data, on_host = value.to_bytes(size, "little"), _check_address(device, address, size)
+    if on_host and not device.backend.device_memory_is_host_visible:
+        # NVIDIA's driver makes the caller wait for a copy within the host's memory.
+        return HostCall(partial(host_memory.write, address, data))
+    return Write(address, data)
 
 
 def _operation(device: Device, given: _Operation) -> Command:

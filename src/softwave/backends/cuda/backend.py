@@ -16,6 +16,7 @@ from softwave.arithmetic import align_up
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
+from softwave.backends.cuda.loading import image_of
 from softwave.backends.cuda.parameters import (
     CALLED_ACCESS,
     GUARD_BYTES,
@@ -305,9 +306,10 @@ class CudaBackend:
 
     def _load(self, program: _Program) -> Any:
         """Loads a program into the thread's current context, once that is idle."""
-        ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        effort, option = _effort(program.ptx), self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
         with long_step(f"loading {program.kernel.display_name[:200]}"):
-            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [_effort(ptx)])
+            image = image_of(program.ptx, effort)
+            module = self._obtain("cuModuleLoadDataEx", image, 1, [option], [effort])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
             self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
