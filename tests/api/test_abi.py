@@ -13,8 +13,9 @@ from elftools.elf.elffile import ELFFile
 from softwave.abi.entries import ENTRIES
 from softwave.abi.structures import Structure
 from softwave.api.hip.status import Status
-from softwave.api.libraries import HIP_MAJORS, libraries
+from softwave.api.libraries import libraries
 from softwave.native import built_path
+from softwave.release import HIP_VERSIONS
 from softwave.toolchain import compile_code_object
 
 HEADERS = """
@@ -63,7 +64,7 @@ def test_each_soname_exports_only_its_own_release():
         ("hipExtGetLastError@@hip_6.0", {6, 7}),
         ("hipKernelGetName@@hip_7.2", {7}),
     ):
-        assert {major for major in HIP_MAJORS if name in exports(major)} == majors
+        assert {major for major in HIP_VERSIONS if name in exports(major)} == majors
 
 
 def test_the_helpers_for_halves_convert_as_numpy_does():

@@ -14,9 +14,8 @@ from softwave.api.hsa.status import Status as HsaStatus
 from softwave.api.interfaces.catalog import INTERFACES
 from softwave.api.interfaces.stubs import shared_libraries
 from softwave.api.maths.building import maths_libraries
+from softwave.release import HIP_VERSIONS
 
-HIP_MAJORS = (5, 6, 7)
-_LAST_HIP_VERSIONS = {5: "hip_5.7", 6: "hip_6.4"}
 _HERE = Path(__file__).parent
 
 
@@ -58,7 +57,7 @@ def _hip_library(major: int) -> SharedLibrary:
     versions = {
         version: [name for name in names if major < 7 or not name.startswith("hiprtc")]
         for version, names in symbol_versions().items()
-        if version <= _LAST_HIP_VERSIONS.get(major, version)
+        if version <= f"hip_{HIP_VERSIONS[major]}"
     }
     c_text = f"{_status_table(Status)}\n{(_HERE / 'native/hip.c').read_text()}"
     names = (*_left_to_python(versions, c_text), "unload_fat_binary")
@@ -78,7 +77,7 @@ def libraries() -> list[SharedLibrary]:
     for package in (hip, hsa):
         for area in pkgutil.iter_modules(package.__path__):
             import_module(f"{package.__name__}.{area.name}")
-    return [*map(_hip_library, HIP_MAJORS), _hsa_library(), *_other_libraries()]
+    return [*map(_hip_library, HIP_VERSIONS), _hsa_library(), *_other_libraries()]
 
 
 def build_libraries(out: Path, compiler: Sequence[str]) -> None:

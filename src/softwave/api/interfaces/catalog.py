@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from softwave.components.catalog import component_of_library
-from softwave.release import LIBRARY_VERSIONS
+from softwave.release import HIP_VERSIONS, LIBRARY_VERSIONS
 
-NEWEST_RELEASE = 7
-_ALWAYS = (5, 6, 7)
+NEWEST_RELEASE = max(HIP_VERSIONS)
+_ALWAYS = tuple(HIP_VERSIONS)
 
 
 class Interface(NamedTuple):
