@@ -288,3 +288,23 @@ def test_hip_python_compiles_and_runs_a_kernel(run, backend):
 def test_ctrl_c_reaches_a_python_program_as_an_exception(interrupt):
     pytest.importorskip("hip")
     assert interrupt(sys.executable, FROM_PYTHON, "forever") == ("interrupted\n", -signal.SIGINT)
+
+
+ARENA = """
+#include <hip/hip_runtime.h>
+__global__ void ends(char *arena, size_t size) { arena[size - 1] = arena[0] + 7; }
+int main() {
+  hipDeviceProp_t card;
+  char *arena, last = 0;
+  if (hipGetDeviceProperties(&card, 0)) return 1;
+  size_t size = card.totalGlobalMem / 4 * 3;
+  if (hipMalloc(&arena, size) || hipMemset(arena, 1, 1)) return 2;
+  ends<<<1, 1>>>(arena, size);
+  return hipMemcpy(&last, arena + size - 1, 1, hipMemcpyDeviceToHost) || last != 8;
+}
+"""
+
+
+def test_an_arena_may_be_larger_than_the_hosts_memory(run_hip):
+    """AMReX takes three quarters of the card as it starts: 144 GiB of this one."""
+    run_hip(ARENA, options=["--gpu", "mi300x"])

@@ -33,9 +33,9 @@ def _no_room(size: int) -> OutOfMemoryError:
     return OutOfMemoryError(f"the host cannot provide {size} bytes for the GPU")
 
 
-def _map_anonymous(size: int, protection: int, wanted: int = 0) -> int:
+def _map_anonymous(size: int, protection: int, wanted: int = 0, flags: int = 0) -> int:
     if size <= _MOST_RESERVED_BYTES:
-        start: int = native().mmap(wanted, size, protection, _ANONYMOUS, -1, 0)
+        start: int = native().mmap(wanted, size, protection, _ANONYMOUS | flags, -1, 0)
         if start != _FAILED:
             return start
     raise _no_room(size)
@@ -97,8 +97,10 @@ class HostMemory:
             self._staggered = (self._staggered + 1) % 8
             lead = _SLACK + (self._staggered * 5 * _PAGE if large else 0)
             extent = align_up(lead + size + _SLACK, _PAGE) + 2 * _GAP
+            # An arena takes most of a card at once, which may be more than the host has.
+            flags = 0 if owner is None else _MAP_NORESERVE
             try:
-                start = _map_anonymous(extent, _READ_WRITE)
+                start = _map_anonymous(extent, _READ_WRITE, flags=flags)
             except OutOfMemoryError:
                 raise _no_room(size) from None
             if large:
