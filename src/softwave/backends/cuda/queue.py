@@ -6,6 +6,7 @@ import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -54,16 +55,29 @@ def poll(done: Callable[[], bool]) -> None:
             time.sleep(_NAP_SECONDS)
 
 
+_destroyers: list[Callable[[], None]] = []
+
+
+def _destroy_event(backend: QueueOwner, event: object) -> None:
+    with suppress(SoftwaveError, TypeError):  # it was never made, or its device has gone
+        backend.submit("cuEventDestroy", event)
+
+
 class CudaMarker:
     def __init__(self, backend: QueueOwner, stream: object) -> None:
         self._backend = backend
         self.event = None
+        with suppress(IndexError):
+            while True:
+                _destroyers.pop()()
         self.event = backend.submit("cuEventCreate", 0)
         backend.submit("cuEventRecord", self.event, stream)
 
     def __del__(self) -> None:
-        with suppress(SoftwaveError, TypeError):  # the interpreter may be shutting down
-            self._backend.submit("cuEventDestroy", self.event)
+        # The driver destroys no event during a copy to pageable memory. That copy may wait for a
+        # host function, whose thread this can be. So the next marker destroys this one's event.
+        with suppress(AttributeError, TypeError):  # the interpreter may be shutting down
+            _destroyers.append(partial(_destroy_event, self._backend, self.event))
 
     def reached(self) -> bool:
         return self._backend.submit("cuEventQuery", self.event) is not False
