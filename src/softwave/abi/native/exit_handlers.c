@@ -3,7 +3,9 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 
 #include "bridge.h"
@@ -40,4 +42,13 @@ EXPORT void softwave_drop_exit_handlers(const char *name) {
   if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &library)) return;
   redirect(library, DT_JMPREL, DT_PLTRELSZ);
   redirect(library, DT_RELA, DT_RELASZ);
+}
+
+// The driver's compiler registers some of its destructors while it loads, too early to be dropped.
+// Loaded before the program starts, it is destroyed after the program's exit handlers, which may
+// launch a kernel for the first time.
+__attribute__((constructor)) static void load_compiler_first(void) {
+  const char *backend = getenv("SOFTWAVE_BACKEND");
+  if (backend && !strcasecmp(backend, "cuda") && !dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW))
+    dlerror();  // the first call explains a missing driver
 }

@@ -16,7 +16,6 @@ from softwave.arithmetic import align_up
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
-from softwave.backends.cuda.loading import image_of
 from softwave.backends.cuda.parameters import (
     CALLED_ACCESS,
     GUARD_BYTES,
@@ -306,10 +305,9 @@ class CudaBackend:
 
     def _load(self, program: _Program) -> Any:
         """Loads a program into the thread's current context, once that is idle."""
-        effort, option = _effort(program.ptx), self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
         with long_step(f"loading {program.kernel.display_name[:200]}"):
-            image = image_of(program.ptx, effort)
-            module = self._obtain("cuModuleLoadDataEx", image, 1, [option], [effort])
+            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [_effort(ptx)])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
         most = min(
             self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")

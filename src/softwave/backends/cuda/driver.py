@@ -34,7 +34,8 @@ class Card:
         self.api: Any = driver
         self._success = driver.CUresult.CUDA_SUCCESS
         self._local = threading.local()
-        bridge().softwave_drop_exit_handlers(b"libcuda.so.1")
+        for library in (b"libcuda.so.1", b"libnvidia-ptxjitcompiler.so.1"):
+            bridge().softwave_drop_exit_handlers(library)
         try:
             self._checked("cuInit", 0)
             self._device = self._checked("cuDeviceGet", 0)
