@@ -79,6 +79,8 @@ def export(device: Device, memory: PhysicalMemory) -> int:
 
 def import_memory(device: Device, descriptor: int) -> PhysicalMemory:
     """Opens what `export` gave. It counts only against the device that created it."""
+    if descriptor < 0:
+        raise BadMapping(f"{descriptor} is no file descriptor")
     try:
         pages = device.backend.import_pages(descriptor)
     except ForeignDescriptor as error:
