@@ -111,6 +111,14 @@ def map_memory(device: Device, address: int, size: int, memory: PhysicalMemory) 
     return mapping
 
 
+def mapping_at(space: AddressSpace, address: int) -> tuple[Allocation, PhysicalMemory]:
+    """Returns the mapping that holds an address, and the memory behind it."""
+    found = space.find(address)
+    if found is None or found.physical is None:
+        raise BadMapping(f"nothing is mapped at {address:#x}")
+    return found, found.physical
+
+
 def mappings_in(space: AddressSpace, address: int, size: int) -> list[Allocation]:
     """Returns the whole mappings of one reservation that make up a range, without a gap."""
     reservation, end, found = space.reservation_at(address), address + size, []

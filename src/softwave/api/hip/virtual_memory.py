@@ -60,10 +60,8 @@ def _check_kinds(thread: Thread, properties: hipMemAllocationProp) -> None:
 
 
 def _mapping_at(thread: Thread, address: int) -> tuple[Allocation, PhysicalMemory]:
-    found = thread.process.address_space.find(address)
-    if found is None or found.physical is None:
-        raise invalid(f"nothing is mapped at {address:#x}")
-    return found, found.physical
+    with refusing(Status.InvalidValue):
+        return virtual_memory.mapping_at(thread.process.address_space, address)
 
 
 def _forget_if_freed(memory: PhysicalMemory) -> None:

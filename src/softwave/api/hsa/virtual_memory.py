@@ -44,10 +44,8 @@ def _refusing(status: Status) -> Iterator[None]:
 
 
 def _mapping_at(library: Library, address: int) -> tuple[Allocation, PhysicalMemory]:
-    found = library.platform.address_space.find(address)
-    if found is None or found.physical is None:
-        raise HsaError(Status.INVALID_ALLOCATION, f"nothing is mapped at {address:#x}")
-    return found, found.physical
+    with _refusing(Status.INVALID_ALLOCATION):
+        return virtual_memory.mapping_at(library.platform.address_space, address)
 
 
 def _forget_if_freed(memory: PhysicalMemory) -> None:
