@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from softwave.arithmetic import align_up
-from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
+from softwave.backends.cuda.parameters import CALLED_ACCESS, MAY_WAIT, TRAILER, WARP, trailer_offset
 from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
@@ -17,6 +17,19 @@ OLDEST_CAPABILITY = (7, 0)
 _TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the last one's PTX
 _MOST_OPTIMISED_LINES = 20_000
 _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12.1
+_MOST_OPTIMISED_BRANCHES = 1500
+_TWO_WARPS = b"// a wave is two warps\n"
+
+
+def threads_per_wave(ptx: bytes) -> int:
+    return 2 * WARP if ptx.removeprefix(MAY_WAIT).startswith(_TWO_WARPS) else WARP
+
+
+def effort(ptx: bytes) -> int:
+    """Chooses the driver's optimisation level: its highest takes minutes over a debug build."""
+    if CALLED_ACCESS.encode() in ptx:
+        return 0
+    return 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
 
 
 def _translate(
