@@ -46,7 +46,7 @@ def test_what_depends_only_on_the_lane_becomes_a_constant(before, after):
 
 
 @fires(lower_operations)
-@pytest.mark.parametrize("op", [Op.QUIET, Op.SIGNALLING, Op.ROUGH_RSQRT])
+@pytest.mark.parametrize("op", [Op.FLUSH, Op.SIGNALLING, Op.APPROX_RSQRT])
 def test_operations_that_llvm_lacks_are_expanded(op):
     function = parse(f"use({op.value}(f))")
     lower_for_host(function)

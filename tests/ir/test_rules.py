@@ -113,6 +113,12 @@ FLOATS = """
     fabs(fneg(f))                           -> fabs(f)
     fabs(f32(-2.0))                         -> f32(2.0)
     fneg(fabs(f))
+    flush(fneg(flush(f)))                   -> fneg(flush(f))
+    flush(select(p, approx_rcp(f), 1.0))    -> select(p, approx_rcp(f), 1.0)
+    flush(select(p, flush(f), f32(1)))
+    flush(approx_rcp(fpext.f64(f)))
+    fcmp(f, g, attr=FloatTest.UGE)          -> fcmp(g, f, attr=FloatTest.ULE)
+    fcmp(f, g, attr=FloatTest.OLT)
 """
 
 HALVES = """
@@ -188,6 +194,7 @@ FOLDING = """
     umin(i32(-2), 1)                            -> i32(1)
     ashr(i8(0x80), 3)                           -> i8(0xF0)
     sext.i32(i8(0x80))                          -> i32(-128)
+    bitreverse(i32(6))                          -> i32(0x6000_0000)
     carry(0xFFFF_FFFF, 1)                       -> true
     lanes(attr=range(32)) * 3                   -> lanes(attr=range(0, 96, 3))
     lanes(attr=range(32)) >> 5                  -> i32(0)

@@ -73,3 +73,9 @@ __global__ void fast_functions(float *out, int count, const float *in) {
   out[0] = __sinf(x), out[1] = __cosf(x), out[2] = __expf(x), out[3] = __logf(x);
   out[4] = __fdividef(3, x), out[5] = __frsqrt_rn(x), out[6] = __saturatef(x - 1);
 }
+
+// With its divisor in an argument, a division stays the sequence that clang made.
+__global__ void divisions(uint4 *out, int count, const unsigned *as, const unsigned *bs, unsigned n) {
+  ELEMENT;
+  out[i] = {as[i] / bs[i], as[i] % bs[i], as[i] / n, as[i] % n};
+}

@@ -136,3 +136,27 @@ def test_fast_intrinsics_are_near(kernels):
     got, x = kernels.map("fast_functions", (np.float32, 7), x), x.astype(float)
     expected = [np.sin(x), np.cos(x), np.exp(x), np.log(x), 3 / x, x**-0.5, np.clip(x - 1, 0, 1)]
     assert_allclose(got.T, expected, rtol=2**-21, atol=2**-20)
+
+
+def hardest_roots(bits):
+    """Integers that are all but the square of a tie between two floats, by Hensel's lifting."""
+    for excess in range(-799, 800, 8):
+        root = 1
+        for bit in range(3, bits + 2):
+            root += (root * root - excess >> bit & 1) << bit - 1
+        for tie in (each % 2**bits + 2**bits for each in (root, -root)):
+            yield tie * tie - excess
+
+
+@pytest.mark.parametrize("name", ["float32", "float64"])
+def test_roots_that_are_hardest_to_round(kernels, name):
+    a = np.array([*map(float, hardest_roots(np.finfo(name).nmant + 1))], name)
+    a = np.concatenate([a, a * np.finfo(name).smallest_subnormal])
+    assert_same_floats(kernels.map(f"{name}_arithmetic", (name, 6), a, a)[:, 4], np.sqrt(a))
+
+
+def test_integer_division_is_exact_and_by_zero_gives_what_the_sequence_does(kernels):
+    a, b = random_integers((2, COUNT)) >> random_integers((2, COUNT), np.uint8, 32, seed=1)
+    a[:4], b[:4] = (0, 1, 2**32 - 1, 2**32 - 1), (0, 0, 0, 2**32 - 1)
+    got = kernels.map("divisions", (np.uint32, 4), a, b, np.uint32(0)).T
+    assert_array_equal(got[:2], np.where(b == 0, got[2:], np.divmod(a, b)))

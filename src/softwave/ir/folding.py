@@ -51,7 +51,7 @@ _CONSTANTS = frozenset({Op.CONST, Op.LANES})
 
 def fold(op: Op, type: Type, args: tuple[Node, ...], lanes: int) -> int | tuple[int, ...] | None:
     """Returns the result, or None unless the op is folded and all its operands are constants."""
-    if op not in _FOLDED:
+    if op not in _FOLDED and op is not Op.BITREVERSE:
         return None
     for arg in args:
         if arg.op not in _CONSTANTS:
@@ -65,6 +65,8 @@ def fold(op: Op, type: Type, args: tuple[Node, ...], lanes: int) -> int | tuple[
 
 
 def _evaluate(op: Op, operand_type: Type, *values: int) -> int:
+    if op is Op.BITREVERSE:  # how compilers make a constant that has only high bits
+        return int(f"{values[0]:0{operand_type.bits}b}"[::-1], 2)
     if op in _SIGNED:
         values = tuple(signed(value, operand_type.bits) for value in values)
     return _FOLDED[op](*values)

@@ -164,13 +164,16 @@ class Op(Enum):
     FNEG = "fneg", _arithmetic(_FLOAT, 1)
     FABS = "fabs", _arithmetic(_FLOAT, 1)
     SQRT = "sqrt", _arithmetic(_FLOAT, 1)
-    ROUGH_RSQRT = "rough_rsqrt", _arithmetic(_FLOAT, 1)  # within 2 ulp; an f32 denormal is 0
+    ROUGH_RSQRT = "rough_rsqrt", _arithmetic(_FLOAT, 1)
+    LDEXP = "ldexp", Signature(_FLOAT, (_RESULT, _I32))
     FLOOR = "floor", _arithmetic(_FLOAT, 1)
     CEIL = "ceil", _arithmetic(_FLOAT, 1)
     FTRUNC = "ftrunc", _arithmetic(_FLOAT, 1)
     RINT = "rint", _arithmetic(_FLOAT, 1)
+    FLUSH = "flush", _arithmetic(_FLOAT, 1)  # turns a denormal into a zero of its sign
     QUIET = "quiet", _arithmetic(_FLOAT, 1)  # turns a signalling NaN into a quiet one
     SIGNALLING = "signalling", Signature(_BOOL, (_FLOAT,))  # whether it is a signalling NaN
+    FCLASS = "fclass", Signature(_BOOL, (_FLOAT, _I32))  # as `llvm.is.fpclass`
     FCMP = "fcmp", Signature(_BOOL, (_FLOAT, Accepts.FIRST), attribute=AttributeKind.PREDICATE)
     FPEXT = "fpext", Signature(_FLOAT, (Accepts.NARROWER,))
     FPTRUNC = "fptrunc", Signature(_FLOAT, (Accepts.WIDER,))
@@ -178,6 +181,12 @@ class Op(Enum):
     UITOFP = "uitofp", Signature(_FLOAT, (_INTEGER,))
     FPTOSI = "fptosi", Signature(_INTEGER, (_FLOAT,), attribute=AttributeKind.IN_RANGE)
     FPTOUI = "fptoui", Signature(_INTEGER, (_FLOAT,), attribute=AttributeKind.IN_RANGE)
+
+    # A card's approximations, in f32 or f64. A back end need only keep within AMD's bounds, which
+    # for f32 are 1 ulp. There a denormal operand or result is a zero.
+    APPROX_RCP = "approx_rcp", _arithmetic(_FLOAT, 1)
+    APPROX_SQRT = "approx_sqrt", _arithmetic(_FLOAT, 1)
+    APPROX_RSQRT = "approx_rsqrt", _arithmetic(_FLOAT, 1)
 
     SELECT = "select", Signature(_VALUE, (_BOOL, _RESULT, _RESULT))
     BITCAST = "bitcast", Signature(_VALUE, (Accepts.SAME_WIDTH,))

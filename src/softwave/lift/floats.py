@@ -63,17 +63,7 @@ def ldexp(x: Value, exponent: Value) -> Value:
     number = x.number
     if number is F16:
         return (x.to(F32) * power_of_two(clamp(exponent, -64, 64), F32)).to(F16)
-    node = exponent.node
-    choices = (node.if_true, node.if_false) if node.op is Op.SELECT else (node,)
-    if all(each.op is Op.CONST and each.value + 126 & 0xFFFF_FFFF < 253 for each in choices):
-        return x * power_of_two(exponent, number)
-    # The first two steps are exact unless the result is 0 or infinite, so it is rounded once.
-    exponent = clamp(exponent, 3 - 3 * number.bias, 3 * number.bias)
-    last = clamp(exponent, 1 - number.bias, number.bias)
-    first = exponent - last >> 1
-    for step in (first, exponent - last - first, last):
-        x *= power_of_two(step, number)
-    return x
+    return x.apply(Op.LDEXP, exponent)
 
 
 def frexp(x: Value) -> tuple[Value, Value]:
@@ -114,25 +104,13 @@ def half_fma(a: Value, b: Value, c: Value) -> Value:
 
 
 def quiet(x: Value) -> Value:
-    """Expands `Op.QUIET`."""
+    """Sets a NaN's quiet bit."""
     return select(is_nan(x), (x.raw | 1 << x.number.fraction_bits - 1).view(x.number), x)
-
-
-def signalling(x: Value) -> Value:
-    """Expands `Op.SIGNALLING`."""
-    return is_nan(x) & ~x.raw.bit(x.number.fraction_bits - 1)
 
 
 def flush(x: Value) -> Value:
     """A denormal becomes a zero of its sign."""
-    if x.known is not None and biased_exponent(x).known:
-        return x
-    return select(abs(x) < smallest_normal(x.number), sign_bit(x).view(x.number), x)
-
-
-def rough_rsqrt(x: Value) -> Value:
-    """Expands `Op.ROUGH_RSQRT`, more exactly than it need be."""
-    return 1 / (flush(x) if x.number is F32 else x).apply(Op.SQRT)
+    return x.apply(Op.FLUSH)
 
 
 def from_bfloat16(bits: Value) -> Value:

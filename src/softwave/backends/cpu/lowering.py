@@ -6,7 +6,7 @@ from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineVa
 from softwave.backends.cpu.lane_loops import extract_lane_loops
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
-from softwave.backends.llvm.lowering import expand_missing_op
+from softwave.backends.llvm.lowering import expand_missing_op, normal_power_of_two
 from softwave.ir.attributes import Affine, Space
 from softwave.ir.builder import Builder
 from softwave.ir.folding import signed
@@ -39,6 +39,10 @@ def lower_operation(builder: Builder, node: Node) -> Node:
         return builder.lanes(node.type, [node.operand.value >> lane for lane in lanes])
     if node.type is HALF and op is Op.FMA:
         return floats.half_fma(*(wrap(builder, arg) for arg in node.args)).node
+    if op is Op.QUIET and node.type is not HALF:
+        return node
+    if op is Op.LDEXP and normal_power_of_two(*(wrap(builder, arg) for arg in node.args)) is None:
+        return node  # some hosts have an instruction
     return expand_missing_op(builder, node)
 
 

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower_operation
 from softwave.backends.llvm.emitter import Emitter
+from softwave.backends.llvm.lowering import ldexp_by_products
 from softwave.backends.llvm.module import LIKELY, LlvmModule
 from softwave.backends.llvm.values import (
     F32,
+    F64,
     I1,
     I16,
     I32,
@@ -27,12 +29,18 @@ from softwave.backends.llvm.values import (
 )
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
-from softwave.ir.types import HALF
-from softwave.lift.values import float_bits
+from softwave.ir.types import HALF, INT32
+from softwave.lift.values import FLOATS, SIGNED, Outlined, float_bits
 
 _ON_HALF_SIGN = {Op.FNEG: ("xor", 0x8000), Op.FABS: ("and", 0x7FFF)}
 _TO_INTEGER = frozenset({Op.FPTOSI, Op.FPTOUI})
 _PRESERVING = "preserve_mostcc"
+_LDEXP = {
+    bits: Outlined(
+        f"ldexp{bits}", (FLOATS[bits], SIGNED[32]), [FLOATS[bits]], ldexp_by_products
+    ).routine
+    for bits in (32, 64)
+}
 
 
 class VectorEmitter(Emitter):
@@ -157,6 +165,18 @@ class VectorEmitter(Emitter):
     def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
         if node.op in _TO_INTEGER:
             return self._to_integer(node, values[0], result)
+        if node.op is Op.QUIET:
+            return self.intrinsic("canonicalize", *values)
+        if node.op is Op.LDEXP:
+            return self._ldexp(node, *values)
+        if node.op is Op.UDIV and values[0].type.lanes and node.type is INT32 and node.rhs.varying:
+            # There is no division of integer vectors, and a double holds enough bits.
+            quotient = self.binary("fdiv", *(self.cast("uitofp", x, F64) for x in values))
+            return self.cast("fptoui", quotient, result)
+        if node.op in (Op.FMIN, Op.FMAX) and node.type is not HALF and not values[0].type.lanes:
+            # On scalars, LLVM would branch on a sign to order the zeros.
+            vectors = [self.shuffle(self.assemble([x]), [0] * (128 // result.bits)) for x in values]
+            return self.extract(super().operation(node, vectors, result), 0)
         if node.lhs.type is not HALF or node.op in (Op.BITCAST, Op.FPEXT):
             return super().operation(node, values, result)
         if node.op in _ON_HALF_SIGN:
@@ -166,6 +186,15 @@ class VectorEmitter(Emitter):
         # Rounding the f32 result again is exact for all but fma, which is lowered before.
         single = super().operation(node, [self.cast("fpext", x, F32) for x in values], F32)
         return self.cast("fptrunc", single, result)
+
+    def _ldexp(self, node: Node, x: LlvmValue, exponent: LlvmValue) -> LlvmValue:
+        if self.host.has_ldexp:
+            return self.call(
+                x.type, f"llvm.ldexp.{x.type.mangled}.{exponent.type.mangled}", x, exponent
+            )
+        inner = self.sibling(x.type.lanes or 1)
+        inner.body = self.body
+        return inner.apply(_LDEXP[node.type.bits], [x, exponent])[0]
 
     def _to_integer(self, node: Node, value: LlvmValue, result: LlvmType) -> LlvmValue:
         """Saturates by selects, as LLVM's own saturating conversions go lane by lane."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.rules.registry import rule
-from softwave.ir.types import INT1, Type
+from softwave.ir.types import FLOAT, INT1, Type
 
+_APPROXIMATIONS = frozenset({Op.APPROX_RCP, Op.APPROX_SQRT, Op.APPROX_RSQRT})
 _ARITHMETIC = frozenset(
     {
         Op.FADD,
@@ -23,18 +25,45 @@ _ARITHMETIC = frozenset(
         Op.SITOFP,
         Op.UITOFP,
     }
-    | {Op.FPEXT, Op.FPTRUNC, Op.FLOOR, Op.CEIL, Op.FTRUNC, Op.RINT}
+    | {Op.FPEXT, Op.FPTRUNC, Op.FLOOR, Op.CEIL, Op.FTRUNC, Op.RINT, Op.LDEXP}
+    | _APPROXIMATIONS
 )
 _INFINITY = {16: 0x7C00, 32: 0x7F80_0000, 64: 0x7FF << 52}
 _ONE = {16: 0x3C00, 32: 0x3F80_0000, 64: 0x3FF << 52}
+_MIRRORED = {
+    FloatTest.OGT: FloatTest.OLT,
+    FloatTest.OGE: FloatTest.OLE,
+    FloatTest.UGT: FloatTest.ULT,
+    FloatTest.UGE: FloatTest.ULE,
+}
 
 
 def _is_quiet(x: Node, depth: int = 3) -> bool:
     if x.op is Op.CONST:
         return x.value & x.type.mask >> 1 <= _INFINITY[x.type.bits]
-    if x.op in (Op.FNEG, Op.FABS, Op.SELECT) and depth:
+    if x.op in (Op.FNEG, Op.FABS, Op.FLUSH, Op.SELECT) and depth:
         return all(_is_quiet(arg, depth - 1) for arg in x.args if arg.type is x.type)
     return x.op in _ARITHMETIC
+
+
+def is_flushed(x: Node, type: Type, depth: int = 4) -> bool:
+    """Returns whether the node's bits, as a float of this type, are never a denormal."""
+    if x.op is Op.CONST:
+        return bool(x.value & _INFINITY[type.bits]) or not x.value & type.mask >> 1
+    if x.op in (Op.FNEG, Op.FABS, Op.BITCAST, Op.SELECT) and depth:
+        return all(is_flushed(arg, type, depth - 1) for arg in x.args if arg.type is not INT1)
+    return x.op in (Op.FLUSH, Op.SITOFP, Op.UITOFP) or (x.op in _APPROXIMATIONS and type is FLOAT)
+
+
+@rule(Op.FLUSH)
+def _flush(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
+    return x if is_flushed(x, type) else None
+
+
+@rule(Op.FCMP)
+def _fcmp(b: Builder, type: Type, predicate: FloatTest, x: Node, y: Node) -> Node | None:
+    mirrored = _MIRRORED.get(predicate)
+    return b.make(Op.FCMP, type, y, x, attr=mirrored) if mirrored else None
 
 
 @rule(Op.QUIET)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from math import inf
 
 from softwave.ir.attributes import FloatTest
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Implicit, Unit
-from softwave.lift import floats
 from softwave.lift.semantics.alu import Formula, Signature, each_form, read_all, read_floats
 from softwave.lift.semantics.registry import instruction
 from softwave.lift.semantics.scalar import immediate
@@ -29,7 +28,6 @@ from softwave.lift.values import (
     Number,
     Value,
     constant,
-    select,
 )
 from softwave.lift.wave import Wave
 
@@ -83,21 +81,7 @@ def _with_immediate(stem: str, number: Number, test: Formula) -> None:
 
 
 def _in_classes(x: Value, classes: Value) -> Value:
-    """The classes are, from bit 0: signalling NaN, quiet NaN, then from -inf up to +inf."""
-    classes, magnitude, negative = classes.to(U32), abs(x), floats.is_negative(x)
-    normal = floats.smallest_normal(x.number)
-    signalling = floats.signalling(x)
-    result = select(classes.bit(0) == classes.bit(1), classes.bit(0), classes.bit(1) ^ signalling)
-    result &= floats.is_nan(x)
-    kinds = (
-        magnitude == inf,
-        (magnitude < inf) & (magnitude >= normal),
-        (magnitude < normal) & (x != 0),
-        x == 0,
-    )
-    for index, kind in enumerate(kinds):
-        result |= kind & select(negative, classes.bit(2 + index), classes.bit(9 - index))
-    return result
+    return x.apply(Op.FCLASS, classes.to(U32), to=BOOL)
 
 
 for _stem, _test in _ORDERS.items():

@@ -9,11 +9,11 @@ from __future__ import annotations
 from functools import cache
 from math import inf
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction
 from softwave.lift import floats
 from softwave.lift.semantics.alu import float_alu, read_floats, write_float
 from softwave.lift.semantics.registry import instruction
-from softwave.lift.semantics.transcendental import reciprocal
 from softwave.lift.values import BOOL, F16, F32, F64, Number, Outlined, Value, first_of, fma, select
 from softwave.lift.wave import Wave
 
@@ -79,11 +79,14 @@ def _fix_up(quotient: Value, divisor: Value, dividend: Value) -> Value:
     )
 
 
-def _usual_sequence(divisor: Value, dividend: Value) -> Value:
+def _usual_sequence(divisor: Value, dividend: Value, flushes: bool) -> Value:
+    """Compilers turn denormals on after the reciprocal. With `flushes`, they were off."""
     number = divisor.number
     below = _scaler(number)(divisor, divisor, dividend)
     above, flag = _scaler(number).all(dividend, divisor, dividend)
-    inverse = reciprocal(below)
+    if flushes:
+        below, above = floats.flush(below), floats.flush(above)
+    inverse = below.apply(Op.APPROX_RCP)
     for _ in range(1 if number is F32 else 2):
         inverse = fma(fma(-below, inverse, 1), inverse, inverse)
     quotient = above * inverse
@@ -93,8 +96,14 @@ def _usual_sequence(divisor: Value, dividend: Value) -> Value:
 
 
 def _whole_division(quotient: Value, divisor: Value, dividend: Value) -> Value | None:
-    usual = quotient.number in _SCALING and _usual_sequence(divisor, dividend).node is quotient.node
-    return dividend / divisor if usual else None
+    if quotient.number not in _SCALING:
+        return None
+    # Scaling makes no denormal out of other numbers, so then only the result's flush counts.
+    flushes = all(floats.flush(x).node is x.node for x in (divisor, dividend))
+    flushes &= quotient.node.op is Op.FLUSH
+    finish = floats.flush if flushes else lambda x: x
+    usual = finish(_usual_sequence(divisor, dividend, flushes))
+    return finish(dividend / divisor) if usual.node is quotient.node else None
 
 
 @cache

@@ -13,7 +13,7 @@ from math import factorial, inf, log, tau
 from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction, Kind
 from softwave.lift import floats
-from softwave.lift.semantics.alu import float_alu
+from softwave.lift.semantics.alu import Formula, float_alu
 from softwave.lift.semantics.registry import handler_of, instruction
 from softwave.lift.values import (
     BOOL,
@@ -51,24 +51,10 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _in_f32(function: Callable[[Value], Value], x: Value, flushes: bool = False) -> Value:
+def _in_f32(function: Callable[[Value], Value], x: Value, flushes: bool) -> Value:
     if x.number is F16:
         return function(x.to(F32)).to(F16)
-    return function(floats.flush(x) if x.number is F32 and not flushes else x)
-
-
-def reciprocal(x: Value) -> Value:
-    return _in_f32(lambda x: floats.flush(1 / x) if x.number is F32 else 1 / x, x)
-
-
-def _reciprocal_root(x: Value) -> Value:
-    """A Newton step brings the estimate within the bound, unless it is 0, infinite or a NaN."""
-    estimate = x.apply(Op.ROUGH_RSQRT)
-    root = x * estimate
-    residual = fma(-root, estimate, 1)
-    if x.number is F64:
-        residual = fma(fma(-x, estimate, root), estimate, residual)
-    return select(abs(residual) < 1, fma(estimate * 0.5, residual, estimate), estimate)
+    return function(x if flushes else floats.flush(x))
 
 
 def _exp2(x: Value) -> Value:
@@ -148,21 +134,21 @@ def _approximation(
     )
 
 
-def _root(x: Value) -> Value:
-    return x.apply(Op.SQRT)
+def _operation(op: Op) -> Formula:
+    return lambda _, x: _in_f32(lambda x: x.apply(op), x, flushes=True)
 
 
 _approximation("exp", _exp2, _ONE_ULP, flushes=True)
 _approximation("log", _log2, _ONE_ULP)
-_approximation("rsq", _reciprocal_root, _ONE_ULP, flushes=True)
 _approximation("sin", lambda x: _sine_of_revolutions(x, 0), _SINE)
 _approximation("cos", lambda x: _sine_of_revolutions(x, 1), _SINE)
-float_alu("v_rcp_{t}", (F16, F32), lambda _, x: reciprocal(x), approximate=_ROUNDED)
-float_alu("v_rcp_iflag_f32", [F32], lambda _, x: reciprocal(x), approximate=_ROUNDED)
-float_alu("v_sqrt_{t}", (F16, F32), lambda _, x: _in_f32(_root, x), approximate=_ROUNDED)
-float_alu("v_rcp_f64", [F64], lambda _, x: reciprocal(x), approximate=_ROUNDED_F64)
-float_alu("v_sqrt_f64", [F64], lambda _, x: _root(x), approximate=_ROUNDED_F64)
-float_alu("v_rsq_f64", [F64], lambda _, x: _reciprocal_root(x), approximate=_ROUNDED_F64)
+float_alu("v_rcp_{t}", (F16, F32), _operation(Op.APPROX_RCP), approximate=_ROUNDED)
+float_alu("v_rcp_iflag_f32", [F32], _operation(Op.APPROX_RCP), approximate=_ROUNDED)
+float_alu("v_sqrt_{t}", (F16, F32), _operation(Op.APPROX_SQRT), approximate=_ROUNDED)
+float_alu("v_rsq_{t}", (F16, F32), _operation(Op.APPROX_RSQRT), approximate=_ONE_ULP)
+float_alu("v_rcp_f64", [F64], _operation(Op.APPROX_RCP), approximate=_ROUNDED_F64)
+float_alu("v_sqrt_f64", [F64], _operation(Op.APPROX_SQRT), approximate=_ROUNDED_F64)
+float_alu("v_rsq_f64", [F64], _operation(Op.APPROX_RSQRT), approximate=_ROUNDED_F64)
 _PREOP = Outlined("trig_preop", (F64, U32), [F64], _segment_of_two_over_pi)
 float_alu("v_trig_preop_f64", [(F64, U32)], lambda _, x, segment: _PREOP(x, segment))
 

@@ -28,6 +28,8 @@ class Host(ABC):
     """The sizes of element for which there is a masked store, however slow."""
     has_fast_gathers = False
     """Whether gathers and scatters beat a scalar move for each lane."""
+    has_ldexp = False
+    """Whether `llvm.ldexp` is an instruction, and not a call."""
     atomic_instructions: tuple[str, ...] = ()
     """The operations of `atomicrmw` that are one instruction. Others get a loop of `cmpxchg`."""
 

@@ -63,7 +63,7 @@ class _Avx2(X86Host):
 class _Avx512(_Avx2):
     isa, cpu, vector_bits, library_suffix = "avx512", "x86-64-v4", 512, "v4"
     masked_store_bytes = (1, 2, 4, 8)
-    has_predication = True
+    has_predication = has_ldexp = True
 
     def _look_up(
         self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue
