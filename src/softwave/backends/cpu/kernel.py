@@ -9,6 +9,7 @@ from softwave.backends.cpu.effects import operands_of, write_effect
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lane_loop_code import write_lane_loop
 from softwave.backends.cpu.lowering import lower
+from softwave.backends.cpu.masks import MaskEmitter
 from softwave.backends.cpu.native_library import GroupOutcome
 from softwave.backends.cpu.scheduler import WaveScheduler
 from softwave.backends.cpu.waves import (
@@ -16,7 +17,6 @@ from softwave.backends.cpu.waves import (
     GROUP,
     WAVE_NUMBER,
     KernelTraits,
-    WaveEmitter,
     keeps_running,
 )
 from softwave.backends.faults import FaultKind
@@ -49,7 +49,7 @@ def kernel_traits(function: Function, gpu: Gpu, host: Host, gathers: bool) -> Ke
     return KernelTraits(host, function.wave_size, gpu.max_lds_bytes, has_release, gathers)
 
 
-class _CoroutineEmitter(WaveEmitter):
+class _CoroutineEmitter(MaskEmitter):
     """Keeps the values that are live across suspension points in the wave's frame."""
 
     block: Block  # that is being written
@@ -62,9 +62,9 @@ class _CoroutineEmitter(WaveEmitter):
         return self.offset(FRAME, self._frame.slots[owner])
 
     def bind(self, node: Node, value: LlvmValue) -> None:
-        self.values[node] = value
+        super().bind(node, value)
         if node in self._frame.slots:
-            self.save(node, value)
+            self.save(node, self.stored_form(node))
 
     def fetch(self, node: Node) -> LlvmValue:
         if not self._frame.must_reload(node, self.block):
