@@ -10,18 +10,21 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import softwave
 from benchmarks import contests, first_launch, overheads
+from benchmarks.problem import SIZES, Workload, WrongResult
+from benchmarks.sets import GROUPS, select
 from benchmarks.timing import CLOCKS
-from benchmarks.workloads import SIZES, WORKLOADS, WrongResult
+from benchmarks.workloads import WORKLOADS
 
 _HEADLINE = "vector_add,reduction,sgemm"
+_KERNELS = ", ".join([*GROUPS, *WORKLOADS])
 _WAITS = {"overheads": overheads, "first-launch": first_launch}
 
 
-def _kernels(text: str) -> list[str]:
-    names = list(WORKLOADS) if text == "all" else text.split(",")
-    if unknown := set(names) - set(WORKLOADS):
-        raise argparse.ArgumentTypeError(f"no {min(unknown)!r} among {', '.join(WORKLOADS)}")
-    return names
+def _kernels(text: str) -> list[Workload]:
+    try:
+        return select(text.split(","))
+    except KeyError as unknown:
+        raise argparse.ArgumentTypeError(f"no {unknown} among {_KERNELS}") from None
 
 
 def _count(text: str) -> int:
@@ -40,8 +43,8 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("what", nargs="?", default="peers", choices=[*contests.CONTESTS, *_WAITS])
-    add("-k", "--kernels", type=_kernels, default=_HEADLINE, help=f"all, or {','.join(WORKLOADS)}")
-    add("--gpu", default="gfx1151")
+    add("-k", "--kernels", type=_kernels, default=_HEADLINE, help=f"some of {_KERNELS}")
+    add("--gpu", default="gfx1151", help="peers: may be several, as in gfx1151,gfx942")
     add("--backend", choices=("cpu", "cuda"), default="cpu")
     add("--size", choices=SIZES, help="default: cpu, gpu on cuda, cores for threads")
     add("--repeats", type=_count, default=7)
@@ -54,6 +57,9 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.what == "threads" and (options.clock, options.backend) != ("wall", "cpu"):
         parser.error("threads needs --clock wall and --backend cpu")
+    options.gpus = options.gpu.split(",")
+    if options.what != "peers" and len(options.gpus) > 1:
+        parser.error(f"{options.what} takes one GPU")
     usual = "gpu" if options.backend == "cuda" else "cores" if options.what == "threads" else "cpu"
     options.size = options.size or usual
     return options
@@ -64,8 +70,8 @@ def main() -> None:
     if wait := _WAITS.get(options.what):
         (wait.compile_only if options.compile_only else wait.measure)(options)
     elif options.compile_only:
-        contests.compile_only(options, every_gpu=options.what == "targets")
-    elif not contests.hold(contests.CONTESTS[options.what], options):
+        contests.compile_only(options)
+    elif not contests.hold(options):
         sys.exit(1)
 
 

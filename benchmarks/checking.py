@@ -10,8 +10,9 @@ import numpy as np
 
 import softwave
 from benchmarks import ours
+from benchmarks.problem import Problem
 from benchmarks.timing import CLOCKS, best_times, checked
-from benchmarks.workloads import WORKLOADS, Problem
+from benchmarks.workloads import WORKLOADS
 
 # For each kernel, a size and one with ten times the work.
 SIZES = {

@@ -3,8 +3,8 @@
 import numpy as np
 
 import softwave
+from benchmarks.problem import Problem, Workload
 from benchmarks.timing import CARD_BATCH, Loaded, on_host
-from benchmarks.workloads import Problem, Workload
 from softwave.targets import find_gpu
 
 _WITHOUT_MATRIX_CORES = ("gfx10",)
@@ -16,9 +16,8 @@ def supports(gpu: str, workload: Workload) -> bool:
 
 def compile_kernel(device: softwave.Device, workload: Workload) -> softwave.Kernel:
     # As text, so that the entry in the cache serves a checkout anywhere.
-    return device.compile(f'#line 1 "{workload.path.name}"\n{workload.path.read_text()}')[
-        workload.name
-    ]
+    source = f'#line 1 "{workload.path.name}"\n{workload.path.read_text()}'
+    return device.compile(source)[workload.name]
 
 
 def load(device: softwave.Device, workload: Workload, problem: Problem, clock: str) -> Loaded:
@@ -36,6 +35,9 @@ def load(device: softwave.Device, workload: Workload, problem: Problem, clock: s
             configured(*arguments)
         return device.record().seconds_since(start) / CARD_BATCH
 
+    def output() -> np.ndarray:
+        return problem.output(lambda position: arguments[position].numpy())
+
     if device.backend == "cuda":
-        return Loaded(run_on_card, arguments[0].numpy, launch)
-    return on_host(launch, arguments[0].numpy, clock)
+        return Loaded(run_on_card, output, launch)
+    return on_host(launch, output, clock)

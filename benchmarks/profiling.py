@@ -7,13 +7,14 @@ from unittest import mock
 
 import softwave
 from benchmarks import ours
+from benchmarks.problem import SIZES
 from benchmarks.timing import CLOCKS, best_times, checked
-from benchmarks.workloads import SIZES, WORKLOADS
+from benchmarks.workloads import TEXTBOOK, WORKLOADS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.profiling", description=__doc__)
-    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help="default: all")
+    parser.add_argument("kernels", nargs="*", metavar="KERNEL", help="default: the textbook set")
     parser.add_argument("--gpu", default="gfx1151")
     parser.add_argument("--size", choices=SIZES, default="cpu")
     parser.add_argument("--threads", type=int, default=1)
@@ -28,7 +29,7 @@ def main() -> None:
         with mock.patch.dict(os.environ, SOFTWAVE_OBSERVER=f"profile:{journals}"):
             devices["profiled"] = softwave.Device(options.gpu, threads=options.threads)
         print(f"{'Kernel':18}{'Plain, ms':>12}{'Profiled, ms':>14}{'Ratio':>8}")
-        for workload in map(WORKLOADS.__getitem__, options.kernels or WORKLOADS):
+        for workload in map(WORKLOADS.__getitem__, options.kernels or TEXTBOOK):
             if not ours.supports(options.gpu, workload):
                 continue
             problem = workload.problem(options.size)

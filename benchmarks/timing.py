@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.workloads import Problem
+from benchmarks.problem import Problem
 
 CLOCKS = {"wall": time.perf_counter, "cpu": time.process_time}
 # Launches between two events on an NVIDIA card, so that the host's part is hidden.

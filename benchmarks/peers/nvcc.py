@@ -1,5 +1,6 @@
 """The same source, compiled by nvcc and launched through NVIDIA's driver."""
 
+import functools
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
+from benchmarks.problem import Problem, Workload
 from benchmarks.timing import CARD_BATCH, Loaded
-from benchmarks.workloads import Problem, Workload
+
+_HEADER = Path(__file__).with_name("hip_in_cuda.h")
 
 
 def _call(function: Any, *arguments: Any) -> Any:
@@ -21,11 +24,12 @@ def _call(function: Any, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
-def _cubin(workload: Workload) -> bytes:
+@functools.cache
+def compile_kernel(path: Path) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         cubin = Path(folder, "kernel.cubin")
-        flags = ["-O3", "-arch=native", "-cubin", "-x", "cu"]
-        subprocess.run(["nvcc", *flags, workload.path, "-o", cubin], check=True)
+        flags = ["-O3", "-arch=native", "-cubin", "-x", "cu", "-include", _HEADER]
+        subprocess.run(["nvcc", *flags, path, "-o", cubin], check=True)
         return cubin.read_bytes()
 
 
@@ -34,7 +38,7 @@ def load(workload: Workload, problem: Problem) -> Iterator[Loaded]:
     _call(driver.cuInit, 0)
     context = _call(driver.cuDevicePrimaryCtxRetain, _call(driver.cuDeviceGet, 0))
     _call(driver.cuCtxSetCurrent, context)
-    module = _call(driver.cuModuleLoadData, _cubin(workload))
+    module = _call(driver.cuModuleLoadData, compile_kernel(workload.path))
     function = _call(driver.cuModuleGetFunction, module, workload.name.encode())
     start, end = (_call(driver.cuEventCreate, 0) for _ in range(2))
     with ExitStack() as cleanup:
@@ -47,10 +51,10 @@ def load(workload: Workload, problem: Problem) -> Iterator[Loaded]:
 
         values = [np.array(upload(a) if np.ndim(a) else a) for a in problem.arguments]
         pointers = np.array([value.ctypes.data for value in values], np.uint64)
-        shape = (*problem.grid, 1, 1)[:3] + (*problem.block, 1, 1)[:3]
+        grid, block = problem.shape
 
         def launch() -> None:
-            _call(driver.cuLaunchKernel, function, *shape, 0, 0, pointers.ctypes.data, 0)
+            _call(driver.cuLaunchKernel, function, *grid, *block, 0, 0, pointers.ctypes.data, 0)
 
         def run() -> float:
             launch()  # keeps the card busy while the rest is queued
@@ -61,9 +65,9 @@ def load(workload: Workload, problem: Problem) -> Iterator[Loaded]:
             _call(driver.cuEventSynchronize, end)
             return _call(driver.cuEventElapsedTime, start, end) / 1e3 / CARD_BATCH
 
-        def output() -> np.ndarray:
-            result = np.empty_like(problem.arguments[0])
-            _call(driver.cuMemcpyDtoH, result.ctypes.data, int(values[0]), result.nbytes)
+        def read(position: int) -> np.ndarray:
+            result = np.empty_like(problem.arguments[position])
+            _call(driver.cuMemcpyDtoH, result.ctypes.data, int(values[position]), result.nbytes)
             return result
 
-        yield Loaded(run, output, launch)
+        yield Loaded(run, lambda: problem.output(read), launch)

@@ -1,73 +1,63 @@
-"""The same source as OpenCL, on PoCL's CPU device. Runs in the Python that has pyopencl.
+"""Runs kernels on PoCL's CPU device, in the Python that has pyopencl.
 
-Checks one launch and prints a line. Then times one launch for each line of its input.
+Each pickle on its input names a method of `Worker` and its arguments. Results go back likewise.
 """
 
-import re
+import pickle
 import sys
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from benchmarks.timing import Loaded, checked, on_host
-from benchmarks.workloads import WORKLOADS, Problem
-
-_HIP_IN_OPENCL = """
-#define __shared__ __local
-#define __syncthreads() barrier(CLK_LOCAL_MEM_FENCE)
-#define atomicAdd atomic_add
-#define expf exp
-#define fmaxf fmax
-#define rsqrtf rsqrt
-"""
-_INDICES = {
-    "threadIdx": "get_local_id",
-    "blockIdx": "get_group_id",
-    "blockDim": "get_local_size",
-    "gridDim": "get_num_groups",
-}
+from benchmarks.timing import CLOCKS
 
 
-def as_opencl(source: str) -> str:
-    def signature(match: re.Match[str]) -> str:
-        parameters = (f"__global {p}" if "*" in p else p for p in match[2].split(","))
-        return f"__kernel void {match[1]}({','.join(parameters)})"
+class Worker:
+    def __init__(self) -> None:
+        (platform,) = (p for p in cl.get_platforms() if "Portable" in p.name)
+        self._context = cl.Context(platform.get_devices(cl.device_type.CPU)[:1])
+        self._queue = cl.CommandQueue(self._context)
 
-    def index(match: re.Match[str]) -> str:
-        return f"(int){_INDICES[match[1]]}({'xyz'.index(match[2])})"
+    def set_up(self, grid: tuple[int, ...], block: tuple[int, ...], arguments: list[Any]) -> None:
+        copied = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        self._initial = arguments
+        self._arguments = [
+            cl.Buffer(self._context, copied, hostbuf=a) if np.ndim(a) else a for a in arguments
+        ]
+        self._shape = tuple(groups * size for groups, size in zip(grid, block, strict=True)), block
+        self._kernels: dict[str, cl.Kernel] = {}
 
-    source = re.sub(r'extern "C" __global__ void (\w+)\(([^)]*)\)', signature, source)
-    return _HIP_IN_OPENCL + re.sub(rf"({'|'.join(_INDICES)})\.([xyz])", index, source)
+    def clear(self, outputs: int) -> None:
+        for position in range(outputs):
+            cl.enqueue_copy(self._queue, self._arguments[position], self._initial[position])
 
+    def run(self, source: str, clock: str) -> float:
+        if source not in self._kernels:
+            program = cl.Program(self._context, source).build("-cl-std=CL3.0")
+            (self._kernels[source],) = program.all_kernels()
+            self._kernels[source].set_args(*self._arguments)
+        start = CLOCKS[clock]()
+        cl.enqueue_nd_range_kernel(self._queue, self._kernels[source], *self._shape).wait()
+        return CLOCKS[clock]() - start
 
-def load(queue: cl.CommandQueue, source: str, problem: Problem, clock: str) -> Loaded:
-    (kernel,) = cl.Program(queue.context, source).build().all_kernels()
-    copied = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    arguments = [
-        cl.Buffer(queue.context, copied, hostbuf=a) if np.ndim(a) else a for a in problem.arguments
-    ]
-    items = tuple(groups * size for groups, size in zip(problem.grid, problem.block, strict=True))
-
-    def output() -> np.ndarray:
-        result = np.empty_like(problem.arguments[0])
-        cl.enqueue_copy(queue, result, arguments[0])
+    def read(self, position: int) -> np.ndarray:
+        result = np.empty_like(self._initial[position])
+        cl.enqueue_copy(self._queue, result, self._arguments[position])
         return result
 
-    return on_host(lambda: kernel(queue, items, problem.block, *arguments).wait(), output, clock)
 
-
-def main(name: str, size: str, clock: str, loops: str) -> None:
-    (platform,) = (p for p in cl.get_platforms() if "Portable" in p.name)
-    queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)[:1]))
-    workload = WORKLOADS[name]
-    problem, source = workload.problem(size), as_opencl(workload.path.read_text())
-    if loops == "rolled":
-        source = re.sub("#pragma unroll.*", "", source)
-    run = checked(load(queue, source, problem, clock), problem)
-    print("checked", flush=True)
-    for _ in sys.stdin:
-        print(run(), flush=True)
+def main() -> None:
+    worker = Worker()
+    while sys.stdin.buffer.peek(1):
+        method, *arguments = pickle.load(sys.stdin.buffer)
+        try:
+            result = getattr(worker, method)(*arguments)
+        except cl.Error as error:
+            result = RuntimeError(str(error))
+        pickle.dump(result, sys.stdout.buffer, protocol=5)
+        sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.problem import Problem, Workload
 from benchmarks.timing import Loaded, on_host
-from benchmarks.workloads import Problem, Workload
 
 KERNELS = ("reduction", "sgemm")
 
