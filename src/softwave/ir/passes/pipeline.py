@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from softwave.ir.graph import Function
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
+from softwave.ir.passes.idioms import recognise_idioms
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
@@ -30,6 +31,7 @@ _PIPELINE = (
     remove_trivial_phis,
     fuse_halves,
     infer_uniformity,
+    recognise_idioms,
     split_induction_variables,
     remove_trivial_phis,
     infer_known_bits,
