@@ -1,8 +1,11 @@
-"""Control-flow analysis: reverse post-order, dominators and natural loops."""
+"""Control-flow analysis: orders, strong components, dominators, loops and where phis go."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
+from math import inf
+from operator import or_
 from typing import Generic, TypeVar
 
 from softwave.ir.graph import Block
@@ -25,6 +28,37 @@ def reverse_post_order(entry: T, successors: Callable[[T], Sequence[T]]) -> list
             order.append(vertex)
             stack.pop()
     return order[::-1]
+
+
+def strong_components(roots: Iterable[T], successors: Callable[[T], Sequence[T]]) -> list[list[T]]:
+    """Returns the strongly connected components, each after those that it reaches (Tarjan)."""
+    components: list[list[T]] = []
+    low: dict[T, float] = {}  # the least place on the stack that it reaches; infinite once done
+    stack: list[T] = []
+    for root in roots:
+        if root in low:
+            continue
+        low[root] = 0
+        stack.append(root)
+        path = [(root, 0, iter(successors(root)))]
+        while path:
+            vertex, place, pending = path[-1]
+            for successor in pending:
+                if successor not in low:
+                    low[successor] = len(stack)
+                    path.append((successor, len(stack), iter(successors(successor))))
+                    stack.append(successor)
+                    break
+                low[vertex] = min(low[vertex], low[successor])
+            else:
+                path.pop()
+                if low[vertex] == place:
+                    components.append(stack[place:])
+                    low.update(dict.fromkeys(components[-1], inf))
+                    del stack[place:]
+                else:
+                    low[path[-1][0]] = min(low[path[-1][0]], low[vertex])
+    return components
 
 
 class Dominators(Generic[T]):
@@ -87,3 +121,38 @@ def loops(blocks: Sequence[Block]) -> dict[Block, set[Block]]:
                 body.add(block)
                 pending += block.predecessors
     return bodies
+
+
+def merged_variables(
+    joins: Iterable[Block], dominators: Dominators[Block], written: Callable[[Block], int]
+) -> dict[Block, int]:
+    """Returns the variables, a bit for each, that need a phi in these blocks in minimal SSA form.
+
+    That is the iterated dominance frontier of the blocks that write them, for all at once. The
+    result also has the joins on which these depend.
+    """
+    parent = dominators.parent
+    inner: dict[Block, set[Block]] = {}  # the joins that have it in their dominance frontier
+    merged: dict[Block, int] = {}
+    pending = list(joins)
+    while pending:
+        join = pending.pop()
+        if join in merged:
+            continue
+        between: set[Block] = set()
+        for block in join.predecessors:
+            while block is not parent[join] and block not in between:
+                between.add(block)
+                block = parent[block]
+        merged[join] = reduce(or_, map(written, between), 0)
+        inner[join] = {block for block in between if len(block.predecessors) > 1}
+        pending += inner[join]
+    order = sorted(merged, key=lambda block: block.index)
+    changed = True
+    while changed:
+        changed = False
+        for join in order:
+            variables = reduce(or_, map(merged.__getitem__, inner[join]), merged[join])
+            changed |= variables != merged[join]
+            merged[join] = variables
+    return merged

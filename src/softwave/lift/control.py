@@ -7,48 +7,23 @@ a constant propagation (addresses.py), which runs to a fixed point together with
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from softwave.errors import UnsupportedError
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Flow
-from softwave.isa.registers import File, span
 from softwave.lift.addresses import KnownAddresses
+from softwave.lift.blocks import BasicBlock
+from softwave.lift.call_targets import CallTargets
 from softwave.lift.releases import find_releases
 
 if TYPE_CHECKING:
     from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
-_RETURN_ADDRESS = span(File.SGPR, 30, 2)  # by the calling convention
 AWAIT_GRID = "s_cbranch_grid_barrier"  # no real instruction: the second half of ds_gws_barrier
 _JUMPS = (Flow.JUMP, Flow.BRANCH, Flow.CALL, Flow.SET_PC)
-_FALLS_THROUGH = (Flow.NEXT, Flow.BRANCH, Flow.BARRIER, Flow.CALL)
-
-
-class BasicBlock(NamedTuple):
-    instructions: list[Instruction]
-    flow: Flow
-    target: int | None  # of its last instruction, where that is known
-
-    @property
-    def next_address(self) -> int:
-        return self.instructions[-1].next_address
-
-    @property
-    def may_return(self) -> bool:
-        unknown = self.flow is Flow.SET_PC and self.target is None
-        return unknown and self.instructions[-1].src[0].registers == _RETURN_ADDRESS
-
-    @property
-    def is_indirect(self) -> bool:
-        return self.flow in (Flow.CALL, Flow.SET_PC) and self.target is None and not self.may_return
-
-    def successors(self) -> list[int]:
-        """Returns the blocks that can follow within its own function, a jump's target first."""
-        jumps = [] if self.target is None or self.flow is Flow.CALL else [self.target]
-        return [*jumps, self.next_address] if self.flow in _FALLS_THROUGH else jumps
 
 
 @dataclass
@@ -58,12 +33,9 @@ class Code:
     kernel: Kernel
     instructions: dict[int, Instruction] = field(default_factory=dict)
     blocks: dict[int, BasicBlock] = field(default_factory=dict)
-    entries: set[int] = field(default_factory=set)  # of functions, and labels jumped to indirectly
+    # Where each block that ends in an indirect jump may go, beside back to a caller.
+    indirect_targets: dict[int, tuple[int, ...]] = field(default_factory=dict)
     releases: set[int] = field(default_factory=set)  # waits that only context shows to be fences
-
-    @property
-    def has_indirect_jumps(self) -> bool:
-        return any(block.is_indirect for block in self.blocks.values())
 
 
 def refusal(kernel: Kernel, gpu: Gpu, address: int, raw: bytes, what: str) -> UnsupportedError:
@@ -94,6 +66,7 @@ class _Explorer:
         self.decoder = Decoder(gpu, kernel.descriptor.wave_size)
         self.known: dict[int, KnownAddresses] = {}  # before the first instruction of each block
         self.pending: set[int] = set()
+        self.entries = set[int]()  # of functions, and labels jumped to indirectly
         self.taken = set[int]()  # addresses that the code computes, of code or data
 
     def decode(self, address: int) -> Instruction:
@@ -125,7 +98,7 @@ class _Explorer:
             self.pending.add(address)
 
     def enter(self, address: int) -> None:
-        self.code.entries.add(address)
+        self.entries.add(address)
         self.reach(address, KnownAddresses())
 
     def follow(self, start: int) -> None:
@@ -164,26 +137,24 @@ class _Explorer:
             }
 
     def explore_indirect_targets(self) -> None:
-        """Enters every function, and every label whose address is taken."""
-        code, code_object = self.code, self.code.kernel.code_object
-        targets = {at for at, _, name in code_object.functions if name not in code_object.kernels}
-        targets.update(code_object.relocations.values())
-        entered = -1
-        while entered < len(code.entries):
-            entered = len(code.entries)
-            targets |= self.taken - {block.target for block in code.blocks.values()}
-            for address in targets - code.entries:
-                if any(0 <= address - start < size for start, size in code_object.code_ranges):
-                    self.enter(address)
+        code = self.code
+        call_targets = CallTargets(code.kernel.code_object, self.decoder)
+        while True:
+            found = dict(call_targets.of_jumps(code.blocks, self.entries, self.taken))
+            if not (new := set().union(*found.values()) - self.entries):
+                break
+            for address in sorted(new):
+                self.enter(address)
             self.explore()
+        code.indirect_targets = {start: tuple(sorted(each)) for start, each in found.items()}
 
 
 def find_code(kernel: Kernel, gpu: Gpu) -> Code:
-    """Decodes what a kernel can reach, which with an indirect jump is every function."""
+    """Decodes what a kernel can reach."""
     explorer = _Explorer(kernel, gpu)
     explorer.reach(kernel.entry, KnownAddresses())
     explorer.explore()
-    if explorer.code.has_indirect_jumps:
+    if any(block.is_indirect for block in explorer.code.blocks.values()):
         explorer.explore_indirect_targets()
     if not gpu.features.vscnt:
         blocks = [block.instructions for block in explorer.code.blocks.values()]
