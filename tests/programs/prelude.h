@@ -48,6 +48,14 @@ INLINE u32 vote(bool yes, i32 lid, i32) {
 INLINE u32 value_of(u32 value, i32 thread, i32) {
   return __builtin_amdgcn_ds_bpermute(thread % __builtin_amdgcn_wavefrontsize() * 4, value);
 }
+
+// A ballot inside a divergent branch.
+INLINE u32 vote_among(bool present, bool yes, i32 lid, i32 n) {
+  return present ? vote(yes, lid, n) : 0;
+}
+
+// Of a value that the whole workgroup shares.
+INLINE u32 first_lane(u32 value) { return __builtin_amdgcn_readfirstlane(opaque(value)); }
 #else
 #include "workgroups.h"
 #endif
@@ -73,6 +81,21 @@ template <> constexpr int table<f64> = 3 << 19;
 #define OWN_WORDS (OUT(u32, 3) + gid * 4)
 #define RESULT OUT(u32, 4)[gid]
 #define ATOMIC(operation, address, value) __atomic_fetch_##operation(address, value, __ATOMIC_RELAXED)
+
+// `update` is an expression in `old` and `operand`.
+#define BY_COMPARE_AND_SWAP(T, address, value, update)                                     \
+  {                                                                                        \
+    T *place = address, operand = value, old = __atomic_load_n(place, __ATOMIC_RELAXED);   \
+    while (!__atomic_compare_exchange_n(place, &old, (T)(update), false, __ATOMIC_RELAXED, \
+                                        __ATOMIC_RELAXED)) {                               \
+    }                                                                                      \
+  }
+
+// Like the C library's, a failed assertion calls a function that reports it and never returns.
+CALLED __attribute__((noreturn, cold)) void fail(const char *text, u8 *out) {
+  while (*text) *(volatile u8 *)out++ = *text++;
+  __builtin_trap();
+}
 
 INLINE u32 shuffle(u32 value, u32 lane, i32 lid, i32 n) {
   const i32 thread = (lid & ~31) | (lane & 31);
@@ -142,5 +165,7 @@ template <class T> INLINE T unaligned(const u8 *address) {
   __builtin_memcpy(&value, address, sizeof value);
   return value;
 }
+
+INLINE i32 clamp(i32 x, i32 low, i32 high) { return x < low ? low : x > high ? high : x; }
 
 INLINE u32 four_words(const u32 *w) { return (w[0] ^ w[1]) + (w[2] ^ w[3] >> 1); }

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from tests.programs.generator import Program
-from tests.programs.syntax import STATEMENT, Node, node
+from tests.programs.syntax import STATEMENT, Node, Program, node
 
 
 def reduce(program: Program, fails: Callable[[Program], bool]) -> Program:

@@ -13,7 +13,7 @@ import softwave
 from softwave.cache import cache_key, cached_bytes
 from softwave.toolchain.clang.host import host_toolchain
 from softwave.toolchain.tools import HOST_TRIPLE, run_tool, zig
-from tests.programs.generator import Launch, Program
+from tests.programs.syntax import Launch, Program
 
 _HERE = Path(__file__).parent
 _COMMON_FLAGS = ("-std=c++20", "-ffp-contract=off", "-fno-strict-aliasing", "-w")
@@ -22,7 +22,7 @@ WITHOUT_HEADERS = ("-D__CLANG_HIP_RUNTIME_WRAPPER_H__", "-DHIP_INCLUDE_HIP_HIP_R
 # Undefined behaviour in a program traps on the host, so it cannot pass for a translator's fault.
 _CHECKS = "alignment,array-bounds,builtin,float-cast-overflow,integer-divide-by-zero,shift,"
 _CHECKS += "signed-integer-overflow"
-_HOST_FLAGS = ("-O0", "-fPIC", "-mf16c", "-mfma", "-fno-math-errno", "-fno-exceptions")
+_HOST_FLAGS = ("-O0", "-fPIC", "-mf16c", "-mfma", "-fno-math-errno", "-fno-exceptions", "-fno-rtti")
 _TABLE_BYTES = 1 << 19
 _MIDDLE = 1 << 31
 _STACK_BYTES = 8192

@@ -1,6 +1,7 @@
 """Compares many random programs with the host. It can be stopped, and goes on where it was.
 
 python -m tests.programs.sweep --count 2000 --variants O0 O3 --journal sweep.txt
+python -m tests.programs.sweep --first 1000000 --count 500 --variants O3 O3-gfx942
 python -m tests.programs.sweep --first 1234 --variants O3 --reduce
 """
 
@@ -14,9 +15,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import softwave
-from tests.programs.generator import Program, generate
+from tests.programs.generator import FIRST_SHAPED, generate
 from tests.programs.reducer import reduce
 from tests.programs.runner import compile_programs, difference, host_outputs
+from tests.programs.syntax import Program
 from tests.programs.variants import Variant
 
 # Programs in one compilation. A call through a pointer has every function of the batch translated.
@@ -36,7 +38,12 @@ _IMPORTED_LATE = (
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--first", type=int, default=0, help="the first seed")
+    add(
+        "--first",
+        type=int,
+        default=0,
+        help=f"the first seed; from {FIRST_SHAPED}, with real shapes",
+    )
     add("--count", type=int, default=1)
     add("--variants", nargs="+", type=Variant.named, default=[Variant("O0"), Variant("O3")])
     add("--backend", default="cpu")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
 
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")
 FLOATS = ("f16", "f32", "f64")
 STATEMENT = "statement"
+
+Dim3 = tuple[int, int, int]
 
 
 def width(kind: str) -> int:
@@ -47,11 +50,27 @@ def sequence(statements: list[Node]) -> Node:
     return node("", "@" * len(statements), *statements)
 
 
+class Launch(NamedTuple):
+    grid: Dim3
+    block: Dim3
+    arguments: tuple[int, int, float, int]  # given_u32, given_u64, given_f32, few
+
+    @property
+    def threads(self) -> int:
+        return prod(self.grid) * prod(self.block)
+
+
+class Program(NamedTuple):
+    name: str
+    tree: Node
+    launches: list[Launch]
+
+
 class Variable(NamedTuple):
     name: str
     kind: str
     uniform: bool = False  # the same for a whole workgroup
-    counter: bool = False  # from 0 to 15, and changed only by its loop
+    counter: bool = False  # from 0 to 63, and changed only by its loop
 
 
 class Array(NamedTuple):

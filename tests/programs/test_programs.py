@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.programs.generator import generate
+from tests.programs.generator import FIRST_SHAPED, generate
 from tests.programs.runner import compile_programs, difference, host_outputs
 from tests.programs.variants import THOROUGH, Variant
 
@@ -11,7 +11,7 @@ VARIANTS = """
     O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
     O3-baseline O1-wave64-baseline
 """
-COUNT = 12 if THOROUGH else 3
+SEEDS = [first + n for first in (0, FIRST_SHAPED) for n in range(12 if THOROUGH else 2)]
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def device(variant, backend):
     return variant.device(backend)
 
 
-@pytest.fixture(params=range(COUNT))
+@pytest.fixture(params=SEEDS)
 def built(request, variant, device):
     """Each variant has programs of its own, so that together they cover more."""
     names = VARIANTS.split()

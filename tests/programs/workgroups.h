@@ -45,6 +45,13 @@ static u32 vote(bool yes, i32 lid, i32 n) {
   return mask;
 }
 
+static u32 vote_among(bool present, bool yes, i32 lid, i32 n) {
+  const u32 mask = vote(present && yes, lid, n);
+  return present ? mask : 0;
+}
+
+static u32 first_lane(u32 value) { return value; }
+
 static Dim3 position(i32 index, Dim3 shape) {
   return {index % shape.x, index / shape.x % shape.y, index / shape.x / shape.y};
 }
