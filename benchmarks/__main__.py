@@ -71,8 +71,10 @@ def main() -> None:
         (wait.compile_only if options.compile_only else wait.measure)(options)
     elif options.compile_only:
         contests.compile_only(options)
-    elif not contests.hold(options):
-        sys.exit(1)
+    else:
+        # Otherwise the timed launches may run in the baseline tier, while LLVM is still at work.
+        os.environ.setdefault("SOFTWAVE_HOST_TIER", "optimised")
+        sys.exit(0 if contests.hold(options) else 1)
 
 
 if __name__ == "__main__":
