@@ -24,6 +24,7 @@ ARITHMETIC = """
     x - x                                   -> i32(0)
     x - 3                                   -> x + -3
     x - n                                   -> x + (0 - n)
+    (x + 3) - x                             -> i32(3)
     x - y
     x * 8                                   -> x << 3
     x * 6
@@ -47,6 +48,7 @@ ARITHMETIC = """
     (x >> 3) >> 4                           -> x >> 7
     (x << 8) >> 3
     ashr(x & 0xFFF, y)                      -> (x & 0xFFF) >> y
+    ashr(pack(0, x), 30)                    -> sext.i64(x) << 2
     ashr(x, 1)
     eq(x, x)                                -> true
     eq(x << 1, 3)                           -> false

@@ -37,6 +37,8 @@ def _add(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
 def _sub(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if x is y:
         return b.const(type, 0)
+    if with_const(x, Op.ADD) and x.lhs is y:
+        return x.rhs
     if y.op is Op.CONST or (x.varying and not y.varying):
         return b.binary(Op.ADD, x, b.binary(Op.SUB, b.const(type, 0), y))
     return None
@@ -128,6 +130,9 @@ def _lshr(b: Builder, type: Type, attr: None, x: Node, count: Node) -> Node | No
 def _ashr(b: Builder, type: Type, attr: None, x: Node, count: Node) -> Node | None:
     if is_const(count, 0) or not x.bits >> type.bits - 1:
         return b.binary(Op.LSHR, x, count)
+    # Compilers widen and scale an index at once, from the upper half of a pair of registers.
+    if x.op is Op.PACK and is_const(x.lhs, 0) and count.op is Op.CONST and count.value <= 32:
+        return b.binary(Op.SHL, b.make(Op.SEXT, type, x.rhs), 32 - count.value)
     return None
 
 
