@@ -220,10 +220,11 @@ class ShapeGenerator(Generator):
             self._store_record: 3,
             self._divisions: 2,
             self._atomic: 2,
-            self._assertion: 8 * (self.has_assertions and scope.depth > 0),
-            self._serial_scan: 3 * has_lds,
-            self._butterfly: 3 * scope.together,
-            self._divergent_vote: 2 * scope.together,
+            self._assertion: 20 * (self.has_assertions and scope.depth > 0),
+            self._exchange: 9 * (scope.together and nests),
+            self._serial_scan: 9 * has_lds,
+            self._butterfly: 12 * scope.together,
+            self._divergent_vote: 7 * scope.together,
         }
 
     def _record(self, most_bytes: int) -> _Record:
