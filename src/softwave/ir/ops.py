@@ -43,6 +43,7 @@ class AttributeKind(Enum):
     OFFSETS = auto()
     PROBE = auto()
     LOOP = auto()
+    REGION = auto()
 
 
 class Uniformity(Enum):
@@ -222,6 +223,8 @@ class Op(Enum):
     GET = "get", _effect(_VALUE, AttributeKind.REGISTER)
     SET = "set", _effect(_VALUE, AttributeKind.REGISTER, _RESULT)
     LOOP = "loop", _effect(_VOID, AttributeKind.LOOP, rest=_VALUE)  # run one lane after another
+    # Runs a narrower function for each sub-wave that has one of these lanes, on the other operands.
+    REGION = "region", _effect(_VOID, AttributeKind.REGION, _BOOL, rest=_VALUE)
 
 
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
