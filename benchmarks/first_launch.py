@@ -11,8 +11,8 @@ from unittest import mock
 import numpy as np
 
 import softwave
+from benchmarks.problem import WrongResult
 from benchmarks.timing import CLOCKS
-from benchmarks.workloads import WrongResult
 from softwave.codeobject.bundle import load_code_object
 from softwave.lift.control import find_code
 from softwave.targets import find_gpu

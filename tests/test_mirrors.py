@@ -38,6 +38,7 @@ MIRRORS = {
         "bounds": "backends.cpu.native_library:Bounds",
         "group": "backends.cpu.native_library:Group...",
         "budget": "backends.cpu.native_library:Budget",
+        "optimised": "backends.cpu.native_library:Optimised",
         "launch": "backends.cpu.native_library:NativeLaunch",
         "device": "backends.cpu.native_library:NativeDevice...",
         "marker": "backends.cpu.native_library:NativeMarker...",

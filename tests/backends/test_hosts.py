@@ -29,7 +29,7 @@ class Arm(Host):
 
 
 def assembly(name, host, write=write_kernel):
-    text = write(lifted(name), GPU, host, False).text
+    text = write(lifted(name), GPU, host).text
     request = CompileRequest(text, host.triple, host.cpu, 0, 2, as_assembly=True)
     return compile_module(request).decode()
 

@@ -10,8 +10,6 @@ from softwave.backends.cpu.kernel import write_kernel
 from softwave.backends.cpu.lane_loops import extract_lane_loops
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.backends.cuda import lowering as cuda
-from softwave.backends.cuda.unrolling import unroll_divergent_loops
-from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.ops import Op
 from tests.backends.harness import GPU, lifted, nodes_of
 from tests.ir.marks import fires
@@ -59,15 +57,8 @@ def test_sparse_rows_are_walked_lane_by_lane():
 @fires(insert_suspension_points)
 @pytest.mark.parametrize("write", [write_kernel, write_baseline])
 def test_only_a_kernel_that_polls_may_spin(write):
-    assert write(lifted("volatile_reads"), GPU, find_host(), False).may_spin
-    assert not write(lifted("tiles"), GPU, find_host(), False).may_spin
-
-
-@fires(unroll_divergent_loops)
-def test_sparse_rows_are_unrolled_for_nvidia():
-    added = len(nodes_of(for_nvidia("sparse_rows"), Op.LOAD))
-    added -= len(nodes_of(lifted("sparse_rows"), Op.LOAD))
-    assert added == 3 * 2  # three more iterations, each with a column and a value
+    assert write(lifted("volatile_reads"), GPU, find_host()).may_spin
+    assert not write(lifted("tiles"), GPU, find_host()).may_spin
 
 
 @fires(cuda.drop_needless_quieting)
@@ -76,6 +67,5 @@ def test_a_minimum_is_one_instruction_for_nvidia():
     assert [arg.op for arg in minimum.args] == [Op.BITCAST] * 2
 
 
-@fires(lower_operations)
 def test_the_baseline_tier_has_no_operation_that_llvm_lacks():
-    assert "minimumnum" in write_baseline(lifted("least"), GPU, find_host(), False).text
+    assert "minimumnum" in write_baseline(lifted("least"), GPU, find_host()).text

@@ -24,6 +24,7 @@ from softwave.cache.folders import (
 from softwave.cache.keys import cache_key, source_version
 
 __all__ = [
+    "Note",
     "cache_directory",
     "cache_key",
     "cached_bytes",
@@ -34,21 +35,16 @@ __all__ = [
     "source_version",
 ]
 
+_DIGEST_BYTES = 32
+
 
 def cached_bytes(kind: str, key: str, build: Callable[[], bytes]) -> bytes:
     """Returns the entry's content. With nowhere to store it, it is built each time."""
     if (data := _read_entry(cache_directory() / kind / key)) is not None:
         return data
     build_once = functools.cache(build)
-
-    def write(path: Path) -> None:
-        # Writing past `ulimit -f` would kill a C program, with SIGXFSZ.
-        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < len(build_once()):
-            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
-        path.write_bytes(build_once())
-
     try:
-        data = _read_entry(cached_file(kind, key, write))
+        data = _read_entry(cached_file(kind, key, functools.partial(_write, build_once)))
     except Unwritable:
         data = None
     return build_once() if data is None else data
@@ -58,12 +54,35 @@ def is_cached(kind: str, key: str) -> bool:
     return _read_entry(cache_directory() / kind / key) is not None
 
 
+class Note:
+    """A small entry that later runs may replace. To lose it must be harmless."""
+
+    def __init__(self, kind: str, key: str) -> None:
+        self._entry = cache_directory() / kind / key
+
+    def read(self) -> bytes | None:
+        return _read_entry(self._entry)
+
+    def write(self, data: bytes) -> None:
+        with suppress(OSError):
+            self._entry.parent.mkdir(0o700, exist_ok=True)
+            if is_trusted(self._entry.parent):
+                _build_entry(self._entry, functools.partial(_write, lambda: data), replaces=True)
+
+
 def cached_file(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     """Returns the entry's path. On a miss, one process calls `build` with a path to write to."""
     entry = cache_directory() / kind / key
     if _read_entry(entry) is not None:
         return entry
     return in_writable_folder(kind, lambda folder: _build_entry(folder / key, build))
+
+
+def _write(content: Callable[[], bytes], path: Path) -> None:
+    # Writing past `ulimit -f` would kill a C program, with SIGXFSZ. A digest must fit too.
+    if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] < max(len(content()), _DIGEST_BYTES):
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+    path.write_bytes(content())
 
 
 def _beside(entry: Path, suffix: str) -> Path:
@@ -83,11 +102,11 @@ def _read_entry(entry: Path) -> bytes | None:
     return data if hashlib.sha256(data).digest() == expected else None
 
 
-def _build_entry(entry: Path, build: Callable[[Path], None]) -> Path:
+def _build_entry(entry: Path, build: Callable[[Path], None], replaces: bool = False) -> Path:
     from softwave.cache.upkeep import note_growth
 
     with locked(_beside(entry, ".sum")) as checksum:
-        if _read_entry(entry) is not None:
+        if not replaces and _read_entry(entry) is not None:
             return entry
         partial = _beside(entry, ".partial")
         try:

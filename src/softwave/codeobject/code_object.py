@@ -82,6 +82,9 @@ class Kernel:
         self.sgprs_spilled, self.vgprs_spilled = sgprs_spilled, vgprs_spilled
         self.agprs_used = agprs_used  # `vgprs_used` includes them
 
+    def __reduce__(self) -> tuple[object, tuple[CodeObject, str]]:
+        return _read_kernel, (self.code_object, self.name)
+
     @property
     def parameters(self) -> tuple[Argument, ...]:
         """The arguments that the caller supplies."""

@@ -76,6 +76,9 @@ class Image:
             self.elf = ElfFile(reader_of(data))
             self._read_headers()
 
+    def __reduce__(self) -> tuple[type[Image], tuple[bytes, str | None]]:
+        return type(self), (self.data, self.file)
+
     def _read_headers(self) -> None:
         data, header = self.data, self.elf.header
         if header.machine != EM_AMDGPU or header.os_abi != _ELFOSABI_AMDGPU_HSA:

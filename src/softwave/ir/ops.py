@@ -222,6 +222,8 @@ class Op(Enum):
     # Registers that are kept in memory. Both nodes have the register's type and uniformity.
     GET = "get", _effect(_VALUE, AttributeKind.REGISTER)
     SET = "set", _effect(_VALUE, AttributeKind.REGISTER, _RESULT)
+    # A value that the baseline tier left at this offset of the wave's frame.
+    RESTORE = "restore", _effect(_VALUE, AttributeKind.POSITION)
     LOOP = "loop", _effect(_VOID, AttributeKind.LOOP, rest=_VALUE)  # run one lane after another
     # Runs a narrower function for each sub-wave that has one of these lanes, on the other operands.
     REGION = "region", _effect(_VOID, AttributeKind.REGION, _BOOL, rest=_VALUE)

@@ -47,12 +47,13 @@ def _computed_from_lane(function: Function) -> set[Node]:
 
     That is fewer than vary. A function that is not inlined reads the addresses of its shared
     variables from a table, in each arm of a divergent branch, and they cannot be proved uniform.
+    A restored value counts as the one that it is merged with.
     """
     nodes = [node for node in function.nodes() if node.varying]
     sources = [
         node
         for node in nodes
-        if (node.op in SOURCES_OF_DIVERGENCE and node.op is not Op.LOAD)
+        if (node.op in SOURCES_OF_DIVERGENCE and node.op not in (Op.LOAD, Op.RESTORE))
         or (node.op is Op.LOAD and node.access.space not in (Space.GLOBAL, Space.LDS))
     ]
     return forward_slice(sources, nodes, _data_operands)

@@ -103,6 +103,8 @@ def write_effect(out: WaveEmitter, node: Node) -> None:
             out.bind(node, out.restore(node.register, node))
         case Op.SET:
             out.save(node.register, out.operand_like(node, node.operand))
+        case Op.RESTORE:
+            out.bind(node, out.restore_from_baseline(node))
         case Op.ATOMIC:
             out.bind(node, write_atomic(out, node))
         case Op.FENCE:

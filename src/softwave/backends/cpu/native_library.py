@@ -38,11 +38,22 @@ class Group(ctypes.Structure):
         ("data", c_uint32 * MAX_LANES * 8),
         ("spare", c_uint64 * 8),
         ("bounds", Bounds * CACHED_BOUNDS),
+        ("baseline_frames", c_void_p),
+        ("baseline_frame_bytes", c_uint64),
     )
 
 
+class Optimised(ctypes.Structure):
+    _fields_ = (("run", c_void_p), ("frame_bytes", c_uint32), ("osr_depth", c_int))
+
+
 class Budget(ctypes.Structure):
-    _fields_ = (("nanoseconds_left", c_int64), ("optimised", c_void_p))
+    _fields_ = (
+        *fields_of(c_int64, "nanoseconds_left nanoseconds"),
+        *fields_of(c_int, "words_per_tick osr_depth"),
+        ("charged_until", c_uint64),
+        *fields_of(c_void_p, "optimised osr"),
+    )
 
 
 class NativeLaunch(ctypes.Structure):
@@ -91,6 +102,7 @@ _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "sw_open_queue": (c_void_p, c_void_p),
     "sw_close_queue": (None, c_void_p),
     "sw_launch": (c_bool, c_void_p, c_void_p, c_char_p, c_size_t),
+    "sw_await_hot_kernel": (None,),
     "sw_tier_up": (None, c_void_p, c_void_p),
     "sw_transfer": (c_bool, c_void_p, *[c_uint64] * 6, c_uint32),
     "sw_backlog": (c_uint64, c_void_p),

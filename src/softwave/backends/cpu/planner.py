@@ -94,7 +94,7 @@ class Planner:
         self._shuffle = 0 if settings.shuffle is None else settings.shuffle + 1
         self._lock = RLock()
         self._variants = Variants()
-        self.tiers = Tiers(settings.host_tier)
+        self._tiers = Tiers(settings.host_tier)
         self._kernels: dict[Kernel, int] = {}  # with the number that a fault gives
         self._plans: dict[tuple[object, ...], CpuPlan] = {}
 
@@ -119,7 +119,7 @@ class Planner:
             _assign_slot(each.library)
         common = kernel, self._gpu, self._variants.choose(dispatch), self._host
         recipe = Recipe(*common, self._instrumentation(probes), bool(self._shuffle))
-        program, tier, budget = self.tiers.choose(recipe, dispatch)
+        program, tier, budget = self._tiers.choose(recipe, dispatch)
         launch = NativeLaunch(
             run=program.entry,
             kernel=self._kernels.setdefault(kernel, len(self._kernels)),

@@ -118,12 +118,11 @@ class CpuMarker:
         return bool(self._state.reached and native().sw_await(self.handle, 0))
 
     def wait(self) -> None:
-        if native().sw_await(self.handle, waited := _WAIT_SLICE_NANOSECONDS):
+        if native().sw_await(self.handle, _WAIT_SLICE_NANOSECONDS):
             return
         with blocked_until(self.reached):
             while not native().sw_await(self.handle, _WAIT_SLICE_NANOSECONDS):
-                waited += _WAIT_SLICE_NANOSECONDS
-                self._scheduler.planner.tiers.note_wait(waited)
+                pass
 
     def synchronize(self) -> None:
         self.wait()

@@ -1,47 +1,86 @@
-"""Tiered compilation: LLVM may take seconds over a large kernel that then runs for less.
+"""Tiered compilation: LLVM may take seconds over a kernel that then runs for less.
 
-A small kernel is optimised at once. A large one that is launched with few waves starts in the
-baseline tier (interpreter.py) with a budget of run time, about a tenth of what optimising would
-take, which the workers count down. It tiers up
+When to optimise is the ski-rental problem: time in the baseline tier (interpreter.py) is rent, and
+optimising is the purchase. The aim is a run of at most twice the time that the better tier would
+have taken alone.
 
-- for a launch with many waves,
-- for the next launch once the budget is spent, or
-- during a launch, once the host has waited for it for several budgets.
-
-The optimiser has a thread of its own. A launch waits for it only so long, and then starts in the
-baseline tier. There is no on-stack replacement: only workgroups that have not begun switch.
+At its first launch  A kernel is optimised at once if that is cheap, or if the launch is so large
+                     that renting would cost as much. Kernels in between are too, while the process
+                     has waited for them less than it has spent on everything else.
+In the background    The workers count a kernel's rent down from a budget, and then wake a thread
+                     that has it optimised in another process. That takes at most half the cores, so
+                     it can at most double a run that was about to end, and the budget can be small.
+                     Launches under way switch at their next workgroup.
+In a long workgroup  It asks for code that can resume its waves (osr.py), which is made first.
+In later runs        Rent that led to nothing is remembered. It counts against the budget, and once
+                     it exceeds the price, a first launch waits as long as it has been paid for.
 """
 
 from __future__ import annotations
 
+import atexit
 import sys
 import threading
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from ctypes import addressof
-from functools import cache, partial
+from functools import cache
 from math import prod
+from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.backends.cpu.native_library import Budget, native
-from softwave.backends.cpu.translation import HostCode, Recipe, Tier, program_for
-from softwave.cache import cache_key, cached_bytes, is_cached
+from softwave.backends.cpu.native_library import Budget, Optimised, native
+from softwave.backends.cpu.translation import HostCode, Recipe, Tier, optimised_apart, program_for
+from softwave.cache import Note
 from softwave.errors import SoftwaveError
+from softwave.settings import available_cores
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
     from softwave.codeobject.code_object import Kernel
 
 _FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
-_SMALL_CODE_BYTES = 4096
-_FEW_WAVES = 256
+
+# The price of optimising, as guessed before any translation.
+_SECONDS_PER_CODE_BYTE = 40e-6
+_TINY_SECONDS = 0.04  # the baseline tier would cost about as much
+_SMALL_SECONDS = 0.17
+_DEAREST_AWAITED_SECONDS, _LONGEST_WAIT_SECONDS = 2.0, 1.5
+_START_UP_SECONDS = 0.4  # that any run with a translation takes
+# Launches, by their waves. In a huge one, to interpret each instruction once would cost the price.
+_FEW_WAVES, _HUGE_WAVES = 256, 4096
 # Most of a kernel that can print never runs, and it is the slowest kind to optimise.
-_FEW_WAVES_IF_PRINTING = 32768
+_WAVES_PER_PRINTING_WAVE = 128
 _PRINTING = ("hidden_hostcall_buffer", "hidden_printf_buffer")
-_NANOSECONDS_PER_CODE_BYTE = 20_000  # of budget
-_BUDGETS_WAITED = 5  # by the host, before a running launch tiers up
-# How long a launch waits for the optimiser, by how many earlier runs went on without it. A run may
-# end first and leave nothing in the cache, so the second waits longer.
-_PATIENT_SECONDS = (4, 30, 0)
+
+# The budget is about a sixteenth of the price, as now measured by the baseline's translation.
+_BUDGET_PER_BASELINE_SECOND, _LEAST_BUDGET_SECONDS = 0.25, 0.02
+_LEAST_REMEMBERED_SECONDS = 0.001
+_WORDS_PER_TICK = 8192  # some 20 us of arithmetic
+
+_optimisers = threading.Semaphore(available_cores())
+_renting: weakref.WeakSet[_Translations] = weakref.WeakSet()
+_renting_lock = threading.Lock()
+# Workers point to these, and a launch may outlive its device.
+_rents: list[_Rent] = []
+_published: list[Optimised] = []
+
+
+class _Waiting:
+    """Accounts for the waits that the process need not have made."""
+
+    def __init__(self) -> None:
+        self._start, self._seconds = monotonic() - _START_UP_SECONDS, 0.0
+
+    def can_afford(self, seconds: float) -> bool:
+        return self._seconds + seconds <= monotonic() - self._start - self._seconds
+
+    def add(self, seconds: float) -> None:
+        self._seconds += seconds
+
+
+_waiting = _Waiting()
 
 
 def _code_bytes(kernel: Kernel) -> int:
@@ -50,87 +89,184 @@ def _code_bytes(kernel: Kernel) -> int:
     return sum(size for _, size, name in functions if name == kernel.name or name not in kernels)
 
 
-def _is_brief(dispatch: Dispatch) -> bool:
+def _working_waves(dispatch: Dispatch) -> int:
     may_print = any(argument.kind in _PRINTING for argument in dispatch.kernel.arguments)
-    few = _FEW_WAVES_IF_PRINTING if may_print else _FEW_WAVES
-    return prod(dispatch.grid) <= few * dispatch.kernel.descriptor.wave_size
+    waves = prod(dispatch.grid) // dispatch.kernel.descriptor.wave_size
+    return waves // _WAVES_PER_PRINTING_WAVE if may_print else waves
 
 
-class _Translations:
-    """The tiers of one recipe. It has a budget if it may start in one and go on in the other."""
+def _start_thread(name: str, target: Callable[[], None]) -> threading.Thread | None:
+    """Returns None if the process is exiting, or has too many threads."""
+    thread = threading.Thread(target=target, name=f"softwave {name}", daemon=True)
+    with suppress(RuntimeError):
+        if not sys.is_finalizing():
+            thread.start()
+            return thread
+    return None
 
-    def __init__(self, recipe: Recipe, forced: Tier | None) -> None:
-        self.optimised: HostCode | None = None
+
+@cache
+def _watch_budgets() -> None:
+    def watch() -> None:
+        while True:
+            native().sw_await_hot_kernel()
+            _review_budgets()
+
+    _start_thread("tiers", watch)
+
+
+def _review_budgets() -> None:
+    with _renting_lock:
+        renting = list(_renting)
+    for each in renting:
+        each.review()
+
+
+class _Rent:
+    """The time for which a kernel has run in the baseline tier, in this run and in earlier ones."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._note = Note("cpu-rent", recipe.key(Tier.OPTIMISED))
+        self.earlier = float(self._note.read() or 0)
         self.budget: Budget | None = None
-        self._recipe = recipe
-        self._program = cache(partial(program_for, recipe))
-        self._baseline: HostCode | None = None
-        self._optimiser: threading.Thread | None = None
-        self._starting = threading.Lock()
-        self._full_budget = self._last_seen = self._attempts = 0
-        size = 0 if forced else _code_bytes(recipe.kernel)
-        if size > _SMALL_CODE_BYTES and not recipe.is_optimised():
-            while self._attempts < len(_PATIENT_SECONDS) - 1 and is_cached(*self._attempt()):
-                self._attempts += 1
-            self._full_budget = self._last_seen = size * _NANOSECONDS_PER_CODE_BYTE
-            self.budget = Budget(0 if self._attempts == 1 else self._full_budget)
-        elif forced is not Tier.BASELINE:
-            self.optimised = self._program(Tier.OPTIMISED)
 
-    def _attempt(self) -> tuple[str, str]:
-        """Returns the cache entry that tells later runs that this one went on unoptimised."""
-        return "cpu-attempts", cache_key(self._recipe.key(Tier.OPTIMISED), str(self._attempts))
+    def start(self, baseline: HostCode) -> None:
+        seconds = _LEAST_BUDGET_SECONDS + baseline.seconds * _BUDGET_PER_BASELINE_SECOND
+        left = seconds - self.earlier
+        self.budget = Budget(int(left * 1e9), int(seconds * 1e9), _WORDS_PER_TICK, osr_depth=-1)
+        _rents.append(self)
 
-    def baseline(self) -> HostCode:
-        self._baseline = self._program(Tier.BASELINE)
-        self._tier_up()
-        return self._baseline
+    @property
+    def is_over_budget(self) -> bool:
+        return bool(self.budget and self.budget.nanoseconds_left <= 0)
 
-    def optimise(self, *, wait: bool) -> None:
-        """Starts the optimiser, unless that has been done."""
-        with self._starting:
-            if self._optimiser or sys.is_finalizing():
-                return
-            self._optimiser = threading.Thread(
-                target=self._run_optimiser, name="softwave optimiser", daemon=True
-            )
-            self._optimiser.start()
-        self._optimiser.join(_PATIENT_SECONDS[self._attempts] if wait else 0)
-        if not self.optimised:
-            cached_bytes(*self._attempt(), lambda: b"")
+    def remember(self) -> None:
+        if self.budget and not self.budget.optimised:
+            seconds = (self.budget.nanoseconds - self.budget.nanoseconds_left) / 1e9
+            if seconds > self.earlier + _LEAST_REMEMBERED_SECONDS:
+                self._note.write(str(seconds).encode())
 
-    def _run_optimiser(self) -> None:
-        assert self.budget
-        with suppress(SoftwaveError):  # the baseline tier raises the same error, or else serves
-            self.optimised = self._program(Tier.OPTIMISED)
-            self.budget.nanoseconds_left = 0
-            self._tier_up()
 
-    def _tier_up(self) -> None:
-        """Gives running launches the optimised code, if it fits what they were set up for."""
-        baseline, optimised = self._baseline, self.optimised
-        if (
-            baseline
-            and optimised
-            and self.budget
-            and optimised.frame_bytes <= baseline.frame_bytes
-            and optimised.may_spin <= baseline.may_spin
-            and optimised.sites == baseline.sites
-        ):
-            native().sw_tier_up(addressof(self.budget), optimised.entry)
-
-    def note_wait(self, nanoseconds: int) -> None:
-        if self.budget and not self._optimiser:
-            before, self._last_seen = self._last_seen, self.budget.nanoseconds_left
-            is_overdrawing = self._last_seen < min(before, 0)
-            if is_overdrawing and nanoseconds > _BUDGETS_WAITED * self._full_budget:
-                self.optimise(wait=False)
+@atexit.register
+def remember_rents() -> None:
+    for rent in _rents:
+        rent.remember()
 
 
 class TierChoice(NamedTuple):
     program: HostCode
     tier: Tier
-    budget: int | None  # the address of the `Budget` that the launch is to count down
+    budget: int | None = None  # the address of the `Budget` that the launch is to count down
+
+
+class _Translations:
+    """The tiers of one recipe. Optimisers are known by their depth of OSR, which may be None."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._price = _code_bytes(recipe.kernel) * _SECONDS_PER_CODE_BYTE
+        self._rent = _Rent(recipe)
+        self._lock = threading.RLock()
+        self._baseline: HostCode | None = None
+        self._threads: dict[int | None, threading.Thread | None] = {}
+        self._results: dict[int | None, HostCode | Exception] = {}
+        self._has_waited = False
+
+    def choose(self, dispatch: Dispatch) -> TierChoice:
+        if not (self._has_waited or None in self._results):
+            self._consider_waiting(_working_waves(dispatch))
+        optimised = self._results.get(None)
+        if isinstance(optimised, HostCode):
+            return TierChoice(optimised, Tier.OPTIMISED)
+        # The baseline tier raises the same `SoftwaveError`, or else serves.
+        if optimised and not isinstance(optimised, SoftwaveError):
+            raise optimised
+        if not self._baseline:
+            self._start_renting(program_for(self._recipe, Tier.BASELINE))
+        assert self._baseline and self._rent.budget
+        return TierChoice(self._baseline, Tier.BASELINE, addressof(self._rent.budget))
+
+    def _consider_waiting(self, waves: int) -> None:
+        price, is_hot = self._price, self._rent.is_over_budget
+        if self._rent.earlier > price:
+            self._wait(max(self._rent.earlier, _LONGEST_WAIT_SECONDS))
+        elif price > _DEAREST_AWAITED_SECONDS:
+            return
+        elif price <= _TINY_SECONDS or waves >= _HUGE_WAVES:
+            self._wait(_LONGEST_WAIT_SECONDS)
+        elif (price <= _SMALL_SECONDS or waves > _FEW_WAVES or is_hot) and _waiting.can_afford(
+            price
+        ):
+            start = monotonic()
+            self._wait(_LONGEST_WAIT_SECONDS)
+            _waiting.add(monotonic() - start)
+
+    def _wait(self, seconds: float) -> None:
+        self._has_waited = True
+        # Another process would take longer to start than this one takes over a cheap kernel.
+        if thread := self._optimise(None, apart=self._price > _DEAREST_AWAITED_SECONDS):
+            thread.join(seconds)
+
+    def _start_renting(self, baseline: HostCode) -> None:
+        with self._lock:
+            self._baseline = baseline
+            self._rent.start(baseline)
+            self._publish(None)
+        with _renting_lock:
+            _renting.add(self)
+            _watch_budgets()
+        self.review()
+
+    def review(self) -> None:
+        """Starts whichever optimiser is due."""
+        with self._lock:
+            budget, recipe = self._rent.budget, self._recipe
+            if not budget or budget.nanoseconds_left > 0:
+                return
+            if any(depth is not None for depth in self._threads.keys() - self._results.keys()):
+                return  # that one has a workgroup waiting for it, and reviews when it is done
+            # Probes and shuffling have state of their own in a running workgroup.
+            can_replace = budget.osr_depth >= 0 and not (recipe.instrumentation or recipe.shuffles)
+            is_new = budget.osr_depth not in self._threads
+            self._optimise(budget.osr_depth if can_replace and is_new else None, apart=True)
+
+    def _optimise(self, osr_depth: int | None, apart: bool) -> threading.Thread | None:
+        """Starts an optimiser, unless that has been done."""
+
+        def run() -> None:
+            recipe = self._recipe._replace(osr_depth=osr_depth)
+            result: HostCode | Exception
+            try:
+                if apart:
+                    self._rent.remember()  # now, as a long run may well be killed
+                    with _optimisers:
+                        result = optimised_apart(recipe)
+                else:
+                    result = program_for(recipe, Tier.OPTIMISED)
+            except Exception as error:
+                result = error
+            with self._lock:
+                self._results[osr_depth] = result
+                self._publish(osr_depth)
+            self.review()
+
+        with self._lock:
+            if osr_depth not in self._threads:
+                self._threads[osr_depth] = _start_thread("optimiser", run)
+            return self._threads[osr_depth]
+
+    def _publish(self, osr_depth: int | None) -> None:
+        """Gives launches under way the optimised code, if it fits what they were set up for."""
+        code, baseline = self._results.get(osr_depth), self._baseline
+        if not (isinstance(code, HostCode) and baseline and self._rent.budget):
+            return
+        if osr_depth is None:
+            self._rent.budget.nanoseconds_left = min(self._rent.budget.nanoseconds_left, 0)
+        fits = code.may_spin <= baseline.may_spin and code.sites == baseline.sites
+        if fits and (osr_depth is None or code.layout == baseline.layout):
+            depth = -1 if osr_depth is None else osr_depth
+            _published.append(shared := Optimised(code.entry, code.frame_bytes, depth))
+            native().sw_tier_up(addressof(self._rent.budget), addressof(shared))
 
 
 class Tiers:
@@ -139,24 +275,16 @@ class Tiers:
     def __init__(self, setting: str) -> None:
         """Takes `Settings.host_tier`."""
         self._forced = _FORCED_TIERS[setting]
-        self._known: dict[tuple[object, ...], _Translations] = {}
+        self._known: dict[tuple[object, ...], TierChoice | _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:
         key = recipe.kernel, recipe.variant, recipe.instrumentation  # the rest is the device's
         if key not in self._known:
-            self._known[key] = _Translations(recipe, self._forced)
+            tier = self._forced or (Tier.OPTIMISED if recipe.is_optimised() else None)
+            settled = tier and TierChoice(program_for(recipe, tier), tier)
+            self._known[key] = settled or _Translations(recipe)
         known = self._known[key]
-        if known.budget and not (known.budget.nanoseconds_left > 0 and _is_brief(dispatch)):
-            known.optimise(wait=True)
-        if known.optimised:
-            return TierChoice(known.optimised, Tier.OPTIMISED, None)
-        budget = addressof(known.budget) if known.budget else None
-        return TierChoice(known.baseline(), Tier.BASELINE, budget)
-
-    def note_wait(self, nanoseconds: int) -> None:
-        """Hears how long the host has waited, and starts to optimise what keeps it waiting."""
-        for known in list(self._known.values()):
-            known.note_wait(nanoseconds)
+        return known if isinstance(known, TierChoice) else known.choose(dispatch)
 
 
 def is_spent(budget: int | None) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from enum import Enum
-from functools import cache
+from functools import cache, partial
+from time import thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
 from softwave.backends.variants import cached_translation, translation_key
-from softwave.cache import is_cached
+from softwave.cache import cached_bytes, is_cached
+from softwave.settings import dumped_passes
 
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -33,6 +36,8 @@ class HostCode(NamedTuple):
     frame_bytes: int
     may_spin: bool
     sites: object  # what the instrumenter said of its probes, as JSON
+    layout: str  # the digest of the bytecode that it is, or whose waves it can resume
+    seconds: float  # that it took to translate
 
 
 class Recipe(NamedTuple):
@@ -44,9 +49,10 @@ class Recipe(NamedTuple):
     host: Host
     instrumentation: Instrumentation | None = None
     shuffles: bool = False
+    osr_depth: int | None = None  # of the deepest loops with entries: see osr.py
 
     def key(self, tier: Tier) -> str:
-        form = f"{self.host} {tier.value} shuffles={self.shuffles}"
+        form = f"{self.host} {tier.value} shuffles={self.shuffles} osr={self.osr_depth}"
         probes = self.instrumentation.key(self.kernel) if self.instrumentation else ""
         return translation_key(self.kernel, self.gpu, self.variant, "cpu", form, probes)
 
@@ -56,28 +62,38 @@ class Recipe(NamedTuple):
 
 def _translate(recipe: Recipe, tier: Tier) -> bytes:
     """Returns a cache entry: a line of JSON, then the linked code."""
+    from softwave.backends.cpu.bytecode import Bytecode
     from softwave.backends.cpu.interpreter import write_baseline
     from softwave.backends.cpu.kernel import ENTRY, write_kernel
+    from softwave.backends.cpu.osr import add_osr_entries
     from softwave.backends.llvm.compiler import CompileRequest, compile_module
     from softwave.lift.lifter import lift
 
-    kernel, gpu, variant, host, instrumentation, shuffles = recipe
-    function = lift(kernel, gpu, variant, instrumentation)
-    write = write_baseline if tier is Tier.BASELINE else write_kernel
-    module = write(function, gpu, host, shuffles)
+    start = thread_time()
+    kernel, gpu, variant, host, instrumentation, shuffles, osr_depth = recipe
+    function, layout = lift(kernel, gpu, variant, instrumentation), ""
+    if tier is Tier.BASELINE or osr_depth is not None:
+        bytecode = Bytecode(function)
+        layout = bytecode.digest()
+    if tier is Tier.BASELINE:
+        module = write_baseline(function, gpu, host, bytecode)
+    else:
+        if osr_depth is not None:
+            add_osr_entries(function, bytecode, osr_depth)
+        module = write_kernel(function, gpu, host, shuffles)
     # Our own passes have done what LLVM's would.
     level = 2 if module.is_worth_optimising else 0
     request = CompileRequest(module.text, host.triple, host.cpu, pass_level=0, codegen_level=level)
     code, entry, imports = link(compile_module(request), ENTRY)
-    header = [entry, imports, module.frame_bytes, module.may_spin, function.sites]
-    return json.dumps(header).encode() + b"\n" + code
+    facts = module.frame_bytes, module.may_spin, function.sites, layout, thread_time() - start
+    return json.dumps([entry, imports, *facts]).encode() + b"\n" + code
 
 
 @cache
 def _loaded(cache_entry: bytes, libraries: tuple[CDLL, ...]) -> HostCode:
     header, _, code = cache_entry.partition(b"\n")
-    entry, imports, frame_bytes, may_spin, sites = json.loads(header)
-    return HostCode(load(Linked(code, entry, imports), *libraries), frame_bytes, may_spin, sites)
+    entry, imports, *facts = json.loads(header)
+    return HostCode(load(Linked(code, entry, imports), *libraries), *facts)
 
 
 def program_for(recipe: Recipe, tier: Tier) -> HostCode:
@@ -85,3 +101,14 @@ def program_for(recipe: Recipe, tier: Tier) -> HostCode:
         "cpu", recipe.key(tier), recipe.kernel, lambda: _translate(recipe, tier)
     )
     return _loaded(entry, recipe.instrumentation.libraries if recipe.instrumentation else ())
+
+
+def optimised_apart(recipe: Recipe) -> HostCode:
+    """Optimises in another process if it can: probes and dumps of the IR belong to this one."""
+    from softwave.backends.apart import NoProcess, run_apart
+
+    if not (recipe.instrumentation or dumped_passes()):
+        with suppress(NoProcess):
+            translate = partial(run_apart, _translate, recipe, Tier.OPTIMISED)
+            return _loaded(cached_bytes("cpu", recipe.key(Tier.OPTIMISED), translate), ())
+    return program_for(recipe, Tier.OPTIMISED)

@@ -127,5 +127,14 @@ class WaveEmitter(VectorEmitter):
         self.store(self.bitcast(value, self._stored_type(value.type)), self.slot(owner), 8)
 
     def restore(self, owner: Node | int, like: Node) -> LlvmValue:
+        return self._load_saved(self.slot(owner), like)
+
+    def restore_from_baseline(self, node: Node) -> LlvmValue:
+        frames = self.load(PTR, group_member(self, "baseline_frames"))
+        stride = self.load(I64, group_member(self, "baseline_frame_bytes"))
+        frame = self.offset(frames, self.binary("mul", stride, self.cast("zext", WAVE_NUMBER, I64)))
+        return self._load_saved(self.offset(frame, node.position), node)
+
+    def _load_saved(self, address: LlvmValue, like: Node) -> LlvmValue:
         type = self.type_of(like)
-        return self.bitcast(self.load(self._stored_type(type), self.slot(owner), 8), type)
+        return self.bitcast(self.load(self._stored_type(type), address, 8), type)

@@ -5,18 +5,14 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
-import pickle
-import subprocess
-import sys
 import threading
 from functools import cache
 from typing import Any, NamedTuple
 
-from softwave.errors import SetupError
+from softwave.backends.apart import run_apart
 
 # A larger module takes seconds, in which this process may need LLVM for another, or may exit.
 _MOST_LINES_IN_PROCESS = 5000
-_SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 _lock = threading.Lock()  # llvmlite's global context is not for several threads
 _libc = ctypes.CDLL(None)
@@ -45,7 +41,7 @@ def compile_module(request: CompileRequest) -> bytes:
                 # destroyed. A handler that is newer than all those objects runs before that.
                 _libc["__cxa_atexit"](_libc.time, _exiting, None)
                 return code
-    return _compile_apart(request)
+    return run_apart(_compile, request)
 
 
 @atexit.register
@@ -62,50 +58,6 @@ def _renew_lock() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_lock)
-
-
-def _compile_apart(request: CompileRequest) -> bytes:
-    command, pipe = [sys.executable, "-I", "-S", "-c", _SERVE, *sys.path], subprocess.PIPE
-    try:
-        with subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
-        ) as child:
-            assert child.stdin and child.stdout
-            # It forks at once, so that the program's own wait() never sees a child of ours.
-            if status := child.wait():
-                raise OSError(f"{sys.executable} ended with status {status}")
-            pickle.dump(request, child.stdin)
-            child.stdin.flush()
-            result: bytes | Exception = pickle.load(child.stdout)
-    except (OSError, EOFError, pickle.UnpicklingError) as error:
-        raise SetupError(
-            f"the process that translates a large kernel gave no result ({error!r}): "
-            "the machine may be out of memory or processes"
-        ) from error
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
-def serve() -> None:
-    """Answers one request on stdin, and gives up when its sender closes the pipe or dies."""
-    if os.fork():
-        os._exit(0)
-    request = pickle.load(sys.stdin.buffer)
-
-    def answer() -> None:
-        try:
-            result: bytes | Exception = _compile(request)
-        except Exception as error:
-            result = error
-        pickle.dump(result, sys.stdout.buffer)
-        sys.stdout.flush()
-        os._exit(0)
-
-    threading.stack_size(64 << 20)
-    threading.Thread(target=answer).start()
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)
 
 
 @cache

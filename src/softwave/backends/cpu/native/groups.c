@@ -5,6 +5,7 @@
 // The margins, and the part of LDS beyond what the launch was granted, always hold zeros.
 #include "probes.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -20,6 +21,11 @@ static uint32_t waves_of(const uint32_t size[3], uint32_t wave_size) {
   return (size[0] * size[1] * size[2] + wave_size - 1) >> __builtin_ctz(wave_size);
 }
 
+static void unmap_group(struct group *group) {
+  free(group->optimised_frames);
+  munmap(group, group->mapped_bytes);
+}
+
 struct group *open_group(struct command *command, struct group **free_groups) {
   const struct launch *launch = &command->launch;
   const struct program *program = &launch->program;
@@ -32,7 +38,7 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   struct group *group = *free_groups;
   if (group) *free_groups = group->next;
   if (!group || group->mapped_bytes < bytes) {
-    if (group) munmap(group, group->mapped_bytes);
+    if (group) unmap_group(group);
     group = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
                  -1, 0);
     if (group == MAP_FAILED) return NULL;
@@ -45,7 +51,7 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   if (launch->lds_bytes < group->lds_bytes)
     memset(group->lds + launch->lds_bytes, 0, group->lds_bytes - launch->lds_bytes);
   group->lds_bytes = launch->lds_bytes;
-  group->frames = (uint8_t *)group + frames_start;
+  group->frames = group->baseline_frames = (uint8_t *)group + frames_start;
   group->scratch = group->frames + frames;
   group->scratch_bytes = launch->scratch_bytes;
   group->launch = command->launch_block;
@@ -67,21 +73,18 @@ struct group *open_group(struct command *command, struct group **free_groups) {
 void release_groups(struct group *group) {
   while (group) {
     struct group *next = group->next;
-    munmap(group, group->mapped_bytes);
+    unmap_group(group);
     group = next;
   }
 }
 
 static enum outcome run_time_slice(struct group *group) {
-  struct budget *budget = group->command->launch.budget;
-  uint64_t start = budget ? sw_clock() : 0;
   enum outcome outcome = SPINNING;
   for (int round = 0; round < ROUNDS_PER_TIME_SLICE && outcome == SPINNING; round++) {
     if (*group->stop) return STOPPED;
     outcome = group->run(group);
     group->resumed = 1;
   }
-  if (budget) budget->nanoseconds_left -= sw_clock() - start;
   return outcome;
 }
 
@@ -116,9 +119,7 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
         watched = false;
         skipped |= each->skips;
       }
-    bool tiered_up = launch->budget && launch->budget->optimised;
-    group->run = tiered_up ? launch->budget->optimised : launch->program.run;
-    if (!watched && launch->run_unwatched) group->run = launch->run_unwatched;
+    group->run = !watched && launch->run_unwatched ? launch->run_unwatched : launch->program.run;
     enum outcome outcome = after_time_slice(group, skipped ? FINISHED : run_time_slice(group));
     if (outcome != FINISHED || !--count) return outcome;
     for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;
@@ -146,11 +147,6 @@ enum outcome resume_group(struct group *group) {
     outcome = after_time_slice(group, run_time_slice(group));
   pthread_rwlock_unlock(&remapping_lock);
   return outcome;
-}
-
-// An atomic store, so that a worker that sees the entry also sees the code behind it.
-EXPORT void sw_tier_up(struct budget *budget, enum outcome (*optimised)(struct group *)) {
-  budget->optimised = optimised;
 }
 
 EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,

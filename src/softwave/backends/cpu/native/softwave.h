@@ -57,6 +57,9 @@ struct group {
   uint32_t data[8][MAX_LANES];
   uint64_t spare[8];  // the target of accesses that must have no effect
   struct bounds bounds[CACHED_BOUNDS];
+  // Where `frames` was, if the group has left the baseline tier: see baseline.c.
+  uint8_t *baseline_frames;
+  uint64_t baseline_frame_bytes;
   uint64_t withdrawals;  // as of when the bounds were last cleared
 
   struct command *command;
@@ -65,6 +68,8 @@ struct group {
   void *watcher_states[MAX_WATCHERS];  // see probes.h
   struct group *next;
   size_t mapped_bytes;
+  uint8_t *optimised_frames;  // on the heap
+  size_t optimised_frames_bytes;
   jmp_buf escape;
 };
 
@@ -74,10 +79,21 @@ struct program {
   uint32_t kernel, wave_size, frame_bytes, may_spin;
 };
 
-// How long a kernel may still run in the baseline tier: see tiers.py.
+// Code to which a launch in the baseline tier can switch.
+struct optimised {
+  enum outcome (*run)(struct group *);
+  uint32_t frame_bytes;
+  int osr_depth;  // of the deepest loops at which it can resume a wave, or -1 if it can only start
+};
+
+// How long a kernel may run in the baseline tier before it is optimised: see tiers.py.
 struct budget {
   atomic_llong nanoseconds_left;
-  enum outcome (*_Atomic optimised)(struct group *);  // once set, new groups run this instead
+  int64_t nanoseconds;
+  int words_per_tick;    // of bytecode, between looks at the clock
+  atomic_int osr_depth;  // that long-running groups need, or -1
+  atomic_ullong charged_until;
+  const struct optimised *_Atomic optimised, *_Atomic osr;  // each NULL until it is ready
 };
 
 struct launch {
@@ -169,6 +185,7 @@ struct group *open_group(struct command *, struct group **free_groups);
 void release_groups(struct group *);
 enum outcome run_groups(struct group *, uint64_t first, uint64_t count);
 void shuffle_group(struct group *, uint64_t place);
+uint32_t sw_shuffled_wave(struct group *, uint32_t place);
 enum outcome resume_group(struct group *);
 _Noreturn void sw_fault(struct group *, uint32_t kind, uint32_t pc, uint32_t wave, uint32_t lane,
                         uint64_t address);
