@@ -4,9 +4,14 @@ import pytest
 
 from softwave.backends.cuda import ordering
 from softwave.backends.cuda.errata import avoid_errata
+from softwave.backends.cuda.float_atomics import use_float_atomics
 from softwave.backends.cuda.lowering import drop_needless_quieting
-from softwave.backends.cuda.unrolling import unroll_divergent_loops
+from softwave.ir.analyses.thread_branches import ThreadBranches
+from softwave.ir.attributes import Rmw
+from softwave.ir.flow import loops
 from softwave.ir.ops import ACCESSES, Op
+from softwave.lift.semantics.atomics import UPDATES, atomic_of
+from softwave.lift.values import B32
 from tests.backends.harness import nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import assert_becomes, assert_unchanged, parse
@@ -31,32 +36,56 @@ def test_quieting_stays_where_llvm_might_fold_and_for_doubles(value):
     assert_unchanged(drop_needless_quieting, f"use({value})")
 
 
-LIST = """
+ADDITION = """
     entry:
+      first = load.i32.coherent(X, p)
     loop:
       active = phi.i1.varying(entry=p, loop=staying)
-      pointer = phi.i64.varying(entry=X, loop=next)
-      next = select(active, load.i64(pointer, active), pointer)
-      {}
-      staying = active & ~eq(next, 0)
+      guess = phi.i32.varying(entry=first, loop=found)
+      found = atomic(X, active, bitcast.i32(fadd(bitcast.f32(guess), f)))
+      staying = active & ~eq(found, guess)
       branch(any(staying), loop, done)
     done:
-      use(next)
 """
 
 
-@fires(unroll_divergent_loops)
-def test_a_short_divergent_loop_takes_four_iterations_for_each_vote():
-    function = parse(LIST.format(""))
-    unroll_divergent_loops(function)
-    loads = nodes_of(function, Op.LOAD)
-    assert (len(loads), len(nodes_of(function, Op.ANY))) == (4, 1)
-    assert len({load.address for load in loads}) == len({load.active for load in loads}) == 4
+def with_swap(text):
+    """Makes the atomic a compare-and-swap that expects the guess."""
+    function = parse(text)
+    [node], guess = nodes_of(function, Op.ATOMIC), function.blocks[1].phis[-1]
+    swap = next(update for update in UPDATES if update.native is Rmw.CMPXCHG)
+    node.attr, node.args = node.access._replace(atomic=atomic_of(swap, B32)), (*node.args, guess)
+    return function
 
 
-@spares(unroll_divergent_loops)
-def test_a_divergent_loop_that_stores_is_not_unrolled():
-    assert_unchanged(unroll_divergent_loops, LIST.format("store(Y, active, x)"))
+@fires(use_float_atomics)
+def test_a_loop_that_adds_by_compare_and_swap_is_one_atomic():
+    use_float_atomics(function := with_swap(ADDITION))
+    [node] = nodes_of(function, Op.ATOMIC)
+    assert (node.atomic.native, node.data[0].operand.op) == (Rmw.FADD, Op.GET)
+    assert not loops(function.blocks) and not nodes_of(function, Op.LOAD)
+
+
+@spares(use_float_atomics)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("fadd", "fmul"),
+        ("loop=found", "loop=x"),  # it waits for one value
+        ("~eq(found, guess)", "~eq(found, guess) & q"),  # it may give up
+        ("done:", "done:\nuse(tries)"),
+    ],
+)
+def test_any_other_loop_of_compare_and_swap_stays(old, new):
+    counting = ADDITION.replace("loop:", "loop:\ntries = phi.i32(entry=0, loop=tries + 1)")
+    function = with_swap((counting if "tries" in new else ADDITION).replace(old, new))
+    use_float_atomics(function)
+    assert loops(function.blocks)
+
+
+def meetings(function):
+    lockstep = ordering.Lockstep(function, ordering.load_strengths(function))
+    return lockstep.meetings(ThreadBranches({}, set(), {}))
 
 
 def positions(analysis, text, ops):
@@ -74,6 +103,10 @@ def positions(analysis, text, ops):
         ("store.flat(X, p, y); load.i32.lds(z, p)", [1]),
         ("store.lds(x, p, y); load.i32.lds(z, p); load.i32.lds(y, p)", [1]),
         ("entry:\nloop:\nstore.lds(x, p, y)\nbranch(c, loop, done)\ndone:", [0]),
+        ("load.i32.coherent(X, p); load.i32(Y, q)", [1]),
+        ("atomic(X, p, x); atomic(Y, p, x)", [1]),
+        ("entry:\nloop:\nuse(atomic.lds(x, p, y))\nbranch(c, loop, done)\ndone:", [0]),
+        ("entry:\nloop:\natomic.lds(x, p, y)\nbranch(c, loop, done)\ndone:", []),
         ("load.i32(X, p); load.i32(Y, p)", []),
         ("store.lds(x, p, y); load.i32(X, p)", []),
         ("store.scratch(x, p, y); load.i32.scratch(x, p)", []),
@@ -81,7 +114,7 @@ def positions(analysis, text, ops):
     ],
 )
 def test_an_access_that_may_meet_another_lanes_needs_a_warp_barrier(text, expected):
-    assert positions(ordering.needing_warp_barrier, text, ACCESSES) == expected
+    assert positions(meetings, text, ACCESSES) == expected
 
 
 def test_only_the_loads_of_a_polling_loop_are_volatile():
@@ -91,7 +124,7 @@ def test_only_the_loads_of_a_polling_loop_are_volatile():
           branch(eq(load.i32.lds(n, true), 0), loop, done)
         done:
     """
-    assert positions(ordering.volatile_loads, text, ACCESSES) == [1]
+    assert positions(ordering.load_strengths, text, ACCESSES) == [1]
 
 
 RELEASE, GROUP, DEVICE = (

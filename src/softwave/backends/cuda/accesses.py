@@ -11,6 +11,7 @@ from softwave.backends.cuda.lane_accesses import (
     SHARED,
     LaneAccess,
     StateSpace,
+    Strength,
 )
 from softwave.backends.cuda.parameters import CALLED_ACCESS, GUARD_BYTES
 from softwave.backends.cuda.warps import (
@@ -40,6 +41,14 @@ def _stays_within(node: Node, limit: int) -> bool:
     return node.access.space.is_local and end <= limit
 
 
+def may_fault(node: Node, scratch_bytes: int, guards: int) -> bool:
+    """Returns whether an access has a check that ends the thread if it fails."""
+    space = node.access.space
+    if space is Space.SCRATCH:
+        return not _stays_within(node, scratch_bytes)
+    return space is Space.FLAT or (space is Space.GLOBAL and guards > 0)
+
+
 def accesses_to_outline(function: Function, scratch_bytes: int) -> set[Node]:
     """Returns a debug build's checked accesses, if they are so many that each is best a call.
 
@@ -58,11 +67,13 @@ def accesses_to_outline(function: Function, scratch_bytes: int) -> set[Node]:
 class ThreadAccess:
     """Writes one access, for each of the thread's lanes in turn. `element` numbers those."""
 
-    def __init__(self, out: WarpEmitter, node: Node, volatile: bool, pc: LlvmValue | None = None):
+    def __init__(
+        self, out: WarpEmitter, node: Node, strength: Strength, pc: LlvmValue | None = None
+    ):
         self.out, self.node = out, node
         self.space, self.size = node.access.space, node.access.size
         self.loads = node.op is Op.LOAD
-        self.volatile = volatile or node.access.coherent
+        self.strength = Strength.SYSTEM if node.access.coherent else strength
         self.pc = pc or I32.constant(node.access.pc)
         self.alignment = min(1 << low_zeros(node.address.bits), _WIDEST_PIECE)
 
@@ -91,11 +102,11 @@ class ThreadAccess:
 
     def _call_for_lane(self, element: int, *operands: LlvmValue) -> list[LlvmValue]:
         out, node = self.out, self.node
-        traits = self.space.name, self.size, self.alignment, int(self.volatile), element
+        traits = self.space.name, self.size, self.alignment, self.strength.name, element
         name = "_".join(map(str, (CALLED_ACCESS, node.op.value, *traits)))
         if name not in out.module:
             inner, (pc, *parameters) = out.for_function(), parameters_for([self.pc, *operands])
-            access = ThreadAccess(inner, node, self.volatile, pc)
+            access = ThreadAccess(inner, node, self.strength, pc)
             result = inner.return_all(access._for_lane(element, *parameters))
             inner.write_fault_report()
             inner.start(END)
@@ -117,7 +128,7 @@ class ThreadAccess:
         tested = known < (piece if self.size == 8 and not self.space.is_local else min(piece, 4))
         access = LaneAccess(
             *(self.loads, space, self.size, piece if tested else min(piece, known), tested),
-            volatile=self.volatile and space is not LOCAL,
+            strength=Strength.WEAK if space is LOCAL else self.strength,
             predicated=active != TRUE,
             dword_aligned=tested and known >= 4,
         )

@@ -22,6 +22,8 @@ def _by_compare_exchange(
     out.start("retry")
     old = out.load(type, target, type.bits // 8, volatile=True)
     [new] = out.apply(atomic.update, [old, *data])
+    out.branch(out.test("eq", new, old), "stored", "swap")
+    out.start("swap")
     outcome = out.compare_exchange(target, old, new, f"{ordering} monotonic")
     out.branch(out.member(outcome, 1), "stored", "retry")
     out.start("stored")

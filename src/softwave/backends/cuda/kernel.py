@@ -1,15 +1,19 @@
-"""A kernel as a CUDA kernel. Every thread runs the scalar code, so no branch divides a warp."""
+"""A kernel as a CUDA kernel, by the plan that mapping.py makes of it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import prod
 from typing import TYPE_CHECKING
 
 from softwave.arithmetic import ceil_div
 from softwave.backends.cuda import ordering
 from softwave.backends.cuda.accesses import ThreadAccess, accesses_to_outline
+from softwave.backends.cuda.lane_accesses import Strength
 from softwave.backends.cuda.lowering import lower
-from softwave.backends.cuda.parameters import TRAILER, WARP, trailer_offset
+from softwave.backends.cuda.mapping import Mapping, map_to_threads
+from softwave.backends.cuda.pairs import PairEmitter
+from softwave.backends.cuda.parameters import TRAILER, trailer_offset
 from softwave.backends.cuda.warps import (
     END,
     FAULT,
@@ -20,9 +24,9 @@ from softwave.backends.cuda.warps import (
 )
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.module import LIKELY, LlvmModule
-from softwave.backends.llvm.values import I16, I32, I64, NO_VALUE, TRUE, LlvmValue
+from softwave.backends.llvm.values import FALSE, I16, I32, I64, NO_VALUE, TRUE, LlvmValue
 from softwave.backends.llvm.writer import BlockWriter, is_debug_build
-from softwave.ir.analyses.schedule import schedule
+from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.attributes import Fence
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import LAUNCH
@@ -35,31 +39,34 @@ if TYPE_CHECKING:
 
 _ENTRY = "kernel"
 _NANOSECONDS_PER_CYCLE = 0.4
-_WARP_BARRIER = "bar.warp.sync -1;"
 
 
 class _CudaKernelWriter(BlockWriter):
     out: WarpEmitter
 
-    def __init__(self, function: Function, layout: MemoryLayout) -> None:
-        out = WarpEmitter(LlvmModule("nounwind convergent"), function.wave_size, layout)
-        super().__init__(out, function, schedule(function))
-        self._warp_barriers = ordering.needing_warp_barrier(function)
-        self._volatile = ordering.volatile_loads(function)
+    def __init__(self, function: Function, layout: MemoryLayout, mapping: Mapping) -> None:
+        module = LlvmModule("nounwind convergent null_pointer_is_valid")
+        if mapping.pair_barriers is None:
+            out = WarpEmitter(module, mapping.width, function.wave_size, layout)
+        else:
+            out = PairEmitter(module, layout, mapping.pair_barriers)
+        super().__init__(out, function, mapping.placed)
+        self._mapping = mapping
+        self._constants: dict[Node, bool] = {}  # of the block that is being written
         self._redundant = ordering.redundant_fences(function)
         self._outlined: set[Node] = set()
         if is_debug_build(self.nodes):
             self._outlined = accesses_to_outline(function, layout.scratch_bytes)
         self._registers: dict[int, LlvmValue] = {}  # where those that are kept in memory lie
 
-    def write(self, most_workitems: int, has_partial_groups: bool) -> str:
+    def write(self, most_waves: int, has_partial_groups: bool) -> str:
         out = self.out
         self._write_prologue(has_partial_groups)
         self.write_blocks()
         out.write_fault_report()
         size = trailer_offset(out.layout.launch_bytes) + TRAILER.size
         parameter = f'ptr byval([{size} x i8]) align 16 "nvvm.grid_constant" {LAUNCH_BLOCK.name}'
-        bounds = f'"nvvm.maxntid"="{ceil_div(most_workitems, out.wave_size) * WARP}"'
+        bounds = f'"nvvm.maxntid"="{most_waves * out.threads}"'
         out.module.define(
             _ENTRY, NO_VALUE, [parameter], out.body, prefix="ptx_kernel", attributes=bounds
         )
@@ -90,15 +97,41 @@ class _CudaKernelWriter(BlockWriter):
         out.ret()
 
     def _wave_exists(self) -> LlvmValue:
-        """Returns whether this warp has a wave to run: a partial workgroup has fewer."""
+        """Returns whether this thread has a wave to run: a partial workgroup has fewer."""
         out, workitems = self.out, I32.constant(1)
         for index, axis in enumerate("xyz"):
             full = out.cast("zext", out.launch_word(I16, BLOCK_OFFSET + 2 * index), I32)
             before = out.binary("mul", out.group_id(axis), full)
             left = out.binary("sub", out.launch_word(I32, GRID_OFFSET + 4 * index), before)
             workitems = out.binary("mul", out.intrinsic("umin", full, left), workitems)
-        first = out.binary("mul", out.binary("and", out.special("tid.x"), -WARP), out.width)
+        first = out.binary("mul", out.wave_number(), out.wave_size)
         return out.test("ult", first, workitems)
+
+    def write_block(self, block: Block) -> None:
+        self._constants = self._mapping.constants.get(block, {})
+        super().write_block(block)
+
+    def _assume_constants(self, nodes: Iterable[Node]) -> None:
+        for node in self._constants.keys() & nodes:
+            self.out.available[node] = TRUE if self._constants[node] else FALSE
+
+    def write_node(self, node: Node) -> None:
+        self._assume_constants(node.args)
+        super().write_node(node)
+        if node in self._mapping.broadcasts:
+            for part in self.out.parts[node]:
+                self.out.bind(part, self.out.from_first_thread(self.out.operand(part)))
+
+    def write_exit(self, block: Block) -> None:
+        out = self.out
+        self._assume_constants(self._constants)
+        vote, is_own = vote_of(block), block in self._mapping.own
+        if block in self._mapping.meetings:
+            out.meet()
+        if vote and block.condition:
+            decide = out.any_own if is_own else out.any
+            out.available[block.condition] = decide(out.wide(vote))
+        super().write_exit(block)
 
     def leave(self, block: Block) -> None:
         out = self.out
@@ -116,20 +149,24 @@ class _CudaKernelWriter(BlockWriter):
 
     def effect(self, node: Node) -> None:
         out = self.out
-        if node in self._warp_barriers:
-            out.assembly(_WARP_BARRIER)
+        if node in self._mapping.meetings:
+            out.meet()
         if node.op in ACCESSES:
-            ThreadAccess(out, node, node in self._volatile).write(node in self._outlined)
+            strength = self._mapping.strengths.get(node, Strength.WEAK)
+            ThreadAccess(out, node, strength).write(node in self._outlined)
         elif node.op is Op.FENCE and node not in self._redundant:
             # A wave's fence covers all its lanes, and does not say who is meant to see it.
             scope = "cta" if node.fence is Fence.GROUP_ACQUIRE else "sys"
-            out.assembly(f"{_WARP_BARRIER} fence.sc.{scope}; {_WARP_BARRIER}")
+            out.meet()
+            out.assembly(f"fence.sc.{scope};")
+            out.meet()
         elif node.op is Op.SLEEP:
             nanoseconds = int(node.cycles * _NANOSECONDS_PER_CYCLE)
-            out.assembly(f"nanosleep.u32 {nanoseconds}; {_WARP_BARRIER}")
+            out.assembly(f"nanosleep.u32 {nanoseconds};")
+            out.meet()
         elif node.op is Op.CLOCK:
-            # The first thread's, so that branches on it keep the warp converged.
-            out.bind(node, out.from_thread(out.special("globaltimer", I64), I32.constant(0)))
+            # The first thread's, so that the wave's branches on it agree.
+            out.bind(node, out.from_first_thread(out.special("globaltimer", I64)))
         elif node.op is Op.GET:
             out.bind(node, out.load(out.type_of(node), self._registers[node.register], 8))
         elif node.op is Op.SET:
@@ -138,12 +175,14 @@ class _CudaKernelWriter(BlockWriter):
 
 def write_kernel(
     function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
-) -> str:
-    """Lowers a lifted kernel, and returns its LLVM module."""
+) -> tuple[str, int]:
+    """Lowers a lifted kernel. Returns its LLVM module, and how many threads run a wave."""
     lower(function)
     exposes_launch = any(node.op is Op.INPUT and node.input is LAUNCH for node in function.nodes())
     layout = MemoryLayout(
         variant.facts.size, scratch_bytes, kernel.descriptor.lds_bytes, guards, exposes_launch
     )
     most_workitems = prod(variant.block) if variant.block else kernel.max_workgroup_size
-    return _CudaKernelWriter(function, layout).write(most_workitems, variant.block is None)
+    most_waves = ceil_div(most_workitems, function.wave_size)
+    writer = _CudaKernelWriter(function, layout, map_to_threads(function, layout, most_waves))
+    return writer.write(most_waves, variant.block is None), writer.out.threads

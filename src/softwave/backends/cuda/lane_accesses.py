@@ -1,11 +1,12 @@
-"""Small functions that load or store for one lane, in inline PTX.
+"""Small functions that load or store for one lane.
 
-They are predicated, not branched around, so that a warp stays converged. An AMD GPU takes any
+Where the lane may be idle they are predicated PTX, which spares a branch. An AMD GPU takes any
 address, and an NVIDIA GPU only aligned ones: where alignment is unknown, it is tested.
 """
 
 from __future__ import annotations
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from softwave.arithmetic import ceil_div
@@ -20,8 +21,11 @@ from softwave.backends.llvm.values import (
     LlvmType,
     LlvmValue,
     array,
+    integer,
     listed,
+    pointer,
     structure,
+    vector,
 )
 
 ACTIVE = I1.local("active")
@@ -39,6 +43,14 @@ GENERIC, GLOBAL = StateSpace("", 0, I64), StateSpace(".global", 1, I64)
 SHARED, LOCAL = StateSpace(".shared", 3, I32), StateSpace(".local", 5, I64)
 
 
+class Strength(StrEnum):
+    """Whose stores a load must come to see if it is repeated, as PTX spells it."""
+
+    WEAK = ""
+    WORKGROUP = ".relaxed.cta"  # it may still hit the multiprocessor's cache
+    SYSTEM = ".volatile"
+
+
 class LaneAccess(NamedTuple):
     """All that one such function depends on."""
 
@@ -47,7 +59,7 @@ class LaneAccess(NamedTuple):
     size: int
     piece: int  # bytes that move at once
     tested: bool  # whether the address may not be a multiple of `piece`
-    volatile: bool = False
+    strength: Strength = Strength.WEAK
     predicated: bool = True
     dword_aligned: bool = False  # what is known even so
     rare: bool = False  # so it is called, not inlined
@@ -64,9 +76,9 @@ class LaneAccess(NamedTuple):
         self, out: InstructionWriter, active: LlvmValue, address: LlvmValue, data: list[LlvmValue]
     ) -> list[LlvmValue]:
         """Returns the dwords of a load, which are 0 if the lane is not active."""
-        flags = self.tested, self.volatile, self.predicated, self.dword_aligned, self.rare
+        flags = self.tested, self.predicated, self.dword_aligned, self.rare
         numbers = self.space.number, self.size, self.piece, *map(int, flags)
-        name = "_".join(["load" if self.loads else "store", *map(str, numbers)])
+        name = "_".join(["load" if self.loads else "store", self.strength.name, *map(str, numbers)])
         if name not in out.module:
             self._define(out.module, name)
         return out.members(out.call(self._result, name, active, address, *data))
@@ -116,11 +128,28 @@ class LaneAccess(NamedTuple):
             values = data[at // 4 : ceil_div(at + self.piece, 4)]
             if at % 4:
                 values = [out.binary("lshr", value, at % 4 * 8) for value in values]
-            moved = self._instruction(out, active, address, at, values)
+            if self.predicated or self.strength:
+                moved = self._instruction(out, active, address, at, values)
+            else:
+                moved = self._plain(out, address, at, values)
             if moved and at % 4:
                 moved = [out.binary("or", loaded.pop(), out.binary("shl", moved[0], at % 4 * 8))]
             loaded += moved
         return loaded
+
+    def _plain(
+        self, out: InstructionWriter, address: LlvmValue, offset: int, data: list[LlvmValue]
+    ) -> list[LlvmValue]:
+        """Writes one of LLVM's own loads or stores, which it is free to optimise."""
+        count = self.piece // 4
+        type = vector(count, I32) if count > 1 else integer(8 * self.piece)
+        place = out.offset(out.cast("inttoptr", address, pointer(self.space.number)), offset)
+        if not self.loads:
+            value = out.assemble(data) if count > 1 else out.cast("trunc", data[0], type)
+            out.store(value, place, self.piece)
+            return []
+        loaded = out.cast("zext", out.load(type, place, self.piece), I32)
+        return [out.extract(loaded, index) for index in range(max(count, 1))]
 
     def _instruction(
         self,
@@ -134,8 +163,8 @@ class LaneAccess(NamedTuple):
         count = ceil_div(self.piece, 4)
         registers = [f"${index}" for index in range(count)]
         values, place = f"{{{listed(registers)}}}", f"[${count}+{offset}]"
-        modifiers = ".volatile" if self.volatile else ""
-        modifiers += self.space.suffix + (f".v{count}.u32" if count > 1 else f".u{8 * self.piece}")
+        modifiers = self.strength + self.space.suffix
+        modifiers += f".v{count}.u32" if count > 1 else f".u{8 * self.piece}"
         if self.loads:
             text = f"ld{modifiers} {values}, {place};"
         else:

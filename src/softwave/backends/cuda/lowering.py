@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from softwave.backends.cuda.unrolling import unroll_divergent_loops
+from softwave.backends.cuda.float_atomics import use_float_atomics
 from softwave.backends.llvm.lowering import expand_missing_op, lower_operations
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op
-from softwave.ir.passes.divergent_loops import canonicalise_divergent_loops
 from softwave.ir.passes.manager import ir_pass
+from softwave.ir.passes.phis import remove_trivial_phis
+from softwave.ir.passes.thread_votes import fold_nonempty_masks
 from softwave.ir.types import FLOAT, INT32
 
 _FROM_FLOAT = {  # by the operation and its result
-    (Op.ROUGH_RSQRT, FLOAT): "llvm.nvvm.rsqrt.approx.ftz.f",
+    (Op.APPROX_RCP, FLOAT): "llvm.nvvm.rcp.approx.ftz.f",
     (Op.FPTOSI, INT32): "llvm.nvvm.f2i.rz",
     (Op.FPTOUI, INT32): "llvm.nvvm.f2ui.rz",
 }
@@ -39,7 +40,8 @@ def drop_needless_quieting(function: Function) -> None:
 
 
 def lower(function: Function) -> None:
-    canonicalise_divergent_loops(function)
-    unroll_divergent_loops(function)
+    use_float_atomics(function)
+    remove_trivial_phis(function)
+    fold_nonempty_masks(function)
     drop_needless_quieting(function)
     lower_operations(function, lower_operation)

@@ -1,9 +1,20 @@
-"""Finds the warp barriers and fences that keep the order of accesses on which a wave relies."""
+"""Finds the barriers and fences that keep the order of accesses on which a wave relies.
+
+A wave's lanes move in lockstep, so one may read what another has just written; threads need not.
+Two accesses conflict if they share a space and either writes. The wave's threads must meet between
+any two that do, whatever their addresses, and so no region in which they part may hold both.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from softwave.backends.cuda.lane_accesses import Strength
 from softwave.ir.analyses.polling import polling_loops
-from softwave.ir.attributes import Fence, Space
+from softwave.ir.analyses.schedule import earliest_blocks
+from softwave.ir.analyses.thread_branches import ThreadBranches
+from softwave.ir.attributes import Fence, Rmw, Space
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import ACCESSES, Op
 
@@ -13,42 +24,110 @@ _SHARED_BETWEEN_LANES = {
     Space.FLAT: (Space.GLOBAL, Space.LDS),
     Space.SCRATCH: (),
 }
-_Pending = frozenset[tuple[Space, bool]]  # the spaces touched so far, and whether by a write
+_COMMUTING = {Rmw.ADD, Rmw.SUB, Rmw.AND, Rmw.OR, Rmw.XOR, Rmw.FADD}
+_COMMUTING |= {Rmw.MIN, Rmw.MAX, Rmw.UMIN, Rmw.UMAX}
 
 
-def needing_warp_barrier(function: Function) -> set[Node]:
-    """Returns the accesses that must wait for the earlier ones of the warp's other threads.
+def load_strengths(function: Function) -> dict[Node, Strength]:
+    """Returns the loads of loops that may poll, which the driver must not hoist.
 
-    A wave's lanes move in lockstep, so one may read what another has just written; a warp's threads
-    need not. This is a forward dataflow analysis of the accesses since the last barrier: an access
-    needs one if it and a pending access share a space, and either writes.
+    One that the source made plain may hit the cache, as on the card, if its loop walks through
+    global memory: that is nearly always a search.
     """
-    found: set[Node] = set()
-    at_exit: dict[Block, _Pending] = {}
-    settled = False
-    while not settled:
-        settled = True
-        for block in function.blocks:
-            pending = set().union(*(at_exit.get(each, ()) for each in block.predecessors))
-            for node in block.nodes:
-                if node.op not in ACCESSES:
-                    continue
-                spaces, writes = _SHARED_BETWEEN_LANES[node.access.space], node.op is not Op.LOAD
-                if any(space in spaces and (writes or wrote) for space, wrote in pending):
-                    found.add(node)
-                if node in found:
-                    pending.clear()
-                pending.update((space, writes) for space in spaces)
-            before = at_exit.get(block, frozenset())
-            at_exit[block] = before if block.exit is Exit.BARRIER else before | pending
-            settled &= at_exit[block] == before
+    bodies = polling_loops(function)
+    earliest = earliest_blocks(function) if bodies else {}
+    found: dict[Node, Strength] = {}
+    for body in bodies.values():
+        loads = [node for block in body for node in block.nodes if node.op is Op.LOAD]
+        walks = any(not x.access.space.is_local and earliest[x.address] in body for x in loads)
+        for load in loads:
+            is_cached = walks or load.access.space.is_local
+            if is_cached and not function.may_synchronise(load.access.pc):
+                found.setdefault(load, Strength.WORKGROUP)
+            else:
+                found[load] = Strength.SYSTEM
     return found
 
 
-def volatile_loads(function: Function) -> set[Node]:
-    """Returns the loads of loops that may poll, which the driver must not hoist or cache."""
-    blocks = {block for body in polling_loops(function).values() for block in body}
-    return {node for block in blocks for node in block.nodes if node.op is Op.LOAD}
+class _Touch(NamedTuple):
+    space: Space
+    writes: bool
+    # A reduction, whose repeats may overtake each other: its result is unused, and it commutes.
+    reduction: Node | None = None
+
+    def conflicts_with(self, other: _Touch) -> bool:
+        is_repeat = self.reduction is not None and self.reduction is other.reduction
+        return self.space is other.space and (self.writes or other.writes) and not is_repeat
+
+
+def _conflict(pending: Iterable[_Touch], touches: Iterable[_Touch]) -> bool:
+    return any(each.conflicts_with(earlier) for each in touches for earlier in pending)
+
+
+class Lockstep:
+    """The conflicts among a function's accesses, by forward data flow since the last meeting."""
+
+    def __init__(self, function: Function, strengths: dict[Node, Strength]) -> None:
+        self.function = function
+        used = {arg for node in function.nodes() for arg in node.args}
+
+        def touches(node: Node) -> list[_Touch]:
+            # What one lane's load of a flag finds decides what another's later loads may.
+            synchronises = node.access.coherent or strengths.get(node) is Strength.SYSTEM
+            reduces = node.op is Op.ATOMIC and node.atomic.native in _COMMUTING and node not in used
+            return [
+                _Touch(space, node.op is not Op.LOAD or synchronises, node if reduces else None)
+                for space in _SHARED_BETWEEN_LANES[node.access.space]
+            ]
+
+        self._touches = {
+            block: {node: touches(node) for node in block.nodes if node.op in ACCESSES}
+            for block in function.blocks
+        }
+
+    def _all_in(self, blocks: Iterable[Block]) -> set[_Touch]:
+        return {x for block in blocks for each in self._touches[block].values() for x in each}
+
+    def allows(self, region: set[Block]) -> bool:
+        """Returns whether no path through these blocks holds a conflict."""
+        touches = self._all_in(region)
+        if not any(each.writes for each in touches):
+            return True
+        return not self._meetings(sorted(region, key=lambda each: each.index), {}, set())
+
+    def meetings(self, branches: ThreadBranches) -> set[Node | Block]:
+        """Returns the accesses before which the threads must meet, and the blocks after which."""
+        ahead: dict[Block, set[_Touch]] = {}  # what a thread may touch before it leaves a region
+        for region in branches.regions.values():
+            touches = self._all_in(region.blocks)
+            for source in {each for block in region.blocks for each in block.predecessors}:
+                if source not in branches.inside:
+                    ahead.setdefault(source, set()).update(touches)
+        return self._meetings(self.function.blocks, ahead, branches.inside)
+
+    def _meetings(
+        self, blocks: list[Block], ahead: dict[Block, set[_Touch]], apart: set[Block]
+    ) -> set[Node | Block]:
+        found: set[Node | Block] = set()
+        at_exit: dict[Block, set[_Touch]] = {block: set() for block in blocks}
+        settled = False
+        while not settled:
+            settled = True
+            for block in blocks:
+                pending = set().union(*(at_exit.get(each, ()) for each in block.predecessors))
+                for node, touches in self._touches[block].items():
+                    if node in found or (block not in apart and _conflict(pending, touches)):
+                        found.add(node)
+                        pending.clear()
+                    pending.update(touches)
+                if block.exit is Exit.BARRIER:
+                    continue
+                if block in found or _conflict(pending, ahead.get(block, ())):
+                    found.add(block)
+                elif not pending <= at_exit[block]:
+                    at_exit[block] |= pending
+                    settled = False
+        return found
 
 
 def _talks_to_other_groups(node: Node) -> bool:

@@ -1,16 +1,18 @@
-"""Pure nodes as one CUDA thread sees them. In wave64 it holds its own lane and the one 32 above."""
+"""Pure nodes as one CUDA thread sees them. It holds one lane, or that and the one 32 above."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from softwave.backends.cuda.lane_accesses import GLOBAL
+from softwave.backends.cuda.lane_sources import source_halves
 from softwave.backends.cuda.lowering import intrinsic_for, lower_operation
 from softwave.backends.cuda.parameters import WARP
 from softwave.backends.llvm.emitter import Emitter
 from softwave.backends.llvm.values import (
     I1,
     I32,
+    I64,
     LlvmType,
     LlvmValue,
     constant_array,
@@ -31,6 +33,11 @@ class ThreadEmitter(Emitter):
     def sibling(self, width: int) -> ThreadEmitter:
         return ThreadEmitter(self.module, width, self.wave_size)
 
+    @property
+    def threads(self) -> int:
+        """How many run a wave."""
+        return self.wave_size // self.width
+
     def special(self, register: str, type: LlvmType = I32) -> LlvmValue:
         """Reads one of PTX's special registers."""
         return self.call(type, f"llvm.nvvm.read.ptx.sreg.{register}")
@@ -48,67 +55,101 @@ class ThreadEmitter(Emitter):
             return self.call(result, name, *values)
         return self.from_elements([self.call(result, name, x) for x in self.elements(values[0])])
 
-    def _lane_numbers(self) -> LlvmValue:
-        own = self.binary("and", self.special("tid.x"), WARP - 1)
+    def lane_numbers(self) -> LlvmValue:
+        own = self.binary("and", self.special("tid.x"), self.threads - 1)
         if self.width == 1:
             return own
         return self.binary("or", self.splat(own), constant_vector(I32, (0, WARP)))
 
     def _own_bits(self, mask: LlvmValue) -> LlvmValue:
-        lanes = self.cast("zext", self._lane_numbers(), mask.type)
+        lanes = self.cast("zext", self.lane_numbers(), mask.type)
         return self.cast("trunc", self.binary("lshr", self.splat(mask), lanes), I1)
+
+    def _from_lane_numbers(self, values: tuple[int, ...]) -> LlvmValue | None:
+        """Computes the usual constants for each lane, which spares a load from a table."""
+        lanes, first = list(enumerate(values)), values[0]
+        kept = sum(
+            bit for bit in (1, 2, 4, 8, 16, 32) if bit < len(values) and values[bit] != first
+        )
+        if all(each == lane & kept ^ first for lane, each in lanes):
+            return self.binary("xor", self.binary("and", self.lane_numbers(), kept), first)
+        for shift in (0, WARP):
+            if all(each == (1 << lane) - 1 >> shift & 0xFFFF_FFFF for lane, each in lanes):
+                wide = self.cast("zext", self.lane_numbers(), I64)
+                below = self.binary("sub", self.binary("shl", wide.type.constant(1), wide), 1)
+                return self.cast("trunc", self.binary("lshr", below, shift), I32)
+        return None
 
     def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LANE:
-            return self._lane_numbers()
+            return self.lane_numbers()
         values, type = node.values, scalar_type(node.type)
         if type is I1:
             mask = sum(value << lane for lane, value in enumerate(values))
             return self._own_bits(integer(self.wave_size).constant(mask))
-        if type is I32 and all(each == values[0] ^ lane for lane, each in enumerate(values)):
-            return self.binary("xor", self._lane_numbers(), values[0])
+        if type is I32 and (computed := self._from_lane_numbers(values)):
+            return computed
         contents = constant_array(type, (literal(type, each) for each in values))
         table, size = self.module.table(contents, GLOBAL.number), type.bits // 8
-        offsets = self.elements(self.binary("mul", self._lane_numbers(), size))
+        offsets = self.elements(self.binary("mul", self.lane_numbers(), size))
         addresses = [self.offset(table, offset) for offset in offsets]
         return self.from_elements([self.load(type, each, size) for each in addresses])
 
-    def from_thread(self, value: LlvmValue, thread: LlvmValue) -> LlvmValue:
-        """Returns what another thread of the warp has for a scalar, by shuffles of 32 bits."""
+    def by_dwords(self, value: LlvmValue, move: Callable[[LlvmValue], LlvmValue]) -> LlvmValue:
+        """Moves a scalar of any type between threads, 32 bits at a time."""
         raw = self.bitcast(value, integer(value.type.bits))
         if raw.type.bits == 64:
             halves = [self.cast("trunc", x, I32) for x in (raw, self.binary("lshr", raw, 32))]
-            moved = self.pack(*(self.from_thread(half, thread) for half in halves))
+            moved = self.pack(*map(move, halves))
         else:
-            arguments = _WHOLE_WARP, self.cast("zext", raw, I32), thread, _LAST_THREAD
-            word = self.call(I32, "llvm.nvvm.shfl.sync.idx.i32", *arguments)
-            moved = self.cast("trunc", word, raw.type)
+            moved = self.cast("trunc", move(self.cast("zext", raw, I32)), raw.type)
         return self.bitcast(moved, value.type)
 
-    def _from_lane(self, value: LlvmValue, lane: LlvmValue) -> LlvmValue:
-        moved = [self.from_thread(each, lane) for each in self.elements(value)]
-        return self.select(self.test("ult", lane, WARP), *moved) if self.width > 1 else moved[0]
+    def from_thread(self, value: LlvmValue, thread: LlvmValue) -> LlvmValue:
+        """Returns what another thread of the warp has for a scalar."""
+        name = "llvm.nvvm.shfl.sync.idx.i32"
+        return self.by_dwords(
+            value, lambda word: self.call(I32, name, _WHOLE_WARP, word, thread, _LAST_THREAD)
+        )
+
+    def from_lane(self, value: LlvmValue, lane: LlvmValue, halves: set[int]) -> LlvmValue:
+        """Returns a varying value as a lane has it, which lies in one of these runs of 32."""
+        elements = self.elements(value)
+        moved = [self.from_thread(elements[half], lane) for half in sorted(halves)]
+        return self.select(self.test("ult", lane, WARP), *moved) if moved[1:] else moved[0]
+
+    def any(self, predicate: LlvmValue) -> LlvmValue:
+        return self.call(I1, "llvm.nvvm.vote.any.sync", _WHOLE_WARP, self.any_own(predicate))
+
+    def any_own(self, predicate: LlvmValue) -> LlvmValue:
+        """Returns whether a predicate holds in any of the thread's own lanes."""
+        first, *others = self.elements(predicate)
+        return self.binary("or", first, others[0]) if others else first
+
+    def ballot(self, predicate: LlvmValue) -> LlvmValue:
+        name = "llvm.nvvm.vote.ballot.sync"
+        votes = [self.call(I32, name, _WHOLE_WARP, bit) for bit in self.elements(predicate)]
+        return self.pack(*votes) if self.width > 1 else votes[0]
+
+    def permute(self, node: Node) -> LlvmValue:
+        value, sources = map(self.wide, node.args)
+        pairs = zip(self.elements(sources), source_halves(node.rhs, self.wave_size), strict=True)
+        return self.from_elements([self.from_lane(value, *pair) for pair in pairs])
 
     def across_lanes(self, node: Node) -> LlvmValue:
         match node.op:
             case Op.BALLOT:
-                name = "llvm.nvvm.vote.ballot.sync"
-                bits = self.elements(self.wide(node.operand))
-                votes = [self.call(I32, name, _WHOLE_WARP, bit) for bit in bits]
-                return self.pack(*votes) if self.width > 1 else votes[0]
+                return self.ballot(self.wide(node.operand))
             case Op.ANY:
-                first, *others = self.elements(self.wide(node.operand))
-                either = self.binary("or", first, others[0]) if others else first
-                return self.call(I1, "llvm.nvvm.vote.any.sync", _WHOLE_WARP, either)
+                return self.any(self.wide(node.operand))
             case Op.LANEBIT:
                 return self._own_bits(self.operand(node.operand))
             case Op.READ_LANE:
                 value, lane = node.args
-                return self._from_lane(self.wide(value), self.operand(lane))
+                halves = source_halves(lane, self.wave_size)[0]
+                return self.from_lane(self.wide(value), self.operand(lane), halves)
             case Op.WRITE_LANE:
                 old, new, lane = node.args
-                chosen = self.test("eq", self._lane_numbers(), self.wide(lane))
+                chosen = self.test("eq", self.lane_numbers(), self.wide(lane))
                 return self.select(chosen, self.wide(new), self.wide(old))
-        value, sources = node.args
-        lanes = self.elements(self.wide(sources))
-        return self.from_elements([self._from_lane(self.wide(value), each) for each in lanes])
+        return self.permute(node)

@@ -43,7 +43,8 @@ def _translate(
 
     function = lift(kernel, gpu, variant)
     heading = MAY_WAIT if polling_loops(function) else b""
-    text = write_kernel(function, kernel, variant, scratch_bytes, guards)
+    text, threads = write_kernel(function, kernel, variant, scratch_bytes, guards)
+    heading += b"" if threads == WARP else _TWO_WARPS
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
     level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1

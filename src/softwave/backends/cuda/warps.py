@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from softwave.backends.cuda.lane_accesses import GLOBAL, LOCAL, SHARED
-from softwave.backends.cuda.parameters import TRAILER_FIELDS, WARP, Report, trailer_offset
+from softwave.backends.cuda.parameters import TRAILER_FIELDS, Report, trailer_offset
 from softwave.backends.cuda.threads import ThreadEmitter
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.module import LlvmModule
@@ -51,8 +51,10 @@ class _FaultSite(NamedTuple):
 class WarpEmitter(ThreadEmitter):
     """Writes a function that has `CONTEXT`."""
 
-    def __init__(self, module: LlvmModule, wave_size: int, layout: MemoryLayout) -> None:
-        super().__init__(module, wave_size // WARP, wave_size)
+    def __init__(
+        self, module: LlvmModule, width: int, wave_size: int, layout: MemoryLayout
+    ) -> None:
+        super().__init__(module, width, wave_size)
         self.layout = layout
         self._fault_sites: list[_FaultSite] = []
         self._lds = module.variable(
@@ -61,7 +63,7 @@ class WarpEmitter(ThreadEmitter):
 
     def for_function(self) -> WarpEmitter:
         """Begins another function, whose first parameters are to be `CONTEXT`."""
-        inner = WarpEmitter(self.module, self.wave_size, self.layout)
+        inner = WarpEmitter(self.module, self.width, self.wave_size, self.layout)
         inner.start("entry")
         inner.find_segments()
         return inner
@@ -84,6 +86,17 @@ class WarpEmitter(ThreadEmitter):
         own = self.special(f"ctaid.{axis}")
         return own if axis == "x" else self.binary("add", own, self.trailer(f"first_{axis}"))
 
+    def wave_number(self) -> LlvmValue:
+        return self.binary("lshr", self.special("tid.x"), self.threads.bit_length() - 1)
+
+    def meet(self) -> None:
+        """Waits for the wave's other threads, and orders their accesses around this point."""
+        self.assembly("bar.warp.sync -1;")
+
+    def from_first_thread(self, value: LlvmValue) -> LlvmValue:
+        """Makes the wave's threads agree on a scalar."""
+        return self.from_thread(value, I32.constant(0))
+
     def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LAUNCH_WORD:
             return self.launch_word(scalar_type(node.type), node.position)
@@ -92,7 +105,7 @@ class WarpEmitter(ThreadEmitter):
         if node.input is LAUNCH:
             return self.cast("ptrtoint", LAUNCH_BLOCK, I64)
         if node.input is WAVE:
-            return self.binary("lshr", self.special("tid.x"), WARP.bit_length() - 1)
+            return self.wave_number()
         if node.input is IMAGE:
             return self.trailer("image")
         return self.group_id("xyz"[GROUP_ID.index(node.input)])
@@ -126,13 +139,13 @@ class WarpEmitter(ThreadEmitter):
         kind = self.phi(*((site.kind, site.label) for site in sites)).value
         pc = self.phi(*((site.pc, site.label) for site in sites)).value
         address = self.phi(*((site.address, site.label) for site in sites)).value
-        thread = self.special("tid.x")
-        first_lane = self.binary("mul", self.binary("and", thread, -WARP), self.width)
+        first_lane = self.binary("mul", self.wave_number(), self.wave_size)
+        workitem = self.binary("or", first_lane, self.extract(self.lane_numbers(), 0))
         claim = self.module.variable("claim", "internal addrspace(1) global i32 0", GLOBAL.number)
         claimed = self.atomic("xchg", claim, I32.constant(1), "monotonic")
         self.branch(self.test("eq", claimed, 0), "first_fault", END)
         self.start("first_fault")
-        self.report("workitem", self.binary("or", first_lane, self.binary("and", thread, WARP - 1)))
+        self.report("workitem", workitem)
         for axis in "xyz":
             self.report(axis, self.group_id(axis))
         self.report("kernel", self.trailer("number"))

@@ -1,0 +1,164 @@
+"""Maps a wave's lanes to CUDA threads: how many each holds, and where they part and meet.
+
+Every thread runs the scalar code. In the regions of independent votes
+(ir/analyses/thread_branches.py) it takes its own branches. Elsewhere the wave's threads vote and
+stay together, and idle lanes are masked, as on the card.
+
+A wave32 is a warp. A wave64 is a pair of warps (pairs.py), unless they would have to meet too
+often. Then it is one warp, whose threads hold two lanes each and vote for both.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from typing import NamedTuple
+
+from softwave.backends.cuda.accesses import may_fault
+from softwave.backends.cuda.lane_accesses import Strength
+from softwave.backends.cuda.lane_sources import stays_in_warp
+from softwave.backends.cuda.ordering import Lockstep, load_strengths, redundant_fences
+from softwave.backends.cuda.parameters import WARP
+from softwave.backends.cuda.warps import MemoryLayout
+from softwave.backends.llvm.writer import is_debug_build
+from softwave.ir.analyses.schedule import schedule
+from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.analyses.thread_branches import ThreadBranches, branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_demand import reads_other_lanes
+from softwave.ir.analyses.thread_facts import vote_of
+from softwave.ir.flow import loops
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.ops import ACCESSES, EFFECTS, Op
+from softwave.ir.passes.thread_regions import add_preheaders, guard_loops, merge_tails
+from softwave.ir.passes.thread_votes import isolate_votes
+
+_NAMED_BARRIERS = 16
+_ITERATIONS = 8  # a guess, for every loop
+_NODES_PER_MEETING = 20
+
+
+class Mapping(NamedTuple):
+    placed: dict[Block, list[Node]]  # without the votes that branches take
+    own: set[Block]  # those that end in a vote among the thread's own lanes
+    meetings: set[
+        Node | Block
+    ]  # the wave's threads meet before these nodes, and after these blocks
+    strengths: dict[Node, Strength]
+    constants: dict[Block, dict[Node, bool]]  # the Booleans that the way to a block decides
+    width: int = 1  # how many lanes a thread holds
+    pair_barriers: range | None = None  # each wave's own, if it is two warps
+    broadcasts: frozenset[Node] = frozenset()  # loads whose result is to be the first thread's
+
+
+def _place(function: Function) -> dict[Block, list[Node]]:
+    votes = branch_votes(function)
+    return {
+        block: [node for node in nodes if node not in votes]
+        for block, nodes in schedule(function).items()
+    }
+
+
+def _find_branches(
+    function: Function, strengths: dict[Node, Strength]
+) -> tuple[Mapping, ThreadBranches]:
+    placed, lockstep = _place(function), Lockstep(function, strengths)
+    if is_debug_build([node for nodes in placed.values() for node in nodes]):
+        branches = ThreadBranches({}, set(), {})
+    else:
+        branches = find_thread_branches(function, placed, lockstep.allows)
+    meetings = lockstep.meetings(branches)
+    return Mapping(placed, set(branches.regions), meetings, strengths, branches.constants), branches
+
+
+def _without_meetings(mapping: Mapping) -> set[Block]:
+    """Returns the blocks in which the wave's threads need not be together."""
+    return {
+        block
+        for block, nodes in mapping.placed.items()
+        if block.exit in (Exit.JUMP, Exit.BRANCH)
+        and (block in mapping.own or not vote_of(block))
+        and mapping.meetings.isdisjoint((block, *nodes))
+        and not any(
+            reads_other_lanes(x) or (x.op in EFFECTS and x.op not in ACCESSES) for x in nodes
+        )
+    }
+
+
+def _under_skips(branches: ThreadBranches) -> set[Block]:
+    """Returns the blocks that a thread can branch around."""
+    skips = (each.blocks for vote, each in branches.regions.items() if vote not in each.blocks)
+    return set().union(*skips)
+
+
+def _deciding_loads(mapping: Mapping, apart: set[Block]) -> frozenset[Node]:
+    """Returns the uniform loads that the wave's branches depend on.
+
+    Two warps load at different times. If another wave's store fell between, they would go different
+    ways, and wait for each other for ever.
+    """
+    together = [block for block in mapping.placed if block not in apart]
+    nodes = {node for block in together for node in mapping.placed[block]}
+    roots = [block.condition for block in together if block.condition and not vote_of(block)]
+    roots += (x.args[-1] for x in nodes if x.op in (Op.READ_LANE, Op.SET) and not x.varying)
+    deciding = backward_slice(roots, lambda x: not (x.op is Op.LOAD or reads_other_lanes(x)))
+    return frozenset(node for node in deciding if node.op is Op.LOAD and node in nodes)
+
+
+def _pair_meetings(function: Function, mapping: Mapping) -> Counter[Block]:
+    """Counts how often two warps would meet in each block."""
+    redundant, counts = redundant_fences(function), Counter[Block]()
+    for block, nodes in mapping.placed.items():
+        counts[block] += bool(vote_of(block) and block not in mapping.own)
+        counts[block] += len(mapping.meetings.intersection((block, *nodes)))
+        for node in nodes:
+            if reads_other_lanes(node):
+                counts[block] += not stays_in_warp(node)
+            elif node.op in (Op.FENCE, Op.SLEEP, Op.CLOCK) and node not in redundant:
+                counts[block] += 2
+    return +counts
+
+
+def _as_two_warps(
+    function: Function, mapping: Mapping, apart: set[Block], layout: MemoryLayout, most_waves: int
+) -> Mapping | None:
+    """Returns the mapping for pairs of warps, if that is possible and seems the faster."""
+    nodes = [node for each in mapping.placed.values() for node in each]
+    if is_debug_build(nodes) or any(x.op is Op.CALL and x.crosses_lanes for x in nodes):
+        return None
+    has_barrier = any(block.exit is Exit.BARRIER for block in function.blocks)
+    first = int(has_barrier and most_waves > 1)
+    barriers, meetings = range(first, first + most_waves), _pair_meetings(function, mapping)
+    if not meetings:
+        return mapping._replace(pair_barriers=barriers)
+    # A warp that ended on a fault would leave its partner waiting.
+    faults = any(
+        may_fault(x, layout.scratch_bytes, layout.guards) for x in nodes if x.op in ACCESSES
+    )
+    if faults or barriers.stop > _NAMED_BARRIERS:
+        return None
+    broadcasts = _deciding_loads(mapping, apart)
+    depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    gain = cost = 0
+    for block, its_nodes in mapping.placed.items():
+        weight = _ITERATIONS ** depth[block]
+        cost += weight * (meetings[block] + len(broadcasts.intersection(its_nodes)))
+        gain += weight * len(its_nodes)
+    forced = os.environ.get("PAIRS")
+    if forced == "0" or (gain < _NODES_PER_MEETING * cost and forced != "1"):
+        return None
+    return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts)
+
+
+def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) -> Mapping:
+    """Prepares a lowered function, which must not be simplified afterwards."""
+    strengths = load_strengths(function)
+    isolate_votes(function)
+    merge_tails(function)
+    add_preheaders(function)
+    mapping, branches = _find_branches(function, strengths)
+    if guard_loops(function, _without_meetings(mapping) - _under_skips(branches)):
+        mapping, branches = _find_branches(function, strengths)
+    if function.wave_size == WARP:
+        return mapping
+    pairs = _as_two_warps(function, mapping, branches.inside, layout, most_waves)
+    return pairs or mapping._replace(width=2, constants={})

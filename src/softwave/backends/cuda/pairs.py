@@ -1,0 +1,92 @@
+"""A wave64 as a pair of warps, which meet at a named barrier and exchange through shared memory.
+
+Each wave has two buffers of a dword for each lane, and uses them in turn. So an exchange needs one
+barrier: a buffer is written again only after the next exchange's, which follows every read of it.
+"""
+
+from __future__ import annotations
+
+from softwave.backends.cuda.lane_accesses import SHARED
+from softwave.backends.cuda.lane_sources import stays_in_warp
+from softwave.backends.cuda.parameters import WARP
+from softwave.backends.cuda.warps import MemoryLayout, WarpEmitter
+from softwave.backends.llvm.module import LlvmModule
+from softwave.backends.llvm.values import I1, I32, PTR, LlvmValue
+from softwave.ir.graph import Node
+
+_LANES = 2 * WARP
+_BUFFER_BYTES = 4 * _LANES
+_NEXT_BUFFER = PTR.local("next_buffer")  # holds its offset
+# A barrier that a register names makes the kernel reserve all sixteen, and a multiprocessor has
+# only four times that. So small workgroups, of which it holds more, name each by a constant.
+_MOST_CONSTANT_BARRIERS = 7
+
+
+class PairEmitter(WarpEmitter):
+    """Writes a kernel whose waves have these named barriers, one each."""
+
+    def __init__(self, module: LlvmModule, layout: MemoryLayout, barriers: range) -> None:
+        super().__init__(module, 1, _LANES, layout)
+        self._barriers = barriers
+
+    def find_segments(self) -> None:
+        super().find_segments()
+        self.assign(_NEXT_BUFFER, "alloca i32, align 4")
+        self.store(self.binary("mul", self.wave_number(), 2 * _BUFFER_BYTES), _NEXT_BUFFER, 4)
+
+    def _at_barrier(self, instruction: str, register: str) -> str:
+        """Returns PTX that applies an instruction, whose `{}` is a barrier, to the wave's own."""
+        if len(self._barriers) == 1:
+            return instruction.format(self._barriers[0])
+        if len(self._barriers) > _MOST_CONSTANT_BARRIERS:
+            return instruction.format(register)
+        cases = (
+            f"setp.eq.u32 own, {register}, {number}; @own {instruction.format(number)}"
+            for number in self._barriers
+        )
+        return f"{{ .reg .pred own; {' '.join(cases)} }}"
+
+    def _own_barrier(self) -> LlvmValue:
+        return self.binary("add", self.wave_number(), self._barriers[0])
+
+    def meet(self) -> None:
+        text = self._at_barrier(f"bar.sync {{}}, {_LANES};", "$0")
+        self.do(
+            f'call void asm sideeffect "{text}", "r,~{{memory}}"({self._own_barrier()}) convergent'
+        )
+
+    def any(self, predicate: LlvmValue) -> LlvmValue:
+        text = self._at_barrier(f"bar.red.or.pred $0, {{}}, {_LANES}, $2;", "$1")
+        operands = f"{self._own_barrier()}, {predicate}"
+        return self.emit(
+            I1, f'call i1 asm sideeffect "{text}", "=&b,r,b,~{{memory}}"({operands}) convergent'
+        )
+
+    def _exchange(self, word: LlvmValue, lane: LlvmValue) -> LlvmValue:
+        size = 2 * _BUFFER_BYTES * len(self._barriers)
+        definition = f"internal addrspace(3) global [{size} x i8] undef, align 16"
+        start = self.load(I32, _NEXT_BUFFER, 4)
+        self.store(self.binary("xor", start, _BUFFER_BYTES), _NEXT_BUFFER, 4)
+        buffer = self.offset(self.module.variable("exchange", definition, SHARED.number), start)
+        self.store(word, self.offset(buffer, self.binary("shl", self.lane_numbers(), 2)), 4)
+        self.meet()
+        source = self.binary("shl", self.binary("and", lane, _LANES - 1), 2)
+        return self.load(I32, self.offset(buffer, source), 4)
+
+    def from_lane(self, value: LlvmValue, lane: LlvmValue, halves: set[int]) -> LlvmValue:
+        return self.by_dwords(value, lambda word: self._exchange(word, lane))
+
+    def from_first_thread(self, value: LlvmValue) -> LlvmValue:
+        return self.from_lane(value, I32.constant(0), {0})
+
+    def ballot(self, predicate: LlvmValue) -> LlvmValue:
+        own, lane = super().ballot(predicate), self.lane_numbers()
+        other = self._exchange(own, self.binary("xor", lane, WARP))
+        is_lower = self.test("ult", lane, WARP)
+        return self.pack(self.select(is_lower, own, other), self.select(is_lower, other, own))
+
+    def permute(self, node: Node) -> LlvmValue:
+        value, source = map(self.wide, node.args)
+        if stays_in_warp(node):
+            return self.from_thread(value, source)
+        return self.from_lane(value, source, {0, 1})
