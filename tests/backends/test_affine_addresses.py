@@ -13,6 +13,7 @@ from softwave.backends.cpu.native_library import LDS_MARGIN
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
+from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.types import INT64
 from tests.backends.harness import nodes_of
 from tests.ir.marks import fires, spares
@@ -181,3 +182,15 @@ def test_many_checked_stack_accesses_are_left_to_helpers():
 @pytest.mark.parametrize(("count", "start"), [(20, "n + "), (200, "")])
 def test_few_stack_accesses_and_unchecked_ones_stay_inline(count, start):
     assert affine_after_outlining(count, start) == count
+
+
+@spares(split_induction_variables)
+def test_a_value_that_only_one_side_of_a_branch_computes_stays_behind_its_phi():
+    text = """
+        branch(c, left, join)
+        left:
+        join:
+          a = phi.i32.varying(entry=undef.i32(), left=x * y)
+          use(a)
+    """
+    assert_unchanged(split_induction_variables, text)

@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from softwave.backends.cpu.affine import address_tree
 from softwave.backends.cpu.native_library import PAGE_BITS, PAGE_COUNT
+from softwave.backends.cpu.records import RECORD_BYTES
+from softwave.backends.cpu.strides import indexed
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row
-from softwave.backends.llvm.values import I8, I32, I64, NO_VALUE, PTR, LlvmType, LlvmValue, integer
+from softwave.backends.llvm.values import (
+    I8,
+    I32,
+    I64,
+    NO_VALUE,
+    PTR,
+    LlvmType,
+    LlvmValue,
+    integer,
+    scalar_type,
+)
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
@@ -13,10 +27,22 @@ from softwave.ir.types import INT64
 
 
 def rematerialise_address(out: WaveEmitter, node: Node) -> LlvmValue:
-    """Returns each lane's address. If that is affine, no code has computed it yet."""
-    for operation in address_tree(node.address)[0] if node.affine else ():
+    """Returns each lane's address, of which the fast paths have computed only the parts."""
+    address = node.address
+    if node.affine:
+        operations = address_tree(address)[0]
+    else:
+        operations = [] if node.access.space.is_local else indexed(address).operations
+    for operation in operations:
         out.available[operation] = out.lanewise(operation)
-    return out.wide(node.address)
+    return out.wide(address)
+
+
+def irregular_access_operands(node: Node) -> Sequence[Node]:
+    """Returns the values that must have been computed before an access that is not affine."""
+    if node.access.space.is_local:
+        return node.args
+    return [*indexed(node.address).leaves, node.active, *node.data]
 
 
 class WaveAccess:
@@ -31,8 +57,10 @@ class WaveAccess:
         self.space, self.size = node.access.space, node.access.size
         self.loads = node.op is Op.LOAD
         self.parts = out.parts.get(node, [])
-        # 64-bit values at an affine address move whole; all else moves in dwords, or less.
-        is_strided = node.affine and node.address.varying and self.space is not Space.SCRATCH
+        # The bytes that a fast path may touch for each lane: a load of three dwords takes four.
+        self.reach = RECORD_BYTES if self.loads and self.size == 12 else self.size
+        # 64-bit values move whole where they can; all else moves in dwords, or less.
+        is_strided = node.address.varying and self.space is not Space.SCRATCH
         is_wide = self.size % 8 == 0 and all(x.type is INT64 for x in (*self.parts, *node.data))
         self.unit = 8 if is_strided and is_wide else min(self.size, 4)
         self.element = integer(8 * self.unit)
@@ -54,7 +82,13 @@ class WaveAccess:
             value = loaded[part.position]
             if part.type.bits > self.element.bits:
                 value = self.out.pack(value, loaded[part.position + 4])
-            self.out.bind(part, value)
+            self.out.bind(part, self.out.cast("trunc", value, scalar_type(part.type)))
+
+    def in_active_lanes(self, test: LlvmValue) -> LlvmValue:
+        """Returns whether a test holds in all the lanes that take part."""
+        out = self.out
+        failed = out.binary("xor", out.as_bits(test), -1)
+        return out.test("eq", out.binary("and", failed, out.bits_of(self.node.active)), 0)
 
     def load_untorn(self, address: LlvmValue) -> LlvmValue:
         """Loads 64 bits at once. A relaxed atomic is a plain access, and must see one store."""
@@ -91,8 +125,12 @@ class WaveAccess:
 
     def lane_by_lane(self) -> list[LlvmValue]:
         """Calls a C helper, which takes any address and makes every check."""
+        self.out.pass_addresses(rematerialise_address(self.out, self.node))
+        return self.by_helper()
+
+    def by_helper(self) -> list[LlvmValue]:
+        """Goes lane by lane, once the addresses have been passed."""
         out = self.out
-        out.pass_addresses(rematerialise_address(out, self.node))
         values = [out.wide(data) for data in self.node.data]
         if self.unit == 8:
             values = [self.bytes_at(value, at, I32) for value in values for at in (0, 4)]

@@ -1,79 +1,126 @@
 """Bounds checks for addresses that are not affine, for the whole wave at once.
 
-Each global access caches the bounds of the reachable memory that it used last, as an inline cache
-does. A hit costs one vector comparison, and leaves 32-bit offsets. A miss refills the entry
-(native/bounds.c) and goes lane by lane. The entries lie in `struct group`, and are cleared
-whenever any memory has stopped being reachable.
+Each global or flat access caches the bounds of the reachable memory that it used last, as an inline
+cache does. Scalar code turns those into a range of the address's index (strides.py), so a hit costs
+one vector comparison, and leaves 32-bit offsets. A miss refills the entry (native/bounds.c) and
+goes lane by lane, which is also what reports a fault. The entries lie in `struct group`, and are
+cleared whenever any memory has stopped being reachable.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
-from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.waves import WaveEmitter, load_bounds
-from softwave.backends.llvm.values import I32, NO_VALUE, PTR, LlvmValue, constant_vector
+from softwave.backends.cpu.accesses import WaveAccess, rematerialise_address
+from softwave.backends.cpu.records import LaneAddresses
+from softwave.backends.cpu.strides import IndexedAddress, indexed
+from softwave.backends.cpu.waves import WAVE_SCRATCH, WaveEmitter, load_bounds
+from softwave.backends.llvm.instructions import Arm
+from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, constant_vector
+from softwave.ir.attributes import Space
 
-CONTIGUOUS_LANES = 16  # a row of the usual square workgroup
+_WIDEST_ACCESS = 16  # which an entry's room leaves space for
 
-
-class LaneAddresses(NamedTuple):
-    """Where each lane goes, in memory that is known to be reachable."""
-
-    base: LlvmValue
-    offsets: LlvmValue
-
-    def run_starts(self, out: WaveEmitter) -> list[LlvmValue]:
-        """Returns the address of the first of every `CONTIGUOUS_LANES`."""
-        firsts = (out.extract(self.offsets, lane) for lane in range(0, out.width, CONTIGUOUS_LANES))
-        return [out.offset(self.base, first) for first in firsts]
+Move = Callable[[LaneAddresses], list[LlvmValue]]
 
 
-def of_active_lanes(access: WaveAccess, offsets: LlvmValue) -> LlvmValue:
-    """Gives the inactive lanes the offset 0, which is always safe."""
-    out = access.out
-    return out.select(out.wide(access.node.active), offsets, out.binary("and", offsets, 0))
+def within_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[LlvmValue]:
+    """Writes an access.
 
-
-def are_below(out: WaveEmitter, offsets: LlvmValue, room: LlvmValue) -> LlvmValue:
-    return out.in_all_lanes(out.test("ult", offsets, out.splat(room)))
-
-
-def room_in_segment(access: WaveAccess, size_field: str) -> LlvmValue:
-    """Returns the lowest offset in LDS or scratch at which the access does not fit."""
-    out = access.out
-    return out.intrinsic("usub.sat", out.field(size_field), I32.constant(access.size - 1))
-
-
-def are_contiguous(access: WaveAccess, addresses: LaneAddresses) -> LlvmValue:
-    """Tests whether all lanes are active and each run is in order.
-
-    They mostly are, even where a division or a clamp has defeated the affine analysis.
+    `move` is given reachable addresses, for the inactive lanes too. `slow` finds the kernel's own
+    addresses in the group.
     """
-    out, lanes = access.out, range(access.out.width)
-    expected = constant_vector(I32, (lane % CONTIGUOUS_LANES * access.size for lane in lanes))
-    firsts = out.shuffle(addresses.offsets, [lane & -CONTIGUOUS_LANES for lane in lanes])
-    in_order = out.test("eq", out.binary("sub", addresses.offsets, firsts), expected)
-    return out.in_all_lanes(out.binary("and", in_order, out.wide(access.node.active)))
-
-
-def within_cached_bounds(
-    access: WaveAccess, move: Callable[[LaneAddresses], list[LlvmValue]]
-) -> list[LlvmValue]:
-    """Writes a global access, whose fast path is `move`."""
-    out = access.out
-    index, addresses = out.claim_bounds(), out.wide(access.node.address)
-    start, room = load_bounds(out, index)
-    offsets = of_active_lanes(access, out.binary("sub", addresses, out.splat(start)))
+    if not access.space.is_local:
+        return _within_cached_bounds(access, move, slow)
+    out, is_lds = access.out, access.space is Space.LDS
+    addresses, size = out.wide(access.node.address), out.field(f"{access.space.name.lower()}_bytes")
+    last = out.binary("sub", size, access.size)
+    safe = out.intrinsic("umin", addresses, out.splat(last))
+    if not is_lds:
+        safe = out.binary("and", safe, -access.unit)
+    fits = access.in_active_lanes(out.test("eq", safe, addresses))
+    fits = out.binary("and", fits, out.test("sge", last, 0))
 
     def hit() -> list[LlvmValue]:
-        narrow = out.cast("trunc", offsets, I32)
-        return move(LaneAddresses(out.cast("inttoptr", start, PTR), narrow))
+        if is_lds:
+            return move(LaneAddresses(out.field("lds"), safe, size))
+        return move(_in_scratch(out, safe, size, access.unit))
 
     def miss() -> list[LlvmValue]:
         out.pass_addresses(addresses)
-        out.call_helper(NO_VALUE, "sw_refill_bounds", access.node, I32.constant(index))
-        return access.lane_by_lane()
+        return slow()
 
-    return out.either(are_below(out, offsets, room), hit, miss)
+    return out.either(fits, hit, miss)
+
+
+def _in_scratch(
+    out: WaveEmitter, addresses: LlvmValue, size: LlvmValue, unit: int
+) -> LaneAddresses:
+    """Scratch is interleaved: a row is one dword of every lane."""
+    rows = out.binary("mul", out.binary("and", addresses, -4), out.width)
+    offsets = out.binary("or", rows, constant_vector(I32, range(0, 4 * out.width, 4)))
+    if unit < 4:
+        offsets = out.binary("or", offsets, out.binary("and", addresses, 3))
+    return LaneAddresses(WAVE_SCRATCH, offsets, out.binary("mul", size, out.width))
+
+
+def _divided_up(out: WaveEmitter, dividend: LlvmValue, divisor: int) -> LlvmValue:
+    raised = out.binary("add", dividend, divisor - 1)
+    if divisor.bit_count() == 1:
+        return out.binary("ashr", raised, divisor.bit_length() - 1)
+    return out.binary("sdiv", out.select(out.test("sgt", dividend, 0), raised, dividend), divisor)
+
+
+def _base_of(out: WaveEmitter, address: IndexedAddress) -> LlvmValue:
+    base = I64.constant(0)
+    for term, factor in address.terms:
+        base = out.binary("add", base, out.binary("mul", out.operand(term), factor))
+    return base
+
+
+def _within_cached_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[LlvmValue]:
+    """Finds the `first` index that is in bounds, and how many more are: `last`.
+
+    That range is cut to the values which a 32-bit index can have, so that comparing its distance
+    from `first` modulo 2 ** 32 is exact.
+    """
+    out, address = access.out, indexed(access.node.address)
+    entry, stride, base = out.claim_bounds(), address.stride, _base_of(out, address)
+    start, room = load_bounds(out, entry)
+    index, is_narrow = out.wide(address.variable), address.variable.type.bits < 64
+    lowest = -(1 << 31) if address.is_signed else 0
+
+    first = _divided_up(out, out.binary("sub", start, base), stride)
+    if is_narrow:
+        first = out.intrinsic("smax", first, I64.constant(lowest))
+    origin = out.binary("add", base, out.binary("mul", first, stride))
+    skipped = out.binary("sub", origin, start)
+    highest = out.binary("add", room, _WIDEST_ACCESS - access.reach)
+    fits, left = out.test("ule", skipped, highest), out.binary("sub", highest, skipped)
+    last = out.binary("udiv", left, stride)
+    if is_narrow:
+        indices_left = out.binary("sub", I64.constant(lowest + 0xFFFF_FFFF), first)
+        fits = out.binary("and", fits, out.test("sge", indices_left, 0))
+        last = out.intrinsic("umin", last, indices_left)
+        index = out.cast("sext" if address.is_signed else "zext", index, I32)
+
+    distance = out.binary("sub", index, out.splat(out.cast("trunc", first, index.type.element)))
+    low = out.cast("trunc", distance, I32)
+    safe = out.intrinsic("umin", low, out.splat(out.cast("trunc", last, I32)))
+    if is_narrow:
+        inside = out.test("eq", safe, low)
+    else:
+        high = access.bytes_at(distance, 4, I32)
+        inside = out.test("eq", out.binary("or", out.binary("xor", safe, low), high), 0)
+
+    def hit() -> list[LlvmValue]:
+        end = out.cast("trunc", out.binary("add", left, access.reach), I32)
+        offsets = out.binary("mul", safe, stride)
+        return move(LaneAddresses(out.cast("inttoptr", origin, PTR), offsets, end, stride))
+
+    def miss() -> list[LlvmValue]:
+        out.pass_addresses(rematerialise_address(out, access.node))
+        out.call_helper(NO_VALUE, "sw_refill_bounds", access.node, I32.constant(entry))
+        return slow()
+
+    return out.either(out.binary("and", fits, access.in_active_lanes(inside)), hit, miss)

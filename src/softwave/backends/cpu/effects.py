@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from softwave.backends.cpu.accesses import WaveAccess
+from softwave.backends.cpu.accesses import WaveAccess, irregular_access_operands
 from softwave.backends.cpu.affine_accesses import AffineAccess, affine_access_operands
 from softwave.backends.cpu.atomics import write_atomic
 from softwave.backends.cpu.gathers import IrregularLoad
@@ -14,7 +14,7 @@ from softwave.backends.cpu.waves import WaveEmitter
 from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, scalar_type
 from softwave.ir.attributes import Fence, Space
 from softwave.ir.graph import Node
-from softwave.ir.ops import Op
+from softwave.ir.ops import ACCESSES, Op
 
 # Workgroups run on different threads, so what orders them is a fence between threads, even where
 # the host needs no instruction for it.
@@ -30,9 +30,9 @@ _FOR_READING, _KEEP_CLOSEST, _AS_DATA = map(I32.constant, (0, 3, 1))
 
 
 def operands_of(node: Node) -> Sequence[Node]:
-    """Returns the values that a node's code uses. An affine address itself is not among them."""
+    """Returns the values that a node's code uses. An address may be there only in its parts."""
     if not node.affine:
-        return node.args
+        return irregular_access_operands(node) if node.op in ACCESSES else node.args
     return affine_probe_operands(node) if node.op is Op.PROBE else affine_access_operands(node)
 
 

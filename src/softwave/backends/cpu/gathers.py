@@ -1,82 +1,81 @@
-"""Loads whose addresses are not affine: one test for the wave, then a gather for each dword."""
+"""Loads whose addresses are not affine: one test for the wave, then windows or a gather.
+
+Neighbouring lanes mostly read neighbouring elements, even where a division, a clamp or a loaded
+index has defeated the affine analysis. So for the lanes of each register, a window of memory is
+tried that starts at the first one's address. If it holds all the active lanes' elements, a vector
+load and a permutation replace the gather. That covers lanes in order, or that agree, or a mix.
+"""
 
 from __future__ import annotations
 
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.bounds import (
-    CONTIGUOUS_LANES,
-    LaneAddresses,
-    are_contiguous,
-    of_active_lanes,
-    room_in_segment,
-    within_cached_bounds,
-)
-from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, group_member
-from softwave.backends.llvm.values import I32, I64, LlvmValue, constant_vector, vector
+from softwave.backends.cpu.bounds import within_bounds
+from softwave.backends.cpu.records import LaneAddresses, load_records
+from softwave.backends.cpu.waves import WaveEmitter
+from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, integer, vector
 from softwave.ir.attributes import Space
+from softwave.ir.graph import Node
 
 
 class IrregularLoad(WaveAccess):
+    def __init__(self, out: WaveEmitter, node: Node) -> None:
+        super().__init__(out, node)
+        if self.size < 4 and self.space is not Space.SCRATCH:  # it takes the whole dword
+            self.element, self.reach = I32, 4
+
     def move(self) -> list[LlvmValue]:
         out = self.out
         if self.space is Space.LDS:
-            return self._gather(out.field("lds"), self.clamped_to_lds(out.wide(self.node.address)))
-        if self.space is Space.SCRATCH:
-            return self._from_scratch()
-        if self.space is Space.GLOBAL:
-            return within_cached_bounds(self, self._from_global)
-        return self.lane_by_lane()
+            offsets = self.clamped_to_lds(out.wide(self.node.address))
+            return self._load(LaneAddresses(out.field("lds"), offsets))
+        load = self._load_rows if self.space is Space.SCRATCH else self._load
+        return within_bounds(self, load, self.by_helper)
 
-    def _from_global(self, addresses: LaneAddresses) -> list[LlvmValue]:
-        out, per_lane = self.out, self.size // self.unit
+    def _load_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        """A lane's dwords lie a row of scratch apart."""
+        out = self.out
+        rows = (addresses.plus(out, at * out.width) for at in self.positions)
+        return [load_records(out, row, self.element, [0])[0] for row in rows]
 
-        def contiguous() -> list[LlvmValue]:
-            run_type = vector(CONTIGUOUS_LANES * per_lane, self.element)
-            memory = out.concatenate([out.load(run_type, x) for x in addresses.run_starts(out)])
+    def _load(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        out = self.out
+
+        def gathered() -> list[LlvmValue]:
+            offsets = addresses.offsets
+            if self.space is not Space.LDS:  # what inactive lanes point at may not be in the cache
+                offsets = out.select(out.wide(self.node.active), offsets, offsets.type.zero)
+            wanted = addresses._replace(offsets=offsets)
+            return load_records(out, wanted, self.element, self.positions)
+
+        dwords = max(self.size // 4, 1)  # that a lane takes in a register
+        if not out.host.permutes or self.size > 8 or addresses.stride > self.size:
+            return gathered()
+        run = min(out.width, out.host.vector_bits // 32 // dwords)
+        length = 2 * run  # of a window, in elements
+        starts = out.shuffle(addresses.offsets, [lane & -run for lane in range(out.width)])
+        if addresses.end:  # the start is negative at worst, which is still within a page
+            latest = out.binary("sub", addresses.end, length * self.size)
+            starts = out.intrinsic("smin", starts, out.splat(latest))
+        places = out.binary("sub", addresses.offsets, starts)
+        inside = out.test("eq", out.binary("and", places, ~((length - 1) * self.size)), 0)
+
+        def from_windows() -> list[LlvmValue]:
+            indices = out.binary("lshr", places, min(self.size, 4).bit_length() - 1)
+            if dwords == 2:
+                indices = out.shuffle(indices, [lane // 2 for lane in range(2 * out.width)])
+                indices = out.binary("or", indices, constant_vector(I32, (0, 1) * out.width))
+            window = vector(length * dwords, integer(8 * self.size // dwords))
+            pieces = []
+            for lane in range(0, out.width, run):
+                table = out.load(window, out.offset(addresses.base, out.extract(starts, lane)))
+                own = out.shuffle(indices, range(lane * dwords, (lane + run) * dwords))
+                pieces.append(out.host.permute(out, out.cast("zext", table, I32), own))
+            whole = out.concatenate(pieces)
+            if self.unit == 8:
+                return [out.bitcast(whole, out.per_lane(self.element))]
             return [
-                out.shuffle(memory, range(at // self.unit, out.width * per_lane, per_lane))
+                out.shuffle(whole, range(at // 4, dwords * out.width, dwords))
                 for at in self.positions
             ]
 
-        in_order = are_contiguous(self, addresses)
-        return out.either(in_order, contiguous, lambda: self._gather(*addresses), hint="")
-
-    def _gather(self, base: LlvmValue, offsets: LlvmValue, spacing: int = 1) -> list[LlvmValue]:
-        """Gathers each position. A lane's dwords lie `spacing` dwords apart."""
-        out, is_global = self.out, self.space is Space.GLOBAL
-        if self.size == 8 and is_global:  # it may be a relaxed atomic
-            whole = out.gather(I64, out.offset(base, offsets))
-            words = [out.binary("lshr", whole, 8 * at) for at in self.positions]
-        elif len(self.positions) == 1 and is_global and not out.host.has_fast_gathers:
-            words = [self._one_by_one(out.offset(base, self.positions[0]), offsets)]
-        else:
-            starts = [out.offset(base, at * spacing) for at in self.positions]
-            words = [out.gather(I32, out.offset(start, offsets)) for start in starts]
-        return [out.cast("trunc", word, self.element) for word in words]
-
-    def _one_by_one(self, base: LlvmValue, offsets: LlvmValue) -> LlvmValue:
-        """Gathers by scalar loads. The offsets pass through memory, which beats extracting them."""
-        out = self.out
-        staged = group_member(out, "addresses")
-        out.store(offsets, staged, ROW_ALIGNMENT)
-        slots = (out.offset(staged, 4 * lane) for lane in range(out.width))
-        scalars = [out.load(I32, slot, 4, volatile=True) for slot in slots]
-        return out.assemble([out.load(I32, out.offset(base, each)) for each in scalars])
-
-    def _from_scratch(self) -> list[LlvmValue]:
-        out = self.out
-        addresses = of_active_lanes(self, out.wide(self.node.address))
-        room = room_in_segment(self, "scratch_bytes")
-        aligned = out.test("eq", out.binary("and", addresses, self.unit - 1), 0)
-        safe = out.binary("and", out.test("ult", addresses, out.splat(room)), aligned)
-
-        def fast() -> list[LlvmValue]:
-            rows = out.binary("mul", out.binary("and", addresses, -4), out.width)
-            offsets = out.binary("or", rows, constant_vector(I32, range(0, 4 * out.width, 4)))
-            if self.size >= 4:
-                return self._gather(WAVE_SCRATCH, offsets, out.width)
-            dwords = out.gather(I32, out.offset(WAVE_SCRATCH, offsets))
-            shift = out.binary("shl", out.binary("and", addresses, 3), 3)
-            return [out.cast("trunc", out.binary("lshr", dwords, shift), self.element)]
-
-        return out.either(out.in_all_lanes(safe), fast, self.lane_by_lane)
+        return out.either(self.in_active_lanes(inside), from_windows, gathered, hint="")

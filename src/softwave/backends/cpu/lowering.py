@@ -77,6 +77,8 @@ class _AddressFinder(_Scalariser):
 
     def visit_address(self, builder: Builder, analysis: AffineAnalysis, node: Node) -> None:
         is_probe = node.op is Op.PROBE
+        if node.op is Op.STORE and node.address.varying and node.access.space is not Space.SCRATCH:
+            _join_halves(builder, node)
         is_wanted = node.probe.has_address if is_probe else not node.access.rare
         if not (is_wanted and (found := analysis.of(node.address))):
             return
@@ -109,8 +111,6 @@ class _AddressFinder(_Scalariser):
         lanes_collide = len(set(offsets[:length])) < length
         if is_varying and (space is Space.SCRATCH or (is_store and lanes_collide)):
             return
-        if is_store and is_varying and size % 8 == 0:
-            _join_halves(builder, node)
         in_bounds = space is Space.SCRATCH and _is_in_fixed_frame(builder.function, node)
         node.set_affine(Affine(len(bases), tuple(offsets), in_bounds), address.guard, *bases)
 
@@ -124,6 +124,8 @@ class _AddressFinder(_Scalariser):
 
 def _join_halves(builder: Builder, store: Node) -> None:
     """Lets a store take 64-bit values whole, if each pair of its dwords came from one."""
+    if store.access.size % 8 or store.data[0].type is INT64:
+        return
     pairs = zip(store.data[::2], store.data[1::2], strict=True)
     wholes = [builder.make(Op.PACK, INT64, *pair) for pair in pairs]
     if all(whole.op is not Op.PACK for whole in wholes):

@@ -20,10 +20,11 @@ from softwave.ir.ops import ACCESSES, PINNED, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import VOID
 
-_LINE_BYTES, _MOST_LINES = 64, 8
+_LINE_BYTES = 64
+_MOST_LINES = 8  # of one access in a loop
+_MOST_LINES_AHEAD = 128  # for a later workgroup, in one block
 _MOST_OPERATIONS = 24  # to compute one address
 _GROUPS_AHEAD = 2  # a thread runs consecutive workgroups, and one can be shorter than a miss
-_MOST_RUNS_AHEAD = 32  # in one block: a workgroup with more is long enough to wait for its own
 
 
 class _Unforeseeable(Exception):
@@ -34,13 +35,13 @@ def _is_opaque(node: Node) -> bool:
     return node.op in PINNED or node.op is Op.PART or node.varying
 
 
-def _lines_of(node: Node) -> list[tuple[Node, range]]:
-    """Returns each run's base and an offset in each line that it touches, if those are few."""
+def _lines_of(node: Node, most: int) -> list[tuple[Node, range]]:
+    """Returns each run's base and an offset in each line that it spans, unless those are many."""
     runs = [
         (run.base, range(min(run.offsets), max(run.offsets) + node.access.size, _LINE_BYTES))
         for run in runs_of(node)
     ]
-    return runs if sum(len(lines) for _, lines in runs) <= _MOST_LINES else []
+    return runs if sum(len(lines) for _, lines in runs) <= most else []
 
 
 class _NextIteration:
@@ -100,7 +101,7 @@ def prefetch_for_next_iterations(function: Function) -> None:
         nodes, block.nodes = block.nodes, []
         for node in nodes:
             if node.op is Op.LOAD and node.affine and not node.access.space.is_local:
-                for base, lines in _lines_of(node):
+                for base, lines in _lines_of(node, _MOST_LINES):
                     if clones := ahead.compute(base, block):
                         prefetch = function.new_node(Op.PREFETCH, VOID, (clones[-1],), lines)
                         block.nodes += [*clones, prefetch]
@@ -138,10 +139,13 @@ def _prefetch_block(function: Function, block: Block) -> None:
     nodes, block.nodes = block.nodes, []
     for node in nodes:
         is_global = node.op in ACCESSES and node.access.space is Space.GLOBAL
-        for base, lines in _lines_of(node) if is_global and node.affine else ():
-            place = base, round(lines.start / _LINE_BYTES)  # a stencil's neighbours share one
-            if node.address.varying and place not in asked and len(asked) < _MOST_RUNS_AHEAD:
-                asked.add(place)
+        is_wanted = is_global and node.affine and node.address.varying
+        for base, lines in _lines_of(node, function.wave_size) if is_wanted else ():
+            # A record's fields share their lines, and so do a stencil's neighbours.
+            first = round(lines.start / _LINE_BYTES)
+            places = {(base, first + line) for line in range(len(lines))}
+            if 2 * len(places - asked) >= len(places) and len(asked) < _MOST_LINES_AHEAD:
+                asked |= places
                 if (ahead := later.value(base)) is not base:
                     block.nodes.append(function.new_node(Op.PREFETCH, VOID, (ahead,), lines))
         block.nodes.append(node)

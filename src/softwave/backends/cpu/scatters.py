@@ -1,4 +1,7 @@
-"""Stores that go to a separate place for each lane."""
+"""Stores of a run of lanes, into memory that is known to be reachable, and those not affine.
+
+Only the active lanes' own bytes are written. Where lanes collide, the highest one's value stays.
+"""
 
 from __future__ import annotations
 
@@ -6,104 +9,151 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.bounds import (
-    CONTIGUOUS_LANES,
-    LaneAddresses,
-    are_below,
-    are_contiguous,
-    of_active_lanes,
-    room_in_segment,
-    within_cached_bounds,
-)
-from softwave.backends.cpu.native_library import MAX_LANES
-from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, group_member
-from softwave.backends.llvm.values import I1, I32, I64, TRUE, LlvmValue, integer, vector
+from softwave.backends.cpu.bounds import within_bounds
+from softwave.backends.cpu.records import LaneAddresses, Records
+from softwave.backends.llvm.instructions import Arm
+from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, integer, vector
 from softwave.ir.attributes import Space
+from softwave.ir.matching import is_const
+from softwave.ir.types import INT1
+
+_LONGEST_RUN = 16  # a row of the usual square workgroup
 
 
-class Scatter(NamedTuple):
-    """The store of one run of lanes, into memory that is known to be reachable."""
+class RunStore(NamedTuple):
+    """The part of a store that belongs to some neighbouring lanes."""
 
-    out: WaveEmitter
-    addresses: LaneAddresses  # of these lanes
+    access: WaveAccess
     lanes: range
-    values: Sequence[
-        LlvmValue
-    ]  # of the whole wave, as `mask` is; a lane's follow each other in memory
-    mask: LlvmValue
-
-    @property
-    def _element_bytes(self) -> int:
-        return self.values[0].type.bits // 8
+    fields: Sequence[LlvmValue]  # of the whole wave; a lane's follow each other in memory
 
     def _active_bits(self) -> LlvmValue:
-        return self.out.bitcast(self.out.shuffle(self.mask, self.lanes), integer(len(self.lanes)))
+        out = self.access.out
+        bits = out.binary("lshr", out.bits_of(self.access.node.active), self.lanes.start)
+        return out.cast("trunc", bits, integer(len(self.lanes)))
 
-    def write(self, *, is_unmasked: bool) -> None:
-        out, everywhere = self.out, vector(len(self.lanes), I1).constant(TRUE.name)
-        if is_unmasked:
-            self._by_intrinsic(everywhere)
-        elif out.host.has_predication:
-            self._by_intrinsic(out.shuffle(self.mask, self.lanes))
-        else:
-            is_whole = out.test("eq", self._active_bits(), -1)
-            out.either(is_whole, lambda: self._by_intrinsic(everywhere), self.from_active_lanes)
+    def _by_mask(self, for_all: Arm, for_some: Arm) -> list[LlvmValue]:
+        if is_const(self.access.node.active, 1):
+            return for_all()
+        out = self.access.out
+        return out.either(out.test("eq", self._active_bits(), -1), for_all, for_some, hint="")
 
-    def _by_intrinsic(self, mask: LlvmValue) -> list[LlvmValue]:
-        out = self.out
-        for index, value in enumerate(out.shuffle(each, self.lanes) for each in self.values):
-            first = out.offset(self.addresses.base, self._element_bytes * index)
-            out.scatter(value, out.offset(first, self.addresses.offsets), mask)
+    def _records(self) -> Records:
+        out = self.access.out
+        return Records(out, [out.shuffle(field, self.lanes) for field in self.fields])
+
+    def _from_active_lanes(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        self._records().store_some(addresses, self._active_bits())
         return []
 
-    def from_active_lanes(self) -> list[LlvmValue]:
-        """Loops over the active lanes. LLVM's own expansion would branch on each lane in turn."""
-        out, element, size = self.out, self.values[0].type.element, self._element_bytes
-        rows = [group_member(out, "data", MAX_LANES * size * n) for n in range(len(self.values))]
-        for value, row in zip(self.values, rows, strict=True):
-            out.store(out.shuffle(value, self.lanes), row)
-        offsets = group_member(out, "addresses")
-        out.store(self.addresses.offsets, offsets, ROW_ALIGNMENT)
-        with out.each_lane(out.cast("zext", self._active_bits(), I64)) as lane:
-            offset = out.load(I32, out.offset(offsets, out.binary("mul", lane, 4)))
-            for index, row in enumerate(rows):
-                value = out.load(element, out.offset(row, out.binary("mul", lane, size)))
-                out.store(value, out.offset(out.offset(self.addresses.base, offset), size * index))
-        return []
+    def scatter(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        """Stores at any addresses, which are those of these lanes."""
+        out, size = self.access.out, len(self.fields) * self.fields[0].type.bits // 8
+
+        def by_instruction() -> list[LlvmValue]:
+            value = out.bitcast(self._records().whole, vector(len(self.lanes), integer(8 * size)))
+            mask = out.shuffle(out.wide(self.access.node.active), self.lanes)
+            out.scatter(value, out.offset(addresses.base, addresses.offsets), mask)
+            return []
+
+        def unrolled() -> list[LlvmValue]:
+            self._records().store_all(addresses)
+            return []
+
+        if out.host.has_fast_gathers and size in (4, 8):
+            return by_instruction()
+        return self._by_mask(unrolled, lambda: self._from_active_lanes(addresses))
+
+    def store_stretch(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        """Stores at distinct, known multiples of the element's size, as one shuffled vector."""
+        access, out = self.access, self.access.out
+        # For each element of the stretch that is written: where it is in the concatenated fields.
+        sources = {
+            offset // access.unit + index: index * out.width + lane
+            for lane, offset in zip(self.lanes, addresses.constants, strict=True)
+            for index in range(len(self.fields))
+        }
+        places = range(max(sources) + 1)
+
+        def value() -> LlvmValue:
+            return out.shuffle(
+                out.concatenate([*self.fields]), [sources.get(at, 0) for at in places]
+            )
+
+        def mask(active: LlvmValue) -> LlvmValue:
+            # An index past the mask's own lanes picks a false from the shuffle's other operand.
+            owners = [sources[at] % out.width if at in sources else out.width for at in places]
+            return out.shuffle(active, owners)
+
+        def for_all() -> list[LlvmValue]:
+            if len(sources) == len(places):
+                out.store(value(), addresses.base)
+            else:
+                self._store_masked(value(), addresses, mask(out.constant(INT1, 1, True)))
+            return []
+
+        def for_some() -> list[LlvmValue]:
+            if access.space is not Space.LDS and access.unit not in out.host.masked_store_bytes:
+                return self._from_active_lanes(addresses)
+            self._store_masked(value(), addresses, mask(out.wide(access.node.active)))
+            return []
+
+        is_cheap = out.host.has_predication or access.space is Space.LDS
+        if is_cheap and len(places) == len(self.lanes) and not is_const(access.node.active, 1):
+            return for_some()
+        return self._by_mask(for_all, for_some)
+
+    def _store_masked(self, value: LlvmValue, addresses: LaneAddresses, mask: LlvmValue) -> None:
+        out = self.access.out
+        if out.host.has_predication or self.access.space is not Space.LDS:
+            out.masked_store(value, addresses.base, mask)
+            return
+        # No other thread touches LDS. Unless the load is volatile, LLVM makes a masked store again.
+        old = out.load(value.type, addresses.base, volatile=True)
+        out.store(out.select(mask, value, old), addresses.base)
 
 
 class IrregularStore(WaveAccess):
-    """A store whose addresses are not affine: one test for the wave, then a scatter."""
+    """A store whose addresses are not affine: one test for the wave, then a scatter.
+
+    The lanes are often in order all the same, and then each run of them is one vector.
+    """
 
     def move(self) -> list[LlvmValue]:
-        out = self.out
-        words = [out.wide(each) for each in self.node.data]
-        if self.space is Space.GLOBAL:
-            return within_cached_bounds(self, lambda addresses: self._store(addresses, words))
-        if self.space is not Space.LDS:
-            return self.lane_by_lane()
-        offsets = of_active_lanes(self, out.wide(self.node.address))
-        fits = are_below(out, offsets, room_in_segment(self, "lds_bytes"))
-        in_lds = LaneAddresses(out.field("lds"), offsets)
-        return out.either(fits, lambda: self._store(in_lds, words), self.lane_by_lane)
+        store = self._store_rows if self.space is Space.SCRATCH else self._store
+        return within_bounds(self, store, self.by_helper)
 
-    def _store(self, addresses: LaneAddresses, words: list[LlvmValue]) -> list[LlvmValue]:
+    def _store_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        """A lane's dwords lie a row of scratch apart."""
         out = self.out
+        for index, data in enumerate(self.node.data):
+            row = addresses.plus(out, 4 * index * out.width)
+            RunStore(self, range(out.width), [out.wide(data)]).scatter(row)
+        return []
 
-        def contiguous() -> list[LlvmValue]:
-            whole = out.concatenate(words)
-            for run, start in enumerate(addresses.run_starts(out)):
-                lanes = range(run * CONTIGUOUS_LANES, (run + 1) * CONTIGUOUS_LANES)
-                order = [index * out.width + lane for lane in lanes for index in range(len(words))]
-                out.store(out.shuffle(whole, order), start)
-            return []
+    def _store(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        out, fields = self.out, [self.out.wide(each) for each in self.node.data]
 
         def scattered() -> list[LlvmValue]:
-            values = [out.pack(*words)] if self.size == 8 else words  # it may be a relaxed atomic
-            scatter = Scatter(out, addresses, range(out.width), values, out.wide(self.node.active))
-            if not out.host.has_fast_gathers or self.size not in (4, 8):
-                return scatter.from_active_lanes()
-            scatter.write(is_unmasked=False)
+            return RunStore(self, range(out.width), fields).scatter(addresses)
+
+        if self.size > 8 or addresses.stride > self.size:
+            return scattered()
+        run = min(out.width, _LONGEST_RUN)
+        in_run = range(0, run * self.size, self.size)
+        starts = out.shuffle(addresses.offsets, [lane & -run for lane in range(out.width)])
+        # Inactive lanes may be blended in, so the whole run must be reachable.
+        assert addresses.end
+        latest = out.splat(out.binary("sub", addresses.end, run * self.size))
+        starts = out.intrinsic("smin", starts, latest)
+        expected = out.binary("add", starts, constant_vector(I32, [*in_run] * (out.width // run)))
+
+        def in_order() -> list[LlvmValue]:
+            for lane in range(0, out.width, run):
+                start = out.offset(addresses.base, out.extract(starts, lane))
+                store = RunStore(self, range(lane, lane + run), fields)
+                store.store_stretch(LaneAddresses.known(start, in_run))
             return []
 
-        return out.either(are_contiguous(self, addresses), contiguous, scattered, hint="")
+        is_in_order = self.in_active_lanes(out.test("eq", addresses.offsets, expected))
+        return out.either(is_in_order, in_order, scattered, hint="")

@@ -85,8 +85,15 @@ class VectorEmitter(Emitter):
         """Returns a Boolean of each lane as the 64-bit mask that functions take."""
         return self.cast("zext", self.bits_of(mask), I64)
 
-    def in_all_lanes(self, test: LlvmValue) -> LlvmValue:
-        return self.test("eq", self.bitcast(test, integer(test.type.lanes)), -1)
+    def as_bits(self, tests: LlvmValue) -> LlvmValue:
+        """Returns a vector of i1 as an integer."""
+        lanes = tests.type.lanes
+        if lanes <= 32 or self.host.has_predication:
+            return self.bitcast(tests, integer(lanes))
+        # LLVM would take 64 apart one by one.
+        return self.pack(
+            *(self.bitcast(self.shuffle(tests, range(at, at + 32)), I32) for at in (0, 32))
+        )
 
     @contextmanager
     def each_lane(self, mask: LlvmValue, mostly_set: bool = False) -> Iterator[LlvmValue]:

@@ -42,9 +42,14 @@ def _find_starts(function: Function) -> dict[Node, Node]:
             for predecessor, arg in zip(block.predecessors, phi.args, strict=True):
                 if predecessor.index < block.index and arg.op is not Op.UNDEF:
                     start = start_of(arg)
-                    if earliest[start] is not block and dominators.dominates(
+                    # Without its phi, one side's value would be computed on the other side too.
+                    is_one_sided = _without_strides(arg)[0] not in starts and any(
+                        each.op is Op.UNDEF for each in phi.args
+                    )
+                    is_ready = earliest[start] is not block and dominators.dominates(
                         earliest[start], block
-                    ):
+                    )
+                    if is_ready and not is_one_sided:
                         starts[phi] = start
                     break
         wrong = {

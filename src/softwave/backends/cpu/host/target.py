@@ -28,6 +28,10 @@ class Host(ABC):
     """The sizes of element for which there is a masked store, however slow."""
     has_fast_gathers = False
     """Whether gathers and scatters beat a scalar move for each lane."""
+    permutes = False
+    """Whether `permute` is a few instructions for each register."""
+    shuffle_budget = 4
+    """A constant shuffle beats a move for each lane while it spans this many elements for each."""
     has_ldexp = False
     """Whether `llvm.ldexp` is an instruction, and not a call."""
     atomic_instructions: tuple[str, ...] = ()
@@ -40,7 +44,7 @@ class Host(ABC):
 
     def permute(self, out: InstructionWriter, values: LlvmValue, sources: LlvmValue) -> LlvmValue:
         """Writes a shuffle of dwords by indices that are known only at run time."""
-        lanes = range(values.type.lanes)
+        lanes = range(sources.type.lanes)
         return out.assemble([out.extract(values, out.extract(sources, lane)) for lane in lanes])
 
     def __repr__(self) -> str:

@@ -36,39 +36,50 @@ class _Sse4(X86Host):
 class _Avx2(X86Host):
     isa, cpu, vector_bits, library_suffix = "avx2", "x86-64-v3", 256, "v3"
     masked_store_bytes: tuple[int, ...] = (4, 8)
+    permutes = True
 
     def permute(self, out: InstructionWriter, values: LlvmValue, sources: LlvmValue) -> LlvmValue:
         """Looks each register of indices up in every table; their high bits choose the table."""
-        lanes, length = values.type.lanes, self.vector_bits // 32
-        parts = [range(first, first + length) for first in range(0, lanes, length)]
-        registers = [out.shuffle(values, part) for part in parts]
-        pieces = []
-        for part in parts:
-            indices = out.shuffle(sources, part)
+        entries, lanes = values.type.lanes, sources.type.lanes
+        length = min(max(entries, 8), self.vector_bits // 32)
+
+        def in_registers(vector: LlvmValue) -> list[LlvmValue]:
+            count = vector.type.lanes
+            firsts = range(0, count, length)
+            return [out.shuffle(vector, [(at + n) % count for n in range(length)]) for at in firsts]
+
+        registers, pieces = in_registers(values), []
+        for indices in in_registers(sources):
             found = self._look_up(out, registers, indices)
             while len(found) > 1:
-                is_upper = out.test("ne", out.binary("and", indices, lanes // len(found)), 0)
+                # A blend takes the sign bit.
+                moved = out.binary("shl", indices, 32 - (entries // len(found)).bit_length())
+                is_upper = out.test("slt", moved, 0)
                 pairs = zip(found[::2], found[1::2], strict=True)
                 found = [out.select(is_upper, upper, lower) for lower, upper in pairs]
             pieces += found
-        return out.concatenate(pieces)
+        return out.shuffle(out.concatenate(pieces), range(lanes))
 
     def _look_up(
         self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue
     ) -> list[LlvmValue]:
         """Indexes each register as a table, by `vpermd`."""
-        return [out.call(indices.type, "llvm.x86.avx2.permd", each, indices) for each in registers]
+        name = "avx2.permd" if indices.type.lanes == 8 else "avx512.permvar.si.512"
+        return [out.call(indices.type, f"llvm.x86.{name}", each, indices) for each in registers]
 
 
 class _Avx512(_Avx2):
     isa, cpu, vector_bits, library_suffix = "avx512", "x86-64-v4", 512, "v4"
     masked_store_bytes = (1, 2, 4, 8)
     has_predication = has_ldexp = True
+    shuffle_budget = 16
 
     def _look_up(
         self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue
     ) -> list[LlvmValue]:
         """Indexes each pair of registers as a table, by `vpermi2d`."""
+        if len(registers) == 1:
+            return super()._look_up(out, registers, indices)
         name = "llvm.x86.avx512.vpermi2var.d.512"
         pairs = zip(registers[::2], registers[1::2], strict=True)
         return [out.call(indices.type, name, low, indices, high) for low, high in pairs]
