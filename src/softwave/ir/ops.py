@@ -165,7 +165,6 @@ class Op(Enum):
     FNEG = "fneg", _arithmetic(_FLOAT, 1)
     FABS = "fabs", _arithmetic(_FLOAT, 1)
     SQRT = "sqrt", _arithmetic(_FLOAT, 1)
-    ROUGH_RSQRT = "rough_rsqrt", _arithmetic(_FLOAT, 1)
     LDEXP = "ldexp", Signature(_FLOAT, (_RESULT, _I32))
     FLOOR = "floor", _arithmetic(_FLOAT, 1)
     CEIL = "ceil", _arithmetic(_FLOAT, 1)
