@@ -169,6 +169,13 @@ class Image:
                 raise damaged(f"{size} bytes at {address:#x} lie outside the code object")
         return bytes(self._assemble(address, size))
 
+    def code_at(self, address: int, most: int) -> bytes:
+        """Returns so many bytes of code, or fewer where it ends, or none if there is none."""
+        for start, code in self._code:
+            if 0 <= address - start < len(code):
+                return code[address - start : address - start + most]
+        return b""
+
     def is_read_only(self, address: int, size: int) -> bool:
         """Whether nothing changes these bytes once `relocations` have been applied."""
         return any(
@@ -195,6 +202,10 @@ class Image:
                 shift = load.offset - load.address
                 result[start - address : end - address] = data[start + shift : end + shift]
         return result
+
+    @cached_property
+    def _code(self) -> list[tuple[int, bytes]]:
+        return [(start, self.read(start, size)) for start, size in self.code_ranges]
 
     @cached_property
     def _line_table(self) -> LineTable | None:

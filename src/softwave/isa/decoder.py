@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 MAX_INSTRUCTION_BYTES = 20  # an RDNA 2 image instruction; no other has more than 12
+_LITERAL = Kind.LITERAL
 _PREFIX_SHIFT = 23  # the top nine bits of the first dword leave few encodings to try
 _PREFIX_MASK = 0x1FF << _PREFIX_SHIFT
 
@@ -36,12 +37,17 @@ class Decoder:
         self.dialect = dialect_of(gpu)
         self.subtarget = _subtarget(self.dialect, wave_size)
         self._index = _shared_index(gpu, wave_size)
+        self._seen: dict[bytes, Instruction] = {}  # by their bytes, of which none begins another
 
     def decode(self, code: bytes, offset: int, address: int) -> Instruction:
         """Decodes the instruction at `code[offset]`, which is loaded at `address`."""
+        for size in (4, 8):
+            if seen := self._seen.get(bytes(code[offset : offset + size])):
+                return seen.moved_to(address)
         instruction = self.decode_native(code, offset, address)
         for step in self.dialect.to_canonical:
             instruction = step(instruction)
+        self._seen[instruction.raw] = instruction
         return instruction
 
     def decode_native(self, code: bytes, offset: int, address: int) -> Instruction:
@@ -171,8 +177,8 @@ class _FormReader:
             operand = slot[word & slot.mask]
             if operand is None:
                 continue
-            if operand.kind is Kind.LITERAL:
-                operand = operand._replace(value=word >> 8 * self._size & 0xFFFFFFFF)
+            if operand.kind is _LITERAL:
+                operand = Operand(_LITERAL, word >> 8 * self._size & 0xFFFFFFFF, *operand[2:])
                 size = self._size + 4
             if role == "src":
                 sources.append(operand)

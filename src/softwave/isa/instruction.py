@@ -43,6 +43,10 @@ class Kind(Enum):
     SPECIAL = auto()  # a read-only source: `value` is a `Special`
 
 
+# Looking a member up is slow before Python 3.12.
+_VECTOR, _SCALAR, _SGPR, _TRAP = Kind.VECTOR, Kind.SCALAR, File.SGPR, Flow.TRAP
+
+
 class Special(int, Enum):
     SHARED_BASE = 235
     SHARED_LIMIT = 236
@@ -76,10 +80,10 @@ class Operand(NamedTuple):
     @property
     def registers(self) -> tuple[Register, ...]:
         """The registers that this operand names. A constant and `null` name none."""
-        if self.kind is Kind.VECTOR:
+        if self.kind is _VECTOR:
             return span(self.vector_file, self.value, self.dwords)
-        if self.kind is Kind.SCALAR and self.value != NULL.number:
-            return span(File.SGPR, self.value, self.dwords)
+        if self.kind is _SCALAR and self.value != NULL.number:
+            return span(_SGPR, self.value, self.dwords)
         return ()
 
 
@@ -136,6 +140,13 @@ def _implicit_registers(implicit: Implicit, wave_size: int) -> tuple[Register, .
     return tuple(register for flag in implicit for register in meanings[flag])
 
 
+@cache
+def _writes_only_dst(name: str) -> bool:
+    properties = properties_of(name)
+    is_plain = properties.destination not in (Destination.READ, Destination.SWAPPED)
+    return is_plain and not properties.writes and properties.operation not in _ON_HARDWARE_REGISTERS
+
+
 class Instruction(NamedTuple):
     """One instruction, with its operands sorted by role.
 
@@ -174,6 +185,11 @@ class Instruction(NamedTuple):
     fields: Mapping[str, int] = {}
     halves: tuple[Instruction, ...] = ()
 
+    def moved_to(self, address: int) -> Instruction:
+        """Returns the same instruction at another address."""
+        halves = self.halves and tuple(half.moved_to(address) for half in self.halves)
+        return tuple.__new__(Instruction, (self.name, address, *self[2:-1], halves))
+
     @property
     def next_address(self) -> int:
         return self.address + len(self.raw)
@@ -191,7 +207,7 @@ class Instruction(NamedTuple):
     @property
     def flow(self) -> Flow:
         flow = properties_of(self.name).flow
-        return Flow.NEXT if flow is Flow.TRAP and self.fields["simm16"] == _DEBUG_TRAP else flow
+        return Flow.NEXT if flow is _TRAP and self.fields["simm16"] == _DEBUG_TRAP else flow
 
     @property
     def branch_target(self) -> int:
@@ -239,6 +255,8 @@ class Instruction(NamedTuple):
     def defs(self) -> tuple[Register, ...]:
         """Returns each register that is written, even in part, with the implicit ones last."""
         properties = self.properties
+        if self.dst and _writes_only_dst(self.name) and not self.sdst:  # as most do
+            return self.dst.registers
         is_setreg = properties.operation is Operation.WRITE_HARDWARE_REGISTER
         field = self.hardware_register if is_setreg else None
         return self._registers(self.results(), [field.state if field else properties.writes])

@@ -18,6 +18,7 @@ from __future__ import annotations
 from array import array
 from collections import defaultdict
 from enum import IntEnum, auto
+from operator import attrgetter
 from typing import NamedTuple
 
 from softwave.backends.cpu.coroutines import (
@@ -40,6 +41,8 @@ _HEADER_BYTES = 64
 START_POINT, END_POINT = 0, 1
 WITH_NUMBER = ACCESSES | {Op.PROBE, Op.LAUNCH_WORD}  # their immediate is one dword
 _IRREGULAR = WITH_NUMBER | CONSTANTS | REGISTER_ACCESSES
+_SLOTS_AT_A_TIME = 8
+_PART = Op.PART  # looking a member up is slow before Python 3.12
 _DWORD = 0xFFFF_FFFF
 
 
@@ -85,6 +88,9 @@ class Point(NamedTuple):
 _CONSTANT = Handler(Op.CONST, None, Operand(INT64, False))
 
 
+_shape, _piece = attrgetter("type", "varying"), attrgetter("type", "varying", "attr")
+
+
 def _described(node: Node) -> Operand:
     return Operand(node.type, node.varying)
 
@@ -128,7 +134,8 @@ class Bytecode:
         self._allocator = SlotAllocator(function.wave_size)
         self._allocator.allocate(_HEADER_BYTES)
         self._numbers: dict[object, int] = {}  # of the handlers
-        self._free: dict[Type, list[int]] = defaultdict(list)  # slots of varying values
+        self._unused: dict[tuple[Type, bool], list[int]] = defaultdict(list)
+        self._free: dict[Type, list[int]] = defaultdict(list)  # slots that varying values have left
         self._starts: dict[Block, int] = {}
         self._targets: dict[int, Block] = {}  # the words that are to hold a block's start
         self._place_nodes(function)
@@ -150,7 +157,7 @@ class Bytecode:
         for block, nodes in placed.items():
             block.nodes = listed = []
             for node in nodes:
-                if node.op is not Op.PART:
+                if node.op is not _PART:
                     listed.append(node)
                     listed += parts.get(node, ())
             self._lasting |= {arg for node in listed for arg in node.args}.difference(listed)
@@ -160,7 +167,12 @@ class Bytecode:
             self._lasting.update(block.phis)
 
     def _allocate(self, like: Node) -> int:
-        return self._allocator.allocate(self._allocator.slot_bytes(like.type.bits, like.varying))
+        """Takes a slot, of those that are laid out some at a time for each shape of value."""
+        if not (unused := self._unused[like.type, like.varying]):
+            size = self._allocator.slot_bytes(like.type.bits, like.varying)
+            first = self._allocator.allocate(_SLOTS_AT_A_TIME * size)
+            unused += range(first, first + _SLOTS_AT_A_TIME * size, size)
+        return unused.pop()
 
     def _define(self, node: Node) -> int:
         shares = node.varying and node not in self._lasting and self._free[node.type]
@@ -174,8 +186,11 @@ class Bytecode:
         return self._numbers[handler]
 
     def _copy(self, source: int, given: Node, target: int, wanted: Node) -> None:
-        handler = Handler(Op.COPY, None, _described(wanted), (_described(given),))
-        self.words.extend((self._number_of(handler), source, target))
+        key = wanted.type, wanted.varying, given.varying
+        if key not in self._numbers:
+            handler = Handler(Op.COPY, None, _described(wanted), (_described(given),))
+            self._numbers[key] = self._number_of(handler)
+        self.words.extend((self._numbers[key], source, target))
 
     def _add_block(self, block: Block) -> None:
         suspension = self._suspensions.get(block)
@@ -184,7 +199,7 @@ class Bytecode:
             if suspension:
                 self.words.extend((Control[suspension.name], len(self.words) + 2))
             self.words.extend((Control.POINT, *point))
-        nodes = [node for node in block.nodes if node.op is not Op.PART]
+        nodes = [node for node in block.nodes if node.op is not _PART]
         last_user = {arg: node for node in nodes for arg in node.args if arg.varying}
         for node in nodes:
             self._add_node(node)
@@ -210,11 +225,7 @@ class Bytecode:
             attr, site = _split_attribute(node)
             immediates = (site & _DWORD,)
         # A flat tuple is several times quicker to make than the handler that it stands for.
-        key: tuple[object, ...] = op, attr, node.type, node.varying
-        for arg in node.args:
-            key += arg.type, arg.varying
-        for part in parts:
-            key += part.position, part.type, part.varying
+        key = op, attr, node.type, node.varying, *map(_shape, node.args), *map(_piece, parts)
         if key not in self._numbers:
             pieces = tuple(Operand(part.type, part.varying, part.position) for part in parts)
             handler = Handler(op, attr, _described(node), tuple(map(_described, node.args)), pieces)

@@ -18,13 +18,21 @@ from softwave.backends.llvm.emitter import CONSTANTS, LEAVES, parts_by_whole
 from softwave.backends.llvm.instructions import InstructionWriter
 from softwave.backends.llvm.module import LlvmModule
 from softwave.backends.llvm.values import I32, I64, PTR, LlvmType, LlvmValue, scalar_type
+from softwave.codeobject.code_object import Kernel
 from softwave.ir.graph import Attribute, Block, Function, Node
 from softwave.ir.launch import LaunchFacts
 from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.passes.dead_code import eliminate_dead_code
+from softwave.ir.passes.phis import remove_trivial_phis
+from softwave.ir.passes.pipeline import optimise
 from softwave.ir.simplifier import SimplifyingBuilder
 from softwave.ir.types import VOID
+from softwave.lift.lifter import lift
+from softwave.lift.probes import Instrumentation
+from softwave.lift.variant import Variant
 from softwave.targets import Gpu
 
+_MOST_OPTIMISED_NODES = 40_000  # as lifted; the passes take a second over them
 _INTERPRET = "interpret"
 _FIRST_OPERATION = PTR.local("first")
 
@@ -108,6 +116,26 @@ class _InterpreterEmitter(WaveEmitter):
 
 def _stand_in(op: Op, result: Operand, attr: Attribute = None, *args: Node) -> Node:
     return Node(op, result.type, args, attr, result.varying, 0)
+
+
+def lift_for_baseline(
+    kernel: Kernel, gpu: Gpu, variant: Variant, instrumentation: Instrumentation | None
+) -> tuple[Function, bool]:
+    """Returns the IR, and whether it is raw: so large that it has been spared most passes.
+
+    Observers are given the same IR in every tier.
+    """
+    is_raw = False
+
+    def passes(function: Function) -> None:
+        nonlocal is_raw
+        if is_raw := function.serials > _MOST_OPTIMISED_NODES and not instrumentation:
+            eliminate_dead_code(function)
+            remove_trivial_phis(function)  # or no address would seem the same in each iteration
+        else:
+            optimise(function)
+
+    return lift(kernel, gpu, variant, instrumentation, passes), is_raw
 
 
 def write_baseline(

@@ -86,7 +86,14 @@ _waiting = _Waiting()
 def _code_bytes(kernel: Kernel) -> int:
     """Returns the size of the kernel and of every function that it might call."""
     functions, kernels = kernel.code_object.functions, kernel.code_object.kernels
-    return sum(size for _, size, name in functions if name == kernel.name or name not in kernels)
+    sizes = {
+        name: size for _, size, name in functions if name == kernel.name or name not in kernels
+    }
+    if not sizes.get(kernel.name):  # assembly need not give one
+        ends = [*(at for at, _, _ in functions), *map(sum, kernel.code_object.code_ranges)]
+        later = (end - kernel.entry for end in ends if end > kernel.entry)
+        sizes[kernel.name] = min(later, default=0)
+    return sum(sizes.values())
 
 
 def _working_waves(dispatch: Dispatch) -> int:

@@ -63,24 +63,31 @@ class Recipe(NamedTuple):
 def _translate(recipe: Recipe, tier: Tier) -> bytes:
     """Returns a cache entry: a line of JSON, then the linked code."""
     from softwave.backends.cpu.bytecode import Bytecode
-    from softwave.backends.cpu.interpreter import write_baseline
+    from softwave.backends.cpu.interpreter import lift_for_baseline, write_baseline
     from softwave.backends.cpu.kernel import ENTRY, write_kernel
     from softwave.backends.cpu.osr import add_osr_entries
     from softwave.backends.llvm.compiler import CompileRequest, compile_module
+    from softwave.ir.passes.pipeline import optimise
     from softwave.lift.lifter import lift
 
     start = thread_time()
     kernel, gpu, variant, host, instrumentation, shuffles, osr_depth = recipe
-    function, layout = lift(kernel, gpu, variant, instrumentation), ""
-    if tier is Tier.BASELINE or osr_depth is not None:
+    if tier is Tier.OPTIMISED and osr_depth is None:
+        function, layout = lift(kernel, gpu, variant, instrumentation), ""
+        module = write_kernel(function, gpu, host, shuffles)
+    else:
+        function, is_raw = lift_for_baseline(kernel, gpu, variant, instrumentation)
         bytecode = Bytecode(function)
         layout = bytecode.digest()
-    if tier is Tier.BASELINE:
-        module = write_baseline(function, gpu, host, bytecode)
-    else:
-        if osr_depth is not None:
+        if osr_depth is None:
+            module = write_baseline(function, gpu, host, bytecode)
+            # The optimised code may find a loop to poll, and a launch must be ready for that.
+            module = module._replace(may_spin=module.may_spin or is_raw)
+        else:
             add_osr_entries(function, bytecode, osr_depth)
-        module = write_kernel(function, gpu, host, shuffles)
+            if is_raw:
+                optimise(function)
+            module = write_kernel(function, gpu, host, shuffles)
     # Our own passes have done what LLVM's would.
     level = 2 if module.is_worth_optimising else 0
     request = CompileRequest(module.text, host.triple, host.cpu, pass_level=0, codegen_level=level)
