@@ -14,6 +14,8 @@ from softwave.ir.flow import block_dominators, loops
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import PINNED, Op
 
+_NOT_FREE = PINNED | {Op.PART}
+
 
 def earliest_blocks(function: Function) -> dict[Node, Block]:
     """Returns the first block in which each node can be computed."""
@@ -45,11 +47,16 @@ def schedule(
     dominators = block_dominators(function.blocks)
     earliest = earliest_blocks(function)
     depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    outside: dict[Block, Block] = {}  # the nearest dominator that is in fewer loops
+    for block in filter(depth.get, function.blocks):
+        outside[block] = dominators.parent[block]
+        while depth[outside[block]] >= depth[block]:
+            outside[block] = outside[outside[block]]
     latest: dict[Node, Block] = dict.fromkeys(function.results, function.blocks[-1])
 
     def use(node: Node, block: Block) -> None:
-        before = latest.get(node, block)
-        latest[node] = block if before is block else dominators.common(before, block)
+        if latest.setdefault(node, block) is not block:
+            latest[node] = dominators.common(latest[node], block)
 
     for block in function.blocks:
         if block.condition:
@@ -70,16 +77,14 @@ def schedule(
     placed: dict[Block, list[Node]] = {block: [] for block in function.blocks}
     in_order = [(node, block) for block in function.blocks for node in block.nodes]
     for node, written in reversed(in_order):
-        if node.op in PINNED or node.op is Op.PART:
+        if node.op in _NOT_FREE:
             home = earliest[node]
             if node.op is Op.PART and node.whole.op is Op.CALL:
                 home = latest.get(node, home)
         elif node in latest:
-            home = block = latest[node]
-            while depth[home] and block is not earliest[node]:
-                block = dominators.parent[block]
-                if depth[block] < depth[home]:
-                    home = block
+            home = latest[node]
+            while home in outside and outside[home].index >= earliest[node].index:
+                home = outside[home]
             if spills and sum(arg.varying and bool(arg.args) for arg in node.args) > 1:
                 home = before_barriers(node, written, home)
         else:
