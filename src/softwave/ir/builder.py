@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from softwave.ir.graph import Attribute, Block, Function, Node
-from softwave.ir.known_bits import possible_bits, source_bits
+from softwave.ir.known_bits import TRANSFER_FUNCTIONS, source_bits
 from softwave.ir.ops import Op, Uniformity
 from softwave.ir.types import INT1, Type
 
@@ -13,11 +13,6 @@ _CONST = Op.CONST  # looking a member up is slow before Python 3.12, and this is
 _COMMUTATIVE = frozenset(op for op in Op if op.signature.commutes)
 _ALWAYS_VARYING = frozenset(op for op in Op if op.signature.uniformity is Uniformity.VARYING)
 _ALWAYS_UNIFORM = frozenset(op for op in Op if op.signature.uniformity is Uniformity.UNIFORM)
-
-
-def _rank(node: Node) -> tuple[bool, bool, int]:
-    """Orders operands that commute: varying ones, then uniform ones, then constants."""
-    return node.op is _CONST, not node.varying, node.serial
 
 
 class Builder:
@@ -35,8 +30,10 @@ class Builder:
 
     def make(self, op: Op, type: Type, *args: Node, attr: Attribute = None) -> Node:
         """Returns a pure node with this value."""
-        if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
-            args = (args[1], args[0], *args[2:])
+        if op in _COMMUTATIVE:  # varying operands come first, then uniform ones, then constants
+            a, b = args[0], args[1]
+            if (a.op is _CONST, b.varying, a.serial) > (b.op is _CONST, a.varying, b.serial):
+                args = (b, a, *args[2:])
         key = op, type, args, attr
         node = self._made.get(key)
         if node is None:
@@ -92,6 +89,11 @@ class Builder:
         if op not in _ALWAYS_UNIFORM:
             for arg in args:
                 varying |= arg.varying
-        node = self.function.new_node(op, type, args, attr, varying)
-        node.bits = (possible_bits(node) if args else source_bits(node, self.function)) & type.mask
+        function = self.function
+        function.serials += 1
+        node = Node(op, type, args, attr, varying, function.serials)
+        if not args:
+            node.bits &= source_bits(node, function)
+        elif op in TRANSFER_FUNCTIONS:
+            node.bits &= TRANSFER_FUNCTIONS[op](node, args[0].bits, args[-1].bits)
         return node

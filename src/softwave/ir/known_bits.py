@@ -27,7 +27,7 @@ def _shifted_left(node: Node, a: int, b: int) -> int:
 
 
 # Each is given the node, and the bits of its first and last operands.
-_TRANSFER_FUNCTIONS: dict[Op, Callable[[Node, int, int], int]] = {
+TRANSFER_FUNCTIONS: dict[Op, Callable[[Node, int, int], int]] = {
     Op.ADD: lambda _, a, b: span(low_zeros(a | b), a + b) if a & b else a | b,
     Op.SUB: lambda _, a, b: -1 << low_zeros(a | b),
     Op.MUL: lambda _, a, b: span(low_zeros(a) + low_zeros(b), a * b),
@@ -48,7 +48,7 @@ _TRANSFER_FUNCTIONS: dict[Op, Callable[[Node, int, int], int]] = {
 
 def possible_bits(node: Node) -> int:
     """Returns the node's bits, given those of its operands. The caller cuts them to its width."""
-    transfer = _TRANSFER_FUNCTIONS.get(node.op)
+    transfer = TRANSFER_FUNCTIONS.get(node.op)
     return transfer(node, node.args[0].bits, node.args[-1].bits) if transfer else node.type.mask
 
 

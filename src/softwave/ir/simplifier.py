@@ -12,7 +12,8 @@ from softwave.ir.types import Type
 
 class SimplifyingBuilder(Builder):
     def _create(self, op: Op, type: Type, args: tuple[Node, ...], attr: Attribute) -> Node:
-        value = fold(op, type, args, self.function.wave_size)
+        may_fold = args and not args[0].args  # most are spared the call
+        value = fold(op, type, args, self.function.wave_size) if may_fold else None
         if value is not None:
             return self.const(type, value) if isinstance(value, int) else self.lanes(type, value)
         rule = RULES.get(op)

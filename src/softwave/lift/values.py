@@ -91,7 +91,7 @@ class Value:
 
     @property
     def raw(self) -> Value:
-        return self.view(UNSIGNED[self.number.bits])
+        return self.view(UNSIGNED[self.node.type.bits])
 
     def like(self, other: Value | float) -> Value:
         if not isinstance(other, Value):
@@ -104,12 +104,24 @@ class Value:
         self, op: Op, *others: Value | float, to: Number | None = None, attr: Attribute = None
     ) -> Value:
         number = to or self.number
-        nodes = [(each if isinstance(each, Value) else self.like(each)).node for each in others]
-        made = self.builder.make(op, number.type, self.node, *nodes, attr=attr)
-        return Value(self.builder, made, number)
+        nodes = [self.node]
+        for each in others:
+            nodes.append((each if isinstance(each, Value) else self.like(each)).node)
+        return Value(self.builder, self.builder.make(op, number.type, *nodes, attr=attr), number)
+
+    def _binary(self, op: Op, other: Value | float, to: Number | None = None) -> Value:
+        """Is `apply` for an operand of this value's type, on the lifter's hottest path."""
+        builder, node, number = self.builder, self.node, to or self.number
+        if isinstance(other, int) and not node.type.is_float:
+            second = builder.const(node.type, other)
+        else:
+            second = self.like(other).node
+        return Value(builder, builder.make(op, number.type, node, second), number)
 
     def view(self, number: Number) -> Value:
         """Reinterprets the bits as another type."""
+        if number is self.number:
+            return self
         if number.type is self.node.type:
             return Value(self.builder, self.node, number)
         return self.apply(Op.BITCAST, to=number)
@@ -152,7 +164,7 @@ class Value:
         """Like the hardware, uses only the low bits of the count."""
         if isinstance(count, Value):
             return self.apply(op, (count.raw & self.number.bits - 1).to(self.number))
-        return self.apply(op, count % self.number.bits)
+        return self._binary(op, count % self.node.type.bits)
 
     def compare(self, predicate: FloatTest, other: Value | float) -> Value:
         """Compares floats."""
@@ -162,38 +174,38 @@ class Value:
         raise TypeError("a kernel's value is not known while it is translated: use select")
 
     def __add__(self, other: Value | float) -> Value:
-        return self.apply(Op.FADD if self.number.is_float else Op.ADD, self.like(other))
+        return self._binary(Op.FADD if self.number.is_float else Op.ADD, other)
 
     def __sub__(self, other: Value | float) -> Value:
-        return self.apply(Op.FSUB if self.number.is_float else Op.SUB, self.like(other))
+        return self._binary(Op.FSUB if self.number.is_float else Op.SUB, other)
 
     def __rsub__(self, other: float) -> Value:
         return self.like(other) - self
 
     def __mul__(self, other: Value | float) -> Value:
-        return self.apply(Op.FMUL if self.number.is_float else Op.MUL, self.like(other))
+        return self._binary(Op.FMUL if self.number.is_float else Op.MUL, other)
 
     def __truediv__(self, other: Value | float) -> Value:
-        return self.apply(Op.FDIV, self.like(other))
+        return self._binary(Op.FDIV, other)
 
     def __rtruediv__(self, other: float) -> Value:
         return self.like(other) / self
 
     def __floordiv__(self, other: Value | int) -> Value:
         """Divides as unsigned. The divisor must never be 0."""
-        return self.apply(Op.UDIV, self.like(other))
+        return self._binary(Op.UDIV, other)
 
     def __mod__(self, other: int) -> Value:
         return self & other - 1 if other.bit_count() == 1 else self - self // other * other
 
     def __and__(self, other: Value | int) -> Value:
-        return self.apply(Op.AND, self.like(other))
+        return self._binary(Op.AND, other)
 
     def __or__(self, other: Value | int) -> Value:
-        return self.apply(Op.OR, self.like(other))
+        return self._binary(Op.OR, other)
 
     def __xor__(self, other: Value | int) -> Value:
-        return self.apply(Op.XOR, self.like(other))
+        return self._binary(Op.XOR, other)
 
     def __invert__(self) -> Value:
         return self ^ -1
@@ -213,7 +225,7 @@ class Value:
     def __eq__(self, other: Value | float) -> Value:  # type: ignore[override]
         if self.number.is_float:
             return self.compare(FloatTest.OEQ, other)
-        return self.apply(Op.EQ, self.like(other), to=BOOL)
+        return self._binary(Op.EQ, other, to=BOOL)
 
     def __ne__(self, other: Value | float) -> Value:  # type: ignore[override]
         return self.compare(FloatTest.UNE, other) if self.number.is_float else ~(self == other)
@@ -221,7 +233,7 @@ class Value:
     def __lt__(self, other: Value | float) -> Value:
         if self.number.is_float:
             return self.compare(FloatTest.OLT, other)
-        return self.apply(Op.SLT if self.number.signed else Op.ULT, self.like(other), to=BOOL)
+        return self._binary(Op.SLT if self.number.signed else Op.ULT, other, to=BOOL)
 
     def __gt__(self, other: Value | float) -> Value:
         return self.like(other).view(self.number) < self

@@ -38,11 +38,11 @@ def operands_of(inst: Instruction) -> tuple[Operand, ...]:
 def read_all(wave: Wave, operands: Sequence[Operand], types: Sequence[Number]) -> list[Value]:
     def read(operand: Operand, number: Number) -> Value:
         # In an instruction on f16, every 16-bit operand has the inline constants of an f16.
-        if operand.kind is Kind.FLOAT and number.bits == 16 and types[0] is F16:
+        if operand.kind is Kind.FLOAT and number.bits == 16:
             return wave.read(operand, F16).view(number)
         return wave.read(operand, number)
 
-    return list(map(read, operands, types))
+    return list(map(read if types and types[0] is F16 else wave.read, operands, types))
 
 
 def saturating(operation: Formula, values: Sequence[Value]) -> Value:

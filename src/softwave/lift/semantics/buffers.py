@@ -42,13 +42,16 @@ class BufferResource:
 
     def address(self, ahead: int = 0) -> Value:
         index, offset = self.index, self.offset + ahead
+        start = self.base + self.start.to(U64)
+        if self.swizzled.known == 0:
+            return (index * self.stride + offset).to(U64) + start
         element = self.swizzle + 1  # like the next, the exponent of a size
         run = self.control.field(21, 2) + 3
         record = (index >> run) * self.stride + (offset >> element << element)
         within = (index & (index.like(1) << run) - 1) << element
         swizzled = (record << run) + within + (offset & (offset.like(1) << element) - 1)
         place = select(self.swizzled, swizzled, index * self.stride + offset)
-        return place.to(U64) + (self.base + self.start.to(U64))
+        return place.to(U64) + start
 
     def is_bound(self, typed: bool = False) -> Value:
         """Whether the descriptor is a buffer's, with a format. Scalar loads do not ask."""
