@@ -337,6 +337,9 @@ class Function:
         self.sites: object = None  # what observers say about their probes, as JSON
         # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.
         self.may_synchronise: Callable[[int], bool] = lambda pc: True
+        self.is_observed = False  # an observer must find the accesses as the code has them
+        # Whether the apertures are `input` nodes, and nothing else tells the code where they are.
+        self.has_opaque_apertures = False
         self.serials = 0
 
     @property

@@ -15,13 +15,14 @@ from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import IMAGE
 from softwave.ir.ops import Op
 from softwave.ir.passes.pipeline import optimise, simplify
+from softwave.ir.passes.promote_flat import fix_apertures
 from softwave.ir.simplifier import SimplifyingBuilder
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Flow
 from softwave.isa.registers import Register
 from softwave.lift.annotations import synchronising_loads
 from softwave.lift.call_contexts import BadJump, Dispatch, FlowGraph, Instance, Start, Vertex
-from softwave.lift.control import find_code, refusal
+from softwave.lift.control import Code, find_code, refusal
 from softwave.lift.merges import Merges
 from softwave.lift.registers import JUMP_TARGET, Memory, Registers, register_type
 from softwave.lift.semantics import Refused, execute
@@ -35,7 +36,16 @@ if TYPE_CHECKING:
     from softwave.lift.variant import Variant
     from softwave.targets import Gpu
 
+_APERTURE_ARGUMENTS = ("hidden_shared_base", "hidden_private_base")
 _EXITS = {Flow.BARRIER: Exit.BARRIER, Flow.END: Exit.END, Flow.TRAP: Exit.TRAP}
+
+
+def _looks_up_apertures(code: Code) -> bool:
+    """Returns whether it may get them from elsewhere than their operands, as older code does."""
+    if any(each.kind in _APERTURE_ARGUMENTS for each in code.kernel.arguments):
+        return True
+    fields = (inst.hardware_register for inst in code.instructions.values() if not inst.src)
+    return any(field and field.name == "SH_MEM_BASES" for field in fields)
 
 
 class _Lifter:
@@ -52,6 +62,10 @@ class _Lifter:
         self.function = Function(kernel.descriptor.wave_size, variant.facts, kernel.name)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
         self.function.may_synchronise = synchronising_loads(graph.code, gpu)
+        self.function.is_observed = bool(instrumentation)
+        self.function.has_opaque_apertures = not (
+            instrumentation or _looks_up_apertures(graph.code)
+        )
         self.function.blocks = list(self.blocks.values())
         self.builder = SimplifyingBuilder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)
@@ -175,6 +189,7 @@ def lift(
         lifter = _Lifter(graph, gpu, variant, instrumentation)
     function = lifter.function
     passes(function)
+    fix_apertures(function)
     if lifter.instrumenter:
         function.sites = lifter.instrumenter.finish(function)
         simplify(function)

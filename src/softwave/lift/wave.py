@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from softwave.ir.attributes import Fence, Input, Space
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Access, Atomic, Node
-from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
+from softwave.ir.passes.address_spaces import PRIVATE_APERTURE, SHARED_APERTURE
 from softwave.ir.types import INT1, INT32, VOID
 from softwave.isa.instruction import Instruction, Kind, Operand, Special
 from softwave.isa.registers import EXEC_HI, EXEC_LO, M0, MODE, SCC, VCC_LO, File, Register
@@ -35,10 +35,10 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _APERTURE_EDGES = {
-    Special.SHARED_BASE: SHARED_BASE,
-    Special.SHARED_LIMIT: SHARED_BASE + 0xFFFF_FFFF,
-    Special.PRIVATE_BASE: PRIVATE_BASE,
-    Special.PRIVATE_LIMIT: PRIVATE_BASE + 0xFFFF_FFFF,
+    Special.SHARED_BASE: (0, SHARED_APERTURE),
+    Special.SHARED_LIMIT: (0xFFFF_FFFF, SHARED_APERTURE),
+    Special.PRIVATE_BASE: (0, PRIVATE_APERTURE),
+    Special.PRIVATE_LIMIT: (0xFFFF_FFFF, PRIVATE_APERTURE),
 }
 
 
@@ -204,7 +204,10 @@ class Wave:
         if which is Special.SCC:
             return self.scc
         if which in _APERTURE_EDGES:
-            return self.const(U64, _APERTURE_EDGES[which])
+            low, aperture = _APERTURE_EDGES[which]
+            if self.builder.function.has_opaque_apertures:
+                return join(self.const(U32, low), self.input(aperture))
+            return self.const(U64, aperture.bits << 32 | low)
         mask = self.vcc_operand if which is Special.VCCZ else self.exec_operand
         return self.read(mask, self.mask_type) == 0
 

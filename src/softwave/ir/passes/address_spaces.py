@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from softwave.ir.attributes import Space
+from softwave.ir.attributes import Input, Space
 from softwave.ir.builder import Builder
 from softwave.ir.folding import signed
 from softwave.ir.graph import Node
@@ -11,6 +11,10 @@ from softwave.ir.ops import Op
 from softwave.ir.types import INT32
 
 _APERTURES = {SHARED_BASE >> 32: Space.LDS, PRIVATE_BASE >> 32: Space.SCRATCH}
+# The same upper halves, where constant folding is not to lose track of them.
+SHARED_APERTURE = Input("shared_aperture", INT32, SHARED_BASE >> 32)
+PRIVATE_APERTURE = Input("private_aperture", INT32, PRIVATE_BASE >> 32)
+APERTURE_INPUTS = {SHARED_APERTURE: Space.LDS, PRIVATE_APERTURE: Space.SCRATCH}
 _LARGEST_OFFSET = 1 << 40
 
 
@@ -23,16 +27,25 @@ def _is_offset(node: Node, depth: int = 3) -> bool:
     return node.op is Op.SEXT or node.bits < _LARGEST_OFFSET
 
 
-def _aperture(address: Node, depth: int = 3) -> Space | None:
+def without_offset(address: Node) -> Node:
+    """Returns the pointer to which an address adds an offset, or else the address itself."""
+    if address.op is not Op.ADD:
+        return address
+    base, offset = address.args if _is_offset(address.rhs) else address.args[::-1]
+    return base if _is_offset(offset) else address
+
+
+def aperture_of(address: Node, depth: int = 3) -> Space | None:
     if address.op is Op.ADD and depth:
-        base, offset = address.args if _is_offset(address.rhs) else address.args[::-1]
-        return _aperture(base, depth - 1) if _is_offset(offset) else None
+        return aperture_of(without_offset(address), depth - 1)
     if address.op is Op.PACK and address.rhs.op is Op.CONST:
         return _APERTURES.get(address.rhs.value)
+    if address.op is Op.PACK and address.rhs.op is Op.INPUT:
+        return APERTURE_INPUTS.get(address.rhs.input)
     return _APERTURES.get(address.value >> 32) if address.op is Op.CONST else None
 
 
 def infer_address_space(builder: Builder, node: Node) -> None:
-    if space := _aperture(node.address):
+    if space := aperture_of(node.address):
         node.attr = node.access._replace(space=space)
         node.args = (builder.make(Op.TRUNC, INT32, node.address), *node.args[1:])

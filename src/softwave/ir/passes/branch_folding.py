@@ -1,4 +1,4 @@
-"""Folds the branches whose condition is constant, and removes unreachable blocks."""
+"""Folds the branches whose condition is constant, removes unreachable blocks, and merges blocks."""
 
 from __future__ import annotations
 
@@ -43,4 +43,20 @@ def fold_branches(function: Function) -> None:
         kept[-1].nodes += [node for node in block.nodes if node.op not in EFFECTS]
         for successor in block.successors[:]:
             block.unlink(successor)
+    function.set_blocks(kept)
+
+
+def merge_straight_blocks(function: Function) -> None:
+    """Joins each block to the one before it, if that alone leads there and leads nowhere else."""
+    kept = function.blocks[:1]
+    for block in function.blocks[1:]:
+        before = kept[-1]
+        if before.exit is not Exit.JUMP or block.predecessors != [before] or block.phis:
+            kept.append(block)
+            continue
+        before.nodes += block.nodes
+        before.pc, before.exit, before.condition = block.pc, block.exit, block.condition
+        before.cases, before.successors = block.cases, block.successors
+        for successor in block.successors:
+            successor.predecessors[successor.predecessors.index(block)] = before
     function.set_blocks(kept)

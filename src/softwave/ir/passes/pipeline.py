@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from softwave.ir.graph import Function
+from softwave.ir.passes.branch_folding import merge_straight_blocks
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
 from softwave.ir.passes.idioms import recognise_idioms
 from softwave.ir.passes.induction import split_induction_variables
@@ -10,8 +11,15 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
 from softwave.ir.passes.phis import convert_mask_phis, fuse_halves, remove_trivial_phis
 from softwave.ir.passes.predicate_cse import merge_equal_predicates
+from softwave.ir.passes.promote_flat import fix_apertures, promote_flat_accesses
+from softwave.ir.passes.promote_lane_spills import forward_lane_spills
 from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.passes.stack_slots import forward_stack_slots, remove_dead_stack_stores
 from softwave.ir.passes.uniformity import infer_uniformity
+
+_MOST_LEVELS_OF_STACK = 4
+_MOST_ROUNDS = 3
+_NODES_PER_VALUE = 400  # that passes may go over again, for each value that the stack has given up
 
 
 @ir_pass("simplify")
@@ -20,24 +28,55 @@ def simplify(function: Function) -> None:
     rebuild(function)
 
 
-_PIPELINE = (
-    simplify,
-    remove_trivial_phis,
-    fuse_halves,
-    convert_mask_phis,
-    merge_equal_predicates,
-    remove_trivial_phis,
-    simplify_demanded_lanes,
-    remove_trivial_phis,
-    fuse_halves,
-    infer_uniformity,
-    recognise_idioms,
-    split_induction_variables,
-    remove_trivial_phis,
-    infer_known_bits,
-)
+@ir_pass("merge-blocks")
+def merge_blocks(function: Function) -> None:
+    merge_straight_blocks(function)
+
+
+def _remove_masking(function: Function) -> None:
+    fuse_halves(function)
+    convert_mask_phis(function)
+    merge_equal_predicates(function)
+    remove_trivial_phis(function)
+    simplify_demanded_lanes(function)
+    remove_trivial_phis(function)
+    fuse_halves(function)
+
+
+def _is_worth_a_round(function: Function, values: int) -> bool:
+    return values * _NODES_PER_VALUE >= sum(len(block.nodes) for block in function.blocks)
+
+
+def _remove_stack(function: Function) -> int:
+    """Returns how many values it has found. Each may be a pointer, or a caller's frame."""
+    total = 0
+    for _ in range(0 if function.is_observed else _MOST_LEVELS_OF_STACK):
+        promote_flat_accesses(function)
+        found = forward_stack_slots(function) + forward_lane_spills(function)
+        total += found
+        if found:
+            remove_trivial_phis(function)
+        remove_dead_stack_stores(function)
+        if not (found and _is_worth_a_round(function, found)):
+            break
+    return total
 
 
 def optimise(function: Function) -> None:
-    for each_pass in _PIPELINE:
-        each_pass(function)
+    simplify(function)
+    remove_trivial_phis(function)
+    _remove_stack(function)
+    merge_blocks(function)
+    _remove_masking(function)
+    # Masking hides pointers, and the stack hides masks.
+    for _ in range(_MOST_ROUNDS):
+        if not (found := _remove_stack(function)) or not _is_worth_a_round(function, found):
+            break
+        _remove_masking(function)
+    fix_apertures(function)
+    infer_uniformity(function)
+    recognise_idioms(function)
+    split_induction_variables(function)
+    remove_trivial_phis(function)
+    merge_blocks(function)
+    infer_known_bits(function)
