@@ -67,6 +67,18 @@ class LaneLoop:
     results: dict[Node, Node]  # each value used afterwards, and the phi that carries it
 
 
+@dataclass(frozen=True, eq=False)
+class RegionBody:
+    """The body of a `region` node: a function whose waves are sub-waves of its caller's.
+
+    The node's uniform operands are the function's `inputs`, and the varying ones after them are its
+    parameters. The node's parts are its results.
+    """
+
+    function: Function
+    inputs: tuple[Input, ...]
+
+
 Attribute: TypeAlias = (
     int
     | tuple[int, ...]
@@ -78,6 +90,7 @@ Attribute: TypeAlias = (
     | Fence
     | Probe
     | LaneLoop
+    | RegionBody
     | None
 )
 
@@ -262,6 +275,11 @@ class Node:
         assert isinstance(self.attr, LaneLoop)
         return self.attr
 
+    @property
+    def region(self) -> RegionBody:
+        assert isinstance(self.attr, RegionBody)
+        return self.attr
+
     def __repr__(self) -> str:
         return f"<%{self.serial} {self.op.value} {self.type}>"
 
@@ -332,7 +350,7 @@ class Function:
         self.facts = facts
         self.scratch_bytes = 0  # the least that any launch gives each lane
         self.blocks: list[Block] = []  # in reverse post-order
-        self.results: tuple[Node, ...] = ()  # routines only
+        self.results: tuple[Node, ...] = ()  # of a routine or a region
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild
         self.sites: object = None  # what observers say about their probes, as JSON
         # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.

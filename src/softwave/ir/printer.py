@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from softwave.ir.attributes import Fence, Input, Probe
-from softwave.ir.graph import Access, Block, Function, LaneLoop, Node
+from softwave.ir.graph import Access, Block, Function, LaneLoop, Node, RegionBody
 from softwave.ir.ops import Op
 
 
@@ -23,7 +23,7 @@ def _names(nodes: tuple[Node, ...]) -> str:
 
 def _attribute_words(node: Node) -> Iterator[str]:
     match node.attr:
-        case None | LaneLoop():
+        case None | LaneLoop() | RegionBody():
             pass
         case Access() as access:
             yield f"{access.space.name.lower()}, {access.size} bytes, at {access.pc:#x}"
@@ -70,6 +70,8 @@ def _block_lines(block: Block) -> Iterator[str]:
             for phi, first in loop.firsts.items():
                 yield f"    %{phi.serial} = phi {phi.type} {_names((first, loop.nexts[phi]))}"
             yield from (f"    {node_text(inner)}" for inner in loop.nodes)
+        if isinstance(node.attr, RegionBody):
+            yield from (f"    {line}" for line in function_text(node.attr.function).splitlines())
     condition = f" %{block.condition.serial}" if block.condition else ""
     cases = f" [{', '.join(map(hex, block.cases))}]" if block.cases else ""
     targets = f" to {_numbers(block.successors)}" if block.successors else ""

@@ -17,7 +17,17 @@ from functools import cache
 
 from softwave.ir.attributes import Fence, FloatTest, Input, Probe, Space
 from softwave.ir.flow import block_dominators
-from softwave.ir.graph import Access, Attribute, Block, Exit, Function, LaneLoop, Node, Routine
+from softwave.ir.graph import (
+    Access,
+    Attribute,
+    Block,
+    Exit,
+    Function,
+    LaneLoop,
+    Node,
+    RegionBody,
+    Routine,
+)
 from softwave.ir.ops import ACCESSES, PINNED, Accepts, AttributeKind, Op, Uniformity
 from softwave.ir.printer import node_text
 from softwave.ir.types import INT1, INT32, INT64, VOID, Type
@@ -118,6 +128,7 @@ _ATTRIBUTE_CLASSES: dict[AttributeKind, type[Attribute] | tuple[type[Attribute],
     AttributeKind.OFFSETS: range,
     AttributeKind.PROBE: Probe,
     AttributeKind.LOOP: LaneLoop,
+    AttributeKind.REGION: RegionBody,
 }
 
 
@@ -169,7 +180,7 @@ def _access_error(node: Node, function: Function) -> str | None:
 
 def _part_error(node: Node, function: Function) -> str | None:
     whole = node.whole
-    if whole.op not in (Op.LOAD, Op.PROBE, Op.CALL, Op.LOOP):
+    if whole.op not in (Op.LOAD, Op.PROBE, Op.CALL, Op.LOOP, Op.REGION):
         return f"a {whole.op.value} has no parts"
     if whole.op is Op.LOAD and not 0 <= node.position <= whole.access.size - node.type.bits // 8:
         return "it lies outside what is loaded"

@@ -108,7 +108,8 @@ def start_wave(wave: Wave, block: Dim3 | None) -> None:
     wave.set(MODE, wave.const(U32, initial_mode(descriptor)))
     wave.scc = wave.const(BOOL, 0)
 
-    exists = wave.input(WAVE) * wave.size | wave.lane
+    is_alone = block and prod(block) <= wave.size
+    exists = wave.lane if is_alone else wave.input(WAVE) * wave.size | wave.lane
     whole_waves = block and prod(block) % wave.size == 0
     active = wave.const(BOOL, 1) if whole_waves else exists < workitems
     wave.write(wave.exec_operand, active.apply(Op.BALLOT, to=wave.mask_type))
