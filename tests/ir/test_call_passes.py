@@ -192,6 +192,7 @@ def test_a_flat_pointer_has_the_space_of_its_sources(text, space):
     [
         walk(STACK_POINTER, "X"),
         walk(STACK_POINTER, "pack(x, input.i32(attr=SHARED))"),
+        "store.flat(pack(x, ballot(lanebit(input.i32(attr=PRIVATE)) ^ q)), p, x)",
         f"store.flat(({STACK_POINTER} >> 3) * Y, p, x)",
         f"store(X, p, {STACK_POINTER}); store.flat(load.i64.lds(x, p), p, x)",
         f"store.scratch(z, p, {STACK_POINTER}); store.flat(load.i64.scratch(8, p), p, x)",

@@ -21,6 +21,7 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.stack_slots import extent
 from softwave.ir.types import INT1, INT32
 
+_COMPARISONS = (Op.EQ, Op.ULT, Op.SLT, Op.FCMP)
 _DISTINCT_DWORDS = 4096  # all beyond count as one
 
 
@@ -65,13 +66,20 @@ def _places(access: Node, is_tainted: bool) -> int:
     return places
 
 
+def _carriers(node: Node) -> tuple[Node, ...]:
+    """Returns the operands whose bits a node may pass on. So may a Boolean, as part of a mask."""
+    if node.op is Op.SELECT and node.type is not INT1:
+        return node.if_true, node.if_false
+    return () if node.op in _COMPARISONS else node.args
+
+
 def _tainted(function: Function) -> set[Node]:
     """Returns the values that may have bits of an aperture."""
     nodes = list(function.nodes())
     pending = [node for node in nodes if node.op is Op.INPUT and node.input in APERTURE_INPUTS]
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in nodes if pending else ():
-        for arg in node.args if node.type is not INT1 else ():
+        for arg in _carriers(node):
             users[arg].append(node)
     reads = [node for node in nodes if node.op in (Op.LOAD, Op.ATOMIC, Op.GET)]
     places = cache(_places)
