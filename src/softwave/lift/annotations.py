@@ -88,7 +88,8 @@ def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
     def may_synchronise(pc: int) -> bool:
         if (note := annotations().access(pc)) is None:
             # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
-            return not code.kernel.descriptor.wgp_mode
+            is_cached = code.instructions[pc].properties.segment not in (Segment.LDS, Segment.FLAT)
+            return not (code.kernel.descriptor.wgp_mode and is_cached)
         return note.synchronises or pc in annotations().beside_fence  # which may leave no trace
 
     return may_synchronise

@@ -1,12 +1,18 @@
-"""Finds spin loops: those that may be waiting for another wave, a clock or the host."""
+"""Finds spin loops: those that may be waiting for another wave, a clock or the host.
+
+A loop waits if it sleeps, or if what decides its exit may change under it. So a counted loop does
+not, even if it holds one that does, as that of a `printf` is. Observers are told of more: of every
+loop in which any branch may see such a change.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from softwave.ir.analyses.schedule import earliest_blocks
 from softwave.ir.attributes import Fence, Space
-from softwave.ir.flow import loops
+from softwave.ir.flow import block_dominators, loops
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import EFFECTS, Op
 
@@ -14,12 +20,10 @@ from softwave.ir.ops import EFFECTS, Op
 def polling_loops(function: Function) -> dict[Block, set[Block]]:
     """Returns the body of each such loop, by its header. One that only might poll is included."""
     bodies = loops(function.blocks)
-    earliest = earliest_blocks(function) if bodies else {}
-    return {
-        header: body
-        for header, body in bodies.items()
-        if _polls(body, earliest) or _polls_with_plain_loads(function, header, body, earliest)
-    }
+    if not bodies:
+        return {}
+    analysis = _Analysis(function, bodies)
+    return {header: body for header, body in bodies.items() if analysis.polls(header, body)}
 
 
 def sources_within(
@@ -35,70 +39,87 @@ def sources_within(
     return found
 
 
-def _polls(body: set[Block], earliest: dict[Node, Block]) -> bool:
-    effects = [node for block in body for node in block.nodes if node.op in EFFECTS]
-    if any(node.op is Op.SLEEP for node in effects):
-        return True
-    spills = [
-        node
-        for node in effects
-        if node.op is Op.SET or (node.op is Op.STORE and node.access.space is not Space.GLOBAL)
-    ]
-    if spills and any(map(_is_synchronising, effects)):
-        return True  # the exit may depend on it through a spill
+class _Analysis:
+    def __init__(self, function: Function, bodies: dict[Block, set[Block]]) -> None:
+        self._function = function
+        self._earliest = earliest_blocks(function)
+        self._dominates = block_dominators(function.blocks).dominates
+        self._depth = Counter(block for body in bodies.values() for block in body)
+        self._effects = {x: [node for node in x.nodes if node.op in EFFECTS] for x in self._depth}
+        self._sleeping = {x for x in self._depth if any(y.op is Op.SLEEP for y in self._effects[x])}
 
-    pending = [block.condition for block in body if block.condition]
-    seen = set()
-    while pending:
-        node = pending.pop()
-        if node in seen or earliest[node] not in body:
-            continue
-        seen.add(node)
-        if _is_synchronising(node) or node.op in (Op.ATOMIC, Op.GET):
+    def polls(self, header: Block, body: set[Block]) -> bool:
+        is_observed, sleeping = self._function.is_observed, self._sleeping & body
+        if any(is_observed or self._depth[block] <= self._depth[header] for block in sleeping):
             return True
-        if node.op is Op.LOAD and node.access.space is Space.SCRATCH:
-            pending += spills
-        # Within a workgroup, an atomic load is a plain one.
-        shared = node.op is Op.LOAD and node.access.space is not Space.SCRATCH
-        if shared and (node.access.space is not Space.GLOBAL or earliest[node.address] not in body):
-            return True
-        pending += node.args
-    return False
+        deciding = self._deciding_the_exit(header, body)
+        if not is_observed and not any(node.op in EFFECTS for node in deciding):
+            return False
+        return (
+            bool(sleeping)
+            or self._reads_what_changes(body)
+            or self._polls_with_plain_loads(header, body, deciding)
+        )
 
+    def _tested(self, body: set[Block], blocks: Iterable[Block] = ()) -> set[Node]:
+        """Returns what the branches of these blocks depend on, or else those of the whole loop."""
+        conditions = (block.condition for block in blocks or body if block.condition)
+        return sources_within(body, self._earliest, conditions)
 
-def _polls_with_plain_loads(
-    function: Function, header: Block, body: set[Block], earliest: dict[Node, Block]
-) -> bool:
-    """Tells a wait for several flags from a search: both end on loads from changing addresses."""
-    loads = [
-        node
-        for node in _deciding_the_exit(header, body, earliest)
-        if node.op is Op.LOAD and node.access.space is not Space.SCRATCH
-    ]
-    if not loads:
+    def _deciding_the_exit(self, header: Block, body: set[Block]) -> set[Node]:
+        # Other branches count too where they choose a value, or decide whether an exit is reached.
+        exiting = [block for block in body if not body.issuperset(block.successors)]
+        exiting = [block for block in exiting if not _only_checks_a_jump(block, body)]
+        [latch, *others] = (block for block in header.predecessors if block in body)
+        if not others and all(self._dominates(block, latch) for block in exiting):
+            deciding = self._tested(body, exiting)
+            if all(self._earliest[node] is header for node in deciding if node.op is Op.PHI):
+                return deciding
+        return self._tested(body)
+
+    def _reads_what_changes(self, body: set[Block]) -> bool:
+        effects = [node for block in body for node in self._effects[block]]
+        spills = [
+            node
+            for node in effects
+            if node.op is Op.SET or (node.op is Op.STORE and node.access.space is not Space.GLOBAL)
+        ]
+        if spills and any(map(_is_synchronising, effects)):
+            return True  # the exit may depend on it through a spill
+        # LDS may only pass on what another wave, or an earlier instruction, has polled.
+        is_doubtful = self._function.is_observed or any(x.exit is Exit.BARRIER for x in body)
+        tested = self._tested(body)
+        if any(node.op is Op.LOAD and node.access.space is Space.SCRATCH for node in tested):
+            tested, is_doubtful = tested | sources_within(body, self._earliest, spills), True
+        for node in tested:
+            if _is_synchronising(node) or node.op in (Op.ATOMIC, Op.GET):
+                return True
+            # Within a workgroup, an atomic load is a plain one.
+            if node.op is Op.LOAD and (space := node.access.space) is not Space.SCRATCH:
+                may_search = space is Space.GLOBAL or (space is Space.LDS and not is_doubtful)
+                if not may_search or self._earliest[node.address] not in body:
+                    return True
         return False
-    fences = {node.fence for block in body for node in block.nodes if node.op is Op.FENCE}
-    has_barrier = any(block.exit is Exit.BARRIER for block in body)
-    if Fence.DEVICE_ACQUIRE in fences or (fences and not has_barrier):
-        return True
-    # Only a wait reads the same addresses in every iteration.
-    advancing = _users_within(body, header.phis)
-    return any(
-        load.address not in advancing or function.may_synchronise(load.access.pc) for load in loads
-    )
+
+    def _polls_with_plain_loads(self, header: Block, body: set[Block], deciding: set[Node]) -> bool:
+        """Tells a wait for several flags from a search. Both load from changing addresses."""
+        loads = [x for x in deciding if x.op is Op.LOAD and x.access.space is not Space.SCRATCH]
+        if not loads:
+            return False
+        fences = {x.fence for block in body for x in self._effects[block] if x.op is Op.FENCE}
+        has_barrier = any(block.exit is Exit.BARRIER for block in body)
+        if Fence.DEVICE_ACQUIRE in fences or (fences and not has_barrier):
+            return True
+        # Only a wait reads the same addresses in every iteration.
+        advancing, may_synchronise = (
+            _users_within(body, header.phis),
+            self._function.may_synchronise,
+        )
+        return any(x.address not in advancing or may_synchronise(x.access.pc) for x in loads)
 
 
-def _deciding_the_exit(header: Block, body: set[Block], earliest: dict[Node, Block]) -> set[Node]:
-    exiting = [block for block in body if not body.issuperset(block.successors)]
-    deciding = sources_within(
-        body, earliest, (each.condition for each in exiting if each.condition)
-    )
-    # Branches count too where they choose a value, or decide whether an exit is reached.
-    if all(block is header or header in block.successors for block in exiting) and all(
-        earliest[node] is header for node in deciding if node.op is Op.PHI
-    ):
-        return deciding
-    return sources_within(body, earliest, (each.condition for each in body if each.condition))
+def _only_checks_a_jump(block: Block, body: set[Block]) -> bool:
+    return all(each in body or each.exit is Exit.BAD_JUMP for each in block.successors)
 
 
 def _users_within(body: set[Block], sources: Iterable[Node]) -> set[Node]:

@@ -56,7 +56,7 @@ def _local_spaces(addresses: list[Node]) -> dict[Node, Space]:
 
 
 def _places(access: Node, is_tainted: bool) -> int:
-    """Returns the memory that it may touch: a bit for each dword of scratch, and one for the rest."""
+    """Returns the memory that it may touch: a bit for each dword of scratch, and one for others."""
     space = access.access.space
     places = int(space is not Space.SCRATCH)
     if space is Space.SCRATCH or (space is Space.FLAT and is_tainted):

@@ -1,0 +1,63 @@
+"""Code that hardly ever runs, as that of `printf` and `assert`, must not slow the rest."""
+
+import pytest
+
+from softwave.ir.analyses.polling import polling_loops
+from tests.ir.text import parse
+
+AROUND_A_WAIT = """
+    entry:
+    loop:
+      i = phi.i32(entry=0, latch={step})
+      branch(eq(load.i32.lds(4, true), n), wait, latch)
+    wait:
+      sleep(attr=64)
+      branch(eq(load.i32.coherent(N, true), 0), wait, latch)
+    latch:
+      j = phi.i32(loop=i, wait=i + 1)
+      branch(eq({tested}, m), done, loop)
+    done:
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "tested", "is_observed", "headers"),
+    [
+        ("i + 1", "i", False, [2]),
+        ("i + 1", "i", True, [1, 2]),
+        ("j", "i", False, [1, 2]),
+        ("i + 1", "load.i32(M + zext.i64(i), true)", False, [1, 2]),
+    ],
+)
+def test_a_counted_loop_does_not_poll_because_one_in_it_does(step, tested, is_observed, headers):
+    function = parse(AROUND_A_WAIT.format(step=step, tested=tested))
+    function.is_observed = is_observed
+    assert [header.index for header in polling_loops(function)] == headers
+
+
+def test_a_loop_polls_if_a_load_decides_whether_its_count_is_tested():
+    text = """
+        entry:
+        loop:
+          i = phi.i32(entry=0, latch=i + 1)
+          branch(eq(load.i32.coherent(N, true), 0), latch, test)
+        test:
+          branch(ult(i, n), latch, done)
+        latch:
+          jump(loop)
+        done:
+    """
+    assert polling_loops(parse(text))
+
+
+@pytest.mark.parametrize("is_atomic", [False, True])
+def test_only_the_notes_tell_a_search_in_lds_from_a_wait(is_atomic):
+    function = parse("""
+        entry:
+        loop:
+          i = phi.i32(entry=0, loop=i + 4)
+          branch(eq(load.i32.lds(i, true), n), done, loop)
+        done:
+    """)
+    function.may_synchronise = lambda pc: is_atomic
+    assert bool(polling_loops(function)) == is_atomic
