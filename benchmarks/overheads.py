@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import softwave
-from benchmarks.workloads import WrongResult
+from benchmarks.problem import WrongResult
 
 PROGRAMS = Path(__file__).with_name("programs")
 _COLD_STARTS = 2

@@ -75,7 +75,7 @@ def package_library(package: str, library: str, *more: str) -> tuple[str, Callab
             [*c_compiler(), *flags, *sources, *more, "-lm", "-o", out / library], check=True
         )
 
-    return source_version("backends.cpu.native", f"{package}.native"), build
+    return source_version("backends.native", "backends.cpu.native", f"{package}.native"), build
 
 
 def build_checker(out: Path) -> None:
@@ -141,6 +141,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         ),
         "host-support": (source_version("toolchain.sdk.support"), build_host_support),
         "cpu-helpers": package_library("backends.cpu", "libsoftwave_cpu.so"),
+        "cuda-helpers": package_library("backends.cuda", "libsoftwave_cuda.so", "-ldl"),
         "profiler": package_library("observers.profile", "libsoftwave_profile.so"),
         "clock": package_library(
             "runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"
@@ -149,7 +150,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         "timing": package_library("timing", "libsoftwave_timing.so"),
         "torch": package_library("integrations.torch", "libsoftwave_torch.so"),
         "checker": (source_version("observers.check.native", "backends.cpu.native"), build_checker),
-        "rocm-libraries": (source_version("abi", "api"), build_rocm_libraries),
+        "rocm-libraries": (source_version("abi", "api", "backends.native"), build_rocm_libraries),
     }
     failed = []
     BUILT_DIRECTORY.mkdir(exist_ok=True)

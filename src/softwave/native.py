@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from softwave.errors import SetupError
 
 if TYPE_CHECKING:
-    from ctypes import CDLL
+    from ctypes import CDLL, PyDLL
 
 BUILT_DIRECTORY = Path(__file__).absolute().parent / "_built"
 CLOCK_LIBRARY = "libsoftwave_clock.so"
@@ -32,6 +32,14 @@ def bridge() -> CDLL:
     from ctypes import CDLL
 
     return CDLL(str(built_path(f"lib/{BRIDGE}")))
+
+
+@cache
+def bridge_holding_gil() -> PyDLL:
+    """Returns the bridge for calls that never block, and so are cheaper with the GIL held."""
+    from ctypes import PyDLL
+
+    return PyDLL(bridge()._name)
 
 
 def fields_of(type: type, names: str) -> list[tuple[str, type]]:

@@ -15,6 +15,7 @@ from softwave.abi.entries import Entry
 from softwave.native import BRIDGE
 
 _NATIVE = Path(__file__).with_name("native")
+_INCLUDES = (f"-I{_NATIVE}", f"-I{Path(__file__).parents[1] / 'backends/native'}")
 _FLAGS = (
     *("-std=gnu11", "-O2", "-s", "-Wall", "-Wno-unused-variable", "-shared", "-fPIC", "-pthread"),
     "-fvisibility=hidden",
@@ -65,11 +66,14 @@ def trampoline(export: Export) -> str:
     texts = f'"{name}", "{entry.function.__module__}", "{entry.name}", "({formats})"'
     failure = entry.api.failure if entry.returns_status else 0
     linkage = "__attribute__((used)) static" if local_name else "EXPORT"
+    replayer = entry.api.replayer
+    declaration = f"static replayer {replayer};\n" if replayer else ""
     return (
+        f"{declaration}"
         "__attribute__((optnone))\n"  # it only passes its arguments on, and builds twice as fast
         f"{linkage} uint64_t {local_name or name}({declarations or 'void'}) {{\n"
         f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure},\n"
-        f"                               {_result_bytes_at_end(export)}}};\n"
+        f"                               {_result_bytes_at_end(export)}, {replayer or 0}}};\n"
         f"  return softwave_call(&entry{values});\n}}\n"
     )
 
@@ -90,7 +94,7 @@ def compile_libraries(
 ) -> None:
     def compile_library(soname: str, *arguments: str | Path) -> None:
         output = ("-o", out / soname, f"-Wl,-soname,{soname}")
-        subprocess.run([*compiler, *_FLAGS, f"-I{_NATIVE}", *arguments, *output], check=True)
+        subprocess.run([*compiler, *_FLAGS, *_INCLUDES, *arguments, *output], check=True)
 
     compile_library(BRIDGE, *sorted(_NATIVE.glob("*.c")), "-ldl")
 

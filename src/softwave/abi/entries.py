@@ -47,6 +47,11 @@ class Api(NamedTuple):
     failure: int  # the status where Python cannot be reached
     traced: bool = True
     guard: Callable[[Any], None] | None = None  # receives the caller first, and may fail the call
+    replayer: str = ""  # the C function that is tried first
+
+    def replayed(self, replayer: str) -> Api:
+        """Returns the family for calls that C may serve by itself (native/replays.h)."""
+        return self._replace(replayer=f"replay_{replayer}")
 
     def entry(self, function: F, name: str = "") -> F:
         """Declares a function that returns a status, or None for success."""

@@ -3,10 +3,9 @@
 import ctypes
 import struct
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
-from softwave.native import bridge
+from softwave.native import bridge, bridge_holding_gil
 
 _FOR_EVER = 2**63 - 1
 _WORD = struct.Struct("3Q")
@@ -19,14 +18,6 @@ class Word(NamedTuple):
     seen: int
 
 
-@cache
-def _holding_gil() -> ctypes.PyDLL:
-    """Returns the bridge for calls that never block, and so are cheaper with the GIL held."""
-    library = ctypes.PyDLL(bridge()._name)
-    library.softwave_has_changed.restype = ctypes.c_bool
-    return library
-
-
 def _arguments(words: Sequence[Word]) -> tuple[bytes, ctypes.c_size_t]:
     packed = (
         _WORD.pack(ctypes.addressof(cell), ctypes.sizeof(cell), seen % 2**64)
@@ -36,7 +27,7 @@ def _arguments(words: Sequence[Word]) -> tuple[bytes, ctypes.c_size_t]:
 
 
 def has_changed(words: Sequence[Word]) -> bool:
-    return bool(_holding_gil().softwave_has_changed(*_arguments(words)))
+    return bool(bridge_holding_gil().softwave_has_changed(*_arguments(words)))
 
 
 def await_change(words: Sequence[Word], timeout: int = _FOR_EVER, pause: int = 1_000_000) -> None:
@@ -50,4 +41,4 @@ def await_change(words: Sequence[Word], timeout: int = _FOR_EVER, pause: int = 1
 
 def announce_change() -> None:
     """Makes every waiting thread look at its words now."""
-    _holding_gil().softwave_announce_change()
+    bridge_holding_gil().softwave_announce_change()

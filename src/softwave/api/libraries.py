@@ -59,7 +59,8 @@ def _hip_library(major: int) -> SharedLibrary:
         for version, names in symbol_versions().items()
         if version <= f"hip_{HIP_VERSIONS[major]}"
     }
-    c_text = f"{_status_table(Status)}\n{(_HERE / 'native/hip.c').read_text()}"
+    sources = [(_HERE / "native" / file).read_text() for file in ("hip.c", "hip_replays.c")]
+    c_text = "\n".join([_status_table(Status), *sources])
     names = (*_left_to_python(versions, c_text), "unload_fat_binary")
     exports = list(map(_hip_export, names))
     return SharedLibrary("libamdhip64.so", major, exports, versions, c_text)

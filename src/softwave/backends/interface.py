@@ -95,6 +95,15 @@ class Plan(Protocol):
         """What the instrumenter of each `ProbeSet` has said about its probes."""
 
 
+class LaunchTemplate(NamedTuple):
+    """What C needs to repeat a launch with other arguments, on another grid of whole workgroups."""
+
+    plan: bytes  # the back end's own, for `struct operations`
+    block: bytes  # the dispatch packet and the arguments, and then whatever else the kernel reads
+    most_groups: Dim3 = (2**32 - 1,) * 3
+    guards: Sequence[bytes] = ()  # see leases.py
+
+
 class Access(IntEnum):
     """What a device may do with a mapping. HIP, HSA and CUDA all use these numbers."""
 
@@ -172,6 +181,8 @@ class Backend(Protocol):
 
     name: str
     device_memory_is_host_visible: bool
+    operations: int  # the address of its `struct operations`, for calls that are replayed in C
+    fault_flag: int  # that of an int which a kernel's fault sets; any other revokes `EVERYTHING`
 
     @property
     def granularity(self) -> int:
@@ -239,6 +250,18 @@ class Backend(Protocol):
         self, queue: Queue, dispatch: Dispatch, plan: Plan, watchers: Sequence[int]
     ) -> None:
         """Queues a launch that has probes, with the address of a `struct watcher` for each set."""
+
+    def native_queue(self, queue: Queue) -> int:
+        """Returns what `struct operations` knows a queue by."""
+
+    def adopt_marker(self, handle: int) -> Marker:
+        """Takes over a reference to a marker that `struct operations` has made."""
+
+    def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
+        """Returns how to repeat a launch that this queue has just had, if C can do that."""
+
+    def is_one_transfer(self, addresses: Sequence[int], size: int, unit: int) -> bool:
+        """Whether `struct operations` can copy between these, or fill one with such units."""
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         """Returns the most that can run at once, where the back end has a limit of its own."""

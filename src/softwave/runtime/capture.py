@@ -6,6 +6,7 @@ import threading
 from itertools import count
 from typing import TYPE_CHECKING, TypeVar
 
+from softwave.backends.leases import EVERYTHING
 from softwave.runtime.errors import CaptureInvalidated, CaptureUnjoined, GraphError
 from softwave.runtime.graph import Graph, GraphNode
 
@@ -48,6 +49,7 @@ class Capture:
         stream.capture = self
         stream.device.streams.capturing[stream] = None
         self.frontiers[stream] = []
+        EVERYTHING.revoke()
 
     def is_recording(self, stream: Stream) -> bool:
         return self.active and stream not in self.invalidated

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from softwave.backends import open_backend
+from softwave.backends.leases import EVERYTHING
 from softwave.errors import KernelFault, SetupError
 from softwave.runtime.clock import Clock
 from softwave.runtime.device_memory import DeviceMemory
@@ -55,7 +56,7 @@ class Device:
         self.lock = self.address_space.device_lock
         self.peers: tuple[Device, ...] = (self,)  # all of its address space, by index
         self.clock = Clock()
-        self.stack_bytes = DEFAULT_STACK_BYTES  # per lane, for kernels with a dynamic stack
+        self._stack_bytes = DEFAULT_STACK_BYTES
         self.resets = 0
         # Receives what kernels print, and whether it is for stderr. None means C's own streams.
         self.output: Callable[[bytes, bool], None] | None = None
@@ -65,6 +66,16 @@ class Device:
         self.streams = Streams(self, self.observers)
         self.memory = DeviceMemory(self.streams)
         self._services: dict[object, Service] = {}
+
+    @property
+    def stack_bytes(self) -> int:
+        """The stack of each lane, for kernels with a dynamic one."""
+        return self._stack_bytes
+
+    @stack_bytes.setter
+    def stack_bytes(self, size: int) -> None:
+        self._stack_bytes = size
+        EVERYTHING.revoke()
 
     @property
     def backend(self) -> Backend:
@@ -77,6 +88,7 @@ class Device:
                 if self.xnack:
                     backend.reach_all_host_memory()
                 self.existing_backend = backend
+                EVERYTHING.revoke()
             return self.existing_backend
 
     def service(self, kind: Callable[[Device], S]) -> S:
@@ -98,6 +110,7 @@ class Device:
             raise SetupError(f"{observer!r} is no instance of a subclass of softwave.Observer")
         with self.lock:
             attachment = self.observers.add(observer, self.backend_name)
+            EVERYTHING.revoke()
             attachment.hook("attached")(self)
             if observer.is_built_in:
                 self.clock = observer.clock_for(self) or self.clock
@@ -151,6 +164,7 @@ class Device:
                 if not fault.was_returned:
                     report_fault(fault)
             self.existing_backend.reset()
+            EVERYTHING.revoke()
             self.drain()
         for service in list(self._services.values()):
             service.restart()
@@ -169,6 +183,7 @@ class Device:
         self.drain()
         self.memory.reset(everything=everything)
         self.resets += 1
+        EVERYTHING.revoke()
 
     def close(self) -> None:
         """Frees all that the device holds."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from softwave.arithmetic import align_up
 from softwave.backends.interface import Region
+from softwave.backends.leases import WAITS
 from softwave.errors import KernelFault, OutOfMemoryError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
@@ -176,6 +177,7 @@ class DeviceMemory:
         """Gives addresses back once the devices' work has run, which must not crash the process."""
         if ends := [end for peer in self.peers if peer is not but for end in peer.unreached_ends()]:
             self.unmapping.append((ends, give_back))
+            WAITS.revoke()
         else:
             give_back()
         self.finish_unmapping()
@@ -190,6 +192,12 @@ class DeviceMemory:
     def can_release(self) -> bool:
         """Whether `release` would return at once: a card frees memory only between kernels."""
         return self._device.backend.device_memory_is_host_visible or self._streams.idle()
+
+    def abandon(self, *allocations: Allocation) -> None:
+        """Leaves memory to be freed once the device is idle. A finaliser may call this."""
+        if allocations:
+            self.abandoned += allocations
+            WAITS.revoke()
 
     def release_abandoned(self) -> None:
         with self._lock:

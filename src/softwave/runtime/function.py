@@ -213,6 +213,12 @@ class Function:
                 ExceedsLaunchBounds,
             )
 
+    def most_groups(self, block: Dim3) -> list[int]:
+        """Returns how many workgroups `check` is sure to let such a launch have along each axis."""
+        gpu = self.device.gpu
+        pairs = zip(gpu.max_grid_workgroups, block, strict=True)
+        return [min(most, gpu.max_grid_workitems // size) for most, size in pairs]
+
     def _check_residency(self, dispatch: Dispatch, groups: int, dynamic_lds: int) -> None:
         most = self.largest_cooperative_grid(prod(dispatch.block), dynamic_lds)
         holder = f"the {self.device.gpu.product}"

@@ -4,6 +4,8 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
+from softwave.backends.leases import WAITS
+
 # Even the smallest object holds a page, and a little of the process's table of mappings.
 _SMALLEST_BYTES = 1 << 16
 
@@ -32,6 +34,7 @@ class Garbage:
             release()
         else:
             self.dropped.append((release, size))
+            WAITS.revoke()
 
     def collect_after(self, wait: Callable[[], None]) -> None:
         """Waits for the device, and releases what was dropped before the wait began."""

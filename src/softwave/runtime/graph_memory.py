@@ -28,7 +28,7 @@ class GraphMemory:
         device.memory.share(allocation, [peer.index for peer in peers])
         allocation.owner = weakref.ref(self)
         self.address = allocation.address
-        weakref.finalize(self, device.memory.abandoned.append, allocation).atexit = False
+        weakref.finalize(self, device.memory.abandon, allocation).atexit = False
 
     @property
     def is_allocated(self) -> bool:

@@ -43,6 +43,11 @@ class HiddenArguments:
             values["shared_base"], values["private_base"] = aperture_dwords()
         return self.filled(bytes(self._end), values)[self.start :]
 
+    def block_counts(self) -> list[tuple[int, int]]:
+        """Returns the axis and offset of each that differs between grids of whole workgroups."""
+        slots = [self._slots.get(f"block_count_{axis}") for axis in "xyz"]
+        return [(axis, slot[0]) for axis, slot in enumerate(slots) if slot]
+
     def value(self, segment: bytes, kind: str) -> int | None:
         if kind not in self._slots:
             return None

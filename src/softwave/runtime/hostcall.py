@@ -15,6 +15,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from softwave.backends.blocking import blocked_until
+from softwave.backends.leases import Lease, immortal
 from softwave.runtime import host_memory
 from softwave.runtime.heap import DeviceHeap
 from softwave.runtime.host_memory import MEMORY
@@ -42,6 +43,7 @@ _FIRST_PART, _LAST_PART = 1, 2  # of a printf message's descriptor
 
 _BUSY_POLLS = 200  # one printf is several requests in quick succession
 _NAP_STEP, _LONGEST_NAP = 0.00002, 0.001
+_LEASE_SECONDS = 1
 
 
 class HostcallListener:
@@ -60,6 +62,8 @@ class HostcallListener:
         self._dwords = MEMORY[self.address :][:_PAYLOADS].cast("I")
         self._changed = threading.Condition()
         self._in_flight: dict[Stream, int] = {}  # the number of its latest such launch
+        self._lease = immortal(Lease())  # under which C repeats such launches in those streams
+        self._leased_until: float | None = None
         self._closed = False
         self._served = 0
         self._messages: dict[int, bytearray] = {}
@@ -97,6 +101,26 @@ class HostcallListener:
                 self._changed.notify()
             self._in_flight[stream] = stream.submitted
 
+    def serve_replays(self, stream: Stream) -> bytes:
+        """Polls for a while, and returns the guard under which C may launch such kernels."""
+        with self._changed:
+            self._changed.notify()
+            self._in_flight.setdefault(stream, -1)
+            self._leased_until = time.monotonic() + _LEASE_SECONDS
+            return self._lease.guard()
+
+    def _forget_awaited(self) -> None:
+        if self._leased_until is not None:
+            if time.monotonic() < self._leased_until:
+                return
+            self._lease.revoke()
+            if self._lease.is_in_use():
+                return
+            self._leased_until = None
+            # Any command so far may be such a launch.
+            self._in_flight = {s: max(n, s.submitted - 1) for s, n in self._in_flight.items()}
+        self._in_flight = {s: n for s, n in self._in_flight.items() if s.awaited <= n}
+
     def close(self) -> None:
         with self._changed:
             self._closed = True
@@ -122,7 +146,7 @@ class HostcallListener:
                 top, served = self._ready[0], self._served
                 self._served = top
                 if quiet_polls > 0:
-                    self._in_flight = {s: n for s, n in self._in_flight.items() if s.awaited <= n}
+                    self._forget_awaited()
             if top != served:
                 self._serve_packets(top, served)
                 idle_polls = 0

@@ -10,6 +10,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from softwave.backends.interface import Access
+from softwave.backends.leases import ADDRESSES
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Pages
@@ -158,6 +159,7 @@ class AddressSpace:
             self._by_start[allocation.address] = allocation
             insort(self._starts, allocation.address)
             self.changes += 1
+            ADDRESSES.revoke()
 
     def discard(self, allocation: Allocation) -> bool:
         """Removes an allocation, and returns whether it was there."""
@@ -167,6 +169,7 @@ class AddressSpace:
             del self._starts[bisect_right(self._starts, allocation.address) - 1]
             del self._by_start[allocation.address]
             self.changes += 1
+            ADDRESSES.revoke()
             return True
 
     def find(self, address: int, size: int = 1) -> Allocation | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from softwave.backends.leases import EVERYTHING
 from softwave.errors import SoftwaveError
 from softwave.runtime.function import Function
 from softwave.runtime.memory import Allocation, MemoryKind
@@ -98,6 +99,7 @@ class Module:
         if not self.loaded:
             return
         self.loaded = False
+        EVERYTHING.revoke()
         self.device.drain()
         if self.device.address_space.find(self.image.address) is self.image:
             try:

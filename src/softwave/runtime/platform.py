@@ -107,6 +107,10 @@ class Platform:
         if (garbage := self.garbage[device]).dropped:
             garbage.collect_if(device.streams.idle)
 
+    def has_unclaimed(self, device: Device) -> bool:
+        """Whether `reclaim` might free anything."""
+        return bool(device.memory.abandoned or self.garbage[device].dropped)
+
     def free_bytes(self, device: Device) -> int:
         """Returns the free memory. Programs fill it, so on the CPU it is within the machine's."""
         for stream in device.streams.busy_streams():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from softwave.backends.leases import WAITS
 from softwave.errors import OutOfMemoryError
 from softwave.runtime.commands import HostCall
 from softwave.runtime.memory import Gauge
@@ -104,6 +105,11 @@ class Pool:
             self.used.add(-allocation.size)
             position = stream.submitted if stream else 0
             self._spare[allocation.size].append(_Spare(allocation, stream, ends, position))
+            WAITS.revoke()
+
+    @property
+    def has_spares(self) -> bool:
+        return any(list(self._spare.values()))
 
     def trim(self, keep_bytes: int) -> None:
         """Returns unused blocks to the device, until no more than `keep_bytes` are held."""

@@ -69,8 +69,31 @@ def _launch(
         stream.queue.call(printed.flush)
 
 
+def repeatable(
+    stream: Stream, hidden: HiddenArguments, dispatch: Dispatch, guards: list[bytes]
+) -> Dispatch | None:
+    """Returns a dispatch that has just been launched, if only queueing it again would repeat that.
+
+    Adds the guards under which its services are kept up.
+    """
+    if dispatch.cooperative or "printf_buffer" in hidden:
+        return None
+    if "hostcall_buffer" in hidden:
+        from softwave.runtime.hostcall import listener_of
+
+        guards.append(listener_of(stream.device).serve_replays(stream))
+    if "queue_ptr" in hidden:
+        values = {"queue_ptr": _queue_buffer(stream)}
+        dispatch = dispatch._replace(arguments=hidden.filled(dispatch.arguments, values))
+    return dispatch
+
+
+def _queue_buffer(stream: Stream) -> int:
+    return stream.buffer("queue", _QUEUE_BYTES, MemoryKind.DEVICE)
+
+
 def _queue_structure(stream: Stream) -> int:
-    address = stream.buffer("queue", _QUEUE_BYTES, MemoryKind.DEVICE)
+    address = _queue_buffer(stream)
     stream.queue_write(address + _QUEUE_APERTURES, struct.pack("<II", *aperture_dwords()))
     return address
 

@@ -110,6 +110,9 @@ class SharedEvent(Event):
         self.ticket = self._records.ticket
         self._own_record = 0  # the number of the one that `marker` follows
 
+    def lend(self) -> bytes:
+        return b""
+
     def mark(self, stream: Stream) -> None:
         self._own_record = number = self._records.begin()
         # Like the program's own function, this tells host code that the earlier work is done.

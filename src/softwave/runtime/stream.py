@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import count
+from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
-from softwave.backends.interface import Marker, Region
+from softwave.backends.interface import Backend, Marker, Region
 from softwave.runtime.errors import NotCapturable
 from softwave.runtime.host_memory import HostBuffer
 from softwave.runtime.memory import Allocation, MemoryKind
 from softwave.runtime.packets import CallRole
+from softwave.runtime.replayed import NativeEvent, Spares
 from softwave.runtime.streams import StreamState
 
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
 
 _stream_numbers = count(1)
+_spare_events = Spares(NativeEvent)
+_lending = RLock()  # for what events share with C
 
 
 class Command(Protocol):
@@ -91,10 +95,26 @@ class Stream(StreamState):
         try:
             command.run(self)
         finally:
-            self.submitted += 1
+            self.native.submitted += 1
             streams.busy[self] = None
-            if self.blocking and not self.null:
-                streams.unfollowed[self] = None
+            if self.null:
+                for other in list(streams.unfollowed) if streams.unfollowed else ():
+                    other.order.revoke()
+            elif self.blocking:
+                streams.add_unfollowed(self)
+        if self.native.permit != (ticket := self.order.ticket) and self._only_queues():
+            self.native.permit = ticket
+
+    def _only_queues(self) -> bool:
+        """Whether `submit` would wait for no other stream, and add this one to no set."""
+        streams, null = self._streams, self._streams.null
+        if self not in streams.busy:
+            return False
+        if self.null:
+            return not streams.unfollowed
+        if not self.blocking:
+            return True
+        return self in streams.unfollowed and (not null or null.stops_at(self._null_seen))
 
     def _follow_null_stream(self) -> None:
         null = self._streams.null
@@ -108,6 +128,8 @@ class Stream(StreamState):
         with self._lock:
             for other in list(unfollowed):
                 unfollowed.pop(other, None)
+                if not other.stops_at(other.submitted):
+                    self._streams.add_unfollowed(other)
                 self._follow(other)
 
     def _follow(self, other: StreamState) -> None:
@@ -155,7 +177,12 @@ class Stream(StreamState):
             raise self.capture.spoil(NotCapturable("a capturing stream cannot be waited for"), self)
         if not self.null:
             return [self]
-        return [self, *(s for s in self._streams.busy_streams() if s.blocking and s is not self)]
+        others = self._streams.busy_streams()
+        return [self, *(each for each in others if each is not self and self.is_waited_with(each))]
+
+    def is_waited_with(self, other: StreamState) -> bool:
+        """Whether a wait for this stream is one for the other too."""
+        return other is self or (self.null and other.blocking)
 
     def call(self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME) -> None:
         """Queues a host function, for a running command."""
@@ -194,7 +221,7 @@ class Stream(StreamState):
 
     def retire(self) -> bool:
         if is_retired := super().retire():
-            self.device.memory.abandoned += self._buffers.values()
+            self.device.memory.abandon(*self._buffers.values())
             self._buffers.clear()
         return is_retired
 
@@ -220,26 +247,73 @@ def blocking_capture(device: Device) -> Diversion | None:
 
 
 class Event:
-    """The point of its latest record. One never recorded counts as reached."""
+    """The point of its latest record. One never recorded counts as reached.
+
+    Once it is lent to C, replayed calls leave their record there, and Python catches up on use.
+    """
 
     def __init__(self, device: Device, *, timing: bool = True) -> None:
         self.device = device
         self.timing = timing
-        self.marker: Marker | None = None
-        self.stream: Stream | None = None  # the one that it was last recorded in
+        self._marker: Marker | None = None
+        self._stream: Stream | None = None
         self.capture: Diversion | None = None  # the one under way that holds that record
         self._position: tuple[Stream, int] | None = None  # of `marker`, in commands before it
+        self._native: NativeEvent | None = None
+        self._guard = b""
+
+    @property
+    def marker(self) -> Marker | None:
+        self._catch_up()
+        return self._marker
+
+    @property
+    def stream(self) -> Stream | None:
+        """The one that it was last recorded in."""
+        self._catch_up()
+        return self._stream
+
+    @stream.setter
+    def stream(self, stream: Stream | None) -> None:
+        self._catch_up()
+        self._stream = stream
+
+    def lend(self) -> bytes:
+        """Returns the guard under which C may record it and wait for it, or nothing."""
+        with _lending:
+            if self._native is None:
+                native, backend = _spare_events.take(), self.device.backend
+                native.operations, native.device = backend.operations, self.device.index
+                finalize(self, _retire_event, native, backend).atexit = False
+                self._native, self._guard = native, native.life.guard()
+            return self._guard
+
+    def take_back(self) -> None:
+        """Ends its use by C, for good."""
+        if self._native is not None:
+            self._native.life.revoke()
+
+    def _catch_up(self) -> None:
+        if (native := self._native) is None:
+            return
+        with _lending:
+            if native.marker and (record := native.take_record(self.device.backend)):
+                self._marker, identity, commands = record
+                stream = self.device.streams.by_identity.get(identity)
+                self._stream = stream if isinstance(stream, Stream) else None
+                self._position = (self._stream, commands) if self._stream else None
 
     def mark(self, stream: Stream) -> None:
         """Records it, for a running command."""
         stream.device.clock.spend()
-        self.marker, self.capture = stream.queue.mark(), None
+        self._catch_up()
+        self._marker, self.capture = stream.queue.mark(), None
         self._position = stream, stream.submitted
 
     def hold(self, stream: Stream) -> None:
         """Makes a stream wait for it, for a running command."""
-        if self.marker is not None:
-            stream.queue.wait(self.marker)
+        if (marker := self.marker) is not None:
+            stream.queue.wait(marker)
         if self._position is not None:
             other, commands = self._position
             stream.followed[other] = commands
@@ -253,14 +327,22 @@ class Event:
         return True
 
     def synchronize(self) -> None:
-        if self.marker is not None:
-            self.device.wait_for(self.marker)
+        if (marker := self.marker) is not None:
+            self.device.wait_for(marker)
 
     def nanoseconds_since(self, earlier: Event) -> int:
         """Returns the time between two events that have both been recorded and reached."""
-        if self.marker is None or earlier.marker is None:
+        start, stop = earlier.marker, self.marker
+        if start is None or stop is None:
             raise ValueError("both events must have been recorded")
-        return self.device.clock.elapsed(earlier.marker, self.marker)
+        return self.device.clock.elapsed(start, stop)
+
+
+def _retire_event(native: NativeEvent, backend: Backend) -> None:
+    native.life.revoke()
+    if native.marker:
+        native.take_record(backend)
+    _spare_events.add(native)
 
 
 class RecordEvent(NamedTuple):

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from contextlib import suppress
+from itertools import count
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary, finalize
 
+from softwave.backends.leases import WAITS, Lease
 from softwave.errors import KernelFault
 from softwave.runtime.packets import StreamView
+from softwave.runtime.replayed import NativeStream, Spares
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker, Queue
@@ -15,9 +19,17 @@ if TYPE_CHECKING:
     from softwave.runtime.observers import Observers
     from softwave.runtime.packets import DeviceView
 
+_MOST_REPLAYED_STREAMS = 256  # a replayed wait looks at each, even the idle ones
+_identities = count(1)
+_spares = Spares(NativeStream)
+
 
 class StreamState:
-    """The half of a stream that its device tracks: a queue, and its progress."""
+    """The half of a stream that its device tracks: a queue, and its progress.
+
+    Replayed calls queue commands behind Python's back, but only while the stream has a permit. That
+    is a ticket of the lease `order`, and it says that `Stream.submit` would only queue and count.
+    """
 
     def __init__(
         self, streams: Streams, number: int, *, blocking: bool, null: bool, survives_reset: bool
@@ -25,14 +37,38 @@ class StreamState:
         self.number, self.blocking, self.null = number, blocking, null
         self.survives_reset = survives_reset
         self.closed = False
-        self.submitted = 0
-        self.awaited = 0  # how many of those commands are known to have run
-        self.queue: Queue = streams.device.backend.create_queue()
+        backend = streams.device.backend
+        self.queue: Queue = backend.create_queue()
         self.view = StreamView(streams.device, number, self.queue)
         self.observed: ObservedQueue | None = None  # `queue` too, while there are observers
         self._streams, self._lock = streams, streams.lock
         self._end: Marker | None = None  # stands in for the queue once that is closed
         self._kept: deque[tuple[Marker, object]] = deque()
+        self.native = native = _spares.take()
+        native.submitted = native.replayed = native.awaited = 0
+        native.operations, native.queue = backend.operations, backend.native_queue(self.queue)
+        native.identity, native.device = next(_identities), streams.device.index
+        self.guard: bytes = native.life.guard()
+        self.order: Lease = native.order
+        self.order.revoke()
+        finalize(self, _spares.add, native).atexit = False
+
+    @property
+    def submitted(self) -> int:
+        """The number of its commands so far."""
+        native = self.native
+        commands: int = native.submitted + native.replayed
+        return commands
+
+    @property
+    def awaited(self) -> int:
+        """How many of those commands are known to have run."""
+        commands: int = self.native.awaited
+        return commands
+
+    @awaited.setter
+    def awaited(self, commands: int) -> None:
+        self.native.awaited = commands
 
     def follow_observers(self) -> None:
         """Shows the queue's packets to the device's observers, if it now has any."""
@@ -87,15 +123,21 @@ class StreamState:
         """Returns False, and stays, if another thread has submitted more than those commands."""
         busy = self._streams.busy
         busy.pop(self, None)
-        if self.submitted != awaited:
+        if not self.stops_at(awaited):
             busy[self] = None
             return False
         return True
+
+    def stops_at(self, commands: int) -> bool:
+        """Withdraws its permit. Returns whether it has had so many commands and gets no more."""
+        self.order.revoke()
+        return not self.order.is_in_use() and self.submitted == commands
 
     def keep(self, value: object) -> None:
         """Keeps an object alive until the commands queued so far have run."""
         self.let_go()
         self._kept.append((self.queue.mark(), value))
+        WAITS.revoke()
 
     def let_go(self) -> None:
         """Drops the kept objects whose commands have run."""
@@ -114,15 +156,24 @@ class StreamState:
         with self._lock:
             if not self.closed:
                 self.closed = True
+                self.native.life.revoke()
                 self._end = self.queue.mark()
-                self.queue.close()
+                self._close_queue()
                 del self._streams.open[self]
                 self._streams.closing[self] = None
+                WAITS.revoke()
             self.retire()
+
+    def _close_queue(self) -> bool:
+        """Returns False, and leaves it open, while another thread's replayed wait looks at it."""
+        if self.native.life.is_in_use():
+            return False
+        self.queue.close()
+        return True
 
     def retire(self) -> bool:
         """Frees what a closed stream holds, if its commands have run. Returns whether they have."""
-        if not (self.null or self.finished()):
+        if not (self._close_queue() and (self.null or self.finished())):
             return False
         streams = self._streams
         streams.closing.pop(self, None)
@@ -152,19 +203,39 @@ class Streams:
         self.busy: OrderedSet = {}  # with commands that the host has not synchronised with
         self.unfollowed: OrderedSet = {}  # blocking, with commands that the null stream must follow
         self.capturing: OrderedSet = {}
+        self.by_identity = WeakValueDictionary[int, StreamState]()
 
     def add(self, stream: StreamState) -> None:
         with self.lock:
             while self.closing and next(iter(self.closing)).retire():
                 pass
             self.open[stream] = None
+            self.by_identity[stream.native.identity] = stream
+            WAITS.revoke()
             if self.observers:
                 stream.follow_observers()
                 self.observers.notify("opened", stream.view)
 
+    def add_unfollowed(self, stream: StreamState) -> None:
+        self.unfollowed[stream] = None
+        if self.null:
+            self.null.order.revoke()
+
     def busy_streams(self) -> list[StreamState]:
         with self.lock:
             return list(self.busy)
+
+    def replayable(self) -> list[StreamState] | None:
+        """Returns all that may become busy, unless a wait has more to do for some than to wait.
+
+        That holds until `WAITS` is revoked.
+        """
+        with self.lock:
+            if len(self.open) > _MOST_REPLAYED_STREAMS:
+                return None
+            if any(stream.closed or stream._kept for stream in self.busy_streams()):
+                return None
+            return list(self.open)
 
     def unreached_ends(self) -> list[Marker]:
         """Returns a marker after the queued work of each stream that has any."""

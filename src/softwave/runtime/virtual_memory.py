@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from softwave.backends.descriptors import ForeignDescriptor
 from softwave.backends.interface import Access
+from softwave.backends.leases import ADDRESSES
 from softwave.errors import OutOfMemoryError
 from softwave.progress import say_once
 from softwave.runtime.errors import BadMapping
@@ -38,6 +39,7 @@ def reserve(device: Device, size: int, alignment: int = 0, wanted: int = 0) -> R
     reservation = Reservation(address, size, device.index)
     with device.lock:
         device.address_space.reservations += (reservation,)
+        ADDRESSES.revoke()
     device.observers.notify("reserved", address, size)
     return reservation
 

@@ -14,6 +14,11 @@ typedef struct { uint64_t at[3]; } size_triple;
 typedef struct { uint64_t at[4]; } size_quadruple;
 typedef struct { uint64_t at[8]; } size_octuple;
 
+// Tries to serve a call without Python: see replays.h.
+struct caller;
+struct entry;
+typedef bool replayer(struct caller *, const struct entry *, const uint64_t *words, size_t count);
+
 // One C function that is written in Python.
 struct entry {
   const char *name, *module, *function;
@@ -23,6 +28,7 @@ struct entry {
   uint64_t failure;    // the result where Python cannot be reached
   // Once Python has gone, the call succeeds and zeroes so much at its first argument; -1 fails.
   int result_bytes_at_end;
+  replayer *replayer;  // or NULL
   void *callable;
 };
 

@@ -13,6 +13,7 @@
 
 #include "bridge.h"
 #include "python.h"
+#include "replays.h"
 
 enum { DEFAULT_FLOAT_CONTROL = 0x1f80, GIL_WAS_UNLOCKED = 1 };
 
@@ -206,6 +207,7 @@ struct request {
   struct entry *entry;
   va_list values;
   uint64_t result;
+  bool is_replayed;
 };
 
 static void serve(void *argument) {
@@ -222,24 +224,58 @@ static void serve(void *argument) {
     on_exit(finish_again, NULL);
 }
 
-EXPORT uint64_t softwave_call(struct entry *entry, ...) {
-  int saved_errno = errno;
+static void serve_in_python(struct request *request) {
   if (softwave_clock_enter) softwave_clock_enter();
   // The program may round otherwise, flush denormals or trap, and translation must not.
   unsigned float_control = _mm_getcsr();
   _mm_setcsr(DEFAULT_FLOAT_CONTROL);
-  if (__lsan_disable) __lsan_disable();  // what Python and LLVM keep is no leak of the program's
-  struct request request = {.entry = entry, .result = entry->failure};
-  va_start(request.values, entry);
-  call_with_room(serve, &request);
-  va_end(request.values);
-  if (__lsan_enable) __lsan_enable();
+  call_with_room(serve, request);
   _mm_setcsr(float_control);
   if (softwave_clock_leave) softwave_clock_leave();
+}
+
+bool is_outermost_call(void) { return thread.depth == 1; }
+
+// A nested call might change the table under another, and a process's end has rules of its own.
+static bool can_replay(void) {
+  return is_enrolled() && !thread.depth && !forked && !softwave_exiting() &&
+         python.Py_IsInitialized();
+}
+
+static void replay(void *argument) {
+  struct request *request = argument;
+  // A replay may wait for a host function or a kernel's printf, and those need the GIL.
+  bool may_hold_gil = !python.embedded && python.PyGILState_Check();
+  int gil = may_hold_gil ? python.PyGILState_Ensure() : 0;
+  void *state = may_hold_gil ? python.PyEval_SaveThread() : NULL;
+  va_list values;
+  va_copy(values, request->values);
+  thread.depth++;
+  request->is_replayed = replay_call(request->entry, values);
+  thread.depth--;
+  va_end(values);
+  if (may_hold_gil) {
+    python.PyEval_RestoreThread(state);
+    python.PyGILState_Release(gil);
+  }
+}
+
+EXPORT uint64_t softwave_call(struct entry *entry, ...) {
+  int saved_errno = errno;
+  if (__lsan_disable) __lsan_disable();  // what Python and LLVM keep is no leak of the program's
+  struct handover *handover = &softwave_caller()->handover, of_outer_call = *handover;
+  *handover = (struct handover){0};
+  struct request request = {.entry = entry, .result = entry->failure};
+  va_start(request.values, entry);
+  if (entry->replayer && can_replay()) call_with_room(replay, &request);
+  if (!request.is_replayed) serve_in_python(&request);
+  va_end(request.values);
+  *handover = of_outer_call;
+  if (__lsan_enable) __lsan_enable();
   if (must_abort && !thread.depth && atomic_exchange(&must_abort, false)) {
     fflush(stdout);  // not every stream, as a thread that waits for input holds its lock
     abort();
   }
   errno = saved_errno;
-  return request.result;
+  return request.is_replayed ? 0 : request.result;
 }

@@ -10,6 +10,7 @@ typedef struct object object;
 
 #define PYTHON_FUNCTIONS(X)                                       \
   X(int, Py_IsInitialized, void)                                  \
+  X(int, PyGILState_Check, void)                                  \
   X(int, PyGILState_Ensure, void)                                 \
   X(void, PyGILState_Release, int)                                \
   X(void *, PyGILState_GetThisThreadState, void)                  \

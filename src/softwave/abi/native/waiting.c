@@ -17,7 +17,7 @@
 static atomic_uint announcements, sleepers;
 
 // Each word is three numbers: its address, its size in bytes, and the value last seen there.
-EXPORT bool softwave_has_changed(const uint64_t *words, size_t count) {
+EXPORT int softwave_has_changed(const uint64_t *words, size_t count) {
   for (; count--; words += 3) {
     const volatile uint8_t *bytes = (const volatile uint8_t *)words[0];
     for (size_t index = 0; index < words[1]; index++)

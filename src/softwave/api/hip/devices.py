@@ -14,6 +14,7 @@ from softwave.abi.parameters import (
 )
 from softwave.api.hip.handles import DeviceId
 from softwave.api.hip.process import PrimaryContext
+from softwave.api.hip.replays import remember_nothing, remember_wait
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import CAPTURE_GLOBAL, Thread, hip
 from softwave.arithmetic import align_up
@@ -53,13 +54,15 @@ def hipGetDeviceCount(thread: Thread, count: OutInt) -> None:
     count.set(len(thread.process.contexts))
 
 
-@hip.entry
+@hip.replayed("get_device").entry
 def hipGetDevice(thread: Thread, device: OutInt) -> None:
     device.set(thread.device.index)
 
 
-@hip.entry
+@hip.replayed("nothing").entry
 def hipSetDevice(thread: Thread, device: DeviceId) -> None:
+    if thread.state.has_missed and device is thread.context:
+        remember_nothing()
     thread.context, thread.has_set_device = device, True
 
 
@@ -77,11 +80,13 @@ def hipDeviceGet(thread: Thread, device: OutInt, ordinal: DeviceId) -> None:
     device.set(ordinal.device.index)
 
 
-@hip.entry
+@hip.replayed("wait").entry
 def hipDeviceSynchronize(thread: Thread) -> None:
     if thread.version >= 6:
         thread.refuse_during_any_capture(NotCapturable)
     context = thread.context
+    if thread.state.has_missed:
+        remember_wait([context], lambda _: True)
     context.device.synchronize()
     context.after_waiting()
 

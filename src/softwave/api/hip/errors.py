@@ -5,27 +5,28 @@ from softwave.api.hip.status import Status
 from softwave.api.hip.thread import Thread, hip
 
 
-@hip.entry
-def hipPeekAtLastError(thread: Thread) -> Status:
+@hip.replayed("peek_at_last_error").entry
+def hipPeekAtLastError(thread: Thread) -> int:
     thread.process.context(0)  # without a device, every call fails
-    thread.last_status = thread.last_error
-    return thread.last_error
+    error: int = thread.state.last_error
+    thread.state.last_status = error
+    return error
 
 
-@hip.entry
-def hipGetLastError(thread: Thread) -> Status:
+@hip.replayed("get_last_error").entry
+def hipGetLastError(thread: Thread) -> int:
     thread.process.context(0)
-    error = thread.last_error
-    if error:
-        thread.last_error = Status.Success
+    error: int = thread.state.last_error
+    thread.state.last_error = Status.Success
     return error
 
 
 @hip.entry
-def hipExtGetLastError(thread: Thread) -> Status:
+def hipExtGetLastError(thread: Thread) -> int:
     """Returns the status of the latest call, and leaves the last error alone."""
     thread.process.context(0)
-    status, thread.last_status = thread.last_status, Status.Success
+    status: int = thread.state.last_status
+    thread.state.last_status = Status.Success
     return status
 
 

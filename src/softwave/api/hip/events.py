@@ -2,6 +2,7 @@
 
 from softwave.abi.parameters import Address, OutFloat, OutPointer, Unsigned
 from softwave.api.hip.handles import EventHandle, StreamHandle, events
+from softwave.api.hip.replays import remember_event, remember_stream, remember_wait
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.streams import refuse_uncapturable
 from softwave.api.hip.thread import Thread, hip
@@ -21,7 +22,10 @@ def hipEventCreateWithFlags(thread: Thread, event: OutPointer, flags: Unsigned) 
         from softwave.runtime.shared_event import SharedEvent
 
         return event.set(events.of(SharedEvent(thread.device)))
-    return event.set(events.of(Event(thread.device, timing=not flags & _DISABLE_TIMING)))
+    created = Event(thread.device, timing=not flags & _DISABLE_TIMING)
+    if created.device.existing_backend:  # so that even its first record is timely
+        remember_event(thread, created)
+    return event.set(events.of(created))
 
 
 @hip.entry
@@ -32,7 +36,8 @@ def hipEventCreate(thread: Thread, event: OutPointer) -> None:
 @hip.entry
 def hipEventDestroy(thread: Thread, event: Address) -> None:
     require(not event or events.find(event), "it is destroyed already", Status.ContextIsDestroyed)
-    events.discard(events[event])
+    events.discard(destroyed := events[event])
+    destroyed.take_back()
 
 
 @hip.entry
@@ -47,8 +52,11 @@ def hipEventRecordWithFlags(
     stream.record(event)
 
 
-@hip.entry
+@hip.replayed("record_event").entry
 def hipEventRecord(thread: Thread, event: EventHandle, stream: StreamHandle) -> None:
+    remember_event(thread, event)
+    if thread.state.has_missed:
+        remember_stream(stream)
     hipEventRecordWithFlags(thread, event, stream, 0)
 
 
@@ -66,10 +74,12 @@ def _refuse_during_capture(thread: Thread, event: Event, *, waits: bool) -> None
         refuse_uncapturable(thread, stream)
 
 
-@hip.entry
+@hip.replayed("wait_for_event").entry
 def hipEventSynchronize(thread: Thread, event: EventHandle) -> None:
     if thread.process.captures:
         _refuse_during_capture(thread, event, waits=True)
+    if thread.state.has_missed:
+        remember_wait(thread.process.contexts)
     event.synchronize()
     thread.process.contexts[event.device.index].after_waiting()
 

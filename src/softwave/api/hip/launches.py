@@ -22,6 +22,7 @@ from softwave.api.hip.handles import (
     stream_or,
 )
 from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
+from softwave.api.hip.replays import remember_event, remember_launch
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
@@ -68,6 +69,12 @@ def pack_arguments(function: Function, pointers: int, extra: int = 0, release: i
             raise invalid("the kernel takes arguments")
         return function.gather(pointers)
     require(not pointers, "the arguments are given twice")
+    buffer, size = _packed_arguments(function, extra, release)
+    return (host_memory.read(buffer, size) if size else b"").ljust(function.argument_bytes, b"\0")
+
+
+def _packed_arguments(function: Function, extra: int, release: int) -> tuple[int, int]:
+    """Returns the buffer that `extra` names, and how many of its bytes count."""
     for index, key in enumerate((_BUFFER_POINTER, _BUFFER_SIZE, _END)):
         is_there = read_array(extra + 16 * index, 1)[0] == key
         require(is_there, "`extra` must list the buffer, its size and the end, in that order")
@@ -79,8 +86,7 @@ def pack_arguments(function: Function, pointers: int, extra: int = 0, release: i
         require(ends or not size, "the kernel takes no arguments", Status.LaunchOutOfResources)
         ends = [end for end in ends if end <= size]
     require(buffer or not ends, "the buffer is null")
-    packed = host_memory.read(buffer, max(ends)) if ends else b""
-    return packed.ljust(function.argument_bytes, b"\0")
+    return buffer, max(ends, default=0)
 
 
 def _kernel(thread: Thread, stream: Stream, kernel: int) -> Function:
@@ -88,7 +94,7 @@ def _kernel(thread: Thread, stream: Stream, kernel: int) -> Function:
     return (find_function if thread.version >= 7 else find_stub)(thread, stream.device, kernel)
 
 
-def _submit(thread: Thread, stream: Stream, launch: Launch) -> None:
+def _submit(thread: Thread, stream: Stream, launch: Launch, extra: int = 0) -> None:
     device = stream.device
     if device is not thread.context.device and thread.version >= 7 and stream.capture is None:
         raise HipError(
@@ -98,20 +104,33 @@ def _submit(thread: Thread, stream: Stream, launch: Launch) -> None:
     if launch.function.device is not device:
         raise HipError(Status.InvalidDevice, "the kernel was loaded on another device")
     stream.submit(launch)
+    if thread.state.has_missed:
+        size = _packed_arguments(launch.function, extra, thread.version)[1] if extra else None
+        remember_launch(stream, launch, size)
 
 
 def _submit_between(
-    thread: Thread, stream: Stream, start: Event | None, launch: Launch, stop: Event | None
+    thread: Thread,
+    stream: Stream,
+    launch: Launch,
+    start: Event | None,
+    stop: Event | None,
+    extra: int = 0,
 ) -> None:
-    launch.function.device.prepare(launch.dispatch)  # the events time the kernel alone
-    if start:
-        stream.submit(RecordEvent(start))
-    _submit(thread, stream, launch)
+    for event in filter(None, (start, stop)):
+        remember_event(thread, event)
+    if not thread.state.has_submitted:
+        launch.function.device.prepare(launch.dispatch)  # the events time the kernel alone
+        if start and stream.capture is None:
+            stream.record(start)
+        elif start:
+            stream.submit(RecordEvent(start))
+        _submit(thread, stream, launch, extra)
     if stop and stream.capture is None:  # a graph gets no node for it
         stream.record(stop)
 
 
-@hip.entry
+@hip.replayed("launch").entry
 def hipLaunchKernel(
     thread: Thread,
     kernel: Address,
@@ -126,7 +145,7 @@ def hipLaunchKernel(
     _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
 
 
-@hip.entry
+@hip.replayed("launch").entry
 def hipExtLaunchKernel(
     thread: Thread,
     kernel: Address,
@@ -140,7 +159,7 @@ def hipExtLaunchKernel(
 ) -> None:
     function = _kernel(thread, stream, kernel)
     launch = function.launch(grid, block, pack_arguments(function, arguments), shared_bytes)
-    _submit_between(thread, stream, start, launch, stop)
+    _submit_between(thread, stream, launch, start, stop)
 
 
 @hip.entry
@@ -160,7 +179,7 @@ def hipLaunchCooperativeKernel(
     _submit(thread, stream, function.launch(grid, block, values, shared_bytes, cooperative=True))
 
 
-@hip.entry
+@hip.replayed("module_launch").entry
 def hipModuleLaunchKernel(
     thread: Thread,
     function: FunctionHandle,
@@ -174,7 +193,7 @@ def hipModuleLaunchKernel(
     x, y, z = function.device.gpu.max_grid_workgroups
     require(grid[0] <= x and grid[1] <= y and grid[2] <= z, "the grid is too large")
     values = pack_arguments(function, arguments, extra, thread.version)
-    _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
+    _submit(thread, stream, function.launch(grid, block, values, shared_bytes), extra)
 
 
 @hip.entry
@@ -191,7 +210,7 @@ def hipModuleLaunchCooperativeKernel(
     _submit(thread, stream, function.launch(grid, block, values, shared_bytes, cooperative=True))
 
 
-@hip.entry
+@hip.replayed("workitem_launch").entry
 def hipExtModuleLaunchKernel(
     thread: Thread,
     function: FunctionHandle,
@@ -212,10 +231,10 @@ def hipExtModuleLaunchKernel(
     if workitems[0] % x or workitems[1] % y or workitems[2] % z:
         reason = "the last block is partial, for which a kernel needs -fno-offload-uniform-block"
         require(not function.kernel.has_uniform_workgroups, reason)
-    _submit_between(thread, stream, start, launch, stop)
+    _submit_between(thread, stream, launch, start, stop, extra)
 
 
-hip.entry(hipExtModuleLaunchKernel, "hipHccModuleLaunchKernel")
+hip.replayed("workitem_launch").entry(hipExtModuleLaunchKernel, "hipHccModuleLaunchKernel")
 
 
 def _is_cooperative(config: Structure) -> bool:

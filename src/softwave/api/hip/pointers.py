@@ -18,6 +18,7 @@ from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.api.hip.transfers import SYNCHRONOUS
+from softwave.backends.leases import ADDRESSES
 from softwave.runtime.host_memory import MEMORY
 from softwave.runtime.memory import Allocation, MemoryKind
 
@@ -131,6 +132,7 @@ def hipPointerSetAttribute(
     if found is None:
         raise HipError(Status.InvalidDevicePointer, "it is not in memory from HIP")
     found.attributes[SYNCHRONOUS] = bool(value.get())
+    ADDRESSES.revoke()
 
 
 @hip.entry

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from softwave.abi.process import the_platform
 from softwave.api.hip.status import HipError, Status
+from softwave.backends.leases import EVERYTHING
 from softwave.errors import KernelFault
 from softwave.native import bridge
 from softwave.progress import say, say_once
@@ -50,6 +51,13 @@ class PrimaryContext:
             for stream in list(self.device.streams.open)
         )
 
+    @property
+    def has_memory_to_free(self) -> bool:
+        """Whether a wait might be followed by any freeing. What makes that so revokes `WAITS`."""
+        if self.device.memory.unmapping or self.platform.has_unclaimed(self.device):
+            return True
+        return any(pool.has_spares for pool in self.pools)
+
     def after_waiting(self) -> None:
         self.platform.reclaim(self.device)
         for pool in self.pools:
@@ -83,12 +91,22 @@ class HipProcess:
             return self.fault or fault
         return self.fault
 
+    def allows_replays(self) -> bool:
+        """Whether C may serve calls unseen. What makes that untrue revokes `EVERYTHING`."""
+        if PROCESS.hears_calls or self.platform.settings.trace or not self.contexts:
+            return False
+        for device in self.platform.devices:
+            if device.observers or device.streams.capturing or device.clock.is_modelled:
+                return False
+        return self.find_fault() is None
+
     def fail(self, fault: KernelFault, release: int) -> None:
         """Makes a fault that a call is about to return the end of HIP in this process."""
         fault.was_returned = True
         report_fault(fault)
         if self.fault is None:
             self.fault = fault
+            EVERYTHING.revoke()
             self.abort_if_rocm_would(release)
 
     def reason_to_abort(self, release: int) -> str | None:

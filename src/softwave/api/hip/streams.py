@@ -24,6 +24,7 @@ from softwave.api.hip.handles import (
     live_stream,
     streams,
 )
+from softwave.api.hip.replays import remember_wait
 from softwave.api.hip.status import HipError, Status, require
 from softwave.api.hip.thread import CAPTURE_GLOBAL, CAPTURE_RELAXED, Thread, hip
 from softwave.arithmetic import ceil_div
@@ -126,11 +127,14 @@ def hipStreamDestroy(thread: Thread, stream: Address) -> None:
     closing.close()
 
 
-@hip.entry
+@hip.replayed("wait").entry
 def hipStreamSynchronize(thread: Thread, stream: StreamHandle) -> None:
     refuse_uncapturable(thread, stream)
+    context = thread.process.contexts[stream.device.index]
+    if thread.state.has_missed:
+        remember_wait([context], stream.is_waited_with, stream)
     stream.synchronize()
-    thread.process.contexts[stream.device.index].after_waiting()
+    context.after_waiting()
 
 
 @hip.entry

@@ -5,15 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from functools import cached_property, partial
-from time import monotonic
+from time import monotonic_ns
 from typing import TYPE_CHECKING
 
 from softwave import errors
 from softwave.abi.entries import Api, NotOffered, say_defect
+from softwave.abi.replays import CallerState, enrol, fresh_caller_state
 from softwave.api.hip.failures import status_for
 from softwave.api.hip.process import HipProcess, PrimaryContext, the_process
 from softwave.api.hip.status import BadPointer, HipError, Status
 from softwave.backends.interface import Dim3
+from softwave.backends.leases import EVERYTHING
 from softwave.codeobject.reading import UnreadableFile
 from softwave.progress import say, say_once
 from softwave.runtime import errors as refusals
@@ -28,9 +30,8 @@ if TYPE_CHECKING:
 CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED = range(3)
 
 # A card takes a while to report a fault, so the calls straight after a launch still succeed. Only
-# one that waits, or that follows a pause of so many seconds, looks for a new fault.
-_PAUSE = 0.25
-_SUCCESS = Status.Success  # as an enumeration's member is slow to look up
+# one that waits, or that follows a pause of so many nanoseconds, looks for a new fault.
+_PAUSE = 250_000_000
 # Programs seldom check a launch, and a status cannot say which GPU or instruction is at fault.
 _TOLD = (
     errors.SetupError,
@@ -45,24 +46,33 @@ class Thread:
     def __init__(self) -> None:
         self.version = 7  # the major release of the library that is being called
         self.per_thread = False
-        self.last_error = Status.Success  # until it is read
-        self.last_status = Status.Success  # of the latest call
         self.has_set_device = False
-        self._returned_at = 0.0
         self.capture_mode = CAPTURE_GLOBAL
         self.context_stack: list[PrimaryContext] = []
         # Each is a grid, a block, bytes of LDS, a stream, and the arguments so far.
         self.configured_calls: list[tuple[Dim3, Dim3, int, Stream, bytearray]] = []
         self._own_streams: dict[Device, Stream] = {}
+        self._context: PrimaryContext | None = None
+        self.sightings: set[int] = set()  # of transfers that may be worth a replay
+
+    @cached_property
+    def state(self) -> CallerState:
+        """Has the last error, until that is read, and the status of the latest call."""
+        return fresh_caller_state()
 
     @cached_property
     def process(self) -> HipProcess:
         return the_process()
 
-    @cached_property
+    @property
     def context(self) -> PrimaryContext:
-        """The current device. May be assigned."""
-        return self.process.context(0)
+        """The current device."""
+        self._context = context = self._context or self.process.context(0)
+        return context
+
+    @context.setter
+    def context(self, context: PrimaryContext) -> None:
+        self._context, self.state.device = context, context.device.index
 
     @property
     def device(self) -> Device:
@@ -103,37 +113,43 @@ class Thread:
                 capture.spoil(refusal)
             raise refusal
 
-    def refuse_after_fault(self) -> None:
-        process = HipProcess.current
+    def begin_call(self) -> None:
+        """Fails any call after a fault. Otherwise lets C replay the thread's calls, if it may."""
+        process, state = HipProcess.current, self.state
         if process is not None:
             fault = process.fault
-            if fault is None and monotonic() - self._returned_at > _PAUSE:
+            if fault is None and monotonic_ns() - state.returned_at > _PAUSE:
                 fault = process.find_fault()
             if fault is not None:
                 raise fault.with_traceback(None)
+            if not state.is_enrolled:
+                guard = EVERYTHING.guard()
+                if process.allows_replays():
+                    backends = (device.existing_backend for device in process.platform.devices)
+                    enrol(guard, [each.fault_flag for each in backends if each])
 
     def succeeded(self) -> int:
         process = HipProcess.current
         if process is not None and process.serialises and (fault := process.find_fault()):
             return self.failed("a launch", fault)
-        self._returned_at = monotonic()
-        self.last_status = _SUCCESS
+        state = self.state
+        state.returned_at, state.last_status = monotonic_ns(), 0
         if self.version < 7:
-            self.last_error = _SUCCESS
+            state.last_error = 0
         return 0
 
     def not_ready(self) -> Status:
         """Ends a query of unfinished work. Since ROCm 7 that is no error."""
-        self.last_status = Status.NotReady
+        self.state.last_status = Status.NotReady
         if self.version < 7:
-            self.last_error = Status.NotReady
+            self.state.last_error = Status.NotReady
         return Status.NotReady
 
     def failed(self, name: str, error: BaseException) -> int:
         if isinstance(error, KeyboardInterrupt):
             self.process.platform.stop_kernels()
             raise error
-        status = self.last_error = self.last_status = self.status_of(name, error)
+        status = self.state.last_error = self.state.last_status = self.status_of(name, error)
         platform = known_library_platform()
         if platform and platform.settings.logs_failures and not platform.settings.trace:
             say(f"{name} returned {status.c_name}: {error}")
@@ -173,5 +189,5 @@ _current = _Current()
 hip = Api(
     partial(getattr, _current, "thread"),
     Status.NotInitialized.value,
-    guard=Thread.refuse_after_fault,
+    guard=Thread.begin_call,
 )

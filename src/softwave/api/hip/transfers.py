@@ -1,21 +1,25 @@
 """What every copy and fill shares: checking its ranges, and deciding whether the host waits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from softwave.abi.entries import taking_parameters_of
+from softwave.abi.replays import Course
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
+from softwave.api.hip.replays import remember_transfer
 from softwave.api.hip.status import BadPointer, Status, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.backends.interface import Access, Dim3
+from softwave.backends.leases import ADDRESSES
 from softwave.progress import say_once
 from softwave.runtime import host_memory
 from softwave.runtime.commands import Box, Copy, Fill, Write
 from softwave.runtime.errors import ImplicitDependency
 from softwave.runtime.memory import Allocation
-from softwave.runtime.stream import Command, Event, Stream, null_stream
+from softwave.runtime.stream import Event, Stream, null_stream
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
 SYNCHRONOUS = "synchronous"  # an allocation's attribute: synchronous calls always wait for it
@@ -25,6 +29,28 @@ FINE_GRAINED = (1, 3)  # the flags of hipExtMallocWithFlags that make device mem
 _READ, _WRITE = Access.READ, Access.READ_WRITE  # as looking up a member is slow
 
 Sides = tuple[Allocation | None, Allocation | None]
+
+
+class _Course(Enum):
+    QUEUE = auto()
+    WAIT = auto()  # after queueing it
+    WAIT_UNNOTICED = auto()  # where a card would not, so that the model clock does not count it
+    STAGE = auto()  # read the source now, and queue the write
+
+
+_Courses = tuple[_Course, _Course]  # if the device is idle, and if it is busy
+_QUEUED, _AWAITED = (_Course.QUEUE, _Course.QUEUE), (_Course.WAIT, _Course.WAIT)
+_STAGED = _Course.WAIT_UNNOTICED, _Course.STAGE
+# HIP does not wait for a synchronous call that touches only device memory. A card does it in
+# microseconds though, which programs come to rely on. So the host waits here too, unless that would
+# mean waiting for earlier work.
+_WITHIN_DEVICE = _Course.WAIT_UNNOTICED, _Course.QUEUE
+_REPLAYED = {
+    _Course.QUEUE: Course.QUEUE,
+    _Course.WAIT: Course.QUEUE_AND_WAIT,
+    _Course.WAIT_UNNOTICED: Course.QUEUE_AND_WAIT,
+    _Course.STAGE: Course.LEAVE_TO_PYTHON,
+}
 
 
 class Directed(NamedTuple):
@@ -57,8 +83,9 @@ def transfer_calls(
                 check(thread, transfer)
             submit(thread, transfer, stream)
 
-        hip.entry(taking_parameters_of(make, now), name)
-        hip.entry(taking_parameters_of(make, queued, stream=StreamHandle), f"{name}Async")
+        api = hip.replayed("transfer")
+        api.entry(taking_parameters_of(make, now), name)
+        api.entry(taking_parameters_of(make, queued, stream=StreamHandle), f"{name}Async")
         return make
 
     return declare
@@ -66,7 +93,9 @@ def transfer_calls(
 
 def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> None:
     """Queues a copy or fill. Without a stream, it follows the rules of the synchronous calls."""
-    if isinstance(transfer, Fill):
+    if thread.state.has_submitted:
+        (stream or thread.default_stream()).wait_until_idle()
+    elif isinstance(transfer, Fill):
         _submit_fill(thread, transfer, stream)
     else:
         _submit_copy(thread, *transfer, stream)
@@ -141,6 +170,7 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
     if 0 in copy.extent:
         is_node = stream and stream.capture is not None and copy.extent == (0, 1, 1)
         return require(not is_node or thread.version < 7, "a graph has no empty copies")
+    addresses = ADDRESSES.guard()
     to, source = check_copy(thread, copy, kind)
     used = stream or thread.default_stream()
     owners = {
@@ -151,23 +181,29 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
     others = () if is_capturing else owners - {used.device}
     for other in others:
         _follow(used, null_stream(other))
-    if stream is None:
-        _submit_now(used, copy, _is_deferrable(to) and _is_deferrable(source))
-    elif used.capture is not None:
+    if stream is not None and used.capture is not None:
         if thread.version >= 7 and copy.extent[1:] == (1, 1):
             check_node_kind(to, source, kind)
         used.submit(copy._replace(kind=kind))
-    elif to and source:
-        used.submit(copy)
-        if to.on_host and source.on_host and to.device_index == source.device_index:
-            _wait(used, as_a_card_would=True)
-    elif to and copy.can_stage and not used.device.streams.idle():
-        used.submit(Write(copy.to.address, host_memory.read(copy.source.address, copy.extent[0])))
-    else:  # the program may reuse or free ordinary memory as soon as the call returns
-        used.submit(copy)
-        _wait(used, as_a_card_would=not (to and copy.can_stage))
+    else:
+        courses = _copy_courses(copy, to, source, is_synchronous=stream is None)
+        if thread.state.has_missed and not others:
+            _remember(thread, used, copy, (to, source), courses, addresses)
+        _carry_out(used, copy, *courses)
     for other in others if used.device not in owners else ():
         _follow(null_stream(other), used)
+
+
+def _copy_courses(
+    copy: Copy, to: Allocation | None, source: Allocation | None, *, is_synchronous: bool
+) -> _Courses:
+    if is_synchronous:
+        return _WITHIN_DEVICE if _is_deferrable(to) and _is_deferrable(source) else _AWAITED
+    if to and source:
+        is_on_host = to.on_host and source.on_host and to.device_index == source.device_index
+        return _AWAITED if is_on_host else _QUEUED
+    # The program may reuse or free ordinary memory as soon as the call returns.
+    return _STAGED if to and copy.can_stage else _AWAITED
 
 
 def _follow(stream: Stream, leader: Stream) -> None:
@@ -186,34 +222,46 @@ def check_fill(thread: Thread, fill: Fill) -> Allocation | None:
 def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
     if 0 in fill.extent:
         return require(not stream or stream.capture is None, "a graph has no empty fills")
+    addresses = ADDRESSES.guard()
     found = check_fill(thread, fill)
+    courses = _QUEUED
     if stream is None:
         # ROCm waits for a fill that begins inside an allocation, or is of fine-grained memory.
         is_plain = found and found.address == fill.to.address and found.flags not in FINE_GRAINED
-        _submit_now(thread.default_stream(), fill, bool(is_plain) and _is_deferrable(found))
+        courses = _WITHIN_DEVICE if is_plain and _is_deferrable(found) else _AWAITED
+        stream = thread.default_stream()
     elif stream.capture is not None and fill.to.pitch and (unit := len(fill.pattern)) > 1:
         say_once("like ROCm 7.2, a captured hipMemsetD2D16Async or D2D32Async sets single bytes")
-        stream.submit(Fill(fill.to, fill.pattern[:1], (fill.extent[0] // unit, *fill.extent[1:])))
-    else:
-        stream.submit(fill)
+        fill = Fill(fill.to, fill.pattern[:1], (fill.extent[0] // unit, *fill.extent[1:]))
+    if thread.state.has_missed:
+        _remember(thread, stream, fill, (found,), courses, addresses)
+    return _carry_out(stream, fill, *courses)
 
 
 def _is_deferrable(memory: Allocation | None) -> bool:
     return bool(memory and not memory.on_host and not memory.attributes.get(SYNCHRONOUS))
 
 
-def _submit_now(stream: Stream, command: Command, within_device: bool) -> None:
-    """Runs a synchronous call's command. HIP does not wait if it touches only device memory.
-
-    A card does it in microseconds though, which programs come to rely on. So the host waits here
-    too, unless that would mean waiting for earlier work.
-    """
-    waits = not within_device or stream.device.streams.idle()
+def _carry_out(stream: Stream, command: Copy | Fill, if_idle: _Course, if_busy: _Course) -> None:
+    course = if_idle if if_idle is if_busy or stream.device.streams.idle() else if_busy
+    if course is _Course.STAGE:
+        assert isinstance(command, Copy)
+        data = host_memory.read(command.source.address, command.extent[0])
+        return stream.submit(Write(command.to.address, data))
     stream.submit(command)
-    if waits:
-        _wait(stream, as_a_card_would=not within_device)
+    if course is not _Course.QUEUE:
+        with nullcontext() if course is _Course.WAIT else stream.device.clock.unnoticed():
+            stream.wait_until_idle()
+    return None
 
 
-def _wait(stream: Stream, *, as_a_card_would: bool) -> None:
-    with nullcontext() if as_a_card_would else stream.device.clock.unnoticed():
-        stream.wait_until_idle()
+def _remember(
+    thread: Thread,
+    stream: Stream,
+    command: Copy | Fill,
+    sides: Sequence[Allocation | None],
+    courses: _Courses,
+    addresses: bytes,
+) -> None:
+    replayed = _REPLAYED[courses[0]], _REPLAYED[courses[1]]
+    remember_transfer(thread, addresses, stream, command, sides, replayed)

@@ -169,7 +169,7 @@ def hsa_amd_memory_pool_free(library: Library, pointer: Address) -> None:
         memory.release(allocation)
         memory.release_abandoned()
     else:
-        memory.abandoned.append(allocation)
+        memory.abandon(allocation)
 
 
 teardown.entry(hsa_amd_memory_pool_free, "hsa_memory_free")

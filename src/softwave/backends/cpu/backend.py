@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, cast
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, cast
 from softwave.backends.cpu.memory import HostMemory
 from softwave.backends.cpu.native_library import native
 from softwave.backends.cpu.planner import CpuPlan, Planner
-from softwave.backends.cpu.queue import CpuQueue, Scheduler
-from softwave.backends.interface import PAGE_BYTES
+from softwave.backends.cpu.queue import CpuMarker, CpuQueue, Scheduler
+from softwave.backends.interface import PAGE_BYTES, LaunchTemplate
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.shared_pages import SharedPages
@@ -34,6 +35,8 @@ class CpuBackend:
         # An order can only be repeated on one thread.
         threads = settings.threads if settings.shuffle is None else 1
         self.scheduler = Scheduler(self._planner, self._memory, gpu, threads, index)
+        self.operations = ctypes.addressof(ctypes.c_void_p.in_dll(native(), "sw_operations"))
+        self.fault_flag = self.scheduler.handle  # `stop` comes first
 
     def allocate(self, size: int, *, host: bool = False) -> int:
         return self._memory.allocate(size, None if host else self._index)
@@ -101,6 +104,22 @@ class CpuBackend:
         assert isinstance(queue, CpuQueue)
         assert isinstance(plan, CpuPlan)
         queue.launch_watched(dispatch, plan, watchers)
+
+    def native_queue(self, queue: Queue) -> int:
+        assert isinstance(queue, CpuQueue)
+        return queue.handle
+
+    def adopt_marker(self, handle: int) -> CpuMarker:
+        return CpuMarker(self.scheduler, handle)
+
+    def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
+        plan = self._planner.plan(dispatch)
+        if plan.launch.budget:
+            return None
+        return LaunchTemplate(bytes(plan.launch), plan.packet + dispatch.arguments)
+
+    def is_one_transfer(self, addresses: Sequence[int], size: int, unit: int) -> bool:
+        return True
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         return None

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from softwave.targets import Gpu
 
 _WAIT_SLICE_NANOSECONDS = 50_000_000  # between chances for a signal handler to run
-_LONGEST_BACKLOG = 16384  # each queued launch holds a page
 
 
 def _queued(result: object) -> None:
@@ -102,10 +101,10 @@ class Scheduler:
 
 
 class CpuMarker:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, handle: int = 0) -> None:
         self._scheduler = scheduler
         self._drop = native().sw_drop_marker
-        self.handle: int = native().sw_new_marker()
+        self.handle: int = handle or native().sw_new_marker()
         _queued(self.handle)
         self._state = native_library.NativeMarker.from_address(self.handle)
 
@@ -137,12 +136,11 @@ class CpuQueue:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._native = native()
-        self._handle = self._native.sw_open_queue(scheduler.handle)
-        _queued(self._handle)
+        self.handle: int = self._native.sw_open_queue(scheduler.handle)
+        _queued(self.handle)
         self._plan = scheduler.planner.plan
         self._callbacks = Callbacks()
         self._calling = RLock()  # keeps the functions in the order of their holds
-        self._launches = 0
 
     def launch(self, dispatch: Dispatch) -> None:
         plan = self._plan(dispatch)
@@ -156,26 +154,25 @@ class CpuQueue:
         self._submit(launch, plan.packet + dispatch.arguments)
 
     def _submit(self, launch: NativeLaunch, block: bytes) -> None:
-        _queued(self._native.sw_launch(self._handle, ctypes.addressof(launch), block, len(block)))
-        self._launches += 1
-        if not self._launches % 1024 and self._native.sw_backlog(self._handle) > _LONGEST_BACKLOG:
+        _queued(self._native.sw_launch(self.handle, ctypes.addressof(launch), block, len(block)))
+        if self._native.sw_is_full(ctypes.c_void_p(self.handle)):
             self.mark().wait()
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
-        _queued(self._native.sw_transfer(self._handle, *to, *source, width, rows, 0))
+        _queued(self._native.sw_transfer(self.handle, *to, *source, width, rows, 0))
 
     def fill(self, to: Region, pattern: bytes, width: int, rows: int = 1) -> None:
         dword = int.from_bytes((pattern * 4)[:4], "little")
-        _queued(self._native.sw_transfer(self._handle, *to, 0, 0, width, rows, dword))
+        _queued(self._native.sw_transfer(self.handle, *to, 0, 0, width, rows, dword))
 
     def mark(self) -> CpuMarker:
         marker = CpuMarker(self._scheduler)
-        _queued(self._native.sw_mark(self._handle, marker.handle))
+        _queued(self._native.sw_mark(self.handle, marker.handle))
         return marker
 
     def wait(self, marker: Marker) -> None:
         assert isinstance(marker, CpuMarker)
-        _queued(self._native.sw_hold(self._handle, marker.handle))
+        _queued(self._native.sw_hold(self.handle, marker.handle))
 
     def call(self, function: Callable[[], None]) -> None:
         with self._calling:
@@ -186,7 +183,7 @@ class CpuQueue:
             )
 
     def idle(self) -> bool:
-        return not (self._handle and self._native.sw_backlog(self._handle))
+        return not (self.handle and self._native.sw_backlog(self.handle))
 
     def synchronize(self) -> None:
         if not self.idle():
@@ -194,6 +191,6 @@ class CpuQueue:
         self._scheduler.raise_fault()
 
     def close(self) -> None:
-        handle, self._handle = self._handle, None
+        handle, self.handle = self.handle, 0
         if handle:
             self._scheduler.retire(self, handle)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property, lru_cache, partial
@@ -12,27 +11,27 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
 
-from softwave.arithmetic import align_up
+from softwave.arithmetic import align_up, ceil_div
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
+from softwave.backends.cuda.native_library import NativePlan, native
 from softwave.backends.cuda.parameters import (
-    CALLED_ACCESS,
     GUARD_BYTES,
     MAY_WAIT,
     TRAILER,
-    WARP,
     Report,
     trailer_offset,
 )
 from softwave.backends.cuda.peers import PeerAccess
-from softwave.backends.cuda.queue import CudaQueue, poll
+from softwave.backends.cuda.queue import CudaMarker, CudaQueue, poll
 from softwave.backends.cuda.registrations import Registrations
 from softwave.backends.cuda.side_contexts import SideContexts
-from softwave.backends.cuda.translation import ptx_for
+from softwave.backends.cuda.translation import effort, ptx_for, threads_per_wave
 from softwave.backends.descriptors import create_record, read_record
 from softwave.backends.faults import NO_ACCESS, PEER_MEMORY, Fault, FaultKind
-from softwave.backends.interface import Access
+from softwave.backends.interface import Access, LaunchTemplate
+from softwave.backends.leases import EVERYTHING
 from softwave.backends.variants import Variants
 from softwave.errors import (
     KernelFault,
@@ -52,12 +51,10 @@ if TYPE_CHECKING:
 _PORTABLE_AND_MAPPED = 3
 _LAZY_PEER_ACCESS = 1
 _IPC_RECORD, _IPC_HANDLE_BYTES = "CUDA IPC handle", 64
-_DEFAULT_SHARED_BYTES = 48 << 10
 _WIDEST_GRID = 65535  # in y and z
+_MOST_GROUPS = 2**31 - 1, _WIDEST_GRID, _WIDEST_GRID
 _SLACK_BYTES = 256  # correct code reads a little past the end of an array
-_POINTERS = range(1 << 32, 1 << 57)
 _MOST_ALIGNMENT_VARIANTS = 8
-_MOST_OPTIMISED_BRANCHES = 1500
 _REMEMBERED_PLANS = 1024
 _registrations = cache(lambda: Registrations(card()))
 _side_contexts = cache(lambda: SideContexts(card()))
@@ -67,22 +64,12 @@ _reservations: dict[int, int] = {}
 _mappings: dict[int, tuple[int, dict[int, Access]]] = {}
 
 
-def _effort(ptx: bytes) -> int:
-    """Chooses the driver's optimisation level: its highest takes minutes over a debug build."""
-    if CALLED_ACCESS.encode() in ptx:
-        return 0
-    return 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
-
-
 @lru_cache(_REMEMBERED_PLANS)
-def _aligned_pointers(arguments: bytes) -> tuple[int, ...]:
-    """Returns the offsets of the aligned pointers. Knowing them spares a test at each access."""
-    words = struct.unpack_from(f"<{len(arguments) // 8}Q", arguments)
-    return tuple(
-        PACKET.size + 8 * index
-        for index, word in enumerate(words)
-        if word and not word % 16 and word in _POINTERS
-    )
+def _aligned_pointers(arguments: bytes) -> bytes:
+    """Returns which words are aligned pointers. Knowing them spares a test at each access."""
+    found = ctypes.create_string_buffer(len(arguments) // 8)
+    native().sw_find_aligned_pointers(arguments, len(found), found)
+    return found.raw
 
 
 def _cpu_only(what: str) -> UnsupportedError:
@@ -110,6 +97,7 @@ class _Program:
     def __init__(self, kernel: Kernel, number: int, ptx: bytes) -> None:
         self.kernel, self.number, self.ptx = kernel, number, ptx
         self.may_wait = ptx.startswith(MAY_WAIT)
+        self.threads_per_wave = threads_per_wave(ptx)
         self.function: Any = None  # in the primary context
         self.has_run = False  # there, so that the driver has grown the stack for it
 
@@ -136,6 +124,8 @@ class CudaBackend:
         self._fault: KernelFault | None = None
         self._card_failed = False
         self._report = Report.from_address(self._pinned_zeros(ctypes.sizeof(Report)))
+        self.operations = ctypes.addressof(ctypes.c_void_p.in_dll(native(), "sw_operations"))
+        self.fault_flag = ctypes.addressof(self._report) + Report.kind.offset
 
     def submit(self, function: str, *arguments: object) -> Any:
         """Calls the driver. After a fault of the card, does nothing and gives None."""
@@ -157,6 +147,7 @@ class CudaBackend:
                 )
             )
             self._card_failed = True
+            EVERYTHING.revoke()
             return None
 
     def _obtain(self, function: str, *arguments: object) -> Any:
@@ -285,7 +276,13 @@ class CudaBackend:
         return queue
 
     def _alignment(self, dispatch: Dispatch) -> tuple[int, ...]:
-        found = _aligned_pointers(dispatch.arguments)
+        # The grid's size can look like a pointer too, and must not cost a translation.
+        counts = {a.offset // 8 for a in dispatch.kernel.arguments if "_block_count_" in a.kind}
+        found = tuple(
+            PACKET.size + 8 * index
+            for index, is_aligned in enumerate(_aligned_pointers(dispatch.arguments))
+            if is_aligned and index not in counts
+        )
         seen = self._alignments.setdefault(dispatch.kernel, [])
         if found not in seen and len(seen) < _MOST_ALIGNMENT_VARIANTS:
             seen.append(found)
@@ -307,13 +304,14 @@ class CudaBackend:
         """Loads a program into the thread's current context, once that is idle."""
         ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
         with long_step(f"loading {program.kernel.display_name[:200]}"):
-            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [_effort(ptx)])
+            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort(ptx)])
         function = self._obtain("cuModuleGetFunction", module, b"kernel")
-        most = min(
-            self._gpu.max_lds_bytes, self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        )
-        which = self.card.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self._obtain("cuFuncSetAttribute", function, which, max(most, _DEFAULT_SHARED_BYTES))
+        attributes = self.card.api.CUfunction_attribute
+        static = attributes.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+        dynamic = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        room = self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        room -= self._obtain("cuFuncGetAttribute", static, function)
+        self._obtain("cuFuncSetAttribute", function, dynamic, min(self._gpu.max_lds_bytes, room))
         return function
 
     def _try_loading(self, program: _Program) -> bool:
@@ -340,24 +338,31 @@ class CudaBackend:
     ) -> None:
         raise _cpu_only("watching a kernel through probes")
 
-    def _block(self, dispatch: Dispatch) -> tuple[int, int]:
+    def _block(self, program: _Program, dispatch: Dispatch) -> tuple[int, int]:
         """Returns a CUDA block's threads and its bytes of shared memory."""
-        waves = dispatch.waves_per_group
-        lds_bytes = dispatch.lds_bytes
-        return waves * WARP, align_up(lds_bytes, self._gpu.generation.lds_granule_bytes)
+        threads = dispatch.waves_per_group * program.threads_per_wave
+        return threads, align_up(dispatch.lds_bytes, self._gpu.generation.lds_granule_bytes)
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
         program = self._program(dispatch)
         is_loaded = self._try_loading(program)
         with nullcontext(program.function) if is_loaded else self._aside(program) as function:
-            each = self._obtain(
-                "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *self._block(dispatch)
-            )
+            block = self._block(program, dispatch)
+            each = self._obtain("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *block)
         return int(each) * self.card.attribute("MULTIPROCESSOR_COUNT")
 
-    def _plan(self, dispatch: Dispatch, guards: int) -> tuple[_Program, list[_Part]]:
+    def _plan(self, dispatch: Dispatch, guards: int = 0) -> tuple[_Program, list[_Part]]:
+        arguments = dispatch.arguments
+        key = dispatch.shape, len(arguments), guards, _aligned_pointers(arguments)
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _REMEMBERED_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._new_plan(dispatch, guards)
+        return plan
+
+    def _new_plan(self, dispatch: Dispatch, guards: int) -> tuple[_Program, list[_Part]]:
         program = self._program(dispatch, guards)
-        threads, lds_bytes = self._block(dispatch)
+        threads, lds_bytes = self._block(program, dispatch)
         start = packet(dispatch.grid, dispatch.block, dispatch.scratch_bytes, dispatch.lds_bytes)
         size = len(start) + len(dispatch.arguments)
         padding = bytes(trailer_offset(size) - size)
@@ -377,12 +382,7 @@ class CudaBackend:
         if self._has_peers and (guards := _peer_access.guards(arguments, self._index)):
             arguments += bytes(-len(arguments) % 8) + guards
             dispatch = dispatch._replace(arguments=arguments)
-        key = dispatch.shape, len(arguments), len(guards), _aligned_pointers(arguments)
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= _REMEMBERED_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = self._plan(dispatch, len(guards) // GUARD_BYTES)
-        program, parts = plan
+        program, parts = self._plan(dispatch, len(guards) // GUARD_BYTES)
         if program.has_run and not program.may_wait:
             self._launch(program.function, parts, dispatch, queue.stream)
             return
@@ -395,6 +395,35 @@ class CudaBackend:
             program.has_run = True
             if program.may_wait:
                 self.holds.add(queue, queue.idle)
+
+    def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
+        if self._has_peers or self._fault or self._report.kind:  # peers need guards for each launch
+            return None
+        program, (part, *more_parts) = self._plan(dispatch)
+        if more_parts or not program.has_run:
+            return None
+        guards = []
+        if program.may_wait:
+            with self.holds.lock:
+                self.holds.add(queue, queue.idle)
+                guards.append(self.holds.lease.guard())
+        end = max((each.offset + each.size for each in dispatch.kernel.parameters), default=0)
+        flags = _aligned_pointers(dispatch.arguments)[: ceil_div(end, 8)]
+        block = self._block(program, dispatch)
+        plan = NativePlan(int(program.function), *block, PACKET.size, len(flags))
+        parameter = part.before_arguments + dispatch.arguments + part.after_arguments
+        return LaunchTemplate(bytes(plan) + flags, parameter, _MOST_GROUPS, guards)
+
+    def native_queue(self, queue: Queue) -> int:
+        assert isinstance(queue, CudaQueue)
+        return int(queue.stream or 0)
+
+    def adopt_marker(self, handle: int) -> CudaMarker:
+        return CudaMarker(self, handle)
+
+    def is_one_transfer(self, addresses: Sequence[int], size: int, unit: int) -> bool:
+        room = self.registrations.room_before_edge
+        return all(not each % unit and room(each, size) == size for each in addresses)
 
     def _launch(self, function: Any, parts: list[_Part], dispatch: Dispatch, stream: Any) -> None:
         for shape, start, end in parts:
@@ -418,6 +447,7 @@ class CudaBackend:
                 f"kernel {program.kernel.display_name} could not start beside a kernel that "
                 f"waits: {error}. Launch it once beforehand, or use --backend cpu"
             )
+            EVERYTHING.revoke()
 
     def _reported_fault(self) -> KernelFault | None:
         report = self._report

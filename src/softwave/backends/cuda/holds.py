@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from threading import RLock
 
+from softwave.backends.leases import Lease, immortal
+
 # Most kernels that could wait end soon, and going round them costs a context.
 _PATIENT_SECONDS, _NAP_SECONDS = 1, 0.0005
 _FEW_HOLDERS = 16
@@ -18,6 +20,7 @@ _FEW_HOLDERS = 16
 class Holds:
     def __init__(self) -> None:
         self.lock = RLock()  # held from a test of `is_held` to the end of the call that it allows
+        self.lease = immortal(Lease())  # under which C adds to the work of a holder
         self._ended: dict[object, Callable[[], bool]] = {}
         self._next_sweep = _FEW_HOLDERS
         self._deadline: float | None = None
@@ -35,6 +38,9 @@ class Holds:
 
     def is_held(self) -> bool:
         with self.lock:
+            self.lease.revoke()
+            if self.lease.is_in_use():
+                return True
             self._ended = {holder: ended for holder, ended in self._ended.items() if not ended()}
             if not self._ended:
                 self._deadline = None

@@ -5,14 +5,13 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol
 
 from softwave.backends.callbacks import Callbacks
+from softwave.backends.cuda.native_library import NativeMarker, native
 from softwave.backends.interface import Region
-from softwave.errors import SoftwaveError
+from softwave.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
     from softwave.backends.cuda.driver import Card
@@ -55,29 +54,18 @@ def poll(done: Callable[[], bool]) -> None:
             time.sleep(_NAP_SECONDS)
 
 
-_destroyers: list[Callable[[], None]] = []
-
-
-def _destroy_event(backend: QueueOwner, event: object) -> None:
-    with suppress(SoftwaveError, TypeError):  # it was never made, or its device has gone
-        backend.submit("cuEventDestroy", event)
-
-
 class CudaMarker:
-    def __init__(self, backend: QueueOwner, stream: object) -> None:
-        self._backend = backend
-        self.event = None
-        with suppress(IndexError):
-            while True:
-                _destroyers.pop()()
-        self.event = backend.submit("cuEventCreate", 0)
-        backend.submit("cuEventRecord", self.event, stream)
+    """Holds one reference to a `struct marker` of native/replays.c."""
+
+    def __init__(self, backend: QueueOwner, handle: int) -> None:
+        self._backend, self._handle, self._drop = backend, handle, native().sw_drop_marker
+        state = NativeMarker.from_address(handle)
+        if not state.event:
+            state.event = int(backend.submit("cuEventCreate", 0) or 0)
+        self.event = state.event
 
     def __del__(self) -> None:
-        # The driver destroys no event during a copy to pageable memory. That copy may wait for a
-        # host function, whose thread this can be. So the next marker destroys this one's event.
-        with suppress(AttributeError, TypeError):  # the interpreter may be shutting down
-            _destroyers.append(partial(_destroy_event, self._backend, self.event))
+        self._drop(self._handle)
 
     def reached(self) -> bool:
         return self._backend.submit("cuEventQuery", self.event) is not False
@@ -166,7 +154,11 @@ class CudaQueue:
             )
 
     def mark(self) -> CudaMarker:
-        return CudaMarker(self._backend, self.stream)
+        if not (handle := native().sw_new_marker()):
+            raise OutOfMemoryError("the host has no memory left to queue a command")
+        marker = CudaMarker(self._backend, handle)
+        self._submit("cuEventRecord", marker.event, self.stream)
+        return marker
 
     def wait(self, marker: Marker) -> None:
         assert isinstance(marker, CudaMarker)

@@ -3,6 +3,7 @@
 // `schedule_lock` orders one command's accesses before the next's. What is read without the lock
 // (`reached`, `completed`, `stop`) is a sequentially consistent atomic, stored after its data.
 #include "probes.h"
+#include "queues.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 // Below this size, handing a transfer to a worker costs more than doing it.
 enum { INLINE_TRANSFER_BYTES = 256 << 10 };
 enum { SPIN_NANOSECONDS = 50000 };
+enum { LONGEST_BACKLOG = 16384 };  // each queued launch holds a page
 
 // It is held very briefly, so a thread spins for it before it sleeps.
 pthread_mutex_t schedule_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
@@ -65,8 +67,12 @@ static void return_block(uint8_t *block, size_t bytes) {
   }
 }
 
-static void drop_marker(struct marker *marker) {
-  if (!--marker->references) free(marker);
+void retain_marker(struct marker *marker) {
+  __atomic_add_fetch(&marker->references, 1, __ATOMIC_RELAXED);
+}
+
+EXPORT void sw_drop_marker(struct marker *marker) {
+  if (!__atomic_sub_fetch(&marker->references, 1, __ATOMIC_ACQ_REL)) free(marker);
 }
 
 static void reach_marker(struct marker *marker) {
@@ -83,7 +89,7 @@ static void reach_marker(struct marker *marker) {
 static void remove_first(struct queue *queue) {
   struct command *command = queue->first;
   queue->first = command->next;
-  if (command->marker) drop_marker(command->marker);
+  if (command->marker) sw_drop_marker(command->marker);
   if (command->launch_block) return_block(command->launch_block, command->launch_block_bytes);
   free(command);
   queue->completed++;
@@ -146,7 +152,7 @@ static bool submit(struct queue *queue, const struct command *contents, const vo
     }
     memcpy(command->launch_block, launch_block, bytes);
   }
-  if (command->marker) command->marker->references++;
+  if (command->marker) retain_marker(command->marker);
   *(queue->first ? &queue->last->next : &queue->first) = command;
   queue->last = command;
   queue->submitted++;
@@ -183,6 +189,9 @@ EXPORT uint64_t sw_backlog(const struct queue *queue) {
   return queue->submitted - completed;
 }
 
+// Whoever fills a queue is to wait for it.
+EXPORT int sw_is_full(const struct queue *queue) { return sw_backlog(queue) > LONGEST_BACKLOG; }
+
 EXPORT bool sw_transfer(struct queue *queue, uint8_t *to, uint64_t to_pitch, const uint8_t *source,
                         uint64_t source_pitch, uint64_t width, uint64_t rows, uint32_t pattern) {
   if (!width || !rows) return true;
@@ -199,12 +208,6 @@ EXPORT struct marker *sw_new_marker(void) {
   struct marker *marker = calloc(1, sizeof *marker);
   if (marker) marker->references = 1;
   return marker;
-}
-
-EXPORT void sw_drop_marker(struct marker *marker) {
-  lock();
-  drop_marker(marker);
-  unlock();
 }
 
 EXPORT bool sw_mark(struct queue *queue, struct marker *marker) {
