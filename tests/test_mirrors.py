@@ -30,7 +30,7 @@ pytestmark = pytest.mark.compiler
 PACKAGE = Path(softwave.__file__).parent
 CPU, CHECK = "backends/cpu/native/softwave.h", "observers/check/native/check.h"
 PROFILE, SIMULATOR = "observers/profile/native/profile.h", "timing/native/simulator.c"
-BRIDGE = "abi/native/bridge.h"
+BRIDGE, REPLAYS = "abi/native/bridge.h", "abi/native/replays.h"
 
 # By file and structure. A mirror marked "..." has only the beginning.
 MIRRORS = {
@@ -74,6 +74,23 @@ MIRRORS = {
         "symbol": "abi.registrations:_Symbol...",
         "fat_binary": "abi.registrations:_FatBinary",
     },
+    REPLAYS: {
+        "lease": "backends.leases:Lease",
+        "guard": "backends.leases:GUARD",
+        "stream": "runtime.replayed:NativeStream",
+        "event_record": "runtime.replayed:EventRecord",
+        "event": "runtime.replayed:NativeEvent",
+        "slice": "abi.replays:Slice",
+        "parameter": "abi.replays:PARAMETER",
+        "grid_dword": "abi.replays:GRID_DWORD",
+        "linear_transfer": "abi.replays:LinearTransfer",
+        "replay": "abi.replays:Replay",
+        "caller": "abi.replays:CallerState",
+    },
+    "backends/cuda/native/replays.c": {
+        "plan": "backends.cuda.native_library:NativePlan",
+        "marker": "backends.cuda.native_library:NativeMarker...",
+    },
 }
 ENUMERATIONS = {
     CPU: [
@@ -83,6 +100,7 @@ ENUMERATIONS = {
     ],
     CHECK: ["observers.check.library:Detected", "observers.check.sites:Flags"],
     "observers/check/native/deadlock.c": ["observers.check.library:Progress"],
+    REPLAYS: ["abi.replays:Course"],
 }
 # Modules whose integer constants repeat those of a C file, under the same names.
 CONSTANTS = {
@@ -90,6 +108,7 @@ CONSTANTS = {
     CHECK: ["observers.check.library"],
     PROFILE: ["analysis.results"],
     SIMULATOR: ["timing.simulator"],
+    REPLAYS: ["abi.replays"],
 }
 NOT_OF_OUR_C = {"abi.structures:Structure", "backends.cuda.parameters:Report"}  # the second: PTX
 
@@ -132,7 +151,8 @@ def _members(die, start=0):
 @functools.cache
 def declarations(file):
     """Returns the debug entries of a C file, by tag and name."""
-    flags = ["-g", "-w", "-fno-eliminate-unused-debug-types", f"-I{(PACKAGE / CPU).parent}", "-c"]
+    flags = ["-g", "-w", "-fno-eliminate-unused-debug-types", "-c"]
+    flags += [f"-I{(PACKAGE / CPU).parent}", f"-I{PACKAGE / 'backends/native'}"]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "types.so")
         command = [zig(), "cc", "-target", ZIG_TARGET, *flags, "-x", "c", PACKAGE / file]
@@ -161,8 +181,9 @@ def layout_of(mirror):
         fields = mirror.fields.items()
         return mirror.itemsize, [Member(name, at, kind.itemsize) for name, (kind, at) in fields]
     if isinstance(mirror, struct.Struct):
-        assert re.fullmatch("<Q+", mirror.format)
-        return mirror.size, [Member("", offset, 8) for offset in range(0, mirror.size, 8)]
+        assert re.fullmatch("<(Q+|I+)", mirror.format)
+        each = struct.calcsize(mirror.format[:2])
+        return mirror.size, [Member("", offset, each) for offset in range(0, mirror.size, each)]
     fields = [(name, getattr(mirror, name)) for name, _ in mirror._fields_ if name != "padding"]
     return ctypes.sizeof(mirror), [Member(name, each.offset, each.size) for name, each in fields]
 

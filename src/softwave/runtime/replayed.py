@@ -33,7 +33,7 @@ class NativeEvent(ctypes.Structure):
     _fields_ = (
         ("life", Lease),
         ("operations", c_void_p),
-        ("device", c_uint64),
+        *fields_of(c_uint64, "device has_timing"),
         ("marker", c_void_p),  # these three are `latest`, which only `take_record` may rely on
         *fields_of(c_uint64, "stream position"),
     )

@@ -284,6 +284,7 @@ class Event:
             if self._native is None:
                 native, backend = _spare_events.take(), self.device.backend
                 native.operations, native.device = backend.operations, self.device.index
+                native.has_timing = self.timing
                 finalize(self, _retire_event, native, backend).atexit = False
                 self._native, self._guard = native, native.life.guard()
             return self._guard

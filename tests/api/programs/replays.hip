@@ -18,7 +18,6 @@ extern "C" void softwave_clock_enter() { python_calls++; }
 extern "C" void softwave_clock_leave() {}
 
 constexpr int ROUNDS = 8;
-constexpr int LEARNING = 4;  // rounds, after which a loop must stay in C
 
 // Runs a loop's body until no call of it reaches Python, and returns how often that was. On a busy
 // machine, a wait may outlast C's patience in any one round.
@@ -89,7 +88,7 @@ CASE(pointers_change_their_alignment) {
   int *source = pinned(16), *to = pinned(16);
   for (int n = 0; n < 16; n++) source[n] = n;
   for (int round = 0; round < 2 * ROUNDS; round++) {
-    int offset = round < LEARNING ? 0 : round % 4;
+    int offset = round < ROUNDS ? 0 : round % 4;
     copy_four<<<1, 1>>>(source + offset, to + offset);
     OK(hipDeviceSynchronize());
     CHECK(to[offset] == offset && to[offset + 3] == offset + 3);
@@ -177,6 +176,7 @@ CASE(bad_launches_still_fail) {
 
 CASE(whole_loops_stay_in_c) {
   int *total = on_device(), *copy = on_device(), *mapped = pinned(), value, step = 0, device;
+  float elapsed;
   hipEvent_t start = new_event(), stop = new_event();
   hipStream_t stream = new_stream(hipStreamNonBlocking);
   until_replayed([&] {
@@ -189,7 +189,8 @@ CASE(whole_loops_stay_in_c) {
     OK(hipMemcpyAsync(mapped, total, sizeof value, hipMemcpyDeviceToHost, stream));
     OK(hipEventRecord(stop, stream));
     OK(hipEventSynchronize(stop));
-    CHECK(*mapped == 2 * step && device == 0);
+    OK(hipEventElapsedTime(&elapsed, start, stop));
+    CHECK(*mapped == 2 * step && device == 0 && elapsed > 0 && elapsed < 1e5);
     OK(hipMemsetD16Async((hipDeviceptr_t)total, 0x102, 2, stream));
     OK(hipStreamSynchronize(stream));
     OK(hipMemcpy(copy, total, sizeof value, hipMemcpyDeviceToDevice));
@@ -258,6 +259,8 @@ CASE(python_sees_replayed_commands_and_records) {
   until_replayed([&] { queue(), OK(hipDeviceSynchronize()); });
   *number = *flag = 0;
   queue();
+  float elapsed;
+  GIVES(NotReady, hipEventElapsedTime(&elapsed, event, event));
   GIVES(NotReady, hipStreamQuery(stream));
   GIVES(NotReady, hipEventQuery(event));
   OK(hipStreamWaitEvent(other, event, 0));

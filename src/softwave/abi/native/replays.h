@@ -45,7 +45,7 @@ struct event_record {
 struct event {
   struct lease life;  // until it is destroyed
   const struct operations *operations;
-  uint64_t device;
+  uint64_t device, has_timing;
   struct event_record latest;  // without a marker if Python has the latest record
 };
 

@@ -91,7 +91,7 @@ def hipEventQuery(thread: Thread, event: EventHandle) -> Status | None:
     return None if event.reached() else thread.not_ready()
 
 
-@hip.entry
+@hip.replayed("elapsed_time").entry
 def hipEventElapsedTime(
     thread: Thread, milliseconds: OutFloat, start: EventHandle, stop: EventHandle
 ) -> Status | None:

@@ -144,24 +144,50 @@ static bool replay_record_event(struct caller *caller, const struct entry *entry
   return is_recorded && succeed(caller);
 }
 
-static bool await_event(uint64_t handle) {
+// An event's latest record, which has a marker only if C has made it.
+struct point {
+  void *marker;
+  const struct operations *operations;
+  uint64_t device;
+  bool has_timing;
+};
+
+static struct point find_point(uint64_t handle) {
   struct replay *replay = enter_event(handle);
-  if (!replay) return false;
+  if (!replay) return (struct point){0};
   struct event *event = subject_of(replay);
-  const struct operations *operations = event->operations;
-  void *marker = softwave_recorded_marker(event);
+  struct point point = {softwave_recorded_marker(event), event->operations, event->device,
+                        event->has_timing};
   softwave_leave(replay);
-  if (!marker) return false;
-  bool is_reached = operations->await_marker(marker);
-  operations->release(marker);
-  return is_reached;
+  return point;
+}
+
+static void drop_point(struct point point) {
+  if (point.marker) point.operations->release(point.marker);
 }
 
 static bool replay_wait_for_event(struct caller *caller, const struct entry *entry,
                                   const uint64_t *words, size_t count) {
   struct replay *replay = enter_exact(caller, entry, words, 0);
-  if (replay) softwave_leave(replay);
-  return replay && await_event(words[0]) && !softwave_sees_fault(caller) && succeed(caller);
+  if (!replay) return false;
+  softwave_leave(replay);
+  struct point point = find_point(words[0]);
+  bool is_reached = point.marker && point.operations->await_marker(point.marker);
+  drop_point(point);
+  return is_reached && !softwave_sees_fault(caller) && succeed(caller);
+}
+
+static bool replay_elapsed_time(struct caller *caller, const struct entry *entry,
+                                const uint64_t *words, size_t count) {
+  struct point start = find_point(words[1]), stop = find_point(words[2]);
+  int64_t nanoseconds;
+  bool is_known = start.marker && stop.marker && start.has_timing && stop.has_timing &&
+                  start.device == stop.device &&
+                  stop.operations->time_between(start.marker, stop.marker, &nanoseconds);
+  drop_point(start), drop_point(stop);
+  if (!is_known || !words[0] || softwave_sees_fault(caller)) return false;
+  memcpy((void *)words[0], &(float){nanoseconds / 1e6}, sizeof(float));
+  return succeed(caller);
 }
 
 // Copies and fills.

@@ -11,6 +11,7 @@ from softwave.backends.cpu.memory import HostMemory
 from softwave.backends.cpu.native_library import native
 from softwave.backends.cpu.planner import CpuPlan, Planner
 from softwave.backends.cpu.queue import CpuMarker, CpuQueue, Scheduler
+from softwave.backends.cpu.tiers import is_spent
 from softwave.backends.interface import PAGE_BYTES, LaunchTemplate
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class CpuBackend:
 
     def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
         plan = self._planner.plan(dispatch)
-        if plan.launch.budget:
+        if is_spent(plan.launch.budget):  # every launch then looks for its optimised code
             return None
         return LaunchTemplate(bytes(plan.launch), plan.packet + dispatch.arguments)
 

@@ -23,4 +23,5 @@ struct operations {
   void *(*mark)(void *queue);
   void (*retain)(void *marker), (*release)(void *marker);
   bool (*await_marker)(void *marker);
+  bool (*time_between)(void *earlier, void *later, int64_t *nanoseconds);  // if both are reached
 };

@@ -6,6 +6,7 @@
 static bool launch(void *queue, const void *plan, const uint32_t groups[3], uint8_t *block,
                    size_t block_bytes) {
   struct launch launch = *(const struct launch *)plan;
+  if (launch.budget && launch.budget->nanoseconds_left <= 0) return false;  // to change tier
   for (int axis = 0; axis < 3; axis++) launch.grid[axis] = groups[axis] * launch.block[axis];
   return !sw_is_full(queue) && sw_launch(queue, &launch, block, block_bytes);
 }
@@ -40,6 +41,13 @@ static bool await_queue(void *queue) {
   return is_reached;
 }
 
+static bool time_between(void *earlier, void *later, int64_t *nanoseconds) {
+  const struct marker *start = earlier, *stop = later;
+  if (!start->reached || !stop->reached) return false;
+  *nanoseconds = stop->nanoseconds - start->nanoseconds;
+  return true;
+}
+
 EXPORT const struct operations sw_operations = {
-    launch, copy, fill, is_idle, await_queue, mark, retain, release, await_marker,
+    launch, copy, fill, is_idle, await_queue, mark, retain, release, await_marker, time_between,
 };

@@ -4,6 +4,7 @@
 // and meets any error of the driver's again when it repeats the call.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -26,7 +27,8 @@ enum { NOT_READY = 600 };
   X(cuStreamQuery, void *)                                                                        \
   X(cuEventCreate, void **, unsigned)                                                             \
   X(cuEventRecord, void *, void *)                                                                \
-  X(cuEventQuery, void *)
+  X(cuEventQuery, void *)                                                                         \
+  X(cuEventElapsedTime, float *, void *, void *)
 
 #define DECLARE(name, ...) static int (*name)(__VA_ARGS__);
 DRIVER_FUNCTIONS(DECLARE)
@@ -146,6 +148,14 @@ static bool await_marker(void *marker) {
   return poll_driver(cuEventQuery, ((struct marker *)marker)->event);
 }
 
+static bool time_between(void *earlier, void *later, int64_t *nanoseconds) {
+  const struct marker *start = earlier, *stop = later;
+  float milliseconds;
+  if (cuEventElapsedTime(&milliseconds, start->event, stop->event)) return false;
+  *nanoseconds = llround(1e6 * milliseconds);
+  return true;
+}
+
 EXPORT const struct operations sw_operations = {
-    launch, copy, fill, is_idle, await_queue, mark, retain, release, await_marker,
+    launch, copy, fill, is_idle, await_queue, mark, retain, release, await_marker, time_between,
 };
