@@ -1,6 +1,7 @@
 """What a HIP program pays besides its kernels: start-up, launches and memory."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,9 +39,14 @@ def measure(options: Namespace) -> None:
     own = int(usage.output) // (2 if options.backend == "cuda" else 1)  # half is on the card
     _report("peak memory", f"{own / 1e6:.0f} MB + {(usage.peak_bytes - own) / 1e6:.0f} MB")
 
-    queued, waited = map(float, _run(PROGRAMS / "launches.hip", options).output.split())
-    _report("empty launch from HIP", f"{queued:.1f} us queued", f"{waited:.1f} us waited for")
-    _report("empty launch from Python", f"{_python_launch(options) * 1e6:.1f} us queued")
+    ours = _launch_times(_run(PROGRAMS / "launches.hip", options).output)
+    has_twin = options.backend == "cuda" and shutil.which("nvcc")
+    theirs = _launch_times(_run_with_nvcc(PROGRAMS / "launches.hip")) if has_twin else {}
+    for loop, time_taken in ours.items():
+        peer = theirs.get(loop)
+        beside = [f"CUDA {peer:.2f} us", f"ratio {time_taken / peer:.2f}"] if peer else []
+        _report(f"launch, {loop}", f"{time_taken:.2f} us", *beside)
+    _report("launch, queued from Python", f"{_python_launch(options) * 1e6:.2f} us")
 
 
 def compile_only(options: Namespace) -> None:
@@ -55,7 +61,7 @@ def _start_up(usage: Usage) -> tuple[str, str]:
 
 
 def _report(what: str, *figures: str) -> None:
-    print(f"{what:32}{' | '.join(figures)}", flush=True)
+    print(f"{what:40}{' | '.join(figures)}", flush=True)
 
 
 def _run(program: Path, options: Namespace, **variables: str) -> Usage:
@@ -75,6 +81,17 @@ def _run(program: Path, options: Namespace, **variables: str) -> Usage:
     wall = time.perf_counter() - start
     seconds = wall if options.clock == "wall" else usage.ru_utime + usage.ru_stime
     return Usage(seconds, usage.ru_maxrss * 1024, output)
+
+
+def _run_with_nvcc(program: Path) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        twin = Path(folder, "twin")
+        subprocess.run(["nvcc", "-O3", "-arch=native", "-x", "cu", program, "-o", twin], check=True)
+        return subprocess.run([twin], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def _launch_times(output: str) -> dict[str, float]:
+    return {loop: float(us) for loop, us in (line.split(": ") for line in output.splitlines())}
 
 
 def _python_launch(options: Namespace) -> float:

@@ -25,6 +25,14 @@ def test_case_in_rocm_6(program, run, as_release, name):
     assert run(program, name, **as_release(6)).stdout == ""
 
 
+def test_a_second_run_loads_its_kernels_at_its_first_allocation(program, run, backend, tmp_path):
+    """The dump of a kernel's IR shows when it is loaded. The path makes the command a new one."""
+    variables = {"SOFTWAVE_BACKEND": backend, "SOFTWAVE_DUMP_IR": "uniformity"}
+    command = program, "launches_after_a_message", tmp_path
+    first, second = (run(*command, **variables).stderr.split("allocated\n") for _ in range(2))
+    assert (first[0], second[1]) == ("", "") and first[1] and second[0]
+
+
 @pytest.mark.parametrize("variable", ["SOFTWAVE_TRACE", "HIP_LAUNCH_BLOCKING"])
 def test_nothing_is_replayed_where_every_call_must_be_seen(program, run, variable):
     result = run(program, "arguments_and_grids_change", status=1, **{variable: "1"})

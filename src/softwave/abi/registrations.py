@@ -4,7 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 from softwave.abi.structures import Structure, fields
-from softwave.native import BRIDGE
+from softwave.native import bridge
 
 
 class _Symbol(Structure):
@@ -29,14 +29,27 @@ def _symbol(address: int) -> RegisteredSymbol:
 
 
 def find_symbol(host_address: int) -> RegisteredSymbol | None:
-    find = ctypes.CDLL(BRIDGE).softwave_find_symbol
+    find = bridge().softwave_find_symbol
     find.restype = ctypes.c_size_t
     address = find(ctypes.c_size_t(host_address))
     return _symbol(address) if address else None
 
 
+def stub_distance(stub: int) -> int:
+    """Returns how far a kernel's stub lies from its fat binary's bundle, or 0 if it is no stub."""
+    symbol = find_symbol(stub)
+    return stub - int(_FatBinary.from_address(symbol.fat_binary).container) if symbol else 0
+
+
+def find_stub(name: str, distance: int) -> int:
+    """Returns the stub that has this name and `stub_distance`, or 0."""
+    find = bridge().softwave_find_stub
+    find.restype = ctypes.c_size_t
+    return int(find(name.encode(), ctypes.c_ssize_t(distance)))
+
+
 def managed_variables() -> list[RegisteredSymbol]:
-    list_managed = ctypes.CDLL(BRIDGE).softwave_list_managed
+    list_managed = bridge().softwave_list_managed
     room = list_managed(None, ctypes.c_size_t(0))
     addresses = (ctypes.c_size_t * room)()
     list_managed(addresses, ctypes.c_size_t(room))

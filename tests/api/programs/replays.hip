@@ -468,6 +468,13 @@ CASE(a_long_queue_holds_the_host_up) {
   CHECK(fetch(total) == LAUNCHES);
 }
 
+CASE(launches_after_a_message) {
+  int *number = on_device();
+  fputs("allocated\n", stderr);
+  append<<<1, 1>>>(number, 1);
+  CHECK(fetch(number) == 1);
+}
+
 __global__ void count_on(int *number, int expected) {
   if (*number == expected) ++*number;
 }

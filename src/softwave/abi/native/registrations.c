@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bridge.h"
 
@@ -67,6 +68,18 @@ EXPORT const struct symbol *softwave_find_symbol(const void *host_address) {
   }
   unlock();
   return host_address ? found : NULL;
+}
+
+// Finds a kernel's stub by what stays the same from run to run.
+EXPORT const void *softwave_find_stub(const char *name, ptrdiff_t distance) {
+  const void *found = NULL;
+  lock();
+  FOR_EACH_SYMBOL(symbol) {
+    bool is_there = (intptr_t)symbol->host_address - (intptr_t)each->container == distance;
+    if (is_there && !strcmp(symbol->name, name)) found = symbol->host_address;
+  }
+  unlock();
+  return found;
 }
 
 // Returns how many there are, and lists as many as fit.

@@ -22,6 +22,7 @@ from softwave.api.hip.handles import (
     stream_or,
 )
 from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
+from softwave.api.hip.preloading import note_launch
 from softwave.api.hip.replays import remember_event, remember_launch
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
@@ -142,7 +143,8 @@ def hipLaunchKernel(
 ) -> None:
     function = known_functions.get((stream.device, kernel)) or _kernel(thread, stream, kernel)
     values = pack_arguments(function, arguments)
-    _submit(thread, stream, function.launch(grid, block, values, shared_bytes))
+    _submit(thread, stream, launch := function.launch(grid, block, values, shared_bytes))
+    note_launch(kernel, launch)
 
 
 @hip.replayed("launch").entry

@@ -16,6 +16,7 @@ from softwave.abi.parameters import (
 )
 from softwave.api.hip.allocations import ALLOCATED_KINDS, allocation_to_free, wait_and_free
 from softwave.api.hip.fat_binaries import find_allocation
+from softwave.api.hip.preloading import preload_kernels
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
@@ -40,6 +41,7 @@ def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: 
         allocation = thread.process.platform.allocate(device, size, kind)
         allocation.flags = flags
         pointer.set(allocation.address)
+        preload_kernels(thread)
 
 
 @hip.entry
@@ -213,6 +215,7 @@ def hipHostGetFlags(thread: Thread, flags: OutUnsigned, pointer: Pointer) -> Non
 @hip.entry
 def hipMemGetInfo(thread: Thread, free: OutSize | None, total: OutSize | None) -> None:
     if free:
+        preload_kernels(thread)  # or the first allocation would seem to take more than it does
         free.set(thread.process.platform.free_bytes(thread.device))
     if total:
         total.set(thread.device.gpu.memory_bytes)

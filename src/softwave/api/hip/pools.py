@@ -26,6 +26,7 @@ from softwave.api.hip.allocations import (
     wait_and_free,
 )
 from softwave.api.hip.handles import DeviceId, StreamOrInvalidHandle, refusal
+from softwave.api.hip.preloading import preload_kernels
 from softwave.api.hip.process import PrimaryContext, reset_hooks
 from softwave.api.hip.status import BadPointer, Status, invalid, require
 from softwave.api.hip.structures import hipMemLocation, hipMemPoolProps
@@ -103,6 +104,7 @@ def hipMallocFromPoolAsync(
         pointer.set(memory.address)
     elif size:
         pointer.set(pool.allocate(size, stream).address)
+        preload_kernels(thread)
 
 
 @hip.entry

@@ -113,20 +113,14 @@ class Thread:
                 capture.spoil(refusal)
             raise refusal
 
-    def begin_call(self) -> None:
-        """Fails any call after a fault. Otherwise lets C replay the thread's calls, if it may."""
-        process, state = HipProcess.current, self.state
+    def refuse_after_fault(self) -> None:
+        process = HipProcess.current
         if process is not None:
             fault = process.fault
-            if fault is None and monotonic_ns() - state.returned_at > _PAUSE:
+            if fault is None and monotonic_ns() - self.state.returned_at > _PAUSE:
                 fault = process.find_fault()
             if fault is not None:
                 raise fault.with_traceback(None)
-            if not state.is_enrolled:
-                guard = EVERYTHING.guard()
-                if process.allows_replays():
-                    backends = (device.existing_backend for device in process.platform.devices)
-                    enrol(guard, [each.fault_flag for each in backends if each])
 
     def succeeded(self) -> int:
         process = HipProcess.current
@@ -136,6 +130,11 @@ class Thread:
         state.returned_at, state.last_status = monotonic_ns(), 0
         if self.version < 7:
             state.last_error = 0
+        if process is not None and not state.is_enrolled:
+            guard = EVERYTHING.guard()
+            if process.allows_replays():
+                backends = (device.existing_backend for device in process.platform.devices)
+                enrol(guard, [each.fault_flag for each in backends if each])
         return 0
 
     def not_ready(self) -> Status:
@@ -189,5 +188,5 @@ _current = _Current()
 hip = Api(
     partial(getattr, _current, "thread"),
     Status.NotInitialized.value,
-    guard=Thread.begin_call,
+    guard=Thread.refuse_after_fault,
 )
