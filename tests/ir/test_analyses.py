@@ -78,7 +78,7 @@ def test_two_values_are_combined_before_a_barrier_that_would_spill_both(spills, 
     [
         ("", "load.i32.coherent(N + zext.i64(i), true)", True),
         ("", "load.i32(N, true)", True),
-        ("", "load.i32.lds(i, true)", True),
+        ("", "load.i32.lds(4, true)", True),
         ("", "trunc.i32(clock())", True),
         ("sleep(attr=64)", "i", True),
         ("fence(attr=Fence.DEVICE_ACQUIRE)", "load.i32(N + zext.i64(i), true)", True),
