@@ -14,6 +14,9 @@ from softwave.backends.apart import run_apart
 # A larger module takes seconds, in which this process may need LLVM for another, or may exit.
 _MOST_LINES_IN_PROCESS = 5000
 
+# An attribute for the functions that need LLVM's passes, whatever the module's `pass_level`.
+SIMPLIFIED = '"softwave-simplified"'
+
 _lock = threading.Lock()  # llvmlite's global context is not for several threads
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.POINTER(ctypes.c_long)
@@ -89,6 +92,16 @@ def _run_passes(module: Any, machine: Any, level: int) -> None:
     passes.run(module, builder)
 
 
+def _simplify_marked(module: Any, machine: Any) -> None:
+    llvm = _llvm()
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, options)
+    for function in module.functions:
+        if any(SIMPLIFIED.encode() in each for each in function.attributes):
+            builder.getFunctionPassManager().run(function, builder)
+
+
 def _compile(request: CompileRequest) -> bytes:
     llvm = _llvm()
     machine = llvm.Target.from_triple(request.triple).create_target_machine(
@@ -102,6 +115,8 @@ def _compile(request: CompileRequest) -> bytes:
         module.verify()
         if request.pass_level:
             _run_passes(module, machine, request.pass_level)
+        elif request.codegen_level and SIMPLIFIED in request.text:
+            _simplify_marked(module, machine)
         if request.as_assembly:
             return str(machine.emit_assembly(module)).encode()
         return bytes(machine.emit_object(module))
