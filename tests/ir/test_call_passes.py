@@ -2,6 +2,7 @@
 
 import pytest
 
+from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.attributes import Space
 from softwave.ir.ops import ACCESSES, Op
 from softwave.ir.passes.address_spaces import PRIVATE_APERTURE, SHARED_APERTURE
@@ -103,6 +104,24 @@ def test_a_slot_that_a_loop_changes_becomes_a_phi():
 )
 def test_a_load_stays_if_anything_else_may_have_been_stored(text):
     assert_unchanged(in_a_kernel(forward_stack_slots), text)
+
+
+def test_a_resumed_wave_keeps_its_stack():
+    text = "use(restore.i32(attr=0)); use(load.i32.scratch(8, p))"
+    assert_unchanged(in_a_kernel(forward_stack_slots), text)
+
+
+def test_a_loop_whose_variable_was_on_the_stack_may_wait_with_plain_loads():
+    function = parse("""
+        store.scratch(4, true, 0)
+        loop:
+          j = load.i32.scratch(4, true)
+          store.scratch(4, true, j + load.i32(N + zext.i64(j), true))
+          branch(any(ult(j, n)), loop, done)
+        done:
+    """)
+    in_a_kernel(forward_stack_slots)(function)
+    assert polling_loops(function)
 
 
 @fires(remove_dead_stack_stores)

@@ -73,7 +73,7 @@ class Dominators(Generic[T]):
             for vertex in order[1:]:
                 first, *others = (each for each in predecessors(vertex) if each in self.parent)
                 for other in others:
-                    first = self.common(first, other)
+                    first = self._intersect(first, other)
                 changed |= self.parent.get(vertex) != first
                 self.parent[vertex] = first
 
@@ -91,6 +91,13 @@ class Dominators(Generic[T]):
 
     def common(self, a: T, b: T) -> T:
         """Returns the nearest common dominator."""
+        a, b = (a, b) if self._number[a] < self._number[b] else (b, a)
+        while self._number[b] >= self._number[a] + self._size[a]:
+            a = self.parent[a]
+        return a
+
+    def _intersect(self, a: T, b: T) -> T:
+        """Is `common` for a tree that is still being built."""
         position, parent = self._position, self.parent
         while a != b:
             if position[a] > position[b]:

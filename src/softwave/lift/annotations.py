@@ -86,10 +86,12 @@ def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:
     annotations = cache(partial(Annotations, code, gpu))
 
     def may_synchronise(pc: int) -> bool:
+        segment = code.instructions[pc].properties.segment
+        if segment is Segment.FLAT and annotations().beside_fence:
+            return True  # it may be a callee's, and the fence its caller's
         if (note := annotations().access(pc)) is None:
             # A workgroup that spans two CUs must bypass their caches, and that shows in the load.
-            is_cached = code.instructions[pc].properties.segment not in (Segment.LDS, Segment.FLAT)
-            return not (code.kernel.descriptor.wgp_mode and is_cached)
+            return not code.kernel.descriptor.wgp_mode or segment in (Segment.LDS, Segment.FLAT)
         return note.synchronises or pc in annotations().beside_fence  # which may leave no trace
 
     return may_synchronise

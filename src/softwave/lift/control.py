@@ -72,16 +72,10 @@ class _Explorer:
     def decode(self, address: int) -> Instruction:
         code = self.code
         if address not in code.instructions:
-            code_object = code.kernel.code_object
-            room = [
-                size - (address - start)
-                for start, size in code_object.code_ranges
-                if start <= address < start + size
-            ]
-            if not room or address % 4:
+            window = code.kernel.code_object.code_at(address, 32)
+            if not window or address % 4:
                 return Instruction("s_code_end", address, b"", self.decoder.subtarget)
             try:
-                window = code_object.read(address, min(room[0], 32))
                 for part in _parts(self.decoder.decode(window, 0, address)):
                     code.instructions[part.address] = part
             except UnknownInstruction as error:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
+_SELECT = Op.SELECT  # looking a member up is slow before Python 3.12
 _APERTURE_EDGES = {
     Special.SHARED_BASE: (0, SHARED_APERTURE),
     Special.SHARED_LIMIT: (0xFFFF_FFFF, SHARED_APERTURE),
@@ -130,15 +131,19 @@ class Wave:
     def dword(self, register: Register) -> Value:
         """Reads the active lanes, and so sees through a merge under the same EXEC."""
         node = self.registers[register]
-        if node.op is Op.SELECT and register.is_vector and node.condition is self.active.node:
-            node = node.if_true
+        if node.op is _SELECT and register.is_vector:
+            condition, if_true, _ = node.args
+            if condition is self.active.node:
+                node = if_true
         return Value(self.builder, node, U32)
 
     def set_dword(self, register: Register, value: Value) -> None:
         """Writes the enabled lanes of a vector register, or all of a scalar one."""
         if register.is_vector:
-            old = self.registers[register]
-            self.registers[register] = self.builder.select(self.enabled.node, value.raw.node, old)
+            new, old = value.raw.node, self.registers[register]
+            self.registers[register] = self.builder.make(
+                _SELECT, new.type, self.enabled.node, new, old
+            )
         else:
             self.set(register, value)
 
@@ -180,11 +185,11 @@ class Wave:
 
     def word(self, operand: Operand, number: Number) -> Value:
         """Returns the 32 or 64 bits from which a value of this type is taken."""
-        wide = number.bits == 64
-        container = U64 if wide else U32
+        wide = number.type.bits == 64
         if registers := operand.registers:
             low = self.dword(registers[0])
             return join(low, self.dword(registers[1])) if wide else low
+        container = U64 if wide else U32
         match operand.kind:
             case Kind.SCALAR:  # null
                 return self.const(container, 0)
@@ -215,6 +220,8 @@ class Wave:
         """Reads an operand and applies its modifiers, which only a float can have."""
         assert operand
         word = self.word(operand, number)
+        if number is U32:
+            return word
         value = word.piece(number, operand.high) if number.bits < 32 else word.view(number)
         if operand.abs and number.is_float:
             value = abs(value)
@@ -222,7 +229,10 @@ class Wave:
 
     def write(self, operand: Operand | None, value: Value) -> None:
         assert operand
-        if value.number.bits == 64:
+        if value.node.type.bits == 32:
+            for register in operand.registers[:1]:  # null has none
+                self.set_dword(register, value)
+        elif value.number.bits == 64:
             self.write_dwords(operand, value.pieces(U32))
         elif value.number.bits == 16 and operand.kind is Kind.VECTOR:
             self.write_half(operand, value, operand.high)

@@ -6,7 +6,8 @@ overlap without naming them, by the known bits of its address; a flat one clobbe
 assumed of where an array ends.
 
 A slot without a base that nothing clobbers is promoted: it becomes a variable, and a store a select
-of the active lanes. Any other slot is only forwarded from a store that dominates the load, has all
+of the active lanes. That is not done where waves resume with a stack that another tier has filled.
+Any other slot is only forwarded from a store that dominates the load, has all
 of its lanes, and is the last that may write there. Then the stores go that no load may read.
 
 An access is left out only if it cannot fault: it lies in the frame that every launch provides, or
@@ -20,6 +21,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.flow import block_dominators, merged_variables
 from softwave.ir.graph import Block, Function, Node
@@ -137,7 +139,8 @@ class _Forwarder:
             for (base, offset), bit in aliases.bits.items()
             if not base and offset + 4 <= function.scratch_bytes
         )
-        self._promoted = in_frame & ~reduce(or_, self._clobbers.values(), 0)
+        is_resumed = any(node.op is Op.RESTORE for node in function.blocks[0].nodes)
+        self._promoted = 0 if is_resumed else in_frame & ~reduce(or_, self._clobbers.values(), 0)
         self._undefined = function.new_node(Op.UNDEF, INT32, ())
         self._parts: dict[Node, list[Node]] = defaultdict(list)
         for node in function.nodes():
@@ -182,6 +185,8 @@ class _Forwarder:
             block.nodes = self._nodes
         for block, slot, phi in phis:
             phi.args = tuple(exits[source][slot].value for source in block.predecessors)
+        if phis:
+            _doubt_loads_after(function, [phi for _, _, phi in phis])
 
     def _forget(self, slots: int) -> None:
         if slots.bit_count() < len(self._known):
@@ -236,6 +241,14 @@ class _Forwarder:
                 self._function.edit(part, Op.PACK, *dwords)
             else:
                 self._function.edit(part, Op.TRUNC, self._draft(Op.LSHR, dwords[0], start % 4 * 8))
+
+
+def _doubt_loads_after(function: Function, variables: list[Node]) -> None:
+    """Unoptimised code repeats each load, so a loop of it may wait with plain ones."""
+    dependent = forward_slice(variables, function.nodes())
+    doubted = {node.access.pc for node in dependent if node.op is Op.LOAD}
+    may_synchronise = function.may_synchronise
+    function.may_synchronise = lambda pc: pc in doubted or may_synchronise(pc)
 
 
 def _stack_accesses(function: Function) -> list[Node]:
