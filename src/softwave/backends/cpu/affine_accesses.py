@@ -14,7 +14,7 @@ from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.affine import LaneRun, address_tree, runs_of
 from softwave.backends.cpu.records import LaneAddresses, load_records
 from softwave.backends.cpu.scatters import RunStore
-from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, group_member
+from softwave.backends.cpu.waves import WAVE_SCRATCH, group_member
 from softwave.backends.llvm.values import I32, I64, TRUE, LlvmValue, vector
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
@@ -134,13 +134,13 @@ class AffineAccess(WaveAccess):
         out, node = self.out, self.node
         address, row_type = out.operand(node.address), out.per_lane(I32)
         dword = out.cast("zext", out.binary("and", address, -4), I64)
-        first = out.offset(WAVE_SCRATCH, out.binary("mul", dword, out.width))
+        first = out.offset(WAVE_SCRATCH, out.binary("mul", dword, out.wave_size))
         shift = None  # of a byte or a half within its dword
         if self.unit < 4:
             shift = out.splat(out.binary("shl", out.binary("and", address, 3), 3))
         if self.loads:
             rows = [
-                out.load(row_type, out.offset(first, at * out.width), ROW_ALIGNMENT)
+                out.load(row_type, out.offset(first, at * out.wave_size), 4)
                 for at in self.positions
             ]
             return [
@@ -148,11 +148,11 @@ class AffineAccess(WaveAccess):
                 for row in rows
             ]
         for index, data in enumerate(node.data):
-            row = out.offset(first, 4 * index * out.width)
-            new, old = out.cast("zext", out.wide(data), I32), out.load(row_type, row, ROW_ALIGNMENT)
+            row = out.offset(first, 4 * index * out.wave_size)
+            new, old = out.cast("zext", out.wide(data), I32), out.load(row_type, row, 4)
             if shift:
                 field = out.binary("shl", out.constant(INT32, data.type.mask, True), shift)
                 kept = out.binary("and", old, out.binary("xor", field, -1))
                 new = out.binary("or", kept, out.binary("shl", new, shift))
-            out.store(out.select(out.operand(node.active), new, old), row, ROW_ALIGNMENT)
+            out.store(out.select(out.operand(node.active), new, old), row, 4)
         return []

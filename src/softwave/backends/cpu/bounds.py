@@ -57,11 +57,11 @@ def _in_scratch(
     out: WaveEmitter, addresses: LlvmValue, size: LlvmValue, unit: int
 ) -> LaneAddresses:
     """Scratch is interleaved: a row is one dword of every lane."""
-    rows = out.binary("mul", out.binary("and", addresses, -4), out.width)
+    rows = out.binary("mul", out.binary("and", addresses, -4), out.wave_size)
     offsets = out.binary("or", rows, constant_vector(I32, range(0, 4 * out.width, 4)))
     if unit < 4:
         offsets = out.binary("or", offsets, out.binary("and", addresses, 3))
-    return LaneAddresses(WAVE_SCRATCH, offsets, out.binary("mul", size, out.width))
+    return LaneAddresses(WAVE_SCRATCH, offsets, out.binary("mul", size, out.wave_size))
 
 
 def _divided_up(out: WaveEmitter, dividend: LlvmValue, divisor: int) -> LlvmValue:

@@ -34,7 +34,7 @@ class IrregularLoad(WaveAccess):
     def _load_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
         """A lane's dwords lie a row of scratch apart."""
         out = self.out
-        rows = (addresses.plus(out, at * out.width) for at in self.positions)
+        rows = (addresses.plus(out, at * out.wave_size) for at in self.positions)
         return [load_records(out, row, self.element, [0])[0] for row in rows]
 
     def _load(self, addresses: LaneAddresses) -> list[LlvmValue]:

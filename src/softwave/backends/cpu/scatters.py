@@ -127,7 +127,7 @@ class IrregularStore(WaveAccess):
         """A lane's dwords lie a row of scratch apart."""
         out = self.out
         for index, data in enumerate(self.node.data):
-            row = addresses.plus(out, 4 * index * out.width)
+            row = addresses.plus(out, 4 * index * out.wave_size)
             RunStore(self, range(out.width), [out.wide(data)]).scatter(row)
         return []
 
