@@ -335,7 +335,7 @@ class ShapeGenerator(Generator):
 
     def _row(self, scope: Scope) -> Node:
         """Each run of 32 threads strides along a row, and gathers by its 64-bit indices."""
-        element, i = Variable(self._fresh("v"), self.make.kind()), self._fresh("i")
+        element, i = Variable(self._fresh("v"), self.make.kind()), self._fresh("entry")
         row = self.random.choice(("bx", "gid >> 5", "bx * 8 + (lid >> 5)"))
         text = (
             f"for (i64 {i} = (IN(u64)[{row}] & 0xfff) + (lid & 31),"
