@@ -6,6 +6,7 @@ from softwave.backends.cpu.affine import runs_of
 from softwave.backends.cpu.lowering import (
     find_affine_addresses,
     lower_operation,
+    outline_irregular_accesses,
     outline_stack_accesses,
     scalarise,
 )
@@ -182,6 +183,26 @@ def test_many_checked_stack_accesses_are_left_to_helpers():
 @pytest.mark.parametrize(("count", "start"), [(20, "n + "), (200, "")])
 def test_few_stack_accesses_and_unchecked_ones_stay_inline(count, start):
     assert affine_after_outlining(count, start) == count
+
+
+def inline_gathers(before, inside, sleeps=""):
+    """Returns how many stay inline before a loop, and how many in it."""
+    outer, inner = ("; ".join(["use(load.i32(X, p))"] * count) for count in (before, inside))
+    function = parse(f"entry:\n{outer}\nloop:\n{sleeps}{inner}\nbranch(c, loop, done)\ndone:")
+    outline_irregular_accesses(function)
+    loads = ([x for x in block.nodes if x.op is Op.LOAD] for block in function.blocks[:2])
+    return [sum(not load.access.rare for load in each) for each in loads]
+
+
+@fires(outline_irregular_accesses)
+def test_of_many_gathers_those_in_loops_stay_inline_unless_the_loop_sleeps():
+    assert inline_gathers(90, 90) == [6, 90]
+    assert inline_gathers(10, 90, "sleep(attr=1); ") == [10, 0]
+
+
+@spares(outline_irregular_accesses)
+def test_a_few_gathers_all_stay_inline():
+    assert inline_gathers(10, 10, "sleep(attr=1); ") == [10, 10]
 
 
 @spares(split_induction_variables)

@@ -79,3 +79,8 @@ __global__ void divisions(uint4 *out, int count, const unsigned *as, const unsig
   ELEMENT;
   out[i] = {as[i] / bs[i], as[i] % bs[i], as[i] / n, as[i] % n};
 }
+
+__global__ void approximations(float2 *out, int count, const float *x) {
+  ELEMENT;
+  out[i] = {__builtin_amdgcn_rcpf(x[i]), __builtin_amdgcn_sqrtf(x[i])};
+}

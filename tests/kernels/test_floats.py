@@ -160,3 +160,9 @@ def test_integer_division_is_exact_and_by_zero_gives_what_the_sequence_does(kern
     a[:4], b[:4] = (0, 1, 2**32 - 1, 2**32 - 1), (0, 0, 0, 2**32 - 1)
     got = kernels.map("divisions", (np.uint32, 4), a, b, np.uint32(0)).T
     assert_array_equal(got[:2], np.where(b == 0, got[2:], np.divmod(a, b)))
+
+
+def test_the_cpu_rounds_approximate_reciprocals_and_roots_correctly(kernels, backend):
+    x = abs(operands(np.float32)[0, -COUNT:])
+    got, exact = kernels.map("approximations", (np.float32, 2), x).T, [1 / x, np.sqrt(x)]
+    assert_allclose(got, exact, rtol=0 if backend == "cpu" else 2**-22)

@@ -44,11 +44,11 @@ def _sine(x: float, quarters_ahead: int = 0):
     return value or OneOf((0.0, -0.0))
 
 
-# The bounds are for f16, f32 and f64, in units of the last place. 0 is correctly rounded.
+# The bounds are for f16, f32 and f64, in units of the last place.
 for name, function, bounds in (
-    ("rcp", _reciprocal, (0, 0, 1)),
-    ("rcp_iflag", _reciprocal, (0, 0)),
-    ("sqrt", _root, (0, 0, 1)),
+    ("rcp", _reciprocal, (0.51, 1, 1)),
+    ("rcp_iflag", _reciprocal, (0.51, 1)),
+    ("sqrt", _root, (0.51, 1, 1)),
     ("rsq", lambda x: _reciprocal(_root(x)), (0.51, 1, 1)),
     ("exp", _power_of_two, (0.51, 1)),
     ("log", _logarithm, (0.51, 1)),

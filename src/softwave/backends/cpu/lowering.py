@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
 from softwave.backends.cpu.lane_loops import extract_lane_loops
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
+from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.llvm.lowering import expand_missing_op, normal_power_of_two
 from softwave.ir.attributes import Affine, Space
 from softwave.ir.builder import Builder
+from softwave.ir.flow import block_dominators, loops
 from softwave.ir.folding import signed
-from softwave.ir.graph import Function, Node
+from softwave.ir.graph import Block, Function, Node
 from softwave.ir.matching import split_offset
 from softwave.ir.ops import ACCESSES, Op
 from softwave.ir.passes.divergent_loops import canonicalise_divergent_loops
@@ -27,6 +31,7 @@ _WIDEST_GLOBAL_SPAN = 254 << PAGE_BITS  # what one entry of the page table can v
 _WIDEST_LOCAL_SPAN = LDS_MARGIN // 2  # the other half is for an instruction's own offset
 # LLVM's time grows with the square of the branches, and unoptimised code is mostly stack accesses.
 _MOST_TESTED_STACK_ACCESSES = 100
+_MOST_IRREGULAR_ACCESSES = 96
 _LOADS_AND_STORES = frozenset({Op.LOAD, Op.STORE})
 
 
@@ -167,6 +172,38 @@ def outline_stack_accesses(function: Function) -> None:
             node.set_affine(None)
 
 
+def _after_sleeping(function: Function, bodies: dict[Block, set[Block]]) -> set[Block]:
+    """Returns the blocks that are reached only through a loop that sleeps, as `printf`'s does."""
+    parents, found = block_dominators(function.blocks).parent, set[Block]()
+    for block in function.blocks:
+        if any(node.op is Op.SLEEP for node in block.nodes):
+            found.add(next((x for x in reversed(bodies) if block in bodies[x]), block))
+    for block in function.blocks:
+        if parents[block] in found:
+            found.add(block)
+    return found
+
+
+@ir_pass("outline-irregular-accesses")
+def outline_irregular_accesses(function: Function) -> None:
+    """Keeps inline only as many accesses that are not affine as LLVM compiles in about a second."""
+    homes = {
+        node: block
+        for block in function.blocks
+        for node in block.nodes
+        if node.op in ACCESSES and not (node.affine or node.access.rare)
+    }
+    if len(homes) <= _MOST_IRREGULAR_ACCESSES:
+        return
+    bodies = loops(function.blocks)
+    depths = Counter(block for body in bodies.values() for block in body)
+    cold = _after_sleeping(function, bodies)
+    warm = [node for node, block in homes.items() if block not in cold]
+    kept = set(sorted(warm, key=lambda node: -depths[homes[node]])[:_MOST_IRREGULAR_ACCESSES])
+    for node in homes.keys() - kept:
+        node.attr = node.access._replace(rare=True)
+
+
 def lower(function: Function, lds_capacity: int) -> None:
     """Runs the optimised tier's passes."""
     canonicalise_divergent_loops(function)
@@ -177,6 +214,8 @@ def lower(function: Function, lds_capacity: int) -> None:
         infer_known_bits(function)
     find_affine_addresses(function, lds_capacity)
     outline_stack_accesses(function)
+    outline_irregular_accesses(function)
+    switch_on_register_indices(function)
     prefetch_for_next_iterations(function)
     prefetch_for_later_groups(function)
     extract_lane_loops(function)

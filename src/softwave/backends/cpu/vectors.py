@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower_operation
+from softwave.backends.cpu.register_arrays import ArrayAccess, write_array_access
 from softwave.backends.llvm.emitter import Emitter
 from softwave.backends.llvm.lowering import ldexp_by_products
 from softwave.backends.llvm.module import LIKELY, LlvmModule
@@ -68,6 +69,14 @@ class VectorEmitter(Emitter):
                 wrapper, result, parameters, inner.body, prefix=prefix, attributes="noinline cold"
             )
         return self.call(result, wrapper, *arguments, convention=_PRESERVING)
+
+    def compute(self, node: Node) -> None:
+        if node.op is Op.CALL and isinstance(node.routine, ArrayAccess):
+            results = write_array_access(self, node)
+            for part in self.parts[node]:
+                self.bind(part, results[part.position])
+        else:
+            super().compute(node)
 
     # Masks
 

@@ -44,9 +44,8 @@ def _reciprocal(x: Value) -> Value:
     return inverse if x.node.op in (Op.UITOFP, Op.SITOFP) else _flushed_if_single(inverse)
 
 
-def _reciprocal_root(x: Value) -> Value:
+def refined_reciprocal_root(x: Value, estimate: Value) -> Value:
     """A Newton step brings the estimate within 1 ulp, unless it is 0, infinite or a NaN."""
-    estimate = 1 / _flushed_if_single(x).apply(Op.SQRT)
     root = x * estimate
     residual = fma(-root, estimate, 1)
     if x.number is F64:
@@ -121,7 +120,7 @@ _EXPANSIONS: dict[Op, Callable[..., Value]] = {
     Op.LDEXP: ldexp_by_products,
     Op.APPROX_RCP: _reciprocal,
     Op.APPROX_SQRT: lambda x: _flushed_if_single(x).apply(Op.SQRT),
-    Op.APPROX_RSQRT: _reciprocal_root,
+    Op.APPROX_RSQRT: lambda x: refined_reciprocal_root(x, 1 / _flushed_if_single(x).apply(Op.SQRT)),
 }
 
 

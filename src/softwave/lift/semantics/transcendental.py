@@ -1,7 +1,7 @@
 """Reciprocals, roots, exponentials and sines.
 
 The hardware's tables are not public. These keep within its documented error, and all but the
-reciprocal root give the same bits on every back end. In f32, denormals are flushed in any mode.
+reciprocals and roots give the same bits on every back end. In f32, denormals are always flushed.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ from softwave.lift.values import (
 from softwave.lift.wave import Wave
 
 _ONE_ULP = "within 1 unit in the last place, as the card is; the last bit may differ"
-_ROUNDED = "correctly rounded, where the card may be off by 1 unit in the last place"
+_ROUNDED = "within 1 unit in the last place, as the card is; correctly rounded on the CPU"
 _ROUNDED_F64 = "within 1 unit in the last place; the card is far coarser, so code must refine it"
 _SINE = "within 2 units in the last place; the card's own error is not public"
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
