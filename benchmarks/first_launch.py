@@ -1,10 +1,15 @@
-"""The wait for a kernel's first launch, by its length and its kind, and for a large library."""
+"""What an empty cache costs: the wait for a first launch, and a whole run as its tier changes."""
 
 import os
+import subprocess
+import sys
 import tempfile
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
+from math import inf
 from pathlib import Path
 from unittest import mock
 
@@ -19,22 +24,27 @@ from softwave.targets import find_gpu
 from softwave.toolchain import assemble, compile_code_object
 
 SOURCES = Path(__file__).with_name("programs") / "large"
-# Each kind with its flags, and the steps that make some 2,000, 10,000 and 50,000 instructions.
-# Clang stops inlining printf before it gets that far.
+_ROOT = Path(__file__).parent.parent
+# Each kind with clang's flag, unless it is assembly, and the steps that make some 2,000, 10,000 and
+# 50,000 instructions. Clang stops inlining printf before it gets that far.
 KINDS = {
-    "arithmetic": ("-O3", (450, 2200, 11_000)),
-    "branches": ("-O3", (110, 550, 2750)),
-    "loops": ("-O3", (80, 400, 2000)),
+    "arithmetic": ("", (500, 2500, 12_495)),
+    "branches": ("", (133, 666, 3332)),
+    "loops": ("", (95, 476, 2380)),
+    "barriers": ("", (153, 769, 3844)),
     "prints": ("-O3", (1, 6)),
     "pointers": ("-O0", (1, 10, 82)),
 }
-_LIBRARY_KERNELS, _LIBRARY_GPU = 10_000, "gfx1151"
+# The work in a whole run. In a medium one, the baseline tier takes about as long as optimising.
+_WORKGROUP_ROUNDS = {"short": 1, "medium": 8000, "long": 200_000}
+_LIBRARY_KERNELS, _GPU = 10_000, "gfx1151"
 _METADATA = """
   - {.name: NAME, .symbol: NAME.kd, .args: [{.offset: 0, .size: 8, .value_kind: global_buffer}],
      .kernarg_segment_size: 8, .kernarg_segment_align: 8, .group_segment_fixed_size: 0,
      .private_segment_fixed_size: 0, .max_flat_workgroup_size: 32, .wavefront_size: 32,
      .sgpr_count: 2, .vgpr_count: 2}"""
 _THREADS = 64
+_TABLE = np.random.default_rng(1).integers(0, 1 << 32, 256, np.uint32)
 
 
 def _step(kind: str, x: np.ndarray, table: np.ndarray, n: int) -> np.ndarray:
@@ -44,6 +54,8 @@ def _step(kind: str, x: np.ndarray, table: np.ndarray, n: int) -> np.ndarray:
         )
     if kind == "branches":
         x = x + (x >> n % 8 & 1) * table[(np.arange(_THREADS) + n) % 256]
+    if kind == "barriers":
+        x = x + x[np.arange(_THREADS) ^ n % 64]
     if kind == "loops":
         turns = x & 3
         for turn in range(3):
@@ -51,12 +63,18 @@ def _step(kind: str, x: np.ndarray, table: np.ndarray, n: int) -> np.ndarray:
     return (x ^ x >> 7) * 2654435761 + n
 
 
+def _build(kind: str, steps: int) -> bytes:
+    if level := KINDS[kind][0]:
+        flags = [level, f"-DKIND={kind}", f"-DSTEPS={steps}"]
+        return compile_code_object((SOURCES / "steps.hip").read_text(), find_gpu(_GPU), flags)
+    source = (SOURCES / "steps.s").read_text()
+    return assemble(source.replace("KIND", kind).replace("STEPS", str(steps)), find_gpu(_GPU))
+
+
 def _kernels(options: Namespace) -> Iterator[tuple[str, int, bytes]]:
-    source = (SOURCES / "steps.hip").read_text()
-    for kind, (level, counts) in KINDS.items():
+    for kind, (_, counts) in KINDS.items():
         for steps in counts[: {"tiny": 1, "gpu": 2}.get(options.size)]:
-            flags = [level, f"-DKIND={kind}", f"-DSTEPS={steps}"]
-            yield kind, steps, compile_code_object(source, find_gpu(options.gpu), flags)
+            yield kind, steps, _build(kind, steps)
 
 
 def _library(options: Namespace) -> bytes:
@@ -65,7 +83,7 @@ def _library(options: Namespace) -> bytes:
     code = (SOURCES / "library.s").read_text().replace("COUNT", str(count))
     entries = "".join(_METADATA.replace("NAME", f"kernel{n}") for n in range(count))
     metadata = f".amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels:{entries}"
-    return assemble(f"{code}{metadata}\n.end_amdgpu_metadata\n", find_gpu(_LIBRARY_GPU))
+    return assemble(f"{code}{metadata}\n.end_amdgpu_metadata\n", find_gpu(_GPU))
 
 
 @contextmanager
@@ -77,29 +95,62 @@ def _empty_cache() -> Iterator[Path]:
         yield Path(folder)
 
 
+def _launch(device: softwave.Device, code: bytes, groups: int, rounds: int) -> np.ndarray:
+    out = device.zeros(groups * _THREADS, np.uint32)
+    device.load(code)["steps"][groups, _THREADS](out, device.array(_TABLE), np.uint32(rounds))
+    return out.numpy()
+
+
 def _time_kernel(options: Namespace, kind: str, steps: int, code: bytes) -> None:
-    table = np.random.default_rng(1).integers(0, 1 << 32, 256, np.uint32)
     with _empty_cache():
-        device = softwave.Device(options.gpu, backend=options.backend)
-        out, given = device.zeros(_THREADS, np.uint32), device.array(table)
+        device = softwave.Device(_GPU, backend=options.backend)
         start = CLOCKS[options.clock]()
-        device.load(code)["steps"][1, _THREADS](out, given)
-        device.synchronize()
+        out = _launch(device, code, 1, 1)
         seconds = CLOCKS[options.clock]() - start
-    expected = table[:_THREADS]
+    expected = _TABLE[:_THREADS]
     for n in range(steps):
-        expected = _step(kind, expected, table, n)
-    if not np.array_equal(out.numpy(), expected):
+        expected = _step(kind, expected, _TABLE, n)
+    if not np.array_equal(out, expected):
         raise WrongResult(f"{steps} steps of {kind} differ from NumPy's")
-    gpu = find_gpu(options.gpu)
-    length = len(find_code(load_code_object(code, gpu).kernels["steps"], gpu).instructions)
-    rate = f"{seconds / length * 2000:.2f} s for each 2,000"
-    print(f"{kind:12}{length:6} instructions {seconds:6.2f} s | {rate}", flush=True)
+    print(f"{kind:12}{_length(code):6} instructions {seconds:6.2f} s", flush=True)
+
+
+def _length(code: bytes) -> int:
+    gpu = find_gpu(_GPU)
+    return len(find_code(load_code_object(code, gpu).kernels["steps"], gpu).instructions)
+
+
+def _run_program(
+    code: bytes, tier: str, groups: int, rounds: int, limit: float | None = None
+) -> tuple[float, bytes]:
+    """Returns the seconds that a new process takes with an empty cache, and its result."""
+    command = [sys.executable, "-m", __spec__.name, str(groups), str(rounds)]
+    with _empty_cache(), mock.patch.dict(os.environ, SOFTWAVE_HOST_TIER=tier):
+        start = time.perf_counter()
+        try:
+            result = subprocess.check_output(command, input=code, timeout=limit, cwd=_ROOT)
+        except subprocess.TimeoutExpired:
+            return inf, b""
+        return time.perf_counter() - start, result
+
+
+def _time_run(kind: str, code: bytes, name: str, groups: int) -> None:
+    """Sets a whole run against the better tier. The baseline is stopped once it has lost."""
+    rounds = max(_WORKGROUP_ROUNDS[name] // groups, 1)
+    optimised, expected = _run_program(code, "optimised", groups, rounds)
+    baseline, _ = _run_program(code, "quick", groups, rounds, limit=optimised)
+    auto, result = _run_program(code, "auto", groups, rounds)
+    if result != expected:
+        raise WrongResult(f"{kind} gives other results when the tier changes")
+    case = f"{kind:12}{_length(code):6} instructions, {name:6} run of {groups:3} workgroups"
+    forced = f"baseline {baseline:5.2f} s, optimised {optimised:5.2f} s"
+    ratio = auto / min(baseline, optimised)
+    print(f"{case} {auto:6.2f} s | {forced} | ratio {ratio:.2f}", flush=True)
 
 
 def _time_library(options: Namespace, code: bytes) -> None:
     with _empty_cache() as cache:
-        device = softwave.Device(_LIBRARY_GPU, backend=options.backend)
+        device = softwave.Device(_GPU, backend=options.backend)
         start = CLOCKS[options.clock]()
         module = device.load(code)
         seconds = CLOCKS[options.clock]() - start
@@ -116,8 +167,17 @@ def measure(options: Namespace) -> None:
     _time_library(options, _library(options))  # first, so that it pays for the imports
     for kernel in _kernels(options):
         _time_kernel(options, *kernel)
+    if options.backend == "cpu" and options.size != "tiny":
+        for kind, (_, counts) in KINDS.items():
+            for name, groups in product(_WORKGROUP_ROUNDS, (1, 400)):
+                _time_run(kind, _build(kind, counts[1]), name, groups)
 
 
 def compile_only(options: Namespace) -> None:
     _library(options)
     list(_kernels(options))
+
+
+if __name__ == "__main__":  # as one of the whole runs
+    device = softwave.Device(_GPU, backend="cpu")
+    sys.stdout.buffer.write(_launch(device, sys.stdin.buffer.read(), *map(int, sys.argv[1:])).data)

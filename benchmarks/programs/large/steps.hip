@@ -1,16 +1,11 @@
-// A kernel of any length: STEPS copies of one KIND of step, which first_launch.py also has in NumPy.
+// A kernel of any length: a loop around STEPS copies of one KIND of step, which first_launch.py also
+// has in NumPy. steps.s has the other kinds.
 #define STEP __device__ __forceinline__ unsigned
 
 STEP arithmetic(unsigned x, const unsigned *, unsigned n) { return (x ^ x >> 7) * 2654435761u + n; }
 
 STEP branches(unsigned x, const unsigned *table, unsigned n) {
   if (x >> n % 8 & 1) x += table[(threadIdx.x + n) % 256];
-  return arithmetic(x, table, n);
-}
-
-STEP loops(unsigned x, const unsigned *table, unsigned n) {
-#pragma nounroll
-  for (unsigned left = x & 3; left; left--) x = x * 3 + table[x >> 24];
   return arithmetic(x, table, n);
 }
 
@@ -31,6 +26,9 @@ template <unsigned First, unsigned Count> STEP take(unsigned x, const unsigned *
     return take<First + Count / 2, Count - Count / 2>(take<First, Count / 2>(x, table), table);
 }
 
-extern "C" __global__ void steps(unsigned *out, const unsigned *table) {
-  out[threadIdx.x] = take<0, STEPS>(table[threadIdx.x], table);
+extern "C" __global__ void steps(unsigned *out, const unsigned *table, unsigned rounds) {
+  unsigned x = table[threadIdx.x];
+#pragma nounroll
+  while (rounds--) x = take<0, STEPS>(x, table);
+  out[blockIdx.x * 64 + threadIdx.x] = x;
 }
