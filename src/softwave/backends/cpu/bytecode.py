@@ -151,7 +151,7 @@ class Bytecode:
 
     def _place_nodes(self, function: Function) -> None:
         """Schedules the nodes, with each part after its whole, and finds what outlasts a block."""
-        placed = schedule(function)
+        placed = schedule(function, barriers_spill=True)
         self._parts = parts = dict(parts_by_whole(x for each in placed.values() for x in each))
         self._lasting: set[Node] = set()
         for block, nodes in placed.items():
