@@ -3,6 +3,10 @@
 import pytest
 
 from softwave.ir.analyses.polling import polling_loops
+from softwave.ir.graph import Exit
+from softwave.ir.ops import ACCESSES
+from softwave.ir.passes.call_coldness import mark_cold_blocks
+from tests.ir.marks import fires, spares
 from tests.ir.text import parse
 
 AROUND_A_WAIT = """
@@ -61,3 +65,38 @@ def test_only_the_notes_tell_a_search_in_lds_from_a_wait(is_atomic):
     """)
     function.may_synchronise = lambda pc: is_atomic
     assert bool(polling_loops(function)) == is_atomic
+
+
+HOSTCALL = "store(launch_word.i64(attr=8) + 24, p, x)"
+
+
+def cold_blocks(text):
+    function = parse(text)
+    function.hostcall_position = 8
+    if "fails:" in text:
+        function.blocks[-2].exit = Exit.TRAP
+    mark_cold_blocks(function)
+    for block in function.blocks:
+        assert all(x.access.rare == block.is_cold for x in block.nodes if x.op in ACCESSES)
+    return [block.index for block in function.blocks if block.is_cold]
+
+
+@fires(mark_cold_blocks)
+@pytest.mark.parametrize(
+    ("text", "cold"),
+    [
+        (f"branch(c, a, done)\na:\nuse(x)\nb:\n{HOSTCALL}\ne:\nstore(X, p, x)\ndone:", [1, 2, 3]),
+        (
+            "branch(c, a, done)\na:\nbranch(d, a, fails)\nfails:\nstore(X, p, x)\nend()\ndone:",
+            [1, 2],
+        ),
+    ],
+)
+def test_a_call_to_the_host_is_cold_and_so_is_the_way_to_a_trap(text, cold):
+    assert cold_blocks(text) == cold
+
+
+@spares(mark_cold_blocks)
+def test_a_loop_between_two_calls_to_the_host_is_not_cold():
+    text = f"{HOSTCALL}\nloop:\nstore(X, p, x)\nbranch(c, loop, done)\ndone:\n{HOSTCALL}"
+    assert cold_blocks(text) == [0, 2]

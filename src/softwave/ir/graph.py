@@ -49,7 +49,7 @@ class Access(NamedTuple):
     size: int  # bytes for each lane
     pc: int
     coherent: bool = False  # bypasses the caches, so it may be polling
-    rare: bool = False  # usually has no active lane, and deserves no fast path
+    rare: bool = False  # usually has no active lane or is cold, and deserves no fast path
     atomic: Atomic | None = None
     second: bool = False  # of an LDS instruction's two addresses
     affine: Affine | None = None
@@ -309,6 +309,7 @@ class Block:
         self.successors: list[Block] = []
         self.predecessors: list[Block] = []
         self.index = 0  # in reverse post-order
+        self.is_cold = False  # it hardly ever runs
 
     def incoming(self, phi: Node, predecessor: Block) -> Node:
         """Returns the value that one of the block's phis takes from a predecessor."""
@@ -355,6 +356,7 @@ class Function:
         self.sites: object = None  # what observers say about their probes, as JSON
         # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.
         self.may_synchronise: Callable[[int], bool] = lambda pc: True
+        self.hostcall_position: int | None = None  # of that buffer's address, in the launch block
         self.is_observed = False  # an observer must find the accesses as the code has them
         # Whether the apertures are `input` nodes, and nothing else tells the code where they are.
         self.has_opaque_apertures = False

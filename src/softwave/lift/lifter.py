@@ -28,6 +28,7 @@ from softwave.lift.registers import JUMP_TARGET, Memory, Registers, register_typ
 from softwave.lift.semantics import Refused, execute
 from softwave.lift.startup import start_wave
 from softwave.lift.values import Value, join
+from softwave.lift.variant import PACKET
 from softwave.lift.wave import Wave
 
 if TYPE_CHECKING:
@@ -62,6 +63,9 @@ class _Lifter:
         self.function = Function(kernel.descriptor.wave_size, variant.facts, kernel.name)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
         self.function.may_synchronise = synchronising_loads(graph.code, gpu)
+        for argument in kernel.arguments:
+            if argument.kind == "hidden_hostcall_buffer":
+                self.function.hostcall_position = PACKET.size + argument.offset
         self.function.is_observed = bool(instrumentation)
         self.function.has_opaque_apertures = not (
             instrumentation or _looks_up_apertures(graph.code)

@@ -91,9 +91,11 @@ class BlockWriter(ABC):
         if not block.condition:
             out.jump(labels[0])
         elif block.exit is Exit.BRANCH:
-            is_check = block.successors[1].exit is Exit.BAD_JUMP
-            yes, no = labels
-            out.branch(out.operand(block.condition), yes, no, LIKELY if is_check else "")
+            condition, (yes, no) = out.operand(block.condition), labels
+            cold = [each.is_cold for each in block.successors]
+            if cold == [True, False]:
+                condition, yes, no = out.binary("xor", condition, 1), no, yes
+            out.branch(condition, yes, no, LIKELY if sum(cold) == 1 else "")
         else:
             cases = dict(zip(block.cases, labels, strict=False))
             out.switch(out.operand(block.condition), labels[-1], cases)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from softwave.ir.graph import Function
 from softwave.ir.passes.branch_folding import merge_straight_blocks
+from softwave.ir.passes.call_coldness import mark_cold_blocks
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
 from softwave.ir.passes.idioms import recognise_idioms
 from softwave.ir.passes.induction import split_induction_variables
@@ -80,3 +81,4 @@ def optimise(function: Function) -> None:
     remove_trivial_phis(function)
     merge_blocks(function)
     infer_known_bits(function)
+    mark_cold_blocks(function)
