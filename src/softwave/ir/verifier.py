@@ -169,7 +169,7 @@ def _access_error(node: Node, function: Function) -> str | None:
     elif node.op is Op.STORE:
         fits = sum(type.bits for type in data) >= 8 * access.size
     else:
-        fits = not data
+        fits = data in ((), (INT64, INT64))  # with two, it reads ahead
     if not fits:
         return "its data do not fit the access"
     differs = node.address.varying or access.space is Space.SCRATCH
