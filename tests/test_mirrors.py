@@ -31,6 +31,7 @@ PACKAGE = Path(softwave.__file__).parent
 CPU, CHECK = "backends/cpu/native/softwave.h", "observers/check/native/check.h"
 PROFILE, SIMULATOR = "observers/profile/native/profile.h", "timing/native/simulator.c"
 BRIDGE, REPLAYS = "abi/native/bridge.h", "abi/native/replays.h"
+CUDA = "backends/cuda/native/replays.c"
 
 # By file and structure. A mirror marked "..." has only the beginning.
 MIRRORS = {
@@ -85,9 +86,10 @@ MIRRORS = {
         "grid_dword": "abi.replays:GRID_DWORD",
         "linear_transfer": "abi.replays:LinearTransfer",
         "replay": "abi.replays:Replay",
+        "key": "abi.replays:Key",
         "caller": "abi.replays:CallerState",
     },
-    "backends/cuda/native/replays.c": {
+    CUDA: {
         "plan": "backends.cuda.native_library:NativePlan",
         "marker": "backends.cuda.native_library:NativeMarker...",
     },
@@ -100,7 +102,8 @@ ENUMERATIONS = {
     ],
     CHECK: ["observers.check.library:Detected", "observers.check.sites:Flags"],
     "observers/check/native/deadlock.c": ["observers.check.library:Progress"],
-    REPLAYS: ["abi.replays:Course"],
+    REPLAYS: ["abi.replays:Course", "abi.replays:Kind"],
+    CUDA: ["backends.cuda.native_library:Word"],
 }
 # Modules whose integer constants repeat those of a C file, under the same names.
 CONSTANTS = {

@@ -1,6 +1,7 @@
 """Calls that C serves by repeating Python's decision, and the ways in which that goes stale."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,12 +26,13 @@ def test_case_in_rocm_6(program, run, as_release, name):
     assert run(program, name, **as_release(6)).stdout == ""
 
 
-def test_a_second_run_loads_its_kernels_at_its_first_allocation(program, run, backend, tmp_path):
-    """The dump of a kernel's IR shows when it is loaded. The path makes the command a new one."""
-    variables = {"SOFTWAVE_BACKEND": backend, "SOFTWAVE_DUMP_IR": "uniformity"}
-    command = program, "launches_after_a_message", tmp_path
-    first, second = (run(*command, **variables).stderr.split("allocated\n") for _ in range(2))
-    assert (first[0], second[1]) == ("", "") and first[1] and second[0]
+def test_the_next_run_replays_even_its_first_launch(program, run, backend, tmp_path):
+    copy = shutil.copy(program, tmp_path)  # which has no history
+
+    def in_python(*more):
+        return int(run(copy, "a_first_launch", *more, SOFTWAVE_BACKEND=backend).stderr.split()[-3])
+
+    assert [in_python(), in_python(), in_python("other arguments")] == [1, 0, 1]
 
 
 @pytest.mark.parametrize("variable", ["SOFTWAVE_TRACE", "HIP_LAUNCH_BLOCKING"])

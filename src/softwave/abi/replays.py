@@ -12,7 +12,7 @@ from softwave.arithmetic import align_up
 from softwave.backends.leases import EVERYTHING
 from softwave.native import bridge_holding_gil, fields_of
 
-MOST_FAULT_FLAGS = 16
+MOST_KEY_WORDS, MOST_FAULT_FLAGS = 8, 16
 PARAMETER, GRID_DWORD = struct.Struct("<II"), struct.Struct("<III")
 
 
@@ -22,6 +22,19 @@ class Course(IntEnum):
     QUEUE = 0
     QUEUE_AND_WAIT = 1
     LEAVE_TO_PYTHON = 2
+
+
+class Kind(IntEnum):
+    EVENT = 0
+    STREAM = 1
+    STUB_LAUNCH = 2
+    HANDLE_LAUNCH = 3
+    DEVICE_WAIT = 4
+    EVENT_WAIT = 5
+
+
+class Key(ctypes.Structure):
+    _fields_ = (*fields_of(c_uint64, "kind device"), ("words", c_uint64 * MOST_KEY_WORDS))
 
 
 class Slice(ctypes.Structure):
@@ -40,6 +53,7 @@ class Replay(ctypes.Structure):
     _fields_ = (
         *fields_of(Slice, "guards streams plan block parameters grid_dwords"),
         ("most_groups", c_uint32 * 3),
+        ("stream", c_uint64),
         ("transfer", LinearTransfer),
     )
 
@@ -51,7 +65,8 @@ class CallerState(ctypes.Structure):
         ("returned_at", c_int64),
         *fields_of(c_int32, "last_error last_status"),
         ("device", c_uint32),
-        *fields_of(c_bool, "has_missed has_submitted"),
+        *fields_of(c_bool, "has_missed lacks_stream has_submitted"),
+        *fields_of(Key, "key stream_key"),
         ("lease", c_void_p),
         ("ticket", c_uint64),
         ("fault_flags", c_void_p * MOST_FAULT_FLAGS),
@@ -60,6 +75,11 @@ class CallerState(ctypes.Structure):
     @property
     def is_enrolled(self) -> bool:
         return bool(self.ticket == EVERYTHING.ticket and self.lease)
+
+    def enrol(self, guard: bytes, fault_flags: Sequence[int]) -> None:
+        """Forgets the thread's replays. New ones hold under the guard, while every flag is zero."""
+        flags = struct.pack(f"{len(fault_flags)}P", *fault_flags)
+        bridge_holding_gil().softwave_enrol(guard, flags, c_size_t(len(fault_flags)))
 
 
 def fresh_caller_state() -> CallerState:
@@ -72,14 +92,8 @@ def fresh_caller_state() -> CallerState:
     return state
 
 
-def enrol(guard: bytes, fault_flags: Sequence[int]) -> None:
-    """Forgets this thread's replays. New ones hold under the guard, while every flag is zero."""
-    flags = struct.pack(f"{len(fault_flags)}P", *fault_flags)
-    bridge_holding_gil().softwave_enrol(guard, flags, c_size_t(len(fault_flags)))
-
-
-def remember(replay: Replay, event: int = 0, **arrays: bytes | Sequence[bytes]) -> None:
-    """Keeps a replay for the call being served, or else for an event's handle.
+def remember(key: Key, replay: Replay, **arrays: bytes | Sequence[bytes]) -> None:
+    """Keeps a replay for this thread, if that is enrolled.
 
     Each keyword names one of its slices, and gives the bytes or the items of that.
     """
@@ -90,4 +104,4 @@ def remember(replay: Replay, event: int = 0, **arrays: bytes | Sequence[bytes]) 
         contents += data.ljust(align_up(len(data), 8), b"\0")
     contents[: ctypes.sizeof(replay)] = bytes(replay)
     size = c_size_t(len(contents))
-    bridge_holding_gil().softwave_remember(bytes(contents), size, c_uint64(event))
+    bridge_holding_gil().softwave_remember(ctypes.byref(key), bytes(contents), size)

@@ -101,7 +101,7 @@ class LaunchTemplate(NamedTuple):
     plan: bytes  # the back end's own, for `struct operations`
     block: bytes  # the dispatch packet and the arguments, and then whatever else the kernel reads
     most_groups: Dim3 = (2**32 - 1,) * 3
-    guards: Sequence[bytes] = ()  # see leases.py
+    queue_guard: bytes = b""  # if it serves only one queue, and only under this guard (leases.py)
 
 
 class Access(IntEnum):
@@ -258,7 +258,7 @@ class Backend(Protocol):
         """Takes over a reference to a marker that `struct operations` has made."""
 
     def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
-        """Returns how to repeat a launch that this queue has just had, if C can do that."""
+        """Returns how C can repeat a launch that has been prepared or made, if it can."""
 
     def is_one_transfer(self, addresses: Sequence[int], size: int, unit: int) -> bool:
         """Whether `struct operations` can copy between these, or fill one with such units."""

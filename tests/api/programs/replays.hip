@@ -71,7 +71,7 @@ CASE(arguments_and_grids_change) {
     until_replayed([&] { launch(0); });
     int before = python_calls;
     for (int n = 0; n < 32; n++) launch(n), OK(hipGetLastError()), OK(hipPeekAtLastError());
-    CHECK(python_calls - before <= 1);  // NVIDIA's translations also tell what may be a pointer
+    CHECK(python_calls - before == 0);
     OK(hipStreamSynchronize(stream));
     for (int n = 0; n < 32; n++) {
       int rest = 100 * (1 + n % 3) + 10000 * (1 + n % 2);
@@ -271,14 +271,15 @@ CASE(python_sees_replayed_commands_and_records) {
   CHECK(*number == 12);
 }
 
-CASE(a_copy_that_outlasts_the_wait_in_c_runs_once) {
-  int *pair = pinned(3);
-  auto shift = [&] { OK(hipMemcpy(pair, pair + 1, 2 * sizeof(int), hipMemcpyDefault)); };
-  until_replayed(shift);
-  for (int n = 0; n < 3; n++) pair[n] = n;
+CASE(a_copy_that_outlasts_the_wait_in_c_is_awaited) {
+  int *number = on_device(), *copy = pinned();
+  auto read = [&] { OK(hipMemcpy(copy, number, sizeof *copy, hipMemcpyDefault)); };
+  append<<<1, 1>>>(number, 0);
+  until_replayed(read);
   OK(hipLaunchHostFunc(nullptr, [](void *) { usleep(100000); }, nullptr));
-  shift();
-  CHECK(pair[0] == 1 && pair[1] == 2);
+  append<<<1, 1>>>(number, 7);
+  read();
+  CHECK(*copy == 7);
 }
 
 CASE(destroyed_handles_are_refused) {
@@ -468,10 +469,13 @@ CASE(a_long_queue_holds_the_host_up) {
   CHECK(fetch(total) == LAUNCHES);
 }
 
-CASE(launches_after_a_message) {
+CASE(a_first_launch) {
   int *number = on_device();
-  fputs("allocated\n", stderr);
+  hipEvent_t event = new_event();
+  int before = python_calls;
   append<<<1, 1>>>(number, 1);
+  OK(hipEventRecord(event));
+  fprintf(stderr, "%d in Python\n", python_calls - before);
   CHECK(fetch(number) == 1);
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { BUCKET_BITS = 10, BUCKETS = 1 << BUCKET_BITS, MOST_TABLE_BYTES = 8 << 20 };
-enum { MOST_WITH_ONE_KEY = 16 };  // a back end may want a launch for each pattern of arguments
+enum { MOST_LAUNCHES_WITH_ONE_KEY = 32 };  // they may differ by stream or by pattern of arguments
 enum { MOST_ARGUMENT_WORDS = 16 };
 
 struct node {
@@ -22,7 +22,6 @@ static _Thread_local struct {
   struct caller caller;
   struct node **buckets;
   size_t bytes;
-  struct key missed;
 } table;
 
 EXPORT struct caller *softwave_caller(void) { return &table.caller; }
@@ -69,7 +68,7 @@ EXPORT bool softwave_sees_fault(const struct caller *caller) {
 }
 
 static struct node **bucket_of(const struct key *key) {
-  uint64_t hash = (uintptr_t)key->entry + key->device;
+  uint64_t hash = key->kind + key->device;
   for (int index = 0; index < MOST_KEY_WORDS; index++)
     hash = (hash ^ hash >> 32 ^ key->words[index]) * 0x9e3779b97f4a7c15u;
   return &table.buckets[hash >> (64 - BUCKET_BITS)];
@@ -103,11 +102,6 @@ EXPORT void softwave_leave(struct replay *replay) {
     leave_guard(ITEMS(struct guard, replay, guards)[index]);
 }
 
-EXPORT void softwave_miss(const struct key *key) {
-  table.missed = *key;
-  table.caller.handover.has_missed = true;
-}
-
 static bool is_stale(const struct replay *replay) {
   for (uint32_t index = 0; index < replay->guards.count; index++)
     if (!holds(ITEMS(struct guard, replay, guards)[index])) return true;
@@ -124,18 +118,16 @@ static void sweep(struct node **link, const struct key *key, int kept) {
   }
 }
 
-// Copies a replay for the call that has missed, or else for an event's handle.
-EXPORT void softwave_remember(const struct replay *replay, size_t bytes, uint64_t event) {
+EXPORT void softwave_remember(const struct key *key, const struct replay *replay, size_t bytes) {
   if (!is_outermost_call() || !is_enrolled()) return;
-  if (!event && !table.caller.handover.has_missed) return;
-  struct key key = event ? (struct key){.words = {event}} : table.missed;
-  struct node **bucket = bucket_of(&key);
-  sweep(bucket, &key, event ? 0 : MOST_WITH_ONE_KEY - 1);
+  struct node **bucket = bucket_of(key);
+  bool is_launch = key->kind == STUB_LAUNCH || key->kind == HANDLE_LAUNCH;
+  sweep(bucket, key, is_launch ? MOST_LAUNCHES_WITH_ONE_KEY - 1 : 0);
   size_t node_bytes = offsetof(struct node, replay) + bytes;
   if (table.bytes + node_bytes > MOST_TABLE_BYTES) clear_table();
   struct node *node = malloc(node_bytes);
   if (!node) return;
-  node->next = *bucket, node->bytes = node_bytes, node->key = key;
+  node->next = *bucket, node->bytes = node_bytes, node->key = *key;
   memcpy(&node->replay, replay, bytes);
   *bucket = node;
   table.bytes += node_bytes;

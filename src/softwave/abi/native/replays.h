@@ -1,7 +1,7 @@
 // Replays: calls that C serves by repeating what Python decided for the same call before.
 //
-// Each thread has a hash table of them, which only that thread reads or changes. A key is an entry
-// point, the current device and those arguments that the decision depends on. A call that finds no
+// Each thread has a hash table of them, which only that thread reads or changes. A key is a kind of
+// call, the current device and those arguments that the decision depends on. A call that finds no
 // replay leaves its key behind and goes to Python, which may then `softwave_remember` one. C knows
 // none of the rules: a replay holds while its guards do (backends/leases.py), and whatever is
 // unusual, every failure included, is left to Python. abi/replays.py mirrors this.
@@ -75,15 +75,26 @@ struct linear_transfer {
 };
 
 struct replay {
-  struct slice guards;   // the first is for the life of its stream or event, if it has one
+  struct slice guards;   // the first is for the life of its event, or of its stream, if it has one
   struct slice streams;  // guards for the lives of those that it waits for or looks at
   struct slice plan, block, parameters, grid_dwords;
   uint32_t most_groups[3];
+  uint64_t stream;  // the identity of the only one that a launch serves, or 0
   struct linear_transfer transfer;
 };
 
+// Keys that several entry points share, or that Python can make ahead of a call, with their words.
+enum kind {
+  EVENT,          // its handle; the device is 0
+  STREAM,         // its handle, and whether the entry point's default stream is the thread's own
+  STUB_LAUNCH,    // the library's version, the stub, the block and the dynamic LDS
+  HANDLE_LAUNCH,  // as above, and then whether there is an `extra`, and its size
+  DEVICE_WAIT,
+  EVENT_WAIT,
+};
+
 struct key {
-  const struct entry *entry;  // NULL for an event, which every entry point finds by its handle
+  uint64_t kind;  // or the address of a `struct entry`, whose arguments are the words
   uint64_t device, words[MOST_KEY_WORDS];
 };
 
@@ -94,8 +105,10 @@ struct caller {
   uint32_t device;
   struct handover {      // of the call that Python is serving
     bool has_missed;     // it has left its key
+    bool lacks_stream;   // it has left `stream_key` too, or instead
     bool has_submitted;  // C has queued its command, and only what follows is left
   } handover;
+  struct key key, stream_key;
   struct guard enrolment;  // for all of its replays
   const atomic_int *fault_flags[MOST_FAULT_FLAGS];
 };
@@ -107,7 +120,6 @@ EXPORT bool softwave_sees_fault(const struct caller *);
 // The caller uses its leases until it calls `softwave_leave`.
 EXPORT struct replay *softwave_enter(const struct key *, struct replay *previous);
 EXPORT void softwave_leave(struct replay *);
-EXPORT void softwave_miss(const struct key *);
 
 EXPORT void softwave_set_record(struct event *, struct event_record);
 // Returns a reference to the marker of the latest record, or NULL.

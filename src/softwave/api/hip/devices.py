@@ -62,7 +62,7 @@ def hipGetDevice(thread: Thread, device: OutInt) -> None:
 @hip.replayed("nothing").entry
 def hipSetDevice(thread: Thread, device: DeviceId) -> None:
     if thread.state.has_missed and device is thread.context:
-        remember_nothing()
+        remember_nothing(thread.state.key)
     thread.context, thread.has_set_device = device, True
 
 
@@ -80,13 +80,13 @@ def hipDeviceGet(thread: Thread, device: OutInt, ordinal: DeviceId) -> None:
     device.set(ordinal.device.index)
 
 
-@hip.replayed("wait").entry
+@hip.replayed("wait_for_device").entry
 def hipDeviceSynchronize(thread: Thread) -> None:
     if thread.version >= 6:
         thread.refuse_during_any_capture(NotCapturable)
     context = thread.context
     if thread.state.has_missed:
-        remember_wait([context], lambda _: True)
+        remember_wait(thread.state.key, [context], lambda _: True)
     context.device.synchronize()
     context.after_waiting()
 

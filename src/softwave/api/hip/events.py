@@ -55,8 +55,8 @@ def hipEventRecordWithFlags(
 @hip.replayed("record_event").entry
 def hipEventRecord(thread: Thread, event: EventHandle, stream: StreamHandle) -> None:
     remember_event(thread, event)
-    if thread.state.has_missed:
-        remember_stream(stream)
+    if thread.state.lacks_stream:
+        remember_stream(thread, thread.state.stream_key, stream)
     hipEventRecordWithFlags(thread, event, stream, 0)
 
 
@@ -79,7 +79,7 @@ def hipEventSynchronize(thread: Thread, event: EventHandle) -> None:
     if thread.process.captures:
         _refuse_during_capture(thread, event, waits=True)
     if thread.state.has_missed:
-        remember_wait(thread.process.contexts)
+        remember_wait(thread.state.key, thread.process.contexts)
     event.synchronize()
     thread.process.contexts[event.device.index].after_waiting()
 

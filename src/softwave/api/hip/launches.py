@@ -23,7 +23,7 @@ from softwave.api.hip.handles import (
 )
 from softwave.api.hip.modules import FunctionHandle, find_function, find_stub
 from softwave.api.hip.preloading import note_launch
-from softwave.api.hip.replays import remember_event, remember_launch
+from softwave.api.hip.replays import remember_event, remember_launch, remember_stream
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
 from softwave.runtime import host_memory
@@ -95,8 +95,9 @@ def _kernel(thread: Thread, stream: Stream, kernel: int) -> Function:
     return (find_function if thread.version >= 7 else find_stub)(thread, stream.device, kernel)
 
 
-def _submit(thread: Thread, stream: Stream, launch: Launch, extra: int = 0) -> None:
-    device = stream.device
+def _submit(thread: Thread, stream: Stream, launch: Launch, extra: int = 0) -> bool:
+    """Returns whether the launch has got a new replay."""
+    device, state = stream.device, thread.state
     if device is not thread.context.device and thread.version >= 7 and stream.capture is None:
         raise HipError(
             Status.InvalidHandle,
@@ -105,9 +106,12 @@ def _submit(thread: Thread, stream: Stream, launch: Launch, extra: int = 0) -> N
     if launch.function.device is not device:
         raise HipError(Status.InvalidDevice, "the kernel was loaded on another device")
     stream.submit(launch)
-    if thread.state.has_missed:
-        size = _packed_arguments(launch.function, extra, thread.version)[1] if extra else None
-        remember_launch(stream, launch, size)
+    if state.lacks_stream:
+        remember_stream(thread, state.stream_key, stream)
+    if not state.has_missed or device is not thread.device:
+        return False
+    size = _packed_arguments(launch.function, extra, thread.version)[1] if extra else None
+    return remember_launch(state.key, stream, launch, size)
 
 
 def _submit_between(
@@ -143,8 +147,8 @@ def hipLaunchKernel(
 ) -> None:
     function = known_functions.get((stream.device, kernel)) or _kernel(thread, stream, kernel)
     values = pack_arguments(function, arguments)
-    _submit(thread, stream, launch := function.launch(grid, block, values, shared_bytes))
-    note_launch(kernel, launch)
+    launch = function.launch(grid, block, values, shared_bytes)
+    note_launch(kernel, launch, has_new_replay=_submit(thread, stream, launch))
 
 
 @hip.replayed("launch").entry

@@ -9,7 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from softwave.abi.replays import GRID_DWORD, PARAMETER, Course, LinearTransfer, Replay, remember
+from softwave.abi.replays import (
+    GRID_DWORD,
+    PARAMETER,
+    Course,
+    Key,
+    Kind,
+    LinearTransfer,
+    Replay,
+    remember,
+)
 from softwave.api.hip.handles import events
 from softwave.backends.leases import WAITS
 from softwave.lift.variant import GRID_OFFSET, PACKET
@@ -27,22 +36,24 @@ if TYPE_CHECKING:
 _MOST_SIGHTINGS = 1024
 
 
-def remember_nothing() -> None:
+def remember_nothing(key: Key) -> None:
     """Notes that the call changes nothing when it is made again."""
-    remember(Replay())
+    remember(key, Replay())
 
 
-def remember_stream(stream: Stream) -> None:
-    """Notes which stream the call's handle names."""
-    remember(Replay(), guards=[stream.guard])
+def remember_stream(thread: Thread, key: Key, stream: Stream) -> None:
+    """Notes which stream a handle names."""
+    if stream.device is thread.device:
+        remember(key, Replay(), guards=[stream.guard])
 
 
 def remember_event(thread: Thread, event: Event) -> None:
     if thread.state.is_enrolled and (guard := event.lend()):
-        remember(Replay(), events.of(event), guards=[guard])
+        remember(Key(Kind.EVENT, 0, (events.of(event),)), Replay(), guards=[guard])
 
 
 def remember_wait(
+    key: Key,
     contexts: Iterable[PrimaryContext],
     covers: Callable[[StreamState], bool] = lambda _: False,
     stream: Stream | None = None,
@@ -57,7 +68,7 @@ def remember_wait(
         if streams is None or context.has_memory_to_free:
             return
         covered += [each.guard for each in streams if covers(each)]
-    remember(Replay(), guards=guards, streams=covered)
+    remember(key, Replay(), guards=guards, streams=covered)
 
 
 def remember_transfer(
@@ -97,30 +108,39 @@ def remember_transfer(
         if (streams := stream.device.streams.replayable()) is None:
             return
         watched = [each.guard for each in streams]
-    remember(Replay(transfer=transfer), guards=guards, streams=watched)
+    remember(thread.state.key, Replay(transfer=transfer), guards=guards, streams=watched)
 
 
-def remember_launch(stream: Stream, launch: Launch, buffer_bytes: int | None) -> None:
+def remember_launch(key: Key, stream: Stream, launch: Launch, buffer_bytes: int | None) -> bool:
     """Notes a launch for any arguments, and any grid of whole workgroups that is not too large.
 
-    The arguments come through pointers, or else as so many bytes of one buffer.
+    The arguments come through pointers, or else as so many bytes of one buffer. Returns whether C
+    can replay it.
     """
-    function, guards = launch.function, [stream.guard]
+    function = launch.function
+    guards: list[bytes] = []
     dispatch = repeatable(stream, function.hidden, launch.dispatch, guards)
     template = dispatch and stream.device.backend.launch_template(stream.queue, dispatch)
     if not template:
-        return
+        return False
+    replay = Replay()
+    if function.needs_host or template.queue_guard:
+        replay.stream = stream.native.identity
+        guards += filter(None, (stream.guard, template.queue_guard))
     spans = [(each.offset, each.size) for each in function.parameters]
     if buffer_bytes is not None:
         spans = [(0, buffer_bytes)] if buffer_bytes else []
     block = launch.dispatch.block
     dwords = [(GRID_OFFSET + 4 * axis, axis, size) for axis, size in enumerate(block)]
     dwords += [(PACKET.size + at, axis, 1) for axis, at in function.hidden.block_counts()]
+    replay.most_groups = tuple(map(min, function.most_groups(block), template.most_groups))
     remember(
-        Replay(most_groups=tuple(map(min, function.most_groups(block), template.most_groups))),
-        guards=[*guards, *template.guards],
+        key,
+        replay,
+        guards=guards,
         plan=template.plan,
         block=template.block,
         parameters=[PARAMETER.pack(PACKET.size + offset, size) for offset, size in spans],
         grid_dwords=[GRID_DWORD.pack(*each) for each in dwords],
     )
+    return True

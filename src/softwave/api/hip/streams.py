@@ -127,12 +127,12 @@ def hipStreamDestroy(thread: Thread, stream: Address) -> None:
     closing.close()
 
 
-@hip.replayed("wait").entry
+@hip.replayed("wait_for_stream").entry
 def hipStreamSynchronize(thread: Thread, stream: StreamHandle) -> None:
     refuse_uncapturable(thread, stream)
     context = thread.process.contexts[stream.device.index]
     if thread.state.has_missed:
-        remember_wait([context], stream.is_waited_with, stream)
+        remember_wait(thread.state.key, [context], stream.is_waited_with, stream)
     stream.synchronize()
     context.after_waiting()
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from softwave import errors
 from softwave.abi.entries import Api, NotOffered, say_defect
-from softwave.abi.replays import CallerState, enrol, fresh_caller_state
+from softwave.abi.replays import CallerState, fresh_caller_state
 from softwave.api.hip.failures import status_for
 from softwave.api.hip.process import HipProcess, PrimaryContext, the_process
 from softwave.api.hip.status import BadPointer, HipError, Status
@@ -131,11 +131,15 @@ class Thread:
         if self.version < 7:
             state.last_error = 0
         if process is not None and not state.is_enrolled:
-            guard = EVERYTHING.guard()
-            if process.allows_replays():
-                backends = (device.existing_backend for device in process.platform.devices)
-                enrol(guard, [each.fault_flag for each in backends if each])
+            self.enrol()
         return 0
+
+    def enrol(self) -> None:
+        """Lets C replay the thread's calls, if nothing forbids that. It starts with no replays."""
+        guard = EVERYTHING.guard()
+        if self.process.allows_replays():
+            backends = (device.existing_backend for device in self.process.platform.devices)
+            self.state.enrol(guard, [each.fault_flag for each in backends if each])
 
     def not_ready(self) -> Status:
         """Ends a query of unfinished work. Since ROCm 7 that is no error."""

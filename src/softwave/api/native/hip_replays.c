@@ -21,15 +21,24 @@ static bool succeed(struct caller *caller) {
   return true;
 }
 
+static void miss(struct caller *caller, const struct key *key) {
+  caller->key = *key;
+  caller->handover.has_missed = true;
+}
+
+static struct replay *enter(struct caller *caller, const struct key *key) {
+  struct replay *replay = softwave_enter(key, NULL);
+  if (!replay) miss(caller, key);
+  return replay;
+}
+
 // Enters the replay of a call that all of its arguments decide.
-static struct replay *enter_exact(const struct caller *caller, const struct entry *entry,
+static struct replay *enter_exact(struct caller *caller, const struct entry *entry,
                                   const uint64_t *words, size_t count) {
   if (count > MOST_KEY_WORDS) return NULL;
-  struct key key = {entry, caller->device};
+  struct key key = {(uintptr_t)entry, caller->device};
   memcpy(key.words, words, count * sizeof *words);
-  struct replay *replay = softwave_enter(&key, NULL);
-  if (!replay) softwave_miss(&key);
-  return replay;
+  return enter(caller, &key);
 }
 
 static void *subject_of(const struct replay *replay) {
@@ -102,19 +111,47 @@ static enum answer for_all_streams(const struct replay *replay, bool (*test)(str
   return YES;
 }
 
-static bool replay_wait(struct caller *caller, const struct entry *entry, const uint64_t *words,
-                        size_t count) {
-  struct replay *replay = enter_exact(caller, entry, words, count);
+static bool wait_and_leave(struct caller *caller, struct replay *replay) {
   if (!replay) return false;
   bool has_waited = for_all_streams(replay, await_stream) == YES;
   softwave_leave(replay);
   return has_waited && !softwave_sees_fault(caller) && succeed(caller);
 }
 
+static bool replay_wait_for_stream(struct caller *caller, const struct entry *entry,
+                                   const uint64_t *words, size_t count) {
+  return wait_and_leave(caller, enter_exact(caller, entry, words, count));
+}
+
+static bool replay_wait_for_device(struct caller *caller, const struct entry *entry,
+                                   const uint64_t *words, size_t count) {
+  return wait_and_leave(caller, enter(caller, &(struct key){DEVICE_WAIT, caller->device}));
+}
+
+// Begins to submit to a handle's stream, if that is the current device's and has a permit.
+static struct replay *enter_stream(struct caller *caller, const struct entry *entry,
+                                   uint64_t handle) {
+  struct key key = {STREAM, caller->device, {handle, entry->per_thread}};
+  struct replay *replay = softwave_enter(&key, NULL);
+  if (!replay) {
+    caller->stream_key = key;
+    caller->handover.lacks_stream = true;
+    return NULL;
+  }
+  if (begin_submitting(subject_of(replay))) return replay;
+  softwave_leave(replay);
+  return NULL;
+}
+
+static void leave_stream(struct replay *replay) {
+  end_submitting(subject_of(replay));
+  softwave_leave(replay);
+}
+
 // Events.
 
 static struct replay *enter_event(uint64_t handle) {
-  return softwave_enter(&(struct key){.words = {handle}}, NULL);
+  return softwave_enter(&(struct key){EVENT, 0, {handle}}, NULL);
 }
 
 // The caller has begun to submit.
@@ -131,16 +168,10 @@ static bool record_event(struct stream *stream, uint64_t handle) {
 
 static bool replay_record_event(struct caller *caller, const struct entry *entry,
                                 const uint64_t *words, size_t count) {
-  uint64_t event = words[0], stream_handle = words[1];
-  struct replay *replay = enter_exact(caller, entry, &stream_handle, 1);
-  if (!replay) return false;
-  struct stream *stream = subject_of(replay);
-  bool is_recorded = false;
-  if (begin_submitting(stream)) {
-    is_recorded = record_event(stream, event);
-    end_submitting(stream);
-  }
-  softwave_leave(replay);
+  struct replay *stream = enter_stream(caller, entry, words[1]);
+  if (!stream) return false;
+  bool is_recorded = record_event(subject_of(stream), words[0]);
+  leave_stream(stream);
   return is_recorded && succeed(caller);
 }
 
@@ -168,7 +199,7 @@ static void drop_point(struct point point) {
 
 static bool replay_wait_for_event(struct caller *caller, const struct entry *entry,
                                   const uint64_t *words, size_t count) {
-  struct replay *replay = enter_exact(caller, entry, words, 0);
+  struct replay *replay = enter(caller, &(struct key){EVENT_WAIT});
   if (!replay) return false;
   softwave_leave(replay);
   struct point point = find_point(words[0]);
@@ -262,9 +293,9 @@ static bool fill_block(struct replay *replay, const uint32_t groups[3], const vo
 
 enum attempt { LAUNCHED, DOES_NOT_FIT, IS_PYTHONS };
 
-static enum attempt submit_launch(struct caller *caller, struct replay *replay,
-                                  const struct launch_call *call) {
-  struct stream *stream = subject_of(replay);
+static enum attempt submit_launch(struct caller *caller, struct stream *stream,
+                                  struct replay *replay, const struct launch_call *call) {
+  if (replay->stream && replay->stream != stream->identity) return DOES_NOT_FIT;
   uint32_t groups[3];
   for (int axis = 0; axis < 3; axis++) {
     if (!call->groups[axis] || call->groups[axis] > replay->most_groups[axis]) return IS_PYTHONS;
@@ -287,36 +318,43 @@ static bool is_known_event(uint64_t handle) {
   return replay;
 }
 
-static bool launch(struct caller *caller, const struct entry *entry, struct launch_call call) {
+// Tries each replay that has the key. Without a stream, it only finds out whether one is missing.
+static bool try_launches(struct caller *caller, const struct key *key, struct stream *stream,
+                         const struct launch_call *call) {
+  for (struct replay *replay = NULL; (replay = softwave_enter(key, replay));) {
+    enum attempt attempt = stream ? submit_launch(caller, stream, replay, call) : IS_PYTHONS;
+    softwave_leave(replay);
+    if (attempt != DOES_NOT_FIT) return attempt == LAUNCHED;
+  }
+  miss(caller, key);
+  return false;
+}
+
+static bool launch(struct caller *caller, const struct entry *entry, enum kind kind,
+                   struct launch_call call) {
   if (call.stop_event && !is_known_event(call.stop_event)) return false;
-  struct key key = {entry, caller->device, {call.kernel, call.lds_bytes, call.stream, call.block[0],
-                                            call.block[1], call.block[2], !!call.extra}};
+  const uint64_t *block = call.block;
+  struct key key = {kind, caller->device,
+                    {MAJOR, call.kernel, block[0], block[1], block[2], call.lds_bytes}};
   const void *const *extra = call.extra;
   if (extra) {  // the buffer is the one argument of a replay for its size
     if (call.values || (uintptr_t)extra[0] != EXTRA_BUFFER || (uintptr_t)extra[2] != EXTRA_SIZE ||
         (uintptr_t)extra[4] != EXTRA_END || !extra[3])
       return false;
+    key.words[6] = true;
     memcpy(&key.words[7], extra[3], sizeof *key.words);
     call.values = &extra[1];
   }
-  for (struct replay *replay = NULL; (replay = softwave_enter(&key, replay));) {
-    struct stream *stream = subject_of(replay);
-    enum attempt attempt = IS_PYTHONS;
-    if (begin_submitting(stream)) {
-      attempt = submit_launch(caller, replay, &call);
-      end_submitting(stream);
-    }
-    softwave_leave(replay);
-    if (attempt != DOES_NOT_FIT) return attempt == LAUNCHED && succeed(caller);
-  }
-  softwave_miss(&key);
-  return false;
+  struct replay *stream = enter_stream(caller, entry, call.stream);
+  bool is_launched = try_launches(caller, &key, stream ? subject_of(stream) : NULL, &call);
+  if (stream) leave_stream(stream);
+  return is_launched && succeed(caller);
 }
 
 // The words beyond `count` are zero, so these serve the calls without events too.
 static bool replay_launch(struct caller *caller, const struct entry *entry, const uint64_t *words,
                           size_t count) {
-  return launch(caller, entry,
+  return launch(caller, entry, STUB_LAUNCH,
                 (struct launch_call){.kernel = words[0], .groups = words + 1, .block = words + 4,
                                      .values = (void *)words[7], .lds_bytes = words[8],
                                      .stream = words[9], .start_event = words[10],
@@ -332,7 +370,7 @@ static struct launch_call module_launch_call(const uint64_t *words) {
 
 static bool replay_module_launch(struct caller *caller, const struct entry *entry,
                                  const uint64_t *words, size_t count) {
-  return launch(caller, entry, module_launch_call(words));
+  return launch(caller, entry, HANDLE_LAUNCH, module_launch_call(words));
 }
 
 static bool replay_workitem_launch(struct caller *caller, const struct entry *entry,
@@ -344,5 +382,5 @@ static bool replay_workitem_launch(struct caller *caller, const struct entry *en
     groups[axis] = call.groups[axis] / call.block[axis];
   }
   call.groups = groups;
-  return launch(caller, entry, call);
+  return launch(caller, entry, HANDLE_LAUNCH, call);
 }

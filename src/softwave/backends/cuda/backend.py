@@ -5,34 +5,28 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache, cached_property, lru_cache, partial
-from itertools import product
+from functools import cache, cached_property, partial
 from threading import RLock
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from softwave.arithmetic import align_up, ceil_div
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
-from softwave.backends.cuda.native_library import NativePlan, native
+from softwave.backends.cuda.launches import Part, Planner, Program
+from softwave.backends.cuda.native_library import native
 from softwave.backends.cuda.parameters import (
     GUARD_BYTES,
-    MAY_WAIT,
-    TRAILER,
     Report,
-    trailer_offset,
 )
 from softwave.backends.cuda.peers import PeerAccess
 from softwave.backends.cuda.queue import CudaMarker, CudaQueue, poll
 from softwave.backends.cuda.registrations import Registrations
 from softwave.backends.cuda.side_contexts import SideContexts
-from softwave.backends.cuda.translation import effort, ptx_for, threads_per_wave
 from softwave.backends.descriptors import create_record, read_record
 from softwave.backends.faults import NO_ACCESS, PEER_MEMORY, Fault, FaultKind
 from softwave.backends.interface import Access, LaunchTemplate
 from softwave.backends.leases import EVERYTHING
-from softwave.backends.variants import Variants
 from softwave.errors import (
     KernelFault,
     MemoryFault,
@@ -40,36 +34,21 @@ from softwave.errors import (
     SoftwaveError,
     UnsupportedError,
 )
-from softwave.lift.variant import PACKET, Variant, packet
-from softwave.progress import long_step
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, Pages, Plan, ProbeSet, Queue
-    from softwave.codeobject.code_object import Kernel
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3
 _LAZY_PEER_ACCESS = 1
 _IPC_RECORD, _IPC_HANDLE_BYTES = "CUDA IPC handle", 64
-_WIDEST_GRID = 65535  # in y and z
-_MOST_GROUPS = 2**31 - 1, _WIDEST_GRID, _WIDEST_GRID
 _SLACK_BYTES = 256  # correct code reads a little past the end of an array
-_MOST_ALIGNMENT_VARIANTS = 8
-_REMEMBERED_PLANS = 1024
 _registrations = cache(lambda: Registrations(card()))
 _side_contexts = cache(lambda: SideContexts(card()))
 _peer_access = PeerAccess()
 # For the process, by address: each reservation's size, and each mapping's with the devices' rights.
 _reservations: dict[int, int] = {}
 _mappings: dict[int, tuple[int, dict[int, Access]]] = {}
-
-
-@lru_cache(_REMEMBERED_PLANS)
-def _aligned_pointers(arguments: bytes) -> bytes:
-    """Returns which words are aligned pointers. Knowing them spares a test at each access."""
-    found = ctypes.create_string_buffer(len(arguments) // 8)
-    native().sw_find_aligned_pointers(arguments, len(found), found)
-    return found.raw
 
 
 def _cpu_only(what: str) -> UnsupportedError:
@@ -83,25 +62,6 @@ class _CautiousPlan:
     sites = ()
 
 
-class _Part(NamedTuple):
-    """One launch of CUDA's, of the several that a very wide grid needs."""
-
-    shape: tuple[int, ...]
-    before_arguments: bytes
-    after_arguments: bytes
-
-
-class _Program:
-    """One translation of a kernel."""
-
-    def __init__(self, kernel: Kernel, number: int, ptx: bytes) -> None:
-        self.kernel, self.number, self.ptx = kernel, number, ptx
-        self.may_wait = ptx.startswith(MAY_WAIT)
-        self.threads_per_wave = threads_per_wave(ptx)
-        self.function: Any = None  # in the primary context
-        self.has_run = False  # there, so that the driver has grown the stack for it
-
-
 class CudaBackend:
     name = "cuda"
     device_memory_is_host_visible = False
@@ -109,21 +69,17 @@ class CudaBackend:
     holds = Holds()  # one for the process, as the primary context is
 
     def __init__(self, gpu: Gpu, index: int, count: int) -> None:
-        self._gpu, self._index, self._has_peers = gpu, index, count > 1
+        self._index, self._has_peers = index, count > 1
         self.card = card()
         self.registrations = _registrations()
         self._lock = RLock()
-        self._variants = Variants()
-        self._kernels: list[Kernel] = []  # a kernel's number is its position plus one
-        self._programs: dict[tuple[Kernel, Variant, int, int], _Program] = {}
-        self._alignments: dict[Kernel, list[tuple[int, ...]]] = {}
-        self._plans: dict[tuple[object, ...], tuple[_Program, list[_Part]]] = {}
         self._queues: WeakSet[CudaQueue] = WeakSet()
         self._freed_by: dict[int, str] = {}  # the driver's function, where it is not cuMemFree
         self._counters: list[int] = []
         self._fault: KernelFault | None = None
         self._card_failed = False
         self._report = Report.from_address(self._pinned_zeros(ctypes.sizeof(Report)))
+        self._planner = Planner(gpu, ctypes.addressof(self._report), self._obtain)
         self.operations = ctypes.addressof(ctypes.c_void_p.in_dll(native(), "sw_operations"))
         self.fault_flag = ctypes.addressof(self._report) + Report.kind.offset
 
@@ -137,7 +93,9 @@ class CudaBackend:
             if not error.fatal:
                 raise
             number = self._report.running
-            culprit = f"kernel {self._kernels[number - 1].display_name}" if number else "a kernel"
+            culprit = (
+                f"kernel {self._planner.kernel(number).display_name}" if number else "a kernel"
+            )
             self._fault = (
                 self._fault
                 or self._reported_fault()
@@ -275,62 +233,24 @@ class CudaBackend:
         self._queues.add(queue := CudaQueue(self))
         return queue
 
-    def _alignment(self, dispatch: Dispatch) -> tuple[int, ...]:
-        # The grid's size can look like a pointer too, and must not cost a translation.
-        counts = {a.offset // 8 for a in dispatch.kernel.arguments if "_block_count_" in a.kind}
-        found = tuple(
-            PACKET.size + 8 * index
-            for index, is_aligned in enumerate(_aligned_pointers(dispatch.arguments))
-            if is_aligned and index not in counts
-        )
-        seen = self._alignments.setdefault(dispatch.kernel, [])
-        if found not in seen and len(seen) < _MOST_ALIGNMENT_VARIANTS:
-            seen.append(found)
-        return found if found in seen else ()
-
-    def _program(self, dispatch: Dispatch, guards: int = 0) -> _Program:
-        with self._lock:
-            kernel, scratch_bytes = dispatch.kernel, dispatch.scratch_bytes
-            variant = self._variants.choose(dispatch, self._alignment(dispatch))
-            key = kernel, variant, scratch_bytes, guards
-            if key not in self._programs:
-                capability = self.card.capability
-                ptx = ptx_for(kernel, self._gpu, variant, capability, scratch_bytes, guards)
-                self._kernels.append(kernel)
-                self._programs[key] = _Program(kernel, len(self._kernels), ptx)
-            return self._programs[key]
-
-    def _load(self, program: _Program) -> Any:
-        """Loads a program into the thread's current context, once that is idle."""
-        ptx, option = program.ptx, self.card.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
-        with long_step(f"loading {program.kernel.display_name[:200]}"):
-            module = self._obtain("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort(ptx)])
-        function = self._obtain("cuModuleGetFunction", module, b"kernel")
-        attributes = self.card.api.CUfunction_attribute
-        static = attributes.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
-        dynamic = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        room = self.card.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-        room -= self._obtain("cuFuncGetAttribute", static, function)
-        self._obtain("cuFuncSetAttribute", function, dynamic, min(self._gpu.max_lds_bytes, room))
-        return function
-
-    def _try_loading(self, program: _Program) -> bool:
+    def _try_loading(self, program: Program) -> bool:
         """Loads a program into the primary context unless that is held, and says if it is there."""
         with self.holds.lock:
             if program.function is None and not self.holds.stays_held():
-                program.function = self._load(program)
+                program.function = function = self._planner.load(program)
+                program.is_ready = not self._planner.attribute(function, "LOCAL_SIZE_BYTES")
         return program.function is not None
 
     @contextmanager
-    def _aside(self, program: _Program) -> Iterator[Any]:
+    def _aside(self, program: Program) -> Iterator[Any]:
         """Gives a program's function in a side context, which is the thread's meanwhile."""
         with _side_contexts().current() as context:
             if program not in context.functions:
-                context.functions[program] = self._load(program)
+                context.functions[program] = self._planner.load(program)
             yield context.functions[program]
 
     def prepare(self, dispatch: Dispatch, probes: tuple[ProbeSet, ...] = ()) -> Plan:
-        self._try_loading(self._program(dispatch))
+        self._try_loading(self._planner.program(dispatch))
         return _CautiousPlan()
 
     def launch_watched(
@@ -338,42 +258,13 @@ class CudaBackend:
     ) -> None:
         raise _cpu_only("watching a kernel through probes")
 
-    def _block(self, program: _Program, dispatch: Dispatch) -> tuple[int, int]:
-        """Returns a CUDA block's threads and its bytes of shared memory."""
-        threads = dispatch.waves_per_group * program.threads_per_wave
-        return threads, align_up(dispatch.lds_bytes, self._gpu.generation.lds_granule_bytes)
-
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
-        program = self._program(dispatch)
+        program = self._planner.program(dispatch)
         is_loaded = self._try_loading(program)
         with nullcontext(program.function) if is_loaded else self._aside(program) as function:
-            block = self._block(program, dispatch)
+            block = self._planner.block(program, dispatch)
             each = self._obtain("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, *block)
         return int(each) * self.card.attribute("MULTIPROCESSOR_COUNT")
-
-    def _plan(self, dispatch: Dispatch, guards: int = 0) -> tuple[_Program, list[_Part]]:
-        arguments = dispatch.arguments
-        key = dispatch.shape, len(arguments), guards, _aligned_pointers(arguments)
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= _REMEMBERED_PLANS:
-                self._plans.clear()
-            plan = self._plans[key] = self._new_plan(dispatch, guards)
-        return plan
-
-    def _new_plan(self, dispatch: Dispatch, guards: int) -> tuple[_Program, list[_Part]]:
-        program = self._program(dispatch, guards)
-        threads, lds_bytes = self._block(program, dispatch)
-        start = packet(dispatch.grid, dispatch.block, dispatch.scratch_bytes, dispatch.lds_bytes)
-        size = len(start) + len(dispatch.arguments)
-        padding = bytes(trailer_offset(size) - size)
-        fixed = dispatch.image, ctypes.addressof(self._report), program.number, lds_bytes
-        x, height, depth = dispatch.workgroups
-        parts = []
-        for z, y in product(range(0, depth, _WIDEST_GRID), range(0, height, _WIDEST_GRID)):
-            groups = x, min(height - y, _WIDEST_GRID), min(depth - z, _WIDEST_GRID)
-            shape = *groups, threads, 1, 1, lds_bytes
-            parts.append(_Part(shape, start, padding + TRAILER.pack(*fixed, y, z)))
-        return program, parts
 
     def launch(self, dispatch: Dispatch, queue: CudaQueue) -> None:
         if self._fault or self._report.kind:
@@ -382,37 +273,32 @@ class CudaBackend:
         if self._has_peers and (guards := _peer_access.guards(arguments, self._index)):
             arguments += bytes(-len(arguments) % 8) + guards
             dispatch = dispatch._replace(arguments=arguments)
-        program, parts = self._plan(dispatch, len(guards) // GUARD_BYTES)
-        if program.has_run and not program.may_wait:
+        program, parts = self._planner.plan(dispatch, len(guards) // GUARD_BYTES)
+        if program.is_ready and not program.may_wait:
             self._launch(program.function, parts, dispatch, queue.stream)
             return
         with self.holds.lock:
-            if not program.has_run and self.holds.stays_held():
+            if not program.is_ready and self.holds.stays_held():
                 queue.call(partial(self._run_aside, program, parts, dispatch))
                 return
             self._try_loading(program)
             self._launch(program.function, parts, dispatch, queue.stream)
-            program.has_run = True
+            program.is_ready = True
             if program.may_wait:
                 self.holds.add(queue, queue.idle)
 
     def launch_template(self, queue: Queue, dispatch: Dispatch) -> LaunchTemplate | None:
         if self._has_peers or self._fault or self._report.kind:  # peers need guards for each launch
             return None
-        program, (part, *more_parts) = self._plan(dispatch)
-        if more_parts or not program.has_run:
+        plan = self._planner.plan(dispatch)
+        if not plan.program.is_ready:
             return None
-        guards = []
-        if program.may_wait:
-            with self.holds.lock:
-                self.holds.add(queue, queue.idle)
-                guards.append(self.holds.lease.guard())
-        end = max((each.offset + each.size for each in dispatch.kernel.parameters), default=0)
-        flags = _aligned_pointers(dispatch.arguments)[: ceil_div(end, 8)]
-        block = self._block(program, dispatch)
-        plan = NativePlan(int(program.function), *block, PACKET.size, len(flags))
-        parameter = part.before_arguments + dispatch.arguments + part.after_arguments
-        return LaunchTemplate(bytes(plan) + flags, parameter, _MOST_GROUPS, guards)
+        template = self._planner.template(plan, dispatch)
+        if not plan.program.may_wait:
+            return template
+        with self.holds.lock:
+            self.holds.add(queue, queue.idle)
+            return template._replace(queue_guard=self.holds.lease.guard())
 
     def native_queue(self, queue: Queue) -> int:
         assert isinstance(queue, CudaQueue)
@@ -425,7 +311,7 @@ class CudaBackend:
         room = self.registrations.room_before_edge
         return all(not each % unit and room(each, size) == size for each in addresses)
 
-    def _launch(self, function: Any, parts: list[_Part], dispatch: Dispatch, stream: Any) -> None:
+    def _launch(self, function: Any, parts: list[Part], dispatch: Dispatch, stream: Any) -> None:
         for shape, start, end in parts:
             parameter = ctypes.c_char_p(start + dispatch.arguments + end)
             address = ctypes.addressof(parameter)
@@ -434,7 +320,7 @@ class CudaBackend:
             else:
                 self.submit("cuLaunchKernel", function, *shape, stream, address, 0)
 
-    def _run_aside(self, program: _Program, parts: list[_Part], dispatch: Dispatch) -> None:
+    def _run_aside(self, program: Program, parts: list[Part], dispatch: Dispatch) -> None:
         """Runs a launch to its end, as a host function of its queue."""
         if self._fault or self._report.kind:
             return
@@ -453,7 +339,7 @@ class CudaBackend:
         report = self._report
         if not report.kind:
             return None
-        kernel, group = self._kernels[report.kernel - 1], (report.x, report.y, report.z)
+        kernel, group = self._planner.kernel(report.kernel), (report.x, report.y, report.z)
         fault = Fault(
             FaultKind(report.kind), kernel, report.pc, group, report.workitem, report.address
         )
@@ -478,7 +364,5 @@ class CudaBackend:
             poll(queue.idle)
         if self._card_failed:
             return
-        with self._lock:
-            self._programs.clear()  # each has claimed its one report
-            self._plans.clear()
+        self._planner.forget_programs()  # each has claimed its one report
         self._fault, self._report.kind = None, FaultKind.NONE

@@ -40,30 +40,32 @@ EXPORT bool sw_find_driver(void) {
 }
 
 // A translation is specialised for the arguments that look like aligned pointers.
-static bool is_aligned_pointer(const uint8_t *argument) {
+enum word { NARROW, ALIGNED_POINTER, OTHER };
+
+static enum word classify(const uint8_t *arguments, size_t index) {
   uint64_t word;
-  memcpy(&word, argument, sizeof word);
-  return word % 16 == 0 && word >> 32 && !(word >> 57);
+  memcpy(&word, arguments + 8 * index, sizeof word);
+  return word % 16 == 0 && word >> 32 && !(word >> 57) ? ALIGNED_POINTER : OTHER;
 }
 
-EXPORT void sw_find_aligned_pointers(const uint8_t *arguments, size_t words, bool *found) {
-  for (size_t index = 0; index < words; index++)
-    found[index] = is_aligned_pointer(arguments + 8 * index);
+EXPORT void sw_classify_words(const uint8_t *arguments, size_t count, uint8_t *words) {
+  for (size_t index = 0; index < count; index++)
+    if (words[index] != NARROW) words[index] = classify(arguments, index);
 }
 
 struct plan {
   void *function;
-  uint32_t threads, shared_bytes;
-  uint32_t arguments_offset, words;  // of those that change between launches
-  bool is_aligned[];
+  uint32_t threads, shared_bytes, arguments_offset, count;
+  uint8_t words[];  // as they were for the translation
 };
 
 static bool launch(void *queue, const void *contents, const uint32_t groups[3], uint8_t *block,
                    size_t block_bytes) {
   const struct plan *plan = contents;
-  const uint8_t *arguments = block + plan->arguments_offset;
-  for (size_t index = 0; index < plan->words; index++)
-    if (is_aligned_pointer(arguments + 8 * index) != plan->is_aligned[index]) return false;
+  for (size_t index = 0; index < plan->count; index++) {
+    enum word word = plan->words[index];
+    if (word != NARROW && word != classify(block + plan->arguments_offset, index)) return false;
+  }
   return !cuLaunchKernel(plan->function, groups[0], groups[1], groups[2], plan->threads, 1, 1,
                          plan->shared_bytes, queue, (void *[]){block}, NULL);
 }
