@@ -154,7 +154,8 @@ def write_kernel(function: Function, gpu: Gpu, host: Host, shuffles: bool = Fals
     lower(function, gpu.max_lds_bytes)
     scheduler = WaveScheduler(function, insert_suspension_points(function), shuffles)
     placed = schedule(function, operands_of, barriers_spill=True)
-    gathers = sum(map(len, placed.values())) < _MOST_NODES_WITH_GATHERS
+    hot = [node for block, nodes in placed.items() if not block.is_cold for node in nodes]
+    gathers = len(hot) < _MOST_NODES_WITH_GATHERS
     writer = KernelWriter(function, placed, scheduler, kernel_traits(function, gpu, host, gathers))
     writer.write(writer.frame.size)
     return KernelModule(

@@ -96,8 +96,21 @@ class Predicates:
     def _unknown(self, node: Node) -> int:
         return self.sets.where(self.position[node])
 
+    def _limit(self, phi: Node) -> int:
+        """Returns its bound with its first value, which an outer loop's claim may yet narrow."""
+        first = self._on_entry(self._first_value(phi), self.earliest[phi])
+        return self.sets.either(self._bound[phi], first)
+
     def _within_bound(self, phi: Node) -> int:
-        return self.sets.both(self._bound[phi], self._unknown(phi))
+        return self.sets.both(self._limit(phi), self._unknown(phi))
+
+    def _is_within_bound(self, phi: Node) -> bool:
+        """Returns whether all its inputs are, and widens the bound if not."""
+        inputs = self._union_of_inputs(phi)
+        if self.sets.without(inputs, self._limit(phi)) == NONE:
+            return True
+        self._bound[phi] = self.sets.either(self._bound[phi], inputs)
+        return False
 
     def _evaluate(self, node: Node) -> int:
         sets = self.sets
@@ -134,9 +147,7 @@ class Predicates:
         if all(source.index < block.index for source in block.predecessors):
             return True
         if phi in self._bound:
-            before = self._bound[phi]
-            self._bound[phi] = self.sets.either(before, self._union_of_inputs(phi))
-            return self._bound[phi] == before
+            return self._is_within_bound(phi)
 
         first = self._first_value(phi)
         fixed = self._on_entry(first, block) == first
@@ -154,7 +165,8 @@ class Predicates:
                 self._less[phi] = collectors[0]
                 self._bound.setdefault(collectors[0], self._union_of_inputs(collectors[0]))
                 return False
-        self._bound[phi] = self._union_of_inputs(phi)
+        self._bound[phi] = NONE
+        self._is_within_bound(phi)
         return False
 
     def _is_remainder(self, phi: Node, collector: Node) -> bool:

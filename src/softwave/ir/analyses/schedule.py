@@ -2,7 +2,8 @@
 
 A node may go anywhere in the dominator tree between its earliest block, where its operands are
 ready, and its latest, which dominates all its uses. It takes the latest among those in the fewest
-loops, which is both loop-invariant code motion (LICM) and sinking.
+loops, which is both loop-invariant code motion (LICM) and sinking. Nothing is hoisted out of cold
+code, or out of one of the callees between which a switch chooses.
 """
 
 from __future__ import annotations
@@ -35,6 +36,12 @@ def earliest_blocks(function: Function) -> dict[Node, Block]:
     return earliest
 
 
+def _is_seldom_reached(block: Block) -> bool:
+    """Whether it is cold or one case of a switch, so that to hoist its work would add to it."""
+    source = block.predecessors[0]
+    return block.is_cold or (source.exit is Exit.SWITCH and block is not source.successors[-1])
+
+
 def schedule(
     function: Function,
     operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
@@ -48,10 +55,13 @@ def schedule(
     earliest = earliest_blocks(function)
     depth = Counter(block for body in loops(function.blocks).values() for block in body)
     outside: dict[Block, Block] = {}  # the nearest dominator that is in fewer loops
-    for block in filter(depth.get, function.blocks):
-        outside[block] = dominators.parent[block]
-        while depth[outside[block]] >= depth[block]:
-            outside[block] = outside[outside[block]]
+    for block in function.blocks:
+        if depth[block] and not _is_seldom_reached(block):
+            above = dominators.parent[block]
+            while depth[above] >= depth[block] and above in outside:
+                above = outside[above]
+            if depth[above] < depth[block]:
+                outside[block] = above
     latest: dict[Node, Block] = dict.fromkeys(function.results, function.blocks[-1])
 
     def use(node: Node, block: Block) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from softwave.ir.analyses.first_lanes import first_lane_reads
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
 from softwave.ir.analyses.predicates import Predicates
 from softwave.ir.graph import Function, Node
@@ -26,6 +27,7 @@ class _Demand:
         self.predicates = predicates
         self.sets = predicates.sets
         self.needed: dict[Node, int] = {}
+        self._first_lanes = first_lane_reads(predicates)
 
     def solve(self) -> None:
         predicates, needed, sets = self.predicates, self.needed, self.sets
@@ -72,6 +74,8 @@ class _Demand:
         needed = self.needed[node]
         if op is Op.PERMUTE:
             return [ALL, needed]
+        if node in self._first_lanes:
+            return [self._first_lanes[node], ALL]
         if op in EFFECTS or node.crosses_lanes:
             return [ALL] * count
         if op is Op.SELECT:
