@@ -100,3 +100,15 @@ def test_a_call_to_the_host_is_cold_and_so_is_the_way_to_a_trap(text, cold):
 def test_a_loop_between_two_calls_to_the_host_is_not_cold():
     text = f"{HOSTCALL}\nloop:\nstore(X, p, x)\nbranch(c, loop, done)\ndone:\n{HOSTCALL}"
     assert cold_blocks(text) == [0, 2]
+
+
+@pytest.mark.parametrize(("kind", "polls"), [("", False), (".coherent", True)])
+def test_a_counted_loop_may_reload_its_bound(kind, polls):
+    text = f"""
+        entry:
+        loop:
+          i = phi.i32(entry=0, loop=i + 1)
+          branch(slt(i, load.i32{kind}(N, true)), loop, done)
+        done:
+    """
+    assert bool(polling_loops(parse(text))) == polls

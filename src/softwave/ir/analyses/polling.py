@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from softwave.ir.analyses.schedule import earliest_blocks
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.attributes import Fence, Space
 from softwave.ir.flow import block_dominators, loops
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -55,11 +56,26 @@ class _Analysis:
         deciding = self._deciding_the_exit(header, body)
         if not is_observed and not any(node.op in EFFECTS for node in deciding):
             return False
+        if not is_observed and not sleeping and self._is_plain_and_counted(header, body, deciding):
+            return False
         return (
             bool(sleeping)
             or self._reads_what_changes(body)
             or self._polls_with_plain_loads(header, body, deciding)
         )
+
+    def _is_plain_and_counted(self, header: Block, body: set[Block], deciding: set[Node]) -> bool:
+        """Knows a loop like `for (i = a[row]; i < a[row + 1]; i++)`, which reloads its bound."""
+        effects = (node for block in body for node in self._effects[block])
+        if any(node.op is Op.FENCE or _is_synchronising(node) for node in effects):
+            return False
+        for node in (each for each in deciding if each.op in EFFECTS):
+            is_global = node.op is Op.LOAD and node.access.space is Space.GLOBAL
+            if not is_global or self._function.may_synchronise(node.access.pc):
+                return False
+        compared = (arg for node in deciding if node.op in (Op.SLT, Op.ULT) for arg in node.args)
+        terms = backward_slice(compared, lambda node: node.op in (Op.ADD, Op.SEXT, Op.ZEXT))
+        return any(_is_counter(phi) for phi in terms if phi in header.phis)
 
     def _tested(self, body: set[Block], blocks: Iterable[Block] = ()) -> set[Node]:
         """Returns what the branches of these blocks depend on, or else those of the whole loop."""
@@ -116,6 +132,12 @@ class _Analysis:
             self._function.may_synchronise,
         )
         return any(x.address not in advancing or may_synchronise(x.access.pc) for x in loads)
+
+
+def _is_counter(phi: Node) -> bool:
+    """Returns whether an iteration adds to the phi, at least in the lanes that run it."""
+    values = (arg.if_true if arg.op is Op.SELECT else arg for arg in phi.args)
+    return any(value.op is Op.ADD and phi in value.args for value in values)
 
 
 def _only_checks_a_jump(block: Block, body: set[Block]) -> bool:
