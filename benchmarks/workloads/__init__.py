@@ -1,6 +1,5 @@
 """The inputs of each kernel in ../kernels, and NumPy's answer, by field."""
 
-from benchmarks.problem import WrongResult as WrongResult
 from benchmarks.problem import workloads_in
 from benchmarks.workloads import functions, learning, physics, searching, solvers, textbook
 

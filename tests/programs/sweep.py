@@ -67,7 +67,8 @@ def _outcomes(
         if program.name in wanted:
             signal.alarm(_SECONDS_PER_PROGRAM)
             try:
-                wrong = difference(device, module, program, expected[program.name])
+                with variant.launching():
+                    wrong = difference(device, module, program, expected[program.name])
             except softwave.SoftwaveError as error:
                 wrong = f"{type(error).__name__}: {error}"
             yield wrong or _MATCHES

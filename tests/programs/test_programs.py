@@ -9,7 +9,7 @@ from tests.programs.variants import THOROUGH, Variant
 VARIANTS = """
     O0 O1 O2 O3 O3-wave64 O3-cumode O1-avx2 O2-avx2 O3-avx2 O0-wave64-avx2 O3-sse2
     O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
-    O3-baseline O1-wave64-baseline
+    O3-baseline O1-wave64-baseline O3-osr
 """
 SEEDS = [first + n for first in (0, FIRST_SHAPED) for n in range(12 if THOROUGH else 2)]
 
@@ -31,9 +31,10 @@ def built(request, variant, device):
     return module, program, host_outputs([program])[program.name]
 
 
-def test_program_matches_the_host(device, built):
+def test_program_matches_the_host(variant, device, built):
     module, program, expected = built
-    wrong = difference(device, module, program, expected)
+    with variant.launching():
+        wrong = difference(device, module, program, expected)
     assert not wrong, f"{program.name}: {wrong}"
 
 

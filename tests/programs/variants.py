@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 from unittest import mock
 
@@ -13,9 +14,9 @@ THOROUGH = bool(os.environ.get("SOFTWAVE_TEST_THOROUGH"))
 
 _MODE_FLAGS = {"": (), "wave64": ("-mwavefrontsize64",), "cumode": ("-mcumode",)}
 _NAME = re.compile(
-    r"(O[0-3s])(?:-(gfx\w+))?(?:-(wave64|cumode))?(?:-(avx\d+|sse2))?(?:-(baseline))?"
+    r"(O[0-3s])(?:-(gfx\w+))?(?:-(wave64|cumode))?(?:-(avx\d+|sse2))?(?:-(baseline|osr))?"
 )
-_TIERS = {"": "", "baseline": "quick"}  # as SOFTWAVE_HOST_TIER spells them
+_TIERS = {"": "", "baseline": "quick", "osr": "quick"}  # as SOFTWAVE_HOST_TIER spells them
 _WHEN_THOROUGH = """
     O0 O1 O2 O3 Os O0-wave64 O3-wave64 O0-cumode O3-cumode O0-avx2 O3-avx2 O3-wave64-avx2 O3-sse2
     O0-gfx1030 O3-gfx1030 O3-gfx1100 O0-gfx1201 O3-gfx1201 O0-gfx90a O3-gfx90a O0-gfx942 O3-gfx942
@@ -33,7 +34,7 @@ class Variant(NamedTuple):
     @classmethod
     def named(cls, name: str) -> "Variant":
         if not (parts := _NAME.fullmatch(name)):
-            form = "O0..O3[-gfxNNN][-wave64|-cumode][-avx512|-avx2|-sse2][-baseline]"
+            form = "O0..O3[-gfxNNN][-wave64|-cumode][-avx512|-avx2|-sse2][-baseline|-osr]"
             raise ValueError(f"{name!r} is not {form}")
         return cls(*parts.groups(""))
 
@@ -56,6 +57,14 @@ class Variant(NamedTuple):
     def build(self) -> "Variant":
         """Without the choices that only the CPU back end has."""
         return self._replace(host_isa="", tier="")
+
+    def launching(self) -> AbstractContextManager[object]:
+        """Around launches. With `osr`, they leave the baseline tier while their workgroups run."""
+        if self.tier != "osr":
+            return nullcontext()
+        from tests.backends.osr import replacing_after
+
+        return replacing_after(300, 40, 1500, 150, 700)
 
     def device(self, backend: str, threads: int | None = None) -> softwave.Device:
         limit = {"SOFTWAVE_HOST_ISA": self.host_isa} if self.host_isa else {}
