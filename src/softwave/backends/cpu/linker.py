@@ -1,4 +1,4 @@
-"""Links LLVM's object file into one block of code that can be loaded without LLVM.
+"""Links LLVM's object files into one block of code that can be loaded without LLVM.
 
 The block is position-independent. The allocated sections come first. Each imported function then
 has a PLT entry, which jumps through the GOT slot that follows it, and `load` fills those slots in.
@@ -21,7 +21,9 @@ from softwave.codeobject.elf import (
     SHN_UNDEF,
     SHT_RELA,
     SHT_SYMTAB,
+    STB_LOCAL,
     ElfFile,
+    ElfSymbol,
 )
 from softwave.codeobject.reading import reader_of
 from softwave.errors import OutOfMemoryError, SetupError
@@ -61,43 +63,57 @@ class Linked(NamedTuple):
     imports: dict[str, int]  # the offset of each function's GOT slot
 
 
-def link(object_file: bytes, entry: str) -> Linked:
-    elf, code = ElfFile(reader_of(object_file)), bytearray()
-    machine = _MACHINES[elf.header.machine]
+class _Linker:
+    def __init__(self) -> None:
+        self.code = bytearray()
+        self.addresses: dict[str, int] = {}  # of global symbols, and of imports' PLT entries
+        self.imports: dict[str, int] = {}
 
-    def append(content: bytes, alignment: int) -> int:
-        start = align_up(len(code), max(alignment, 1))
-        code.extend(bytes(start - len(code)) + content)
+    def _append(self, content: bytes, alignment: int) -> int:
+        start = align_up(len(self.code), max(alignment, 1))
+        self.code.extend(bytes(start - len(self.code)) + content)
         return start
 
-    starts = {
-        index: append(elf.contents(section), section.alignment)
-        for index, section in enumerate(elf.sections)
-        if section.flags & SHF_ALLOC
-    }
-    symbols = elf.symbols(elf.of_type(SHT_SYMTAB)[0])
-    addresses, imports = [], {}
-    for symbol in symbols:
-        if symbol.name and symbol.section == SHN_UNDEF:
-            addresses.append(append(machine.plt_entry, _GOT_SLOT.size))
-            imports[symbol.name] = append(bytes(_GOT_SLOT.size), _GOT_SLOT.size)
-        else:
-            addresses.append(starts.get(symbol.section, 0) + symbol.value)
+    def place(self, elf: ElfFile) -> dict[int, int]:
+        """Appends an object's allocated sections, and returns where each starts."""
+        starts = {
+            index: self._append(elf.contents(section), section.alignment)
+            for index, section in enumerate(elf.sections)
+            if section.flags & SHF_ALLOC
+        }
+        for symbol in elf.symbols(elf.of_type(SHT_SYMTAB)[0]):
+            if symbol.binding != STB_LOCAL and symbol.section != SHN_UNDEF:
+                self.addresses[symbol.name] = starts[symbol.section] + symbol.value
+        return starts
 
-    for section in elf.of_type(SHT_RELA):
-        if section.info not in starts:
-            continue
-        for offset, kind, index, addend in elf.relocations(section):
-            if kind in machine.to_symbol:
-                target = addresses[index]
-            elif kind in machine.to_got_slot:
-                target = imports[symbols[index].name]
-            else:
-                raise NotImplementedError(f"relocation {kind} in generated code")
-            place = starts[section.info] + offset
-            struct.pack_into("<i", code, place, target + addend - place)
-    names = [symbol.name for symbol in symbols]
-    return Linked(bytes(code), addresses[names.index(entry)], imports)
+    def _address_of(self, symbol: ElfSymbol, starts: dict[int, int], machine: _Machine) -> int:
+        if symbol.section != SHN_UNDEF:
+            return starts[symbol.section] + symbol.value
+        if symbol.name not in self.addresses:
+            self.addresses[symbol.name] = self._append(machine.plt_entry, _GOT_SLOT.size)
+            self.imports[symbol.name] = self._append(bytes(_GOT_SLOT.size), _GOT_SLOT.size)
+        return self.addresses[symbol.name]
+
+    def relocate(self, elf: ElfFile, starts: dict[int, int]) -> None:
+        machine, symbols = _MACHINES[elf.header.machine], elf.symbols(elf.of_type(SHT_SYMTAB)[0])
+        for section in elf.of_type(SHT_RELA):
+            for offset, kind, index, addend in (
+                elf.relocations(section) if section.info in starts else ()
+            ):
+                target = self._address_of(symbols[index], starts, machine)
+                if kind in machine.to_got_slot:
+                    target = self.imports[symbols[index].name]
+                elif kind not in machine.to_symbol:
+                    raise NotImplementedError(f"relocation {kind} in generated code")
+                place = starts[section.info] + offset
+                struct.pack_into("<i", self.code, place, target + addend - place)
+
+
+def link(object_files: Sequence[bytes], entry: str) -> Linked:
+    linker, objects = _Linker(), [ElfFile(reader_of(each)) for each in object_files]
+    for elf, starts in [(each, linker.place(each)) for each in objects]:
+        linker.relocate(elf, starts)
+    return Linked(bytes(linker.code), linker.addresses[entry], linker.imports)
 
 
 def _address_of(name: str, libraries: Sequence[ctypes.CDLL]) -> int:

@@ -73,8 +73,10 @@ class _Waiting:
     def __init__(self) -> None:
         self._start, self._seconds = monotonic() - _START_UP_SECONDS, 0.0
 
-    def can_afford(self, seconds: float) -> bool:
-        return self._seconds + seconds <= monotonic() - self._start - self._seconds
+    @property
+    def affordable_seconds(self) -> float:
+        """What would bring them up to the time of everything else."""
+        return monotonic() - self._start - 2 * self._seconds
 
     def add(self, seconds: float) -> None:
         self._seconds += seconds
@@ -201,12 +203,11 @@ class _Translations:
             return
         elif price <= _TINY_SECONDS or waves >= _HUGE_WAVES:
             self._wait(_LONGEST_WAIT_SECONDS)
-        elif (price <= _SMALL_SECONDS or waves > _FEW_WAVES or is_hot) and _waiting.can_afford(
-            price
-        ):
-            start = monotonic()
-            self._wait(_LONGEST_WAIT_SECONDS)
-            _waiting.add(monotonic() - start)
+        elif price <= _SMALL_SECONDS or waves > _FEW_WAVES or is_hot:
+            start, affordable = monotonic(), _waiting.affordable_seconds
+            if price <= affordable:
+                self._wait(min(affordable, _LONGEST_WAIT_SECONDS))
+                _waiting.add(monotonic() - start)
 
     def _wait(self, seconds: float) -> None:
         self._has_waited = True

@@ -91,7 +91,7 @@ def _translate(recipe: Recipe, tier: Tier) -> bytes:
     # Our own passes have done what LLVM's would.
     level = 2 if module.is_worth_optimising else 0
     request = CompileRequest(module.text, host.triple, host.cpu, pass_level=0, codegen_level=level)
-    code, entry, imports = link(compile_module(request), ENTRY)
+    code, entry, imports = link([compile_module(request)], ENTRY)
     facts = module.frame_bytes, module.may_spin, function.sites, layout, thread_time() - start
     return json.dumps([entry, imports, *facts]).encode() + b"\n" + code
 

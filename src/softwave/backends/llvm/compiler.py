@@ -72,6 +72,7 @@ def _llvm() -> Any:
     llvm.initialize_native_asmparser()
     # Otherwise CodeGenPrepare starts afresh after each change, and takes minutes on a large kernel.
     llvm.set_option("softwave", "-cgpp-huge-func=0")
+    llvm.set_option("softwave", "-unswitch-threshold=150")  # counted_loops.py relies on unswitching
     return llvm
 
 
