@@ -1,0 +1,127 @@
+// More calls than can be inlined, and the edges of what inlining leaves of a call.
+#define ELEMENT                                          \
+  const int i = blockIdx.x * blockDim.x + threadIdx.x; \
+  if (i >= count) return
+#define CALLED __device__ __noinline__
+
+// Each level calls the one below from three places, of which a lane takes two.
+template <int level> CALLED unsigned tower(unsigned x) {
+  if constexpr (!level) {
+    return x * 5 + 1;
+  } else {
+    const unsigned first = tower<level - 1>(x + level);
+    return (first >> 3 & 1 ? tower<level - 1>(first) * 3 : tower<level - 1>(x) + 7) ^ x;
+  }
+}
+
+__global__ void towers(unsigned *out, int count, const unsigned *xs) {
+  ELEMENT;
+  out[i] = tower<7>(xs[i]) + tower<7>(i);
+}
+
+// Too long to copy for each of its calls, with a barrier. Its caller keeps much in registers.
+CALLED unsigned exchange(unsigned *cells, unsigned x) {
+#pragma unroll
+  for (int k = 0; k < 60; ++k) x = (x ^ x >> 7) * 3 + k;
+  __syncthreads();
+  cells[threadIdx.x] = x;
+  __syncthreads();
+  return cells[blockDim.x - 1 - threadIdx.x];
+}
+
+__global__ void many_sites(unsigned *data) {
+  __shared__ unsigned cells[96];
+  unsigned kept[64];
+#pragma unroll
+  for (int k = 0; k < 64; ++k) kept[k] = data[threadIdx.x] + k;
+#pragma unroll
+  for (int k = 0; k < 192; ++k) kept[k % 64] += exchange(cells, kept[(k + 63) % 64]);
+  data[threadIdx.x] = kept[63];
+}
+
+struct Pair {
+  int first, second;
+};
+
+struct Places {
+  int *global, *shared;
+  Pair *own;
+};
+
+CALLED void bump(int *where, int by) { *where += by; }
+
+CALLED void visit(const Places &places, int x) {
+  for (int k = 0; k < x % 5; ++k) {
+    bump(x & 8 ? &places.own->first : &places.own->second, k + 1);
+    bump(x & 16 ? places.shared : places.global, places.own->first);
+  }
+}
+
+__global__ void references(int *out, int count, const int *xs) {
+  __shared__ int cells[96];
+  ELEMENT;
+  Pair pair{1, 2};
+  cells[threadIdx.x] = out[i] = 0;
+  visit({out + i, cells + threadIdx.x, &pair}, xs[i]);
+  out[i] += cells[threadIdx.x] * 100 + pair.second * 10000;
+}
+
+// The address of a local leaves through memory, and comes back where nothing shows that.
+__global__ void escapes(int *out, int count, int **there, int *const *back) {
+  ELEMENT;
+  int local = i;
+  there[i] = &local;
+  bump(back[i], 5);
+  out[i] = local;
+}
+
+struct Base {
+  __device__ virtual int first(int x) const { return x + 1; }
+  __device__ virtual int second(int x) const { return x * 2; }
+};
+
+struct Derived : Base {
+  __device__ int second(int x) const override { return x * 3; }
+};
+
+CALLED int negated(int x) { return -x; }
+CALLED int squared(int x) { return x * x; }
+
+struct Operations {
+  int (*first)(int), (*second)(int);
+};
+
+// A table of pointers that another kernel has filled looks like a virtual one.
+struct World {
+  Operations *operations, table;
+  Base *objects[2];
+  int (Base::*members[2])(int) const;
+};
+
+__device__ Base base;
+__device__ Derived derived;
+
+__global__ void make_world(World *world) {
+  *world = {&world->table, {negated, squared}, {&base, &derived}, {&Base::first, &Base::second}};
+}
+
+__global__ void by_slot(int *out, int count, const int *xs, const World *world) {
+  ELEMENT;
+  out[i] = world->objects[i % 2]->second(xs[i]) + world[i / count].operations->second(xs[i]);
+}
+
+__global__ void by_member(int *out, int count, const int *xs, const World *world) {
+  ELEMENT;
+  out[i] = (world->objects[i % 2]->*world->members[i / 2 % 2])(xs[i]);
+}
+
+CALLED int halved(int x) { return x / 2; }
+CALLED int doubled(int x) { return x * 2; }
+
+// These two are only ever called, but which of them is chosen at run time.
+__global__ void by_choice(int *out, int count, const int *xs, int choice) {
+  ELEMENT;
+  out[i] = (choice ? halved : doubled)(xs[i]);
+}
+
+__global__ void by_argument(int *out, int (*function)(int)) { *out = function(*out); }
