@@ -209,7 +209,7 @@ class Op(Enum):
         _across_lanes(_VALUE, _RESULT, _RESULT, _I32, gives=_VARYING, uniform=(1, 2)),
     )
 
-    # These four have an address, the active lanes and data.
+    # These four have an address, the active lanes and data. A load has data only to read ahead.
     LOAD = "load", _effect(_VOID, AttributeKind.ACCESS, _INTEGER, _BOOL, rest=_INTEGER)
     STORE = "store", _effect(_VOID, AttributeKind.ACCESS, _INTEGER, _BOOL, rest=_INTEGER)
     ATOMIC = "atomic", _effect(_INTEGER, AttributeKind.ACCESS, _INTEGER, _BOOL, rest=_INTEGER)

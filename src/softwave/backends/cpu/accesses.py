@@ -8,7 +8,7 @@ from softwave.backends.cpu.affine import address_tree
 from softwave.backends.cpu.native_library import PAGE_BITS, PAGE_COUNT
 from softwave.backends.cpu.records import RECORD_BYTES
 from softwave.backends.cpu.strides import indexed
-from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row
+from softwave.backends.cpu.waves import ROW_ALIGNMENT, WAVE_SCRATCH, WaveEmitter, data_row
 from softwave.backends.llvm.values import (
     I8,
     I32,
@@ -23,7 +23,7 @@ from softwave.backends.llvm.values import (
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
-from softwave.ir.types import INT64
+from softwave.ir.types import INT32, INT64
 
 
 def rematerialise_address(out: WaveEmitter, node: Node) -> LlvmValue:
@@ -90,6 +90,11 @@ class WaveAccess:
         failed = out.binary("xor", out.as_bits(test), -1)
         return out.test("eq", out.binary("and", failed, out.bits_of(self.node.active)), 0)
 
+    @property
+    def is_in_halves(self) -> bool:
+        """Whether it has two dwords, which other threads may treat as one relaxed atomic."""
+        return self.size == 8 and self.unit == 4
+
     def load_untorn(self, address: LlvmValue) -> LlvmValue:
         """Loads 64 bits at once. A relaxed atomic is a plain access, and must see one store."""
         return self.out.load(I64, address, volatile=True)
@@ -123,6 +128,44 @@ class WaveAccess:
         capacity = addresses.type.constant(self.out.traits.lds_capacity)
         return self.out.intrinsic("umin", addresses, capacity)
 
+    def move_scratch_rows(self, address: LlvmValue) -> list[LlvmValue]:
+        """Moves all lanes at one address. Scratch is interleaved: a row is one dword of each."""
+        out, node = self.out, self.node
+        row_type = out.per_lane(I32)
+        dword = out.cast("zext", out.binary("and", address, -4), I64)
+        first = out.offset(WAVE_SCRATCH, out.binary("mul", dword, out.wave_size))
+        shift = None  # of a byte or a half within its dword
+        if self.unit < 4:
+            shift = out.splat(out.binary("shl", out.binary("and", address, 3), 3))
+        if self.loads:
+            rows = [
+                out.load(row_type, out.offset(first, at * out.wave_size), 4)
+                for at in self.positions
+            ]
+            return [
+                out.cast("trunc", out.binary("lshr", row, shift), self.element) if shift else row
+                for row in rows
+            ]
+        for index, data in enumerate(node.data):
+            row = out.offset(first, 4 * index * out.wave_size)
+            new, old = out.cast("zext", out.wide(data), I32), out.load(row_type, row, 4)
+            if shift:
+                field = out.binary("shl", out.constant(INT32, data.type.mask, True), shift)
+                kept = out.binary("and", old, out.binary("xor", field, -1))
+                new = out.binary("or", kept, out.binary("shl", new, shift))
+            out.store(out.select(out.operand(node.active), new, old), row, 4)
+        return []
+
+    def broadcast(self, pointer: LlvmValue, lanes: int) -> list[LlvmValue]:
+        """Loads for lanes that all have one address."""
+        out = self.out
+        if self.is_in_halves and self.node.access.coherent:
+            whole = self.load_untorn(pointer)
+            words = [self.bytes_at(whole, at, I32) for at in self.positions]
+        else:
+            words = [out.load(self.element, out.offset(pointer, at)) for at in self.positions]
+        return [out.shuffle(out.assemble([word]), [0] * lanes) for word in words]
+
     def lane_by_lane(self) -> list[LlvmValue]:
         """Calls a C helper, which takes any address and makes every check."""
         self.out.pass_addresses(rematerialise_address(self.out, self.node))
@@ -131,7 +174,7 @@ class WaveAccess:
     def by_helper(self) -> list[LlvmValue]:
         """Goes lane by lane, once the addresses have been passed."""
         out = self.out
-        values = [out.wide(data) for data in self.node.data]
+        values = [out.wide(data) for data in self.node.data if not self.loads]
         if self.unit == 8:
             values = [self.bytes_at(value, at, I32) for value in values for at in (0, 4)]
         for index, value in enumerate(values):

@@ -14,13 +14,12 @@ from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.affine import LaneRun, address_tree, runs_of
 from softwave.backends.cpu.records import LaneAddresses, load_records
 from softwave.backends.cpu.scatters import RunStore
-from softwave.backends.cpu.waves import WAVE_SCRATCH, group_member
-from softwave.backends.llvm.values import I32, I64, TRUE, LlvmValue, vector
+from softwave.backends.cpu.waves import group_member
+from softwave.backends.llvm.values import TRUE, LlvmValue, vector
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
-from softwave.ir.types import INT32
 
 
 def _needs_no_test(node: Node) -> bool:
@@ -54,18 +53,13 @@ class AffineAccess(WaveAccess):
 
     def _move_runs(self, runs: list[LaneRun]) -> list[LlvmValue]:
         if self.space is Space.SCRATCH:
-            return self._move_scratch_rows()
+            return self.move_scratch_rows(self.out.operand(self.node.address))
         if self.loads:
             columns = zip(*map(self._load_run, runs), strict=True)
             return [self.out.concatenate(list(column)) for column in columns]
         for run in runs:
             self._store_run(run)
         return []
-
-    @property
-    def _is_in_halves(self) -> bool:
-        """Whether it has two dwords, which other threads may treat as one relaxed atomic."""
-        return self.size == 8 and self.unit == 4
 
     def _is_dense(self, offsets: Sequence[int], fields: int) -> bool:
         """Whether it pays to shuffle each field out of all the memory that the lanes span."""
@@ -83,8 +77,7 @@ class AffineAccess(WaveAccess):
         out, addresses = self.out, self._addresses(run)
         offsets = addresses.constants
         if not (any(offsets) and self.positions):
-            words = self._load_scalars(addresses.base)
-            return [out.shuffle(out.assemble([word]), [0] * len(offsets)) for word in words]
+            return self.broadcast(addresses.base, len(offsets))
         if not self._is_dense(offsets, len(self.positions)):
             return load_records(out, addresses, self.element, self.positions)
         stretch = vector((max(offsets) + self.size) // self.unit, self.element)
@@ -93,12 +86,6 @@ class AffineAccess(WaveAccess):
             out.shuffle(memory, [(offset + at) // self.unit for offset in offsets])
             for at in self.positions
         ]
-
-    def _load_scalars(self, address: LlvmValue) -> list[LlvmValue]:
-        if self._is_in_halves and self.node.access.coherent:
-            whole = self.load_untorn(address)
-            return [self.bytes_at(whole, at, I32) for at in self.positions]
-        return [self.out.load(self.element, self.out.offset(address, at)) for at in self.positions]
 
     def _store_run(self, run: LaneRun) -> None:
         out, node = self.out, self.node
@@ -124,35 +111,7 @@ class AffineAccess(WaveAccess):
         last = out.binary("xor", leading_zeros, out.width - 1)
         values = [out.extract(out.operand(each), last) for each in self.node.data]
         address = out.select(out.test("ne", bits, 0), address, group_member(out, "spare"))
-        if self._is_in_halves:
+        if self.is_in_halves:
             values = [out.pack(*values)]
         for index, value in enumerate(values):
             out.store(value, out.offset(address, 4 * index))
-
-    def _move_scratch_rows(self) -> list[LlvmValue]:
-        """Moves whole rows: scratch is interleaved, so a row is one dword of every lane."""
-        out, node = self.out, self.node
-        address, row_type = out.operand(node.address), out.per_lane(I32)
-        dword = out.cast("zext", out.binary("and", address, -4), I64)
-        first = out.offset(WAVE_SCRATCH, out.binary("mul", dword, out.wave_size))
-        shift = None  # of a byte or a half within its dword
-        if self.unit < 4:
-            shift = out.splat(out.binary("shl", out.binary("and", address, 3), 3))
-        if self.loads:
-            rows = [
-                out.load(row_type, out.offset(first, at * out.wave_size), 4)
-                for at in self.positions
-            ]
-            return [
-                out.cast("trunc", out.binary("lshr", row, shift), self.element) if shift else row
-                for row in rows
-            ]
-        for index, data in enumerate(node.data):
-            row = out.offset(first, 4 * index * out.wave_size)
-            new, old = out.cast("zext", out.wide(data), I32), out.load(row_type, row, 4)
-            if shift:
-                field = out.binary("shl", out.constant(INT32, data.type.mask, True), shift)
-                kept = out.binary("and", old, out.binary("xor", field, -1))
-                new = out.binary("or", kept, out.binary("shl", new, shift))
-            out.store(out.select(out.operand(node.active), new, old), row, 4)
-        return []

@@ -16,12 +16,61 @@ from softwave.backends.cpu.records import LaneAddresses
 from softwave.backends.cpu.strides import IndexedAddress, indexed
 from softwave.backends.cpu.waves import WAVE_SCRATCH, WaveEmitter, load_bounds
 from softwave.backends.llvm.instructions import Arm
-from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, constant_vector
+from softwave.backends.llvm.values import (
+    FALSE,
+    I32,
+    I64,
+    NO_VALUE,
+    PTR,
+    TRUE,
+    LlvmValue,
+    constant_vector,
+)
 from softwave.ir.attributes import Space
 
 _WIDEST_ACCESS = 16  # which an entry's room leaves space for
+_LONGEST_RUN = 16  # a row of the usual square workgroup
 
 Move = Callable[[LaneAddresses], list[LlvmValue]]
+
+
+def where_lanes_agree(
+    access: WaveAccess, move: Callable[[LlvmValue], list[LlvmValue]], otherwise: Arm
+) -> list[LlvmValue]:
+    """Writes an access. `move` is given the active lanes' address, if it is one and in bounds."""
+    out, node = access.out, access.node
+    parts = None if access.space.is_local else indexed(node.address)
+    indices = out.wide(parts.variable if parts else node.address)
+    some_lanes = out.binary("or", out.bits_of(node.active), 1 << out.width - 1)
+    address = out.extract(indices, out.intrinsic("cttz", some_lanes, TRUE))
+    agree = access.in_active_lanes(out.test("eq", indices, out.splat(address)))
+
+    def check() -> list[LlvmValue]:
+        whole = address
+        if parts:
+            whole = out.cast("sext" if parts.is_signed else "zext", address, I64)
+            whole = out.binary("add", out.binary("mul", whole, parts.stride), _base_of(out, parts))
+        fits = access.is_reachable(whole, max(access.size, access.element.bits // 8))
+        if access.space is Space.SCRATCH:
+            is_aligned = out.test("eq", out.binary("and", whole, access.unit - 1), 0)
+            fits = out.binary("and", fits, is_aligned)
+        return [fits, whole]
+
+    unknown = (I64 if parts else I32).poison
+    fits, whole = out.either(agree, check, lambda: [FALSE, unknown], hint="")
+    return out.either(fits, lambda: move(whole), otherwise, hint="")
+
+
+def runs_in_order(access: WaveAccess, addresses: LaneAddresses) -> tuple[LlvmValue, LlvmValue, int]:
+    """Tests whether each run of lanes goes to consecutive elements, which are all reachable.
+
+    It also returns the offset of each lane's run, and the length of a run.
+    """
+    out, run = access.out, min(access.out.width, _LONGEST_RUN)
+    starts = addresses.starts(out, run, run * access.size)
+    in_run = constant_vector(I32, (lane % run * access.size for lane in range(out.width)))
+    expected = out.binary("add", starts, in_run)
+    return access.in_active_lanes(out.test("eq", addresses.offsets, expected)), starts, run
 
 
 def within_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[LlvmValue]:
@@ -89,17 +138,18 @@ def _within_cached_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[Llv
     start, room = load_bounds(out, entry)
     index, is_narrow = out.wide(address.variable), address.variable.type.bits < 64
     lowest = -(1 << 31) if address.is_signed else 0
+    highest = lowest + 0xFFFF_FFFF - (access.reach - 1) // stride  # what is read ahead may not wrap
 
     first = _divided_up(out, out.binary("sub", start, base), stride)
     if is_narrow:
         first = out.intrinsic("smax", first, I64.constant(lowest))
     origin = out.binary("add", base, out.binary("mul", first, stride))
     skipped = out.binary("sub", origin, start)
-    highest = out.binary("add", room, _WIDEST_ACCESS - access.reach)
-    fits, left = out.test("ule", skipped, highest), out.binary("sub", highest, skipped)
+    left = out.binary("sub", out.binary("add", room, _WIDEST_ACCESS - access.reach), skipped)
+    fits = out.test("sge", out.binary("or", left, skipped), 0)
     last = out.binary("udiv", left, stride)
     if is_narrow:
-        indices_left = out.binary("sub", I64.constant(lowest + 0xFFFF_FFFF), first)
+        indices_left = out.binary("sub", I64.constant(highest), first)
         fits = out.binary("and", fits, out.test("sge", indices_left, 0))
         last = out.intrinsic("umin", last, indices_left)
         index = out.cast("sext" if address.is_signed else "zext", index, I32)

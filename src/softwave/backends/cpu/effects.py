@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from softwave.backends.cpu.accesses import WaveAccess, irregular_access_operands
 from softwave.backends.cpu.affine_accesses import AffineAccess, affine_access_operands
 from softwave.backends.cpu.atomics import write_atomic
-from softwave.backends.cpu.gathers import IrregularLoad
+from softwave.backends.cpu.gathers import IrregularLoad, ReadAheadLoad
 from softwave.backends.cpu.probes import affine_probe_operands, write_probe
 from softwave.backends.cpu.scatters import IrregularStore
 from softwave.backends.cpu.waves import WaveEmitter
@@ -87,7 +87,7 @@ def _write_access(out: WaveEmitter, node: Node) -> None:
         elif out.traits.gathers and not loads:
             kind = IrregularStore
         elif out.traits.gathers and out.parts.get(node):
-            kind = IrregularLoad
+            kind = ReadAheadLoad if node.data else IrregularLoad
         access = kind(out, node)
         access.bind_parts(access.move())
 

@@ -1,18 +1,34 @@
-"""Loads whose addresses are not affine: one test for the wave, then windows or a gather.
+"""Loads whose addresses are not affine. They are often regular all the same, which tests find out.
 
-Neighbouring lanes mostly read neighbouring elements, even where a division, a clamp or a loaded
-index has defeated the affine analysis. So for the lanes of each register, a window of memory is
-tried that starts at the first one's address. If it holds all the active lanes' elements, a vector
-load and a permutation replace the gather. That covers lanes in order, or that agree, or a mix.
+Where the active lanes' addresses:
+
+- are all one, as with a loop's counter or `this`, it is a scalar load;
+- are in order in each run of lanes, as after `i % n` or a clamp, it is a vector load for each run;
+- are near the first of each register's lanes, as after those or `i / 2`, it is a load of a window
+  and a permutation. A host that is good at this tries it in place of the runs;
+- are anywhere, each lane loads its own record.
 """
 
 from __future__ import annotations
 
+from functools import partial
+
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.bounds import within_bounds
-from softwave.backends.cpu.records import LaneAddresses, load_records
-from softwave.backends.cpu.waves import WaveEmitter
-from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, integer, vector
+from softwave.backends.cpu.bounds import runs_in_order, where_lanes_agree, within_bounds
+from softwave.backends.cpu.read_ahead import bytes_ahead
+from softwave.backends.cpu.records import RECORD_BYTES, LaneAddresses, load_records
+from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter
+from softwave.backends.llvm.instructions import Arm
+from softwave.backends.llvm.values import (
+    I32,
+    I64,
+    PTR,
+    LlvmValue,
+    array,
+    constant_vector,
+    integer,
+    vector,
+)
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
 
@@ -25,11 +41,32 @@ class IrregularLoad(WaveAccess):
 
     def move(self) -> list[LlvmValue]:
         out = self.out
-        if self.space is Space.LDS:
+        if self.space is Space.SCRATCH:
+            apart = partial(within_bounds, self, self._load_rows, self.by_helper)
+            return where_lanes_agree(self, self.move_scratch_rows, apart)
+        if self.space is not Space.LDS:
+            return where_lanes_agree(
+                self,
+                lambda address: self.broadcast(out.cast("inttoptr", address, PTR), out.width),
+                partial(within_bounds, self, self._load, self.by_helper),
+            )
+
+        def anywhere() -> list[LlvmValue]:
             offsets = self.clamped_to_lds(out.wide(self.node.address))
             return self._load(LaneAddresses(out.field("lds"), offsets))
-        load = self._load_rows if self.space is Space.SCRATCH else self._load
-        return within_bounds(self, load, self.by_helper)
+
+        if self._has_windows:
+            return anywhere()
+        return where_lanes_agree(
+            self, lambda at: self.broadcast(out.offset(out.field("lds"), at), out.width), anywhere
+        )
+
+    @property
+    def _has_windows(self) -> bool:
+        return self.out.host.has_windows and self.size <= 8
+
+    def gather(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        return load_records(self.out, addresses, self.element, self.positions)
 
     def _load_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
         """A lane's dwords lie a row of scratch apart."""
@@ -44,38 +81,120 @@ class IrregularLoad(WaveAccess):
             offsets = addresses.offsets
             if self.space is not Space.LDS:  # what inactive lanes point at may not be in the cache
                 offsets = out.select(out.wide(self.node.active), offsets, offsets.type.zero)
-            wanted = addresses._replace(offsets=offsets)
-            return load_records(out, wanted, self.element, self.positions)
+            return self.gather(addresses._replace(offsets=offsets))
 
-        dwords = max(self.size // 4, 1)  # that a lane takes in a register
-        if not out.host.permutes or self.size > 8 or addresses.stride > self.size:
+        if self.size > 8 or addresses.stride > self.size:
             return gathered()
-        run = min(out.width, out.host.vector_bits // 32 // dwords)
-        length = 2 * run  # of a window, in elements
-        starts = out.shuffle(addresses.offsets, [lane & -run for lane in range(out.width)])
-        if addresses.end:  # the start is negative at worst, which is still within a page
-            latest = out.binary("sub", addresses.end, length * self.size)
-            starts = out.intrinsic("smin", starts, out.splat(latest))
-        places = out.binary("sub", addresses.offsets, starts)
-        inside = out.test("eq", out.binary("and", places, ~((length - 1) * self.size)), 0)
+        is_regular, regular = (self._windows if self._has_windows else self._runs)(addresses)
+        return out.either(is_regular, regular, gathered, hint="")
 
-        def from_windows() -> list[LlvmValue]:
+    def _fields(self, dwords: LlvmValue) -> list[LlvmValue]:
+        """Takes the positions out of all lanes' dwords, which are in the order of memory."""
+        out, step = self.out, dwords.type.lanes // self.out.width
+        if self.unit == 8:
+            return [out.bitcast(dwords, out.per_lane(I64))]
+        return [
+            out.shuffle(dwords, range(at // 4, step * out.width, step)) for at in self.positions
+        ]
+
+    def _load_dwords(self, addresses: LaneAddresses, start: LlvmValue, count: int) -> LlvmValue:
+        """Loads as many consecutive elements. Narrow ones become dwords."""
+        out, unit = self.out, min(self.size, 4)
+        type = vector(count * self.size // unit, integer(8 * unit))
+        return out.cast("zext", out.load(type, out.offset(addresses.base, start)), I32)
+
+    def _runs(self, addresses: LaneAddresses) -> tuple[LlvmValue, Arm]:
+        out = self.out
+        is_in_order, starts, run = runs_in_order(self, addresses)
+
+        def load() -> list[LlvmValue]:
+            firsts = (out.extract(starts, lane) for lane in range(0, out.width, run))
+            return self._fields(
+                out.concatenate([self._load_dwords(addresses, x, run) for x in firsts])
+            )
+
+        return is_in_order, load
+
+    def _windows(self, addresses: LaneAddresses) -> tuple[LlvmValue, Arm]:
+        """The window for one register's lanes is as long as two."""
+        out, dwords = self.out, max(self.size // 4, 1)
+        run = min(out.width, out.host.vector_bits // 32 // dwords)
+        starts = addresses.starts(out, run, 2 * run * self.size)
+        places = out.binary("sub", addresses.offsets, starts)
+        inside = out.test("eq", out.binary("and", places, ~((2 * run - 1) * self.size)), 0)
+
+        def load() -> list[LlvmValue]:
             indices = out.binary("lshr", places, min(self.size, 4).bit_length() - 1)
             if dwords == 2:
                 indices = out.shuffle(indices, [lane // 2 for lane in range(2 * out.width)])
                 indices = out.binary("or", indices, constant_vector(I32, (0, 1) * out.width))
-            window = vector(length * dwords, integer(8 * self.size // dwords))
             pieces = []
             for lane in range(0, out.width, run):
-                table = out.load(window, out.offset(addresses.base, out.extract(starts, lane)))
+                window = self._load_dwords(addresses, out.extract(starts, lane), 2 * run)
                 own = out.shuffle(indices, range(lane * dwords, (lane + run) * dwords))
-                pieces.append(out.host.permute(out, out.cast("zext", table, I32), own))
-            whole = out.concatenate(pieces)
-            if self.unit == 8:
-                return [out.bitcast(whole, out.per_lane(self.element))]
-            return [
-                out.shuffle(whole, range(at // 4, dwords * out.width, dwords))
+                pieces.append(out.host.permute(out, window, own))
+            return self._fields(out.concatenate(pieces))
+
+        return self.in_active_lanes(inside), load
+
+
+class ReadAheadLoad(IrregularLoad):
+    """A load of read_ahead.py's. Its buffer has a row for each element, or each dword of them."""
+
+    def __init__(self, out: WaveEmitter, node: Node) -> None:
+        super().__init__(out, node)
+        self.reach, self._row_unit = bytes_ahead(self.size), self.element.bits // 8
+        rows = array(self.reach // self._row_unit, out.per_lane(self.element))
+        self._rows = out.local_variable(rows, ROW_ALIGNMENT)
+        self._start = out.local_variable(I64, 8)  # the cursor when it was filled
+        self._lanes = out.local_variable(integer(out.width), 8)  # that it was filled for
+
+    def move(self) -> list[LlvmValue]:
+        out = self.out
+        counter, cursor = map(out.operand, self.node.data)
+        active = out.bits_of(self.node.active)
+        distance = out.binary("sub", cursor, out.load(I64, self._start))
+        lacking = out.binary(
+            "and", active, out.binary("xor", out.load(active.type, self._lanes), -1)
+        )
+        beyond = out.binary("and", distance, ~(self.reach - self.size))
+        failures = out.binary("or", beyond, out.cast("zext", lacking, I64))
+        is_there = out.binary("and", out.test("ne", counter, 0), out.test("eq", failures, 0))
+
+        def buffered() -> list[LlvmValue]:
+            first = out.binary("mul", out.binary("and", distance, -self._row_unit), out.width)
+            rows = [
+                out.load(
+                    out.per_lane(self.element),
+                    out.offset(out.offset(self._rows, first), at * out.width),
+                    4,
+                )
                 for at in self.positions
             ]
+            if self.size >= 4:
+                return rows
+            shift = out.binary("shl", out.binary("and", distance, 3), 3)
+            return [out.binary("lshr", rows[0], out.splat(out.cast("trunc", shift, self.element)))]
 
-        return out.either(self.in_active_lanes(inside), from_windows, gathered, hint="")
+        def loaded() -> list[LlvmValue]:
+            out.store(active.type.zero, self._lanes)
+            out.store(cursor, self._start)
+            return super(ReadAheadLoad, self).move()
+
+        return out.either(is_there, buffered, loaded, hint="")
+
+    def gather(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        out, in_record = self.out, range(0, RECORD_BYTES, self._row_unit)
+        rows = {
+            start + at: row
+            for start in range(0, self.reach, RECORD_BYTES)
+            for at, row in zip(
+                in_record,
+                load_records(out, addresses.plus(out, start), self.element, in_record),
+                strict=True,
+            )
+        }
+        for at, row in rows.items():
+            out.store(row, out.offset(self._rows, at * out.width), 4)
+        out.store(out.bits_of(self.node.active), self._lanes)
+        return [rows[at] for at in self.positions]

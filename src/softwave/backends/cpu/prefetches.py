@@ -22,9 +22,11 @@ from softwave.ir.types import VOID
 
 _LINE_BYTES = 64
 _MOST_LINES = 8  # of one access in a loop
-_MOST_LINES_AHEAD = 128  # for a later workgroup, in one block
+_MOST_LINES_AHEAD = 128  # for a later workgroup: one with more is long enough to wait for its own
 _MOST_OPERATIONS = 24  # to compute one address
 _GROUPS_AHEAD = 2  # a thread runs consecutive workgroups, and one can be shorter than a miss
+
+_Line = tuple[Node, int]  # a base, and how many cache lines from there
 
 
 class _Unforeseeable(Exception):
@@ -134,8 +136,9 @@ class _LaterGroup:
         return self._values[node]
 
 
-def _prefetch_block(function: Function, block: Block) -> None:
-    later, asked = _LaterGroup(function, block), set[tuple[Node, int]]()
+def _prefetch_block(function: Function, block: Block, asked: frozenset[_Line]) -> frozenset[_Line]:
+    """Returns the lines that have been asked for, on the way here or in the block."""
+    later = _LaterGroup(function, block)
     nodes, block.nodes = block.nodes, []
     for node in nodes:
         is_global = node.op in ACCESSES and node.access.space is Space.GLOBAL
@@ -149,12 +152,15 @@ def _prefetch_block(function: Function, block: Block) -> None:
                 if (ahead := later.value(base)) is not base:
                     block.nodes.append(function.new_node(Op.PREFETCH, VOID, (ahead,), lines))
         block.nodes.append(node)
+    return asked
 
 
 @ir_pass("prefetch-for-later-groups")
 def prefetch_for_later_groups(function: Function) -> None:
     """Precedes the global accesses outside loops by prefetches for a later workgroup."""
     in_loops = {block for body in loops(function.blocks).values() for block in body}
+    parents, asked = block_dominators(function.blocks).parent, dict[Block, frozenset[_Line]]()
     for block in function.blocks:
+        asked[block] = asked.get(parents[block], frozenset())
         if block not in in_loops:
-            _prefetch_block(function, block)
+            asked[block] = _prefetch_block(function, block, asked[block])

@@ -41,6 +41,16 @@ class LaneAddresses(NamedTuple):
         end = self.end and out.binary("sub", self.end, distance)
         return self._replace(base=out.offset(self.base, distance), end=end)
 
+    def starts(self, out: WaveEmitter, run: int, span: int) -> LlvmValue:
+        """Gives each run of lanes its first one's offset, or less so that the span is reachable.
+
+        That may be negative, as the memory that is reachable begins before the base.
+        """
+        firsts = out.shuffle(self.offsets, [lane & -run for lane in range(out.width)])
+        if not self.end:
+            return firsts
+        return out.intrinsic("smin", firsts, out.splat(out.binary("sub", self.end, span)))
+
     def pointers(self, out: WaveEmitter) -> Callable[[int], LlvmValue]:
         """Returns a function from a lane to its address."""
         if self.constants:

@@ -6,18 +6,16 @@ Only the active lanes' own bytes are written. Where lanes collide, the highest o
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.bounds import within_bounds
+from softwave.backends.cpu.bounds import runs_in_order, where_lanes_agree, within_bounds
 from softwave.backends.cpu.records import LaneAddresses, Records
 from softwave.backends.llvm.instructions import Arm
-from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, integer, vector
+from softwave.backends.llvm.values import I1, I32, I64, LlvmValue, constant_vector, integer, vector
 from softwave.ir.attributes import Space
 from softwave.ir.matching import is_const
-from softwave.ir.types import INT1
-
-_LONGEST_RUN = 16  # a row of the usual square workgroup
 
 
 class RunStore(NamedTuple):
@@ -80,28 +78,44 @@ class RunStore(NamedTuple):
                 out.concatenate([*self.fields]), [sources.get(at, 0) for at in places]
             )
 
-        def mask(active: LlvmValue) -> LlvmValue:
-            # An index past the mask's own lanes picks a false from the shuffle's other operand.
-            owners = [sources[at] % out.width if at in sources else out.width for at in places]
-            return out.shuffle(active, owners)
+        owners = [sources[at] % out.width if at in sources else None for at in places]
 
         def for_all() -> list[LlvmValue]:
             if len(sources) == len(places):
                 out.store(value(), addresses.base)
             else:
-                self._store_masked(value(), addresses, mask(out.constant(INT1, 1, True)))
+                self._store_masked(
+                    value(), addresses, constant_vector(I1, (int(x is not None) for x in owners))
+                )
             return []
 
         def for_some() -> list[LlvmValue]:
             if access.space is not Space.LDS and access.unit not in out.host.masked_store_bytes:
                 return self._from_active_lanes(addresses)
-            self._store_masked(value(), addresses, mask(out.wide(access.node.active)))
+            self._store_masked(value(), addresses, self._mask(owners))
             return []
 
         is_cheap = out.host.has_predication or access.space is Space.LDS
         if is_cheap and len(places) == len(self.lanes) and not is_const(access.node.active, 1):
             return for_some()
         return self._by_mask(for_all, for_some)
+
+    def _mask(self, owners: list[int | None]) -> LlvmValue:
+        """Returns whether each element has a lane that is active."""
+        out, active = self.access.out, self.access.node.active
+        if owners == [*self.lanes]:
+            return out.shuffle(out.wide(active), self.lanes)
+        # LLVM would shuffle Booleans one by one, so each element tests its own bit instead.
+        pieces, length = [], out.host.vector_bits // 32
+        for at in range(0, len(owners), length):
+            own = [*owners[at : at + length], *[None] * length][:length]
+            lanes = [lane for lane in own if lane is not None] or [0]
+            type = I32 if max(lanes) - min(lanes) < 32 else I64
+            bits = out.cast("trunc", out.binary("lshr", out.mask_of(active), min(lanes)), type)
+            wanted = constant_vector(type, (0 if x is None else 1 << x - min(lanes) for x in own))
+            everywhere = out.shuffle(out.assemble([bits]), [0] * length)
+            pieces.append(out.test("ne", out.binary("and", everywhere, wanted), 0))
+        return out.shuffle(out.concatenate(pieces), range(len(owners)))
 
     def _store_masked(self, value: LlvmValue, addresses: LaneAddresses, mask: LlvmValue) -> None:
         out = self.access.out
@@ -120,8 +134,10 @@ class IrregularStore(WaveAccess):
     """
 
     def move(self) -> list[LlvmValue]:
-        store = self._store_rows if self.space is Space.SCRATCH else self._store
-        return within_bounds(self, store, self.by_helper)
+        if self.space is not Space.SCRATCH:
+            return within_bounds(self, self._store, self.by_helper)
+        apart = partial(within_bounds, self, self._store_rows, self.by_helper)
+        return where_lanes_agree(self, self.move_scratch_rows, apart)
 
     def _store_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
         """A lane's dwords lie a row of scratch apart."""
@@ -139,14 +155,8 @@ class IrregularStore(WaveAccess):
 
         if self.size > 8 or addresses.stride > self.size:
             return scattered()
-        run = min(out.width, _LONGEST_RUN)
+        is_in_order, starts, run = runs_in_order(self, addresses)
         in_run = range(0, run * self.size, self.size)
-        starts = out.shuffle(addresses.offsets, [lane & -run for lane in range(out.width)])
-        # Inactive lanes may be blended in, so the whole run must be reachable.
-        assert addresses.end
-        latest = out.splat(out.binary("sub", addresses.end, run * self.size))
-        starts = out.intrinsic("smin", starts, latest)
-        expected = out.binary("add", starts, constant_vector(I32, [*in_run] * (out.width // run)))
 
         def in_order() -> list[LlvmValue]:
             for lane in range(0, out.width, run):
@@ -155,5 +165,4 @@ class IrregularStore(WaveAccess):
                 store.store_stretch(LaneAddresses.known(start, in_run))
             return []
 
-        is_in_order = self.in_active_lanes(out.test("eq", addresses.offsets, expected))
         return out.either(is_in_order, in_order, scattered, hint="")

@@ -163,6 +163,12 @@ class InstructionWriter:
     def alloca(self, type: LlvmType, align: int) -> LlvmValue:
         return self.emit(PTR, f"alloca {type}, align {align}")
 
+    def local_variable(self, type: LlvmType, align: int) -> LlvmValue:
+        """Is `alloca` from any basic block: it goes to the function's first."""
+        address = PTR.local(self.fresh("local"))
+        self.body.lines.insert(1, f"{address.name} = alloca {type}, align {align}")
+        return address
+
     def load(
         self, type: LlvmType, address: LlvmValue, align: int = 1, volatile: bool = False
     ) -> LlvmValue:

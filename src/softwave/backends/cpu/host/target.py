@@ -28,8 +28,8 @@ class Host(ABC):
     """The sizes of element for which there is a masked store, however slow."""
     has_fast_gathers = False
     """Whether gathers and scatters beat a scalar move for each lane."""
-    permutes = False
-    """Whether `permute` is a few instructions for each register."""
+    has_windows = False
+    """Whether one instruction picks any dwords out of two registers."""
     shuffle_budget = 4
     """A constant shuffle beats a move for each lane while it spans this many elements for each."""
     has_ldexp = False
