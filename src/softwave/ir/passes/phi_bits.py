@@ -33,7 +33,8 @@ def infer_known_bits(function: Function) -> None:
         settled = True
         for phi in phis:
             zeros = min(low_zeros(arg.bits) for arg in (phi, *phi.args) if arg.op is not Op.UNDEF)
-            if zeros < low_zeros(phi.bits):
-                phi.bits, settled = before[phi] >> zeros << zeros, False
+            # The phi may already be known to have more low zeros than its inputs show.
+            if (bits := before[phi] >> zeros << zeros) & ~phi.bits:
+                phi.bits, settled = bits, False
         if settled:
             return
