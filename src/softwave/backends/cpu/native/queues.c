@@ -42,7 +42,19 @@ EXPORT uint64_t sw_clock(void) {
 // Launch blocks are pages that kernels can reach. Those of one page are kept for reuse.
 static void *free_blocks;
 
+// A long queue needs many, and a call and a page fault for each would cost more than its launch.
+static void add_free_blocks(void) {
+  enum { COUNT = 16 };
+  uint8_t *pages = mmap(NULL, COUNT * PAGE_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  for (int index = 0; pages != MAP_FAILED && index < COUNT; index++) {
+    *(void **)(pages + index * PAGE_BYTES) = free_blocks;
+    free_blocks = pages + index * PAGE_BYTES;
+  }
+}
+
 static uint8_t *take_block(size_t bytes, int device) {
+  if (!free_blocks) add_free_blocks();
   void *block = free_blocks;
   if (block && bytes == PAGE_BYTES) {
     bool is_mapped = page_tables[device][(uint64_t)block >> PAGE_BITS];

@@ -128,6 +128,8 @@ struct command {
   // Work comes in pieces: workgroups, or stretches of a transfer.
   uint64_t pieces, claimed, unfinished;
   const struct worker *owner;  // the only one that may claim more, if any
+  const struct worker *starter;  // which has it to itself for a moment: see workers.c
+  uint64_t shared_at;
   struct marker *marker;
   struct transfer transfer;
   struct launch launch;
@@ -152,7 +154,10 @@ struct device {
   pthread_cond_t work;
   uint64_t claims;  // so far
   int claims_under_way;
-  int index, threads, started, watching;
+  int index, threads, started;
+  int watching, sleeping;  // of the idle workers
+  bool is_waking;          // one that sleeps
+  bool is_attended;        // by a worker that is about to look for a command
   uint32_t lds_capacity;  // the most that a workgroup of this GPU can have, in bytes
   bool closed;
 };

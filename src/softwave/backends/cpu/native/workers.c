@@ -1,5 +1,10 @@
 // The threads of a device. They claim workgroups in order, and set a spinning group aside to start
 // others, as far as the real GPU would keep them resident.
+//
+// Most launches are over sooner than a second thread could help, and would only lose by its waking
+// and by cache lines changing cores. So the worker that starts a kernel has it to itself for a
+// moment. Its first workgroup may take long though, so an idle worker watches meanwhile: whenever
+// there is work to claim, one is watching or waking, unless all are busy.
 #include "probes.h"
 
 #include <fenv.h>
@@ -8,8 +13,9 @@
 #include <stdlib.h>
 
 enum { STACK_BYTES = 64 << 20 };
-// Waking a thread costs tens of microseconds, so one stays alert this long after its last work.
-enum { WATCH_NANOSECONDS = 100000 };
+// Waking a thread costs tens of microseconds, so two stay alert this long after the last claim.
+enum { WATCH_NANOSECONDS = 100000, MOST_WATCHING = 2 };
+enum { SOLO_NANOSECONDS = 8000 };
 enum { MOST_PIECES_PER_CLAIM = 256 };
 
 struct worker {
@@ -17,6 +23,7 @@ struct worker {
   struct group *spinning, *free_groups;  // the spinning ones oldest first
   uint32_t spinning_count;
   uint32_t short_visits;  // left before all of them are tried again
+  uint64_t claims_seen, watches_until;
 };
 
 static bool may_spin(const struct command *command) {
@@ -29,11 +36,31 @@ static bool can_claim(const struct command *command) {
          command->queue->device->stop;
 }
 
+static bool is_open_to(struct command *command, const struct worker *worker) {
+  if (!can_claim(command)) return false;
+  if (command->owner) return command->owner == worker;
+  if (!command->starter || command->starter == worker) return true;
+  if (sw_clock() >= command->shared_at) command->starter = NULL;
+  return !command->starter;
+}
+
+// Whether an idle worker may soon find something to claim.
+static bool has_open_work(const struct device *device) {
+  const struct command *command = device->active;
+  while (command && (command->owner || !can_claim(command))) command = command->next_active;
+  return command;
+}
+
+static void alert_one(struct device *device) {
+  if (device->watching || device->is_waking || !device->sleeping) return;
+  device->is_waking = true;
+  pthread_cond_signal(&device->work);
+}
+
 // The command goes to the back of the list, so that streams take turns.
 static struct command *next_command(const struct worker *worker) {
   struct command **link = &worker->device->active;
-  while (*link && (!can_claim(*link) || ((*link)->owner && (*link)->owner != worker)))
-    link = &(*link)->next_active;
+  while (*link && !is_open_to(*link, worker)) link = &(*link)->next_active;
   struct command *command = *link;
   if (!command) return NULL;
   *link = command->next_active;
@@ -81,10 +108,15 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   worker->device->claims_under_way++;
   for (const struct watcher *each = command->launch.watcher; each; each = each->next)
     if (each->one_thread) command->owner = worker;
+  uint64_t left = can_claim(command) && !command->owner ? command->pieces - command->claimed : 0;
+  if (left && !first && command->kind == KERNEL && worker->device->threads > 1) {
+    command->starter = worker;
+    command->shared_at = sw_clock() + SOLO_NANOSECONDS;
+  }
   // Each thread wakes two more, where a chain of them would take a millisecond to get going.
-  uint64_t wanted = can_claim(command) && !command->owner ? command->pieces - command->claimed : 0;
-  for (uint64_t woken = 0; woken < smaller(wanted, 2); woken++)
+  for (uint64_t woken = 0; !command->starter && woken < smaller(left, 2); woken++)
     pthread_cond_signal(&worker->device->work);
+  if (has_open_work(worker->device)) alert_one(worker->device);
   pthread_mutex_unlock(&schedule_lock);
 
   enum outcome outcome = FINISHED;
@@ -104,7 +136,9 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   if (command->kind == KERNEL && !group)
     record_fault(worker->device,
                  &(struct fault){.kind = NO_MEMORY, .kernel = command->launch.program.kernel});
+  worker->device->is_attended = !worker->spinning;
   if (outcome != SPINNING) finish_pieces(command, count);
+  worker->device->is_attended = false;
   return outcome;
 }
 
@@ -130,18 +164,30 @@ static void revisit_spinning(struct worker *worker) {
   pthread_mutex_lock(&schedule_lock);
 }
 
-static void await_work(struct device *device) {
+// Returns at a new command, or once one that another worker has started may be shared.
+static void watch(struct device *device) {
   unsigned seen = device->activations;
-  if (!device->watching) {
-    device->watching = 1;
-    pthread_mutex_unlock(&schedule_lock);
-    uint64_t deadline = sw_clock() + WATCH_NANOSECONDS;
-    while (device->activations == seen && sw_clock() < deadline) sched_yield();
-    pthread_mutex_lock(&schedule_lock);
-    device->watching = 0;
+  device->watching++;
+  pthread_mutex_unlock(&schedule_lock);
+  uint64_t deadline = sw_clock() + SOLO_NANOSECONDS / 2;
+  do sched_yield();
+  while (device->activations == seen && sw_clock() < deadline);
+  pthread_mutex_lock(&schedule_lock);
+  device->watching--;
+}
+
+static void await_work(struct worker *worker) {
+  struct device *device = worker->device;
+  uint64_t now = sw_clock();
+  if (worker->claims_seen != device->claims || has_open_work(device)) {
+    worker->claims_seen = device->claims;
+    worker->watches_until = now + WATCH_NANOSECONDS;
   }
-  if (device->activations == seen && !device->closed)
-    pthread_cond_wait(&device->work, &schedule_lock);
+  if (device->watching < MOST_WATCHING && now < worker->watches_until) return watch(device);
+  device->sleeping++;
+  pthread_cond_wait(&device->work, &schedule_lock);
+  device->sleeping--;
+  device->is_waking = false;
 }
 
 static void *work(void *device) {
@@ -157,7 +203,7 @@ static void *work(void *device) {
     else if (!command && worker.device->closed)
       break;
     else if (!command)
-      await_work(worker.device);
+      await_work(&worker);
   }
   pthread_mutex_unlock(&schedule_lock);
   release_groups(worker.free_groups);
@@ -168,8 +214,9 @@ void activate(struct command *command) {
   struct device *device = command->queue->device;
   command->next_active = device->active;
   device->active = command;
+  if (device->is_attended) return;
   device->activations++;
-  if (!device->watching) pthread_cond_signal(&device->work);
+  alert_one(device);
 }
 
 // Zero unless all that the device does is to revisit spinning groups. It changes with other work.
