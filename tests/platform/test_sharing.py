@@ -98,6 +98,28 @@ def test_a_reset_leaves_the_context_inactive_though_its_null_stream_stays(script
     """)
 
 
+def test_python_and_its_observers_see_the_calls_that_c_replays(script, backend):
+    text = """
+        class Counter(softwave.Observer):
+            launches = 0
+
+            def completed(self, launch, nanoseconds):
+                self.launches += 1
+
+        array = python.make()
+        stream = hip.new("hipStreamCreate")
+        for count in (5, 10):
+            for _ in range(5):
+                hip.add(array, 1.0, stream)
+            expect(array.numpy(), count)
+        hip.add(array, 1.0, stream)
+        with python.device.observe(Counter()) as counter:
+            hip.add(array, 1.0, stream)
+        assert counter.launches == 1
+    """
+    script(text, "run", f"--backend={backend}")
+
+
 def test_a_fault_reaches_whoever_waits(script):
     result = script("""
         import pytest

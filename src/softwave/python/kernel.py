@@ -68,9 +68,10 @@ class Kernel:
             raise self._refusal(_USAGE)
         grid, block, lds_bytes, stream = configuration + (0, None)[len(configuration) - 2 :]
         grid, block = self._dimensions(grid, "grid"), self._dimensions(block, "block")
-        if not hasattr(lds_bytes, "__index__"):
-            raise self._refusal(f"lds_bytes is {lds_bytes!r}; {_USAGE}")
-        lds_bytes = operator.index(lds_bytes)
+        try:
+            lds_bytes = operator.index(lds_bytes)
+        except TypeError:
+            raise self._refusal(f"lds_bytes is {lds_bytes!r}; {_USAGE}") from None
         context = self._context
         if stream is not None and not (
             isinstance(stream, Stream) and stream._context.device is context.device

@@ -87,7 +87,7 @@ class Stream(StreamState):
         if self.capture is not None and capturable:
             self.capture.add(self, command)
             return
-        streams = self._streams
+        streams, native = self._streams, self.native
         if not self.null:
             self._follow_null_stream()
         elif streams.unfollowed:
@@ -95,21 +95,26 @@ class Stream(StreamState):
         try:
             command.run(self)
         finally:
-            self.native.submitted += 1
+            native.submitted += 1
             streams.busy[self] = None
-            if self.null:
-                for other in list(streams.unfollowed) if streams.unfollowed else ():
-                    other.order.revoke()
-            elif self.blocking:
+            if self.blocking and not self.null:
                 streams.add_unfollowed(self)
-        if self.native.permit != (ticket := self.order.ticket) and self._only_queues():
+            elif self.null and streams.unfollowed:  # each must now follow this command
+                for other in list(streams.unfollowed):
+                    other.order.revoke()
+        if native.permit != self.order.ticket:
+            self.permit_replays()
+
+    def permit_replays(self) -> None:
+        """Lets replayed calls queue commands, unless the next must wait for another stream."""
+        ticket = self.order.ticket
+        self._streams.busy[self] = None
+        if self._only_queues():
             self.native.permit = ticket
 
     def _only_queues(self) -> bool:
         """Whether `submit` would wait for no other stream, and add this one to no set."""
         streams, null = self._streams, self._streams.null
-        if self not in streams.busy:
-            return False
         if self.null:
             return not streams.unfollowed
         if not self.blocking:

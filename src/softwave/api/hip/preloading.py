@@ -23,10 +23,9 @@ from softwave.abi.replays import Key, Kind
 from softwave.api.hip.fat_binaries import registered_function
 from softwave.api.hip.handles import events
 from softwave.api.hip.replays import remember_event, remember_launch, remember_stream, remember_wait
-from softwave.cache import Note, cache_key
+from softwave.cache import Note, cache_key, source_version
 from softwave.errors import SoftwaveError
 from softwave.runtime import exiting
-from softwave.runtime.commands import Nothing
 from softwave.runtime.stream import null_stream
 
 if TYPE_CHECKING:
@@ -63,7 +62,9 @@ class _History:
             self._command = file.read()
         program = os.readlink(b"/proc/self/exe")
         place = device.gpu.selector, device.backend_name, str(device.index)
-        self._note = Note("first-launches", cache_key(program, *place))
+        self._note = Note(
+            "first-launches", cache_key(source_version("api.hip.preloading"), program, *place)
+        )
         data = self._note.read()
         command, launches = marshal.loads(data) if data else (None, [])
         is_alike = command in (None, self._command)
@@ -86,8 +87,9 @@ class _History:
         most = _MOST_PER_SHAPE if has_new_replay else 1
         if self._shapes[kernel.name, block, lds_bytes] >= most:
             return
-        # The constructors of device variables may print, so they must not run any earlier.
-        if len(self._launches) >= _MOST_LAUNCHES or kernel.code_object.init_kernels:
+        # Device variables' constructors and destructors may print, so only a real use runs them.
+        code = kernel.code_object
+        if len(self._launches) >= _MOST_LAUNCHES or code.init_kernels or code.fini_kernels:
             return
         if distance := registrations.stub_distance(stub):
             x, y, z = dispatch.workgroups
@@ -114,7 +116,7 @@ def preload_kernels(thread: Thread) -> None:
     if thread.process.allows_replays():
         with suppress(OSError, SoftwaveError):  # an error is for the launch itself to report
             history = _histories[device] = _History(device)
-            if history.earlier:
+            if history.earlier and device.streams.idle():  # a busy card would load nothing
                 _preload(thread, history)
 
 
@@ -133,7 +135,7 @@ def _preload(thread: Thread, history: _History) -> None:
             if not function.needs_host:  # whose services begin with a real launch
                 words = thread.version, stub, *block, dynamic_lds
                 remember_launch(Key(Kind.STUB_LAUNCH, device.index, words), stream, launch, None)
-    stream.submit(Nothing())  # for its permit
+    stream.permit_replays()
     remember_stream(thread, Key(Kind.STREAM, device.index), stream)
     remember_wait(Key(Kind.DEVICE_WAIT, device.index), [thread.context], lambda _: True)
     remember_wait(Key(Kind.EVENT_WAIT), thread.process.contexts)

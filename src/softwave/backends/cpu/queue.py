@@ -141,6 +141,7 @@ class CpuQueue:
         self._plan = scheduler.planner.plan
         self._callbacks = Callbacks()
         self._calling = RLock()  # keeps the functions in the order of their holds
+        self._launches = 0
 
     def launch(self, dispatch: Dispatch) -> None:
         plan = self._plan(dispatch)
@@ -155,7 +156,8 @@ class CpuQueue:
 
     def _submit(self, launch: NativeLaunch, block: bytes) -> None:
         _queued(self._native.sw_launch(self.handle, ctypes.addressof(launch), block, len(block)))
-        if self._native.sw_is_full(ctypes.c_void_p(self.handle)):
+        self._launches += 1
+        if not self._launches % 32 and self._native.sw_is_full(ctypes.c_void_p(self.handle)):
             self.mark().wait()
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:
