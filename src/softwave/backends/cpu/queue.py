@@ -157,7 +157,7 @@ class CpuQueue:
     def _submit(self, launch: NativeLaunch, block: bytes) -> None:
         _queued(self._native.sw_launch(self.handle, ctypes.addressof(launch), block, len(block)))
         self._launches += 1
-        if not self._launches % 32 and self._native.sw_is_full(ctypes.c_void_p(self.handle)):
+        if not self._launches % 32 and self._native.sw_is_full(self.handle):
             self.mark().wait()
 
     def copy(self, to: Region, source: Region, width: int, rows: int = 1) -> None:

@@ -48,7 +48,9 @@ struct group {
   uint32_t waves, lds_bytes, scratch_bytes;
   uint32_t resumed;
   uint32_t states[MAX_WAVES];
-  uint32_t wave_size, padding[7];
+  uint32_t wave_size;
+  uint32_t first_lane;  // of the sub-wave that is calling a helper, whose own lanes count from 0
+  uint32_t padding[6];
   // Generated code and the access helpers exchange a wave's operands here.
   union {
     uint64_t wide[MAX_LANES];
