@@ -19,8 +19,9 @@ Callee = tuple[int, ...]  # the entries that one call may reach
 _Vertex = int | Callee  # a block's address, or the choice of an entry
 
 _MOST_INLINED_INSTRUCTIONS = 20_000  # in all, where every call is inlined
-_GROWTH_FOR_LOOPS = 4_000  # instructions, where only some are
+_GROWTH_FOR_LOOPS = 8_000  # instructions, where only some are
 _GROWTH_BY_SIZE = 0.25  # beside either
+_TINY = 32  # instructions: a copy costs no more than a shared call does
 
 
 class CallGraph:
@@ -106,7 +107,7 @@ class CallGraph:
         if whole <= max(_MOST_INLINED_INSTRUCTIONS, own * (1 + _GROWTH_BY_SIZE)):
             self.inlined.update(calls)
         else:
-            self._inline_in_loops(calls, sizes, _GROWTH_FOR_LOOPS + own * _GROWTH_BY_SIZE)
+            self._inline_some(calls, sizes, _GROWTH_FOR_LOOPS + own * _GROWTH_BY_SIZE)
 
     def _inlined_size(self, body: list[int], sizes: dict[Callee, int]) -> int:
         size = 0
@@ -116,7 +117,7 @@ class CallGraph:
                 size += sizes[self.calls[start]]
         return size
 
-    def _inline_in_loops(self, calls: list[int], sizes: dict[Callee, int], room: float) -> None:
+    def _inline_some(self, calls: list[int], sizes: dict[Callee, int], room: float) -> None:
         """Inlines the smallest callees first. One that is called from only one place needs none."""
         components: list[list[_Vertex]] = strong_components(calls, self._within)
         looping = [vertex for each in components if len(each) > 1 for vertex in each]
@@ -125,7 +126,8 @@ class CallGraph:
         callers = Counter(map(self.family, self.calls.values()))
         for start in sorted(calls, key=lambda each: sizes[self.calls[each]]):
             callee = self.calls[start]
-            if start in repeated and callers[self.family(callee)] > 1 and sizes[callee] <= room:
+            is_worth_it = start in repeated or sizes[callee] <= _TINY
+            if is_worth_it and callers[self.family(callee)] > 1 and sizes[callee] <= room:
                 self.inlined.add(start)
                 room -= sizes[callee]
 

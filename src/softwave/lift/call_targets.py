@@ -38,20 +38,17 @@ class _ImageScan:
 
     def __init__(self, code_object: CodeObject, decoder: Decoder) -> None:
         self._code_object, self._decoder = code_object, decoder
-        self._code = [(at, code_object.read(at, size)) for at, size in code_object.code_ranges]
 
     def _decode(self, address: int) -> Instruction | None:
-        for start, data in self._code:
-            if start <= address < start + len(data):
-                try:
-                    return self._decoder.decode(data[address - start :][:32], 0, address)
-                except UnknownInstruction:
-                    break
-        return None
+        window = self._code_object.code_at(address, 32)
+        try:
+            return self._decoder.decode(window, 0, address) if window else None
+        except UnknownInstruction:
+            return None
 
     def _starts(self) -> Iterator[Instruction]:
-        for start, data in self._code:
-            for found in _WITHOUT_SOURCE.finditer(data):
+        for start, size in self._code_object.code_ranges:
+            for found in _WITHOUT_SOURCE.finditer(self._code_object.read(start, size)):
                 inst = None if found.start() % 4 else self._decode(start + found.start())
                 if inst and inst.name == "s_getpc_b64":
                     yield inst
@@ -211,7 +208,7 @@ class CallTargets:
     def of_jumps(
         self, blocks: Mapping[int, BasicBlock], entries: set[int], computed: set[int]
     ) -> Iterator[tuple[int, set[int]]]:
-        """Yields each block that ends in an indirect jump, with its targets.
+        """Yields each block that ends in a jump to an unknown place, with its targets.
 
         `entries` are the functions that are known so far, and `computed` the addresses that the
         blocks compute. Among those, hand-written code has labels that no symbol marks.
@@ -223,9 +220,12 @@ class CallTargets:
                     sources[successor].append(start)
         computed = set(filter(self.is_code, computed))
         jumped_to = {block.target for block in blocks.values()} - entries
-        anywhere = self._outside_tables | computed - self.functions - jumped_to
+        labels = computed - self.functions - jumped_to
+        anywhere = self._outside_tables | labels
         for start, block in blocks.items():
             if not block.is_indirect:
+                if block.may_return:  # hand-written code has its own uses for those registers
+                    yield start, labels
                 continue
             search = _ReachingDefinitions(blocks, sources, block)
             point, targets = _Point(start, len(block.instructions) - 1), set(anywhere)

@@ -66,7 +66,9 @@ def convert_mask_phis(function: Function) -> None:
     """Turns each uniform phi of lane masks into a varying phi of each lane's bit."""
     home = function.phis()
     pending = [node.operand for node in function.nodes() if node.op is Op.LANEBIT]
-    pending += [phi for phi in home if any(arg.op is Op.BALLOT for arg in phi.args)]
+    # A mask that is only searched, as by the scan before a wave's one atomic, is better as bits.
+    searched = {node.operand for node in function.nodes() if node.op is Op.CTTZ}
+    pending += [x for x in home if x not in searched and any(y.op is Op.BALLOT for y in x.args)]
     while pending:
         mask = pending.pop()
         if mask.op in (Op.AND, Op.OR, Op.XOR):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from softwave.ir.graph import Function
+from softwave.ir.attributes import Space
+from softwave.ir.graph import Function, Node
+from softwave.ir.ops import ACCESSES, Op
 from softwave.ir.passes.branch_folding import merge_straight_blocks
 from softwave.ir.passes.call_coldness import mark_cold_blocks
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
@@ -18,6 +20,7 @@ from softwave.ir.passes.rebuild import rebuild
 from softwave.ir.passes.stack_slots import forward_stack_slots, remove_dead_stack_stores
 from softwave.ir.passes.uniformity import infer_uniformity
 
+_MAY_SPILL = ACCESSES | {Op.WRITE_LANE}
 _MOST_LEVELS_OF_STACK = 4
 _MOST_ROUNDS = 3
 _NODES_PER_VALUE = 400  # that passes may go over again, for each value that the stack has given up
@@ -44,6 +47,12 @@ def _remove_masking(function: Function) -> None:
     fuse_halves(function)
 
 
+def _may_use_stack(node: Node) -> bool:
+    return node.op in _MAY_SPILL and (
+        node.op is Op.WRITE_LANE or node.access.space in (Space.SCRATCH, Space.FLAT)
+    )
+
+
 def _is_worth_a_round(function: Function, values: int) -> bool:
     return values * _NODES_PER_VALUE >= sum(len(block.nodes) for block in function.blocks)
 
@@ -51,7 +60,7 @@ def _is_worth_a_round(function: Function, values: int) -> bool:
 def _remove_stack(function: Function) -> int:
     """Returns how many values it has found. Each may be a pointer, or a caller's frame."""
     total = 0
-    for _ in range(0 if function.is_observed else _MOST_LEVELS_OF_STACK):
+    for _ in range(_MOST_LEVELS_OF_STACK):
         promote_flat_accesses(function)
         found = forward_stack_slots(function) + forward_lane_spills(function)
         total += found
@@ -66,11 +75,13 @@ def _remove_stack(function: Function) -> int:
 def optimise(function: Function) -> None:
     simplify(function)
     remove_trivial_phis(function)
-    _remove_stack(function)
+    has_stack = not function.is_observed and any(map(_may_use_stack, function.nodes()))
+    if has_stack:
+        _remove_stack(function)
     merge_blocks(function)
     _remove_masking(function)
     # Masking hides pointers, and the stack hides masks.
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MOST_ROUNDS if has_stack else 0):
         if not (found := _remove_stack(function)) or not _is_worth_a_round(function, found):
             break
         _remove_masking(function)
