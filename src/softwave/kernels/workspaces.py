@@ -28,7 +28,7 @@ class _Workspace:
         self.size = max(1 << (size - 1).bit_length(), _SMALLEST)
         allocation = device.memory.allocate(self.size, internal=True)
         self.address = allocation.address
-        weakref.finalize(self, device.memory.abandoned.append, allocation).atexit = False
+        weakref.finalize(self, device.memory.abandon, allocation).atexit = False
 
 
 class Owner:
