@@ -7,9 +7,10 @@ from softwave.backends.cpu.coroutines import insert_suspension_points
 from softwave.backends.cpu.host import find_host
 from softwave.backends.cpu.interpreter import write_baseline
 from softwave.backends.cpu.kernel import write_kernel
-from softwave.backends.cpu.lane_loops import extract_lane_loops
+from softwave.backends.cpu.pipeline import choose_widths, outline_regions
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.backends.cuda import lowering as cuda
+from softwave.ir.flow import loops
 from softwave.ir.ops import Op
 from tests.backends.harness import GPU, lifted, nodes_of
 from tests.ir.marks import fires
@@ -49,9 +50,13 @@ def test_a_tiled_loop_prefetches():
     assert len(nodes_of(for_host("tiles"), Op.PREFETCH)) == 1
 
 
-@fires(extract_lane_loops)
+@fires(outline_regions)
 def test_sparse_rows_are_walked_lane_by_lane():
-    assert len(nodes_of(for_host("sparse_rows"), Op.LOOP)) == 1
+    function = lifted("sparse_rows")
+    choose_widths(function, find_host())
+    [region] = nodes_of(function, Op.REGION)
+    assert region.region.function.wave_size == 1
+    assert not loops(function.blocks)
 
 
 @fires(insert_suspension_points)

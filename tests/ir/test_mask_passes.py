@@ -3,12 +3,10 @@
 import pytest
 
 from softwave.ir.analyses import lane_sets
-from softwave.ir.analyses.divergent_loops import find_divergent_loops
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
-from softwave.ir.passes.divergent_loops import canonicalise_divergent_loops
 from softwave.ir.passes.predicate_cse import merge_equal_predicates
 from tests.ir.marks import fires, spares
-from tests.ir.text import assert_becomes, assert_unchanged, parse
+from tests.ir.text import assert_becomes, assert_unchanged
 
 
 @fires(merge_equal_predicates)
@@ -102,99 +100,3 @@ def test_a_lane_that_has_left_a_loop_keeps_its_value():
 def test_a_pass_that_runs_out_of_budget_changes_nothing(tested, monkeypatch):
     monkeypatch.setattr(lane_sets, "_MOST_OPERATIONS", 0)
     assert_unchanged(tested, "store(X, (p & q) | (p & ~q), select(p, x, y))")
-
-
-WITH_A_SKIP = """
-    entry:
-    header:
-      active = phi.i1.varying(entry=true, latch=staying)
-      i = phi.i32.varying(entry=x, latch=i + 4)
-      entering = active & ult(i, y)
-      branch(any(entering), body, latch)
-    body:
-      {}
-      found = entering & eq(load.i32.lds(i, {}), z)
-    latch:
-      staying = phi.i1.varying(header=false, body=found)
-      branch(any(staying), header, done)
-    done:
-"""
-
-
-@fires(canonicalise_divergent_loops)
-def test_a_block_that_only_the_last_iteration_skips_is_if_converted():
-    after = """
-        entry:
-        loop:
-          active = phi.i1.varying(entry=true, loop=staying)
-          i = phi.i32.varying(entry=x, loop=i + 4)
-          entering = active & ult(i, y)
-          staying = entering & eq(load.i32.lds(i, entering), z)
-          branch(any(staying), loop, done)
-        done:
-    """
-    assert_becomes(canonicalise_divergent_loops, WITH_A_SKIP.format("", "entering"), after)
-
-
-@spares(canonicalise_divergent_loops)
-@pytest.mark.parametrize(("effect", "lanes"), [("store(X, entering, i)", "entering"), ("", "p")])
-def test_a_skipped_block_that_could_do_harm_stays_apart(effect, lanes):
-    assert_unchanged(canonicalise_divergent_loops, WITH_A_SKIP.format(effect, lanes))
-
-
-@fires(canonicalise_divergent_loops)
-def test_a_mask_of_the_lanes_that_have_left_goes():
-    before = """
-        entry:
-        loop:
-          active = phi.i1.varying(entry=true, loop=staying)
-          left = phi.i1.varying(entry=false, loop=gone)
-          gone = left | eq(load.i32(X, active), 0)
-          staying = active & ~gone
-          branch(any(staying), loop, done)
-        done:
-    """
-    after = """
-        entry:
-        loop:
-          active = phi.i1.varying(entry=true, loop=staying)
-          staying = active & ~eq(load.i32(X, active), 0)
-          branch(any(staying), loop, done)
-        done:
-    """
-    assert_becomes(canonicalise_divergent_loops, before, after)
-
-
-WITH_A_POINTER = """
-    entry:
-    loop:
-      active = phi.i1.varying(entry=true, loop=staying)
-      pointer = phi.i64.varying(entry=X, loop=next)
-      loaded = load.i64(pointer, active) ^ Y
-      next = select(active, loaded, pointer)
-      half = select(active, high(loaded), high(pointer))
-      staying = active & ult(next, N)
-      branch(any(staying), loop, done)
-    done:
-      use({})
-"""
-
-
-@fires(canonicalise_divergent_loops)
-def test_code_after_a_loop_takes_a_half_from_the_carried_value():
-    before, after = WITH_A_POINTER.format("half"), WITH_A_POINTER.format("high(next)")
-    assert_becomes(canonicalise_divergent_loops, before, after)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "is_found"),
-    [
-        ("", "", True),
-        ("select(active, loaded, pointer)", "loaded", False),  # idle lanes' results change
-        ("(pointer, active)", "(pointer, true)", False),  # idle lanes load
-        ("active & ult", "ult", False),  # idle lanes may come back
-    ],
-)
-def test_a_divergent_loop_is_found_only_if_it_leaves_idle_lanes_alone(old, new, is_found):
-    function = parse(WITH_A_POINTER.format("next").replace(old, new))
-    assert len(find_divergent_loops(function, lambda loop: True)) == is_found

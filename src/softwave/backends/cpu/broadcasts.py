@@ -19,6 +19,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from softwave.backends.cpu.regions import split_block
 from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
@@ -53,7 +54,7 @@ def _computed_from_lane(function: Function) -> set[Node]:
     sources = [
         node
         for node in nodes
-        if (node.op in SOURCES_OF_DIVERGENCE and node.op not in (Op.LOAD, Op.RESTORE))
+        if (node.op in SOURCES_OF_DIVERGENCE and node.op not in (Op.LOAD, Op.RESTORE, Op.REGION))
         or (node.op is Op.LOAD and node.access.space not in (Space.GLOBAL, Space.LDS))
     ]
     return forward_slice(sources, nodes, _data_operands)
@@ -87,29 +88,21 @@ def _overwrites_in_loop(body: set[Block], read: _Read) -> bool:
     return any(node.op is Op.STORE and read >= _yields_after(node) for node in accesses)
 
 
-def _split_before(block: Block, node: Node) -> Block:
-    """Moves the node and all that follows it to a new block, which it returns."""
-    tail, position = Block(block.pc), block.nodes.index(node)
-    block.nodes, tail.nodes = block.nodes[:position], block.nodes[position:]
-    tail.exit, tail.condition, tail.cases = block.exit, block.condition, block.cases
-    block.exit, block.condition, block.cases = Exit.JUMP, None, []
-    tail.successors, block.successors = block.successors, []
-    for successor in tail.successors:
-        successor.predecessors[successor.predecessors.index(block)] = tail
-    block.link(tail)
-    return tail
-
-
 def _is_sanitized(function: Function) -> bool:
     """Knows the sanitizer by its probes: no other observer's take whole rows."""
     return any(node.op is Op.PROBE and node.probe.whole_rows for node in function.nodes())
 
 
-def split_before_overwrites(function: Function) -> list[tuple[Block, Block]]:
-    """Returns the edges on which a wave is to yield, having split blocks to make them."""
+def _stores_to_lds(region: Node) -> bool:
+    accesses = (x for block in region.region.function.blocks for x in _lds_accesses(block))
+    return any(node.op is Op.STORE for node in accesses)
+
+
+def _find_yields(function: Function) -> dict[Block, tuple[list[Node], list[Block]]]:
+    """Returns the nodes and the successors of each block that a wave is to yield before."""
     barriers = {block for block in function.blocks if block.exit is Exit.BARRIER}
     if not barriers or _is_sanitized(function):
-        return []
+        return {}
     from_lane = _computed_from_lane(function)
     # In a loop without a barrier, a yield in each iteration would cost too much: one comes before.
     tight_loops = {x: body for x, body in loops(function.blocks).items() if not body & barriers}
@@ -130,12 +123,32 @@ def split_before_overwrites(function: Function) -> list[tuple[Block, Block]]:
             elif before[successor] < read:
                 before[successor] = read
                 pending.append(successor)
+    if not any(stores.values()) and not any(headers.values()):
+        return {}
+    # A scalar copy (stragglers.py) stands for vector code, in which one of those yields may lie.
+    for block in set(function.blocks) - tight:
+        own = set(stores[block])
+        stores[block] = [
+            x for x in block.nodes if x in own or (x.op is Op.REGION and _stores_to_lds(x))
+        ]
+    return {block: (stores[block], headers[block]) for block in function.blocks}
+
+
+def yields_anywhere(function: Function) -> bool:
+    return bool(_find_yields(function))
+
+
+def split_before_overwrites(function: Function) -> list[tuple[Block, Block]]:
+    """Returns the edges on which a wave is to yield, having split blocks to make them."""
+    yields = _find_yields(function)
+    if not yields:
+        return []
     blocks, edges = [], []
-    for block in function.blocks:
+    for block, (stores, headers) in yields.items():
         blocks.append(block)
-        for store in stores[block]:
-            blocks.append(_split_before(blocks[-1], store))
+        for store in stores:
+            blocks.append(split_block(blocks[-1], blocks[-1].nodes.index(store)))
             edges.append((blocks[-2], blocks[-1]))
-        edges += [(blocks[-1], header) for header in headers[block]]
+        edges += [(blocks[-1], header) for header in headers]
     function.set_blocks(blocks)
     return edges

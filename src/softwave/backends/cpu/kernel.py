@@ -5,24 +5,23 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from softwave.backends.cpu.coroutines import Frame, insert_suspension_points
-from softwave.backends.cpu.effects import operands_of, write_effect
+from softwave.backends.cpu.effects import operands_of
 from softwave.backends.cpu.host import Host
-from softwave.backends.cpu.lane_loop_code import write_lane_loop
-from softwave.backends.cpu.lowering import lower
 from softwave.backends.cpu.masks import MaskEmitter
-from softwave.backends.cpu.native_library import GroupOutcome
+from softwave.backends.cpu.pipeline import choose_widths, lower_with_regions
 from softwave.backends.cpu.scheduler import WaveScheduler
+from softwave.backends.cpu.wave_writer import ALIGNED_STACK, WaveWriter, operands_at
 from softwave.backends.cpu.waves import (
     FRAME,
     GROUP,
     WAVE_NUMBER,
     KernelTraits,
-    keeps_running,
 )
 from softwave.backends.faults import FaultKind
+from softwave.backends.llvm.compiler import SIMPLIFIED
 from softwave.backends.llvm.module import LlvmModule
 from softwave.backends.llvm.values import I32, I64, NO_VALUE, LlvmValue
-from softwave.backends.llvm.writer import BlockWriter, is_debug_build
+from softwave.backends.llvm.writer import is_debug_build
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.attributes import Fence
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -30,9 +29,6 @@ from softwave.ir.ops import Op
 from softwave.targets import Gpu
 
 ENTRY = "run_group"
-_ALIGNED_STACK = "alignstack(64)"  # or LLVM lets spilled vectors straddle cache lines
-_HEAVIEST_BLOCK = 1000  # in LLVM instructions
-_MOST_NODES_WITH_GATHERS = 3000  # they are long, and a large kernel's translation is slow enough
 _MOST_OPTIMISED_NODES = 20_000
 _MANY_WIDE_PROBES = 500  # optimising around them takes minutes, and the calls take the time anyway
 
@@ -54,8 +50,8 @@ class _CoroutineEmitter(MaskEmitter):
 
     block: Block  # that is being written
 
-    def __init__(self, traits: KernelTraits, frame: Frame) -> None:
-        super().__init__(LlvmModule(f"nounwind {traits.host.function_attributes}"), traits)
+    def __init__(self, traits: KernelTraits, frame: Frame, width: int) -> None:
+        super().__init__(LlvmModule(f"nounwind {traits.host.function_attributes}"), traits, width)
         self._frame = frame
 
     def slot(self, owner: Node | int) -> LlvmValue:
@@ -73,30 +69,35 @@ class _CoroutineEmitter(MaskEmitter):
         return self.available[node]
 
 
-class KernelWriter(BlockWriter):
+class KernelWriter(WaveWriter):
     """Writes `ENTRY`, which takes a `struct group` and returns an `Outcome`."""
 
     out: _CoroutineEmitter
+    name = ENTRY
 
-    def __init__(
-        self,
-        function: Function,
-        placed: dict[Block, list[Node]],
-        scheduler: WaveScheduler,
-        traits: KernelTraits,
-    ) -> None:
+    def __init__(self, function: Function, scheduler: WaveScheduler, traits: KernelTraits) -> None:
+        placed = schedule(function, operands_at(function.wave_size), barriers_spill=True)
         self._scheduler = scheduler
         self.frame = Frame(function, scheduler.points, placed, operands_of)
-        super().__init__(_CoroutineEmitter(traits, self.frame), function, placed)
+        out = _CoroutineEmitter(traits, self.frame, function.wave_size)
+        super().__init__(out, function, placed)
 
-    def write(self, frame_bytes: int) -> None:
+    def write(self) -> None:
         out = self.out
-        self._scheduler.write_loop(out, frame_bytes, self.label_of)
+        out.start("entry")
+        self.write_prologue()
+        self._scheduler.write_loop(out, self.frame.size, self.label_of)
         self.write_blocks()
         for point in self._scheduler.points:
             out.start(self.target_of(point))
             self._scheduler.suspend(out, point, self.label_of(point))
-        out.module.define(ENTRY, I32, [GROUP], out.body, attributes=_ALIGNED_STACK)
+        out.module.define(
+            ENTRY,
+            I32,
+            [GROUP],
+            out.body,
+            attributes=f"{ALIGNED_STACK} {SIMPLIFIED if out.width == 1 else ''}",
+        )
 
     def target_of(self, block: Block) -> str:
         """Sends branches to a suspension point to the code that suspends. Its own label resumes."""
@@ -105,27 +106,6 @@ class KernelWriter(BlockWriter):
     def write_block(self, block: Block) -> None:
         self.out.block = block
         super().write_block(block)
-
-    def write_node(self, node: Node) -> None:
-        """Writes a node, and ends a long basic block: LLVM's time grows with its length squared."""
-        super().write_node(node)
-        if self.out.body.block_weight > _HEAVIEST_BLOCK:
-            self._stop_if_asked()  # a branch that LLVM cannot remove
-
-    def effect(self, node: Node) -> None:
-        if node.op is Op.LOOP:
-            self.out.continue_if(write_lane_loop(self.out, node), GroupOutcome.STOPPED.name)
-        else:
-            write_effect(self.out, node)
-
-    def write_exit(self, block: Block) -> None:
-        if any(successor.index <= block.index for successor in block.successors):
-            self._stop_if_asked()
-        super().write_exit(block)
-
-    def _stop_if_asked(self) -> None:
-        out = self.out
-        out.continue_if(keeps_running(out, out.field("stop")), GroupOutcome.STOPPED.name)
 
     def leave(self, block: Block) -> None:
         out = self.out
@@ -151,16 +131,14 @@ def _is_worth_optimising(nodes: list[Node]) -> bool:
 
 def write_kernel(function: Function, gpu: Gpu, host: Host, shuffles: bool = False) -> KernelModule:
     """Lowers a lifted kernel, and writes it for the optimised tier."""
-    lower(function, gpu.max_lds_bytes)
+    is_worth_optimising = _is_worth_optimising(list(function.nodes()))
+    traits = kernel_traits(function, gpu, host, gathers=is_worth_optimising)
+    if is_worth_optimising and not function.is_observed:
+        choose_widths(function, host)
+    lower_with_regions(function, gpu.max_lds_bytes)
     scheduler = WaveScheduler(function, insert_suspension_points(function), shuffles)
-    placed = schedule(function, operands_of, barriers_spill=True)
-    hot = [node for block, nodes in placed.items() if not block.is_cold for node in nodes]
-    gathers = len(hot) < _MOST_NODES_WITH_GATHERS
-    writer = KernelWriter(function, placed, scheduler, kernel_traits(function, gpu, host, gathers))
-    writer.write(writer.frame.size)
+    writer = KernelWriter(function, scheduler, traits)
+    writer.write()
     return KernelModule(
-        str(writer.out.module),
-        writer.frame.size,
-        scheduler.may_spin,
-        _is_worth_optimising(writer.nodes),
+        str(writer.out.module), writer.frame.size, scheduler.may_spin, is_worth_optimising
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 
 from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
-from softwave.backends.cpu.lane_loops import extract_lane_loops
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
@@ -17,7 +16,6 @@ from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.matching import split_offset
 from softwave.ir.ops import ACCESSES, Op
-from softwave.ir.passes.divergent_loops import canonicalise_divergent_loops
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
@@ -206,7 +204,6 @@ def outline_irregular_accesses(function: Function) -> None:
 
 def lower(function: Function, lds_capacity: int) -> None:
     """Runs the optimised tier's passes."""
-    canonicalise_divergent_loops(function)
     if any(block.phis for block in function.blocks):
         scalarise(function)
         infer_uniformity(function)
@@ -218,4 +215,3 @@ def lower(function: Function, lds_capacity: int) -> None:
     switch_on_register_indices(function)
     prefetch_for_next_iterations(function)
     prefetch_for_later_groups(function)
-    extract_lane_loops(function)

@@ -34,8 +34,8 @@ _WIDEST_TEST = 32  # in lanes
 class MaskEmitter(WaveEmitter):
     """Binds varying Booleans in their held form. `operand` still gives a vector of i1."""
 
-    def __init__(self, module: LlvmModule, traits: KernelTraits) -> None:
-        super().__init__(module, traits)
+    def __init__(self, module: LlvmModule, traits: KernelTraits, width: int) -> None:
+        super().__init__(module, traits, width)
         self._tests = self._held = self.per_lane(I1)
         if self.width > 1 and not self.host.has_predication:
             is_narrow = 32 * self.width <= _MOST_REGISTERS_OF_DWORDS * self.host.vector_bits

@@ -56,8 +56,7 @@ class WaveScheduler:
     def write_loop(
         self, out: WaveEmitter, frame_bytes: int, label_of: Callable[[Block], str]
     ) -> None:
-        """Begins the function. It also has a label for each `Outcome`, which returns that."""
-        out.start("entry")
+        """Goes on from the label `entry`. Adds a label for each `Outcome`, which returns that."""
         out.load_fields()
         for variable, type in (
             (_WAITING, I32),
@@ -108,7 +107,9 @@ class WaveScheduler:
 
     def _find_wave_memory(self, out: WaveEmitter, frame_bytes: int) -> None:
         index = out.cast("zext", WAVE_NUMBER, I64)
-        scratch = out.binary("mul", out.cast("zext", out.field("scratch_bytes"), I64), out.width)
+        scratch = out.binary(
+            "mul", out.cast("zext", out.field("scratch_bytes"), I64), out.wave_size
+        )
         arrays: list[tuple[LlvmValue, LlvmValue, LlvmValue | int]] = [
             (FRAME, out.field("frames"), frame_bytes),
             (WAVE_SCRATCH, out.field("scratch"), scratch),

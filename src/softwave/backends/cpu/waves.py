@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from ctypes import sizeof
-from itertools import count
 from typing import NamedTuple
 
 from softwave.backends.cpu.host import Host
@@ -74,10 +73,11 @@ class KernelTraits(NamedTuple):
 class WaveEmitter(VectorEmitter):
     """Writes a function that has `GROUP`, `WAVE_NUMBER`, `FRAME` and `WAVE_SCRATCH`."""
 
-    def __init__(self, module: LlvmModule, traits: KernelTraits) -> None:
-        super().__init__(module, traits.wave_size, traits.wave_size, traits.host)
-        self.traits = traits
-        self._bounds_claimed = count()
+    def __init__(self, module: LlvmModule, traits: KernelTraits, width: int = 0) -> None:
+        """`width` is that of the vectors, if they hold only a part of the wave."""
+        super().__init__(module, width or traits.wave_size, traits.wave_size, traits.host)
+        self.traits = traits._replace(gathers=traits.gathers and self.width > 1)
+        self.claimed_bounds: dict[object, int] = {}  # shared by a kernel's functions
 
     @abstractmethod
     def slot(self, owner: Node | int) -> LlvmValue:
@@ -90,9 +90,10 @@ class WaveEmitter(VectorEmitter):
     def field(self, name: str) -> LlvmValue:
         return _FIELDS[name].local(name)
 
-    def claim_bounds(self) -> int:
-        """Returns the number of the cached bounds for one more access. Many must share them."""
-        return next(self._bounds_claimed) % CACHED_BOUNDS
+    def claim_bounds(self, key: object = None) -> int:
+        """Returns the number of an access's cached bounds. Those with one key share an entry."""
+        claimed = self.claimed_bounds
+        return claimed.setdefault(key or object(), len(claimed) % CACHED_BOUNDS)
 
     def site_of(self, node: Node) -> LlvmValue:
         """Returns the number by which a helper or a probe's function knows its caller."""
@@ -101,7 +102,8 @@ class WaveEmitter(VectorEmitter):
     def call_helper(self, result: LlvmType, name: str, node: Node, *more: LlvmValue) -> LlvmValue:
         """Calls a C function for an access or a probe, with the arguments that all such take."""
         lanes = self.mask_of(node.active)
-        return self.call(result, name, GROUP, lanes, self.site_of(node), WAVE_NUMBER, *more)
+        call = self.call_cold if self.width == 1 and result is PTR else self.call
+        return call(result, name, GROUP, lanes, self.site_of(node), WAVE_NUMBER, *more)
 
     def pass_addresses(self, addresses: LlvmValue) -> None:
         self.store(addresses, group_member(self, "addresses"), ROW_ALIGNMENT)

@@ -224,12 +224,13 @@ class Emitter(InstructionWriter, ABC):
             inner = self.sibling(self.width)
             inner.body = self.body
             return inner._expand(function, arguments)
-        if routine.name not in self.module:
+        name = f"{routine.name}_by_{self.width}"
+        if name not in self.module:
             inner, parameters = self.sibling(self.width), parameters_for(arguments)
             result = inner.return_all(inner._expand(function, parameters))
-            inner.define_local(routine.name, result, parameters)
+            inner.define_local(name, result, parameters)
         types = [self.per_lane(scalar_type(result.type)) for result in function.results]
-        return self.call_local(routine.name, types, *arguments)
+        return self.call_local(name, types, *arguments)
 
     def _expand(self, function: Function, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
         nodes = function.blocks[0].nodes

@@ -19,7 +19,7 @@ _MOST_DOMINATORS = 100  # that are searched for a branch
 _MOST_PHIS = 6  # one behind another
 
 
-def _among(read: Node, wave_size: int) -> Node | None:
+def first_among(read: Node, wave_size: int) -> Node | None:
     """Returns the predicate of the lanes whose first is read."""
     lane = read.rhs
     if lane.op is not Op.AND or not is_const(lane.rhs, wave_size - 1):
@@ -72,7 +72,7 @@ def first_lane_reads(predicates: Predicates) -> dict[Node, int]:
     reads = {
         node: predicates.lanes[among]
         for node in predicates.order
-        if node.op is Op.READ_LANE and (among := _among(node, function.wave_size))
+        if node.op is Op.READ_LANE and (among := first_among(node, function.wave_size))
     }
     occupancy = _Occupancy(predicates)
     return {

@@ -69,7 +69,7 @@ INLINE uint8_t *scratch_pointer(const struct site *site, uint32_t lane, uint32_t
   if ((uint64_t)address + size > group->scratch_bytes)
     sw_fault(group, PAST_SCRATCH, site->pc, site->wave, lane, address);
   size_t row = (size_t)site->wave * group->scratch_bytes + (address & ~3u);
-  return group->scratch + row * group->wave_size + lane * 4 + (address & 3);
+  return group->scratch + row * group->wave_size + (group->first_lane + lane) * 4 + (address & 3);
 }
 
 INLINE void move_dword(struct group *group, bool writes, uint32_t lane, uint32_t dword,

@@ -34,6 +34,7 @@ struct group *open_group(struct command *command, struct group **free_groups) {
   size_t lds_pages = divide_up(command->queue->device->lds_capacity, PAGE_BYTES);
   size_t frames_start = LDS_START + lds_pages * PAGE_BYTES + LDS_MARGIN;
   size_t bytes = frames_start + frames + waves * program->wave_size * launch->scratch_bytes;
+  bytes += sizeof(uint32_t[MAX_LANES]);  // a helper reads a whole row from a sub-wave's first lane
 
   struct group *group = *free_groups;
   if (group) *free_groups = group->next;
@@ -151,6 +152,8 @@ enum outcome resume_group(struct group *group) {
 
 EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,
                                uint32_t lane, uint64_t address) {
+  lane += group->first_lane;
+  group->first_lane = 0;
   const struct fault fault = {address, kind, group->command->launch.program.kernel, pc, wave, lane,
                               {group->id[0], group->id[1], group->id[2]}};
   pthread_mutex_lock(&schedule_lock);

@@ -1,8 +1,7 @@
-"""The CPU back end's prefetches and lane loops."""
+"""The CPU back end's prefetches."""
 
 import pytest
 
-from softwave.backends.cpu.lane_loops import as_induction, extract_lane_loops, find_exit_test
 from softwave.backends.cpu.lowering import find_affine_addresses
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.ir.inputs import GROUP_ID
@@ -72,64 +71,3 @@ def test_code_outside_loops_prefetches_for_a_later_workgroup():
 )
 def test_other_accesses_do_not(text):
     assert not nodes_of(after(prefetch_for_later_groups, text), Op.PREFETCH)
-
-
-# Each lane sums a row of its own, of its own length.
-ROWS = """
-    entry:
-    loop:
-      active = phi.i1.varying(entry=p, loop=staying)
-      offset = phi.i64(entry=0, loop=offset + 4)
-      count = phi.i32(entry=0, loop=count + 1)
-      total = phi.i32.varying(entry=0, loop=sum)
-      value = load.i32({address}, active)
-      {effect}
-      sum = select(active, total + value, total)
-      staying = active & {test}
-      branch(any(staying), loop, done)
-    done:
-      use(sum)
-"""
-
-
-def rows(address="X + offset", effect="", test="ult(count + 1, y)"):
-    return after(extract_lane_loops, ROWS.format(address=address, effect=effect, test=test))
-
-
-@fires(extract_lane_loops)
-def test_a_divergent_loop_that_gathers_runs_lane_by_lane():
-    function = rows()
-    [loop], [use] = nodes_of(function, Op.LOOP), nodes_of(function, Op.SET)
-    assert use.operand.whole is loop
-    assert not function.phis() and not nodes_of(function, Op.LOAD)
-
-
-@fires(extract_lane_loops)
-@pytest.mark.parametrize(
-    ("test", "predicate"),
-    [
-        ("ult(count + 1, y)", "ult"),
-        ("~slt(y, count + 1)", "sle"),
-        ("~eq(count + 1, y)", "ne"),
-        ("ult(value, y)", None),
-    ],
-)
-def test_its_trip_count_and_strides_are_found(test, predicate):
-    loop = nodes_of(rows(test=test), Op.LOOP)[0].loop
-    [load] = (node for node in loop.nodes if node.op is Op.LOAD)
-    assert as_induction(loop, load.address).stride == 4
-    found = find_exit_test(loop)
-    assert (found and (found.predicate, found.counter.stride)) == (predicate and (predicate, 1))
-
-
-@spares(extract_lane_loops)
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"address": "N + offset + zext.i64(lane() << 2)"},  # vector loads are faster
-        {"effect": "store(Y, active, value)"},
-        {"effect": "value = value + read_lane(value, 0)"},
-    ],
-)
-def test_other_divergent_loops_stay_vector_code(change):
-    assert not nodes_of(rows(**change), Op.LOOP)

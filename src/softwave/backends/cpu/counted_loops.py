@@ -1,0 +1,137 @@
+"""Hoists the checks out of a scalar loop whose trip count has a bound that is known beforehand.
+
+Such a loop repeats only while a counter, which advances by a constant, is below a loop-invariant
+value. Before it, each load whose address also advances by a constant has its first and its last
+address tested against its cached bounds. If all pass, the loop is *vouched for*: those loads need
+no test, and as it ends soon it need not look whether it has been asked to stop. The flag is
+loop-invariant, so LLVM unswitches a small loop on it.
+"""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import NamedTuple
+
+from softwave.backends.cpu.regions import implied_by
+from softwave.backends.cpu.scalar_accesses import Checks, sum_less
+from softwave.backends.cpu.waves import WaveEmitter
+from softwave.backends.llvm.values import I64, LlvmValue
+from softwave.ir.analyses.schedule import earliest_blocks
+from softwave.ir.attributes import Space
+from softwave.ir.flow import loops
+from softwave.ir.folding import signed
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.matching import split_offset
+from softwave.ir.ops import Op
+
+_DEEPEST_SUM = 4
+_LONGEST_STRIDE = 1 << 16  # so that no product below overflows
+_LONGEST_GAP = (1 << 32) - 1  # between a counter's first value and its bound
+
+
+class Induction(NamedTuple):
+    """A value that starts as the sum of `terms`, which are loop-invariant, and has a stride."""
+
+    terms: tuple[Node, ...]
+    stride: int
+
+
+class CountedLoop(NamedTuple):
+    """A loop that repeats only while `counter` is short of `bound`."""
+
+    preheader: Block
+    latch: Block
+    counter: Induction
+    test: Op
+    bound: Node
+    strided: dict[Node, Induction]  # its global loads that are
+
+
+def _is_simple(header: Block, body: set[Block]) -> bool:
+    """Returns whether a loop has one way in, and one latch, which may also leave it forwards."""
+    latch = max(header.predecessors, key=lambda block: block.index)
+    return (
+        len(header.predecessors) == 2
+        and sum(block in body for block in header.predecessors) == 1
+        and all(body.issuperset(block.predecessors) for block in body - {header})
+        and latch.exit is Exit.BRANCH
+        and any(block.index > latch.index for block in latch.successors)
+    )
+
+
+def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) -> CountedLoop | None:
+    preheader, latch = sorted(header.predecessors, key=lambda block: block.index)
+
+    def as_induction(node: Node, depth: int = _DEEPEST_SUM) -> Induction | None:
+        if earliest[node] not in body:
+            return Induction((node,), 0)
+        if node in header.phis:
+            counter, step = split_offset(header.incoming(node, latch))
+            stride = signed(step, node.type.bits)
+            is_even = counter is node and abs(stride) <= _LONGEST_STRIDE
+            return Induction((header.incoming(node, preheader),), stride) if is_even else None
+        if node.op is not Op.ADD or not depth:
+            return None
+        a, b = (as_induction(arg, depth - 1) for arg in node.args)
+        return Induction(a.terms + b.terms, a.stride + b.stride) if a and b else None
+
+    nodes = (node for block in sorted(body, key=lambda each: each.index) for node in block.nodes)
+    loads = (x for x in nodes if x.op is Op.LOAD and x.access.space is Space.GLOBAL)
+    strided = {load: address for load in loads if (address := as_induction(load.address))}
+    advances = any(address.stride for address in strided.values())  # so its bounds limit the count
+    condition, repeats = latch.test_for(header)
+    known = implied_by(condition.operand if condition.op is Op.ANY else condition, repeats)
+    for test, holds in known.items() if advances else ():
+        if test.op not in (Op.SLT, Op.ULT, Op.EQ):
+            continue
+        for side, (counted, bound) in enumerate(permutations(test.args)):
+            is_ordered = test.op is not Op.EQ and holds and side == 0
+            is_unequal = test.op is Op.EQ and not holds
+            counter = as_induction(counted) if is_ordered or is_unequal else None
+            if not counter or earliest[bound] in body:
+                continue
+            if counter.stride > 0 if is_ordered else abs(counter.stride).bit_count() == 1:
+                return CountedLoop(preheader, latch, counter, test.op, bound, strided)
+    return None
+
+
+def find_counted_loops(function: Function) -> list[CountedLoop]:
+    """Returns those of a function for one lane that have strided loads."""
+    earliest = earliest_blocks(function)
+    bodies = loops(function.blocks).items()
+    found = (
+        _as_counted(header, body, earliest) for header, body in bodies if _is_simple(header, body)
+    )
+    return [loop for loop in found if loop]
+
+
+def _count_back_edges(out: WaveEmitter, loop: CountedLoop) -> tuple[LlvmValue, LlvmValue]:
+    """Returns how often the loop repeats at most, and whether that is known."""
+    first, bound = sum_less(out, loop.counter.terms), out.operand(loop.bound)
+    stride, is_signed = abs(loop.counter.stride), loop.test is Op.SLT
+    gap = out.binary("sub", *((bound, first) if loop.counter.stride > 0 else (first, bound)))
+    if loop.test is Op.EQ:
+        is_known = out.test("eq", out.binary("and", gap, stride - 1), 0)
+    else:
+        highest = (loop.bound.type.mask >> is_signed) - stride + 1  # or the counter may wrap
+        is_known = out.test("sle" if is_signed else "ule", bound, highest)
+    gap = out.cast("zext", gap, I64)
+    is_known = out.binary("and", is_known, out.test("ule", gap, _LONGEST_GAP))
+    return out.binary("udiv", out.binary("add", gap, stride - 1), stride), is_known
+
+
+def vouch_for(out: WaveEmitter, loop: CountedLoop, checks: dict[Node, Checks]) -> LlvmValue:
+    """Writes the test that precedes the loop, and tells the strided loads of it."""
+    back_edges, is_safe = _count_back_edges(out, loop)
+    for load, address in loop.strided.items():
+        hoisted = checks[load].hoisted
+        assert hoisted
+        first = sum_less(out, address.terms, hoisted[0])
+        for offset in (
+            first,
+            out.binary("add", first, out.binary("mul", back_edges, address.stride)),
+        ):
+            is_safe = out.binary("and", is_safe, out.test("ult", offset, hoisted[1]))
+    for load in loop.strided:
+        checks[load].is_safe = is_safe
+    return is_safe

@@ -1,0 +1,85 @@
+"""Chooses how many lanes run at a time in each part of a kernel, and then lowers each part."""
+
+from __future__ import annotations
+
+from softwave.backends.cpu.broadcasts import yields_anywhere
+from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.lowering import lower, lower_operation
+from softwave.backends.cpu.regions import Votes, is_private, restore_votes
+from softwave.backends.cpu.small_groups import narrow_waves
+from softwave.backends.cpu.stragglers import add_scalar_copies, blocks_of_few_lanes
+from softwave.backends.cpu.subwaves import outline_stretches
+from softwave.backends.llvm.lowering import lower_operations
+from softwave.ir.analyses.polling import polling_loops
+from softwave.ir.analyses.schedule import schedule
+from softwave.ir.analyses.thread_branches import branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_facts import vote_of
+from softwave.ir.attributes import Space
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.passes.manager import ir_pass
+from softwave.ir.passes.phis import remove_trivial_phis
+from softwave.ir.passes.thread_regions import merge_tails
+from softwave.ir.passes.thread_votes import fold_nonempty_masks, isolate_votes
+
+_MOST_SCALAR_NODES = 2000  # LLVM's passes are slow on more
+
+
+def _take_votes(function: Function, polling: set[Block]) -> Votes:
+    """Lists each node where it is scheduled, and takes the independent votes off their blocks."""
+    isolated = branch_votes(function)
+    for block, nodes in schedule(function).items():
+        block.nodes = [node for node in nodes if node not in isolated]
+    placed = {block: block.nodes for block in function.blocks}
+    independent = find_thread_branches(function, placed, polling.isdisjoint).regions
+    votes: Votes = {}
+    for block in function.blocks:
+        if block in independent and (lanes := vote_of(block)):
+            votes[block], block.condition = lanes, None
+        elif block.condition in isolated:
+            block.nodes.append(block.condition)
+    return votes
+
+
+@ir_pass("outline-regions")
+def outline_regions(function: Function, host: Host) -> None:
+    """Moves stretches into sub-waves, and gives loops scalar copies. Votes must be isolated."""
+    polling = set().union(*polling_loops(function).values())
+    watches_lds = yields_anywhere(function)
+    votes = _take_votes(function, polling)
+
+    def needs_wave(node: Node) -> bool:
+        if node.op not in EFFECTS:
+            return node.crosses_lanes
+        return not is_private(node) or (watches_lds and node.access.space is Space.LDS)
+
+    cold = {block for block in function.blocks if block.is_cold}
+    excluded = polling | cold | blocks_of_few_lanes(function, votes)
+    for copy in outline_stretches(function, votes, needs_wave, excluded, host):
+        add_scalar_copies(copy.function, copy.votes, needs_wave, host)
+        restore_votes(copy.function, copy.votes)
+    add_scalar_copies(function, votes, needs_wave, host)
+    restore_votes(function, votes)
+
+
+def lower_with_regions(function: Function, lds_capacity: int) -> None:
+    remove_trivial_phis(function)
+    if function.wave_size > 1:
+        lower(function, lds_capacity)
+    else:
+        lower_operations(function, lower_operation)
+    for node in function.nodes():
+        if node.op is Op.REGION:
+            lower_with_regions(node.region.function, lds_capacity)
+
+
+def choose_widths(function: Function, host: Host) -> None:
+    """Narrows the kernel to the lanes that it uses, and outlines the regions that want fewer."""
+    suspends = polling_loops(function) or any(x.exit is Exit.BARRIER for x in function.blocks)
+    is_small = sum(len(block.nodes) for block in function.blocks) < _MOST_SCALAR_NODES
+    narrow_waves(function, may_be_scalar=is_small and not suspends)
+    if function.wave_size > 1:
+        fold_nonempty_masks(function)
+        isolate_votes(function)
+        merge_tails(function)
+        outline_regions(function, host)

@@ -1,0 +1,213 @@
+"""Runs the last few lanes of a divergent loop, or a lone lane, as scalar code.
+
+A vector iteration costs the same however few lanes are left in it. So where an independent vote
+repeats a loop, or enters one under a test like `threadIdx.x == 0`, the voters are counted. If they
+are few, each runs a scalar copy of the vote's region (regions.py) up to the join, where the other
+lanes go at once. Until then the loop is vector code, whose loads overlap and whose branches are
+predictable.
+
+How few is the ratio of two estimates: the cycles of an iteration as vector code, and as scalar
+code. It is one if the order of the lanes' accesses might show. It is the whole wave for a loop in
+which each lane streams through a row of its own, as of a sparse matrix.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.regions import (
+    Outline,
+    RegionCopy,
+    Votes,
+    dependent_on,
+    lane_indices,
+    restore_votes,
+)
+from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.flow import reverse_post_order
+from softwave.ir.folding import signed
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.matching import split_offset
+from softwave.ir.ops import ACCESSES, PINNED, Op
+from softwave.ir.types import INT1
+
+_MOST_COPIED_NODES = 2000  # in one function
+_FEW_LANES = 4
+_LONGEST_STRIDE = 16  # with longer ones, it is lanes that share cache lines, and not iterations
+_MOST_NODES_PER_STREAMED_LOAD = 14
+_FREE = frozenset({Op.PART, Op.BITCAST, Op.TRUNC, Op.ZEXT})
+
+
+def _region_of(vote: Block, allowed: set[Block]) -> Outline | None:
+    """Returns the vote's region, if its first successor is the entry and its second the join."""
+    entry, join = vote.successors
+    found = set(reverse_post_order(entry, lambda x: [y for y in x.successors if y is not join]))
+    blocks = sorted(found, key=lambda block: block.index)
+    if blocks[0] is not entry or not all(block in allowed and block.successors for block in blocks):
+        return None
+    if not all(found.issuperset(block.predecessors) for block in blocks[1:]):
+        return None
+    return Outline(vote, blocks, join, dependent_on(blocks))
+
+
+def _latches(region: Outline) -> list[Block]:
+    return [
+        block
+        for block in region.blocks
+        if any(each.index <= block.index and each is not region.join for each in block.successors)
+    ]
+
+
+def _selects_few(lanes: Node, indices: set[Node]) -> bool:
+    """Guesses whether a predicate has a factor like `threadIdx.x == 0` or `threadIdx.x < 3`."""
+
+    def is_product(node: Node) -> bool:
+        return node.type is INT1 and (
+            node.op is Op.AND or (node.op is Op.SELECT and not node.if_false.bits)
+        )
+
+    tests = (x for x in backward_slice([lanes], is_product) if x in indices and x.type is INT1)
+    return any(
+        test.op is Op.EQ
+        or (
+            test.op in (Op.ULT, Op.SLT) and test.rhs.op is Op.CONST and test.rhs.value <= _FEW_LANES
+        )
+        for test in tests
+    )
+
+
+def _gathers(region: Outline, indices: set[Node]) -> set[Node]:
+    accesses = (node for node in region.inside if node.op in ACCESSES)
+    return {node for node in accesses if node.address.varying and node.address not in indices}
+
+
+def _streams(region: Outline, indices: set[Node]) -> bool:
+    """Returns whether all its loads gather in a short loop, half of them along rows.
+
+    A row's start must have been loaded. Where it is computed, lanes mostly have equal work.
+    """
+    [loop, *others] = _latches(region)
+    gathers = _gathers(region, indices)
+    work = [node for node in region.inside if node.op not in _FREE and node.type is not INT1]
+    if others or loop not in loop.successors or not gathers:
+        return False
+    if {node for node in region.inside if node.op in ACCESSES} - gathers.intersection(loop.nodes):
+        return False
+
+    def is_counter(phi: Node) -> bool:
+        following = loop.incoming(phi, loop)
+        counter, step = split_offset(following.if_true if following.op is Op.SELECT else following)
+        return counter is phi and abs(signed(step, phi.type.bits)) <= _LONGEST_STRIDE
+
+    def walks_a_row(load: Node) -> bool:
+        sources = backward_slice([load.address], lambda node: node.op is not Op.LOAD)
+        has_loaded_start = any(node.op is Op.LOAD and node.varying for node in sources)
+        direct = backward_slice([load.address], lambda node: node.op not in PINNED)
+        carried = [node for node in direct if node.op in PINNED and node in region.inside]
+        return (
+            has_loaded_start
+            and bool(carried)
+            and all(x in loop.phis and is_counter(x) for x in carried)
+        )
+
+    is_short = len(work) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
+    return is_short and 2 * sum(map(walks_a_row, gathers)) >= len(gathers)
+
+
+def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> int:
+    """Returns the most lanes for which scalar code is the faster. The costs are in cycles."""
+    gathers = _gathers(region, indices)
+    vector, scalar = 0.0, 4.0 * len(region.blocks)
+    for node in region.inside:
+        if node.op in ACCESSES:
+            vector += 20 + 1.3 * lanes if node in gathers else 4
+            scalar += 2
+        elif node.op not in _FREE:
+            registers = lanes * node.type.bits / host.vector_bits if node.varying else 0
+            vector += max(registers, 1) / 2
+            scalar += 1 if node.type.is_float else 0.25
+    return min(max(int(vector / scalar), 1), lanes // 4)
+
+
+def _has_uniform_results(function: Function, region: Outline, votes: Votes) -> bool:
+    """Returns whether it hands on a uniform value, on which lanes that run alone might differ."""
+    vote, _, join, _ = region
+    chosen = [phi for phi in join.phis if region.arriving(phi) != [join.incoming(phi, vote)]]
+    leaving = (*chosen, *region.results(), *region.used_after(function, votes))
+    return not all(node.varying for node in leaving)
+
+
+def _add_choice(function: Function, vote: Block, lanes: Node, most: int) -> Block:
+    """Counts the voters on the vote's first edge. Returns the block to which a few of them go."""
+    entry, choice, scalar = vote.successors[0], Block(vote.pc), Block(vote.pc)
+    vote.successors[0] = entry.predecessors[entry.predecessors.index(vote)] = choice
+    choice.predecessors, choice.successors = [vote], [entry]
+    choice.link(scalar)
+    mask_type, draft = function.mask_type, function.draft
+    if most < function.wave_size:
+        limit, mask = draft(Op.CONST, mask_type, attr=most), draft(Op.BALLOT, mask_type, lanes)
+        count = draft(Op.CTPOP, mask_type, mask)
+        choice.nodes = [limit, mask, count, draft(Op.ULT, INT1, limit, count)]
+    else:
+        choice.nodes = [draft(Op.CONST, INT1, attr=0)]
+    choice.exit, choice.condition = Exit.BRANCH, choice.nodes[-1]
+    after = vote.index + 1
+    function.set_blocks([*function.blocks[:after], choice, scalar, *function.blocks[after:]])
+    return scalar
+
+
+def _add_scalar_copy(
+    function: Function, region: Outline, votes: Votes, indices: set[Node], most: int
+) -> None:
+    vote, blocks, join, inside = region
+    for block in (each for each in blocks if each.index > vote.index):  # its operands come first
+        vote.nodes += [node for node in block.nodes if node not in inside]
+        block.nodes = [node for node in block.nodes if node in inside]
+    region.close(function, votes)
+    lanes, copy = votes[vote], RegionCopy(function, 1, indices)
+    copy.assume(lanes)
+    copy.copy(region, votes)
+    restore_votes(copy.function, copy.votes)
+    scalar = _add_choice(function, vote, lanes, most)
+    results = copy.run_in(scalar, lanes)
+    for phi in join.phis:
+        own, others = results.get(phi) or region.arriving(phi)[0], join.incoming(phi, vote)
+        scalar.nodes.append(function.draft(Op.SELECT, phi.type, lanes, own, others))
+        results[phi] = scalar.nodes[-1]
+    scalar.link(join)
+    for phi in join.phis:
+        phi.args += (results[phi],)
+
+
+def blocks_of_few_lanes(function: Function, votes: Votes) -> set[Block]:
+    """Returns the blocks that only a few lanes of the workgroup seem to run."""
+    indices, blocks = lane_indices(function), set(function.blocks)
+    regions = (_region_of(vote, blocks) for vote in votes if _selects_few(votes[vote], indices))
+    return {block for region in regions if region for block in region.blocks}
+
+
+def add_scalar_copies(
+    function: Function, votes: Votes, needs_wave: Callable[[Node], bool], host: Host
+) -> None:
+    """Adds them from the outside in, so that each copy is of the code as it was."""
+    indices, lanes, budget = lane_indices(function), function.wave_size, _MOST_COPIED_NODES
+    allowed = {x for x in function.blocks if all(node.op is not Op.REGION for node in x.nodes)}
+    regions = (_region_of(vote, allowed) for vote in votes if not vote.is_cold)
+    sizes = {each.source: len(each.blocks) for each in regions if each and _latches(each)}
+    for vote in sorted(sizes, key=lambda each: (-sizes[each], each.index)):
+        region = _region_of(vote, allowed)
+        if not region or len(region.inside) > budget:
+            continue
+        is_private = not any(map(needs_wave, region.inside))
+        if is_private and _streams(region, indices):
+            most = lanes
+        elif vote in region.blocks or _selects_few(votes[vote], indices):
+            most = _break_even(region, indices, lanes, host) if is_private else 1
+        else:
+            continue
+        if not _has_uniform_results(function, region, votes):
+            _add_scalar_copy(function, region, votes, indices, most)
+            budget -= len(region.inside)
+            if most == lanes:  # the vector code is left unreachable
+                allowed.difference_update(region.blocks)

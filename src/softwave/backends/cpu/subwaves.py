@@ -1,0 +1,181 @@
+"""Runs long stretches of arithmetic for one sub-wave after another, so that they fit the registers.
+
+A wave's value takes up to 16 of the host's registers, so as whole vectors nearly every operation
+would load its operands from the stack and store its result there. A stretch is as much code as has
+one entry and one exit, and nothing that needs the whole wave (regions.py). The stores between
+stretches remain the wave's, and keep its lanes in lockstep.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.regions import (
+    Outline,
+    RegionCopy,
+    Votes,
+    dependent_on,
+    lane_indices,
+    split_block,
+)
+from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.flow import loops
+from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.types import INT1
+
+_PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH)
+_FREE = frozenset({Op.PART, Op.BITCAST})
+_LEAST_WORK = 30  # operations, or the rows cost more than is saved
+_REGISTERS_PER_VALUE = 4  # fewer would leave too little to overlap with an operation's latency
+_ITERATIONS = 8  # a guess for any loop
+
+
+class _Stretch(NamedTuple):
+    """Consecutive blocks, with the nodes of each that belong to it."""
+
+    blocks: list[Block]
+    nodes: list[list[Node]]
+
+
+def _pieces(block: Block, needs_wave: Callable[[Node], bool]) -> list[list[Node]]:
+    """Cuts a block at the nodes that need the whole wave, which are the pieces at odd positions.
+
+    A pure node goes into the first piece that has its operands.
+    """
+    pieces: list[list[Node]] = [[]]
+    place: dict[Node, int] = {}
+    for node in block.nodes:
+        if needs_wave(node):
+            pieces += [[], []]
+            place[node] = len(pieces) - 2
+        elif node.op in EFFECTS:
+            place[node] = len(pieces) - 1
+        else:
+            latest = max((place.get(arg, 0) for arg in node.args), default=0)
+            place[node] = latest if node.op is Op.PART else latest + latest % 2
+        pieces[place[node]].append(node)
+    return pieces
+
+
+def _next_join(blocks: list[Block], first: Block, is_plain: set[Block]) -> Block | None:
+    """Returns the nearest block at which all ways from the end of the first meet again."""
+    reach = first.index
+    for block in blocks[first.index :]:
+        if block is not first:
+            sources = [each.index for each in block.predecessors]
+            if min(sources) < first.index:
+                return None
+            if block.index >= reach and max(sources) < block.index:
+                return block
+            if block not in is_plain:
+                return None
+            reach = max(reach, max(sources) + 1)
+        if block.exit not in _PLAIN_EXITS or any(x.index <= first.index for x in block.successors):
+            return None
+        reach = max(reach, *(each.index for each in block.successors))
+    return None
+
+
+def _stretches(
+    function: Function, pieces: dict[Block, list[list[Node]]], excluded: set[Block]
+) -> Iterator[_Stretch]:
+    is_plain = {block for block in pieces if len(pieces[block]) == 1} - excluded
+    blocks, index, taken = function.blocks, 0, 0  # how many of that block's pieces are done
+    while index < len(blocks):
+        block = blocks[index]
+        own = [] if block in excluded else pieces[block][taken::2]
+        yield from (_Stretch([block], [piece]) for piece in own[:-1])
+        last = block
+        while own and (join := _next_join(blocks, last, is_plain)) and join not in excluded:
+            last = join
+            if join not in is_plain:
+                break
+        rest = blocks[index + 1 : last.index + 1]
+        if own:
+            yield _Stretch([block, *rest], [own[-1], *(pieces[each][0] for each in rest)])
+        index, taken = (last.index, 2) if rest else (index + 1, 0)
+
+
+def _best_width(
+    stretch: _Stretch, work: set[Node], depth: Counter[Block], lanes: int, host: Host
+) -> int:
+    base = min(depth[block] for block in stretch.blocks)
+    weights = Counter[int]()
+    for block, nodes in zip(stretch.blocks, stretch.nodes, strict=True):
+        for node in nodes:
+            if node in work and node.op not in _FREE and node.type.bits > 1:
+                weights[node.type.bits if node.type.is_float else 32] += _ITERATIONS ** (
+                    depth[block] - base
+                )
+    if weights.total() < _LEAST_WORK or 2 * weights[64] < weights.total():
+        return lanes
+    return _REGISTERS_PER_VALUE * host.vector_bits // 64
+
+
+def _isolate(function: Function, stretch: _Stretch, votes: Votes, work: set[Node]) -> Outline:
+    """Gives the stretch blocks of its own. Its first and last must list their nodes by pieces."""
+
+    def split(block: Block, start: int) -> Block:
+        tail = split_block(block, start)
+        if block in votes:
+            votes[tail] = votes.pop(block)
+        after = block.index + 1
+        function.set_blocks([*function.blocks[:after], tail, *function.blocks[after:]])
+        return tail
+
+    (source, *_, last), (head, *_, end) = stretch.blocks * 2, stretch.nodes * 2
+    join = split(last, last.nodes.index(end[-1]) + 1 if end else 0)
+    split(source, source.nodes.index(head[0]) if head else len(source.nodes))
+    blocks = function.blocks[source.index + 1 : join.index]
+    inside = dependent_on(blocks, work)
+    return Outline(source, blocks, join, inside)
+
+
+def _has_uniform_results(function: Function, region: Outline, votes: Votes) -> bool:
+    """Returns whether a uniform value leaves it that may depend on a sub-wave's votes."""
+    uniform = [node for node in region.used_after(function, votes) if not node.varying]
+    sources = backward_slice(uniform, region.inside.__contains__)
+    chosen = any(node.op is Op.PHI and node in region.inside for node in sources)
+    return chosen and any(block in votes for block in region.blocks)
+
+
+def outline_stretches(
+    function: Function,
+    votes: Votes,
+    needs_wave: Callable[[Node], bool],
+    excluded: set[Block],
+    host: Host,
+) -> list[RegionCopy]:
+    indices, lanes = lane_indices(function), function.wave_size
+    work = {x for x in function.nodes() if x.varying and x.args and not x.crosses_lanes} - indices
+    depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    pieces = {block: _pieces(block, needs_wave) for block in function.blocks}
+    widths = [
+        (stretch, _best_width(stretch, work, depth, lanes, host))
+        for stretch in _stretches(function, pieces, excluded)
+    ]
+    chosen = [(stretch, width) for stretch, width in widths if width < lanes]
+    for block in {stretch.blocks[end] for stretch, _ in chosen for end in (0, -1)}:
+        block.nodes = [node for piece in pieces[block] for node in piece]
+    copies = []
+    for stretch, width in reversed(chosen):  # splitting a block leaves its earlier pieces in it
+        region = _isolate(function, stretch, votes, work)
+        if _has_uniform_results(function, region, votes):
+            continue
+        source, blocks, join, inside = region
+        region.close(function, votes)
+        copies.append(copy := RegionCopy(function, width, indices))
+        copy.copy(region, votes)
+        source.nodes += [node for block in blocks for node in block.nodes if node not in inside]
+        source.nodes.append(everywhere := function.draft(Op.CONST, INT1, attr=1))
+        for phi, value in copy.run_in(source, everywhere).items():
+            function.edit(phi, Op.COPY, value)
+        source.successors, join.predecessors = [join], [source]
+        function.set_blocks([*function.blocks[: source.index + 1], *function.blocks[join.index :]])
+        for block in blocks:
+            votes.pop(block, None)
+    return copies

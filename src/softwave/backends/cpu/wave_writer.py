@@ -1,0 +1,233 @@
+"""Writes the blocks of a wave for the optimised tier, and each of its regions as a function.
+
+A region's function loops over the sub-waves. Its varying operands and then its results lie in rows
+on its caller's stack, each with an element for every lane of the caller.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from itertools import accumulate
+
+from softwave.arithmetic import align_up
+from softwave.backends.cpu.counted_loops import find_counted_loops, vouch_for
+from softwave.backends.cpu.effects import operands_of, write_effect
+from softwave.backends.cpu.masks import MaskEmitter
+from softwave.backends.cpu.native_library import GroupOutcome
+from softwave.backends.cpu.regions import FIRST_LANE
+from softwave.backends.cpu.scalar_accesses import Checks, ScalarAccess
+from softwave.backends.cpu.waves import (
+    GROUP,
+    ROW_ALIGNMENT,
+    WAVE_NUMBER,
+    WAVE_SCRATCH,
+    WaveEmitter,
+    group_member,
+    keeps_running,
+    load_bounds,
+)
+from softwave.backends.llvm.compiler import SIMPLIFIED
+from softwave.backends.llvm.module import ALIGNED_LOOP
+from softwave.backends.llvm.values import (
+    FALSE,
+    I1,
+    I8,
+    I32,
+    I64,
+    PTR,
+    TRUE,
+    LlvmType,
+    LlvmValue,
+    scalar_type,
+)
+from softwave.backends.llvm.writer import BlockWriter
+from softwave.ir.analyses.schedule import schedule
+from softwave.ir.attributes import Space
+from softwave.ir.flow import loops
+from softwave.ir.graph import Block, Function, Node
+from softwave.ir.ops import Op
+
+ALIGNED_STACK = "alignstack(64)"  # or LLVM lets spilled vectors straddle cache lines
+_HEAVIEST_BLOCK = 1000  # in LLVM instructions
+_STOPPED = GroupOutcome.STOPPED.name
+_ROWS = PTR.local("rows")
+# The parameters of a region's function, beside the group, the wave and the uniform operands.
+_CALLER_ROWS, _CALLER_SCRATCH = PTR.local("caller_rows"), PTR.local("caller_scratch")
+_CALLER_LANE, _STARTS = I32.local("caller_lane"), I64.local("starts")
+
+
+def operands_at(width: int) -> Callable[[Node], Sequence[Node]]:
+    """Returns what gives the values that a node's code uses, in a function of this width."""
+    return operands_of if width > 1 else lambda node: node.args
+
+
+def _parameters(region: Node) -> Sequence[Node]:
+    return region.args[1 + len(region.region.inputs) :]
+
+
+def _row_offsets(region: Node, lanes: int) -> list[int]:
+    """Returns where each row starts, and then where the last ends."""
+    values = (*_parameters(region), *region.region.function.results)
+    sizes = (align_up(lanes * each.type.bits // 8, ROW_ALIGNMENT) for each in values)
+    return [0, *accumulate(sizes)]
+
+
+class WaveWriter(BlockWriter):
+    """Writes a function that has a label for `GroupOutcome.STOPPED`."""
+
+    out: WaveEmitter
+    name: str  # of the LLVM function
+    first_lane = I32.constant(0)  # of the wave's, that is the first of the function's vectors
+
+    def __init__(self, out: WaveEmitter, function: Function, placed: dict[Block, list[Node]]):
+        super().__init__(out, function, placed)
+        self._counted = find_counted_loops(function) if out.width == 1 else []
+        self._checks: dict[Node, Checks] = defaultdict(lambda: Checks(out.claim_bounds()))
+        self._is_counted: dict[Block, LlvmValue] = {}  # by the latch
+
+    def write_prologue(self) -> None:
+        """Writes what must be in the function's first basic block."""
+        if self.out.width == 1:
+            in_loops = set().union(*loops(self.function.blocks).values())
+            for node in (
+                x for block in self.function.blocks if block in in_loops for x in self.placed[block]
+            ):
+                if node.op is Op.LOAD and node.access.space is Space.GLOBAL:
+                    self._checks[node].hoisted = load_bounds(self.out, self._checks[node].entry)
+        regions = (node for node in self.nodes if node.op is Op.REGION)
+        if size := max((_row_offsets(each, self.out.width)[-1] for each in regions), default=0):
+            self.out.assign(_ROWS, f"alloca {I8}, {I32.constant(size)}, align {ROW_ALIGNMENT}")
+
+    def write_node(self, node: Node) -> None:
+        """Writes a node, and ends a long basic block: LLVM's time grows with its length squared."""
+        super().write_node(node)
+        if self.out.body.block_weight > _HEAVIEST_BLOCK:
+            self._stop_if_asked()  # a branch that LLVM cannot remove
+
+    def effect(self, node: Node) -> None:
+        if node.op is Op.REGION:
+            self._run_region(node)
+        elif self.out.width == 1 and node.op in (Op.LOAD, Op.STORE) and not node.access.coherent:
+            access = ScalarAccess(self.out, node, self._checks[node])
+            access.bind_parts(access.move())
+        else:
+            write_effect(self.out, node)
+
+    def write_exit(self, block: Block) -> None:
+        for loop in (each for each in self._counted if each.preheader is block):
+            self._is_counted[loop.latch] = vouch_for(self.out, loop, self._checks)
+        if any(successor.index <= block.index for successor in block.successors):
+            with (
+                self.out.unless(self._is_counted[block])
+                if block in self._is_counted
+                else nullcontext()
+            ):
+                self._stop_if_asked()
+        if any(loop.latch is block for loop in self._counted):
+            self.feed_phis(block)
+            assert block.condition
+            yes, no = map(self.target_of, block.successors)
+            self.out.branch(self.out.operand(block.condition), yes, no, ALIGNED_LOOP)
+        else:
+            super().write_exit(block)
+
+    def _stop_if_asked(self) -> None:
+        self.out.continue_if(keeps_running(self.out, self.out.field("stop")), _STOPPED)
+
+    def _run_region(self, node: Node) -> None:
+        out, body, parameters = self.out, node.region, _parameters(node)
+        name, width = out.fresh(self.name + "."), body.function.wave_size
+        offsets = _row_offsets(node, out.width)
+        _RegionWriter(out, node, offsets, name).write()
+        for parameter, offset in zip(parameters, offsets, strict=False):
+            out.store(out.wide(parameter), out.offset(_ROWS, offset), ROW_ALIGNMENT)
+        every = I64.constant(sum(1 << first for first in range(0, out.width, width)))
+        starts = out.mask_of(node.args[0]) if width == 1 else every
+        context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, self.first_lane
+        uniform = map(out.operand, node.args[1 : 1 + len(body.inputs)])
+        rows = _ROWS if offsets[-1] else PTR.poison
+        ended = out.call(I1, name, *context, rows, starts, *uniform, convention="fastcc")
+        out.continue_if(ended, _STOPPED)
+        for part in out.parts.get(node, ()):
+            row = out.offset(_ROWS, offsets[len(parameters) + part.position])
+            out.bind(part, out.load(out.type_of(part), row, ROW_ALIGNMENT))
+
+
+class _RegionEmitter(MaskEmitter):
+    first_lane: LlvmValue
+    inputs: dict[str, LlvmValue]
+
+    def slot(self, owner: Node | int) -> LlvmValue:
+        raise NotImplementedError("a region has no frame")
+
+    def leaf(self, node: Node) -> LlvmValue:
+        if node.op is Op.INPUT and node.input.name in self.inputs:
+            return self.inputs[node.input.name]
+        return super().leaf(node)
+
+    def call_helper(self, result: LlvmType, name: str, node: Node, *more: LlvmValue) -> LlvmValue:
+        member = group_member(self, "first_lane")
+        self.store(self.first_lane, member, 4)
+        value = super().call_helper(result, name, node, *more)
+        self.store(I32.constant(0), member, 4)
+        return value
+
+
+class _RegionWriter(WaveWriter):
+    """Writes a function that returns whether it ran to its end, and was not stopped."""
+
+    out: _RegionEmitter
+    _lane: LlvmValue  # the sub-wave's first, among its caller's
+
+    def __init__(self, caller: WaveEmitter, node: Node, offsets: list[int], name: str) -> None:
+        function = node.region.function
+        width = function.wave_size
+        out = _RegionEmitter(caller.module, caller.traits, width)
+        out.claimed_bounds = caller.claimed_bounds
+        super().__init__(out, function, schedule(function, operands_at(width)))
+        self.name, self._offsets, self._parameters = name, offsets, len(_parameters(node))
+        self._uniform = {x.name: scalar_type(x.type).local(x.name) for x in node.region.inputs}
+
+    def write(self) -> None:
+        out = self.out
+        out.start("entry")
+        out.load_fields()
+        self.write_prologue()
+        with out.each_lane(_STARTS) as self._lane:
+            own = out.cast("trunc", self._lane, I32)
+            out.inputs = {**self._uniform, FIRST_LANE: own}
+            self.first_lane = out.first_lane = out.binary("add", _CALLER_LANE, own)
+            lane_bytes = out.binary("shl", self._lane, 2)
+            out.assign(WAVE_SCRATCH, f"getelementptr i8, {_CALLER_SCRATCH}, {lane_bytes}")
+            out.jump(self.label_of(self.function.blocks[0]))
+            self.write_blocks()
+        out.ret(TRUE)
+        out.start(_STOPPED)
+        out.ret(FALSE)
+        context = GROUP, WAVE_NUMBER, _CALLER_SCRATCH, _CALLER_LANE, _CALLER_ROWS, _STARTS
+        out.module.define(
+            self.name,
+            I1,
+            [*context, *self._uniform.values()],
+            out.body,
+            prefix="internal fastcc",
+            attributes=f"noinline {SIMPLIFIED if out.width == 1 else ALIGNED_STACK}",
+        )
+
+    def _own_elements(self, row: int, node: Node) -> LlvmValue:
+        out, start = self.out, self.out.offset(_CALLER_ROWS, self._offsets[row])
+        return out.offset(start, out.binary("mul", self._lane, node.type.bits // 8))
+
+    def write_node(self, node: Node) -> None:
+        if node.op is Op.PARAM:
+            address = self._own_elements(node.position, node)
+            self.out.bind(node, self.out.load(self.out.type_of(node), address))
+        else:
+            super().write_node(node)
+
+    def leave(self, block: Block) -> None:
+        """Only the last block ends the sub-wave, so the loop's latch follows."""
+        for row, result in enumerate(self.function.results, self._parameters):
+            self.out.store(self.out.wide(result), self._own_elements(row, result))
