@@ -7,6 +7,7 @@ from collections import Counter
 from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
+from softwave.backends.cpu.read_ahead import read_ahead
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.llvm.lowering import expand_missing_op, normal_power_of_two
 from softwave.ir.attributes import Affine, Space
@@ -212,6 +213,7 @@ def lower(function: Function, lds_capacity: int) -> None:
     find_affine_addresses(function, lds_capacity)
     outline_stack_accesses(function)
     outline_irregular_accesses(function)
+    read_ahead(function)
     switch_on_register_indices(function)
     prefetch_for_next_iterations(function)
     prefetch_for_later_groups(function)
