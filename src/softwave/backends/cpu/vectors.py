@@ -145,7 +145,11 @@ class VectorEmitter(Emitter):
                 return self.extract(self.wide(value), self.operand(lane))
             case Op.WRITE_LANE:
                 old, new, lane = node.args
-                return self.insert(self.wide(old), self.operand(new), self.operand(lane))
+                if lane.op is Op.CONST:
+                    return self.insert(self.wide(old), self.operand(new), self.operand(lane))
+                # LLVM would go through memory, and stall on reading the vector back.
+                chosen = self.test("eq", constant_vector(I32, range(self.width)), self.wide(lane))
+                return self.select(chosen, self.wide(new), self.wide(old))
         value, sources = node.args
         if sources.op is Op.LANES:
             return self.shuffle(self.wide(value), sources.values)
