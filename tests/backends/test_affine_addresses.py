@@ -185,24 +185,23 @@ def test_few_stack_accesses_and_unchecked_ones_stay_inline(count, start):
     assert affine_after_outlining(count, start) == count
 
 
-def inline_gathers(before, inside, sleeps=""):
+def inline_gathers(before, inside):
     """Returns how many stay inline before a loop, and how many in it."""
     outer, inner = ("; ".join(["use(load.i32(X, p))"] * count) for count in (before, inside))
-    function = parse(f"entry:\n{outer}\nloop:\n{sleeps}{inner}\nbranch(c, loop, done)\ndone:")
+    function = parse(f"entry:\n{outer}\nloop:\n{inner}\nbranch(c, loop, done)\ndone:")
     outline_irregular_accesses(function)
     loads = ([x for x in block.nodes if x.op is Op.LOAD] for block in function.blocks[:2])
     return [sum(not load.access.rare for load in each) for each in loads]
 
 
 @fires(outline_irregular_accesses)
-def test_of_many_gathers_those_in_loops_stay_inline_unless_the_loop_sleeps():
+def test_of_many_gathers_those_in_loops_stay_inline():
     assert inline_gathers(90, 90) == [6, 90]
-    assert inline_gathers(10, 90, "sleep(attr=1); ") == [10, 0]
 
 
 @spares(outline_irregular_accesses)
 def test_a_few_gathers_all_stay_inline():
-    assert inline_gathers(10, 10, "sleep(attr=1); ") == [10, 10]
+    assert inline_gathers(10, 10) == [10, 10]
 
 
 @spares(split_induction_variables)

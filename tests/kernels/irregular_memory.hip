@@ -9,6 +9,15 @@ __global__ void fetch(Item<Size> *out, const Item<Size> *items, const Index *pla
   if (on[i]) out[i] = items[places[i]];
 }
 
+// The table is so small that it fits in registers. Each thread also looks in a copy in LDS.
+template <class T, int Entries> __global__ void look_up(T *out, const T *table, const unsigned *keys) {
+  __shared__ T copy[Entries];
+  for (int at = threadIdx.x; at < Entries; at += blockDim.x) copy[at] = table[at];
+  __syncthreads();
+  const unsigned key = keys[threadIdx.x];
+  out[threadIdx.x] = table[key % Entries] ^ copy[(key >> 16) % Entries];
+}
+
 // Each pass reads rows that the one before has changed.
 template <class T, class Index>
 __global__ void walk(unsigned *out, T *rows, int length, int passes) {
@@ -42,6 +51,9 @@ __global__ void collide(int *olds, int *counts, float *sums, int *peaks, const i
   template __global__ void fetch(Item<Size> *, const Item<Size> *, const Index *, const bool *);
 FETCH(1, int) FETCH(2, int) FETCH(4, int) FETCH(8, int) FETCH(12, int) FETCH(16, int)
 FETCH(4, unsigned) FETCH(8, long)
+template __global__ void look_up<char, 256>(char *, const char *, const unsigned *);
+template __global__ void look_up<short, 4>(short *, const short *, const unsigned *);
+template __global__ void look_up<int, 32>(int *, const int *, const unsigned *);
 template __global__ void walk<unsigned char, long>(unsigned *, unsigned char *, int, int);
 template __global__ void walk<unsigned short, int>(unsigned *, unsigned short *, int, int);
 template __global__ void walk<unsigned, int>(unsigned *, unsigned *, int, int);

@@ -31,6 +31,18 @@ def test_places_that_are_regular_only_at_run_time(kernels, size, index):
 
 
 @pytest.mark.parametrize(
+    ("name", "kind", "entries"),
+    [("char", np.int8, 256), ("short", np.int16, 4), ("int", np.int32, 32)],
+)
+def test_small_tables_at_both_ends_of_an_allocation(kernels, name, kind, entries):
+    data, keys = random_integers(PAGE, kind), random_integers(80, seed=1)
+    held, out = kernels.device.array(data), np.zeros(80, kind)
+    for first in (0, PAGE - entries):
+        kernels.run(f"look_up<{name}, {entries}>", 1, 80, out, held[first:], keys)
+        assert_array_equal(out, data[first + keys % entries] ^ data[first + (keys >> 16) % entries])
+
+
+@pytest.mark.parametrize(
     ("name", "kind"),
     [
         ("unsigned char, long", np.uint8),

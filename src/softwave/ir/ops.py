@@ -139,6 +139,10 @@ class Op(Enum):
     CTLZ = "ctlz", _arithmetic(_INTEGER, 1)
     CTTZ = "cttz", _arithmetic(_INTEGER, 1)
     BITREVERSE = "bitreverse", _arithmetic(_INTEGER, 1)
+    # The sum of the products of two dwords' bytes: signed, unsigned, or signed in the first only.
+    SDOT4 = "sdot4", _arithmetic(_I32, 2, commutes=True)
+    UDOT4 = "udot4", _arithmetic(_I32, 2, commutes=True)
+    SUDOT4 = "sudot4", _arithmetic(_I32, 2)
     EQ = "eq", _comparison(commutes=True)
     ULT = "ult", _comparison()
     SLT = "slt", _comparison()
@@ -228,6 +232,8 @@ class Op(Enum):
     REGION = "region", _effect(_VOID, AttributeKind.REGION, _BOOL, rest=_VALUE)
 
 
+# Whether the bytes of each operand are signed.
+BYTE_DOTS = {Op.SDOT4: (True, True), Op.UDOT4: (False, False), Op.SUDOT4: (True, False)}
 ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 EFFECTS = frozenset(op for op in Op if op.signature.is_effect)
 PINNED = EFFECTS | {Op.PHI}  # they belong to their block, while all others float

@@ -40,9 +40,10 @@ def rematerialise_address(out: WaveEmitter, node: Node) -> LlvmValue:
 
 def irregular_access_operands(node: Node) -> Sequence[Node]:
     """Returns the values that must have been computed before an access that is not affine."""
-    if node.access.space.is_local:
-        return node.args
-    return [*indexed(node.address).leaves, node.active, *node.data]
+    address = indexed(node.address)
+    if not node.access.space.is_local:
+        return [*address.leaves, *node.args[1:]]
+    return [*node.args, *address.leaves] if address.table_bytes(node.access.size) else node.args
 
 
 class WaveAccess:

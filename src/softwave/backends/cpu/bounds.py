@@ -49,7 +49,7 @@ def where_lanes_agree(
         whole = address
         if parts:
             whole = out.cast("sext" if parts.is_signed else "zext", address, I64)
-            whole = out.binary("add", out.binary("mul", whole, parts.stride), _base_of(out, parts))
+            whole = out.binary("add", out.binary("mul", whole, parts.stride), base_of(out, parts))
         fits = access.is_reachable(whole, max(access.size, access.element.bits // 8))
         if access.space is Space.SCRATCH:
             is_aligned = out.test("eq", out.binary("and", whole, access.unit - 1), 0)
@@ -120,10 +120,13 @@ def _divided_up(out: WaveEmitter, dividend: LlvmValue, divisor: int) -> LlvmValu
     return out.binary("sdiv", out.select(out.test("sgt", dividend, 0), raised, dividend), divisor)
 
 
-def _base_of(out: WaveEmitter, address: IndexedAddress) -> LlvmValue:
+def base_of(out: WaveEmitter, address: IndexedAddress) -> LlvmValue:
+    """Returns the sum of its uniform terms."""
     base = I64.constant(0)
     for term, factor in address.terms:
-        base = out.binary("add", base, out.binary("mul", out.operand(term), factor))
+        base = out.binary(
+            "add", base, out.binary("mul", out.cast("zext", out.operand(term), I64), factor)
+        )
     return base
 
 
@@ -134,7 +137,7 @@ def _within_cached_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[Llv
     from `first` modulo 2 ** 32 is exact.
     """
     out, address = access.out, indexed(access.node.address)
-    entry, stride, base = out.claim_bounds(), address.stride, _base_of(out, address)
+    entry, stride, base = out.claim_bounds(), address.stride, base_of(out, address)
     start, room = load_bounds(out, entry)
     index, is_narrow = out.wide(address.variable), address.variable.type.bits < 64
     lowest = -(1 << 31) if address.is_signed else 0

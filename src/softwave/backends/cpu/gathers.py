@@ -2,6 +2,7 @@
 
 Where the active lanes' addresses:
 
+- come from an index of few bits, it is a permutation of the whole table;
 - are all one, as with a loop's counter or `this`, it is a scalar load;
 - are in order in each run of lanes, as after `i % n` or a clamp, it is a vector load for each run;
 - are near the first of each register's lanes, as after those or `i / 2`, it is a load of a window
@@ -14,9 +15,10 @@ from __future__ import annotations
 from functools import partial
 
 from softwave.backends.cpu.accesses import WaveAccess
-from softwave.backends.cpu.bounds import runs_in_order, where_lanes_agree, within_bounds
+from softwave.backends.cpu.bounds import base_of, runs_in_order, where_lanes_agree, within_bounds
 from softwave.backends.cpu.read_ahead import bytes_ahead
 from softwave.backends.cpu.records import RECORD_BYTES, LaneAddresses, load_records
+from softwave.backends.cpu.strides import IndexedAddress, indexed
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter
 from softwave.backends.llvm.instructions import Arm
 from softwave.backends.llvm.values import (
@@ -44,10 +46,13 @@ class IrregularLoad(WaveAccess):
         if self.space is Space.SCRATCH:
             apart = partial(within_bounds, self, self._load_rows, self.by_helper)
             return where_lanes_agree(self, self.move_scratch_rows, apart)
+        address = indexed(self.node.address)
+        if dwords := self._table_dwords(address):
+            return self._from_table(address, dwords)
         if self.space is not Space.LDS:
             return where_lanes_agree(
                 self,
-                lambda address: self.broadcast(out.cast("inttoptr", address, PTR), out.width),
+                lambda at: self.broadcast(out.cast("inttoptr", at, PTR), out.width),
                 partial(within_bounds, self, self._load, self.by_helper),
             )
 
@@ -59,6 +64,39 @@ class IrregularLoad(WaveAccess):
             return anywhere()
         return where_lanes_agree(
             self, lambda at: self.broadcast(out.offset(out.field("lds"), at), out.width), anywhere
+        )
+
+    def _table_dwords(self, address: IndexedAddress) -> int:
+        """Returns the length of a table in registers that holds all that the index can reach."""
+        out, end = self.out, address.table_bytes(self.size)
+        if not 0 < end <= 4 * out.host.table_dwords:
+            return 0
+        # LDS has no test, so its base must be known not to wrap.
+        terms = (term.bits * factor for term, factor in address.terms)
+        if self.space is Space.LDS and sum(terms) > out.traits.lds_capacity:
+            return 0
+        return (1 << max(end - 1, 31).bit_length()) // 4
+
+    def _from_table(self, address: IndexedAddress, dwords: int) -> list[LlvmValue]:
+        out, base = self.out, base_of(self.out, address)
+
+        def look_up(pointer: LlvmValue) -> list[LlvmValue]:
+            index = out.wide(address.variable)
+            index = out.cast("trunc" if index.type.bits > 32 else "zext", index, I32)
+            offsets, table = (
+                out.binary("mul", index, address.stride),
+                out.load(vector(dwords, I32), pointer),
+            )
+            found = out.host.permute(out, table, out.binary("lshr", offsets, 2))
+            shift = out.binary("shl", out.binary("and", offsets, 3), 3)
+            return [found if self.size == 4 else out.binary("lshr", found, shift)]
+
+        if self.space is Space.LDS:
+            return look_up(out.offset(out.field("lds"), base))
+        return out.either(
+            self.is_reachable(base, 4 * dwords),
+            lambda: look_up(out.cast("inttoptr", base, PTR)),
+            partial(within_bounds, self, self.gather, self.by_helper),
         )
 
     @property

@@ -12,11 +12,11 @@ from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.llvm.lowering import expand_missing_op, normal_power_of_two
 from softwave.ir.attributes import Affine, Space
 from softwave.ir.builder import Builder
-from softwave.ir.flow import block_dominators, loops
+from softwave.ir.flow import loops
 from softwave.ir.folding import signed
-from softwave.ir.graph import Block, Function, Node
+from softwave.ir.graph import Function, Node
 from softwave.ir.matching import split_offset
-from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.ops import ACCESSES, BYTE_DOTS, Op
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
@@ -43,7 +43,7 @@ def lower_operation(builder: Builder, node: Node) -> Node:
         return builder.lanes(node.type, [node.operand.value >> lane for lane in lanes])
     if node.type is HALF and op is Op.FMA:
         return floats.half_fma(*(wrap(builder, arg) for arg in node.args)).node
-    if op is Op.QUIET and node.type is not HALF:
+    if op in BYTE_DOTS or (op is Op.QUIET and node.type is not HALF):
         return node
     if op is Op.LDEXP and normal_power_of_two(*(wrap(builder, arg) for arg in node.args)) is None:
         return node  # some hosts have an instruction
@@ -171,18 +171,6 @@ def outline_stack_accesses(function: Function) -> None:
             node.set_affine(None)
 
 
-def _after_sleeping(function: Function, bodies: dict[Block, set[Block]]) -> set[Block]:
-    """Returns the blocks that are reached only through a loop that sleeps, as `printf`'s does."""
-    parents, found = block_dominators(function.blocks).parent, set[Block]()
-    for block in function.blocks:
-        if any(node.op is Op.SLEEP for node in block.nodes):
-            found.add(next((x for x in reversed(bodies) if block in bodies[x]), block))
-    for block in function.blocks:
-        if parents[block] in found:
-            found.add(block)
-    return found
-
-
 @ir_pass("outline-irregular-accesses")
 def outline_irregular_accesses(function: Function) -> None:
     """Keeps inline only as many accesses that are not affine as LLVM compiles in about a second."""
@@ -194,12 +182,8 @@ def outline_irregular_accesses(function: Function) -> None:
     }
     if len(homes) <= _MOST_IRREGULAR_ACCESSES:
         return
-    bodies = loops(function.blocks)
-    depths = Counter(block for body in bodies.values() for block in body)
-    cold = _after_sleeping(function, bodies)
-    warm = [node for node, block in homes.items() if block not in cold]
-    kept = set(sorted(warm, key=lambda node: -depths[homes[node]])[:_MOST_IRREGULAR_ACCESSES])
-    for node in homes.keys() - kept:
+    depths = Counter(block for body in loops(function.blocks).values() for block in body)
+    for node in sorted(homes, key=lambda node: -depths[homes[node]])[_MOST_IRREGULAR_ACCESSES:]:
         node.attr = node.access._replace(rare=True)
 
 

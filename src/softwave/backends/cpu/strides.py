@@ -1,4 +1,4 @@
-"""Splits a 64-bit address that is not affine into `uniform base + index * stride`.
+"""Splits an address that is not affine into `uniform base + index * stride`.
 
 The index is mostly a 32-bit integer that the kernel has widened. Testing and using it as it is
 saves all the arithmetic on vectors of 64 bits, which only the slow path then does.
@@ -9,14 +9,16 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from softwave.ir.graph import Node
+from softwave.ir.known_bits import low_zeros
 from softwave.ir.matching import with_const
 from softwave.ir.ops import Op
 
 _LONGEST_STRIDE = 1 << 24
+_LARGEST_TABLE = 512
 
 
 class IndexedAddress(NamedTuple):
-    """The address is the sum of the terms and of `variable * stride`, modulo 2 ** 64."""
+    """The address is the sum of the terms and of `variable * stride`, modulo its width."""
 
     terms: list[tuple[Node, int]]  # uniform values, each with its factor
     variable: Node  # the index
@@ -27,6 +29,13 @@ class IndexedAddress(NamedTuple):
     @property
     def leaves(self) -> list[Node]:
         return [self.variable, *(term for term, _ in self.terms)]
+
+    def table_bytes(self, size: int) -> int:
+        """Returns how far the index can reach, if that is a small table of aligned elements."""
+        bits = self.variable.bits
+        is_aligned = size <= 4 and (self.stride << low_zeros(bits)) % size == 0
+        end = bits * self.stride + size
+        return end if is_aligned and end <= _LARGEST_TABLE and not self.is_signed else 0
 
 
 def _factor(node: Node) -> int:

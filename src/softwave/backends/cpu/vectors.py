@@ -27,10 +27,11 @@ from softwave.backends.llvm.values import (
     literal,
     parameters_for,
     scalar_type,
+    vector,
 )
 from softwave.ir.graph import Node
-from softwave.ir.ops import Op
-from softwave.ir.types import HALF, INT32
+from softwave.ir.ops import BYTE_DOTS, Op
+from softwave.ir.types import DOUBLE, HALF, INT32
 from softwave.lift.values import FLOATS, SIGNED, Outlined, float_bits
 
 _ON_HALF_SIGN = {Op.FNEG: ("xor", 0x8000), Op.FABS: ("and", 0x7FFF)}
@@ -187,6 +188,8 @@ class VectorEmitter(Emitter):
             return self._to_integer(node, values[0], result)
         if node.op is Op.QUIET:
             return self.intrinsic("canonicalize", *values)
+        if node.op in BYTE_DOTS:
+            return self._dot4(node, *values)
         if node.op is Op.LDEXP:
             return self._ldexp(node, *values)
         if node.op is Op.UDIV and values[0].type.lanes and node.type is INT32 and node.rhs.varying:
@@ -207,6 +210,20 @@ class VectorEmitter(Emitter):
         single = super().operation(node, [self.cast("fpext", x, F32) for x in values], F32)
         return self.cast("fptrunc", single, result)
 
+    def _dot4(self, node: Node, a: LlvmValue, b: LlvmValue) -> LlvmValue:
+        """Multiplies the even bytes and then the odd as pairs of shorts, which x86 does at once."""
+        shorts, sums = vector(2 * (a.type.lanes or 1), I16), []
+        for unused in (8, 0):
+            factors = []
+            for word, is_signed in zip((a, b), BYTE_DOTS[node.op], strict=True):
+                high = self.binary("shl", self.bitcast(word, shorts), unused)
+                byte = self.binary("ashr" if is_signed else "lshr", high, 8)
+                factors.append(self.cast("sext", byte, I32))
+            products = self.binary("mul", *factors)
+            pairs = (self.shuffle(products, range(first, shorts.lanes, 2)) for first in (0, 1))
+            sums.append(self.binary("add", *pairs))
+        return self.bitcast(self.binary("add", *sums), a.type)
+
     def _ldexp(self, node: Node, x: LlvmValue, exponent: LlvmValue) -> LlvmValue:
         if self.host.has_ldexp:
             return self.call(
@@ -218,10 +235,16 @@ class VectorEmitter(Emitter):
 
     def _to_integer(self, node: Node, value: LlvmValue, result: LlvmType) -> LlvmValue:
         """Saturates by selects, as LLVM's own saturating conversions go lane by lane."""
+        source, bits = node.operand.type, node.type.bits
+        if source is DOUBLE and bits <= 32 and not node.in_range:  # its limits are doubles too
+            lowest = -(1 << bits - 1) if node.op is Op.FPTOSI else 0
+            for predicate, limit in (("ord", 0), ("ogt", lowest), ("olt", lowest + node.type.mask)):
+                bound = self.constant(source, float_bits(limit, source.bits), node.varying)
+                value = self.select(self.test(predicate, value, bound, "fcmp"), value, bound)
+            return self.cast(node.op.value, value, result)
         converted = self.cast(node.op.value, value, result)
         if node.in_range:
             return self.emit(converted.type, f"freeze {converted}")
-        source, bits = node.operand.type, node.type.bits
         if node.op is Op.FPTOSI:
             end = 1 << bits - 1
             limits = [("oge", end, end - 1), ("ule", -end, -end), ("uno", 0, 0)]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
 from softwave.ir.folding import signed
 from softwave.ir.graph import Function, Node
-from softwave.ir.ops import Op
+from softwave.ir.ops import BYTE_DOTS, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.rebuild import Lowering, rebuild
 from softwave.ir.rules.floats import is_flushed
 from softwave.lift import floats
-from softwave.lift.values import F32, F64, I32, Value, clamp, fma, select, wrap
+from softwave.lift.values import F32, F64, I32, U32, Value, clamp, fma, select, wrap
 
 # The tests for a value in a set of classes that one comparison makes.
 _CLASSES_BY_COMPARISON: dict[int, Callable[[Value], Value]] = {
@@ -112,7 +113,13 @@ def ldexp_by_products(x: Value, exponent: Value) -> Value:
     return x
 
 
+def _dot4(signs: tuple[bool, bool], *words: Value) -> Value:
+    a, b = (word.view(I32 if sign else U32) for word, sign in zip(words, signs, strict=True))
+    return sum((a.field(low, 8) * b.field(low, 8) for low in range(0, 32, 8)), a.like(0))
+
+
 _EXPANSIONS: dict[Op, Callable[..., Value]] = {
+    **{op: partial(_dot4, signs) for op, signs in BYTE_DOTS.items()},
     Op.FLUSH: _flush,
     Op.QUIET: floats.quiet,
     Op.SIGNALLING: _signalling,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import product
 
+from softwave.ir.ops import Op
 from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.lift.semantics import fp8
 from softwave.lift.semantics.alu import operands_of
@@ -88,14 +89,19 @@ def _integer_dot(name: str, width: int, number: Number, signed: bool | None = No
     @instruction(name)
     def _(wave: Wave, inst: Instruction) -> None:
         *factors, addend = operands_of(inst)
-        a, b = (
-            small_integers(wave.read(each), width, each.neg if signed is None else signed)
-            for each in factors
-        )
+        words = [wave.read(each) for each in factors]
+        signs = [bool(each.neg) if signed is None else signed for each in factors]
         clamps = bool(inst.fields.get("clamp"))
-        if clamps and width == 16:  # the products alone can overflow
-            a, b = ([each.to(I64) for each in factor] for factor in (a, b))
-        products = sum(map(operator.mul, a, b), a[0].like(0))
+        if width == 8:
+            first, second = words if signs[0] else words[::-1]
+            products = first.apply((Op.UDOT4, Op.SUDOT4, Op.SDOT4)[sum(signs)], second, to=I32)
+        else:
+            a, b = (
+                small_integers(word, width, sign) for word, sign in zip(words, signs, strict=True)
+            )
+            if clamps and width == 16:  # the products alone can overflow
+                a, b = ([each.to(I64) for each in factor] for factor in (a, b))
+            products = sum(map(operator.mul, a, b), a[0].like(0))
         wave.write(inst.dst, add_products(wave.read(addend, number), products, clamps))
 
 

@@ -30,6 +30,8 @@ class Host(ABC):
     """Whether gathers and scatters beat a scalar move for each lane."""
     has_windows = False
     """Whether one instruction picks any dwords out of two registers."""
+    table_dwords = 0
+    """The length of the longest table for which `permute` beats a gather."""
     shuffle_budget = 4
     """A constant shuffle beats a move for each lane while it spans this many elements for each."""
     has_ldexp = False

@@ -36,6 +36,7 @@ class _Sse4(X86Host):
 class _Avx2(X86Host):
     isa, cpu, vector_bits, library_suffix = "avx2", "x86-64-v3", 256, "v3"
     masked_store_bytes: tuple[int, ...] = (4, 8)
+    table_dwords = 32
 
     def permute(self, out: InstructionWriter, values: LlvmValue, sources: LlvmValue) -> LlvmValue:
         """Looks each register of indices up in every table; their high bits choose the table."""
@@ -71,7 +72,7 @@ class _Avx512(_Avx2):
     isa, cpu, vector_bits, library_suffix = "avx512", "x86-64-v4", 512, "v4"
     masked_store_bytes = (1, 2, 4, 8)
     has_predication = has_ldexp = has_windows = True
-    shuffle_budget = 16
+    shuffle_budget, table_dwords = 16, 128
 
     def _look_up(
         self, out: InstructionWriter, registers: list[LlvmValue], indices: LlvmValue

@@ -2,10 +2,12 @@
 #include "softwave.h"
 
 enum { EAGER_MISSES = 4, MISSES_PER_REFILL = 64, WIDEST_ACCESS = 16, MOST_PAGES = 1 << 18 };
+enum { QUICK_PAGES = 1 << 12 };
 
 // Called when an access's lanes were not all within its bounds, with their addresses in the group.
 // The new bounds are the reachable pages around the first active lane's address. An access that
-// keeps missing, as it spans several allocations, is refilled only now and then.
+// keeps missing is refilled only now and then, unless the refills are quick and seem to serve a
+// whole wave, as when each workgroup has an allocation of its own.
 EXPORT void sw_refill_bounds(struct group *group, uint64_t mask, uint32_t pc, uint32_t wave,
                              uint32_t index) {
   const uint8_t *page_table = group->pages;
@@ -23,4 +25,7 @@ EXPORT void sw_refill_bounds(struct group *group, uint64_t mask, uint32_t pc, ui
   }
   bounds->start = first << PAGE_BITS;
   bounds->room = ((end - first) << PAGE_BITS) - WIDEST_ACCESS;
+  uint64_t last = group->addresses.wide[63 - __builtin_clzll(mask)];
+  if (mask & (mask - 1) && last - bounds->start < bounds->room && end - first < QUICK_PAGES)
+    bounds->misses = 0;
 }
