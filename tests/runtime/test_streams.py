@@ -1,10 +1,12 @@
-"""The work of a call does not grow with the number of idle streams."""
+"""The null stream's order under threads, and that idle streams cost a call nothing."""
 
 import sys
+import threading
+import time
 
 import pytest
 
-from softwave.runtime.commands import Nothing
+from softwave.runtime.commands import HostCall, Nothing
 from softwave.runtime.device import Device
 from softwave.runtime.stream import Stream, null_stream
 from softwave.settings import Settings
@@ -56,3 +58,25 @@ def test_polls_pass_over_a_finished_stream_once(gpu, poll):
         Stream(device).submit(Nothing())
     poll(device)
     assert lines_run(lambda: poll(device)) < 2 * alone
+
+
+def test_the_null_stream_waits_while_another_thread_makes_it_follow(gpu):
+    device = Device(gpu, Settings(threads=1))
+    null, blocking, order = null_stream(device), Stream(device), []
+    released = threading.Event()
+    blocking.submit(HostCall(lambda: released.wait() and order.append("blocking")))
+    second = threading.Thread(target=null.submit, args=[HostCall(lambda: order.append("null"))])
+
+    def let_the_second_in():
+        del blocking.finished
+        second.start()
+        second.join(0.1)
+        return False
+
+    blocking.finished = let_the_second_in
+    null.submit(Nothing())
+    second.join()
+    time.sleep(0.05)
+    released.set()
+    device.synchronize()
+    assert order == ["blocking", "null"]

@@ -90,7 +90,7 @@ class Stream(StreamState):
         streams, native = self._streams, self.native
         if not self.null:
             self._follow_null_stream()
-        elif streams.unfollowed:
+        elif streams.has_unfollowed():
             self._follow_blocking_streams()
         try:
             command.run(self)
@@ -99,9 +99,10 @@ class Stream(StreamState):
             streams.busy[self] = None
             if self.blocking and not self.null:
                 streams.add_unfollowed(self)
-            elif self.null and streams.unfollowed:  # each must now follow this command
-                for other in list(streams.unfollowed):
-                    other.order.revoke()
+            elif self.null and streams.has_unfollowed():  # each must now follow this command
+                with self._lock:
+                    for other in list(streams.unfollowed):
+                        other.order.revoke()
         if native.permit != self.order.ticket:
             self.permit_replays()
 
@@ -116,7 +117,7 @@ class Stream(StreamState):
         """Whether `submit` would wait for no other stream, and add this one to no set."""
         streams, null = self._streams, self._streams.null
         if self.null:
-            return not streams.unfollowed
+            return not streams.has_unfollowed()
         if not self.blocking:
             return True
         return self in streams.unfollowed and (not null or null.stops_at(self._null_seen))
@@ -129,13 +130,17 @@ class Stream(StreamState):
             self._null_seen = submitted
 
     def _follow_blocking_streams(self) -> None:
-        unfollowed = self._streams.unfollowed
+        streams = self._streams
         with self._lock:
-            for other in list(unfollowed):
-                unfollowed.pop(other, None)
-                if not other.stops_at(other.submitted):
-                    self._streams.add_unfollowed(other)
-                self._follow(other)
+            streams.is_following = True
+            try:
+                for other in list(streams.unfollowed):
+                    streams.unfollowed.pop(other, None)
+                    if not other.stops_at(other.submitted):
+                        streams.add_unfollowed(other)
+                    self._follow(other)
+            finally:
+                streams.is_following = False
 
     def _follow(self, other: StreamState) -> None:
         # An observer must see the dependency, however fast the other stream was.

@@ -456,6 +456,7 @@ CASE(a_forked_child_is_refused) {
 
 CASE(a_long_queue_holds_the_host_up) {
   int *total = on_device();
+  add<<<1, 1>>>(total, 0);  // NVIDIA's driver would not load it behind the gate
   Gate gate(nullptr);
   std::atomic<int> launched{0};
   constexpr int LAUNCHES = 40000;
