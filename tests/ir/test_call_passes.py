@@ -130,6 +130,12 @@ def test_a_store_goes_that_no_load_can_read():
     assert_becomes(in_a_kernel(remove_dead_stack_stores), f"store.scratch(8, p, x); {load}", load)
 
 
+def test_a_store_of_nothing_goes():
+    load = "use(load.i32.scratch(z, p))"
+    before = f"store.scratch(8, p, undef.i32()); {load}"
+    assert_becomes(in_a_kernel(remove_dead_stack_stores), before, load)
+
+
 @spares(remove_dead_stack_stores)
 @pytest.mark.parametrize(
     "text",

@@ -282,6 +282,8 @@ def remove_dead_stack_stores(function: Function) -> None:
         if node.op is not Op.STORE:
             read |= aliases.others_touched_by(node) | aliases.named_by(node)
     dead = {node for node in stores if not aliases.named_by(node) & read}
+    # A callee saves registers that its caller has never set.
+    dead.update(node for node in stores if all(each.op is Op.UNDEF for each in node.data))
     if dead:
         for block in function.blocks:
             block.nodes = [node for node in block.nodes if node not in dead]
