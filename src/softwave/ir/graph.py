@@ -56,18 +56,6 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LaneLoop:
-    """The body of a `loop` node, whose operands are what the loop takes from outside."""
-
-    inputs: tuple[Node, ...]  # the operands, as the nodes below know them
-    firsts: dict[Node, Node]  # each phi's value in the first iteration
-    nexts: dict[Node, Node]  # and in the next
-    active: Node  # the phi that says whether the lane iterates
-    nodes: list[Node]
-    results: dict[Node, Node]  # each value used afterwards, and the phi that carries it
-
-
-@dataclass(frozen=True, eq=False)
 class RegionBody:
     """The body of a `region` node: a function whose waves are sub-waves of its caller's.
 
@@ -89,7 +77,6 @@ Attribute: TypeAlias = (
     | Access
     | Fence
     | Probe
-    | LaneLoop
     | RegionBody
     | None
 )
@@ -268,11 +255,6 @@ class Node:
     @property
     def probe(self) -> Probe:
         assert isinstance(self.attr, Probe)
-        return self.attr
-
-    @property
-    def loop(self) -> LaneLoop:
-        assert isinstance(self.attr, LaneLoop)
         return self.attr
 
     @property

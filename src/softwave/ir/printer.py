@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from softwave.ir.attributes import Fence, Input, Probe
-from softwave.ir.graph import Access, Block, Function, LaneLoop, Node, RegionBody
+from softwave.ir.graph import Access, Block, Function, Node, RegionBody
 from softwave.ir.ops import Op
 
 
@@ -23,7 +23,7 @@ def _names(nodes: tuple[Node, ...]) -> str:
 
 def _attribute_words(node: Node) -> Iterator[str]:
     match node.attr:
-        case None | LaneLoop() | RegionBody():
+        case None | RegionBody():
             pass
         case Access() as access:
             yield f"{access.space.name.lower()}, {access.size} bytes, at {access.pc:#x}"
@@ -66,10 +66,6 @@ def _block_lines(block: Block) -> Iterator[str]:
     yield f"block {block.index} at {block.pc:#x}{sources}:"
     for node in (*block.phis, *block.nodes):
         yield f"  {node_text(node)}"
-        if isinstance(loop := node.attr, LaneLoop):
-            for phi, first in loop.firsts.items():
-                yield f"    %{phi.serial} = phi {phi.type} {_names((first, loop.nexts[phi]))}"
-            yield from (f"    {node_text(inner)}" for inner in loop.nodes)
         if isinstance(node.attr, RegionBody):
             yield from (f"    {line}" for line in function_text(node.attr.function).splitlines())
     condition = f" %{block.condition.serial}" if block.condition else ""

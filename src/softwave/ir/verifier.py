@@ -23,7 +23,6 @@ from softwave.ir.graph import (
     Block,
     Exit,
     Function,
-    LaneLoop,
     Node,
     RegionBody,
     Routine,
@@ -127,7 +126,6 @@ _ATTRIBUTE_CLASSES: dict[AttributeKind, type[Attribute] | tuple[type[Attribute],
     AttributeKind.REGISTER: int,
     AttributeKind.OFFSETS: range,
     AttributeKind.PROBE: Probe,
-    AttributeKind.LOOP: LaneLoop,
     AttributeKind.REGION: RegionBody,
 }
 
@@ -180,7 +178,7 @@ def _access_error(node: Node, function: Function) -> str | None:
 
 def _part_error(node: Node, function: Function) -> str | None:
     whole = node.whole
-    if whole.op not in (Op.LOAD, Op.PROBE, Op.CALL, Op.LOOP, Op.REGION):
+    if whole.op not in (Op.LOAD, Op.PROBE, Op.CALL, Op.REGION):
         return f"a {whole.op.value} has no parts"
     if whole.op is Op.LOAD and not 0 <= node.position <= whole.access.size - node.type.bits // 8:
         return "it lies outside what is loaded"
