@@ -125,3 +125,35 @@ __global__ void by_choice(int *out, int count, const int *xs, int choice) {
 }
 
 __global__ void by_argument(int *out, int (*function)(int)) { *out = function(*out); }
+
+// Each jump goes to where the last one came from, so a call is also a return.
+__global__ void coroutines(int *out, int x) {
+  asm volatile(R"(
+      s_getpc_b64 s[20:21]
+   1: s_add_u32 s20, s20, 2f-1b
+      s_addc_u32 s21, s21, 0
+      s_swappc_b64 s[20:21], s[20:21]
+      s_mul_i32 %0, %0, 3
+      s_swappc_b64 s[20:21], s[20:21]
+      s_mul_i32 %0, %0, 5
+      s_branch 3f
+   2: s_add_i32 %0, %0, 1
+      s_swappc_b64 s[20:21], s[20:21]
+      s_add_i32 %0, %0, 2
+      s_setpc_b64 s[20:21]
+   3:)" : "+s"(x) : : "s20", "s21", "scc");
+  *out = x;
+}
+
+// Nothing follows the call in `give_up` but the next function, which calls it.
+[[noreturn]] CALLED void stop() { __builtin_trap(); }
+[[noreturn]] CALLED void give_up(int *out) { *out = -1, stop(); }
+CALLED int checked(int *out, int x) {
+  if (x < 0) give_up(out);
+  return x + 1;
+}
+
+__global__ void with_checks(int *out, int count, const int *xs) {
+  ELEMENT;
+  out[i] = checked(out, checked(out, xs[i]));
+}

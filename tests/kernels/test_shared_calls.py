@@ -115,3 +115,17 @@ def test_a_wild_pointer_to_a_function_is_a_fault_at_its_call(variant, backend):
     kernels = Kernels(variant.device(backend, 1), variant, source_text("shared_calls"))
     with pytest.raises(KernelFault, match=r"by_argument.* 0x1234"):
         kernels.run("by_argument", 1, 1, np.zeros(1, np.int32), np.uint64(0x1234))
+
+
+def test_assembly_whose_calls_are_also_returns(kernels):
+    out = np.zeros(1, np.int32)
+    kernels.run("coroutines", 1, 1, out, 10)
+    assert out[0] == ((10 + 1) * 3 + 2) * 5
+
+
+def test_calls_that_never_return_share_their_callee_and_are_cold(kernels):
+    xs = random_integers(COUNT, np.int32, 1000)
+    assert_array_equal(kernels.map("with_checks", np.int32, xs), xs + 2)
+    blocks = lifted(kernels, "with_checks").blocks
+    assert [block.is_cold for block in blocks if block.exit is Exit.TRAP] == [True]
+    assert all(block.exit is not Exit.SWITCH for block in blocks)

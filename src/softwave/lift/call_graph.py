@@ -63,6 +63,8 @@ class CallGraph:
         """Returns the successors without a call."""
         if isinstance(vertex, tuple):
             return list(vertex)
+        if vertex in self.fatal:
+            return []
         block = self._blocks[vertex]
         return [self.targets(vertex)] if block.may_return else list(block.successors())
 
@@ -73,38 +75,50 @@ class CallGraph:
     def _with_recursion(self, vertex: _Vertex) -> list[_Vertex]:
         return self._with_calls(vertex) if vertex in self.recursive else self._within(vertex)
 
-    def _analyse(self) -> None:
-        entry: _Vertex = self._code.kernel.entry
-        components: list[list[_Vertex]] = strong_components([entry], self._with_calls)
-        vertices = [vertex for component in components for vertex in component]
-        for component in map(set, components):
-            self.recursive.update(
-                x for x in component if isinstance(x, int) and self.calls.get(x) in component
-            )
+    def _find_fatal_calls(self) -> None:
+        """What follows such a call may be the next function, which is not to seem reachable."""
+        returning = {start for start, block in self._blocks.items() if block.may_return}
+        rest, known = sorted(self._blocks.keys() - returning, reverse=True), 0
+        while known < len(returning):
+            known = len(returning)
+            for start in rest:
+                is_stuck = start in self.calls and returning.isdisjoint(self.calls[start])
+                if not is_stuck and not returning.isdisjoint(self._blocks[start].successors()):
+                    returning.add(start)
+            rest = [start for start in rest if start not in returning]
+        self.fatal.update(
+            x for x in rest if x in self.calls and returning.isdisjoint(self.calls[x])
+        )
+
+    def _find_families(self, vertices: list[_Vertex]) -> None:
         for vertex in vertices:
             for successor in self._within(vertex):
                 if successor != ():
                     self._families[self.family(successor)] = self.family(vertex)
 
-        # Callees come first in the order of the components.
-        calls = [x for x in vertices if isinstance(x, int) and x in self.calls]
-        calls = [start for start in calls if start not in self.recursive]
+    def _analyse(self) -> None:
+        self._find_fatal_calls()
+        entry: _Vertex = self._code.kernel.entry
+        components: list[list[_Vertex]] = strong_components([entry], self._with_calls)
+        vertices = [vertex for component in components for vertex in component]
+        self._find_families(vertices)
+        for component in map(set, components):
+            self.recursive.update(
+                x for x in component if isinstance(x, int) and self.calls.get(x) in component
+            )
+        self._choose_inlined([vertex for vertex in vertices if isinstance(vertex, int)])
+
+    def _choose_inlined(self, blocks: list[int]) -> None:
+        """`blocks` has each callee before its callers."""
+        calls = [start for start in blocks if start in self.calls and start not in self.recursive]
         sizes: dict[Callee, int] = {}  # with all that they call inlined
-        returning = set[Callee]()
-        for start in calls:
-            callee = self.calls[start]
-            if callee not in sizes:
-                body = _blocks_from([callee], self._with_recursion)
-                sizes[callee] = self._inlined_size(body, sizes)
-                if any(self._blocks[each].may_return for each in body):
-                    returning.add(callee)
-            if callee not in returning:
-                self.fatal.add(start)
-        own = sum(len(self._blocks[x].instructions) for x in vertices if isinstance(x, int))
-        whole = self._inlined_size(_blocks_from([entry], self._with_recursion), sizes)
-        whole += sum(sizes[callee] for callee in sizes.keys() - returning)
+        for callee in dict.fromkeys([*(self.calls[x] for x in calls), (self._code.kernel.entry,)]):
+            sizes[callee] = self._inlined_size(_blocks_from([callee], self._with_recursion), sizes)
+        roots = {(self._code.kernel.entry,), *(self.calls[x] for x in calls if x in self.fatal)}
+        own = sum(len(self._blocks[start].instructions) for start in blocks)
         calls = [start for start in calls if start not in self.fatal]
-        if whole <= max(_MOST_INLINED_INSTRUCTIONS, own * (1 + _GROWTH_BY_SIZE)):
+        most = max(_MOST_INLINED_INSTRUCTIONS, own * (1 + _GROWTH_BY_SIZE))
+        if sum(sizes[root] for root in roots) <= most:
             self.inlined.update(calls)
         else:
             self._inline_some(calls, sizes, _GROWTH_FOR_LOOPS + own * _GROWTH_BY_SIZE)
