@@ -21,7 +21,7 @@ from softwave.ir.ops import EFFECTS, Op
 def polling_loops(function: Function) -> dict[Block, set[Block]]:
     """Returns the body of each such loop, by its header. One that only might poll is included."""
     bodies = loops(function.blocks)
-    if not bodies:
+    if not (bodies and function.may_poll):
         return {}
     analysis = _Analysis(function, bodies)
     return {header: body for header, body in bodies.items() if analysis.polls(header, body)}
