@@ -28,7 +28,7 @@ _MOST_SCALAR_NODES = 2000  # LLVM's passes are slow on more
 def _take_votes(function: Function, polling: set[Block]) -> Votes:
     """Lists each node where it is scheduled, and takes the independent votes off their blocks."""
     isolated = branch_votes(function)
-    for block, nodes in schedule(function).items():
+    for block, nodes in schedule(function, barriers_spill=True).items():
         block.nodes = [node for node in nodes if node not in isolated]
     placed = {block: block.nodes for block in function.blocks}
     independent = find_thread_branches(function, placed, polling.isdisjoint).regions
