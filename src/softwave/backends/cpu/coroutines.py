@@ -9,7 +9,7 @@ suspension point may separate from there.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 
 from softwave.arithmetic import align_up
@@ -92,7 +92,7 @@ class Frame:
     def __init__(
         self,
         function: Function,
-        points: dict[Block, Suspension],
+        points: Collection[Block],
         placed: dict[Block, list[Node]],
         operands: Callable[[Node], Sequence[Node]],
     ) -> None:
@@ -127,7 +127,7 @@ class Frame:
 
 
 def _dominators_from_resumptions(
-    function: Function, points: dict[Block, Suspension]
+    function: Function, points: Collection[Block]
 ) -> Dominators[Block]:
     """Returns the dominators of the graph that LLVM sees, in which the scheduler resumes waves."""
     scheduler = Block(0)
