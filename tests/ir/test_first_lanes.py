@@ -62,3 +62,23 @@ def test_nothing_is_hoisted_out_of_a_case_or_of_cold_code(is_cold):
     else:
         loop.exit, loop.cases = Exit.SWITCH, [1]
     assert any(node.op is Op.MUL for node in schedule(function)[arm])
+
+
+def test_a_condition_is_needed_only_where_its_select_is():
+    text = "store(X, p, select(ult({}, n), z, 7))"
+    assert_becomes(simplify_demanded_lanes, text.format("select(p, x, y)"), text.format("x"))
+
+
+def test_a_loop_keeps_nothing_of_what_was_first_thought_of_the_loop_before_it():
+    text = """
+        entry:
+        first:
+          live = phi.i1.varying(entry=p, first=live & q)
+          branch(any(live & q), first, second)
+        second:
+          found = phi.i1.varying(first=false, second=found | live & r)
+          branch(c, second, done)
+        done:
+          store(X, found, {})
+    """
+    assert_becomes(simplify_demanded_lanes, text.format("select(live, x, y)"), text.format("x"))

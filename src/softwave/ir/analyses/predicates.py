@@ -5,7 +5,8 @@ lanes, is what lets later passes drop masking.
 
 Each Boolean node gets a BDD whose variables are the Booleans that logic cannot see through. A
 loop's phi is solved optimistically: it starts with the strongest claim, and each round weakens the
-claims that its inputs refute, until all hold.
+claims that its inputs refute, until all hold. A bound only grows, so a loop starts afresh whenever
+what comes before it has changed.
 """
 
 from __future__ import annotations
@@ -21,6 +22,21 @@ from softwave.ir.types import INT1
 
 LOGIC = frozenset({Op.AND, Op.OR, Op.XOR, Op.SELECT})  # what the analysis sees through
 _MOST_ROUNDS = 40
+_DEEPEST_RESTART = 3  # loops nested deeper are settled together, or the time would be exponential
+
+
+def _ends_of_loops(blocks: list[Block]) -> dict[int, int]:
+    """Returns, by each header's index, the end of the blocks that lead back to it or past it."""
+    ends: dict[int, int] = {}
+    later: list[int] = []  # the headers of the outermost loops so far, the first last
+    for block in reversed(blocks):
+        end = max((source.index + 1 for source in block.predecessors), default=0)
+        if end > block.index:
+            while later and later[-1] < end:
+                end = max(end, ends[later.pop()])
+            ends[block.index] = end
+            later.append(block.index)
+    return ends
 
 
 class Predicates:
@@ -41,14 +57,39 @@ class Predicates:
         self._forgetters: dict[Block, Callable[[int], int]] = {}
         self._edges: dict[tuple[Block, int], Callable[[int], int]] = {}
 
-        predicates = [node for node in self.order if node.type is INT1]
-        for _ in range(_MOST_ROUNDS):
-            for node in predicates:
-                self.lanes[node] = self._evaluate(node)
-            held = [self._claim_holds(node) for node in predicates if node.op is Op.PHI]
-            if all(held):
-                return
-        raise TooComplex
+        self._predicates = [
+            [node for node in (*block.phis, *block.nodes) if node.type is INT1]
+            for block in function.blocks
+        ]
+        self._ends = _ends_of_loops(function.blocks)
+        self._solve(0, len(function.blocks), _DEEPEST_RESTART)
+
+    def _solve(self, index: int, end: int, depth: int) -> None:
+        """Settles each loop among these blocks before the next, and afresh in each outer round."""
+        while index < end:
+            if index not in self._ends or not depth:
+                self._evaluate_block(index)
+                index += 1
+                continue
+            stop = self._ends[index]
+            settled = self._predicates[index : stop if depth == 1 else index + 1]
+            phis = [node for nodes in settled for node in nodes if node.op is Op.PHI]
+            for phi in phis:
+                self._less.pop(phi, None)
+                self._bound.pop(phi, None)
+            for _ in range(_MOST_ROUNDS):
+                self._evaluate_block(index)
+                self._solve(index + 1, stop, depth - 1)
+                held = [self._claim_holds(phi) for phi in phis]
+                if all(held):
+                    break
+            else:
+                raise TooComplex
+            index = stop
+
+    def _evaluate_block(self, index: int) -> None:
+        for node in self._predicates[index]:
+            self.lanes[node] = self._evaluate(node)
 
     def is_fixed_before(self, condition: int, block: Block) -> bool:
         home = self.earliest[self.order[condition]]

@@ -80,8 +80,8 @@ class _Demand:
             return [ALL] * count
         if op is Op.SELECT:
             chosen = self.predicates.lanes[node.condition]
-            # Predicates stay exact, as the sets of other values are stated in terms of them.
-            return [ALL, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
+            # Sets speak of the conditions as they were, so one may change where it is not needed.
+            return [needed, self.sets.both(needed, chosen), self.sets.without(needed, chosen)]
         if op is Op.PHI:
             block, before_edge = self.predicates.earliest[node], self.predicates.before_edge
             return [before_edge(block, position)(needed) for position in range(count)]
