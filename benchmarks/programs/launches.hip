@@ -1,5 +1,5 @@
-// Prints the best microseconds for each iteration of the loops that programs put round short kernels.
-// nvcc compiles it too.
+// Prints the best microseconds for an iteration of each loop that programs put round short
+// kernels. nvcc compiles it too.
 #ifdef __NVCC__
 #define API(name) cuda##name
 #else
@@ -15,7 +15,9 @@ constexpr int BATCHES = 20, ITERATIONS = 200, GROUPS = 16, THREADS = 64;
 
 __global__ void empty() {}
 
-__global__ void add(int *values, int step) { values[blockIdx.x * blockDim.x + threadIdx.x] += step; }
+__global__ void add(int *values, int step) {
+  values[blockIdx.x * blockDim.x + threadIdx.x] += step;
+}
 
 template <typename Body>
 void time_loop(const char *name, Body body, int iterations = ITERATIONS) {

@@ -129,12 +129,17 @@ CASE(every_form_of_launch) {
     CHECK(fetch(values.total) == expected);
   };
   launches([&] { return hipLaunchKernel_spt((void *)add, 2, 3, pointers, 0, nullptr); });
-  launches([&] { return hipExtLaunchKernel((void *)add, 2, 3, pointers, 0, stream, start, stop, 0); });
+  launches([&] {
+    return hipExtLaunchKernel((void *)add, 2, 3, pointers, 0, stream, start, stop, 0);
+  });
   for (void **packed : {(void **)nullptr, extra}) {
     void **each = packed ? nullptr : pointers;
-    launches([&] { return hipModuleLaunchKernel(function, 2, 1, 1, 3, 1, 1, 0, stream, each, packed); });
     launches([&] {
-      return hipExtModuleLaunchKernel(function, 6, 1, 1, 3, 1, 1, 0, stream, each, packed, start, stop);
+      return hipModuleLaunchKernel(function, 2, 1, 1, 3, 1, 1, 0, stream, each, packed);
+    });
+    launches([&] {
+      return hipExtModuleLaunchKernel(function, 6, 1, 1, 3, 1, 1, 0, stream, each, packed, start,
+                                      stop);
     });
   }
   float elapsed;
@@ -208,7 +213,10 @@ static void check_order(hipStream_t first, hipStream_t second) {
   for (int round = 0; round < ROUNDS; round++) {
     until_replayed([&] { append<<<1, 1, 0, second>>>(number, 0); });
     *flag = 1;
-    until_replayed([&] { spin_until<<<1, 1, 0, first>>>(flag), append<<<1, 1, 0, first>>>(number, 0); });
+    until_replayed([&] {
+      spin_until<<<1, 1, 0, first>>>(flag);
+      append<<<1, 1, 0, first>>>(number, 0);
+    });
     OK(hipDeviceSynchronize());
     *number = *flag = 0;
     spin_until<<<1, 1, 0, first>>>(flag);
@@ -332,6 +340,20 @@ CASE(memory_that_has_gone_is_refused) {
   GIVES(InvalidValue, hipMemsetAsync(memory, 0, 4));
 }
 
+CASE(a_copy_follows_its_structure) {
+  int *source = pinned(ROUNDS), *to = on_device();
+  hip_Memcpy2D copy = {};
+  copy.srcMemoryType = hipMemoryTypeHost, copy.dstMemoryType = hipMemoryTypeDevice;
+  copy.dstDevice = to, copy.WidthInBytes = copy.srcPitch = copy.dstPitch = 4, copy.Height = 1;
+  for (int round = 0; round < 2 * ROUNDS; round++) {
+    int index = round < ROUNDS ? 0 : round - ROUNDS;
+    source[index] = round;
+    copy.srcHost = source + index;
+    OK(hipMemcpyParam2D(&copy));
+    CHECK(fetch(to) == round);
+  }
+}
+
 CASE(a_busy_device_changes_what_a_transfer_does) {
   int *memory = on_device(), value = 1;
   auto transfers = [&] {
@@ -364,7 +386,10 @@ CASE(a_capture_takes_the_launches) {
   hipStream_t stream = new_stream();
   hipGraph_t graph;
   size_t nodes;
-  int rounds = until_replayed([&] { add<<<1, 1, 0, stream>>>(total, 1), OK(hipDeviceSynchronize()); });
+  int rounds = until_replayed([&] {
+    add<<<1, 1, 0, stream>>>(total, 1);
+    OK(hipDeviceSynchronize());
+  });
   std::thread([&] { OK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed)); }).join();
   for (int round = 0; round < ROUNDS; round++) add<<<1, 1, 0, stream>>>(total, 1);
   OK(hipStreamEndCapture(stream, &graph));

@@ -1,6 +1,6 @@
 """Prepares the replays of HIP's frequent calls, which native/hip_replays.c then serves.
 
-Each function here follows a call that Python has accepted, and says under which guards the same
+Each function here serves a call that Python has checked, and says under which guards the same
 call would get the same answer. All replays also need their thread to be enrolled (thread.py).
 """
 

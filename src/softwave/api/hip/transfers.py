@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from softwave.abi.entries import taking_parameters_of
 from softwave.abi.replays import Course
+from softwave.abi.structures import Structure
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.replays import remember_transfer
@@ -83,7 +84,10 @@ def transfer_calls(
                 check(thread, transfer)
             submit(thread, transfer, stream)
 
-        api = hip.replayed("transfer")
+        # A replay knows a call by its arguments, and would miss a change in what they point to.
+        kinds = make.__annotations__.values()
+        has_structure = any(isinstance(k, type) and issubclass(k, Structure) for k in kinds)
+        api = hip if has_structure else hip.replayed("transfer")
         api.entry(taking_parameters_of(make, now), name)
         api.entry(taking_parameters_of(make, queued, stream=StreamHandle), f"{name}Async")
         return make

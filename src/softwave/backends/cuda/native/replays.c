@@ -1,7 +1,7 @@
 // The NVIDIA back end's side of replayed calls, and the markers that it shares with Python.
 //
-// A queue is a CUstream. Python has made the primary context current on every thread that gets here,
-// and meets any error of the driver's again when it repeats the call.
+// A queue is a CUstream. A thread's current context is as Python has left it. After any error of
+// the driver's, a missing context included, Python makes the call and deals with that.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <math.h>
