@@ -42,7 +42,6 @@ class AttributeKind(Enum):
     REGISTER = auto()
     OFFSETS = auto()
     PROBE = auto()
-    LOOP = auto()
     REGION = auto()
 
 
@@ -197,7 +196,7 @@ class Op(Enum):
     COPY = "copy", _arithmetic(_VALUE, 1)  # left by a pass for the next rebuild to remove
     PHI = "phi", Signature(_VALUE, rest=_RESULT, uniformity=_DECLARED)
     CALL = "call", Signature(_VOID, (), _VALUE, AttributeKind.ROUTINE, _VARYING)
-    # One result of a load, a probe, a call or a loop.
+    # One result of a load, a probe, a call or a region.
     PART = "part", Signature(_VALUE, (Accepts.ANY,), attribute=AttributeKind.POSITION)
 
     BALLOT = "ballot", _across_lanes(Accepts.MASK, _BOOL, gives=_UNIFORM)
@@ -227,7 +226,6 @@ class Op(Enum):
     SET = "set", _effect(_VALUE, AttributeKind.REGISTER, _RESULT)
     # A value that the baseline tier left at this offset of the wave's frame.
     RESTORE = "restore", _effect(_VALUE, AttributeKind.POSITION)
-    LOOP = "loop", _effect(_VOID, AttributeKind.LOOP, rest=_VALUE)  # run one lane after another
     # Runs a narrower function for each sub-wave that has one of these lanes, on the other operands.
     REGION = "region", _effect(_VOID, AttributeKind.REGION, _BOOL, rest=_VALUE)
 
