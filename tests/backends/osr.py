@@ -23,7 +23,7 @@ def replacing_after(*words, depth=ALL_LOOPS, through=lambda entry: entry):
         if recipe.instrumentation or recipe.shuffles:
             return TierChoice(baseline, Tier.BASELINE)
         code = program_for(recipe._replace(osr_depth=depth), Tier.OPTIMISED)
-        assert (code.layout, code.may_spin) == (baseline.layout, baseline.may_spin)
+        assert code.layout == baseline.layout
         osr = Optimised(through(code.entry), code.frame_bytes, depth)
         budget = Budget(_NEVER, _NEVER, next(delays), osr=ctypes.addressof(osr))
         _kept.append((osr, budget))

@@ -78,6 +78,7 @@ def code_for(target):
     [
         (nest, 80, ALL_LOOPS),  # with a partial wave
         (nest, 80, 1),
+        (nest, 8, ALL_LOOPS),  # which is narrowed in the steady state
         (turns, 256, ALL_LOOPS),
         (turns, 256, 0),
         (relay, 192, ALL_LOOPS),

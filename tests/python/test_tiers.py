@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import softwave
 from softwave.backends import apart
-from softwave.backends.cpu import tiers
+from softwave.backends.cpu import rent, tiers
 from softwave.backends.cpu.translation import Tier
 from softwave.backends.llvm import compiler
 from softwave.toolchain import compile_code_object
@@ -81,7 +81,7 @@ class Runs:
         flag[0] = 0
         assert_array_equal(out.numpy().reshape(groups, 64), [scrambled(3)] * groups)
         finish_optimisers()
-        tiers.remember_rents()
+        rent.remember_rents()
         return self.used
 
 
@@ -91,13 +91,13 @@ def runs(gpu, tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
     monkeypatch.delenv("SOFTWAVE_HOST_TIER", raising=False)
     monkeypatch.setattr(tiers, "_LONGEST_WAIT_SECONDS", 300)
-    monkeypatch.setattr(tiers, "_LEAST_BUDGET_SECONDS", 300)
+    monkeypatch.setattr(rent, "_LEAST_BUDGET_SECONDS", 300)
     return made
 
 
 @pytest.fixture
 def small_budget(runs, monkeypatch):
-    monkeypatch.setattr(tiers, "_LEAST_BUDGET_SECONDS", 0.02)
+    monkeypatch.setattr(rent, "_LEAST_BUDGET_SECONDS", 0.02)
 
 
 def test_brief_launch_is_not_optimised(runs):
@@ -131,8 +131,19 @@ def test_long_workgroup_is_replaced_though_the_host_does_not_wait(runs, small_bu
     assert runs.run(1) == [OPTIMISED]
 
 
+def test_code_with_entries_serves_the_next_run_at_once(runs, small_budget):
+    def fail_after_the_entries():
+        if OSR in runs.used:
+            raise softwave.SoftwaveError("the program has ended")
+
+    runs.before_optimising = fail_after_the_entries
+    assert runs.run(1, busy_until=OSR) == [BASELINE, OSR]
+    runs.before_optimising = lambda: None
+    assert runs.run(1) == [BASELINE, OSR, OPTIMISED]
+
+
 def test_rent_is_remembered_from_run_to_run(runs, monkeypatch):
-    monkeypatch.setattr(tiers, "_LEAST_REMEMBERED_SECONDS", 0)
+    monkeypatch.setattr(rent, "_LEAST_REMEMBERED_SECONDS", 0)
     assert runs.run(1) == [BASELINE]
     monkeypatch.setattr(tiers, "_SECONDS_PER_CODE_BYTE", 1e-12)
     monkeypatch.setattr(tiers, "_TINY_SECONDS", 0)

@@ -7,7 +7,7 @@ import gc
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -97,15 +97,20 @@ def _on_large_stack(translate: Callable[[], bytes]) -> bytes:
     return result
 
 
+def announced(kernel: Kernel) -> AbstractContextManager[None]:
+    """Explains a long wait for the kernel's translation."""
+    from softwave.progress import long_step
+
+    return long_step(f"translating {kernel.display_name[:200]}")
+
+
 def cached_translation(
     kind: str, key: str, kernel: Kernel, translate: Callable[[], bytes]
 ) -> bytes:
     """Returns the translation from the cache. Asking for dumps of the IR makes it afresh."""
 
     def build() -> bytes:
-        from softwave.progress import long_step
-
-        with long_step(f"translating {kernel.display_name[:200]}"), _collector_paused():
+        with announced(kernel), _collector_paused():
             return _on_large_stack(translate)
 
     return build() if dumped_passes() else cached_bytes(kind, key, build)

@@ -12,27 +12,28 @@ In the background    The workers count a kernel's rent down from a budget, and t
                      it can at most double a run that was about to end, and the budget can be small.
                      Launches under way switch at their next workgroup.
 In a long workgroup  It asks for code that can resume its waves (osr.py), which is made first.
-In later runs        Rent that led to nothing is remembered. It counts against the budget, and once
-                     it exceeds the price, a first launch waits as long as it has been paid for.
+In later runs        Rent that led to nothing is remembered (rent.py). It counts against the budget,
+                     and once it exceeds the price, a first launch waits for as long.
 """
 
 from __future__ import annotations
 
-import atexit
+import os
 import sys
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from ctypes import addressof
-from functools import cache
+from functools import partial
 from math import prod
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.backends.cpu.native_library import Budget, Optimised, native
+from softwave.backends.cpu.native_library import Budget, native
+from softwave.backends.cpu.rent import Rent
 from softwave.backends.cpu.translation import HostCode, Recipe, Tier, optimised_apart, program_for
-from softwave.cache import Note
+from softwave.backends.variants import announced
 from softwave.errors import SoftwaveError
 from softwave.settings import available_cores
 
@@ -53,18 +54,6 @@ _FEW_WAVES, _HUGE_WAVES = 256, 4096
 # Most of a kernel that can print never runs, and it is the slowest kind to optimise.
 _WAVES_PER_PRINTING_WAVE = 128
 _PRINTING = ("hidden_hostcall_buffer", "hidden_printf_buffer")
-
-# The budget is about a sixteenth of the price, as now measured by the baseline's translation.
-_BUDGET_PER_BASELINE_SECOND, _LEAST_BUDGET_SECONDS = 0.25, 0.02
-_LEAST_REMEMBERED_SECONDS = 0.001
-_WORDS_PER_TICK = 8192  # some 20 us of arithmetic
-
-_optimisers = threading.Semaphore(available_cores())
-_renting: weakref.WeakSet[_Translations] = weakref.WeakSet()
-_renting_lock = threading.Lock()
-# Workers point to these, and a launch may outlive its device.
-_rents: list[_Rent] = []
-_published: list[Optimised] = []
 
 
 class _Waiting:
@@ -114,52 +103,34 @@ def _start_thread(name: str, target: Callable[[], None]) -> threading.Thread | N
     return None
 
 
-@cache
-def _watch_budgets() -> None:
-    def watch() -> None:
+class _Background:
+    """What the kernels of a process share. After a fork, the child starts with none of it."""
+
+    def __init__(self) -> None:
+        self.optimisers = threading.Semaphore(available_cores())
+        self._renting: weakref.WeakSet[_Translations] = weakref.WeakSet()
+        self._lock = threading.Lock()
+        self._watcher: threading.Thread | None = None
+
+    def watch(self, translations: _Translations) -> None:
+        with self._lock:
+            self._renting.add(translations)
+            self._watcher = self._watcher or _start_thread("tiers", self._answer_workers)
+
+    def _answer_workers(self) -> None:
         while True:
             native().sw_await_hot_kernel()
-            _review_budgets()
+            self._review()
 
-    _start_thread("tiers", watch)
-
-
-def _review_budgets() -> None:
-    with _renting_lock:
-        renting = list(_renting)
-    for each in renting:
-        each.review()
+    def _review(self) -> None:
+        with self._lock:
+            renting = list(self._renting)
+        for each in renting:
+            each.review()
 
 
-class _Rent:
-    """The time for which a kernel has run in the baseline tier, in this run and in earlier ones."""
-
-    def __init__(self, recipe: Recipe) -> None:
-        self._note = Note("cpu-rent", recipe.key(Tier.OPTIMISED))
-        self.earlier = float(self._note.read() or 0)
-        self.budget: Budget | None = None
-
-    def start(self, baseline: HostCode) -> None:
-        seconds = _LEAST_BUDGET_SECONDS + baseline.seconds * _BUDGET_PER_BASELINE_SECOND
-        left = seconds - self.earlier
-        self.budget = Budget(int(left * 1e9), int(seconds * 1e9), _WORDS_PER_TICK, osr_depth=-1)
-        _rents.append(self)
-
-    @property
-    def is_over_budget(self) -> bool:
-        return bool(self.budget and self.budget.nanoseconds_left <= 0)
-
-    def remember(self) -> None:
-        if self.budget and not self.budget.optimised:
-            seconds = (self.budget.nanoseconds - self.budget.nanoseconds_left) / 1e9
-            if seconds > self.earlier + _LEAST_REMEMBERED_SECONDS:
-                self._note.write(str(seconds).encode())
-
-
-@atexit.register
-def remember_rents() -> None:
-    for rent in _rents:
-        rent.remember()
+_background = _Background()
+os.register_at_fork(after_in_child=partial(_Background.__init__, _background))
 
 
 class TierChoice(NamedTuple):
@@ -174,7 +145,7 @@ class _Translations:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._price = _code_bytes(recipe.kernel) * _SECONDS_PER_CODE_BYTE
-        self._rent = _Rent(recipe)
+        self._rent = Rent(recipe)
         self._lock = threading.RLock()
         self._baseline: HostCode | None = None
         self._threads: dict[int | None, threading.Thread | None] = {}
@@ -197,10 +168,13 @@ class _Translations:
 
     def _consider_waiting(self, waves: int) -> None:
         price, is_hot = self._price, self._rent.is_over_budget
-        if self._rent.earlier > price:
-            self._wait(max(self._rent.earlier, _LONGEST_WAIT_SECONDS))
-        elif price > _DEAREST_AWAITED_SECONDS:
+        if self._rent.earlier_osr_depth >= 0:  # that code will serve meanwhile
             return
+        if self._rent.earlier > price:
+            self._wait(max(self._rent.earlier, _LONGEST_WAIT_SECONDS), apart=True)
+        elif price > _DEAREST_AWAITED_SECONDS:
+            if waves >= _HUGE_WAVES and available_cores() > 1:
+                self._optimise(None, apart=True)  # beside the baseline's translation
         elif price <= _TINY_SECONDS or waves >= _HUGE_WAVES:
             self._wait(_LONGEST_WAIT_SECONDS)
         elif price <= _SMALL_SECONDS or waves > _FEW_WAVES or is_hot:
@@ -209,20 +183,19 @@ class _Translations:
                 self._wait(min(affordable, _LONGEST_WAIT_SECONDS))
                 _waiting.add(monotonic() - start)
 
-    def _wait(self, seconds: float) -> None:
+    def _wait(self, seconds: float, apart: bool = False) -> None:
+        """Another process would take about as long to start as a cheap kernel to optimise."""
         self._has_waited = True
-        # Another process would take longer to start than this one takes over a cheap kernel.
-        if thread := self._optimise(None, apart=self._price > _DEAREST_AWAITED_SECONDS):
-            thread.join(seconds)
+        if thread := self._optimise(None, apart):
+            with announced(self._recipe.kernel) if apart else nullcontext():
+                thread.join(seconds)
 
     def _start_renting(self, baseline: HostCode) -> None:
         with self._lock:
             self._baseline = baseline
             self._rent.start(baseline)
             self._publish(None)
-        with _renting_lock:
-            _renting.add(self)
-            _watch_budgets()
+        _background.watch(self)
         self.review()
 
     def review(self) -> None:
@@ -247,7 +220,7 @@ class _Translations:
             try:
                 if apart:
                     self._rent.remember()  # now, as a long run may well be killed
-                    with _optimisers:
+                    with _background.optimisers:
                         result = optimised_apart(recipe)
                 else:
                     result = program_for(recipe, Tier.OPTIMISED)
@@ -266,15 +239,11 @@ class _Translations:
     def _publish(self, osr_depth: int | None) -> None:
         """Gives launches under way the optimised code, if it fits what they were set up for."""
         code, baseline = self._results.get(osr_depth), self._baseline
-        if not (isinstance(code, HostCode) and baseline and self._rent.budget):
+        if not (isinstance(code, HostCode) and baseline):
             return
-        if osr_depth is None:
-            self._rent.budget.nanoseconds_left = min(self._rent.budget.nanoseconds_left, 0)
-        fits = code.may_spin <= baseline.may_spin and code.sites == baseline.sites
-        if fits and (osr_depth is None or code.layout == baseline.layout):
-            depth = -1 if osr_depth is None else osr_depth
-            _published.append(shared := Optimised(code.entry, code.frame_bytes, depth))
-            native().sw_tier_up(addressof(self._rent.budget), addressof(shared))
+        self._rent.end_budget()
+        if code.sites == baseline.sites and (osr_depth is None or code.layout == baseline.layout):
+            self._rent.offer(code, osr_depth)
 
 
 class Tiers:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
 from softwave.backends.variants import cached_translation, translation_key
-from softwave.cache import cached_bytes, is_cached
+from softwave.cache import Note, cache_key, cached_bytes, is_cached
 from softwave.settings import dumped_passes
 
 if TYPE_CHECKING:
     from ctypes import CDLL
 
     from softwave.backends.cpu.host import Host
+    from softwave.backends.llvm.compiler import CompileRequest
     from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
@@ -60,17 +61,22 @@ class Recipe(NamedTuple):
         return is_cached("cpu", self.key(Tier.OPTIMISED))
 
 
-def _translate(recipe: Recipe, tier: Tier) -> bytes:
-    """Returns a cache entry: a line of JSON, then the linked code."""
+class _Written(NamedTuple):
+    """A translation as far as LLVM's input."""
+
+    modules: list[str]
+    level: int  # of LLVM's code generator
+    facts: list[object]  # the fields of `HostCode` between its entry and its seconds
+
+
+def _write(recipe: Recipe, tier: Tier) -> _Written:
     from softwave.backends.cpu.bytecode import Bytecode
     from softwave.backends.cpu.interpreter import lift_for_baseline, write_baseline
-    from softwave.backends.cpu.kernel import ENTRY, write_kernel
+    from softwave.backends.cpu.kernel import write_kernel
     from softwave.backends.cpu.osr import add_osr_entries
-    from softwave.backends.llvm.compiler import CompileRequest, compile_module
     from softwave.ir.passes.pipeline import optimise
     from softwave.lift.lifter import lift
 
-    start = thread_time()
     kernel, gpu, variant, host, instrumentation, shuffles, osr_depth = recipe
     if tier is Tier.OPTIMISED and osr_depth is None:
         function, layout = lift(kernel, gpu, variant, instrumentation), ""
@@ -85,15 +91,49 @@ def _translate(recipe: Recipe, tier: Tier) -> bytes:
             module = module._replace(may_spin=module.may_spin or is_raw)
         else:
             add_osr_entries(function, bytecode, osr_depth)
+            function.may_poll = bytecode.may_spin or is_raw
             if is_raw:
                 optimise(function)
             module = write_kernel(function, gpu, host, shuffles)
+    facts = [module.frame_bytes, module.may_spin, function.sites, layout]
+    return _Written([module.text, *module.pieces], 2 if module.is_worth_optimising else 0, facts)
+
+
+def _compile_pieces(key: str, requests: list[CompileRequest]) -> list[bytes]:
+    from softwave.backends.llvm.compiler import compile_module
+
+    return [
+        cached_bytes("cpu-pieces", cache_key(key, each.text), partial(compile_module, each))
+        for each in requests
+    ]
+
+
+def _translate(recipe: Recipe, tier: Tier) -> bytes:
+    """Returns a cache entry: a line of JSON, then the linked code.
+
+    Each step for a huge kernel is cached too, as the program may end before the last.
+    """
+    import zlib
+
+    from softwave.backends.apart import run_apart
+    from softwave.backends.cpu.kernel import ENTRY
+    from softwave.backends.llvm.compiler import CompileRequest, compile_module
+
+    start, key, host = thread_time(), recipe.key(tier), recipe.host
+    note = Note("cpu-pieces", key)
+    saved = None if dumped_passes() else note.read()
+    written = _Written(*json.loads(zlib.decompress(saved))) if saved else _write(recipe, tier)
     # Our own passes have done what LLVM's would.
-    level = 2 if module.is_worth_optimising else 0
-    request = CompileRequest(module.text, host.triple, host.cpu, pass_level=0, codegen_level=level)
-    code, entry, imports = link([compile_module(request)], ENTRY)
-    facts = module.frame_bytes, module.may_spin, function.sites, layout, thread_time() - start
-    return json.dumps([entry, imports, *facts]).encode() + b"\n" + code
+    requests = [CompileRequest(x, host.triple, host.cpu, 0, written.level) for x in written.modules]
+    if len(requests) == 1:
+        objects = [compile_module(requests[0])]
+    else:
+        if not saved:
+            note.write(zlib.compress(json.dumps(written).encode(), 1))
+        objects = run_apart(_compile_pieces, key, requests)
+    code, entry, imports = link(objects, ENTRY)
+    header = [entry, imports, *written.facts, thread_time() - start]
+    return json.dumps(header).encode() + b"\n" + code
 
 
 @cache

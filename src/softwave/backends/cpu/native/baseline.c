@@ -235,7 +235,11 @@ static enum outcome hand_over(const struct run *run) {
   group->baseline_frame_bytes = run->frame_bytes;
   group->resumed = 0;
   group->run = run->successor->run;
-  return group->run(group);
+  enum outcome outcome = group->run(group);
+  // It may take a loop to poll that is known not to. The launch cannot set a workgroup aside then.
+  for (group->resumed = 1; outcome == SPINNING && !group->command->launch.program.may_spin;)
+    outcome = *group->stop ? STOPPED : group->run(group);
+  return outcome;
 }
 
 EXPORT enum outcome sw_run_baseline(struct group *group, interpreter *interpret,
