@@ -32,6 +32,7 @@ class CompileRequest(NamedTuple):
     codegen_level: int
     features: str = ""
     as_assembly: bool = False  # and not an object file
+    threads_jumps: bool = False  # even for a GPU
 
 
 def compile_module(request: CompileRequest) -> bytes:
@@ -76,6 +77,20 @@ def _llvm() -> Any:
     return llvm
 
 
+def _thread_jumps(module: Any) -> None:
+    """Turns flags that only steer a later branch back into jumps, which undoes structurisation.
+
+    LLVM declines to for a GPU's target, so this runs as for the host's.
+    """
+    llvm = _llvm()
+    host = llvm.Target.from_default_triple().create_target_machine()
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_jump_threading_pass()
+    passes.run(module, llvm.create_pass_builder(host, llvm.create_pipeline_tuning_options()))
+
+
 def _run_passes(module: Any, machine: Any, level: int) -> None:
     llvm = _llvm()
     options = llvm.create_pipeline_tuning_options(speed_level=level)
@@ -114,6 +129,8 @@ def _compile(request: CompileRequest) -> bytes:
         llvm.parse_assembly(header + request.text, context) as module,
     ):
         module.verify()
+        if request.threads_jumps:
+            _thread_jumps(module)
         if request.pass_level:
             _run_passes(module, machine, request.pass_level)
         elif request.codegen_level and SIMPLIFIED in request.text:
