@@ -105,6 +105,9 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
     group->id[axis] = first % counts[axis];
     first /= counts[axis];
   }
+  uint32_t threads = launch->block[0] * launch->block[1] * launch->block[2];
+  bool may_pack = threads < PACKED_LANES && !launch->shuffle && !launch->watcher;
+  uint32_t most_packed = may_pack ? PACKED_LANES / threads : 1;
   for (;;) {
     if (launch->shuffle) shuffle_group(group, place++);
     for (int axis = 0; axis < 3; axis++) {
@@ -112,6 +115,8 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
       group->size[axis] = smaller(block, launch->grid[axis] - group->id[axis] * block);
     }
     group->waves = waves_of(group->size, group->wave_size);
+    group->packable = smaller(smaller(most_packed, count), counts[0] - group->id[0]);
+    group->packed = 1;
     group->resumed = 0;
     memset(group->states, 0, sizeof group->states);
     bool watched = true, skipped = false;
@@ -122,7 +127,8 @@ static enum outcome run_in_order(struct group *group, uint64_t first, uint64_t c
       }
     group->run = !watched && launch->run_unwatched ? launch->run_unwatched : launch->program.run;
     enum outcome outcome = after_time_slice(group, skipped ? FINISHED : run_time_slice(group));
-    if (outcome != FINISHED || !--count) return outcome;
+    if (outcome != FINISHED || !(count -= group->packed)) return outcome;
+    group->id[0] += group->packed - 1;
     for (int axis = 0; axis < 3 && ++group->id[axis] == counts[axis]; axis++) group->id[axis] = 0;
   }
 }
@@ -154,6 +160,11 @@ EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, 
                                uint32_t lane, uint64_t address) {
   lane += group->first_lane;
   group->first_lane = 0;
+  if (group->packed > 1) {
+    uint32_t threads = group->size[0] * group->size[1] * group->size[2];
+    group->id[0] += lane / threads;
+    lane %= threads;
+  }
   const struct fault fault = {address, kind, group->command->launch.program.kernel, pc, wave, lane,
                               {group->id[0], group->id[1], group->id[2]}};
   pthread_mutex_lock(&schedule_lock);

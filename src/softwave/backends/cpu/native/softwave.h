@@ -14,7 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 
 enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32 };
-enum { CACHED_BOUNDS = 48 };
+enum { CACHED_BOUNDS = 48, PACKED_LANES = 32 };
 // LDS has the device's `lds_capacity`. Zeros on both sides of it let a read clamp its address
 // instead of branching.
 enum { LDS_MARGIN = 128 << 10 };
@@ -50,7 +50,9 @@ struct group {
   uint32_t states[MAX_WAVES];
   uint32_t wave_size;
   uint32_t first_lane;  // of the sub-wave that is calling a helper, whose own lanes count from 0
-  uint32_t padding[6];
+  // How many workgroups along x may share this one's wave, and how many do: see packing.py.
+  uint32_t packable, packed;
+  uint32_t padding[4];
   // Generated code and the access helpers exchange a wave's operands here.
   union {
     uint64_t wide[MAX_LANES];
