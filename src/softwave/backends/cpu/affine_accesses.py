@@ -62,11 +62,15 @@ class AffineAccess(WaveAccess):
         return []
 
     def _is_dense(self, offsets: Sequence[int], fields: int) -> bool:
-        """Whether it pays to shuffle each field out of all the memory that the lanes span."""
-        length = (max(offsets) + self.size) // self.unit
+        """Whether shuffling all the memory that the lanes span beats moving each one's record."""
         if any(each % self.unit for each in offsets):
             return False
-        return fields * length <= self.out.host.shuffle_budget * len(offsets)
+        length = (max(offsets) + self.size) // self.unit
+        budget = self.out.host.shuffle_budget * len(offsets)
+        if self.loads:
+            return fields * length <= budget
+        # A stretch needs masks too. A record needs extracting, and three dwords take two stores.
+        return (fields + 2) * length <= (3 if self.size == 12 else 2) * budget
 
     def _addresses(self, run: LaneRun) -> LaneAddresses:
         low = min(run.offsets)

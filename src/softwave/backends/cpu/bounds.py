@@ -137,7 +137,8 @@ def _within_cached_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[Llv
     from `first` modulo 2 ** 32 is exact.
     """
     out, address = access.out, indexed(access.node.address)
-    entry, stride, base = out.claim_bounds(), address.stride, base_of(out, address)
+    entry = out.claim_bounds(address.arguments)  # entries are few, so those into one array share
+    stride, base = address.stride, base_of(out, address)
     start, room = load_bounds(out, entry)
     index, is_narrow = out.wide(address.variable), address.variable.type.bits < 64
     lowest = -(1 << 31) if address.is_signed else 0

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.graph import Node
 from softwave.ir.known_bits import low_zeros
 from softwave.ir.matching import with_const
 from softwave.ir.ops import Op
+from softwave.ir.types import INT64
 
 _LONGEST_STRIDE = 1 << 24
 _LARGEST_TABLE = 512
@@ -29,6 +31,13 @@ class IndexedAddress(NamedTuple):
     @property
     def leaves(self) -> list[Node]:
         return [self.variable, *(term for term, _ in self.terms)]
+
+    @property
+    def arguments(self) -> frozenset[int]:
+        """The places in the launch block of the 64-bit values that its base is a plain sum of."""
+        terms = [term for term, factor in self.terms if factor == 1]
+        summands = backward_slice(terms, lambda node: node.op is Op.ADD)
+        return frozenset(x.position for x in summands if x.op is Op.LAUNCH_WORD and x.type is INT64)
 
     def table_bytes(self, size: int) -> int:
         """Returns how far the index can reach, if that is a small table of aligned elements."""
