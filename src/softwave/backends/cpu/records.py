@@ -6,13 +6,14 @@ beats a gather or a scatter for each field, and touches no byte between the reco
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, group_member
 from softwave.backends.llvm.values import (
     I32,
     I64,
+    PTR,
     LlvmType,
     LlvmValue,
     constant_vector,
@@ -117,52 +118,73 @@ def load_records(
     return [out.concatenate([piece[at // unit] for piece in pieces]) for at in positions]
 
 
+def _interleaved(out: WaveEmitter, fields: Sequence[LlvmValue]) -> LlvmValue:
+    """Returns the records in the order of their lanes. The number of fields is a power of two."""
+    vectors, run = [*fields], 1
+    while len(vectors) > 1:
+        vectors = [
+            _zipped(out, a, b, run) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+        run *= 2
+    return vectors[0]
+
+
 class Records:
-    """The data of a store, with each lane's fields together and padded to a power of two."""
+    """The data of a store. A record of three dwords is held as four."""
 
     def __init__(self, out: WaveEmitter, fields: Sequence[LlvmValue]) -> None:
-        self._out, self._lanes = out, fields[0].type.lanes
-        self._bytes = len(fields) * fields[0].type.bits // 8
-        vectors, run = [*fields, fields[-1]] if len(fields) == 3 else [*fields], 1
-        while len(vectors) > 1:
-            vectors = [
-                _zipped(out, *pair, run) for pair in zip(vectors[::2], vectors[1::2], strict=True)
-            ]
-            run *= 2
-        [self.whole] = vectors
-        self._pitch = run * self.whole.type.bits // 8
+        self._out, self._lanes, unit = out, fields[0].type.lanes, fields[0].type.bits // 8
+        self._fields = [*fields, fields[-1]] if len(fields) == 3 else fields
+        self._pitch = unit * len(self._fields)
+        whole = vector(2, I64) if self._pitch == RECORD_BYTES else integer(8 * self._pitch)
+        # The offset and the type of each store that a record takes.
+        self._pieces = [(0, I64), (8, I32)] if len(fields) == 3 else [(0, whole)]
 
-    @property
-    def _pieces(self) -> list[tuple[int, LlvmType]]:
-        """The offset and the type of each store that a record takes."""
-        if self._bytes == 12:
-            return [(0, I64), (8, I32)]
-        return [(0, vector(2, I64) if self._bytes == RECORD_BYTES else integer(8 * self._bytes))]
+    def as_integers(self) -> LlvmValue:
+        """Returns a vector with an integer for each record, which has at most 8 bytes."""
+        type = vector(self._lanes, integer(8 * self._pitch))
+        return self._out.bitcast(_interleaved(self._out, self._fields), type)
 
-    def store_all(self, addresses: LaneAddresses) -> None:
-        out, pointer = self._out, addresses.pointers(self._out)
-        views = [
-            out.bitcast(
-                self.whole, vector(8 * self._pitch * self._lanes // type.bits, type.element)
+    def _each_record(self) -> Iterator[LlvmValue]:
+        out = self._out
+        if self._pitch < RECORD_BYTES:
+            integers = self.as_integers()
+            yield from (out.extract(integers, lane) for lane in range(self._lanes))
+            return
+        side = len(self._fields)
+        step = min(self._lanes, side * out.host.vector_bits // 128)
+        for start in range(0, self._lanes, step):
+            rows = _transposed(
+                out, [out.shuffle(x, range(start, start + step)) for x in self._fields]
             )
-            for _, type in self._pieces
-        ]
-        for lane in range(self._lanes):
+            for first in range(0, step, side):
+                yield from (out.shuffle(row, range(first, first + side)) for row in rows)
+
+    def store_all(self, pointer: Callable[[int], LlvmValue]) -> None:
+        out = self._out
+        for lane, record in enumerate(self._each_record()):
             address = pointer(lane)
-            for (at, type), view in zip(self._pieces, views, strict=True):
-                first = 8 * (lane * self._pitch + at) // type.bits
-                value = (
-                    out.shuffle(view, (first, first + 1))
-                    if type.lanes
-                    else out.extract(view, first)
-                )
-                out.store(value, out.offset(address, at))
+            if len(self._pieces) == 1:
+                out.store(record, address)
+            else:
+                out.store(out.extract(out.bitcast(record, vector(2, I64)), 0), address)
+                out.store(out.extract(record, 2), out.offset(address, 8))
+
+    def store_most(self, addresses: LaneAddresses, mask: LlvmValue) -> None:
+        """Sends the other lanes' records to a spare place, and so takes no branch."""
+        out, staged = self._out, group_member(self._out, "addresses")
+        spare = out.cast("ptrtoint", group_member(out, "spare"), I64)
+        base = out.cast("ptrtoint", addresses.base, I64)
+        bases, spares = (out.shuffle(out.assemble([x]), [0] * self._lanes) for x in (base, spare))
+        wanted = out.binary("add", bases, out.cast("zext", addresses.offsets, I64))
+        out.store(out.select(mask, wanted, spares), staged, ROW_ALIGNMENT)
+        self.store_all(lambda lane: out.load(PTR, out.offset(staged, 8 * lane), 8, volatile=True))
 
     def store_some(self, addresses: LaneAddresses, lanes: LlvmValue) -> None:
         """Loops over the set bits of `lanes`. LLVM's own scatter would branch on each in turn."""
         out = self._out
         records, offsets = group_member(out, "data"), group_member(out, "addresses")
-        out.store(self.whole, records, ROW_ALIGNMENT)
+        out.store(_interleaved(out, self._fields), records, ROW_ALIGNMENT)
         out.store(addresses.offsets, offsets, ROW_ALIGNMENT)
         with out.each_lane(out.cast("zext", lanes, I64)) as lane:
             offset = out.load(I32, out.offset(offsets, out.binary("mul", lane, 4)))

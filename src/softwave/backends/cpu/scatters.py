@@ -13,7 +13,7 @@ from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.bounds import runs_in_order, where_lanes_agree, within_bounds
 from softwave.backends.cpu.records import LaneAddresses, Records
 from softwave.backends.llvm.instructions import Arm
-from softwave.backends.llvm.values import I1, I32, I64, LlvmValue, constant_vector, integer, vector
+from softwave.backends.llvm.values import I1, I32, I64, LlvmValue, constant_vector, integer
 from softwave.ir.attributes import Space
 from softwave.ir.matching import is_const
 
@@ -48,19 +48,31 @@ class RunStore(NamedTuple):
         """Stores at any addresses, which are those of these lanes."""
         out, size = self.access.out, len(self.fields) * self.fields[0].type.bits // 8
 
-        def by_instruction() -> list[LlvmValue]:
-            value = out.bitcast(self._records().whole, vector(len(self.lanes), integer(8 * size)))
-            mask = out.shuffle(out.wide(self.access.node.active), self.lanes)
-            out.scatter(value, out.offset(addresses.base, addresses.offsets), mask)
+        def mask() -> LlvmValue:
+            return out.shuffle(out.wide(self.access.node.active), self.lanes)
+
+        def for_all() -> list[LlvmValue]:
+            self._records().store_all(addresses.pointers(out))
             return []
 
-        def unrolled() -> list[LlvmValue]:
-            self._records().store_all(addresses)
+        def for_most() -> list[LlvmValue]:
+            self._records().store_most(addresses, mask())
             return []
+
+        def for_some() -> list[LlvmValue]:
+            count = out.intrinsic("ctpop", self._active_bits())
+            are_many = out.test("ugt", count, len(self.lanes) // 3)
+            return out.either(
+                are_many, for_most, partial(self._from_active_lanes, addresses), hint=""
+            )
 
         if out.host.has_fast_gathers and size in (4, 8):
-            return by_instruction()
-        return self._by_mask(unrolled, lambda: self._from_active_lanes(addresses))
+            pointers = out.offset(addresses.base, addresses.offsets)
+            out.scatter(self._records().as_integers(), pointers, mask())
+            return []
+        if addresses.constants or is_const(self.access.node.active, 1):
+            return self._by_mask(for_all, for_some)
+        return for_some()
 
     def store_stretch(self, addresses: LaneAddresses) -> list[LlvmValue]:
         """Stores at distinct, known multiples of the element's size, as one shuffled vector."""
