@@ -3,29 +3,41 @@
 from __future__ import annotations
 
 from softwave.backends.cuda.float_atomics import use_float_atomics
-from softwave.backends.llvm.lowering import expand_missing_op, lower_operations
+from softwave.backends.llvm.lowering import (
+    expand_missing_op,
+    lower_operations,
+    refined_reciprocal_root,
+)
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.thread_votes import fold_nonempty_masks
-from softwave.ir.types import FLOAT, INT32
+from softwave.ir.types import DOUBLE, FLOAT, INT32
+from softwave.lift.values import wrap
 
-_FROM_FLOAT = {  # by the operation and its result
-    (Op.APPROX_RCP, FLOAT): "llvm.nvvm.rcp.approx.ftz.f",
-    (Op.FPTOSI, INT32): "llvm.nvvm.f2i.rz",
-    (Op.FPTOUI, INT32): "llvm.nvvm.f2ui.rz",
+# By the operation, its result and its operand. Of every f32, an H200's reciprocal is within
+# 0.98 ulp and its root within 0.95, which meets AMD's bound of 1. Its reciprocal root (1.52),
+# exponential (2.06), logarithm and sine do not.
+_INTRINSICS = {
+    (Op.APPROX_RCP, FLOAT, FLOAT): "llvm.nvvm.rcp.approx.ftz.f",
+    (Op.APPROX_SQRT, FLOAT, FLOAT): "llvm.nvvm.sqrt.approx.ftz.f",
+    (Op.APPROX_RSQRT, FLOAT, FLOAT): "llvm.nvvm.rsqrt.approx.ftz.f",
+    (Op.APPROX_RSQRT, DOUBLE, DOUBLE): "llvm.nvvm.rsqrt.approx.d",
+    (Op.FPTOSI, INT32, FLOAT): "llvm.nvvm.f2i.rz",
+    (Op.FPTOUI, INT32, FLOAT): "llvm.nvvm.f2ui.rz",
 }
 
 
 def intrinsic_for(node: Node) -> str | None:
     """Returns the intrinsic, if one instruction does what LLVM would otherwise spell out."""
-    name = _FROM_FLOAT.get((node.op, node.type))
-    return name if name and node.operand.type is FLOAT else None
+    return _INTRINSICS.get((node.op, node.type, node.operand.type)) if node.args else None
 
 
 def lower_operation(builder: Builder, node: Node) -> Node:
+    if node.op is Op.APPROX_RSQRT:
+        return refined_reciprocal_root(wrap(builder, node.operand), wrap(builder, node)).node
     return node if intrinsic_for(node) else expand_missing_op(builder, node)
 
 
