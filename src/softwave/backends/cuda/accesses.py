@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from softwave.arithmetic import ceil_div
 from softwave.backends.cuda.atomics import write_atomic
 from softwave.backends.cuda.lane_accesses import (
@@ -25,9 +27,10 @@ from softwave.backends.cuda.warps import (
 )
 from softwave.backends.faults import FaultKind
 from softwave.backends.llvm.values import I32, I64, TRUE, LlvmValue, parameters_for, scalar_type
+from softwave.backends.llvm.writer import is_debug_build
 from softwave.ir.attributes import Space
-from softwave.ir.graph import Function, Node
-from softwave.ir.known_bits import highest_where, low_zeros
+from softwave.ir.graph import Node
+from softwave.ir.known_bits import highest_where
 from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 from softwave.ir.ops import Op
 from softwave.ir.types import INT64
@@ -49,33 +52,41 @@ def may_fault(node: Node, scratch_bytes: int, guards: int) -> bool:
     return space is Space.FLAT or (space is Space.GLOBAL and guards > 0)
 
 
-def accesses_to_outline(function: Function, scratch_bytes: int) -> set[Node]:
-    """Returns a debug build's checked accesses, if they are so many that each is best a call.
+def accesses_to_outline(nodes: Sequence[Node], scratch_bytes: int) -> set[Node]:
+    """Returns the checked accesses that are best calls: cold ones, and a debug build's many.
 
-    Inlined, their branches keep NVIDIA's driver busy for a minute.
+    Inlined, their branches keep NVIDIA's driver busy for up to a minute.
     """
 
     def is_checked(node: Node) -> bool:
         if node.access.space is not Space.SCRATCH:
-            return node.access.space is Space.FLAT
+            return node.access.space is Space.FLAT or node.access.rare
         return not node.address.varying and not _stays_within(node, scratch_bytes)
 
-    checked = {x for x in function.nodes() if x.op in (Op.LOAD, Op.STORE) and is_checked(x)}
-    return checked if len(checked) > _MOST_INLINED_CHECKS else set()
+    checked = {x for x in nodes if x.op in (Op.LOAD, Op.STORE) and is_checked(x)}
+    if is_debug_build(nodes) and len(checked) > _MOST_INLINED_CHECKS:
+        return checked
+    rare = {node for node in checked if node.access.rare}
+    return rare if len(rare) > _MOST_INLINED_CHECKS else set()
 
 
 class ThreadAccess:
     """Writes one access, for each of the thread's lanes in turn. `element` numbers those."""
 
     def __init__(
-        self, out: WarpEmitter, node: Node, strength: Strength, pc: LlvmValue | None = None
+        self,
+        out: WarpEmitter,
+        node: Node,
+        strength: Strength,
+        alignment: int,
+        pc: LlvmValue | None = None,
     ):
         self.out, self.node = out, node
         self.space, self.size = node.access.space, node.access.size
         self.loads = node.op is Op.LOAD
         self.strength = Strength.SYSTEM if node.access.coherent else strength
         self.pc = pc or I32.constant(node.access.pc)
-        self.alignment = min(1 << low_zeros(node.address.bits), _WIDEST_PIECE)
+        self.alignment = alignment
 
     def write(self, outlined: bool) -> None:
         out, node = self.out, self.node
@@ -106,7 +117,7 @@ class ThreadAccess:
         name = "_".join(map(str, (CALLED_ACCESS, node.op.value, *traits)))
         if name not in out.module:
             inner, (pc, *parameters) = out.for_function(), parameters_for([self.pc, *operands])
-            access = ThreadAccess(inner, node, self.strength, pc)
+            access = ThreadAccess(inner, node, self.strength, self.alignment, pc)
             result = inner.return_all(access._for_lane(element, *parameters))
             inner.write_fault_report()
             inner.start(END)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.arithmetic import ceil_div
 from softwave.backends.cuda import ordering
 from softwave.backends.cuda.accesses import ThreadAccess, accesses_to_outline
+from softwave.backends.cuda.alignment import find_alignments
 from softwave.backends.cuda.lane_accesses import Strength
 from softwave.backends.cuda.lowering import lower
 from softwave.backends.cuda.mapping import Mapping, map_to_threads
 from softwave.backends.cuda.pairs import PairEmitter
 from softwave.backends.cuda.parameters import TRAILER, trailer_offset
+from softwave.backends.cuda.registers import register_limit
 from softwave.backends.cuda.warps import (
     END,
     FAULT,
@@ -41,6 +43,13 @@ _ENTRY = "kernel"
 _NANOSECONDS_PER_CYCLE = 0.4
 
 
+class WrittenKernel(NamedTuple):
+    text: str  # the LLVM module
+    threads: int  # that run a wave
+    hot_share: float  # of its code, that is not cold
+    is_large_debug_build: bool
+
+
 class _CudaKernelWriter(BlockWriter):
     out: WarpEmitter
 
@@ -54,9 +63,8 @@ class _CudaKernelWriter(BlockWriter):
         self._mapping = mapping
         self._constants: dict[Node, bool] = {}  # of the block that is being written
         self._redundant = ordering.redundant_fences(function)
-        self._outlined: set[Node] = set()
-        if is_debug_build(self.nodes):
-            self._outlined = accesses_to_outline(function, layout.scratch_bytes)
+        self._alignments = find_alignments(function)
+        self.outlined = accesses_to_outline(self.nodes, layout.scratch_bytes)
         self._registers: dict[int, LlvmValue] = {}  # where those that are kept in memory lie
 
     def write(self, most_waves: int, has_partial_groups: bool) -> str:
@@ -66,7 +74,10 @@ class _CudaKernelWriter(BlockWriter):
         out.write_fault_report()
         size = trailer_offset(out.layout.launch_bytes) + TRAILER.size
         parameter = f'ptr byval([{size} x i8]) align 16 "nvvm.grid_constant" {LAUNCH_BLOCK.name}'
-        bounds = f'"nvvm.maxntid"="{most_waves * out.threads}"'
+        threads = most_waves * out.threads
+        bounds = f'"nvvm.maxntid"="{threads}"'
+        if registers := register_limit(self.placed, out.width, threads):
+            bounds += f' "nvvm.maxnreg"="{registers}"'
         out.module.define(
             _ENTRY, NO_VALUE, [parameter], out.body, prefix="ptx_kernel", attributes=bounds
         )
@@ -153,7 +164,7 @@ class _CudaKernelWriter(BlockWriter):
             out.meet()
         if node.op in ACCESSES:
             strength = self._mapping.strengths.get(node, Strength.WEAK)
-            ThreadAccess(out, node, strength).write(node in self._outlined)
+            ThreadAccess(out, node, strength, self._alignments[node]).write(node in self.outlined)
         elif node.op is Op.FENCE and node not in self._redundant:
             # A wave's fence covers all its lanes, and does not say who is meant to see it.
             scope = "cta" if node.fence is Fence.GROUP_ACQUIRE else "sys"
@@ -175,8 +186,8 @@ class _CudaKernelWriter(BlockWriter):
 
 def write_kernel(
     function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
-) -> tuple[str, int]:
-    """Lowers a lifted kernel. Returns its LLVM module, and how many threads run a wave."""
+) -> WrittenKernel:
+    """Lowers a lifted kernel, and writes its LLVM module."""
     lower(function)
     exposes_launch = any(node.op is Op.INPUT and node.input is LAUNCH for node in function.nodes())
     layout = MemoryLayout(
@@ -185,4 +196,7 @@ def write_kernel(
     most_workitems = prod(variant.block) if variant.block else kernel.max_workgroup_size
     most_waves = ceil_div(most_workitems, function.wave_size)
     writer = _CudaKernelWriter(function, layout, map_to_threads(function, layout, most_waves))
-    return writer.write(most_waves, variant.block is None), writer.out.threads
+    text = writer.write(most_waves, variant.block is None)
+    hot = sum(len(nodes) for block, nodes in writer.placed.items() if not block.is_cold)
+    is_futile = bool(writer.outlined) and is_debug_build(writer.nodes)
+    return WrittenKernel(text, writer.out.threads, hot / max(len(writer.nodes), 1), is_futile)

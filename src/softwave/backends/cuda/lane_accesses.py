@@ -114,7 +114,8 @@ class LaneAccess(NamedTuple):
         smaller = (
             direct._replace(piece=4, tested=True) if self.piece > 4 else direct._replace(piece=1)
         )
-        pieced = smaller._replace(rare=True).call(out, TRUE, address, data)
+        # Records of dwords are common, and so worth no call.
+        pieced = smaller._replace(rare=smaller.piece == 1).call(out, TRUE, address, data)
         out.jump("done")
         out.start("done")
         pairs = zip(loaded, pieced, strict=True)

@@ -25,6 +25,9 @@ _INTRINSICS = {
     (Op.APPROX_SQRT, FLOAT, FLOAT): "llvm.nvvm.sqrt.approx.ftz.f",
     (Op.APPROX_RSQRT, FLOAT, FLOAT): "llvm.nvvm.rsqrt.approx.ftz.f",
     (Op.APPROX_RSQRT, DOUBLE, DOUBLE): "llvm.nvvm.rsqrt.approx.d",
+    (Op.SDOT4, INT32, INT32): "llvm.nvvm.idp4a.s.s",
+    (Op.UDOT4, INT32, INT32): "llvm.nvvm.idp4a.u.u",
+    (Op.SUDOT4, INT32, INT32): "llvm.nvvm.idp4a.s.u",
     (Op.FPTOSI, INT32, FLOAT): "llvm.nvvm.f2i.rz",
     (Op.FPTOUI, INT32, FLOAT): "llvm.nvvm.f2ui.rz",
 }

@@ -51,9 +51,11 @@ class ThreadEmitter(Emitter):
     def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
         if not (name := intrinsic_for(node)):
             return super().operation(node, values, result)
+        addend = [I32.constant(0)] if len(values) > 1 else []  # of a dot product
         if not node.varying:
-            return self.call(result, name, *values)
-        return self.from_elements([self.call(result, name, x) for x in self.elements(values[0])])
+            return self.call(result, name, *values, *addend)
+        lanes = zip(*map(self.elements, values), strict=True)
+        return self.from_elements([self.call(result, name, *each, *addend) for each in lanes])
 
     def lane_numbers(self) -> LlvmValue:
         own = self.binary("and", self.special("tid.x"), self.threads - 1)

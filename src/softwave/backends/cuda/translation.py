@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from softwave.arithmetic import align_up
-from softwave.backends.cuda.parameters import CALLED_ACCESS, MAY_WAIT, TRAILER, WARP, trailer_offset
+from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
 from softwave.backends.variants import cached_translation, translation_key
 
 if TYPE_CHECKING:
@@ -18,18 +18,22 @@ _TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the 
 _MOST_OPTIMISED_LINES = 20_000
 _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12.1
 _MOST_OPTIMISED_BRANCHES = 1500
-_TWO_WARPS = b"// a wave is two warps\n"
+_COLD_WEIGHT = 0.4
+_HEADING = b"// %d threads run a wave; optimisation level %d\n"
+
+
+def _from_heading(ptx: bytes) -> list[int]:
+    first_line = ptx[:100].removeprefix(MAY_WAIT).partition(b"\n")[0]
+    return [int(word) for word in first_line.split() if word.isdigit()]
 
 
 def threads_per_wave(ptx: bytes) -> int:
-    return 2 * WARP if ptx.removeprefix(MAY_WAIT).startswith(_TWO_WARPS) else WARP
+    return _from_heading(ptx)[0]
 
 
 def effort(ptx: bytes) -> int:
-    """Chooses the driver's optimisation level: its highest takes minutes over a debug build."""
-    if CALLED_ACCESS.encode() in ptx:
-        return 0
-    return 4 if ptx.count(b" bra") <= _MOST_OPTIMISED_BRANCHES else 1
+    """Returns the optimisation level for the driver."""
+    return _from_heading(ptx)[1]
 
 
 def _translate(
@@ -43,14 +47,27 @@ def _translate(
 
     function = lift(kernel, gpu, variant)
     heading = MAY_WAIT if polling_loops(function) else b""
-    text, threads = write_kernel(function, kernel, variant, scratch_bytes, guards)
-    heading += b"" if threads == WARP else _TWO_WARPS
+    written = write_kernel(function, kernel, variant, scratch_bytes, guards)
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
-    level = 2 if text.count("\n") <= _MOST_OPTIMISED_LINES else 1
+    # Cold code counts for less, as it should not cost a small loop its optimisation.
+    weight = max(written.hot_share, _COLD_WEIGHT)
+    level = 2 if written.text.count("\n") * weight <= _MOST_OPTIMISED_LINES else 1
     ptx = compile_module(
-        CompileRequest(text, "nvptx64-nvidia-cuda", target, level, level, version, as_assembly=True)
+        CompileRequest(
+            written.text,
+            "nvptx64-nvidia-cuda",
+            target,
+            level,
+            level,
+            version,
+            as_assembly=True,
+            threads_jumps=level > 1,
+        )
     )
+    # The driver's highest level takes minutes over a debug build, or over thousands of branches.
+    effort = 4 if ptx.count(b" bra") * weight <= _MOST_OPTIMISED_BRANCHES else 1
+    heading += _HEADING % (written.threads, 0 if written.is_large_debug_build else effort)
     return heading + avoid_errata(ptx)
 
 

@@ -17,6 +17,7 @@ from softwave.ir.analyses.lane_sets import ALL, NONE
 from softwave.ir.analyses.predicates import Predicates
 from softwave.ir.analyses.thread_facts import lanes_on_edge, vote_of
 from softwave.ir.graph import Block, Node
+from softwave.ir.matching import with_const
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
 
 Demand = dict[Node, int]
@@ -26,7 +27,17 @@ def reads_other_lanes(node: Node) -> bool:
     return node.crosses_lanes and node.op not in (Op.LANEBIT, Op.WRITE_LANE)
 
 
-def _uses(predicates: Predicates, node: Node, lanes: int) -> Iterator[tuple[Node, int]]:
+def _masks(predicates: Predicates) -> set[Node]:
+    """Returns the predicates that serve as EXEC, and their complements."""
+    nodes = predicates.order
+    masks = {x.active for x in nodes if x.op in ACCESSES}
+    masks.update(x.args[0] for x in nodes if x.op in (Op.ANY, Op.SELECT))
+    return masks | {x for x in nodes if with_const(x, Op.XOR) and x.lhs in masks}
+
+
+def _uses(
+    predicates: Predicates, masks: set[Node], node: Node, lanes: int
+) -> Iterator[tuple[Node, int]]:
     """Yields each operand with the lanes that need it, given those that need the node."""
     sets = predicates.sets
     if node.op in ACCESSES:
@@ -39,6 +50,12 @@ def _uses(predicates: Predicates, node: Node, lanes: int) -> Iterator[tuple[Node
         yield node.condition, lanes
         yield node.if_true, sets.both(lanes, chosen)
         yield node.if_false, sets.without(lanes, chosen)
+    elif node.op in (Op.AND, Op.OR) and (node.lhs in masks) != (node.rhs in masks):
+        # Either operand could excuse the other, but not both at once. Stale bits are not in masks.
+        mask, other = node.args if node.lhs in masks else node.args[::-1]
+        undecided = sets.both if node.op is Op.AND else sets.without
+        yield mask, lanes
+        yield other, undecided(lanes, predicates.lanes[mask])
     elif lanes != NONE:
         yield from ((arg, lanes) for arg in node.args)
 
@@ -56,6 +73,7 @@ def demanded_lanes(
         if node.op is not Op.PHI and node in tracked:
             nodes[block].append(node)
     states: dict[Block, Demand] = {block: {} for block in blocks}
+    masks = _masks(predicates)
 
     def need(live: Demand, node: Node, lanes: int) -> None:
         if lanes != NONE and node in tracked:
@@ -73,7 +91,7 @@ def demanded_lanes(
         if block.condition:
             need(live, vote_of(block) or block.condition, ALL)
         for node in reversed(nodes[block]):
-            for arg, lanes in _uses(predicates, node, live.pop(node, NONE)):
+            for arg, lanes in _uses(predicates, masks, node, live.pop(node, NONE)):
                 need(live, arg, lanes)
         return live
 

@@ -35,6 +35,7 @@ def _merged(function: Function, block: Block, values: Sequence[Node]) -> Node:
 def _funnel(function: Function, sources: Sequence[Block], targets: Sequence[Block]) -> Block:
     """Routes the edges from each source to each target through one new block, and returns it."""
     funnel = Block(sources[-1].pc)
+    funnel.is_cold = all(each.is_cold for each in sources) or all(each.is_cold for each in targets)
     for target in targets:
         rows = [[target.incoming(phi, source) for source in sources] for phi in target.phis]
         for source in sources:
