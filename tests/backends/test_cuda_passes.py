@@ -3,9 +3,12 @@
 import pytest
 
 from softwave.backends.cuda import ordering
+from softwave.backends.cuda.alignment import find_alignments
 from softwave.backends.cuda.errata import avoid_errata
 from softwave.backends.cuda.float_atomics import use_float_atomics
 from softwave.backends.cuda.lowering import drop_needless_quieting
+from softwave.backends.cuda.registers import most_live_dwords, register_limit
+from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.thread_branches import ThreadBranches
 from softwave.ir.attributes import Rmw
 from softwave.ir.flow import loops
@@ -163,3 +166,31 @@ def test_forms_that_ptxas_miscompiles_are_rewritten(ptx, avoided, used):
 @pytest.mark.parametrize("ptx", [b"mov.b64 %rd1, {%r1, %r2};", b"sub.s16 %rs3, %rs1, %rs2;"])
 def test_their_neighbours_are_left(ptx):
     assert avoid_errata(ptx) == ptx
+
+
+@pytest.mark.parametrize(
+    ("first", "stride", "offset", "alignment"),
+    [(19, 20, -19, 4), (19, 32, -3, 16), (19, 32, 0, 1), (8, 16, 0, 8), (8, 6, 0, 2)],
+)
+def test_a_pointer_that_runs_ahead_of_its_accesses_keeps_its_alignment(
+    first, stride, offset, alignment
+):
+    function = parse(f"""
+        entry:
+        loop:
+          pointer = phi.i64.varying(entry=(X << 4) + {first}, loop=pointer + {stride})
+          store(pointer + {offset}, p, x)
+          branch(c, loop, done)
+        done:
+    """)
+    assert list(find_alignments(function).values()) == [alignment]
+
+
+def test_only_cold_code_brings_a_limit_on_registers_and_it_does_not_count():
+    values = [f"v{n}" for n in range(100)]
+    heavy = [*(f"{v} = load.i32(X, p)" for v in values), *(f"use({v})" for v in values)]
+    function = parse("\n".join(["entry:", "branch(c, heavy, done)", "heavy:", *heavy, "done:"]))
+    assert register_limit(schedule(function), 1, 256) is None
+    assert most_live_dwords(schedule(function), 1) >= 100
+    function.blocks[1].is_cold = True
+    assert register_limit(schedule(function), 1, 256) == 40

@@ -62,6 +62,7 @@ UNIFORM = "v = phi.i32(entry=m, then=n)"
         skip("", "b = phi.i1.varying(entry=q, then=p & r)", "use(select(p, zext.i32(b), x))"),
         loop(),
         loop("store.scratch(x, active, y)"),
+        skip("", "b = phi.i1.varying(entry=q, then=p & r)", "store(X, p & b, x)"),
         loop(phi=COUNTER + "; j = phi.i32.varying(entry=x, loop=select(active, i, j))", after=""),
     ],
 )
@@ -235,6 +236,16 @@ def test_the_halves_of_a_wave_that_a_shuffle_reads(source, halves):
     assert source_halves(use.operand, 64) == halves
 
 
+WORK = f"""
+    entry:
+    work:
+      w = phi.i32.varying(entry=z, work=x)
+      x = w; {"x = x * x + y; " * 10}
+      branch(c, work, done)
+    done:
+"""
+
+
 @pytest.mark.parametrize(
     ("text", "waves", "barriers"),
     [
@@ -248,18 +259,31 @@ def test_the_halves_of_a_wave_that_a_shuffle_reads(source, halves):
     ],
 )
 def test_wave64_is_two_warps_unless_they_meet_too_often(text, waves, barriers):
-    _, mapping = mapped(text.format("x = x * x + y; " * 40), 64, waves)
+    _, mapping = mapped(text.format(WORK), 64, waves)
     assert (mapping.pair_barriers, mapping.width) == (barriers, 1 if barriers else 2)
 
 
 def test_two_warps_that_meet_agree_on_a_load_that_decides_a_branch():
     text = f"""
-        entry:
-          {"x = x * x + y; " * 60}
-          branch(eq(load.i32(N, true), 0), then, done)
+        {WORK}
+          branch(eq(load.i32(N, true), 0), then, end)
         then:
-          store.lds(z, p, permute(x, y))
-        done:
+          store.lds(y, p, permute(x, y))
+        end:
     """
     function, mapping = mapped(text, 64)
     assert mapping.broadcasts == set(nodes_of(function, Op.LOAD))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_one_warp"),
+    [
+        ("store(X, ult(lane(), 32) & p, permute(x, lane() ^ 1))", True),
+        ("store(X, ult(lane(), 33), x)", False),
+        ("store(X, ult(lane(), 8) | p, x)", False),
+        ("store(X, ult(lane(), 8), read_lane(x, n))", False),
+    ],
+)
+def test_a_wave64_whose_upper_half_is_empty_is_one_warp(text, is_one_warp):
+    _, mapping = mapped(text, 64, waves=1)
+    assert (mapping.width == 1 and mapping.pair_barriers is None) == is_one_warp

@@ -14,7 +14,7 @@ from softwave.backends.cuda.lane_accesses import Strength
 from softwave.backends.cuda.lowering import lower
 from softwave.backends.cuda.mapping import Mapping, map_to_threads
 from softwave.backends.cuda.pairs import PairEmitter
-from softwave.backends.cuda.parameters import TRAILER, trailer_offset
+from softwave.backends.cuda.parameters import TRAILER, WARP, trailer_offset
 from softwave.backends.cuda.registers import register_limit
 from softwave.backends.cuda.warps import (
     END,
@@ -56,7 +56,7 @@ class _CudaKernelWriter(BlockWriter):
     def __init__(self, function: Function, layout: MemoryLayout, mapping: Mapping) -> None:
         module = LlvmModule("nounwind convergent null_pointer_is_valid")
         if mapping.pair_barriers is None:
-            out = WarpEmitter(module, mapping.width, function.wave_size, layout)
+            out = WarpEmitter(module, mapping.width, mapping.width * WARP, layout)
         else:
             out = PairEmitter(module, layout, mapping.pair_barriers)
         super().__init__(out, function, mapping.placed)

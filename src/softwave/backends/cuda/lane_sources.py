@@ -1,4 +1,4 @@
-"""Bounds the lanes that a cross-lane operation reads, by interval arithmetic for each lane."""
+"""Finds which halves of a wave64 are read and which work, by interval arithmetic for each lane."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import cache
 
 from softwave.backends.cuda.parameters import WARP
+from softwave.ir.analyses.thread_demand import reads_other_lanes
 from softwave.ir.folding import fold
-from softwave.ir.graph import Node
-from softwave.ir.ops import Op
+from softwave.ir.graph import Function, Node
+from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.types import INT1
 
 _Interval = tuple[int, int]  # the least and the greatest value, unsigned
 _DEEPEST = 12
@@ -64,18 +66,23 @@ def _in_lane(node: Node, lane: int, operands: list[_Interval]) -> _Interval:
     return 0, node.bits
 
 
-def source_halves(source: Node, wave_size: int) -> list[set[int]]:
-    """Returns, for each run of 32 lanes, the runs in which the lanes that it names may lie."""
-    if wave_size == WARP:
-        return [{0}]
+def _intervals(root: Node) -> list[_Interval]:
+    """Returns the bounds of an integer in each lane of a wave64."""
 
     @cache
     def intervals(node: Node, depth: int) -> list[_Interval]:
         args = node.args if depth and node.op is not Op.PHI else ()
         operands = [intervals(arg, depth - 1) for arg in args]
-        return [_in_lane(node, n, [each[n] for each in operands]) for n in range(wave_size)]
+        return [_in_lane(node, n, [each[n] for each in operands]) for n in range(2 * WARP)]
 
-    found = intervals(source, _DEEPEST)
+    return intervals(root, _DEEPEST)
+
+
+def source_halves(source: Node, wave_size: int) -> list[set[int]]:
+    """Returns, for each run of 32 lanes, the runs in which the lanes that it names may lie."""
+    if wave_size == WARP:
+        return [{0}]
+    found = _intervals(source)
     return [
         {int(end >= WARP) for interval in found[first : first + WARP] for end in interval}
         for first in range(0, wave_size, WARP)
@@ -85,3 +92,43 @@ def source_halves(source: Node, wave_size: int) -> list[set[int]]:
 def stays_in_warp(node: Node) -> bool:
     """Returns whether this is a permutation of wave64 that keeps each run of 32 lanes to itself."""
     return node.op is Op.PERMUTE and source_halves(node.rhs, 2 * WARP) == [{0}, {1}]
+
+
+def _false_in_upper_half(function: Function) -> set[Node]:
+    """Returns the predicates that hold in none of the lanes from 32 up. It is optimistic."""
+
+    def is_false(node: Node) -> bool:
+        false = [arg in found for arg in node.args]
+        if node.op is Op.SELECT:
+            return false[2] and (false[0] or false[1])
+        return any(false) if node.op is Op.AND else all(false)
+
+    def starts_false(node: Node) -> bool:
+        if node.op is Op.ULT and node.rhs.op is Op.CONST and node.rhs.value <= WARP:
+            return all(least >= WARP for least, _ in _intervals(node.lhs)[WARP:])
+        return node.op is Op.CONST and not node.value
+
+    predicates = [node for node in function.nodes() if node.type is INT1]
+    derived = [node for node in predicates if node.op in (Op.AND, Op.OR, Op.XOR, Op.SELECT, Op.PHI)]
+    found = {*derived, *filter(starts_false, predicates)}
+    while True:
+        before = len(found)
+        for node in derived:
+            if not is_false(node):
+                found.discard(node)
+        if len(found) == before:
+            return found
+
+
+def only_lower_half_works(function: Function) -> bool:
+    """Returns whether a wave64's upper half makes no access, wins no vote and is never read."""
+    idle = _false_in_upper_half(function)
+
+    def leaves_it_out(node: Node) -> bool:
+        if node.op in ACCESSES:
+            return node.active in idle or not any(arg.varying for arg in (node, *node.args))
+        if node.op is Op.ANY:
+            return node.operand in idle
+        return not reads_other_lanes(node) or stays_in_warp(node)
+
+    return all(map(leaves_it_out, function.nodes()))

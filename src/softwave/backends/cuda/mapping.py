@@ -4,8 +4,9 @@ Every thread runs the scalar code. In the regions of independent votes
 (ir/analyses/thread_branches.py) it takes its own branches. Elsewhere the wave's threads vote and
 stay together, and idle lanes are masked, as on the card.
 
-A wave32 is a warp. A wave64 is a pair of warps (pairs.py), unless they would have to meet too
-often. Then it is one warp, whose threads hold two lanes each and vote for both.
+A wave32 is a warp, and so is a wave64 whose upper half is empty. Any other is a pair of warps
+(pairs.py), unless they would have to meet too often. Then it is one warp, whose threads hold two
+lanes each and vote for both.
 """
 
 from __future__ import annotations
@@ -16,9 +17,10 @@ from typing import NamedTuple
 
 from softwave.backends.cuda.accesses import may_fault
 from softwave.backends.cuda.lane_accesses import Strength
-from softwave.backends.cuda.lane_sources import stays_in_warp
+from softwave.backends.cuda.lane_sources import only_lower_half_works, stays_in_warp
 from softwave.backends.cuda.ordering import Lockstep, load_strengths, redundant_fences
 from softwave.backends.cuda.parameters import WARP
+from softwave.backends.cuda.registers import most_live_dwords
 from softwave.backends.cuda.warps import MemoryLayout
 from softwave.backends.llvm.writer import is_debug_build
 from softwave.ir.analyses.schedule import schedule
@@ -34,7 +36,8 @@ from softwave.ir.passes.thread_votes import isolate_votes
 
 _NAMED_BARRIERS = 16
 _ITERATIONS = 8  # a guess, for every loop
-_NODES_PER_MEETING = 20
+_NODES_PER_MEETING = 25
+_MOST_LIVE_DWORDS = 200
 
 
 class Mapping(NamedTuple):
@@ -118,6 +121,24 @@ def _pair_meetings(function: Function, mapping: Mapping) -> Counter[Block]:
     return +counts
 
 
+def _pairs_pay(
+    function: Function, mapping: Mapping, apart: set[Block], meetings: Counter[Block]
+) -> bool:
+    """Weighs the meetings of two warps against the work that two lanes a thread would slow.
+
+    That is what threads do apart, and loops without a meeting, whose rows then overflow the cache.
+    All of it counts if two lanes would not fit a thread's registers. Other code gains from the two.
+    """
+    bodies = loops(function.blocks).values()
+    depth = Counter(block for body in bodies for block in body)
+    slowed = apart.union(*(body for body in bodies if body.isdisjoint(meetings)))
+    if most_live_dwords(mapping.placed, width=2) > _MOST_LIVE_DWORDS:
+        slowed = set(function.blocks)
+    work = sum(_ITERATIONS ** depth[x] * len(mapping.placed[x]) for x in slowed if not x.is_cold)
+    cost = sum(_ITERATIONS ** depth[x] * count for x, count in meetings.items() if not x.is_cold)
+    return work > _NODES_PER_MEETING * cost
+
+
 def _as_two_warps(
     function: Function, mapping: Mapping, apart: set[Block], layout: MemoryLayout, most_waves: int
 ) -> Mapping | None:
@@ -137,14 +158,11 @@ def _as_two_warps(
     if faults or barriers.stop > _NAMED_BARRIERS:
         return None
     broadcasts = _deciding_loads(mapping, apart)
-    depth = Counter(block for body in loops(function.blocks).values() for block in body)
-    gain = cost = 0
-    for block, its_nodes in mapping.placed.items():
-        weight = _ITERATIONS ** depth[block]
-        cost += weight * (meetings[block] + len(broadcasts.intersection(its_nodes)))
-        gain += weight * len(its_nodes)
+    meetings.update(
+        block for block, each in mapping.placed.items() for x in each if x in broadcasts
+    )
     forced = os.environ.get("PAIRS")
-    if forced == "0" or (gain < _NODES_PER_MEETING * cost and forced != "1"):
+    if forced == "0" or (not _pairs_pay(function, mapping, apart, meetings) and forced != "1"):
         return None
     return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts)
 
@@ -158,7 +176,7 @@ def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) ->
     mapping, branches = _find_branches(function, strengths)
     if guard_loops(function, _without_meetings(mapping) - _under_skips(branches)):
         mapping, branches = _find_branches(function, strengths)
-    if function.wave_size == WARP:
+    if function.wave_size == WARP or (most_waves == 1 and only_lower_half_works(function)):
         return mapping
     pairs = _as_two_warps(function, mapping, branches.inside, layout, most_waves)
     return pairs or mapping._replace(width=2, constants={})

@@ -130,7 +130,9 @@ class Lockstep:
         return found
 
 
-def _talks_to_other_groups(node: Node) -> bool:
+def _talks_to_other_groups(node: Node, used: set[Node]) -> bool:
+    if node.op is Op.ATOMIC and node.atomic.native is Rmw.FADD and node not in used:
+        return False  # a sum of floats is no flag
     if node.op in ACCESSES and not node.access.space.is_local:
         return node.op is Op.ATOMIC or node.access.coherent
     return node.op is Op.FENCE and node.fence is Fence.DEVICE_ACQUIRE
@@ -139,7 +141,8 @@ def _talks_to_other_groups(node: Node) -> bool:
 def redundant_fences(function: Function) -> set[Node]:
     """Returns the fences that a barrier beside them, or a stronger fence, already provides."""
     found = set()
-    isolated = not any(map(_talks_to_other_groups, function.nodes()))
+    used = {arg for node in function.nodes() for arg in node.args}
+    isolated = not any(_talks_to_other_groups(node, used) for node in function.nodes())
     for block in function.blocks:
         # Whether a fence for the workgroup, and one for the system, has followed the last access.
         group_fenced = bool(block.predecessors) and all(

@@ -40,14 +40,19 @@ class PairEmitter(WarpEmitter):
             return instruction.format(self._barriers[0])
         if len(self._barriers) > _MOST_CONSTANT_BARRIERS:
             return instruction.format(register)
+        # A jump table, as a barrier instruction takes its time even where it is predicated off.
+        labels = [f"barrier{number}" for number in self._barriers]
         cases = (
-            f"setp.eq.u32 own, {register}, {number}; @own {instruction.format(number)}"
-            for number in self._barriers
+            f"{label}: {instruction.format(number)} bra.uni met;"
+            for label, number in zip(labels, self._barriers, strict=True)
         )
-        return f"{{ .reg .pred own; {' '.join(cases)} }}"
+        jump = f"table: .branchtargets {', '.join(labels)}; brx.idx.uni {register}, table;"
+        return f"{{ {jump} {' '.join(cases)} met: }}"
 
     def _own_barrier(self) -> LlvmValue:
-        return self.binary("add", self.wave_number(), self._barriers[0])
+        """Returns its number, or its place in the jump table."""
+        is_indexed = len(self._barriers) <= _MOST_CONSTANT_BARRIERS
+        return self.binary("add", self.wave_number(), 0 if is_indexed else self._barriers[0])
 
     def meet(self) -> None:
         text = self._at_barrier(f"bar.sync {{}}, {_LANES};", "$0")

@@ -12,7 +12,7 @@ _REGISTER_FILE = 1 << 16  # of a multiprocessor
 _FOR_SCHEDULING = 16  # and for addresses, unrolled loops and the insides of routines
 
 
-def _most_live_dwords(placed: dict[Block, list[Node]], width: int) -> int:
+def most_live_dwords(placed: dict[Block, list[Node]], width: int) -> int:
     """Returns the register pressure of the blocks that are not cold, by liveness among them."""
     hot = [block for block in placed if not block.is_cold]
     live_in: dict[Block, set[Node]] = {}
@@ -47,5 +47,5 @@ def register_limit(placed: dict[Block, list[Node]], width: int, threads: int) ->
     """Returns a limit under which only cold code should spill, if a block of threads needs one."""
     if not any(node.op in ACCESSES for block in placed if block.is_cold for node in placed[block]):
         return None
-    limit = max(align_up(_most_live_dwords(placed, width) * 5 // 4 + _FOR_SCHEDULING, 8), _FEWEST)
+    limit = max(align_up(most_live_dwords(placed, width) * 5 // 4 + _FOR_SCHEDULING, 8), _FEWEST)
     return limit if limit <= min(_MOST, _REGISTER_FILE // align_up(threads, 128)) else None

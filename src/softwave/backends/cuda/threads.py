@@ -85,7 +85,7 @@ class ThreadEmitter(Emitter):
     def leaf(self, node: Node) -> LlvmValue:
         if node.op is Op.LANE:
             return self.lane_numbers()
-        values, type = node.values, scalar_type(node.type)
+        values, type = node.values[: self.wave_size], scalar_type(node.type)
         if type is I1:
             mask = sum(value << lane for lane, value in enumerate(values))
             return self._own_bits(integer(self.wave_size).constant(mask))

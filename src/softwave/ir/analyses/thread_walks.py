@@ -93,11 +93,15 @@ class Terms:
         return all(x.type is y.type and self.agree(x, y, lanes, depth) for x, y in pairs)
 
     def _as_choice(self, term: Node) -> tuple[Node, ...] | None:
-        """Returns the operands of a select, or of half of one: machine code selects by halves."""
-        if term.op in (Op.TRUNC, Op.HIGH) and term.operand.op is Op.SELECT:
-            condition, *arms = term.operand.args
-            return condition, *(self.builder.make(term.op, term.type, arm) for arm in arms)
-        return term.args if term.op is Op.SELECT else None
+        """Returns the operands of a select, which may be of halves: machine code selects those."""
+        if term.op not in (Op.TRUNC, Op.HIGH, Op.PACK):
+            return term.args if term.op is Op.SELECT else None
+        choice = next((arg for arg in term.args if arg.op is Op.SELECT), None)
+        if choice is None:
+            return None
+        condition, *arms = choice.args
+        rows = ([arm if arg is choice else arg for arg in term.args] for arm in arms)
+        return condition, *(self.builder.make(term.op, term.type, *row) for row in rows)
 
 
 class Values:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from softwave.ir.analyses.predicates import LOGIC
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.thread_facts import nonempty_predicates, vote_of
 from softwave.ir.flow import loops
@@ -23,7 +24,16 @@ def _merged(function: Function, block: Block, values: Sequence[Node]) -> Node:
     """Returns a value that is each of these when the block is entered from that predecessor."""
     if len(set(values)) == 1:
         return values[0]
-    varying = any(value.varying for value in values)
+    varying, first = any(value.varying for value in values), values[0]
+    if twin := next((phi for phi in block.phis if phi.args == tuple(values)), None):
+        return twin
+    if first.type is INT1 and first.op in LOGIC and all(x.op is first.op for x in values):
+        # What they share stays in sight, so that a mask is still known to lie within EXEC.
+        columns = list(zip(*(value.args for value in values), strict=True))
+        if sum(len(set(column)) > 1 for column in columns) == 1:
+            args = tuple(_merged(function, block, column) for column in columns)
+            block.nodes.append(function.new_node(first.op, INT1, args, varying=varying))
+            return block.nodes[-1]
     phi = function.new_node(Op.PHI, values[0].type, tuple(values), varying=varying)
     phi.bits = 0
     for value in values:
