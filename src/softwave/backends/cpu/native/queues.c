@@ -2,6 +2,10 @@
 //
 // `schedule_lock` orders one command's accesses before the next's. What is read without the lock
 // (`reached`, `completed`, `stop`) is a sequentially consistent atomic, stored after its data.
+//
+// A cache line can take longer to change cores than a launch takes, so the host does not take that
+// lock for a busy queue. It pushes onto the queue's inbox, a stack that is emptied, under the lock,
+// when the commands before have run. The inbox is `DRY` exactly while the queue has no `first`.
 #include "probes.h"
 #include "queues.h"
 
@@ -13,8 +17,9 @@
 
 // Below this size, handing a transfer to a worker costs more than doing it.
 enum { INLINE_TRANSFER_BYTES = 256 << 10 };
-enum { SPIN_NANOSECONDS = 50000 };
+enum { SPIN_NANOSECONDS = 50000, SUCCESSOR_NANOSECONDS = 2000 };
 enum { LONGEST_BACKLOG = 16384 };  // each queued launch holds a page
+#define DRY ((struct command *)1)
 
 // It is held very briefly, so a thread spins for it before it sleeps.
 pthread_mutex_t schedule_lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
@@ -39,46 +44,6 @@ EXPORT uint64_t sw_clock(void) {
   return now.tv_sec * 1000000000ull + now.tv_nsec;
 }
 
-// Launch blocks are pages that kernels can reach. Those of one page are kept for reuse.
-static void *free_blocks;
-
-// A long queue needs many, and a call and a page fault for each would cost more than its launch.
-static void add_free_blocks(void) {
-  enum { COUNT = 16 };
-  uint8_t *pages = mmap(NULL, COUNT * PAGE_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  for (int index = 0; pages != MAP_FAILED && index < COUNT; index++) {
-    *(void **)(pages + index * PAGE_BYTES) = free_blocks;
-    free_blocks = pages + index * PAGE_BYTES;
-  }
-}
-
-static uint8_t *take_block(size_t bytes, int device) {
-  if (!free_blocks) add_free_blocks();
-  void *block = free_blocks;
-  if (block && bytes == PAGE_BYTES) {
-    bool is_mapped = page_tables[device][(uint64_t)block >> PAGE_BITS];
-    if (!is_mapped && !sw_map_for_device(device, (uint64_t)block, bytes)) return NULL;
-    free_blocks = *(void **)block;
-    return block;
-  }
-  block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return NULL;
-  if (sw_map_for_device(device, (uint64_t)block, bytes)) return block;
-  munmap(block, bytes);
-  return NULL;
-}
-
-static void return_block(uint8_t *block, size_t bytes) {
-  if (bytes == PAGE_BYTES) {
-    *(void **)block = free_blocks;
-    free_blocks = block;
-  } else {
-    sw_set_pages((uint64_t)block, bytes, false);
-    munmap(block, bytes);
-  }
-}
-
 void retain_marker(struct marker *marker) {
   __atomic_add_fetch(&marker->references, 1, __ATOMIC_RELAXED);
 }
@@ -98,14 +63,37 @@ static void reach_marker(struct marker *marker) {
   }
 }
 
+// Returns what has been sent, oldest first, or else marks the queue as dry.
+static struct command *empty_inbox(struct queue *queue) {
+  struct command *newest = NULL, *oldest = NULL;
+  if (!queue->inbox && atomic_compare_exchange_strong(&queue->inbox, &newest, DRY)) return NULL;
+  for (newest = atomic_exchange(&queue->inbox, NULL); newest;) {
+    struct command *older = newest->next;
+    newest->next = oldest;
+    oldest = newest;
+    newest = older;
+  }
+  return oldest;
+}
+
 static void remove_first(struct queue *queue) {
   struct command *command = queue->first;
-  queue->first = command->next;
+  queue->first = command->next ?: empty_inbox(queue);
   if (command->marker) sw_drop_marker(command->marker);
-  if (command->launch_block) return_block(command->launch_block, command->launch_block_bytes);
-  free(command);
+  if (command->launch_block)
+    free_launch_command(command);
+  else
+    free(command);
   queue->completed++;
-  if (!queue->first) pthread_cond_broadcast(&progress);
+}
+
+// A worker that is about to finish a queue's last command gives the host a moment to send another.
+// One that kept ahead of the host would let the queue run dry each time.
+void await_successor(const struct command *command) {
+  const struct queue *queue = command->queue;
+  if (command->next || queue->inbox) return;
+  uint64_t deadline = sw_clock() + SUCCESSOR_NANOSECONDS;
+  while (!queue->inbox && sw_clock() < deadline) {}
 }
 
 // Called when a command has come to the front. It frees a closed queue that has run dry.
@@ -147,37 +135,38 @@ void finish_command(struct command *command) {
   release_waiting_queues();
 }
 
-static bool submit(struct queue *queue, const struct command *contents, const void *launch_block,
-                   size_t bytes) {
+static bool send_unless_dry(struct queue *queue, struct command *command) {
+  for (command->next = queue->inbox; command->next != DRY;)
+    if (atomic_compare_exchange_weak(&queue->inbox, &command->next, command)) return true;
+  return false;
+}
+
+static void submit(struct queue *queue, struct command *command) {
+  command->queue = queue;
+  if (command->marker) retain_marker(command->marker);
+  queue->submitted++;
+  if (send_unless_dry(queue, command)) return;
+  lock();
+  if (!send_unless_dry(queue, command)) {
+    queue->inbox = command->next = NULL;
+    queue->first = command;
+    advance(queue);
+    release_waiting_queues();
+  }
+  unlock();
+}
+
+static bool submit_copy(struct queue *queue, const struct command *contents) {
   struct command *command = malloc(sizeof *command);
   if (!command) return false;
   *command = *contents;
-  command->queue = queue;
-  lock();
-  if (launch_block) {
-    // A scalar load may run 64 bytes past the last argument.
-    command->launch_block_bytes = divide_up(bytes + 64, PAGE_BYTES) * PAGE_BYTES;
-    if (!(command->launch_block = take_block(command->launch_block_bytes, queue->device->index))) {
-      unlock();
-      free(command);
-      return false;
-    }
-    memcpy(command->launch_block, launch_block, bytes);
-  }
-  if (command->marker) retain_marker(command->marker);
-  *(queue->first ? &queue->last->next : &queue->first) = command;
-  queue->last = command;
-  queue->submitted++;
-  if (queue->first == command) advance(queue);
-  release_waiting_queues();
-  unlock();
+  submit(queue, command);
   return true;
 }
 
 EXPORT struct queue *sw_open_queue(struct device *device) {
-  struct queue *queue = calloc(1, sizeof *queue);
-  if (!queue) return NULL;
-  queue->device = device;
+  struct queue *queue = aligned_alloc(LINE_BYTES, sizeof *queue);
+  if (queue) *queue = (struct queue){.device = device, .inbox = DRY};
   return queue;
 }
 
@@ -190,10 +179,16 @@ EXPORT void sw_close_queue(struct queue *queue) {
 
 EXPORT bool sw_launch(struct queue *queue, const struct launch *launch, const void *block,
                       size_t bytes) {
-  struct command command = {.kind = KERNEL, .launch = *launch, .pieces = 1};
+  struct command *command = new_launch_command(bytes, queue->device->index);
+  if (!command) return false;
+  *command = (struct command){.kind = KERNEL, .launch = *launch, .pieces = 1,
+                              .launch_block = command->launch_block,
+                              .launch_block_bytes = command->launch_block_bytes};
   for (int axis = 0; axis < 3; axis++)
-    command.pieces *= divide_up(launch->grid[axis], launch->block[axis]);
-  return submit(queue, &command, block, bytes);
+    command->pieces *= divide_up(launch->grid[axis], launch->block[axis]);
+  memcpy(command->launch_block, block, bytes);
+  submit(queue, command);
+  return true;
 }
 
 EXPORT uint64_t sw_backlog(const struct queue *queue) {
@@ -202,7 +197,12 @@ EXPORT uint64_t sw_backlog(const struct queue *queue) {
 }
 
 // Whoever fills a queue is to wait for it.
-EXPORT int sw_is_full(const struct queue *queue) { return sw_backlog(queue) > LONGEST_BACKLOG; }
+EXPORT int sw_is_full(struct queue *queue) {
+  uint64_t completed = queue->completed_seen;
+  if (queue->submitted - completed <= LONGEST_BACKLOG) return false;
+  queue->completed_seen = queue->completed;
+  return sw_backlog(queue) > LONGEST_BACKLOG;
+}
 
 EXPORT bool sw_transfer(struct queue *queue, uint8_t *to, uint64_t to_pitch, const uint8_t *source,
                         uint64_t source_pitch, uint64_t width, uint64_t rows, uint32_t pattern) {
@@ -211,7 +211,7 @@ EXPORT bool sw_transfer(struct queue *queue, uint8_t *to, uint64_t to_pitch, con
                             .transfer = {to, source, to_pitch, source_pitch, width, rows, pattern}};
   command.pieces = transfer_pieces(&command.transfer);
   if (width * rows > INLINE_TRANSFER_BYTES || sw_backlog(queue))
-    return submit(queue, &command, NULL, 0);
+    return submit_copy(queue, &command);
   run_transfer(&command.transfer, 0, command.pieces);
   return true;
 }
@@ -223,11 +223,11 @@ EXPORT struct marker *sw_new_marker(void) {
 }
 
 EXPORT bool sw_mark(struct queue *queue, struct marker *marker) {
-  return submit(queue, &(struct command){.kind = MARK, .marker = marker}, NULL, 0);
+  return submit_copy(queue, &(struct command){.kind = MARK, .marker = marker});
 }
 
 EXPORT bool sw_hold(struct queue *queue, struct marker *marker) {
-  return submit(queue, &(struct command){.kind = WAIT, .marker = marker}, NULL, 0);
+  return submit_copy(queue, &(struct command){.kind = WAIT, .marker = marker});
 }
 
 // For a marker that is in no queue.

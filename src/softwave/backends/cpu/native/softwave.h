@@ -15,6 +15,7 @@
 
 enum { PAGE_BITS = 12, PAGE_BYTES = 1 << PAGE_BITS, MAX_LANES = 64, MAX_WAVES = 32 };
 enum { CACHED_BOUNDS = 48, PACKED_LANES = 32 };
+enum { LINE_BYTES = 64 };
 // LDS has the device's `lds_capacity`. Zeros on both sides of it let a read clamp its address
 // instead of branching.
 enum { LDS_MARGIN = 128 << 10 };
@@ -143,10 +144,15 @@ struct command {
 
 struct queue {
   struct device *device;
-  struct command *first, *last;
+  // Each line of cache is written mostly by one side. The workers':
+  _Alignas(LINE_BYTES) struct command *first;
   struct queue *next;  // in a marker's list, or in that of the released
-  atomic_ullong submitted, completed;
+  atomic_ullong completed;
   bool closed;
+  // The host's:
+  _Alignas(LINE_BYTES) atomic_ullong submitted;
+  atomic_ullong completed_seen;
+  _Alignas(LINE_BYTES) struct command *_Atomic inbox;  // see queues.c
 };
 
 struct device {
@@ -166,7 +172,7 @@ struct device {
   bool closed;
 };
 
-// Guards every queue, command, marker and device of the process.
+// Guards every queue but for its inbox, and every command, marker and device of the process.
 extern pthread_mutex_t schedule_lock;
 extern uint8_t *page_tables[MAX_DEVICES];
 extern uint8_t *_Atomic read_only_tables[MAX_DEVICES];  // each NULL until it is needed

@@ -6,6 +6,7 @@
 // moment. Its first workgroup may take long though, so an idle worker watches meanwhile: whenever
 // there is work to claim, one is watching or waking, unless all are busy.
 #include "probes.h"
+#include "queues.h"
 
 #include <fenv.h>
 #include <sched.h>
@@ -13,7 +14,7 @@
 #include <stdlib.h>
 
 enum { STACK_BYTES = 64 << 20 };
-// Waking a thread costs tens of microseconds, so two stay alert this long after the last claim.
+// Waking a thread costs tens of microseconds, so two stay alert this long after their last work.
 enum { WATCH_NANOSECONDS = 100000, MOST_WATCHING = 2 };
 enum { SOLO_NANOSECONDS = 8000 };
 enum { MOST_PIECES_PER_CLAIM = 256 };
@@ -23,7 +24,7 @@ struct worker {
   struct group *spinning, *free_groups;  // the spinning ones oldest first
   uint32_t spinning_count;
   uint32_t short_visits;  // left before all of them are tried again
-  uint64_t claims_seen, watches_until;
+  uint64_t watches_until;  // or 0 if it has worked or slept since it last watched
 };
 
 static bool may_spin(const struct command *command) {
@@ -116,7 +117,10 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
   // Each thread wakes two more, where a chain of them would take a millisecond to get going.
   for (uint64_t woken = 0; !command->starter && woken < smaller(left, 2); woken++)
     pthread_cond_signal(&worker->device->work);
-  if (has_open_work(worker->device)) alert_one(worker->device);
+  bool has_more = has_open_work(worker->device);
+  if (has_more) alert_one(worker->device);
+  bool is_last = !has_more && command->unfinished == count && command->claimed == command->pieces;
+  worker->watches_until = 0;
   pthread_mutex_unlock(&schedule_lock);
 
   enum outcome outcome = FINISHED;
@@ -130,6 +134,7 @@ static enum outcome run_claim(struct worker *worker, struct command *command) {
     else
       push(&worker->free_groups, group);
   }
+  if (is_last && outcome == FINISHED) await_successor(command);
 
   pthread_mutex_lock(&schedule_lock);
   worker->device->claims_under_way--;
@@ -179,15 +184,14 @@ static void watch(struct device *device) {
 static void await_work(struct worker *worker) {
   struct device *device = worker->device;
   uint64_t now = sw_clock();
-  if (worker->claims_seen != device->claims || has_open_work(device)) {
-    worker->claims_seen = device->claims;
+  if (!worker->watches_until || has_open_work(device))
     worker->watches_until = now + WATCH_NANOSECONDS;
-  }
   if (device->watching < MOST_WATCHING && now < worker->watches_until) return watch(device);
   device->sleeping++;
   pthread_cond_wait(&device->work, &schedule_lock);
   device->sleeping--;
   device->is_waking = false;
+  worker->watches_until = 0;
 }
 
 static void *work(void *device) {
