@@ -189,9 +189,9 @@ def write_atomic(out: WaveEmitter, node: Node) -> LlvmValue:
         out.pass_addresses(addresses.offsets)
         return _update(out, node, _Addresses.OFFSETS, addresses.base)
 
-    if node.access.rare or not out.traits.gathers:
+    if node.access.rare or access.space is Space.SCRATCH or not out.traits.gathers:
         lane_by_lane()
-    elif node.address.varying or access.space.is_local:
+    elif node.address.varying or access.space is Space.LDS:
         within_bounds(access, at_offsets, by_helper)
     else:
         address = out.operand(node.address)
