@@ -132,6 +132,11 @@ HALVES = """
     pack(select(p, x, y), select(p, z, 0))                    -> select(p, pack(x, z), zext.i64(y))
     pack(trunc.i32(X), high(X) + y)                             -> X + pack(0, y)
     pack(trunc.i32(X), high(X) & 1)                             -> X & 0x1_FFFF_FFFF
+    pack(trunc.i32(X) ^ x, high(X) ^ ashr(x, 31))               -> X ^ sext.i64(x)
+    pack(trunc.i32(X) ^ x, high(X) ^ y)
+    high(X * zext.i64(x)) + trunc.i32(X) * y                    -> high(X * pack(x, y))
+    high(X * zext.i64(x) + Y) + trunc.i32(X) * y                -> high(X * pack(x, y) + Y)
+    high(X * Y) + trunc.i32(X) * y
     pack(trunc.i32(X), high(Y))
     pack(launch_word.i32(attr=12), launch_word.i32(attr=16))
     high(pack(x, y))                                            -> y

@@ -186,7 +186,7 @@ _FAMILIES: dict[tuple[Op, ...], Callable[..., AffineValue | None]] = {
     (Op.MUL, Op.SHL): AffineAnalysis._product,
     tuple(_ON_OFFSETS): AffineAnalysis._bitwise,
     (Op.ZEXT, Op.SEXT, Op.PACK): AffineAnalysis._widened,
-    (Op.UDIV, Op.UMIN, Op.UMAX, Op.SMIN, Op.SMAX): AffineAnalysis._run_by_run,
+    (Op.HIGH, Op.UDIV, Op.UMIN, Op.UMAX, Op.SMIN, Op.SMAX): AffineAnalysis._run_by_run,
     (Op.TRUNC,): AffineAnalysis._narrowed,
     (Op.SELECT,): AffineAnalysis._choice,
 }

@@ -6,10 +6,13 @@ from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const, with_const
 from softwave.ir.ops import Op
-from softwave.ir.rules.halves import is_from_memory
+from softwave.ir.rules.halves import is_from_memory, with_cross_term
 from softwave.ir.rules.lanes import combine_masks
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT1, INT32, Type
+
+# The low bits of their results depend only on those of their operands.
+_LOW_BITS_FIRST = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR})
 
 
 @rule(Op.COPY)
@@ -23,6 +26,8 @@ def _add(b: Builder, type: Type, attr: None, x: Node, y: Node) -> Node | None:
     if is_const(y, 0):
         return x
     for inner, other in ((x, y), (y, x)):
+        if inner.op is Op.HIGH and (product := with_cross_term(b, inner, other)):
+            return product
         if with_const(inner, Op.ADD):
             term, constant = inner.args
             if other.op is Op.CONST:
@@ -241,6 +246,6 @@ def _trunc(b: Builder, type: Type, attr: None, x: Node) -> Node | None:
     if x.type.bits == 64 and type.bits == 32:
         if is_from_memory(x):
             return b.make(x.op, type, *x.args, attr=x.position)
-        if x.op in (Op.ADD, Op.SUB, Op.MUL) or (with_const(x, Op.SHL) and x.rhs.value < 32):
+        if x.op in _LOW_BITS_FIRST or (with_const(x, Op.SHL) and x.rhs.value < 32):
             return b.make(x.op, type, *map(narrowed, x.args))
     return None

@@ -9,6 +9,8 @@ from softwave.ir.ops import Op
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import INT32, INT64, Type
 
+_LOGIC = (Op.AND, Op.OR, Op.XOR)
+
 
 def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:
     if high.op is Op.HIGH and b.make(Op.TRUNC, INT32, high.operand) is low:
@@ -18,6 +20,39 @@ def _whole_of(b: Builder, low: Node, high: Node) -> Node | None:
 
 def is_from_memory(node: Node) -> bool:
     return node.op is Op.LAUNCH_WORD or (node.op is Op.PART and node.whole.op is Op.LOAD)
+
+
+def _whole_logic(b: Builder, low: Node, high: Node) -> Node | None:
+    """Returns one operation for the two, if the operands of both are the halves of whole values."""
+    for own_low, other_low in (low.args, low.args[::-1]):
+        for own_high, other_high in (high.args, high.args[::-1]):
+            if own := _whole_of(b, own_low, own_high):
+                other = b.make(Op.PACK, INT64, other_low, other_high)
+                return None if other.op is Op.PACK else b.binary(low.op, own, other)
+    return None
+
+
+def with_cross_term(b: Builder, high: Node, term: Node) -> Node | None:
+    """Returns the sum as the upper half of a wider product, if the term is a cross term of that.
+
+    A 64-bit product is that of the low halves, plus each low half times the other high half.
+    """
+    if term.op is Op.ADD and term.lhs.op is term.rhs.op is Op.MUL:
+        first = with_cross_term(b, high, term.lhs)
+        return first and b.binary(Op.ADD, first, term.rhs)
+    if term.op is not Op.MUL:
+        return None
+    whole = high.operand
+    pairs = (whole.args, whole.args[::-1]) if whole.op is Op.ADD else [(whole, b.const(INT64, 0))]
+    for product, addend in pairs:
+        for factor, narrow in (product.args, product.args[::-1]) if product.op is Op.MUL else ():
+            low = b.make(Op.TRUNC, INT32, factor)
+            if low in term.args and not narrow.bits >> 32:
+                upper = term.rhs if term.lhs is low else term.lhs
+                wide = b.make(Op.PACK, INT64, b.make(Op.TRUNC, INT32, narrow), upper)
+                total = b.binary(Op.ADD, b.binary(Op.MUL, factor, wide), addend)
+                return b.make(Op.HIGH, INT32, total)
+    return None
 
 
 @rule(Op.PACK)
@@ -36,8 +71,10 @@ def _pack(b: Builder, type: Type, attr: None, low: Node, high: Node) -> Node | N
     if low.op is high.op is Op.SELECT and low.condition is high.condition:
         if_true = b.make(Op.PACK, INT64, low.if_true, high.if_true)
         return b.select(low.condition, if_true, b.make(Op.PACK, INT64, low.if_false, high.if_false))
-    # An operation on the upper half alone: a product's cross terms, or a double's sign.
-    if high.op is Op.ADD or any(with_const(high, op) for op in (Op.AND, Op.OR, Op.XOR)):
+    if low.op is high.op and low.op in _LOGIC and (whole := _whole_logic(b, low, high)):
+        return whole
+    # An operation on the upper half alone, as on a double's sign.
+    if high.op is Op.ADD or any(with_const(high, op) for op in _LOGIC):
         for half, other in (high.args, high.args[::-1]):
             if whole := _whole_of(b, low, half):
                 neutral = b.const(INT32, -1 if high.op is Op.AND else 0)

@@ -39,7 +39,7 @@ _INTEGERS = (I16, U16, I32, U32)
 def add_with_carry(a: Value, b: Value, carry: Value | None = None) -> tuple[Value, Value]:
     if carry is None:
         return a + b, a.apply(Op.CARRY, b, to=BOOL)
-    return a.apply(Op.ADD_HIGH, b, carry), (a.to(U64) + b.to(U64) + carry.to(U64)).bit(32)
+    return a.apply(Op.ADD_HIGH, b, carry), a.apply(Op.CARRY, b, to=BOOL) | (a + b == -1) & carry
 
 
 def subtract_with_borrow(a: Value, b: Value, borrow: Value | None = None) -> tuple[Value, Value]:

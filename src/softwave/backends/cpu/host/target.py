@@ -19,6 +19,7 @@ class Host(ABC):
     cpu: str
     """LLVM's name for the processor, which implies its features."""
     vector_bits: int
+    vector_registers = 16
     function_attributes = ""
     library_suffix = ""
     """Names the best build for this host of a C library that is built for several."""
