@@ -181,12 +181,12 @@ class Records:
         self.store_all(lambda lane: out.load(PTR, out.offset(staged, 8 * lane), 8, volatile=True))
 
     def store_some(self, addresses: LaneAddresses, lanes: LlvmValue) -> None:
-        """Loops over the set bits of `lanes`. LLVM's own scatter would branch on each in turn."""
+        """Loops over the set bits of an i64. LLVM's own scatter would branch on each in turn."""
         out = self._out
         records, offsets = group_member(out, "data"), group_member(out, "addresses")
         out.store(_interleaved(out, self._fields), records, ROW_ALIGNMENT)
         out.store(addresses.offsets, offsets, ROW_ALIGNMENT)
-        with out.each_lane(out.cast("zext", lanes, I64)) as lane:
+        with out.each_lane(lanes) as lane:
             offset = out.load(I32, out.offset(offsets, out.binary("mul", lane, 4)))
             record = out.offset(records, out.binary("mul", lane, self._pitch))
             for at, type in self._pieces:

@@ -41,7 +41,9 @@ class RunStore(NamedTuple):
         return Records(out, [out.shuffle(field, self.lanes) for field in self.fields])
 
     def _from_active_lanes(self, addresses: LaneAddresses) -> list[LlvmValue]:
-        self._records().store_some(addresses, self._active_bits())
+        out = self.access.out
+        bits = out.binary("lshr", out.mask_of(self.access.node.active), self.lanes.start)
+        self._records().store_some(addresses, out.binary("and", bits, (1 << len(self.lanes)) - 1))
         return []
 
     def scatter(self, addresses: LaneAddresses) -> list[LlvmValue]:

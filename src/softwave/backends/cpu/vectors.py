@@ -91,9 +91,20 @@ class VectorEmitter(Emitter):
             return self.bitcast(self.operand(mask), integer(self.width))
         return self.cast("sext", self.operand(mask), integer(self.width))
 
+    def _extensible_bits_of(self, mask: Node) -> LlvmValue:
+        """Is `bits_of` for what may be extended to 64 bits.
+
+        LLVM 22 counts on the move from a mask register to clear the upper half. It then removes
+        that move if the mask came from a general register, whose upper half may hold anything.
+        Empty assembly hides where the bits came from.
+        """
+        bits = self.bits_of(mask)
+        is_at_risk = bits.type is I32 and mask.varying and self.host.has_predication
+        return self.emit(I32, f'call i32 asm "", "=r,0"({bits})') if is_at_risk else bits
+
     def mask_of(self, mask: Node) -> LlvmValue:
         """Returns a Boolean of each lane as the 64-bit mask that functions take."""
-        return self.cast("zext", self.bits_of(mask), I64)
+        return self.cast("zext", self._extensible_bits_of(mask), I64)
 
     def as_bits(self, tests: LlvmValue) -> LlvmValue:
         """Returns a vector of i1 as an integer."""
@@ -136,7 +147,7 @@ class VectorEmitter(Emitter):
     def across_lanes(self, node: Node) -> LlvmValue:
         match node.op:
             case Op.BALLOT:
-                return self.bits_of(node.operand)
+                return self._extensible_bits_of(node.operand)
             case Op.ANY:
                 return self.test("ne", self.bits_of(node.operand), 0)
             case Op.LANEBIT:

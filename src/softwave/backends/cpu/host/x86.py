@@ -72,6 +72,7 @@ class _Avx512(_Avx2):
     isa, cpu, vector_bits, library_suffix = "avx512", "x86-64-v4", 512, "v4"
     masked_store_bytes = (1, 2, 4, 8)
     has_predication = has_ldexp = has_windows = True
+    vector_registers = 32
     shuffle_budget, table_dwords = 16, 128
 
     def _look_up(
