@@ -1,12 +1,15 @@
 """Seeded random kernels, free of races and of undefined behaviour. prelude.h has their words."""
 
+from tests.programs.numerics import NumericalGenerator
 from tests.programs.shapes import ShapeGenerator
 from tests.programs.statements import Generator
 from tests.programs.syntax import Program
 
-# From this seed on, programs also have the shapes of real kernels that the translator optimises.
-FIRST_SHAPED = 1_000_000
+# Each kind of program has a million seeds, so that adding a kind changes no seed's program.
+_KINDS = (Generator, ShapeGenerator, NumericalGenerator)
+_SEEDS_PER_KIND = 1_000_000
+FIRST_SEEDS = [number * _SEEDS_PER_KIND for number in range(len(_KINDS))]
 
 
 def generate(seed: int) -> Program:
-    return (ShapeGenerator if seed >= FIRST_SHAPED else Generator)(seed).program()
+    return _KINDS[seed // _SEEDS_PER_KIND % len(_KINDS)](seed).program()

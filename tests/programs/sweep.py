@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import softwave
-from tests.programs.generator import FIRST_SHAPED, generate
+from tests.programs.generator import FIRST_SEEDS, generate
 from tests.programs.reducer import reduce
 from tests.programs.runner import compile_programs, difference, host_outputs
 from tests.programs.syntax import Program
@@ -42,7 +42,7 @@ def _arguments() -> argparse.Namespace:
         "--first",
         type=int,
         default=0,
-        help=f"the first seed; from {FIRST_SHAPED}, with real shapes",
+        help=f"the first seed; kinds of program begin at {FIRST_SEEDS}",
     )
     add("--count", type=int, default=1)
     add("--variants", nargs="+", type=Variant.named, default=[Variant("O0"), Variant("O3")])

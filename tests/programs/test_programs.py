@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.programs.generator import FIRST_SHAPED, generate
+from tests.programs.generator import FIRST_SEEDS, generate
 from tests.programs.runner import compile_programs, difference, host_outputs
 from tests.programs.variants import THOROUGH, Variant
 
@@ -11,7 +11,7 @@ VARIANTS = """
     O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
     O3-baseline O1-wave64-baseline O3-osr
 """
-SEEDS = [first + n for first in (0, FIRST_SHAPED) for n in range(12 if THOROUGH else 2)]
+SEEDS = [first + n for first in FIRST_SEEDS for n in range(12)] if THOROUGH else [1, *FIRST_SEEDS]
 
 
 @pytest.fixture(scope="module")
@@ -45,5 +45,12 @@ def test_a_program_that_plain_clang_miscompiles(seed, name, backend):
         Variant.named(f"{name}-baseline" if backend == "cpu" else name),
     )
     device = variant.device(backend)
+    module = compile_programs(device, [program], variant.flags)
+    assert not difference(device, module, program, host_outputs([program])[program.name])
+
+
+def test_a_mask_that_llvm_widens_wrongly_with_avx512():
+    program, variant = generate(1_000_153), Variant("O3")
+    device = variant.device("cpu")
     module = compile_programs(device, [program], variant.flags)
     assert not difference(device, module, program, host_outputs([program])[program.name])
