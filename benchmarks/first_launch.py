@@ -36,7 +36,7 @@ KINDS = {
     "pointers": ("-O0", (1, 10, 82)),
 }
 # The work in a whole run. In a medium one, the baseline tier takes about as long as optimising.
-_WORKGROUP_ROUNDS = {"short": 1, "medium": 8000, "long": 200_000}
+_WORKGROUP_ROUNDS = {"short": 1, "medium": 8000, "long": 100_000}
 _LIBRARY_KERNELS, _GPU = 10_000, "gfx1151"
 _METADATA = """
   - {.name: NAME, .symbol: NAME.kd, .args: [{.offset: 0, .size: 8, .value_kind: global_buffer}],
@@ -170,7 +170,7 @@ def measure(options: Namespace) -> None:
     if options.backend == "cpu" and options.size != "tiny":
         for kind, (_, counts) in KINDS.items():
             for name, groups in product(_WORKGROUP_ROUNDS, (1, 400)):
-                _time_run(kind, _build(kind, counts[1]), name, groups)
+                _time_run(kind, _build(kind, counts[0]), name, groups)
 
 
 def compile_only(options: Namespace) -> None:

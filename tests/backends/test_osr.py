@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import softwave
+from softwave.backends.cpu import interpreter
 from softwave.backends.cpu.bytecode import Bytecode
 from softwave.backends.cpu.lowering import find_affine_addresses
 from softwave.backends.cpu.osr import add_osr_entries
@@ -72,6 +73,14 @@ def code_for(target):
     return compile_code_object(source, find_gpu(target), ["-O3"])
 
 
+def launched(code, target, reference, threads):
+    device = softwave.Device(target, backend="cpu", threads=1, shared=False)
+    out = device.zeros(GROUPS * threads, np.uint32)
+    kernel = device.load(code)[reference.__name__]
+    kernel[GROUPS, threads](out, device.array(TABLE), np.uint32(ROUNDS))
+    return out.numpy()
+
+
 @pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
 @pytest.mark.parametrize(
     ("reference", "threads", "depth"),
@@ -95,12 +104,18 @@ def test_results_do_not_depend_on_when_a_workgroup_switches(reference, threads, 
     delays = [int(1.3**power) for power in range(12, 28)]
     for words in delays:
         with replacing_after(words, depth=depth, through=noting):
-            device = softwave.Device(target, backend="cpu", threads=1, shared=False)
-            out = device.zeros(GROUPS * threads, np.uint32)
-            kernel = device.load(code_for(target))[reference.__name__]
-            kernel[GROUPS, threads](out, device.array(TABLE), np.uint32(ROUNDS))
-            assert_array_equal(out.numpy(), expected, f"after {words} words")
+            out = launched(code_for(target), target, reference, threads)
+        assert_array_equal(out, expected, f"after {words} words")
     assert len(switched) > len(delays) // 2
+
+
+@pytest.mark.parametrize("case", [(nest, 80), (turns, 256), (relay, 192), (recursive, 64)])
+def test_a_kernel_that_was_spared_the_passes_switches_too(case, tmp_path, monkeypatch):
+    (reference, threads), code = case, code_for("gfx1151")
+    monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(interpreter, "_MOST_OPTIMISED_NODES", 0)
+    with replacing_after(1000):
+        assert_array_equal(launched(code, "gfx1151", reference, threads), reference(threads))
 
 
 def with_entries(name, depth):

@@ -1,10 +1,8 @@
 """A huge kernel is compiled in pieces, wherever the cuts fall."""
 
-import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import softwave
 from softwave.backends import apart
 from softwave.backends.cpu import pieces, translation
 from softwave.backends.cpu.host import find_host
@@ -25,11 +23,8 @@ def small_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(apart, "_is_apart", True)
 
     def run(reference, threads, target="gfx1151"):
-        device = softwave.Device(target, backend="cpu", threads=1, shared=False)
-        out, table = device.zeros(cases.GROUPS * threads, np.uint32), device.array(cases.TABLE)
-        kernel = device.load(codes[target])[reference.__name__]
-        kernel[cases.GROUPS, threads](out, table, np.uint32(cases.ROUNDS))
-        assert_array_equal(out.numpy(), reference(threads))
+        out = cases.launched(codes[target], target, reference, threads)
+        assert_array_equal(out, reference(threads))
         assert len(list(tmp_path.glob("cpu-pieces/*.sum"))) > 3
 
     return run

@@ -14,8 +14,9 @@ from numpy.testing import assert_array_equal
 import softwave
 from softwave.backends import apart
 from softwave.backends.cpu import rent, tiers
-from softwave.backends.cpu.translation import Tier
+from softwave.backends.cpu.translation import Recipe, Tier
 from softwave.backends.llvm import compiler
+from softwave.codeobject.bundle import load_code_object
 from softwave.toolchain import compile_code_object
 
 SOURCE = """
@@ -122,6 +123,7 @@ def test_launch_does_not_wait_for_a_slow_optimiser(runs, monkeypatch):
             time.sleep(0.01)
 
     runs.before_optimising = after_the_baseline
+    monkeypatch.setattr(tiers, "_SECONDS_PER_CODE_BYTE", 0)
     monkeypatch.setattr(tiers, "_LONGEST_WAIT_SECONDS", 0)
     assert runs.run(HUGE) == [BASELINE, OPTIMISED]
 
@@ -129,6 +131,19 @@ def test_launch_does_not_wait_for_a_slow_optimiser(runs, monkeypatch):
 def test_long_workgroup_is_replaced_though_the_host_does_not_wait(runs, small_budget):
     assert set(runs.run(1, busy_until=OSR)) == {BASELINE, OSR, OPTIMISED}
     assert runs.run(1) == [OPTIMISED]
+
+
+def test_shuffled_workgroup_keeps_its_tier(runs, small_budget, monkeypatch):
+    monkeypatch.setenv("SOFTWAVE_SHUFFLE", "1")
+    assert runs.run(1, busy_until=OPTIMISED) == [BASELINE, OPTIMISED]
+
+
+def test_functions_that_a_kernel_never_calls_do_not_make_it_dear(gpu):
+    idle = SOURCE.replace("__global__", "__device__ __attribute__((used))")
+    code = compile_code_object(idle + "__global__ void none() {}", gpu)
+    [kernel] = load_code_object(code, gpu).kernels.values()
+    recipe = Recipe(kernel, gpu, None, None)
+    assert tiers._price_of(recipe, waves=HUGE) < tiers._TINY_SECONDS
 
 
 def test_code_with_entries_serves_the_next_run_at_once(runs, small_budget):

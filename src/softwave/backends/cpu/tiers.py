@@ -8,8 +8,8 @@ At its first launch  A kernel is optimised at once if that is cheap, or if the l
                      that renting would cost as much. Kernels in between are too, while the process
                      has waited for them less than it has spent on everything else.
 In the background    The workers count a kernel's rent down from a budget, and then wake a thread
-                     that has it optimised in another process. That takes at most half the cores, so
-                     it can at most double a run that was about to end, and the budget can be small.
+                     that has it optimised in another process. With no more of those than cores,
+                     they can at most double a run that was about to end, so the budget is small.
                      Launches under way switch at their next workgroup.
 In a long workgroup  It asks for code that can resume its waves (osr.py), which is made first.
 In later runs        Rent that led to nothing is remembered (rent.py). It counts against the budget,
@@ -39,15 +39,14 @@ from softwave.settings import available_cores
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-    from softwave.codeobject.code_object import Kernel
 
 _FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
 
 # The price of optimising, as guessed before any translation.
-_SECONDS_PER_CODE_BYTE = 40e-6
-_TINY_SECONDS = 0.04  # the baseline tier would cost about as much
-_SMALL_SECONDS = 0.17
-_DEAREST_AWAITED_SECONDS, _LONGEST_WAIT_SECONDS = 2.0, 1.5
+_SECONDS_PER_CODE_BYTE = 70e-6
+_TINY_SECONDS = 0.08  # the baseline tier would cost about half as much
+_SMALL_SECONDS = 0.3
+_LONGEST_WAIT_SECONDS = 1.5  # which leaves as long again for the baseline tier
 _START_UP_SECONDS = 0.4  # that any run with a translation takes
 # Launches, by their waves. In a huge one, to interpret each instruction once would cost the price.
 _FEW_WAVES, _HUGE_WAVES = 256, 4096
@@ -74,17 +73,18 @@ class _Waiting:
 _waiting = _Waiting()
 
 
-def _code_bytes(kernel: Kernel) -> int:
-    """Returns the size of the kernel and of every function that it might call."""
-    functions, kernels = kernel.code_object.functions, kernel.code_object.kernels
-    sizes = {
-        name: size for _, size, name in functions if name == kernel.name or name not in kernels
-    }
-    if not sizes.get(kernel.name):  # assembly need not give one
-        ends = [*(at for at, _, _ in functions), *map(sum, kernel.code_object.code_ranges)]
-        later = (end - kernel.entry for end in ends if end > kernel.entry)
-        sizes[kernel.name] = min(later, default=0)
-    return sum(sizes.values())
+def _price_of(recipe: Recipe, waves: int) -> float:
+    """Guesses the seconds that optimising takes, from the size of all that the kernel may call."""
+    kernel, code_object = recipe.kernel, recipe.kernel.code_object
+    own = getattr(code_object.symbols.get(kernel.name), "size", 0)  # assembly need not give one
+    others = sum(size for _, size, name in code_object.functions if name not in code_object.kernels)
+    is_in_doubt = others and own * _SECONDS_PER_CODE_BYTE <= _LONGEST_WAIT_SECONDS
+    if not own or (is_in_doubt and waves > _FEW_WAVES):
+        from softwave.lift.control import find_code
+
+        reached = find_code(kernel, recipe.gpu).instructions.values()
+        own, others = sum(len(each.raw) for each in reached), 0
+    return (own + others) * _SECONDS_PER_CODE_BYTE
 
 
 def _working_waves(dispatch: Dispatch) -> int:
@@ -142,18 +142,20 @@ class TierChoice(NamedTuple):
 class _Translations:
     """The tiers of one recipe. Optimisers are known by their depth of OSR, which may be None."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, price: float) -> None:
         self._recipe = recipe
-        self._price = _code_bytes(recipe.kernel) * _SECONDS_PER_CODE_BYTE
+        self._price = price
         self._rent = Rent(recipe)
         self._lock = threading.RLock()
         self._baseline: HostCode | None = None
         self._threads: dict[int | None, threading.Thread | None] = {}
         self._results: dict[int | None, HostCode | Exception] = {}
-        self._has_waited = False
+        self._may_wait = self._may_wait_when_hot = True
 
     def choose(self, dispatch: Dispatch) -> TierChoice:
-        if not (self._has_waited or None in self._results):
+        if self._rent.is_over_budget and self._may_wait_when_hot:
+            self._may_wait, self._may_wait_when_hot = True, False
+        if self._may_wait and None not in self._results:
             self._consider_waiting(_working_waves(dispatch))
         optimised = self._results.get(None)
         if isinstance(optimised, HostCode):
@@ -170,9 +172,9 @@ class _Translations:
         price, is_hot = self._price, self._rent.is_over_budget
         if self._rent.earlier_osr_depth >= 0:  # that code will serve meanwhile
             return
-        if self._rent.earlier > price:
+        if self._rent.earlier > price and not self._baseline:
             self._wait(max(self._rent.earlier, _LONGEST_WAIT_SECONDS), apart=True)
-        elif price > _DEAREST_AWAITED_SECONDS:
+        elif price > _LONGEST_WAIT_SECONDS:
             if waves >= _HUGE_WAVES and available_cores() > 1:
                 self._optimise(None, apart=True)  # beside the baseline's translation
         elif price <= _TINY_SECONDS or waves >= _HUGE_WAVES:
@@ -185,7 +187,7 @@ class _Translations:
 
     def _wait(self, seconds: float, apart: bool = False) -> None:
         """Another process would take about as long to start as a cheap kernel to optimise."""
-        self._has_waited = True
+        self._may_wait = False
         if thread := self._optimise(None, apart):
             with announced(self._recipe.kernel) if apart else nullcontext():
                 thread.join(seconds)
@@ -258,8 +260,12 @@ class Tiers:
         key = recipe.kernel, recipe.variant, recipe.instrumentation  # the rest is the device's
         if key not in self._known:
             tier = self._forced or (Tier.OPTIMISED if recipe.is_optimised() else None)
-            settled = tier and TierChoice(program_for(recipe, tier), tier)
-            self._known[key] = settled or _Translations(recipe)
+            if tier:
+                self._known[key] = TierChoice(program_for(recipe, tier), tier)
+            else:
+                self._known[key] = _Translations(
+                    recipe, _price_of(recipe, _working_waves(dispatch))
+                )
         known = self._known[key]
         return known if isinstance(known, TierChoice) else known.choose(dispatch)
 

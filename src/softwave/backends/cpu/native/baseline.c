@@ -233,6 +233,7 @@ static enum outcome hand_over(const struct run *run) {
   }
   group->frames = group->optimised_frames;
   group->baseline_frame_bytes = run->frame_bytes;
+  if (run->successor->osr_depth >= 0) group->packable = 1;  // the others have no frames to read
   group->resumed = 0;
   group->run = run->successor->run;
   enum outcome outcome = group->run(group);
