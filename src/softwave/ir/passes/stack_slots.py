@@ -7,8 +7,8 @@ assumed of where an array ends.
 
 A slot without a base that nothing clobbers is promoted: it becomes a variable, and a store a select
 of the active lanes. That is not done where waves resume with a stack that another tier has filled.
-Any other slot is only forwarded from a store that dominates the load, has all
-of its lanes, and is the last that may write there. Then the stores go that no load may read.
+Any other slot is only forwarded from a store that dominates the load, has all of its lanes, and is
+the last that may write there. Then the stores go that no load may read.
 
 An access is left out only if it cannot fault: it lies in the frame that every launch provides, or
 repeats a store's address and lanes.
