@@ -10,7 +10,7 @@ from functools import cache
 from softwave.native import built_path, fields_of
 
 PAGE_BITS, PAGE_COUNT = 12, 1 << 35
-MAX_LANES, MAX_WAVES, CACHED_BOUNDS = 64, 32, 48
+MAX_LANES, MAX_WAVES, CACHED_BOUNDS, PACKED_LANES = 64, 32, 48, 32
 LDS_MARGIN = 128 << 10
 
 

@@ -5,17 +5,16 @@ from __future__ import annotations
 from softwave.backends.cpu.broadcasts import yields_anywhere
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower, lower_operation
-from softwave.backends.cpu.regions import Votes, is_private, restore_votes
-from softwave.backends.cpu.small_groups import narrow_waves
+from softwave.backends.cpu.packing import pack_groups
+from softwave.backends.cpu.regions import is_private, restore_votes, take_votes
+from softwave.backends.cpu.register_arrays import switch_on_register_indices
+from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
 from softwave.backends.cpu.stragglers import add_scalar_copies, blocks_of_few_lanes
 from softwave.backends.cpu.subwaves import outline_stretches
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.analyses.polling import polling_loops
-from softwave.ir.analyses.schedule import schedule
-from softwave.ir.analyses.thread_branches import branch_votes, find_thread_branches
-from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.attributes import Space
-from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.graph import Exit, Function, Node
 from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phis import remove_trivial_phis
@@ -25,28 +24,12 @@ from softwave.ir.passes.thread_votes import fold_nonempty_masks, isolate_votes
 _MOST_SCALAR_NODES = 2000  # LLVM's passes are slow on more
 
 
-def _take_votes(function: Function, polling: set[Block]) -> Votes:
-    """Lists each node where it is scheduled, and takes the independent votes off their blocks."""
-    isolated = branch_votes(function)
-    for block, nodes in schedule(function, barriers_spill=True).items():
-        block.nodes = [node for node in nodes if node not in isolated]
-    placed = {block: block.nodes for block in function.blocks}
-    independent = find_thread_branches(function, placed, polling.isdisjoint).regions
-    votes: Votes = {}
-    for block in function.blocks:
-        if block in independent and (lanes := vote_of(block)):
-            votes[block], block.condition = lanes, None
-        elif block.condition in isolated:
-            block.nodes.append(block.condition)
-    return votes
-
-
 @ir_pass("outline-regions")
 def outline_regions(function: Function, host: Host) -> None:
     """Moves stretches into sub-waves, and gives loops scalar copies. Votes must be isolated."""
     polling = set().union(*polling_loops(function).values())
     watches_lds = yields_anywhere(function)
-    votes = _take_votes(function, polling)
+    votes, _ = take_votes(function, polling)
 
     def needs_wave(node: Node) -> bool:
         if node.op not in EFFECTS:
@@ -68,18 +51,21 @@ def lower_with_regions(function: Function, lds_capacity: int) -> None:
         lower(function, lds_capacity)
     else:
         lower_operations(function, lower_operation)
+        switch_on_register_indices(function)
     for node in function.nodes():
         if node.op is Op.REGION:
             lower_with_regions(node.region.function, lds_capacity)
 
 
 def choose_widths(function: Function, host: Host) -> None:
-    """Narrows the kernel to the lanes that it uses, and outlines the regions that want fewer."""
+    """Fits the kernel's waves to its workgroups, and outlines the regions that want fewer lanes."""
+    fold_nonempty_masks(function)
+    drop_barriers(function)
+    pack_groups(function)
     suspends = polling_loops(function) or any(x.exit is Exit.BARRIER for x in function.blocks)
     is_small = sum(len(block.nodes) for block in function.blocks) < _MOST_SCALAR_NODES
     narrow_waves(function, may_be_scalar=is_small and not suspends)
     if function.wave_size > 1:
-        fold_nonempty_masks(function)
         isolate_votes(function)
         merge_tails(function)
         outline_regions(function, host)

@@ -18,10 +18,13 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.analyses.thread_branches import branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.attributes import Input, Space
 from softwave.ir.graph import Block, Exit, Function, Node, RegionBody
-from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
+from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, PACKED, WAVE
 from softwave.ir.matching import is_const
 from softwave.ir.ops import EFFECTS, PINNED, Op
 from softwave.ir.passes.rebuild import rebuild
@@ -33,7 +36,7 @@ from softwave.ir.types import INT1, INT32, INTEGER_OF_WIDTH, VOID
 Votes = dict[Block, Node]
 
 FIRST_LANE = "first_lane"  # the input that says where a sub-wave lies among its caller's lanes
-_OF_THE_WAVE = frozenset({LAUNCH, IMAGE, WAVE, *GROUP_ID})
+_OF_THE_WAVE = frozenset({LAUNCH, IMAGE, WAVE, PACKED, *GROUP_ID})
 _INDEXING = frozenset(
     {Op.ADD, Op.SUB, Op.MUL, Op.SHL, Op.LSHR, Op.ASHR, Op.AND, Op.OR, Op.XOR, Op.UDIV}
     | {Op.ZEXT, Op.SEXT, Op.TRUNC, Op.PACK, Op.HIGH, Op.EQ, Op.ULT, Op.SLT}
@@ -163,6 +166,25 @@ class Outline(NamedTuple):
             if block in votes:
                 votes[block] = closed(votes[block])
         join.nodes[:0] = repeated
+
+
+def take_votes(function: Function, excluded: set[Block]) -> tuple[Votes, set[Block]]:
+    """Takes the independent votes off their blocks. Returns them, and the blocks of their regions.
+
+    Votes must be isolated. Afterwards each node is listed in the block that computes it.
+    """
+    isolated = branch_votes(function)
+    for block, nodes in schedule(function, barriers_spill=True).items():
+        block.nodes = [node for node in nodes if node not in isolated]
+    placed = {block: block.nodes for block in function.blocks}
+    independent = find_thread_branches(function, placed, excluded.isdisjoint)
+    votes: Votes = {}
+    for block in function.blocks:
+        if block in independent.regions and (lanes := vote_of(block)):
+            votes[block], block.condition = lanes, None
+        elif block.condition in isolated:
+            block.nodes.append(block.condition)
+    return votes, independent.inside
 
 
 def restore_votes(function: Function, votes: Votes) -> None:

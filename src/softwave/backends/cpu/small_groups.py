@@ -12,11 +12,13 @@ from functools import reduce
 from operator import or_
 
 from softwave.ir.analyses.first_lanes import first_among
-from softwave.ir.graph import Function, Node
+from softwave.ir.analyses.polling import polling_loops
+from softwave.ir.graph import Exit, Function, Node
 from softwave.ir.known_bits import low_zeros
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT1
+from softwave.lift.variant import BLOCK_OFFSET
 
 _WIDTHS = (1, 8, 16, 32)
 _OF_NO_LANE = frozenset({Op.FENCE, Op.CLOCK, Op.SLEEP})
@@ -102,15 +104,38 @@ def _narrow(function: Function, node: Node) -> list[Node]:
     return []
 
 
+def lanes_used(function: Function) -> int:
+    """Returns how many of its first lanes a wave needs."""
+    possible = PossibleLanes(function)
+    needed = (_lanes_needed(node, possible, function.wave_size) for node in function.nodes())
+    return reduce(or_, needed, 0).bit_length()
+
+
+def threads_in_group(function: Function) -> int | None:
+    """Returns the size of a workgroup, if the translation is for one size only."""
+    constants = dict(function.facts.constants)
+    if BLOCK_OFFSET not in constants:
+        return None
+    height, width = divmod(constants[BLOCK_OFFSET], 1 << 16)
+    return width * height * constants[BLOCK_OFFSET + 4]
+
+
+@ir_pass("drop-barriers")
+def drop_barriers(function: Function) -> None:
+    """Removes the barriers of a workgroup of one wave, which has no other to wait for."""
+    threads = threads_in_group(function)
+    barriers = [block for block in function.blocks if block.exit is Exit.BARRIER]
+    # A barrier is among the signs by which a loop is known to poll.
+    if barriers and threads and threads <= function.wave_size and not polling_loops(function):
+        for block in barriers:
+            block.exit = Exit.JUMP
+
+
 @ir_pass("narrow-waves")
 def narrow_waves(function: Function, may_be_scalar: bool) -> None:
     """Gives the function the least wave size that holds all the lanes that it needs."""
-    possible, lanes, needed = PossibleLanes(function), function.wave_size, 0
-    for node in function.nodes():
-        needed |= _lanes_needed(node, possible, lanes)
-    width = next(
-        (x for x in _WIDTHS if x >= max(needed.bit_length(), 1 if may_be_scalar else 2)), lanes
-    )
+    lanes, least = function.wave_size, max(lanes_used(function), 1 if may_be_scalar else 2)
+    width = next((each for each in _WIDTHS if each >= least), lanes)
     if width < lanes:
         function.wave_size = width
         for block in function.blocks:

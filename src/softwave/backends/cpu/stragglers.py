@@ -28,11 +28,14 @@ from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.flow import reverse_post_order
 from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Exit, Function, Node
+from softwave.ir.inputs import PACKED
 from softwave.ir.matching import split_offset
 from softwave.ir.ops import ACCESSES, PINNED, Op
 from softwave.ir.types import INT1
 
-_MOST_COPIED_NODES = 2000  # in one function
+_MOST_COPIED_NODES = 3000  # in one function
+_NODES_PER_COPY = 100  # what its function and its call cost LLVM
+_MOST_CARRIED_VALUES = 20  # more are an array in registers, and slow to pass
 _FEW_LANES = 4
 _LONGEST_STRIDE = 16  # with longer ones, it is lanes that share cache lines, and not iterations
 _MOST_NODES_PER_STREAMED_LOAD = 14
@@ -70,6 +73,7 @@ def _selects_few(lanes: Node, indices: set[Node]) -> bool:
     tests = (x for x in backward_slice([lanes], is_product) if x in indices and x.type is INT1)
     return any(
         test.op is Op.EQ
+        or test.rhs.attr is PACKED
         or (
             test.op in (Op.ULT, Op.SLT) and test.rhs.op is Op.CONST and test.rhs.value <= _FEW_LANES
         )
@@ -128,6 +132,11 @@ def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> 
             vector += max(registers, 1) / 2
             scalar += 1 if node.type.is_float else 0.25
     return min(max(int(vector / scalar), 1), lanes // 4)
+
+
+def _carries_too_much(region: Outline) -> bool:
+    carried = sum(phi.varying and phi.type is not INT1 for phi in region.blocks[0].phis)
+    return carried > _MOST_CARRIED_VALUES
 
 
 def _has_uniform_results(function: Function, region: Outline, votes: Votes) -> bool:
@@ -196,8 +205,8 @@ def add_scalar_copies(
     regions = (_region_of(vote, allowed) for vote in votes if not vote.is_cold)
     sizes = {each.source: len(each.blocks) for each in regions if each and _latches(each)}
     for vote in sorted(sizes, key=lambda each: (-sizes[each], each.index)):
-        region = _region_of(vote, allowed)
-        if not region or len(region.inside) > budget:
+        region = _region_of(vote, allowed) if budget > 0 else None
+        if not region or len(region.inside) > budget or _carries_too_much(region):
             continue
         is_private = not any(map(needs_wave, region.inside))
         if is_private and _streams(region, indices):
@@ -208,6 +217,6 @@ def add_scalar_copies(
             continue
         if not _has_uniform_results(function, region, votes):
             _add_scalar_copy(function, region, votes, indices, most)
-            budget -= len(region.inside)
+            budget -= len(region.inside) + _NODES_PER_COPY
             if most == lanes:  # the vector code is left unreachable
                 allowed.difference_update(region.blocks)

@@ -31,6 +31,7 @@ _PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH)
 _FREE = frozenset({Op.PART, Op.BITCAST})
 _LEAST_WORK = 30  # operations, or the rows cost more than is saved
 _REGISTERS_PER_VALUE = 4  # fewer would leave too little to overlap with an operation's latency
+_MOST_REGIONS = 32  # outlining one walks the whole function
 _ITERATIONS = 8  # a guess for any loop
 
 
@@ -158,7 +159,7 @@ def outline_stretches(
         (stretch, _best_width(stretch, work, depth, lanes, host))
         for stretch in _stretches(function, pieces, excluded)
     ]
-    chosen = [(stretch, width) for stretch, width in widths if width < lanes]
+    chosen = [(stretch, width) for stretch, width in widths if width < lanes][:_MOST_REGIONS]
     for block in {stretch.blocks[end] for stretch, _ in chosen for end in (0, -1)}:
         block.nodes = [node for piece in pieces[block] for node in piece]
     copies = []

@@ -47,6 +47,7 @@ from softwave.ir.analyses.schedule import schedule
 from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Function, Node
+from softwave.ir.inputs import PACKED
 from softwave.ir.ops import Op
 
 ALIGNED_STACK = "alignstack(64)"  # or LLVM lets spilled vectors straddle cache lines
@@ -96,6 +97,9 @@ class WaveWriter(BlockWriter):
             ):
                 if node.op is Op.LOAD and node.access.space is Space.GLOBAL:
                     self._checks[node].hoisted = load_bounds(self.out, self._checks[node].entry)
+        if any(node.attr is PACKED for node in self.nodes):
+            packable = self.out.load(I32, group_member(self.out, "packable"))
+            self.out.store(packable, group_member(self.out, "packed"))
         regions = (node for node in self.nodes if node.op is Op.REGION)
         if size := max((_row_offsets(each, self.out.width)[-1] for each in regions), default=0):
             self.out.assign(_ROWS, f"alloca {I8}, {I32.constant(size)}, align {ROW_ALIGNMENT}")

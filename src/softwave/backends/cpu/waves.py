@@ -22,7 +22,7 @@ from softwave.backends.llvm.values import (
     scalar_type,
 )
 from softwave.ir.graph import Node
-from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
+from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, PACKED, WAVE
 from softwave.ir.ops import Op
 
 GROUP = PTR.local("group")  # a `struct group`
@@ -120,6 +120,8 @@ class WaveEmitter(VectorEmitter):
             return self.field("image")
         if node.input is WAVE:
             return WAVE_NUMBER
+        if node.input is PACKED:
+            return self.load(I32, group_member(self, "packable"))
         return self.load(I32, group_member(self, "id", 4 * GROUP_ID.index(node.input)))
 
     def _stored_type(self, type: LlvmType) -> LlvmType:
