@@ -4,10 +4,15 @@ import pytest
 
 from softwave.backends.cpu.counted_loops import find_counted_loops
 from softwave.backends.cpu.host import find_host
+from softwave.backends.cpu.packing import pack_groups
 from softwave.backends.cpu.pipeline import choose_widths, lower_with_regions, outline_regions
-from softwave.backends.cpu.small_groups import narrow_waves
+from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
 from softwave.ir.flow import loops
+from softwave.ir.graph import Exit
+from softwave.ir.inputs import PACKED
+from softwave.ir.launch import LaunchFacts
 from softwave.ir.ops import Op
+from softwave.lift.variant import BLOCK_OFFSET
 from tests.backends.harness import nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import parse
@@ -53,6 +58,75 @@ def test_lanes_that_act_or_are_read_stay(effect):
     assert width_of(f"exists = ult(lane(), 8)\n{effect}") == 64
 
 
+def in_group_of(threads, text):
+    facts = LaunchFacts(64, ((BLOCK_OFFSET, threads | 1 << 16), (BLOCK_OFFSET + 4, 1)))
+    start = f"entry:\nexists = ult(lane(), {threads})\ngroup = input.i32(attr=GROUP_ID[0])"
+    return parse(f"{start}\nown = zext.i64(group * {threads} + lane() << 2)\n{text}", facts=facts)
+
+
+def has_barrier(threads, text="barrier(after)\nafter:"):
+    function = in_group_of(threads, text)
+    drop_barriers(function)
+    return any(block.exit is Exit.BARRIER for block in function.blocks)
+
+
+@fires(drop_barriers)
+def test_a_lone_wave_waits_at_no_barrier():
+    assert not has_barrier(32)
+
+
+@spares(drop_barriers)
+def test_two_waves_do_and_so_does_one_that_polls():
+    assert has_barrier(33)
+    polls = "branch(eq(load.i32.coherent(64, true), 0), loop, done)"
+    assert has_barrier(32, f"loop:\nbarrier(latch)\nlatch:\n{polls}\ndone:")
+
+
+def is_packed(text, threads=4):
+    function = in_group_of(threads, text)
+    pack_groups(function)
+    return any(node.attr is PACKED for node in function.nodes())
+
+
+STORE = "store(own, exists, 1)"
+BY_GROUP = "load.i32(zext.i64(group << 2), true)"
+
+
+@fires(pack_groups)
+@pytest.mark.parametrize("threads", [1, 4, 12])
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"store(own, exists, {BY_GROUP})",
+        f"branch(ult(group, 100), work, done)\nwork:\n{STORE}\ndone:",
+        "odd = exists & eq(load.i32(own, exists), 1)\nbranch(any(odd), work, done)\n"
+        f"work:\nstore(own, odd, 2)\ndone:\n{STORE}",
+    ],
+)
+def test_small_workgroups_share_a_wave(text, threads):
+    assert is_packed(text, threads)
+
+
+@spares(pack_groups)
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"store.lds(0, exists, group)\n{STORE}",
+        "atomic(own, exists, 1)",
+        "store(own, exists, ballot(exists))",
+        f"branch(ult(group, 100), work, done)\nwork:\n{STORE}\ndone:\n{STORE}",
+        f"loop:\n{STORE}\nbranch(ult(group, 100), loop, done)\ndone:",
+        # One workgroup's vote would drag the others into a store, or a load that they would skip.
+        "odd = exists & eq(load.i32(own, exists), 1)\nbranch(any(odd), work, done)\n"
+        f"work:\n{STORE}\ndone:",
+        "odd = exists & eq(load.i32(own, exists), 1)\nbranch(any(odd), work, done)\n"
+        f"work:\nstore(own, odd, {BY_GROUP})\ndone:",
+    ],
+)
+def test_those_that_could_tell_do_not(text):
+    assert not is_packed(text)
+
+
 def outlined(text):
     function = parse(text, wave_size=64)
     choose_widths(function, HOST)
@@ -69,7 +143,7 @@ POLYNOMIAL = """
     loop:
       i = phi.i32(entry=0, loop=i + 1)
       b = phi.f64.varying(entry=a, loop=following)
-      following = fma(fma(fma(fma(b, a, b), a, b), a, b), a, b)
+      following = fma(fma(b, a, b), fma(a, a, b), fma(fma(b, b, a), a, fma(b, b, b)))
       {}
       branch(ult(i, n), loop, done)
     done:
@@ -80,9 +154,17 @@ POLYNOMIAL = """
 @fires(outline_regions)
 def test_long_arithmetic_runs_in_sub_waves_and_its_store_does_not():
     function = outlined(POLYNOMIAL.format(""))
-    assert widths_in(function) == [8]
+    assert widths_in(function) == [16]
     assert not nodes_of(function, Op.FMA) and not nodes_of(function, Op.LOAD)
     assert len(nodes_of(function, Op.STORE)) == 1
+
+
+@spares(outline_regions)
+def test_a_loop_that_reads_memory_in_order_is_not_split():
+    in_order = f"load.i64(N + {OWN} + zext.i64(i << 8), p)"
+    assert not widths_in(
+        outlined(POLYNOMIAL.format(f"following = fadd(following, bitcast.f64({in_order}))"))
+    )
 
 
 @spares(outline_regions)

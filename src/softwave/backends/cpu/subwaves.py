@@ -1,9 +1,12 @@
-"""Runs long stretches of arithmetic for one sub-wave after another, so that they fit the registers.
+"""Runs long stretches of arithmetic for one sub-wave after another, so that they spill less.
 
 A wave's value takes up to 16 of the host's registers, so as whole vectors nearly every operation
 would load its operands from the stack and store its result there. A stretch is as much code as has
 one entry and one exit, and nothing that needs the whole wave (regions.py). The stores between
 stretches remain the wave's, and keep its lanes in lockstep.
+
+Narrower is not always faster: a wave's many registers are independent chains, which hide each
+other's latency. So a stretch is only narrowed as far as it has parallelism of its own.
 """
 
 from __future__ import annotations
@@ -28,9 +31,14 @@ from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.types import INT1
 
 _PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH)
-_FREE = frozenset({Op.PART, Op.BITCAST})
-_LEAST_WORK = 30  # operations, or the rows cost more than is saved
-_REGISTERS_PER_VALUE = 4  # fewer would leave too little to overlap with an operation's latency
+_FREE = frozenset({Op.PART, Op.BITCAST, Op.TRUNC})
+_LEAST_WORK, _WORK_PER_ROW = (
+    30,
+    8,
+)  # in operations: with fewer, passing values costs more than is saved
+_NARROWEST = 16
+_OVERFLOW = 2  # some spills cost less than a second pass over the uniform work
+_OPERATIONS_IN_FLIGHT = 15  # a latency of four cycles, in nearly four pipelines
 _MOST_REGIONS = 32  # outlining one walks the whole function
 _ITERATIONS = 8  # a guess for any loop
 
@@ -101,20 +109,83 @@ def _stretches(
         index, taken = (last.index, 2) if rest else (index + 1, 0)
 
 
+def _is_arithmetic(node: Node) -> bool:
+    return node.varying and node.type.bits > 1 and node.op not in _FREE
+
+
+def _pressure(nodes: list[Node]) -> int:
+    """Returns the most bits of a lane that are live at once, as far as these nodes show."""
+    used = {arg for node in nodes for arg in node.args}
+    live = {node for node in nodes if node not in used and node.varying}
+    bits = most = sum(node.type.bits for node in live)
+    for node in reversed(nodes):
+        born = {arg for arg in node.args if arg.varying} - live
+        bits += sum(arg.type.bits for arg in born) - (node.type.bits if node in live else 0)
+        live |= born
+        most = max(most, bits)
+    return most
+
+
+def _parallelism(nodes: list[Node]) -> float:
+    """Returns how many bits of a lane are computed for each step of the longest chain."""
+    length: dict[Node, int] = {}
+    for node in nodes:
+        before = max((length.get(arg, 0) for arg in node.args), default=0)
+        length[node] = before + _is_arithmetic(node)
+    return sum(node.type.bits for node in nodes if _is_arithmetic(node)) / max(length.values())
+
+
 def _best_width(
     stretch: _Stretch, work: set[Node], depth: Counter[Block], lanes: int, host: Host
 ) -> int:
+    """Halves the width while the hottest block spills, and would still hide its latencies."""
     base = min(depth[block] for block in stretch.blocks)
-    weights = Counter[int]()
-    for block, nodes in zip(stretch.blocks, stretch.nodes, strict=True):
-        for node in nodes:
-            if node in work and node.op not in _FREE and node.type.bits > 1:
-                weights[node.type.bits if node.type.is_float else 32] += _ITERATIONS ** (
-                    depth[block] - base
-                )
-    if weights.total() < _LEAST_WORK or 2 * weights[64] < weights.total():
+    weighed = (
+        (sum(map(_is_arithmetic, own)) * _ITERATIONS ** (depth[block] - base), own)
+        for block, nodes in zip(stretch.blocks, stretch.nodes, strict=True)
+        for own in [[node for node in nodes if node in work]]
+    )
+    weight, hottest = max(weighed, key=lambda pair: pair[0])
+    if weight < _LEAST_WORK:
         return lanes
-    return _REGISTERS_PER_VALUE * host.vector_bits // 64
+    live, busy = (each(hottest) / host.vector_bits for each in (_pressure, _parallelism))
+    while (
+        lanes > _NARROWEST
+        and lanes * live > _OVERFLOW * host.vector_registers
+        and lanes // 2 * busy >= _OPERATIONS_IN_FLIGHT
+    ):
+        lanes //= 2
+    return lanes
+
+
+def _owes_nothing_to_loads(value: Node) -> bool:
+    sources = backward_slice([value], lambda node: node.varying and node.op not in EFFECTS)
+    return value.varying and not any(node.varying and node.op in EFFECTS for node in sources)
+
+
+def _spoils_accesses(region: Outline, looping: set[Block], indices: set[Node]) -> bool:
+    """Returns whether sub-waves would make regular accesses slower.
+
+    In a loop, each would skip through memory that the wave reads in order. And an address that may
+    yet prove to be affine cannot once it has passed through a row.
+    """
+    inside = region.inside
+    loads = (node for block in looping for node in block.nodes if node.op is Op.LOAD)
+    streamed = [node.address for node in loads if not node.access.space.is_local]
+    addresses = (node.address for node in inside if node.op in EFFECTS)
+    sources = backward_slice(addresses, lambda node: node in inside and node.op not in EFFECTS)
+    passed = [node for node in sources if node not in inside and node not in indices]
+    return any(map(_owes_nothing_to_loads, streamed + passed))
+
+
+def _is_worth_outlining(
+    function: Function, region: Outline, votes: Votes, indices: set[Node]
+) -> bool:
+    inside, looping = region.inside, set().union(*loops(region.blocks).values())
+    operands = {arg for node in inside for arg in node.args if arg.varying} - inside - indices
+    rows = len(operands) + len(region.used_after(function, votes))
+    has_work = bool(looping) or sum(map(_is_arithmetic, inside)) >= _WORK_PER_ROW * rows
+    return has_work and not _spoils_accesses(region, looping, indices)
 
 
 def _isolate(function: Function, stretch: _Stretch, votes: Votes, work: set[Node]) -> Outline:
@@ -151,6 +222,7 @@ def outline_stretches(
     excluded: set[Block],
     host: Host,
 ) -> list[RegionCopy]:
+    """Returns the narrower functions, whose votes have yet to be restored."""
     indices, lanes = lane_indices(function), function.wave_size
     work = {x for x in function.nodes() if x.varying and x.args and not x.crosses_lanes} - indices
     depth = Counter(block for body in loops(function.blocks).values() for block in body)
@@ -165,7 +237,8 @@ def outline_stretches(
     copies = []
     for stretch, width in reversed(chosen):  # splitting a block leaves its earlier pieces in it
         region = _isolate(function, stretch, votes, work)
-        if _has_uniform_results(function, region, votes):
+        is_wanted = _is_worth_outlining(function, region, votes, indices)
+        if not is_wanted or _has_uniform_results(function, region, votes):
             continue
         source, blocks, join, inside = region
         region.close(function, votes)
