@@ -121,6 +121,12 @@ def test_two_rows_of_a_matrix_are_two_runs():
 
 
 @fires(find_affine_addresses)
+def test_a_row_that_comes_from_a_wide_product_is_uniform_in_its_run():
+    row = "zext.i64(high(zext.i64(lane() >> 4) * N))"
+    assert access_in(f"store({row} + zext.i64((lane() & 15) << 2), p, x)").affine.runs == 2
+
+
+@fires(find_affine_addresses)
 @pytest.mark.parametrize(("start", "may_wrap"), [("n", True), ("(n << 7)", False)])
 def test_an_offset_that_may_wrap_before_it_is_widened_has_a_guard(start, may_wrap):
     store = access_in(f"store(N + zext.i64({start} + (lane() << 2)), p, x)")

@@ -27,6 +27,7 @@ KERNEL(single_division, float, a / b)
 KERNEL(quotient, unsigned, a / b)
 KERNEL(signed_remainder, int, a % b)
 KERNEL(uniform_quotient, int, n / m)
+KERNEL(by_block_size, unsigned, a / (blockDim.x + 1))
 KERNEL(shared_divisor, unsigned, a / m)
 KERNEL(bare_root, float, __builtin_amdgcn_sqrtf(a < 0x1p-96f ? a * 0x1p32f : a))
 """
@@ -54,6 +55,7 @@ def operations(name, target, *flags):
     [
         *((f"{kind}_root", Op.SQRT) for kind in ("single", "uniform", "double", "stored")),
         *((name, Op.UDIV) for name in ("quotient", "signed_remainder", "uniform_quotient")),
+        ("by_block_size", Op.UDIV),
     ],
 )
 def test_a_whole_sequence_is_one_operation(name, op, target):

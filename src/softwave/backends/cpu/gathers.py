@@ -36,9 +36,11 @@ from softwave.ir.graph import Node
 
 
 class IrregularLoad(WaveAccess):
+    """Its vectors hold a narrow value in the low bits of a dword, except from scratch."""
+
     def __init__(self, out: WaveEmitter, node: Node) -> None:
         super().__init__(out, node)
-        if self.size < 4 and self.space is not Space.SCRATCH:  # it takes the whole dword
+        if self.size < 4 and self.space is not Space.SCRATCH:
             self.element, self.reach = I32, 4
 
     def move(self) -> list[LlvmValue]:
@@ -83,10 +85,8 @@ class IrregularLoad(WaveAccess):
         def look_up(pointer: LlvmValue) -> list[LlvmValue]:
             index = out.wide(address.variable)
             index = out.cast("trunc" if index.type.bits > 32 else "zext", index, I32)
-            offsets, table = (
-                out.binary("mul", index, address.stride),
-                out.load(vector(dwords, I32), pointer),
-            )
+            offsets = out.binary("mul", index, address.stride)
+            table = out.load(vector(dwords, I32), pointer)
             found = out.host.permute(out, table, out.binary("lshr", offsets, 2))
             shift = out.binary("shl", out.binary("and", offsets, 3), 3)
             return [found if self.size == 4 else out.binary("lshr", found, shift)]
@@ -104,6 +104,7 @@ class IrregularLoad(WaveAccess):
         return self.out.host.has_windows and self.size <= 8
 
     def gather(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        """Loads from addresses in which no order was found."""
         return load_records(self.out, addresses, self.element, self.positions)
 
     def _load_rows(self, addresses: LaneAddresses) -> list[LlvmValue]:
@@ -147,9 +148,8 @@ class IrregularLoad(WaveAccess):
 
         def load() -> list[LlvmValue]:
             firsts = (out.extract(starts, lane) for lane in range(0, out.width, run))
-            return self._fields(
-                out.concatenate([self._load_dwords(addresses, x, run) for x in firsts])
-            )
+            runs = [self._load_dwords(addresses, first, run) for first in firsts]
+            return self._fields(out.concatenate(runs))
 
         return is_in_order, load
 
@@ -192,23 +192,17 @@ class ReadAheadLoad(IrregularLoad):
         counter, cursor = map(out.operand, self.node.data)
         active = out.bits_of(self.node.active)
         distance = out.binary("sub", cursor, out.load(I64, self._start))
-        lacking = out.binary(
-            "and", active, out.binary("xor", out.load(active.type, self._lanes), -1)
-        )
+        absent = out.binary("xor", out.load(active.type, self._lanes), -1)
+        lacking = out.binary("and", active, absent)
         beyond = out.binary("and", distance, ~(self.reach - self.size))
         failures = out.binary("or", beyond, out.cast("zext", lacking, I64))
         is_there = out.binary("and", out.test("ne", counter, 0), out.test("eq", failures, 0))
 
         def buffered() -> list[LlvmValue]:
             first = out.binary("mul", out.binary("and", distance, -self._row_unit), out.width)
-            rows = [
-                out.load(
-                    out.per_lane(self.element),
-                    out.offset(out.offset(self._rows, first), at * out.width),
-                    4,
-                )
-                for at in self.positions
-            ]
+            row = out.offset(self._rows, first)
+            places = (out.offset(row, at * out.width) for at in self.positions)
+            rows = [out.load(out.per_lane(self.element), place, 4) for place in places]
             if self.size >= 4:
                 return rows
             shift = out.binary("shl", out.binary("and", distance, 3), 3)
@@ -223,15 +217,10 @@ class ReadAheadLoad(IrregularLoad):
 
     def gather(self, addresses: LaneAddresses) -> list[LlvmValue]:
         out, in_record = self.out, range(0, RECORD_BYTES, self._row_unit)
-        rows = {
-            start + at: row
-            for start in range(0, self.reach, RECORD_BYTES)
-            for at, row in zip(
-                in_record,
-                load_records(out, addresses.plus(out, start), self.element, in_record),
-                strict=True,
-            )
-        }
+        rows: dict[int, LlvmValue] = {}
+        for start in range(0, self.reach, RECORD_BYTES):
+            loaded = load_records(out, addresses.plus(out, start), self.element, in_record)
+            rows.update(zip((start + at for at in in_record), loaded, strict=True))
         for at, row in rows.items():
             out.store(row, out.offset(self._rows, at * out.width), 4)
         out.store(out.bits_of(self.node.active), self._lanes)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from math import inf
+from operator import or_
 
 from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
@@ -17,7 +18,7 @@ from softwave.ir.rules.floats import is_flushed
 from softwave.lift import floats
 from softwave.lift.values import F32, F64, I32, U32, Value, clamp, fma, select, wrap
 
-# The tests for a value in a set of classes that one comparison makes.
+# The tests for a value in a set of classes that take a comparison or two.
 _CLASSES_BY_COMPARISON: dict[int, Callable[[Value], Value]] = {
     0x003: floats.is_nan,
     0x060: lambda x: x == 0,
@@ -67,10 +68,8 @@ def _in_classes(x: Value, classes: Value) -> Value:
                 found.append(_CLASSES_BY_COMPARISON[subset](x))
                 known &= ~subset
         classes = classes.like(known)
-    result = select(
-        classes.bit(0) == classes.bit(1), classes.bit(0), classes.bit(1) ^ _signalling(x)
-    )
-    result &= floats.is_nan(x)
+    signalling, quiet = classes.bit(0), classes.bit(1)
+    found.append(floats.is_nan(x) & select(signalling == quiet, quiet, quiet ^ _signalling(x)))
     magnitude, negative, normal = abs(x), floats.is_negative(x), floats.smallest_normal(x.number)
     kinds = (
         magnitude == inf,
@@ -80,9 +79,7 @@ def _in_classes(x: Value, classes: Value) -> Value:
     )
     for index, kind in enumerate(kinds):
         found.append(kind & select(negative, classes.bit(2 + index), classes.bit(9 - index)))
-    for each in found:
-        result |= each
-    return result
+    return reduce(or_, found)
 
 
 def normal_power_of_two(like: Value, exponent: Value) -> Value | None:
@@ -93,14 +90,14 @@ def normal_power_of_two(like: Value, exponent: Value) -> Value | None:
         if all(each.known is not None for each in exponents):
             a, b = (normal_power_of_two(like, each) for each in exponents)
             return None if a is None or b is None else select(condition, a, b)
-    if node.bits <= number.bias or (
-        node.op is Op.CONST and -number.bias < signed(node.value, 32) < 0
-    ):
+    is_small_negative = node.op is Op.CONST and -number.bias < signed(node.value, 32) < 0
+    if node.bits <= number.bias or is_small_negative:
         return floats.power_of_two(exponent.view(I32), number)
     return None
 
 
 def ldexp_by_products(x: Value, exponent: Value) -> Value:
+    """Expands `Op.LDEXP`."""
     if (factor := normal_power_of_two(x, exponent)) is not None:
         return x * factor
     # The first two steps are exact unless the result is 0 or infinite, so it is rounded once.

@@ -60,9 +60,8 @@ class _Recogniser:
             for inverse, dividend in (node.args, node.args[::-1]):
                 if inverse in self._divisors and not dividend.bits >> 32:
                     narrow = builder.make(Op.TRUNC, INT32, dividend)
-                    self._division(
-                        narrow, self._divisors[inverse], builder.make(Op.HIGH, INT32, node)
-                    )
+                    estimate = builder.make(Op.HIGH, INT32, node)
+                    self._division(narrow, self._divisors[inverse], estimate)
         while node in self._equal:
             node = self._equal[node]
         return node
@@ -76,7 +75,7 @@ class _Recogniser:
         return chosen
 
     def _replace(self, node: Node, by: Node) -> None:
-        if node is not by:
+        if node is not by and node.op in (Op.SELECT, Op.SHL):  # or it has folded away
             self._equal[node] = by
 
     def _real(self, type: Type, value: float) -> Node:
@@ -154,8 +153,8 @@ class _Recogniser:
 
     def _division(self, dividend: Node, divisor: Node, quotient: Node) -> None:
         """Two corrections of a quotient that may be too low."""
-        if dividend.varying and not divisor.varying:  # with its inverse shared, this is quicker
-            return
+        if dividend.varying and not (divisor.varying or divisor.op is Op.CONST):
+            return  # with one inverse for all lanes, the sequence is quicker than dividing
         b = self.b
         rest = b.binary(Op.SUB, dividend, b.binary(Op.MUL, quotient, divisor))
         for _ in range(2):
