@@ -96,6 +96,7 @@ def _empty_cache() -> Iterator[Path]:
 
 
 def _launch(device: softwave.Device, code: bytes, groups: int, rounds: int) -> np.ndarray:
+    device.stack_bytes = 16 << 10  # for the longest kernel at -O0
     out = device.zeros(groups * _THREADS, np.uint32)
     device.load(code)["steps"][groups, _THREADS](out, device.array(_TABLE), np.uint32(rounds))
     return out.numpy()

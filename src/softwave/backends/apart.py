@@ -8,6 +8,7 @@ from __future__ import annotations
 import gc
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -62,6 +63,7 @@ def serve() -> None:
         os._exit(0)
     _is_apart = True
     gc.disable()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the sender's thread may have blocked them
     function, args, kwargs = pickle.load(sys.stdin.buffer)
 
     def answer() -> None:

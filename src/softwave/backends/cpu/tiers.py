@@ -118,6 +118,9 @@ class _Background:
             self._watcher = self._watcher or _start_thread("tiers", self._answer_workers)
 
     def _answer_workers(self) -> None:
+        import signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the program's
         while True:
             native().sw_await_hot_kernel()
             self._review()
