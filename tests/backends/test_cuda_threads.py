@@ -240,7 +240,7 @@ WORK = f"""
     entry:
     work:
       w = phi.i32.varying(entry=z, work=x)
-      x = w; {"x = x * x + y; " * 10}
+      x = load.i32(X + zext.i64(w), true); {"x = x * x + y; " * 10}
       branch(c, work, done)
     done:
 """

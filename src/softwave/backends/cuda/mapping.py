@@ -11,7 +11,6 @@ lanes each and vote for both.
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.analyses.thread_branches import ThreadBranches, branch_votes, find_thread_branches
 from softwave.ir.analyses.thread_demand import reads_other_lanes
 from softwave.ir.analyses.thread_facts import vote_of
+from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
@@ -37,15 +37,13 @@ from softwave.ir.passes.thread_votes import isolate_votes
 _NAMED_BARRIERS = 16
 _ITERATIONS = 8  # a guess, for every loop
 _NODES_PER_MEETING = 25
-_MOST_LIVE_DWORDS = 200
+_MOST_LIVE_DWORDS = 250
 
 
 class Mapping(NamedTuple):
     placed: dict[Block, list[Node]]  # without the votes that branches take
     own: set[Block]  # those that end in a vote among the thread's own lanes
-    meetings: set[
-        Node | Block
-    ]  # the wave's threads meet before these nodes, and after these blocks
+    meetings: set[Node | Block]  # the threads meet before these nodes, and after these blocks
     strengths: dict[Node, Strength]
     constants: dict[Block, dict[Node, bool]]  # the Booleans that the way to a block decides
     width: int = 1  # how many lanes a thread holds
@@ -121,17 +119,22 @@ def _pair_meetings(function: Function, mapping: Mapping) -> Counter[Block]:
     return +counts
 
 
+def _gathers(node: Node) -> bool:
+    return node.op is Op.LOAD and node.address.varying and node.access.space is not Space.LDS
+
+
 def _pairs_pay(
     function: Function, mapping: Mapping, apart: set[Block], meetings: Counter[Block]
 ) -> bool:
     """Weighs the meetings of two warps against the work that two lanes a thread would slow.
 
-    That is what threads do apart, and loops without a meeting, whose rows then overflow the cache.
-    All of it counts if two lanes would not fit a thread's registers. Other code gains from the two.
+    That is what threads do apart, and loops that load without a meeting, whose rows would overflow
+    the cache. All counts if two lanes would not fit a thread's registers. Other code gains by them.
     """
     bodies = loops(function.blocks).values()
     depth = Counter(block for body in bodies for block in body)
-    slowed = apart.union(*(body for body in bodies if body.isdisjoint(meetings)))
+    gathering = {block for block, nodes in mapping.placed.items() if any(map(_gathers, nodes))}
+    slowed = apart.union(*(x for x in bodies if x & gathering and x.isdisjoint(meetings)))
     if most_live_dwords(mapping.placed, width=2) > _MOST_LIVE_DWORDS:
         slowed = set(function.blocks)
     work = sum(_ITERATIONS ** depth[x] * len(mapping.placed[x]) for x in slowed if not x.is_cold)
@@ -161,8 +164,7 @@ def _as_two_warps(
     meetings.update(
         block for block, each in mapping.placed.items() for x in each if x in broadcasts
     )
-    forced = os.environ.get("PAIRS")
-    if forced == "0" or (not _pairs_pay(function, mapping, apart, meetings) and forced != "1"):
+    if not _pairs_pay(function, mapping, apart, meetings):
         return None
     return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts)
 
@@ -174,7 +176,7 @@ def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) ->
     merge_tails(function)
     add_preheaders(function)
     mapping, branches = _find_branches(function, strengths)
-    if guard_loops(function, _without_meetings(mapping) - _under_skips(branches)):
+    if guard_loops(function, _without_meetings(mapping), _under_skips(branches)):
         mapping, branches = _find_branches(function, strengths)
     if function.wave_size == WARP or (most_waves == 1 and only_lower_half_works(function)):
         return mapping

@@ -122,7 +122,10 @@ class Lockstep:
                     pending.update(touches)
                 if block.exit is Exit.BARRIER:
                     continue
-                if block in found or _conflict(pending, ahead.get(block, ())):
+                # Cold code pays for its own meetings.
+                warms = block.is_cold and not all(each.is_cold for each in block.successors)
+                pays = warms and bool(pending) and block not in apart
+                if block in found or pays or _conflict(pending, ahead.get(block, ())):
                     found.add(block)
                 elif not pending <= at_exit[block]:
                     at_exit[block] |= pending

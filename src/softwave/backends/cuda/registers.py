@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from softwave.arithmetic import align_up
 from softwave.backends.llvm.emitter import LEAVES
+from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Node
 from softwave.ir.ops import ACCESSES
 
@@ -44,8 +45,12 @@ def most_live_dwords(placed: dict[Block, list[Node]], width: int) -> int:
 
 
 def register_limit(placed: dict[Block, list[Node]], width: int, threads: int) -> int | None:
-    """Returns a limit under which only cold code should spill, if a block of threads needs one."""
-    if not any(node.op in ACCESSES for block in placed if block.is_cold for node in placed[block]):
+    """Returns a limit under which only cold code should spill, if a block of threads needs one.
+
+    There is none where a hot loop holds cold code, as the driver would spill the loop's own values.
+    """
+    cold = {x for x in placed if x.is_cold and any(node.op in ACCESSES for node in placed[x])}
+    if not cold or any(cold & body for x, body in loops(list(placed)).items() if not x.is_cold):
         return None
     limit = max(align_up(most_live_dwords(placed, width) * 5 // 4 + _FOR_SCHEDULING, 8), _FEWEST)
     return limit if limit <= min(_MOST, _REGISTER_FILE // align_up(threads, 128)) else None

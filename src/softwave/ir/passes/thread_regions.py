@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from softwave.ir.analyses.predicates import LOGIC
 from softwave.ir.analyses.schedule import schedule
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.analyses.thread_facts import nonempty_predicates, vote_of
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -178,9 +179,10 @@ def _entering_lanes(
         for node in block.nodes:
             if node.op in ACCESSES or node.op is Op.SELECT:
                 mask = node.condition if node.op is Op.SELECT else node.active
-                mask = header.incoming(mask, preheader) if mask in header.phis else mask
-                if mask.varying and mask in nonempty[preheader]:
-                    return mask
+                for term in backward_slice([mask], lambda each: each.op in LOGIC):
+                    first = header.incoming(term, preheader) if term in header.phis else term
+                    if first.varying and first in nonempty[preheader]:
+                        return first
     return None
 
 
@@ -193,13 +195,13 @@ def _has_one_way_through(header: Block, body: set[Block]) -> bool:
 
 
 @ir_pass("guard-loops")
-def guard_loops(function: Function, among: set[Block]) -> bool:
+def guard_loops(function: Function, among: set[Block], guarded: set[Block]) -> bool:
     """Puts a branch around the outermost loops that lie among these blocks. Says if it did.
 
     The wave never takes it, as it is on a mask that has a lane. But a thread that is idle may,
-    and then the loop is left to threads that need no mask.
+    and then the loop is left to threads that need no mask. Those in `guarded` need none already.
     """
-    nonempty, chosen, covered = nonempty_predicates(function), [], set[Block]()
+    nonempty, chosen, covered = nonempty_predicates(function), [], set(guarded)
     for header, body in loops(function.blocks).items():
         is_candidate = (
             header not in covered and body <= among and _has_one_way_through(header, body)
