@@ -224,6 +224,24 @@ def test_only_the_very_last_does_if_the_loop_stores(effect):
 
 
 @fires(outline_regions)
+def test_each_lane_keeps_its_own_value_of_a_uniform_counter():
+    function = outlined(
+        """
+        entry:
+        loop:
+          active = phi.i1.varying(entry=p, loop=staying)
+          count = phi.i32(entry=0, loop=count + 1)
+          last = phi.i32.varying(entry=0, loop=select(active, count, last))
+          staying = active & ult(load.i32(X + zext.i64(count), active), y)
+          branch(any(staying), loop, done)
+        done:
+          use(select(active, count + n, last + n))
+        """
+    )
+    assert widths_in(function) == [1]
+
+
+@fires(outline_regions)
 def test_rows_whose_starts_are_loaded_are_always_walked_by_scalar_code():
     function = rows(start="load.i64(X, p)")
     assert widths_in(function) == [1] and not loops(function.blocks)

@@ -91,13 +91,13 @@ def test_nested_divergent_loops(kernels):
 @pytest.mark.parametrize("lane", [0, 77])
 def test_a_lone_lane_with_stores_and_atomics(kernels, lane):
     values = random_integers((5, 96), np.int32, 1000)
-    out, total = np.zeros_like(values), np.zeros(1, np.int32)
+    out, total = np.zeros_like(values), np.zeros(2, np.int32)
     kernels.run("lone_scan", 5, 96, out, total, values, lane, 90)
     expected, running = values.copy(), values[:, lane]
     for at in range(90):
         expected[:, at] = running = running // 2 + values[:, at]
     assert_array_equal(out, expected)
-    assert total == (expected[:, :90] % 5 == 0).sum()
+    assert total.sum() == (expected[:, :90] % 5 == 0).sum()
 
 
 @pytest.mark.parametrize("threads", [8, 32])

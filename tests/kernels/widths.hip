@@ -61,7 +61,7 @@ __global__ void lone_scan(int *out, int *total, const int *values, int lane, int
   if (threadIdx.x == lane)
     for (int at = 0; at < count; at++) {
       sums[at] = sum = sum / 2 + sums[at];
-      if (sum % 5 == 0) atomicAdd(total, 1);
+      if (sum % 5 == 0) atomicAdd(&total[sum & 1], 1);
     }
   __syncthreads();
   out[INDEX] = sums[THREAD];

@@ -24,13 +24,13 @@ from softwave.backends.cpu.regions import (
     lane_indices,
     restore_votes,
 )
-from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.analyses.slices import backward_slice, forward_slice
 from softwave.ir.flow import reverse_post_order
 from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import PACKED
 from softwave.ir.matching import split_offset
-from softwave.ir.ops import ACCESSES, PINNED, Op
+from softwave.ir.ops import ACCESSES, EFFECTS, PINNED, Op
 from softwave.ir.types import INT1
 
 _MOST_COPIED_NODES = 3000  # in one function
@@ -139,12 +139,28 @@ def _carries_too_much(region: Outline) -> bool:
     return carried > _MOST_CARRIED_VALUES
 
 
-def _has_uniform_results(function: Function, region: Outline, votes: Votes) -> bool:
-    """Returns whether it hands on a uniform value, on which lanes that run alone might differ."""
+def _let_results_vary(function: Function, region: Outline) -> bool:
+    """Marks as varying what follows from a closed region's uniform results, or else returns False.
+
+    Lanes that run alone may differ on those, as on how often a loop has repeated.
+    """
     vote, _, join, _ = region
     chosen = [phi for phi in join.phis if region.arriving(phi) != [join.incoming(phi, vote)]]
-    leaving = (*chosen, *region.results(), *region.used_after(function, votes))
-    return not all(node.varying for node in leaving)
+    results = [phi for phi in (*chosen, *region.results()) if not phi.varying]
+    if not results:
+        return True
+    nodes = list(function.nodes())
+    changed = forward_slice(results, (x for x in nodes if not x.varying and x.op is not Op.STORE))
+    users = (node for node in nodes if not changed.isdisjoint(node.args))
+    if any(block.condition in changed for block in function.blocks) or any(
+        node.crosses_lanes or (node.op in EFFECTS and (node in changed or node.op not in ACCESSES))
+        for node in users
+    ):
+        return False
+    for node in changed:
+        node.varying = True
+        function.edited.add(node)
+    return True
 
 
 def _add_choice(function: Function, vote: Block, lanes: Node, most: int) -> Block:
@@ -173,7 +189,6 @@ def _add_scalar_copy(
     for block in (each for each in blocks if each.index > vote.index):  # its operands come first
         vote.nodes += [node for node in block.nodes if node not in inside]
         block.nodes = [node for node in block.nodes if node in inside]
-    region.close(function, votes)
     lanes, copy = votes[vote], RegionCopy(function, 1, indices)
     copy.assume(lanes)
     copy.copy(region, votes)
@@ -215,8 +230,9 @@ def add_scalar_copies(
             most = _break_even(region, indices, lanes, host) if is_private else 1
         else:
             continue
-        if not _has_uniform_results(function, region, votes):
+        budget -= len(region.inside) + _NODES_PER_COPY
+        region.close(function, votes)
+        if _let_results_vary(function, region):
             _add_scalar_copy(function, region, votes, indices, most)
-            budget -= len(region.inside) + _NODES_PER_COPY
             if most == lanes:  # the vector code is left unreachable
                 allowed.difference_update(region.blocks)
