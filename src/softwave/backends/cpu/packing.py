@@ -1,9 +1,9 @@
 """Packs small workgroups that follow each other along x into one wave.
 
 With `n` threads in a workgroup, lane `l` becomes thread `l % n` of the workgroup `l / n` after the
-running one. So the workgroup's number varies, and with it whatever depends on it. A mask of the
-lanes whose workgroups take part is added to every access and vote. The scheduler says how many do
-(native/groups.c).
+running one. So the workgroup's number varies, and with it whatever depends on it. The scheduler
+says how many workgroups take part (native/groups.c). In the other lanes every test of the thread's
+number fails, so they are as idle as small_groups.py finds the lanes beyond a workgroup to be.
 
 Workgroups are promised no order, and each keeps its own lanes in lockstep. What must not show is
 that they share a wave. So the kernel may only compute, and load and store plainly outside LDS. All
@@ -14,9 +14,11 @@ early return, which then only narrows the mask.
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from softwave.backends.cpu.native_library import PACKED_LANES
 from softwave.backends.cpu.regions import Votes, is_private, restore_votes, split_block, take_votes
-from softwave.backends.cpu.small_groups import lanes_used, threads_in_group
+from softwave.backends.cpu.small_groups import lanes_used, tests_lane_number, threads_in_group
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
@@ -79,6 +81,7 @@ class _Packer:
     def renumber(self, threads: int) -> Node:
         """Gives each lane its thread's and its workgroup's number. Returns those that take part."""
         draft, function = self._draft, self._function
+        tests = {node for node in function.nodes() if tests_lane_number(node, function.wave_size)}
         lane = draft(Op.LANE, INT32)
         place = draft(Op.UDIV, INT32, lane, threads)
         if threads.bit_count() == 1:
@@ -94,6 +97,8 @@ class _Packer:
                 if node.op is Op.LANE or node.attr is GROUP_ID[0]:
                     node.attr = None
                     function.edit(node, Op.COPY, thread if node.op is Op.LANE else group)
+                elif node in tests:
+                    function.edit(node, Op.AND, taking_part, draft(node.op, INT1, *node.args))
                 elif node.op is Op.LANEBIT:
                     mask = node.operand
                     count = thread if mask.type is INT32 else draft(Op.ZEXT, mask.type, thread)
@@ -102,16 +107,18 @@ class _Packer:
             block.nodes = self._flush()
         return taking_part
 
-    def mask(self, block: Block, lanes: Node) -> None:
-        """Keeps all other lanes out of the block's accesses and its vote."""
+    def mask(self, block: Block, lanes: Node, accesses: Container[Node]) -> None:
+        """Keeps all other lanes out of these accesses."""
         for node in block.nodes:
-            if node.op in EFFECTS and (node.varying or node.op is Op.STORE):
+            if node in accesses:
                 active = self._draft(Op.AND, INT1, lanes, node.active)
                 self._function.edit(node, node.op, node.address, active, *node.data)
             self._drafts.append(node)
-        if block in self._votes:
-            self._votes[block] = self._draft(Op.AND, INT1, lanes, self._votes[block])
         block.nodes = self._flush()
+
+    def mask_vote(self, block: Block, lanes: Node) -> None:
+        self._votes[block] = self._draft(Op.AND, INT1, lanes, self._votes[block])
+        block.nodes += self._flush()
 
     def vote_on_return(self, block: Block, staying: Block, lanes: Node) -> Node:
         """Makes an early return a vote, and returns the lanes that go on."""
@@ -165,10 +172,13 @@ def _pack(function: Function, threads: int, votes: Votes, voted_on: set[Block]) 
         function.edited.add(node)
     packer, entry = _Packer(function, votes), function.blocks[0]
     lanes = {entry: packer.renumber(threads)}
+    masked = {x for x in nodes if x.op is Op.STORE or (x.op is Op.LOAD and x.varying)}
     for block in function.blocks:
-        packer.mask(
-            block, lanes.setdefault(block, lanes.get(dominators.parent[block], lanes[entry]))
-        )
+        own_lanes = lanes.setdefault(block, lanes[dominators.parent[block]])
+        follows_return = own_lanes is not lanes[entry]
+        packer.mask(block, own_lanes, masked if follows_return else loads)
+        if follows_return and block in votes:
+            packer.mask_vote(block, own_lanes)
         if staying := returns.get(block):
             lanes[staying] = packer.vote_on_return(block, staying, lanes[block])
     if threads == 1:

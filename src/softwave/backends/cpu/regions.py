@@ -4,7 +4,7 @@ A region is a set of blocks with one entry, whose exits all lead to one join. A 
 be a single lane, takes its own branches there. Each lane ends as it does in the whole wave if:
 
 - every vote in the region is independent, as ir/analyses/thread_branches.py proves;
-- nothing else in it crosses lanes;
+- no lane reads another's values;
 - no lane can meet another in memory: either all its effects are `is_private`, or only one lane runs
   it. So lanes that exchange data without a barrier still do so in lockstep;
 - it is not part of a loop that may poll, which must stay in sight of the scheduler.
@@ -236,15 +236,19 @@ class RegionCopy:
         self._inputs[given] = passed
         return b.make(Op.BITCAST, node.type, b.make(Op.INPUT, passed.type, attr=given))
 
+    def _callers_lane(self) -> Node:
+        b, first = self._builder, self._outer.wave_size - self.function.wave_size
+        given = b.make(Op.INPUT, INT32, attr=Input(FIRST_LANE, INT32, first))
+        return b.binary(Op.OR, b.make(Op.LANE, INT32), given)
+
     def _imported(self, node: Node, depth: int = _DEEPEST_ADDRESSING) -> Node:
         """Returns the value that a node has when the region is entered."""
         if node in self._imports:
             return self._imports[node]
-        b, width = self._builder, self.function.wave_size
+        b = self._builder
         is_constant = node.op in (Op.CONST, Op.UNDEF)
         if node.op is Op.LANE:
-            first = Input(FIRST_LANE, INT32, self._outer.wave_size - width)
-            made = b.binary(Op.OR, b.make(Op.LANE, INT32), b.make(Op.INPUT, INT32, attr=first))
+            made = self._callers_lane()
         elif is_constant or (node.op is Op.INPUT and node.input in _OF_THE_WAVE):
             made = b.make(node.op, node.type, attr=node.attr)
         elif node in self._indices:
@@ -263,6 +267,17 @@ class RegionCopy:
         b, args = self._builder, map(self._value, node.args)
         if node.op in EFFECTS:
             return b.effect(node.op, node.type, *args, attr=node.attr, varying=node.varying)
+        if node.op is Op.LANEBIT:
+            [mask], lane = args, self._callers_lane()
+            count = (
+                lane
+                if mask.type is INT32
+                else b.make(Op.ZEXT if mask.type.bits > 32 else Op.TRUNC, mask.type, lane)
+            )
+            return b.make(Op.TRUNC, INT1, b.binary(Op.LSHR, mask, count))
+        if node.op is Op.WRITE_LANE:
+            old, new, lane = args
+            return b.select(b.test(Op.EQ, self._callers_lane(), lane), new, old)
         return b.make(node.op, node.type, *args, attr=node.attr)
 
     def _add_phis(self, twin: Block, phis: list[Node]) -> dict[Node, Node]:

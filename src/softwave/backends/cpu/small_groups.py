@@ -33,6 +33,12 @@ def _ends_in_lane_number(node: Node, lanes: int) -> bool:
     return node.op is Op.LANE
 
 
+def tests_lane_number(node: Node, lanes: int) -> bool:
+    """Returns whether it is one of the comparisons from which `PossibleLanes` starts."""
+    is_compared = node.op in (Op.EQ, Op.ULT) and node.rhs.op is Op.CONST
+    return is_compared and _ends_in_lane_number(node.lhs, lanes)
+
+
 class PossibleLanes:
     """`holding` and `failing` give each Boolean a bit for each lane in which it may do so."""
 
@@ -54,8 +60,7 @@ class PossibleLanes:
             return (everywhere, 0) if node.value else (0, everywhere)
         if op is Op.UNDEF:
             return 0, everywhere
-        is_compared = op in (Op.EQ, Op.ULT) and node.rhs.op is Op.CONST
-        if is_compared and _ends_in_lane_number(node.lhs, self._lanes):
+        if tests_lane_number(node, self._lanes):
             bound = node.rhs.value
             below = (1 << min(bound, self._lanes)) - 1
             return (1 << bound % self._lanes if op is Op.EQ else below), everywhere
