@@ -40,6 +40,7 @@ def merge_blocks(function: Function) -> None:
 def _remove_masking(function: Function) -> None:
     fuse_halves(function)
     convert_mask_phis(function)
+    convert_mask_phis(function)  # for those that meet what only the first has shown to be a mask
     merge_equal_predicates(function)
     remove_trivial_phis(function)
     simplify_demanded_lanes(function)
