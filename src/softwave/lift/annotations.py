@@ -35,6 +35,8 @@ class Annotations:
         self._accesses: dict[int, AccessNote] = {}
         self.fences: dict[int, bool] = {}  # before these instructions; True for device scope
         self.beside_fence: set[int] = set()  # instructions around a fence that has no barrier
+        self.without_barrier: set[int] = set()  # instructions between accesses with none between
+        self.orders = False  # whether the source does, by more than barriers and relaxed atomics
         code_object = code.kernel.code_object
         notes = read_notes(code_object)
         starts = sorted(code.blocks)
@@ -73,12 +75,29 @@ class Annotations:
                 gaps.append([inst])
         fenced = {*note.fences, *note.clobbers}
         for index, gap in enumerate(gaps):
-            if index in fenced and all(inst.flow is not Flow.BARRIER for inst in gap):
-                self.beside_fence.update(inst.address for inst in gap)
+            if all(inst.flow is not Flow.BARRIER for inst in gap):
+                self.without_barrier.update(inst.address for inst in gap)
+                if index in fenced:
+                    self.beside_fence.update(inst.address for inst in gap)
+        self.orders |= bool(self.beside_fence) or any(note.fences.values())
+        self.orders |= any(
+            each.is_volatile or each.is_assembly or each.releases is not None
+            for each in note.accesses.values()
+        )
 
     def access(self, pc: int) -> AccessNote | None:
         """Returns None where the source's meaning is unknown."""
         return self._accesses.get(pc)
+
+
+def release_waits(code: Code, gpu: Gpu) -> set[int]:
+    """Returns the waits that may be release fences, less those that the notes show to be none.
+
+    The compiler drops a fence's wait if an earlier one serves, so any fence keeps them all.
+    """
+    if not code.releases or (annotations := Annotations(code, gpu)).orders:
+        return code.releases
+    return code.releases - annotations.without_barrier
 
 
 def synchronising_loads(code: Code, gpu: Gpu) -> Callable[[int], bool]:

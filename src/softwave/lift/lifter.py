@@ -20,7 +20,7 @@ from softwave.ir.simplifier import SimplifyingBuilder
 from softwave.isa.instruction import Instruction
 from softwave.isa.properties import Flow
 from softwave.isa.registers import Register
-from softwave.lift.annotations import synchronising_loads
+from softwave.lift.annotations import release_waits, synchronising_loads
 from softwave.lift.call_contexts import BadJump, Dispatch, FlowGraph, Instance, Start, Vertex
 from softwave.lift.control import Code, find_code, refusal
 from softwave.lift.merges import Merges
@@ -73,6 +73,7 @@ class _Lifter:
         self.function.blocks = list(self.blocks.values())
         self.builder = SimplifyingBuilder(self.function, self.function.blocks[0])
         self.wave = Wave(self.builder, kernel, gpu)
+        self._releases = graph.code.releases if instrumentation else release_waits(graph.code, gpu)
         self._exits: dict[Block, Registers] = {}
         self._phis: list[tuple[Block, Register, Node]] = []
         self._slots: dict[Register, int] = {}
@@ -85,7 +86,7 @@ class _Lifter:
             if self.instrumenter:
                 self.instrumenter.before(wave, inst)
             condition = execute(wave, inst)
-            if inst.address in self.graph.code.releases:
+            if inst.address in self._releases:
                 wave.fence(Fence.RELEASE)
             if self.instrumenter:
                 self.instrumenter.after(wave, inst)
