@@ -23,9 +23,7 @@ def hazards_in(target: str, *lines: str) -> dict[int, tuple[str, int, str]]:
     assert all(pieces), f"LLVM refuses one of {lines}"
     text = b"".join(pieces)
     line_at = {sum(map(len, pieces[:line])): line for line in range(len(pieces))}
-    code_object = SimpleNamespace(
-        code_ranges=[(0, len(text))], read=lambda start, size: text[start : start + size]
-    )
+    code_object = SimpleNamespace(code_at=lambda start, size: text[start : start + size])
     descriptor = SimpleNamespace(wave_size=gpu.wave_size)
     code = find_code(SimpleNamespace(code_object=code_object, descriptor=descriptor, entry=0), gpu)
     return {
