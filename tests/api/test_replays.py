@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-SOURCE = "programs/replays.hip"
-CASES = re.findall(r"^CASE\((\w+)\)", (Path(__file__).parent / SOURCE).read_text(), re.MULTILINE)
+PROGRAMS = Path(__file__).with_name("programs")
+CASES = re.findall(r"^CASE\((\w+)\)", (PROGRAMS / "replays.hip").read_text(), re.MULTILINE)
 
 
 @pytest.fixture(scope="session")
 def program(build):
-    return build(SOURCE, "-std=c++17", "-lhiprtc", "-rdynamic")
+    return build("programs/replays.hip", "-std=c++17", "-lhiprtc", "-rdynamic")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -33,6 +33,20 @@ def test_the_next_run_replays_even_its_first_launch(program, run, backend, tmp_p
         return int(run(copy, "a_first_launch", *more, SOFTWAVE_BACKEND=backend).stderr.split()[-3])
 
     assert [in_python(), in_python(), in_python("other arguments")] == [1, 0, 1]
+
+
+def test_rebuilt_code_waits_for_its_first_use(build, run, tmp_path):
+    def output(value):
+        program = build("programs/preloaded.hip", "-rdynamic", f"-DVALUE={value}")
+        return run(shutil.copy(program, tmp_path / "program")).stdout.strip()
+
+    assert list(map(output, (1, 1, 2, 2))) == ["1 Python", "1 C", "2 Python", "2 C"]
+
+
+def test_an_early_allocation_leaves_out_no_managed_variable(run):
+    sources = [PROGRAMS / name for name in ("preloaded.hip", "late_variable.hip")]
+    run("hipcc", "-w", "-DVALUE=7", *sources, "-o", "program")
+    assert [run("./program").stdout[:2] for _ in range(2)] == ["7 ", "7 "]
 
 
 @pytest.mark.parametrize("variable", ["SOFTWAVE_TRACE", "HIP_LAUNCH_BLOCKING"])

@@ -17,11 +17,12 @@ PARAMETER, GRID_DWORD = struct.Struct("<II"), struct.Struct("<III")
 
 
 class Course(IntEnum):
-    """What a replayed copy or fill does."""
+    """What a call does with its copy or fill."""
 
     QUEUE = 0
     QUEUE_AND_WAIT = 1
-    LEAVE_TO_PYTHON = 2
+    WAIT_UNNOTICED = 2  # as above, where a card would not, so the model clock does not count it
+    STAGE = 3  # read the source now, and queue the write, which only Python does
 
 
 class Kind(IntEnum):

@@ -13,10 +13,9 @@ So once a revoked lease is not in use, all that was done under it can be seen.
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
 from itertools import count
-from threading import RLock
+from threading import Lock
 from typing import TypeVar
 
 from softwave.native import fields_of
@@ -25,8 +24,6 @@ S = TypeVar("S", bound=ctypes.Structure)
 
 GUARD = struct.Struct("<QQ")
 _tickets = count(1)
-_fence = RLock()
-os.register_at_fork(after_in_child=_fence._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Lease(ctypes.Structure):
@@ -39,8 +36,8 @@ class Lease(ctypes.Structure):
         self.ticket = next(_tickets)
 
     def is_in_use(self) -> bool:
-        with _fence:  # keeps this load behind the store of a revocation
-            return bool(self.users)
+        Lock().acquire()  # a fence, which keeps the load behind the store of a revocation
+        return bool(self.users)
 
 
 def immortal(structure: S) -> S:

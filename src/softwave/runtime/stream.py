@@ -90,7 +90,7 @@ class Stream(StreamState):
         streams, native = self._streams, self.native
         if not self.null:
             self._follow_null_stream()
-        elif streams.has_unfollowed():
+        elif streams.unfollowed:
             self._follow_blocking_streams()
         try:
             command.run(self)
@@ -99,7 +99,7 @@ class Stream(StreamState):
             streams.busy[self] = None
             if self.blocking and not self.null:
                 streams.add_unfollowed(self)
-            elif self.null and streams.has_unfollowed():  # each must now follow this command
+            elif self.null and streams.unfollowed:  # each must now follow this command
                 with self._lock:
                     for other in list(streams.unfollowed):
                         other.order.revoke()
@@ -117,7 +117,7 @@ class Stream(StreamState):
         """Whether `submit` would wait for no other stream, and add this one to no set."""
         streams, null = self._streams, self._streams.null
         if self.null:
-            return not streams.has_unfollowed()
+            return not streams.unfollowed
         if not self.blocking:
             return True
         return self in streams.unfollowed and (not null or null.stops_at(self._null_seen))
@@ -132,15 +132,16 @@ class Stream(StreamState):
     def _follow_blocking_streams(self) -> None:
         streams = self._streams
         with self._lock:
-            streams.is_following = True
+            others = list(streams.unfollowed)
+            streams.unfollowed[self] = None  # so that no other thread finds it empty meanwhile
             try:
-                for other in list(streams.unfollowed):
+                for other in others:
                     streams.unfollowed.pop(other, None)
                     if not other.stops_at(other.submitted):
                         streams.add_unfollowed(other)
                     self._follow(other)
             finally:
-                streams.is_following = False
+                streams.unfollowed.pop(self, None)
 
     def _follow(self, other: StreamState) -> None:
         # An observer must see the dependency, however fast the other stream was.
@@ -290,9 +291,10 @@ class Event:
 
     def lend(self) -> bytes:
         """Returns the guard under which C may record it and wait for it, or nothing."""
+        backend = self.device.backend  # which may take the device's lock
         with _lending:
             if self._native is None:
-                native, backend = _spare_events.take(), self.device.backend
+                native = _spare_events.take()
                 native.operations, native.device = backend.operations, self.device.index
                 native.has_timing = self.timing
                 finalize(self, _retire_event, native, backend).atexit = False

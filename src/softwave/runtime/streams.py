@@ -202,7 +202,6 @@ class Streams:
         self.closing: OrderedSet = {}  # closed, with commands still to run
         self.busy: OrderedSet = {}  # with commands that the host has not synchronised with
         self.unfollowed: OrderedSet = {}  # blocking, with commands that the null stream must follow
-        self.is_following = False  # a thread has taken one from there, and has the lock
         self.capturing: OrderedSet = {}
         self.by_identity = WeakValueDictionary[int, StreamState]()
 
@@ -216,9 +215,6 @@ class Streams:
             if self.observers:
                 stream.follow_observers()
                 self.observers.notify("opened", stream.view)
-
-    def has_unfollowed(self) -> bool:
-        return bool(self.unfollowed) or self.is_following
 
     def add_unfollowed(self, stream: StreamState) -> None:
         self.unfollowed[stream] = None

@@ -65,7 +65,7 @@ struct grid_dword {
   uint32_t offset, axis, factor;
 };
 
-enum course { QUEUE, QUEUE_AND_WAIT, LEAVE_TO_PYTHON };
+enum course { QUEUE, QUEUE_AND_WAIT, WAIT_UNNOTICED, STAGE };
 
 struct linear_transfer {
   uint64_t to, source, bytes;  // the source is 0 for a fill

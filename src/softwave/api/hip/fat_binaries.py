@@ -15,7 +15,7 @@ from softwave.codeobject.bundle import container_size, load_code_object
 from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.reading import naming
 from softwave.codeobject.target_id import NoCodeForGpu
-from softwave.errors import KernelFault
+from softwave.errors import CodeObjectError, KernelFault
 from softwave.runtime import exiting, host_memory
 from softwave.runtime.device import Device
 from softwave.runtime.function import Function
@@ -76,11 +76,13 @@ def find_allocation(process: HipProcess, address: int) -> Allocation | None:
     return found
 
 
-def _module(thread: Thread, device: Device, fat_binary: int) -> Module:
+def _module(thread: Thread, device: Device, fat_binary: int, digest: str = "") -> Module:
     process = thread.process
     with _loading:
         if (device, fat_binary) not in _modules:
             code_object = code_object_at(registrations.claim_container(fat_binary), device.gpu)
+            if digest and digest != code_object.digest:
+                raise CodeObjectError("the code has changed")
             managed = {
                 variable.name: storage.device_address
                 for variable in _share_managed_variables(process)
@@ -97,10 +99,13 @@ def _module(thread: Thread, device: Device, fat_binary: int) -> Module:
         return _modules[device, fat_binary]
 
 
-def registered_function(thread: Thread, device: Device, stub: int) -> Function | None:
+def registered_function(
+    thread: Thread, device: Device, stub: int, digest: str = ""
+) -> Function | None:
+    """Given a digest, it raises `CodeObjectError` rather than load code that has another."""
     function = known_functions.get((device, stub))
     if function is None and (symbol := registrations.find_symbol(stub)):
-        module = _module(thread, device, symbol.fat_binary)
+        module = _module(thread, device, symbol.fat_binary, digest)
         if symbol.name in module.code_object.kernels:
             function = known_functions[device, stub] = module.function(symbol.name)
     return function

@@ -3,7 +3,12 @@
 Loading a kernel from the cache takes milliseconds, where ROCm and CUDA take a fraction of one, and
 most programs time their first launch with the rest. So that work moves to a device's first
 allocation, which is slow on a card too. The replays are made then as well, so that even the first
-launch stays in C. Nothing runs, and a wrong guess costs only its time.
+launch stays in C. A wrong guess costs only its time, as loading is left alone where it would show:
+
+- Device variables' constructors and destructors run with it, and may print.
+- It binds the `__managed__` variables that have been registered so far, and an allocation in a
+  static initialiser or before a `dlopen` comes too early for that.
+- A rebuilt program may have gained either, so the code must be the same to the bit.
 """
 
 from __future__ import annotations
@@ -44,6 +49,7 @@ _AREAS = ("launches", "events", "errors", "devices")  # of the calls that go rou
 class _FirstLaunch(NamedTuple):
     name: str
     distance: int  # of its stub from its fat binary, which tells kernels of one name apart
+    digest: str  # of its code object
     block: Dim3
     dynamic_lds: int
     groups: Dim3
@@ -59,7 +65,7 @@ class _History:
 
     def __init__(self, device: Device) -> None:
         with open("/proc/self/cmdline", "rb") as file:
-            self._command = file.read()
+            self._command = cache_key(file.read())
         program = os.readlink(b"/proc/self/exe")
         place = device.gpu.selector, device.backend_name, str(device.index)
         self._note = Note(
@@ -87,18 +93,19 @@ class _History:
         most = _MOST_PER_SHAPE if has_new_replay else 1
         if self._shapes[kernel.name, block, lds_bytes] >= most:
             return
-        # Device variables' constructors and destructors may print, so only a real use runs them.
         code = kernel.code_object
         if len(self._launches) >= _MOST_LAUNCHES or code.init_kernels or code.fini_kernels:
             return
         if distance := registrations.stub_distance(stub):
             x, y, z = dispatch.workgroups
-            values = (x, y, z), dispatch.arguments[: function.argument_bytes]
-            self.keep(_FirstLaunch(kernel.name, distance, block, lds_bytes, *values), kernel)
+            values = block, lds_bytes, (x, y, z), dispatch.arguments[: function.argument_bytes]
+            self.keep(_FirstLaunch(kernel.name, distance, code.digest, *values), kernel)
             self._has_news = True
 
     def _save(self) -> None:
-        if self._has_news:
+        if registrations.managed_variables():
+            self._note.write(b"")
+        elif self._has_news:
             offered = sum(len(each.kernels) for each in {k.code_object for k in self._kernels})
             command = None if 2 * len(self._kernels) >= offered else self._command
             self._note.write(marshal.dumps((command, list(map(tuple, self._launches)))))
@@ -125,10 +132,10 @@ def _preload(thread: Thread, history: _History) -> None:
     stream = null_stream(device)
     thread.enrol()
     for earlier in history.earlier:
-        name, distance, block, dynamic_lds, groups, arguments = earlier
+        name, distance, digest, block, dynamic_lds, groups, arguments = earlier
         stub = registrations.find_stub(name, distance) if monotonic() < deadline else 0
-        function = registered_function(thread, device, stub)
-        if function and function.argument_bytes == len(arguments):
+        function = registered_function(thread, device, stub, digest)
+        if function and function.kernel.code_object.digest == digest:
             launch = function.launch(groups, block, arguments, dynamic_lds)
             device.prepare(launch.dispatch)
             history.keep(earlier, function.kernel)
@@ -140,7 +147,8 @@ def _preload(thread: Thread, history: _History) -> None:
     remember_wait(Key(Kind.DEVICE_WAIT, device.index), [thread.context], lambda _: True)
     remember_wait(Key(Kind.EVENT_WAIT), thread.process.contexts)
     for event in events.objects()[:_MOST_EVENTS]:
-        remember_event(thread, event)
+        if event.device is device:  # or it would open that one's back end
+            remember_event(thread, event)
     for area in _AREAS:
         import_module(f"softwave.api.hip.{area}")
     if exiting.is_embedded:

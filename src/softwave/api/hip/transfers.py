@@ -1,8 +1,7 @@
 """What every copy and fill shares: checking its ranges, and deciding whether the host waits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
-from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from softwave.abi.entries import taking_parameters_of
@@ -31,27 +30,14 @@ _READ, _WRITE = Access.READ, Access.READ_WRITE  # as looking up a member is slow
 
 Sides = tuple[Allocation | None, Allocation | None]
 
-
-class _Course(Enum):
-    QUEUE = auto()
-    WAIT = auto()  # after queueing it
-    WAIT_UNNOTICED = auto()  # where a card would not, so that the model clock does not count it
-    STAGE = auto()  # read the source now, and queue the write
-
-
-_Courses = tuple[_Course, _Course]  # if the device is idle, and if it is busy
-_QUEUED, _AWAITED = (_Course.QUEUE, _Course.QUEUE), (_Course.WAIT, _Course.WAIT)
-_STAGED = _Course.WAIT_UNNOTICED, _Course.STAGE
+_Courses = tuple[Course, Course]  # if the device is idle, and if it is busy
+_QUEUED = Course.QUEUE, Course.QUEUE
+_AWAITED = Course.QUEUE_AND_WAIT, Course.QUEUE_AND_WAIT
+_STAGED = Course.WAIT_UNNOTICED, Course.STAGE
 # HIP does not wait for a synchronous call that touches only device memory. A card does it in
 # microseconds though, which programs come to rely on. So the host waits here too, unless that would
 # mean waiting for earlier work.
-_WITHIN_DEVICE = _Course.WAIT_UNNOTICED, _Course.QUEUE
-_REPLAYED = {
-    _Course.QUEUE: Course.QUEUE,
-    _Course.WAIT: Course.QUEUE_AND_WAIT,
-    _Course.WAIT_UNNOTICED: Course.QUEUE_AND_WAIT,
-    _Course.STAGE: Course.LEAVE_TO_PYTHON,
-}
+_WITHIN_DEVICE = Course.WAIT_UNNOTICED, Course.QUEUE
 
 
 class Directed(NamedTuple):
@@ -192,7 +178,7 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
     else:
         courses = _copy_courses(copy, to, source, is_synchronous=stream is None)
         if thread.state.has_missed and not others:
-            _remember(thread, used, copy, (to, source), courses, addresses)
+            remember_transfer(thread, addresses, used, copy, (to, source), courses)
         _carry_out(used, copy, *courses)
     for other in others if used.device not in owners else ():
         _follow(null_stream(other), used)
@@ -238,7 +224,7 @@ def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
         say_once("like ROCm 7.2, a captured hipMemsetD2D16Async or D2D32Async sets single bytes")
         fill = Fill(fill.to, fill.pattern[:1], (fill.extent[0] // unit, *fill.extent[1:]))
     if thread.state.has_missed:
-        _remember(thread, stream, fill, (found,), courses, addresses)
+        remember_transfer(thread, addresses, stream, fill, (found,), courses)
     return _carry_out(stream, fill, *courses)
 
 
@@ -246,26 +232,14 @@ def _is_deferrable(memory: Allocation | None) -> bool:
     return bool(memory and not memory.on_host and not memory.attributes.get(SYNCHRONOUS))
 
 
-def _carry_out(stream: Stream, command: Copy | Fill, if_idle: _Course, if_busy: _Course) -> None:
+def _carry_out(stream: Stream, command: Copy | Fill, if_idle: Course, if_busy: Course) -> None:
     course = if_idle if if_idle is if_busy or stream.device.streams.idle() else if_busy
-    if course is _Course.STAGE:
+    if course is Course.STAGE:
         assert isinstance(command, Copy)
         data = host_memory.read(command.source.address, command.extent[0])
         return stream.submit(Write(command.to.address, data))
     stream.submit(command)
-    if course is not _Course.QUEUE:
-        with nullcontext() if course is _Course.WAIT else stream.device.clock.unnoticed():
+    if course is not Course.QUEUE:
+        with nullcontext() if course is Course.QUEUE_AND_WAIT else stream.device.clock.unnoticed():
             stream.wait_until_idle()
     return None
-
-
-def _remember(
-    thread: Thread,
-    stream: Stream,
-    command: Copy | Fill,
-    sides: Sequence[Allocation | None],
-    courses: _Courses,
-    addresses: bytes,
-) -> None:
-    replayed = _REPLAYED[courses[0]], _REPLAYED[courses[1]]
-    remember_transfer(thread, addresses, stream, command, sides, replayed)

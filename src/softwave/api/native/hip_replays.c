@@ -233,13 +233,6 @@ static bool are_mapped(const struct linear_transfer *transfer) {
   return true;
 }
 
-static enum course course_of(const struct replay *replay) {
-  const struct linear_transfer *transfer = &replay->transfer;
-  enum answer is_device_idle = for_all_streams(replay, is_idle);
-  if (is_device_idle == ONE_HAS_GONE || !are_mapped(transfer)) return LEAVE_TO_PYTHON;
-  return is_device_idle == YES ? transfer->if_idle : transfer->if_busy;
-}
-
 static bool submit_transfer(struct stream *stream, const struct linear_transfer *transfer) {
   if (!begin_submitting(stream)) return false;
   const struct operations *operations = stream->operations;
@@ -257,9 +250,12 @@ static bool replay_transfer(struct caller *caller, const struct entry *entry, co
   struct replay *replay = enter_exact(caller, entry, words, count);
   if (!replay) return false;
   struct stream *stream = subject_of(replay);
-  enum course course = course_of(replay);
-  bool is_done = course != LEAVE_TO_PYTHON && submit_transfer(stream, &replay->transfer);
-  if (is_done && course == QUEUE_AND_WAIT) {
+  const struct linear_transfer *transfer = &replay->transfer;
+  enum answer is_device_idle = for_all_streams(replay, is_idle);
+  enum course course = is_device_idle == YES ? transfer->if_idle : transfer->if_busy;
+  bool is_done = is_device_idle != ONE_HAS_GONE && course != STAGE && are_mapped(transfer) &&
+                 submit_transfer(stream, transfer);
+  if (is_done && course != QUEUE) {
     is_done = await_stream(stream) && !softwave_sees_fault(caller);
     caller->handover.has_submitted = !is_done;
   }
