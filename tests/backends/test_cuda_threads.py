@@ -272,7 +272,7 @@ def test_two_warps_that_meet_agree_on_a_load_that_decides_a_branch():
         end:
     """
     function, mapping = mapped(text, 64)
-    assert mapping.broadcasts == set(nodes_of(function, Op.LOAD))
+    assert mapping.broadcasts == {nodes_of(function, Op.LOAD)[-1]}
 
 
 @pytest.mark.parametrize(
