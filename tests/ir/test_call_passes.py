@@ -124,6 +124,19 @@ def test_a_loop_whose_variable_was_on_the_stack_may_wait_with_plain_loads():
     assert polling_loops(function)
 
 
+def test_a_loop_without_an_exit_may_wait():
+    assert polling_loops(
+        parse("""
+            entry:
+            loop:
+              branch(any(eq(atomic.i32(X, p, x), y)), serve, loop)
+            serve:
+              use(x)
+              jump(loop)
+        """)
+    )
+
+
 @fires(remove_dead_stack_stores)
 def test_a_store_goes_that_no_load_can_read():
     load = "use(load.i32.scratch((z & 12) + 12, p))"

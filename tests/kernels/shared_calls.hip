@@ -124,6 +124,32 @@ __global__ void by_choice(int *out, int count, const int *xs, int choice) {
   out[i] = (choice ? halved : doubled)(xs[i]);
 }
 
+CALLED int tripled(int x) { return x * 3; }
+
+// The registers through which it calls still hold the address afterwards.
+__global__ void call_and_keep(int *out, int (**kept)(int)) {
+  *out = tripled(*out);
+  *kept = tripled;
+}
+
+// Makes a flat pointer to LDS by hand, and hides where it is from.
+__device__ void bump_by_hand(int *out, int **there, int *const *back, unsigned long aperture) {
+  __shared__ int cell;
+  cell = *out;
+  *there = (int *)(aperture << 32 | (unsigned long)(__attribute__((address_space(3))) int *)&cell);
+  bump(*back, 5);
+  *out = cell;
+}
+
+__global__ void aperture_of_queue(int *out, int **there, int *const *back) {
+  const auto queue = ((const unsigned *const *)__builtin_amdgcn_implicitarg_ptr())[25];
+  bump_by_hand(out, there, back, queue[16]);
+}
+
+__global__ void aperture_as_constant(int *out, int **there, int *const *back) {
+  bump_by_hand(out, there, back, 0x10000000);
+}
+
 __global__ void by_argument(int *out, int (*function)(int)) { *out = function(*out); }
 
 // Each jump goes to where the last one came from, so a call is also a return.

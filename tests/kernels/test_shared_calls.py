@@ -109,6 +109,20 @@ def test_a_choice_between_functions_whose_addresses_go_nowhere_else(kernels, cho
     )
 
 
+def test_a_function_whose_address_is_kept_after_it_was_called(kernels):
+    out, kept = np.array([7], np.int32), np.zeros(1, np.uint64)
+    kernels.run("call_and_keep", 1, 1, out, kept)
+    kernels.run("by_argument", 1, 1, out, kept[0])
+    assert out[0] == 63
+
+
+@pytest.mark.parametrize("name", ["aperture_of_queue", "aperture_as_constant"])
+def test_a_pointer_to_lds_that_is_made_by_hand(kernels, name):
+    out, pointer = np.array([7], np.int32), kernels.device.zeros(1, np.uint64)
+    kernels.run(name, 1, 1, out, pointer, pointer)
+    assert out[0] == 12
+
+
 def test_a_wild_pointer_to_a_function_is_a_fault_at_its_call(variant, backend):
     if backend != "cpu":
         pytest.skip("only the CPU back end goes on after a fault")

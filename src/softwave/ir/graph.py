@@ -339,6 +339,7 @@ class Function:
         # By its pc: whether a load that looks plain may have been atomic, volatile or fenced.
         self.may_synchronise: Callable[[int], bool] = lambda pc: True
         self.hostcall_position: int | None = None  # of that buffer's address, in the launch block
+        self.queue_position: int | None = None  # likewise of the queue, which has the apertures
         self.may_poll = True  # unless an earlier form of it has shown that no loop does
         self.is_observed = False  # an observer must find the accesses as the code has them
         # Whether the apertures are `input` nodes, and nothing else tells the code where they are.

@@ -65,7 +65,10 @@ class _ImageScan:
         return None
 
     def _is_only_called(self, register: Register, start: int) -> bool:
-        """Returns whether all that the code does with a register's value is to jump there."""
+        """Returns whether all that the code does with a register's value is to jump there.
+
+        The value may outlive any call, as compilers know which registers a callee leaves alone.
+        """
         pending, seen, is_called = [start], set(), False
         while pending:
             address = pending.pop()
@@ -79,9 +82,9 @@ class _ImageScan:
                 if flow not in (Flow.CALL, Flow.SET_PC):
                     return False
                 is_called = True
-            # By the calling convention, a call destroys the registers below its return address.
-            is_destroyed = flow is Flow.CALL and register < RETURN_ADDRESS[0]
-            if register not in inst.defs() and not (is_destroyed and inst.defs() == RETURN_ADDRESS):
+            elif flow is Flow.SET_PC and inst.src[0].registers != RETURN_ADDRESS:
+                return False  # it may be a long jump, after which the value is still there
+            if register not in inst.defs():
                 target = inst.branch_target if flow in (Flow.JUMP, Flow.BRANCH) else None
                 pending += BasicBlock([inst], flow, target).successors()
         return is_called

@@ -63,9 +63,9 @@ class _Lifter:
         self.function = Function(kernel.descriptor.wave_size, variant.facts, kernel.name)
         self.function.scratch_bytes = kernel.descriptor.scratch_bytes
         self.function.may_synchronise = synchronising_loads(graph.code, gpu)
-        for argument in kernel.arguments:
-            if argument.kind == "hidden_hostcall_buffer":
-                self.function.hostcall_position = PACKET.size + argument.offset
+        positions = {each.kind: PACKET.size + each.offset for each in kernel.arguments}
+        self.function.hostcall_position = positions.get("hidden_hostcall_buffer")
+        self.function.queue_position = positions.get("hidden_queue_ptr")
         self.function.is_observed = bool(instrumentation)
         self.function.has_opaque_apertures = not (
             instrumentation or _looks_up_apertures(graph.code)

@@ -87,7 +87,7 @@ class _Analysis:
         exiting = [block for block in body if not body.issuperset(block.successors)]
         exiting = [block for block in exiting if not _only_checks_a_jump(block, body)]
         [latch, *others] = (block for block in header.predecessors if block in body)
-        if not others and all(self._dominates(block, latch) for block in exiting):
+        if exiting and not others and all(self._dominates(block, latch) for block in exiting):
             deciding = self._tested(body, exiting)
             if all(self._earliest[node] is header for node in deciding if node.op is Op.PHI):
                 return deciding

@@ -8,7 +8,7 @@ from softwave.ir.folding import signed
 from softwave.ir.graph import Node
 from softwave.ir.launch import PRIVATE_BASE, SHARED_BASE
 from softwave.ir.ops import Op
-from softwave.ir.types import INT32
+from softwave.ir.types import INT32, INT64
 
 _APERTURES = {SHARED_BASE >> 32: Space.LDS, PRIVATE_BASE >> 32: Space.SCRATCH}
 # The same upper halves, where constant folding is not to lose track of them.
@@ -43,6 +43,13 @@ def aperture_of(address: Node, depth: int = 3) -> Space | None:
     if address.op is Op.PACK and address.rhs.op is Op.INPUT:
         return APERTURE_INPUTS.get(address.rhs.input)
     return _APERTURES.get(address.value >> 32) if address.op is Op.CONST else None
+
+
+def is_aperture(node: Node) -> bool:
+    """Returns whether it is the upper half of an aperture, or a constant pointer into one."""
+    if node.op is Op.CONST and node.type in (INT32, INT64):
+        return node.value >> node.type.bits - 32 in _APERTURES
+    return node.op is Op.INPUT and node.input in APERTURE_INPUTS
 
 
 def infer_address_space(builder: Builder, node: Node) -> None:

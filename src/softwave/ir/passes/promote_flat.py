@@ -1,10 +1,11 @@
 """Finds the address space of flat accesses by where their pointers come from, through phis too.
 
 A pointer is local if each of its sources is one aperture plus offsets. It is global if no aperture
-flows into it at all. A wave learns an aperture only from its own registers, which are `input` nodes
-until `fix_apertures`, so that is a taint analysis from those, through memory too. All waves run the
-same code, so it covers what they tell each other. A pointer that an earlier kernel has left to its
-own LDS or stack means nothing, and faults as a global one.
+flows into it at all. A wave has an aperture from its own registers, which are `input` nodes until
+`fix_apertures`, or as a constant. So that is a taint analysis from those, through memory too. All
+waves run the same code, so it covers what they tell each other. It is not done for code that looks
+the apertures up. A pointer that an earlier kernel has left to its own LDS or stack means nothing,
+and faults as a global one.
 """
 
 from __future__ import annotations
@@ -16,7 +17,12 @@ from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import ACCESSES, Op
-from softwave.ir.passes.address_spaces import APERTURE_INPUTS, aperture_of, without_offset
+from softwave.ir.passes.address_spaces import (
+    APERTURE_INPUTS,
+    aperture_of,
+    is_aperture,
+    without_offset,
+)
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.stack_slots import extent
 from softwave.ir.types import INT1, INT32
@@ -76,7 +82,7 @@ def _carriers(node: Node) -> tuple[Node, ...]:
 def _tainted(function: Function) -> set[Node]:
     """Returns the values that may have bits of an aperture."""
     nodes = list(function.nodes())
-    pending = [node for node in nodes if node.op is Op.INPUT and node.input in APERTURE_INPUTS]
+    pending = [node for node in nodes if is_aperture(node)]
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in nodes if pending else ():
         for arg in _carriers(node):
@@ -109,6 +115,11 @@ def _tainted(function: Function) -> set[Node]:
     return tainted
 
 
+def _reads_the_queue(function: Function) -> bool:
+    words = (node.position for node in function.nodes() if node.op is Op.LAUNCH_WORD)
+    return function.queue_position in words
+
+
 @ir_pass("address-spaces")
 def promote_flat_accesses(function: Function) -> None:
     flat = {
@@ -125,7 +136,7 @@ def promote_flat_accesses(function: Function) -> None:
                 block.nodes.append(function.draft(Op.TRUNC, INT32, node.address))
                 node.args = (block.nodes[-1], *node.args[1:])
             block.nodes.append(node)
-    if function.has_opaque_apertures:
+    if function.has_opaque_apertures and not _reads_the_queue(function):
         tainted = _tainted(function)
         for node in flat:
             if node.access.space is Space.FLAT and node.address not in tainted:
