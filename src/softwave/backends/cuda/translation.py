@@ -15,9 +15,12 @@ if TYPE_CHECKING:
 
 OLDEST_CAPABILITY = (7, 0)
 _TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the last one's PTX
+_TRIPLE = "nvptx64-nvidia-cuda"
 _MOST_OPTIMISED_LINES = 20_000
+_MOST_REASSOCIATED_LINES = 50_000  # which takes quadratic time, at any level but 0
 _SMALL_PARAMETER_BYTES = 4096  # more needs PTX 8.1, and so a driver for CUDA 12.1
 _MOST_OPTIMISED_BRANCHES = 1500
+_BRANCHES_PER_LOOP = 5  # in the time that it takes, as it is unrolled
 _COLD_WEIGHT = 0.4
 _HEADING = b"// %d threads run a wave; optimisation level %d\n"
 
@@ -43,6 +46,7 @@ def _translate(
     from softwave.backends.cuda.kernel import write_kernel
     from softwave.backends.llvm.compiler import CompileRequest, compile_module
     from softwave.ir.analyses.polling import polling_loops
+    from softwave.ir.flow import loops
     from softwave.lift.lifter import lift
 
     function = lift(kernel, gpu, variant)
@@ -52,21 +56,15 @@ def _translate(
     version = "+ptx78" if small else "+ptx81"
     # Cold code counts for less, as it should not cost a small loop its optimisation.
     weight = max(written.hot_share, _COLD_WEIGHT)
-    level = 2 if written.text.count("\n") * weight <= _MOST_OPTIMISED_LINES else 1
-    ptx = compile_module(
-        CompileRequest(
-            written.text,
-            "nvptx64-nvidia-cuda",
-            target,
-            level,
-            level,
-            version,
-            as_assembly=True,
-            threads_jumps=level > 1,
-        )
-    )
-    # The driver's highest level takes minutes over a debug build, or over thousands of branches.
-    effort = 4 if ptx.count(b" bra") * weight <= _MOST_OPTIMISED_BRANCHES else 1
+    lines = written.text.count("\n") * weight
+    level = 2 if lines <= _MOST_OPTIMISED_LINES else 1
+    codegen_level = level if lines <= _MOST_REASSOCIATED_LINES else 0
+    request = CompileRequest(written.text, _TRIPLE, target, level, codegen_level, version)
+    ptx = compile_module(request._replace(as_assembly=True, threads_jumps=level > 1))
+    # The driver's highest level takes ten times as long as its first over many loops or branches.
+    hot_loops = sum(not header.is_cold for header in loops(function.blocks))
+    branches = ptx.count(b" bra") * weight + _BRANCHES_PER_LOOP * hot_loops
+    effort = 4 if branches <= _MOST_OPTIMISED_BRANCHES else 1
     heading += _HEADING % (written.threads, 0 if written.is_large_debug_build else effort)
     return heading + avoid_errata(ptx)
 
