@@ -12,6 +12,7 @@ from softwave.backends.llvm.instructions import Arm
 from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
+from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT64
 
@@ -50,27 +51,28 @@ class ScalarAccess(WaveAccess):
             return self._move_at(out.offset(out.field("lds"), self.clamped_to_lds(self._address)))
         if self.space is not Space.GLOBAL:
             return self._checked()
-        own = [out.cast("inttoptr", self._address, PTR)]
+        return self._move_at(self._readable())
+
+    def _readable(self) -> LlvmValue:
+        """Returns where a global load may read: its address, unless that is an idle lane's."""
+        out, address, entry = self.out, self.node.address, self._entry
+        is_safe, hoisted = self._checks.is_safe, self._checks.hoisted
+        terms = address.args if address.op is Op.ADD else (address,)
+        # As an offset from a pointer, LLVM's strength reduction sees it for an address.
+        base, *others = map(out.operand, sorted(terms, key=lambda term: term.varying))
+        own = reduce(out.offset, others, out.cast("inttoptr", base, PTR))
 
         def past_bounds() -> list[LlvmValue]:
-            more = self._address, I32.constant(self.size), I32.constant(self._entry)
+            more = self._address, I32.constant(self.size), I32.constant(entry)
             return [out.call_helper(PTR, "sw_reach_past_bounds", self.node, *more)]
 
         def tested() -> list[LlvmValue]:
-            return out.either(
-                self._is_within(*load_bounds(out, self._entry)), lambda: own, past_bounds
-            )
+            return out.either(self._is_within(*load_bounds(out, entry)), lambda: [own], past_bounds)
 
-        if not self._checks.hoisted:
-            return self._move_at(tested()[0])
-        start, room = self._checks.hoisted
-        address = self.node.address
-        offset = sum_less(out, address.args if address.op is Op.ADD else [address], start)
-        # As an offset from a pointer, LLVM's strength reduction sees it for an address.
-        within = out.offset(out.cast("inttoptr", start, PTR), offset)
-        is_safe = self._checks.is_safe or out.test("ult", offset, room)
-        [pointer] = out.either(is_safe, lambda: [within], tested)
-        return self._move_at(pointer)
+        if hoisted and not is_safe:
+            is_safe = out.test("ult", sum_less(out, terms, hoisted[0]), hoisted[1])
+        [found] = out.either(is_safe, lambda: [own], tested) if is_safe else tested()
+        return own if is_const(self.node.active, 1) else found
 
     def _is_within(self, start: LlvmValue, room: LlvmValue) -> LlvmValue:
         return self.out.test("ult", self.out.binary("sub", self._address, start), room)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from itertools import accumulate
 
 from softwave.arithmetic import align_up
@@ -80,7 +79,6 @@ class WaveWriter(BlockWriter):
 
     out: WaveEmitter
     name: str  # of the LLVM function
-    first_lane = I32.constant(0)  # of the wave's, that is the first of the function's vectors
 
     def __init__(self, out: WaveEmitter, function: Function, placed: dict[Block, list[Node]]):
         super().__init__(out, function, placed)
@@ -91,18 +89,20 @@ class WaveWriter(BlockWriter):
     def write_prologue(self) -> None:
         """Writes what must be in the function's first basic block."""
         if self.out.width == 1:
-            in_loops = set().union(*loops(self.function.blocks).values())
-            for node in (
-                x for block in self.function.blocks if block in in_loops for x in self.placed[block]
-            ):
-                if node.op is Op.LOAD and node.access.space is Space.GLOBAL:
-                    self._checks[node].hoisted = load_bounds(self.out, self._checks[node].entry)
+            self._hoist_bounds()
         if any(node.attr is PACKED for node in self.nodes):
             packable = self.out.load(I32, group_member(self.out, "packable"))
             self.out.store(packable, group_member(self.out, "packed"))
         regions = (node for node in self.nodes if node.op is Op.REGION)
         if size := max((_row_offsets(each, self.out.width)[-1] for each in regions), default=0):
             self.out.assign(_ROWS, f"alloca {I8}, {I32.constant(size)}, align {ROW_ALIGNMENT}")
+
+    def _hoist_bounds(self) -> None:
+        in_loops = set().union(*loops(self.function.blocks).values())
+        for block in (each for each in self.function.blocks if each in in_loops):
+            for node in self.placed[block]:
+                if node.op is Op.LOAD and node.access.space is Space.GLOBAL:
+                    self._checks[node].hoisted = load_bounds(self.out, self._checks[node].entry)
 
     def write_node(self, node: Node) -> None:
         """Writes a node, and ends a long basic block: LLVM's time grows with its length squared."""
@@ -122,20 +122,24 @@ class WaveWriter(BlockWriter):
     def write_exit(self, block: Block) -> None:
         for loop in (each for each in self._counted if each.preheader is block):
             self._is_counted[loop.latch] = vouch_for(self.out, loop, self._checks)
+        if block in self._is_counted:
+            self._write_counted_latch(block)
+            return
         if any(successor.index <= block.index for successor in block.successors):
-            with (
-                self.out.unless(self._is_counted[block])
-                if block in self._is_counted
-                else nullcontext()
-            ):
-                self._stop_if_asked()
-        if any(loop.latch is block for loop in self._counted):
-            self.feed_phis(block)
-            assert block.condition
-            yes, no = map(self.target_of, block.successors)
-            self.out.branch(self.out.operand(block.condition), yes, no, ALIGNED_LOOP)
-        else:
-            super().write_exit(block)
+            self._stop_if_asked()
+        super().write_exit(block)
+
+    def _write_counted_latch(self, block: Block) -> None:
+        assert block.condition
+        with self.out.unless(self._is_counted[block]):
+            self._stop_if_asked()
+        self.feed_phis(block)
+        yes, no = map(self.target_of, block.successors)
+        self.out.branch(self.out.operand(block.condition), yes, no, ALIGNED_LOOP)
+
+    def _first_lane(self) -> LlvmValue:
+        """Returns the lane of the wave that is the first of the function's vectors."""
+        return I32.constant(0)
 
     def _stop_if_asked(self) -> None:
         self.out.continue_if(keeps_running(self.out, self.out.field("stop")), _STOPPED)
@@ -149,7 +153,7 @@ class WaveWriter(BlockWriter):
             out.store(out.wide(parameter), out.offset(_ROWS, offset), ROW_ALIGNMENT)
         every = I64.constant(sum(1 << first for first in range(0, out.width, width)))
         starts = out.mask_of(node.args[0]) if width == 1 else every
-        context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, self.first_lane
+        context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, self._first_lane()
         uniform = map(out.operand, node.args[1 : 1 + len(body.inputs)])
         rows = _ROWS if offsets[-1] else PTR.poison
         ended = out.call(I1, name, *context, rows, starts, *uniform, convention="fastcc")
@@ -160,7 +164,6 @@ class WaveWriter(BlockWriter):
 
 
 class _RegionEmitter(MaskEmitter):
-    first_lane: LlvmValue
     inputs: dict[str, LlvmValue]
 
     def slot(self, owner: Node | int) -> LlvmValue:
@@ -171,9 +174,12 @@ class _RegionEmitter(MaskEmitter):
             return self.inputs[node.input.name]
         return super().leaf(node)
 
+    def first_lane(self) -> LlvmValue:
+        return self.binary("add", _CALLER_LANE, self.inputs[FIRST_LANE])
+
     def call_helper(self, result: LlvmType, name: str, node: Node, *more: LlvmValue) -> LlvmValue:
         member = group_member(self, "first_lane")
-        self.store(self.first_lane, member, 4)
+        self.store(self.first_lane(), member, 4)
         value = super().call_helper(result, name, node, *more)
         self.store(I32.constant(0), member, 4)
         return value
@@ -202,7 +208,6 @@ class _RegionWriter(WaveWriter):
         with out.each_lane(_STARTS) as self._lane:
             own = out.cast("trunc", self._lane, I32)
             out.inputs = {**self._uniform, FIRST_LANE: own}
-            self.first_lane = out.first_lane = out.binary("add", _CALLER_LANE, own)
             lane_bytes = out.binary("shl", self._lane, 2)
             out.assign(WAVE_SCRATCH, f"getelementptr i8, {_CALLER_SCRATCH}, {lane_bytes}")
             out.jump(self.label_of(self.function.blocks[0]))
@@ -219,6 +224,9 @@ class _RegionWriter(WaveWriter):
             prefix="internal fastcc",
             attributes=f"noinline {SIMPLIFIED if out.width == 1 else ALIGNED_STACK}",
         )
+
+    def _first_lane(self) -> LlvmValue:
+        return self.out.first_lane()
 
     def _own_elements(self, row: int, node: Node) -> LlvmValue:
         out, start = self.out, self.out.offset(_CALLER_ROWS, self._offsets[row])
