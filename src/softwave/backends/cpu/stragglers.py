@@ -86,6 +86,18 @@ def _gathers(region: Outline, indices: set[Node]) -> set[Node]:
     return {node for node in accesses if node.address.varying and node.address not in indices}
 
 
+def _is_loaded(value: Node) -> bool:
+    """Returns whether it comes from a varying load. What selects keep for idle lanes is ignored."""
+    pending, seen = [value], {value}
+    for node in pending:
+        if node.op is Op.LOAD:
+            return True
+        args = [node.if_true] if node.op is Op.SELECT else node.args
+        pending += (arg for arg in args if arg.varying and arg not in seen)
+        seen.update(args)
+    return False
+
+
 def _streams(region: Outline, indices: set[Node]) -> bool:
     """Returns whether all its loads gather in a short loop, half of them along rows.
 
@@ -105,15 +117,10 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
         return counter is phi and abs(signed(step, phi.type.bits)) <= _LONGEST_STRIDE
 
     def walks_a_row(load: Node) -> bool:
-        sources = backward_slice([load.address], lambda node: node.op is not Op.LOAD)
-        has_loaded_start = any(node.op is Op.LOAD and node.varying for node in sources)
         direct = backward_slice([load.address], lambda node: node.op not in PINNED)
         carried = [node for node in direct if node.op in PINNED and node in region.inside]
-        return (
-            has_loaded_start
-            and bool(carried)
-            and all(x in loop.phis and is_counter(x) for x in carried)
-        )
+        advances = bool(carried) and all(x in loop.phis and is_counter(x) for x in carried)
+        return advances and _is_loaded(load.address)
 
     is_short = len(work) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
     return is_short and 2 * sum(map(walks_a_row, gathers)) >= len(gathers)

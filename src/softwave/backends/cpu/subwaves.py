@@ -110,7 +110,9 @@ def _stretches(
 
 
 def _is_arithmetic(node: Node) -> bool:
-    return node.varying and node.type.bits > 1 and node.op not in _FREE
+    """A uniform choice does not count: it mostly indexes registers, and becomes a switch."""
+    is_free = node.op in _FREE or (node.op is Op.SELECT and not node.condition.varying)
+    return node.varying and node.type.bits > 1 and not is_free
 
 
 def _pressure(nodes: list[Node]) -> int:
@@ -184,7 +186,13 @@ def _is_worth_outlining(
     inside, looping = region.inside, set().union(*loops(region.blocks).values())
     operands = {arg for node in inside for arg in node.args if arg.varying} - inside - indices
     rows = len(operands) + len(region.used_after(function, votes))
-    has_work = bool(looping) or sum(map(_is_arithmetic, inside)) >= _WORK_PER_ROW * rows
+    work = sum(
+        _ITERATIONS if block in looping else 1
+        for block in region.blocks
+        for node in block.nodes
+        if node in inside and _is_arithmetic(node)
+    )
+    has_work = work >= _WORK_PER_ROW * rows
     return has_work and not _spoils_accesses(region, looping, indices)
 
 
