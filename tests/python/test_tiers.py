@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -171,6 +172,14 @@ def test_kernel_is_optimised_here_if_no_process_can_start(runs, small_budget, mo
     assert OPTIMISED in runs.run(1, busy_until=OPTIMISED)
 
 
+def test_baseline_serves_on_if_the_optimiser_lacks_memory(runs):
+    def fail():
+        raise MemoryError
+
+    runs.before_optimising = fail
+    assert runs.run(HUGE) == [BASELINE]
+
+
 def test_module_compiles_alike_in_a_process_of_its_own(runs, monkeypatch):
     monkeypatch.setattr(compiler, "_MOST_LINES_IN_PROCESS", 0)
     assert runs.run(HUGE) == [OPTIMISED]
@@ -179,6 +188,38 @@ def test_module_compiles_alike_in_a_process_of_its_own(runs, monkeypatch):
 def test_error_in_another_process_is_raised_here():
     with pytest.raises(ValueError, match="invalid literal"):
         apart.run_apart(int, "nonsense")
+
+
+def run_with_apart(program):
+    imports = "import os, signal, time, threading; from softwave.backends.apart import *"
+    subprocess.run([sys.executable, "-c", f"{imports}\n{dedent(program)}"], check=True, timeout=300)
+
+
+def test_program_survives_a_process_that_dies_before_it_has_read_its_request():
+    run_with_apart("""
+        class Fatal:
+            def __reduce__(self):
+                return os._exit, (1,)
+
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # as in a C program
+        try:
+            run_apart(print, Fatal(), bytes(1 << 22))
+        except NoProcess:
+            pass""")
+
+
+def test_output_to_closed_descriptors_does_not_reach_the_other_process():
+    run_with_apart("""
+        def write_always():
+            while not time.sleep(0.01):
+                try:
+                    os.write(1, b"output")
+                except OSError:
+                    pass
+
+        os.closerange(0, 2)
+        threading.Thread(target=write_always, daemon=True).start()
+        run_apart(time.sleep, 0.1)""")
 
 
 def test_other_process_ends_with_the_program(tmp_path):

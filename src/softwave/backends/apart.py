@@ -5,10 +5,12 @@ There it holds neither the GIL nor LLVM, and it ends as soon as the program does
 
 from __future__ import annotations
 
+import fcntl
 import gc
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -20,7 +22,15 @@ from softwave.errors import SetupError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_SERVE = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+# It forks first of all, so that the program has a child that it does not know only for a moment.
+_SERVE = f"""
+import posix, sys
+if not posix.fork():
+    sys.path[:] = sys.argv[1:]
+    from {__name__} import serve
+    serve()
+"""
+_FIRST_PRIVATE_DESCRIPTOR = 3  # a program may still write to a standard one that it has closed
 _STACK_BYTES = 64 << 20
 
 _is_apart = False
@@ -30,22 +40,29 @@ class NoProcess(SetupError):
     """The process could not be started, or died."""
 
 
+def _private(end: socket.socket) -> socket.socket:
+    with end:
+        copy = fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _FIRST_PRIVATE_DESCRIPTOR)
+    private = socket.socket(fileno=copy)
+    private.setblocking(True)  # whatever the program's default timeout
+    return private
+
+
 def run_apart(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Returns what the function does, or raises what it raises. All of these must be picklable."""
     if _is_apart:
         return function(*args, **kwargs)
-    command, pipe = [sys.executable, "-I", "-S", "-c", _SERVE, *sys.path], subprocess.PIPE
+    command, null = [sys.executable, "-I", "-S", "-c", _SERVE, *sys.path], subprocess.DEVNULL
     try:
-        with subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True
-        ) as child:
-            assert child.stdin and child.stdout
-            # It forks at once, so that the program's own wait() never sees a child of ours.
-            if status := child.wait():
-                raise OSError(f"{sys.executable} ended with status {status}")
-            pickle.dump((function, args, kwargs), child.stdin)
-            child.stdin.flush()
-            result: R | Exception = pickle.load(child.stdout)
+        # Not pipes, as writing to one whose reader has died would kill a C program.
+        ours, theirs = map(_private, socket.socketpair())
+        with ours, ours.makefile("rb") as answer:
+            with theirs:
+                subprocess.call(
+                    command, stdin=theirs.fileno(), stdout=null, stderr=null, start_new_session=True
+                )
+            ours.sendall(pickle.dumps((function, args, kwargs)), socket.MSG_NOSIGNAL)
+            result: R | Exception = pickle.load(answer)
     except (OSError, EOFError, pickle.UnpicklingError) as error:
         raise NoProcess(
             f"the process that translates a large kernel gave no result ({error!r}): "
@@ -57,10 +74,8 @@ def run_apart(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
 
 
 def serve() -> None:
-    """Answers one request on stdin, and gives up when its sender closes the pipe or dies."""
+    """Answers one request on stdin, and gives up when its sender closes the socket or dies."""
     global _is_apart
-    if os.fork():
-        os._exit(0)
     _is_apart = True
     gc.disable()
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the sender's thread may have blocked them
@@ -72,8 +87,7 @@ def serve() -> None:
                 result = function(*args, **kwargs)
             except Exception as error:
                 result = error
-            pickle.dump(result, sys.stdout.buffer)
-            sys.stdout.flush()
+            socket.socket(fileno=os.dup(sys.stdin.fileno())).sendall(pickle.dumps(result))
         finally:
             os._exit(0)
 

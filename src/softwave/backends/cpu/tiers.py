@@ -53,6 +53,7 @@ _FEW_WAVES, _HUGE_WAVES = 256, 4096
 # Most of a kernel that can print never runs, and it is the slowest kind to optimise.
 _WAVES_PER_PRINTING_WAVE = 128
 _PRINTING = ("hidden_hostcall_buffer", "hidden_printf_buffer")
+_MOST_OPTIMISERS = 8  # at a time, as each process takes from 0.1 to 1 GB
 
 
 class _Waiting:
@@ -95,7 +96,14 @@ def _working_waves(dispatch: Dispatch) -> int:
 
 def _start_thread(name: str, target: Callable[[], None]) -> threading.Thread | None:
     """Returns None if the process is exiting, or has too many threads."""
-    thread = threading.Thread(target=target, name=f"softwave {name}", daemon=True)
+
+    def run() -> None:
+        import signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the program's
+        target()
+
+    thread = threading.Thread(target=run, name=f"softwave {name}", daemon=True)
     with suppress(RuntimeError):
         if not sys.is_finalizing():
             thread.start()
@@ -107,7 +115,7 @@ class _Background:
     """What the kernels of a process share. After a fork, the child starts with none of it."""
 
     def __init__(self) -> None:
-        self.optimisers = threading.Semaphore(available_cores())
+        self.optimisers = threading.Semaphore(min(available_cores(), _MOST_OPTIMISERS))
         self._renting: weakref.WeakSet[_Translations] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._watcher: threading.Thread | None = None
@@ -118,9 +126,6 @@ class _Background:
             self._watcher = self._watcher or _start_thread("tiers", self._answer_workers)
 
     def _answer_workers(self) -> None:
-        import signal
-
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the program's
         while True:
             native().sw_await_hot_kernel()
             self._review()
@@ -163,8 +168,8 @@ class _Translations:
         optimised = self._results.get(None)
         if isinstance(optimised, HostCode):
             return TierChoice(optimised, Tier.OPTIMISED)
-        # The baseline tier raises the same `SoftwaveError`, or else serves.
-        if optimised and not isinstance(optimised, SoftwaveError):
+        # The baseline tier raises the same `SoftwaveError`, or else serves. It needs less, too.
+        if optimised and not isinstance(optimised, SoftwaveError | MemoryError | OSError):
             raise optimised
         if not self._baseline:
             self._start_renting(program_for(self._recipe, Tier.BASELINE))
