@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from softwave.backends.apart import run_apart
+from softwave.backends.llvm.errata import may_be_miscompiled, with_fenced_selects
 
 # A larger module takes seconds, in which this process may need LLVM for another, or may exit.
 _MOST_LINES_IN_PROCESS = 5000
@@ -137,4 +138,10 @@ def _compile(request: CompileRequest) -> bytes:
             _simplify_marked(module, machine)
         if request.as_assembly:
             return str(machine.emit_assembly(module)).encode()
-        return bytes(machine.emit_object(module))
+        code = bytes(machine.emit_object(module))
+        if not (request.codegen_level and may_be_miscompiled(code)):
+            return code
+        with llvm.parse_assembly(with_fenced_selects(str(module)), context) as fenced:
+            code = bytes(machine.emit_object(fenced))
+    # LLVM folds no loads at its lowest level.
+    return _compile(request._replace(codegen_level=0)) if may_be_miscompiled(code) else code
