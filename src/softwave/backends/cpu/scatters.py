@@ -120,13 +120,15 @@ class RunStore(NamedTuple):
         if owners == [*self.lanes]:
             return out.shuffle(out.wide(active), self.lanes)
         # LLVM would shuffle Booleans one by one, so each element tests its own bit instead.
-        pieces, length = [], out.host.vector_bits // 32
+        type = I64 if self.access.unit == 8 else I32
+        length, mask, pieces = out.host.vector_bits // type.bits, out.mask_of(active), []
         for at in range(0, len(owners), length):
             own = [*owners[at : at + length], *[None] * length][:length]
             lanes = [lane for lane in own if lane is not None] or [0]
-            type = I32 if max(lanes) - min(lanes) < 32 else I64
-            bits = out.cast("trunc", out.binary("lshr", out.mask_of(active), min(lanes)), type)
-            wanted = constant_vector(type, (0 if x is None else 1 << x - min(lanes) for x in own))
+            first = min(lanes) & -type.bits
+            element = type if max(lanes) - first < type.bits else I64
+            bits = out.cast("trunc", out.binary("lshr", mask, first), element)
+            wanted = constant_vector(element, (0 if x is None else 1 << x - first for x in own))
             everywhere = out.shuffle(out.assemble([bits]), [0] * length)
             pieces.append(out.test("ne", out.binary("and", everywhere, wanted), 0))
         return out.shuffle(out.concatenate(pieces), range(len(owners)))
