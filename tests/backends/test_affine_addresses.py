@@ -11,12 +11,13 @@ from softwave.backends.cpu.lowering import (
     scalarise,
 )
 from softwave.backends.cpu.native_library import LDS_MARGIN
+from softwave.backends.cpu.prefetches import prefetch_for_later_groups
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.types import INT64
-from tests.backends.harness import nodes_of
+from tests.backends.harness import evaluate, nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import assert_becomes, assert_unchanged, parse
 
@@ -189,6 +190,23 @@ def test_many_checked_stack_accesses_are_left_to_helpers():
 @pytest.mark.parametrize(("count", "start"), [(20, "n + "), (200, "")])
 def test_few_stack_accesses_and_unchecked_ones_stay_inline(count, start):
     assert affine_after_outlining(count, start) == count
+
+
+@fires(prefetch_for_later_groups)
+def test_a_loop_without_a_barrier_prefetches_for_the_next_wave():
+    function = parse("""
+        entry:
+        loop:
+          row = phi.i64(entry=N, loop=row + M)
+          use(load.i32(row + zext.i64(((input.i32(attr=WAVE) << 5) | lane()) << 2), p))
+          branch(c, loop, done)
+        done:
+    """)
+    find_affine_addresses(function, 64 * KIB)
+    prefetch_for_later_groups(function)
+    [load], [prefetch] = nodes_of(function, Op.LOAD), nodes_of(function, Op.PREFETCH)
+    given = {node: 2 for op in (Op.PHI, Op.INPUT) for node in nodes_of(function, op)}
+    assert evaluate(prefetch.address, given) == evaluate(load.bases[0], given) + 128
 
 
 def inline_gathers(before, inside):

@@ -11,7 +11,7 @@ from softwave.backends.cpu.gathers import IrregularLoad, ReadAheadLoad
 from softwave.backends.cpu.probes import affine_probe_operands, write_probe
 from softwave.backends.cpu.scatters import IrregularStore
 from softwave.backends.cpu.waves import WaveEmitter
-from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue, scalar_type
+from softwave.backends.llvm.values import I32, I64, PTR, LlvmValue, scalar_type
 from softwave.ir.attributes import Fence, Space
 from softwave.ir.graph import Node
 from softwave.ir.ops import ACCESSES, Op
@@ -26,7 +26,6 @@ _FENCES = {
     # Machine code does not say whether it is half of a sequentially consistent fence.
     Fence.DEVICE_ACQUIRE: "fence seq_cst",
 }
-_FOR_READING, _KEEP_CLOSEST, _AS_DATA = map(I32.constant, (0, 3, 1))
 
 
 def operands_of(node: Node) -> Sequence[Node]:
@@ -111,8 +110,8 @@ def write_effect(out: WaveEmitter, node: Node) -> None:
             out.do(_FENCES[node.fence])
         case Op.PREFETCH:
             base = out.cast("inttoptr", out.operand(node.address), PTR)
-            for line in (out.offset(base, at) for at in node.offsets):
-                out.call(NO_VALUE, "llvm.prefetch.p0", line, _FOR_READING, _KEEP_CLOSEST, _AS_DATA)
+            for at in node.offsets:
+                out.prefetch(out.offset(base, at))
         case Op.CLOCK:
             out.bind(node, out.call(I64, "sw_clock"))
         case Op.SLEEP:

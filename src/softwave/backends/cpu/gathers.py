@@ -16,6 +16,7 @@ from functools import partial
 
 from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.bounds import base_of, runs_in_order, where_lanes_agree, within_bounds
+from softwave.backends.cpu.prefetches import LINE_BYTES
 from softwave.backends.cpu.read_ahead import bytes_ahead
 from softwave.backends.cpu.records import RECORD_BYTES, LaneAddresses, load_records
 from softwave.backends.cpu.strides import IndexedAddress, indexed
@@ -33,6 +34,8 @@ from softwave.backends.llvm.values import (
 )
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
+
+_LONGEST_SHORT_ROW = 128  # in bytes
 
 
 class IrregularLoad(WaveAccess):
@@ -224,4 +227,24 @@ class ReadAheadLoad(IrregularLoad):
         for at, row in rows.items():
             out.store(row, out.offset(self._rows, at * out.width), 4)
         out.store(out.bits_of(self.node.active), self._lanes)
+        self._prefetch_next_rows(addresses)
         return [rows[at] for at in self.positions]
+
+    def _prefetch_next_rows(self, addresses: LaneAddresses) -> None:
+        """Short rows follow each other, and are mostly the next wave's. The CPU sees no stream."""
+        out = self.out
+        first, second = (out.extract(addresses.offsets, lane) for lane in (0, 1))
+        length = out.binary("sub", second, first)
+        is_later = out.test("ne", out.operand(self.node.data[0]), 0)
+        with out.unless(out.binary("or", is_later, out.test("ugt", length, _LONGEST_SHORT_ROW))):
+            span = out.binary("mul", length, out.width)
+            start = out.offset(addresses.base, out.binary("add", first, span))
+            before, loop, done = out.label, out.fresh("line"), out.fresh("done")
+            out.jump(loop)
+            out.start(loop)
+            offset = out.phi((I32.constant(0), before))
+            out.prefetch(out.offset(start, offset.value))
+            following = out.binary("add", offset.value, LINE_BYTES)
+            offset.add(following, loop)
+            out.branch(out.test("ult", following, span), loop, done)
+            out.start(done)

@@ -192,6 +192,10 @@ class VectorEmitter(Emitter):
         name = f"store.{value.type.mangled}.{address.type.mangled}"
         self._masked(NO_VALUE, name, value, address, mask)
 
+    def prefetch(self, address: LlvmValue) -> None:
+        for_reading, keep_closest, as_data = map(I32.constant, (0, 3, 1))
+        self.call(NO_VALUE, "llvm.prefetch.p0", address, for_reading, keep_closest, as_data)
+
     # Floats
 
     def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
