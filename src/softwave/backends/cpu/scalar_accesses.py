@@ -57,10 +57,12 @@ class ScalarAccess(WaveAccess):
         """Returns where a global load may read: its address, unless that is an idle lane's."""
         out, address, entry = self.out, self.node.address, self._entry
         is_safe, hoisted = self._checks.is_safe, self._checks.hoisted
-        terms = address.args if address.op is Op.ADD else (address,)
-        # As an offset from a pointer, LLVM's strength reduction sees it for an address.
-        base, *others = map(out.operand, sorted(terms, key=lambda term: term.varying))
-        own = reduce(out.offset, others, out.cast("inttoptr", base, PTR))
+        own = out.cast("inttoptr", self._address, PTR)
+        if hoisted:
+            # As an offset from a pointer, LLVM's strength reduction sees it for an address.
+            offset = sum_less(out, address.args if address.op is Op.ADD else [address], hoisted[0])
+            own = out.offset(out.cast("inttoptr", hoisted[0], PTR), offset)
+            is_safe = is_safe or out.test("ult", offset, hoisted[1])
 
         def past_bounds() -> list[LlvmValue]:
             more = self._address, I32.constant(self.size), I32.constant(entry)
@@ -69,8 +71,6 @@ class ScalarAccess(WaveAccess):
         def tested() -> list[LlvmValue]:
             return out.either(self._is_within(*load_bounds(out, entry)), lambda: [own], past_bounds)
 
-        if hoisted and not is_safe:
-            is_safe = out.test("ult", sum_less(out, terms, hoisted[0]), hoisted[1])
         [found] = out.either(is_safe, lambda: [own], tested) if is_safe else tested()
         return own if is_const(self.node.active, 1) else found
 
