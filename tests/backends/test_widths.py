@@ -278,5 +278,5 @@ def test_a_scalar_loop_with_a_counter_has_its_checks_hoisted(test, expected):
     lower_with_regions(function, 64 << 10)
     [region] = nodes_of(function, Op.REGION)
     found = find_counted_loops(region.region.function)
-    assert [loop.test for loop in found] == expected
+    assert [loop.test.op for loop in found] == expected
     assert all([each.stride for each in loop.strided.values()] == [4] for loop in found)

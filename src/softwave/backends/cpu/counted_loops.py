@@ -42,7 +42,7 @@ class CountedLoop(NamedTuple):
     preheader: Block
     latch: Block
     counter: Induction
-    test: Op
+    test: Node
     bound: Node
     strided: dict[Node, Induction]  # its global loads that are
 
@@ -91,7 +91,7 @@ def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) ->
             if not counter or earliest[bound] in body:
                 continue
             if counter.stride > 0 if is_ordered else abs(counter.stride).bit_count() == 1:
-                return CountedLoop(preheader, latch, counter, test.op, bound, strided)
+                return CountedLoop(preheader, latch, counter, test, bound, strided)
     return None
 
 
@@ -108,9 +108,9 @@ def find_counted_loops(function: Function) -> list[CountedLoop]:
 def _count_back_edges(out: WaveEmitter, loop: CountedLoop) -> tuple[LlvmValue, LlvmValue]:
     """Returns how often the loop repeats at most, and whether that is known."""
     first, bound = sum_less(out, loop.counter.terms), out.operand(loop.bound)
-    stride, is_signed = abs(loop.counter.stride), loop.test is Op.SLT
+    stride, is_signed = abs(loop.counter.stride), loop.test.op is Op.SLT
     gap = out.binary("sub", *((bound, first) if loop.counter.stride > 0 else (first, bound)))
-    if loop.test is Op.EQ:
+    if loop.test.op is Op.EQ:
         is_known = out.test("eq", out.binary("and", gap, stride - 1), 0)
     else:
         highest = (loop.bound.type.mask >> is_signed) - stride + 1  # or the counter may wrap
@@ -135,3 +135,14 @@ def vouch_for(out: WaveEmitter, loop: CountedLoop, checks: dict[Node, Checks]) -
     for load in loop.strided:
         checks[load].is_safe = is_safe
     return is_safe
+
+
+def last_count(out: WaveEmitter, loop: CountedLoop) -> LlvmValue | None:
+    """Returns the counter's value at which an ordered test first fails, if it cannot step past.
+
+    Tested for that value instead, the counter can be merged with those of the addresses.
+    """
+    if loop.test.op is Op.EQ or loop.counter.stride != 1:
+        return None
+    greater = "smax" if loop.test.op is Op.SLT else "umax"
+    return out.intrinsic(greater, sum_less(out, loop.counter.terms), out.operand(loop.bound))

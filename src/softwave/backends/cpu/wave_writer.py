@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from softwave.arithmetic import align_up
-from softwave.backends.cpu.counted_loops import find_counted_loops, vouch_for
+from softwave.backends.cpu.counted_loops import find_counted_loops, last_count, vouch_for
 from softwave.backends.cpu.effects import operands_of, write_effect
 from softwave.backends.cpu.masks import MaskEmitter
 from softwave.backends.cpu.native_library import GroupOutcome
@@ -85,6 +85,7 @@ class WaveWriter(BlockWriter):
         self._counted = find_counted_loops(function) if out.width == 1 else []
         self._checks: dict[Node, Checks] = defaultdict(lambda: Checks(out.claim_bounds()))
         self._is_counted: dict[Block, LlvmValue] = {}  # by the latch
+        self._last_counts: dict[Node, LlvmValue | None] = {}  # by the exit test
 
     def write_prologue(self) -> None:
         """Writes what must be in the function's first basic block."""
@@ -106,7 +107,10 @@ class WaveWriter(BlockWriter):
 
     def write_node(self, node: Node) -> None:
         """Writes a node, and ends a long basic block: LLVM's time grows with its length squared."""
-        super().write_node(node)
+        if last := self._last_counts.get(node):
+            self.out.bind(node, self.out.test("ne", self.out.operand(node.lhs), last))
+        else:
+            super().write_node(node)
         if self.out.body.block_weight > _HEAVIEST_BLOCK:
             self._stop_if_asked()  # a branch that LLVM cannot remove
 
@@ -122,6 +126,7 @@ class WaveWriter(BlockWriter):
     def write_exit(self, block: Block) -> None:
         for loop in (each for each in self._counted if each.preheader is block):
             self._is_counted[loop.latch] = vouch_for(self.out, loop, self._checks)
+            self._last_counts[loop.test] = last_count(self.out, loop)
         if block in self._is_counted:
             self._write_counted_latch(block)
             return
