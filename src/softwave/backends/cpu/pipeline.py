@@ -14,6 +14,7 @@ from softwave.backends.cpu.subwaves import outline_stretches
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.attributes import Space
+from softwave.ir.flow import loops
 from softwave.ir.graph import Exit, Function, Node
 from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.passes.manager import ir_pass
@@ -21,6 +22,7 @@ from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.thread_regions import merge_tails
 from softwave.ir.passes.thread_votes import fold_nonempty_masks, isolate_votes
 
+_FEWEST_OUTLINED_NODES = 100  # of a kernel without loops
 _MOST_SCALAR_NODES = 2000  # LLVM's passes are slow on more
 
 
@@ -63,9 +65,9 @@ def choose_widths(function: Function, host: Host) -> None:
     drop_barriers(function)
     pack_groups(function)
     suspends = polling_loops(function) or any(x.exit is Exit.BARRIER for x in function.blocks)
-    is_small = sum(len(block.nodes) for block in function.blocks) < _MOST_SCALAR_NODES
-    narrow_waves(function, may_be_scalar=is_small and not suspends)
-    if function.wave_size > 1:
+    nodes = sum(len(block.nodes) for block in function.blocks)
+    narrow_waves(function, may_be_scalar=nodes < _MOST_SCALAR_NODES and not suspends)
+    if function.wave_size > 1 and (nodes > _FEWEST_OUTLINED_NODES or loops(function.blocks)):
         isolate_votes(function)
         merge_tails(function)
         outline_regions(function, host)

@@ -16,6 +16,14 @@ from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT64
 
+_WIDEST_ACCESS = 16  # which the room of cached bounds leaves space for
+
+
+def is_scalar_access(node: Node) -> bool:
+    """Returns whether `ScalarAccess` can write an effect. The wave's own code serves the others."""
+    is_move = node.op in (Op.LOAD, Op.STORE)
+    return is_move and not node.access.coherent and node.access.size <= _WIDEST_ACCESS
+
 
 @dataclass
 class Checks:

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.region_copies import RegionCopy
 from softwave.backends.cpu.regions import (
     Outline,
-    RegionCopy,
     Votes,
     dependent_on,
     lane_indices,

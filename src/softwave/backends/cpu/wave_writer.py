@@ -15,8 +15,8 @@ from softwave.backends.cpu.counted_loops import find_counted_loops, last_count, 
 from softwave.backends.cpu.effects import operands_of, write_effect
 from softwave.backends.cpu.masks import MaskEmitter
 from softwave.backends.cpu.native_library import GroupOutcome
-from softwave.backends.cpu.regions import FIRST_LANE
-from softwave.backends.cpu.scalar_accesses import Checks, ScalarAccess
+from softwave.backends.cpu.region_copies import FIRST_LANE
+from softwave.backends.cpu.scalar_accesses import Checks, ScalarAccess, is_scalar_access
 from softwave.backends.cpu.waves import (
     GROUP,
     ROW_ALIGNMENT,
@@ -117,7 +117,7 @@ class WaveWriter(BlockWriter):
     def effect(self, node: Node) -> None:
         if node.op is Op.REGION:
             self._run_region(node)
-        elif self.out.width == 1 and node.op in (Op.LOAD, Op.STORE) and not node.access.coherent:
+        elif self.out.width == 1 and is_scalar_access(node):
             access = ScalarAccess(self.out, node, self._checks[node])
             access.bind_parts(access.move())
         else:
