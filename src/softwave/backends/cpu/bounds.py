@@ -28,7 +28,7 @@ from softwave.backends.llvm.values import (
 )
 from softwave.ir.attributes import Space
 
-_WIDEST_ACCESS = 16  # which an entry's room leaves space for
+WIDEST_ACCESS = 16  # which an entry's room leaves space for
 _LONGEST_RUN = 16  # a row of the usual square workgroup
 
 Move = Callable[[LaneAddresses], list[LlvmValue]]
@@ -149,7 +149,7 @@ def _within_cached_bounds(access: WaveAccess, move: Move, slow: Arm) -> list[Llv
         first = out.intrinsic("smax", first, I64.constant(lowest))
     origin = out.binary("add", base, out.binary("mul", first, stride))
     skipped = out.binary("sub", origin, start)
-    left = out.binary("sub", out.binary("add", room, _WIDEST_ACCESS - access.reach), skipped)
+    left = out.binary("sub", out.binary("add", room, WIDEST_ACCESS - access.reach), skipped)
     fits = out.test("sge", out.binary("or", left, skipped), 0)
     last = out.binary("udiv", left, stride)
     if is_narrow:

@@ -92,7 +92,7 @@ def _write_access(out: WaveEmitter, node: Node) -> None:
 
 
 def write_effect(out: WaveEmitter, node: Node) -> None:
-    """Writes any effect but a lane loop."""
+    """Writes any effect but a region."""
     match node.op:
         case Op.LOAD | Op.STORE:
             _write_access(out, node)
