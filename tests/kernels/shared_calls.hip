@@ -1,4 +1,6 @@
 // More calls than can be inlined, and the edges of what inlining leaves of a call.
+#include <initializer_list>
+
 #define ELEMENT                                          \
   const int i = blockIdx.x * blockDim.x + threadIdx.x; \
   if (i >= count) return
@@ -73,6 +75,29 @@ __global__ void escapes(int *out, int count, int **there, int *const *back) {
   there[i] = &local;
   bump(back[i], 5);
   out[i] = local;
+}
+
+struct Record {
+  long wide[2];
+  int narrow[3];
+};
+
+// The lanes of a wave reach one variable, several, or none on the stack, as `ways` says.
+__global__ void records(long *out, int count, const int *ways, Record *spare, Record **there,
+                        Record *const *back) {
+  ELEMENT;
+  Record own[2] = {{{i, 1}, {2, 3, 4}}, {{i, 5}, {6, 7, 8}}};
+  spare[i] = own[1];
+  there[i] = ways[i] & 2 ? spare + i : own + (ways[i] & 1);
+  if (ways[i] < 4) {
+    Record &record = *back[i];
+    record = {{record.wide[1] << 33, record.wide[0]}, {record.narrow[2], 9, record.narrow[0]}};
+  }
+  long sum = 0;
+  for (const Record &each : {own[0], own[1], spare[i]})
+    for (long x : {each.wide[0], each.wide[1], 1l * each.narrow[0], 1l * each.narrow[2]})
+      sum = sum * 3 + x;
+  out[i] = sum;
 }
 
 struct Base {

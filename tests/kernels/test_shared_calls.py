@@ -78,6 +78,21 @@ def test_a_local_whose_address_comes_back_from_memory(kernels):
     assert_array_equal(out, np.arange(COUNT) + 5)
 
 
+@pytest.mark.parametrize("choices", [[0], [1, 4], [4], [0, 1], [2], [0, 1, 2, 4]])
+def test_a_flat_pointer_to_one_variable_or_to_several(kernels, choices):
+    def expected(i, way):
+        records = [[i, 1, 2, 4], [i, 5, 6, 8], [i, 5, 6, 8]]
+        if way < 4:
+            a, b, c, d = records[way]
+            records[way] = [b << 33, a, d, c]
+        return sum(x * 3**k for k, x in enumerate(np.ravel(records)[::-1]))
+
+    ways = np.array(choices, np.int32)[random_integers(COUNT, np.int32, len(choices))]
+    spare, pointers = (kernels.device.zeros(COUNT * n, np.uint64) for n in (4, 1))
+    out = kernels.map("records", np.int64, ways, spare, pointers, pointers)
+    assert out.tolist() == [*map(expected, range(COUNT), ways)]
+
+
 def test_a_call_through_a_slot_reaches_virtual_and_plain_functions(kernels, world):
     xs = random_integers(COUNT, np.int32, 1000)
     expected = xs * (2 + np.arange(COUNT) % 2) + xs * xs
