@@ -116,8 +116,8 @@ def _tainted(function: Function) -> set[Node]:
 
 
 def _reads_the_queue(function: Function) -> bool:
-    words = (node.position for node in function.nodes() if node.op is Op.LAUNCH_WORD)
-    return function.queue_position in words
+    words = (node for node in function.nodes() if node.op is Op.LAUNCH_WORD)
+    return any(word.position == function.queue_position for word in words)
 
 
 @ir_pass("address-spaces")
