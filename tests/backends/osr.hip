@@ -62,3 +62,42 @@ extern "C" __global__ void recursive(unsigned *out, const unsigned *table, unsig
   unsigned id = blockIdx.x * blockDim.x + threadIdx.x;
   out[id] = descend(id, table, rounds);
 }
+
+// These race as rocSOLVER does, in ways that only the passes bring to light. Here the address is in
+// a register that holds the thread's number in the lanes that have returned.
+extern "C" __global__ void masked_pivot(unsigned *out, const unsigned *table, unsigned rounds) {
+  __shared__ unsigned pivots[64];
+  unsigned id = threadIdx.x, place = id, sum = 0;
+  if (id >= 64 * rounds) return;
+  asm volatile("v_mov_b32 %0, 0" : "+v"(place));
+  for (unsigned round = 0; round < rounds; round++) {
+    __syncthreads();
+    if (id == 0) pivots[0] = table[round];
+    __syncthreads();
+    if (table[id % 64]) {
+      asm volatile("" : "+v"(place));
+      sum += pivots[place];
+      if (id == 0) pivots[0] = 0;
+    }
+  }
+  out[blockIdx.x * blockDim.x + id] = sum;
+}
+
+__device__ __noinline__ unsigned take(unsigned *pivot, bool clears) {
+  unsigned value = *pivot;
+  if (clears) *pivot = 0;
+  return value;
+}
+
+// And here the accesses are flat.
+extern "C" __global__ void flat_pivot(unsigned *out, const unsigned *table, unsigned rounds) {
+  __shared__ unsigned pivot;
+  unsigned id = threadIdx.x, sum = rounds ? 0 : take(out, false);
+  for (unsigned round = 0; round < rounds; round++) {
+    __syncthreads();
+    if (id == 0) pivot = table[round];
+    __syncthreads();
+    sum += take(&pivot, id == 0);
+  }
+  out[blockIdx.x * blockDim.x + id] = sum;
+}

@@ -73,10 +73,10 @@ def code_for(target):
     return compile_code_object(source, find_gpu(target), ["-O3"])
 
 
-def launched(code, target, reference, threads):
+def launched(code, target, name, threads):
     device = softwave.Device(target, backend="cpu", threads=1, shared=False)
     out = device.zeros(GROUPS * threads, np.uint32)
-    kernel = device.load(code)[reference.__name__]
+    kernel = device.load(code)[name]
     kernel[GROUPS, threads](out, device.array(TABLE), np.uint32(ROUNDS))
     return out.numpy()
 
@@ -104,7 +104,7 @@ def test_results_do_not_depend_on_when_a_workgroup_switches(reference, threads, 
     delays = [int(1.3**power) for power in range(12, 28)]
     for words in delays:
         with replacing_after(words, depth=depth, through=noting):
-            out = launched(code_for(target), target, reference, threads)
+            out = launched(code_for(target), target, reference.__name__, threads)
         assert_array_equal(out, expected, f"after {words} words")
     assert len(switched) > len(delays) // 2
 
@@ -115,7 +115,17 @@ def test_a_kernel_that_was_spared_the_passes_switches_too(case, tmp_path, monkey
     monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(interpreter, "_MOST_OPTIMISED_NODES", 0)
     with replacing_after(1000):
-        assert_array_equal(launched(code, "gfx1151", reference, threads), reference(threads))
+        out = launched(code, "gfx1151", reference.__name__, threads)
+    assert_array_equal(out, reference(threads))
+
+
+@pytest.mark.parametrize("name", ["masked_pivot", "flat_pivot"])
+def test_waves_of_a_large_kernel_read_a_broadcast_before_it_is_lost(name, tmp_path, monkeypatch):
+    code = code_for("gfx1151")
+    monkeypatch.setenv("SOFTWAVE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("SOFTWAVE_HOST_TIER", "quick")
+    monkeypatch.setattr(interpreter, "_MOST_OPTIMISED_NODES", 0)
+    assert_array_equal(launched(code, "gfx1151", name, 256), TABLE[:ROUNDS].sum(dtype=np.uint32))
 
 
 def with_entries(name, depth):

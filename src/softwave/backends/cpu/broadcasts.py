@@ -17,14 +17,17 @@ miss the race if that wave stored after the others had read.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
+from itertools import compress
 
 from softwave.backends.cpu.regions import split_block
 from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Exit, Function, Node
-from softwave.ir.ops import Op
+from softwave.ir.ops import ACCESSES, Op
+from softwave.ir.passes.address_spaces import SHARED_APERTURE
 from softwave.ir.passes.uniformity import SOURCES_OF_DIVERGENCE
 
 
@@ -43,6 +46,12 @@ def _data_operands(node: Node) -> tuple[Node, ...]:
     return (node.address,) if node.op is Op.LOAD else node.args
 
 
+def _is_lanes_own(node: Node) -> bool:
+    if node.op is Op.LOAD:
+        return node.access.space not in (Space.GLOBAL, Space.LDS)
+    return node.op in SOURCES_OF_DIVERGENCE and node.op not in (Op.RESTORE, Op.REGION)
+
+
 def _computed_from_lane(function: Function) -> set[Node]:
     """Returns the values that are computed from a lane's number or its private memory.
 
@@ -51,13 +60,20 @@ def _computed_from_lane(function: Function) -> set[Node]:
     A restored value counts as the one that it is merged with.
     """
     nodes = [node for node in function.nodes() if node.varying]
-    sources = [
-        node
-        for node in nodes
-        if (node.op in SOURCES_OF_DIVERGENCE and node.op not in (Op.LOAD, Op.RESTORE, Op.REGION))
-        or (node.op is Op.LOAD and node.access.space not in (Space.GLOBAL, Space.LDS))
-    ]
-    return forward_slice(sources, nodes, _data_operands)
+    return forward_slice(filter(_is_lanes_own, nodes), nodes, _data_operands)
+
+
+def _surely_from_lane(function: Function) -> set[Node]:
+    """Leaves out those of the above that may only keep such a value in lanes that nothing reads."""
+    found: set[Node] = set()
+    for block in function.blocks:
+        is_forward = [source.index < block.index for source in block.predecessors]
+        found.update(x for x in block.phis if found.issuperset(compress(x.args, is_forward)))
+        for node in (each for each in block.nodes if each.varying):
+            operands = (node.if_true,) if node.op is Op.SELECT else _data_operands(node)
+            if not found.isdisjoint(operands) or _is_lanes_own(node):
+                found.add(node)
+    return found
 
 
 def _lds_accesses(block: Block) -> list[Node]:
@@ -98,12 +114,14 @@ def _stores_to_lds(region: Node) -> bool:
     return any(node.op is Op.STORE for node in accesses)
 
 
-def _find_yields(function: Function) -> dict[Block, tuple[list[Node], list[Block]]]:
+def _find_yields(
+    function: Function, find_from_lane: Callable[[Function], set[Node]] = _computed_from_lane
+) -> dict[Block, tuple[list[Node], list[Block]]]:
     """Returns the nodes and the successors of each block that a wave is to yield before."""
     barriers = {block for block in function.blocks if block.exit is Exit.BARRIER}
     if not barriers or _is_sanitized(function):
         return {}
-    from_lane = _computed_from_lane(function)
+    from_lane = find_from_lane(function)
     # In a loop without a barrier, a yield in each iteration would cost too much: one comes before.
     tight_loops = {x: body for x, body in loops(function.blocks).items() if not body & barriers}
     tight = {block for body in tight_loops.values() for block in body}
@@ -136,6 +154,23 @@ def _find_yields(function: Function) -> dict[Block, tuple[list[Node], list[Block
 
 def yields_anywhere(function: Function) -> bool:
     return bool(_find_yields(function))
+
+
+def may_hide_yields(function: Function) -> bool:
+    """Whether a function that is just as it was lifted may yield in more places after the passes.
+
+    They find the flat accesses that are to LDS, and drop what a write under EXEC leaves in the
+    other lanes of its register.
+    """
+    if all(block.exit is not Exit.BARRIER for block in function.blocks):
+        return False
+    nodes = list(function.nodes())
+    if apertures := [node for node in nodes if node.attr is SHARED_APERTURE]:
+        pointers = forward_slice(apertures, (x for x in nodes if x.op not in ACCESSES))
+        if any(node.op is Op.STORE and node.address in pointers for node in nodes):
+            return True
+    surely = _find_yields(function, _surely_from_lane)
+    return bool(surely) and surely != _find_yields(function)
 
 
 def split_before_overwrites(function: Function) -> list[tuple[Block, Block]]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from softwave.backends.cpu.broadcasts import may_hide_yields
 from softwave.backends.cpu.bytecode import FIRST_HANDLER, WITH_NUMBER, Bytecode, Handler, Operand
 from softwave.backends.cpu.effects import write_effect
 from softwave.backends.cpu.host import Host
@@ -123,7 +124,7 @@ def lift_for_baseline(
 ) -> tuple[Function, bool]:
     """Returns the IR, and whether it is raw: so large that it has been spared most passes.
 
-    Observers are given the same IR in every tier.
+    Observers are given the same IR in every tier, and waves yield to each other in all.
     """
     is_raw = False
 
@@ -132,7 +133,8 @@ def lift_for_baseline(
         if is_raw := function.serials > _MOST_OPTIMISED_NODES and not instrumentation:
             eliminate_dead_code(function)
             remove_trivial_phis(function)  # or no address would seem the same in each iteration
-        else:
+            is_raw = not may_hide_yields(function)
+        if not is_raw:
             optimise(function)
 
     return lift(kernel, gpu, variant, instrumentation, passes), is_raw
