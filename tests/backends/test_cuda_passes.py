@@ -6,7 +6,7 @@ from softwave.backends.cuda import ordering
 from softwave.backends.cuda.alignment import find_alignments
 from softwave.backends.cuda.errata import avoid_errata
 from softwave.backends.cuda.float_atomics import use_float_atomics
-from softwave.backends.cuda.lowering import drop_needless_quieting
+from softwave.backends.cuda.lowering import drop_needless_quieting, intrinsic_for
 from softwave.backends.cuda.registers import most_live_dwords, register_limit
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.thread_branches import ThreadBranches
@@ -194,3 +194,12 @@ def test_only_cold_code_brings_a_limit_on_registers_and_it_does_not_count():
     assert most_live_dwords(schedule(function), 1) >= 100
     function.blocks[1].is_cold = True
     assert register_limit(schedule(function), 1, 256) == 40
+
+
+@pytest.mark.parametrize(
+    ("operand", "is_exact"),
+    [("uitofp.f32(n)", True), ("select(p, sitofp.f32(x), f)", True), ("fadd(f, g)", False)],
+)
+def test_a_reciprocal_that_may_serve_an_integer_division_is_rounded_correctly(operand, is_exact):
+    [node] = nodes_of(parse(f"use(approx_rcp({operand}))"), Op.APPROX_RCP)
+    assert ("rcp.rn" in intrinsic_for(node)) == is_exact

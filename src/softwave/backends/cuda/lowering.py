@@ -31,10 +31,15 @@ _INTRINSICS = {
     (Op.FPTOSI, INT32, FLOAT): "llvm.nvvm.f2i.rz",
     (Op.FPTOUI, INT32, FLOAT): "llvm.nvvm.f2ui.rz",
 }
+# LLVM's integer divisions take the reciprocal of a converted divisor, and go wrong if that is up to
+# 1 ulp too high. So it is rounded correctly, unless its operand is plainly a float's arithmetic.
+_NEVER_A_DIVISOR = frozenset({Op.FADD, Op.FSUB, Op.FMUL, Op.FMA, Op.SQRT, Op.APPROX_SQRT})
 
 
 def intrinsic_for(node: Node) -> str | None:
     """Returns the intrinsic, if one instruction does what LLVM would otherwise spell out."""
+    if node.op is Op.APPROX_RCP and node.type is FLOAT and node.operand.op not in _NEVER_A_DIVISOR:
+        return "llvm.nvvm.rcp.rn.ftz.f"
     return _INTRINSICS.get((node.op, node.type, node.operand.type)) if node.args else None
 
 
