@@ -14,7 +14,7 @@ from tests.backends.harness import nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import assert_becomes, assert_unchanged, parse
 
-LAYOUT = MemoryLayout(64, 16, 1024, 0, False)
+LAYOUT = MemoryLayout(64, 16, 1024, 0, exposes_launch=False, has_spare_shared=True)
 
 
 def mapped(text, wave_size=32, waves=4):
@@ -255,6 +255,7 @@ WORK = f"""
         ("store(X, p, permute(x, y))", 4, None),  # too little else to do
         ("{}store(X, p, permute(x, y))", 4, range(4)),
         ("{}store(X, p, permute(x, y))\nbarrier(after)\nafter:", 16, None),  # too few barriers
+        ("{}spin:\nbranch(eq(load.i32.coherent(N, true), 0), spin, end)\nend:", 4, None),
         ("{}store.scratch(x, p, permute(x, y))", 4, None),  # it may fault
     ],
 )
@@ -287,3 +288,8 @@ def test_two_warps_that_meet_agree_on_a_load_that_decides_a_branch():
 def test_a_wave64_whose_upper_half_is_empty_is_one_warp(text, is_one_warp):
     _, mapping = mapped(text, 64, waves=1)
     assert (mapping.width == 1 and mapping.pair_barriers is None) == is_one_warp
+
+
+def test_two_warps_exchange_nothing_where_lds_may_fill_the_shared_memory():
+    function = parse(f"{WORK}store(X, p, permute(x, y))", wave_size=64)
+    assert map_to_threads(function, LAYOUT._replace(has_spare_shared=False), 4).width == 2

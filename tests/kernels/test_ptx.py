@@ -67,6 +67,16 @@ def test_kernels_assemble(ptxas, name, tmp_path):
         assert result.returncode == 0, f"{kernel.display_name}: {result.stderr}"
 
 
+def test_a_scaling_whose_first_steps_are_by_one_assembles(ptxas, tmp_path):
+    variant = Variant.named("O3")
+    source = "__global__ void k(float *a, double *b) { *a = expm1f(*a), *b = expm1(*b); }"
+    (compiled,) = find_code_objects(code_object(variant, source), variant.gpu)
+    (kernel,) = compiled.kernels.values()
+    path = tmp_path / "scaling.ptx"
+    path.write_bytes(ptx_for(kernel, variant.gpu, variant_for(kernel, (64, 1, 1), 16), (9, 0)))
+    subprocess.run([ptxas, "-arch=sm_90", path, "-o", path.with_suffix(".cubin")], check=True)
+
+
 def test_a_product_of_doubles_on_matrix_cores_assembles(ptxas, tmp_path):
     variant = Variant.named("O3-gfx90a")
     source = """

@@ -185,13 +185,23 @@ class _CudaKernelWriter(BlockWriter):
 
 
 def write_kernel(
-    function: Function, kernel: Kernel, variant: Variant, scratch_bytes: int, guards: int
+    function: Function,
+    kernel: Kernel,
+    variant: Variant,
+    scratch_bytes: int,
+    guards: int,
+    has_spare_shared: bool,
 ) -> WrittenKernel:
     """Lowers a lifted kernel, and writes its LLVM module."""
     lower(function)
     exposes_launch = any(node.op is Op.INPUT and node.input is LAUNCH for node in function.nodes())
     layout = MemoryLayout(
-        variant.facts.size, scratch_bytes, kernel.descriptor.lds_bytes, guards, exposes_launch
+        variant.facts.size,
+        scratch_bytes,
+        kernel.descriptor.lds_bytes,
+        guards,
+        exposes_launch,
+        has_spare_shared,
     )
     most_workitems = prod(variant.block) if variant.block else kernel.max_workgroup_size
     most_waves = ceil_div(most_workitems, function.wave_size)

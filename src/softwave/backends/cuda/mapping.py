@@ -22,6 +22,7 @@ from softwave.backends.cuda.parameters import WARP
 from softwave.backends.cuda.registers import most_live_dwords
 from softwave.backends.cuda.warps import MemoryLayout
 from softwave.backends.llvm.writer import is_debug_build
+from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.analyses.thread_branches import ThreadBranches, branch_votes, find_thread_branches
@@ -142,12 +143,25 @@ def _pairs_pay(
     return work > _NODES_PER_MEETING * cost
 
 
+def _may_wait_for_others(function: Function) -> bool:
+    def waits(node: Node) -> bool:
+        if node.op in ACCESSES and not node.access.space.is_local:
+            return node.op is Op.ATOMIC or node.access.coherent
+        return node.op in (Op.SLEEP, Op.FENCE)
+
+    bodies = (body for header, body in polling_loops(function).items() if not header.is_cold)
+    return any(waits(node) for body in bodies for block in body for node in block.nodes)
+
+
 def _as_two_warps(
     function: Function, mapping: Mapping, apart: set[Block], layout: MemoryLayout, most_waves: int
 ) -> Mapping | None:
     """Returns the mapping for pairs of warps, if that is possible and seems the faster."""
     nodes = [node for each in mapping.placed.values() for node in each]
     if is_debug_build(nodes) or any(x.op is Op.CALL and x.crosses_lanes for x in nodes):
+        return None
+    # Workgroups that wait for each other must all be resident, and pairs take twice the threads.
+    if _may_wait_for_others(function):
         return None
     has_barrier = any(block.exit is Exit.BARRIER for block in function.blocks)
     first = int(has_barrier and most_waves > 1)
@@ -158,7 +172,7 @@ def _as_two_warps(
     faults = any(
         may_fault(x, layout.scratch_bytes, layout.guards) for x in nodes if x.op in ACCESSES
     )
-    if faults or barriers.stop > _NAMED_BARRIERS:
+    if faults or barriers.stop > _NAMED_BARRIERS or not layout.has_spare_shared:
         return None
     broadcasts = _deciding_loads(mapping, apart)
     meetings.update(

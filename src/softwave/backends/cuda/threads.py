@@ -25,6 +25,7 @@ from softwave.ir.graph import Node
 from softwave.ir.ops import Op
 
 _WHOLE_WARP, _LAST_THREAD = I32.constant(-1), I32.constant(WARP - 1)
+_QUIET_BITS = {16: 1 << 9, 32: 1 << 22, 64: 1 << 51}
 
 
 class ThreadEmitter(Emitter):
@@ -49,6 +50,12 @@ class ThreadEmitter(Emitter):
         return self.assemble(elements) if self.width > 1 else elements[0]
 
     def operation(self, node: Node, values: list[LlvmValue], result: LlvmType) -> LlvmValue:
+        if node.op is Op.QUIET:  # which the expansion of another operation has left
+            [value], whole = values, integer(result.bits)
+            bits = self.bitcast(value, value.type.with_element(whole))
+            quiet = self.binary("or", bits, _QUIET_BITS[result.bits])
+            is_nan = self.test("uno", value, value, "fcmp")
+            return self.select(is_nan, self.bitcast(quiet, value.type), value)
         if not (name := intrinsic_for(node)):
             return super().operation(node, values, result)
         addend = [I32.constant(0)] if len(values) > 1 else []  # of a dot product

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 OLDEST_CAPABILITY = (7, 0)
 _TARGETS = (OLDEST_CAPABILITY, (7, 5), (8, 0), (9, 0))  # a newer card runs the last one's PTX
+_WITH_64_KIB_SHARED = "sm_75"
 _TRIPLE = "nvptx64-nvidia-cuda"
 _MOST_OPTIMISED_LINES = 20_000
 _MOST_REASSOCIATED_LINES = 50_000  # which takes quadratic time, at any level but 0
@@ -51,7 +52,9 @@ def _translate(
 
     function = lift(kernel, gpu, variant)
     heading = MAY_WAIT if polling_loops(function) else b""
-    written = write_kernel(function, kernel, variant, scratch_bytes, guards)
+    written = write_kernel(
+        function, kernel, variant, scratch_bytes, guards, target != _WITH_64_KIB_SHARED
+    )
     small = trailer_offset(variant.facts.size) + TRAILER.size <= _SMALL_PARAMETER_BYTES
     version = "+ptx78" if small else "+ptx81"
     # Cold code counts for less, as it should not cost a small loop its optimisation.

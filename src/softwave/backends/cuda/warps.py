@@ -39,6 +39,7 @@ class MemoryLayout(NamedTuple):
     static_lds_bytes: int
     guards: int  # how many ranges of peers' memory end the arguments
     exposes_launch: bool  # the launch block's address is used, and that is no global address
+    has_spare_shared: bool  # a block may have more shared memory than any workgroup's LDS
 
 
 class _FaultSite(NamedTuple):
