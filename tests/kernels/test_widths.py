@@ -126,3 +126,12 @@ def test_a_fault_in_a_sub_wave_names_its_thread(kernels, backend):
     places[-3] = 1 << 30
     with pytest.raises(softwave.MemoryFault, match=f"work-item {len(places) - 3};"):
         kernels.run("moments", 1, len(places), np.zeros(64), places, 6)
+
+
+def test_a_lone_lanes_wide_load_faults_where_it_crosses_into_the_next_page(kernels, backend):
+    if backend != "cpu":
+        pytest.skip("only the CPU back end tells where a fault was")
+    words, out = kernels.device.zeros(1 << 14, np.uint32), np.zeros(1, np.uint32)
+    with pytest.raises(softwave.MemoryFault) as fault:
+        kernels.run("lone_lines", 1, 32, out, words[8:], 1 << 20)
+    assert int(re.search(r"0x[0-9a-f]{9,}", str(fault.value))[0], 16) % 4096 == 4096 - 32

@@ -86,3 +86,18 @@ __global__ void moments(double *cells, const int *places, int turns) {
   for (int k = 0; k < 12; k++) total += sums[k];
   cells[INDEX] = total;
 }
+
+struct Line {
+  unsigned words[16];
+};
+
+__global__ void lone_lines(unsigned *out, const Line *__restrict__ lines, int count) {
+  if (threadIdx.x) return;
+  unsigned digest = 0;
+#pragma nounroll
+  for (int at = 0; at < count; at++) {
+    Line line = lines[at];
+    for (unsigned word : line.words) digest = digest * 3 + word;
+  }
+  *out = digest;
+}

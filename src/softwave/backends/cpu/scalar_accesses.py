@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from softwave.backends.cpu.accesses import WaveAccess
+from softwave.backends.cpu.bounds import WIDEST_ACCESS
 from softwave.backends.cpu.waves import WAVE_SCRATCH, WaveEmitter, load_bounds
 from softwave.backends.llvm.instructions import Arm
 from softwave.backends.llvm.values import I32, I64, NO_VALUE, PTR, LlvmValue
@@ -16,13 +17,11 @@ from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT64
 
-_WIDEST_ACCESS = 16  # which the room of cached bounds leaves space for
-
 
 def is_scalar_access(node: Node) -> bool:
     """Returns whether `ScalarAccess` can write an effect. The wave's own code serves the others."""
     is_move = node.op in (Op.LOAD, Op.STORE)
-    return is_move and not node.access.coherent and node.access.size <= _WIDEST_ACCESS
+    return is_move and not node.access.coherent and node.access.size <= WIDEST_ACCESS
 
 
 @dataclass
