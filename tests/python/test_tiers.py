@@ -130,7 +130,7 @@ def test_launch_does_not_wait_for_a_slow_optimiser(runs, monkeypatch):
 
 
 def test_long_workgroup_is_replaced_though_the_host_does_not_wait(runs, small_budget):
-    assert set(runs.run(1, busy_until=OSR)) == {BASELINE, OSR, OPTIMISED}
+    assert runs.run(1, busy_until=OSR) == [BASELINE, OSR, OPTIMISED]
     assert runs.run(1) == [OPTIMISED]
 
 

@@ -11,8 +11,8 @@ enum control { POINT, JUMP, UNLESS, SWITCH, BARRIER, YIELD, POLL, SLEEP, END, FA
 enum { END_POINT = 1 };
 #define ENDED UINT32_MAX
 enum { ITERATIONS_PER_TIME_SLICE = 256 };  // of loops that may poll
-// A longer tick is taken to be one in which the thread did not run.
-enum { LONGEST_TICK_NANOSECONDS = 2000000 };
+// For any longer, the thread is taken not to have run.
+enum { MOST_NANOSECONDS_PER_WORD = 250 };
 // A workgroup's life is cut into windows of a part of the budget. After so many it is long-running.
 enum { WINDOWS_PER_BUDGET = 4, WINDOWS_OF_SHORT_GROUP = 2 };
 
@@ -25,7 +25,7 @@ struct meter {
   uint32_t shallowest;  // the least depth of a point that a wave has passed in this window
   uint32_t windows;     // that have ended
   bool has_ticked;      // if not, the workgroup may be too short to be worth a hand-over
-  int64_t window_nanoseconds;
+  int64_t nanoseconds;  // of its life
 };
 
 struct frame_header {
@@ -80,16 +80,21 @@ static void charge(struct budget *budget, uint64_t start, uint64_t now) {
 // A long-running workgroup asks for entries down to the depth at which it has spent a whole window.
 static void end_window(struct budget *budget, struct meter *meter) {
   int wanted = meter->shallowest, before = budget->osr_depth;
-  *meter = (struct meter){.shallowest = UINT32_MAX, .windows = meter->windows + 1};
-  if (meter->windows <= WINDOWS_OF_SHORT_GROUP) return;
+  meter->shallowest = UINT32_MAX;
+  if (++meter->windows <= WINDOWS_OF_SHORT_GROUP) return;
   while (before < wanted && !atomic_compare_exchange_weak(&budget->osr_depth, &before, wanted)) {}
   if (before < wanted) sem_post(&news);
 }
 
+// The workgroup and the budget count the same time, so a long one has asked for its entries by the
+// end of the budget. Otherwise code that it cannot use would be made first.
 static void tick(struct run *run) {
+  int64_t words = run->budget->words_per_tick;
+  if (run->meter->words_left < 0) words -= run->meter->words_left;
   uint64_t now = sw_clock();
-  charge(run->budget, run->tick_start, now);
-  run->meter->window_nanoseconds += smaller(now - run->tick_start, LONGEST_TICK_NANOSECONDS);
+  uint64_t spent = smaller(now - run->tick_start, words * MOST_NANOSECONDS_PER_WORD);
+  charge(run->budget, now - spent, now);
+  run->meter->nanoseconds += spent;
   run->tick_start = now;
 }
 
@@ -109,7 +114,7 @@ static bool pass_point(struct run *run, uint32_t depth) {
   if (depth < meter->shallowest) meter->shallowest = depth;
   if (meter->words_left < 0) {
     tick(run);
-    if (meter->window_nanoseconds > run->budget->nanoseconds / WINDOWS_PER_BUDGET)
+    if (meter->nanoseconds / (meter->windows + 1) > run->budget->nanoseconds / WINDOWS_PER_BUDGET)
       end_window(run->budget, meter);
     meter->words_left = run->budget->words_per_tick;
     meter->has_ticked = true;
