@@ -49,8 +49,11 @@ def test_a_program_that_plain_clang_miscompiles(seed, name, backend):
     assert not difference(device, module, program, host_outputs([program])[program.name])
 
 
-def test_a_mask_that_llvm_widens_wrongly_with_avx512():
-    program, variant = generate(1_000_153), Variant("O3")
+@pytest.mark.parametrize(
+    ("seed", "name"), [(1_000_153, "O3"), (2_000_016, "O3-gfx942")], ids=["mask", "vpternlog"]
+)
+def test_a_program_that_llvm_miscompiles_for_avx512(seed, name):
+    program, variant = generate(seed), Variant.named(name)
     device = variant.device("cpu")
     module = compile_programs(device, [program], variant.flags)
     assert not difference(device, module, program, host_outputs([program])[program.name])
