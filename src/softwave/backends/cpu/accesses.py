@@ -53,9 +53,9 @@ class WaveAccess:
     of `positions`, the byte offsets of the elements that are used; a store returns none.
     """
 
-    def __init__(self, out: WaveEmitter, node: Node) -> None:
+    def __init__(self, out: WaveEmitter, node: Node, space: Space | None = None) -> None:
         self.out, self.node = out, node
-        self.space, self.size = node.access.space, node.access.size
+        self.space, self.size = space or node.access.space, node.access.size
         self.loads = node.op is Op.LOAD
         self.parts = out.parts.get(node, [])
         # The bytes that a fast path may touch for each lane: a load of three dwords takes four.

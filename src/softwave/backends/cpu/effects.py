@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from softwave.backends.cpu.accesses import WaveAccess, irregular_access_operands
 from softwave.backends.cpu.affine_accesses import AffineAccess, affine_access_operands
 from softwave.backends.cpu.atomics import write_atomic
+from softwave.backends.cpu.callers_locals import may_be_to_a_variable, move_variable_or_else
 from softwave.backends.cpu.gathers import IrregularLoad, ReadAheadLoad
 from softwave.backends.cpu.probes import affine_probe_operands, write_probe
 from softwave.backends.cpu.scatters import IrregularStore
@@ -80,7 +81,7 @@ def _write_access(out: WaveEmitter, node: Node) -> None:
     elif node.access.rare:
         _write_rare_access(out, node)
     else:
-        kind = WaveAccess
+        kind: Callable[[WaveEmitter, Node], WaveAccess] = WaveAccess
         if node.affine:
             kind = AffineAccess
         elif out.traits.gathers and not loads:
@@ -88,7 +89,8 @@ def _write_access(out: WaveEmitter, node: Node) -> None:
         elif out.traits.gathers and out.parts.get(node):
             kind = ReadAheadLoad if node.data else IrregularLoad
         access = kind(out, node)
-        access.bind_parts(access.move())
+        tests_stack = out.traits.gathers and may_be_to_a_variable(node)
+        access.bind_parts(move_variable_or_else(access) if tests_stack else access.move())
 
 
 def write_effect(out: WaveEmitter, node: Node) -> None:
