@@ -24,11 +24,12 @@ from softwave.backends.cpu.waves import FRAME, GROUP, WAVE_NUMBER, WAVE_SCRATCH
 from softwave.backends.llvm.emitter import parts_by_whole
 from softwave.backends.llvm.values import I32
 from softwave.ir.graph import Block, Exit, Function, Node
-from softwave.ir.ops import EFFECTS
+from softwave.ir.ops import EFFECTS, Op
 
 # In pure nodes. To keep a loop whole, a piece may be half or twice as heavy.
 _PIECE_WEIGHT, _EFFECT_WEIGHT = 3000, 12
 _FEWEST_PIECES = 3  # a lighter kernel is left whole
+_BRANCHING = EFFECTS - {Op.RESTORE}  # which is one plain load
 
 _CONTEXT = GROUP, WAVE_NUMBER, FRAME, WAVE_SCRATCH
 _START = I32.local("start")
@@ -48,7 +49,7 @@ class Piece(NamedTuple):
 
 
 def _weight(node: Node) -> int:
-    return _EFFECT_WEIGHT if node.op in EFFECTS else 1
+    return _EFFECT_WEIGHT if node.op in _BRANCHING else 1
 
 
 def _split_long_block(block: Block, placed: Placed) -> Iterator[Block]:
