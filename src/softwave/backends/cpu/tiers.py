@@ -27,7 +27,7 @@ from contextlib import nullcontext, suppress
 from ctypes import addressof
 from functools import partial
 from math import prod
-from time import monotonic
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.native_library import Budget, native
@@ -225,7 +225,7 @@ class _Translations:
         """Starts an optimiser, unless that has been done."""
 
         def run() -> None:
-            recipe = self._recipe._replace(osr_depth=osr_depth)
+            recipe, start = self._recipe._replace(osr_depth=osr_depth), monotonic()
             result: HostCode | Exception
             try:
                 if apart:
@@ -239,6 +239,8 @@ class _Translations:
             with self._lock:
                 self._results[osr_depth] = result
                 self._publish(osr_depth)
+            if osr_depth is not None and available_cores() == 1:
+                sleep(monotonic() - start)  # the next one would take its time from the kernel
             self.review()
 
         with self._lock:
