@@ -308,3 +308,9 @@ int main() {
 def test_an_arena_may_be_larger_than_the_hosts_memory(run_hip):
     """AMReX takes three quarters of the card as it starts: 144 GiB of this one."""
     run_hip(ARENA, options=["--gpu", "mi300x"])
+
+
+def test_a_library_of_another_version_is_named_and_not_called():
+    call = "from softwave.native import bridge; bridge().softwave_call(bytes(256))"
+    result = subprocess.run([sys.executable, "-c", call], capture_output=True, text=True)
+    assert result.returncode == 127 and "another version of softwave" in result.stderr

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -72,7 +73,7 @@ def trampoline(export: Export) -> str:
         f"{declaration}"
         "__attribute__((optnone))\n"  # it only passes its arguments on, and builds twice as fast
         f"{linkage} uint64_t {local_name or name}({declarations or 'void'}) {{\n"
-        f"  static struct entry entry = {{{texts}, MAJOR, {int(per_thread)}, {failure},\n"
+        f"  static struct entry entry = {{LAYOUT, {texts}, MAJOR, {int(per_thread)}, {failure},\n"
         f"                               {_result_bytes_at_end(export)}, {replayer or 0}}};\n"
         f"  return softwave_call(&entry{values});\n}}\n"
     )
@@ -92,9 +93,12 @@ def _count_needs(library: SharedLibrary) -> int:
 def compile_libraries(
     libraries: Sequence[SharedLibrary], out: Path, compiler: Sequence[str]
 ) -> None:
+    layout = zlib.crc32(b"".join(map(Path.read_bytes, sorted(_NATIVE.glob("*.h")))))
+
     def compile_library(soname: str, *arguments: str | Path) -> None:
         output = ("-o", out / soname, f"-Wl,-soname,{soname}")
-        subprocess.run([*compiler, *_FLAGS, *_INCLUDES, *arguments, *output], check=True)
+        flags = (*_FLAGS, *_INCLUDES, f"-DLAYOUT={layout}u")
+        subprocess.run([*compiler, *flags, *arguments, *output], check=True)
 
     compile_library(BRIDGE, *sorted(_NATIVE.glob("*.c")), "-ldl")
 

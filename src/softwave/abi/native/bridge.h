@@ -21,6 +21,7 @@ typedef bool replayer(struct caller *, const struct entry *, const uint64_t *wor
 
 // One C function that is written in Python.
 struct entry {
+  uint64_t layout;  // LAYOUT, a checksum of the headers that the bridge and its libraries share
   const char *name, *module, *function;
   const char *format;  // of the arguments, for Py_BuildValue
   int version;         // the library's major version

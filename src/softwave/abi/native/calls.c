@@ -1,5 +1,6 @@
 // Carries a call from any thread into Python, and minds threads that end, forks and the exit.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -260,7 +261,19 @@ static void replay(void *argument) {
   }
 }
 
+// A DT_RPATH can bring a library from one installation while the bridge comes from another.
+static _Noreturn void refuse_foreign_library(const struct entry *entry) {
+  Dl_info library = {.dli_fname = "a library"};
+  dladdr(entry, &library);
+  dprintf(STDERR_FILENO,
+          "softwave: the program has loaded %s, which belongs to another version of softwave. "
+          "Link the program again, or run it with that version.\n",
+          library.dli_fname);
+  _exit(127);  // as the loader does
+}
+
 EXPORT uint64_t softwave_call(struct entry *entry, ...) {
+  if (entry->layout != LAYOUT) refuse_foreign_library(entry);
   int saved_errno = errno;
   if (__lsan_disable) __lsan_disable();  // what Python and LLVM keep is no leak of the program's
   struct handover *handover = &softwave_caller()->handover, of_outer_call = *handover;
