@@ -23,7 +23,7 @@ def small_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(apart, "_is_apart", True)
 
     def run(reference, threads, target="gfx1151"):
-        out = cases.launched(codes[target], target, reference, threads)
+        out = cases.launched(codes[target], target, reference.__name__, threads)
         assert_array_equal(out, reference(threads))
         assert len(list(tmp_path.glob("cpu-pieces/*.sum"))) > 3
 
