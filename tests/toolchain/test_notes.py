@@ -57,6 +57,26 @@ def test_objects_keep_their_notes_through_a_separate_link(project):
     }
 
 
+def test_a_large_module_gets_the_same_notes_from_fewer_dumps(gpu, monkeypatch, tmp_path):
+    source = (
+        ARRAYS.replace("größe", "arrays")
+        + """
+    #define KERNEL(name) extern "C" __global__ void name(int* p)
+    KERNEL(maths) { p[0] = sqrtf(p[threadIdx.x]); }
+    KERNEL(polls) { while (*(volatile int*)p) {} }
+    KERNEL(counts) { atomicAdd(p, 1); }
+    KERNEL(fences) { p[0] = 1; __threadfence(); p[1] = 1; }
+    KERNEL(assembly) { asm volatile("s_nop 0" ::: "memory"); }
+    KERNEL(locals) { int a[99]; for (int i = 0; i < 99; i++) a[p[i]] = i; *p = a[*p]; }"""
+    )
+    monkeypatch.setattr(code_generation, "_LARGE_MODULE_BYTES", 0)
+    chosen = read_notes(CodeObject(compile_code_object(f"{source} // {tmp_path}", gpu)))
+    monkeypatch.setattr(code_generation, "plain_functions", lambda _: set())
+    whole = read_notes(CodeObject(compile_code_object(f"{source} // {tmp_path} whole", gpu)))
+    spared = {name: whole[name]._replace(count=None) for name in ("other", "maths")}
+    assert chosen == whole | spared
+
+
 @pytest.mark.parametrize("source", ["bounds.hip", "races.hip"])
 def test_check_finds_the_same_with_relocatable_code(softwave_cli, tmp_path, source):
     marks = dict.fromkeys(re.findall(r"// BUG (\w+)", (CHECKED / source).read_text()))

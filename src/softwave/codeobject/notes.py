@@ -39,7 +39,8 @@ class AccessNote(NamedTuple):
 
 
 class FunctionNote(NamedTuple):
-    count: int  # type: ignore[assignment]
+    # Of its memory instructions. None if all of them are plain, so that ranks do not matter.
+    count: int | None  # type: ignore[assignment]
     accesses: dict[int, AccessNote]  # only those of which there is something to say
     fences: dict[int, bool]  # by the access that follows; True at device scope
     # Ranked likewise: wherever the compiler must load again, as after a fence that only acquires.

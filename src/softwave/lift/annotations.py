@@ -48,7 +48,7 @@ class Annotations:
                 self._match(_decode(code, gpu, address, size), set(inside), notes[name])
 
     def _match(self, body: list[Instruction], starts: set[int], note: FunctionNote) -> None:
-        if sum(_is_ranked(inst) for inst in body) != note.count:
+        if note.count is not None and sum(map(_is_ranked, body)) != note.count:
             return  # assembly macros, say: the function is checked as one built elsewhere
         self._find_lone_fences(body, note)
         index, follows_access = 0, True

@@ -8,6 +8,7 @@ _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
 _KERNEL = re.compile(
     rf"^define (?!available_externally)[^\n@]*\bamdgpu_kernel [^\n@]*@({NAME})\(", re.MULTILINE
 )
+_DEFINED = re.compile(rf"@({NAME})\(")
 _FUNCTION = re.compile(r"^define .*\n(?:.*\n)*?}\n", re.MULTILINE)
 
 
@@ -25,6 +26,14 @@ def symbol_of(name: str) -> str:
 def kernels_in(module: str) -> set[str]:
     """Returns the names of the kernels for which a module's text will give code."""
     return set(map(symbol_of, _KERNEL.findall(module)))
+
+
+def functions_in(module: str) -> dict[str, str]:
+    """Returns the text of each function that a module defines, by its name."""
+    return {
+        symbol_of(_DEFINED.findall(text, 0, text.index("\n"))[0]): text
+        for text in _FUNCTION.findall(module)
+    }
 
 
 def rewrite_functions(module: str, rewrite: Callable[[str], str]) -> str:

@@ -11,6 +11,7 @@ from softwave.toolchain.errata.division import guard_divisions
 from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
 from softwave.toolchain.notes import annotated
 from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, split_dumps
+from softwave.toolchain.notes.selection import dump_filter, plain_functions
 from softwave.toolchain.target_names import llvm_features, processor_of
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
@@ -83,8 +84,17 @@ class BackEnd:
         text = guard_narrow_indices(guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised))))
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
+        flags = [action, *quiet, *map(_for_llvm, dumps)]
+        plain: set[str] = set()
         try:
-            output, said = self._run_watched(module, [action, *quiet, *map(_for_llvm, dumps)])
+            if self._llvm:  # version 19 does not hoist
+                output, said = self._run(module, flags)
+            elif len(text) <= _LARGE_MODULE_BYTES:
+                output, said = self._run_watched(module, flags)
+            else:
+                plain = plain_functions(text)
+                chosen = self._passes.new_file(".rsp", dump_filter(text, plain))
+                output, said = self._run_in_parts(module, flags, f"@{chosen}")
         except CompileError as error:
             raise CompileError(
                 split_dumps(structurizer.take_dumps(str(error))[0]).messages
@@ -92,23 +102,24 @@ class BackEnd:
         printed = split_dumps(said)
         said = printed.messages
         if dumps:
-            output.write_bytes(annotated(output.read_bytes(), text, printed, dumps))
+            output.write_bytes(annotated(output.read_bytes(), text, printed, dumps, plain))
         if quiet != self._flags:  # the user's own dumps could not be told from ours
             said = self._run(module, [action, *self._flags])[1]
         return output, said
 
     def _run_watched(self, module: Path, flags: list[str]) -> tuple[Path, str]:
         """Runs the back end, in two parts if the structurizer may go wrong."""
-        if self._llvm:  # version 19 does not hoist
-            return self._run(module, flags)
-        if module.stat().st_size <= _LARGE_MODULE_BYTES:
-            output, said = self._run(module, [*flags, _for_llvm(structurizer.DUMP)])
-            said, functions = structurizer.take_dumps(said)
-            if not structurizer.is_at_risk(_read(module), functions):
-                return output, said
+        output, said = self._run(module, [*flags, _for_llvm(structurizer.DUMP)])
+        said, functions = structurizer.take_dumps(said)
+        if structurizer.is_at_risk(_read(module), functions):
+            return self._run_in_parts(module, flags)
+        return output, said
+
+    def _run_in_parts(self, module: Path, flags: list[str], *later: str) -> tuple[Path, str]:
+        """Stops before the structurizer to pin values. The second part also gets `later`."""
         stopped, said_before = self._run(module, [*flags, "-S", _for_llvm(structurizer.STOP)])
         module = self._passes.new_file(".ll", structurizer.pinned(_read(stopped)).encode("latin-1"))
-        output, said = self._run(module, [*flags, _for_llvm(structurizer.RESUME)])
+        output, said = self._run(module, [*flags, *later, _for_llvm(structurizer.RESUME)])
         return output, said_before + said
 
     def _run(self, module: Path, flags: Sequence[str]) -> tuple[Path, str]:

@@ -7,14 +7,14 @@ The facts come from two points inside LLVM's back end, at which it is asked to p
   instructions already have their final order (`machine_function`).
 
 Printing changes nothing in the code. Stopping there to write a file would take a second run of the
-back end. Every kernel of the object file must appear in both dumps, so a change in LLVM's passes
-or banners is an error, and not a kernel that is silently checked for less.
+back end. Every kernel of the object file must appear in both dumps, unless `selection` leaves it
+out. So a change in LLVM's passes or banners is an error, and not a kernel that is checked for less.
 """
 
 from collections.abc import Collection
 
 from softwave.codeobject.elf import SHT_SYMTAB, ElfFile
-from softwave.codeobject.notes import with_notes
+from softwave.codeobject.notes import FunctionNote, with_notes
 from softwave.codeobject.reading import reader_of
 from softwave.errors import SetupError
 from softwave.toolchain.ir_text import kernels_in
@@ -23,13 +23,16 @@ from softwave.toolchain.notes.ir_module import IrModule
 from softwave.toolchain.notes.machine_function import MachineFunction
 
 
-def annotated(object_file: bytes, source: str, dumps: Dumps, asked: Collection[str]) -> bytes:
+def annotated(
+    object_file: bytes, source: str, dumps: Dumps, asked: Collection[str], plain: set[str]
+) -> bytes:
     """Returns the object file with its notes.
 
-    The back end made it from the IR `source`, and printed `dumps` for the options `asked`.
+    The back end made it from the IR `source`, and printed `dumps` for the options `asked`, but
+    not for the `plain` functions.
     """
     module = IrModule(dumps.module)
-    printed = {MODULE_DUMP: module.kernels, MACHINE_DUMP: set(dumps.functions)}
+    printed = {MODULE_DUMP: module.kernels, MACHINE_DUMP: plain.union(dumps.functions)}
     # The back end drops a function that needs a feature which the target lacks.
     expected = kernels_in(source) & _symbols_of(object_file)
     for option in asked:
@@ -39,7 +42,7 @@ def annotated(object_file: bytes, source: str, dumps: Dumps, asked: Collection[s
                 "`softwave check` takes its notes. Remove any -mllvm flag that changes LLVM's "
                 "passes, or reinstall softwave."
             )
-    notes = {
+    notes = dict.fromkeys(sorted(plain), FunctionNote(None, {}, {})) | {
         name: MachineFunction(module, name, body).note() for name, body in dumps.functions.items()
     }
     return with_notes(object_file, notes) if notes else object_file
