@@ -67,7 +67,7 @@ def test_a_large_module_gets_the_same_notes_from_fewer_dumps(gpu, monkeypatch, t
     KERNEL(counts) { atomicAdd(p, 1); }
     KERNEL(fences) { p[0] = 1; __threadfence(); p[1] = 1; }
     KERNEL(assembly) { asm volatile("s_nop 0" ::: "memory"); }
-    KERNEL(locals) { int a[99]; for (int i = 0; i < 99; i++) a[p[i]] = i; *p = a[*p]; }"""
+    KERNEL(locals) { int a[99]; a[p[0]] = 1; a[p[1]] = 2; *p = a[p[2]]; }"""
     )
     monkeypatch.setattr(code_generation, "_LARGE_MODULE_BYTES", 0)
     chosen = read_notes(CodeObject(compile_code_object(f"{source} // {tmp_path}", gpu)))
