@@ -9,6 +9,7 @@ loop-invariant, so LLVM unswitches a small loop on it.
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from itertools import permutations
 from typing import NamedTuple
 
@@ -120,18 +121,41 @@ def _count_back_edges(out: WaveEmitter, loop: CountedLoop) -> tuple[LlvmValue, L
     return out.binary("udiv", out.binary("add", gap, stride - 1), stride), is_known
 
 
+def _common_window(
+    out: WaveEmitter, loads: dict[Node, Induction], checks: dict[Node, Checks]
+) -> tuple[LlvmValue, LlvmValue]:
+    """Intersects the bounds of loads whose addresses differ only in their uniform terms.
+
+    Returns the start and the length of the range, for the sum of their varying terms.
+    """
+    starts, rooms = [], []
+    for load, address in loads.items():
+        hoisted = checks[load].hoisted
+        assert hoisted
+        uniform = (out.operand(term) for term in address.terms if not term.varying)
+        starts.append(reduce(partial(out.binary, "sub"), uniform, hoisted[0]))
+        rooms.append(hoisted[1])
+    low, high = I64.constant(0), rooms[0]  # from the first start, so that neither wraps
+    for start, room in zip(starts[1:], rooms[1:], strict=True):
+        distance = out.binary("sub", start, starts[0])
+        low = out.intrinsic("smax", low, distance)
+        high = out.intrinsic("smin", high, out.binary("add", distance, room))
+    length = out.binary("sub", out.intrinsic("smax", low, high), low)
+    return out.binary("add", starts[0], low), length
+
+
 def vouch_for(out: WaveEmitter, loop: CountedLoop, checks: dict[Node, Checks]) -> LlvmValue:
     """Writes the test that precedes the loop, and tells the strided loads of it."""
     back_edges, is_safe = _count_back_edges(out, loop)
+    in_step: dict[Induction, dict[Node, Induction]] = {}
     for load, address in loop.strided.items():
-        hoisted = checks[load].hoisted
-        assert hoisted
-        first = sum_less(out, address.terms, hoisted[0])
-        for offset in (
-            first,
-            out.binary("add", first, out.binary("mul", back_edges, address.stride)),
-        ):
-            is_safe = out.binary("and", is_safe, out.test("ult", offset, hoisted[1]))
+        varying = tuple(term for term in address.terms if term.varying)
+        in_step.setdefault(Induction(varying, address.stride), {})[load] = address
+    for (terms, stride), loads in in_step.items():
+        start, length = _common_window(out, loads, checks)
+        first = sum_less(out, terms, start) if terms else out.binary("sub", start.type.zero, start)
+        for offset in (first, out.binary("add", first, out.binary("mul", back_edges, stride))):
+            is_safe = out.binary("and", is_safe, out.test("ult", offset, length))
     for load in loop.strided:
         checks[load].is_safe = is_safe
     return is_safe
