@@ -1,8 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import softwave
+from softwave.backends.cpu.host import find_host
+from softwave.backends.cpu.host.x86 import HOSTS, X86Host
 from tests.kernels.harness import Kernels, random_integers, source_text
 
 VARIANTS = "O3 O3-gfx942-avx2"
@@ -28,6 +32,15 @@ def test_places_that_are_regular_only_at_run_time(kernels, size, index):
     out, held = np.zeros((*places.shape, size), np.uint8), kernels.device.array(items)
     kernels.run(f"fetch<{size}, {index}>", len(places), 80, out, held[zero:], given, on)
     assert_array_equal(out, items[places] * on[..., None])
+
+
+@pytest.mark.parametrize("size", [4, 8])
+def test_gather_instructions_where_the_host_would_not_choose_them(variant, backend, size):
+    if backend != "cpu" or find_host().vector_bits < HOSTS[-1].vector_bits:
+        pytest.skip("only AVX-512 has those instructions")
+    with mock.patch.object(X86Host, "detect", lambda limit: HOSTS[-1]):
+        kernels = Kernels(variant.device(backend), variant, source_text("irregular_memory"))
+        test_places_that_are_regular_only_at_run_time(kernels, size, "int")
 
 
 @pytest.mark.parametrize(
