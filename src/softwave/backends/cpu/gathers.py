@@ -8,6 +8,8 @@ Where the active lanes' addresses:
 - are near the first of each register's lanes, as after those or `i / 2`, it is a load of a window
   and a permutation. A host that is good at this tries it in place of the runs;
 - are anywhere, each lane loads its own record.
+
+Where a divergent loop has few lanes left, they are visited in turn, and nothing is tested.
 """
 
 from __future__ import annotations
@@ -18,7 +20,12 @@ from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.bounds import base_of, runs_in_order, where_lanes_agree, within_bounds
 from softwave.backends.cpu.prefetches import LINE_BYTES
 from softwave.backends.cpu.read_ahead import bytes_ahead
-from softwave.backends.cpu.records import RECORD_BYTES, LaneAddresses, load_records
+from softwave.backends.cpu.records import (
+    RECORD_BYTES,
+    LaneAddresses,
+    load_records,
+    load_some_records,
+)
 from softwave.backends.cpu.strides import IndexedAddress, indexed
 from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter
 from softwave.backends.llvm.instructions import Arm
@@ -32,8 +39,11 @@ from softwave.backends.llvm.values import (
     integer,
     vector,
 )
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Node
+from softwave.ir.ops import Op
+from softwave.ir.types import INT1
 
 _LONGEST_SHORT_ROW = 128  # in bytes
 
@@ -116,7 +126,24 @@ class IrregularLoad(WaveAccess):
         rows = (addresses.plus(out, at * out.wave_size) for at in self.positions)
         return [load_records(out, row, self.element, [0])[0] for row in rows]
 
+    def _may_be_sparse(self) -> bool:
+        """Guesses whether its lanes dwindle, as in a divergent loop, and visiting each may pay."""
+        node = self.node
+        if node.data or node.access.coherent or self.out.host.has_fast_gathers:
+            return False
+        factors = backward_slice([node.active], lambda each: each.type is INT1)
+        return any(each.op is Op.PHI and each.type is INT1 and each.varying for each in factors)
+
     def _load(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        out = self.out
+        if not self._may_be_sparse():
+            return self._load_all(addresses)
+        lanes = out.mask_of(self.node.active)
+        are_few = out.test("ule", out.intrinsic("ctpop", lanes), out.width // 4)
+        some = partial(load_some_records, out, addresses, self.element, self.positions, lanes)
+        return out.either(are_few, some, partial(self._load_all, addresses), hint="")
+
+    def _load_all(self, addresses: LaneAddresses) -> list[LlvmValue]:
         out = self.out
 
         def gathered() -> list[LlvmValue]:

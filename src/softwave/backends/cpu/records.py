@@ -118,6 +118,26 @@ def load_records(
     return [out.concatenate([piece[at // unit] for piece in pieces]) for at in positions]
 
 
+def load_some_records(
+    out: WaveEmitter,
+    addresses: LaneAddresses,
+    element: LlvmType,
+    positions: Sequence[int],
+    lanes: LlvmValue,
+) -> list[LlvmValue]:
+    """Loops over the set bits of an i64. The other lanes get whatever was left in the rows."""
+    offsets, data = group_member(out, "addresses"), group_member(out, "data")
+    rows, unit = [out.offset(data, at * out.width) for at in positions], element.bits // 8
+    out.store(addresses.offsets, offsets, ROW_ALIGNMENT)
+    with out.each_lane(lanes) as lane:
+        offset = out.load(I32, out.offset(offsets, out.binary("mul", lane, 4)))
+        record = out.offset(addresses.base, offset)
+        for at, row in zip(positions, rows, strict=True):
+            value = out.load(element, out.offset(record, at))
+            out.store(value, out.offset(row, out.binary("mul", lane, unit)))
+    return [out.load(out.per_lane(element), row, 4) for row in rows]
+
+
 def _interleaved(out: WaveEmitter, fields: Sequence[LlvmValue]) -> LlvmValue:
     """Returns the records in the order of their lanes. The number of fields is a power of two."""
     vectors, run = [*fields], 1
