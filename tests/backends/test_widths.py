@@ -247,6 +247,36 @@ def test_rows_whose_starts_are_loaded_are_always_walked_by_scalar_code():
     assert widths_in(function) == [1] and not loops(function.blocks)
 
 
+WORDS = """
+    entry:
+      branch(any(p), outer, done)
+    outer:
+      active = phi.i1.varying(entry=p, latch=staying)
+      start = phi.i64.varying(entry=X, latch=end)
+    inner:
+      scanning = phi.i1.varying(outer=active, inner=goes_on)
+      at = phi.i64.varying(outer=start, inner=end)
+      total = phi.i32.varying(outer=0, inner=sum)
+      value = load.i32(at, scanning)
+      end = select(scanning, at + 4, at)
+      sum = select(scanning, total + value, total)
+      goes_on = scanning & {}
+      branch(any(goes_on), inner, latch)
+    latch:
+      staying = active & ult(sum, y)
+      branch(any(staying), outer, done)
+    done:
+      last = phi.i64.varying(entry=X, latch=end)
+      use(last)
+"""
+
+
+@fires(outline_regions)
+def test_a_loop_around_a_scan_is_always_scalar_code():
+    assert not loops(outlined(WORDS.format("ult(value, z)")).blocks)
+    assert loops(outlined(WORDS.format("ult(at, Y)")).blocks)
+
+
 @spares(outline_regions)
 @pytest.mark.parametrize(
     "change",

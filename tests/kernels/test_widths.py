@@ -1,3 +1,4 @@
+import math
 import re
 
 import numpy as np
@@ -86,6 +87,27 @@ def test_nested_divergent_loops(kernels):
     starts, out = np.int32([0, *np.cumsum([*map(len, rows)])]), np.zeros(150, np.int32)
     kernels.run("common", 2, 96, out, starts, np.int32(np.concatenate(rows)), 150)
     assert_array_equal(out, [sum(len({*row} & {*rows[each]}) for each in row) for row in rows])
+
+
+def uneven_starts(count):
+    return np.int32([0, *np.cumsum(np.random.default_rng(0).geometric(0.1, count) - 1)])
+
+
+def test_a_loop_around_a_scan(kernels):
+    starts, out = uneven_starts(100), np.zeros(100, np.uint32)
+    text = random_integers(starts[-1], np.uint8, 4)
+    kernels.run("words", 1, 100, out, text, starts)
+    lines = (bytes(line) for line in np.split(text, starts[1:-1]))
+    words = (line.removesuffix(b"\0").split(b"\0") if line else [] for line in lines)
+    assert_array_equal(out, [sum(map(math.prod, line)) % 2**32 for line in words])
+
+
+@pytest.mark.parametrize(("name", "size"), [("char, 1", 1), ("int, 2", 8), ("int, 3", 12)])
+def test_gathers_for_fewer_and_fewer_lanes(kernels, name, size):
+    starts, items = uneven_starts(100), random_integers((4096, size), np.uint8)
+    to, out = random_integers(starts[-1], np.int32, 4096), np.zeros((starts[-1], size), np.uint8)
+    kernels.run(f"follow<Item<{name}> >", 1, 100, out, items, starts, to)
+    assert_array_equal(out, items[to])
 
 
 @pytest.mark.parametrize("lane", [0, 77])

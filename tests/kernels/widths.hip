@@ -53,6 +53,31 @@ __global__ void common(int *out, const int *starts, const int *items, int count)
   out[INDEX] = found;
 }
 
+__global__ void words(unsigned *out, const unsigned char *text, const int *starts) {
+  const unsigned char *at = text + starts[INDEX], *end = text + starts[INDEX + 1];
+  unsigned total = 0;
+  for (; at < end; at++) {
+    unsigned word = 1;
+    for (; at < end && *at; at++) word *= *at;
+    total += word;
+  }
+  out[INDEX] = total;
+}
+
+// The store keeps the lanes together while they dwindle.
+template <typename T>
+__global__ void follow(T *out, const T *items, const int *starts, const int *to) {
+  for (int edge = starts[INDEX]; edge < starts[INDEX + 1]; edge++) out[edge] = items[to[edge]];
+}
+template <typename T, int N> struct alignas(N == 2 ? 8 : sizeof(T)) Item {
+  T fields[N];
+};
+#define FOLLOW(...) \
+  template __global__ void follow(__VA_ARGS__ *, const __VA_ARGS__ *, const int *, const int *)
+FOLLOW(Item<char, 1>);
+FOLLOW(Item<int, 2>);
+FOLLOW(Item<int, 3>);
+
 __global__ void lone_scan(int *out, int *total, const int *values, int lane, int count) {
   __shared__ int sums[96];
   int sum = values[INDEX];

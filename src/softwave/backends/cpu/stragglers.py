@@ -8,7 +8,7 @@ predictable.
 
 How few is the ratio of two estimates: the cycles of an iteration as vector code, and as scalar
 code. It is one if the order of the lanes' accesses might show. It is the whole wave for a loop in
-which each lane streams through a row of its own, as of a sparse matrix.
+which each lane streams through a row of its own, as of a sparse matrix, or scans text.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ _MOST_CARRIED_VALUES = 20  # more are an array in registers, and slow to pass
 _FEW_LANES = 4
 _LONGEST_STRIDE = 16  # with longer ones, it is lanes that share cache lines, and not iterations
 _MOST_NODES_PER_STREAMED_LOAD = 14
+_MOST_NODES_PER_SCANNED_LOAD = 40
 _FREE = frozenset({Op.PART, Op.BITCAST, Op.TRUNC, Op.ZEXT})
 
 
@@ -86,6 +87,10 @@ def _gathers(region: Outline, indices: set[Node]) -> set[Node]:
     return {node for node in accesses if node.address.varying and node.address not in indices}
 
 
+def _work(region: Outline) -> int:
+    return sum(node.op not in _FREE and node.type is not INT1 for node in region.inside)
+
+
 def _is_loaded(value: Node) -> bool:
     """Returns whether it comes from a varying load. What selects keep for idle lanes is ignored."""
     pending, seen = [value], {value}
@@ -105,7 +110,6 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
     """
     [loop, *others] = _latches(region)
     gathers = _gathers(region, indices)
-    work = [node for node in region.inside if node.op not in _FREE and node.type is not INT1]
     if others or loop not in loop.successors or not gathers:
         return False
     if {node for node in region.inside if node.op in ACCESSES} - gathers.intersection(loop.nodes):
@@ -122,8 +126,27 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
         advances = bool(carried) and all(x in loop.phis and is_counter(x) for x in carried)
         return advances and _is_loaded(load.address)
 
-    is_short = len(work) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
+    is_short = _work(region) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
     return is_short and 2 * sum(map(walks_a_row, gathers)) >= len(gathers)
+
+
+def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
+    """Returns whether it is a short divergent loop around one that scans, as in a lexer.
+
+    Lanes wait for each other in both loops then, and few are busy at any time.
+    """
+    gathers, latches = _gathers(region, indices), votes.keys() & _latches(region)
+    inner = {latch for latch in latches if region.blocks[0] not in latch.successors}
+
+    def ends_by_one_gather(latch: Block) -> bool:
+        header = min(latch.successors, key=lambda block: block.index)
+        body = (x for x in region.blocks if header.index <= x.index <= latch.index)
+        own = {node for block in body for node in (*block.phis, *block.nodes)}
+        loads, deciding = gathers & own, backward_slice([votes[latch]], own.__contains__)
+        return len(loads) == 1 and loads.issubset(deciding)
+
+    is_short = _work(region) <= _MOST_NODES_PER_SCANNED_LOAD * len(gathers)
+    return is_short and inner != latches and any(map(ends_by_one_gather, inner))
 
 
 def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> int:
@@ -231,7 +254,7 @@ def add_scalar_copies(
         if not region or len(region.inside) > budget or _carries_too_much(region):
             continue
         is_private = not any(map(needs_wave, region.inside))
-        if is_private and _streams(region, indices):
+        if is_private and (_streams(region, indices) or _scans(region, votes, indices)):
             most = lanes
         elif vote in region.blocks or _selects_few(votes[vote], indices):
             most = _break_even(region, indices, lanes, host) if is_private else 1
