@@ -10,7 +10,7 @@ conditions that are settled once its phis are. A pure node counts as computed in
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from softwave.ir.analyses.lane_sets import ALL, NONE
@@ -21,17 +21,29 @@ from softwave.ir.matching import with_const
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
 
 Demand = dict[Node, int]
+_MOST_CASES = 8
 
 
 def reads_other_lanes(node: Node) -> bool:
     return node.crosses_lanes and node.op not in (Op.LANEBIT, Op.WRITE_LANE)
 
 
+def _cases(nodes: list[Node]) -> set[Node]:
+    """Returns the tests of a value against one of many constants, as of an index into registers.
+
+    Sets of lanes do not know that those exclude each other, and would grow exponentially.
+    """
+    tests = [x for x in nodes if with_const(x, Op.EQ)]
+    counts = Counter(x.lhs for x in tests)
+    return {x for x in tests if counts[x.lhs] > _MOST_CASES}
+
+
 def _masks(predicates: Predicates) -> set[Node]:
     """Returns the predicates that serve as EXEC, and their complements."""
     nodes = predicates.order
     masks = {x.active for x in nodes if x.op in ACCESSES}
-    masks.update(x.args[0] for x in nodes if x.op in (Op.ANY, Op.SELECT))
+    masks.update(x.operand for x in nodes if x.op is Op.ANY)
+    masks |= {x.condition for x in nodes if x.op is Op.SELECT} - _cases(nodes)
     return masks | {x for x in nodes if with_const(x, Op.XOR) and x.lhs in masks}
 
 
@@ -45,7 +57,7 @@ def _uses(
         yield from ((arg, predicates.lanes[node.active]) for arg in (node.address, *node.args[2:]))
     elif node.op in EFFECTS or reads_other_lanes(node):
         yield from ((arg, ALL) for arg in node.args)
-    elif node.op is Op.SELECT and lanes != NONE:
+    elif node.op is Op.SELECT and lanes != NONE and node.condition in masks:
         chosen = predicates.lanes[node.condition]
         yield node.condition, lanes
         yield node.if_true, sets.both(lanes, chosen)
