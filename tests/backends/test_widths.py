@@ -275,6 +275,8 @@ WORDS = """
 def test_a_loop_around_a_scan_is_always_scalar_code():
     assert not loops(outlined(WORDS.format("ult(value, z)")).blocks)
     assert loops(outlined(WORDS.format("ult(at, Y)")).blocks)
+    of_floats = "ult(bitcast.i32(fadd(bitcast.f32(value), f)), z)"
+    assert loops(outlined(WORDS.format(of_floats)).blocks)
 
 
 @spares(outline_regions)
@@ -310,3 +312,45 @@ def test_a_scalar_loop_with_a_counter_has_its_checks_hoisted(test, expected):
     found = find_counted_loops(region.region.function)
     assert [loop.test.op for loop in found] == expected
     assert all([each.stride for each in loop.strided.values()] == [4] for loop in found)
+
+
+def dense_rows(effect="", active="p", test="~eq(count + 1, n)"):
+    return outlined(
+        f"""
+        entry:
+        loop:
+          offset = phi.i64(entry=0, loop=offset + 4)
+          count = phi.i32(entry=0, loop=count + 1)
+          value = load.i32(X + offset, p)
+          {effect}
+          store(Y + offset, {active}, value)
+          branch({test}, loop, done)
+        done:
+        """
+    )
+
+
+@fires(outline_regions)
+def test_a_loop_that_stores_along_rows_gets_a_scalar_copy_without_checks():
+    function = dense_rows()
+    assert widths_in(function) == [1] and loops(function.blocks)
+    [region] = nodes_of(function, Op.REGION)
+    [loop] = find_counted_loops(region.region.function)
+    assert [node.op for node in loop.strided] == [Op.LOAD, Op.STORE]
+
+
+@spares(outline_regions)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"effect": "value = load.i32(X + zext.i64(value), p)"},
+        {"effect": "value = load.i32.coherent(X + offset, p)"},
+        {"effect": "value = read_lane(value, 0)"},
+        {"effect": "store.lds(x, p, value)"},
+        {"effect": "atomic(X + offset, p, 1)"},
+        {"active": "ult(value, y)"},
+        {"test": "~eq(load.i32(N + offset, true), n)"},
+    ],
+)
+def test_one_whose_accesses_cannot_be_foreseen_does_not(change):
+    assert not widths_in(dense_rows(**change))

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import softwave
-from tests.kernels.harness import random_integers
+from tests.kernels.harness import Kernels, random_integers, source_text
 
 VARIANTS = "O3 O3-gfx942-avx2"
 SMALL_BLOCKS = [(1, 1), (3, 1), (4, 4), (24, 1)]
@@ -131,6 +131,36 @@ def test_lanes_of_a_divergent_loop_exchange_data_in_lockstep(kernels, threads):
     for turn in range(turns.max()):
         expected = np.where(turn < turns, np.roll(expected, 1) + turn + 1, expected)
     assert_array_equal(cells, expected)
+
+
+@pytest.mark.parametrize("missing", [0, 5])
+def test_rows_that_are_apart_or_only_just_overlap(kernels, missing):
+    lanes, length = np.arange(kernels.wave_size - missing), 9
+    span = lanes[-1] * 12 + length
+    shifts = [0, 1, 3, 4, 12, span - 1, span]
+    layouts = [(12, 1000 + sign * shift, 12) for shift in shifts for sign in (1, -1)]
+    layouts += [(pitch, 1000, pitch) for pitch in (1, 8, 9, -8, -9)]
+    layouts += [(0, 1000, 9), (9, 1000, 10), (10, 1000, 9), (12, 0, 1), (12, 0, 8), (1, 0, 9)]
+    for from_pitch, to, to_pitch in layouts:
+        cells, totals = random_integers(3000, np.int32, 100), np.zeros(len(lanes), np.int32)
+        expected, sums = cells.copy(), totals.copy()
+        layout = 1000, from_pitch, to, to_pitch, length
+        kernels.run("running_sums", 1, len(lanes), totals, cells, *map(int, layout))
+        for at in range(length):
+            sums += expected[1000 + lanes * from_pitch + at]
+            expected[to + lanes * to_pitch + at] = sums
+        assert_array_equal(cells, expected, str(layout))
+        assert_array_equal(totals, sums)
+
+
+def test_a_store_past_the_last_row_faults(variant, backend):
+    if backend != "cpu":
+        pytest.skip("only the CPU back end checks addresses")
+    kernels = Kernels(variant.device(backend, 1), variant, source_text("widths"))
+    totals, cells = np.zeros(128, np.int32), np.zeros(1 << 14, np.int32)
+    end = len(cells) + 1024  # an overrun of a page is forgiven
+    with pytest.raises(softwave.MemoryFault, match="work-item 127;"):
+        kernels.run("running_sums", 1, 128, totals, cells, 0, 9, end - 128 * 9 + 1, 9, 9)
 
 
 def test_all_lanes_load_before_any_stores(kernels):

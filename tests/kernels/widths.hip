@@ -102,6 +102,16 @@ __global__ void relay(int *cells, const int *turns) {
   }
 }
 
+// Rows may overlap, and then a lane sees what the others have stored in earlier turns.
+__global__ void running_sums(int *totals, int *cells, int from, int from_pitch, int to,
+                             int to_pitch, int length) {
+  const int *in = cells + from + long(INDEX) * from_pitch;
+  int *out = cells + to + long(INDEX) * to_pitch, sum = 0;
+#pragma nounroll
+  for (int at = 0; at < length; at++) out[at] = sum += in[at];
+  totals[INDEX] = sum;
+}
+
 // Many independent sums, which want sub-waves, from the place that a neighbour then overwrites.
 __global__ void moments(double *cells, const int *places, int turns) {
   double x = cells[places[INDEX]], sums[12] = {};

@@ -1,9 +1,9 @@
 """Hoists the checks out of a scalar loop whose trip count has a bound that is known beforehand.
 
 Such a loop repeats only while a counter, which advances by a constant, is below a loop-invariant
-value. Before it, each load whose address also advances by a constant has its first and its last
-address tested against its cached bounds. If all pass, the loop is *vouched for*: those loads need
-no test, and as it ends soon it need not look whether it has been asked to stop. The flag is
+value. Before it, each access whose address also advances by a constant has its first and its last
+address tested against its cached bounds. If all pass, the loop is *vouched for*: those need no
+test, and as it ends soon it need not look whether it has been asked to stop. The flag is
 loop-invariant, so LLVM unswitches a small loop on it.
 """
 
@@ -13,17 +13,18 @@ from functools import partial, reduce
 from itertools import permutations
 from typing import NamedTuple
 
+from softwave.backends.cpu.region_copies import FIRST_LANE
 from softwave.backends.cpu.regions import implied_by
-from softwave.backends.cpu.scalar_accesses import Checks, sum_less
+from softwave.backends.cpu.scalar_accesses import Checks, is_hoistable, sum_less
 from softwave.backends.cpu.waves import WaveEmitter
 from softwave.backends.llvm.values import I64, LlvmValue
 from softwave.ir.analyses.schedule import earliest_blocks
-from softwave.ir.attributes import Space
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.flow import loops
 from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.matching import split_offset
-from softwave.ir.ops import Op
+from softwave.ir.ops import PINNED, Op
 
 _DEEPEST_SUM = 4
 _LONGEST_STRIDE = 1 << 16  # so that no product below overflows
@@ -45,10 +46,10 @@ class CountedLoop(NamedTuple):
     counter: Induction
     test: Node
     bound: Node
-    strided: dict[Node, Induction]  # its global loads that are
+    strided: dict[Node, Induction]  # its global accesses that are, except for conditional stores
 
 
-def _is_simple(header: Block, body: set[Block]) -> bool:
+def is_simple(header: Block, body: set[Block]) -> bool:
     """Returns whether a loop has one way in, and one latch, which may also leave it forwards."""
     latch = max(header.predecessors, key=lambda block: block.index)
     return (
@@ -60,11 +61,12 @@ def _is_simple(header: Block, body: set[Block]) -> bool:
     )
 
 
-def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) -> CountedLoop | None:
+def as_counted(header: Block, body: set[Block], changing: set[Node]) -> CountedLoop | None:
+    """The loop must be simple. `changing` has the nodes that are not invariant in it."""
     preheader, latch = sorted(header.predecessors, key=lambda block: block.index)
 
     def as_induction(node: Node, depth: int = _DEEPEST_SUM) -> Induction | None:
-        if earliest[node] not in body:
+        if node not in changing:
             return Induction((node,), 0)
         if node in header.phis:
             counter, step = split_offset(header.incoming(node, latch))
@@ -77,8 +79,8 @@ def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) ->
         return Induction(a.terms + b.terms, a.stride + b.stride) if a and b else None
 
     nodes = (node for block in sorted(body, key=lambda each: each.index) for node in block.nodes)
-    loads = (x for x in nodes if x.op is Op.LOAD and x.access.space is Space.GLOBAL)
-    strided = {load: address for load in loads if (address := as_induction(load.address))}
+    moves = (x for x in nodes if is_hoistable(x) and (x.op is Op.LOAD or x.active not in changing))
+    strided = {move: address for move in moves if (address := as_induction(move.address))}
     advances = any(address.stride for address in strided.values())  # so its bounds limit the count
     condition, repeats = latch.test_for(header)
     known = implied_by(condition.operand if condition.op is Op.ANY else condition, repeats)
@@ -89,7 +91,7 @@ def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) ->
             is_ordered = test.op is not Op.EQ and holds and side == 0
             is_unequal = test.op is Op.EQ and not holds
             counter = as_induction(counted) if is_ordered or is_unequal else None
-            if not counter or earliest[bound] in body:
+            if not counter or bound in changing:
                 continue
             if counter.stride > 0 if is_ordered else abs(counter.stride).bit_count() == 1:
                 return CountedLoop(preheader, latch, counter, test, bound, strided)
@@ -97,11 +99,13 @@ def _as_counted(header: Block, body: set[Block], earliest: dict[Node, Block]) ->
 
 
 def find_counted_loops(function: Function) -> list[CountedLoop]:
-    """Returns those of a function for one lane that have strided loads."""
+    """Returns those of a function for one lane that have strided accesses."""
     earliest = earliest_blocks(function)
     bodies = loops(function.blocks).items()
     found = (
-        _as_counted(header, body, earliest) for header, body in bodies if _is_simple(header, body)
+        as_counted(header, body, {node for node, home in earliest.items() if home in body})
+        for header, body in bodies
+        if is_simple(header, body)
     )
     return [loop for loop in found if loop]
 
@@ -121,19 +125,27 @@ def _count_back_edges(out: WaveEmitter, loop: CountedLoop) -> tuple[LlvmValue, L
     return out.binary("udiv", out.binary("add", gap, stride - 1), stride), is_known
 
 
-def _common_window(
-    out: WaveEmitter, loads: dict[Node, Induction], checks: dict[Node, Checks]
-) -> tuple[LlvmValue, LlvmValue]:
-    """Intersects the bounds of loads whose addresses differ only in their uniform terms.
+def _is_fixed(term: Node) -> bool:
+    """Returns whether it is the same for all the lanes that a region runs in turn."""
+    return not any(
+        node.varying or node.op in PINNED or (node.op is Op.INPUT and node.input.name == FIRST_LANE)
+        for node in backward_slice([term], lambda node: node.op not in PINNED)
+    )
 
-    Returns the start and the length of the range, for the sum of their varying terms.
+
+def _common_window(
+    out: WaveEmitter, accesses: dict[Node, Induction], checks: dict[Node, Checks]
+) -> tuple[LlvmValue, LlvmValue]:
+    """Intersects the bounds of accesses whose addresses differ only in their fixed terms.
+
+    Returns the start and the length of the range, for the sum of their other terms.
     """
     starts, rooms = [], []
-    for load, address in loads.items():
-        hoisted = checks[load].hoisted
+    for access, address in accesses.items():
+        hoisted = checks[access].hoisted
         assert hoisted
-        uniform = (out.operand(term) for term in address.terms if not term.varying)
-        starts.append(reduce(partial(out.binary, "sub"), uniform, hoisted[0]))
+        fixed = map(out.operand, filter(_is_fixed, address.terms))
+        starts.append(reduce(partial(out.binary, "sub"), fixed, hoisted[0]))
         rooms.append(hoisted[1])
     low, high = I64.constant(0), rooms[0]  # from the first start, so that neither wraps
     for start, room in zip(starts[1:], rooms[1:], strict=True):
@@ -145,19 +157,19 @@ def _common_window(
 
 
 def vouch_for(out: WaveEmitter, loop: CountedLoop, checks: dict[Node, Checks]) -> LlvmValue:
-    """Writes the test that precedes the loop, and tells the strided loads of it."""
+    """Writes the test that precedes the loop, and tells the strided accesses of it."""
     back_edges, is_safe = _count_back_edges(out, loop)
     in_step: dict[Induction, dict[Node, Induction]] = {}
-    for load, address in loop.strided.items():
-        varying = tuple(term for term in address.terms if term.varying)
-        in_step.setdefault(Induction(varying, address.stride), {})[load] = address
-    for (terms, stride), loads in in_step.items():
-        start, length = _common_window(out, loads, checks)
+    for access, address in loop.strided.items():
+        own = tuple(term for term in address.terms if not _is_fixed(term))
+        in_step.setdefault(Induction(own, address.stride), {})[access] = address
+    for (terms, stride), accesses in in_step.items():
+        start, length = _common_window(out, accesses, checks)
         first = sum_less(out, terms, start) if terms else out.binary("sub", start.type.zero, start)
         for offset in (first, out.binary("add", first, out.binary("mul", back_edges, stride))):
             is_safe = out.binary("and", is_safe, out.test("ult", offset, length))
-    for load in loop.strided:
-        checks[load].is_safe = is_safe
+    for access in loop.strided:
+        checks[access].is_safe = is_safe
     return is_safe
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from softwave.backends.cpu.broadcasts import yields_anywhere
+from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import lower, lower_operation
 from softwave.backends.cpu.packing import pack_groups
@@ -44,6 +45,7 @@ def outline_regions(function: Function, host: Host) -> None:
         add_scalar_copies(copy.function, copy.votes, needs_wave, host)
         restore_votes(copy.function, copy.votes)
     add_scalar_copies(function, votes, needs_wave, host)
+    add_row_copies(function, votes, excluded)
     restore_votes(function, votes)
 
 

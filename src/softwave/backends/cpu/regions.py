@@ -6,7 +6,8 @@ be a single lane, takes its own branches there. Each lane ends as it does in the
 - every vote in the region is independent, as ir/analyses/thread_branches.py proves;
 - no lane reads another's values;
 - no lane can meet another in memory: either all its effects are `is_private`, or only one lane runs
-  it. So lanes that exchange data without a barrier still do so in lockstep;
+  it, or a test has shown so (disjoint_rows.py). So lanes that exchange data without a barrier
+  still do so in lockstep;
 - it is not part of a loop that may poll, which must stay in sight of the scheduler.
 """
 
@@ -34,6 +35,7 @@ _INDEXING = frozenset(
     | {Op.ZEXT, Op.SEXT, Op.TRUNC, Op.PACK, Op.HIGH, Op.EQ, Op.ULT, Op.SLT}
 )
 _ADDRESSING = frozenset({Op.ADD, Op.SHL, Op.ZEXT, Op.SEXT, Op.PACK})
+FREE = frozenset({Op.PART, Op.BITCAST, Op.TRUNC, Op.ZEXT})  # they take no instruction
 _MOST_INDEXING = 24  # operations for one value
 DEEPEST_ADDRESSING = 6
 
@@ -158,6 +160,11 @@ class Outline(NamedTuple):
             if block in votes:
                 votes[block] = closed(votes[block])
         join.nodes[:0] = repeated
+
+
+def work_in(region: Outline) -> int:
+    """Counts the nodes that a lane running alone spends an instruction on."""
+    return sum(node.op not in FREE and node.type is not INT1 for node in region.inside)
 
 
 def take_votes(function: Function, excluded: set[Block]) -> tuple[Votes, set[Block]]:

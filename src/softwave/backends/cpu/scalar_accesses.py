@@ -24,12 +24,17 @@ def is_scalar_access(node: Node) -> bool:
     return is_move and not node.access.coherent and node.access.size <= WIDEST_ACCESS
 
 
+def is_hoistable(node: Node) -> bool:
+    """Returns whether it is an access that may be tested against bounds from before its loop."""
+    return is_scalar_access(node) and node.access.space is Space.GLOBAL
+
+
 @dataclass
 class Checks:
     """What a global or flat access is tested against, from the cheapest test to the dearest."""
 
     entry: int  # the number of its cached bounds
-    is_safe: LlvmValue | None = None  # where this holds, a load needs no test
+    is_safe: LlvmValue | None = None  # where this holds, it needs no test
     hoisted: tuple[LlvmValue, LlvmValue] | None = None  # the bounds, as they were before its loop
 
 
@@ -53,21 +58,32 @@ class ScalarAccess(WaveAccess):
     def move(self) -> list[LlvmValue]:
         out = self.out
         if not self.loads:
-            return out.either(out.operand(self.node.active), self._checked, list, hint="")
+            return out.either(out.operand(self.node.active), self._store, list, hint="")
         if self.space is Space.LDS:
             return self._move_at(out.offset(out.field("lds"), self.clamped_to_lds(self._address)))
         if self.space is not Space.GLOBAL:
             return self._checked()
         return self._move_at(self._readable())
 
+    def _store(self) -> list[LlvmValue]:
+        out, is_safe, hoisted = self.out, self._checks.is_safe, self._checks.hoisted
+        if not (is_safe and hoisted):
+            return self._checked()
+        own = out.offset(out.cast("inttoptr", hoisted[0], PTR), self._offset_from(hoisted[0]))
+        return out.either(is_safe, lambda: self._move_at(own), self._checked)
+
+    def _offset_from(self, start: LlvmValue) -> LlvmValue:
+        """As an offset from a pointer, LLVM's strength reduction sees an address for one."""
+        address = self.node.address
+        return sum_less(self.out, address.args if address.op is Op.ADD else [address], start)
+
     def _readable(self) -> LlvmValue:
         """Returns where a global load may read: its address, unless that is an idle lane's."""
-        out, address, entry = self.out, self.node.address, self._entry
+        out, entry = self.out, self._entry
         is_safe, hoisted = self._checks.is_safe, self._checks.hoisted
         own = out.cast("inttoptr", self._address, PTR)
         if hoisted:
-            # As an offset from a pointer, LLVM's strength reduction sees it for an address.
-            offset = sum_less(out, address.args if address.op is Op.ADD else [address], hoisted[0])
+            offset = self._offset_from(hoisted[0])
             own = out.offset(out.cast("inttoptr", hoisted[0], PTR), offset)
             is_safe = is_safe or out.test("ult", offset, hoisted[1])
 

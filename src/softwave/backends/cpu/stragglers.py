@@ -18,11 +18,13 @@ from collections.abc import Callable
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.region_copies import RegionCopy
 from softwave.backends.cpu.regions import (
+    FREE,
     Outline,
     Votes,
     dependent_on,
     lane_indices,
     restore_votes,
+    work_in,
 )
 from softwave.ir.analyses.slices import backward_slice, forward_slice
 from softwave.ir.flow import reverse_post_order
@@ -40,7 +42,6 @@ _FEW_LANES = 4
 _LONGEST_STRIDE = 16  # with longer ones, it is lanes that share cache lines, and not iterations
 _MOST_NODES_PER_STREAMED_LOAD = 14
 _MOST_NODES_PER_SCANNED_LOAD = 40
-_FREE = frozenset({Op.PART, Op.BITCAST, Op.TRUNC, Op.ZEXT})
 
 
 def _region_of(vote: Block, allowed: set[Block]) -> Outline | None:
@@ -87,10 +88,6 @@ def _gathers(region: Outline, indices: set[Node]) -> set[Node]:
     return {node for node in accesses if node.address.varying and node.address not in indices}
 
 
-def _work(region: Outline) -> int:
-    return sum(node.op not in _FREE and node.type is not INT1 for node in region.inside)
-
-
 def _is_loaded(value: Node) -> bool:
     """Returns whether it comes from a varying load. What selects keep for idle lanes is ignored."""
     pending, seen = [value], {value}
@@ -126,12 +123,12 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
         advances = bool(carried) and all(x in loop.phis and is_counter(x) for x in carried)
         return advances and _is_loaded(load.address)
 
-    is_short = _work(region) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
+    is_short = work_in(region) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
     return is_short and 2 * sum(map(walks_a_row, gathers)) >= len(gathers)
 
 
 def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
-    """Returns whether it is a short divergent loop around one that scans, as in a lexer.
+    """Returns whether it is a short divergent loop of integer code around a scan, as in a lexer.
 
     Lanes wait for each other in both loops then, and few are busy at any time.
     """
@@ -145,8 +142,9 @@ def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
         loads, deciding = gathers & own, backward_slice([votes[latch]], own.__contains__)
         return len(loads) == 1 and loads.issubset(deciding)
 
-    is_short = _work(region) <= _MOST_NODES_PER_SCANNED_LOAD * len(gathers)
-    return is_short and inner != latches and any(map(ends_by_one_gather, inner))
+    is_short = work_in(region) <= _MOST_NODES_PER_SCANNED_LOAD * len(gathers)
+    is_integral = not any(node.type.is_float for node in region.inside)
+    return is_short and is_integral and inner != latches and any(map(ends_by_one_gather, inner))
 
 
 def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> int:
@@ -157,7 +155,7 @@ def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> 
         if node.op in ACCESSES:
             vector += 20 + 1.3 * lanes if node in gathers else 4
             scalar += 2
-        elif node.op not in _FREE:
+        elif node.op not in FREE:
             registers = lanes * node.type.bits / host.vector_bits if node.varying else 0
             vector += max(registers, 1) / 2
             scalar += 1 if node.type.is_float else 0.25

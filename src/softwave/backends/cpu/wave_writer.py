@@ -16,7 +16,12 @@ from softwave.backends.cpu.effects import operands_of, write_effect
 from softwave.backends.cpu.masks import MaskEmitter
 from softwave.backends.cpu.native_library import GroupOutcome
 from softwave.backends.cpu.region_copies import FIRST_LANE
-from softwave.backends.cpu.scalar_accesses import Checks, ScalarAccess, is_scalar_access
+from softwave.backends.cpu.scalar_accesses import (
+    Checks,
+    ScalarAccess,
+    is_hoistable,
+    is_scalar_access,
+)
 from softwave.backends.cpu.waves import (
     GROUP,
     ROW_ALIGNMENT,
@@ -43,7 +48,6 @@ from softwave.backends.llvm.values import (
 )
 from softwave.backends.llvm.writer import BlockWriter
 from softwave.ir.analyses.schedule import schedule
-from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.inputs import PACKED
@@ -102,7 +106,7 @@ class WaveWriter(BlockWriter):
         in_loops = set().union(*loops(self.function.blocks).values())
         for block in (each for each in self.function.blocks if each in in_loops):
             for node in self.placed[block]:
-                if node.op is Op.LOAD and node.access.space is Space.GLOBAL:
+                if is_hoistable(node):
                     self._checks[node].hoisted = load_bounds(self.out, self._checks[node].entry)
 
     def write_node(self, node: Node) -> None:
