@@ -33,6 +33,7 @@ SOURCES = {
     "memory": "O3",
     "progress": "O3",
     "shortcuts": "O0",
+    "threads": "O3-gfx942",
 }
 SAMPLED = ("calls", "shortcuts")  # their kernels are large
 NARROW_SUMS = [each for each in TARGETS if str(each).startswith(("gfx1151-wave32", "gfx1201"))]

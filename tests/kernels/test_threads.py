@@ -47,3 +47,15 @@ def test_contended_float_atomics_each_see_another_sum(kernels, block):
     kernels.run("sum_of_steps", COUNT // block, block, sums, wide, out, STARTS, np.int32(n))
     assert (sums.tolist(), wide[0]) == ([n / 3] * 3, STEPS[:n].sum())
     np.testing.assert_array_equal(np.sort(out[:n].reshape(-1, 3), 0).T, [np.arange(n // 3)] * 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"), [("int8", 32), ("int32", 32), ("float32", 16), ("float64", 16)]
+)
+def test_lanes_insert_into_arrays_of_registers(kernels, kind, size):
+    rows = random_integers((150, 40), below=127).astype(kind)
+    seen = np.arange(40) < 40 - np.arange(150)[:, None] % 5
+    for k in (1, 7, size):
+        out = np.zeros((150, k), kind)
+        kernels.run(f"least_{kind}", 2, 75, out, rows, np.int32(40), np.int32(k))
+        np.testing.assert_array_equal(out, np.sort(np.where(seen, rows, 127))[:, :k])

@@ -46,3 +46,27 @@ extern "C" __global__ void sum_of_steps(float *sums, double *wide, unsigned *out
   out[i] = atomicAdd(&sums[i % 3], 1.0f);
   atomicAdd(wide, double(steps));
 }
+
+// These arrays stay in registers. The lanes that are still in a loop share its index.
+template <typename T, int N> __device__ void keep_least(T *out, const T *in, int count, int k) {
+  THREAD;
+  T least[N];
+  for (int j = 0; j < k; j++) least[j] = 127;
+  for (int p = 0; p < count - i % 5; p++) {
+    T value = in[i * count + p];
+    if (value >= least[k - 1]) continue;
+    int j = k - 1;
+    for (; j > 0 && least[j - 1] > value; j--) least[j] = least[j - 1];
+    least[j] = value;
+  }
+  for (int j = 0; j < k; j++) out[i * k + j] = least[j];
+}
+
+#define KEEP_LEAST(name, T, N)                                                                     \
+  extern "C" __global__ __launch_bounds__(256) void name(T *out, const T *in, int count, int k) {  \
+    keep_least<T, N>(out, in, count, k);                                                           \
+  }
+KEEP_LEAST(least_int8, signed char, 32)
+KEEP_LEAST(least_int32, int, 32)
+KEEP_LEAST(least_float32, float, 16)
+KEEP_LEAST(least_float64, double, 16)

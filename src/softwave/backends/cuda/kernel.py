@@ -15,6 +15,7 @@ from softwave.backends.cuda.lowering import lower
 from softwave.backends.cuda.mapping import Mapping, map_to_threads
 from softwave.backends.cuda.pairs import PairEmitter
 from softwave.backends.cuda.parameters import TRAILER, WARP, trailer_offset
+from softwave.backends.cuda.register_arrays import find_indexed, write_indexed
 from softwave.backends.cuda.registers import register_limit
 from softwave.backends.cuda.warps import (
     END,
@@ -64,6 +65,7 @@ class _CudaKernelWriter(BlockWriter):
         self._constants: dict[Node, bool] = {}  # of the block that is being written
         self._redundant = ordering.redundant_fences(function)
         self._alignments = find_alignments(function)
+        self._indexed = find_indexed(mapping.placed)
         self.outlined = accesses_to_outline(self.nodes, layout.scratch_bytes)
         self._registers: dict[int, LlvmValue] = {}  # where those that are kept in memory lie
 
@@ -128,7 +130,10 @@ class _CudaKernelWriter(BlockWriter):
 
     def write_node(self, node: Node) -> None:
         self._assume_constants(node.args)
-        super().write_node(node)
+        if node not in self._indexed:
+            super().write_node(node)
+        elif node not in self.out.values:
+            write_indexed(self.out, self._indexed[node])
         if node in self._mapping.broadcasts:
             for part in self.out.parts[node]:
                 self.out.bind(part, self.out.from_first_thread(self.out.operand(part)))
