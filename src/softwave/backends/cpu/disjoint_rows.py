@@ -18,6 +18,7 @@ from typing import NamedTuple
 from softwave.backends.cpu.counted_loops import CountedLoop, Induction, as_counted, is_simple
 from softwave.backends.cpu.region_copies import RegionCopy
 from softwave.backends.cpu.regions import FREE, Outline, Votes, dependent_on, lane_indices, work_in
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.passes.rebuild import rebuild
@@ -121,8 +122,9 @@ def _as_row_loop(region: Outline) -> CountedLoop | None:
         return None
     rows = [node for node in effects if node.address.varying]
     is_short = work_in(region) <= _MOST_NODES_PER_ROW * (len(rows) + 1)
-    # Vectors hide the latency of a chain of these.
-    floats = sum(node.type.is_float and node.op not in (*FREE, Op.PHI) for node in inside)
+    # Vectors hide the latency of a chain of floats that passes from one iteration to the next.
+    carried = backward_slice((block.incoming(x, block) for x in block.phis), inside.__contains__)
+    floats = sum(x.type.is_float and x.op not in (*FREE, Op.PHI) for x in inside & {*carried})
     walks = all(loop.strided[node].stride > 0 for node in rows)
     is_dense = all(0 <= each.stride <= _LONGEST_STRIDE for each in loop.strided.values())
     stores = any(node.op is Op.STORE for node in rows)
