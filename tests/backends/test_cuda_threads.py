@@ -49,6 +49,7 @@ def loop(body="", after="use(next)", phi=""):
 
 
 COUNTER = "i = phi.i32(entry=0, loop=i + 1)"
+EXCHANGE = "store.lds(x, p, y); store(X, p, load.i32.lds(z, p))"
 UNIFORM = "v = phi.i32(entry=m, then=n)"
 
 
@@ -84,7 +85,7 @@ def test_a_thread_decides_a_vote_that_leaves_idle_lanes_alone(text):
         skip("", UNIFORM, "use(v)"),
         skip("", UNIFORM, "store(X, p, read_lane(v + x, k))"),
         skip("", "b = phi.i1.varying(entry=q, then=p & r)", "store(X, b, x)"),
-        skip("store.lds(x, p, y); store(X, p, load.i32.lds(z, p))"),  # lockstep
+        skip(EXCHANGE, after="use(x)"),  # lockstep
         loop("store.lds(x, active, y)"),  # likewise, from one iteration to the next
         loop("store.scratch(x, p, y)"),
         loop(phi=COUNTER, after="store(X, p, i)"),
@@ -95,6 +96,36 @@ def test_a_thread_decides_a_vote_that_leaves_idle_lanes_alone(text):
 )
 def test_the_wave_decides_any_other(text):
     assert votes(text) == (0, 1)
+
+
+@pytest.mark.parametrize("text", [skip(EXCHANGE), loop("store.lds(x, active, y)", after="")])
+def test_an_idle_thread_ends_after_a_last_meeting_and_the_others_keep_lockstep(text):
+    function, mapping = mapped(text)
+    [vote] = mapping.own
+    assert {
+        vote,
+        nodes_of(function, Op.STORE)[0],
+        *nodes_of(function, Op.LOAD),
+    } & mapping.meetings > {vote}
+
+
+def test_the_threads_that_stay_are_always_active():
+    function, mapping = mapped(skip(EXCHANGE))
+    [load] = nodes_of(function, Op.LOAD)
+    assert mapping.constants[function.blocks[1]][load.active]
+
+
+@pytest.mark.parametrize(
+    ("more", "wave_size"),
+    [
+        ("store(Y, q, x)", 32),
+        ("store(Y, p, permute(x, y))", 32),
+        ("barrier(on)\non:", 32),
+        ("", 64),
+    ],
+)
+def test_an_idle_thread_stays_if_it_is_needed_or_a_warp_may_wait_for_it(more, wave_size):
+    assert not mapped(skip(f"{EXCHANGE}\n{more}"), wave_size)[1].own
 
 
 def test_a_vote_that_stays_keeps_those_around_it():
@@ -208,6 +239,7 @@ SUM = """
     done:
       store(Y, p, next)
     end:
+      use(x)
 """
 
 
@@ -256,12 +288,19 @@ WORK = f"""
         ("{}store(X, p, permute(x, y))", 4, range(4)),
         ("{}store(X, p, permute(x, y))\nbarrier(after)\nafter:", 16, None),  # too few barriers
         ("{}spin:\nbranch(eq(load.i32.coherent(N, true), 0), spin, end)\nend:", 4, None),
-        ("{}store.scratch(x, p, permute(x, y))", 4, None),  # it may fault
+        ("{}store.scratch(x, p, permute(x, y))", 4, range(4)),
+        # It may fault where the warps cannot meet.
+        ("{}use(permute(x, y))\nbranch(any(p), a, b)\na:\nstore.scratch(x, p, y)\nb:", 4, None),
     ],
 )
 def test_wave64_is_two_warps_unless_they_meet_too_often(text, waves, barriers):
     _, mapping = mapped(text.format(WORK), 64, waves)
     assert (mapping.pair_barriers, mapping.width) == (barriers, 1 if barriers else 2)
+
+
+def test_a_vote_of_two_warps_is_their_meeting():
+    text = f"{WORK}branch(any(p), a, b)\na:\nstore(X, p, permute(x, y))\nb:"
+    assert mapped(text)[1].meetings and not mapped(text, 64)[1].meetings
 
 
 def test_two_warps_that_meet_agree_on_a_load_that_decides_a_branch():

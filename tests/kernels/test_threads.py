@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import softwave
 from tests.kernels.harness import random_integers
 
 VARIANTS = "O3 O3-gfx942"
@@ -59,3 +60,21 @@ def test_lanes_insert_into_arrays_of_registers(kernels, kind, size):
         out = np.zeros((150, k), kind)
         kernels.run(f"least_{kind}", 2, 75, out, rows, np.int32(40), np.int32(k))
         np.testing.assert_array_equal(out, np.sort(np.where(seen, rows, 127))[:, :k])
+
+
+@pytest.mark.parametrize(("block", "n"), [(8, 21), (96, 131)])
+def test_lanes_that_stay_see_what_those_that_left_have_stored(kernels, block, n):
+    index, expected = np.arange(192), STARTS[:192].astype(np.uint32)
+    sums = expected.copy()
+    kernels.run("leave_in_turn", 192 // block, block, sums, STARTS, np.int32(n))
+    for turn in range(7):
+        expected += expected[index ^ 1] * ((index < n) & (STARTS[:192] % 7 >= turn))
+    np.testing.assert_array_equal(sums, expected)
+
+
+@pytest.mark.parametrize("first", [32, 63])
+def test_a_fault_in_half_a_wave_leaves_no_lane_waiting(kernels, first):
+    with pytest.raises(softwave.KernelFault):
+        kernels.run(
+            "fault_between_meetings", 1, 64, np.zeros(64, np.uint32), STARTS, np.int32(first)
+        )

@@ -70,3 +70,25 @@ KEEP_LEAST(least_int8, signed char, 32)
 KEEP_LEAST(least_int32, int, 32)
 KEEP_LEAST(least_float32, float, 16)
 KEEP_LEAST(least_float64, double, 16)
+
+// Each lane below `n` makes some rounds. In each, it adds what its neighbour has by then.
+extern "C" __global__ void leave_in_turn(unsigned *sums, const unsigned *in, int n) {
+  THREAD;
+  if (i >= n) return;
+  unsigned left = in[i] % 7;
+#pragma nounroll
+  do {
+    unsigned sum = sums[i] + sums[i ^ 1];
+    __builtin_amdgcn_wave_barrier();
+    sums[i] = sum;
+    __builtin_amdgcn_wave_barrier();
+  } while (left--);
+}
+
+// The lanes from `first` on read far beyond their private array, before the wave exchanges.
+extern "C" __global__ void fault_between_meetings(unsigned *out, const unsigned *in, int first) {
+  THREAD;
+  volatile unsigned own[64];
+  own[1] = collatz(collatz(collatz(in[i]) + in[i]) + in[i]);
+  out[i] = __shfl_xor(own[1 + (i / first << 12)], warpSize - 1);
+}

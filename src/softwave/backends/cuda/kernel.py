@@ -59,7 +59,7 @@ class _CudaKernelWriter(BlockWriter):
         if mapping.pair_barriers is None:
             out = WarpEmitter(module, mapping.width, mapping.width * WARP, layout)
         else:
-            out = PairEmitter(module, layout, mapping.pair_barriers)
+            out = PairEmitter(module, layout, mapping.pair_barriers, mapping.faults_together)
         super().__init__(out, function, mapping.placed)
         self._mapping = mapping
         self._constants: dict[Node, bool] = {}  # of the block that is being written

@@ -6,6 +6,7 @@ from softwave.backends.cuda.float_atomics import use_float_atomics
 from softwave.backends.llvm.lowering import (
     expand_missing_op,
     lower_operations,
+    normal_power_of_two,
     refined_reciprocal_root,
 )
 from softwave.ir.builder import Builder
@@ -15,7 +16,8 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.thread_votes import fold_nonempty_masks
 from softwave.ir.types import DOUBLE, FLOAT, INT32
-from softwave.lift.values import wrap
+from softwave.lift.floats import is_nan
+from softwave.lift.values import select, wrap
 
 # By the operation, its result and its operand. Of every f32, an H200's reciprocal is within
 # 0.98 ulp and its root within 0.95, which meets AMD's bound of 1. Its reciprocal root (1.52),
@@ -30,6 +32,8 @@ _INTRINSICS = {
     (Op.SUDOT4, INT32, INT32): "llvm.nvvm.idp4a.s.u",
     (Op.FPTOSI, INT32, FLOAT): "llvm.nvvm.f2i.rz",
     (Op.FPTOUI, INT32, FLOAT): "llvm.nvvm.f2ui.rz",
+    (Op.FPTOSI, INT32, DOUBLE): "llvm.nvvm.d2i.rz",
+    (Op.FPTOUI, INT32, DOUBLE): "llvm.nvvm.d2ui.rz",
 }
 # LLVM's integer divisions take the reciprocal of a converted divisor, and go wrong if that is up to
 # 1 ulp too high. So it is rounded correctly, unless its operand is plainly a float's arithmetic.
@@ -46,6 +50,13 @@ def intrinsic_for(node: Node) -> str | None:
 def lower_operation(builder: Builder, node: Node) -> Node:
     if node.op is Op.APPROX_RSQRT:
         return refined_reciprocal_root(wrap(builder, node.operand), wrap(builder, node)).node
+    if node.op in (Op.FPTOSI, Op.FPTOUI) and node.operand.type is DOUBLE and intrinsic_for(node):
+        # The card saturates, but makes 0x8000_0000 of a double's NaN.
+        return select(is_nan(wrap(builder, node.operand)), 0, wrap(builder, node)).node
+    if node.op is Op.LDEXP and node.type is DOUBLE:
+        x, exponent = (wrap(builder, arg) for arg in node.args)
+        if normal_power_of_two(x, exponent) is None:
+            return node  # to become a branch
     return node if intrinsic_for(node) else expand_missing_op(builder, node)
 
 

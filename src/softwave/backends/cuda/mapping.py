@@ -2,7 +2,8 @@
 
 Every thread runs the scalar code. In the regions of independent votes
 (ir/analyses/thread_branches.py) it takes its own branches. Elsewhere the wave's threads vote and
-stay together, and idle lanes are masked, as on the card.
+stay together, and idle lanes are masked, as on the card. In a wave that is one warp, a thread ends
+as soon as it is idle for good: the warp's barriers and votes do not wait for those that have ended.
 
 A wave32 is a warp, and so is a wave64 whose upper half is empty. Any other is a pair of warps
 (pairs.py), unless they would have to meet too often. Then it is one warp, whose threads hold two
@@ -25,7 +26,12 @@ from softwave.backends.llvm.writer import is_debug_build
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.slices import backward_slice
-from softwave.ir.analyses.thread_branches import ThreadBranches, branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_branches import (
+    ThreadBranches,
+    branch_votes,
+    find_thread_branches,
+    with_early_exits,
+)
 from softwave.ir.analyses.thread_demand import reads_other_lanes
 from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.attributes import Space
@@ -50,6 +56,7 @@ class Mapping(NamedTuple):
     width: int = 1  # how many lanes a thread holds
     pair_barriers: range | None = None  # each wave's own, if it is two warps
     broadcasts: frozenset[Node] = frozenset()  # loads whose result is to be the first thread's
+    faults_together: bool = False  # two warps vote on each check, as neither may end alone
 
 
 def _place(function: Function) -> dict[Block, list[Node]]:
@@ -60,16 +67,44 @@ def _place(function: Function) -> dict[Block, list[Node]]:
     }
 
 
+def _checks(function: Function, layout: MemoryLayout) -> Counter[Block]:
+    """Counts the accesses that may fault, in each block."""
+    return Counter(
+        block
+        for block in function.blocks
+        for node in block.nodes
+        if node.op in ACCESSES and may_fault(node, layout.scratch_bytes, layout.guards)
+    )
+
+
 def _find_branches(
-    function: Function, strengths: dict[Node, Strength]
+    function: Function, strengths: dict[Node, Strength], layout: MemoryLayout
 ) -> tuple[Mapping, ThreadBranches]:
     placed, lockstep = _place(function), Lockstep(function, strengths)
+    checks = _checks(function, layout) if function.wave_size > WARP else {}
+
+    def is_allowed(region: set[Block]) -> bool:
+        # Parting gains nothing in cold code, and a check there would rule out two warps.
+        is_futile = all(x.is_cold for x in region) and not region.isdisjoint(checks)
+        return not is_futile and lockstep.allows(region)
+
     if is_debug_build([node for nodes in placed.values() for node in nodes]):
         branches = ThreadBranches({}, set(), {})
     else:
-        branches = find_thread_branches(function, placed, lockstep.allows)
+        branches = find_thread_branches(function, placed, is_allowed)
     meetings = lockstep.meetings(branches)
     return Mapping(placed, set(branches.regions), meetings, strengths, branches.constants), branches
+
+
+def _let_idle_threads_end(
+    function: Function, mapping: Mapping, branches: ThreadBranches
+) -> Mapping:
+    if is_debug_build([node for nodes in mapping.placed.values() for node in nodes]):
+        return mapping
+    regions, _, constants = with_early_exits(function, mapping.placed, branches)
+    # A last meeting orders a thread's accesses before those of the threads that stay.
+    meetings = mapping.meetings | (regions.keys() - mapping.own)
+    return mapping._replace(own=set(regions), meetings=meetings, constants=constants)
 
 
 def _without_meetings(mapping: Mapping) -> set[Block]:
@@ -168,19 +203,20 @@ def _as_two_warps(
     barriers, meetings = range(first, first + most_waves), _pair_meetings(function, mapping)
     if not meetings:
         return mapping._replace(pair_barriers=barriers)
-    # A warp that ended on a fault would leave its partner waiting.
-    faults = any(
-        may_fault(x, layout.scratch_bytes, layout.guards) for x in nodes if x.op in ACCESSES
-    )
-    if faults or barriers.stop > _NAMED_BARRIERS or not layout.has_spare_shared:
+    if barriers.stop > _NAMED_BARRIERS or not layout.has_spare_shared:
         return None
+    # A warp that ended on a fault would leave its partner waiting, so they must meet at checks.
+    checks = _checks(function, layout)
+    if not apart.isdisjoint(checks):
+        return None
+    meetings.update(checks)
     broadcasts = _deciding_loads(mapping, apart)
     meetings.update(
         block for block, each in mapping.placed.items() for x in each if x in broadcasts
     )
     if not _pairs_pay(function, mapping, apart, meetings):
         return None
-    return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts)
+    return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts, faults_together=True)
 
 
 def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) -> Mapping:
@@ -189,10 +225,14 @@ def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) ->
     isolate_votes(function)
     merge_tails(function)
     add_preheaders(function)
-    mapping, branches = _find_branches(function, strengths)
+    mapping, branches = _find_branches(function, strengths, layout)
     if guard_loops(function, _without_meetings(mapping), _under_skips(branches)):
-        mapping, branches = _find_branches(function, strengths)
+        mapping, branches = _find_branches(function, strengths, layout)
     if function.wave_size == WARP or (most_waves == 1 and only_lower_half_works(function)):
-        return mapping
+        return _let_idle_threads_end(function, mapping, branches)
     pairs = _as_two_warps(function, mapping, branches.inside, layout, most_waves)
-    return pairs or mapping._replace(width=2, constants={})
+    if not pairs:
+        return mapping._replace(width=2, constants={})
+    # Two warps vote at their barrier, which orders their accesses too.
+    votes = {block for block in function.blocks if vote_of(block)} - pairs.own
+    return pairs._replace(meetings=Lockstep(function, strengths).meetings(branches, votes))

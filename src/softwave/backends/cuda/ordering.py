@@ -7,7 +7,7 @@ any two that do, whatever their addresses, and so no region in which they part m
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from softwave.backends.cuda.lane_accesses import Strength
@@ -95,18 +95,25 @@ class Lockstep:
             return True
         return not self._meetings(sorted(region, key=lambda each: each.index), {}, set())
 
-    def meetings(self, branches: ThreadBranches) -> set[Node | Block]:
-        """Returns the accesses before which the threads must meet, and the blocks after which."""
+    def meetings(self, branches: ThreadBranches, met: Container[Block] = ()) -> set[Node | Block]:
+        """Returns the accesses before which the threads must meet, and the blocks after which.
+
+        After the blocks of `met`, they do so anyway.
+        """
         ahead: dict[Block, set[_Touch]] = {}  # what a thread may touch before it leaves a region
         for region in branches.regions.values():
             touches = self._all_in(region.blocks)
             for source in {each for block in region.blocks for each in block.predecessors}:
                 if source not in branches.inside:
                     ahead.setdefault(source, set()).update(touches)
-        return self._meetings(self.function.blocks, ahead, branches.inside)
+        return self._meetings(self.function.blocks, ahead, branches.inside, met)
 
     def _meetings(
-        self, blocks: list[Block], ahead: dict[Block, set[_Touch]], apart: set[Block]
+        self,
+        blocks: list[Block],
+        ahead: dict[Block, set[_Touch]],
+        apart: set[Block],
+        met: Container[Block] = (),
     ) -> set[Node | Block]:
         found: set[Node | Block] = set()
         at_exit: dict[Block, set[_Touch]] = {block: set() for block in blocks}
@@ -120,7 +127,7 @@ class Lockstep:
                         found.add(node)
                         pending.clear()
                     pending.update(touches)
-                if block.exit is Exit.BARRIER:
+                if block.exit is Exit.BARRIER or block in met:
                     continue
                 # Cold code pays for its own meetings.
                 warms = block.is_cold and not all(each.is_cold for each in block.successors)

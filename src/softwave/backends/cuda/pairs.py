@@ -9,8 +9,9 @@ from __future__ import annotations
 from softwave.backends.cuda.lane_accesses import SHARED
 from softwave.backends.cuda.lane_sources import stays_in_warp
 from softwave.backends.cuda.parameters import WARP
-from softwave.backends.cuda.warps import MemoryLayout, WarpEmitter
-from softwave.backends.llvm.module import LlvmModule
+from softwave.backends.cuda.warps import END, FAULT, MemoryLayout, WarpEmitter
+from softwave.backends.faults import FaultKind
+from softwave.backends.llvm.module import LIKELY, LlvmModule
 from softwave.backends.llvm.values import I1, I32, PTR, LlvmValue
 from softwave.ir.graph import Node
 
@@ -25,9 +26,14 @@ _MOST_CONSTANT_BARRIERS = 7
 class PairEmitter(WarpEmitter):
     """Writes a kernel whose waves have these named barriers, one each."""
 
-    def __init__(self, module: LlvmModule, layout: MemoryLayout, barriers: range) -> None:
+    def __init__(
+        self, module: LlvmModule, layout: MemoryLayout, barriers: range, faults_together: bool
+    ) -> None:
         super().__init__(module, 1, _LANES, layout)
-        self._barriers = barriers
+        self._barriers, self._faults_together = barriers, faults_together
+
+    def _alike(self) -> PairEmitter:
+        return PairEmitter(self.module, self.layout, self._barriers, self._faults_together)
 
     def find_segments(self) -> None:
         super().find_segments()
@@ -66,6 +72,19 @@ class PairEmitter(WarpEmitter):
         return self.emit(
             I1, f'call i1 asm sideeffect "{text}", "=&b,r,b,~{{memory}}"({operands}) convergent'
         )
+
+    def fault_if(
+        self, condition: LlvmValue, kind: FaultKind, pc: LlvmValue, address: LlvmValue
+    ) -> None:
+        if not self._faults_together:
+            super().fault_if(condition, kind, pc, address)
+            return
+        ending, on = self.fresh("ending"), self.fresh("on")
+        self.branch(self.binary("xor", self.any(condition), 1), on, ending, LIKELY)
+        self.start(ending)
+        self.note_fault(kind, pc, address)
+        self.branch(condition, FAULT, END)
+        self.start(on)
 
     def _exchange(self, word: LlvmValue, lane: LlvmValue) -> LlvmValue:
         size = 2 * _BUFFER_BYTES * len(self._barriers)

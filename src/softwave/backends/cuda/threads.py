@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from softwave.backends.cuda.lane_accesses import GLOBAL
 from softwave.backends.cuda.lane_sources import source_halves
@@ -23,6 +24,7 @@ from softwave.backends.llvm.values import (
 )
 from softwave.ir.graph import Node
 from softwave.ir.ops import Op
+from softwave.lift.values import F64
 
 _WHOLE_WARP, _LAST_THREAD = I32.constant(-1), I32.constant(WARP - 1)
 _QUIET_BITS = {16: 1 << 9, 32: 1 << 22, 64: 1 << 51}
@@ -56,6 +58,8 @@ class ThreadEmitter(Emitter):
             quiet = self.binary("or", bits, _QUIET_BITS[result.bits])
             is_nan = self.test("uno", value, value, "fcmp")
             return self.select(is_nan, self.bitcast(quiet, value.type), value)
+        if node.op is Op.LDEXP:
+            return self._scale_double(*values)
         if not (name := intrinsic_for(node)):
             return super().operation(node, values, result)
         addend = [I32.constant(0)] if len(values) > 1 else []  # of a dot product
@@ -63,6 +67,30 @@ class ThreadEmitter(Emitter):
             return self.call(result, name, *values, *addend)
         lanes = zip(*map(self.elements, values), strict=True)
         return self.from_elements([self.call(result, name, *each, *addend) for each in lanes])
+
+    def _scale_double(self, x: LlvmValue, exponent: LlvmValue) -> LlvmValue:
+        """Takes one product where the power of two is normal, and otherwise three."""
+
+        def times_power(value: LlvmValue, step: LlvmValue) -> LlvmValue:
+            biased = self.cast("zext", self.binary("add", step, F64.bias), I64)
+            power = self.bitcast(self.binary("shl", biased, F64.fraction_bits), x.type)
+            return self.binary("fmul", value, power)
+
+        def clamped(value: LlvmValue, steps: int) -> LlvmValue:
+            low, high = (value.type.constant(steps * each) for each in (1 - F64.bias, F64.bias))
+            return self.intrinsic("smin", self.intrinsic("smax", value, low), high)
+
+        def in_steps() -> list[LlvmValue]:
+            # As in `ldexp_by_products`, only the last step rounds.
+            last = clamped(exponent, 1)
+            rest = self.binary("sub", clamped(exponent, 3), last)
+            first = self.binary("ashr", rest, 1)
+            return [reduce(times_power, (first, self.binary("sub", rest, first), last), x)]
+
+        above_least = self.binary("add", exponent, F64.bias - 1)
+        is_extreme = self.test("uge", above_least, 2 * F64.bias)
+        is_usual = self.binary("xor", self.any_own(is_extreme) if x.type.lanes else is_extreme, 1)
+        return self.either(is_usual, lambda: [times_power(x, exponent)], in_steps)[0]
 
     def lane_numbers(self) -> LlvmValue:
         own = self.binary("and", self.special("tid.x"), self.threads - 1)

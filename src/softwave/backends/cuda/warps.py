@@ -62,9 +62,12 @@ class WarpEmitter(ThreadEmitter):
             "lds", "external addrspace(3) global [0 x i8], align 16", SHARED.number
         )
 
+    def _alike(self) -> WarpEmitter:
+        return WarpEmitter(self.module, self.width, self.wave_size, self.layout)
+
     def for_function(self) -> WarpEmitter:
         """Begins another function, whose first parameters are to be `CONTEXT`."""
-        inner = WarpEmitter(self.module, self.width, self.wave_size, self.layout)
+        inner = self._alike()
         inner.start("entry")
         inner.find_segments()
         return inner

@@ -190,35 +190,34 @@ class _Prover:
                 del regions[vote]
         regions.clear()
 
-    def constants(
-        self, placed: dict[Block, list[Node]], own: dict[Block, Region], inside: set[Block]
-    ) -> dict[Block, dict[Node, bool]]:
-        found: dict[Block, dict[Node, bool]] = {}
-        for block, reaching in lanes_reaching(self.predicates, own, inside).items():
-            used = [arg for node in placed[block] for arg in node.args]
-            used += (each.incoming(phi, block) for each in block.successors for phi in each.phis)
-            used += filter(None, [vote_of(block)])
-            found[block] = {
-                node: holding != NONE
-                for node in used
-                if node.type is INT1
-                and (holding := self.sets.both(self.predicates.lanes[node], reaching))
-                in (NONE, reaching)
-            }
-        return found
+
+def _with_constants(
+    predicates: Predicates, placed: dict[Block, list[Node]], regions: dict[Block, Region]
+) -> ThreadBranches:
+    inside = {block for region in regions.values() for block in region.blocks}
+    found: dict[Block, dict[Node, bool]] = {}
+    for block, reaching in lanes_reaching(predicates, regions, inside).items():
+        used = [arg for node in placed[block] for arg in node.args]
+        used += (each.incoming(phi, block) for each in block.successors for phi in each.phis)
+        used += filter(None, [vote_of(block)])
+        found[block] = {
+            node: holding != NONE
+            for node in used
+            if node.type is INT1
+            and (holding := predicates.sets.both(predicates.lanes[node], reaching))
+            in (NONE, reaching)
+        }
+    return ThreadBranches(regions, inside, found)
 
 
 def _needs_whole_wave(node: Node) -> bool:
     return reads_other_lanes(node) or (node.op in EFFECTS and node.op not in ACCESSES)
 
 
-def find_thread_branches(
+def _candidates(
     function: Function, placed: dict[Block, list[Node]], is_allowed: Callable[[set[Block]], bool]
-) -> ThreadBranches:
-    """Returns the independent votes, given the block that computes each node.
-
-    `placed` must not have the `branch_votes`. `is_allowed` judges the blocks of each region.
-    """
+) -> dict[Block, Region]:
+    """Returns the votes that meet the first condition."""
     joins = _joins(function)
     shared = {
         block
@@ -230,10 +229,43 @@ def find_thread_branches(
     candidates = {vote: _region(vote, joins[vote], shared) for vote in joins if vote_of(vote)}
     regions = {vote: each for vote, each in candidates.items() if each and is_allowed(each.blocks)}
     _prune(regions)
+    return regions
+
+
+def find_thread_branches(
+    function: Function, placed: dict[Block, list[Node]], is_allowed: Callable[[set[Block]], bool]
+) -> ThreadBranches:
+    """Returns the independent votes, given the block that computes each node.
+
+    `placed` must not have the `branch_votes`. `is_allowed` judges the blocks of each region.
+    """
     with suppress(TooComplex):
-        if regions:
+        if regions := _candidates(function, placed, is_allowed):
             prover = _Prover(function, placed)
             prover.keep_independent(regions)
-            inside = {block for region in regions.values() for block in region.blocks}
-            return ThreadBranches(regions, inside, prover.constants(placed, regions, inside))
+            return _with_constants(prover.predicates, placed, regions)
     return ThreadBranches({}, set(), {})
+
+
+def with_early_exits(
+    function: Function, placed: dict[Block, list[Node]], branches: ThreadBranches
+) -> ThreadBranches:
+    """Adds the votes at which an idle lane may end, although the order of accesses matters there.
+
+    They are independent but for that order, and their second successor only ends the wave. So the
+    lanes that stay are a subset that votes among itself, and they can keep the order by meeting.
+    """
+
+    def only_ends(block: Block) -> bool:
+        return block.exit is Exit.END and not placed[block]
+
+    regions = _candidates(function, placed, lambda _: True)
+    exits = {x for x in regions if x not in branches.regions and only_ends(x.successors[1])}
+    with suppress(TooComplex):
+        if exits:
+            prover = _Prover(function, placed)
+            prover.keep_independent(regions)
+            if regions.keys() >= branches.regions.keys():
+                own = branches.regions | {x: regions[x] for x in regions if x in exits}
+                return _with_constants(prover.predicates, placed, own)
+    return branches
