@@ -38,7 +38,7 @@ SOURCES = {
 SAMPLED = ("calls", "shortcuts")  # their kernels are large
 NARROW_SUMS = [each for each in TARGETS if str(each).startswith(("gfx1151-wave32", "gfx1201"))]
 STACK_BYTES = 1024
-MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16"  # by ptxas
+MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16|neg\.s(32|64)\s+%"  # by ptxas
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,16 @@ _UNPACKING = re.compile(rb"mov\.b(32|64)\s+\{(_|%\w+), (_|%\w+)\}, (%\w+);")
 # The same versions negate 16 bits without wrapping, so that -(-32768) compares as positive.
 _NEGATION = re.compile(rb"(neg|abs|sub)\.s16\s+(%\w+), (?:0, )?(%\w+);")
 
+# A wider negation becomes an operand's modifier, which they drop from the bound of a loop that they
+# unroll, as in `for (i = r; i >= -r; --i)`. A complement and an increment stay instructions.
+_WIDE_NEGATION = re.compile(rb"(?:neg\.s(32|64)\s+(%\w+),|sub\.s(32|64)\s+(%\w+), 0,) (%\w+);")
+
+
+def _by_complement(match: re.Match[bytes]) -> bytes:
+    bits, result, operand = (each.decode() for each in match.groups() if each)
+    code = f"not.b{bits} flipped, {operand}; add.s{bits} {result}, flipped, 1;"
+    return f"{{ .reg .b{bits} flipped; {code} }}".encode()
+
 
 def _in_32_bits(match: re.Match[bytes]) -> bytes:
     op, result, operand = (each.decode() for each in match.groups())
@@ -34,4 +44,5 @@ def _by_shifting(match: re.Match[bytes]) -> bytes:
 
 
 def avoid_errata(ptx: bytes) -> bytes:
+    ptx = _WIDE_NEGATION.sub(_by_complement, ptx)
     return _NEGATION.sub(_in_32_bits, _UNPACKING.sub(_by_shifting, ptx))
