@@ -1,4 +1,4 @@
-"""Works around a wrong instruction from LLVM 22's x86 back end (llvm-project issue 157929).
+"""Works around a wrong instruction from LLVM 22's x86 back end.
 
 When instruction selection folds both a select and a load into `vpternlog`, and must rotate the
 operands to do so, it rotates the truth table the wrong way. A conditional `copysign` or bit-field
