@@ -236,3 +236,4 @@ ACCESSES = frozenset({Op.LOAD, Op.STORE, Op.ATOMIC})
 EFFECTS = frozenset(op for op in Op if op.signature.is_effect)
 PINNED = EFFECTS | {Op.PHI}  # they belong to their block, while all others float
 ACROSS_LANES = frozenset(op for op in Op if op.signature.crosses_lanes)
+APPROXIMATIONS = frozenset({Op.APPROX_RCP, Op.APPROX_SQRT, Op.APPROX_RSQRT})

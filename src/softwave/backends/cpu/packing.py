@@ -21,6 +21,7 @@ from softwave.backends.cpu.regions import Votes, is_private, restore_votes, spli
 from softwave.backends.cpu.small_groups import lanes_used, tests_lane_number, threads_in_group
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.slices import forward_slice
+from softwave.ir.analyses.thread_branches import PLAIN_EXITS
 from softwave.ir.attributes import Space
 from softwave.ir.flow import Dominators, block_dominators
 from softwave.ir.graph import Attribute, Block, Exit, Function, Node
@@ -30,7 +31,6 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.thread_votes import isolate_votes
 from softwave.ir.types import INT1, INT32, Type
 
-_PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH, Exit.END)
 _WIDEST_VARYING_LOAD = 16
 
 
@@ -190,7 +190,7 @@ def pack_groups(function: Function) -> None:
     threads = threads_in_group(function)
     if not threads or 2 * threads > PACKED_LANES or lanes_used(function) > threads:
         return
-    if any(block.exit not in _PLAIN_EXITS for block in function.blocks) or polling_loops(function):
+    if any(block.exit not in PLAIN_EXITS for block in function.blocks) or polling_loops(function):
         return
     isolate_votes(function)
     votes, voted_on = take_votes(function, set())

@@ -19,10 +19,10 @@ from functools import cache, partial
 from softwave.backends.llvm.emitter import Emitter
 from softwave.backends.llvm.instructions import Arm
 from softwave.backends.llvm.values import LlvmValue
+from softwave.ir.analyses.register_arrays import array_reads, case_of, register_writes
 from softwave.ir.analyses.schedule import earliest_blocks
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node, Routine
-from softwave.ir.matching import with_const
 from softwave.ir.ops import Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.routine import define_routine
@@ -57,33 +57,8 @@ def _access(cases: tuple[int, ...], writes: bool) -> ArrayAccess:
     )
 
 
-def _case_of(node: Node) -> tuple[Node, int] | None:
-    """Returns the index and the constant, if the node selects dwords by their being equal."""
-    if node.op is not Op.SELECT or node.type is not INT32 or not node.varying:
-        return None
-    test = node.condition
-    is_case = with_const(test, Op.EQ) and not test.varying and test.lhs.type is INT32
-    return (test.lhs, test.rhs.value) if is_case else None
-
-
-def _find_reads(nodes: list[Node]) -> dict[Node, tuple[Node, Node, dict[int, Node]]]:
-    """Returns the index, the last alternative and the registers, by the outermost select."""
-    uses = Counter(arg for node in nodes for arg in node.args)
-    reads, inner = {}, set()
-    for node in reversed(nodes):
-        if node in inner or not (first := _case_of(node)):
-            continue
-        registers: dict[int, Node] = {}
-        rest = node
-        while (
-            (case := _case_of(rest)) and case[0] is first[0] and (rest is node or uses[rest] == 1)
-        ):
-            registers.setdefault(case[1], rest.if_true)
-            inner.add(rest)
-            rest = rest.if_false
-        if len(registers) >= _FEWEST_REGISTERS:
-            reads[node] = first[0], rest, registers
-    return reads
+def _is_element(node: Node) -> bool:
+    return node.type is INT32 and node.varying
 
 
 @dataclass
@@ -97,31 +72,20 @@ class _Write:
 def _find_writes(function: Function, nodes: list[Node]) -> list[_Write]:
     """The selects of one write can all be computed where the first is, and so from one node."""
     earliest, position = earliest_blocks(function), {node: at for at, node in enumerate(nodes)}
-    masked = {
-        node.if_true: node
-        for node in nodes
-        if node.op is Op.SELECT
-        and _case_of(node.if_true)
-        and node.if_true.if_false is node.if_false
-    }
     groups: dict[tuple[object, ...], _Write] = {}
-    for node in nodes:
-        if not (case := _case_of(node)):
-            continue
-        outer = masked.get(node, node)
-        lanes = None if outer is node else outer.condition
-        key = case[0], lanes, node.if_true, earliest[outer]
-        write = groups.setdefault(key, _Write(case[0], lanes, node.if_true, {}))
-        first = next(iter(write.selects.values()), outer)
-        if position[node.if_false] < position[first] <= position[outer]:
-            write.selects.setdefault(case[1], outer)
+    for result, index, case, lanes, new, old in register_writes(nodes, _is_element):
+        key = index, lanes, new, earliest[result]
+        write = groups.setdefault(key, _Write(index, lanes, new, {}))
+        first = next(iter(write.selects.values()), result)
+        if position[old] < position[first] <= position[result]:
+            write.selects.setdefault(case, result)
     return [each for each in groups.values() if len(each.selects) >= _FEWEST_REGISTERS]
 
 
 @ir_pass("switch-on-register-indices")
 def switch_on_register_indices(function: Function) -> None:
     nodes = list(function.nodes())
-    if sum(bool(_case_of(node)) for node in nodes) < _FEWEST_REGISTERS:
+    if sum(bool(case_of(node, _is_element)) for node in nodes) < _FEWEST_REGISTERS:
         return
     before: dict[Node, list[Node]] = defaultdict(list)
 
@@ -129,7 +93,11 @@ def switch_on_register_indices(function: Function) -> None:
         before[first].append(function.draft(Op.CALL, VOID, *args, attr=routine))
         return before[first][-1]
 
-    reads, writes = _find_reads(nodes), _find_writes(function, nodes)
+    uses = Counter(arg for node in nodes for arg in node.args)
+    reads = [
+        x for x in array_reads(nodes, uses, _is_element) if len(x.registers) >= _FEWEST_REGISTERS
+    ]
+    writes = _find_writes(function, nodes)
     results: dict[Node, tuple[Node, int]] = {}
     for write in writes:
         selects = list(write.selects.values())
@@ -140,7 +108,7 @@ def switch_on_register_indices(function: Function) -> None:
             selects[0], _access(tuple(write.selects), True), write.index, lanes, write.value, *olds
         )
         results |= {each: (whole, at) for at, each in enumerate(selects)}
-    for node, (index, rest, registers) in reads.items():
+    for node, index, rest, registers in reads:
         results[node] = (
             call(node, _access(tuple(registers), False), index, rest, *registers.values()),
             0,

@@ -16,10 +16,9 @@ from dataclasses import dataclass
 
 from softwave.backends.llvm.emitter import Emitter
 from softwave.backends.llvm.values import LlvmValue
+from softwave.ir.analyses.register_arrays import array_reads, register_writes
 from softwave.ir.graph import Block, Node
-from softwave.ir.matching import with_const
-from softwave.ir.ops import Op
-from softwave.ir.types import INT1, INT32
+from softwave.ir.types import INT1
 
 _FEWEST_REGISTERS = 12
 _WRITES_PER_SWITCH = 16  # the phis after one grow with the square of this
@@ -35,54 +34,28 @@ class Indexed:
     lanes: Node | None = None  # in which it changes, if not in all
 
 
-def _case_of(node: Node) -> tuple[Node, int] | None:
-    """Returns the index and the constant, if the node selects by their being equal."""
-    if node.op is not Op.SELECT or node.type is INT1:
-        return None
-    test = node.condition
-    is_case = with_const(test, Op.EQ) and not test.varying and test.lhs.type is INT32
-    return (test.lhs, test.rhs.value) if is_case else None
+def _is_element(node: Node) -> bool:
+    return node.type is not INT1
 
 
 def _reads(nodes: list[Node], uses: Counter[Node]) -> Iterator[Indexed]:
-    inner = set()
-    for node in reversed(nodes):
-        if node in inner or not (first := _case_of(node)):
-            continue
-        cases: dict[int, tuple[Node, Node]] = {}
-        rest = node
-        while (
-            (case := _case_of(rest)) and case[0] is first[0] and (rest is node or uses[rest] == 1)
-        ):
-            cases.setdefault(case[1], (node, rest.if_true))
-            inner.add(rest)
-            rest = rest.if_false
-        if len(cases) >= _FEWEST_REGISTERS:
-            yield Indexed(first[0], {node: rest}, cases)
+    for result, index, otherwise, registers in array_reads(nodes, uses, _is_element):
+        if len(registers) >= _FEWEST_REGISTERS:
+            cases = {case: (result, register) for case, register in registers.items()}
+            yield Indexed(index, {result: otherwise}, cases)
 
 
 def _writes(nodes: list[Node]) -> Iterator[Indexed]:
     """The results of one write are all computed where the first is, and so need nothing later."""
     position = {node: at for at, node in enumerate(nodes)}
-    masked = {
-        node.if_true: node
-        for node in nodes
-        if node.op is Op.SELECT
-        and _case_of(node.if_true)
-        and node.if_true.if_false is node.if_false
-    }
     groups: dict[tuple[Node | None, ...], Indexed] = {}
-    for node in nodes:
-        if not (case := _case_of(node)):
-            continue
-        result = masked.get(node, node)
-        lanes = None if result is node else result.condition
-        write = groups.setdefault((case[0], lanes, node.if_true), Indexed(case[0], {}, {}, lanes))
+    for result, index, case, lanes, new, old in register_writes(nodes, _is_element):
+        write = groups.setdefault((index, lanes, new), Indexed(index, {}, {}, lanes))
         first = position[next(iter(write.otherwise), result)]
-        is_ready = position.get(node.if_false, -1) < first <= position[result]
-        if is_ready and case[1] not in write.cases:
-            write.otherwise[result] = node.if_false
-            write.cases[case[1]] = result, node.if_true
+        is_ready = position.get(old, -1) < first <= position[result]
+        if is_ready and case not in write.cases:
+            write.otherwise[result] = old
+            write.cases[case] = result, new
     return (each for each in groups.values() if len(each.cases) >= _FEWEST_REGISTERS)
 
 

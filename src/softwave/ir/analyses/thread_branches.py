@@ -42,7 +42,7 @@ from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
 from softwave.ir.types import INT1
 
-_PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH, Exit.END)
+PLAIN_EXITS = (Exit.JUMP, Exit.BRANCH, Exit.SWITCH, Exit.END)
 _MOST_ROUNDS = 6
 
 
@@ -222,9 +222,7 @@ def _candidates(
     shared = {
         block
         for block, nodes in placed.items()
-        if block not in joins
-        or block.exit not in _PLAIN_EXITS
-        or any(map(_needs_whole_wave, nodes))
+        if block not in joins or block.exit not in PLAIN_EXITS or any(map(_needs_whole_wave, nodes))
     }
     candidates = {vote: _region(vote, joins[vote], shared) for vote in joins if vote_of(vote)}
     regions = {vote: each for vote, each in candidates.items() if each and is_allowed(each.blocks)}

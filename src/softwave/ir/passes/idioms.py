@@ -18,12 +18,11 @@ from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
 from softwave.ir.matching import is_const
-from softwave.ir.ops import Op
+from softwave.ir.ops import APPROXIMATIONS, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.rebuild import rebuild
 from softwave.ir.types import DOUBLE, FLOAT, INT1, INT32, INT64, Type
 
-_APPROXIMATIONS = frozenset({Op.APPROX_RCP, Op.APPROX_SQRT, Op.APPROX_RSQRT})
 _ZERO_OR_PLUS_INFINITY = 0x260
 _ALMOST_2_TO_32 = 2.0**32 - 512
 
@@ -170,5 +169,5 @@ class _Recogniser:
 
 @ir_pass("idioms")
 def recognise_idioms(function: Function) -> None:
-    if any(node.op in _APPROXIMATIONS for block in function.blocks for node in block.nodes):
+    if any(node.op in APPROXIMATIONS for block in function.blocks for node in block.nodes):
         rebuild(function, _Recogniser())

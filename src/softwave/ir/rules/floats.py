@@ -6,11 +6,10 @@ from softwave.ir.attributes import FloatTest
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
-from softwave.ir.ops import Op
+from softwave.ir.ops import APPROXIMATIONS, Op
 from softwave.ir.rules.registry import rule
 from softwave.ir.types import FLOAT, INT1, Type
 
-_APPROXIMATIONS = frozenset({Op.APPROX_RCP, Op.APPROX_SQRT, Op.APPROX_RSQRT})
 _ARITHMETIC = frozenset(
     {
         Op.FADD,
@@ -26,7 +25,7 @@ _ARITHMETIC = frozenset(
         Op.UITOFP,
     }
     | {Op.FPEXT, Op.FPTRUNC, Op.FLOOR, Op.CEIL, Op.FTRUNC, Op.RINT, Op.LDEXP}
-    | _APPROXIMATIONS
+    | APPROXIMATIONS
 )
 _INFINITY = {16: 0x7C00, 32: 0x7F80_0000, 64: 0x7FF << 52}
 _ONE = {16: 0x3C00, 32: 0x3F80_0000, 64: 0x3FF << 52}
@@ -52,7 +51,7 @@ def is_flushed(x: Node, type: Type, depth: int = 4) -> bool:
         return bool(x.value & _INFINITY[type.bits]) or not x.value & type.mask >> 1
     if x.op in (Op.FNEG, Op.FABS, Op.BITCAST, Op.SELECT) and depth:
         return all(is_flushed(arg, type, depth - 1) for arg in x.args if arg.type is not INT1)
-    return x.op in (Op.FLUSH, Op.SITOFP, Op.UITOFP) or (x.op in _APPROXIMATIONS and type is FLOAT)
+    return x.op in (Op.FLUSH, Op.SITOFP, Op.UITOFP) or (x.op in APPROXIMATIONS and type is FLOAT)
 
 
 @rule(Op.FLUSH)
