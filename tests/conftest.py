@@ -27,7 +27,7 @@ for name in ("AMD_LOG_LEVEL", "HIP_LAUNCH_BLOCKING", "HIP_VISIBLE_DEVICES"):
     os.environ.pop(name, None)
 # With core dumps on, as in many containers, a kernel's fault aborts its process.
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-pytest.register_assert_rewrite("tests.kernels.harness")
+pytest.register_assert_rewrite("tests.kernels.harness", "tests.check.twins")
 
 
 def pytest_configure(config: pytest.Config) -> None:

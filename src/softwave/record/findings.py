@@ -19,9 +19,12 @@ KINDS = {
     "leak": "An allocation is never freed",
     "lds-race": "Threads of a workgroup use the same LDS with nothing to order them",
     "global-race": "Threads, kernels or copies use the same memory with nothing to order them",
+    "host-race": "The host uses memory without waiting for a kernel or a copy that uses it too",
+    "lost-atomic": "An atomic has no effect on this kind of memory",
     "uninitialised": "A value that was never written reaches an output, an address or a branch",
     "missing-wait": "A register is read before the wait for its load",
     "matrix-hazard": "The result of a matrix instruction is read too soon",
+    "hazard": "An instruction follows another with fewer wait states than the hardware needs",
     "deadlock": "Every running wave waits for something that cannot happen",
     "refused-launch": "A launch is refused, so its kernel never runs",
     "missing-code": "The program has no usable code for the GPU",
@@ -32,8 +35,20 @@ KINDS = {
     "unsupported-call": "The program makes a call that softwave does not have",
     "barrier-divergence": "Only some threads of a workgroup reach a barrier",
     "inactive-lane": "A shuffle reads a lane that takes no part in it",
+    "lane-exchange": "Lanes pass values through LDS with no wave barrier between",
+    "wave-size": "Code assumes waves of another size",
+    "host-access": "The host uses device memory directly, which needs a large BAR",
+    "registered-pointer": "A kernel uses the host's address of registered memory",
 }
-_WARNINGS = ("unsupported-call", "barrier-divergence", "inactive-lane")
+_WARNINGS = (
+    "unsupported-call",
+    "barrier-divergence",
+    "inactive-lane",
+    "lane-exchange",
+    "wave-size",
+    "host-access",
+    "registered-pointer",
+)
 _NO_LINES = "for source lines, compile with -g or -gline-tables-only"
 
 

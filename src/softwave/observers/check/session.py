@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 
 from softwave.backends.blocking import blocked_until
 from softwave.errors import KernelFault
-from softwave.observers.check import failures, openmp, wording
+from softwave.observers.check import failures, openmp
 from softwave.observers.check.allocations import Allocations, MemoryBlock
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.journal import FindingsJournal
@@ -28,6 +28,9 @@ from softwave.observers.check.library import (
 from softwave.observers.check.ordering import HappensBefore
 from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
+from softwave.observers.check.wording.barriers import deadlock
+from softwave.observers.check.wording.calls import leak, refused_call, transfer_after_free
+from softwave.observers.check.wording.detections import detected
 from softwave.observers.check.work import CheckedKernel, CheckedWork
 from softwave.progress import say_once
 from softwave.record.findings import Finding, folded
@@ -138,11 +141,11 @@ class Session:
         for address in filter(None, addresses):
             block = self.allocations.holding(address)
             if block and block.freed_at:
-                self._count(wording.transfer_after_free(work, block))
+                self._count(transfer_after_free(work, block))
 
     def note_refusal(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         blocks = [block for address in addresses if (block := self.allocations.holding(address))]
-        self._count(wording.refused_call(call, reason, current_site(), addresses, blocks))
+        self._count(refused_call(call, reason, current_site(), addresses, blocks))
 
     def _count(self, finding: Finding) -> None:
         with self._lock:
@@ -177,7 +180,7 @@ class Session:
 
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
-        if finding := wording.detected(detection, self.order.works, self.allocations):
+        if finding := detected(detection, self.order.works, self.allocations):
             self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
     def take_findings(self) -> list[Finding]:
@@ -223,7 +226,7 @@ class Session:
     def _deadlock(self) -> Finding | None:
         waiters = (Waiter * _MOST_LISTED_WAITERS)()
         listed = waiters[: self.library.check_list_waiters(waiters, len(waiters))]
-        return wording.deadlock(listed, self.order.works, self.allocations) if listed else None
+        return deadlock(listed, self.order.works, self.allocations) if listed else None
 
     def _start_over(self) -> None:
         for device in self._attached():
@@ -239,13 +242,13 @@ class Session:
         if wants_leaks and self._watched_process == os.getpid():
             for block in self.allocations.unfreed():
                 if block.is_the_programs and block.made_at.through_hip:
-                    self._record(block, wording.leak(block))
+                    self._record(block, leak(block))
             self.allocations.on_free = self._withdraw_leak
 
     def _withdraw_leak(self, block: MemoryBlock) -> None:
         """Takes a leak back, as the destructors of static objects run after the report."""
-        if leak := self._findings.get(block):
-            self._record(block, leak.with_count(0))
+        if finding := self._findings.get(block):
+            self._record(block, finding.with_count(0))
 
 
 _sessions: list[Session] = []

@@ -1,0 +1,65 @@
+"""Findings of the host's calls."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from softwave.observers.check.places import (
+    allocation_of,
+    bytes_text,
+    host_place,
+)
+from softwave.observers.check.wording.bounds import AFTER_FREE
+from softwave.record.findings import Finding
+
+if TYPE_CHECKING:
+    from softwave.observers.check.allocations import MemoryBlock
+    from softwave.observers.check.host_sites import HostSite
+    from softwave.observers.check.work import CheckedWork
+
+
+def transfer_after_free(work: CheckedWork, block: MemoryBlock) -> Finding:
+    what = "fill" if work.is_fill else "copy"
+    message = f"a {what} uses memory that has been freed"
+    return Finding(
+        "use-after-free",
+        message,
+        None,
+        [host_place(what, work.site)],
+        AFTER_FREE,
+        allocation_of(block, block.start),
+    )
+
+
+def refused_call(
+    call: str, reason: str, site: HostSite, addresses: Sequence[int], blocks: Sequence[MemoryBlock]
+) -> Finding:
+    block = next((each for each in blocks if each.freed_at), blocks[0] if blocks else None)
+    if "Free" in call:
+        kind, fix = "invalid-free", "free each allocation once, by the pointer that it was given"
+        if block and block.freed_at:
+            reason = "the memory has been freed already"
+        elif block and addresses[0] != block.start:
+            reason = f"the pointer lies {bytes_text(addresses[0] - block.start)} into an allocation"
+    elif block and block.freed_at:
+        kind, reason, fix = "use-after-free", "the memory has been freed", AFTER_FREE
+    else:
+        kind, fix = "invalid-copy", "check both pointers and the size, which is in bytes"
+    memory = allocation_of(block, block.start) if block else None
+    return Finding(
+        kind, f"{call} failed: {reason}", None, [host_place("called", site)], fix, memory
+    )
+
+
+def leak(block: MemoryBlock) -> Finding:
+    message = f"an allocation of {bytes_text(block.size)} is never freed"
+    call = "hipMemUnmap" if block.shadow else "hipFree or hipHostFree"
+    call = "hipIpcCloseMemHandle" if block.is_imported else call
+    return Finding(
+        "leak",
+        message,
+        None,
+        [host_place("allocated", block.made_at)],
+        f"free it with {call}",
+    )
