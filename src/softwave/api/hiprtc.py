@@ -24,7 +24,7 @@ from softwave.abi.parameters import (
     read_texts,
 )
 from softwave.abi.process import the_settings
-from softwave.codeobject.source_texts import remember_source
+from softwave.codeobject.source_texts import SourceText, remember_sources, sources_of
 from softwave.errors import CodeObjectError, CompileError, SoftwaveError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
@@ -119,6 +119,7 @@ class Link:
             if self.files:  # the linker knows only our copies of them
                 error.args = (f"linking {', '.join(self.files)}: {error}",)
             raise
+        remember_sources(code, (text for each in self.inputs for text in sources_of(each)))
         self._result = host_memory.HostBuffer(code)
         address.set(self._result.address)
         size.set(self._result.size)
@@ -209,9 +210,9 @@ def hiprtcCompileProgram(
         program.log = os.fsencode(f"{error}\n")
         raise Refusal(Result.COMPILATION, "see the log") from error
     program.log = os.fsencode(program.compiled.log)
-    if the_settings().tool:
-        text = program.source.decode("utf-8-sig", "replace")
-        remember_source(program.compiled.code, program.name, text)
+    files = (program.name, program.source), *program.headers.items()
+    texts = (SourceText(name, text.decode("utf-8-sig", "replace")) for name, text in files)
+    remember_sources(program.compiled.code, texts)
 
 
 @hiprtc.entry

@@ -14,6 +14,7 @@ from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
 from softwave.observers.check import journal
 from softwave.record.findings import Finding
+from softwave.record.styles import wants_colour
 from softwave.report import findings as reports
 from softwave.toolchain import SOURCE_SUFFIXES
 
@@ -69,7 +70,7 @@ def _remark(status: int, *, used_gpu: bool) -> str:
 
 def _print(findings: list[Finding], suppressed: int, remark: str) -> None:
     for finding in findings[:_MOST_PRINTED]:
-        print(f"\n{finding}", file=sys.stderr)
+        print(f"\n{finding.text(colour=wants_colour(sys.stderr))}", file=sys.stderr)
     if len(findings) > _MOST_PRINTED:
         remark = f" (the first {_MOST_PRINTED} are shown; --json FILE has them all)"
     gap = "\n" if findings else ""

@@ -1,34 +1,34 @@
-"""C++ names as the source spells them, through the system's C++ library."""
+"""C++ names as the source spells them."""
 
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
-
-# libstdc++ before GCC 13 does not know the 16-bit float types. Each is swapped for a built-in type
-# that GPU code never has: (mangled, its stand-in, the stand-in's name, the real name).
-_STAND_INS = (("DF16_", "Dd", "decimal64", "_Float16"), ("DF16b", "De", "decimal128", "__bf16"))
 
 
 def demangle(name: str) -> str:
-    """Returns the name unchanged if it is not a mangled one, or no C++ library is installed."""
+    """Returns the name unchanged if it is not a mangled one.
+
+    Users' suppressions hold GNU's spelling, which is gdb's too. But GNU's demangler refuses names
+    of over 1,024 characters, and older ones lack the 16-bit floats, so LLVM's takes those.
+    """
     if not name.startswith("_Z"):
         return name
-    swaps = [swap for swap in _STAND_INS if swap[0] in name]
-    disguised = name
-    for mangled, stand_in, _, _ in swaps:
-        disguised = disguised.replace(mangled, stand_in)
-    text = _demangler()(disguised)
-    if text is None or not all(shown in text for _, _, shown, _ in swaps):
-        return _demangler()(name) or name
-    for _, _, shown, real in swaps:
-        text = text.replace(shown, real)
-    return text
+    if "DF16" not in name and (text := _gnu_demangler()(name)):
+        return text
+    import pycxxfilt
+
+    with suppress(ValueError):
+        text = (pycxxfilt.demangle(name) or name).replace("std::bfloat16_t", "__bf16")
+        return re.sub(">(?=>)", "> ", text)
+    return name
 
 
 @cache
-def _demangler() -> Callable[[str], str | None]:
+def _gnu_demangler() -> Callable[[str], str | None]:
     try:
         library = ctypes.CDLL("libstdc++.so.6")
     except OSError:

@@ -29,7 +29,7 @@ from softwave.codeobject.target_id import target_id_from_flags
 from softwave.errors import CodeObjectError
 
 if TYPE_CHECKING:
-    from softwave.codeobject.lines import LineTable
+    from softwave.codeobject.lines import LineTable, MainSource
 
 _ELFOSABI_AMDGPU_HSA = 64
 _SYMBOL_KINDS = {STT_NOTYPE: "label", STT_OBJECT: "object", STT_FUNC: "function"}
@@ -191,6 +191,9 @@ class Image:
     def users_lines(self, address: int) -> list[tuple[str, int]]:
         """Returns the line, if it is in the user's files, then the calls that it is inlined in."""
         return self._line_table.users_lines(address) if self._line_table else []
+
+    def main_source(self, address: int) -> MainSource | None:
+        return self._line_table.main_source(address) if self._line_table else None
 
     def _assemble(self, address: int, size: int) -> bytearray:
         result = bytearray(size)

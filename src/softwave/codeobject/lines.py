@@ -28,6 +28,11 @@ class _Span(NamedTuple):
     line: int
 
 
+class MainSource(NamedTuple):
+    file: str
+    producer: str  # the compiler's name for itself
+
+
 class LineTable:
     def __init__(self, code_object: bytes) -> None:
         self._data = code_object
@@ -53,6 +58,12 @@ class LineTable:
                     return [(span.file, span.line) for span in spans]
         return []
 
+    def main_source(self, address: int) -> MainSource | None:
+        """Returns what the compiler was given, for the unit that has a line at an address."""
+        with self._lock, suppress(Exception):
+            return next(unit.main_source for unit in self._units if unit.find(address))
+        return None
+
     @cached_property
     def _units(self) -> list[_Unit]:
         dwarf = read_dwarf(self._data)
@@ -65,16 +76,37 @@ class _Unit:
     def __init__(self, dwarf: Any, unit: Any) -> None:
         self._dwarf = dwarf
         self._unit = unit
-        self._program = dwarf.line_program_for_CU(unit)
+
+    @cached_property
+    def _program(self) -> Any:
+        return self._dwarf.line_program_for_CU(self._unit)
+
+    @property
+    def main_source(self) -> MainSource:
+        top = self._unit.get_top_DIE()
+        folder, name, producer = (
+            os.fsdecode(_value(top, each, b"")) for each in ("comp_dir", "name", "producer")
+        )
+        return MainSource(os.path.join(folder, name), producer)
+
+    def _row(self, address: int) -> _Span | None:
+        """Rows are slow to decode, so a unit that lies elsewhere is spared that."""
+        if self._extents and not any(start <= address < end for start, end in self._extents):
+            return None
+        return _innermost(self._rows, address, nested=False)
+
+    @cached_property
+    def _extents(self) -> list[tuple[int, int]]:
+        return list(self._ranges(self._unit.get_top_DIE()))
 
     def find(self, address: int) -> _Span | None:
-        row = _innermost(self._rows, address, nested=False)
+        row = self._row(address)
         if row is None or _is_users(row):
             return row
         return _innermost(self._users_calls, address, nested=True) or (row if row.line else None)
 
     def users_spans(self, address: int) -> list[_Span]:
-        row = _innermost(self._rows, address, nested=False)
+        row = self._row(address)
         if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
             return []
         calls = [call for call in self._users_calls if call.start <= address < call.end]

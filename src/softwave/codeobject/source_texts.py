@@ -1,13 +1,17 @@
-"""The text of code that this process compiled from a string, for observers to quote."""
+"""The text of code that was compiled from strings, for observers to quote.
+
+It is kept in the cache, as programs store hiprtc's output and load it in later runs.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from softwave.codeobject.image import Image
+from softwave.cache import Note
 
 
 class SourceText(NamedTuple):
@@ -18,13 +22,20 @@ class SourceText(NamedTuple):
         return os.path.basename(file) == os.path.basename(self.name)
 
 
-_by_digest: dict[str, SourceText] = {}
+_unstored: dict[str, bytes] = {}  # by digest, where the cache cannot be written
 
 
-def remember_source(code: bytes, name: str, text: str) -> None:
-    """Keeps the text for the life of the process, so call it only where there is an observer."""
-    _by_digest[hashlib.sha256(code).hexdigest()] = SourceText(name, text)
+def remember_sources(code: bytes, texts: Iterable[SourceText]) -> None:
+    """Keeps the texts of a code object or of bitcode: the source, and then its headers."""
+    digest, data = hashlib.sha256(code).hexdigest(), json.dumps(list(texts)).encode()
+    note = Note("sources", digest)
+    if note.read() != data:
+        note.write(data)
+        if note.read() != data:
+            _unstored[digest] = data
 
 
-def source_of(code_object: Image) -> SourceText | None:
-    return _by_digest.get(code_object.digest)
+def sources_of(code: bytes) -> list[SourceText]:
+    digest = hashlib.sha256(code).hexdigest()
+    data = _unstored.get(digest) or Note("sources", digest).read() or b"[]"
+    return [SourceText(*each) for each in json.loads(data)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from softwave.codeobject.bundle import find_code_objects
 from softwave.codeobject.reading import read_code_file
-from softwave.codeobject.source_texts import remember_source
+from softwave.codeobject.source_texts import SourceText, remember_sources
 from softwave.errors import CompileError, KernelFault, SetupError
 from softwave.observers import with_checker
 from softwave.python import array as arrays
@@ -128,7 +128,7 @@ class Device:
         words = ["-fhip-kernel-arg-name", *self._cflags, *_words(flags)]
         code = compile_code_object(source, self._gpu, words)
         if isinstance(source, str) and self._context.device.observers:
-            remember_source(code, TEXT_NAME, source)
+            remember_sources(code, [SourceText(TEXT_NAME, source)])
         code_objects, described = list(find_code_objects(code, self._gpu)), None
         if any(needs_dwarf(kernel) for each in code_objects for kernel in each.kernels.values()):
             # A build of its own, because -g can change the order of the instructions.

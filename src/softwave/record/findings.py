@@ -1,6 +1,6 @@
 """What the sanitizer reports, in the shape of its JSON."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from softwave.record.fields import doc
 from softwave.record.places import AllocationInfo, Place
+from softwave.record.styles import Style, Styled, TextLine, abridged
 
 KINDS = {
     "out-of-bounds": "An access lies outside its allocation, LDS array or private segment",
@@ -83,24 +84,39 @@ class Finding(Struct):
         return {"kind": self.kind, "severity": self.severity, **msgspec.to_builtins(self)}
 
     def __str__(self) -> str:
+        return self.text(colour=False)
+
+    def text(self, *, colour: bool) -> str:
         """Returns what `softwave check` prints. The first line is in the form of a compiler's."""
+        lines = ("".join(each.shown(colour=colour) for each in line) for line in self._lines())
+        text = "\n".join(lines)
+        for name in filter(None, {self.kernel, *(site.kernel for site in self.sites)}):
+            text = text.replace(name, abridged(name))
+        return text
+
+    def _lines(self) -> Iterator[TextLine]:
         first = self.sites[0]
-        start = first.location if first.file or first.kernel else "softwave"
-        lines = [f"{start}: {self.severity}: {self.message} [{self.kind}]"]
+        yield [
+            Styled(
+                f"{first.location if first.file or first.kernel else 'softwave'}: ", Style.STRONG
+            ),
+            Styled(f"{self.severity}: ", Style[self.severity.upper()]),
+            Styled(self.message, Style.STRONG),
+            Styled(f" [{self.kind}]"),
+        ]
         if self.operation:
-            lines.append(f"  in operation {self.operation}")
+            yield [Styled(f"  in operation {self.operation}")]
         if self.kernel:
-            lines.append(f"  in kernel {self.kernel}")
+            yield [Styled(f"  in kernel {self.kernel}")]
         for site in self.sites:
-            lines += site.text_lines(self.kernel)
+            yield from site.text_lines(self.kernel)
         if self.allocation:
-            lines += self.allocation.text_lines()
-        lines.append(f"  fix: {self.fix}")
+            yield from self.allocation.text_lines()
+        yield [Styled("  fix: ", Style.FIX), Styled(self.fix)]
         if not first.file and self.kind != "lost-findings":
-            lines.append(f"  note: {_NO_LINES}")
+            yield [Styled(f"  note: {_NO_LINES}")]
         if self.count > 1:
-            lines.append(f"  seen {self.count:,} times")
-        return "\n".join(lines)
+            yield [Styled(f"  seen {self.count:,} times", Style.FAINT)]
 
 
 class FindingsFile(Struct):

@@ -10,6 +10,9 @@ from softwave.record.fields import (
     Line,
     doc,
 )
+from softwave.record.styles import Style, Styled, TextLine
+
+_MOST_CALLS_SHOWN = 5
 
 
 class _Part(Struct):
@@ -49,6 +52,10 @@ class Place(_Part):
     wave: Annotated[int | None, doc("Its number in the workgroup")] = None
     lane: Annotated[int | None, doc("Its number in the wave")] = None
     thread: Annotated[list[int] | None, doc("Its x, y and z in the workgroup")] = None
+    program_id: Annotated[list[int] | None, doc("Triton's name for the workgroup")] = None
+    within: Annotated[
+        list[Caller], doc("A framework's lines that are inlined here, innermost first")
+    ] = []
 
     @property
     def identity(self) -> tuple[str, int]:
@@ -60,15 +67,24 @@ class Place(_Part):
             return f"{_shown(self.file)}:{self.line}"
         return f"{self.kernel}+{self.offset:#x}" if self.offset is not None else "the host program"
 
-    def text_lines(self, kernel: str | None) -> list[str]:
+    def text_lines(self, kernel: str | None) -> list[TextLine]:
         """Returns its part of a finding's text, which has already named `kernel`."""
-        within = f" in {self.kernel}" if self.file and self.kernel not in (None, kernel) else ""
-        lines = [f"  {self.description} at {self.location}{within}{self._thread_text()}"]
-        if self.source:
-            lines.append(f"    {self.line:5} | {self.source}")
-        elif self.instruction:
-            lines.append(f"          | {self.instruction}")
-        return lines + [f"    inlined at {_shown(call.file)}:{call.line}" for call in self.callers]
+        other = f" in {self.kernel}" if self.file and self.kernel not in (None, kernel) else ""
+        lines = [
+            [
+                Styled(f"  {self.description} at "),
+                Styled(self.location, Style.PLACE),
+                Styled(other + self._thread_text()),
+            ]
+        ]
+        if quoted := self.source or self.instruction:
+            margin = f"    {self.line if self.source else '':5} | "
+            lines.append([Styled(margin, Style.FAINT), Styled(quoted, Style.STRONG)])
+        calls = [f"within {_shown(call.file)}:{call.line}" for call in self.within[:1]]
+        calls += [f"inlined at {_shown(call.file)}:{call.line}" for call in self.callers]
+        if len(calls) > _MOST_CALLS_SHOWN + 1:
+            calls[_MOST_CALLS_SHOWN:] = [f"and in {len(calls) - _MOST_CALLS_SHOWN} more calls"]
+        return lines + [[Styled(f"    {call}", Style.FAINT)] for call in calls]
 
     def _thread_text(self) -> str:
         levels = {
@@ -77,6 +93,8 @@ class Place(_Part):
             "wave": self.wave,
             "lane": self.lane,
         }
+        if self.program_id:
+            levels = {"program id": tuple(self.program_id), "warp": self.wave, "lane": self.lane}
         parts = [f"{name} {value}" for name, value in levels.items() if value is not None]
         return f" by {', '.join(parts)}" if parts else ""
 
@@ -89,6 +107,6 @@ class AllocationInfo(_Part):
     size: Annotated[int, doc("In bytes")]
     sites: Annotated[list[Place], doc("Where it was allocated and, if it has been, freed")]
 
-    def text_lines(self) -> list[str]:
+    def text_lines(self) -> list[TextLine]:
         known = (line for site in self.sites if site.file for line in site.text_lines(None))
-        return [f"  memory: {self.description}", *known]
+        return [[Styled(f"  memory: {self.description}")], *known]

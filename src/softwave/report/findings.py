@@ -25,7 +25,7 @@ class Suppression(NamedTuple):
         qualified = list(map(without_parameters, names))
         names += [*qualified, *map(base_name, qualified)]
         for site in finding.sites:
-            calls = [(call.file, call.line) for call in site.callers]
+            calls = [(call.file, call.line) for call in (*site.within, *site.callers)]
             for file, line in [(site.file, site.line), *calls] if site.file else ():
                 names += [file, f"{file}:{line}"]
         return fnmatchcase(finding.kind, self.kind) and any(

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.observers.check.frameworks import is_frameworks
 from softwave.runtime.operations import current_operation
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _LIBRARY_CODE = re.compile(r"/(site|dist)-packages/|/lib/python3[^/]*/|^<frozen"
 _MACHINERY = re.compile(
     r"/(libpython|python[\d.]*$|_ctypes|libffi|libc\.so|libamdhip|libhsa-|libomp|libsoftwave)"
 )
-_DEEPEST_STACK, _MOST_FRAMES_TRIED = 64, 6
+_DEEPEST_STACK, _MOST_FRAMES_TRIED = 64, 24
 _LARGEST_PROGRAM = 256 << 20  # reading the line tables of more would take minutes
 _RTLD_DL_LINKMAP = 2
 _libc = ctypes.PyDLL(None)
@@ -39,12 +40,15 @@ class HostSite(NamedTuple):
     operation: str | None = None  # PyTorch's or a library's
 
     def line(self) -> tuple[str, int] | None:
+        """Returns the innermost call in the user's own files, or else in a framework's."""
         frames = [place for address in self.returns if (place := _place(address))]
-        for file, offset in frames[:_MOST_FRAMES_TRIED]:
-            table = _line_table(file)
-            if lines := table and table.users_lines(offset - 1):
-                return lines[0]
-        return self.python_line
+        lines = (line for frame in frames[:_MOST_FRAMES_TRIED] for line in _lines_of(*frame))
+        first = next(lines, None)
+        if not first or not is_frameworks(first[0], ()):
+            return first or self.python_line
+        entry = next(filter(None, (_lines_of(*frame) for frame in reversed(frames))), [first])
+        own = (each for each in (first, *lines) if not is_frameworks(each[0], [entry[-1][0]]))
+        return next(own, self.python_line or first)
 
 
 def current_site() -> HostSite:
@@ -71,6 +75,11 @@ def _place(address: int) -> tuple[str, int] | None:
         return None
     file = os.fsdecode(ctypes.string_at(link_map[1])) or os.path.realpath("/proc/self/exe")
     return None if _MACHINERY.search(file) else (file, address - link_map[0])
+
+
+def _lines_of(file: str, return_address: int) -> list[tuple[str, int]]:
+    table = _line_table(file)
+    return table.users_lines(return_address - 1) if table else []
 
 
 @cache

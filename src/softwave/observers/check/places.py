@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import linecache
 import os
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from softwave.codeobject.source_texts import source_of
+from softwave.codeobject.source_texts import sources_of
+from softwave.observers.check.frameworks import is_frameworks
 from softwave.observers.check.library import NOBODY, Party
 from softwave.record.places import AllocationInfo, Caller, Place
 from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
-    from softwave.codeobject.code_object import CodeObject
+    from softwave.codeobject.code_object import CodeObject, Kernel
     from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.host_sites import HostSite
     from softwave.observers.check.sites import CheckSite
@@ -47,12 +49,18 @@ def _source_text(file: str, line: int) -> str | None:
     return text.strip()[:_LONGEST_SOURCE_LINE] or None
 
 
-def source_place(description: str, lines: list[tuple[str, int]]) -> Place:
+def source_place(
+    description: str, lines: list[tuple[str, int]], own_files: Sequence[str] = ()
+) -> Place:
+    """Returns the place of the innermost line that is not a framework's, if there is one."""
     if not lines:
         return Place(description)
-    (file, line), *callers = (each for each, _ in groupby(lines))  # OpenMP outlines in layers
-    inlined = [Caller(_absolute(name), number) for name, number in callers]
-    return Place(description, _absolute(file), line, _source_text(file, line), inlined)
+    # OpenMP outlines in layers, which repeat a line.
+    calls = [Caller(_absolute(file), line) for (file, line), _ in groupby(lines)]
+    own = next((n for n, call in enumerate(calls) if not is_frameworks(call.file, own_files)), 0)
+    file, line = calls[own].file, calls[own].line
+    text = _source_text(file, line)
+    return Place(description, file, line, text, calls[own + 1 :], within=calls[:own])
 
 
 def host_place(description: str, site: HostSite) -> Place:
@@ -68,6 +76,16 @@ def _lines_near(code_object: CodeObject, pc: int) -> list[tuple[str, int]]:
     return [line] if (line := code_object.source_line(pc)) else []
 
 
+def own_files(kernel: Kernel) -> list[str]:
+    main = kernel.code_object.main_source(kernel.entry)
+    return [main.file] if main else []
+
+
+def is_triton(kernel: Kernel) -> bool:
+    main = kernel.code_object.main_source(kernel.entry)
+    return bool(main and main.producer == "triton")
+
+
 def _coordinates(index: int, extents: list[int]) -> list[int]:
     return [index % extents[0], index // extents[0] % extents[1], index // extents[0] // extents[1]]
 
@@ -81,13 +99,12 @@ def kernel_place(
     kernel, _, grid, block = work.dispatch[:4]
     code_object, wave_size = kernel.code_object, kernel.descriptor.wave_size
     noted = site.line and not code_object.users_lines(site.pc)
-    place = source_place(
-        description, [site.line] if noted and site.line else _lines_near(code_object, site.pc)
-    )
-    source = source_of(code_object)
-    if source and place.file and place.line and source.stands_for(place.file):
-        lines = source.text.split("\n")[place.line - 1 : place.line]
-        place.source = "".join(lines).strip()[:_LONGEST_SOURCE_LINE] or None
+    lines = [site.line] if noted and site.line else _lines_near(code_object, site.pc)
+    place = source_place(description, lines, own_files(kernel))
+    for source in reversed(sources_of(code_object.data)):
+        if place.file and place.line and source.stands_for(place.file):
+            text = "".join(source.text.split("\n")[place.line - 1 : place.line])
+            place.source = text.strip()[:_LONGEST_SOURCE_LINE] or None
     place.kernel, place.offset = kernel.display_name, site.pc - kernel.entry
     code = code_object.read(site.pc, min(32, code_object.image_size - site.pc))
     place.instruction = next(
@@ -96,6 +113,7 @@ def kernel_place(
     if party is None or party.group == NOBODY:
         return place
     place.workgroup, place.wave = _coordinates(party.group, work.dispatch.workgroups), party.wave
+    place.program_id = place.workgroup if is_triton(kernel) else None
     if party.lane != NOBODY:
         place.lane = party.lane
         sizes = [

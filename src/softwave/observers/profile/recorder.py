@@ -14,7 +14,7 @@ from softwave.analysis.events import NewCode
 from softwave.analysis.occupancy import Demand
 from softwave.backends.interface import ProbeSet
 from softwave.cache import source_version
-from softwave.codeobject.source_texts import source_of
+from softwave.codeobject.source_texts import sources_of
 from softwave.errors import OutOfMemoryError
 from softwave.observers.profile.journal import journal_in
 from softwave.observers.profile.library import SOURCES, WatchRequest, library, new_code
@@ -131,7 +131,8 @@ class Recorder:
                 number, code_object = len(codes), kernel.code_object
                 codes[key] = number, ctypes.addressof(native)
                 details = gpu.selector, code_object.digest, os.getcwd(), probes
-                self._journal.write(NewCode(number, *details, source_of(code_object)))
+                source = next(iter(sources_of(code_object.data)), None)
+                self._journal.write(NewCode(number, *details, source))
         number, address = codes[key]
         return number, address
 

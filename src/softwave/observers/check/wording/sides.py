@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from softwave.observers.check.frameworks import is_frameworks
 from softwave.observers.check.library import Party
 from softwave.observers.check.places import (
     bytes_text,
     host_place,
+    is_triton,
     kernel_place,
+    own_files,
     subject_of,
 )
 from softwave.observers.check.sites import CheckSite, Flags
@@ -45,6 +48,11 @@ class Side:
         )
 
     @property
+    def is_triton(self) -> bool:
+        """Whether the user thinks in programs, warps and tensors, and has no HIP to write."""
+        return bool(self.work.dispatch and is_triton(self.work.dispatch.kernel))
+
+    @property
     def access(self) -> str:
         return f"{self.verb} of {bytes_text(self.site.size)}"
 
@@ -58,9 +66,21 @@ class Side:
         what = f"{site.operation} is called" if site.operation else f"{self.kernel} is launched"
         return host_place(what, site)
 
+    def _is_all_frameworks(self, places: list[Place]) -> bool:
+        """Returns whether the launch has a line of the user's, and the kernel's places none."""
+        assert self.work.dispatch
+        own, files = (
+            own_files(self.work.dispatch.kernel),
+            [each.file for each in places if each.kernel],
+        )
+        if not files or not all(file and is_frameworks(file, own) for file in files):
+            return False
+        return bool((line := self.work.site.line()) and not is_frameworks(line[0], own))
+
     def finding(self, kind: str, message: str, fix: str, *sites: Place) -> Finding:
         places, operation = list(sites) or [self.place()], self.work.site.operation
-        if operation and self.kernel:  # the kernel's lines are not the user's, so the call leads
+        # The kernel's lines are not the user's, so the call leads.
+        if self.kernel and (operation or self._is_all_frameworks(places)):
             if kind == "out-of-bounds":
                 fix = "make the sizes, steps and types in the call agree with what was allocated"
             call = self.launch_place()
