@@ -143,6 +143,7 @@ def build_all(search_path: Sequence[str]) -> list[str]:
         "cpu-helpers": package_library("backends.cpu", "libsoftwave_cpu.so"),
         "cuda-helpers": package_library("backends.cuda", "libsoftwave_cuda.so", "-ldl"),
         "profiler": package_library("observers.profile", "libsoftwave_profile.so"),
+        "watchpoint": package_library("observers.compare", "libsoftwave_compare.so"),
         "clock": package_library(
             "runtime", CLOCK_LIBRARY, "-std=gnu11", "-fvisibility=hidden", "-ldl"
         ),

@@ -27,7 +27,9 @@ __global__ void count_up(int* out, int n) {
 }
 
 // Right for waves of 32 only.
-__global__ void broadcast(const int* in, int* out) { out[threadIdx.x] = __shfl(in[threadIdx.x], 0); }
+__global__ void broadcast(const int* in, int* out) {
+  out[threadIdx.x] = __shfl(in[threadIdx.x], 0);
+}
 
 __global__ void partial_sums(const int* in, int n, int* sums) {
   for (int i = blockIdx.x; i < n; i += gridDim.x) sums[blockIdx.x] += in[i];
@@ -53,6 +55,12 @@ __global__ void link(const Node* in, Node* out, bool leak) {
 }
 
 __global__ void note_width(int at) { last_width[at] = warpSize; }
+
+__global__ void in_steps(volatile int* out) {
+  *out = 5;
+  *out += warpSize;
+  *out *= 2;
+}
 
 __global__ void nearly_one(float4* out) { out[1].z = 1 + warpSize * 1e-8f; }
 
@@ -134,6 +142,7 @@ int main(int count, char** words) {
     if (is("reduce") || is("bad-reduce")) reduce(is("bad-reduce"));
     if (is("pointers") || is("bad-pointers")) pointers(is("bad-pointers"));
     if (is("variable")) note_width<<<1, 1>>>(3);
+    if (is("steps")) in_steps<<<1, 1>>>(on_device<int>(1));
     if (is("rounding")) nearly_one<<<1, 1>>>(on_device<float4>(2));
     if (is("fault")) store_far<<<1, 1>>>(on_device<int>(1), 1l << 40);
     if (is("streams")) streams();

@@ -19,6 +19,7 @@ softwave compare: the first difference
   gfx1151   32
   gfx90a    0
   in all    64 values of this buffer
+  store     scenes.hip:31: out[threadIdx.x] = __shfl(in[threadIdx.x], 0);
 A wave has 32 lanes on gfx1151 and 64 on gfx90a"""
 
 
@@ -65,12 +66,18 @@ def test_memory_behind_a_pointer(compare):
     assert found["buffer"] == "argument 1 (in), through the pointer at byte 24"
     assert found["element"].startswith("at byte 8 ")
     assert (found["gfx1151"], found["gfx90a"]) == ("32 (0x00000020)", "64 (0x00000040)")
+    assert found["store"].endswith(": in->values[2] = leak ? warpSize : 7;")
+
+
+def test_the_store_is_the_first_that_differs_and_not_the_last(compare):
+    assert rows(compare("scenes.hip", "steps", code=66))["store"].endswith(": *out += warpSize;")
 
 
 def test_a_managed_variable(compare):
     result = compare("scenes.hip", "variable", code=66)
     assert rows(result)["buffer"] == "the variable last_width"
     assert rows(result)["element"].startswith("at byte 12 ")
+    assert "last_width[at] = warpSize;" in rows(result)["store"]
 
 
 def test_a_fault_on_one_gpu(compare):
@@ -109,6 +116,7 @@ def test_child_processes(compare):
 
 def test_a_python_script(compare, backend):
     found = rows(compare("--backend", backend, "widths.py", code=66))
+    assert found["store"].endswith("((_Float16*)out)[5] = warpSize; }")
     assert (found["buffer"], found["element"]) == ("argument 1 (out)", "5 (float16)")
     assert (found["gfx1151"], found["gfx90a"]) == ("32.0", "64.0")
 

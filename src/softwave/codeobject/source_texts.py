@@ -39,3 +39,9 @@ def sources_of(code: bytes) -> list[SourceText]:
     digest = hashlib.sha256(code).hexdigest()
     data = _unstored.get(digest) or Note("sources", digest).read() or b"[]"
     return [SourceText(*each) for each in json.loads(data)]
+
+
+def quoted_line(code: bytes, file: str, line: int) -> str | None:
+    """Returns a line of a file, if that was one of the strings that the code was compiled from."""
+    source = next((each for each in sources_of(code) if each.stands_for(file)), None)
+    return source and "".join(source.text.split("\n")[line - 1 : line])

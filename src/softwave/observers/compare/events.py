@@ -1,4 +1,4 @@
-"""The lines of a process's journal: its description, then its copies and dispatches."""
+"""The lines of a process's journal: its description, copies and dispatches. And a replay's."""
 
 from typing import NamedTuple
 
@@ -53,10 +53,33 @@ class Dispatched(Struct, tag=True):
     code: str  # the start of its code object's digest
     gpu: str
     wave_size: int
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    image: int  # the address of its code object
+    dynamic_lds: int
+    stack_bytes: int
+    is_cooperative: bool
     arguments: list[PassedArgument]
     pointers: list[FoundPointer]
     high_halves: list[int]  # of the process's addresses
     buffers: list[ReachedBuffer]
     fault: str | None = None
+    seconds: float = 0  # that it took, with its snapshots
+
+
+class Question(Struct):
+    """Asks which lines of a dispatch wrote an element."""
+
+    folder: bytes  # of the run
+    dispatch: Dispatched
+    address: int
+    size: int
+
+
+class Write(NamedTuple):
+    """A line that changed the element, and the last value that it left there."""
+
+    file: bytes
+    line: int
+    text: str  # if it was compiled from a string
+    value: bytes

@@ -127,11 +127,15 @@ class DispatchSnapshots:
         self._event = Dispatched(
             time=time.monotonic_ns(),
             kernel=kernel.name,
-            code=kernel.code_object.digest[:16],
+            code=store.keep_code(kernel.code_object),
             gpu=self._device.gpu.selector,
             wave_size=kernel.descriptor.wave_size,
             grid=dispatch.grid,
             block=dispatch.block,
+            image=dispatch.image,
+            dynamic_lds=dispatch.lds_bytes - kernel.descriptor.lds_bytes,
+            stack_bytes=dispatch.scratch_bytes,
+            is_cooperative=dispatch.cooperative,
             arguments=arguments,
             pointers=pointers,
             high_halves=table.high_halves,
@@ -150,4 +154,5 @@ class DispatchSnapshots:
             self._event.buffers.append(
                 ReachedBuffer(*place, buffer.is_shared, tuple(before), after)
             )
+        self._event.seconds = (time.monotonic_ns() - self._event.time) / 1e9
         self._snapshots.store.add(self._event)

@@ -16,6 +16,7 @@ from time import monotonic_ns
 import msgspec
 
 from softwave.arithmetic import ceil_div
+from softwave.codeobject.code_object import CodeObject
 from softwave.errors import SetupError
 from softwave.observers.compare.events import Copied, Dispatched, Snapshot, Started
 
@@ -56,6 +57,17 @@ def read(folder: Path, snapshot: Snapshot, start: int, stop: int) -> bytes:
     return b"".join(parts)
 
 
+def code_path(folder: Path, digest: str) -> Path:
+    return folder.parent / "pieces" / f"{digest}.co"
+
+
+def _write_once(path: Path, data: bytes | memoryview) -> None:
+    """Writes a file whole, as other processes may be writing the same."""
+    partial = path.with_suffix(f".{os.getpid()}")
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
 def _append(path: Path, data: bytes) -> None:
     """Appends, and keeps no descriptor: the program might close it and reuse its number."""
     with path.open("ab") as file:
@@ -92,10 +104,15 @@ class Store:
         digest = hashlib.sha256(piece).hexdigest()[:24]
         if not (path := self._pieces / digest).exists():
             self._charge(len(piece))
-            partial = path.with_suffix(f".{os.getpid()}")
-            partial.write_bytes(piece)
-            partial.replace(path)
+            _write_once(path, piece)
         return digest
+
+    def keep_code(self, code: CodeObject) -> str:
+        """Returns a code object's name. It is kept for a replay, if it has source lines."""
+        path = code_path(self._folder, name := code.digest[:16])
+        if code.elf.named(".debug_line") and not path.exists():
+            _write_once(path, code.data)
+        return name
 
     def stop(self, reason: str) -> None:
         """The reason is an empty file's name, as a full disk still takes that."""

@@ -3,5 +3,6 @@
 runs        reads the journals
 elements    types, tolerances, and the comparison of two stretches of memory
 search      decides what is comparable with what
+stores      finds the source line behind a difference
 text        says what was found
 """

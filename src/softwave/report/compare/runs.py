@@ -90,6 +90,7 @@ class RecordedDispatch:
     parameters: list[Parameter]
     high_halves: list[int]  # of its process's addresses
     fault: str | None
+    event: Dispatched
     views: dict[tuple[int | str, ...], View] = field(default_factory=dict)
     partner: RecordedDispatch | None = None
 
@@ -186,7 +187,7 @@ class Run:
         return RecordedDispatch(
             *(self, process, number, event.time, _demangled(event.kernel)),
             *(event.gpu, event.wave_size, event.grid, event.block),
-            *(parameters, event.high_halves, event.fault),
+            *(parameters, event.high_halves, event.fault, event),
         )
 
 

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from softwave.analysis.sources import read_lines
 from softwave.arithmetic import ceil_div
+from softwave.record.places import Place
 from softwave.report.compare.elements import Mismatch, element_type
+from softwave.report.compare.stores import LineUnknown, first_differing_store
 from softwave.report.text import printable, short_name
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ def difference_text(search: Search, difference: Difference) -> str:
         if found.allowed is not None and np.isfinite(found.allowed):
             rows.append(("tolerance", f"{found.allowed:.2g}"))
         rows.append(("in all", f"{_counted(found.count_of_all, 'value')} of this buffer"))
+        rows.append(("store", _store(difference)))
         notes += _causes(search, difference, lead)
     else:
         for run, each in zip(search.runs, (a, b), strict=True):
@@ -111,6 +115,15 @@ def _causes(search: Search, difference: Difference, lead: RecordedDispatch) -> I
             f"The cause may lie earlier: from dispatch {_dispatch(origin)} on {origin.run.name}, "
             "the runs launch differently, and only results are compared."
         )
+
+
+def _store(difference: Difference) -> str:
+    try:
+        file, line, text = first_differing_store(difference)
+    except LineUnknown as reason:
+        return f"an unknown line: {reason}"
+    text = (text or read_lines(file, [line]).get(str(line), "")).strip()
+    return Place("", file, line).location + (text and f": {text}")
 
 
 def _launches(a: RecordedDispatch, b: RecordedDispatch) -> Iterator[str]:
