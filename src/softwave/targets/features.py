@@ -12,6 +12,7 @@ DotRounding = Literal["truncate", "floor_pairs"]
 
 class Features(NamedTuple):
     # LLVM's subtarget features and predicates (AMDGPU.td, GCNSubtarget.h), in snake case.
+    agent_scope_fine_grained_remote_memory_atomics: bool  # otherwise float atomics work only in L2
     architected_flat_scratch: bool  # the hardware sets the scratch base, not the kernel
     architected_sgprs: bool  # workgroup ID x is in ttmp9, y and z in ttmp7, the wave's in ttmp8
     dpp_wavefront_shifts: bool  # and row broadcasts
@@ -32,6 +33,7 @@ class Features(NamedTuple):
     unified_register_file: bool  # AGPRs follow the VGPRs, from the descriptor's ACCUM_OFFSET
     shared_scalar_unit: bool  # one for each CU, not for each SIMD
     mfma_rows_per_pass: int  # of the result, which gives an MFMA's wait states; 0 without MFMA
+    split_l2: bool  # each die has an L2 of its own, which a release must write back
     fp8_format: Fp8Format | None
     dot_rounding: DotRounding | None  # None where no dot product has a narrow sum
     flushes_f16_factors: bool  # dot and matrix products read their denormals as zero
