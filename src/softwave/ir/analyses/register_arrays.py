@@ -1,4 +1,7 @@
-"""Finds the selects by which an array of registers is read or written at a uniform index."""
+"""Finds the selects by which an array of registers is read or written at an index.
+
+That must be uniform, unless the caller allows a `varying` one.
+"""
 
 from __future__ import annotations
 
@@ -35,26 +38,26 @@ class RegisterWrite(NamedTuple):
     old: Node
 
 
-def case_of(node: Node, is_element: IsElement) -> tuple[Node, int] | None:
+def case_of(node: Node, is_element: IsElement, varying: bool = False) -> tuple[Node, int] | None:
     """Returns the index and the constant, if the node selects by their being equal."""
     if node.op is not Op.SELECT or not is_element(node):
         return None
     test = node.condition
-    is_case = with_const(test, Op.EQ) and not test.varying and test.lhs.type is INT32
+    is_case = with_const(test, Op.EQ) and (varying or not test.varying) and test.lhs.type is INT32
     return (test.lhs, test.rhs.value) if is_case else None
 
 
 def array_reads(
-    nodes: list[Node], uses: Counter[Node], is_element: IsElement
+    nodes: list[Node], uses: Counter[Node], is_element: IsElement, varying: bool = False
 ) -> Iterator[ArrayRead]:
     inner = set()
     for node in reversed(nodes):
-        if node in inner or not (first := case_of(node, is_element)):
+        if node in inner or not (first := case_of(node, is_element, varying)):
             continue
         registers: dict[int, Node] = {}
         rest = node
         while (
-            (case := case_of(rest, is_element))
+            (case := case_of(rest, is_element, varying))
             and case[0] is first[0]
             and (rest is node or uses[rest] == 1)
         ):
@@ -64,16 +67,18 @@ def array_reads(
         yield ArrayRead(node, first[0], rest, registers)
 
 
-def register_writes(nodes: list[Node], is_element: IsElement) -> Iterator[RegisterWrite]:
+def register_writes(
+    nodes: list[Node], is_element: IsElement, varying: bool = False
+) -> Iterator[RegisterWrite]:
     masked = {
         node.if_true: node
         for node in nodes
         if node.op is Op.SELECT
-        and case_of(node.if_true, is_element)
+        and case_of(node.if_true, is_element, varying)
         and node.if_true.if_false is node.if_false
     }
     for node in nodes:
-        if case := case_of(node, is_element):
+        if case := case_of(node, is_element, varying):
             result = masked.get(node, node)
             lanes = None if result is node else result.condition
             yield RegisterWrite(result, *case, lanes, node.if_true, node.if_false)
