@@ -31,6 +31,8 @@ class Detected(IntEnum):
     PARTIAL_BARRIER = auto()
     SKIPPED_BARRIER = auto()
     DIFFERENT_BARRIERS = auto()
+    OVERRUN = auto()
+    OUTSIDE_HEAP = auto()
 
 
 class Progress(IntEnum):
@@ -41,7 +43,7 @@ class Progress(IntEnum):
 
 
 class Party(ctypes.Structure):
-    _fields_ = fields_of(c_uint32, "operation site group wave lane")
+    _fields_ = fields_of(c_uint32, "operation site group wave lane flag_site")
 
 
 class Detection(ctypes.Structure):
@@ -63,7 +65,7 @@ class Waiter(ctypes.Structure):
 class QueuedOperation(ctypes.Structure):
     _fields_ = (
         ("watcher", Watcher),
-        *fields_of(c_uint32, "number program queue first_serial serials"),
+        *fields_of(c_uint32, "number program queue first_serial serials device"),
         ("sites", c_void_p),
         *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
     )
@@ -75,7 +77,8 @@ class ShadowedRegion(ctypes.Structure):
         *fields_of(c_void_p, "writes reads widely_read defined"),
         *fields_of(c_uint32, "number extent_count"),
         *fields_of(c_bool, "all_defined on_host is_reused is_shared is_view"),
-        *fields_of(c_void_p, "extents next_unused"),
+        *fields_of(c_bool, "is_fine_grained is_heap"),
+        *fields_of(c_void_p, "extents guard copied_origin next_unused"),
     )
 
 

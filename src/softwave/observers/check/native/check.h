@@ -1,32 +1,13 @@
 // What the native parts of the checker share. library.py mirrors the structures that Python sees.
 #pragma once
 
+#include "definedness.h"
+#include "ordering.h"
 #include "probes.h"
+#include "sites.h"
 
 #include <sched.h>
 #include <string.h>
-
-enum site_flags {
-  WRITES = 1,
-  UPDATES = 2,        // an atomic read-modify-write
-  SYNCHRONISES = 4,   // atomic or volatile
-  ACCUMULATES = 8,    // a plain read beside it sees a partial sum
-  TOLERANT = 16,      // may be answered by a plain access
-  POLLS = 32,         // decides whether a loop goes on
-  SCALAR = 64,        // one access for the wave
-  OVERWRITES = 128,   // an update that ignores the old value
-  MAY_SIGNAL = 256,   // a plain store in a kernel that has tolerant readers
-  ALWAYS_FENCED = 512,  // within the workgroup, as far as anyone can tell
-  PLAIN_IN_LDS = 1024,  // volatile, in a kernel that waits for no flag there
-  HAS_LOCALS = 2048,    // its bounds are those of the kernel's local variables
-  WIDENED = 4096,       // may take the whole dword around the byte or short that is wanted
-};
-
-// One access of a kernel, or another place that a probe stands for.
-struct site {
-  uint32_t low, high;  // of the LDS array that it belongs to, or see HAS_LOCALS
-  uint32_t size, flags;
-};
 
 enum finding_kind {
   OUTSIDE_GLOBAL,
@@ -42,12 +23,15 @@ enum finding_kind {
   PARTIAL_BARRIER,
   SKIPPED_BARRIER,
   DIFFERENT_BARRIERS,
+  OVERRUN,
+  OUTSIDE_HEAP,
 };
 
 enum { NOBODY = UINT32_MAX };
 
 struct party {
   uint32_t operation, site, group, wave, lane;
+  uint32_t flag_site;  // of the flag that was meant to order a race
 };
 
 struct finding {
@@ -61,7 +45,7 @@ struct finding {
 
 // A dispatch or a transfer. Each workgroup of the process, and each transfer, has a serial number.
 struct summary {
-  uint32_t number, program, queue, first_serial, serials;
+  uint32_t number, program, queue, first_serial, serials, device;
   const struct site *sites;
 };
 
@@ -96,7 +80,11 @@ struct region {
   bool is_reused;  // so that what is undefined need not be zero
   bool is_shared;  // another process may write to it
   bool is_view;    // a mapping, whose shadow is that of its physical memory
+  bool is_fine_grained;
+  bool is_heap;    // of `malloc` in kernels
   const struct extent *extents;  // where there are any, the only parts that may be touched
+  struct guard *guard;           // if the host's own accesses are watched
+  struct copied_origin *copied_origin;
   struct region *next_unused;
 };
 
@@ -106,27 +94,14 @@ enum { BYTES_SHIFT = 1, SITE_SHIFT = 5, WAVE_SHIFT = 19, EPOCH_SHIFT = 24, SERIA
 enum { ALL_BYTES = 15 << BYTES_SHIFT, WAVE_FIELD = 31 << WAVE_SHIFT };
 enum { UNKNOWN_SITE = (1 << 14) - 1, LAST_EPOCH = (1 << 12) - 1, LAST_LDS_EPOCH = 255 };
 
-// What is known of other workgroups: for each, the serial and epoch up to which it has published.
-// Serials that share a slot count as one, which can hide a race but never invent one.
-enum { CLOCK_SLOTS = 64 };
-struct clock {
-  uint64_t slots[CLOCK_SLOTS];
-};
-
-struct origin {
-  uint32_t site;
-  uint64_t lanes, address;
-};
-
-enum { REMEMBERED_ORIGINS = 4 };
 // Hashing stores is slow, so it starts only once a wave seems to repeat itself.
 enum { REPEATS_BEFORE_HASHING = 16 };
 
 struct wave {
   uint64_t lanes;    // that exist
-  uint32_t ordered;  // the group's accesses before this time happen before the wave's next
+  struct wave_order order;
+  struct wave_values values;
   uint32_t barrier_site;
-  struct origin origins[REMEMBERED_ORIGINS];  // of undefined values, the latest first
   // Hashes of what this lap of a waiting loop and the last have polled, and have stored.
   uint64_t signature, last_signature, stored, last_stored;
   uint64_t lap_start;  // a hash of the loop's variables then
@@ -167,12 +142,9 @@ struct state {
   const struct site *sites;
   uint32_t operation_number, serial, index, wave_count;
   uint32_t now, lds_base;
-  uint32_t fenced, signalled;  // times: of the last fence, and of the last one followed by a flag
-  uint64_t published;          // a clock's entry for the last fence of device scope
   uint32_t arrived, ended;     // sets of waves
   volatile bool storing;       // a global store has been recorded, and may not have landed
   volatile bool live, deadlocked;
-  bool has_acquired;
   struct extent ordered_records;  // of an operation that was found to happen before this one
   struct region *regions[8];      // by site
   struct tiling tilings[REMEMBERED_TILINGS];  // by site
@@ -180,13 +152,12 @@ struct state {
   uint32_t lds_written_at;  // the time of the last of those
   struct lds_read clean_reads[REMEMBERED_READS];  // by site
   struct wave waves[MAX_WAVES];
-  struct clock known;
-  uint64_t *private_defined;  // lanes, for each dword of each wave
-  size_t private_capacity;
+  struct group_order order;
+  struct group_values values;
+  struct in_flight *in_flight;  // NULL at first, then kept as the state is reused
   struct state *next, *next_spare;
   // The shadow of LDS, with an entry for each dword. See lds.c.
   uint32_t *lds_writes, *lds_reads;
-  uint8_t *lds_undefined;  // holds only where the write record has its flag
   uint32_t lds_capacity;   // in dwords
 };
 
@@ -196,6 +167,8 @@ struct access {
   struct state *state;
   const struct site *site;
   uint32_t number, wave;
+  const struct pattern *pattern;
+  enum space space;  // as written, so perhaps FLAT
   bool may_collide;  // other threads may well be writing to the same place just now
 };
 
@@ -213,27 +186,41 @@ void report(enum finding_kind, struct party, uint32_t program, struct party othe
 bool was_reported(enum finding_kind, uint32_t program, uint32_t site, uint32_t other_program,
                   uint32_t other_site);
 void report_lane(const struct access *, enum finding_kind, uint32_t lane, uint64_t address);
-void report_undefined(struct state *, uint32_t site, uint32_t wave, uint64_t lanes);
 
 // operations.c
 const struct summary *summary_of(uint32_t serial);
 bool happens_before(const struct summary *, const struct operation *);
 
+// groups.c
+bool begin_group(struct watcher *, struct group *);
+void end_group(struct watcher *, struct group *);
+
 // regions.c
 struct region *nearest_region(uint64_t address);
 bool is_within_extents(const struct region *, uint64_t address, uint32_t size, bool widened);
 
-// ordering.c
-void signal_flag(const struct access *, uint64_t address, bool global);
-void observe_flag(struct state *, uint32_t wave, uint64_t address, bool global);
-void forget_flags(void);
-
-// The ones for a lane return a bit for each undefined dword of a load.
+// global.c
+// Returns the region that holds these bytes, if the access may touch them.
+struct region *region_for(const struct access *, uint64_t address, uint32_t size);
 bool check_global_span(const struct access *, struct span);
-uint32_t check_global_lane(const struct access *, uint32_t lane, uint64_t address);
-uint32_t check_lds_lane(const struct access *, uint32_t lane, uint32_t address);
+void check_global_lane(const struct access *, uint32_t lane, uint64_t address);
+// Checks and remembers an access that no kernel makes. Its site is 1 if it writes, and else 0.
+void record_transfer(const struct operation *, struct region *, uint64_t address, uint64_t size,
+                     bool writing);
 
-static const struct party NO_PARTY = {NOBODY, NOBODY, NOBODY, NOBODY, NOBODY};
+// Counts the bytes whose write, or else read, does not happen before an operation, and tells of the
+// first. It waits for no lock of this thread's, so a signal handler may call it.
+uint64_t unordered_bytes(const struct region *, uint64_t address, uint64_t size,
+                         const struct operation *, bool writes, struct party *first, uint64_t *where);
+
+// heap.c
+void check_heap_lane(const struct access *, uint32_t lane, uint64_t address);
+
+// deadlock.c
+void note_polls(const struct access *, uint64_t lanes);
+void hash_store(const struct access *, uint64_t lanes);
+
+static const struct party NO_PARTY = {NOBODY, NOBODY, NOBODY, NOBODY, NOBODY, NOBODY};
 
 // Storing back what was loaded, LLVM would make a masked store, which is slow on AMD's CPUs.
 INLINE uint32_t hidden_zero(void) {
@@ -250,7 +237,7 @@ INLINE struct state *enter(struct group *group) {
 
 INLINE struct party party_of(const struct state *state, uint32_t site, uint32_t wave,
                              uint32_t lane) {
-  return (struct party){state->operation_number, site, state->index, wave, lane};
+  return (struct party){state->operation_number, site, state->index, wave, lane, NOBODY};
 }
 
 INLINE uint32_t dwords_of(const struct site *site) { return (site->size + 3) / 4; }
@@ -277,16 +264,6 @@ INLINE bool holds_value(const struct access *access, uint32_t lane, const volati
   return true;
 }
 
-// Whether two unordered accesses, of which one writes, are an error.
-INLINE bool conflicts(uint32_t a, uint32_t b) {
-  if (!((a | b) & SYNCHRONISES)) return true;
-  if (a & b & SYNCHRONISES) return false;
-  uint32_t special = a & SYNCHRONISES ? a : b, plain = a & SYNCHRONISES ? b : a;
-  if (special & TOLERANT) return false;
-  // Reading first is how compare-and-swap loops begin, and how needless updates are skipped.
-  return !(special & UPDATES) || special & ACCUMULATES || plain & WRITES;
-}
-
 INLINE uint32_t flags_of(const struct site *sites, uint32_t site, bool writes) {
   if (!sites) return writes ? WRITES : 0;
   return site == UNKNOWN_SITE ? SYNCHRONISES | TOLERANT : sites[site].flags;
@@ -297,14 +274,45 @@ INLINE uint64_t mixed(uint64_t hash, uint64_t value) {
   return hash ^ hash >> 32;
 }
 
-INLINE void note_polled(const struct access *access, uint64_t address, const void *memory) {
-  struct wave *wave = &access->state->waves[access->wave];
-  for (uint32_t at = 0; at < access->site->size; at++)
-    wave->signature = (wave->signature ^ ((const uint8_t *)memory)[at]) * 0x100000001b3ull;
-  wave->signature += address;
+enum { SHARED_APERTURE = 0x10000000, PRIVATE_APERTURE = 0x20000000 };  // see ir/launch.py
+
+INLINE uint64_t address_of(const struct access *access, uint32_t lane) {
+  const struct group *group = access->state->group;
+  const struct pattern *pattern = access->pattern;
+  bool narrow = access->space == LDS || access->space == SCRATCH;
+  if (!pattern) return narrow ? group->addresses.narrow[lane] : group->addresses.wide[lane];
+  uint32_t run = lane * pattern->runs >> __builtin_ctz(group->wave_size);
+  uint64_t address = group->spare[run] + pattern->offsets[lane];
+  return narrow ? (uint32_t)address : address;
 }
 
-// From the undefined dwords of memory to those of registers, which may each take from two.
-INLINE uint32_t straddled(uint32_t undefined, uint64_t address, uint32_t size) {
-  return address % 4 + smaller(size, 4) > 4 ? undefined & undefined >> 1 : undefined;
+INLINE bool is_uniform(const struct access *access) {
+  const struct pattern *pattern = access->pattern;
+  return pattern && pattern->runs == 1 && pattern->least == pattern->most;
+}
+
+// Returns the space of an address, and makes a flat one an address in that space.
+INLINE enum space resolve(enum space space, uint64_t *address) {
+  if (space != FLAT) return space;
+  uint32_t aperture = *address >> 32;
+  if (aperture != SHARED_APERTURE && aperture != PRIVATE_APERTURE) return GLOBAL;
+  *address = (uint32_t)*address;
+  return aperture == SHARED_APERTURE ? LDS : SCRATCH;
+}
+
+INLINE uint64_t index_in(const struct region *region, uint64_t address) {
+  return address / 4 - region->start / 4;
+}
+
+INLINE bool holds(const struct region *region, uint64_t address, uint64_t size) {
+  return region && address - region->start < region->usable &&
+         address - region->start + size <= region->usable;
+}
+
+#define PROBE_PARAMETERS \
+  struct group *group, uint64_t lanes, uint32_t site, uint32_t wave, const struct pattern *pattern
+
+INLINE struct access access_of(PROBE_PARAMETERS, enum space space) {
+  struct state *state = enter(group);
+  return (struct access){state, &state->sites[site], site, wave, pattern, space};
 }

@@ -17,6 +17,61 @@ struct waiter {
   uint64_t address;
 };
 
+static void note_polled(const struct access *access, uint64_t address, const void *memory) {
+  struct wave *wave = &access->state->waves[access->wave];
+  for (uint32_t at = 0; at < access->site->size; at++)
+    wave->signature = (wave->signature ^ ((const uint8_t *)memory)[at]) * 0x100000001b3ull;
+  wave->signature += address;
+}
+
+static void note_polled_global(const struct access *access, const struct region *region,
+                               uint64_t address) {
+  struct wave *wave = &access->state->waves[access->wave];
+  // Where the value cannot be seen, or the runtime or another process is to answer, the wave counts
+  // as moving.
+  if (region && region->writes && !region->is_shared) note_polled(access, address, (void *)address);
+  else if (!region || region->on_host || region->is_shared) wave->changes++;
+  wave->polls_global = true;
+}
+
+static void note_polled_private(const struct access *access, uint32_t lane, uint64_t address) {
+  const struct group *group = access->state->group;
+  const uint32_t *rows = (uint32_t *)group->scratch +
+                         (access->wave * group->scratch_bytes + address) / 4 * group->wave_size;
+  uint64_t *signature = &access->state->waves[access->wave].signature;
+  for (uint32_t at = 0; at < dwords_of(access->site); at++)
+    *signature = *signature * 31 + rows[at * group->wave_size + lane];
+}
+
+void note_polls(const struct access *access, uint64_t lanes) {
+  struct wave *wave = &access->state->waves[access->wave];
+  for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
+    uint64_t lane = __builtin_ctzll(lanes), address = address_of(access, lane);
+    enum space space = resolve(access->space, &address);
+    if (space == SCRATCH) {
+      if (!(access->site->flags & WRITES)) note_polled_private(access, lane, address);
+    } else if (address != previous) {
+      if (space == LDS) note_polled(access, address, access->state->group->lds + address);
+      else note_polled_global(access, region_for(access, address, access->site->size), address);
+      wave->polled_site = access->number;
+      wave->polled_address = previous = address;
+    }
+  }
+}
+
+void hash_store(const struct access *access, uint64_t lanes) {
+  const struct group *group = access->state->group;
+  struct wave *wave = &access->state->waves[access->wave];
+  // The same atomic can change memory each time, and only a polled one's result is seen.
+  if ((access->site->flags & (UPDATES | POLLS)) == UPDATES && lanes) wave->changes++;
+  for (; lanes; lanes &= lanes - 1) {
+    uint32_t lane = __builtin_ctzll(lanes);
+    wave->stored = mixed(wave->stored, address_of(access, lane));
+    for (uint32_t at = 0; at < dwords_of(access->site); at++)
+      wave->stored = mixed(wave->stored, group->data[at][lane]);
+  }
+}
+
 static void note_change(struct wave *wave) {
   wave->changes++;
   wave->repeats = wave->polls_global = 0;

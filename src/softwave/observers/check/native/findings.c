@@ -122,25 +122,6 @@ void report_lane(const struct access *access, enum finding_kind kind, uint32_t l
          state->operation->summary.program, NO_PARTY, NOBODY, address);
 }
 
-// The value is blamed on the latest load that gave one of these lanes something undefined.
-void report_undefined(struct state *state, uint32_t site, uint32_t wave, uint64_t lanes) {
-  const struct origin *origins = state->waves[wave].origins, *origin = origins;
-  for (int index = REMEMBERED_ORIGINS; index--;)
-    if (origins[index].lanes & lanes) origin = &origins[index];
-  if (origin->lanes & lanes) lanes &= origin->lanes;
-  uint32_t lane = __builtin_ctzll(lanes), program = state->operation->summary.program;
-  struct party load = origin->lanes ? party_of(state, origin->site, wave, lane) : NO_PARTY;
-  report(UNDEFINED, party_of(state, site, wave, lane), program, load, program, origin->address);
-}
-
-EXPORT uint64_t check_use(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
-                          const struct pattern *unused) {
-  struct state *state = enter(group);
-  lanes &= *mask_row(group, 0) & state->waves[wave].lanes;
-  if (lanes) report_undefined(state, site, wave, lanes);
-  return 0;
-}
-
 EXPORT uint64_t check_reached(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
                               const struct pattern *unused) {
   struct access access = {enter(group), NULL, site, wave};

@@ -47,7 +47,7 @@ INLINE struct extent records_of(const struct summary *summary) {
 INLINE struct view view_of(const struct access *access) {
   const struct state *state = access->state;
   uint64_t group = first_record(state->serial);
-  uint64_t ordered = state->now < LAST_EPOCH ? state->waves[access->wave].ordered : LAST_EPOCH + 1;
+  uint64_t ordered = state->now < LAST_EPOCH ? state->waves[access->wave].order.ordered : LAST_EPOCH + 1;
   return (struct view){group | smaller(state->now, LAST_EPOCH) << EPOCH_SHIFT | record_of(access),
                        first_record(state->operation->horizon),
                        state->ordered_records,
@@ -64,13 +64,13 @@ INLINE bool is_own(uint64_t record, const struct view *view) {
 }
 
 // The operation of a record that does not happen before the access, or NULL.
-static const struct summary *concurrent_with(struct state *state, uint64_t record,
+static const struct summary *concurrent_with(const struct access *access, uint64_t record,
                                              struct view *view) {
+  struct state *state = access->state;
   if (is_past(record, view) || is_own(record, view)) return NULL;
   uint32_t serial = record >> SERIAL_SHIFT;
   const struct summary *summary = &state->operation->summary;
-  if (serial == state->serial) return summary;
-  if (record >> EPOCH_SHIFT < state->known.slots[serial % CLOCK_SLOTS]) return NULL;
+  if (is_acquired(access, serial, record >> EPOCH_SHIFT & LAST_EPOCH, wave_in(record))) return NULL;
   if (is_in(record, view->dispatch)) return summary;
   if (!(summary = summary_of(serial)) || !happens_before(summary, state->operation)) return summary;
   view->earlier = state->ordered_records = records_of(summary);
@@ -84,8 +84,9 @@ static struct party party_in(uint64_t record, const struct summary *summary) {
 
 static const struct summary *racing_with(const struct access *access, uint64_t record, bool wrote,
                                          uint32_t bytes, struct view *view) {
-  const struct summary *other = record & bytes ? concurrent_with(access->state, record, view) : NULL;
-  bool races = other && conflicts(access->site->flags, flags_of(other->sites, site_in(record), wrote));
+  const struct summary *other = record & bytes ? concurrent_with(access, record, view) : NULL;
+  bool races = other && conflicts(access->site->flags, flags_of(other->sites, site_in(record), wrote),
+                                  record >> SERIAL_SHIFT == access->state->serial);
   return races ? other : NULL;
 }
 
@@ -131,8 +132,8 @@ static void check_reader(const struct access *access, uint32_t lane, uint64_t ad
   const struct summary *other = racing_with(access, read, false, bytes, view);
   if (other) {
     report_race(access, lane, address, party_in(read, other), other);
-  } else if (read & SHARED && read & bytes && is_own(read, view) && !state->has_acquired &&
-             conflicts(access->site->flags, 0)) {
+  } else if (read & SHARED && read & bytes && is_own(read, view) && !state->order.has_acquired &&
+             conflicts(access->site->flags, 0, false)) {
     report_race(access, lane, address, (struct party){state->operation_number, site_in(read),
                                                       NOBODY, NOBODY, NOBODY},
                 &state->operation->summary);
@@ -154,7 +155,7 @@ static void write_dword(const struct access *access, uint32_t lane, uint64_t add
     agrees = other && writes_same_value(access, lane, address, dword, record, other);
     next = merged(record, view->own | bytes) | agrees;
     // Of many updates the first is kept, so that the last one's wave is seen to race with it.
-    if (access->site->flags & UPDATES && concurrent_with(access->state, record, view)) next = record;
+    if (access->site->flags & UPDATES && concurrent_with(access, record, view)) next = record;
     if (next == record) break;
     // Where nobody else has written, a missed race is better than the price of a locked cycle.
     if (!access->may_collide) {
@@ -175,7 +176,7 @@ static void read_dword(const struct access *access, uint32_t lane, uint64_t addr
 
   struct state *state = access->state;
   uint64_t record = *read, own = view->own | bytes;
-  if (!concurrent_with(state, record, view)) {
+  if (!concurrent_with(access, record, view)) {
     if (!(record & SHARED && is_own(record, view)) && record != own) *read = merged(record, own);
   } else if (is_in(record, view->dispatch) && (record ^ own) & SERIAL_FIELD &&
              (record & (ALL_BYTES | SHARED)) == bytes &&
@@ -185,16 +186,7 @@ static void read_dword(const struct access *access, uint32_t lane, uint64_t addr
   }
 }
 
-INLINE uint64_t index_in(const struct region *region, uint64_t address) {
-  return address / 4 - region->start / 4;
-}
-
-INLINE bool holds(const struct region *region, uint64_t address, uint64_t size) {
-  return region && address - region->start < region->usable &&
-         address - region->start + size <= region->usable;
-}
-
-INLINE struct region *region_for(const struct access *access, uint64_t address, uint32_t size) {
+struct region *region_for(const struct access *access, uint64_t address, uint32_t size) {
   struct region **cached = &access->state->regions[access->number % 8];
   if (!holds(*cached, address, size) && !holds(*cached = nearest_region(address), address, size))
     return NULL;
@@ -236,57 +228,25 @@ static bool is_harmless(const struct access *access, uint64_t address) {
   return access->state->operation->reaches_host && !is_near && address >= PAGE_BYTES;
 }
 
-// New memory is zero. If it no longer is, the host has written to it directly.
-static bool is_undefined(struct region *region, uint64_t dword, uint32_t bytes) {
-  if (region->all_defined) return false;
-  uint32_t value = __atomic_load_n((uint32_t *)(4 * dword), __ATOMIC_ACQUIRE);
-  uint8_t defined = __atomic_load_n(&region->defined[index_in(region, 4 * dword)], __ATOMIC_ACQUIRE);
-  if (value && !defined && !region->is_reused) region->all_defined = true;
-  return !region->all_defined && !(defined & bytes);
-}
-
-INLINE void define(uint8_t *defined, uint32_t bytes) {
-  if (bytes == ALL_BYTES) *defined = ALL_BYTES;
-  else if (~*defined & bytes) __atomic_fetch_or(defined, bytes, __ATOMIC_RELAXED);
-}
-
-static void note_polled_global(const struct access *access, const struct region *region,
-                               uint64_t address) {
-  struct wave *wave = &access->state->waves[access->wave];
-  // Where the value cannot be seen, or the runtime or another process is to answer, the wave counts
-  // as moving.
-  if (region && region->writes && !region->is_shared) note_polled(access, address, (void *)address);
-  else if (!region || region->on_host || region->is_shared) wave->changes++;
-  wave->polled_site = access->number;
-  wave->polled_address = address;
-  wave->polls_global = true;
-}
-
-uint32_t check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {
+void check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {
   const struct site *site = access->site;
   struct region *region = region_for(access, address, site->size);
-  if (site->flags & POLLS) note_polled_global(access, region, address);
   if (!region && !is_harmless(access, address)) report_lane(access, OUTSIDE_GLOBAL, lane, address);
-  if (!region || !region->writes) return 0;
+  if (region && region->is_heap) check_heap_lane(access, lane, address);
+  if (!region || !region->writes) return;
 
   struct view view = view_of(access);
   uint64_t end = address + site->size, at = index_in(region, address);
-  uint32_t undefined = 0;
-  bool uses_value = !(site->flags & WRITES) || (site->flags & (UPDATES | OVERWRITES)) == UPDATES;
-  for (uint64_t dword = address / 4, index = 0; 4 * dword < end; dword++, index++, at++) {
+  for (uint64_t dword = address / 4; 4 * dword < end; dword++, at++) {
     uint32_t bytes = bytes_in(dword, address, end);
-    if (uses_value && !(region->defined[at] & bytes))
-      undefined |= is_undefined(region, dword, bytes) << index;
     if (site->flags & WRITES) {
       forget_readers(region, at, 1);
-      if (region->defined[at] != ALL_BYTES) define(&region->defined[at], bytes);
       write_dword(access, lane, address, dword, &region->writes[at], &region->reads[at], bytes,
                   &view);
     } else {
       read_dword(access, lane, address, region->writes[at], &region->reads[at], bytes, &view);
     }
   }
-  return straddled(undefined, address, site->size);
 }
 
 INLINE bool write_span(uint64_t *restrict writes, const uint64_t *restrict reads, uint32_t count,
@@ -339,22 +299,21 @@ INLINE enum verdict read_span(const uint64_t *restrict writes, uint64_t *restric
 bool check_global_span(const struct access *access, struct span span) {
   struct region *region = region_for(access, span.address, 4 * span.dwords);
   if (!region) return false;
-  if (!region->writes) return true;
+  if (!region->writes) return !region->is_heap;
   uint64_t at = index_in(region, span.address), *writes = region->writes + at;
-  uint8_t *defined = region->defined + at;
 #define DWORDS(step, count) step(writes, region->reads + at, count, view_of(access))
 #define SPAN(step) \
   (span.dwords == 32 ? DWORDS(step, 32) : span.dwords == 16 ? DWORDS(step, 16) : DWORDS(step, span.dwords))
   if (access->site->flags & WRITES) {
     forget_readers(region, at, span.dwords);
-    memset(defined, ALL_BYTES, span.dwords);
+    define_span(region, span.address, 4 * span.dwords);
     return SPAN(write_span);
   }
   uint32_t dispatch = access->state->operation->summary.first_serial + 1;
   uint64_t line = at / LINE_DWORDS, end = at + span.dwords;
   while (line * LINE_DWORDS < end && region->widely_read[line] == dispatch) line++;
   if (line * LINE_DWORDS >= end) return true;
-  if (!region->all_defined && memchr(defined, 0, span.dwords)) return false;
+  if (!is_span_defined(region, span.address, 4 * span.dwords)) return false;
   enum verdict verdict = SPAN(read_span);
   if (verdict == WIDELY_READ)
     for (line = divide_up(at, LINE_DWORDS); line < end / LINE_DWORDS; line++)
@@ -375,9 +334,22 @@ static void check_against_transfer(const struct operation *operation, uint64_t r
            party_in(record, other), other->program, address);
 }
 
-// The site of a transfer is 1 where it writes, and 0 where it reads.
-static void transfer_row(const struct operation *operation, struct region *region,
-                         uint64_t address, uint64_t width, bool writing) {
+uint64_t unordered_bytes(const struct region *region, uint64_t address, uint64_t size,
+                         const struct operation *operation, bool writes, struct party *first,
+                         uint64_t *where) {
+  uint64_t count = 0;
+  for (uint64_t at = address; region->writes && at < address + size; at++) {
+    uint64_t record = (writes ? region->writes : region->reads)[index_in(region, at)];
+    if (record < first_record(operation->horizon) || !(record >> (BYTES_SHIFT + at % 4) & 1)) continue;
+    const struct summary *other = summary_of(record >> SERIAL_SHIFT);
+    if (other && !happens_before(other, operation) && !count++)
+      *first = party_in(record, other), *where = at;
+  }
+  return count;
+}
+
+void record_transfer(const struct operation *operation, struct region *region,
+                     uint64_t address, uint64_t width, bool writing) {
   uint64_t own = first_record(operation->summary.first_serial) | writing << SITE_SHIFT;
   uint64_t horizon = first_record(operation->horizon), end = address + width;
   struct extent ordered = {0, 0};
@@ -392,44 +364,4 @@ static void transfer_row(const struct operation *operation, struct region *regio
     if (writing) region->writes[at] = own | bytes;
     else if (region->reads[at] < horizon) region->reads[at] = own | bytes;
   }
-}
-
-// The region in which a part of a transfer begins, if it has a shadow. The part ends with it.
-static struct region *shadowed(struct region **last, uint64_t address, uint64_t *size) {
-  if (!holds(*last, address, 1) && !holds(*last = nearest_region(address), address, 1)) return NULL;
-  *size = smaller(*size, (*last)->start + (*last)->size - address);
-  return (*last)->writes ? *last : NULL;
-}
-
-static void define_row(struct region *to, uint64_t address, const struct region *source,
-                       uint64_t from, uint64_t width) {
-  if (to->all_defined) return;
-  bool copies = source && !source->all_defined && (address ^ from) % 4 == 0;
-  uint8_t *defined = to->defined + index_in(to, address);
-  for (uint64_t dword = address / 4, at = 0; 4 * dword < address + width; dword++, at++) {
-    uint32_t bytes = bytes_in(dword, address, address + width);
-    bool stays_undefined = copies && bytes == ALL_BYTES && !((uint32_t *)(from & -4ull))[at] &&
-                           !source->defined[index_in(source, from) + at];
-    if (stays_undefined) defined[at] = 0;
-    else define(&defined[at], bytes);
-  }
-  // What it held before is still there until the copy runs.
-  if (copies) to->is_reused = true;
-}
-
-// Before the transfer runs. The source is 0 for a fill. Frees the operation.
-EXPORT void check_transfer(struct operation *operation, uint64_t to, uint64_t to_pitch,
-                           uint64_t from, uint64_t from_pitch, uint64_t width, uint64_t rows) {
-  struct region *last_target = NULL, *last_source = NULL;
-  for (uint64_t row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {
-    for (uint64_t at = 0, part; at < width; at += part) {  // a row may span adjacent mappings
-      part = width - at;
-      struct region *target = shadowed(&last_target, to + at, &part);
-      struct region *source = from ? shadowed(&last_source, from + at, &part) : NULL;
-      if (source) transfer_row(operation, source, from + at, part, false);
-      if (target) transfer_row(operation, target, to + at, part, true);
-      if (target) define_row(target, to + at, source, from + at, part);
-    }
-  }
-  free(operation);
 }

@@ -6,8 +6,7 @@
 // with an earlier one if that came from another wave, at or after this time, and one of them writes.
 //
 // Each dword has two 32-bit shadow words, for its last write and for one read. From the top, a word
-// holds the epoch (8 bits), wave (5), site (14), the bytes touched (4), and whether some bytes are
-// undefined (1), which `lds_undefined` then names.
+// holds the epoch (8 bits), wave (5), site (14) and the bytes touched (4).
 //
 // It can miss a race with an access whose word has been replaced, as by a narrow access to other
 // bytes of the dword, and one across the moment when the 255 epochs run out and the words are
@@ -20,13 +19,12 @@ static uint32_t lds_dwords(const struct state *state) {
   return divide_up(state->operation->lds_bytes, 4);
 }
 
-// The three arrays share one block, and each starts on a cache line.
+// The two arrays share one block, and each starts on a cache line.
 static void grow_shadow(struct state *state, uint32_t dwords) {
   uint32_t capacity = divide_up(dwords + 1, 64) * 64;
   free(state->lds_writes);
-  if (!(state->lds_writes = aligned_alloc(64, capacity * (2 * sizeof(uint32_t) + 1)))) abort();
+  if (!(state->lds_writes = aligned_alloc(64, capacity * 2 * sizeof(uint32_t)))) abort();
   state->lds_reads = state->lds_writes + capacity;
-  state->lds_undefined = (uint8_t *)(state->lds_reads + capacity);
   state->lds_capacity = capacity;
 }
 
@@ -35,15 +33,14 @@ void reset_lds(struct state *state) {
   if (dwords >= state->lds_capacity) grow_shadow(state, dwords);
   state->lds_version++;
   state->lds_written_at = 0;
-  for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] = HAS_UNDEFINED;
+  memset(state->lds_writes, 0, 4 * dwords);
   memset(state->lds_reads, 0, 4 * dwords);
-  memset(state->lds_undefined, ALL_BYTES, dwords);
 }
 
 // When the epochs have run out.
 void forget_lds_accesses(struct state *state) {
   uint32_t dwords = lds_dwords(state);
-  for (uint32_t at = 0; at < dwords; at++) state->lds_writes[at] &= HAS_UNDEFINED;
+  memset(state->lds_writes, 0, 4 * dwords);
   memset(state->lds_reads, 0, 4 * dwords);
   state->lds_base = state->now - 1;
 }
@@ -55,7 +52,7 @@ static uint32_t in_lds(uint32_t flags) {
 static bool races(const struct access *access, uint32_t record, uint32_t own, uint32_t horizon) {
   return is_concurrent_in_lds(record, own, horizon) && record & own & ALL_BYTES &&
          conflicts(in_lds(access->site->flags),
-                   in_lds(flags_of(access->state->sites, site_in(record), false)));
+                   in_lds(flags_of(access->state->sites, site_in(record), false)), true);
 }
 
 static void report_race(const struct access *access, uint32_t lane, uint32_t address,
@@ -71,14 +68,10 @@ static uint32_t merged(uint32_t record, uint32_t own) {
   return (record ^ own) >> SITE_SHIFT ? own : own | (record & ALL_BYTES);
 }
 
-static uint32_t undefined_bytes(const struct state *state, uint32_t dword) {
-  return state->lds_writes[dword] & HAS_UNDEFINED ? state->lds_undefined[dword] : 0;
-}
-
 static void write_dword(const struct access *access, uint32_t lane, uint32_t address,
                         uint32_t dword, uint32_t own, uint32_t horizon) {
   struct state *state = access->state;
-  uint32_t size = access->site->size, flags = access->site->flags, bytes = own & ALL_BYTES;
+  uint32_t size = access->site->size, flags = access->site->flags;
   uint32_t written = state->lds_writes[dword], read = state->lds_reads[dword];
   uint32_t first = 4 * dword > address ? 4 * dword - address : 0;
   if (races(access, written, own, horizon)) {
@@ -92,35 +85,19 @@ static void write_dword(const struct access *access, uint32_t lane, uint32_t add
   // A store that prepares for atomics must be remembered for the other waves' atomics to see.
   if (flags & UPDATES && written >= horizon && !is_concurrent_in_lds(read, own, horizon) &&
       !(in_lds(flags_of(state->sites, site_in(written), true)) & SYNCHRONISES))
-    state->lds_reads[dword] = written & ~HAS_UNDEFINED;
+    state->lds_reads[dword] = written;
 
-  uint32_t undefined = undefined_bytes(state, dword);
-  if (!(flags & UPDATES) || flags & OVERWRITES) undefined &= ~bytes;
-  if (*mask_row(state->group, dwords_of(access->site) + first / 4) >> lane & 1) undefined |= bytes;
-  state->lds_undefined[dword] = undefined;
   bool keeps_first = flags & UPDATES && is_concurrent_in_lds(written, own, horizon);
-  state->lds_writes[dword] =
-      (keeps_first ? written & ~HAS_UNDEFINED : merged(written, own)) | (undefined != 0);
+  state->lds_writes[dword] = keeps_first ? written : merged(written, own);
 }
 
-uint32_t check_lds_lane(const struct access *access, uint32_t lane, uint32_t address) {
+void check_lds_lane(const struct access *access, uint32_t lane, uint32_t address) {
   struct state *state = access->state;
   const struct site *site = access->site;
-  if (!is_within_lds(access, address, site->size)) {
-    report_lane(access, OUTSIDE_LDS, lane, address);
-    return 0;
-  }
-  if (site->flags & POLLS) {
-    note_polled(access, address, state->group->lds + address);
-    struct wave *wave = &state->waves[access->wave];
-    wave->polled_site = access->number;
-    wave->polled_address = address;
-  }
   uint32_t record = lds_record_of(access), horizon = lds_horizon(access);
-  uint32_t end = address + site->size, undefined = 0;
-  for (uint32_t dword = address / 4, index = 0; 4 * dword < end; dword++, index++) {
+  uint32_t end = address + site->size;
+  for (uint32_t dword = address / 4; 4 * dword < end; dword++) {
     uint32_t bytes = bytes_in(dword, address, end), own = record | bytes;
-    undefined |= ((undefined_bytes(state, dword) & bytes) == bytes) << index;
     if (site->flags & WRITES) {
       write_dword(access, lane, address, dword, own, horizon);
       continue;
@@ -130,5 +107,4 @@ uint32_t check_lds_lane(const struct access *access, uint32_t lane, uint32_t add
     uint32_t *read = &state->lds_reads[dword];
     if (!is_concurrent_in_lds(*read, own, horizon)) *read = merged(*read, own);
   }
-  return straddled(undefined, address, site->size);
 }

@@ -1,12 +1,17 @@
 // The shadow of LDS. Its common cases are inline, so that they are compiled for each length.
 #pragma once
 
-#include "check.h"
-
-enum { HAS_UNDEFINED = 1 };  // the flag of a write record
+#include "bounds.h"
 
 void reset_lds(struct state *);
 void forget_lds_accesses(struct state *);
+void check_lds_lane(const struct access *, uint32_t lane, uint32_t address);
+
+// Advances the workgroup's time.
+INLINE void tick(struct state *state) {
+  state->lds_version++;
+  if (++state->now - state->lds_base > LAST_LDS_EPOCH) forget_lds_accesses(state);
+}
 
 INLINE uint32_t lds_record_of(const struct access *access) {
   return (access->state->now - access->state->lds_base) << EPOCH_SHIFT | record_of(access);
@@ -14,7 +19,7 @@ INLINE uint32_t lds_record_of(const struct access *access) {
 
 // Records below this one happen before the wave's access.
 INLINE uint32_t lds_horizon(const struct access *access) {
-  uint32_t ordered = access->state->waves[access->wave].ordered, base = access->state->lds_base;
+  uint32_t ordered = access->state->waves[access->wave].order.ordered, base = access->state->lds_base;
   return (ordered > base ? ordered - base : 1) << EPOCH_SHIFT;
 }
 
@@ -22,16 +27,11 @@ INLINE bool is_concurrent_in_lds(uint32_t record, uint32_t own, uint32_t horizon
   return (record >= horizon) & (((record ^ own) & WAVE_FIELD) != 0);
 }
 
-INLINE bool is_within_lds(const struct access *access, uint64_t address, uint64_t size) {
-  return address >= access->site->low &&
-         address + size <= smaller(access->site->high, access->state->operation->lds_bytes);
-}
-
 INLINE bool read_lds_dwords(const uint32_t *restrict writes, uint32_t *restrict reads,
                             uint32_t count, uint32_t own, uint32_t horizon) {
   uint32_t trouble = 0, zero = hidden_zero();
   for (uint32_t at = 0; at < count; at++) {
-    trouble |= (writes[at] & HAS_UNDEFINED) | is_concurrent_in_lds(writes[at], own, horizon);
+    trouble |= is_concurrent_in_lds(writes[at], own, horizon);
     // Waves take turns, so of two readers only the first can race with a later write.
     reads[at] = is_concurrent_in_lds(reads[at], own, horizon) ? reads[at] | zero : own;
   }
@@ -52,6 +52,8 @@ INLINE bool write_lds_dwords(uint32_t *restrict writes, const uint32_t *restrict
 // False leaves the span to be checked lane by lane.
 INLINE bool check_lds_span(const struct access *access, struct span span, bool writing) {
   if (!is_within_lds(access, span.address, 4 * span.dwords)) return false;
+  if (writing) define_lds_span(&access->state->values, span.address, 4 * span.dwords);
+  else if (!is_lds_span_defined(&access->state->values, span.address, 4 * span.dwords)) return false;
   uint32_t own = lds_record_of(access) | ALL_BYTES, horizon = lds_horizon(access);
   uint32_t *writes = access->state->lds_writes + span.address / 4;
   uint32_t *reads = access->state->lds_reads + span.address / 4;

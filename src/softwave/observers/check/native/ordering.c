@@ -4,6 +4,9 @@
 // Flags that share an entry count as one.
 enum { FLAG_BITS = 12, FLAGS = 1 << FLAG_BITS };
 
+// A plain store by more lanes than this is data, not a flag.
+enum { MOST_SIGNALLING_LANES = 4 };
+
 static struct clock flag_clocks[FLAGS];
 static atomic_bool flag_is_used[FLAGS], flag_is_locked[FLAGS];
 
@@ -18,40 +21,93 @@ static void join(struct clock *into, const struct clock *other) {
 
 void forget_flags(void) { memset(flag_clocks, 0, sizeof flag_clocks); }
 
-static void tick(struct state *state) {
-  state->lds_version++;
-  if (++state->now - state->lds_base > LAST_LDS_EPOCH) forget_lds_accesses(state);
+void reset_order(struct state *state) {
+  struct group_order *order = &state->order;
+  order->fenced = order->signalled = order->published = 0;
+  if (order->has_acquired) memset(&order->known, 0, sizeof order->known);
+  order->has_acquired = false;
+  for (uint32_t wave = 0; wave < state->wave_count; wave++) state->waves[wave].order.ordered = 1;
+}
+
+void order_at_barrier(struct state *state) {
+  tick(state);
+  for (uint32_t wave = 0; wave < state->wave_count; wave++)
+    state->waves[wave].order.ordered = state->now;
 }
 
 // A fence stands for the whole group: waves that have not got so far make their accesses later.
 static void fence(struct state *state, bool of_device) {
   tick(state);
-  state->fenced = state->now;
+  state->order.fenced = state->now;
   if (of_device)
-    state->published = ((uint64_t)state->serial << (SERIAL_SHIFT - EPOCH_SHIFT)) +
+    state->order.published = ((uint64_t)state->serial << (SERIAL_SHIFT - EPOCH_SHIFT)) +
                        smaller(state->now, LAST_EPOCH + 1);
 }
 
-void signal_flag(const struct access *access, uint64_t address, bool global) {
+static bool holds_flags(const struct access *access, enum space space) {
+  return space == GLOBAL || (space == LDS && !(access->site->flags & PLAIN_IN_LDS));
+}
+
+static void signal_flag(const struct access *access, uint64_t address, bool global) {
   struct state *state = access->state;
   if (access->site->flags & ALWAYS_FENCED) fence(state, false);
-  state->signalled = state->fenced;
-  if (!global || !(state->published || state->has_acquired)) return;
+  state->order.signalled = state->order.fenced;
+  if (!global || !(state->order.published || state->order.has_acquired)) return;
   uint32_t entry = entry_of(address);
   while (atomic_exchange(&flag_is_locked[entry], true)) sched_yield();
-  if (state->has_acquired) join(&flag_clocks[entry], &state->known);
+  if (state->order.has_acquired) join(&flag_clocks[entry], &state->order.known);
   uint64_t *own = &flag_clocks[entry].slots[state->serial % CLOCK_SLOTS];
-  if (state->published > *own) *own = state->published;
+  if (state->order.published > *own) *own = state->order.published;
   flag_is_used[entry] = true;
   flag_is_locked[entry] = false;
 }
 
-void observe_flag(struct state *state, uint32_t wave, uint64_t address, bool global) {
-  uint32_t *ordered = &state->waves[wave].ordered;
-  if (state->signalled > *ordered) *ordered = state->signalled;
+void signal_flags(const struct access *access, uint64_t lanes) {
+  uint32_t flags = access->site->flags;
+  if (!(flags & SYNCHRONISES) && __builtin_popcountll(lanes) > MOST_SIGNALLING_LANES &&
+      !is_uniform(access))
+    return;
+  for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
+    uint64_t address = address_of(access, __builtin_ctzll(lanes));
+    enum space space = resolve(access->space, &address);
+    if (address != previous && holds_flags(access, space))
+      signal_flag(access, address, space == GLOBAL);
+    previous = address;
+  }
+}
+
+static void observe_flag(struct state *state, uint32_t wave, uint64_t address, bool global) {
+  uint32_t *ordered = &state->waves[wave].order.ordered;
+  if (state->order.signalled > *ordered) *ordered = state->order.signalled;
   if (!global || !flag_is_used[entry_of(address)]) return;
-  join(&state->known, &flag_clocks[entry_of(address)]);
-  state->has_acquired = true;
+  join(&state->order.known, &flag_clocks[entry_of(address)]);
+  state->order.has_acquired = true;
+}
+
+// After the access, so that whoever set the flag has published by then.
+static uint64_t acquire(struct access access, uint64_t lanes) {
+  for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
+    uint64_t address = address_of(&access, __builtin_ctzll(lanes));
+    enum space space = resolve(access.space, &address);
+    if (address != previous && holds_flags(&access, space))
+      observe_flag(access.state, access.wave, address, space == GLOBAL);
+    previous = address;
+  }
+  return 0;
+}
+
+#define ACQUIRE(name, space)                                                   \
+  EXPORT uint64_t check_acquire_##name(PROBE_PARAMETERS) {                     \
+    return acquire(access_of(group, lanes, site, wave, pattern, space), lanes); \
+  }
+ACQUIRE(global, GLOBAL)
+ACQUIRE(lds, LDS)
+ACQUIRE(flat, FLAT)
+
+bool is_acquired(const struct access *access, uint32_t serial, uint32_t epoch, uint32_t wave) {
+  const struct state *state = access->state;
+  return serial != state->serial && ((uint64_t)serial << (SERIAL_SHIFT - EPOCH_SHIFT)) + epoch <
+                                        state->order.known.slots[serial % CLOCK_SLOTS];
 }
 
 EXPORT uint64_t check_group_fence(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
@@ -63,55 +119,5 @@ EXPORT uint64_t check_group_fence(struct group *group, uint64_t lanes, uint32_t 
 EXPORT uint64_t check_device_fence(struct group *group, uint64_t lanes, uint32_t site,
                                    uint32_t wave, const struct pattern *unused) {
   fence(enter(group), true);
-  return 0;
-}
-
-static __attribute__((noinline, cold)) void report_barrier(struct state *state, enum finding_kind kind,
-                                                           uint32_t wave, uint32_t lane,
-                                                           struct party other) {
-  uint32_t program = state->operation->summary.program;
-  report(kind, party_of(state, state->waves[wave].barrier_site, wave, lane), program, other,
-         program, 0);
-}
-
-static __attribute__((noinline)) void open_barrier(struct state *state) {
-  tick(state);
-  uint32_t first = __builtin_ctz(state->arrived);
-  for (uint32_t number = 0; number < state->wave_count; number++) {
-    struct wave *wave = &state->waves[number];
-    wave->ordered = state->now;
-    if (state->arrived >> number & 1 && wave->barrier_site != state->waves[first].barrier_site)
-      report_barrier(state, DIFFERENT_BARRIERS, first, 0,
-                     party_of(state, wave->barrier_site, number, 0));
-  }
-  if (state->ended)
-    report_barrier(state, SKIPPED_BARRIER, first, 0,
-                   party_of(state, NOBODY, __builtin_ctz(state->ended), 0));
-  state->arrived = 0;
-}
-
-INLINE void open_barrier_if_due(struct state *state) {
-  if (state->arrived && (state->arrived | state->ended) == UINT32_MAX >> (32 - state->wave_count))
-    open_barrier(state);
-}
-
-EXPORT uint64_t check_barrier(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
-                              const struct pattern *unused) {
-  struct state *state = enter(group);
-  state->waves[wave].barrier_site = site;
-  state->waves[wave].barriers++;
-  uint64_t absent = state->waves[wave].lanes & ~lanes;
-  if (absent) report_barrier(state, PARTIAL_BARRIER, wave, __builtin_ctzll(absent), NO_PARTY);
-  state->arrived |= 1u << wave;
-  open_barrier_if_due(state);
-  return 0;
-}
-
-EXPORT uint64_t check_end(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
-                          const struct pattern *unused) {
-  struct state *state = enter(group);
-  state->ended |= 1u << wave;
-  state->waves[wave].changes++;
-  open_barrier_if_due(state);
   return 0;
 }
