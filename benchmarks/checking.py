@@ -1,40 +1,41 @@
 """What the sanitizer costs, in time and memory: `python -m benchmarks.checking`."""
 
 import argparse
-import json
+import gc
+import os
 import resource
-import subprocess
 import sys
+from statistics import geometric_mean
+from typing import NamedTuple
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Otherwise the timed launches may run in the baseline tier, while LLVM is still at work.
+os.environ.setdefault("SOFTWAVE_HOST_TIER", "optimised")
 
 import numpy as np
 
 import softwave
 from benchmarks import ours
-from benchmarks.problem import Problem
+from benchmarks.problem import Problem, Workload
+from benchmarks.sets import select
 from benchmarks.timing import CLOCKS, best_times, checked
-from benchmarks.workloads import WORKLOADS
 
-# For each kernel, a size and one with ten times the work.
-SIZES = {
+# For `--tenfold`: a size, and one with ten times the work.
+_TENFOLD = {
     "vector_add": (4_000_000, 40_000_000),
     "reduction": (4_000_000, 40_000_000),
     "sgemm": (512, 1104),
+    "spmv": (100_000, 1_000_000),
+    "particle_push": (300_000, 3_000_000),
+    "counting_sort": (2000, 20_000),
 }
+_LEAST_MEASURED_BYTES = 2 << 20  # below which the interpreter's own growth is most of it
 
 
-def _problem(name: str, size: int) -> Problem:
-    return WORKLOADS[name].make(np.random.default_rng(1), size)
-
-
-def _times(name: str, size: int, threads: int, clock: str, repeats: int) -> dict[str, float]:
-    problem, runs = _problem(name, size), {}
-    for label, check in (("plain", False), ("checked", True)):
-        device = softwave.Device(backend="cpu", threads=threads, check=check)
-        runs[label] = checked(ours.load(device, WORKLOADS[name], problem, clock), problem)
-    times = best_times(runs, repeats)
-    if findings := device.findings():
-        sys.exit(str(findings[0]))
-    return times
+class Cost(NamedTuple):
+    plain: float  # seconds
+    checked: float
+    memory: float | None  # the growth of the process, the arrays included, over the arrays
 
 
 def _resident_bytes() -> int:
@@ -42,42 +43,61 @@ def _resident_bytes() -> int:
         return int(statm.read().split()[1]) * resource.getpagesize()
 
 
-def _memory_ratio(name: str, size: int) -> float:
-    """The growth of the process, the arrays on the device included, over those arrays."""
-    problem, device = _problem(name, size), softwave.Device(backend="cpu", check=True)
-    first = ours.load(device, WORKLOADS[name], problem, "wall")
-    first.launch()  # loads the translator
+def _measure(
+    devices: dict[str, softwave.Device], workload: Workload, size: int, options: argparse.Namespace
+) -> Cost:
+    problem: Problem = workload.make(np.random.default_rng(1), size)
+    runs = {
+        name: checked(ours.load(device, workload, problem, options.clock), problem)
+        for name, device in devices.items()
+    }
+    times = best_times(runs, options.repeats)
+    gc.collect()
     before = _resident_bytes()
-    second = ours.load(device, WORKLOADS[name], problem, "wall")
-    second.launch()
-    second.output()
+    again = ours.load(devices["checked"], workload, problem, options.clock)
+    again.launch()
+    again.launch()
+    growth = _resident_bytes() - before
+    if findings := devices["checked"].findings():
+        sys.exit(str(findings[0]))
     allocated = sum(each.nbytes for each in problem.arguments if isinstance(each, np.ndarray))
-    return (_resident_bytes() - before) / allocated
+    memory = growth / allocated if allocated >= _LEAST_MEASURED_BYTES else None
+    return Cost(times["plain"], times["checked"], memory)
+
+
+def _sum_up(what: str, ratios: dict[str, float]) -> None:
+    if ratios:
+        worst, mean = max(ratios, key=ratios.__getitem__), geometric_mean(ratios.values())
+        print(f"{what}: mean of {len(ratios)} is {mean:.1f}, worst is {worst}, {ratios[worst]:.1f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", nargs="*", default=list(SIZES))
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--clock", choices=CLOCKS, default="cpu")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--size", type=int, help="measure one kernel at this size, as JSON")
+    add = parser.add_argument
+    add("-k", "--kernels", default="tuned", help="kernels and sets, as for `python -m benchmarks`")
+    add("--tenfold", action="store_true", help="some kernels at two sizes, in place of -k")
+    add("--gpu", default="gfx1151")
+    add("--threads", type=int, default=1)
+    add("--clock", choices=CLOCKS, default="cpu")
+    add("--repeats", type=int, default=3)
     options = parser.parse_args()
-    if options.size:
-        [name] = options.kernels
-        memory = _memory_ratio(name, options.size)  # first, while there is no garbage to shrink by
-        times = _times(name, options.size, options.threads, options.clock, options.repeats)
-        return print(json.dumps({**times, "memory": memory}))
-
-    print("| Kernel | Size | Plain, ms | Checked, ms | Ratio | Memory / allocations |")
-    print("|---|---|---|---|---|---|")
-    flags = [f"--{name}={getattr(options, name)}" for name in ("threads", "clock", "repeats")]
-    for name in options.kernels:
-        for size in SIZES[name]:
-            command = [sys.executable, "-m", __spec__.name, name, f"--size={size}", *flags]
-            plain, check, memory = json.loads(subprocess.check_output(command)).values()
-            figures = (f"{x:.1f}" for x in (1e3 * plain, 1e3 * check, check / plain, memory))
-            print(f"| {name} | {size:,} | {' | '.join(figures)} |", flush=True)
+    devices = {
+        name: softwave.Device(options.gpu, backend="cpu", threads=options.threads, check=check)
+        for name, check in (("plain", False), ("checked", True))
+    }
+    print("| Kernel | Size | Plain, ms | Checked, ms | Time | Memory |\n|---|---|---|---|---|---|")
+    costs = {}
+    for workload in select(list(_TENFOLD) if options.tenfold else options.kernels.split(",")):
+        if not ours.supports(options.gpu, workload):
+            continue
+        for size in _TENFOLD[workload.name] if options.tenfold else [workload.sizes["cpu"]]:
+            cost = costs[workload.name] = _measure(devices, workload, size, options)
+            figures = 1e3 * cost.plain, 1e3 * cost.checked, cost.checked / cost.plain, cost.memory
+            cells = " | ".join("" if each is None else f"{each:.1f}" for each in figures)
+            print(f"| {workload.name} | {size:,} | {cells} |", flush=True)
+    print()
+    _sum_up("Time", {name: cost.checked / cost.plain for name, cost in costs.items()})
+    _sum_up("Memory", {name: cost.memory for name, cost in costs.items() if cost.memory})
 
 
 if __name__ == "__main__":
