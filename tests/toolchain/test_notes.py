@@ -104,7 +104,7 @@ def test_check_finds_the_same_with_relocatable_code(softwave_cli, tmp_path, sour
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("(amdgpu-lower-module-lds)", "(renamed)", "for -print-after=amdgpu-lower-module-lds"),
+        ("(amdgpu-lower-buffer-fat-pointers)", "(renamed)", "for -print-after=amdgpu-lower-buf"),
         ("(si-memory-legalizer)", "(renamed)", "for -print-before=si-memory-legalizer"),
         ("# Machine code for function other", "# Machine function other", "about other"),
         ("= type { ", "= type { novel, ", "cannot read the types"),

@@ -9,6 +9,7 @@ _KERNEL = re.compile(
     rf"^define (?!available_externally)[^\n@]*\bamdgpu_kernel [^\n@]*@({NAME})\(", re.MULTILINE
 )
 _DEFINED = re.compile(rf"@({NAME})\(")
+_PUNCTUATION = re.compile(r'"[^"]*"|[][(){}<>,]')
 _FUNCTION = re.compile(r"^define .*\n(?:.*\n)*?}\n", re.MULTILINE)
 
 
@@ -38,3 +39,19 @@ def functions_in(module: str) -> dict[str, str]:
 
 def rewrite_functions(module: str, rewrite: Callable[[str], str]) -> str:
     return _FUNCTION.sub(lambda function: rewrite(function[0]), module)
+
+
+def split_operands(text: str) -> list[str]:
+    """Splits at the commas outside brackets, up to the end or a bracket that was not opened."""
+    operands, start, depth = list[str](), 0, 0
+    for token in _PUNCTUATION.finditer(text):
+        if token[0] in "([{<":
+            depth += 1
+        elif token[0] in ")]}>":
+            if not depth:
+                return [*operands, text[start : token.start()].strip()]
+            depth -= 1
+        elif token[0] == "," and not depth:
+            operands.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*operands, text[start:].strip()]

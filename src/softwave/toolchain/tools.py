@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import signal
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -44,14 +45,15 @@ def run_tool(
 
     `hints` adds the remedies that hold for softwave's own SDK.
     """
-    with workspace() as place:
+    # LLVM writes its dumps a word at a time, and through a pipe each would wake this thread.
+    with workspace() as place, tempfile.TemporaryFile("a+b", dir=place.folder) as file:
         try:
-            tool = place.start(command, variables or {})
+            tool = place.start(command, variables or {}, file)
         except OSError as error:
             raise SetupError(f"cannot run {command[0]}: {error.strerror}") from error
         with tool:
             try:
-                printed = tool.communicate(stdin)[0]
+                tool.communicate(stdin)
             except BaseException:
                 place.stop()
                 raise
@@ -60,6 +62,8 @@ def run_tool(
             raise ToolStopped(
                 f"{command[0]} was stopped by {signal.Signals(-tool.returncode).name}"
             )
+        file.seek(0)
+        printed = file.read()
     output = re.sub("(?m)^zig:", "clang:", printed.decode(errors="replace"))
     if tool.returncode < 0:
         output += f"{command[0]} was killed by signal {-tool.returncode}"

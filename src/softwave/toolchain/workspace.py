@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
+from typing import IO
 
 from softwave.errors import SoftwaveError
 
@@ -37,16 +38,16 @@ class Workspace:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def start(
-        self, command: Sequence[str | Path], variables: Mapping[str, str]
+        self, command: Sequence[str | Path], variables: Mapping[str, str], output: IO[bytes]
     ) -> subprocess.Popen[bytes]:
-        """Starts a tool, with one pipe for its stdin and another for its stdout and stderr."""
+        """Starts a tool, with a pipe for its stdin and one file for its stdout and stderr."""
         with self._starting:
             if self._is_stopped:
                 raise ToolStopped("the compilation was stopped")
             return subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=output,
                 stderr=subprocess.STDOUT,
                 env={**os.environ, "TMPDIR": str(self.folder), **variables},
                 process_group=self._group,

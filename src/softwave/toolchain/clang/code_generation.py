@@ -11,12 +11,14 @@ from softwave.toolchain.errata.division import guard_divisions
 from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
 from softwave.toolchain.notes import annotated
 from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, split_dumps
+from softwave.toolchain.notes.labels import Labels, labelled
 from softwave.toolchain.notes.selection import dump_filter, plain_functions
 from softwave.toolchain.target_names import llvm_features, processor_of
 from softwave.toolchain.tools import DEVICE_TRIPLE, run_tool, zig
 
-# The order of a value's uses sways the back end, and would be lost in text.
-OPTIMISED_IR = ("-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists")
+# The order of a value's uses sways the back end, and would be lost in text. The names of local
+# variables are for the notes.
+OPTIMISED_IR = ("-S", "-emit-llvm", "-Xclang", "-emit-llvm-uselists", "-fno-discard-value-names")
 # Only that of local values matters, and LLVM cannot read back that of inline assembly.
 _GLOBAL_USE_ORDER = re.compile(r"^ *uselistorder(?!.* %[-\w$.]+, {).*\n", re.MULTILINE)
 
@@ -60,7 +62,7 @@ class BackEnd:
 
     def object(self, module: Path) -> tuple[Path, str]:
         """Returns the module's object file, with the sanitizer's notes in it, and the messages."""
-        # The bounds of LDS arrays cannot be read from LLVM 19's IR.
+        # LLVM 19 rewrites addresses after its last pass over the module.
         dumps = [MACHINE_DUMP] if self._llvm else [MODULE_DUMP, MACHINE_DUMP]
         return self._generate(module, "-c", dumps)
 
@@ -82,6 +84,9 @@ class BackEnd:
 
     def _generate(self, optimised: Path, action: str, dumps: list[str]) -> tuple[Path, str]:
         text = guard_narrow_indices(guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised))))
+        is_large = len(text) > _LARGE_MODULE_BYTES
+        labels = labelled(text) if MODULE_DUMP in dumps else Labels(text, [], [], {}, {}, False)
+        text = labels.module
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         flags = [action, *quiet, *map(_for_llvm, dumps)]
@@ -89,7 +94,7 @@ class BackEnd:
         try:
             if self._llvm:  # version 19 does not hoist
                 output, said = self._run(module, flags)
-            elif len(text) <= _LARGE_MODULE_BYTES:
+            elif not is_large:
                 output, said = self._run_watched(module, flags)
             else:
                 plain = plain_functions(text)
@@ -102,7 +107,7 @@ class BackEnd:
         printed = split_dumps(said)
         said = printed.messages
         if dumps:
-            output.write_bytes(annotated(output.read_bytes(), text, printed, dumps, plain))
+            output.write_bytes(annotated(output.read_bytes(), labels, printed, dumps, plain))
         if quiet != self._flags:  # the user's own dumps could not be told from ours
             said = self._run(module, [action, *self._flags])[1]
         return output, said

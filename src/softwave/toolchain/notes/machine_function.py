@@ -1,64 +1,48 @@
 """Makes one function's note from its machine instructions, as LLVM prints them.
 
-An instruction's memory operands say whether it is atomic or volatile, but not which `__shared__`
-array it addresses. That is found by joining it with the accesses of the IR, by the first of these
-that gives one answer:
-
-1. its alias scope, of which each array has its own, and which outlasts the merging of instructions;
-2. there being only one array;
-3. its source position, with the calls that it is inlined in.
-
-An access with no answer gets no bounds, which can hide an overrun but never invent one.
+An instruction's memory operands say whether it is atomic or volatile, and name its pointer in the
+IR, which `labels` has traced to its variables. An access whose pointer has lost its name gets no
+bounds of its own, which can hide an overrun but never invent one.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import cycle
 
-from softwave.codeobject.notes import AccessNote, FunctionNote, Part, is_memory_instruction
-from softwave.toolchain.notes.ir_module import (
-    NARROW_SCOPES,
-    UNBOUNDED,
-    IrModule,
-    LdsAccess,
-    Position,
+from softwave.codeobject.notes import (
+    AccessNote,
+    ArrayNotes,
+    FunctionNote,
+    Line,
+    Part,
+    Scope,
+    is_memory_instruction,
 )
-from softwave.toolchain.notes.layout import Bounds
+from softwave.toolchain.ir_text import NAME, symbol_of
+from softwave.toolchain.notes.dumps import MachineInstruction, instructions_in
+from softwave.toolchain.notes.index_notes import index_notes
+from softwave.toolchain.notes.ir_module import IrModule, Pointer, scope_named
+from softwave.toolchain.notes.labels import Origins, Passed
+from softwave.toolchain.notes.variables import Variables, bounds_of_frame
 
-_INSTRUCTION = re.compile(
-    r"^ +(?:[^=\n;&]* = )?(?:[a-z-]+ )*"
-    r"((?:DS|GLOBAL|FLAT|SCRATCH|T?BUFFER)_\w+|ATOMIC_FENCE|INLINEASM)(.*)",
-    re.MULTILINE,
-)
+_UNBOUNDED = 0xFFFF_FFFF
 _OPERAND = re.compile(
-    r"\b(load|store) [^()]*(?:\([^()]*\) [^()]*)?\((?:s(\d+)|[^()]*)\) (?:from|into|on) (.)"
+    r"\b(load|store) [^()]*(?:\([^()]*\) [^()]*)?\((?:s(\d+)|[^()]*)\) (?:from|into|on) "
+    rf"(?:%ir\.({NAME}))?"
 )
-_SCOPE = re.compile(r"!alias\.scope (!\d+)")
-_ATOMIC = re.compile(r"\b(monotonic|acquire|release|acq_rel|seq_cst) ")
-_FRAME_OBJECT = re.compile(r"^  fi#-?\d+: (?!dead)(.*)", re.MULTILINE)
-_FRAME_PLACE = re.compile(r"size=(\d+), align=\d+, at location \[SP(\+\d+)?\]")
+_LOOP_EXIT = re.compile(r"(?:\.lcssa\d*)+$")  # a phi that only hands a value out of a loop
+_ATOMIC = re.compile(r'(?:syncscope\("([\w-]+)"\) )?\b(monotonic|acquire|release|acq_rel|seq_cst) ')
 _LOCAL_VARIABLE = re.compile(r" (from|into) %ir\.[^()]*addrspace 5\)")
 _RELEASES = re.compile(r'store (?:syncscope\("([\w-]+)"\) )?(?:release|acq_rel|seq_cst) ')
-_POSITION = re.compile(r":(\d+)(?::(\d+))?(?= @\[| \]|$)")
 _RELEASING_ORDERINGS = {"5": "release", "6": "acq_rel", "7": "seq_cst"}  # llvm::AtomicOrdering
 _ASSEMBLY_FENCE = re.compile(r"_wb|_inv|s_waitcnt_vscnt|s_wait_storecnt|vmcnt")
+_WAITS = ("S_WAITCNT", "S_WAIT_")
+_BARRIERS = ("ATOMIC_FENCE", "WAVE_BARRIER", "SCHED_BARRIER", *_WAITS)
+_CALLEE = re.compile(rf", @({NAME})")
+_SETS_FRAME_POINTER = re.compile(r"^ +\$sgpr33 = ", re.MULTILINE)
+_STACK_POINTER, _FRAME_POINTER = 32, 33
 _WIDEST_ACCESS = 16
-
-
-def _position_of(text: str) -> Position:
-    _, has_location, comment = text.rpartition("; ")
-    found = _POSITION.findall(comment) if has_location else []
-    return tuple((int(line), int(column or 0)) for line, column in found)
-
-
-def _bounds_of_locals(body: str) -> Bounds | None:
-    """Returns a kernel's frame, less its padding and the dword that LLVM adds last, for itself."""
-    places = [_FRAME_PLACE.fullmatch(text) for text in _FRAME_OBJECT.findall(body)]
-    extents = [(int(place[2] or 0), int(place[1])) for place in places if place]
-    if len(extents) != len(places) or len(extents) < 2 or extents.pop()[1] != 4:
-        return None
-    return min(start for start, _ in extents), max(start + size for start, size in extents)
+_NO_POINTER = Pointer((), "", "")
 
 
 def _assembly_statements(operands: str) -> Iterator[str]:
@@ -68,127 +52,188 @@ def _assembly_statements(operands: str) -> Iterator[str]:
         yield (statement.rpartition(":")[2] if re.match(r"\s*\w+:", line) else statement).strip()
 
 
+def _callee(call: MachineInstruction) -> str:
+    found = _CALLEE.search(call.text)
+    return symbol_of(found[1]) if found else ""
+
+
 class MachineFunction:
-    def __init__(self, module: IrModule, name: str, body: str) -> None:
-        self._module = module
-        self._instructions: list[tuple[str, str]] = _INSTRUCTION.findall(body)
-        self._locals = _bounds_of_locals(body) if name in module.kernels else None
-        self._ir_accesses = module.lds_accesses(name)
-        self._bounds_at: dict[tuple[bool, Position], set[Bounds | None]] = defaultdict(set)
-        for access in self._ir_accesses:
-            self._bounds_at[access.writes, access.position].add(access.bounds)
-        self._bounds_of_scope: dict[str, set[Bounds | None]] = {}
-        self._matched: set[tuple[bool, Position]] = set()
-        self._unmatched: dict[tuple[bool, Bounds | None], cycle[LdsAccess]] = {}
-        if self._ir_accesses:
-            self._match_positions()
-
-    def _match_positions(self) -> None:
-        """Finds the IR's accesses that kept their positions, and so the array of each scope."""
-        for opcode, text in self._instructions:
-            key = self._key(text)
-            if opcode.startswith("DS_") and key in self._bounds_at:
-                self._matched.add(key)
-                scopes = _SCOPE.findall(text)
-                if len(scopes) == 1 == len(_OPERAND.findall(text)):
-                    arrays = self._bounds_at[key]
-                    so_far = self._bounds_of_scope.get(scopes[0], arrays)
-                    self._bounds_of_scope[scopes[0]] = so_far & arrays
-
-    def _key(self, text: str) -> tuple[bool, Position]:
-        """Returns what an instruction is joined by: whether it writes, and its source position."""
-        return "store " in text.partition(" :: ")[2], _position_of(text)
+    def __init__(self, module: IrModule, variables: Variables, name: str, body: str) -> None:
+        self._module, self._name = module, name
+        self._instructions = instructions_in(body)
+        self._is_kernel = name in module.kernels
+        self._frame = bounds_of_frame(body) if self._is_kernel else None
+        self._frame_register = (
+            _FRAME_POINTER if _SETS_FRAME_POINTER.search(body) else _STACK_POINTER
+        )
+        self._pointers = module.pointers(name)
+        self._variables, self._shared_sizes = variables.of(name), variables.shared_sizes
 
     def note(self) -> FunctionNote:
         accesses: list[AccessNote] = []
-        fences: dict[int, bool] = {}
-        clobbers: set[int] = set()
-        for opcode, text in self._instructions:
-            rank = len(accesses)
-            if opcode == "ATOMIC_FENCE" or (opcode == "INLINEASM" and "[maystore]" in text):
+        scopes: dict[int, Scope] = {}
+        in_assembly, clobbers, barriers, waits = set[int](), set[int](), set[int](), set[int]()
+        for each in self._instructions:
+            rank, opcode, text = len(accesses), each.opcode, each.text
+            is_assembly = opcode == "INLINEASM"
+            if opcode == "ATOMIC_FENCE" or (is_assembly and "[maystore]" in text):
                 clobbers.add(rank)
-            if opcode == "ATOMIC_FENCE":
-                if ordering := _RELEASING_ORDERINGS.get(text.split()[0].rstrip(",")):
-                    known = self._module.fence_scopes
-                    scopes = known.get((ordering, _position_of(text))) or known.get((ordering, ()))
-                    fences[rank] = fences.get(rank, False) or scopes != {False}
-            elif opcode == "INLINEASM":
+            if opcode.startswith(_BARRIERS) or (is_assembly and "[sideeffect]" in text):
+                barriers.add(rank)
+            if opcode.startswith(_WAITS):
+                waits.add(rank)
+            elif opcode == "ATOMIC_FENCE":
+                if (scope := self._release_scope(each)) is not None:
+                    scopes[rank] = max(scopes.get(rank, scope), scope)
+            elif is_assembly:
                 for statement in _assembly_statements(text):
                     if is_memory_instruction(statement):
                         accesses.append(AccessNote(is_assembly=True))
                     elif _ASSEMBLY_FENCE.search(statement):
-                        fences[len(accesses)] = True
+                        in_assembly.add(len(accesses))
             elif is_memory_instruction(opcode):
-                accesses.append(self._access(opcode, text))
-        notable = {rank: access for rank, access in enumerate(accesses) if access != AccessNote()}
-        return FunctionNote(len(accesses), notable, fences, tuple(sorted(clobbers)))
-
-    def _access(self, opcode: str, text: str) -> AccessNote:
-        operands = text.partition(" :: ")[2].rpartition("; ")[0] or text.partition(" :: ")[2]
-        release = _RELEASES.search(operands)
-        is_atomic, is_volatile = bool(_ATOMIC.search(operands)), "volatile " in operands
-        parts: tuple[Part, ...] = ()
-        if opcode.startswith(("DS_", "FLAT_")):
-            parts = self._parts(opcode, text) if self._ir_accesses else ()
-        elif self._locals and _LOCAL_VARIABLE.search(operands):
-            parts = ((*self._locals, None),)
-        return AccessNote(
-            is_atomic or is_volatile,
-            not (release[1] or "").startswith(NARROW_SCOPES) if release else None,
-            parts=parts,
-            is_volatile=is_volatile and not is_atomic,
+                accesses.append(self._access(each))
+        fences = {rank: scope >= Scope.DEVICE for rank, scope in scopes.items()}
+        return FunctionNote(
+            len(accesses),
+            _notable(accesses),
+            fences | dict.fromkeys(sorted(in_assembly), True),
+            tuple(sorted(clobbers)),
+            {rank: scope for rank, scope in scopes.items() if rank not in in_assembly},
+            tuple(sorted(barriers | clobbers)),
+            tuple(sorted(waits)),
+            self._arrays(),
         )
 
-    def _parts(self, opcode: str, text: str) -> tuple[Part, ...]:
-        """Returns the bounds and any lost line for each LDS address of an instruction."""
-        operands = _OPERAND.findall(text)
-        writes, position = self._key(text)
-        if len(operands) != (2 if re.match(r"DS_(READ|WRITE)2", opcode) else 1):
+    def _release_scope(self, fence: MachineInstruction) -> Scope | None:
+        """Returns the widest scope that a fence may have, if it releases."""
+        if not (ordering := _RELEASING_ORDERINGS.get(fence.text.split()[0].rstrip(","))):
+            return None
+        known = self._module.fence_scopes
+        return max(known.get((ordering, fence.position)) or known[ordering, ()] or [Scope.SYSTEM])
+
+    def _access(self, access: MachineInstruction) -> AccessNote:
+        operands = access.memory_operands
+        release, atomic = _RELEASES.search(operands), _ATOMIC.search(operands)
+        is_volatile = "volatile " in operands
+        parts, origins = self._bounds(access)
+        return AccessNote(
+            bool(atomic) or is_volatile,
+            scope_named(release[1]) >= Scope.DEVICE if release else None,
+            parts=parts,
+            is_volatile=is_volatile and not atomic,
+            scope=atomic and max(scope_named(name) for name, _ in _ATOMIC.findall(operands)),
+            origins=origins,
+            lines=self._own_lines(access),
+        )
+
+    def _own_lines(self, access: MachineInstruction) -> tuple[Line, ...]:
+        """Returns the lines of an access, if it may share a clause with one that has others."""
+        paths, lines = self._module.paths, access.lines
+        if not access.may_lose_line or not all(line and file in paths for file, line in lines):
             return ()
-        found = self._arrays_of(opcode, text, len(operands))
-        parts = []
-        for bounds, (_, bits, pointer) in sorted(
-            zip(found, operands, strict=True), key=lambda each: each[0] or (0, 0)
-        ):
-            line = None if position and position[0][0] else self._lost_line(writes, bounds)
-            # Neighbouring variables may have been merged into one wide access.
-            may_span = int(bits or 0) not in (8, 16, 32) or (bounds and bounds[1] - bounds[0] < 4)
-            if bounds and may_span and (pointer != "%" or bounds[1] - bounds[0] <= _WIDEST_ACCESS):
-                bounds = None
-            parts.append((*(bounds or (0, UNBOUNDED)), line))
-        return tuple(parts) if any(part != (0, UNBOUNDED, None) for part in parts) else ()
+        return tuple((paths[file], line) for file, line in lines)
 
-    def _arrays_of(self, opcode: str, text: str, count: int) -> list[Bounds | None]:
-        """Returns the array of each of an instruction's addresses, if all of them are known."""
-        _, position = key = self._key(text)
-        by_scope = [self._bounds_of_scope.get(scope, set()) for scope in _SCOPE.findall(text)]
-        every_array = {access.bounds for access in self._ir_accesses}
-        found: list[Bounds | None] = [None]
-        if len(by_scope) == count and all(len(arrays) == 1 for arrays in by_scope):
-            found = [array for arrays in by_scope for array in arrays]
-        elif len(every_array) == 1 and opcode.startswith("DS_") and self._matched:
-            found = [*every_array] * count
-        elif len(self._bounds_at.get(key, ())) == 1 == count and position[0][1] > 0:
-            found = [*self._bounds_at[key]]
-        return [None] * count if None in found else found
+    def _addresses(self, access: MachineInstruction) -> list[tuple[Origins, Line | None]]:
+        """Returns the origins of each memory operand, and its line if the instruction has none."""
+        found, is_lds = [], access.opcode.startswith("DS_")
+        has_line = not is_lds or any(line for line, _ in access.position[:1])
+        for verb, bits, name in _OPERAND.findall(access.memory_operands):
+            pointer = self._pointers.get(f"%{name}") or self._pointers.get(
+                f"%{_LOOP_EXIT.sub('', name)}", _NO_POINTER
+            )
+            origins, location = (
+                pointer[0],
+                pointer.read_at if verb == "load" else pointer.written_at,
+            )
+            # Small neighbours in LDS may have been merged into one wide access.
+            sizes = [self._shared_sizes.get(str(each), _UNBOUNDED) for each in origins]
+            smallest = min(sizes, default=0)
+            if is_lds and smallest <= (3 if bits in ("8", "16", "32") else _WIDEST_ACCESS):
+                origins = ()
+            found.append((origins, None if has_line else self._module.line(location)))
+        return found
 
-    def _lost_line(self, writes: bool, bounds: Bounds | None) -> tuple[str, int] | None:
-        """Finds a line for an instruction that lost its own when LLVM merged two accesses.
+    def _fixed_bounds(self, origins: Origins) -> tuple[int, int] | None:
+        variable = self._variables.get(str(origins[0])) if len(origins) == 1 else None
+        if not self._is_kernel or not variable or variable.is_per_thread:
+            return None
+        return variable.start, variable.start + variable.size if variable.size else _UNBOUNDED
 
-        The lines of the IR's accesses that no instruction has kept are handed out in rotation.
-        """
-        if (writes, bounds) not in self._unmatched:
-            lost = [
-                access
-                for access in self._ir_accesses
-                if access.writes == writes
-                and bounds in (None, access.bounds)
-                and not any(
-                    place[0][0] == access.position[0][0]
-                    for verb, place in self._matched
-                    if verb == writes
-                )
-            ]
-            self._unmatched[writes, bounds] = cycle(lost)
-        access = next(self._unmatched[writes, bounds], None)
-        return access.line if access else None
+    def _bounds(self, access: MachineInstruction) -> tuple[tuple[Part, ...], Origins]:
+        """Returns the bounds that are known now, or else the origins that give them later."""
+        addresses = self._addresses(access)
+        is_lds = access.opcode.startswith("DS_")
+        is_local = bool(_LOCAL_VARIABLE.search(access.memory_operands))
+        is_whole = len(addresses) == (2 if re.match(r"DS_(READ|WRITE)2", access.opcode) else 1)
+        fixed = [self._fixed_bounds(origins) for origins, _ in addresses]
+        if (is_lds or is_local) and is_whole and all(fixed):
+            parts = [(*x, line) for x, (_, line) in zip(fixed, addresses, strict=True) if x]
+            return tuple(sorted(parts, key=lambda part: part[0])), ()
+        # A load straight into LDS has two addresses that the notes could not tell apart.
+        is_known = all(origins for origins, _ in addresses) and "_LDS" not in access.opcode
+        every = {x for origins, _ in addresses for x in origins} if is_known else set()
+        if is_local and self._frame:
+            parts = [(*self._frame, None)]
+        else:
+            has_lines = is_whole and any(line for _, line in addresses)
+            parts = [(0, _UNBOUNDED, line) for _, line in addresses] if has_lines else []
+        return tuple(parts), tuple(sorted(every, key=str))
+
+    def _arrays(self) -> ArrayNotes | None:
+        families: dict[str | None, list[MachineInstruction]] = defaultdict(list)
+        for each in self._instructions:
+            families[each.family].append(each)
+        loads = [
+            AccessNote(origins=self._bounds(each)[1], lines=self._own_lines(each))
+            for each in families["scalar_loads"]
+        ]
+        comparisons, moves = index_notes(
+            self._module, self._name, families["comparisons"], families["indexed_moves"]
+        )
+        notes = ArrayNotes(
+            self._variables,
+            None if self._is_kernel else self._frame_register,
+            {family: len(members) for family, members in families.items() if family},
+            _notable(loads),
+            comparisons,
+            moves,
+            tuple(map(_callee, families["calls"])),
+            tuple(_callee(x) for x in self._instructions if x.opcode.startswith("SI_TCRETURN")),
+            dict(_arguments(families["calls"], self._module.labels.calls.get(self._name, []))),
+        )
+        return notes if any(notes._replace(frame_register=None, counts={})) else None
+
+
+def _notable(accesses: list[AccessNote]) -> dict[int, AccessNote]:
+    return {rank: access for rank, access in enumerate(accesses) if access != AccessNote()}
+
+
+def _arguments(
+    calls: list[MachineInstruction], sources: list[Passed]
+) -> Iterator[tuple[int, dict[int, Origins]]]:
+    """Joins the calls to each callee with the IR's, by their blocks and their order in those.
+
+    Where LLVM has merged calls or renamed their blocks, each may be any of the IR's.
+    """
+    ranks, passed = defaultdict(list), defaultdict(list)
+    for rank, call in enumerate(calls):
+        ranks[_callee(call)].append(rank)
+    for source in sources:
+        passed[source.callee].append(source)
+    for callee, own in ranks.items():
+        given = passed[callee]
+        if len(own) > len(given):
+            continue
+        blocks = Counter(calls[rank].block for rank in own)
+        if "" not in blocks and blocks == Counter(each.block for each in given):
+            own.sort(key=lambda rank: calls[rank].block)
+            joined = [each.arguments for each in sorted(given, key=lambda each: each.block)]
+        else:
+            common = {
+                position: tuple(sorted({x for y in given for x in y.arguments[position]}, key=str))
+                for position in given[0].arguments
+                if all(position in each.arguments for each in given)
+            }
+            joined = [common] * len(own)
+        yield from ((rank, each) for rank, each in zip(own, joined, strict=True) if each)

@@ -7,9 +7,10 @@ are thousands. Most of those are instances of templates that only load and store
 import re
 
 from softwave.toolchain.ir_text import functions_in
+from softwave.toolchain.notes.register_arrays import INDEXES_VECTOR
 
-# LDS, local variables, what synchronises, and any call that may become one of these.
-_NOTABLE = re.compile(r"addrspace\([35]\)|atomic|cmpxchg|volatile|fence ")
+# Variables with bounds, what synchronises, and any call that may become one of these.
+_NOTABLE = re.compile(r"addrspace\([35]\)|!mmra|atomic|cmpxchg|volatile|fence ")
 _CALL = re.compile(r"^  (?:%\S+ = )?(?:\w+ )?call (.*)", re.MULTILINE)
 _INTRINSIC = re.compile(r"[^@]*@llvm\.([\w.]+)\(")
 _TOUCHES_MEMORY = re.compile(r"mem|buffer|ds|global|flat|load|store|trap|barrier|\.s\.")
@@ -19,9 +20,9 @@ _LISTABLE = re.compile(r"[\w$.]+")
 def _is_plain(function: str) -> bool:
     body = function.partition("\n")[2]
     intrinsics = (_INTRINSIC.match(call) for call in _CALL.findall(body))
-    return not _NOTABLE.search(body) and all(
-        name and not _TOUCHES_MEMORY.search(name[1]) for name in intrinsics
-    )
+    if _NOTABLE.search(body) or INDEXES_VECTOR.search(body):
+        return False
+    return all(name and not _TOUCHES_MEMORY.search(name[1]) for name in intrinsics)
 
 
 def plain_functions(module: str) -> set[str]:
