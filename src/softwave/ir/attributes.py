@@ -103,4 +103,5 @@ class Probe(NamedTuple):
     # Each operand fills one row: 64 bits, which must be uniform, or else a dword for each lane.
     whole_rows: bool = False
     guarded: bool = False  # the call is left out where the first datum is 0, as it mostly is
+    memoised: bool = False  # the call is left out where it repeats the observer's trace
     affine: Affine | None = None

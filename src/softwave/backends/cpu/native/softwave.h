@@ -53,7 +53,8 @@ struct group {
   uint32_t first_lane;  // of the sub-wave that is calling a helper, whose own lanes count from 0
   // How many workgroups along x may share this one's wave, and how many do: see packing.py.
   uint32_t packable, packed;
-  uint32_t padding[4];
+  const uint64_t *expected;  // of memoised probes: see probes.h
+  uint64_t unexpected;
   // Generated code and the access helpers exchange a wave's operands here.
   union {
     uint64_t wide[MAX_LANES];
