@@ -104,4 +104,5 @@ class Probe(NamedTuple):
     whole_rows: bool = False
     guarded: bool = False  # the call is left out where the first datum is 0, as it mostly is
     memoised: bool = False  # the call is left out where it repeats the observer's trace
+    packed: bool = False  # operands and parts are uniform 64-bit words, one after another
     affine: Affine | None = None
