@@ -101,6 +101,9 @@ ENUMERATIONS = {
         "ir.attributes:Space",
     ],
     CHECK: ["observers.check.library:Detected", "observers.check.sites:Flags"],
+    "observers/check/native/ordering.h": [
+        f"observers.check.memory_model:{name}" for name in ("Coherence", "FenceEffects", "Lack")
+    ],
     "observers/check/native/deadlock.c": ["observers.check.library:Progress"],
     REPLAYS: ["abi.replays:Course", "abi.replays:Kind"],
     CUDA: ["backends.cuda.native_library:Word"],

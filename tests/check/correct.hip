@@ -102,6 +102,15 @@ __global__ void decoupled(int *states, int *sums, int *prefixes) {
 }
 CASE(decoupled) { decoupled<<<1000, 64>>>(zeros(1000), fresh(1000), fresh(1000)); }
 
+__global__ void reset_by_last(int *partial, int *arrived, int *out) {
+  partial[blockIdx.x] = blockIdx.x;
+  __threadfence();
+  if (!__syncthreads_or(TID == 0 && atomicAdd(arrived, 1) == gridDim.x - 1)) return;
+  *arrived = 0;
+  out[TID] = partial[TID];
+}
+CASE(reset_by_last) { reset_by_last<<<128, 128>>>(fresh(128), zeros(1), fresh(128)); }
+
 __global__ void many_barriers(int *values, int rounds) {
   __shared__ int tile[128];
   for (int round = 0; round < rounds; round++) {

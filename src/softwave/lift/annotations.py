@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from softwave.codeobject.notes import AccessNote, FunctionNote, read_notes
+from softwave.codeobject.notes import AccessNote, FunctionNote, Scope, read_notes
 from softwave.isa.decoder import Decoder, UnknownInstruction
 from softwave.isa.properties import Flow, Segment, Unit
 from softwave.isa.waits import Counter
@@ -28,15 +28,24 @@ def _is_ranked(inst: Instruction) -> bool:
     return is_access and properties.segment is not Segment.IMAGE
 
 
+def _widest(of_device: bool) -> Scope:
+    """Returns the scope of a release of which only this is known."""
+    return Scope.SYSTEM if of_device else Scope.GROUP
+
+
 class Annotations:
     """What the source says of each access and fence, by the address of its instruction."""
 
     def __init__(self, code: Code, gpu: Gpu) -> None:
         self._accesses: dict[int, AccessNote] = {}
-        self.fences: dict[int, bool] = {}  # before these instructions; True for device scope
+        self.fences: dict[int, Scope] = {}  # the releases before these instructions
+        # Likewise whatever the compiler moves no access across. None unless all are known.
+        self.wave_barriers: set[int] | None = set()
+        self.beside_wait: set[int] = set()  # instructions around a wait that the source asks for
         self.beside_fence: set[int] = set()  # instructions around a fence that has no barrier
         self.without_barrier: set[int] = set()  # instructions between accesses with none between
         self.orders = False  # whether the source does, by more than barriers and relaxed atomics
+        self.matched: dict[str, tuple[list[Instruction], FunctionNote]] = {}  # by function
         code_object = code.kernel.code_object
         notes = read_notes(code_object)
         starts = sorted(code.blocks)
@@ -44,25 +53,40 @@ class Annotations:
             inside = starts[
                 bisect_right(starts, address - 1) : bisect_right(starts, address + size - 1)
             ]
-            if inside and name in notes:
-                self._match(_decode(code, gpu, address, size), set(inside), notes[name])
+            if not inside:
+                continue
+            note = notes.get(name)
+            body = _decode(code, gpu, address, size) if note else []
+            # With assembly macros, say, the count differs: it is checked as if built elsewhere.
+            if note and note.count in (None, sum(map(_is_ranked, body))):
+                self.matched[name] = body, note
+                self._match(body, set(inside), note)
+        if not self._accesses.keys() >= code.blocks.keys():
+            self.wave_barriers = None
 
     def _match(self, body: list[Instruction], starts: set[int], note: FunctionNote) -> None:
-        if note.count is not None and sum(map(_is_ranked, body)) != note.count:
-            return  # assembly macros, say: the function is checked as one built elsewhere
         self._find_lone_fences(body, note)
+        if note.wave_barriers is None:
+            self.wave_barriers = None
+        fences = {rank: _widest(of_device) for rank, of_device in note.fences.items()}
+        fences.update(note.fence_scopes or {})
+        barriers, waits = set(note.wave_barriers or ()), set(note.waits)
         index, follows_access = 0, True
         for inst in body:
             # Only the gap between two accesses is known, so every way through it has the fence.
-            if index in note.fences and (follows_access or inst.address in starts):
-                self.fences[inst.address] = note.fences[index]
+            if follows_access or inst.address in starts:
+                if index in fences:
+                    self.fences[inst.address] = fences[index]
+                if index in barriers and self.wave_barriers is not None:
+                    self.wave_barriers.add(inst.address)
+            if index in waits:
+                self.beside_wait.add(inst.address)
             access = note.accesses.get(index, AccessNote())
             if follows_access := _is_ranked(inst):
                 index += 1
                 if access.releases is not None:
-                    self.fences[inst.address] = access.releases or self.fences.get(
-                        inst.address, False
-                    )
+                    scope = Scope(access.scope or _widest(access.releases))
+                    self.fences[inst.address] = max(scope, self.fences.get(inst.address, scope))
             if not (follows_access and access.is_assembly) and inst.name != AWAIT_GRID:
                 self._accesses[inst.address] = access if follows_access else AccessNote()
 

@@ -22,12 +22,13 @@ from softwave.lift.control import find_code
 from softwave.lift.semantics.lanes import addressed_lane
 from softwave.lift.values import U64
 from softwave.observers.check.definedness import Shadows, shadow_register
+from softwave.observers.check.fences import FenceProbes
 from softwave.observers.check.instruction_probes import InstructionProbes
 from softwave.observers.check.loop_probes import probe_loops
 from softwave.observers.check.probing import add_probe, add_site, complain, dwords_of
 from softwave.observers.check.site_bounds import SiteBounds
 from softwave.observers.check.sites import CheckSite, Flags
-from softwave.observers.check.synchronisation import FenceProbes, Synchronisation
+from softwave.observers.check.synchronisation import Synchronisation
 from softwave.observers.check.waiting import waiting_loops
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class CheckInstrumenter:
         self._code = find_code(kernel, gpu)
         self._annotations = Annotations(self._code, gpu)
         self._sites: list[CheckSite] = []
-        self._fences = FenceProbes(self._annotations)
+        self._fences = FenceProbes(self._annotations, gpu, self._sites)
         self._instructions = InstructionProbes(self._code, gpu, self._sites)
 
     def before(self, wave: Wave, inst: Instruction) -> None:
@@ -85,7 +86,7 @@ class _Rewriter:
     ) -> None:
         self._function, self._sites = function, sites
         self._loops = waiting_loops(function)
-        self._synchronisation = Synchronisation(function, note_at, self._loops)
+        self._synchronisation = Synchronisation(function, note_at, instructions, self._loops)
         self._bounds = SiteBounds(note_at, instructions)
         self._parts: dict[Node, list[Node]] = defaultdict(list)
         self._used: set[Node] = set()
@@ -172,6 +173,8 @@ class _Rewriter:
         b.block.nodes.append(node)
         if flags & Flags.SYNCHRONISES and node in self._used:
             probe("acquire", VOID)
+        if self._synchronisation.may_exchange(node):
+            probe("exchange", VOID)
 
     def _loaded(self, load: Node, result: Node, index: int) -> Node:
         b = self._b

@@ -33,6 +33,8 @@ class Detected(IntEnum):
     DIFFERENT_BARRIERS = auto()
     OVERRUN = auto()
     OUTSIDE_HEAP = auto()
+    LANE_EXCHANGE = auto()
+    LOST_ATOMIC = auto()
 
 
 class Progress(IntEnum):
@@ -43,7 +45,7 @@ class Progress(IntEnum):
 
 
 class Party(ctypes.Structure):
-    _fields_ = fields_of(c_uint32, "operation site group wave lane flag_site")
+    _fields_ = fields_of(c_uint32, "operation site group wave lane flag_site lack")
 
 
 class Detection(ctypes.Structure):

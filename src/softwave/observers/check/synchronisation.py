@@ -2,51 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from softwave.codeobject.notes import AccessNote
-from softwave.ir.attributes import Fence, Rmw, Space
+from softwave.codeobject.notes import AccessNote, Scope
+from softwave.ir.attributes import Rmw, Space
 from softwave.ir.graph import Function, Node
-from softwave.ir.ops import ACCESSES, Op
-from softwave.ir.types import INT1
-from softwave.lift.annotations import Annotations
-from softwave.observers.check.probing import add_probe
+from softwave.ir.matching import with_const
+from softwave.ir.ops import ACCESSES, PINNED, Op
+from softwave.observers.check.exchanges import exchanging_accesses
+from softwave.observers.check.fences import FENCE, WAVE_BARRIER
+from softwave.observers.check.memory_model import Coherence
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.waiting import WaitingLoop
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
-    from softwave.lift.wave import Wave
 
 _ACCUMULATING = (Rmw.ADD, Rmw.SUB, Rmw.FADD, Rmw.UINC_WRAP, Rmw.UDEC_WRAP)
 # What an atomic on a byte or a short is compiled to.
 _WIDENING = (Rmw.CMPXCHG, Rmw.AND, Rmw.OR, Rmw.XOR)
-_FENCE_PROBES = ("check_group_fence", "check_device_fence")
-
-
-class FenceProbes:
-    """Probes fences as they are lifted."""
-
-    def __init__(self, annotations: Annotations) -> None:
-        self._annotations = annotations
-        self._first_node = 0  # of the instruction that is being lifted, in its block
-
-    def before(self, wave: Wave, inst: Instruction) -> None:
-        b = wave.builder
-        self._first_node = len(b.block.nodes)
-        if (of_device := self._annotations.fences.get(inst.address)) is not None:
-            add_probe(b, _FENCE_PROBES[of_device], 0, b.const(INT1, 1))
-
-    def after(self, wave: Wave, inst: Instruction) -> None:
-        if self._annotations.access(inst.address) is not None:
-            return
-        # Other observers' probes may already follow the fence.
-        added = wave.builder.block.nodes[self._first_node :]
-        if fences := [node.fence for node in added if node.op is Op.FENCE]:
-            of_device = fences[-1] is not Fence.GROUP_ACQUIRE
-            add_probe(wave.builder, _FENCE_PROBES[of_device], 0, wave.builder.const(INT1, 1))
+_WITHIN_GROUP = Coherence.WITHIN_GROUP | Coherence.WITHIN_DEVICE
+_WITHIN_WAVE = Coherence.WITHIN_WAVE | _WITHIN_GROUP
+_LONGEST_UPDATE = 64  # nodes between the load and the store of `*p += x`
 
 
 class Synchronisation:
@@ -56,15 +36,21 @@ class Synchronisation:
         self,
         function: Function,
         note_at: Callable[[int], AccessNote | None],
+        instructions: Mapping[int, Instruction],
         loops: Sequence[WaitingLoop],
     ) -> None:
-        self._note_at = note_at
+        self._note_at, self._instructions = note_at, instructions
         self._polled = {access for loop in loops for access in loop.accesses}
         self._fixed = {access for loop in loops for access in loop.fixed}
         self._widened_addresses = {
             node.address
             for node in function.nodes()
             if node.op is Op.ATOMIC and node.access.size == 4 and node.atomic.native in _WIDENING
+        }
+        self._swapped_addresses = {
+            node.address
+            for node in function.nodes()
+            if node.op is Op.ATOMIC and node.atomic.native is Rmw.CMPXCHG
         }
         self._flags = {
             node: self._own_flags(node) for node in function.nodes() if node.op in ACCESSES
@@ -74,10 +60,18 @@ class Synchronisation:
             flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
         )
+        self._rewriting = _rewriting_accesses(list(self._flags))
+        self._exchanging = exchanging_accesses(function, note_at)
 
     def is_needless(self, probe: Node) -> bool:
-        """Returns whether a probe is that of a fence which can order nothing."""
-        return probe.probe.function in _FENCE_PROBES and not self._all_flags & Flags.SYNCHRONISES
+        """Returns whether a probe is that of a fence or a wave barrier which can order nothing."""
+        if probe.probe.function == WAVE_BARRIER:
+            return not self._exchanging
+        return probe.probe.function == FENCE and not self._all_flags & Flags.SYNCHRONISES
+
+    def may_exchange(self, node: Node) -> bool:
+        """Returns whether lanes may pass values to each other by an access."""
+        return node in self._exchanging
 
     def flags_of(self, node: Node) -> Flags:
         access, flags = node.access, self._flags[node]
@@ -93,7 +87,31 @@ class Synchronisation:
         note = self._note_at(access.pc)
         if note and note.is_volatile and not self._tolerates_in_lds:
             flags |= Flags.PLAIN_IN_LDS
-        return flags
+        return flags | self._coherence_of(node, note)
+
+    def _coherence_of(self, node: Node, note: AccessNote | None) -> Coherence:
+        access, found = node.access, self._exchanging.get(node, Coherence(0))
+        if node in self._rewriting and not (note and note.synchronises and not note.is_volatile):
+            found |= Coherence.REWRITES
+        if note and note.scope is not None:
+            if note.scope <= Scope.GROUP:
+                found |= _WITHIN_GROUP if note.scope == Scope.GROUP else _WITHIN_WAVE
+            elif note.scope == Scope.DEVICE and node.op is not Op.LOAD:
+                found |= Coherence.WITHIN_DEVICE
+        if access.space.is_local or node.op is Op.ATOMIC:
+            return found
+        inst = self._instructions.get(access.pc)
+        # What a hint against caching does differs among GPUs, so it is taken at its best.
+        passes_caches = access.coherent or bool(inst and inst.fields.get("slc"))
+        if node.op is Op.LOAD:
+            return found if passes_caches or self._is_guess(node) else found | Coherence.CACHED
+        if note.synchronises if note else passes_caches:
+            found |= Coherence.WRITES_THROUGH
+        return found | Coherence.IS_AWAITED if note and note.is_volatile else found
+
+    def _is_guess(self, node: Node) -> bool:
+        """Returns whether a load begins a compare-and-swap loop, which any value does for."""
+        return node.op is Op.LOAD and _unaligned(node.address) in self._swapped_addresses
 
     def _own_flags(self, node: Node) -> Flags:
         """Returns the flags that do not depend on the kernel's other accesses."""
@@ -115,10 +133,35 @@ class Synchronisation:
                 flags |= Flags.OVERWRITES
         elif note.synchronises if note else access.coherent or node in self._fixed:
             flags |= Flags.SYNCHRONISES
+        elif self._is_guess(node):
+            return flags | Flags.SYNCHRONISES
         # Without notes, an atomic store looks like any other.
         if flags & Flags.SYNCHRONISES and (flags & Flags.POLLS or (not note and _is_flag(node))):
             flags |= Flags.TOLERANT
         return flags if note else flags | Flags.ALWAYS_FENCED
+
+
+def _unaligned(address: Node) -> Node:
+    """Returns an address before a scalar load has dropped its low bits."""
+    return address.lhs if with_const(address, Op.AND) and address.type.bits == 64 else address
+
+
+def _rewriting_accesses(accesses: list[Node]) -> set[Node]:
+    """Returns the stores of what is computed from a load of the same address, and those loads."""
+    loads: dict[Node, set[Node]] = defaultdict(set)
+    for node in accesses:
+        if node.op is Op.LOAD and node.access.space is not Space.SCRATCH:
+            loads[_unaligned(node.address)].add(node)
+    found: set[Node] = set()
+    for store in accesses:
+        if store.op is Op.STORE and (earlier := loads.get(_unaligned(store.address))):
+            sources = list(store.data)
+            for node in sources:
+                if node.op not in PINNED and len(sources) < _LONGEST_UPDATE:
+                    sources.extend(arg for arg in node.args if arg not in sources)
+            if updated := earlier.intersection(sources):
+                found.update(updated, [store])
+    return found
 
 
 def _is_flag(node: Node) -> bool:

@@ -25,6 +25,8 @@ enum finding_kind {
   DIFFERENT_BARRIERS,
   OVERRUN,
   OUTSIDE_HEAP,
+  LANE_EXCHANGE,
+  LOST_ATOMIC,
 };
 
 enum { NOBODY = UINT32_MAX };
@@ -32,6 +34,7 @@ enum { NOBODY = UINT32_MAX };
 struct party {
   uint32_t operation, site, group, wave, lane;
   uint32_t flag_site;  // of the flag that was meant to order a race
+  uint32_t lack;       // why it does not
 };
 
 struct finding {

@@ -63,18 +63,22 @@ INLINE bool is_own(uint64_t record, const struct view *view) {
   return is_in(record, view->group) | !((record ^ view->own) & (SERIAL_FIELD | WAVE_FIELD));
 }
 
-// The operation of a record that does not happen before the access, or NULL.
-static const struct summary *concurrent_with(const struct access *access, uint64_t record,
-                                             struct view *view) {
+// The operation of a record that no queue or barrier orders before the access, or NULL.
+static const struct summary *unordered_with(const struct access *access, uint64_t record,
+                                            struct view *view) {
   struct state *state = access->state;
   if (is_past(record, view) || is_own(record, view)) return NULL;
   uint32_t serial = record >> SERIAL_SHIFT;
   const struct summary *summary = &state->operation->summary;
-  if (is_acquired(access, serial, record >> EPOCH_SHIFT & LAST_EPOCH, wave_in(record))) return NULL;
   if (is_in(record, view->dispatch)) return summary;
   if (!(summary = summary_of(serial)) || !happens_before(summary, state->operation)) return summary;
   view->earlier = state->ordered_records = records_of(summary);
   return NULL;
+}
+
+static bool concurrent_with(const struct access *access, uint64_t record, struct view *view) {
+  return unordered_with(access, record, view) &&
+         !is_acquired(access, record >> SERIAL_SHIFT, record >> EPOCH_SHIFT & LAST_EPOCH);
 }
 
 static struct party party_in(uint64_t record, const struct summary *summary) {
@@ -82,12 +86,14 @@ static struct party party_in(uint64_t record, const struct summary *summary) {
                         (record >> SERIAL_SHIFT) - summary->first_serial, wave_in(record), NOBODY};
 }
 
-static const struct summary *racing_with(const struct access *access, uint64_t record, bool wrote,
-                                         uint32_t bytes, struct view *view) {
-  const struct summary *other = record & bytes ? concurrent_with(access, record, view) : NULL;
-  bool races = other && conflicts(access->site->flags, flags_of(other->sites, site_in(record), wrote),
-                                  record >> SERIAL_SHIFT == access->state->serial);
-  return races ? other : NULL;
+// Has no summary if the two do not race.
+static struct earlier racing_with(const struct access *access, uint64_t address, uint64_t record,
+                                  bool wrote, uint32_t bytes, struct view *view) {
+  struct earlier earlier = {record & bytes ? unordered_with(access, record, view) : NULL,
+                            record >> SERIAL_SHIFT, record >> EPOCH_SHIFT & LAST_EPOCH,
+                            wave_in(record), site_in(record), wrote};
+  if (earlier.summary && !races_with(access, &earlier, address)) earlier.summary = NULL;
+  return earlier;
 }
 
 static void report_race(const struct access *access, uint32_t lane, uint64_t address,
@@ -129,11 +135,11 @@ INLINE uint64_t merged(uint64_t record, uint64_t own) {
 static void check_reader(const struct access *access, uint32_t lane, uint64_t address,
                          uint64_t read, uint32_t bytes, struct view *view) {
   const struct state *state = access->state;
-  const struct summary *other = racing_with(access, read, false, bytes, view);
-  if (other) {
-    report_race(access, lane, address, party_in(read, other), other);
-  } else if (read & SHARED && read & bytes && is_own(read, view) && !state->order.has_acquired &&
-             conflicts(access->site->flags, 0, false)) {
+  struct earlier other = racing_with(access, address, read, false, bytes, view);
+  if (other.summary) {
+    report_global_race(access, lane, address, &other);
+  } else if (read & SHARED && read & bytes && is_own(read, view) && !state->order.has_observed &&
+             conflicts(access->site->flags, 0, 0)) {
     report_race(access, lane, address, (struct party){state->operation_number, site_in(read),
                                                       NOBODY, NOBODY, NOBODY},
                 &state->operation->summary);
@@ -148,11 +154,11 @@ static void write_dword(const struct access *access, uint32_t lane, uint64_t add
   if (access->site->flags & UPDATES && is_own(record, view) && is_past(read, view) &&
       !(flags_of(access->state->sites, site_in(record), true) & SYNCHRONISES))
     __atomic_store_n(reader, record & ~SHARED, __ATOMIC_SEQ_CST);
-  const struct summary *other;
+  struct earlier other;
   bool agrees;
   do {
-    other = racing_with(access, record, true, bytes, view);
-    agrees = other && writes_same_value(access, lane, address, dword, record, other);
+    other = racing_with(access, address, record, true, bytes, view);
+    agrees = other.summary && writes_same_value(access, lane, address, dword, record, other.summary);
     next = merged(record, view->own | bytes) | agrees;
     // Of many updates the first is kept, so that the last one's wave is seen to race with it.
     if (access->site->flags & UPDATES && concurrent_with(access, record, view)) next = record;
@@ -164,15 +170,14 @@ static void write_dword(const struct access *access, uint32_t lane, uint64_t add
     }
   } while (!__atomic_compare_exchange_n(written, &record, next, false, __ATOMIC_SEQ_CST,
                                         __ATOMIC_SEQ_CST));
-  if (other && !agrees) report_race(access, lane, address, party_in(record, other), other);
-  if (!other && !(next & SHARED)) check_reader(access, lane, address, read, bytes, view);
+  if (other.summary && !agrees) report_global_race(access, lane, address, &other);
+  if (!other.summary && !(next & SHARED)) check_reader(access, lane, address, read, bytes, view);
 }
 
 static void read_dword(const struct access *access, uint32_t lane, uint64_t address,
                        uint64_t written, uint64_t *read, uint32_t bytes, struct view *view) {
-  const struct summary *other = racing_with(access, written, true, bytes, view);
-  if (other && !(written & SHARED))
-    report_race(access, lane, address, party_in(written, other), other);
+  struct earlier other = racing_with(access, address, written, true, bytes, view);
+  if (other.summary && !(written & SHARED)) report_global_race(access, lane, address, &other);
 
   struct state *state = access->state;
   uint64_t record = *read, own = view->own | bytes;

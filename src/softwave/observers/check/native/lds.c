@@ -52,7 +52,7 @@ static uint32_t in_lds(uint32_t flags) {
 static bool races(const struct access *access, uint32_t record, uint32_t own, uint32_t horizon) {
   return is_concurrent_in_lds(record, own, horizon) && record & own & ALL_BYTES &&
          conflicts(in_lds(access->site->flags),
-                   in_lds(flags_of(access->state->sites, site_in(record), false)), true);
+                   in_lds(flags_of(access->state->sites, site_in(record), false)), WITHIN_WAVE);
 }
 
 static void report_race(const struct access *access, uint32_t lane, uint32_t address,

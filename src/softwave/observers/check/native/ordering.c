@@ -1,47 +1,40 @@
-// What orders the accesses within a dispatch: barriers, and flags that are set after a fence.
+// What orders the accesses within a workgroup: barriers, and flags that are set after a fence.
+// Fences and flags that reach further go on to flags.c.
 #include "lds.h"
-
-// Flags that share an entry count as one.
-enum { FLAG_BITS = 12, FLAGS = 1 << FLAG_BITS };
 
 // A plain store by more lanes than this is data, not a flag.
 enum { MOST_SIGNALLING_LANES = 4 };
 
-static struct clock flag_clocks[FLAGS];
-static atomic_bool flag_is_used[FLAGS], flag_is_locked[FLAGS];
-
-static uint32_t entry_of(uint64_t address) {
-  return (address >> 3) * 0x9e3779b97f4a7c15ull >> (64 - FLAG_BITS);
-}
-
-static void join(struct clock *into, const struct clock *other) {
-  for (int slot = 0; slot < CLOCK_SLOTS; slot++)
-    if (other->slots[slot] > into->slots[slot]) into->slots[slot] = other->slots[slot];
-}
-
-void forget_flags(void) { memset(flag_clocks, 0, sizeof flag_clocks); }
-
 void reset_order(struct state *state) {
   struct group_order *order = &state->order;
-  order->fenced = order->signalled = order->published = 0;
-  if (order->has_acquired) memset(&order->known, 0, sizeof order->known);
-  order->has_acquired = false;
+  memset(&order->fenced, 0, (char *)&order->observed - (char *)&order->fenced);
   for (uint32_t wave = 0; wave < state->wave_count; wave++) state->waves[wave].order.ordered = 1;
+  reset_exchanges(state);
 }
 
 void order_at_barrier(struct state *state) {
   tick(state);
   for (uint32_t wave = 0; wave < state->wave_count; wave++)
     state->waves[wave].order.ordered = state->now;
+  if (state->order.observers) share_knowledge(&state->order);
 }
 
 // A fence stands for the whole group: waves that have not got so far make their accesses later.
-static void fence(struct state *state, bool of_device) {
+static void fence(struct state *state, enum fence_effects effects) {
+  struct group_order *order = &state->order;
+  if (effects & INVALIDATES) invalidate(order);
+  if (!(effects & RELEASES_TO_GROUP)) return;
   tick(state);
-  state->order.fenced = state->now;
-  if (of_device)
-    state->order.published = ((uint64_t)state->serial << (SERIAL_SHIFT - EPOCH_SHIFT)) +
-                       smaller(state->now, LAST_EPOCH + 1);
+  order->fenced = state->now;
+  if (effects & DRAINS) order->own[DRAINED_AT] = state->now;
+  if (effects & RELEASES_TO_DEVICE) order->own[RELEASED_AT] = state->now;
+  if (effects & RELEASES_TO_SYSTEM) order->has_released_to_system = true;
+}
+
+EXPORT uint64_t check_fence(struct group *group, uint64_t lanes, uint32_t effects, uint32_t wave,
+                            const struct pattern *unused) {
+  fence(enter(group), effects);
+  return 0;
 }
 
 static bool holds_flags(const struct access *access, enum space space) {
@@ -50,16 +43,9 @@ static bool holds_flags(const struct access *access, enum space space) {
 
 static void signal_flag(const struct access *access, uint64_t address, bool global) {
   struct state *state = access->state;
-  if (access->site->flags & ALWAYS_FENCED) fence(state, false);
+  if (access->site->flags & ALWAYS_FENCED) fence(state, RELEASES_TO_GROUP);
   state->order.signalled = state->order.fenced;
-  if (!global || !(state->order.published || state->order.has_acquired)) return;
-  uint32_t entry = entry_of(address);
-  while (atomic_exchange(&flag_is_locked[entry], true)) sched_yield();
-  if (state->order.has_acquired) join(&flag_clocks[entry], &state->order.known);
-  uint64_t *own = &flag_clocks[entry].slots[state->serial % CLOCK_SLOTS];
-  if (state->order.published > *own) *own = state->order.published;
-  flag_is_used[entry] = true;
-  flag_is_locked[entry] = false;
+  if (global) publish(access, address);
 }
 
 void signal_flags(const struct access *access, uint64_t lanes) {
@@ -74,14 +60,15 @@ void signal_flags(const struct access *access, uint64_t lanes) {
       signal_flag(access, address, space == GLOBAL);
     previous = address;
   }
+  if (flags & IS_AWAITED) fence(access->state, RELEASES_TO_GROUP | DRAINS);
 }
 
-static void observe_flag(struct state *state, uint32_t wave, uint64_t address, bool global) {
-  uint32_t *ordered = &state->waves[wave].order.ordered;
+static void observe_flag(const struct access *access, uint64_t address, bool global) {
+  struct state *state = access->state;
+  uint32_t *ordered = &state->waves[access->wave].order.ordered;
   if (state->order.signalled > *ordered) *ordered = state->order.signalled;
-  if (!global || !flag_is_used[entry_of(address)]) return;
-  join(&state->order.known, &flag_clocks[entry_of(address)]);
-  state->order.has_acquired = true;
+  state->order.observers |= 1u << access->wave;
+  if (global) learn(access, address);
 }
 
 // After the access, so that whoever set the flag has published by then.
@@ -90,7 +77,7 @@ static uint64_t acquire(struct access access, uint64_t lanes) {
     uint64_t address = address_of(&access, __builtin_ctzll(lanes));
     enum space space = resolve(access.space, &address);
     if (address != previous && holds_flags(&access, space))
-      observe_flag(access.state, access.wave, address, space == GLOBAL);
+      observe_flag(&access, address, space == GLOBAL);
     previous = address;
   }
   return 0;
@@ -103,21 +90,3 @@ static uint64_t acquire(struct access access, uint64_t lanes) {
 ACQUIRE(global, GLOBAL)
 ACQUIRE(lds, LDS)
 ACQUIRE(flat, FLAT)
-
-bool is_acquired(const struct access *access, uint32_t serial, uint32_t epoch, uint32_t wave) {
-  const struct state *state = access->state;
-  return serial != state->serial && ((uint64_t)serial << (SERIAL_SHIFT - EPOCH_SHIFT)) + epoch <
-                                        state->order.known.slots[serial % CLOCK_SLOTS];
-}
-
-EXPORT uint64_t check_group_fence(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
-                                  const struct pattern *unused) {
-  fence(enter(group), false);
-  return 0;
-}
-
-EXPORT uint64_t check_device_fence(struct group *group, uint64_t lanes, uint32_t site,
-                                   uint32_t wave, const struct pattern *unused) {
-  fence(enter(group), true);
-  return 0;
-}
