@@ -158,6 +158,7 @@ class Width(NamedTuple):
     size: int | None  # bytes at each address; None where a format or a mask decides
     addresses: int = 1
     d16: bool = False  # each value takes half of a register
+    high: bool = False  # and that is bits 31:16
 
 
 class Matrix(NamedTuple):
@@ -196,6 +197,8 @@ class Properties(NamedTuple):
     # Additions and multiplications: of floats for each lane, or of any type for a whole matrix.
     flops: int = 0
     packed: bool = False  # it computes two results in each lane
+    narrow: bool = False  # some operand of a VALU instruction has 16 bits or fewer
+    takes_lane_mask: bool = False  # as its last source: a condition or a carry
     matrix: Matrix | None = None
     cross_lane: CrossLane | None = None  # DPP is not the opcode's: see `Instruction.has_dpp`
     dual_issue: DualIssue | None = None

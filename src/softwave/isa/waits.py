@@ -89,6 +89,7 @@ def nops_for(wait_states: int) -> list[str]:
 
 
 VECTOR_NOP = "v_nop"
+VECTOR_SELF_MOVE = "v_mov_b32 v0, v0"  # which, unlike `v_nop`, is never dropped
 _LARGEST_COUNT = 63
 _LONGEST_NOP = 16  # in wait states
 MERGED_BEFORE_GFX12 = {

@@ -32,7 +32,6 @@ class Features(NamedTuple):
     # What LLVM decides by generation, or does not model.
     unified_register_file: bool  # AGPRs follow the VGPRs, from the descriptor's ACCUM_OFFSET
     shared_scalar_unit: bool  # one for each CU, not for each SIMD
-    mfma_rows_per_pass: int  # of the result, which gives an MFMA's wait states; 0 without MFMA
     split_l2: bool  # each die has an L2 of its own, which a release must write back
     fp8_format: Fp8Format | None
     dot_rounding: DotRounding | None  # None where no dot product has a narrow sum

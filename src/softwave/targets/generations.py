@@ -5,6 +5,7 @@ Figures are from LLVM's AMDGPU target.
 
 from softwave.targets.features import Features
 from softwave.targets.gpu import Generation
+from softwave.targets.wait_states import WaitStates
 
 GFX11 = Generation(
     name="gfx11",
@@ -21,6 +22,7 @@ GFX11 = Generation(
     lds_banks=32,
     max_scratch_bytes_per_wave=256 * (2**15 - 1),
     dropped_by_triton=None,
+    wait_states=WaitStates(valu_exec_to_permlane=1, wmma_to_factor=1),
     features=Features(
         agent_scope_fine_grained_remote_memory_atomics=False,
         architected_flat_scratch=True,
@@ -40,7 +42,6 @@ GFX11 = Generation(
         xf32_insts=False,
         unified_register_file=False,
         shared_scalar_unit=False,
-        mfma_rows_per_pass=0,
         split_l2=False,
         fp8_format=None,
         dot_rounding="truncate",
@@ -63,6 +64,7 @@ GFX10 = GFX11._replace(
     name="gfx10",
     max_scratch_bytes_per_wave=1024 * (2**13 - 1),
     dropped_by_triton=(3, 9),
+    wait_states=WaitStates(),
     features=GFX11.features._replace(
         architected_flat_scratch=False,
         memory_atomic_fadd_f32_denormal_support=False,
@@ -114,6 +116,20 @@ GFX90A = Generation(
     lds_banks=32,
     max_scratch_bytes_per_wave=1024 * (2**13 - 1),
     dropped_by_triton=None,
+    wait_states=WaitStates(
+        setreg_to_same_register=2,
+        salu_m0_to_use=1,
+        wide_store_to_overwrite=1,
+        valu_sgpr_to_vmem=5,
+        valu_sgpr_to_lane_select=4,
+        valu_vcc_to_div_fmas=4,
+        valu_mask_to_zero_flag=5,
+        valu_exec_to_dpp=5,
+        valu_exec_to_mfma=4,
+        valu_vgpr_to_dpp=2,
+        valu_vgpr_to_mfma=2,
+        dot_to_other_use=3,
+    ),
     features=Features(
         agent_scope_fine_grained_remote_memory_atomics=False,
         architected_flat_scratch=False,
@@ -133,7 +149,6 @@ GFX90A = Generation(
         xf32_insts=False,
         unified_register_file=True,
         shared_scalar_unit=True,
-        mfma_rows_per_pass=2,
         split_l2=False,
         fp8_format=None,
         dot_rounding=None,
@@ -154,12 +169,20 @@ GFX90A = Generation(
 
 GFX942 = GFX90A._replace(
     name="gfx942",
+    wait_states=GFX90A.wait_states._replace(
+        wide_store_to_overwrite=2,
+        valu_sgpr_to_valu=2,
+        valu_exec_to_lane_access=4,
+        valu_vgpr_to_lane_read=1,
+        trans_to_valu=1,
+        part_of_vgpr_to_valu=1,
+        mfma_has_xdl=True,
+    ),
     features=GFX90A.features._replace(
         agent_scope_fine_grained_remote_memory_atomics=True,
         architected_flat_scratch=True,
         memory_atomic_fadd_f32_denormal_support=True,
         xf32_insts=True,
-        mfma_rows_per_pass=4,
         split_l2=True,
         fp8_format="fnuz",
         flushes_f16_factors=False,

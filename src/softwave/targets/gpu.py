@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from softwave.arithmetic import ceil_div
 from softwave.targets.features import Features
 from softwave.targets.rates import Rates
+from softwave.targets.wait_states import WaitStates
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -41,6 +42,7 @@ class Generation(NamedTuple):
     max_scratch_bytes_per_wave: int
     dropped_by_triton: tuple[int, int] | None  # the first release that no longer compiles for it
     features: Features
+    wait_states: WaitStates
 
 
 _SCALAR_CACHE = Cache("scalar_cache", 16 * KIB, 64, "wgp", ways=4, fill_bytes=64)

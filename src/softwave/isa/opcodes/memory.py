@@ -163,7 +163,7 @@ _OPCODES = {
 def _width(name: Name) -> Width:
     words = name.stem.split("_")
     size = name.bits // 8 * (2 if "pk" in words else 1) if name.types else None
-    return Width(size, 2 if "2addr" in words else 1, "d16" in words)
+    return Width(size, 2 if "2addr" in words else 1, "d16" in words, "hi" in words)
 
 
 def _follows_the_denormal_mode(atomic: Name) -> bool:

@@ -37,6 +37,10 @@ class Name(NamedTuple):
         return _TYPE_BITS[self.types[-1]]
 
     @property
+    def is_narrow(self) -> bool:
+        return any(_TYPE_BITS[type] <= 16 for type in self.types)
+
+    @property
     def precision(self) -> Element | None:
         return next((element for type, element in _PRECISIONS.items() if type in self.types), None)
 

@@ -35,8 +35,9 @@ _FUNCTIONS = "rcp rsq sqrt exp log"
 
 _INTEGER = table(
     "v_",
-    (_valu(), "dual mov cndmask not and or xor xnor and_or or3 xor3 xad perm alignbit alignbyte"),
-    (_valu(), "add_nc sub_nc subrev_nc add_co sub_co subrev_co add_co_ci sub_co_ci subrev_co_ci"),
+    (_valu(), "dual mov not and or xor xnor and_or or3 xor3 xad perm alignbit alignbyte"),
+    (_valu(), "add_nc sub_nc subrev_nc add_co sub_co subrev_co"),
+    (_valu(takes_lane_mask=True), "cndmask add_co_ci sub_co_ci subrev_co_ci"),
     (_valu(), "add3 add_lshl lshl_add lshl_or lshlrev lshrrev ashrrev mul mul_lo mul_hi mad"),
     (_valu(), "bfe bfi bfm bfrev bcnt clz cls ctz min max min3 max3 med3 minmax maxmin"),
     (_valu(), "lerp sad sad_hi msad qsad_pk mqsad mqsad_pk sat_pk screen_partition_4se"),
@@ -143,4 +144,5 @@ def describe(name: Name) -> Properties | None:
         precision = Element.F16
     elif name.stem.startswith("v_fma_mix"):
         precision = Element.F32
-    return found._replace(precision=precision, dual_issue=_DUAL_ISSUE.get(name.whole))
+    dual_issue = _DUAL_ISSUE.get(name.whole)
+    return found._replace(precision=precision, narrow=name.is_narrow, dual_issue=dual_issue)

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 from softwave.ir.types import INT1, INT64
 from softwave.isa.properties import Flow, Operation, Segment, Unit
 from softwave.lift.semantics.scalar_memory import scalar_address
-from softwave.observers.check.hazards import find_hazards
 from softwave.observers.check.probing import add_probe, add_site, complain
 from softwave.observers.check.sites import CheckSite
+from softwave.observers.check.wait_probes import WaitProbes
+from softwave.observers.check.wait_states import find_hazards
+from softwave.observers.check.wave_size import WaveSizeProbes
 
 if TYPE_CHECKING:
+    from softwave.ir.graph import Function
     from softwave.isa.instruction import Instruction
     from softwave.lift.control import Code
     from softwave.lift.wave import Wave
@@ -28,17 +31,20 @@ def _loads_scalar_dwords(inst: Instruction) -> bool:
 
 
 class InstructionProbes:
-    """Probes hazards, barriers and misaligned scalar loads."""
+    """Probes waits, hazards, assumptions of a wave size, barriers and misaligned scalar loads."""
 
     def __init__(self, code: Code, gpu: Gpu, sites: list[CheckSite]) -> None:
         self._sites = sites
         self._hazards = find_hazards(code, gpu)
+        self._waits, self._wave_size = WaitProbes(code, gpu, sites), WaveSizeProbes(sites)
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         b, pc = wave.builder, inst.address
         everyone = b.const(INT1, 1)
+        self._waits.before(wave, inst)
+        self._wave_size.before(wave, inst)
         if hazard := self._hazards.get(pc):
-            site = CheckSite(pc, hazard.kind, other_pc=hazard.source, advice=hazard.advice)
+            site = CheckSite(pc, "hazard", *hazard[:3], other_pc=hazard.first)
             lanes = wave.active.node if inst.properties.unit in _VECTOR_UNITS else everyone
             complain(b, self._sites, site, lanes, b.const(INT64, -1))
         if inst.flow is Flow.BARRIER:
@@ -49,3 +55,10 @@ class InstructionProbes:
             is_aligned = (scalar_address(wave, inst) & 3) == 0
             culprits = b.select(is_aligned.node, b.const(INT64, 0), b.const(INT64, -1))
             complain(b, self._sites, CheckSite(pc, "misaligned"), everyone, culprits)
+
+    def after(self, wave: Wave, inst: Instruction) -> None:
+        self._wave_size.after(wave, inst)
+
+    def finish(self, function: Function) -> None:
+        self._wave_size.finish(function)
+        self._waits.finish(function)

@@ -58,9 +58,11 @@ class CheckInstrumenter:
             complain(wave.builder, self._sites, site, wave.active.node, absent.to(U64).node)
 
     def after(self, wave: Wave, inst: Instruction) -> None:
+        self._instructions.after(wave, inst)
         self._fences.after(wave, inst)
 
     def finish(self, function: Function) -> list[CheckSite]:
+        self._instructions.finish(function)
         probe_accesses(function, self._sites, self._annotations.access, self._code.instructions)
         return self._sites
 

@@ -4,33 +4,133 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from softwave.observers.check.places import (
-    kernel_place,
-)
+from softwave.observers.check.places import allocation_of, kernel_place
 from softwave.observers.check.sites import CheckSite
-from softwave.observers.check.wording.sides import Side
-from softwave.record.findings import Finding
+from softwave.observers.check.wording.sides import Side, memory_name
 
 if TYPE_CHECKING:
-    pass
+    from softwave.observers.check.allocations import MemoryBlock
+    from softwave.record.findings import Finding
+    from softwave.record.places import Place
 
-_REACHED = {
-    "missing-wait": "a register is read before the wait for its load, so it may hold its old value",
-    "matrix-hazard": "a matrix instruction's result is read before the hardware has written it",
-    "inactive-lane": "a shuffle reads from a lane that is inactive, and gets 0",
-    "misaligned": "a load that is the same for the whole wave has an address that is no multiple "
-    "of 4, and the hardware drops the low bits",
+# By the site's role: the kind, the message, the fix, and what happens at the site.
+_SIMPLE = {
+    "inactive-lane": (
+        "inactive-lane",
+        "a shuffle reads from a lane that is inactive, and gets 0",
+        "let every lane of the wave take part, and choose the result afterwards",
+        "read",
+    ),
+    "misaligned": (
+        "misaligned",
+        "a load that is the same for the whole wave has an address that is no multiple of 4, "
+        "and the hardware drops the low bits",
+        "align the pointer to its type, or read the bytes with memcpy",
+        "read",
+    ),
+    "short-ballot": (
+        "wave-size",
+        "a ballot is cut to 32 bits, which drops the votes of lanes 32 to 63",
+        "keep it in 64 bits, with __popcll, __ffsll and 1ull << lane; "
+        "for groups of 32 lanes, shift it right by (lane & 32) first",
+        "dropped",
+    ),
+    "short-mask": (
+        "wave-size",
+        "the lane mask 0xffffffff leaves out active lanes, as a wave has 64; "
+        "HIP's _sync functions trap on that",
+        "use ~0ull for a whole wave, or __activemask()",
+        "left out",
+    ),
+    "short-reduction": (
+        "wave-size",
+        "a reduction covers only 32 of the wave's 64 lanes, and the rest are dropped",
+        "start the offsets at warpSize / 2; or for groups of 32 lanes, pass a width of 32 "
+        "and take a result from each group",
+        "left out",
+    ),
+    "long-shuffle": (
+        "wave-size",
+        "a shuffle reaches beyond the wave's 32 lanes, so each lane adds its own value twice",
+        "start the offsets at warpSize / 2",
+        "shuffled",
+    ),
 }
-_REACHED_FIXES = {
-    "inactive-lane": "let every lane of the wave take part, and choose the result afterwards",
-    "misaligned": "align the pointer to its type, or read the bytes with memcpy",
-}
 
 
-def reached(side: Side) -> Finding:
-    site, sites = side.site, [side.place("read")]
-    if site.other_pc is not None:
-        sites.append(kernel_place("written", side.work, CheckSite(site.other_pc, "")))
-    return side.finding(
-        site.role, _REACHED[site.role], site.advice or _REACHED_FIXES[site.role], *sites
+def _earlier_place(side: Side, description: str) -> list[Place]:
+    pc = side.site.other_pc
+    return [] if pc is None else [kernel_place(description, side.work, CheckSite(pc, ""))]
+
+
+def _too_soon(side: Side) -> Finding:
+    """The site has the rule's index, the register's half and the missing wait states."""
+    from softwave.observers.check.footprints import register_at
+    from softwave.observers.check.hazard_rules import rules_for
+
+    assert side.work.program
+    site = side.site
+    rule = rules_for(side.work.program.gpu.generation)[site.low]
+    states = "1 wait state is" if site.size == 1 else f"{site.size} wait states are"
+    fix = (
+        f"put `{'` and `'.join(rule.padding(site.size))}` between the two: "
+        "the hardware does not wait here, and compilers do not pad inline assembly"
     )
+    places = side.place("reached"), *_earlier_place(side, "after the instruction")
+    message = f"{rule.text.format(register_at(site.high))}: {states} missing"
+    return side.finding(rule.kind, message, fix, *places)
+
+
+def _early_register(side: Side, load: Side, half: int) -> Finding:
+    from softwave.observers.check.footprints import register_at
+
+    register = register_at(half)
+    if side.site.role == "early-read":
+        verb, done, effect = "reads", "read", "so it may hold its old value"
+    else:
+        verb, done, effect = "writes", "overwritten", "which may land later and undo that"
+    return side.finding(
+        "missing-wait",
+        f"{register} is {done} before the wait for its load, {effect}",
+        f"put `{load.site.advice}` before the instruction that {verb} {register}",
+        side.place(done),
+        kernel_place("loaded", load.work, load.site),
+    )
+
+
+def _overtaken(side: Side, other: Side, address: int, block: MemoryBlock | None) -> Finding:
+    in_lds, wait = side.site.role == "overtaking-lds", other.site.advice
+    where = memory_name(address, block, in_lds)
+    places = side.place(), other.place(f"unfinished {other.verb}")
+    if side.party.wave == other.party.wave:
+        message = f"{side.verb} of {where} before the wait for a load straight into it"
+        return side.finding("missing-wait", message, f"put `{wait}` between the two", *places)
+    message = (
+        f"wave {other.party.wave} passes a barrier without waiting for its {other.verb} of "
+        f"{where}, so wave {side.party.wave}'s {side.verb} may come first"
+    )
+    fix = f"a bare barrier waits for no memory access: put `{wait}` before it"
+    if side.is_triton:
+        fix = "put tl.debug_barrier() between the two"
+    elif other.site.low == side.site.low or not in_lds:  # or else it loads straight into LDS
+        fix += ", or use __syncthreads()"
+    finding = side.finding("missing-wait", message, fix, *places)
+    if block and not in_lds:
+        finding.allocation = allocation_of(block, address)
+    return finding
+
+
+def reached(
+    side: Side, other: Side | None = None, address: int = 0, block: MemoryBlock | None = None
+) -> Finding:
+    role = side.site.role
+    if other and role in ("early-read", "early-write"):
+        return _early_register(side, other, address)
+    if other:
+        return _overtaken(side, other, address, block)
+    if role == "hazard":
+        return _too_soon(side)
+    if role not in _SIMPLE:
+        return side.finding("missing-wait", "a wait is missing", "wait for the access first")
+    kind, message, fix, description = _SIMPLE[role]
+    return side.finding(kind, message, fix, *_earlier_place(side, "voted"), side.place(description))

@@ -1,0 +1,220 @@
+"""Finds code that was written for waves of the other size.
+
+Tiles of 32 lanes use the same shuffles and ballots as code that takes a wave for 32 lanes. They
+differ in what becomes of the upper half: correct code uses it. So while a kernel is lifted, markers
+tie values to their instructions. In the optimised IR, a marker whose upper half has no use becomes
+a probe, which warns if that half holds something. The other markers go.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from softwave.ir.analyses.slices import forward_slice
+from softwave.ir.attributes import Space
+from softwave.ir.builder import Builder
+from softwave.ir.graph import Function, Node
+from softwave.ir.matching import is_const, with_const
+from softwave.ir.ops import Op
+from softwave.ir.passes.rebuild import rebuild
+from softwave.ir.types import INT1, INT64
+from softwave.isa.instruction import Instruction, Kind
+from softwave.isa.properties import CrossLane, Unit
+from softwave.lift.semantics.lanes import addressed_lane
+from softwave.lift.values import U64
+from softwave.observers.check.lane_demand import KnownLanes, demanded_lanes
+from softwave.observers.check.probing import add_probe, add_site, complain
+from softwave.observers.check.sites import CheckSite
+
+if TYPE_CHECKING:
+    from softwave.lift.wave import Wave
+
+_HALF = 32
+_LOWER_LANES = (1 << _HALF) - 1
+_SUMS = (Op.ADD, Op.FADD)
+# A marker's site is its instruction's address.
+_BALLOT, _SHUFFLE, _LANE_READ = _MARKERS = "ballot_marker", "shuffle_marker", "lane_read_marker"
+# Where each lane reads in the step of a reduction that spans half of a wave64: down, and across.
+_STEPS_OF_16 = (
+    tuple(lane + 16 if lane < 48 else lane for lane in range(64)),
+    tuple(lane ^ 16 for lane in range(64)),
+)
+
+
+def _is_comparison(inst: Instruction) -> bool:
+    if inst.properties.unit is Unit.SALU:
+        return inst.dst is None
+    return inst.properties.unit is Unit.VALU and bool(inst.dst and inst.dst.kind is Kind.SCALAR)
+
+
+class WaveSizeProbes:
+    def __init__(self, sites: list[CheckSite]) -> None:
+        self._sites = sites
+        self._voted_at: dict[Node, int] = {}  # by ballot
+        self._votes: dict[int, int | None] = {}  # by the address of their use
+        self._shuffled: tuple[Node, ...] = ()  # the value and the source lanes, of this instruction
+
+    def before(self, wave: Wave, inst: Instruction) -> None:
+        if inst.properties.cross_lane is CrossLane.GATHER_ACTIVE:
+            self._shuffled = wave.read(inst.src[0]).node, addressed_lane(wave, inst).node
+        if wave.size == _HALF:
+            return
+        b = wave.builder
+        for operand in inst.src:
+            if len(operand.registers) == 1:
+                node = wave.dword(operand.register).node
+                if node.op is Op.TRUNC and node.operand.op is Op.BALLOT:
+                    self._votes[inst.address] = self._voted_at.get(node.operand)
+                    add_probe(b, _BALLOT, inst.address, b.const(INT1, 1), node.operand)
+        if len(inst.src) == 2 and _is_comparison(inst):
+            self._probe_mask_test(wave, inst)
+
+    def _probe_mask_test(self, wave: Wave, inst: Instruction) -> None:
+        """HIP's `_sync` functions compare their mask with EXEC, and trap if the two differ."""
+        for mask, other in (inst.src, inst.src[::-1]):
+            if mask.kind is not Kind.SCALAR or mask.dwords != 2:
+                continue
+            is_mask = mask == wave.exec_operand or wave.read(mask, U64).node.op is Op.BALLOT
+            if is_mask and is_const(wave.read(other, U64).node, _LOWER_LANES):
+                b, site = wave.builder, CheckSite(inst.address, "short-mask")
+                complain(b, self._sites, site, wave.active.node, b.const(INT64, ~_LOWER_LANES))
+
+    def after(self, wave: Wave, inst: Instruction) -> None:
+        moves = inst.properties.cross_lane
+        if moves is CrossLane.GATHER_ACTIVE:
+            operands = wave.read(inst.dst).node, *self._shuffled
+            add_probe(wave.builder, _SHUFFLE, inst.address, wave.active.node, *operands)
+        elif moves is CrossLane.ONE_LANE and wave.size > _HALF:
+            result = wave.read(inst.dst).node
+            if result.op is Op.READ_LANE and result.rhs.op is not Op.CONST:
+                add_probe(wave.builder, _LANE_READ, inst.address, wave.active.node, result)
+        elif inst.dst and inst.dst.dwords == 2 and _is_comparison(inst):
+            self._voted_at[wave.read(inst.dst, U64).node] = inst.address
+
+    def finish(self, function: Function) -> None:
+        if markers := list(filter(_is_marker, function.nodes())):
+            _Judge(function, markers, self._sites, self._votes).replace_markers()
+
+
+def _is_marker(node: Node) -> bool:
+    return node.op is Op.PROBE and node.probe.function in _MARKERS
+
+
+class _Judge:
+    def __init__(
+        self,
+        function: Function,
+        markers: list[Node],
+        sites: list[CheckSite],
+        votes: dict[int, int | None],
+    ) -> None:
+        self._function, self._markers, self._sites, self._votes = function, markers, sites, votes
+        # The first use of a ballot is often a copy, which has no line of its own.
+        self._last_uses = {each.data[0]: each for each in markers if each.probe.function == _BALLOT}
+        self._known = KnownLanes(function.wave_size)
+        self._nodes = [node for node in function.nodes() if node.op is not Op.PROBE]
+        self._users: dict[Node, list[Node]] = defaultdict(list)
+        for node in self._nodes:
+            for arg in node.args:
+                self._users[arg].append(node)
+
+    def replace_markers(self) -> None:
+        for block in self._function.blocks:
+            b, nodes, block.nodes = Builder(self._function, block), block.nodes, []
+            for node in nodes:
+                if not _is_marker(node):
+                    block.nodes.append(node)
+                elif self._last_uses.get(node.data[0]) is node:
+                    self._judge_ballot(b, node)
+                elif node.probe.function == _SHUFFLE:
+                    self._judge_shuffle(b, node)
+        rebuild(self._function)
+
+    def _halves_used(self, ballot: Node) -> tuple[list[Node], bool]:
+        """Returns the users of the lower half, and whether the upper is taken out as well."""
+        users = self._users[ballot]
+        lower = [user for each in users if each.op is Op.TRUNC for user in self._users[each]]
+        return lower, any(each.op in (Op.HIGH, Op.LSHR, Op.ASHR) for each in users)
+
+    @cached_property
+    def _splits_ballots(self) -> bool:
+        """Whether one has only its upper half used, as when a vote is repeated for each half."""
+        uses = (self._halves_used(node) for node in self._nodes if node.op is Op.BALLOT)
+        return any(uses_upper and not lower for lower, uses_upper in uses)
+
+    def _judge_ballot(self, b: Builder, marker: Node) -> None:
+        [ballot] = marker.data
+        lower, uses_upper = self._halves_used(ballot)
+        picks_bits = all(with_const(each, Op.AND) or with_const(each, Op.LSHR) for each in lower)
+        if not (picks_bits or uses_upper or self._splits_ballots):
+            upper = b.binary(Op.AND, ballot, ~_LOWER_LANES)
+            site = CheckSite(pc := marker.probe.site, "short-ballot", other_pc=self._votes[pc])
+            complain(b, self._sites, site, marker.active, upper)
+
+    def _sources(self, node: Node) -> tuple[int, ...] | None:
+        """Returns where each lane reads, if this is a constant shuffle."""
+        return self._known.values(node.rhs) if node.op is Op.PERMUTE else None
+
+    def _distance(self, node: Node) -> int | None:
+        return sources[0] if (sources := self._sources(node)) else None
+
+    def _after(self, sources: list[Node]) -> set[Node]:
+        return forward_slice(sources, self._nodes, lambda node: node.args if node.varying else ())
+
+    @cached_property
+    def _demanded(self) -> dict[Node, int]:
+        reads = (each for each in self._markers if each.probe.function == _LANE_READ)
+        readers = {each.data[0]: each.active for each in reads if each.data[0].op is Op.READ_LANE}
+        return demanded_lanes(self._nodes, self._known, readers)
+
+    @cached_property
+    def _from_both_halves(self) -> set[Node]:
+        permutes = (node for node in self._nodes if node.op is Op.PERMUTE)
+        return self._after([each for each in permutes if self._distance(each) not in range(_HALF)])
+
+    @cached_property
+    def _from_step_of_8(self) -> set[Node]:
+        return self._after([node for node in self._nodes if self._distance(node) == 8])
+
+    @cached_property
+    def _from_lds(self) -> set[Node]:
+        loads = (node for node in self._nodes if node.op is Op.LOAD)
+        return self._after([each for each in loads if each.access.space is Space.LDS])
+
+    def _reduces_lower_half(self, shuffle: Node) -> bool:
+        """Returns whether it is the longest step, first or last, of a reduction into lane 0."""
+        if self._sources(shuffle) not in _STEPS_OF_16:
+            return False
+        lanes = self._demanded.get(shuffle, 0)
+        is_step = lanes == 0xFFFF or (lanes == 1 and shuffle in self._from_step_of_8)
+        return is_step and shuffle not in self._from_both_halves
+
+    def _copies(self, node: Node) -> set[Node]:
+        """Returns a dword, and the numbers that it is the bits of, or half of."""
+        whole = node.operand if node.op in (Op.BITCAST, Op.TRUNC, Op.HIGH) else None
+        copies = {node, *(self._copies(whole) if whole else ())}
+        for user in self._users[node]:
+            if user.op in (Op.BITCAST, Op.PACK):
+                copies.update(each for each in self._users[user] if each.op is Op.BITCAST)
+                copies.add(user)
+        return copies
+
+    def _are_added(self, a: Node, b: Node) -> bool:
+        firsts, seconds = self._copies(a), self._copies(b)
+        sums = (user for each in firsts for user in self._users[each] if user.op in _SUMS)
+        return any(
+            x in firsts and y in seconds for each in sums for x, y in (each.args, each.args[::-1])
+        )
+
+    def _judge_shuffle(self, b: Builder, marker: Node) -> None:
+        (result, value, source), pc = marker.data, marker.probe.site
+        if self._function.wave_size == _HALF:
+            is_own = self._known.values(source) == tuple(range(_HALF))
+            if is_own and self._are_added(result, value):
+                site = CheckSite(pc, "long-shuffle")
+                complain(b, self._sites, site, marker.active, b.const(INT64, -1))
+        elif self._reduces_lower_half(result):
+            site = CheckSite(pc, "short-reduction", size=int(result in self._from_lds))
+            add_probe(b, "check_upper_half", add_site(self._sites, site), marker.active, value)
