@@ -41,7 +41,7 @@ class Synchronisation:
     ) -> None:
         self._note_at, self._instructions = note_at, instructions
         self._polled = {access for loop in loops for access in loop.accesses}
-        self._fixed = {access for loop in loops for access in loop.fixed}
+        self._polled_addresses = {access.address for loop in loops for access in loop.fixed}
         self._widened_addresses = {
             node.address
             for node in function.nodes()
@@ -109,6 +109,11 @@ class Synchronisation:
             found |= Coherence.WRITES_THROUGH
         return found | Coherence.IS_AWAITED if note and note.is_volatile else found
 
+    def _loads_flag(self, node: Node) -> bool:
+        """Returns whether an access polls, or loads what a loop polls: its first may be peeled."""
+        is_polled = node.address in self._polled_addresses
+        return is_polled and (node.op is Op.LOAD or node in self._polled)
+
     def _is_guess(self, node: Node) -> bool:
         """Returns whether a load begins a compare-and-swap loop, which any value does for."""
         return node.op is Op.LOAD and _unaligned(node.address) in self._swapped_addresses
@@ -131,7 +136,7 @@ class Synchronisation:
                 flags |= Flags.ACCUMULATES
             elif node.atomic.native is Rmw.XCHG:
                 flags |= Flags.OVERWRITES
-        elif note.synchronises if note else access.coherent or node in self._fixed:
+        elif note.synchronises if note else access.coherent or self._loads_flag(node):
             flags |= Flags.SYNCHRONISES
         elif self._is_guess(node):
             return flags | Flags.SYNCHRONISES

@@ -53,7 +53,9 @@ static void remember(struct flag_use *uses, const struct access *access, uint64_
   uint32_t at = 0;
   while (at < REMEMBERED_FLAGS - 1 && uses[at].site != access->number) at++;
   for (; at; at--) uses[at] = uses[at - 1];
-  *uses = (struct flag_use){address, access->number, access->state->now};
+  const struct state *state = access->state;
+  *uses = (struct flag_use){address, access->number, access->wave, state->now,
+                            state->waves[access->wave].order.ordered};
 }
 
 static void note_setter(const struct access *access, uint64_t address) {
@@ -172,12 +174,13 @@ static enum lack lack_of(const struct access *access, const struct earlier *earl
   return is_stale ? LACKS_ACQUIRE : LACKS_NOTHING;
 }
 
-// All see one order of the writes to one place. So a store that resets a counter follows the atomics
-// whose sum its workgroup has read, with or without fences.
-static bool resets_flag(const struct access *access, uint32_t earlier_flags, uint64_t address) {
+// All see the writes to one place in one order. So a plain access to a flag follows the writes that
+// its workgroup has read there, with no fence: the last workgroup may reset the counter. A plain load
+// after atomics is not excused, as it may find a partial sum.
+static bool follows_flag(const struct access *access, uint32_t earlier_flags, uint64_t address) {
   const struct flag_use *reads = access->state->order.flags_read;
-  if ((access->site->flags & (WRITES | SYNCHRONISES)) != WRITES || !(earlier_flags & SYNCHRONISES))
-    return false;
+  uint32_t flags = access->site->flags, setting = flags & WRITES ? SYNCHRONISES | MAY_SIGNAL : MAY_SIGNAL;
+  if (flags & SYNCHRONISES || !(earlier_flags & setting)) return false;
   for (const struct flag_use *read = reads; read < reads + REMEMBERED_FLAGS; read++)
     if (read->address == address) return true;
   return false;
@@ -187,26 +190,24 @@ bool races_with(const struct access *access, struct earlier *earlier, uint64_t a
   const struct state *state = access->state;
   uint32_t flags = flags_of(earlier->summary->sites, earlier->site, earlier->wrote);
   uint32_t too_narrow = WITHIN_GROUP;
-  if (resets_flag(access, flags, address)) return false;
+  if (follows_flag(access, flags, address)) return false;
   if (earlier->serial == state->serial) return conflicts(access->site->flags, flags, WITHIN_WAVE);
   if (earlier->summary->device != state->operation->summary.device) too_narrow |= WITHIN_DEVICE;
   if (!conflicts(access->site->flags, flags, too_narrow)) return false;
   return (earlier->lack = lack_of(access, earlier, flags, address)) != LACKS_NOTHING;
 }
 
-// Finds a flag that the earlier workgroup set after its access, and that this one has read.
-static void find_flag(const struct state *state, const struct earlier *earlier, uint64_t address,
-                      uint32_t *set_at, uint32_t *read_at) {
+// Finds a flag that the earlier workgroup has set and this one has read, other than the racing place.
+static bool find_flag(const struct state *state, const struct earlier *earlier, uint64_t address,
+                      struct flag_use *set, struct flag_use *read) {
   const struct setter *setter = &setters[earlier->serial % REMEMBERED_SETTERS];
-  const struct flag_use *reads = state->order.flags_read, *sets = setter->flags;
-  if (setter->serial != earlier->serial) return;
-  for (const struct flag_use *read = reads; read < reads + REMEMBERED_FLAGS; read++)
-    for (const struct flag_use *set = sets; set < sets + REMEMBERED_FLAGS; set++)
-      if (set->address && set->address == read->address && set->address / 4 != address / 4 &&
-          set->time >= earlier->epoch) {
-        *set_at = set->site;
-        *read_at = read->site;
-      }
+  for (int pair = 0; pair < REMEMBERED_FLAGS * REMEMBERED_FLAGS; pair++) {
+    *set = setter->flags[pair / REMEMBERED_FLAGS];
+    *read = state->order.flags_read[pair % REMEMBERED_FLAGS];
+    if (set->address && set->address == read->address && set->address / 4 != address / 4)
+      return setter->serial == earlier->serial;
+  }
+  return false;
 }
 
 void report_global_race(const struct access *access, uint32_t lane, uint64_t address,
@@ -216,8 +217,16 @@ void report_global_race(const struct access *access, uint32_t lane, uint64_t add
   struct party party = party_of(state, access->number, access->wave, lane);
   struct party other = {summary->number, earlier->site, earlier->serial - summary->first_serial,
                         earlier->wave, NOBODY, NOBODY};
-  find_flag(state, earlier, address, &other.flag_site, &party.flag_site);
-  // With no flag between them, the two are simply unordered.
-  if (earlier->lack != LACKS_RELEASE || other.flag_site != NOBODY) party.lack = earlier->lack;
+  struct flag_use set, read;
+  party.lack = earlier->lack == LACKS_RELEASE ? LACKS_NOTHING : earlier->lack;
+  if (earlier->lack && find_flag(state, earlier, address, &set, &read)) {
+    other.flag_site = set.site;
+    party.flag_site = read.site;
+    // An access that its own wave made after the flag is simply unordered.
+    if (!party.lack && set.wave != earlier->wave && earlier->epoch >= set.ordered)
+      party.lack = LACKS_BARRIER_BEFORE_FLAG;
+    else if (!party.lack && earlier->epoch <= set.time)
+      party.lack = LACKS_RELEASE;
+  }
   report(GLOBAL_RACE, party, state->operation->summary.program, other, summary->program, address);
 }

@@ -64,7 +64,8 @@ struct knowledge {
 
 struct flag_use {
   uint64_t address;
-  uint32_t site, time;
+  uint32_t site, wave;
+  uint32_t time, ordered;  // the group's and the wave's, then
 };
 
 enum { REMEMBERED_FLAGS = 4, REMEMBERED_LINES = 16 };

@@ -87,11 +87,11 @@ def _flag_of(side: Side) -> Side | None:
 def _incomplete_handover(side: Side, other: Side) -> _Cause | None:
     lack, words = Lack(side.party.lack), _dialect_of(side)
     read, written = _flag_of(side), _flag_of(other)
-    # A counter that both happen to use is no flag: a lock is waited for, or guards a plain read.
-    is_guarded = not (side.writes or side.site.flags & Coherence.REWRITES) or (
-        read and read.site.flags & Flags.POLLS
-    )
-    if lack is Lack.LACKS_NOTHING or (lack is Lack.LACKS_RELEASE and not is_guarded):
+    # A counter that both just add to need not be meant to order them, unless one then only reads.
+    is_counter = read and read.site.flags & (Flags.ACCUMULATES | Flags.POLLS) == Flags.ACCUMULATES
+    is_update = side.writes or side.site.flags & Coherence.REWRITES
+    is_unreleased = lack in (Lack.LACKS_RELEASE, Lack.LACKS_BARRIER_BEFORE_FLAG)
+    if lack is Lack.LACKS_NOTHING or (is_counter and is_update and is_unreleased):
         return None
     earlier = f"between the earlier {other.verb} and the setting of the flag"
     later = f"between the reading of the flag and the {side.verb}"
