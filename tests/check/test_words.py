@@ -125,12 +125,13 @@ def test_code_that_a_plain_run_stored_is_quoted(softwave_cli, checked, tmp_path)
     assert quoted == {"p[threadIdx.x] = 7;", "__syncthreads(), p[99] = 8;"}
 
 
-def test_triton_has_programs_and_tensors(checked, tmp_path):
+@pytest.mark.parametrize(("gpu", "last"), [("gfx1151", "1, lane 31"), ("gfx942", "0, lane 63")])
+def test_triton_has_programs_and_tensors(checked, tmp_path, gpu, last):
     (tmp_path / "shift.py").write_text(TRITON)
-    text, report = checked("shift.py")
+    text, report = checked("--gpu", gpu, "shift.py")
     [finding] = report["findings"]
     assert finding["sites"][0]["program_id"] == [2, 0, 0]
-    assert "by program id (2, 0, 0), warp 1, lane 31" in text
+    assert f"by program id (2, 0, 0), warp {last}" in text
     assert "the tensor src" in finding["message"]
 
 

@@ -13,7 +13,7 @@ from softwave.cli import outputs
 from softwave.cli.supervision import exit_like, run_observed
 from softwave.errors import SetupError
 from softwave.observers.check import journal
-from softwave.record.findings import Finding
+from softwave.record.findings import Finding, folded
 from softwave.record.styles import wants_colour
 from softwave.report import findings as reports
 from softwave.toolchain import SOURCE_SUFFIXES
@@ -34,9 +34,9 @@ def check(arguments: Namespace) -> int:
         found = journal.gather(folder)
         used_gpu = journal.was_attached(folder)
 
-    findings = [each for each in found if not any(rule.covers(each) for rule in rules)]
-    findings.sort(key=lambda finding: finding.severity)
-    suppressed = len(found) - len(findings)
+    kept = [each for each in found if not any(rule.covers(each) for rule in rules)]
+    findings = sorted(folded(kept), key=lambda finding: finding.severity)
+    suppressed = len(found) - len(kept)
     contents = (
         (arguments.json, reports.as_json(findings, suppressed)),
         (arguments.sarif, reports.as_sarif(findings)),

@@ -19,6 +19,8 @@ _SYSTEM_HEADER = re.compile(
     r"/include/(hip|hsa|c\+\+)/|/(amd_detail|cuda_wrappers|libcxx|ziglang)/|/softwave/_built/"
     r"|/lib/clang/|__clang_(hip|cuda)_[^/]*$|^/usr/include/"
 )
+# A kernel that preloads its arguments begins with this much code that has no line.
+_PRELOAD_HEADER_BYTES = 256
 
 
 class _Span(NamedTuple):
@@ -60,8 +62,9 @@ class LineTable:
 
     def main_source(self, address: int) -> MainSource | None:
         """Returns what the compiler was given, for the unit that has a line at an address."""
+        tried = address, address + _PRELOAD_HEADER_BYTES
         with self._lock, suppress(Exception):
-            return next(unit.main_source for unit in self._units if unit.find(address))
+            return next(unit.main_source for at in tried for unit in self._units if unit.find(at))
         return None
 
     @cached_property

@@ -130,7 +130,7 @@ class FindingsFile(Struct):
         return msgspec.structs.asdict(self) | {"findings": [f.as_json() for f in self.findings]}
 
 
-def folded(findings: Iterable[Finding]) -> list[Finding]:
+def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Merges the repeats of each finding into its first, and adds up their counts."""
     first: dict[tuple[object, ...], Finding] = {}
     for finding in findings:
@@ -138,12 +138,17 @@ def folded(findings: Iterable[Finding]) -> list[Finding]:
         first[finding.identity] = (
             earlier.with_count(earlier.count + finding.count) if earlier else finding
         )
-    racing = {
-        site.identity for each in first.values() if "race" in each.kind for site in each.sites
-    }
-    # A read that wins its race finds nothing there yet, which is the same bug.
-    return [
-        each
-        for each in first.values()
-        if each.kind != "uninitialised" or each.sites[-1].identity not in racing
-    ]
+    return list(first.values())
+
+
+def folded(findings: Iterable[Finding]) -> list[Finding]:
+    """Merges repeats, and drops an uninitialised read that only came before a racing write."""
+    distinct = merged(findings)
+    races = [{site.identity for site in f.sites[:2]} for f in distinct if "race" in f.kind]
+
+    def is_consequence(finding: Finding) -> bool:
+        # The write must be another line's: `x += 1` races with itself, and still x is unset.
+        own = {site.identity for site in finding.sites}
+        return any(finding.sites[-1].identity in race and not race <= own for race in races)
+
+    return [each for each in distinct if each.kind != "uninitialised" or not is_consequence(each)]

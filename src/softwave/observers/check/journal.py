@@ -12,7 +12,7 @@ import msgspec
 
 from softwave.errors import SetupError
 from softwave.progress import say
-from softwave.record.findings import Finding, folded
+from softwave.record.findings import Finding, merged
 from softwave.record.places import Place
 
 # The command makes this file, and a process that cannot write removes it, which needs no space.
@@ -81,7 +81,7 @@ def gather(folder: Path) -> list[Finding]:
     elif any(folder.glob("*.pending")):
         reason = "a process ended after a kernel's error was found, and before it was described"
         findings.append(_lost(reason, "let it wait for its kernels before it aborts or exits"))
-    return folded(findings)
+    return merged(findings)
 
 
 def _lost(reason: str, fix: str) -> Finding:
