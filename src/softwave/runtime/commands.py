@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.interface import Dim3, Region
+from softwave.runtime.operations import WRITE_VALUE, current_operation
 from softwave.runtime.packets import CallRole
 
 if TYPE_CHECKING:
+    from softwave.runtime.memory import Allocation
     from softwave.runtime.stream import Stream
 
 _MOST_STAGED_BYTES = 1 << 20
@@ -71,6 +73,20 @@ class Write(NamedTuple):
         stream.queue_write(self.address, self.data)
 
 
+class WriteValue(NamedTuple):
+    """A write of a flag, which observers must tell from a copy."""
+
+    address: int
+    data: bytes
+
+    def run(self, stream: Stream) -> None:
+        outer, current_operation.name = current_operation.name, WRITE_VALUE
+        try:
+            stream.queue_write(self.address, self.data)
+        finally:
+            current_operation.name = outer
+
+
 class Fill(NamedTuple):
     to: Box
     pattern: bytes  # 1, 2 or 4 bytes
@@ -85,9 +101,20 @@ class Fill(NamedTuple):
 class HostCall(NamedTuple):
     function: Callable[[], None]
     role: CallRole = CallRole.RUNTIME
+    address: int = 0  # of the value that it waits for
 
     def run(self, stream: Stream) -> None:
-        stream.call(self.function, self.role)
+        stream.call(self.function, self.role, self.address)
+
+
+class Notice(NamedTuple):
+    """Calls a hook of the observers for a block of memory, at this point of a stream."""
+
+    hook: str
+    allocation: Allocation
+
+    def run(self, stream: Stream) -> None:
+        stream.device.observers.notify(self.hook, self.allocation, stream.view)
 
 
 class Nothing:

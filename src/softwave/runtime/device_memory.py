@@ -90,6 +90,11 @@ class DeviceMemory:
         if self.opened_by:
             self.share(allocation, range(len(self.peers)))
 
+    def describe(self, allocation: Allocation, *, is_fine_grained: bool) -> None:
+        allocation.is_fine_grained = is_fine_grained
+        if self._observers:
+            self._observers.notify("described", self._device, allocation)
+
     def share(self, allocation: Allocation, devices: Iterable[int]) -> None:
         """Lets these devices' kernels reach an allocation too, unless it is a mapping."""
         if not allocation.on_host and not allocation.physical:
@@ -116,9 +121,11 @@ class DeviceMemory:
         It takes over from the registrations within it, and running kernels keep their access.
         """
         device_address = self.register_range(address, size)
-        for earlier in replacing:
-            self.release(earlier)
         allocation = Allocation(self._device.index, kind, address, size, device_address, backing=0)
+        for earlier in replacing:
+            allocation.aliases, earlier.aliases = allocation.aliases + earlier.aliases, ()
+            allocation.has_given_device_address |= earlier.has_given_device_address
+            self.release(earlier)
         self._space.add(allocation)
         return allocation
 
@@ -144,7 +151,10 @@ class DeviceMemory:
         if not self._space.discard(allocation):
             return
         if not allocation.backing:
-            return self.unregister_range(allocation.address, allocation.size)
+            self.unregister_range(allocation.address, allocation.size)
+            for remove in allocation.aliases:
+                remove()
+            return None
         if allocation.physical:
             return self._remove_mapping(allocation)
         if allocation.descriptor is not None:
@@ -209,7 +219,8 @@ class DeviceMemory:
     def reset(self, *, everything: bool) -> None:
         """Frees the allocations of an idle device."""
         for allocation in self._own_allocations():
-            if everything or not allocation.survives_reset:
+            is_alias = allocation.host_address != allocation.address  # it goes with its original
+            if (everything or not allocation.survives_reset) and not is_alias:
                 self.release(allocation)
         self.graph_memory.clear()
         self.graph_bytes = Gauge()

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.arithmetic import align_up
+from softwave.runtime.commands import Notice
 
 if TYPE_CHECKING:
     from softwave.runtime.device import Device
@@ -24,7 +25,7 @@ class GraphMemory:
         self.device, self.size = device, size
         self.mapped_bytes = align_up(size, _GRANULE)
         self.awaits_free_node = False  # whether hipGraphAddMemFreeNode takes it
-        allocation = device.memory.allocate(size)
+        self.allocation = allocation = device.memory.allocate(size)
         device.memory.share(allocation, [peer.index for peer in peers])
         allocation.owner = weakref.ref(self)
         self.address = allocation.address
@@ -48,6 +49,8 @@ class AllocateNode(NamedTuple):
             if not self.memory.is_allocated:
                 device.memory.graph_memory.add(self.memory)
                 device.memory.graph_bytes.add(self.memory.mapped_bytes)
+        if stream.observed:
+            Notice("taken_from_pool", self.memory.allocation).run(stream)
 
 
 class FreeNode(NamedTuple):
@@ -59,3 +62,5 @@ class FreeNode(NamedTuple):
             if self.memory.is_allocated:
                 device.memory.graph_memory.remove(self.memory)
                 device.memory.graph_bytes.add(-self.memory.mapped_bytes)
+        if stream.observed:
+            Notice("returned_to_pool", self.memory.allocation).run(stream)

@@ -10,6 +10,7 @@ MEMORY = memoryview((ctypes.c_char * (1 << 57)).from_address(0)).cast("B")
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _PAGE_BYTES, _MS_ASYNC = 4096, 1
+_CHUNK_HEADER_BYTES, _IS_MMAPPED = 16, 2
 _msync = ctypes.PyDLL(None).msync  # keeps the GIL: with MS_ASYNC it only looks the range up
 _msync.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)
 
@@ -41,6 +42,38 @@ def is_mapped(address: int, size: int) -> bool:
 def read_mapped(address: int, size: int) -> bytes:
     """Reads a range that may not be mapped, and returns nothing if it is not."""
     return read(address, size) if is_mapped(address, size) else b""
+
+
+def mappings_of(pages: range, permissions: str) -> list[str]:
+    """Returns the files that are mapped there, "" for none, if all have such permissions."""
+    files, covered = [], pages.start
+    with suppress(OSError), open("/proc/self/maps", errors="replace") as lines:
+        for line in lines:
+            span, given, _, _, _, *file = line.split(None, 5)
+            start, end = (int(each, 16) for each in span.split("-"))
+            if start <= covered < end and given.startswith(permissions):
+                files.append("".join(file).strip())
+                if (covered := end) >= pages.stop:
+                    return files
+    return []
+
+
+def mapped_chunk(address: int) -> range | None:
+    """Returns the pages that glibc's malloc has mapped for a large block that begins here."""
+    if address % _PAGE_BYTES != _CHUNK_HEADER_BYTES or not is_mapped(address, 1):
+        return None
+    start = address - _CHUNK_HEADER_BYTES
+    lead, size = MEMORY[start:address].cast("Q")
+    size -= _IS_MMAPPED
+    is_chunk = not lead and size > 0 and not size % _PAGE_BYTES and is_mapped(start, size)
+    return range(start, start + size) if is_chunk else None
+
+
+def own_pages(address: int, size: int) -> range:
+    """Returns the pages of a buffer that hold nothing else of the program's."""
+    if (chunk := mapped_chunk(address)) and 0 <= chunk.stop - address - size < _PAGE_BYTES + 16:
+        return chunk
+    return range(address + -address % _PAGE_BYTES, (address + size) & -_PAGE_BYTES)
 
 
 class HostBuffer:

@@ -79,6 +79,8 @@ class Allocation:
     attachments = 0  # how often such memory has been opened and not closed
     unmap: Callable[[], None] | None = None  # once it has been freed in quarantine
     quarantines = 0
+    aliases: tuple[Callable[[], None], ...] = ()  # what removes them: see aliases.py
+    has_given_device_address = False
 
     def __init__(
         self,
@@ -92,7 +94,9 @@ class Allocation:
     ) -> None:
         self.device_index, self.kind, self.address, self.size = device_index, kind, address, size
         self.device_address = device_address  # what kernels use; it differs only if REGISTERED
+        self.host_address = address  # it differs only for an alias
         self.backing = backing  # the back end's address, before alignment; 0 if REGISTERED
+        self.is_fine_grained = kind in HOST_KINDS  # coherent with the host while kernels run
         self.internal = internal  # the runtime's own, such as printf's buffer
         self.attributes: dict[object, Any] = {}  # the caller's own, as `flags` are
         self.serial = next(_allocation_serials)

@@ -100,8 +100,10 @@ class ObservedQueue:
     def wait(self, marker: Marker) -> None:
         self.submit(BarrierPacket(self.view, marker), partial(self._queue.wait, marker))
 
-    def call(self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME) -> None:
-        self.submit(CallPacket(self.view, role), partial(self._queue.call, function))
+    def call(
+        self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME, address: int = 0
+    ) -> None:
+        self.submit(CallPacket(self.view, role, address), partial(self._queue.call, function))
 
     def idle(self) -> bool:
         return self._queue.idle()

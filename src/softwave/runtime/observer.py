@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from softwave.errors import SetupError
@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
 Around = Generator[None, None, None]
 """A hook that yields once. The event happens at the `yield`, and the rest runs if it succeeded."""
-
-InStreamOrder = Callable[[Callable[[], None]], None]
-"""Queues a function behind the work that a stream has so far."""
 
 Tensor = tuple[int, int, str]
 """Its start, end and name."""
@@ -90,14 +87,26 @@ class Observer:
     def unreserved(self, address: int, size: int) -> None:
         """A reservation is ending."""
 
-    def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
-        """A pool's block has been freed in a stream's order, and stays allocated."""
+    def returned_to_pool(self, allocation: Allocation, stream: StreamView | None) -> None:
+        """A block of a pool or a graph has been freed, and stays allocated.
 
-    def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
-        """A pool is handing a freed block out again."""
+        That happens in a stream's order, or else after all the device's queued work.
+        """
+
+    def taken_from_pool(self, allocation: Allocation, stream: StreamView) -> None:
+        """A pool or a graph is handing a freed block out again."""
+
+    def recycled(self, allocation: Allocation) -> None:
+        """PyTorch's cache is giving a dropped tensor's block to another, in no stream's order."""
+
+    def described(self, device: DeviceView, allocation: Allocation) -> None:
+        """HIP has set the grain of memory that has been allocated or registered."""
 
     def registered(self, address: int, size: int) -> None:
         """Kernels may now reach some of the program's own host memory."""
+
+    def gave_device_address(self, allocation: Allocation) -> None:
+        """The program has first asked for the `device_address` of registered memory."""
 
     def unregistered(self, address: int, size: int) -> None:
         """A host registration is ending."""
@@ -110,6 +119,12 @@ class Observer:
     def opened(self, stream: StreamView) -> None:
         """A stream has been created, or was there when the observer came."""
 
+    def created(self, handle: object, what: str) -> None:
+        """HIP has made a "stream" or an "event" for the program."""
+
+    def destroyed(self, handle: object) -> None:
+        """The program is destroying one. A stream's handle is its view."""
+
     def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:
         """Gives each argument's name and type, before a launch from Python."""
 
@@ -121,6 +136,10 @@ class Observer:
 
     def wait(self, device: DeviceView, target: Marker | StreamView) -> Around | None:
         """Encloses the host's wait for a marker, or for all of a stream's work."""
+
+    def seems_busy(self, target: Marker | StreamView) -> bool:
+        """Whether a query is to say that work is not done. Only a built-in observer can."""
+        return False
 
     # The program's calls. These belong to the process, and not to a device.
 
@@ -159,7 +178,7 @@ class Observer:
 
 _ENCLOSING_HOOKS = ("submit", "wait", "api_call", "confine")
 # These reach into the runtime, so a user's method of such a name is only a method.
-_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine")
+_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine", "seems_busy")
 
 
 def overrides(kind: type[Observer], hook: str) -> bool:

@@ -139,6 +139,9 @@ class Observers(list[Attachment]):
         finally:
             self._completing.discard(thread)
 
+    def seem_busy(self, target: Marker | StreamView) -> bool:
+        return any(each(target) for each in self.hooks("seems_busy"))
+
     def holds_up_a_stream(self) -> bool:
         """Whether this thread is in a hook that the device's work is waiting for."""
         return get_ident() in self._completing

@@ -2,6 +2,8 @@
 
 import threading
 
+WRITE_VALUE = "hipStreamWriteValue"
+
 
 class _Current(threading.local):
     name: str | None = None

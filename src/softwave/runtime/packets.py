@@ -109,8 +109,9 @@ class BarrierPacket(Packet):
 class CallPacket(Packet):
     """A function that runs on the host, in the queue's order."""
 
-    def __init__(self, stream: StreamView, role: CallRole) -> None:
+    def __init__(self, stream: StreamView, role: CallRole, address: int = 0) -> None:
         self.stream, self.role = stream, role
+        self.address = address  # of the value that it waits for, if that is in this process
 
 
 class GraphPacket(Packet):

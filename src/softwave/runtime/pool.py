@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.backends.leases import WAITS
 from softwave.errors import OutOfMemoryError
-from softwave.runtime.commands import HostCall
+from softwave.runtime.commands import Notice
 from softwave.runtime.memory import Gauge
-from softwave.runtime.stream import Event, Stream, null_stream
+from softwave.runtime.stream import Event, Stream
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
@@ -60,7 +60,7 @@ class Pool:
                 allocation.owner = self
                 self.reserved.add(size)
             elif self.device.observers:
-                self._notify("taken_from_pool", allocation, stream)
+                stream.submit(Notice("taken_from_pool", allocation))
             if self.shared_with:
                 self.device.memory.share(allocation, [peer.index for peer in self.shared_with])
             self._live.add(allocation)
@@ -73,9 +73,6 @@ class Pool:
         held = self.used.current if fits_a_spare else self.reserved.highest
         if held + size > self.max_bytes:
             raise OutOfMemoryError(f"the pool is limited to {self.max_bytes:,} bytes")
-
-    def _notify(self, hook: str, allocation: Allocation, stream: Stream) -> None:
-        self.device.observers.notify(hook, allocation, lambda step: stream.submit(HostCall(step)))
 
     def _reuse(self, size: int, stream: Stream) -> Allocation | None:
         for index, spare in enumerate(self._spare.get(size, ())):
@@ -93,11 +90,12 @@ class Pool:
 
     def free(self, allocation: Allocation, stream: Stream | None) -> None:
         """Frees a block in a stream's order, or else after all the device's queued work."""
-        if self.device.observers:
-            self._notify("returned_to_pool", allocation, stream or null_stream(self.device))
         if stream is None:
+            self.device.observers.notify("returned_to_pool", allocation, None)
             ends = self.device.streams.unreached_ends()
         else:
+            if self.device.observers:
+                stream.submit(Notice("returned_to_pool", allocation))
             stream.record(freed := Event(stream.device))
             ends = [freed.marker] if freed.marker else []
         with self.device.lock:

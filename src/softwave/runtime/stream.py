@@ -170,6 +170,8 @@ class Stream(StreamState):
         streams, clock = self._waited_with(), self.device.clock
         if clock.is_modelled and not all(clock.has_reached(each.mark_end()) for each in streams):
             return False
+        if self.observed and any(self.device.observers.seem_busy(each.view) for each in streams):
+            return False
         with self._lock:
             if not all(stream.leave_busy_if_finished() for stream in streams):
                 return False
@@ -195,10 +197,12 @@ class Stream(StreamState):
         """Whether a wait for this stream is one for the other too."""
         return other is self or (self.null and other.blocking)
 
-    def call(self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME) -> None:
+    def call(
+        self, function: Callable[[], None], role: CallRole = CallRole.RUNTIME, address: int = 0
+    ) -> None:
         """Queues a host function, for a running command."""
         if self.observed:
-            self.observed.call(function, role)
+            self.observed.call(function, role, address)
         else:
             self.queue.call(function)
 
@@ -335,6 +339,8 @@ class Event:
         """Whether it has been reached. Raises the device's `KernelFault` in place of True."""
         if (marker := self.marker) is not None:
             if not self.device.clock.has_reached(marker):
+                return False
+            if self.device.observers and self.device.observers.seem_busy(marker):
                 return False
             self.device.wait_for(marker)
         return True

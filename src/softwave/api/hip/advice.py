@@ -94,6 +94,9 @@ def hipMemAdvise(thread: Thread, pointer: Pointer, size: Size, advice: Int, devi
         pages.note(attribute, device if setting else INVALID_DEVICE)
     else:
         pages.note((attribute, device) if attribute == _ACCESSED_BY else attribute, int(setting))
+    if attribute == _COHERENCY and (found := pages.allocation) and found.kind is MemoryKind.MANAGED:
+        is_fine = _coherency(_Range(found, found.address, found.end)) == _FINE_GRAIN
+        thread.process.platform.device_of(found).memory.describe(found, is_fine_grained=is_fine)
 
 
 @hip.entry

@@ -48,6 +48,24 @@ def is_sub_allocated(thread: Thread, allocation: Allocation) -> bool:
     return not (isinstance(owner, Pool) and owner.attributes.get(HANDLE_TYPES))
 
 
+def device_pointer(thread: Thread, allocation: Allocation, pointer: int) -> int:
+    """Returns the address by which kernels reach a byte of an allocation."""
+    device = thread.process.platform.device_of(allocation)
+    is_registered = allocation.kind is MemoryKind.REGISTERED and "starts" in allocation.attributes
+    if is_registered and device.observers.tracks_memory and not device.xnack:
+        from softwave.runtime.aliases import give_alias
+
+        with device.lock:
+            if not allocation.has_given_device_address:
+                allocation.has_given_device_address = True
+                give_alias(device, allocation)
+    return allocation.device_address + pointer - allocation.address
+
+
+def host_pointer(allocation: Allocation, pointer: int) -> int:
+    return allocation.host_address + pointer - allocation.address if allocation.on_host else 0
+
+
 def wait_for_blocking_streams(device: Device) -> None:
     """Waits as the null stream would, but leaves captures alone."""
     for stream in device.streams.busy_streams():

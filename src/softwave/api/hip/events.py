@@ -25,6 +25,7 @@ def hipEventCreateWithFlags(thread: Thread, event: OutPointer, flags: Unsigned) 
     created = Event(thread.device, timing=not flags & _DISABLE_TIMING)
     if created.device.existing_backend:  # so that even its first record is timely
         remember_event(thread, created)
+    created.device.observers.notify("created", created, "event")
     return event.set(events.of(created))
 
 
@@ -37,6 +38,7 @@ def hipEventCreate(thread: Thread, event: OutPointer) -> None:
 def hipEventDestroy(thread: Thread, event: Address) -> None:
     require(not event or events.find(event), "it is destroyed already", Status.ContextIsDestroyed)
     events.discard(destroyed := events[event])
+    destroyed.device.observers.notify("destroyed", destroyed)
     destroyed.take_back()
 
 

@@ -64,6 +64,7 @@ def _share_managed_variables(process: HipProcess) -> list[registrations.Register
                     variable.host_address, variable.managed_bytes, MemoryKind.MANAGED
                 )
                 storage.survives_reset = True
+                device.memory.describe(storage, is_fine_grained=True)
         _has_managed_variables = bool(variables)
         return variables
 

@@ -14,13 +14,19 @@ from softwave.abi.parameters import (
     Unsigned,
     field_of,
 )
-from softwave.api.hip.allocations import ALLOCATED_KINDS, allocation_to_free, wait_and_free
+from softwave.api.hip.allocations import (
+    ALLOCATED_KINDS,
+    allocation_to_free,
+    device_pointer,
+    host_pointer,
+    wait_and_free,
+)
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.preloading import preload_kernels
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.structures import PITCH_ALIGNMENT, hipPitchedPtr
 from softwave.api.hip.thread import Thread, hip
-from softwave.api.hip.transfers import PITCHED_EXTENT
+from softwave.api.hip.transfers import FINE_GRAINED, PITCHED_EXTENT
 from softwave.arithmetic import align_up
 from softwave.backends.interface import Dim3
 from softwave.runtime import host_memory
@@ -29,9 +35,18 @@ from softwave.runtime.memory import Allocation, MemoryKind
 _SIGNAL_MEMORY, _LAST_DEVICE_FLAG = 2, 4
 _COHERENT, _NON_COHERENT, _UNCACHED = 0x40000000, 0x80000000, 0x10000000
 _HOST_ALLOC_FLAGS, _REGISTER_FLAGS, _REGISTER_UNCACHED = 0x7, 0xF, 0x80000000
+_MAPPED, _NUMA_USER, _REGISTER_COARSE = 0x2, 0x20000000, 0x8
 _ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
 
 _registering = threading.Lock()
+
+
+def _is_fine_grained(kind: MemoryKind, flags: int) -> bool:
+    if kind is MemoryKind.DEVICE:
+        return flags in FINE_GRAINED
+    return bool(
+        flags & (_COHERENT | _MAPPED | _NUMA_USER | _UNCACHED) and not flags & _NON_COHERENT
+    )
 
 
 def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: int = 0) -> None:
@@ -40,6 +55,8 @@ def _allocate(thread: Thread, pointer: Out, size: int, kind: MemoryKind, flags: 
     if size:
         allocation = thread.process.platform.allocate(device, size, kind)
         allocation.flags = flags
+        if flags:
+            device.memory.describe(allocation, is_fine_grained=_is_fine_grained(kind, flags))
         pointer.set(allocation.address)
         preload_kernels(thread)
 
@@ -168,12 +185,13 @@ def hipHostRegister(thread: Thread, pointer: Pointer, size: Size, flags: Unsigne
         # ROCm lets ranges overlap. Here they become one, which lasts until each is unregistered.
         others = thread.process.address_space.overlapping(pointer, size)
         for other in others:
-            is_registered = other.kind is MemoryKind.REGISTERED
+            is_registered = other.kind is MemoryKind.REGISTERED and "starts" in other.attributes
             require(is_registered, "it is memory from HIP", Status.HostMemoryAlreadyRegistered)
             starts |= other.attributes["starts"]
             first, end = min(first, other.address), max(end, other.end)
         registered = thread.device.memory.register(first, end - first, replacing=others)
         registered.flags, registered.attributes["starts"] = flags, starts
+        thread.device.memory.describe(registered, is_fine_grained=not flags & _REGISTER_COARSE)
 
 
 @hip.entry
@@ -181,6 +199,8 @@ def hipHostUnregister(thread: Thread, pointer: Pointer) -> None:
     thread.refuse_during_capture()
     with _registering:
         found = thread.process.address_space.find(pointer)
+        if found and found.host_address != found.address:
+            found = thread.process.address_space.find(pointer := host_pointer(found, pointer))
         if not found or pointer not in found.attributes.get("starts", ()):
             raise HipError(Status.HostMemoryNotRegistered, "no registered range starts there")
         found.attributes["starts"].remove(pointer)
@@ -201,8 +221,7 @@ def hipHostGetDevicePointer(
     thread: Thread, result: OutPointer, pointer: Pointer, flags: Unsigned
 ) -> None:
     require(flags == 0, "flags must be zero")
-    allocation = _allocation_at(thread, pointer)
-    result.set(allocation.device_address + pointer - allocation.address)
+    result.set(device_pointer(thread, _allocation_at(thread, pointer), pointer))
 
 
 @hip.entry

@@ -13,7 +13,7 @@ from softwave.abi.parameters import (
     read_array,
 )
 from softwave.abi.structures import Structure, fields
-from softwave.api.hip.allocations import is_sub_allocated
+from softwave.api.hip.allocations import device_pointer, host_pointer, is_sub_allocated
 from softwave.api.hip.fat_binaries import find_allocation
 from softwave.api.hip.status import HipError, Status, invalid, require
 from softwave.api.hip.thread import Thread, hip
@@ -61,8 +61,8 @@ def hipPointerGetAttributes(
         return
     attributes.type = _memory_type(thread, found, is_managed=found.kind is MemoryKind.MANAGED)
     attributes.device = found.device_index
-    attributes.devicePointer = found.device_address + pointer - found.address
-    attributes.hostPointer = pointer if found.on_host else 0
+    attributes.devicePointer = device_pointer(thread, found, pointer)
+    attributes.hostPointer = host_pointer(found, pointer)
     attributes.isManaged = found.kind is MemoryKind.MANAGED
     attributes.allocationFlags = found.flags
 
@@ -72,10 +72,11 @@ def _value(thread: Thread, found: Allocation, attribute: int, pointer: int) -> i
         from softwave.api.hip.contexts import contexts
 
         return 0 if found.on_host else contexts.of(thread.process.context(found.device_index))
+    if attribute == _DEVICE_POINTER:
+        return device_pointer(thread, found, pointer)
     values = {
         _MEMORY_TYPE: _memory_type(thread, found, is_managed=False),
-        _DEVICE_POINTER: found.device_address + pointer - found.address,
-        _HOST_POINTER: pointer if found.on_host else 0,
+        _HOST_POINTER: host_pointer(found, pointer),
         _SYNC_MEMOPS: found.attributes.get(SYNCHRONOUS, 0),
         _BUFFER_ID: found.serial,
         _IS_MANAGED: found.kind is MemoryKind.MANAGED,

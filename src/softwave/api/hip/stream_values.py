@@ -14,7 +14,7 @@ from softwave.api.hip.thread import Thread, hip
 from softwave.errors import UnsupportedError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.commands import HostCall, Write
+from softwave.runtime.commands import HostCall, WriteValue
 from softwave.runtime.device import Device
 from softwave.runtime.packets import CallRole
 from softwave.runtime.stream import Command, Stream
@@ -57,7 +57,7 @@ def _wait(device: Device, address: int, size: int, value: int, test: int, mask: 
         while not tests[test](seen := cell.value):
             await_change([Word(cell, seen)], pause=_PAUSE_NS)
 
-    return HostCall(wait, CallRole.VALUE_WAIT)
+    return HostCall(wait, CallRole.VALUE_WAIT, address)
 
 
 def _write(device: Device, address: int, size: int, value: int) -> Command:
@@ -65,7 +65,7 @@ def _write(device: Device, address: int, size: int, value: int) -> Command:
     if on_host and not device.backend.device_memory_is_host_visible:
         # NVIDIA's driver makes the caller wait for a copy within the host's memory.
         return HostCall(partial(host_memory.write, address, data))
-    return Write(address, data)
+    return WriteValue(address, data)
 
 
 def _operation(device: Device, given: _Operation) -> Command:

@@ -82,7 +82,9 @@ def hipStreamCreateWithPriority(
 ) -> None:
     require(flags <= _NON_BLOCKING, "unknown flags")
     priority = max(_HIGHEST_PRIORITY, min(priority, _LOWEST_PRIORITY))
-    stream.set(streams.of(Stream(thread.device, blocking=not flags, priority=priority)))
+    created = Stream(thread.device, blocking=not flags, priority=priority)
+    created.device.observers.notify("created", created.view, "stream")
+    stream.set(streams.of(created))
 
 
 @hip.entry
@@ -124,6 +126,7 @@ def hipStreamDestroy(thread: Thread, stream: Address) -> None:
     require(stream > STREAM_PER_THREAD, "a default stream stays", Status.InvalidHandle)
     closing = streams[stream]
     streams.discard(closing)
+    closing.device.observers.notify("destroyed", closing.view)
     closing.close()
 
 

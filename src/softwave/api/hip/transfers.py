@@ -34,10 +34,6 @@ _Courses = tuple[Course, Course]  # if the device is idle, and if it is busy
 _QUEUED = Course.QUEUE, Course.QUEUE
 _AWAITED = Course.QUEUE_AND_WAIT, Course.QUEUE_AND_WAIT
 _STAGED = Course.WAIT_UNNOTICED, Course.STAGE
-# HIP does not wait for a synchronous call that touches only device memory. A card does it in
-# microseconds though, which programs come to rely on. So the host waits here too, unless that would
-# mean waiting for earlier work.
-_WITHIN_DEVICE = Course.WAIT_UNNOTICED, Course.QUEUE
 
 
 class Directed(NamedTuple):
@@ -188,7 +184,7 @@ def _copy_courses(
     copy: Copy, to: Allocation | None, source: Allocation | None, *, is_synchronous: bool
 ) -> _Courses:
     if is_synchronous:
-        return _WITHIN_DEVICE if _is_deferrable(to) and _is_deferrable(source) else _AWAITED
+        return _QUEUED if _is_deferrable(to) and _is_deferrable(source) else _AWAITED
     if to and source:
         is_on_host = to.on_host and source.on_host and to.device_index == source.device_index
         return _AWAITED if is_on_host else _QUEUED
@@ -218,7 +214,7 @@ def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
     if stream is None:
         # ROCm waits for a fill that begins inside an allocation, or is of fine-grained memory.
         is_plain = found and found.address == fill.to.address and found.flags not in FINE_GRAINED
-        courses = _WITHIN_DEVICE if is_plain and _is_deferrable(found) else _AWAITED
+        courses = _QUEUED if is_plain and _is_deferrable(found) else _AWAITED
         stream = thread.default_stream()
     elif stream.capture is not None and fill.to.pitch and (unit := len(fill.pattern)) > 1:
         say_once("like ROCm 7.2, a captured hipMemsetD2D16Async or D2D32Async sets single bytes")
@@ -229,17 +225,21 @@ def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
 
 
 def _is_deferrable(memory: Allocation | None) -> bool:
+    """Returns whether a synchronous call that touches only such memory does not wait."""
     return bool(memory and not memory.on_host and not memory.attributes.get(SYNCHRONOUS))
 
 
 def _carry_out(stream: Stream, command: Copy | Fill, if_idle: Course, if_busy: Course) -> None:
-    course = if_idle if if_idle is if_busy or stream.device.streams.idle() else if_busy
+    device = stream.device
+    # The sanitizer would take a wait for the program's own.
+    is_idle = if_idle is if_busy or (device.streams.idle() and not device.observers.tracks_memory)
+    course = if_idle if is_idle else if_busy
     if course is Course.STAGE:
         assert isinstance(command, Copy)
         data = host_memory.read(command.source.address, command.extent[0])
         return stream.submit(Write(command.to.address, data))
     stream.submit(command)
     if course is not Course.QUEUE:
-        with nullcontext() if course is Course.QUEUE_AND_WAIT else stream.device.clock.unnoticed():
+        with nullcontext() if course is Course.QUEUE_AND_WAIT else device.clock.unnoticed():
             stream.wait_until_idle()
     return None

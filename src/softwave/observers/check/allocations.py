@@ -17,13 +17,17 @@ from softwave.backends.cpu.memory import blank
 from softwave.backends.cpu.native_library import native
 from softwave.codeobject.notes import has_notes
 from softwave.errors import OutOfMemoryError
+from softwave.observers.check.guards import GuardKind, guardable_pages, kind_for
 from softwave.observers.check.host_sites import HostSite, current_site
+from softwave.observers.check.ordering import in_order
 from softwave.runtime.mapping import Mapping, current_mapping
 from softwave.runtime.memory import Allocation, MemoryKind, PhysicalMemory
 
 if TYPE_CHECKING:
     from softwave.codeobject.code_object import CodeObject
-    from softwave.runtime.observer import Around, InStreamOrder, Tensor
+    from softwave.observers.check.guards import Guards
+    from softwave.runtime.observer import Around, Tensor
+    from softwave.runtime.packets import DeviceView, StreamView
 
 # Freed memory keeps its addresses for a while, though no pages, so that a stale pointer shows.
 _MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 2048, 256 << 30
@@ -62,8 +66,12 @@ class MemoryBlock:
     freed_at: HostSite | None = None
     shadow: _Shadow | None = None  # if it is a mapping
     is_imported: bool = False
+    is_fine_grained: bool = False
+    needs_large_bar: bool = False  # for the host to reach it, and the GPU may come without one
+    is_recycled: bool = False  # by PyTorch's cache
     registrations: int = 0
     replaced: list[MemoryBlock] = field(default_factory=list)  # registrations that it has absorbed
+    alias: MemoryBlock | None = None  # the same registered memory, at the address for kernels
     variables: list[Tensor] | None = None  # or tensors: start, end and name
     extents: Any = None
     mapping: Mapping | None = field(default_factory=current_mapping.get)
@@ -84,10 +92,17 @@ def _confine(block: MemoryBlock, first: int) -> None:
     region.extent_count, region.extents = len(edges) // 2, ctypes.addressof(block.extents)
 
 
+def _set_grain(block: MemoryBlock, is_fine: bool) -> None:
+    block.is_fine_grained = block.region.contents.is_fine_grained = is_fine
+    block.needs_large_bar &= not is_fine  # such memory is asked for so that the host can reach it
+
+
 class Allocations:
-    def __init__(self, library: ctypes.CDLL, before_change: Callable[[], None]) -> None:
+    def __init__(
+        self, library: ctypes.CDLL, guards: Guards, before_change: Callable[[], None]
+    ) -> None:
         self._before_change = before_change  # describes what was found while a block still stands
-        self._library = library
+        self._library, self._guards = library, guards
         self._lock = RLock()
         self._numbers = count()
         self.by_number: dict[int, MemoryBlock] = {}
@@ -123,6 +138,7 @@ class Allocations:
         block = MemoryBlock(start, size, kind, current_site(), _obtained(region, size))
         block.is_the_programs = not internal and kind is not MemoryKind.IMAGE
         self.by_number[number] = block
+        _set_grain(block, on_host)
         return block
 
     def _add_mapping(self, mapping: Allocation, memory: PhysicalMemory) -> MemoryBlock:
@@ -145,12 +161,16 @@ class Allocations:
             self._remove(block)
 
     def _remove(self, block: MemoryBlock) -> None:
+        self._guards.remove(block)
         self._library.check_hide_region(block.region)
         for each in (block, *block.replaced):
+            if alias := each.alias:
+                alias.region.contents.guard = None
+                self._remove(alias)
             del self.by_number[each.region.contents.number]
             self._library.check_recycle_region(each.region)
 
-    def allocated(self, allocation: Allocation) -> None:
+    def allocated(self, device: DeviceView, allocation: Allocation) -> None:
         if allocation.physical:
             self._before_change()
         with self._lock:
@@ -161,13 +181,33 @@ class Allocations:
                     allocation.address, allocation.size, allocation.kind, allocation.internal
                 )
             self._owned[allocation], block.is_imported = block, allocation.is_imported
+            # An Instinct, which has no WGPs, does not start without a large BAR.
+            block.needs_large_bar = (
+                block.kind is MemoryKind.DEVICE and device.gpu.features.supports_wgp
+            )
             if allocation.is_shared:
                 self.shared(allocation)
+            elif kind := kind_for(block):
+                self._guards.add(block, kind)
+
+    def described(self, device: DeviceView, allocation: Allocation) -> None:
+        with self._lock:
+            if not (block := self.holding(allocation.address)):
+                return
+            _set_grain(block, allocation.is_fine_grained)
+            if allocation.kind is MemoryKind.REGISTERED:
+                self._guards.mark_host_address(
+                    block, not (device.xnack or allocation.has_given_device_address)
+                )
+            elif block.kind is MemoryKind.REGISTERED:  # a __managed__ variable, in pages of its own
+                block.kind = allocation.kind
+                self._guards.add(block, GuardKind.UNTIL_WAIT)
 
     def shared(self, allocation: Allocation) -> None:
         """Stops asking who has defined the memory, and whether a wait on it can end."""
         if block := self._owned.get(allocation):
             block.region.contents.all_defined = block.region.contents.is_shared = True
+            self._guards.remove(block)
 
     def unreserved(self, address: int, size: int) -> None:
         self._before_change()
@@ -180,6 +220,7 @@ class Allocations:
         with self._lock:
             block = self._owned.pop(allocation)
             self._mark_freed(block)
+            self._guards.note_free(block)
             self._library.check_drop_shadow(block.region)
             if block.shadow:  # the program may map something else there at once
                 block.shadow.region.contents.all_defined |= block.region.contents.all_defined
@@ -206,12 +247,17 @@ class Allocations:
         block.freed_at = block.freed_at or current_site()
         self.on_free(block)
 
-    def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
+    def returned_to_pool(self, allocation: Allocation) -> MemoryBlock:
         block = self._owned[allocation]
         self._mark_freed(block)
-        in_order(lambda: setattr(block.region.contents, "usable", 0))
+        return block
 
-    def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
+    def recycled(self, allocation: Allocation) -> None:
+        self._before_change()
+        block = self._owned[allocation]
+        block.made_at, block.is_recycled = current_site(), True
+
+    def taken_from_pool(self, allocation: Allocation, stream: StreamView) -> None:
         self._before_change()
         block = self._owned[allocation]
         block.made_at, block.freed_at = current_site(), None
@@ -225,7 +271,7 @@ class Allocations:
                 region.is_shared,
             )
 
-        in_order(renew)
+        in_order(stream, renew)
 
     def registered(self, address: int, size: int) -> None:
         """Registrations that overlap are one region, until the last of them ends."""
@@ -243,11 +289,34 @@ class Allocations:
                 others[0].registrations += 1
                 return
             for each in others:
+                if each.alias:
+                    each.alias.region.contents.guard = None
+                self._guards.remove(each)
                 self._library.check_hide_region(each.region)
             block = self._add(start, end - start, MemoryKind.REGISTERED)
             block.registrations = 1 + sum(each.registrations for each in others)
             block.replaced = [old for each in others for old in (each, *each.replaced)]
             self._registered[overlapping] = [block]
+            if kind_for(block):
+                self._guards.add(block, GuardKind.UNTIL_WAIT, guardable_pages(start, end - start))
+
+    def gave_device_address(self, allocation: Allocation) -> None:
+        with self._lock:
+            if not (block := self.holding(allocation.address)):
+                return
+            if allocation.device_address == allocation.address:  # so nobody can tell them apart
+                return self._guards.mark_host_address(block, False)
+            start, number = (
+                allocation.device_address + block.start - allocation.address,
+                next(self._numbers),
+            )
+            region = self._library.check_add_view(block.region, start, block.size, number, True)
+            view = MemoryBlock(
+                start, block.size, block.kind, block.made_at, _obtained(region, block.size)
+            )
+            view.region.contents.guard, view.registrations = block.region.contents.guard, 1
+            _set_grain(view, block.is_fine_grained)
+            self.by_number[number] = block.alias = view
 
     def unregistered(self, address: int, size: int) -> None:
         self._before_change()

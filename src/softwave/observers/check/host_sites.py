@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,11 @@ if TYPE_CHECKING:
 
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _HIP_API = os.path.join(_PACKAGE, "api") + os.sep
+_HSA_API = os.path.join(_HIP_API, "hsa") + os.sep
+# What these run is the program's: its host functions, and PyTorch's operations on the CPU.
+_GO_BETWEENS = tuple(
+    os.path.join(_PACKAGE, each) for each in ("api/hip/streams", "integrations/torch")
+)
 _LIBRARY_CODE = re.compile(r"/(site|dist)-packages/|/lib/python3[^/]*/|^<frozen")
 _MACHINERY = re.compile(
     r"/(libpython|python[\d.]*$|_ctypes|libffi|libc\.so|libamdhip|libhsa-|libomp|libsoftwave)"
@@ -38,6 +44,7 @@ class HostSite(NamedTuple):
     returns: tuple[int, ...]
     through_hip: bool
     operation: str | None = None  # PyTorch's or a library's
+    through_hsa: bool = False
 
     def line(self) -> tuple[str, int] | None:
         """Returns the innermost call in the user's own files, or else in a framework's."""
@@ -53,10 +60,11 @@ class HostSite(NamedTuple):
 
 def current_site() -> HostSite:
     frame: FrameType | None = sys._getframe(1)
-    line, through_hip = None, False
+    line, through_hip, through_hsa = None, False, False
     while frame and not line:
         file = frame.f_code.co_filename
         through_hip |= file.startswith(_HIP_API)
+        through_hsa |= file.startswith(_HSA_API)
         if not file.startswith(_PACKAGE) and not _LIBRARY_CODE.search(file):
             line = file, frame.f_lineno
         frame = frame.f_back
@@ -64,7 +72,30 @@ def current_site() -> HostSite:
         return HostSite(line, (), through_hip, current_operation.name)
     returns = (ctypes.c_size_t * _DEEPEST_STACK)()
     depth = _libc.backtrace(returns, _DEEPEST_STACK)
-    return HostSite(line, tuple(returns[:depth]), through_hip, current_operation.name)
+    return HostSite(line, tuple(returns[:depth]), through_hip, current_operation.name, through_hsa)
+
+
+def interrupted_site(
+    frame: FrameType | None, returns: Sequence[int], has_frame: bool
+) -> HostSite | None:
+    """Returns where a thread has stopped, or None if softwave has made the access.
+
+    `has_frame` says whether the Python frame is that thread's own.
+    """
+    line = None
+    while frame and not line:
+        file = frame.f_code.co_filename
+        if has_frame and file.startswith(_PACKAGE):
+            if not file.startswith(_GO_BETWEENS):
+                return None
+            has_frame = False
+        elif not file.startswith(_PACKAGE) and not _LIBRARY_CODE.search(file):
+            line = file, frame.f_lineno
+        frame = frame.f_back
+    own = (
+        each for each in returns if (place := _place(each)) and not _LIBRARY_CODE.search(place[0])
+    )
+    return HostSite(line, tuple(own), through_hip=False)
 
 
 @cache

@@ -31,6 +31,18 @@ def frozen_state() -> Hashable | None:
     return None if None in states else states
 
 
+def has_others() -> bool:
+    """Returns whether the program has a thread beside this one."""
+    ours = {each.native_id for each in threading.enumerate() if each.name.startswith("softwave ")}
+    try:
+        others = (
+            t for t in _TASKS.iterdir() if int(t.name) not in (*ours, threading.get_native_id())
+        )
+        return any((task / "comm").read_text(errors="replace") != _WORKER for task in others)
+    except OSError:
+        return True
+
+
 def _state_of(task: Path) -> Hashable | None:
     thread = int(task.name)
     if is_over := blocked_threads.get(thread):

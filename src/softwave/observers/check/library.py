@@ -35,6 +35,7 @@ class Detected(IntEnum):
     OUTSIDE_HEAP = auto()
     LANE_EXCHANGE = auto()
     LOST_ATOMIC = auto()
+    HOST_ADDRESS = auto()
 
 
 class Progress(IntEnum):

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 from softwave.backends.interface import ProbeSet
 from softwave.cache import source_version
-from softwave.runtime.observer import Around, Failure, InStreamOrder, Observer, Tensor
+from softwave.runtime.observer import Around, Failure, Observer, Tensor
+from softwave.runtime.packets import CallPacket, CopyPacket, FillPacket, LaunchPacket
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Marker
     from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
     from softwave.runtime.memory import Allocation
-    from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
+    from softwave.runtime.packets import DeviceView, Packet, StreamView
     from softwave.targets import Gpu
 
 # What its probes depend on, beside the translator.
@@ -45,7 +46,7 @@ class Checker(Observer):
         self._session.finish()
 
     def allocated(self, device: DeviceView, allocation: Allocation) -> None:
-        self._allocations.allocated(allocation)
+        self._allocations.allocated(device, allocation)
 
     def freed(self, device: DeviceView, allocation: Allocation) -> None:
         self._allocations.freed(allocation)
@@ -59,14 +60,23 @@ class Checker(Observer):
     def unreserved(self, address: int, size: int) -> None:
         self._allocations.unreserved(address, size)
 
-    def returned_to_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
-        self._allocations.returned_to_pool(allocation, in_order)
+    def returned_to_pool(self, allocation: Allocation, stream: StreamView | None) -> None:
+        self._session.note_pool_free(allocation, stream)
 
-    def taken_from_pool(self, allocation: Allocation, in_order: InStreamOrder) -> None:
-        self._allocations.taken_from_pool(allocation, in_order)
+    def taken_from_pool(self, allocation: Allocation, stream: StreamView) -> None:
+        self._allocations.taken_from_pool(allocation, stream)
+
+    def recycled(self, allocation: Allocation) -> None:
+        self._allocations.recycled(allocation)
+
+    def described(self, device: DeviceView, allocation: Allocation) -> None:
+        self._allocations.described(device, allocation)
 
     def registered(self, address: int, size: int) -> None:
         self._allocations.registered(address, size)
+
+    def gave_device_address(self, allocation: Allocation) -> None:
+        self._allocations.gave_device_address(allocation)
 
     def unregistered(self, address: int, size: int) -> None:
         self._allocations.unregistered(address, size)
@@ -77,12 +87,26 @@ class Checker(Observer):
     def opened(self, stream: StreamView) -> None:
         self._order.add_stream(stream)
 
+    def created(self, handle: object, what: str) -> None:
+        self._session.note_creation(handle, what)
+
+    def destroyed(self, handle: object) -> None:
+        self._session.note_destruction(handle)
+
     def submit(self, packet: Packet) -> Around | None:
-        return self._order.submit(packet)
+        queueing = self._order.submit(packet)
+        if isinstance(packet, LaunchPacket | CopyPacket | FillPacket | CallPacket):
+            return self._session.guards.submit(packet, queueing)
+        return queueing
+
+    def seems_busy(self, target: Marker | StreamView) -> bool:
+        point = self._order.point_of(target)
+        return bool(point and self._session.guards.seems_busy(point))
 
     def wait(self, device: DeviceView, target: Marker | StreamView) -> Around:
         try:
             yield from self._order.host_waits(target)
+            self._session.guards.raise_if_idle(after_wait=True)
         except GeneratorExit:  # the wait has failed
             self._session.collect_faults()
             raise

@@ -3,7 +3,11 @@
 Each workgroup and each transfer gets a serial number, in the order of submission. A queue's vector
 clock holds, for each queue, the serial below which that one's work happens before its own next. A
 marker takes a copy of its queue's clock, and a barrier packet joins that into another's. Work that
-the host has waited for is ordered before everything later, and so drops out of all clocks.
+the host has waited for is ordered before everything later, and so drops out of all clocks. The host
+counts as one: what any of its threads has waited for, all have.
+
+A wait for a value in memory is a gate, whose clock is known only once it opens. Work queued behind
+it by then has too little order in the native half, so its races are tested again here.
 
 Only what the program asked for counts: that some work happens to have ended orders nothing.
 """
@@ -11,17 +15,25 @@ Only what the program asked for counts: that some work happens to have ended ord
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from ctypes import POINTER, c_bool, c_uint64, c_void_p
 from functools import partial
 from itertools import chain, count
 from threading import RLock
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from softwave.backends.interface import Marker, Region
 from softwave.errors import OutOfMemoryError
+from softwave.observers.check.clocks import Gate, Point, VectorClock, joined
 from softwave.observers.check.host_sites import current_site
-from softwave.observers.check.library import REMEMBERED_OPERATIONS, SERIALS, QueuedOperation
+from softwave.observers.check.library import (
+    REMEMBERED_OPERATIONS,
+    SERIALS,
+    Party,
+    QueuedOperation,
+)
+from softwave.observers.check.sites import Flags
 from softwave.observers.check.work import CheckedWork
 from softwave.runtime.packets import (
     BarrierPacket,
@@ -38,52 +50,57 @@ from softwave.runtime.packets import (
 )
 
 if TYPE_CHECKING:
+    from softwave.observers.check.allocations import MemoryBlock
     from softwave.runtime.observer import Around
 
-VectorClock = dict[int, int]
 _TRANSFERS = 0  # the number of their "program"
 _queue_numbers = count()
+_ORDER = POINTER(QueuedOperation), c_void_p
+_SIGNATURES: dict[str, tuple[type | None, ...]] = {
+    "check_set_host_order": (None, *_ORDER),
+    "check_find_unordered": (
+        c_uint64,
+        *_ORDER,
+        c_void_p,
+        c_uint64,
+        c_uint64,
+        c_bool,
+        POINTER(Party),
+    ),
+}
 
 
-def _joined(*clocks: VectorClock) -> VectorClock:
-    joined: VectorClock = {}
-    for queue, serial in chain.from_iterable(clock.items() for clock in clocks):
-        joined[queue] = max(serial, joined.get(queue, 0))
-    return joined
+class NativeOrder(NamedTuple):
+    """A place in the order, as the native half takes it."""
 
-
-class _Point(NamedTuple):
-    """What is ordered before some point of a queue."""
-
-    clock: VectorClock
-    era: int
-    is_gated: bool
+    operation: QueuedOperation
+    frontiers: Any
 
 
 class _GraphRun:
     """A graph's launch, in which each chain of nodes counts as a queue of its own."""
 
-    def __init__(self, before: VectorClock, era: int) -> None:
-        self.before, self.era = before, era
-        self.clocks: dict[Hashable, VectorClock] = {}  # after each node
+    def __init__(self, before: Point, queue: int, chains: Iterator[int]) -> None:
+        self.before = before
+        self.chains = chains  # the numbers that no other part of this launch has
+        self.unused_chain: int | None = queue  # the first chain continues what came before
+        self.points: dict[Hashable, Point] = {}  # after each node
         self.ends: dict[Hashable, int] = {}  # the latest node of each chain, and the chain's number
-        self.depth = 0  # within child graphs, each of which is one link
 
 
 class _Queue:
     def __init__(self) -> None:
         self.number = next(_queue_numbers)
-        self.clock: VectorClock = {}
-        self.era = 0
-        self.is_gated = False
+        self.point = Point({}, 0)
         self.graph: _GraphRun | None = None
         self.submitting = RLock()  # keeps the queue's order that of the serials
         self._chains: list[int] = []
 
-    def chain_number(self, index: int) -> int:
-        if index == len(self._chains):
-            self._chains.append(next(_queue_numbers))
-        return self._chains[index]
+    def chain_numbers(self) -> Iterator[int]:
+        for index in count():
+            if index == len(self._chains):
+                self._chains.append(next(_queue_numbers))
+            yield self._chains[index]
 
 
 class HappensBefore:
@@ -93,34 +110,74 @@ class HappensBefore:
         self,
         library: ctypes.CDLL,
         start_over: Callable[[], None],
-        check_transfer: Callable[[CheckedWork, int, int], None],
+        check_transfer: Callable[[CheckedWork, int, int, int], None],
+        block_at: Callable[[int], MemoryBlock | None],
     ) -> None:
         self.works: dict[int, CheckedWork] = {}
         self.waiting_threads = 0
+        self.closed_gates: dict[Gate, None] = {}
         self._library, self._start_over, self._check_transfer = library, start_over, check_transfer
+        self._block_at = block_at
         self._lock = RLock()
         self._numbers = count()
         self._next_serial = 1
         self._era = 0  # clocks from before the serials started over are void
         # For each queue with work that the host has not waited for: its first serial, and its end.
         self._outstanding: dict[int, tuple[int, int]] = {}
+        self._host_clock: VectorClock = {}  # what the host has waited for while a gate was closed
         self._queues: WeakKeyDictionary[StreamView, _Queue] = WeakKeyDictionary()
-        self._markers: WeakKeyDictionary[Marker, _Point] = WeakKeyDictionary()
+        self._markers: WeakKeyDictionary[Marker, Point] = WeakKeyDictionary()
+        for name, (result, *arguments) in _SIGNATURES.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+        self._publish_host_order()
 
     def add_stream(self, stream: StreamView) -> None:
         self._queues[stream] = _Queue()
 
-    def _clock(self, queue: _Queue) -> VectorClock:
-        if queue.era != self._era:
-            queue.clock, queue.era = {}, self._era
-        return queue.clock
+    def _joined(self, *points: Point) -> Point:
+        """Returns what follows them all, without what the host has waited for."""
+        with self._lock:
+            whole = Point.after((each for each in points if each.era == self._era), self._era)
+            clock = {queue: at for queue, at in whole.clock.items() if queue in self._outstanding}
+            return whole._replace(clock=clock)
 
-    def _pruned(self, clock: VectorClock) -> VectorClock:
-        return {queue: serial for queue, serial in clock.items() if queue in self._outstanding}
+    def point_of(self, target: Marker | StreamView) -> Point | None:
+        if not isinstance(target, StreamView):
+            return self._markers.get(target)
+        return self._end_of(self._queues[target])
 
-    def _end_of(self, queue: _Queue) -> _Point:
-        with queue.submitting, self._lock:
-            return _Point(self._pruned(self._clock(queue)), self._era, queue.is_gated)
+    def _end_of(self, queue: _Queue) -> Point:
+        with queue.submitting:
+            return self._joined(queue.point)
+
+    def is_outstanding(self, work: CheckedWork) -> bool:
+        """Returns whether the host has yet to wait for it."""
+        start, _ = self._outstanding.get(work.queue, (SERIALS + 1, 0))
+        return work.point.era == self._era and start < work.point.clock[work.queue]
+
+    def native_order(self, point: Point, operation: QueuedOperation | None = None) -> NativeOrder:
+        """Returns the place of what would be submitted now, behind a point."""
+        operation = operation or QueuedOperation()
+        with self._lock:
+            frontiers = {
+                other: max(start, point.clock.get(other, 0))
+                for other, (start, end) in self._outstanding.items()
+                if point.clock.get(other, 0) < end
+            }
+            operation.first_serial = self._next_serial
+        operation.horizon = min(frontiers.values(), default=operation.first_serial)
+        operation.frontier_count = len(frontiers)
+        pairs = (ctypes.c_uint32 * (2 * len(frontiers)))(*chain(*frontiers.items()))
+        return NativeOrder(operation, pairs)
+
+    def find_unordered(
+        self, order: NativeOrder, block: MemoryBlock, span: range, *, writes: bool
+    ) -> tuple[Party, int] | None:
+        """Returns a write, or else a read, that does not happen before a place, and its address."""
+        party, find = Party(), self._library.check_find_unordered
+        address = find(*order, block.region, span.start, len(span), writes, party)
+        return (party, address) if address and party.operation in self.works else None
 
     def announce(self, stream: StreamView, work: CheckedWork, operation: QueuedOperation) -> int:
         """Fills in the operation's place in the order, and returns the native copy's address."""
@@ -129,26 +186,27 @@ class HappensBefore:
             with self._lock:
                 self._next_serial, self._era = 1, self._era + 1
                 self._outstanding.clear()
+                self._host_clock = {}
+                self._publish_host_order()
         queue = self._queues[stream]
         with self._lock:
-            known, first = self._clock(queue), self._next_serial
-            frontiers = {
-                other: max(start, known.get(other, 0))
-                for other, (start, end) in self._outstanding.items()
-                if known.get(other, 0) < end
-            }
+            point, first = self._joined(queue.point), self._next_serial
             operation.number = number = next(self._numbers)
-            operation.queue, operation.first_serial = queue.number, first
-            operation.horizon = min(frontiers.values(), default=first)
-            operation.frontier_count = len(frontiers)
-            pairs = (ctypes.c_uint32 * (2 * len(frontiers)))(*chain(*frontiers.items()))
-            if not (address := self._library.check_announce(operation, pairs)):
+            operation.queue, operation.device = queue.number, stream.device.index
+            if not (address := self._library.check_announce(*self.native_order(point, operation))):
                 raise OutOfMemoryError("no memory is left for checking a launch or a copy")
-            known[queue.number] = self._next_serial = end = first + operation.serials
+            point.clock[queue.number] = self._next_serial = end = first + operation.serials
+            queue.point = point._replace(latest=number)
             self._outstanding[queue.number] = self._outstanding.get(queue.number, (first,))[0], end
-            self.works[number] = work._replace(in_graph=bool(queue.graph), is_gated=queue.is_gated)
+            self.works[number] = work._replace(
+                in_graph=bool(queue.graph), queue=queue.number, point=queue.point
+            )
             self.works.pop(number - REMEMBERED_OPERATIONS, None)
             return int(address)
+
+    def latest_of(self, stream: StreamView) -> int:
+        """Returns the number of the operation that a stream has just been given."""
+        return self._queues[stream].point.latest
 
     def submit(self, packet: Packet) -> Around:
         queue = self._queues[packet.stream]
@@ -172,71 +230,83 @@ class HappensBefore:
                 case FillPacket():
                     self._transfer(packet, Region(0))
                 case BarrierPacket(marker=marker) if point := self._markers.get(marker):
-                    self._follow(queue, point)
+                    queue.point = self._joined(queue.point, point)
                 case CallPacket(role=CallRole.PROGRAM):
                     # What the host does once its function has run may rely on the work before it.
-                    packet.stream.queue.call(partial(self._host_knows, self._end_of(queue)))
-                case CallPacket(role=CallRole.VALUE_WAIT):
-                    queue.is_gated = True
+                    packet.stream.queue.call(partial(self.host_knows, self._end_of(queue)))
             yield
             if isinstance(packet, MarkPacket):
                 self._markers[packet.marker] = self._end_of(queue)
+            elif isinstance(packet, CallPacket) and packet.role is CallRole.VALUE_WAIT:
+                self._add_gate(queue, packet)
 
     def _transfer(self, packet: CopyPacket | FillPacket, source: Region) -> None:
         if not packet.width or not packet.rows:
             return
-        stream = packet.stream
-        work = CheckedWork(stream.number, current_site(), is_fill=not source.address)
-        self._check_transfer(work, packet.to.address, source.address)
+        stream, size = packet.stream, packet.width * packet.rows
+        work = CheckedWork(stream.number, current_site(), is_fill=not source.address, size=size)
+        self._check_transfer(work, packet.to.address, source.address, packet.width)
         operation = self.announce(stream, work, QueuedOperation(program=_TRANSFERS, serials=1))
         shape = *packet.to, *source, packet.width, packet.rows
-        check = partial(self._library.check_transfer, operation, *shape)
-        if stream.queue.idle():
-            check()
-        else:
-            stream.queue.call(check)
+        in_order(stream, partial(self._library.check_transfer, operation, *shape))
 
-    def _follow(self, queue: _Queue, point: _Point) -> None:
+    def _add_gate(self, queue: _Queue, packet: CallPacket) -> None:
+        gate, before = Gate(packet.stream.number, packet.address, current_site()), queue.point
         with self._lock:
-            queue.clock = self._pruned(self._clock(queue))
-            if point.era == self._era:
-                queue.clock = _joined(queue.clock, point.clock)
-            queue.is_gated |= point.is_gated
+            self.closed_gates[gate] = None
+            queue.point = self._joined(before, Point({}, self._era, {queue.number: gate}))
+        packet.stream.queue.call(partial(self._open, gate, before))
+
+    def _open(self, gate: Gate, before: Point) -> None:
+        """Orders a gate after whoever wrote its value, and all that the host has waited for."""
+        points, block = [before], self._block_at(gate.address) if gate.address else None
+        order, word = self.native_order(Point({}, self._era)), range(gate.address, gate.address + 4)
+        found = block and self.find_unordered(order, block, word, writes=True)
+        with self._lock:
+            if (
+                found
+                and (writer := self.works[found[0].operation]).flags_at(found[0]) & Flags.UPDATES
+            ):
+                # Many may have added to it, and the shadow remembers one.
+                ends = {queue: end for queue, (_, end) in self._outstanding.items()}
+                points.append(Point(ends, self._era))
+            elif found:
+                points.append(writer.point)
+            clocks = (
+                Point.after([each], each.era).clock for each in points if each.era == self._era
+            )
+            gate.clock = joined(self._host_clock, *clocks)
+            del self.closed_gates[gate]
+            if not self.closed_gates:
+                self._host_clock = {}
 
     def _run_graph(self, queue: _Queue) -> Around:
-        if run := queue.graph:
-            run.depth += 1
-            try:
-                yield
-            finally:
-                run.depth -= 1
-            return
-        own = queue.number
-        run = queue.graph = _GraphRun(self._pruned(self._clock(queue)), self._era)
+        own, outer = queue.number, queue.graph
+        chains = outer.chains if outer else queue.chain_numbers()
+        run = queue.graph = _GraphRun(self._joined(queue.point), own, chains)
         try:
             yield
         finally:
-            if run.era == self._era:
-                queue.clock = _joined(run.before, queue.clock, *run.clocks.values())
-            queue.number, queue.graph = own, None
+            queue.point = self._joined(run.before, queue.point, *run.points.values())
+            queue.number, queue.graph = own, outer
 
     def _run_node(self, queue: _Queue, packet: NodePacket) -> Around:
         run, dependencies = queue.graph, packet.dependencies
-        if not run or run.depth:
+        if not run:
             return
-        last = next((each for each in dependencies if each in run.ends), None)
-        queue.number = run.ends.pop(last) if last else queue.chain_number(len(run.ends))
+        if last := next((each for each in dependencies if each in run.ends), None):
+            queue.number = run.ends.pop(last)
+        elif run.unused_chain is not None:
+            queue.number, run.unused_chain = run.unused_chain, None
+        else:
+            queue.number = next(run.chains)
         run.ends[packet.node] = queue.number
-        if run.era == self._era:
-            queue.clock = _joined(run.before, *(run.clocks[each] for each in dependencies))
+        queue.point = self._joined(run.before, *(run.points[each] for each in dependencies))
         yield
-        run.clocks[packet.node] = self._clock(queue)
+        run.points[packet.node] = queue.point
 
     def host_waits(self, target: Marker | StreamView) -> Around:
-        if isinstance(target, StreamView):
-            point: _Point | None = self._end_of(self._queues[target])
-        else:
-            point = self._markers.get(target)
+        point = self.point_of(target)
         with self._lock:
             self.waiting_threads += 1
         try:
@@ -245,14 +315,28 @@ class HappensBefore:
             with self._lock:
                 self.waiting_threads -= 1
                 if point:
-                    self._host_knows(point)
+                    self.host_knows(point)
 
-    def _host_knows(self, point: _Point) -> None:
-        """Orders the work before a point before all that is submitted from now on."""
+    def host_knows(self, point: Point) -> None:
+        """Orders the work before a point before all that the host does from now on."""
         with self._lock:
-            for queue, serial in (
-                self._pruned(point.clock).items() if point.era == self._era else ()
-            ):
+            clock = self._joined(point).clock
+            for queue, serial in clock.items():
                 start, end = self._outstanding.pop(queue)
                 if serial < end:
                     self._outstanding[queue] = max(start, serial), end
+            if self.closed_gates:
+                self._host_clock = joined(self._host_clock, clock)
+            if clock:
+                self._publish_host_order()
+
+    def _publish_host_order(self) -> None:
+        self._library.check_set_host_order(*self.native_order(Point({}, self._era)))
+
+
+def in_order(stream: StreamView, step: Callable[[], None]) -> None:
+    """Runs a function behind the work that a stream has so far."""
+    if stream.queue.idle():
+        step()
+    else:
+        stream.queue.call(step)

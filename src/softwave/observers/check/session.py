@@ -13,29 +13,41 @@ from typing import TYPE_CHECKING, cast
 
 from softwave.backends.blocking import blocked_until
 from softwave.errors import KernelFault
-from softwave.observers.check import failures, openmp
+from softwave.observers.check import failures, handovers, openmp
 from softwave.observers.check.allocations import Allocations, MemoryBlock
-from softwave.observers.check.host_sites import current_site
+from softwave.observers.check.guards import Guards
+from softwave.observers.check.host_accesses import Judge
+from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.observers.check.journal import FindingsJournal
 from softwave.observers.check.library import (
     MOST_FINDINGS,
     SERIALS,
+    Detected,
     Detection,
     QueuedOperation,
     Waiter,
     load_library,
 )
-from softwave.observers.check.ordering import HappensBefore
+from softwave.observers.check.ordering import HappensBefore, in_order
 from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.observers.check.wording.barriers import deadlock
-from softwave.observers.check.wording.calls import leak, refused_call, transfer_after_free
+from softwave.observers.check.wording.calls import (
+    free_before_use,
+    leak,
+    leaked_handle,
+    refused_call,
+    transfer_after_free,
+)
 from softwave.observers.check.wording.detections import detected
+from softwave.observers.check.wording.sides import Side
 from softwave.observers.check.work import CheckedKernel, CheckedWork
 from softwave.progress import say_once
 from softwave.record.findings import Finding, folded
+from softwave.runtime.packets import StreamView
 
 if TYPE_CHECKING:
+    from softwave.runtime.memory import Allocation
     from softwave.runtime.observer import Failure
     from softwave.runtime.packets import DeviceView, LaunchPacket
     from softwave.targets import Gpu
@@ -52,8 +64,12 @@ class Session:
         self.library = library
         self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
         self._detection_count = ctypes.c_uint32.in_dll(library, "check_finding_count")
-        self.allocations = Allocations(library, self.collect)
-        self.order = HappensBefore(library, self._start_over, self._check_transfer)
+        self.order = HappensBefore(library, self._start_over, self._check_transfer, self._block_at)
+        self.guards = Guards(library, self.order, self._attached, self._start_judge)
+        self.allocations = Allocations(library, self.guards, self.collect)
+        self._judge = Judge(
+            library, self.order, self.guards, self.allocations.by_number, self._count
+        )
         self._lock = threading.RLock()
         self._devices: weakref.WeakSet[DeviceView] = weakref.WeakSet()
         self._programs: dict[int, tuple[object, CheckedKernel]] = {}
@@ -66,6 +82,7 @@ class Session:
         self._taken: dict[Hashable, int] = {}
         self._journal: FindingsJournal | None = None
         self._watched_process = 0
+        self._handles: dict[object, tuple[str, HostSite]] = {}  # HIP's streams and events
 
     def add_device(self, device: DeviceView) -> None:
         """Starts to check a device. If it has no folder, findings wait for `take_findings`."""
@@ -82,6 +99,12 @@ class Session:
     def _attached(self) -> list[DeviceView]:
         with self._lock:
             return list(self._devices)
+
+    def _block_at(self, address: int) -> MemoryBlock | None:
+        return self.allocations.holding(address)
+
+    def _start_judge(self) -> None:
+        self._judge.start()
 
     def announce(self, launch: LaunchPacket, sites: object) -> int:
         """Gives a launch its place in the order, and returns the address of its watcher."""
@@ -137,21 +160,56 @@ class Session:
                 if finding := failures.of_fault(fault, device.failed_assertion, works, known):
                     self._count(finding)
 
-    def _check_transfer(self, work: CheckedWork, *addresses: int) -> None:
-        for address in filter(None, addresses):
+    def _check_transfer(self, work: CheckedWork, to: int, source: int, width: int) -> None:
+        for address in filter(None, (to, source)):
             block = self.allocations.holding(address)
             if block and block.freed_at:
                 self._count(transfer_after_free(work, block))
+
+    def note_pool_free(self, allocation: Allocation, stream: StreamView | None) -> None:
+        block = self.allocations.returned_to_pool(allocation)
+        if not stream:  # it follows all work, so none that is queued may see it
+            if self.guards.is_idle():
+                block.region.contents.usable = 0
+            return
+        point, site = self.order.point_of(stream), current_site()
+        assert point
+        order, span = self.order.native_order(point), range(block.start, block.end)
+
+        def free() -> None:
+            block.region.contents.usable = 0
+            for writes in (True, False):
+                if found := self.order.find_unordered(order, block, span, writes=writes):
+                    user = self.order.works[found[0].operation]
+                    if not point.follows(user.point, user.queue):
+                        side = Side(found[0], user)
+                        return self._count(free_before_use(side, stream.number, site, block))
+            return None
+
+        in_order(stream, free)
+
+    def note_creation(self, handle: object, what: str) -> None:
+        if self._journal and self._journal.wants_leaks:
+            self._handles[handle] = what, current_site()
+
+    def note_destruction(self, handle: object) -> None:
+        self._handles.pop(handle, None)
+        self._withdraw_leak(handle)
+        # ROCm waits for the work of a stream that it destroys.
+        if isinstance(handle, StreamView) and (point := self.order.point_of(handle)):
+            self.order.host_knows(point)
 
     def note_refusal(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         blocks = [block for address in addresses if (block := self.allocations.holding(address))]
         self._count(refused_call(call, reason, current_site(), addresses, blocks))
 
-    def _count(self, finding: Finding) -> None:
+    def _count(self, finding: Finding, times: int = 1) -> None:
+        """Counts a finding, or with -1 takes it back."""
         with self._lock:
             earlier = self._findings.get(finding.identity)
-            finding.count += earlier.count if earlier else 0
-            self._record(finding.identity, finding)
+            self._record(
+                finding.identity, finding.with_count(times + (earlier.count if earlier else 0))
+            )
 
     def _record(self, key: Hashable, finding: Finding) -> None:
         self._findings[key] = finding
@@ -180,6 +238,10 @@ class Session:
 
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
+        if detection.kind == Detected.GLOBAL_RACE and handovers.is_ordered(
+            detection.party, detection.other, self.order
+        ):
+            return
         if finding := detected(detection, self.order.works, self.allocations):
             self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
@@ -195,7 +257,7 @@ class Session:
             self._stale.update(range(len(self._counted)))
             for index in self._stale:
                 self._detections[index].is_stale = True
-        return folded(finding for finding in fresh if finding.count)
+        return folded(finding for finding in fresh if finding.count > 0)
 
     @blocked_until()
     def _keep_watch(self) -> None:
@@ -231,10 +293,12 @@ class Session:
     def _start_over(self) -> None:
         for device in self._attached():
             device.drain()
+        self.library.check_lower_guards()
         self.library.check_forget_operations()
         self.allocations.forget_accesses()
 
     def finish(self) -> None:
+        self.guards.end()
         self.collect_faults()
         self.collect(counts=True)
         # After a fault the program's frees fail, if it gets so far.
@@ -243,12 +307,15 @@ class Session:
             for block in self.allocations.unfreed():
                 if block.is_the_programs and block.made_at.through_hip:
                     self._record(block, leak(block))
+            for handle, (what, site) in list(self._handles.items()):
+                if not (isinstance(handle, StreamView) and handle.closed):
+                    self._record(handle, leaked_handle(what, site))
             self.allocations.on_free = self._withdraw_leak
 
-    def _withdraw_leak(self, block: MemoryBlock) -> None:
+    def _withdraw_leak(self, leaked: object) -> None:
         """Takes a leak back, as the destructors of static objects run after the report."""
-        if finding := self._findings.get(block):
-            self._record(block, finding.with_count(0))
+        if finding := self._findings.get(leaked):
+            self._record(leaked, finding.with_count(0))
 
 
 _sessions: list[Session] = []

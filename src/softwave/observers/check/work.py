@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from softwave.observers.check.clocks import Point
+from softwave.observers.check.sites import Flags
+from softwave.runtime.operations import WRITE_VALUE
+
 if TYPE_CHECKING:
     from ctypes import Array, c_uint32
 
     from softwave.backends.interface import Dispatch
     from softwave.observers.check.host_sites import HostSite
+    from softwave.observers.check.library import Party
     from softwave.observers.check.sites import CheckSite
     from softwave.targets import Gpu
 
@@ -31,4 +36,27 @@ class CheckedWork(NamedTuple):
     dispatch: Dispatch | None = None
     is_fill: bool = False
     in_graph: bool = False
-    is_gated: bool = False  # it waits for a value in memory, so what it follows is unknown
+    size: int = 0  # of a transfer
+    queue: int = 0
+    point: Point = Point({}, 0)  # its own end
+
+    @property
+    def writes_value(self) -> bool:
+        """Whether it is a stream's write of a flag."""
+        return self.site.operation == WRITE_VALUE
+
+    def follows(self, earlier: CheckedWork) -> bool:
+        return self.point.follows(earlier.point, earlier.queue)
+
+    def flags_at(self, party: Party) -> int:
+        """Returns what is known of one of its accesses."""
+        if not self.program:
+            return Flags.WRITES if party.site else 0
+        sites = self.program.sites
+        return sites[party.site].flags if party.site < len(sites) else Flags.SYNCHRONISES
+
+    def signals(self, party: Party) -> bool:
+        """Returns whether an access sets a flag, as an atomic or volatile store does."""
+        flags = self.flags_at(party)
+        is_store = flags & Flags.WRITES and (flags & Flags.OVERWRITES or not flags & Flags.UPDATES)
+        return self.writes_value or bool(is_store and flags & Flags.SYNCHRONISES)

@@ -27,6 +27,7 @@ enum finding_kind {
   OUTSIDE_HEAP,
   LANE_EXCHANGE,
   LOST_ATOMIC,
+  HOST_ADDRESS,  // of registered memory, in place of the device's
 };
 
 enum { NOBODY = UINT32_MAX };
@@ -215,6 +216,13 @@ void record_transfer(const struct operation *, struct region *, uint64_t address
 // first. It waits for no lock of this thread's, so a signal handler may call it.
 uint64_t unordered_bytes(const struct region *, uint64_t address, uint64_t size,
                          const struct operation *, bool writes, struct party *first, uint64_t *where);
+
+// guards.c
+void enrol_worker(void);
+// At least once for each dispatch and region with a guard, before its memory is touched.
+void reach_guarded(const struct access *, struct region *, uint64_t address);
+// Before an atomic or volatile store there, or one of a few lanes.
+void note_flag_store(const struct access *, struct region *, uint64_t address);
 
 // heap.c
 void check_heap_lane(const struct access *, uint32_t lane, uint64_t address);

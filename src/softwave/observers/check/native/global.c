@@ -193,9 +193,12 @@ static void read_dword(const struct access *access, uint32_t lane, uint64_t addr
 
 struct region *region_for(const struct access *access, uint64_t address, uint32_t size) {
   struct region **cached = &access->state->regions[access->number % 8];
-  if (!holds(*cached, address, size) && !holds(*cached = nearest_region(address), address, size))
-    return NULL;
   struct region *region = *cached;
+  if (!holds(region, address, size)) {
+    if (!holds(region = nearest_region(address), address, size)) return NULL;
+    if (region->guard) reach_guarded(access, region, address);
+    *cached = region;
+  }
   return !region->extents || is_within_extents(region, address, size, access->site->flags & WIDENED)
              ? region
              : NULL;
@@ -239,6 +242,8 @@ void check_global_lane(const struct access *access, uint32_t lane, uint64_t addr
   if (!region && !is_harmless(access, address)) report_lane(access, OUTSIDE_GLOBAL, lane, address);
   if (region && region->is_heap) check_heap_lane(access, lane, address);
   if (!region || !region->writes) return;
+  if (region->guard && site->flags & WRITES && (access->may_collide || site->flags & SYNCHRONISES))
+    note_flag_store(access, region, address);
 
   struct view view = view_of(access);
   uint64_t end = address + site->size, at = index_in(region, address);

@@ -29,6 +29,9 @@ static uint32_t index_of(const struct group *group) {
 bool begin_group(struct watcher *watcher, struct group *group) {
   const struct operation *operation = (struct operation *)watcher;
   struct state *state = *watcher_state(group) = take_state();
+  enrol_worker();
+  if (state->operation_number != operation->summary.number)
+    memset(state->regions, 0, sizeof state->regions);
   state->group = group;
   state->operation = operation;
   state->sites = operation->summary.sites;

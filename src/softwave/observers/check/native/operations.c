@@ -1,10 +1,7 @@
 // Dispatches and transfers, and the order between them.
-#include "check.h"
+#include "guards.h"
 
 #include <stdlib.h>
-
-// A race with an operation that is no longer remembered goes unseen.
-enum { REMEMBERED_OPERATIONS = 1 << 16 };
 
 static struct summary summaries[REMEMBERED_OPERATIONS];
 static atomic_uint oldest, newest;
@@ -32,20 +29,38 @@ bool happens_before(const struct summary *earlier, const struct operation *opera
 static void begin_dispatch(struct watcher *watcher, const struct command *command) {}
 static void end_dispatch(struct watcher *watcher, const struct command *command) { free(watcher); }
 
-// Takes a copy, which a dispatch or `check_transfer` frees. Calls come one at a time, in the order
-// of their serials.
-EXPORT struct operation *check_announce(const struct operation *given,
-                                        const struct frontier *frontiers) {
+struct operation *copy_of(const struct operation *given, const struct frontier *frontiers) {
   size_t bytes = given->frontier_count * sizeof *frontiers;
   struct operation *operation = malloc(sizeof *operation + bytes);
   if (!operation) return NULL;
   *operation = *given;
   memcpy(operation->frontiers, frontiers, bytes);
+  return operation;
+}
+
+// Takes a copy, which a dispatch or `check_transfer` frees. Calls come one at a time, in the order
+// of their serials.
+EXPORT struct operation *check_announce(const struct operation *given,
+                                        const struct frontier *frontiers) {
+  struct operation *operation = copy_of(given, frontiers);
+  if (!operation) return NULL;
+  check_signals[given->summary.number % REMEMBERED_OPERATIONS] = 0;
   operation->watcher = (struct watcher){begin_dispatch, begin_group, end_group, end_dispatch};
   if (newest - oldest == REMEMBERED_OPERATIONS) oldest++;
   summaries[newest % REMEMBERED_OPERATIONS] = operation->summary;
   newest++;
   return operation;
+}
+
+// Returns the address of a write, or else a read, that does not happen before a place in the order.
+EXPORT uint64_t check_find_unordered(const struct operation *place, const struct frontier *frontiers,
+                                     const struct region *region, uint64_t address, uint64_t size,
+                                     bool writes, struct party *party) {
+  struct operation *operation = copy_of(place, frontiers);
+  uint64_t where = 0;
+  if (operation) unordered_bytes(region, address, size, operation, writes, party, &where);
+  free(operation);
+  return where;
 }
 
 // When the serials have run out, and nothing is running.

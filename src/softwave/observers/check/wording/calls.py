@@ -16,6 +16,7 @@ from softwave.record.findings import Finding
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.host_sites import HostSite
+    from softwave.observers.check.wording.sides import Side
     from softwave.observers.check.work import CheckedWork
 
 
@@ -29,6 +30,26 @@ def transfer_after_free(work: CheckedWork, block: MemoryBlock) -> Finding:
         [host_place(what, work.site)],
         AFTER_FREE,
         allocation_of(block, block.start),
+    )
+
+
+def free_before_use(user: Side, stream: int, site: HostSite, block: MemoryBlock) -> Finding:
+    what = user.kernel or f"a {user.verb.split()[0]}"
+    message = (
+        f"memory is freed in the order of stream {stream}, while {what} on stream "
+        f"{user.work.stream} may still use it"
+    )
+    fix = "free it on the stream that uses it last, or make that stream wait for the other's event"
+    if user.work.in_graph and user.work.stream == stream:
+        message = f"a graph frees memory in a node that does not depend on {what}, which uses it"
+        fix = "make the node that frees it depend on every node that uses it"
+    places = [
+        host_place("freed", site),
+        user.place(),
+        *([user.launch_place()] if user.kernel else []),
+    ]
+    return Finding(
+        "use-after-free", message, user.kernel, places, fix, allocation_of(block, block.start)
     )
 
 
@@ -63,3 +84,9 @@ def leak(block: MemoryBlock) -> Finding:
         [host_place("allocated", block.made_at)],
         f"free it with {call}",
     )
+
+
+def leaked_handle(what: str, site: HostSite) -> Finding:
+    message = f"{'an' if what == 'event' else 'a'} {what} is never destroyed"
+    fix = f"destroy it with hip{what.title()}Destroy"
+    return Finding("leak", message, None, [host_place("created", site)], fix)

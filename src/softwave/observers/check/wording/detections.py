@@ -15,6 +15,7 @@ from softwave.observers.check.wording.bounds import (
     unmapped,
 )
 from softwave.observers.check.wording.hazards import reached
+from softwave.observers.check.wording.host import host_address
 from softwave.observers.check.wording.races import any_race
 from softwave.observers.check.wording.sides import Side
 from softwave.observers.check.wording.undefined import undefined_value
@@ -49,12 +50,12 @@ def detected(
         case Detected.MISALIGNED:
             message = f"{side.access} at {address:#x}, which is no multiple of {side.site.size}"
             return side.finding("misaligned", message, "atomics need their type's own alignment")
+        case Detected.HOST_ADDRESS:
+            return host_address(side, address, block) if block else None
         case Detected.UNDEFINED:
             return undefined_value(side, other, address, block)
         case Detected.REACHED:
             return reached(side)
         case Detected.PARTIAL_BARRIER | Detected.SKIPPED_BARRIER | Detected.DIFFERENT_BARRIERS:
             return divergent_barrier(side, other, what)
-    if not other or (side.work is not other.work and (side.work.is_gated or other.work.is_gated)):
-        return None
-    return any_race(side, other, what, address, block)
+    return any_race(side, other, what, address, block) if other else None

@@ -1,0 +1,228 @@
+"""Decides when the host's accesses to memory are to fault. native/guards.c protects the pages.
+
+Kernels run in the host's own address space, so pages can be closed to the host only while no work
+is running. A launch or a copy therefore waits for itself, unseen by the order, and the guards are
+raised before it returns: whatever the timing, the host then finds them up. Work that waits for
+the host or for the clock is left running, and its guards are raised when it is seen to have ended.
+
+The host may have polled a flag while the guards were down. So work that writes what may be a flag
+counts as waited for, if some thread of the program was free to watch it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import threading
+import time
+from collections.abc import Callable, Iterable
+from ctypes import c_bool, c_int, c_uint64, c_void_p
+from enum import IntEnum
+from typing import TYPE_CHECKING, cast
+
+from softwave.arithmetic import align_up
+from softwave.backends.cpu.native_library import native
+from softwave.observers.check import host_threads
+from softwave.observers.check.library import REMEMBERED_OPERATIONS
+from softwave.runtime import host_memory
+from softwave.runtime.memory import MemoryKind
+from softwave.runtime.packets import CallPacket, LaunchPacket
+
+if TYPE_CHECKING:
+    from softwave.backends.cpu.backend import CpuBackend
+    from softwave.backends.cpu.queue import CpuMarker
+    from softwave.observers.check.allocations import MemoryBlock
+    from softwave.observers.check.clocks import Point
+    from softwave.observers.check.ordering import HappensBefore
+    from softwave.runtime.observer import Around
+    from softwave.runtime.packets import DeviceView, Packet, StreamView
+
+_LOOK_NANOSECONDS = 1_000_000
+# How many looks may find the devices at a standstill. Python serves a kernel's printf or malloc.
+_PATIENCE, _HOSTCALL_FACTOR = 32, 64
+_LONGEST_LAG_SECONDS = 0.1
+_FEW_WORKS = 64
+
+
+class GuardKind(IntEnum):
+    NONE = 0
+    UNTIL_WAIT = 1
+    AGAINST_STORES = 2
+    AGAINST_ALL = 3
+
+
+class Signal(IntEnum):
+    """What an operation has written to host memory."""
+
+    NONE = 0
+    MAYBE = 1  # a few bytes
+    SURE = 2  # an atomic or volatile store, or one behind a fence
+
+
+class Guards:
+    def __init__(
+        self,
+        library: ctypes.CDLL,
+        order: HappensBefore,
+        devices: Callable[[], Iterable[DeviceView]],
+        start_judge: Callable[[], None],
+    ) -> None:
+        self._library, self._order, self._devices = library, order, devices
+        self._start_judge = start_judge
+        library.check_guard.argtypes = c_void_p, c_int, c_uint64, c_uint64
+        library.check_guard.restype = c_bool
+        library.check_lower_guard.argtypes = (c_uint64,)
+        self._signals = (ctypes.c_uint8 * REMEMBERED_OPERATIONS).in_dll(library, "check_signals")
+        self._lock = threading.RLock()
+        self._is_on = False
+        self._shared: set[MemoryBlock] = set()  # those that both sides use
+        self._submitting = 0
+        self._ends: dict[StreamView, CpuMarker] = {}  # of the work that may be running
+        self._left_running: list[int] = []  # operations, by number
+        self.launchers: dict[int, int] = {}  # the thread that waited for each of the others
+        self._patience, self._standstill = _PATIENCE, tuple[int, ...]()
+        self._lagging: tuple[int, float] = (0, 0.0)  # an operation, and until when
+
+    def add(self, block: MemoryBlock, kind: GuardKind, pages: range | None = None) -> None:
+        """Guards a block's pages. By default they hold nothing else."""
+        if pages is None:
+            pages = range(block.start & -mmap.PAGESIZE, align_up(block.end, mmap.PAGESIZE))
+        self._start_judge()
+        self._is_on = True
+        self._library.check_prepare_guards()
+        if self._library.check_guard(block.region, kind, pages.start, pages.start + len(pages)):
+            (self._shared.add if kind is GuardKind.UNTIL_WAIT else self._shared.discard)(block)
+
+    def remove(self, block: MemoryBlock) -> None:
+        self._shared.discard(block)
+        if block.region.contents.guard:
+            self._library.check_guard(block.region, GuardKind.NONE, 0, 0)
+
+    def mark_host_address(self, block: MemoryBlock, is_wrong: bool) -> None:
+        """Says whether kernels that use registered memory at this address are to be reported."""
+        self._library.check_set_host_address(block.region, is_wrong)
+
+    def note_free(self, block: MemoryBlock) -> None:
+        """Guards freed memory, unless a transfer may be running into it."""
+        was_guarded = block.region.contents.guard
+        self.remove(block)
+        if was_guarded and self.is_idle():
+            self.add(block, GuardKind.AGAINST_ALL)
+
+    def signal_of(self, operation: int) -> Signal:
+        return Signal(self._signals[operation % REMEMBERED_OPERATIONS])
+
+    def submit(self, packet: Packet, queueing: Around) -> Around:
+        """Encloses the queueing of work, or of a function that may read memory."""
+        stream = packet.stream
+        with self._lock:
+            self._submitting += 1
+            if len(self._left_running) <= _FEW_WORKS:
+                self._credit_flags()
+        try:
+            if isinstance(packet, CallPacket) and packet.address:
+                self._library.check_lower_guard(packet.address)
+            yield from queueing
+            end = self._ends[stream] = cast("CpuMarker", stream.queue.mark())
+            if self._shared and not isinstance(packet, CallPacket):
+                self._see_out(packet, self._order.latest_of(stream), end)
+        finally:
+            with self._lock:
+                self._submitting -= 1
+        if self._shared:
+            self.raise_if_idle()
+
+    def _see_out(self, packet: Packet, number: int, end: CpuMarker) -> None:
+        began = time.monotonic()
+        calls_host = isinstance(packet, LaunchPacket) and any(
+            each.kind == "hidden_hostcall_buffer" for each in packet.dispatch.kernel.arguments
+        )
+        if not self._wait(end, self._patience * (_HOSTCALL_FACTOR if calls_host else 1)):
+            self._left_running.append(number)
+            return
+        self.launchers[number] = threading.get_ident()
+        self.launchers.pop(number - REMEMBERED_OPERATIONS, None)
+        now, (first, until) = time.monotonic(), self._lagging
+        lag = min(max(until - now, 0) + now - began, _LONGEST_LAG_SECONDS)
+        self._lagging = first if now < until else number, now + lag
+        work, signal = self._order.works.get(number), self.signal_of(number)
+        if (
+            work
+            and (signal is Signal.SURE or (signal and work.writes_value))
+            and host_threads.has_others()
+        ):
+            self._order.host_knows(work.point)
+
+    def _wait(self, end: CpuMarker, patience: int) -> bool:
+        """Waits for a marker, and returns False if it is not to be reached without help."""
+        timeout = 0
+        while not native().sw_await(end.handle, timeout):
+            backends = (cast("CpuBackend", each.existing_backend) for each in self._devices())
+            state = tuple(
+                native().sw_standstill(each.scheduler.handle) for each in backends if each
+            )
+            if state == self._standstill:
+                return False
+            timeout, patience = _LOOK_NANOSECONDS, patience - all(state)
+            if not patience:
+                self._standstill, self._patience = state, max(self._patience // 2, 2)
+                return False
+        self._standstill, self._patience = (), min(self._patience + 1, _PATIENCE)
+        return True
+
+    def seems_busy(self, point: Point) -> bool:
+        """Returns whether work would still be running, had its launch not waited for it."""
+        first, until = self._lagging
+        work = self._order.works.get(first) if time.monotonic() < until else None
+        return bool(
+            work and self._order.is_outstanding(work) and point.follows(work.point, work.queue)
+        )
+
+    def _credit_flags(self) -> None:
+        for number in self._left_running:
+            if self.signal_of(number) and (work := self._order.works.get(number)):
+                self._order.host_knows(work.point)
+
+    def is_idle(self) -> bool:
+        """Returns whether no device has work, or is being given any."""
+        with self._lock:
+            if self._submitting:
+                return False
+            self._ends = {stream: end for stream, end in self._ends.items() if not end.reached()}
+            return not self._ends
+
+    def raise_if_idle(self, *, after_wait: bool = False) -> None:
+        if not self._is_on:
+            return
+        self._library.check_prepare_guards()
+        with self._lock:
+            if self.is_idle():
+                self._credit_flags()
+                self._left_running.clear()
+                self._library.check_raise_guards(after_wait)
+
+    def catch_up(self) -> None:
+        """Raises the guards of work that was left running."""
+        if self._left_running:
+            self.raise_if_idle()
+
+    def end(self) -> None:
+        """Lowers the guards, as Python may soon not be there to judge."""
+        self._library.check_lower_guards()
+
+
+def kind_for(block: MemoryBlock) -> GuardKind:
+    """Returns the guard of an allocation. Under HSA the host's waits are not all seen."""
+    if not block.is_the_programs or block.shadow or block.is_imported or block.made_at.through_hsa:
+        return GuardKind.NONE
+    if block.kind is not MemoryKind.DEVICE:
+        return GuardKind.UNTIL_WAIT
+    if not block.made_at.through_hip:  # Python's arrays are shared with NumPy on purpose
+        return GuardKind.NONE
+    return GuardKind.AGAINST_ALL if block.needs_large_bar else GuardKind.AGAINST_STORES
+
+
+def guardable_pages(address: int, size: int) -> range:
+    """Returns the pages of a buffer that hold nothing else, if it may write them."""
+    pages = host_memory.own_pages(address, size)
+    return pages if pages and host_memory.mappings_of(pages, "rw-") else range(0)

@@ -1,0 +1,236 @@
+// The host's own loads and stores. Most clean twins also test that the program works as without check.
+#include "cases.h"
+
+#include <atomic>
+#include <csetjmp>
+#include <csignal>
+#include <cstdio>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+#define REQUIRE(condition) \
+  if (!(condition)) fprintf(stderr, "line %d\n", __LINE__), _exit(1)
+
+static volatile int sink;
+
+template <typename T = int> T *managed(size_t count) {
+  T *memory;
+  hipMallocManaged(&memory, count * sizeof(T));
+  return (T *)memset(memory, 0, count * sizeof(T));
+}
+
+static int *pinned(size_t count) {
+  int *memory;
+  hipHostMalloc(&memory, count * sizeof(int));
+  return (int *)memset(memory, 0, count * sizeof(int));
+}
+
+__global__ void number(int *p) { p[GID] = GID + 1; }
+__global__ void set(int *p) { *p = 1; }
+
+CASE(result) {
+  int *p = managed(256);
+  number<<<4, 64>>>(p);  // BUG result host-race
+  usleep(20000);
+  if (!bug) hipDeviceSynchronize();
+  sink = p[255];  // BUG result
+}
+
+__global__ void add_up(int *sum) { atomicAdd(sum, 1); }
+CASE(sum) {
+  int *sum = managed(1);
+  add_up<<<2, 64>>>(sum);  // BUG sum host-race
+  if (!bug) hipStreamSynchronize(nullptr);
+  sink = *sum;  // BUG sum
+  REQUIRE(bug || sink == 128);
+}
+
+__managed__ int variable[64];
+__global__ void number_variable() { variable[TID] = TID; }  // BUG variable host-race
+CASE(variable) {
+  number_variable<<<1, 64>>>();
+  if (!bug) hipDeviceSynchronize();
+  sink = variable[9];  // BUG variable
+}
+
+CASE(copy_source) {
+  int *source = pinned(4096);
+  hipEvent_t copied;
+  hipEventCreate(&copied);
+  hipMemcpyAsync(fresh(4096), source, 4 * 4096, hipMemcpyHostToDevice);  // BUG copy_source host-race
+  hipEventRecord(copied);
+  sink = source[2000];
+  while (!bug && hipEventQuery(copied) == hipErrorNotReady) {}
+  source[2000] = 1;  // BUG copy_source
+}
+
+CASE(other_stream) {
+  int *to = pinned(64), *source = ramp(64);
+  hipStream_t one, other;
+  hipStreamCreate(&one), hipStreamCreate(&other);
+  hipMemcpyAsync(to, source, 256, hipMemcpyDeviceToHost, one);  // BUG other_stream host-race
+  while (hipStreamQuery(bug ? other : one) == hipErrorNotReady) {}
+  sink = to[63];  // BUG other_stream
+}
+
+__global__ void even_bytes(char *p) { p[2 * GID] = 1; }  // BUG neighbour host-race
+CASE(neighbour) {
+  volatile char *p = managed<char>(256);
+  even_bytes<<<2, 64>>>((char *)p);
+  for (int i = 1; i < 256; i += 2) p[i] = p[i] + 2;
+  sink = p[bug ? 200 : 201];  // BUG neighbour
+  hipDeviceSynchronize();
+  REQUIRE(p[254] == 1 && p[255] == 2);
+}
+
+CASE(large) {
+  const int count = 1 << 22;
+  volatile int *p = managed(count);
+  number<<<1, 64>>>((int *)p + count - 64);  // BUG large host-race
+  for (int i = 0; i < count - 64 + bug; i++) p[i] = i;  // BUG large
+}
+
+CASE(registered) {
+  int *host = (int *)calloc(1 << 18, 4), *device;
+  hipHostRegister(host, 1 << 20, hipHostRegisterDefault);
+  hipHostGetDevicePointer((void **)&device, host, 0);
+  number<<<1, 64>>>(device);  // BUG registered host-race
+  if (!bug) hipDeviceSynchronize();
+  sink = host[0];  // BUG registered
+  hipHostUnregister(host);
+  REQUIRE(host[63] == 64);
+  free(host);
+}
+
+__global__ void publish(int *data, volatile int *flag) {
+  data[TID] = TID;  // BUG flag host-race
+  __threadfence_system();
+  __syncthreads();
+  if (!TID) *flag = 1;
+}
+CASE(flag) {
+  int *data = pinned(65);
+  volatile int *flag = data + 64;
+  publish<<<1, 64>>>(data, flag);
+  while (!bug && !*flag) {}
+  sink = data[63];  // BUG flag
+}
+
+CASE(plain_flag) {
+  int *data = pinned(64);
+  volatile int *flag = pinned(1);
+  number<<<1, 64>>>(data);
+  set<<<1, 1>>>((int *)flag);
+  number<<<1, 64>>>(data);  // BUG plain_flag host-race
+  if (!bug) hipMemcpyAsync((int *)flag, ramp(2) + 1, 4, hipMemcpyDeviceToHost);
+  while (*flag < 2 - bug) usleep(100);
+  sink = data[1];  // BUG plain_flag
+}
+
+CASE(host_function) {
+  static std::atomic<bool> done;
+  int *p = managed(64);
+  hipStream_t one, other;
+  hipStreamCreate(&one), hipStreamCreate(&other);
+  number<<<1, 64, 0, one>>>(p);  // BUG host_function host-race
+  auto use = [](void *p) { sink = *(int *)p, done = true; };  // BUG host_function
+  hipLaunchHostFunc(bug ? other : one, use, p);
+  while (!done) usleep(100);
+  sink = p[1];
+}
+
+CASE(threads) {
+  int *p = managed(4096);
+  number<<<64, 64>>>(p);  // BUG threads host-race
+  if (!bug) std::thread(hipDeviceSynchronize).join();
+  std::vector<std::thread> readers;
+  for (int i = 0; i < 4; i++)
+    readers.emplace_back([=] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      sink = p[1024 * i];  // BUG threads
+    });
+  for (auto &each : readers) each.join();
+}
+
+CASE(system_call) {
+  int *p = pinned(8192), ends[2];
+  FILE *file = tmpfile();
+  REQUIRE(!pipe(ends));
+  number<<<1, 64>>>(p);
+  REQUIRE(write(ends[1], p + 64, 64) == 64);
+  number<<<1, 64>>>(p);
+  REQUIRE(read(ends[0], p + 128, 64) == 64);
+  number<<<1, 64>>>(p);  // BUG system_call host-race
+  REQUIRE(fwrite(p + 64 - bug, 4, 8000, file) == 8000);  // BUG system_call
+  hipDeviceSynchronize();
+}
+
+static sigjmp_buf escape;
+CASE(own_handler) {
+  int *p = managed(128);
+  number<<<1, 64>>>(p);  // BUG own_handler host-race
+  auto old = signal(SIGSEGV, [](int) { siglongjmp(escape, 1); });
+  REQUIRE(old == SIG_DFL);
+  sink = p[64];
+  if (!sigsetjmp(escape, 1)) {
+    sink = *(int *)mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(!"a fault");
+  }
+  signal(SIGSEGV, old);
+  int status;
+  if (!fork()) _exit(p[100]);
+  REQUIRE(wait(&status) > 0 && !status);
+  sink = p[bug ? 63 : 65];  // BUG own_handler
+}
+
+__global__ void add_for_system(int *p) { atomicAdd_system(p, 1); }
+CASE(atomics) {
+  int *p = pinned(1);
+  add_for_system<<<1, 64>>>(p);  // BUG atomics host-race
+  if (bug) *p = 0;               // BUG atomics
+  else __atomic_fetch_add(p, 1, __ATOMIC_RELAXED);
+  hipDeviceSynchronize();
+  REQUIRE(bug || *p == 65);
+}
+
+CASE(freed) {
+  int *p = pinned(64);
+  if (bug) hipHostFree(p);
+  sink = p[0];  // BUG freed use-after-free
+}
+
+CASE(device_pointer) {
+  int *p = fresh(64);
+  number<<<1, 64>>>(p);
+  hipDeviceSynchronize();
+  if (bug) sink = p[3];  // RDNA3 BUG device_pointer host-access
+  else hipMemcpy((int *)&sink, p + 3, 4, hipMemcpyDeviceToHost);
+  REQUIRE(sink == 4);
+}
+
+__global__ void number_registered(int *p) { p[TID] = 1; }  // BUG host_address registered-pointer
+CASE(host_address) {
+  static int host[64];
+  int *device = host;
+  hipHostRegister(host, sizeof host, hipHostRegisterDefault);
+  if (!bug) hipHostGetDevicePointer((void **)&device, host, 0);
+  number_registered<<<1, 64>>>(device);
+  hipHostUnregister(host);
+}
+
+__global__ void number_pages(int *p) { p[TID] = 2; }  // BUG unused_pointer registered-pointer
+CASE(unused_pointer) {
+  int *host = (int *)aligned_alloc(4096, 4096), *device, copy;
+  host[64] = 7;
+  hipHostRegister(host, 4096, hipHostRegisterDefault);
+  hipHostGetDevicePointer((void **)&device, host, 0);
+  number_pages<<<1, 64>>>(bug ? host : device);
+  REQUIRE(!hipMemcpy(&copy, device + 64, 4, hipMemcpyDeviceToHost) && copy == 7 && host[0] == 2);
+  hipHostUnregister(host);
+  REQUIRE(host[63] == 2 && host[64] == 7);
+  free(host);
+}
