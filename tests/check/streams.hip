@@ -103,6 +103,23 @@ CASE(polled_flag) {
   usleep(bug * 500000);
 }
 
+CASE(stuck) {
+  int *flags = settled_zeros(2);
+  hipStream_t one = lone_stream(), other = lone_stream();
+  if (!bug) hipStreamWriteValue32(one, flags + 1, 1, 0);
+  hipStreamWaitValue32(one, flags, 1, hipStreamWaitValueEq);  // BUG stuck deadlock
+  hipStreamWriteValue32(one, flags + 1, 1, 0);
+  hipStreamWaitValue32(other, flags + 1, 1, hipStreamWaitValueEq);  // BUG stuck
+  hipStreamWriteValue32(other, flags, 1, 0);
+}
+
+CASE(short_buffer) {
+  std::vector<long> host(bug ? 100 : 800, 48);
+  long *p = fresh<long>(800);
+  hipMemcpy(p, host.data(), 6400, hipMemcpyHostToDevice);  // BUG short_buffer invalid-copy
+  hipMemcpy(p, &host[2], 400, hipMemcpyHostToDevice);      // behind what looks like a size
+}
+
 static hipGraphNode_t add_kernel(hipGraph_t graph, void (*kernel)(int *), int *p,
                                  std::vector<hipGraphNode_t> after) {
   void *arguments[] = {&p};

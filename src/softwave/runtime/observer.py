@@ -141,6 +141,10 @@ class Observer:
         """Whether a query is to say that work is not done. Only a built-in observer can."""
         return False
 
+    def gives_up_on(self, address: int) -> bool:
+        """Whether a stream is to stop waiting for a value. Only a built-in observer can say so."""
+        return False
+
     # The program's calls. These belong to the process, and not to a device.
 
     def api_call(self, call: ApiCall) -> Around | None:
@@ -151,6 +155,9 @@ class Observer:
 
     def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         """A copy, fill or free has failed because of its pointers."""
+
+    def takes_host_buffer(self, address: int, size: int, writes: bool) -> None:
+        """A copy has been given the program's ordinary memory."""
 
     # Kernels, from Python.
 
@@ -178,7 +185,7 @@ class Observer:
 
 _ENCLOSING_HOOKS = ("submit", "wait", "api_call", "confine")
 # These reach into the runtime, so a user's method of such a name is only a method.
-_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine", "seems_busy")
+_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine", "seems_busy", "gives_up_on")
 
 
 def overrides(kind: type[Observer], hook: str) -> bool:

@@ -142,6 +142,9 @@ class Observers(list[Attachment]):
     def seem_busy(self, target: Marker | StreamView) -> bool:
         return any(each(target) for each in self.hooks("seems_busy"))
 
+    def give_up_on(self, address: int) -> bool:
+        return any(each(address) for each in self.hooks("gives_up_on"))
+
     def holds_up_a_stream(self) -> bool:
         """Whether this thread is in a hook that the device's work is waiting for."""
         return get_ident() in self._completing

@@ -11,6 +11,7 @@ from softwave.api.hip.handles import StreamHandle
 from softwave.api.hip.status import invalid, require
 from softwave.api.hip.streams import submit_uncaptured
 from softwave.api.hip.thread import Thread, hip
+from softwave.backends.blocking import blocked_until
 from softwave.errors import UnsupportedError
 from softwave.progress import say_once
 from softwave.runtime import host_memory
@@ -20,6 +21,7 @@ from softwave.runtime.packets import CallRole
 from softwave.runtime.stream import Command, Stream
 
 _PAUSE_NS = 100_000  # nothing announces a store to the value
+_ROUND_NS = 100_000_000
 _LONGEST_BATCH = 256
 _WAIT_BYTES, _WRITE_BYTES = {1: 4, 4: 8}, {2: 4, 5: 8}  # by hipStreamBatchMemOpType
 
@@ -54,8 +56,9 @@ def _wait(device: Device, address: int, size: int, value: int, test: int, mask: 
 
     def wait() -> None:
         cell = (ctypes.c_uint32 if size == 4 else ctypes.c_uint64).from_address(address)
-        while not tests[test](seen := cell.value):
-            await_change([Word(cell, seen)], pause=_PAUSE_NS)
+        with blocked_until(lambda: bool(tests[test](cell.value))):
+            while not (tests[test](seen := cell.value) or device.observers.give_up_on(address)):
+                await_change([Word(cell, seen)], _ROUND_NS, _PAUSE_NS)
 
     return HostCall(wait, CallRole.VALUE_WAIT, address)
 

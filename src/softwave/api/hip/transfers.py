@@ -98,6 +98,8 @@ def locate(thread: Thread, box: Box, extent: Dim3, access: Access) -> Allocation
         if is_reserved or not host_memory.is_mapped(address, span):
             reason = f"the program has no {span:,} bytes of memory at {address:#x}"
             raise BadPointer(reason, address)
+        if observers := thread.device.observers:
+            observers.notify("takes_host_buffer", address, span, access is _WRITE)
     elif found.physical:
         _check_mappings(thread, found, address, span, access)
     elif (excess := address + span - found.end) > 0:

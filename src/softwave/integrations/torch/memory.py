@@ -70,7 +70,10 @@ class Allocator:
             # The sanitizer knows a tensor's bounds and lifetime from an allocation of its own.
             held = size if stream.device.observers.tracks_memory else _size_class(size)
             spare = self._spare.get((stream, held))
+            is_reused = bool(spare)
             allocation = spare.pop() if spare else self._allocate(held)
+            if is_reused and stream.device.observers:
+                stream.device.observers.notify("recycled", allocation)
             storage = storage_at(allocation.address, device, size)
             block = self._live[allocation.address] = _Block(storage, self._dropped.append)
             block.allocation, block.stream, block.others = allocation, stream, ()
@@ -147,7 +150,10 @@ class Allocator:
                 for other in block.others:
                     other.record(done := Event(other.device))
                     block.stream.wait(done)
-                is_watched = block.stream.device.observers.tracks_memory
+                # The sanitizer sees a missing record_stream only if the block is used again.
+                device = block.stream.device
+                may_race = self._kind is MemoryKind.DEVICE and len(device.streams.open) > 1
+                is_watched = device.observers.tracks_memory and not may_race
                 size = _WATCHED if is_watched else allocation.size
                 self._spare[block.stream, size].append(allocation)
 

@@ -80,6 +80,11 @@ class MemoryBlock:
     def end(self) -> int:
         return self.start + self.size
 
+    @property
+    def is_private(self) -> bool:
+        """Whether only this process's threads and kernels can write to it."""
+        return not (self.kind is MemoryKind.REGISTERED or self.region.contents.is_shared)
+
 
 def _confine(block: MemoryBlock, first: int) -> None:
     """Confines accesses to a block's variables, and to what lies from `first` up to them."""

@@ -113,6 +113,12 @@ class Checker(Observer):
         finally:
             self._session.collect()
 
+    def gives_up_on(self, address: int) -> bool:
+        return address in self._order.hopeless_values
+
+    def takes_host_buffer(self, address: int, size: int, writes: bool) -> None:
+        self._session.note_host_buffer(address, size, writes)
+
     def failed(self, failure: Failure) -> None:
         self._session.note_failure(failure)
 

@@ -110,12 +110,13 @@ class HappensBefore:
         self,
         library: ctypes.CDLL,
         start_over: Callable[[], None],
-        check_transfer: Callable[[CheckedWork, int, int, int], None],
+        check_transfer: Callable[[CheckedWork, int, int], None],
         block_at: Callable[[int], MemoryBlock | None],
     ) -> None:
         self.works: dict[int, CheckedWork] = {}
         self.waiting_threads = 0
         self.closed_gates: dict[Gate, None] = {}
+        self.hopeless_values: set[int] = set()  # the addresses of those that were in a deadlock
         self._library, self._start_over, self._check_transfer = library, start_over, check_transfer
         self._block_at = block_at
         self._lock = RLock()
@@ -245,7 +246,7 @@ class HappensBefore:
             return
         stream, size = packet.stream, packet.width * packet.rows
         work = CheckedWork(stream.number, current_site(), is_fill=not source.address, size=size)
-        self._check_transfer(work, packet.to.address, source.address, packet.width)
+        self._check_transfer(work, packet.to.address, source.address)
         operation = self.announce(stream, work, QueuedOperation(program=_TRANSFERS, serials=1))
         shape = *packet.to, *source, packet.width, packet.rows
         in_order(stream, partial(self._library.check_transfer, operation, *shape))
@@ -263,14 +264,13 @@ class HappensBefore:
         order, word = self.native_order(Point({}, self._era)), range(gate.address, gate.address + 4)
         found = block and self.find_unordered(order, block, word, writes=True)
         with self._lock:
-            if (
-                found
-                and (writer := self.works[found[0].operation]).flags_at(found[0]) & Flags.UPDATES
-            ):
-                # Many may have added to it, and the shadow remembers one.
+            writer = self.works[found[0].operation] if found else None
+            # Many may have added to a counter, and the shadow remembers one.
+            is_counter = found and writer and writer.flags_at(found[0]) & Flags.UPDATES
+            if is_counter or gate.address in self.hopeless_values:
                 ends = {queue: end for queue, (_, end) in self._outstanding.items()}
                 points.append(Point(ends, self._era))
-            elif found:
+            elif writer:
                 points.append(writer.point)
             clocks = (
                 Point.after([each], each.era).clock for each in points if each.era == self._era

@@ -17,6 +17,7 @@ from softwave.observers.check import failures, handovers, openmp
 from softwave.observers.check.allocations import Allocations, MemoryBlock
 from softwave.observers.check.guards import Guards
 from softwave.observers.check.host_accesses import Judge
+from softwave.observers.check.host_buffers import room_if_short
 from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.observers.check.journal import FindingsJournal
 from softwave.observers.check.library import (
@@ -37,7 +38,10 @@ from softwave.observers.check.wording.calls import (
     leak,
     leaked_handle,
     refused_call,
+    short_host_buffer,
+    stuck_streams,
     transfer_after_free,
+    with_cache_advice,
 )
 from softwave.observers.check.wording.detections import detected
 from softwave.observers.check.wording.sides import Side
@@ -160,8 +164,8 @@ class Session:
                 if finding := failures.of_fault(fault, device.failed_assertion, works, known):
                     self._count(finding)
 
-    def _check_transfer(self, work: CheckedWork, to: int, source: int, width: int) -> None:
-        for address in filter(None, (to, source)):
+    def _check_transfer(self, work: CheckedWork, *addresses: int) -> None:
+        for address in filter(None, addresses):
             block = self.allocations.holding(address)
             if block and block.freed_at:
                 self._count(transfer_after_free(work, block))
@@ -198,6 +202,10 @@ class Session:
         # ROCm waits for the work of a stream that it destroys.
         if isinstance(handle, StreamView) and (point := self.order.point_of(handle)):
             self.order.host_knows(point)
+
+    def note_host_buffer(self, address: int, size: int, writes: bool) -> None:
+        if room := room_if_short(self.library, address, size):
+            self._count(short_host_buffer(current_site(), size, room, writes))
 
     def note_refusal(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
         blocks = [block for address in addresses if (block := self.allocations.holding(address))]
@@ -243,6 +251,15 @@ class Session:
         ):
             return
         if finding := detected(detection, self.order.works, self.allocations):
+            block = self.allocations.by_number.get(detection.region)
+            is_between = detection.party.operation != detection.other.operation
+            if (
+                detection.kind == Detected.GLOBAL_RACE
+                and is_between
+                and block
+                and block.is_recycled
+            ):
+                finding = with_cache_advice(finding)
             self._findings[index] = finding.with_count(max(self._counted[index], 1))
 
     def take_findings(self) -> list[Finding]:
@@ -270,9 +287,10 @@ class Session:
             next_round = time.monotonic() + _ROUND_SECONDS / 2
             self.collect(counts=True)
             self.collect_faults()
-            verdict = watchdog.look(
-                filter(None, [each.existing_backend for each in self._attached()])
-            )
+            backends = list(filter(None, [each.existing_backend for each in self._attached()]))
+            if self.order.closed_gates and watchdog.is_all_still(backends):
+                self._end_value_waits()
+            verdict = watchdog.look(backends)
             is_suspect = verdict is Verdict.HOST_MAY_RELEASE and self.order.waiting_threads
             stalled = stalled + 1 if is_suspect else 0
             if verdict is Verdict.DEADLOCK and (finding := self._deadlock()):
@@ -284,6 +302,14 @@ class Session:
                     f"{finding.kernel}: {site.description} at {site.file}:{site.line}. That is a "
                     "deadlock unless another thread of the program changes it"
                 )
+
+    def _end_value_waits(self) -> None:
+        waits = [(gate, self._block_at(gate.address)) for gate in list(self.order.closed_gates)]
+        # Another process or a network card may write to what is shared or registered.
+        own = [(gate, block) for gate, block in waits if block and block.is_private]
+        if own and len(own) == len(waits):
+            self._count(stuck_streams(own))
+            self.order.hopeless_values.update(gate.address for gate, _ in own)
 
     def _deadlock(self) -> Finding | None:
         waiters = (Waiter * _MOST_LISTED_WAITERS)()

@@ -1,4 +1,4 @@
-"""Decides that kernels are in a deadlock: their waves repeat themselves, and nothing else can act.
+"""Decides on a deadlock: waves repeat themselves or streams wait, and nothing else can act.
 
 No verdict rests on elapsed time. native/deadlock.c watches the waves.
 """
@@ -30,6 +30,7 @@ class Watchdog:
         self._library = library
         self._progress = Progress.MOVING
         self._surroundings: Hashable | None = None
+        self._around_streams: Hashable | None = None
 
     def look(self, backends: Iterable[object]) -> Verdict:
         """Notes the surroundings and then the waves, which have so seen all that those did."""
@@ -45,6 +46,12 @@ class Watchdog:
             self._progress, self._surroundings = Progress.MOVING, None
             return Verdict.DEADLOCK
         return Verdict.HOST_MAY_RELEASE
+
+    def is_all_still(self, backends: Iterable[object]) -> bool:
+        """Returns whether no wave runs, and no thread or queue has acted since the last call."""
+        before, has_waves = self._around_streams, self._library.check_list_waiters(None, 0)
+        self._around_streams = now = None if has_waves else _surroundings(backends)
+        return now is not None and now == before
 
 
 def _surroundings(backends: Iterable[object]) -> Hashable | None:

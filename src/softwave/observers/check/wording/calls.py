@@ -11,12 +11,13 @@ from softwave.observers.check.places import (
     host_place,
 )
 from softwave.observers.check.wording.bounds import AFTER_FREE
+from softwave.observers.check.wording.sides import Side, memory_name
 from softwave.record.findings import Finding
 
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import MemoryBlock
+    from softwave.observers.check.clocks import Gate
     from softwave.observers.check.host_sites import HostSite
-    from softwave.observers.check.wording.sides import Side
     from softwave.observers.check.work import CheckedWork
 
 
@@ -71,6 +72,43 @@ def refused_call(
     return Finding(
         kind, f"{call} failed: {reason}", None, [host_place("called", site)], fix, memory
     )
+
+
+def short_host_buffer(site: HostSite, size: int, room: int, writes: bool) -> Finding:
+    message = (
+        f"a copy {'writes' if writes else 'reads'} {bytes_text(size)} "
+        f"{'to' if writes else 'from'} a host buffer of at most {bytes_text(room)}"
+    )
+    fix = "make the two sizes agree: malloc and copies count bytes, and not elements"
+    return Finding("invalid-copy", message, None, [host_place("called", site)], fix)
+
+
+def stuck_streams(waits: Sequence[tuple[Gate, MemoryBlock]]) -> Finding:
+    firsts = {gate.stream: (gate, block) for gate, block in reversed(waits)}
+    places = [
+        host_place(
+            f"stream {stream} waits for {memory_name(gate.address, block, False)}", gate.site
+        )
+        for stream, (gate, block) in sorted(firsts.items())
+    ]
+    gate, block = waits[0]
+    return Finding(
+        "deadlock",
+        "deadlock: streams wait for values that nothing is going to write",
+        None,
+        places,
+        "write the value from work that is not behind the wait, or from the host before it waits",
+        allocation_of(block, gate.address),
+    )
+
+
+def with_cache_advice(race: Finding) -> Finding:
+    """Adds to a race on memory that PyTorch's cache has handed out a second time."""
+    race.fix += (
+        "; if the two use different tensors, the first was dropped while another stream still "
+        "used it, and its memory reused: call record_stream(that stream) on it"
+    )
+    return race
 
 
 def leak(block: MemoryBlock) -> Finding:
