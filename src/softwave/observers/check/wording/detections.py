@@ -16,6 +16,7 @@ from softwave.observers.check.wording.bounds import (
 )
 from softwave.observers.check.wording.hazards import reached
 from softwave.observers.check.wording.host import host_address
+from softwave.observers.check.wording.lost_atomics import lost_atomic
 from softwave.observers.check.wording.races import any_race
 from softwave.observers.check.wording.sides import Side
 from softwave.observers.check.wording.undefined import undefined_value
@@ -55,7 +56,9 @@ def detected(
         case Detected.UNDEFINED:
             return undefined_value(side, other, address, block)
         case Detected.REACHED:
-            return reached(side)
+            return reached(side, other, address, block)
+        case Detected.LOST_ATOMIC:
+            return lost_atomic(side, address, block)
         case Detected.PARTIAL_BARRIER | Detected.SKIPPED_BARRIER | Detected.DIFFERENT_BARRIERS:
             return divergent_barrier(side, other, what)
     return any_race(side, other, what, address, block) if other else None
