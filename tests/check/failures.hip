@@ -58,6 +58,7 @@ int main(int, char **words) {
   int *memory;
   hipMalloc(&memory, 256);
   hipMemset(memory, 0, 256);
+  hipDeviceSynchronize();
   if (what == "bounds") fill<<<1, 128>>>(memory);  // bounds
   if (what == "empty") fill<<<0, 64>>>(memory);  // empty
   if (what == "instruction") unmodelled<<<1, 1>>>();  // instruction
