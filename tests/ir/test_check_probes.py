@@ -21,7 +21,7 @@ def probed(text: str):
 @pytest.mark.parametrize(
     ("access", "effects", "flags"),
     [
-        ("load.i32.lds(lane(), true)", ["check_read_lds", Op.LOAD], Flags(0)),
+        ("use(load.i32.lds(lane(), true))", ["check_read_lds", Op.LOAD], Flags(0)),
         ("store(64, true, 1)", ["check_write_global", Op.STORE], Flags.WRITES),
         (
             "use(atomic(64, true, 1))",
@@ -39,7 +39,7 @@ def test_an_access_is_probed_before_it_happens(access, effects, flags):
 @fires(probe_accesses)
 def test_an_address_that_was_loaded_may_be_undefined():
     _, sites = probed("store.lds(load.i32.lds(lane(), true) + 4, true, 0)")
-    assert [site.role for site in sites] == ["access", "address", "access"]
+    assert [site.role for site in sites] == ["access", "access", "address"]
 
 
 @fires(probe_accesses)
@@ -49,6 +49,13 @@ def test_a_spin_loop_reports_its_iterations():
     )
     assert "check_iteration" in effects
     assert sites[0].flags & Flags.POLLS
+
+
+@fires(probe_accesses)
+def test_the_lanes_of_a_load_that_no_store_wants_have_only_their_bounds_checked():
+    load = "load.i32.lds(lane(), true)"
+    assert "check_unused_lds" in probed(f"store(64, ult(lane(), 5), {load})")[0]
+    assert "check_unused_lds" not in probed(f"x = {load}\nstore(64, ult(x, 5), 1)")[0]
 
 
 @spares(probe_accesses)

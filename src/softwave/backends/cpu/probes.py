@@ -63,18 +63,24 @@ def _whole_row(out: WaveEmitter, operand: Node) -> list[LlvmValue]:
     return [out.cast("zext", out.wide(operand), I32)]
 
 
+def _place(out: WaveEmitter, node: Node, index: int) -> tuple[LlvmValue, int]:
+    """Returns the address of a probe's nth operand or part, and its alignment."""
+    if node.probe.packed:
+        return group_member(out, "data", 8 * index), 8
+    return data_row(out, index), ROW_ALIGNMENT
+
+
 def _write_call(out: WaveEmitter, node: Node) -> None:
     probe = node.probe
-    rows_of = _whole_row if probe.whole_rows else _rows_of
+    rows_of = _whole_row if probe.whole_rows or probe.packed else _rows_of
     described = _pass_addresses(out, node) if probe.has_address else _NULL
     for index, row in enumerate(row for operand in node.data for row in rows_of(out, operand)):
-        out.store(row, data_row(out, index), ROW_ALIGNMENT)
+        out.store(row, *_place(out, node, index))
     result = out.call_helper(I64, probe.function, node, described)
     if node.type is not VOID:
         out.bind(node, out.cast("trunc", result, scalar_type(node.type)))
     for part in out.parts.get(node, ()):
-        row = data_row(out, part.position // 4)
-        out.bind(part, out.load(out.type_of(part), row, ROW_ALIGNMENT))
+        out.bind(part, out.load(out.type_of(part), *_place(out, node, part.position // 4)))
 
 
 def write_probe(out: WaveEmitter, node: Node) -> None:

@@ -96,9 +96,14 @@ def _swizzle_source(pattern: int, lane: int) -> int:
     return half | (place & kept | forced) ^ flipped
 
 
+def swizzled_lane(wave: Wave, inst: Instruction) -> Value:
+    """Returns the lane that each lane reads in `ds_swizzle`."""
+    return _pattern(wave, lambda lane: _swizzle_source(inst.fields["offset"], lane))
+
+
 @instruction("ds_swizzle_b32")
 def _swizzle(wave: Wave, inst: Instruction) -> None:
-    source = _pattern(wave, lambda lane: _swizzle_source(inst.fields["offset"], lane))
+    source = swizzled_lane(wave, inst)
     wave.write(inst.dst, _of_active_lanes(wave, inst.addr).apply(Op.PERMUTE, source))
 
 

@@ -1,132 +1,240 @@
 """Shadow propagation, as in MemorySanitizer: follows undefined values through a kernel's IR.
 
-A shadow is a uniform 64-bit value. For a varying node it has a bit for each lane. For a uniform one
-it has a bit for each bit, as those may be lanes of a mask, and a Boolean has all or none. A node
-that cannot be undefined has no shadow. Where a rule must guess, it guesses "defined".
+A shadow is a uniform 64-bit value, so that it costs no vector work. Shadows are made on demand, as
+in a demanded-bits analysis. A question names a varying node and some of its bits, and the answer
+has a bit for each lane in which any of those is undefined. Arithmetic asks about whole operands, so
+most nodes have one shadow, and only what is unpacked or copied has one for each byte.
+
+A uniform node's shadow has a bit for each bit, as those may be lanes of a mask, and a uniform
+Boolean's has all or none. Where a rule must guess, it guesses "defined".
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
 from functools import reduce
+from typing import NamedTuple, TypeAlias
 
 from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
-from softwave.ir.ops import Op
+from softwave.ir.known_bits import low_zeros, span
+from softwave.ir.ops import BYTE_DOTS, EFFECTS, Op
 from softwave.ir.types import INT1, INT64
+from softwave.observers.check.lane_flow import lane_sources, moved_mask
+from softwave.observers.check.probing import lanes_where
 
-_SOURCES = frozenset({Op.LOAD, Op.ATOMIC, Op.GET})
-_BITWISE = frozenset({Op.AND, Op.OR, Op.XOR})
-
-
-def _whole_bytes(bits: int) -> int:
-    return sum(0xFF << shift for shift in range(0, 64, 8) if bits >> shift & 0xFF)
-
-
-def _is_loaded(node: Node) -> bool:
-    return _is_loaded(node.operand) if node.op in (Op.ZEXT, Op.TRUNC) else node.op is Op.PART
-
-
-def _packs(a: Node, b: Node) -> bool:
-    """Returns whether an `or` puts two values side by side, or one into a cleared bit-field."""
-    if not _whole_bytes(a.bits) & _whole_bytes(b.bits):
-        return True
-    lower, upper = sorted((a, b), key=lambda each: each.bits)
-    is_cleared = upper.op is Op.AND and _is_loaded(upper.lhs) and upper.bits >> 7
-    return bool(is_cleared) and not lower.bits & upper.bits
+_LOGIC = frozenset({Op.AND, Op.OR, Op.XOR})
+_SHIFTS = frozenset({Op.SHL, Op.LSHR, Op.ASHR})
+_CASTS = frozenset({Op.COPY, Op.BITCAST, Op.TRUNC, Op.ZEXT, Op.SEXT, Op.HIGH})
+_MOVES = _CASTS | _SHIFTS | {Op.AND, Op.OR, Op.PACK, Op.SELECT, Op.PHI}
+_CARRYING = frozenset({Op.ADD, Op.SUB, Op.MUL})  # a result's bit depends on none above it
+_BY_BITS = _MOVES | _CARRYING | {Op.XOR, Op.PART}
+# A hash function would ask about ever more sets of bits.
+_MOST_QUESTIONS, _MOST_QUESTIONS_OF_MOVES = 4, 12
 
 
-def shadow_register(register: int) -> int:
-    """Returns the uniform register that holds the shadow of one that is kept in memory."""
-    return -1 - register
+class _Question(NamedTuple):
+    node: Node
+    bits: int
+    is_stored: bool = False  # of a byte for memory, which counts as defined once a bit-field is
+
+
+# A rule yields its questions and is sent the answers, as recursion would go too deep.
+_Rule: TypeAlias = Generator[_Question, Node, Node]
+
+
+def bytes_of(bits: int) -> list[int]:
+    """Splits a set of bits by byte, the lowest first."""
+    return [part for shift in range(0, 64, 8) if (part := bits & 0xFF << shift)]
+
+
+def _whole(node: Node) -> _Question:
+    return _Question(node, node.type.mask)
+
+
+def _joins(node: Node) -> bool:
+    """Returns whether a node puts values side by side."""
+    if node.op in (Op.OR, Op.ADD):
+        return not node.lhs.bits & node.rhs.bits
+    return node.op is Op.PACK
+
+
+def _moved_bits(node: Node, bits: int) -> int:
+    """Returns the bits of its first operand from which a cast or a constant shift takes these."""
+    mask = node.lhs.type.mask
+    if node.op is Op.SHL:
+        return bits >> node.rhs.value
+    if node.op in _SHIFTS or node.op is Op.HIGH:
+        bits <<= 32 if node.op is Op.HIGH else node.rhs.value
+    takes_sign = node.op in (Op.SEXT, Op.ASHR) and bits > mask
+    return bits & mask | (mask ^ mask >> 1 if takes_sign else 0)
+
+
+def _compared_bits(node: Node) -> int:
+    """Returns the bits that decide an order. Compilers test a high field without unpacking it."""
+    mask = node.lhs.type.mask
+    bound = 1
+    if node.rhs.op is Op.CONST:
+        bound = node.rhs.value
+    elif node.lhs.op is Op.CONST:
+        bound = node.lhs.value + 1
+    return mask & -1 << min(low_zeros(bound), node.lhs.type.bits - 1)
 
 
 class Shadows:
-    """The shadow of each node. Nodes are visited in order, and then the phis are closed."""
+    """The shadows of what depends on some sources. `close` ends the work."""
 
-    def __init__(self, function: Function, builder: Builder) -> None:
+    def __init__(
+        self,
+        function: Function,
+        builder: Builder,
+        sources: Iterable[Node],
+        shadow_of_source: Callable[[Node, int], Node],
+    ) -> None:
+        """`shadow_of_source` is given a source, and the bits that are asked about.
+
+        A source is the result of an effect, or a `copy`, which also passes its operand's shadow on.
+        """
         self._function, self._b = function, builder
-        self._none = builder.const(INT64, 0)
-        self._shadows: dict[Node, Node] = {}
-        self._loaded: dict[Node, list[Node]] = {}  # the shadow of each dword
-        self._phis: list[tuple[Node, Node]] = []
-        sources = (node for node in function.nodes() if node.op in _SOURCES)
-        suspects = forward_slice(sources, function.nodes())
-        for block in function.blocks:
-            for phi in [each for each in block.phis if each in suspects]:
-                self._shadows[phi] = function.new_node(Op.PHI, INT64, ())
-                block.phis.append(self._shadows[phi])
-                self._phis.append((phi, self._shadows[phi]))
-
-    def close(self) -> None:
-        """Gives the shadows of phis their operands, once every node has been visited."""
-        for phi, shadow in self._phis:
-            shadow.args = tuple(map(self.lanes if phi.varying else self.of, phi.args))
-
-    def of(self, node: Node) -> Node:
-        return self._shadows.get(node, self._none)
+        self._sources, self._shadow_of_source = set(sources), shadow_of_source
+        self.none = builder.const(INT64, 0)
+        pure = [node for node in function.nodes() if node.op not in EFFECTS]
+        self._suspects = forward_slice(self._sources, pure)
+        suspects = [node for node in pure if node in self._suspects]
+        # Those in which one byte may be defined while another is not.
+        self._pieced = forward_slice(
+            (n for n in suspects if _joins(n) or (n.op is Op.PART and n in self._sources)),
+            (node for node in suspects if node.op in _MOVES and node.type is not INT1),
+        )
+        self._answers: dict[Node, dict[tuple[int, bool], Node]] = defaultdict(dict)
+        self._homes = function.phis()
+        self._open_phis: list[tuple[_Question, Node]] = []
 
     def lanes(self, node: Node) -> Node:
-        """Returns the lanes in which a node is undefined, be it uniform or not."""
-        shadow = self.of(node)
-        return shadow if node.varying or node.type is INT1 else self.smear(shadow)
+        """Returns the lanes in which any bit of a node is undefined."""
+        return self._solve(self._lanes(_whole(node)))
 
-    def is_absent(self, shadow: Node) -> bool:
-        return shadow is self._none
+    def wholly(self, node: Node) -> Node:
+        """Returns the lanes in which all of a node is undefined."""
+        return self._solve(self._wholly(node, node.type.mask))
 
-    def assign(self, node: Node, shadow: Node) -> None:
-        self._shadows[node] = shadow
+    def stored_bytes(self, node: Node) -> list[Node]:
+        """Returns for each byte of a value the lanes in which memory is to have it undefined."""
+        parts = bytes_of(node.type.mask)
+        if node not in self._pieced:
+            return [self.lanes(node) if node.bits & bits else self.none for bits in parts]
+        return [self._solve(self._lanes(_Question(node, bits, True))) for bits in parts]
 
-    def assign_dwords(self, load: Node, shadows: list[Node]) -> None:
-        self._loaded[load] = shadows
+    def bits(self, node: Node) -> Node:
+        """Returns the undefined bits of a uniform node."""
+        return self._solve(self._bits(node))
+
+    def close(self) -> None:
+        """Gives the shadows of phis their operands."""
+        while self._open_phis:
+            (phi, bits, is_stored), shadow = self._open_phis.pop()
+            shadow.args = tuple(
+                self._solve(
+                    self._lanes(_Question(arg, bits, is_stored)) if phi.varying else self._bits(arg)
+                )
+                for arg in phi.args
+            )
 
     def union(self, *shadows: Node) -> Node:
-        return reduce(lambda a, b: self._b.binary(Op.OR, a, b), shadows, self._none)
+        return reduce(lambda a, b: self._b.binary(Op.OR, a, b), shadows, self.none)
 
-    def _both(self, a: Node, b: Node) -> Node:
-        return self._b.binary(Op.AND, a, b)
+    def common(self, *shadows: Node) -> Node:
+        return reduce(lambda a, b: self._b.binary(Op.AND, a, b), shadows)
 
-    def smear(self, shadow: Node) -> Node:
-        """Returns all ones if the shadow has any."""
-        return self._everywhere(self._b.invert(self._b.test(Op.EQ, shadow, 0)))
-
-    def _everywhere(self, condition: Node) -> Node:
-        return self._b.select(condition, self._b.const(INT64, -1), self._none)
+    def _truth(self, node: Node) -> Node:
+        return lanes_where(self._b, node)
 
     def _widened(self, node: Node) -> Node:
         return node if node.type is INT64 else self._b.make(Op.ZEXT, INT64, node)
 
-    def truth(self, node: Node) -> Node:
-        """Returns the lanes in which an integer is not zero."""
-        b = self._b
-        flag = node if node.type is INT1 else b.invert(b.test(Op.EQ, node, 0))
-        if not flag.varying:
-            return self._everywhere(flag)
-        return self._widened(b.make(Op.BALLOT, self._function.mask_type, flag))
+    def _solve(self, rule: _Rule) -> Node:
+        """Runs a rule, and first those of the questions that it asks."""
+        stack: list[tuple[_Rule, _Question | None]] = [(rule, None)]
+        answer: Node | None = None
+        while stack:
+            rule, answering = stack[-1]
+            try:
+                question = self._canonical(next(rule) if answer is None else rule.send(answer))
+            except StopIteration as end:
+                answer = end.value
+                stack.pop()
+                if answering:
+                    self._answers[answering.node][answering[1:]] = end.value
+                continue
+            if (answer := self._known(question)) is None:
+                stack.append((self._rule(question), question))
+        assert answer
+        return answer
 
-    def visit(self, node: Node) -> None:
-        """Appends the shadow computation of a node that is not an access or a probe."""
-        b = self._b
-        if node.op is Op.GET:
-            self._shadows[node] = b.effect(Op.GET, INT64, attr=shadow_register(node.register))
-        elif node.op is Op.SET:
-            shadow = (self.lanes if node.varying else self.of)(node.operand)
-            b.effect(Op.SET, INT64, shadow, attr=shadow_register(node.register))
-        elif node.op is Op.PART and node.whole in self._loaded:
-            self._shadows[node] = self._part(node)
-        elif not all(self.is_absent(self.of(arg)) for arg in node.args):
-            shadow = self._of_lanes(node) if node.varying else self._of_uniform(node)
-            if not node.varying and node.type is not INT1:
-                shadow = b.binary(Op.AND, shadow, node.bits)
-            self._shadows[node] = shadow
+    def _canonical(self, question: _Question) -> _Question:
+        node, bits, is_stored = question
+        if node.varying and (node.op in _BY_BITS or not bits & node.bits):
+            return _Question(node, bits & node.bits, is_stored and node in self._pieced)
+        return _whole(node)
 
-    def _part(self, node: Node) -> Node:
-        dwords = self._loaded[node.whole][node.position // 4 :][: max(node.type.bits // 32, 1)]
+    def _known(self, question: _Question) -> Node | None:
+        node = question.node
+        if not question.bits or node not in self._suspects:
+            return self.none
+        answers = self._answers[node]
+        if question[1:] in answers or node in self._sources:
+            return answers.get(question[1:])
+        most = _MOST_QUESTIONS_OF_MOVES if node in self._pieced else _MOST_QUESTIONS
+        return self.common(*answers.values()) if len(answers) >= most else None
+
+    def _rule(self, question: _Question) -> _Rule:
+        node = question.node
+        if node in self._sources:
+            added = self._shadow_of_source(node, question.bits)
+            if node.op is not Op.COPY:
+                return added
+            rule = self._any(node.args, question.bits) if node.varying else self._bits(node.operand)
+            return self.union(added, (yield from rule))
+        if node.op is Op.PHI:
+            shadow = self._function.new_node(Op.PHI, INT64, ())
+            self._homes[node].phis.append(shadow)
+            self._open_phis.append((question, shadow))
+            return shadow
+        if node.type is INT1:
+            return (yield from self._of_boolean(node))
         if node.varying:
-            return self.union(*dwords)
-        return self.union(
-            *(self._b.binary(Op.AND, each, 0xFFFF_FFFF << 32 * n) for n, each in enumerate(dwords))
-        )
+            return (yield from self._of_varying(question))
+        return self._b.binary(Op.AND, (yield from self._of_uniform(node)), node.bits)
+
+    def _bits(self, node: Node) -> _Rule:
+        return (yield _whole(node))
+
+    def _lanes(self, question: _Question) -> _Rule:
+        """Answers with lanes, be the node uniform or not."""
+        node, bits, is_stored = question
+        shadow = yield question
+        if node.varying or node.type is INT1:
+            return shadow
+        shadow = self._b.binary(Op.AND, shadow, bits)
+        if is_stored and node in self._pieced:
+            return self._truth(self._b.test(Op.EQ, shadow, bits))
+        return self._truth(shadow)
+
+    def _any(self, nodes: Iterable[Node], bits: int = -1, is_stored: bool = False) -> _Rule:
+        shadow = self.none
+        for node in nodes:
+            question = _Question(node, bits & node.type.mask, is_stored)
+            shadow = self.union(shadow, (yield from self._lanes(question)))
+        return shadow
+
+    def _wholly(self, node: Node, bits: int) -> _Rule:
+        """Returns the lanes in which these bits are all undefined, going by the outer bytes."""
+        if node not in self._pieced or not (parts := bytes_of(bits & node.bits)):
+            return (yield from self._any([node], bits))
+        low = yield from self._any([node], parts[0])
+        return self.common(low, (yield from self._any([node], parts[-1])))
 
     def _logic(self, op: Op, a: Node, b: Node, truth_a: Node, truth_b: Node) -> Node:
         """Returns the shadow of logic, in which a defined 0 decides an `and`, and a 1 an `or`."""
@@ -134,87 +242,198 @@ class Shadows:
             return self.union(a, b)
         if op is Op.OR:
             truth_a, truth_b = self._b.invert(truth_a), self._b.invert(truth_b)
-        return self.union(self._both(a, self.union(b, truth_b)), self._both(b, truth_a))
+        return self.union(self.common(a, self.union(b, truth_b)), self.common(b, truth_a))
 
-    def _of_lanes(self, node: Node) -> Node:
+    def _product(self, a: Node, b: Node, shadow_a: Node, shadow_b: Node) -> Node:
+        return self._logic(Op.AND, shadow_a, shadow_b, self._truth(a), self._truth(b))
+
+    def _of_boolean(self, node: Node) -> _Rule:
         b, op, args = self._b, node.op, node.args
+        if op in _LOGIC:
+            first, second = (yield _whole(args[0])), (yield _whole(args[1]))
+            return self._logic(op, first, second, *map(self._truth, args))
+        if op is Op.SELECT:
+            return (yield from self._of_select(_whole(node)))
         if op is Op.LANEBIT:
-            return self.of(node.operand)
-        if op is Op.CALL and not node.routine.lanewise:
-            return self._none  # a matrix may have undefined rows that nobody wants
-        shadows = [self.lanes(arg) for arg in args]
-        if op is Op.SELECT:
-            return self._select(node, shadows)
-        if op in (Op.AND, Op.MUL) or (op in _BITWISE and node.type is INT1):
-            truths = map(self.truth, args)
-            return self._logic(Op.AND if op is Op.MUL else op, shadows[0], shadows[1], *truths)
-        if op is Op.OR and _packs(*args):
-            return self._both(*shadows)
-        if op is Op.PERMUTE:
-            _, source = args
-            flags = b.make(Op.ZEXT, source.type, self._lane_flags(shadows[0]))
-            moved = b.make(Op.PERMUTE, source.type, flags, source)
-            return self.union(self.truth(moved), shadows[1])
-        if op is Op.WRITE_LANE:
-            _, written, lane = args
-            bit = b.binary(Op.SHL, b.const(INT64, 1), self._widened(lane))
-            is_whole = self._everywhere(b.test(Op.EQ, self.of(written), written.type.mask))
-            return self.union(self._both(shadows[0], b.invert(bit)), self._both(is_whole, bit))
-        return self.union(*shadows)
-
-    def _lane_flags(self, shadow: Node) -> Node:
-        mask_type = self._function.mask_type
-        mask = shadow if mask_type is INT64 else self._b.make(Op.TRUNC, mask_type, shadow)
-        return self._b.make(Op.LANEBIT, INT1, mask)
-
-    def _select(self, node: Node, shadows: list[Node]) -> Node:
-        b, (condition, first, second) = self._b, node.args
-        doubt, *choices = shadows
-        if not condition.varying:
-            chosen = b.select(condition, *choices)
-        elif choices[0] is choices[1]:
-            chosen = choices[0]
-        else:
-            taken = self.truth(condition)
-            chosen = self.union(
-                self._both(taken, choices[0]), self._both(b.invert(taken), choices[1])
-            )
-        if node.type is INT1 and not self.is_absent(doubt):
-            differs = self.truth(b.binary(Op.XOR, first, second))
-            doubt = self._both(doubt, self.union(differs, *choices))
-        return self.union(doubt, chosen)
-
-    def _of_uniform(self, node: Node) -> Node:
-        b, op, args = self._b, node.op, node.args
-        shadows = [self.of(arg) for arg in args]
-        if op in (Op.BALLOT, Op.TRUNC, Op.ZEXT, Op.BITCAST) and node.type is not INT1:
-            return shadows[0]
-        if op in _BITWISE:
-            truths = map(self.truth if node.type is INT1 else self._widened, args)
-            return self._logic(op, shadows[0], shadows[1], *truths)
-        if op is Op.SELECT:
-            return self._select(node, shadows)
-        if op is Op.PACK:
-            return self.union(shadows[0], b.binary(Op.SHL, shadows[1], 32))
-        if op is Op.HIGH:
-            return b.binary(Op.LSHR, shadows[0], 32)
-        if op in (Op.SHL, Op.LSHR) and node.rhs.op is Op.CONST:
-            return b.binary(op, shadows[0], node.rhs.value)
-        if op is Op.READ_LANE:
-            value, lane = args
-            moved = b.binary(Op.LSHR, self.lanes(value), self._widened(lane))
-            return self.smear(b.binary(Op.AND, moved, 1))
+            return (yield _whole(node.operand))
         if op is Op.ANY:
-            doubt = b.binary(Op.AND, shadows[0], self._function.mask_type.mask)
-            return self._unless_decided(doubt, self.truth(node.operand))
+            doubt = b.binary(Op.AND, (yield _whole(node.operand)), self._function.mask_type.mask)
+            return self._unless_decided(doubt, self._truth(node.operand))
         if op is Op.EQ and node.lhs.type is not INT1:
-            difference = self._widened(b.binary(Op.XOR, *args))
-            return self._unless_decided(self.union(*shadows), difference)
-        return self.smear(self.union(*shadows))
+            return (yield from self._of_equality(node))
+        if op in (Op.ULT, Op.SLT):
+            return (yield from self._any(args, _compared_bits(node)))
+        if op is Op.PART:
+            return (yield from self._of_result(node))
+        return (yield from self._any(args, 1 if op is Op.TRUNC else -1))
+
+    def _of_equality(self, node: Node) -> _Rule:
+        """A defined byte that differs decides it. Compare-and-swap loops compare padding too."""
+        a, b = node.args
+        shadow = self.none
+        if not node.varying and b.op is Op.CONST:
+            difference = self._widened(self._b.binary(Op.XOR, a, b))
+            return self._unless_decided((yield _whole(a)), difference)
+        if b.op is Op.CONST and a in self._pieced:
+            shadow = self.common((yield from self._any([a])), self._truth(node))
+        for arg in node.args:
+            shadow = self.union(shadow, (yield from self._wholly(arg, arg.type.mask)))
+        return shadow
 
     def _unless_decided(self, doubt: Node, ones: Node) -> Node:
         """Returns the shadow of a test for any 1, which a single defined 1 decides."""
-        b = self._b
-        return self._both(
-            self.smear(doubt), b.invert(self.smear(self._both(ones, b.invert(doubt))))
-        )
+        is_decided = self._truth(self.common(ones, self._b.invert(doubt)))
+        return self.common(self._truth(doubt), self._b.invert(is_decided))
+
+    def _of_select(self, question: _Question) -> _Rule:
+        b, (node, bits, is_stored) = self._b, question
+        condition, first, second = node.args
+        doubt, choices = (yield _whole(condition)), []
+        for arg in (first, second):
+            rule = self._any([arg], bits, is_stored) if node.varying else self._bits(arg)
+            choices.append((yield from rule))
+        if choices[0] is choices[1]:
+            chosen = choices[0]
+        elif not condition.varying:
+            chosen = b.select(condition, *choices)
+        else:
+            taken = self._truth(condition)
+            chosen = self.union(
+                self.common(taken, choices[0]), self.common(b.invert(taken), choices[1])
+            )
+        if node.type is INT1 and doubt is not self.none:
+            differs = self._truth(b.binary(Op.XOR, first, second))
+            doubt = self.common(doubt, self.union(differs, *choices))
+        return self.union(doubt, chosen)
+
+    def _of_varying(self, question: _Question) -> _Rule:
+        node, bits, is_stored = question
+        op, args = node.op, node.args
+        if op is Op.SELECT:
+            return (yield from self._of_select(question))
+        if op in _CASTS or (op in _SHIFTS and node.rhs.op is Op.CONST):
+            return (yield from self._any(args[:1], _moved_bits(node, bits), is_stored))
+        if op is Op.PACK:
+            low = yield from self._any(args[:1], bits, is_stored)
+            return self.union(low, (yield from self._any(args[1:], bits >> 32, is_stored)))
+        if op in _LOGIC or _joins(node):
+            return (yield from self._of_logic(question))
+        if op in _CARRYING:
+            # Carries begin where both operands can have a 1.
+            first = 0 if op is Op.MUL else max(low_zeros(arg.bits) for arg in args)
+            bits |= span(first, bits)
+            a, b = (yield from self._any(args[:1], bits)), (yield from self._any(args[1:], bits))
+            return self._product(args[0], args[1], a, b) if op is Op.MUL else self.union(a, b)
+        if op in _SHIFTS or op is Op.BITREVERSE:
+            value = yield from self._wholly(node.lhs, node.type.mask)
+            return self.union(value, (yield from self._any(args[1:])))
+        if op in BYTE_DOTS:
+            a = yield from self._wholly(args[0], node.type.mask)
+            b = yield from self._wholly(args[1], node.type.mask)
+            return self._product(args[0], args[1], a, b)
+        if op is Op.PART:
+            return (yield from self._of_result(node))
+        if op is Op.PERMUTE:
+            return (yield from self._of_permutation(node))
+        if op is Op.WRITE_LANE:
+            return (yield from self._of_written_lane(node))
+        return (yield from self._any(args))
+
+    def _of_logic(self, question: _Question) -> _Rule:
+        b, (node, bits, is_stored) = self._b, question
+        first, second = node.args
+        if second.op is Op.CONST and node.op is not Op.XOR:
+            passed = second.value if node.op is Op.AND else ~second.value
+            if is_stored and ~passed & 0xFF << low_zeros(bits) // 8 * 8:
+                return self.none
+            return (yield from self._any([first], bits & passed, is_stored))
+        if node.op is Op.AND:  # either may be a mask that picks a field
+            x, y = (yield from self._wholly(first, bits)), (yield from self._wholly(second, bits))
+            return self._product(
+                b.binary(Op.AND, first, bits), b.binary(Op.AND, second, bits), x, y
+            )
+        x = yield from self._any([first], bits, is_stored)
+        y = yield from self._any([second], bits, is_stored)
+        shares_byte = is_stored and _joins(node) and first.bits & bits and second.bits & bits
+        return self.common(x, y) if shares_byte else self.union(x, y)
+
+    def _of_result(self, part: Node) -> _Rule:
+        """A routine may unpack an integer and want only some of it."""
+        call = part.whole
+        shadows = []
+        if call.routine.lanewise:
+            for arg in call.args:
+                rule = self._any([arg]) if arg.type.is_float else self._wholly(arg, arg.type.mask)
+                shadows.append((yield from rule))
+            return self.union(*shadows)
+        results = lane_sources(call.routine, self._function.wave_size)
+        for arg in call.args:
+            rule = self._any([arg]) if part.type.is_float else self._wholly(arg, arg.type.mask)
+            shadows.append((yield from rule))
+        if not part.type.is_float:
+            # Zeros in one integer matrix may pad the other. The sums follow the factors' dwords.
+            dwords = (len(shadows) - len(results)) // 2
+            for a, b in ((n, n + dwords) for n in range(dwords)):
+                x, y = shadows[a], shadows[b]
+                shadows[a] = self.common(x, self.union(y, self._truth(call.args[b])))
+                shadows[b] = self.common(y, self.union(x, self._truth(call.args[a])))
+        moved = []
+        for lanes, reads in results[part.position]:
+            ahead = (self._b.binary(Op.LSHR, shadows[arg], distance) for arg, distance in reads)
+            moved.append(self._permuted(self.union(*ahead), self._b.lanes(INT64, lanes)))
+        return self.union(*moved)
+
+    def _of_permutation(self, node: Node) -> _Rule:
+        value, source = node.args
+        shadow = yield from self._wholly(value, value.type.mask)
+        return self.union(self._permuted(shadow, source), (yield from self._any([source])))
+
+    def _permuted(self, shadow: Node, source: Node) -> Node:
+        b, mask_type = self._b, self._function.mask_type
+        if shadow is self.none:
+            return shadow
+        if not source.varying:
+            return self._truth(
+                b.binary(Op.AND, b.binary(Op.LSHR, shadow, self._widened(source)), 1)
+            )
+        if source.op is Op.LANES:
+            return moved_mask(b, shadow, source.values)
+        mask = shadow if mask_type is INT64 else b.make(Op.TRUNC, mask_type, shadow)
+        flags = b.make(Op.ZEXT, source.type, b.make(Op.LANEBIT, INT1, mask))
+        return self._truth(b.make(Op.PERMUTE, source.type, flags, source))
+
+    def _of_written_lane(self, node: Node) -> _Rule:
+        b, (before, written, lane) = self._b, node.args
+        bit = b.binary(Op.SHL, b.const(INT64, 1), self._widened(lane))
+        # It may be a spilled mask, of which only some lanes are in doubt.
+        is_whole = self._truth(b.test(Op.EQ, (yield _whole(written)), written.type.mask))
+        others = yield from self._wholly(before, node.type.mask)
+        return self.union(self.common(others, b.invert(bit)), self.common(is_whole, bit))
+
+    def _of_uniform(self, node: Node) -> _Rule:
+        b, op, args = self._b, node.op, node.args
+        if op is Op.SELECT:
+            return (yield from self._of_select(_whole(node)))
+        if op is Op.READ_LANE:
+            return self._permuted((yield from self._wholly(args[0], node.type.mask)), args[1])
+        shadows = []
+        for arg in args:
+            shadows.append((yield _whole(arg)))
+        shadow = shadows[0]
+        if op in (Op.BALLOT, Op.COPY, Op.TRUNC, Op.ZEXT, Op.BITCAST):
+            return shadow
+        if op in _LOGIC:
+            return self._logic(op, shadow, shadows[1], *map(self._widened, args))
+        if op is Op.PACK:
+            return self.union(shadow, b.binary(Op.SHL, shadows[1], 32))
+        if op is Op.HIGH:
+            return b.binary(Op.LSHR, shadow, 32)
+        if op in _SHIFTS:
+            narrow = shadow if node.type is INT64 else b.make(Op.TRUNC, node.type, shadow)
+            return self.union(
+                self._widened(b.binary(op, narrow, node.rhs)), self._truth(shadows[1])
+            )
+        shadow = self.union(*shadows)
+        if op in _CARRYING and not _joins(node):
+            return self.union(shadow, b.binary(Op.SUB, self.none, shadow))
+        return shadow if op is Op.ADD else self._truth(shadow)

@@ -36,6 +36,7 @@ class Detected(IntEnum):
     LANE_EXCHANGE = auto()
     LOST_ATOMIC = auto()
     HOST_ADDRESS = auto()
+    UNDEFINED_COPY = auto()
 
 
 class Progress(IntEnum):
@@ -70,7 +71,8 @@ class QueuedOperation(ctypes.Structure):
         ("watcher", Watcher),
         *fields_of(c_uint32, "number program queue first_serial serials device"),
         ("sites", c_void_p),
-        *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host frontier_count"),
+        *fields_of(c_uint32, "horizon lds_bytes scratch_bytes reaches_host value_use"),
+        ("frontier_count", c_uint32),
     )
 
 
@@ -81,7 +83,9 @@ class ShadowedRegion(ctypes.Structure):
         *fields_of(c_uint32, "number extent_count"),
         *fields_of(c_bool, "all_defined on_host is_reused is_shared is_view"),
         *fields_of(c_bool, "is_fine_grained is_heap"),
-        *fields_of(c_void_p, "extents guard copied_origin next_unused"),
+        *fields_of(c_void_p, "extents guard"),
+        ("defined_dwords", c_uint64),
+        ("next_unused", c_void_p),
     )
 
 

@@ -23,12 +23,9 @@ def note_launch(dispatch: Dispatch, allocations: Allocations) -> None:
         block.has_intended_races = True
 
 
-def is_intended(
-    what: Detected, role: str, dispatch: Dispatch | None, block: MemoryBlock | None
-) -> bool:
+def is_intended(what: Detected, dispatch: Dispatch | None, block: MemoryBlock | None) -> bool:
     if what is Detected.GLOBAL_RACE:
         return bool(block and block.has_intended_races)
     # The main thread releases waiting ones from another barrier, or by ending.
     barriers = (Detected.PARTIAL_BARRIER, Detected.SKIPPED_BARRIER, Detected.DIFFERENT_BARRIERS)
-    is_reduction = role == "inactive-lane"  # its shuffles read such lanes, and ignore them
-    return (what in barriers or is_reduction) and bool(dispatch and _is_target_region(dispatch))
+    return what in barriers and bool(dispatch and _is_target_region(dispatch))

@@ -34,6 +34,7 @@ from softwave.observers.check.library import (
     QueuedOperation,
 )
 from softwave.observers.check.sites import Flags
+from softwave.observers.check.value_uses import value_use
 from softwave.observers.check.work import CheckedWork
 from softwave.runtime.packets import (
     BarrierPacket,
@@ -53,7 +54,6 @@ if TYPE_CHECKING:
     from softwave.observers.check.allocations import MemoryBlock
     from softwave.runtime.observer import Around
 
-_TRANSFERS = 0  # the number of their "program"
 _queue_numbers = count()
 _ORDER = POINTER(QueuedOperation), c_void_p
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
@@ -114,6 +114,7 @@ class HappensBefore:
         block_at: Callable[[int], MemoryBlock | None],
     ) -> None:
         self.works: dict[int, CheckedWork] = {}
+        self._keys: dict[object, int] = {}
         self.waiting_threads = 0
         self.closed_gates: dict[Gate, None] = {}
         self.hopeless_values: set[int] = set()  # the addresses of those that were in a deadlock
@@ -180,6 +181,12 @@ class HappensBefore:
         address = find(*order, block.region, span.start, len(span), writes, party)
         return (party, address) if address and party.operation in self.works else None
 
+    def _key_of(self, work: CheckedWork) -> int:
+        """Returns the number under which repeats fold. For a library or a copy it is the call's."""
+        is_users = work.program and not work.site.operation
+        key = work.program and work.program.number, None if is_users else work.site
+        return self._keys.setdefault(key, len(self._keys) + 1)
+
     def announce(self, stream: StreamView, work: CheckedWork, operation: QueuedOperation) -> int:
         """Fills in the operation's place in the order, and returns the native copy's address."""
         if self._next_serial + operation.serials > SERIALS:
@@ -194,6 +201,7 @@ class HappensBefore:
             point, first = self._joined(queue.point), self._next_serial
             operation.number = number = next(self._numbers)
             operation.queue, operation.device = queue.number, stream.device.index
+            operation.program, operation.value_use = self._key_of(work), value_use(work)
             if not (address := self._library.check_announce(*self.native_order(point, operation))):
                 raise OutOfMemoryError("no memory is left for checking a launch or a copy")
             point.clock[queue.number] = self._next_serial = end = first + operation.serials
@@ -247,7 +255,7 @@ class HappensBefore:
         stream, size = packet.stream, packet.width * packet.rows
         work = CheckedWork(stream.number, current_site(), is_fill=not source.address, size=size)
         self._check_transfer(work, packet.to.address, source.address)
-        operation = self.announce(stream, work, QueuedOperation(program=_TRANSFERS, serials=1))
+        operation = self.announce(stream, work, QueuedOperation(serials=1))
         shape = *packet.to, *source, packet.width, packet.rows
         in_order(stream, partial(self._library.check_transfer, operation, *shape))
 

@@ -7,7 +7,7 @@ from softwave.ir.builder import Builder
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
-from softwave.ir.types import INT32, INT64, INTEGER_OF_WIDTH, VOID
+from softwave.ir.types import INT1, INT32, INT64, INTEGER_OF_WIDTH, VOID
 from softwave.observers.check.sites import CheckSite
 
 
@@ -30,6 +30,15 @@ def complain(
     """Has the site reported if any of these lanes is in the 64-bit mask of culprits."""
     if not is_const(culprits, 0):
         add_probe(b, "check_reached", add_site(sites, site), lanes, culprits, guarded=True)
+
+
+def lanes_where(b: Builder, value: Node) -> Node:
+    """Returns the 64-bit mask of the lanes in which an integer is not zero."""
+    flag = value if value.type is INT1 else b.invert(b.test(Op.EQ, value, 0))
+    if not flag.varying:
+        return b.select(flag, b.const(INT64, -1), b.const(INT64, 0))
+    mask = b.make(Op.BALLOT, b.function.mask_type, flag)
+    return mask if mask.type is INT64 else b.make(Op.ZEXT, INT64, mask)
 
 
 def dwords_of(b: Builder, value: Node) -> list[Node]:

@@ -148,10 +148,8 @@ INLINE bool repeats_clean_read(struct group *group, uint64_t lanes, uint32_t sit
   if (!pattern || state->lds_written_at >= state->waves[wave].order.ordered) return false;
   struct lds_read read = as_remembered(state, lanes, site, pattern);
   const struct lds_read *last = &state->clean_reads[site % REMEMBERED_READS];
-  if (last->version != read.version || last->bases != read.bases || last->lanes != lanes ||
-      last->pattern != pattern || last->site != site)
-    return false;
-  return begin_access(&(struct access){state, &state->sites[site]}, lanes);
+  return last->version == read.version && last->bases == read.bases && last->lanes == lanes &&
+         last->pattern == pattern && last->site == site;
 }
 
 INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t number, uint32_t wave,
@@ -159,7 +157,6 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
   struct access access = access_of(group, lanes, number, wave, pattern, space);
   struct state *state = access.state;
   uint32_t flags = access.site->flags;
-  bool is_defined = begin_access(&access, lanes);
   if (writing && state->waves[wave].repeats >= REPEATS_BEFORE_HASHING) hash_store(&access, lanes);
   if (writing && space != LDS && space != SCRATCH) state->storing = true;
   if (writing && (space == LDS || space == FLAT)) {
@@ -168,7 +165,7 @@ INLINE uint64_t check_access(struct group *group, uint64_t lanes, uint32_t numbe
   }
   uint64_t given = lanes;
   if (flags & SCALAR) lanes &= 1;
-  if (pattern && space != SCRATCH && is_defined && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)))
+  if (pattern && space != SCRATCH && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)))
     lanes = pattern->step == IRREGULAR ? check_pieces(&access, pattern, lanes, space, writing)
                                        : check_spans(&access, pattern, lanes, space, writing);
   if (!lanes && space == LDS && !writing && pattern && pattern->runs <= 2)

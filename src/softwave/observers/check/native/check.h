@@ -28,6 +28,7 @@ enum finding_kind {
   LANE_EXCHANGE,
   LOST_ATOMIC,
   HOST_ADDRESS,  // of registered memory, in place of the device's
+  UNDEFINED_COPY,  // its address is in the memory that a transfer took the value from
 };
 
 enum { NOBODY = UINT32_MAX };
@@ -61,7 +62,7 @@ struct operation {
   struct watcher watcher;
   struct summary summary;
   uint32_t horizon;  // all serials below it happen before this operation
-  uint32_t lds_bytes, scratch_bytes, reaches_host, frontier_count;
+  uint32_t lds_bytes, scratch_bytes, reaches_host, value_use, frontier_count;
   struct frontier frontiers[];
 };
 
@@ -88,7 +89,7 @@ struct region {
   bool is_heap;    // of `malloc` in kernels
   const struct extent *extents;  // where there are any, the only parts that may be touched
   struct guard *guard;           // if the host's own accesses are watched
-  struct copied_origin *copied_origin;
+  uint64_t defined_dwords;       // so many from the start are known to be defined
   struct region *next_unused;
 };
 
@@ -165,8 +166,7 @@ struct state {
   uint32_t lds_capacity;   // in dwords
 };
 
-// One instruction's access. Row n of the group's data holds dword n of a store, and the rows after
-// those the lanes in which each is undefined. A load leaves only such rows.
+// One instruction's access. Row n of the group's data holds dword n of a store.
 struct access {
   struct state *state;
   const struct site *site;
@@ -206,6 +206,8 @@ bool is_within_extents(const struct region *, uint64_t address, uint32_t size, b
 // global.c
 // Returns the region that holds these bytes, if the access may touch them.
 struct region *region_for(const struct access *, uint64_t address, uint32_t size);
+// Reports a lane that is out of bounds. Returns its region, if it has one.
+struct region *check_global_bounds(const struct access *, uint32_t lane, uint64_t address);
 bool check_global_span(const struct access *, struct span);
 void check_global_lane(const struct access *, uint32_t lane, uint64_t address);
 // Checks and remembers an access that no kernel makes. Its site is 1 if it writes, and else 0.

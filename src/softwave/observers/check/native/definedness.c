@@ -1,227 +1,414 @@
-// Follows undefined values through memory. definedness.py follows them through registers.
-#include "check.h"
+// Follows undefined bytes through memory. definedness.py follows them through registers.
+//
+// Global memory has a shadow byte for each dword, with a bit for each defined byte, and MOVED. So has
+// LDS, with a bit for each undefined byte, and above those the number of their origin. Private
+// memory has a set of lanes for each byte.
+//
+// A store's probe defines its bytes. Only if the kernel has a doubt about them does it then call
+// `check_stored_*`, with these words: the lanes in doubt, the sources that can reach the store, the
+// lanes with an undefined dword that is no mere copy, and the undefined lanes of each byte.
+//
+// A load's probe returns the lanes that have an undefined byte. Only if there are any does it fill in
+// five words for each dword: the lanes for any of its bytes, and for each. A scalar load has one word
+// for each dword, with its undefined bits.
+#include "bounds.h"
+#include "origins.h"
 
 #include <stdlib.h>
 
-enum { MOST_VECTOR_DWORDS = 4 };
+enum { WHOLE = 15, ORIGIN_SHIFT = 4 };
+enum { MOVED = 16 };  // what is undefined was stored or copied here, and so need not be zero
+enum { WORDS_PER_DWORD = 5, LONGEST_PADDING = 7, LARGEST_STRUCT = 256 };
+enum { IN_DOUBT, SOURCES, COMPUTED, EACH_BYTE };
 
-static void *grown(void *block, size_t *capacity, size_t bytes) {
-  if (bytes <= *capacity) return block;
+struct private_dword {
+  uint64_t defined[4];
+  uint32_t origin;
+};
+
+static void *grown(void *block, uint32_t *capacity, uint32_t count, size_t size) {
+  if (count <= *capacity) return block;
   free(block);
-  if (!(block = malloc(*capacity = bytes))) abort();
+  if (!(block = calloc(*capacity = count, size))) abort();
   return block;
 }
 
 void reset_definedness(struct state *state) {
   struct group_values *values = &state->values;
-  size_t bytes = state->wave_count * divide_up(state->operation->scratch_bytes, 4) * 8;
-  values->private_defined = grown(values->private_defined, &values->private_capacity, bytes);
-  if (bytes) memset(values->private_defined, 0, bytes);
-  bytes = divide_up(state->operation->lds_bytes, 4);
-  values->lds_undefined = grown(values->lds_undefined, &values->lds_capacity, bytes);
-  if (bytes) memset(values->lds_undefined, ALL_BYTES, bytes);
-  for (uint32_t wave = 0; wave < state->wave_count; wave++)
-    for (int index = 0; index < REMEMBERED_ORIGINS; index++)
-      state->waves[wave].values.origins[index].lanes = 0;
-}
-
-static void note_origin(const struct access *access, uint64_t lanes, uint64_t address) {
-  struct origin *origins = access->state->waves[access->wave].values.origins;
-  if (origins->lanes && origins->site == access->number) {
-    if (!(origins->lanes & lanes) && origins->lanes < lanes) {
-      origins->lanes |= lanes;
-      return;
-    }
-  } else {
-    memmove(origins + 1, origins, (REMEMBERED_ORIGINS - 1) * sizeof *origins);
+  uint32_t dwords = divide_up(state->operation->lds_bytes, 4);
+  values->lds = grown(values->lds, &values->lds_capacity, dwords, 1);
+  if (dwords) memset(values->lds, WHOLE, dwords);
+  values->origin_count = 0;
+  dwords = divide_up(state->operation->scratch_bytes, 4);
+  for (uint32_t wave = 0; wave < state->wave_count; wave++) {
+    struct wave_values *own = &state->waves[wave].values;
+    size_t size = sizeof *own->private_dwords;
+    if (own->private_reach) memset(own->private_dwords, 0, own->private_reach * size);
+    own->private_dwords = grown(own->private_dwords, &own->private_capacity, dwords, size);
+    own->live_sources = own->private_reach = 0;
   }
-  *origins = (struct origin){access->number, lanes, address};
 }
 
-// The value is blamed on the latest load that gave one of these lanes something undefined.
-static void report_undefined(struct state *state, uint32_t site, uint32_t wave, uint64_t lanes) {
-  const struct origin *origins = state->waves[wave].values.origins, *origin = origins;
-  for (int index = REMEMBERED_ORIGINS; index--;)
-    if (origins[index].lanes & lanes) origin = &origins[index];
-  if (origin->lanes & lanes) lanes &= origin->lanes;
-  uint32_t lane = __builtin_ctzll(lanes), program = state->operation->summary.program;
-  struct party load = origin->lanes ? party_of(state, origin->site, wave, lane) : NO_PARTY;
-  report(UNDEFINED, party_of(state, site, wave, lane), program, load, program, origin->address);
+// The bytes of a dword that a run covers.
+INLINE uint32_t covered(uint64_t dword, uint64_t address, uint64_t size) {
+  uint32_t first = address > 4 * dword ? address & 3 : 0;
+  return (1u << smaller(address + size - 4 * dword, 4)) - (1u << first);
 }
 
-EXPORT uint64_t check_use(struct group *group, uint64_t lanes, uint32_t site, uint32_t wave,
-                          const struct pattern *unused) {
-  struct state *state = enter(group);
-  lanes &= *mask_row(group, 0) & state->waves[wave].lanes;
-  if (lanes) report_undefined(state, site, wave, lanes);
-  return 0;
+// From a dword's bytes to those of a run of at most 64, and back.
+INLINE uint64_t in_run(uint32_t bytes, uint64_t dword, uint64_t address) {
+  return address > 4 * dword ? bytes >> (address & 3) : (uint64_t)bytes << (4 * dword - address);
+}
+
+INLINE uint32_t in_dword(uint64_t bytes, uint64_t dword, uint64_t address) {
+  return (address > 4 * dword ? bytes << (address & 3) : bytes >> (4 * dword - address)) & WHOLE;
+}
+
+INLINE uint8_t *shadow_of(const struct region *region, uint64_t address) {
+  return region->defined + (address / 4 - region->start / 4);
 }
 
 // New memory is zero. If it no longer is, the host has written to it directly.
-static bool is_undefined(struct region *region, uint64_t dword, uint32_t bytes) {
-  if (region->all_defined) return false;
+static uint32_t undefined_in_dword(struct region *region, uint64_t dword) {
   uint32_t value = __atomic_load_n((uint32_t *)(4 * dword), __ATOMIC_ACQUIRE);
-  uint8_t defined = __atomic_load_n(&region->defined[index_in(region, 4 * dword)], __ATOMIC_ACQUIRE);
-  if (value && !defined && !region->is_reused) region->all_defined = true;
-  return !region->all_defined && !(defined & bytes);
+  uint32_t shadow = __atomic_load_n(shadow_of(region, 4 * dword), __ATOMIC_ACQUIRE);
+  uint32_t undefined = ~shadow & WHOLE;
+  if (value && !(shadow & MOVED) && !region->is_reused)
+    for (uint32_t byte = 0; byte < 4; byte++)
+      if (undefined >> byte & 1 && value >> 8 * byte & 0xFF) region->all_defined = true;
+  return region->all_defined ? 0 : undefined;
 }
 
-INLINE void define(uint8_t *defined, uint32_t bytes) {
-  if (bytes == ALL_BYTES) *defined = ALL_BYTES;
-  else if (~*defined & bytes) __atomic_fetch_or(defined, bytes, __ATOMIC_RELAXED);
+// Returns a bit for each undefined byte, of at most 64.
+INLINE uint64_t undefined_in_global(struct region *region, uint64_t address, uint32_t size) {
+  uint64_t undefined = 0;
+  for (uint64_t dword = address / 4; 4 * dword < address + size; dword++) {
+    uint32_t bytes = covered(dword, address, size);
+    if (bytes & ~*shadow_of(region, 4 * dword))
+      undefined |= in_run(undefined_in_dword(region, dword) & bytes, dword, address);
+  }
+  return undefined;
 }
 
-bool is_region_defined(struct region *region) { return region->all_defined; }
+static void undefine_global(struct region *region, uint64_t address, uint32_t size, uint64_t bytes) {
+  uint64_t before = address / 4 - region->start / 4;
+  if (before < region->defined_dwords) region->defined_dwords = before;
+  for (uint64_t dword = address / 4; 4 * dword < address + size; dword++) {
+    uint8_t *shadow = shadow_of(region, 4 * dword), undefined = in_dword(bytes, dword, address);
+    if (!undefined) continue;
+    __atomic_fetch_or(shadow, MOVED, __ATOMIC_RELEASE);
+    __atomic_fetch_and(shadow, ~undefined, __ATOMIC_RELEASE);
+  }
+}
+
+bool is_region_defined(struct region *region) {
+  if (region->all_defined || !region->defined) return true;
+  uint64_t at = region->defined_dwords, whole = region->size / 4;
+  for (uint64_t eight; at + 8 <= whole; at += 8) {
+    memcpy(&eight, region->defined + at, 8);
+    if (~eight & 0x0F0F0F0F0F0F0F0F) break;
+  }
+  while (at < whole && !(~region->defined[at] & WHOLE)) at++;
+  if (at != region->defined_dwords) region->defined_dwords = at;
+  return at == whole && !(~region->defined[at] & ((1u << region->size % 4) - 1));
+}
 
 bool is_span_defined(const struct region *region, uint64_t address, uint64_t size) {
-  return region->all_defined || (!((address | size) & 3) &&
-                                 !memchr(region->defined + index_in(region, address), 0, size / 4));
+  if (region->all_defined || address + size - region->start <= 4 * region->defined_dwords) return true;
+  const uint8_t *shadow = shadow_of(region, address);
+  uint8_t common = WHOLE;
+  for (uint64_t at = 0; at < (address % 4 + size + 3) / 4; at++) common &= shadow[at];
+  return common == WHOLE;
+}
+
+// Another thread may be defining the dword's other bytes.
+INLINE void define_edge(struct region *region, uint64_t dword, uint64_t address, uint64_t size) {
+  uint8_t *shadow = shadow_of(region, 4 * dword), bytes = covered(dword, address, size);
+  if (~*shadow & bytes) __atomic_fetch_or(shadow, bytes, __ATOMIC_RELAXED);
 }
 
 void define_span(struct region *region, uint64_t address, uint64_t size) {
-  uint8_t *defined = region->defined + index_in(region, address);
-  if (!((address | size) & 3)) memset(defined, ALL_BYTES, size / 4);
-  else
-    for (uint64_t dword = address / 4; 4 * dword < address + size; dword++)
-      define(defined++, bytes_in(dword, address, address + size));
+  if (region->all_defined && !region->is_view) return;
+  uint64_t first = (address + 3) / 4, end = (address + size) / 4;
+  if (address & 3) define_edge(region, address / 4, address, size);
+  if ((address + size) & 3 && end >= first) define_edge(region, end, address, size);
+  if (end == first + 1) *shadow_of(region, 4 * first) = WHOLE;
+  else if (end > first) memset(shadow_of(region, 4 * first), WHOLE, end - first);
 }
 
-bool is_lds_span_defined(const struct group_values *values, uint32_t address, uint32_t size) {
-  uint8_t undefined = 0;
-  for (uint32_t dword = address / 4; 4 * dword < address + size; dword++)
-    undefined |= values->lds_undefined[dword];
-  return !undefined;
-}
-
-void define_lds_span(struct group_values *values, uint32_t address, uint32_t size) {
-  for (uint32_t dword = address / 4; 4 * dword < address + size; dword++)
-    values->lds_undefined[dword] &= ~bytes_in(dword, address, address + size);
-}
-
-void define_row(struct region *to, uint64_t address, const struct region *source,
-                uint64_t from, uint64_t width) {
-  if (to->all_defined) return;
-  bool copies = source && !source->all_defined && (address ^ from) % 4 == 0;
-  uint8_t *defined = to->defined + index_in(to, address);
-  for (uint64_t dword = address / 4, at = 0; 4 * dword < address + width; dword++, at++) {
-    uint32_t bytes = bytes_in(dword, address, address + width);
-    bool stays_undefined = copies && bytes == ALL_BYTES && !((uint32_t *)(from & -4ull))[at] &&
-                           !source->defined[index_in(source, from) + at];
-    if (stays_undefined) defined[at] = 0;
-    else define(&defined[at], bytes);
+void define_lds_bytes(struct group_values *values, uint32_t address, uint32_t size) {
+  for (uint32_t dword = address / 4; 4 * dword < address + size; dword++) {
+    uint8_t left = values->lds[dword] & ~covered(dword, address, size);
+    values->lds[dword] = left & WHOLE ? left : 0;
   }
-  // What it held before is still there until the copy runs.
-  if (copies) to->is_reused = true;
 }
 
-// From the undefined dwords of memory to those of registers, which may each take from two.
-INLINE uint32_t straddled(uint32_t undefined, uint64_t address, uint32_t size) {
-  return address % 4 + smaller(size, 4) > 4 ? undefined & undefined >> 1 : undefined;
+INLINE uint64_t undefined_in_lds(const struct group_values *values, uint32_t address, uint32_t size) {
+  uint64_t undefined = 0;
+  for (uint32_t dword = address / 4; 4 * dword < address + size; dword++)
+    undefined |= in_run(values->lds[dword] & covered(dword, address, size), dword, address);
+  return undefined;
 }
 
-// Lanes that share an address. A dword counts as defined once any of its bytes is.
-static void follow_private(const struct access *access, uint64_t lanes, uint64_t address) {
-  struct state *state = access->state;
-  struct group *group = state->group;
-  const struct site *site = access->site;
-  uint32_t bytes = state->operation->scratch_bytes, dwords = dwords_of(site);
-  uint64_t *defined = state->values.private_defined + access->wave * divide_up(bytes, 4) + address / 4;
-  if (site->flags & WRITES) {
-    bool is_whole = site->size >= 4 && address % 4 == 0;
-    for (uint32_t at = 0; 4 * at < address % 4 + site->size; at++) {
-      uint64_t good = lanes & ~*mask_row(group, dwords + smaller(at, dwords - 1));
-      defined[at] = (is_whole ? defined[at] & ~lanes : defined[at]) | good;
+INLINE uint64_t flat_address(enum space space, uint64_t address) {
+  if (space == GLOBAL) return address;
+  return (uint64_t)(space == LDS ? SHARED_APERTURE : PRIVATE_APERTURE) << 32 | address;
+}
+
+// Changes the origin of an undefined byte of global memory, if it was moved there.
+static void trace_back(const struct region *region, struct origin *origin) {
+  struct origin earlier;
+  if (!(*shadow_of(region, origin->address) & MOVED) || !find_moved(region, origin->address, &earlier))
+    return;
+  if (earlier.party.site != NOBODY) {
+    *origin = earlier;
+  } else {
+    origin->address = earlier.address;
+    origin->is_copied = true;
+  }
+}
+
+static struct origin origin_of(const struct access *access, uint32_t lane, uint64_t undefined) {
+  const struct state *state = access->state;
+  uint64_t address = address_of(access, lane) + __builtin_ctzll(undefined);
+  enum space space = resolve(access->space, &address);
+  uint32_t number = 0;
+  if (space == LDS) number = state->values.lds[address / 4] >> ORIGIN_SHIFT;
+  if (space == SCRATCH) number = state->waves[access->wave].values.private_dwords[address / 4].origin;
+  if (number) return state->values.origins[number - 1];
+  struct origin origin = {party_of(state, access->number, access->wave, lane),
+                          state->operation->summary.program, false, flat_address(space, address)};
+  if (space == GLOBAL) trace_back(region_for(access, address, 1), &origin);
+  return origin;
+}
+
+// What a load has found so far.
+struct loaded {
+  uint64_t lanes, *words;
+  bool has_whole;  // some lane has nothing but undefined bytes, and so no mere padding
+  struct origin origin;
+};
+
+static void add_undefined(const struct access *access, struct loaded *loaded, uint64_t lanes,
+                          uint64_t bytes) {
+  uint32_t flags = access->site->flags, size = access->site->size, dwords = dwords_of(access->site);
+  bool is_whole = __builtin_popcountll(bytes) == (int)size;
+  if (flags & UPDATES && !is_whole) return;  // it may be the dword around a byte or a short
+  if (!loaded->lanes || (is_whole && !loaded->has_whole))
+    loaded->origin = origin_of(access, __builtin_ctzll(lanes), bytes);
+  if (!loaded->lanes && !(flags & UPDATES))
+    memset(loaded->words, 0, WORDS_PER_DWORD * dwords * sizeof *loaded->words);
+  loaded->has_whole |= is_whole;
+  loaded->lanes |= flags & SCALAR ? UINT64_MAX : lanes;
+  for (; bytes && !(flags & UPDATES); bytes &= bytes - 1) {
+    uint32_t byte = __builtin_ctzll(bytes);
+    if (flags & SCALAR) {
+      loaded->words[byte / 4] |= 0xFFull << byte % 4 * 8;
+    } else {
+      loaded->words[WORDS_PER_DWORD * (byte / 4)] |= lanes;
+      loaded->words[WORDS_PER_DWORD * (byte / 4) + 1 + byte % 4] |= lanes;
     }
+  }
+}
+
+INLINE uint64_t *private_byte(const struct access *access, uint64_t address) {
+  return &access->state->waves[access->wave].values.private_dwords[address / 4].defined[address % 4];
+}
+
+// For lanes that share an address.
+static void follow_private(const struct access *access, struct loaded *loaded, uint64_t lanes,
+                           uint64_t address) {
+  uint32_t size = access->site->size;
+  if (access->site->flags & WRITES) {
+    uint32_t *reach = &access->state->waves[access->wave].values.private_reach;
+    if (address + size > 4 * *reach) *reach = divide_up(address + size, 4);
+    for (uint32_t at = 0; at < size; at++) *private_byte(access, address + at) |= lanes;
     return;
   }
-  uint64_t any = 0;
-  for (uint32_t at = 0; at < dwords; at++) {
-    *mask_row(group, at) |= lanes & ~defined[at];
-    any |= lanes & ~defined[at];
+  uint64_t left = 0;
+  for (uint32_t at = 0; at < size; at++) left |= lanes & ~*private_byte(access, address + at);
+  while (left) {  // takes the lanes that are like the first
+    uint64_t alike = left, first = left & -left, bytes = 0;
+    for (uint32_t at = 0; at < size; at++) {
+      uint64_t defined = *private_byte(access, address + at);
+      alike &= defined & first ? defined : ~defined;
+      bytes |= (uint64_t)!(defined & first) << at;
+    }
+    add_undefined(access, loaded, alike, bytes);
+    left &= ~alike;
   }
-  if (any) note_origin(access, any, (uint64_t)PRIVATE_APERTURE << 32 | address);
-}
-
-// This and the next return a bit for each undefined dword of a load.
-static uint32_t follow_lds(const struct access *access, uint32_t lane, uint32_t address) {
-  uint32_t flags = access->site->flags, end = address + access->site->size, undefined = 0;
-  for (uint32_t dword = address / 4, index = 0; 4 * dword < end; dword++, index++) {
-    uint8_t *shadow = &access->state->values.lds_undefined[dword];
-    uint32_t bytes = bytes_in(dword, address, end), first = index ? 4 * dword - address : 0;
-    undefined |= ((*shadow & bytes) == bytes) << index;
-    if (!(flags & WRITES)) continue;
-    if (!(flags & UPDATES) || flags & OVERWRITES) *shadow &= ~bytes;
-    if (*mask_row(access->state->group, dwords_of(access->site) + first / 4) >> lane & 1)
-      *shadow |= bytes;
-  }
-  return straddled(undefined, address, access->site->size);
-}
-
-static uint32_t follow_global(const struct access *access, uint64_t address) {
-  uint32_t flags = access->site->flags, size = access->site->size, undefined = 0;
-  struct region *region = region_for(access, address, size);
-  if (!region || !region->defined) return 0;
-  bool uses_value = !(flags & WRITES) || (flags & (UPDATES | OVERWRITES)) == UPDATES;
-  uint8_t *defined = region->defined + index_in(region, address);
-  for (uint64_t dword = address / 4, index = 0; 4 * dword < address + size; dword++, index++) {
-    uint32_t bytes = bytes_in(dword, address, address + size);
-    if (uses_value && !(defined[index] & bytes))
-      undefined |= is_undefined(region, dword, bytes) << index;
-    if (flags & WRITES && defined[index] != ALL_BYTES) define(&defined[index], bytes);
-  }
-  return straddled(undefined, address, size);
-}
-
-static uint64_t lanes_without_any_value(const struct access *access) {
-  uint64_t lanes = UINT64_MAX;
-  for (uint32_t dwords = dwords_of(access->site), at = 0; at < dwords; at++)
-    lanes &= *mask_row(access->state->group, dwords + at);
-  return lanes;
-}
-
-bool begin_access(const struct access *access, uint64_t lanes) {
-  struct group *group = access->state->group;
-  uint64_t undefined = 0;
-  if (access->site->flags & WRITES)
-    for (uint32_t dwords = dwords_of(access->site), at = 0; at < dwords; at++)
-      undefined |= *mask_row(group, dwords + at) & lanes;
-  else
-    for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++) *mask_row(group, at) = 0;
-  return !undefined;
 }
 
 uint64_t follow_lanes(const struct access *access, uint64_t lanes) {
-  struct group *group = access->state->group;
-  uint32_t flags = access->site->flags, undefined = 0, any_undefined = 0;
-  bool is_store = (flags & (WRITES | UPDATES)) == WRITES;
-  uint64_t undefined_lanes = 0, previous = UINT64_MAX, updates_undefined = 0, stores_undefined = 0;
-  for (uint64_t left = lanes; left; left &= left - 1) {
-    uint32_t lane = __builtin_ctzll(left);
-    uint64_t whole = address_of(access, lane), address = whole;
+  struct group_values *values = &access->state->values;
+  uint32_t flags = access->site->flags, size = access->site->size;
+  bool reads = !(flags & WRITES) || (flags & (UPDATES | OVERWRITES)) == UPDATES;
+  struct loaded loaded = {0, mask_row(access->state->group, 0)};
+  struct region *region = NULL;
+  uint64_t in_global = 0;
+  for (uint64_t left = lanes, these; left; left &= ~these) {
+    these = is_uniform(access) ? left : left & -left;
+    uint64_t address = address_of(access, __builtin_ctzll(left)), undefined = 0;
     enum space space = resolve(access->space, &address);
     if (space == SCRATCH) {
-      follow_private(access, is_uniform(access) ? lanes : 1ull << lane, address);
-      if (is_uniform(access)) break;
-      continue;
+      follow_private(access, &loaded, these, address);
+    } else if (space == LDS) {
+      if (reads) undefined = undefined_in_lds(values, address, size);
+      else define_lds_span(values, address, size);
+      if (undefined) add_undefined(access, &loaded, these, undefined);
+    } else {
+      if (!holds(region, address, size)) region = region_for(access, address, size);
+      if (!region || !region->defined) continue;
+      if (reads && !region->all_defined) undefined = undefined_in_global(region, address, size);
+      if (undefined) add_undefined(access, &loaded, these, undefined);
+      if (flags & WRITES) define_span(region, address, size);
+      in_global |= these;
     }
-    if (whole != previous)
-      undefined = space == LDS ? follow_lds(access, lane, address) : follow_global(access, address);
-    previous = whole;
-    if (space == GLOBAL && flags & WRITES) stores_undefined |= 1ull << lane;
-    if (!undefined || is_store) continue;
-    note_origin(access, flags & SCALAR ? UINT64_MAX : 1ull << lane,
-                space == LDS ? (uint64_t)SHARED_APERTURE << 32 | address : address);
-    any_undefined |= undefined;
-    if (flags & UPDATES) {
-      *(space == GLOBAL ? &updates_undefined : &undefined_lanes) |= 1ull << lane;
-      continue;
-    }
-    for (uint32_t at = 0; at < MOST_VECTOR_DWORDS; at++)
-      *mask_row(group, at) |= (uint64_t)(undefined >> at & 1) << lane;
   }
-  if (stores_undefined) stores_undefined &= lanes_without_any_value(access);
-  if (stores_undefined | updates_undefined)
-    report_undefined(access->state, access->number, access->wave, stores_undefined | updates_undefined);
-  if (flags & UPDATES) *mask_row(group, 0) = undefined_lanes;
-  return flags & SCALAR ? any_undefined : *mask_row(group, 0);
+  if (flags & UPDATES && loaded.lanes & in_global) {
+    report_undefined(access, loaded.lanes & in_global, loaded.origin);
+    loaded.lanes &= ~in_global;
+  }
+  if (loaded.lanes) note_source(access, loaded.lanes, loaded.origin);
+  return loaded.lanes;
+}
+
+static bool is_defined_at(const struct region *region, uint64_t address) {
+  return holds(region, address, 1) && *shadow_of(region, address) >> address % 4 & 1;
+}
+
+// Whether a gap of this length begins at the address, after a defined byte.
+static bool is_gap(const struct region *region, uint64_t address, uint32_t length) {
+  if (!is_defined_at(region, address - 1) || !holds(region, address, length)) return false;
+  for (uint32_t at = 0; at < length; at++)
+    if (is_defined_at(region, address + at)) return false;
+  return !holds(region, address + length, 1) || is_defined_at(region, address + length);
+}
+
+// A short gap that recurs in the next or the last element of an array is taken for padding.
+static bool is_padding(uint64_t address) {
+  const struct region *region = nearest_region(address);
+  if (!holds(region, address, 1) || !region->defined) return false;
+  uint64_t start = address, end = address;
+  while (address - start < LONGEST_PADDING && !is_defined_at(region, start - 1)) start--;
+  while (end - start <= LONGEST_PADDING && holds(region, end, 1) && !is_defined_at(region, end)) end++;
+  if (end - start > LONGEST_PADDING || end & 1 || !is_gap(region, start, end - start)) return false;
+  for (uint32_t stride = 4; stride <= LARGEST_STRUCT; stride += 2)
+    if (is_gap(region, start + stride, end - start) || is_gap(region, start - stride, end - start))
+      return true;
+  return false;
+}
+
+// Returns the lanes in which a store to global memory is a use, and not a copy of padding.
+static uint64_t using_lanes(const struct access *access, const uint64_t *words, uint64_t lanes,
+                            const struct origin *origin) {
+  if (access->state->operation->value_use == ONLY_COPIES) return 0;
+  uint64_t whole = lanes;
+  for (uint32_t at = 0; at < access->site->size; at++) whole &= words[EACH_BYTE + at];
+  if (whole && access->site->size <= LONGEST_PADDING && is_padding(origin->address)) whole = 0;
+  return whole | (lanes & words[COMPUTED]);
+}
+
+static void undefine_lds(struct group_values *values, uint32_t address, uint32_t size,
+                         uint64_t bytes, struct origin origin) {
+  for (uint32_t dword = address / 4; 4 * dword < address + size; dword++) {
+    uint32_t undefined = in_dword(bytes, dword, address);
+    if (undefined)
+      values->lds[dword] = number_origin(values, origin) << ORIGIN_SHIFT | undefined |
+                           (values->lds[dword] & WHOLE);
+  }
+}
+
+static void undefine_private(const struct access *access, uint64_t lanes, uint64_t address,
+                             const uint64_t *each_byte, struct origin origin) {
+  struct private_dword *dwords = access->state->waves[access->wave].values.private_dwords;
+  for (uint32_t at = 0; at < access->site->size; at++) {
+    if (!(each_byte[at] & lanes)) continue;
+    *private_byte(access, address + at) &= ~(each_byte[at] & lanes);
+    dwords[(address + at) / 4].origin = number_origin(&access->state->values, origin);
+  }
+}
+
+static void follow_store(const struct access *access, uint64_t lanes) {
+  struct state *state = access->state;
+  const uint64_t *words = mask_row(state->group, 0);
+  if (!(lanes &= words[IN_DOUBT] & state->waves[access->wave].lanes)) return;
+  uint64_t fitting = lanes, reported = 0, uses = 0;
+  struct origin origin = blamed(state, access->wave, words[SOURCES], &fitting);
+  if (access->space == GLOBAL || access->space == FLAT) uses = using_lanes(access, words, lanes, &origin);
+  uint32_t size = access->site->size;
+  for (; lanes; lanes &= lanes - 1) {
+    uint32_t lane = __builtin_ctzll(lanes);
+    uint64_t address = address_of(access, lane), bytes = 0;
+    for (uint32_t at = 0; at < size; at++) bytes |= (words[EACH_BYTE + at] >> lane & 1) << at;
+    enum space space = resolve(access->space, &address);
+    if (!bytes) continue;
+    if (space == LDS) {
+      if (is_within_lds(access, address, size)) undefine_lds(&state->values, address, size, bytes, origin);
+    } else if (space == SCRATCH) {
+      if (is_within_private(access, address, size))
+        undefine_private(access, 1ull << lane, address, words + EACH_BYTE, origin);
+    } else if (uses >> lane & 1) {
+      reported |= 1ull << lane;  // and defined from here on, so that one fault is one finding
+    } else {
+      struct region *region = region_for(access, address, size);
+      if (!region || !region->defined || region->all_defined) continue;
+      if (!holds(region, origin.address, 1)) note_moved(region, address, size, origin);
+      undefine_global(region, address, size, bytes);
+    }
+  }
+  if (!reported) return;
+  origin = blamed(state, access->wave, words[SOURCES], &reported);
+  report_undefined(access, reported, origin);
+}
+
+#define STORED(name, space)                                                   \
+  EXPORT uint64_t check_stored_##name(PROBE_PARAMETERS) {                     \
+    struct access access = {*watcher_state(group), NULL, site, wave, pattern, space}; \
+    access.site = &access.state->sites[site];                                 \
+    follow_store(&access, lanes);                                             \
+    return 0;                                                                 \
+  }
+
+STORED(global, GLOBAL)
+STORED(lds, LDS)
+STORED(scratch, SCRATCH)
+STORED(flat, FLAT)
+
+static struct origin origin_of_copy(const struct region *source, uint64_t address) {
+  struct origin origin = {NO_PARTY, NOBODY, false, address};
+  trace_back(source, &origin);
+  return origin;
+}
+
+static void read_out(const struct operation *operation, struct region *source, uint64_t from,
+                     uint64_t width) {
+  if (!undefined_in_global(source, from, smaller(width, 64))) return;
+  struct origin origin = origin_of_copy(source, from);
+  report(origin.is_copied ? UNDEFINED_COPY : UNDEFINED,
+         (struct party){operation->summary.number, 0, 0, 0, NOBODY, NOBODY},
+         operation->summary.program, origin.party, origin.program, origin.address);
+}
+
+void define_row(const struct operation *operation, struct region *target, uint64_t to,
+                struct region *source, uint64_t from, uint64_t width) {
+  bool has_doubt = source && !is_region_defined(source) && !is_span_defined(source, from, width);
+  if (has_doubt && operation->value_use == READS_OUT) read_out(operation, source, from, width);
+  if (!target || target->all_defined) return;
+  // Where the two overlap, the source's shadow would be overwritten before it is read.
+  if (!has_doubt || (to < from + width && from < to + width)) {
+    define_span(target, to, width);
+    return;
+  }
+  bool is_noted = false;
+  for (uint64_t at = 0, size; at < width; at += size) {
+    size = smaller(width - at, 64 - (to + at) % 4);
+    uint64_t undefined = undefined_in_global(source, from + at, size);
+    define_span(target, to + at, size);
+    if (!undefined) continue;
+    if (!is_noted)
+      note_moved(target, to, width, origin_of_copy(source, from + at + __builtin_ctzll(undefined)));
+    is_noted = true;
+    undefine_global(target, to + at, size, undefined);
+  }
 }

@@ -236,11 +236,16 @@ static bool is_harmless(const struct access *access, uint64_t address) {
   return access->state->operation->reaches_host && !is_near && address >= PAGE_BYTES;
 }
 
-void check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {
-  const struct site *site = access->site;
-  struct region *region = region_for(access, address, site->size);
+struct region *check_global_bounds(const struct access *access, uint32_t lane, uint64_t address) {
+  struct region *region = region_for(access, address, access->site->size);
   if (!region && !is_harmless(access, address)) report_lane(access, OUTSIDE_GLOBAL, lane, address);
   if (region && region->is_heap) check_heap_lane(access, lane, address);
+  return region;
+}
+
+void check_global_lane(const struct access *access, uint32_t lane, uint64_t address) {
+  const struct site *site = access->site;
+  struct region *region = check_global_bounds(access, lane, address);
   if (!region || !region->writes) return;
   if (region->guard && site->flags & WRITES && (access->may_collide || site->flags & SYNCHRONISES))
     note_flag_store(access, region, address);

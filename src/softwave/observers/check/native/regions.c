@@ -84,6 +84,7 @@ EXPORT void check_drop_shadow(struct region *region) {
 }
 
 EXPORT void check_clear_shadow(struct region *region, bool definedness_too) {
+  if (definedness_too) region->defined_dwords = 0;
   if (!region->writes || region->is_view) return;
   size_t bytes = definedness_too ? shadow_bytes(region) : record_bytes(region);
   size_t whole_pages = bytes < SMALLEST_MAPPED_SHADOW ? 0 : bytes & -(size_t)PAGE_BYTES;

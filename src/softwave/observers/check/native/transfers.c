@@ -23,7 +23,7 @@ EXPORT void check_transfer(struct operation *operation, uint64_t to, uint64_t to
       struct region *source = from ? shadowed(&last_source, from + at, &part) : NULL;
       if (source) record_transfer(operation, source, from + at, part, false);
       if (target) record_transfer(operation, target, to + at, part, true);
-      if (target) define_row(target, to + at, source, from + at, part);
+      define_row(operation, target, to + at, source, from + at, part);
     }
   }
   free(operation);

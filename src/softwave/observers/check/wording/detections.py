@@ -37,7 +37,7 @@ def detected(
     )
     what, address = Detected(detection.kind), detection.address
     block = allocations.by_number.get(detection.region)
-    if side is None or openmp.is_intended(what, side.site.role, side.work.dispatch, block):
+    if side is None or openmp.is_intended(what, side.work.dispatch, block):
         return None
     match what:
         case Detected.OUTSIDE_GLOBAL if allocations.is_reserved(address):
@@ -53,8 +53,8 @@ def detected(
             return side.finding("misaligned", message, "atomics need their type's own alignment")
         case Detected.HOST_ADDRESS:
             return host_address(side, address, block) if block else None
-        case Detected.UNDEFINED:
-            return undefined_value(side, other, address, block)
+        case Detected.UNDEFINED | Detected.UNDEFINED_COPY:
+            return undefined_value(side, other, what, address, block)
         case Detected.REACHED:
             return reached(side, other, address, block)
         case Detected.LOST_ATOMIC:
