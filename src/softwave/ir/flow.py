@@ -163,3 +163,12 @@ def merged_variables(
             changed |= variables != merged[join]
             merged[join] = variables
     return merged
+
+
+def post_dominators(blocks: Sequence[Block]) -> dict[Block, Block | None]:
+    """Returns the immediate post-dominator of each block from which the wave can end."""
+    ends = [block for block in blocks if not block.successors]
+    root: Block | None = None
+    order = reverse_post_order(root, lambda block: block.predecessors if block else ends)
+    parent = Dominators(order, lambda block: (block and block.successors) or [root]).parent
+    return {block: join for block, join in parent.items() if block}
