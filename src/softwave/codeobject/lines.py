@@ -175,8 +175,12 @@ def _value(die: Any, name: str, default: Any) -> Any:
     return attribute.value if attribute else default
 
 
+def is_system_header(file: str) -> bool:
+    return bool(_SYSTEM_HEADER.search(file))
+
+
 def _is_users(span: _Span) -> bool:
-    return span.line > 0 and not _SYSTEM_HEADER.search(span.file)
+    return span.line > 0 and not is_system_header(span.file)
 
 
 def _innermost(spans: list[_Span], address: int, *, nested: bool) -> _Span | None:

@@ -21,6 +21,8 @@ from softwave.codeobject.reading import reader_of
 if TYPE_CHECKING:
     from softwave.codeobject.image import Image
 
+ALLOCATOR = "__ockl_dm_alloc"  # behind `malloc` and `new` in a kernel
+
 _T = TypeVar("_T")
 _SECTION = ".softwave.1"
 _LARGEST_NOTES = 256 << 20
@@ -107,6 +109,7 @@ class FunctionNote(NamedTuple):
     wave_barriers: tuple[int, ...] | None = None  # wherever the compiler may move no access across
     waits: tuple[int, ...] = ()  # those that the source asks for
     arrays: ArrayNotes | None = None
+    takes_any_size: bool = False  # of `ALLOCATOR`: it is not specialised for its callers
 
 
 def is_memory_instruction(name: str) -> bool:
@@ -162,6 +165,7 @@ def _function_note(raw: FunctionNote) -> FunctionNote:
         None if raw.wave_barriers is None else tuple(raw.wave_barriers),
         tuple(raw.waits),
         raw.arrays and _array_notes(ArrayNotes(*raw.arrays)),
+        raw.takes_any_size,
     )
 
 

@@ -46,7 +46,8 @@ def _divide(flat: Value, extent: Value) -> tuple[Value, Value]:
     return quotient, flat - quotient * extent & 0x3FF
 
 
-def _any_workitems(wave: Wave) -> tuple[list[Value], Value]:
+def workitems_of(wave: Wave) -> tuple[list[Value], list[Value]]:
+    """Returns the work-item IDs and the workgroup's extents, whatever the launch."""
     extents = []
     for axis, group in enumerate(GROUP_ID):
         full = launch_word(wave, BLOCK_OFFSET + axis // 2 * 4).field(axis % 2 * 16, 16)
@@ -54,7 +55,12 @@ def _any_workitems(wave: Wave) -> tuple[list[Value], Value]:
         extents.append(minimum(full, left))
     row, x = _divide(wave.input(WAVE) * wave.size | wave.lane, extents[0])
     z, y = _divide(row, extents[1])
-    return [x, y, z], extents[0] * extents[1] * extents[2]
+    return [x, y, z], extents
+
+
+def _any_workitems(wave: Wave) -> tuple[list[Value], Value]:
+    ids, (width, height, depth) = workitems_of(wave)
+    return ids, width * height * depth
 
 
 def _scalar_registers(wave: Wave, workitems: Value) -> list[Value]:

@@ -39,7 +39,7 @@ class AccessProbes:
 
     def append(self, b: Builder, node: Node) -> None:
         """Appends an access, with its probes."""
-        access, lanes = node.access, node.active
+        access = node.access
         first, end = 0, access.size
         if parts := self._parts.get(node):
             # Correct code loads more than it needs, such as a fourth float beside three.
@@ -49,6 +49,7 @@ class AccessProbes:
         described = CheckSite(access.pc, "access", size=end - first, flags=int(flags))
         site = add_site(self._sites, self._bounds.bounded(described, node))
         start = b.binary(Op.ADD, node.address, first)
+        lanes = self._bounds.lanes_inside(b, node, start, site)
 
         def probe(verb: str, type: Type, *operands: Node) -> Node:
             function = f"check_{verb}_{access.space.name.lower()}"

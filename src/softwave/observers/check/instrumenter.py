@@ -45,10 +45,12 @@ class CheckInstrumenter:
         self._fences = FenceProbes(self._annotations, gpu, self._sites)
         self._instructions = InstructionProbes(self._code, gpu, self._sites)
         self._absent = AbsentLanes()
+        self._bounds = SiteBounds(self._code, self._annotations, self._sites)
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         self._fences.before(wave, inst)
         self._instructions.before(wave, inst)
+        self._bounds.before(wave, inst)
         self._absent.before(wave, inst)
 
     def after(self, wave: Wave, inst: Instruction) -> None:
@@ -58,7 +60,9 @@ class CheckInstrumenter:
 
     def finish(self, function: Function) -> list[CheckSite]:
         self._instructions.finish(function)
-        probe_accesses(function, self._sites, self._annotations.access, self._code.instructions)
+        note_at, instructions = self._annotations.access, self._code.instructions
+        probe_accesses(function, self._sites, note_at, instructions, self._bounds)
+        self._bounds.add_lines()
         return self._sites
 
 
@@ -68,9 +72,11 @@ def probe_accesses(
     sites: list[CheckSite],
     note_at: Callable[[int], AccessNote | None],
     instructions: Mapping[int, Instruction],
+    bounds: SiteBounds,
 ) -> None:
     """Probes each access, use of an undefined value and spin loop, and adds their sites."""
     absent = probe_absent_lanes(function, sites)
+    bounds.take_markers(function)
     loops = waiting_loops(function)
     synchronisation = Synchronisation(function, note_at, instructions, loops)
 
@@ -84,7 +90,7 @@ def probe_accesses(
     prologue = Block(0)
     b = SimplifyingBuilder(function, prologue)
     values = ValueProbes(function, b, sites, absent)
-    bounds, used = SiteBounds(note_at, instructions), UsedLanes(function, is_plain, tests_exec)
+    used = UsedLanes(function, is_plain, tests_exec)
     accesses = AccessProbes(function, sites, synchronisation, bounds, used, values)
     for block in function.blocks:
         nodes, b.block = block.nodes, block

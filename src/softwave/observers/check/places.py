@@ -93,14 +93,14 @@ def _coordinates(index: int, extents: list[int]) -> list[int]:
 def kernel_place(
     description: str, work: CheckedWork, site: CheckSite, party: Party | None = None
 ) -> Place:
+    from softwave.codeobject.lines import is_system_header
     from softwave.isa.disassembler import Disassembler
 
     assert work.dispatch and work.program
     kernel, _, grid, block = work.dispatch[:4]
     code_object, wave_size = kernel.code_object, kernel.descriptor.wave_size
-    noted = site.line and not code_object.users_lines(site.pc)
-    lines = [site.line] if noted and site.line else _lines_near(code_object, site.pc)
-    place = source_place(description, lines, own_files(kernel))
+    noted = [(file, line) for file, line in site.lines if not is_system_header(file)]
+    place = source_place(description, noted or _lines_near(code_object, site.pc), own_files(kernel))
     for source in reversed(sources_of(code_object.data)):
         if place.file and place.line and source.stands_for(place.file):
             text = "".join(source.text.split("\n")[place.line - 1 : place.line])

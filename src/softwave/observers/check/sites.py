@@ -26,6 +26,15 @@ class Flags(IntFlag):
     WIDENED = 4096
 
 
+class ArrayInfo(NamedTuple):
+    """An array, as a finding describes it."""
+
+    kind: str  # local, register, shared or global
+    name: str
+    size: int | None  # in bytes, but for one in registers. None for dynamic LDS
+    shape: tuple[int, ...]
+
+
 class CheckSite(NamedTuple):
     """A place that a probe stands for.
 
@@ -40,4 +49,5 @@ class CheckSite(NamedTuple):
     flags: int = 0
     other_pc: int | None = None  # the first instruction of a hazard
     advice: str = ""
-    line: tuple[str, int] | None = None  # where the line table has lost it
+    lines: tuple[tuple[str, int], ...] = ()  # where the line table has lost them, innermost first
+    array: ArrayInfo | None = None  # of a site that only describes one

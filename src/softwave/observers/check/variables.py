@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from softwave.codeobject.notes import Variable, read_notes
@@ -29,36 +30,42 @@ def space_of(origin: str, variable: Variable) -> Space:
     return Space.SCRATCH if origin[0] == "%" and not variable.is_per_thread else Space.LDS
 
 
-def variable_at(kernel: Kernel, space: Space, address: int) -> tuple[str, Variable] | None:
-    """Returns the name and place of the kernel's own variable at an offset in LDS or scratch."""
+def variables_in(kernel: Kernel, space: Space) -> list[tuple[str, Variable]]:
+    """Returns the names and places of the kernel's own variables in LDS or in scratch."""
     note = read_notes(kernel.code_object).get(kernel.name)
-    found = [
+    return [
         (source_name(origin), variable)
         for origin, variable in (note.arrays.variables if note and note.arrays else {}).items()
-        if space_of(origin, variable) is space
-        and not variable.is_per_thread
-        and variable.start <= address
-        and (variable.size is None or address < variable.start + variable.size)
+        if space_of(origin, variable) is space and not variable.is_per_thread
+    ]
+
+
+def variable_at(kernel: Kernel, space: Space, address: int) -> tuple[str, Variable] | None:
+    """Returns the one that holds an offset, unless several share the place or it has no name."""
+    found = [
+        (name, each)
+        for name, each in variables_in(kernel, space)
+        if each.start <= address and (each.size is None or address < each.start + each.size)
     ]
     if len(found) > 1 and found[0][1].size is None:  # all of a module's dynamic arrays are one
         return "the dynamic shared memory", found[0][1]
     return found[0] if len(found) == 1 and found[0][0] else None
 
 
-def element_name(name: str, variable: Variable, offset: int) -> str:
+def element_name(name: str, size: int | None, shape: Sequence[int], offset: int) -> str:
     """Returns, say, "tile[3][17]" or "byte 8 of items[2]". The first index may be out of range."""
-    if variable.size is None or not variable.shape:
-        is_whole = offset == 0 and variable.size is not None
-        return name if is_whole else f"byte {offset:,} of {name}"
-    stride = variable.size
-    for length in variable.shape:
-        stride = max(stride // max(length, 1), 1)
-        index, offset = divmod(offset, stride)
+    if size is None:
+        return f"byte {offset:,} of {name}"
+    for length in shape:
+        size = max(size // max(length, 1), 1)
+        index, offset = divmod(offset, size)
         name += f"[{index}]"
     return f"byte {offset:,} of {name}" if offset else name
 
 
 def element_at(kernel: Kernel, space: Space, address: int) -> str | None:
     """Returns the element at an offset in LDS or scratch, if the notes name it."""
-    found = variable_at(kernel, space, address)
-    return found and element_name(*found, address - found[1].start)
+    if not (found := variable_at(kernel, space, address)):
+        return None
+    name, variable = found
+    return element_name(name, variable.size, variable.shape, address - variable.start)

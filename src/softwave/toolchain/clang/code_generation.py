@@ -62,9 +62,7 @@ class BackEnd:
 
     def object(self, module: Path) -> tuple[Path, str]:
         """Returns the module's object file, with the sanitizer's notes in it, and the messages."""
-        # LLVM 19 rewrites addresses after its last pass over the module.
-        dumps = [MACHINE_DUMP] if self._llvm else [MODULE_DUMP, MACHINE_DUMP]
-        return self._generate(module, "-c", dumps)
+        return self._generate(module, "-c", [MODULE_DUMP, MACHINE_DUMP])
 
     def link(self, bitcode: Sequence[Path], flags: Sequence[str]) -> bytes:
         """Makes a code object by link-time optimisation. `flags` are for the linker."""
@@ -85,7 +83,7 @@ class BackEnd:
     def _generate(self, optimised: Path, action: str, dumps: list[str]) -> tuple[Path, str]:
         text = guard_narrow_indices(guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised))))
         is_large = len(text) > _LARGE_MODULE_BYTES
-        labels = labelled(text) if MODULE_DUMP in dumps else Labels(text, [], [], {}, {}, False)
+        labels = labelled(text) if dumps else Labels(text, [], [], {}, {}, False)
         text = labels.module
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]

@@ -23,6 +23,7 @@ _TAG = re.compile(rf'^(!\d+) = !{{!"{TAG}", !"(\d+)"}}', re.MULTILINE)
 _LIST = re.compile(r"^(!\d+) = !{(!\d+(?:, !\d+)*)}", re.MULTILINE)
 _TAGGED = re.compile(r"!mmra (!\d+)")
 _LOCATION = re.compile(r"!dbg (!\d+)")
+_TYPE_OF_SYMBOL = re.compile(r"^ptr (?:addrspace\(\d+\) )?(?=@)")
 _ALLOCA = re.compile(rf"^  (%{NAME}) = alloca (.*)", re.MULTILINE)
 _SCOPES = {
     "singlethread": Scope.THREAD,
@@ -96,14 +97,16 @@ class IrModule:
                 yield from origins
 
     def pointers(self, function: str) -> dict[str, Pointer]:
-        """Returns the named pointers of the function's labelled accesses, and of those to LDS."""
+        """Returns the pointers of labelled accesses and of those to LDS, as machine code has them."""
         origins = {x: set(y) for x, y in self.labels.copied.get(function, {}).items()}
         places: dict[tuple[str, bool], str] = {}
         for verb, text in ACCESS.findall(self.bodies.get(function, "")):
             tagged = _TAGGED.search(text)
             if not tagged and "addrspace(3)" not in text:
                 continue
-            if not (name := local_in(address_of(verb, text))) or name[1:].isdecimal():
+            address = address_of(verb, text)
+            name = local_in(address) or _TYPE_OF_SYMBOL.sub("", address.removeprefix("volatile "))
+            if name[1:].isdecimal():
                 continue  # later passes change the numbers
             origins.setdefault(name, set()).update(
                 self._origins(function, tagged[1]) if tagged else ()

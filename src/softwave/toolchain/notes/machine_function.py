@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from softwave.codeobject.notes import (
+    ALLOCATOR,
     AccessNote,
     ArrayNotes,
     FunctionNote,
@@ -28,7 +29,7 @@ from softwave.toolchain.notes.variables import Variables, bounds_of_frame
 _UNBOUNDED = 0xFFFF_FFFF
 _OPERAND = re.compile(
     r"\b(load|store) [^()]*(?:\([^()]*\) [^()]*)?\((?:s(\d+)|[^()]*)\) (?:from|into|on) "
-    rf"(?:%ir\.({NAME}))?"
+    rf"(?:%ir\.({NAME})|(`[^`]*`|@{NAME}))?"
 )
 _LOOP_EXIT = re.compile(r"(?:\.lcssa\d*)+$")  # a phi that only hands a value out of a loop
 _ATOMIC = re.compile(r'(?:syncscope\("([\w-]+)"\) )?\b(monotonic|acquire|release|acq_rel|seq_cst) ')
@@ -39,6 +40,8 @@ _ASSEMBLY_FENCE = re.compile(r"_wb|_inv|s_waitcnt_vscnt|s_wait_storecnt|vmcnt")
 _WAITS = ("S_WAITCNT", "S_WAIT_")
 _BARRIERS = ("ATOMIC_FENCE", "WAVE_BARRIER", "SCHED_BARRIER", *_WAITS)
 _CALLEE = re.compile(rf", @({NAME})")
+# Link-time optimisation may give the size a range, or drop it.
+_GENERAL_ALLOCATOR = re.compile(rf"[^@]*@{ALLOCATOR}\(i64 noundef %{NAME}\)")
 _SETS_FRAME_POINTER = re.compile(r"^ +\$sgpr33 = ", re.MULTILINE)
 _STACK_POINTER, _FRAME_POINTER = 32, 33
 _WIDEST_ACCESS = 16
@@ -50,6 +53,13 @@ def _assembly_statements(operands: str) -> Iterator[str]:
     for line in operands.partition('" [')[0].removeprefix(' &"').split("\\0A"):
         statement = line.replace("\\09", " ")
         yield (statement.rpartition(":")[2] if re.match(r"\s*\w+:", line) else statement).strip()
+
+
+def _may_span(size: int, is_wide: bool, is_constant: bool) -> bool:
+    """Whether an access to a `__shared__` variable may have been merged with one to the next."""
+    if is_constant:
+        return is_wide or size % 4 != 0
+    return size <= _WIDEST_ACCESS if is_wide else size < 4
 
 
 def _callee(call: MachineInstruction) -> str:
@@ -103,6 +113,7 @@ class MachineFunction:
             tuple(sorted(barriers | clobbers)),
             tuple(sorted(waits)),
             self._arrays(),
+            bool(_GENERAL_ALLOCATOR.match(self._module.bodies.get(self._name, ""))),
         )
 
     def _release_scope(self, fence: MachineInstruction) -> Scope | None:
@@ -138,19 +149,14 @@ class MachineFunction:
         """Returns the origins of each memory operand, and its line if the instruction has none."""
         found, is_lds = [], access.opcode.startswith("DS_")
         has_line = not is_lds or any(line for line, _ in access.position[:1])
-        for verb, bits, name in _OPERAND.findall(access.memory_operands):
-            pointer = self._pointers.get(f"%{name}") or self._pointers.get(
-                f"%{_LOOP_EXIT.sub('', name)}", _NO_POINTER
-            )
-            origins, location = (
-                pointer[0],
-                pointer.read_at if verb == "load" else pointer.written_at,
-            )
-            # Small neighbours in LDS may have been merged into one wide access.
-            sizes = [self._shared_sizes.get(str(each), _UNBOUNDED) for each in origins]
-            smallest = min(sizes, default=0)
-            if is_lds and smallest <= (3 if bits in ("8", "16", "32") else _WIDEST_ACCESS):
-                origins = ()
+        for verb, bits, name, constant in _OPERAND.findall(access.memory_operands):
+            pointer = self._pointers.get(f"%{name}" if name else constant.strip("`"))
+            pointer = pointer or self._pointers.get(f"%{_LOOP_EXIT.sub('', name)}", _NO_POINTER)
+            location = pointer.read_at if verb == "load" else pointer.written_at
+            sizes = [self._shared_sizes.get(str(each)) for each in pointer.origins]
+            is_wide = bits not in ("8", "16", "32")
+            may_span = any(size and _may_span(size, is_wide, bool(constant)) for size in sizes)
+            origins = () if may_span else pointer.origins
             found.append((origins, None if has_line else self._module.line(location)))
         return found
 

@@ -31,6 +31,7 @@ _INCOMING = re.compile(rf"\[ (%{NAME}), (%{NAME}) \]")
 _LOCATION = re.compile(r"!dbg (!\d+)")
 _WIDE_ELEMENTS = ("double", "i64", "ptr", "ptr addrspace(1)", "ptr addrspace(4)")
 _EFFECTS = ("store", "load", "atomicrmw", "cmpxchg", "br", "switch", "call", "ret")
+_SLICE = "%largephi."  # of a vector whose phi the back end has split
 _MOST_STEPS = 100_000  # for each function
 
 
@@ -86,6 +87,7 @@ class _PoisonFlow:
             for each in block:
                 for operand in each.operands:
                     self._users[operand].append(each)
+        self._operands = {x.result: x.operands for block in self.blocks.values() for x in block}
         self._steps = 0
 
     def _may_be_flattened(self, label: str) -> bool:
@@ -95,10 +97,22 @@ class _PoisonFlow:
         return is_pure and len(_TARGET.findall(end.text)) > 1
 
     def _updates_loop(self, update: _Instruction) -> bool:
-        """Whether it computes a phi's next value from its last, and nothing chooses that."""
-        users = self._users[update.result]
-        is_carried = any(each.opcode == "phi" and each.result in update.operands for each in users)
-        return is_carried and all(each.opcode != "select" for each in users)
+        """Whether it is a phi's next value, which nothing chooses, and depends on the last."""
+        users = list(self._users[update.result])
+        for each in users:
+            users += self._users[each.result] if each.result.startswith(_SLICE) else []
+        phis = {each.result for each in users if each.opcode == "phi"} - {update.result}
+        if not phis or any(each.opcode == "select" for each in users):
+            return False
+        sources, seen = list(update.operands), set(update.operands)
+        for source in sources:
+            if source in phis:
+                return True
+            fresh = self._operands.get(source, frozenset()) - seen
+            seen |= fresh
+            sources += fresh
+        self._steps += len(sources)
+        return False
 
     def _passes_on(self, each: _Instruction, poisoned: set[str]) -> bool:
         if each.opcode != "select":
@@ -115,8 +129,9 @@ class _PoisonFlow:
             if each.opcode == "unreachable":
                 return True
             if each.opcode == "phi":
-                continue
-            if poisoned.isdisjoint(each.operands) or not self._passes_on(each, poisoned):
+                if each.result in poisoned and self._updates_loop(each):
+                    return True
+            elif poisoned.isdisjoint(each.operands) or not self._passes_on(each, poisoned):
                 poisoned.discard(each.result)
             elif (each.opcode in _EFFECTS and "@llvm." not in each.text) or self._updates_loop(
                 each
@@ -140,7 +155,7 @@ class _PoisonFlow:
 
     def is_needed(self, label: str, place: int) -> bool:
         operation = self.blocks[label][place]
-        if self._may_be_flattened(label):
+        if self._may_be_flattened(label) or self._steps > _MOST_STEPS:
             return False
         if self._updates_loop(operation):
             return True

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from softwave.arithmetic import align_up
+from softwave.ir.attributes import Space
 from softwave.observers.check.places import (
     allocation_of,
     bytes_text,
     subject_of,
 )
-from softwave.observers.check.sites import UNBOUNDED, Flags
+from softwave.observers.check.sites import UNBOUNDED, ArrayInfo, CheckSite, Flags
+from softwave.observers.check.variables import element_name, variables_in
 from softwave.observers.check.wording.sides import Side
 from softwave.record.findings import Finding
 
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import MemoryBlock
+    from softwave.observers.check.library import Party
 
 _NULL_BYTES = 1 << 24
 _NEARBY_BYTES = 64 << 10
 _GUARD = "guard the access with a bounds check or a mask, or allocate more; sizes are in bytes"
 _LONGER_SECTION = "map all that the region touches; a section is [first:count], in elements"
+_INDEX = "check the index against the array's length"
+_KINDS = {"local": "local ", "shared": "__shared__ ", "global": ""}
 AFTER_FREE = "free the memory only after the last work that uses it"
 
 
@@ -88,24 +94,70 @@ def outside_global(side: Side, address: int, block: MemoryBlock | None) -> Findi
     return finding
 
 
-def _signed(address: int) -> int:
-    return address - (address >> 31 << 32)
+def _signed(value: int, bits: int = 32) -> int:
+    return value - (value >> bits - 1 << bits)
+
+
+def _outside_array(side: Side, array: ArrayInfo, offset: int) -> Finding:
+    kind, name, size, shape = array
+    if size is None:
+        message = f"LDS {side.access} {_overrun(offset, 0, 0, 0)} the dynamic shared memory"
+        return side.finding("out-of-bounds", message, _INDEX)
+    declared = name + "".join(f"[{length}]" for length in shape)
+    what = f"{_KINDS[kind]}{'array' if shape else 'variable'}"
+    what = (
+        f"the {what} {declared} ({bytes_text(size)})" if name else f"a {what} of {bytes_text(size)}"
+    )
+    where = f" at {element_name(name, size, shape, offset)}" if name and shape else ""
+    message = f"{side.access}{where} {_overrun(offset, side.site.size, 0, size)} {what}"
+    if kind == "shared":
+        return side.finding(
+            "out-of-bounds", f"LDS {message}", f"{_INDEX}, and that against the block size"
+        )
+    return side.finding("out-of-bounds", message, _INDEX)
+
+
+def overrun(side: Side, described: CheckSite, offset: int) -> Finding:
+    """Describes an access that the translated code has found to be outside its array."""
+    if described.array is None:
+        message = f"{side.access} outside all of the arrays that its pointer may come from"
+        return side.finding("out-of-bounds", message, _INDEX)
+    array, offset = ArrayInfo(*described.array), _signed(offset, 64)
+    if array.kind != "register":
+        return _outside_array(side, array, offset)
+    message = f"index {offset:,} is outside a local array of {array.size} elements"
+    return side.finding("out-of-bounds", message, _INDEX, side.place("indexed"))
+
+
+def _array_of(side: Side, space: Space) -> ArrayInfo | None:
+    """Returns the variable whose bounds a site has, if it is only one."""
+    assert side.work.dispatch
+    found = [
+        ArrayInfo("shared" if space is Space.LDS else "local", name, each.size, each.shape)
+        for name, each in variables_in(side.work.dispatch.kernel, space)
+        if each.size
+        and 0 <= each.start - side.site.low < 4
+        and side.site.high in (each.start + each.size, align_up(each.start + each.size, 4))
+    ]
+    return found[0]._replace(name="") if found[1:] else found[0] if found else None
 
 
 def outside_lds(side: Side, address: int) -> Finding:
     assert side.work.dispatch
     site, total = side.site, side.work.dispatch.lds_bytes
-    fixed, end = side.work.dispatch.kernel.descriptor.lds_bytes, min(site.high, total)
-    fix = "check the index against the array's length, and that against the block size"
+    fixed = side.work.dispatch.kernel.descriptor.lds_bytes
     if site.high != UNBOUNDED:
-        what = f"a __shared__ array of {bytes_text(end - site.low)}"
-    elif site.low or total > fixed or not fixed:
+        unnamed = ArrayInfo("shared", "", site.high - site.low, (1,))
+        return _outside_array(
+            side, _array_of(side, Space.LDS) or unnamed, _signed(address) - site.low
+        )
+    what = f"the workgroup's shared memory ({bytes_text(total)})"
+    fix = f"{_INDEX}, and that against the block size"
+    if site.low or total > fixed or not fixed:
         what = f"the dynamic shared memory ({bytes_text(total - fixed)})"
         fix = "check the index, and the launch's third parameter, which counts bytes"
-    else:
-        what = f"the workgroup's shared memory ({bytes_text(total)})"
-    overrun = _overrun(_signed(address), site.size, site.low, end)
-    return side.finding("out-of-bounds", f"LDS {side.access} {overrun} {what}", fix)
+    distance = _overrun(_signed(address), site.size, site.low, total)
+    return side.finding("out-of-bounds", f"LDS {side.access} {distance} {what}", fix)
 
 
 def outside_private(side: Side, address: int) -> Finding:
@@ -113,12 +165,36 @@ def outside_private(side: Side, address: int) -> Finding:
     start, end, what = 0, side.work.dispatch.scratch_bytes, "private memory"
     fix = "check the index of the local array"
     if side.site.flags & Flags.HAS_LOCALS:
+        if array := _array_of(side, Space.SCRATCH):
+            return _outside_array(side, array, _signed(address) - side.site.low)
         start, end, what = side.site.low, side.site.high, "local variables"
     elif side.work.dispatch.kernel.descriptor.dynamic_stack:
         fix += ", or if the stack has overflowed, raise hipLimitStackSize"
-    overrun = _overrun(_signed(address), side.site.size, start, end)
+    distance = _overrun(_signed(address), side.site.size, start, end)
     return side.finding(
         "out-of-bounds",
-        f"{side.access} {overrun} the thread's {what} ({bytes_text(end - start)})",
+        f"{side.access} {distance} the thread's {what} ({bytes_text(end - start)})",
         fix,
     )
+
+
+def outside_heap(side: Side, block: Party, offset: int) -> Finding | None:
+    """Describes a misuse of a block from `malloc` in a kernel. native/heap.c fills in `block`."""
+    assert side.work.dispatch
+    is_freed, size = block.site, block.wave << 32 | block.group
+    what = f"a block of {bytes_text(size)} from malloc or new in a kernel"
+    if side.site.role == "heap":
+        reason = "has been freed already" if is_freed else f"starts {bytes_text(offset)} earlier"
+        fix = "free each block once, by the pointer that it was given"
+        return side.finding(
+            "invalid-free", f"free of {what}, which {reason}", fix, side.place("freed")
+        )
+    for start, length, name in side.work.dispatch.kernel.code_object.functions:
+        if 0 <= side.site.pc - start < length and name.startswith("__ockl_dm_"):
+            return None  # the allocator is putting a freed block to a new use
+    if is_freed:
+        return side.finding(
+            "use-after-free", f"{side.access} in {what}, which has been freed", AFTER_FREE
+        )
+    message = f"{side.access} {_overrun(offset, side.site.size, 0, size)} {what}"
+    return side.finding("out-of-bounds", message, _GUARD)

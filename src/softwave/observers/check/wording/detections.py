@@ -10,8 +10,10 @@ from softwave.observers.check.library import Detected, Detection
 from softwave.observers.check.wording.barriers import divergent_barrier
 from softwave.observers.check.wording.bounds import (
     outside_global,
+    outside_heap,
     outside_lds,
     outside_private,
+    overrun,
     unmapped,
 )
 from softwave.observers.check.wording.hazards import reached
@@ -48,6 +50,10 @@ def detected(
             return outside_lds(side, address)
         case Detected.OUTSIDE_PRIVATE:
             return outside_private(side, address)
+        case Detected.OVERRUN if other:
+            return overrun(side, other.site, address)
+        case Detected.OUTSIDE_HEAP:
+            return outside_heap(side, detection.other, address)
         case Detected.MISALIGNED:
             message = f"{side.access} at {address:#x}, which is no multiple of {side.site.size}"
             return side.finding("misaligned", message, "atomics need their type's own alignment")
