@@ -132,8 +132,12 @@ KERNEL host_pointer(int *out) {
 }
 CASE(host_pointer) {
   static int ordinary[64];
-  if (!bug) hipHostRegister(ordinary, sizeof ordinary, 0);
-  host_pointer<bug><<<1, 64>>>(ordinary);
+  void *pointer = ordinary;
+  if (!bug) {
+    hipHostRegister(ordinary, sizeof ordinary, 0);
+    hipHostGetDevicePointer(&pointer, ordinary, 0);
+  }
+  host_pointer<bug><<<1, 64>>>((int *)pointer);
 }
 
 KERNEL null_pointer(int *out) {

@@ -97,7 +97,7 @@ class IrModule:
                 yield from origins
 
     def pointers(self, function: str) -> dict[str, Pointer]:
-        """Returns the pointers of labelled accesses and of those to LDS, as machine code has them."""
+        """Returns the pointers of tagged accesses and of those to LDS, by machine code's names."""
         origins = {x: set(y) for x, y in self.labels.copied.get(function, {}).items()}
         places: dict[tuple[str, bool], str] = {}
         for verb, text in ACCESS.findall(self.bodies.get(function, "")):
