@@ -195,6 +195,10 @@ def test_a_pair_needs_its_wait_states(first, second, on_gfx90a, on_gfx942):
         assert missing(target, *pairs) == ({1: states} if states else {})
 
 
+def test_a_store_that_has_been_waited_for_has_read_its_data():
+    assert missing("gfx942", WIDE_STORE.format(0), "s_waitcnt vmcnt(0)", WRITE) == {}
+
+
 def test_a_window_reaches_across_a_branch():
     assert missing("gfx90a", WRITE, "s_cbranch_scc0 1", "s_nop 7", DPP) == {3: 1}
 

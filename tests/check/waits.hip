@@ -103,6 +103,24 @@ KERNEL write_at_barrier(int *out) {
 }
 CASE(write_at_barrier) { write_at_barrier<bug><<<2, 128>>>(fresh(128)); }
 
+// In the clean twin, LLVM 22 leaves out the waits that the fence asks for.
+KERNEL write_before_next_round(int *p, int rounds) {
+  __shared__ int tile[2][128];
+  tile[0][TID] = TID;
+  __syncthreads();
+  p[256 + TID] = 0;
+#pragma nounroll
+  for (int round = 0; round < rounds; round++) {
+    bug ? bare_barrier() : __syncthreads();
+    int seen = tile[round & 1][TID ^ 64];  // BUG write_before_next_round missing-wait
+    if (!bug) p[(~round & 1) * 128 + TID] = p[(round & 1) * 128 + (TID ^ 64)] + 1;
+    tile[~round & 1][TID] = seen + 1;  // BUG write_before_next_round
+  }
+  __syncthreads();
+  p[TID] = tile[0][TID];
+}
+CASE(write_before_next_round) { write_before_next_round<bug><<<1, 128>>>(zeros(384), 3); }
+
 // The waves of a workgroup share one cache on an Instinct, and have two on a Radeon.
 KERNEL store_at_barrier(int *p, int *out) {
   p[TID] = TID;  // RDNA3 BUG store_at_barrier missing-wait

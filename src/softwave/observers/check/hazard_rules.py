@@ -17,7 +17,7 @@ from softwave.isa.properties import (
     Unit,
 )
 from softwave.isa.registers import EXEC_HI, EXEC_LO, M0, VCC_HI, VCC_LO
-from softwave.isa.waits import VECTOR_NOP, VECTOR_SELF_MOVE, nops_for
+from softwave.isa.waits import VECTOR_NOP, VECTOR_SELF_MOVE, Counter, nops_for
 from softwave.observers.check.footprints import SGPRS, VECTOR_REGISTERS, halves_of, named_by
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _EXEC, _VCC = halves_of((EXEC_LO, EXEC_HI)), halves_of((VCC_LO, VCC_HI))
 _M0 = halves_of((M0,))
 _ZERO_FLAGS = {Special.VCCZ.value: _VCC, Special.EXECZ.value: _EXEC}
 _MEMORY_UNITS = (Unit.VMEM, Unit.LDS, Unit.EXPORT)
-_QUARTER_RATE = 4  # wait states
+_QUARTER_RATE, _MEMORY_LATENCY = 4, 16  # in wait states, at least
 
 _Halves = Callable[[Instruction], int]
 
@@ -149,6 +149,11 @@ def _counts_unless_nop(inst: Instruction) -> int:
     return 0 if inst.properties.operation is Operation.NOP else _counts_if_vector(inst)
 
 
+def _counts_after_store(inst: Instruction) -> int:
+    is_done = inst.waits().get(inst.subtarget.counters.counting(Counter.STORE)) == 0
+    return _MEMORY_LATENCY if is_done else inst.wait_states
+
+
 def _rule(states: int, text: str, first: _Halves, second: _Halves) -> list[Rule]:
     return [Rule(text, first, second, lambda _: states)] if states else []
 
@@ -231,12 +236,13 @@ def _lane_rules(needs: WaitStates) -> Iterator[Rule]:
 
 
 def _forwarding_rules(needs: WaitStates) -> Iterator[Rule]:
-    yield from _rule(
+    for rule in _rule(
         needs.wide_store_to_overwrite,
         "{} is overwritten before a store of more than 8 bytes has read it",
         _wide_store_data,
         _valu_vgprs,
-    )
+    ):
+        yield rule._replace(counts=_counts_after_store)
     yield from _rule(
         needs.trans_to_valu,
         "{} is read too soon after a transcendental instruction has written it",

@@ -18,6 +18,7 @@ from softwave.ir.ops import ACCESSES, EFFECTS, PINNED, Op
 from softwave.ir.types import INT1
 
 _DEPTH = 16  # of the expressions that are looked into
+_ROOTS = EFFECTS - {Op.PROBE}
 _KEEPS_LOW_BITS = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
@@ -116,6 +117,8 @@ def _operands(node: Node, lanes: int, known: KnownLanes) -> Iterator[tuple[Node,
     if node.op in ACCESSES:
         yield node.active, known.all
         yield from ((arg, where(node.active)) for arg in (node.address, *node.data))
+    elif node.op is Op.PROBE:  # a marker of absent_lanes.py
+        yield node.data[0], lanes
     elif node.op is Op.SELECT:
         yield node.condition, lanes
         yield node.if_true, lanes & where(node.condition)
@@ -136,7 +139,7 @@ def demanded_lanes(
 
     `readers` has the condition of the lanes among which a `read_lane` chooses.
     """
-    pending = [node for node in nodes if node.op in EFFECTS or not node.varying]
+    pending = [node for node in nodes if node.op in _ROOTS or not node.varying]
     needed = dict.fromkeys(pending, known.all)
     while pending:
         if (node := pending.pop()) in readers:

@@ -9,6 +9,10 @@ are united. Scalar memory finishes in any order, so its queue has a single entry
 
 Handwritten kernels count their waits for the paths that can be taken, which this does not know. So
 its result is only a doubt, and native/in_flight.c settles it while the kernel runs.
+
+LLVM 22 drops a fence's wait if only an earlier iteration of a loop leaves anything to wait for.
+That is no fault of the program's, so such an access is doubted only at a barrier that the
+compiler's notes show to have no fence.
 """
 
 from __future__ import annotations
@@ -16,13 +20,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import zip_longest
 from operator import or_
 from typing import TYPE_CHECKING, NamedTuple
 
-from softwave.isa.properties import Flow, Operation, Segment
+from softwave.ir.flow import reverse_post_order
+from softwave.isa.properties import Flow, Operation, Segment, Unit
 from softwave.isa.waits import Counter
+from softwave.lift.annotations import Annotations
 from softwave.observers.check.footprints import HALVES, surely_read, surely_written
 
 if TYPE_CHECKING:
@@ -33,8 +39,10 @@ if TYPE_CHECKING:
 # Beside registers, a bit set has the kinds of access that another access may overtake.
 LDS_READ, LDS_WRITE, LOAD_INTO_LDS, GLOBAL_STORE = (1 << HALVES + bit for bit in range(4))
 ACCESS_KINDS = LDS_READ | LDS_WRITE | LOAD_INTO_LDS | GLOBAL_STORE
+_FENCED_KINDS = LDS_READ | LDS_WRITE | GLOBAL_STORE
+_CARRIED = 4  # how far those are shifted once they have been carried round a loop
 _RETURNS = -1  # stands between every return and the instruction after every call
-_MOST_SWEEPS = 4  # which bounds the time, and loses only paths with more jumps backwards
+_MOST_SWEEPS = 4  # which bounds the time, and loses only paths with more back edges
 
 _State = dict[Counter, tuple[int, ...]]
 
@@ -72,7 +80,7 @@ class Effects(dict[bytes, Effect]):
     """The effects of a kernel's instructions, by their bytes."""
 
     def __init__(self, code: Code, gpu: Gpu) -> None:
-        self._gpu = gpu
+        self.gpu = gpu
         # The waves of a CU share a cache, which keeps their accesses in order. A WGP has two.
         self._spans_caches = gpu.features.supports_wgp and code.kernel.descriptor.wgp_mode
 
@@ -99,11 +107,11 @@ class Effects(dict[bytes, Effect]):
         else:
             limits.pop(Counter.KM, None)
         if inst.flow is Flow.BARRIER:
-            reads |= ACCESS_KINDS
+            reads |= ACCESS_KINDS | _FENCED_KINDS << _CARRIED
         elif kind & (LDS_READ | LDS_WRITE):
             reads |= LOAD_INTO_LDS
         queues = inst.counters if inst.properties.completes_in_order else (Counter.KM,)
-        return Effect(limits, reads, surely_written(inst, self._gpu.has_sram_ecc), queues, kind)
+        return Effect(limits, reads, surely_written(inst, self.gpu.has_sram_ecc), queues, kind)
 
 
 def _united(a: _State, b: _State) -> _State:
@@ -125,21 +133,39 @@ def _within(state: _State, kept: int) -> _State:
     }
 
 
+def _carried(state: _State) -> _State:
+    return {
+        queue: tuple(each & ~_FENCED_KINDS | (each & _FENCED_KINDS) << _CARRIED for each in entries)
+        for queue, entries in state.items()
+    }
+
+
 class _Analysis:
     def __init__(self, code: Code, effects: Effects) -> None:
         self._code, self._effects = code, effects
         self.doubts = Doubts()
-        self._calls = [block for block in code.blocks.values() if block.flow is Flow.CALL]
+        self._order = reverse_post_order(code.kernel.entry, self._successors)
+        blocks = (code.blocks[start] for start in self._order if start != _RETURNS)
+        self._calls = [block for block in blocks if block.flow is Flow.CALL]
         self._loaded_by_callees = self._results_of_callees() if self._calls else 0
 
     def _results_of_callees(self) -> int:
-        blocks, own = self._code.blocks, {self._code.kernel.entry}
-        pending = list(own)
-        while pending:
-            pending += (new := set(blocks[pending.pop()].successors()) - own)
-            own |= new
+        blocks = self._code.blocks
+        own = reverse_post_order(self._code.kernel.entry, lambda start: blocks[start].successors())
         others = (inst for start in blocks.keys() - own for inst in blocks[start].instructions)
         return reduce(or_, (each.results for each in map(self._effects.of, others)), 0)
+
+    @cached_property
+    def _bare_barriers(self) -> set[int]:
+        annotations, bare = Annotations(self._code, self._effects.gpu), set()
+        for body, _ in annotations.matched.values():
+            has_fence = False
+            for inst in body:
+                has_fence |= inst.address in annotations.fences
+                if inst.flow is Flow.BARRIER and not has_fence:
+                    bare.add(inst.address)
+                has_fence &= not (inst.properties.width and inst.properties.unit is not Unit.SMEM)
+        return bare
 
     def _doubt(self, state: _State, effect: Effect, address: int) -> None:
         """One doubt about a register is enough, so that leaves the state."""
@@ -147,6 +173,9 @@ class _Analysis:
         for queue, entries in state.items():
             pending = reduce(or_, entries, 0)
             reads = pending & effect.reads
+            if carried := reads >> _CARRIED & _FENCED_KINDS:
+                reads ^= carried << _CARRIED
+                reads |= carried if address in self._bare_barriers else 0
             writes = 0 if queue is effect.follows else pending & effect.writes & ~effect.reads
             if doubted := reads | writes:
                 doubts.reads[address] |= reads
@@ -196,15 +225,26 @@ class _Analysis:
             if block.may_return:
                 yield _RETURNS, _within(state, self._loaded_by_callees)
 
+    def _successors(self, start: int) -> list[int]:
+        if start == _RETURNS:
+            return []
+        block = self._code.blocks[start]
+        jumps = [] if block.target is None else [block.target]
+        returns = [_RETURNS] if block.may_return else []
+        return [*block.successors(), *jumps, *self._code.indirect_targets.get(start, ()), *returns]
+
     def solve(self) -> None:
-        """Each sweep goes by address, and leaves what jumps backwards to the next."""
-        states: dict[int, _State] = {start: {} for start in sorted([_RETURNS, *self._code.blocks])}
-        stale = set(states)
+        """Each sweep goes in reverse post-order, and leaves the back edges to the next."""
+        order = self._order
+        rank = {start: index for index, start in enumerate(order)}
+        states: dict[int, _State] = {start: {} for start in order}
+        stale = set(order)
         for _ in range(_MOST_SWEEPS):
-            for start in filter(stale.__contains__, states):
+            for start in filter(stale.__contains__, order):
                 stale.remove(start)
                 for successor, state in self._edges(start, states[start]):
-                    if state and (united := _united(states[successor], state)) != states[successor]:
+                    arriving = state if rank[successor] > rank[start] else _carried(state)
+                    if (united := _united(states[successor], arriving)) != states[successor]:
                         states[successor] = united
                         stale.add(successor)
 

@@ -77,7 +77,9 @@ class WaitProbes:
             if queue is effect.queues[0] and effect.writes & doubted[queue]:
                 probe("check_results", "pending", effect.writes, queue)
         if inst.flow is Flow.BARRIER and self._kinds:
-            add_probe(b, _AT_BARRIER, 0, everyone)
+            kinds = self._doubts.reads.get(pc, 0)
+            queues = {_QUEUES[queue] for queue, each in doubted.items() if each & kinds}
+            add_probe(b, _AT_BARRIER, sum(1 << queue for queue in queues), everyone)
 
     @staticmethod
     def _wait_for(inst: Instruction, queue: Counter) -> str:

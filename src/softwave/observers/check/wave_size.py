@@ -19,7 +19,7 @@ from softwave.ir.graph import Function, Node
 from softwave.ir.matching import is_const, with_const
 from softwave.ir.ops import Op
 from softwave.ir.passes.rebuild import rebuild
-from softwave.ir.types import INT1, INT64
+from softwave.ir.types import INT1, INT64, VOID
 from softwave.isa.instruction import Instruction, Kind
 from softwave.isa.properties import CrossLane, Unit
 from softwave.lift.semantics.lanes import addressed_lane
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _HALF = 32
 _LOWER_LANES = (1 << _HALF) - 1
 _SUMS = (Op.ADD, Op.FADD)
+_COPIES = (Op.BITCAST, Op.PACK, Op.TRUNC, Op.HIGH, Op.PROBE)  # see absent_lanes.py for the last
 # A marker's site is its instruction's address.
 _BALLOT, _SHUFFLE, _LANE_READ = _MARKERS = "ballot_marker", "shuffle_marker", "lane_read_marker"
 # Where each lane reads in the step of a reduction that spans half of a wave64: down, and across.
@@ -114,7 +115,9 @@ class _Judge:
         # The first use of a ballot is often a copy, which has no line of its own.
         self._last_uses = {each.data[0]: each for each in markers if each.probe.function == _BALLOT}
         self._known = KnownLanes(function.wave_size)
-        self._nodes = [node for node in function.nodes() if node.op is not Op.PROBE]
+        self._nodes = [
+            node for node in function.nodes() if node.op is not Op.PROBE or node.type is not VOID
+        ]
         self._users: dict[Node, list[Node]] = defaultdict(list)
         for node in self._nodes:
             for arg in node.args:
@@ -193,12 +196,13 @@ class _Judge:
 
     def _copies(self, node: Node) -> set[Node]:
         """Returns a dword, and the numbers that it is the bits of, or half of."""
-        whole = node.operand if node.op in (Op.BITCAST, Op.TRUNC, Op.HIGH) else None
-        copies = {node, *(self._copies(whole) if whole else ())}
-        for user in self._users[node]:
-            if user.op in (Op.BITCAST, Op.PACK):
-                copies.update(each for each in self._users[user] if each.op is Op.BITCAST)
-                copies.add(user)
+        while node.op in (Op.BITCAST, Op.TRUNC, Op.HIGH):
+            node = node.operand
+        copies, pending = {node}, [node]
+        while pending:
+            new = {user for user in self._users[pending.pop()] if user.op in _COPIES} - copies
+            copies |= new
+            pending += new
         return copies
 
     def _are_added(self, a: Node, b: Node) -> bool:

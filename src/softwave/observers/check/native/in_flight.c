@@ -165,6 +165,7 @@ static void add_pending(struct access access, uint64_t lanes) {
   own->accesses = added;
 }
 
+// The site has a bit for each queue that is in doubt here.
 EXPORT uint64_t check_pending_at_barrier(PROBE_PARAMETERS) {
   struct state *state = enter(group);
   struct wave_in_flight *own = wave_of(state, wave);
@@ -172,7 +173,7 @@ EXPORT uint64_t check_pending_at_barrier(PROBE_PARAMETERS) {
   exposed[0] = exposed[1] = NOWHERE;
   prune(state->in_flight, own);
   for (struct pending_access *each = own->accesses; each; each = each->next) {
-    if (!is_pending(own, &each->ticket)) continue;
+    if (!is_pending(own, &each->ticket) || !(site >> each->ticket.queue & 1)) continue;
     each->pending_in = own->phase;
     widen(&exposed[each->in_lds], each->extent);
   }

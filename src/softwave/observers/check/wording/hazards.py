@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 
 # By the site's role: the kind, the message, the fix, and what happens at the site.
 _SIMPLE = {
-    "inactive-lane": (
-        "inactive-lane",
-        "a shuffle reads from a lane that is inactive, and gets 0",
-        "let every lane of the wave take part, and choose the result afterwards",
-        "read",
-    ),
     "misaligned": (
         "misaligned",
         "a load that is the same for the whole wave has an address that is no multiple of 4, "
@@ -109,20 +103,19 @@ def _overtaken(side: Side, other: Side, address: int, block: MemoryBlock | None)
         f"wave {other.party.wave} passes a barrier without waiting for its {other.verb} of "
         f"{where}, so wave {side.party.wave}'s {side.verb} may come first"
     )
-    fix = f"a bare barrier waits for no memory access: put `{wait}` before it"
+    fix = (
+        f"put `{wait}` before the barrier: a bare one waits for no access, "
+        "and __syncthreads() for none that is in inline assembly"
+    )
     if side.is_triton:
         fix = "put tl.debug_barrier() between the two"
-    elif other.site.low == side.site.low or not in_lds:  # or else it loads straight into LDS
-        fix += ", or use __syncthreads()"
     finding = side.finding("missing-wait", message, fix, *places)
     if block and not in_lds:
         finding.allocation = allocation_of(block, address)
     return finding
 
 
-def reached(
-    side: Side, other: Side | None = None, address: int = 0, block: MemoryBlock | None = None
-) -> Finding:
+def reached(side: Side, other: Side | None, address: int, block: MemoryBlock | None) -> Finding:
     role = side.site.role
     if other and role in ("early-read", "early-write"):
         return _early_register(side, other, address)
@@ -130,7 +123,5 @@ def reached(
         return _overtaken(side, other, address, block)
     if role == "hazard":
         return _too_soon(side)
-    if role not in _SIMPLE:
-        return side.finding("missing-wait", "a wait is missing", "wait for the access first")
     kind, message, fix, description = _SIMPLE[role]
     return side.finding(kind, message, fix, *_earlier_place(side, "voted"), side.place(description))
