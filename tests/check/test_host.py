@@ -1,7 +1,124 @@
 """The host's own loads and stores, and the order of streams."""
 
+import json
+import textwrap
+
+import pytest
+
 from tests.check.twins import twin_tests
 
 TestTwins = twin_tests(
     [(source, target) for source in ("host.hip", "streams.hip") for target in ("gfx1151", "gfx942")]
 )
+
+
+@pytest.fixture
+def check_script(softwave_cli, tmp_path):
+    """Checks a script, and returns its result, and the kind and first source line of each finding."""
+
+    def run(text, *options, name="script.py"):
+        (tmp_path / name).write_text(textwrap.dedent(text))
+        report = tmp_path / "findings.json"
+        result = softwave_cli("check", "--json", report, *options, name, cwd=tmp_path, check=False)
+        findings = json.loads(report.read_text())["findings"]
+        return result, sorted((each["kind"], each["sites"][0]["source"]) for each in findings)
+
+    return run
+
+
+def test_python_reads_an_array_too_early_and_still_has_its_own_faults(check_script):
+    result, findings = check_script("""
+        import ctypes, faulthandler, os
+        import numpy as np
+        import softwave
+
+        gpu = softwave.Device()
+        fill = gpu.compile("__global__ void fill(int* p) { p[threadIdx.x] = 7; }")["fill"]
+        pinned = gpu.zeros(1024, "int32", pinned=True)
+        view = np.from_dlpack(pinned)
+        fill[1, 64](pinned)
+        faulthandler.enable()
+        view[64:] = 1
+        assert os.write(os.open(os.devnull, os.O_WRONLY), view[64:]) == 3840
+        fill[1, 64](pinned)
+        early = view[63]
+        fill[1, 64](pinned)
+        gpu.synchronize()
+        print(view.sum(), flush=True)
+        fill[1, 64](pinned)
+        ctypes.string_at(8)
+    """)
+    assert findings == [("host-race", "early = view[63]")], result.stderr
+    assert result.stdout == f"{7 * 64 + 960}\n"
+    assert "Fatal Python error: Segmentation fault" in result.stderr
+
+
+def test_pytorch_needs_its_waits_and_record_stream(check_script):
+    pytest.importorskip("torch")
+    result, findings = check_script(
+        """
+        import torch
+
+        def download(waits):
+            host = torch.ones(1 << 16, device="cuda").to("cpu", non_blocking=True)
+            if waits:
+                torch.cuda.current_stream().synchronize()
+                return host.sum()
+            return (host * 2).sum()
+
+        def upload(waits):
+            host = torch.ones(4096).pin_memory()
+            host.to("cuda", non_blocking=True)
+            assert host.sum() == 4096
+            if waits:
+                torch.cuda.synchronize()
+                return host.zero_()
+            return host.fill_(2)
+
+        def drop(records):
+            side, x = torch.cuda.Stream(), torch.ones(1000 + records, device="cuda")
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                y = x + 1
+            side.record_event()
+            if records:
+                x.record_stream(side)
+            del x
+            if records:
+                return y, torch.ones(1001, device="cuda")
+            return y, torch.ones(1000, device="cuda")
+
+        for case in (download, upload, drop):
+            for is_right in (True, False):
+                kept = case(is_right)
+                torch.cuda.synchronize()
+        """,
+        "--torch-cuda",
+    )
+    assert [kind for kind, _ in findings] == ["global-race", "host-race", "host-race"], (
+        result.stderr
+    )
+    assert [source for _, source in findings[1:]] == [
+        "return (host * 2).sum()",
+        "return host.fill_(2)",
+    ]
+    assert "record_stream" in result.stderr
+
+
+def test_streams_and_events_leak(check_script):
+    _, findings = check_script(
+        """
+        #include <hip/hip_runtime.h>
+        int main() {
+          hipStream_t kept, closed;
+          hipEvent_t lost, gone;
+          hipStreamCreate(&kept);
+          hipEventCreate(&lost);
+          hipStreamCreate(&closed), hipEventCreate(&gone);
+          hipStreamDestroy(closed), hipEventDestroy(gone);
+        }
+        """,
+        "--leaks",
+        name="leaks.hip",
+    )
+    assert findings == [("leak", "hipEventCreate(&lost);"), ("leak", "hipStreamCreate(&kept);")]
