@@ -103,6 +103,20 @@ CASE(polled_flag) {
   usleep(bug * 500000);
 }
 
+__global__ void only_await(volatile int *flag) {
+  while (!*flag) {}
+}
+__global__ void only_signal(volatile int *flag) { *flag = 1; }
+CASE(kernel_flag) {
+  int *p = settled_zeros(64), *flag = settled_zeros(1);
+  hipStream_t one = lone_stream(), other = lone_stream();
+  if (bug) only_signal<<<1, 1, 0, one>>>(flag);
+  produce<9><<<1, 64, 0, one>>>(p);  // BUG kernel_flag global-race
+  if (!bug) only_signal<<<1, 1, 0, one>>>(flag);
+  only_await<<<1, 1, 0, other>>>(flag);
+  consume<9><<<1, 64, 0, other>>>(p);  // BUG kernel_flag
+}
+
 CASE(stuck) {
   int *flags = settled_zeros(2);
   hipStream_t one = lone_stream(), other = lone_stream();

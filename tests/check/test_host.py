@@ -14,7 +14,7 @@ TestTwins = twin_tests(
 
 @pytest.fixture
 def check_script(softwave_cli, tmp_path):
-    """Checks a script, and returns its result, and the kind and first source line of each finding."""
+    """Checks a script, and returns its result, and each finding's kind and first line."""
 
     def run(text, *options, name="script.py"):
         (tmp_path / name).write_text(textwrap.dedent(text))
@@ -28,7 +28,7 @@ def check_script(softwave_cli, tmp_path):
 
 def test_python_reads_an_array_too_early_and_still_has_its_own_faults(check_script):
     result, findings = check_script("""
-        import ctypes, faulthandler, os
+        import ctypes, faulthandler, os, subprocess
         import numpy as np
         import softwave
 
@@ -38,6 +38,7 @@ def test_python_reads_an_array_too_early_and_still_has_its_own_faults(check_scri
         view = np.from_dlpack(pinned)
         fill[1, 64](pinned)
         faulthandler.enable()
+        subprocess.run("true")
         view[64:] = 1
         assert os.write(os.open(os.devnull, os.O_WRONLY), view[64:]) == 3840
         fill[1, 64](pinned)

@@ -138,11 +138,11 @@ class Observer:
         """Encloses the host's wait for a marker, or for all of a stream's work."""
 
     def seems_busy(self, target: Marker | StreamView) -> bool:
-        """Whether a query is to say that work is not done. Only a built-in observer can."""
+        """Whether a query is to say that work is not done."""
         return False
 
     def gives_up_on(self, address: int) -> bool:
-        """Whether a stream is to stop waiting for a value. Only a built-in observer can say so."""
+        """Whether a stream is to stop waiting for a value."""
         return False
 
     # The program's calls. These belong to the process, and not to a device.
@@ -185,7 +185,10 @@ class Observer:
 
 _ENCLOSING_HOOKS = ("submit", "wait", "api_call", "confine")
 # These reach into the runtime, so a user's method of such a name is only a method.
-_BUILT_IN_HOOKS = ("probes", "watch", "clock_for", "confine", "seems_busy", "gives_up_on")
+_BUILT_IN_HOOKS = (
+    *("probes", "watch", "clock_for", "confine", "seems_busy", "gives_up_on", "takes_host_buffer"),
+    *("recycled", "described", "gave_device_address", "created", "destroyed"),
+)
 
 
 def overrides(kind: type[Observer], hook: str) -> bool:
@@ -209,7 +212,7 @@ def check_hooks(kind: type[Observer]) -> None:
             if name not in unused and (iscoroutinefunction(method) or isasyncgenfunction(method)):
                 raise SetupError(f"{title_of(kind)} cannot have `{name}` as an async method")
         elif callable(method) and not name.startswith("_"):
-            for hook in get_close_matches(name, unused, 1, 0.85):
+            for hook in get_close_matches(name, set(unused) - set(_BUILT_IN_HOOKS), 1, 0.85):
                 say_once(f"warning: `{name}` of {title_of(kind)} is no hook: is it `{hook}`?")
 
 

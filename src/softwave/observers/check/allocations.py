@@ -17,7 +17,7 @@ from softwave.backends.cpu.memory import blank
 from softwave.backends.cpu.native_library import native
 from softwave.codeobject.notes import has_notes
 from softwave.errors import OutOfMemoryError
-from softwave.observers.check.guards import GuardKind, guardable_pages, kind_for
+from softwave.observers.check.guards import GuardKind, guardable_pages
 from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.observers.check.ordering import in_order
 from softwave.runtime.mapping import Mapping, current_mapping
@@ -68,6 +68,7 @@ class MemoryBlock:
     is_imported: bool = False
     is_fine_grained: bool = False
     needs_large_bar: bool = False  # for the host to reach it, and the GPU may come without one
+    is_host_written: bool = False  # through its pointer, so that no guard is left
     is_recycled: bool = False  # by PyTorch's cache
     registrations: int = 0
     replaced: list[MemoryBlock] = field(default_factory=list)  # registrations that it has absorbed
@@ -100,6 +101,17 @@ def _confine(block: MemoryBlock, first: int) -> None:
 def _set_grain(block: MemoryBlock, is_fine: bool) -> None:
     block.is_fine_grained = block.region.contents.is_fine_grained = is_fine
     block.needs_large_bar &= not is_fine  # such memory is asked for so that the host can reach it
+
+
+def _guard_for(block: MemoryBlock) -> GuardKind:
+    """Returns the guard of an allocation. Under HSA the host's waits are not all seen."""
+    if not block.is_the_programs or block.shadow or block.is_imported or block.made_at.through_hsa:
+        return GuardKind.NONE
+    if block.kind is not MemoryKind.DEVICE:
+        return GuardKind.UNTIL_WAIT
+    if not block.made_at.through_hip:  # Python's arrays are shared with NumPy on purpose
+        return GuardKind.NONE
+    return GuardKind.AGAINST_ALL if block.needs_large_bar else GuardKind.AGAINST_STORES
 
 
 class Allocations:
@@ -166,7 +178,7 @@ class Allocations:
             self._remove(block)
 
     def _remove(self, block: MemoryBlock) -> None:
-        self._guards.remove(block)
+        self._guards.remove(block.region)
         self._library.check_hide_region(block.region)
         for each in (block, *block.replaced):
             if alias := each.alias:
@@ -192,8 +204,8 @@ class Allocations:
             )
             if allocation.is_shared:
                 self.shared(allocation)
-            elif kind := kind_for(block):
-                self._guards.add(block, kind)
+            elif kind := _guard_for(block):
+                self._guards.add(block.region, kind)
 
     def described(self, device: DeviceView, allocation: Allocation) -> None:
         with self._lock:
@@ -202,17 +214,17 @@ class Allocations:
             _set_grain(block, allocation.is_fine_grained)
             if allocation.kind is MemoryKind.REGISTERED:
                 self._guards.mark_host_address(
-                    block, not (device.xnack or allocation.has_given_device_address)
+                    block.region, not (device.xnack or allocation.has_given_device_address)
                 )
             elif block.kind is MemoryKind.REGISTERED:  # a __managed__ variable, in pages of its own
                 block.kind = allocation.kind
-                self._guards.add(block, GuardKind.UNTIL_WAIT)
+                self._guards.add(block.region, GuardKind.UNTIL_WAIT)
 
     def shared(self, allocation: Allocation) -> None:
         """Stops asking who has defined the memory, and whether a wait on it can end."""
         if block := self._owned.get(allocation):
             block.region.contents.all_defined = block.region.contents.is_shared = True
-            self._guards.remove(block)
+            self._guards.remove(block.region)
 
     def unreserved(self, address: int, size: int) -> None:
         self._before_change()
@@ -225,7 +237,7 @@ class Allocations:
         with self._lock:
             block = self._owned.pop(allocation)
             self._mark_freed(block)
-            self._guards.note_free(block)
+            self._guards.note_free(block.region)
             self._library.check_drop_shadow(block.region)
             if block.shadow:  # the program may map something else there at once
                 block.shadow.region.contents.all_defined |= block.region.contents.all_defined
@@ -273,7 +285,7 @@ class Allocations:
             region.usable, region.is_reused, region.all_defined = (
                 region.size,
                 True,
-                region.is_shared,
+                region.is_shared or block.is_host_written,
             )
 
         in_order(stream, renew)
@@ -296,21 +308,23 @@ class Allocations:
             for each in others:
                 if each.alias:
                     each.alias.region.contents.guard = None
-                self._guards.remove(each)
+                self._guards.remove(each.region)
                 self._library.check_hide_region(each.region)
             block = self._add(start, end - start, MemoryKind.REGISTERED)
             block.registrations = 1 + sum(each.registrations for each in others)
             block.replaced = [old for each in others for old in (each, *each.replaced)]
             self._registered[overlapping] = [block]
-            if kind_for(block):
-                self._guards.add(block, GuardKind.UNTIL_WAIT, guardable_pages(start, end - start))
+            if _guard_for(block):
+                self._guards.add(
+                    block.region, GuardKind.UNTIL_WAIT, guardable_pages(start, end - start)
+                )
 
     def gave_device_address(self, allocation: Allocation) -> None:
         with self._lock:
             if not (block := self.holding(allocation.address)):
                 return
             if allocation.device_address == allocation.address:  # so nobody can tell them apart
-                return self._guards.mark_host_address(block, False)
+                return self._guards.mark_host_address(block.region, False)
             start, number = (
                 allocation.device_address + block.start - allocation.address,
                 next(self._numbers),

@@ -18,20 +18,19 @@ import time
 from collections.abc import Callable, Iterable
 from ctypes import c_bool, c_int, c_uint64, c_void_p
 from enum import IntEnum
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.native_library import native
 from softwave.observers.check import host_threads
 from softwave.observers.check.library import REMEMBERED_OPERATIONS
+from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.memory import MemoryKind
 from softwave.runtime.packets import CallPacket, LaunchPacket
 
 if TYPE_CHECKING:
     from softwave.backends.cpu.backend import CpuBackend
     from softwave.backends.cpu.queue import CpuMarker
-    from softwave.observers.check.allocations import MemoryBlock
     from softwave.observers.check.clocks import Point
     from softwave.observers.check.ordering import HappensBefore
     from softwave.runtime.observer import Around
@@ -70,12 +69,12 @@ class Guards:
         self._library, self._order, self._devices = library, order, devices
         self._start_judge = start_judge
         library.check_guard.argtypes = c_void_p, c_int, c_uint64, c_uint64
-        library.check_guard.restype = c_bool
+        library.check_guard.restype = library.check_prepare_guards.restype = c_bool
         library.check_lower_guard.argtypes = (c_uint64,)
         self._signals = (ctypes.c_uint8 * REMEMBERED_OPERATIONS).in_dll(library, "check_signals")
         self._lock = threading.RLock()
         self._is_on = False
-        self._shared: set[MemoryBlock] = set()  # those that both sides use
+        self._shared: set[int] = set()  # the numbers of the regions that both sides use
         self._submitting = 0
         self._ends: dict[StreamView, CpuMarker] = {}  # of the work that may be running
         self._left_running: list[int] = []  # operations, by number
@@ -83,31 +82,41 @@ class Guards:
         self._patience, self._standstill = _PATIENCE, tuple[int, ...]()
         self._lagging: tuple[int, float] = (0, 0.0)  # an operation, and until when
 
-    def add(self, block: MemoryBlock, kind: GuardKind, pages: range | None = None) -> None:
-        """Guards a block's pages. By default they hold nothing else."""
+    def add(self, region: Any, kind: GuardKind, pages: range | None = None) -> None:
+        """Guards a region's pages. By default they hold nothing else."""
         if pages is None:
-            pages = range(block.start & -mmap.PAGESIZE, align_up(block.end, mmap.PAGESIZE))
+            start, size = region.contents.start, region.contents.size
+            pages = range(start & -mmap.PAGESIZE, align_up(start + size, mmap.PAGESIZE))
         self._start_judge()
         self._is_on = True
-        self._library.check_prepare_guards()
-        if self._library.check_guard(block.region, kind, pages.start, pages.start + len(pages)):
-            (self._shared.add if kind is GuardKind.UNTIL_WAIT else self._shared.discard)(block)
+        self._prepare()
+        if self._library.check_guard(region, kind, pages.start, pages.start + len(pages)):
+            (self._shared.add if kind is GuardKind.UNTIL_WAIT else self._shared.discard)(
+                region.contents.number
+            )
 
-    def remove(self, block: MemoryBlock) -> None:
-        self._shared.discard(block)
-        if block.region.contents.guard:
-            self._library.check_guard(block.region, GuardKind.NONE, 0, 0)
+    def _prepare(self) -> None:
+        if not self._library.check_prepare_guards():
+            say_once(
+                "the host's own loads and stores go unchecked: a thread of the program has blocked "
+                "SIGSEGV, which is how they are seen"
+            )
 
-    def mark_host_address(self, block: MemoryBlock, is_wrong: bool) -> None:
+    def remove(self, region: Any) -> None:
+        self._shared.discard(region.contents.number)
+        if region.contents.guard:
+            self._library.check_guard(region, GuardKind.NONE, 0, 0)
+
+    def mark_host_address(self, region: Any, is_wrong: bool) -> None:
         """Says whether kernels that use registered memory at this address are to be reported."""
-        self._library.check_set_host_address(block.region, is_wrong)
+        self._library.check_set_host_address(region, is_wrong)
 
-    def note_free(self, block: MemoryBlock) -> None:
+    def note_free(self, region: Any) -> None:
         """Guards freed memory, unless a transfer may be running into it."""
-        was_guarded = block.region.contents.guard
-        self.remove(block)
+        was_guarded = region.contents.guard
+        self.remove(region)
         if was_guarded and self.is_idle():
-            self.add(block, GuardKind.AGAINST_ALL)
+            self.add(region, GuardKind.AGAINST_ALL)
 
     def signal_of(self, operation: int) -> Signal:
         return Signal(self._signals[operation % REMEMBERED_OPERATIONS])
@@ -194,7 +203,7 @@ class Guards:
     def raise_if_idle(self, *, after_wait: bool = False) -> None:
         if not self._is_on:
             return
-        self._library.check_prepare_guards()
+        self._prepare()
         with self._lock:
             if self.is_idle():
                 self._credit_flags()
@@ -209,17 +218,6 @@ class Guards:
     def end(self) -> None:
         """Lowers the guards, as Python may soon not be there to judge."""
         self._library.check_lower_guards()
-
-
-def kind_for(block: MemoryBlock) -> GuardKind:
-    """Returns the guard of an allocation. Under HSA the host's waits are not all seen."""
-    if not block.is_the_programs or block.shadow or block.is_imported or block.made_at.through_hsa:
-        return GuardKind.NONE
-    if block.kind is not MemoryKind.DEVICE:
-        return GuardKind.UNTIL_WAIT
-    if not block.made_at.through_hip:  # Python's arrays are shared with NumPy on purpose
-        return GuardKind.NONE
-    return GuardKind.AGAINST_ALL if block.needs_large_bar else GuardKind.AGAINST_STORES
 
 
 def guardable_pages(address: int, size: int) -> range:

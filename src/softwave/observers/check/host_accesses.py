@@ -16,7 +16,7 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from ctypes import c_bool, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import TYPE_CHECKING
@@ -63,7 +63,7 @@ class _Suspicion:
 
     def __init__(self, address: int = 0, operation: int = NOBODY) -> None:
         self.subject = address, operation
-        self.loads = Counter[HostSite]()
+        self.loads = Counter[Hashable]()  # by instruction and stack
         self.findings: list[Finding] = []
 
 
@@ -83,6 +83,7 @@ class Judge:
         self._suspicion = _Suspicion()
         self._serving = 0  # the process in which its thread runs
         for hook, name in (
+            ("check_has_python", "Py_IsInitialized"),
             ("check_holds_gil", "PyGILState_Check"),
             ("check_drop_gil", "PyEval_SaveThread"),
             ("check_take_gil", "PyEval_RestoreThread"),
@@ -127,18 +128,20 @@ class Judge:
                 self._count(wording.after_free(site, access.writes, block), 1)
             return
         if site and block.needs_large_bar:
+            block.needs_large_bar = False  # once is enough
             self._count(wording.through_bar(site, access.writes, access.address, block), 1)
         if access.writes:  # later stores go unseen, so all of it may be written
-            block.region.contents.all_defined = True
-            self._guards.remove(block)
+            block.region.contents.all_defined = block.is_host_written = True
+            self._guards.remove(block.region)
 
     def _judge_race(
         self, access: HostAccess, block: MemoryBlock, site: HostSite, work: CheckedWork
     ) -> _Verdict:
         party, flags = access.other, work.flags_at(access.other)
+        load = site, *access.returns[: access.depth]
         if self._suspicion.subject != (access.address, party.operation):
             was_loop = (
-                site in self._suspicion.loads and self._suspicion.subject[1] == party.operation
+                load in self._suspicion.loads and self._suspicion.subject[1] == party.operation
             )
             self._suspicion = _Suspicion(access.address, party.operation)
             if was_loop:  # over results, and reported already
@@ -154,10 +157,10 @@ class Judge:
         is_fenced = self._guards.signal_of(party.operation) is Signal.SURE
         if is_fenced and flags & Flags.UPDATES and not (access.is_flag or access.writes):
             return self._acquire(work)  # a count of progress, perhaps, whose old value is lost
-        self._suspicion.loads[site] += access.is_flag
-        if self._suspicion.loads[site] == _LOADS_OF_A_POLL:
+        self._suspicion.loads[load] += access.is_flag
+        if self._suspicion.loads[load] == _LOADS_OF_A_POLL:
             return self._acquire(work)
-        if self._suspicion.loads[site] <= 1 or not access.is_flag:
+        if self._suspicion.loads[load] <= 1 or not access.is_flag:
             finding = wording.race(site, access.writes, access.address, block, Side(party, work))
             self._suspicion.findings += [finding] if access.is_flag else []
             self._count(finding, 1)

@@ -40,6 +40,7 @@ class Checker(Observer):
 
         self._session = the_session(device.settings.host_isa)
         self._allocations, self._order = self._session.allocations, self._session.order
+        self._calls = self._session.calls
         self._session.add_device(device)
 
     def finish(self) -> None:
@@ -61,7 +62,7 @@ class Checker(Observer):
         self._allocations.unreserved(address, size)
 
     def returned_to_pool(self, allocation: Allocation, stream: StreamView | None) -> None:
-        self._session.note_pool_free(allocation, stream)
+        self._calls.returned_to_pool(allocation, stream)
 
     def taken_from_pool(self, allocation: Allocation, stream: StreamView) -> None:
         self._allocations.taken_from_pool(allocation, stream)
@@ -88,10 +89,12 @@ class Checker(Observer):
         self._order.add_stream(stream)
 
     def created(self, handle: object, what: str) -> None:
-        self._session.note_creation(handle, what)
+        if self._session.wants_leaks:
+            self._calls.created(handle, what)
 
     def destroyed(self, handle: object) -> None:
-        self._session.note_destruction(handle)
+        self._calls.destroyed(handle)
+        self._session.withdraw_leak(handle)
 
     def submit(self, packet: Packet) -> Around | None:
         queueing = self._order.submit(packet)
@@ -117,13 +120,13 @@ class Checker(Observer):
         return address in self._order.hopeless_values
 
     def takes_host_buffer(self, address: int, size: int, writes: bool) -> None:
-        self._session.note_host_buffer(address, size, writes)
+        self._calls.took_host_buffer(address, size, writes)
 
     def failed(self, failure: Failure) -> None:
         self._session.note_failure(failure)
 
     def refused(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
-        self._session.note_refusal(call, reason, addresses)
+        self._calls.refused(call, reason, addresses)
 
     @cached_property
     def _probes(self) -> ProbeSet:

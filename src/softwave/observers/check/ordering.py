@@ -51,7 +51,6 @@ from softwave.runtime.packets import (
 )
 
 if TYPE_CHECKING:
-    from softwave.observers.check.allocations import MemoryBlock
     from softwave.runtime.observer import Around
 
 _queue_numbers = count()
@@ -59,7 +58,7 @@ _ORDER = POINTER(QueuedOperation), c_void_p
 _SIGNATURES: dict[str, tuple[type | None, ...]] = {
     "check_set_host_order": (None, *_ORDER),
     "check_find_unordered": (
-        c_uint64,
+        c_bool,
         *_ORDER,
         c_void_p,
         c_uint64,
@@ -111,7 +110,7 @@ class HappensBefore:
         library: ctypes.CDLL,
         start_over: Callable[[], None],
         check_transfer: Callable[[CheckedWork, int, int], None],
-        block_at: Callable[[int], MemoryBlock | None],
+        region_at: Callable[[int], Any],
     ) -> None:
         self.works: dict[int, CheckedWork] = {}
         self._keys: dict[object, int] = {}
@@ -119,7 +118,7 @@ class HappensBefore:
         self.closed_gates: dict[Gate, None] = {}
         self.hopeless_values: set[int] = set()  # the addresses of those that were in a deadlock
         self._library, self._start_over, self._check_transfer = library, start_over, check_transfer
-        self._block_at = block_at
+        self._region_at = region_at
         self._lock = RLock()
         self._numbers = count()
         self._next_serial = 1
@@ -145,11 +144,10 @@ class HappensBefore:
             return whole._replace(clock=clock)
 
     def point_of(self, target: Marker | StreamView) -> Point | None:
-        if not isinstance(target, StreamView):
-            return self._markers.get(target)
-        return self._end_of(self._queues[target])
+        return self.end_of(target) if isinstance(target, StreamView) else self._markers.get(target)
 
-    def _end_of(self, queue: _Queue) -> Point:
+    def end_of(self, stream: StreamView) -> Point:
+        queue = self._queues[stream]
         with queue.submitting:
             return self._joined(queue.point)
 
@@ -174,12 +172,12 @@ class HappensBefore:
         return NativeOrder(operation, pairs)
 
     def find_unordered(
-        self, order: NativeOrder, block: MemoryBlock, span: range, *, writes: bool
-    ) -> tuple[Party, int] | None:
-        """Returns a write, or else a read, that does not happen before a place, and its address."""
+        self, order: NativeOrder, region: Any, span: range, *, writes: bool
+    ) -> Party | None:
+        """Returns a write, or else a read, that does not happen before a place."""
         party, find = Party(), self._library.check_find_unordered
-        address = find(*order, block.region, span.start, len(span), writes, party)
-        return (party, address) if address and party.operation in self.works else None
+        is_found = find(*order, region, span.start, len(span), writes, party)
+        return party if is_found and party.operation in self.works else None
 
     def _key_of(self, work: CheckedWork) -> int:
         """Returns the number under which repeats fold. For a library or a copy it is the call's."""
@@ -242,10 +240,10 @@ class HappensBefore:
                     queue.point = self._joined(queue.point, point)
                 case CallPacket(role=CallRole.PROGRAM):
                     # What the host does once its function has run may rely on the work before it.
-                    packet.stream.queue.call(partial(self.host_knows, self._end_of(queue)))
+                    packet.stream.queue.call(partial(self.host_knows, self.end_of(packet.stream)))
             yield
             if isinstance(packet, MarkPacket):
-                self._markers[packet.marker] = self._end_of(queue)
+                self._markers[packet.marker] = self.end_of(packet.stream)
             elif isinstance(packet, CallPacket) and packet.role is CallRole.VALUE_WAIT:
                 self._add_gate(queue, packet)
 
@@ -268,13 +266,13 @@ class HappensBefore:
 
     def _open(self, gate: Gate, before: Point) -> None:
         """Orders a gate after whoever wrote its value, and all that the host has waited for."""
-        points, block = [before], self._block_at(gate.address) if gate.address else None
+        points, region = [before], self._region_at(gate.address) if gate.address else None
         order, word = self.native_order(Point({}, self._era)), range(gate.address, gate.address + 4)
-        found = block and self.find_unordered(order, block, word, writes=True)
+        found = region and self.find_unordered(order, region, word, writes=True)
         with self._lock:
-            writer = self.works[found[0].operation] if found else None
+            writer = self.works[found.operation] if found else None
             # Many may have added to a counter, and the shadow remembers one.
-            is_counter = found and writer and writer.flags_at(found[0]) & Flags.UPDATES
+            is_counter = found and writer and writer.flags_at(found) & Flags.UPDATES
             if is_counter or gate.address in self.hopeless_values:
                 ends = {queue: end for queue, (_, end) in self._outstanding.items()}
                 points.append(Point(ends, self._era))

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, cast
 from softwave.backends.blocking import blocked_until
 from softwave.errors import KernelFault
 from softwave.observers.check import failures, handovers, openmp
-from softwave.observers.check.allocations import Allocations, MemoryBlock
+from softwave.observers.check.allocations import Allocations
+from softwave.observers.check.calls import Calls
 from softwave.observers.check.guards import Guards
 from softwave.observers.check.host_accesses import Judge
-from softwave.observers.check.host_buffers import room_if_short
-from softwave.observers.check.host_sites import HostSite, current_site
+from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.journal import FindingsJournal
 from softwave.observers.check.library import (
     MOST_FINDINGS,
@@ -29,29 +29,20 @@ from softwave.observers.check.library import (
     Waiter,
     load_library,
 )
-from softwave.observers.check.ordering import HappensBefore, in_order
+from softwave.observers.check.ordering import HappensBefore
 from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.observers.check.wording.barriers import deadlock
 from softwave.observers.check.wording.calls import (
-    free_before_use,
-    leak,
-    leaked_handle,
-    refused_call,
-    short_host_buffer,
     stuck_streams,
-    transfer_after_free,
     with_cache_advice,
 )
 from softwave.observers.check.wording.detections import detected
-from softwave.observers.check.wording.sides import Side
-from softwave.observers.check.work import CheckedKernel, CheckedWork
+from softwave.observers.check.work import CheckedKernel, CheckedWork, uses_of_flags
 from softwave.progress import say_once
 from softwave.record.findings import Finding, folded
-from softwave.runtime.packets import StreamView
 
 if TYPE_CHECKING:
-    from softwave.runtime.memory import Allocation
     from softwave.runtime.observer import Failure
     from softwave.runtime.packets import DeviceView, LaunchPacket
     from softwave.targets import Gpu
@@ -68,9 +59,10 @@ class Session:
         self.library = library
         self._detections = (Detection * MOST_FINDINGS).in_dll(library, "check_findings")
         self._detection_count = ctypes.c_uint32.in_dll(library, "check_finding_count")
-        self.order = HappensBefore(library, self._start_over, self._check_transfer, self._block_at)
+        self.order = HappensBefore(library, self._start_over, self._check_transfer, self._region_at)
         self.guards = Guards(library, self.order, self._attached, self._start_judge)
         self.allocations = Allocations(library, self.guards, self.collect)
+        self.calls = Calls(library, self.allocations, self.order, self.guards, self._count)
         self._judge = Judge(
             library, self.order, self.guards, self.allocations.by_number, self._count
         )
@@ -86,7 +78,6 @@ class Session:
         self._taken: dict[Hashable, int] = {}
         self._journal: FindingsJournal | None = None
         self._watched_process = 0
-        self._handles: dict[object, tuple[str, HostSite]] = {}  # HIP's streams and events
 
     def add_device(self, device: DeviceView) -> None:
         """Starts to check a device. If it has no folder, findings wait for `take_findings`."""
@@ -104,8 +95,8 @@ class Session:
         with self._lock:
             return list(self._devices)
 
-    def _block_at(self, address: int) -> MemoryBlock | None:
-        return self.allocations.holding(address)
+    def _region_at(self, address: int) -> object:
+        return block.region if (block := self.allocations.holding(address)) else None
 
     def _start_judge(self) -> None:
         self._judge.start()
@@ -124,9 +115,9 @@ class Session:
             scratch_bytes=dispatch.scratch_bytes,
             reaches_host=device.xnack,
         )
-        work = CheckedWork(
-            launch.stream.number, current_site(), program, dispatch._replace(arguments=b"")
-        )
+        if not (program.polls or program.signals):
+            dispatch = dispatch._replace(arguments=b"")
+        work = CheckedWork(launch.stream.number, current_site(), program, dispatch)
         return self.order.announce(launch.stream, work, operation)
 
     def _program_of(self, sites: object, gpu: Gpu) -> CheckedKernel:
@@ -136,7 +127,9 @@ class Session:
                 listed = [CheckSite._make(site) for site in cast("list[list[object]]", sites)]
                 words = [word for s in listed for word in (s.low, s.high, s.size, s.flags)]
                 native = (ctypes.c_uint32 * len(words))(*words)
-                program = CheckedKernel(len(self._programs) + 1, gpu, listed, native)
+                program = CheckedKernel(
+                    len(self._programs) + 1, gpu, listed, native, *uses_of_flags(listed)
+                )
                 self._programs[id(sites)] = sites, program
             return self._programs[id(sites)][1]
 
@@ -165,51 +158,7 @@ class Session:
                     self._count(finding)
 
     def _check_transfer(self, work: CheckedWork, *addresses: int) -> None:
-        for address in filter(None, addresses):
-            block = self.allocations.holding(address)
-            if block and block.freed_at:
-                self._count(transfer_after_free(work, block))
-
-    def note_pool_free(self, allocation: Allocation, stream: StreamView | None) -> None:
-        block = self.allocations.returned_to_pool(allocation)
-        if not stream:  # it follows all work, so none that is queued may see it
-            if self.guards.is_idle():
-                block.region.contents.usable = 0
-            return
-        point, site = self.order.point_of(stream), current_site()
-        assert point
-        order, span = self.order.native_order(point), range(block.start, block.end)
-
-        def free() -> None:
-            block.region.contents.usable = 0
-            for writes in (True, False):
-                if found := self.order.find_unordered(order, block, span, writes=writes):
-                    user = self.order.works[found[0].operation]
-                    if not point.follows(user.point, user.queue):
-                        side = Side(found[0], user)
-                        return self._count(free_before_use(side, stream.number, site, block))
-            return None
-
-        in_order(stream, free)
-
-    def note_creation(self, handle: object, what: str) -> None:
-        if self._journal and self._journal.wants_leaks:
-            self._handles[handle] = what, current_site()
-
-    def note_destruction(self, handle: object) -> None:
-        self._handles.pop(handle, None)
-        self._withdraw_leak(handle)
-        # ROCm waits for the work of a stream that it destroys.
-        if isinstance(handle, StreamView) and (point := self.order.point_of(handle)):
-            self.order.host_knows(point)
-
-    def note_host_buffer(self, address: int, size: int, writes: bool) -> None:
-        if room := room_if_short(self.library, address, size):
-            self._count(short_host_buffer(current_site(), size, room, writes))
-
-    def note_refusal(self, call: str, reason: str, addresses: tuple[int, ...]) -> None:
-        blocks = [block for address in addresses if (block := self.allocations.holding(address))]
-        self._count(refused_call(call, reason, current_site(), addresses, blocks))
+        self.calls.transferred(work, *addresses)
 
     def _count(self, finding: Finding, times: int = 1) -> None:
         """Counts a finding, or with -1 takes it back."""
@@ -247,7 +196,7 @@ class Session:
     def _describe(self, index: int) -> None:
         detection = self._detections[index]
         if detection.kind == Detected.GLOBAL_RACE and handovers.is_ordered(
-            detection.party, detection.other, self.order
+            detection, self.order, self.allocations
         ):
             return
         if finding := detected(detection, self.order.works, self.allocations):
@@ -304,7 +253,9 @@ class Session:
                 )
 
     def _end_value_waits(self) -> None:
-        waits = [(gate, self._block_at(gate.address)) for gate in list(self.order.closed_gates)]
+        waits = [
+            (gate, self.allocations.holding(gate.address)) for gate in list(self.order.closed_gates)
+        ]
         # Another process or a network card may write to what is shared or registered.
         own = [(gate, block) for gate, block in waits if block and block.is_private]
         if own and len(own) == len(waits):
@@ -328,17 +279,16 @@ class Session:
         self.collect_faults()
         self.collect(counts=True)
         # After a fault the program's frees fail, if it gets so far.
-        wants_leaks = self._journal and self._journal.wants_leaks and not self._faults
-        if wants_leaks and self._watched_process == os.getpid():
-            for block in self.allocations.unfreed():
-                if block.is_the_programs and block.made_at.through_hip:
-                    self._record(block, leak(block))
-            for handle, (what, site) in list(self._handles.items()):
-                if not (isinstance(handle, StreamView) and handle.closed):
-                    self._record(handle, leaked_handle(what, site))
-            self.allocations.on_free = self._withdraw_leak
+        if self.wants_leaks and not self._faults and self._watched_process == os.getpid():
+            for leaked, finding in self.calls.leaks():
+                self._record(leaked, finding)
+            self.allocations.on_free = self.withdraw_leak
 
-    def _withdraw_leak(self, leaked: object) -> None:
+    @property
+    def wants_leaks(self) -> bool:
+        return bool(self._journal and self._journal.wants_leaks)
+
+    def withdraw_leak(self, leaked: object) -> None:
         """Takes a leak back, as the destructors of static objects run after the report."""
         if finding := self._findings.get(leaked):
             self._record(leaked, finding.with_count(0))

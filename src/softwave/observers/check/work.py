@@ -25,6 +25,15 @@ class CheckedKernel(NamedTuple):
     gpu: Gpu
     sites: list[CheckSite]
     native_sites: Array[c_uint32]
+    polls: bool = False
+    signals: bool = False  # it has a store or an atomic that may set a flag
+
+
+def uses_of_flags(sites: list[CheckSite]) -> tuple[bool, bool]:
+    """Returns `CheckedKernel.polls` and `signals`."""
+    flags = {site.flags for site in sites}
+    polls = any(each & Flags.POLLS and not each & Flags.WRITES for each in flags)
+    return polls, any(each & Flags.WRITES and each & Flags.SYNCHRONISES for each in flags)
 
 
 class CheckedWork(NamedTuple):
@@ -44,6 +53,11 @@ class CheckedWork(NamedTuple):
     def writes_value(self) -> bool:
         """Whether it is a stream's write of a flag."""
         return self.site.operation == WRITE_VALUE
+
+    def pointers(self) -> list[int]:
+        """Returns the words of its arguments, which are kept only if the kernel uses flags."""
+        arguments = self.dispatch.arguments if self.dispatch else b""
+        return list(memoryview(arguments[: len(arguments) & -8]).cast("Q"))
 
     def follows(self, earlier: CheckedWork) -> bool:
         return self.point.follows(earlier.point, earlier.queue)

@@ -49,8 +49,13 @@ void unlock_guards(const sigset_t *saved_mask) {
 #define EACH_GUARD(guard) for (struct guard *guard = guards; guard < guards + guard_count; guard++)
 
 struct guard *guard_at(uint64_t address) {
-  EACH_GUARD(guard) if (guard->start <= address && address < guard->end) return guard;
-  return NULL;
+  struct guard *found = NULL;  // memory that was freed while registered may lie under another
+  EACH_GUARD(guard) {
+    if (guard->start > address || address >= guard->end) continue;
+    if (guard->is_raised) return guard;
+    found = guard;
+  }
+  return found;
 }
 
 bool is_worker(void) { return runs_kernels; }
@@ -76,6 +81,7 @@ void lower(struct guard *guard) {
 }
 
 void open_pages(struct guard *guard, uint64_t start, uint64_t end, int protection) {
+  if (guard->lent && protection != READ_WRITE) return lower(guard);
   guard->version++;
   guard->openings++;
   if (++openings > MOST_OPENINGS || mprotect((void *)start, end - start, protection)) lower(guard);
@@ -203,8 +209,13 @@ static void note_flag(uint32_t operation, uint64_t address, uint32_t size,
 }
 
 bool find_flag(uint64_t address, uint32_t operation, struct flag_value *found) {
-  *found = flag_values[place_of_flag(address)].value;
-  return found->address == address && found->operation == operation + 1;
+  for (uint64_t start = address; address - start < sizeof found->old; start--) {
+    *found = flag_values[place_of_flag(start)].value;
+    if (found->operation == operation + 1 && address - found->address < found->size &&
+        found->address / PAGE_BYTES == (found->address + found->size - 1) / PAGE_BYTES)
+      return true;
+  }
+  return false;
 }
 
 void note_flag_store(const struct access *access, struct region *region, uint64_t address) {
@@ -216,14 +227,17 @@ void note_flag_store(const struct access *access, struct region *region, uint64_
             is_set || access->state->order.own[DRAINED_AT] ? SIGNAL : MAYBE_SIGNAL);
 }
 
-// The region may have been freed.
-void reach_by_transfer(const struct operation *operation, uint64_t address, uint64_t written_bytes) {
-  const struct region *region = nearest_region(address);
-  struct guard *guard = region && address - region->start < region->size ? region->guard : NULL;
-  if (!guard) return;
+// The bytes may be freed ones, or ordinary memory that runs into what is registered.
+void reach_by_transfer(const struct operation *operation, uint64_t start, uint64_t size, bool writes) {
+  EACH_GUARD(guard) {
+    if (start < guard->end && guard->start < start + size) note_user(guard, &operation->summary);
+  }
+  const struct region *region = nearest_region(start);
+  struct guard *guard = holds(region, start, 1) ? region->guard : NULL;
+  if (!guard || !region->on_host) return;
   note_user(guard, &operation->summary);
-  if (region->on_host && written_bytes && written_bytes <= sizeof(uint64_t))
-    note_flag(operation->summary.number, on_host(guard, region, address), written_bytes, MAYBE_SIGNAL);
+  if (writes && size <= sizeof(uint64_t))
+    note_flag(operation->summary.number, on_host(guard, region, start), size, MAYBE_SIGNAL);
 }
 
 static void lower_all(void) { EACH_GUARD(guard) lower(guard); }
@@ -231,6 +245,7 @@ static void lower_all(void) { EACH_GUARD(guard) lower(guard); }
 static void reset_in_child(void) {
   atomic_flag_clear(&locked);
   lower_all();
+  restore_handlers();
   exposure = UNSAFE;
 }
 
@@ -239,19 +254,21 @@ __attribute__((constructor)) static void survive_forks(void) {
 }
 
 // Comes before guards are raised, as the program may have loaded libraries or replaced the handlers.
-EXPORT void check_prepare_guards(void) {
+// Returns false when it finds that none can be raised any more.
+EXPORT bool check_prepare_guards(void) {
   static pthread_mutex_t preparing = PTHREAD_MUTEX_INITIALIZER;
   // Whoever has the lock may be waiting for the loader, from within which this thread has come.
-  if (exposure == UNSAFE || pthread_mutex_trylock(&preparing)) return;
+  if (exposure == UNSAFE || pthread_mutex_trylock(&preparing)) return true;
   enum exposure found = install_handlers() ? interpose() : UNSAFE;
   is_prepared = true;
   pthread_mutex_unlock(&preparing);
-  if (found == exposure) return;
+  if (found == exposure) return true;
   sigset_t mask;
   lock_guards(&mask);
   exposure = found;
   lower_all();
   unlock_guards(&mask);
+  return found != UNSAFE;
 }
 
 // Guards these pages of a region, or with `UNUSED_GUARD` ends that. False if there is no room.

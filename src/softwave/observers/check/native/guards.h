@@ -63,7 +63,7 @@ struct operation *copy_of(const struct operation *, const struct frontier *);
 // guards.c. All but the first three need the lock.
 struct guard *guard_at(uint64_t address);
 bool is_worker(void);
-void reach_by_transfer(const struct operation *, uint64_t address, uint64_t written_bytes);
+void reach_by_transfer(const struct operation *, uint64_t start, uint64_t size, bool writes);
 void lock_guards(sigset_t *saved_mask);
 void unlock_guards(const sigset_t *saved_mask);
 void lower(struct guard *);
@@ -74,6 +74,7 @@ bool find_flag(uint64_t address, uint32_t operation, struct flag_value *);
 
 // host_faults.c
 bool install_handlers(void);
+void restore_handlers(void);
 int change_handler(int number, const struct sigaction *, struct sigaction *old);
 struct guard *lend_to_system(const void *buffer, size_t size, bool writes);
 

@@ -11,14 +11,15 @@
 #include <sys/mman.h>
 #include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 enum { TRAP_FLAG = 0x100, FAULT_WAS_WRITE = 2, FAULT_WAS_FETCH = 16 };
-enum { MOST_STEPPED_PAGES = 4 };
+enum { MOST_STEPPED_PAGES = 4, UNWINDER_BYTES = 8 << 10 };
 // The judge needs the GIL, which a thread that waits for the faulting one may hold.
 enum { PATIENT_SECONDS = 3 };
 
 EXPORT struct host_access check_host_access;
-EXPORT int (*check_holds_gil)(void);
+EXPORT int (*check_has_python)(void), (*check_holds_gil)(void);
 EXPORT void *(*check_drop_gil)(void);
 EXPORT void (*check_take_gil)(void *);
 
@@ -26,6 +27,7 @@ static struct sigaction programs_actions[2];
 static sem_t turn, asked, answered;
 static atomic_int verdict;
 static pthread_t judge;
+static pid_t installed_in;
 
 static _Thread_local struct {
   struct stepped_page {
@@ -65,11 +67,19 @@ EXPORT void check_give_verdict(enum verdict_on_host given) {
   sem_post(atomic_exchange(&verdict, given) == NO_VERDICT ? &answered : &turn);
 }
 
+// The program may have given its handler a small stack.
+static bool can_unwind(void) {
+  stack_t stack;
+  return !sigaltstack(NULL, &stack) &&
+         (!(stack.ss_flags & SS_ONSTACK) || (char *)&stack - (char *)stack.ss_sp > UNWINDER_BYTES);
+}
+
 static enum verdict_on_host ask(struct host_access *access, uint64_t instruction) {
-  if (pthread_equal(pthread_self(), judge)) return GO_ON;
+  if (pthread_equal(pthread_self(), judge) || !check_has_python()) return GO_ON;
   access->thread = pthread_self();
+  access->returns[0] = instruction;
   int room = sizeof access->returns / sizeof *access->returns, first = 0;
-  int depth = backtrace((void **)access->returns, room);
+  int depth = can_unwind() ? backtrace((void **)access->returns, room) : 1;
   while (first < depth && access->returns[first] != instruction) first++;
   if (first < depth) access->returns[first]++;  // as a call's, it lies behind the start
   else first = 0;
@@ -243,6 +253,7 @@ static void handle(int number, siginfo_t *info, void *context) {
 
 // As `sigaction`, for one of our two signals. A handler of stack overflows needs its own stack.
 int change_handler(int number, const struct sigaction *action, struct sigaction *old) {
+  if (getpid() != installed_in) return sigaction(number, action, old);  // vfork shares our records
   struct sigaction before = *programs_action(number);
   if (action) {
     struct sigaction own = {.sa_sigaction = handle,
@@ -255,11 +266,17 @@ int change_handler(int number, const struct sigaction *action, struct sigaction 
   return 0;
 }
 
+void restore_handlers(void) {
+  if (!installed_in) return;
+  sigaction(SIGSEGV, programs_action(SIGSEGV), NULL);
+  sigaction(SIGTRAP, programs_action(SIGTRAP), NULL);
+  installed_in = 0;
+}
+
 bool install_handlers(void) {
   static const int numbers[] = {SIGSEGV, SIGTRAP};
-  void *unwanted;
-  static bool has_unwinder;  // glibc loads it at its first use, which must not be in a handler
-  if (!has_unwinder) has_unwinder = backtrace(&unwanted, 1);
+  void *unwanted;  // glibc loads its unwinder at the first use, which must not be in a handler
+  if (!installed_in) backtrace(&unwanted, 1), installed_in = getpid();
   for (int index = 0; index < 2; index++) {
     struct sigaction present;
     if (sigaction(numbers[index], NULL, &present) ||

@@ -141,6 +141,8 @@ static const char *const exposing_prefixes[] = {
     "aio_read", "aio_write", "lio_listio", "vmsplice",
 };
 
+enum { MOST_LOOKS = 20, LOOK_MICROSECONDS = 10000 };
+
 static enum exposure exposure;
 
 static void replace(void **slot, const char *name, struct extent read_only) {
@@ -248,8 +250,16 @@ static void open_faults(void) {
   pthread_sigmask(SIG_SETMASK, NULL, &blocked);
   own_pthread_sigmask(SIG_SETMASK, &blocked, NULL);
   DIR *threads = opendir("/proc/self/task");
-  for (struct dirent *each; threads && (each = readdir(threads));)
-    if (*each->d_name != '.' && blocks_faults(each->d_name)) exposure = UNSAFE;
+  for (struct dirent *each; threads && exposure != UNSAFE && (each = readdir(threads));) {
+    // It may be in a handler, or a worker of ours that has no name yet.
+    for (int looks = 1; *each->d_name != '.' && blocks_faults(each->d_name); looks++) {
+      if (looks == MOST_LOOKS) {
+        exposure = UNSAFE;
+        break;
+      }
+      usleep(LOOK_MICROSECONDS);
+    }
+  }
   if (threads) closedir(threads);
 }
 
@@ -258,8 +268,9 @@ enum exposure interpose(void) {
   static uint64_t loads_seen;
   uint64_t loads = 0;
   dl_iterate_phdr(note_loads, &loads);
-  if (loads != loads_seen) rewrite_all();
-  if (!loads_seen) open_faults();
+  if (loads == loads_seen) return exposure;
+  rewrite_all();
+  open_faults();
   loads_seen = loads;
   return exposure;
 }

@@ -52,15 +52,15 @@ EXPORT struct operation *check_announce(const struct operation *given,
   return operation;
 }
 
-// Returns the address of a write, or else a read, that does not happen before a place in the order.
-EXPORT uint64_t check_find_unordered(const struct operation *place, const struct frontier *frontiers,
-                                     const struct region *region, uint64_t address, uint64_t size,
-                                     bool writes, struct party *party) {
+// Finds a write, or else a read, that does not happen before a place in the order.
+EXPORT bool check_find_unordered(const struct operation *place, const struct frontier *frontiers,
+                                 const struct region *region, uint64_t address, uint64_t size,
+                                 bool writes, struct party *party) {
   struct operation *operation = copy_of(place, frontiers);
-  uint64_t where = 0;
-  if (operation) unordered_bytes(region, address, size, operation, writes, party, &where);
+  uint64_t where;
+  bool is_found = operation && unordered_bytes(region, address, size, operation, writes, party, &where);
   free(operation);
-  return where;
+  return is_found;
 }
 
 // When the serials have run out, and nothing is running.

@@ -14,8 +14,8 @@ static struct region *shadowed(struct region **last, uint64_t address, uint64_t 
 EXPORT void check_transfer(struct operation *operation, uint64_t to, uint64_t to_pitch,
                            uint64_t from, uint64_t from_pitch, uint64_t width, uint64_t rows) {
   struct region *last_target = NULL, *last_source = NULL;
-  if (from) reach_by_transfer(operation, from, 0);
-  reach_by_transfer(operation, to, width * rows);
+  if (from) reach_by_transfer(operation, from, (rows - 1) * from_pitch + width, false);
+  reach_by_transfer(operation, to, (rows - 1) * to_pitch + width, true);
   for (uint64_t row = 0; row < rows; row++, to += to_pitch, from += from_pitch) {
     for (uint64_t at = 0, part; at < width; at += part) {  // a row may span adjacent mappings
       part = width - at;
