@@ -14,12 +14,14 @@ the use, so the condition has the same value there as here.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import reduce
+from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 from softwave.ir.builder import Builder
-from softwave.ir.flow import block_dominators
+from softwave.ir.flow import block_dominators, post_dominators
 from softwave.ir.folding import fold
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.matching import is_const
@@ -57,9 +59,26 @@ def _added(demands: list[_Demand], new: _Demand) -> list[_Demand]:
     """Returns the same list if one of its demands covers the new one."""
     if any(each.covers(new) for each in demands):
         return demands
-    if len(demands) == _MOST_DEMANDS:
-        new = max((each.meet(new) for each in demands), key=lambda each: sum(map(len, each)))
-    return [each for each in demands if not new.covers(each)] + [new]
+    demands = [each for each in demands if not new.covers(each)] + [new]
+    if len(demands) <= _MOST_DEMANDS:
+        return demands
+    merged = max((a.meet(b) for a, b in combinations(demands, 2)), key=lambda x: sum(map(len, x)))
+    return [each for each in demands if not merged.covers(each)] + [merged]
+
+
+def _control_dependences(blocks: list[Block]) -> dict[Block, list[Block]]:
+    """Returns for each block those whose branch decides whether it runs."""
+    joins = post_dominators(blocks)
+    controllers: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        seen = {joins.get(block)}
+        pending: list[Block | None] = [*block.successors] if len(block.successors) > 1 else []
+        while pending:
+            if (each := pending.pop()) and each not in seen:
+                seen.add(each)
+                controllers[each].append(block)
+                pending += [joins[each]] if each in joins else each.successors
+    return controllers
 
 
 class UsedLanes:
@@ -74,23 +93,27 @@ class UsedLanes:
         A branch that only skips code in which no lane is active has no effect of its own.
         """
         self._function, self._is_plain = function, is_plain
+        self._skips_idle_code = skips_idle_code
         self._implied: dict[tuple[Node, bool], _Literals] = {}
         self._births: dict[Node, int] = {}
         self._starts: dict[Block, int] = {}
         self._homes: dict[Node, Block] = {}
         self._reached_if: dict[Block, _Literals] = {}
         self._number()
+        self._entry_end = len(function.blocks[0].nodes)  # the position
         self._demands: dict[Node, list[_Demand]] = {}
         self._stale: set[Node] = set()
-        later = self._later_effects()
+        self._controllers = _control_dependences(function.blocks)
+        self._branches: dict[Block, list[_Demand]] = defaultdict(list)
         for block in function.blocks:
             for node in filter(self._is_sink, block.nodes):
-                lanes = self._reached_if[block] | self._effect_lanes(node)
+                lanes = self._reached_if[block]
+                if node.op is not Op.SET:
+                    lanes |= self._literals(node.active, True)
                 self._ask(node, _Demand(lanes, lanes))
-            traps = any(each.exit is Exit.TRAP for each in block.successors)
-            if block.condition and (traps or not skips_idle_code(block)):
-                for demand in (each for target in block.successors for each in later[target]):
-                    self._ask(block.condition, demand)
+                self._ask_branches(self._controllers[block], _Demand(lanes, lanes))
+            if block.exit in (Exit.BARRIER, Exit.TRAP, Exit.BAD_JUMP):
+                self._ask_branches([block], _EVERYWHERE)
         order = list(function.nodes())[::-1]
         while self._stale:
             for node in order:
@@ -141,25 +164,22 @@ class UsedLanes:
             node.op in ACCESSES and not (node.op is Op.LOAD and self._is_plain(node))
         )
 
-    def _effect_lanes(self, sink: Node) -> _Literals:
-        return _ALWAYS if sink.op is Op.SET else self._literals(sink.active, True)
+    def _ask_branches(self, blocks: Iterable[Block], demand: _Demand) -> None:
+        """Demands these blocks' conditions, and those that they are control dependent on.
 
-    def _later_effects(self) -> dict[Block, list[_Demand]]:
-        """Returns what the effects in and after each block demand of a branch that leads there."""
-        later: dict[Block, list[_Demand]] = {block: [] for block in self._function.blocks}
-        pending = []
-        for block in self._function.blocks:
-            lanes = [self._effect_lanes(node) for node in block.nodes if self._is_sink(node)]
-            if block.exit in (Exit.BARRIER, Exit.TRAP, Exit.BAD_JUMP):
-                lanes.append(_ALWAYS)
-            pending += [(block, _Demand(_ALWAYS, each | self._reached_if[block])) for each in lanes]
+        Only what is born in the entry is sure to be the same there, as a branch may close a loop.
+        """
+        demand = self._before(demand.across_lanes(), self._entry_end)
+        pending = list(blocks)
         while pending:
-            block, demand = pending.pop()
-            added = _added(later[block], self._before(demand, self._starts[block]))
-            if added is not later[block]:
-                later[block] = added
-                pending += [(source, added[-1]) for source in block.predecessors]
-        return later
+            block = pending.pop()
+            if (added := _added(self._branches[block], demand)) is self._branches[block]:
+                continue
+            self._branches[block] = added
+            traps = any(each.exit is Exit.TRAP for each in block.successors)
+            if block.condition and (traps or not self._skips_idle_code(block)):
+                self._ask(block.condition, demand)
+            pending += self._controllers[block]
 
     def _before(self, demand: _Demand, position: int) -> _Demand:
         births = self._births
@@ -179,6 +199,7 @@ class UsedLanes:
         op, args = node.op, node.args
         if op is Op.PHI:
             demand = self._before(demand, self._starts[self._homes[node]])
+            self._ask_branches(self._homes[node].predecessors, demand)
         elif op is Op.PROBE:
             args = ()
         elif op is Op.SELECT:
