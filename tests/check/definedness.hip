@@ -72,8 +72,8 @@ __global__ void set_fields(Fields *fields, int value) {
   fields[TID + 32].low = 0;
 }
 KERNEL bit_fields(int *out, const Fields *fields) {
-  int first = bug ? fields[TID].high : fields[TID].middle;  // BUG bit_fields uninitialised
-  out[TID] = first + fields[TID + 32].low;                  // BUG bit_fields
+  int first = bug ? fields[TID].high : fields[TID].middle;
+  out[TID] = first + fields[TID + 32].low;  // BUG bit_fields uninitialised
 }
 CASE(bit_fields) {
   Fields *fields = fresh<Fields>(64);

@@ -57,6 +57,27 @@ KERNEL summed_in_loop(int *data, int *out, int n, int writer) {
 }
 CASE(summed_in_loop) { summed_in_loop<bug><<<1, 128>>>(ramp(96), fresh(1), 96, bug ? 70 : 7); }
 
+KERNEL chosen_by_data(int *data, int *out, const int *wanted) {
+  int value = data[TID], choice = wanted[TID];
+  asm volatile("" : "+v"(value), "+v"(choice));
+  out[TID] = choice ? value : 0;
+  if (TID == 0) data[100] = 0;  // BUG chosen_by_data global-race
+}
+CASE(chosen_by_data) {
+  int *wanted = ramp(128);
+  hipMemset(wanted + 100 + bug, 0, sizeof(int));
+  chosen_by_data<bug><<<1, 128>>>(ramp(128), fresh(128), wanted);
+}
+
+KERNEL branch_before_barrier(int *count, int limit) {
+  int value = *count;
+  if (value > limit) value = kept(value / limit);
+  if (TID == (bug ? 64 : 0)) count[1] = value;
+  if (TID == 0) *count = 0;  // BUG branch_before_barrier global-race
+  __syncthreads();
+}
+CASE(branch_before_barrier) { branch_before_barrier<bug><<<1, 128>>>(ramp(2), 5); }
+
 KERNEL unused_overrun(int *out, const int *in, int n) {
   int value = kept(in[TID]);  // BUG unused_overrun out-of-bounds
   if (TID < n) out[TID] = value;

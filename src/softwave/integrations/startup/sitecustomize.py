@@ -26,6 +26,10 @@ def _use_softwave(name: str) -> None:
 
         try:
             getattr(softwave, "use_" + name)()
+            if name == "torch":
+                from softwave.integrations.junk import mark_empty_tensors
+
+                mark_empty_tensors()
             return
         except softwave.SetupError as error:
             problem = str(error)

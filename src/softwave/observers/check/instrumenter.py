@@ -20,11 +20,11 @@ from softwave.observers.check.access_probes import AccessProbes
 from softwave.observers.check.fences import FenceProbes
 from softwave.observers.check.instruction_probes import InstructionProbes
 from softwave.observers.check.loop_probes import probe_loops
-from softwave.observers.check.probing import add_probe
+from softwave.observers.check.probing import add_probe, list_operands_first
 from softwave.observers.check.site_bounds import SiteBounds
 from softwave.observers.check.sites import CheckSite, Flags
 from softwave.observers.check.synchronisation import Synchronisation
-from softwave.observers.check.used_lanes import UsedLanes
+from softwave.observers.check.used_lanes import UsedLanes, load_conditions_first
 from softwave.observers.check.value_probes import ValueProbes
 from softwave.observers.check.waiting import waiting_loops
 
@@ -87,6 +87,7 @@ def probe_accesses(
         inst = instructions.get(block.pc)
         return bool(inst and inst.flow is Flow.BRANCH and inst.properties.reads is Implicit.EXEC)
 
+    load_conditions_first(function, is_plain)
     prologue = Block(0)
     b = SimplifyingBuilder(function, prologue)
     values = ValueProbes(function, b, sites, absent)
@@ -108,28 +109,10 @@ def probe_accesses(
         if block.exit is Exit.END:
             add_probe(b, "check_end", 0, b.const(INT1, 1))
     values.close()
-    _list_operands_first(function)
+    list_operands_first(function)  # probes and phis may use what later code computes
     values.blame()
     probe_loops(function, loops)
 
 
 def _is_idle(probe: Node) -> bool:
     return probe.probe.guarded and is_const(probe.data[0], 0)
-
-
-def _list_operands_first(function: Function) -> None:
-    """Moves each pure node up to its first user, as probes and phis may use those of later code."""
-    listed = set(function.phis())
-    for block in function.blocks:
-        edges = [each.incoming(phi, block) for each in block.successors for phi in each.phis]
-        pending = [*block.nodes, *filter(None, [block.condition]), *edges][::-1]
-        block.nodes = []
-        while pending:
-            node = pending.pop()
-            if node in listed:
-                continue
-            if missing := [arg for arg in node.args if arg not in listed]:
-                pending += (node, *missing)
-            else:
-                listed.add(node)
-                block.nodes.append(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from softwave.ir.attributes import Probe
 from softwave.ir.builder import Builder
-from softwave.ir.graph import Node
+from softwave.ir.graph import Function, Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1, INT32, INT64, INTEGER_OF_WIDTH, VOID
@@ -47,3 +47,21 @@ def dwords_of(b: Builder, value: Node) -> list[Node]:
     if value.type is INT64:
         return [b.make(half, INT32, value) for half in (Op.TRUNC, Op.HIGH)]
     return [value if value.type is INT32 else b.make(Op.ZEXT, INT32, value)]
+
+
+def list_operands_first(function: Function) -> None:
+    """Moves each node up to its first user, and drops any later mention of it."""
+    listed = set(function.phis())
+    for block in function.blocks:
+        edges = [each.incoming(phi, block) for each in block.successors for phi in each.phis]
+        pending = [*block.nodes, *filter(None, [block.condition]), *edges][::-1]
+        block.nodes = []
+        while pending:
+            node = pending.pop()
+            if node in listed:
+                continue
+            if missing := [arg for arg in node.args if arg not in listed]:
+                pending += (node, *missing)
+            else:
+                listed.add(node)
+                block.nodes.append(node)

@@ -20,6 +20,7 @@ from functools import reduce
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
+from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.builder import Builder
 from softwave.ir.flow import block_dominators, post_dominators
 from softwave.ir.folding import fold
@@ -27,6 +28,7 @@ from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import ACCESSES, PINNED, Op
 from softwave.ir.types import INT1
+from softwave.observers.check.probing import list_operands_first
 
 _Literals: TypeAlias = frozenset[tuple[Node, bool]]
 _ALWAYS: _Literals = frozenset()
@@ -64,6 +66,24 @@ def _added(demands: list[_Demand], new: _Demand) -> list[_Demand]:
         return demands
     merged = max((a.meet(b) for a, b in combinations(demands, 2)), key=lambda x: sum(map(len, x)))
     return [each for each in demands if not merged.covers(each)] + [merged]
+
+
+def load_conditions_first(function: Function, is_plain: Callable[[Node], bool]) -> None:
+    """Reorders each run of plain loads, so that those which conditions depend on come first."""
+    conditions = [node.condition for node in function.nodes() if node.op is Op.SELECT]
+    conditions += [node.active for node in function.nodes() if node.op in ACCESSES]
+    deciding = set(backward_slice(conditions, lambda node: node.op not in PINNED))
+    for block in function.blocks:
+        nodes, block.nodes, run = block.nodes, [], []
+        for node in nodes:
+            run.append(node)
+            if node.op is Op.LOAD and is_plain(node):
+                block.nodes += [node] if node in deciding else []
+            elif node.op in PINNED:
+                block.nodes += run
+                run.clear()
+        block.nodes += run
+    list_operands_first(function)
 
 
 def _control_dependences(blocks: list[Block]) -> dict[Block, list[Block]]:

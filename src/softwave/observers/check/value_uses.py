@@ -14,6 +14,7 @@ class ValueUse(IntEnum):
     COMPUTES = 0
     ONLY_COPIES = 1
     READS_OUT = 2
+    MAY_COPY_JUNK = 3
 
 
 # A correct program may move, convert or grow a tensor that it has not filled yet.
@@ -28,4 +29,7 @@ def value_use(work: CheckedWork) -> ValueUse:
     name = (work.site.operation or "").partition(".")[0]
     if name == "aten::_local_scalar_dense":  # `item`, and a tensor in a condition
         return ValueUse.READS_OUT
+    if not work.program:
+        is_plain = work.is_fill or work.site.through_hip
+        return ValueUse.ONLY_COPIES if is_plain else ValueUse.MAY_COPY_JUNK
     return ValueUse.ONLY_COPIES if _COPYING.fullmatch(name) else ValueUse.COMPUTES

@@ -4,6 +4,9 @@
 // LDS, with a bit for each undefined byte, and above those the number of their origin. Private
 // memory has a set of lanes for each byte.
 //
+// The host's stores to pinned and managed memory are not followed. It counts as undefined only while
+// none of its pages has been touched. PyTorch fills new CPU tensors with junk, which shows by itself.
+//
 // A store's probe defines its bytes. Only if the kernel has a doubt about them does it then call
 // `check_stored_*`, with these words: the lanes in doubt, the sources that can reach the store, the
 // lanes with an undefined dword that is no mere copy, and the undefined lanes of each byte.
@@ -15,10 +18,11 @@
 #include "origins.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { WHOLE = 15, ORIGIN_SHIFT = 4 };
 enum { MOVED = 16 };  // what is undefined was stored or copied here, and so need not be zero
-enum { WORDS_PER_DWORD = 5, LONGEST_PADDING = 7, LARGEST_STRUCT = 256 };
+enum { WORDS_PER_DWORD = 5, LONGEST_PADDING = 7, LARGEST_LONE_STRUCT = 64, LARGEST_STRUCT = 256 };
 enum { IN_DOUBT, SOURCES, COMPUTED, EACH_BYTE };
 
 struct private_dword {
@@ -79,6 +83,27 @@ static uint32_t undefined_in_dword(struct region *region, uint64_t dword) {
   return region->all_defined ? 0 : undefined;
 }
 
+INLINE bool goes_by_pages(const struct region *region) { return region->on_host && !region->is_reused; }
+
+static bool is_untouched(const struct region *region) {
+  unsigned char resident[256];
+  uint64_t end = region->start + region->size, stride = sizeof resident * PAGE_BYTES;
+  for (uint64_t at = region->start & -(uint64_t)PAGE_BYTES; at < end; at += stride) {
+    uint64_t size = smaller(end - at, stride);
+    if (mincore((void *)at, size, resident)) return false;
+    for (uint32_t page = 0; page < divide_up(size, PAGE_BYTES); page++)
+      if (resident[page] & 1) return false;
+  }
+  return true;
+}
+
+// A flag that is polled may well rely on the zeros of new pages.
+static uint64_t undefined_on_host(const struct access *access, struct region *region) {
+  bool is_flag = access->site->flags & POLLS || (access->site->flags & (SYNCHRONISES | UPDATES)) == SYNCHRONISES;
+  if (is_flag || !is_untouched(region)) region->all_defined = true;
+  return region->all_defined ? 0 : UINT64_MAX >> (64 - access->site->size);
+}
+
 // Returns a bit for each undefined byte, of at most 64.
 INLINE uint64_t undefined_in_global(struct region *region, uint64_t address, uint32_t size) {
   uint64_t undefined = 0;
@@ -102,6 +127,7 @@ static void undefine_global(struct region *region, uint64_t address, uint32_t si
 }
 
 bool is_region_defined(struct region *region) {
+  if (!region->all_defined && goes_by_pages(region) && !is_untouched(region)) region->all_defined = true;
   if (region->all_defined || !region->defined) return true;
   uint64_t at = region->defined_dwords, whole = region->size / 4;
   for (uint64_t eight; at + 8 <= whole; at += 8) {
@@ -128,6 +154,7 @@ INLINE void define_edge(struct region *region, uint64_t dword, uint64_t address,
 }
 
 void define_span(struct region *region, uint64_t address, uint64_t size) {
+  if (!region->all_defined && goes_by_pages(region)) region->all_defined = true;
   if (region->all_defined && !region->is_view) return;
   uint64_t first = (address + 3) / 4, end = (address + size) / 4;
   if (address & 3) define_edge(region, address / 4, address, size);
@@ -161,11 +188,49 @@ static void trace_back(const struct region *region, struct origin *origin) {
   if (!(*shadow_of(region, origin->address) & MOVED) || !find_moved(region, origin->address, &earlier))
     return;
   if (earlier.party.site != NOBODY) {
+    earlier.is_padding |= origin->is_padding;
     *origin = earlier;
   } else {
     origin->address = earlier.address;
     origin->is_copied = true;
   }
+}
+
+// An allocation, or without one the workgroup's LDS.
+struct memory {
+  const struct region *region;
+  const struct state *state;
+};
+
+static bool is_in(struct memory memory, uint64_t address) {
+  return memory.region ? holds(memory.region, address, 1) : address < memory.state->operation->lds_bytes;
+}
+
+static bool is_defined_in(struct memory memory, uint64_t address) {
+  if (!is_in(memory, address)) return false;
+  uint8_t shadow = memory.region ? *shadow_of(memory.region, address) : ~memory.state->values.lds[address / 4];
+  return shadow >> address % 4 & 1;
+}
+
+// Counts the bytes from an address on that are all defined, or all not, up to one more than a limit.
+static uint32_t run_length(struct memory memory, uint64_t address, int step, bool defined, uint32_t limit) {
+  uint32_t length = 0;
+  for (; length <= limit && is_in(memory, address) && is_defined_in(memory, address) == defined; address += step)
+    length++;
+  return length;
+}
+
+// Padding is a short gap that ends where a larger type could begin. It follows a few fields, or else
+// it recurs. A longer stretch that lacks only its last element is more likely a fault.
+static bool is_padding(struct memory memory, uint64_t address) {
+  uint64_t start = address + 1 - run_length(memory, address, -1, false, LONGEST_PADDING);
+  uint32_t length = run_length(memory, start, 1, false, LONGEST_PADDING);
+  if (!length || length > LONGEST_PADDING || (start + length) % (length < 4 ? 2 : 8)) return false;
+  uint32_t before = run_length(memory, start - 1, -1, true, LARGEST_STRUCT);
+  if (!before || before > LARGEST_STRUCT) return false;
+  if (before + length <= LARGEST_LONE_STRUCT || is_in(memory, start - before - 1)) return true;
+  uint32_t after = run_length(memory, start + length, 1, true, LARGEST_STRUCT);
+  return after == before;
 }
 
 static struct origin origin_of(const struct access *access, uint32_t lane, uint64_t undefined) {
@@ -177,8 +242,10 @@ static struct origin origin_of(const struct access *access, uint32_t lane, uint6
   if (space == SCRATCH) number = state->waves[access->wave].values.private_dwords[address / 4].origin;
   if (number) return state->values.origins[number - 1];
   struct origin origin = {party_of(state, access->number, access->wave, lane),
-                          state->operation->summary.program, false, flat_address(space, address)};
-  if (space == GLOBAL) trace_back(region_for(access, address, 1), &origin);
+                          state->operation->summary.program, flat_address(space, address)};
+  const struct region *region = space == GLOBAL ? region_for(access, address, 1) : NULL;
+  if (region || space == LDS) origin.is_padding = is_padding((struct memory){region, state}, address);
+  if (region) trace_back(region, &origin);
   return origin;
 }
 
@@ -259,7 +326,9 @@ uint64_t follow_lanes(const struct access *access, uint64_t lanes) {
     } else {
       if (!holds(region, address, size)) region = region_for(access, address, size);
       if (!region || !region->defined) continue;
-      if (reads && !region->all_defined) undefined = undefined_in_global(region, address, size);
+      if (reads && !region->all_defined)
+        undefined = goes_by_pages(region) ? undefined_on_host(access, region)
+                                          : undefined_in_global(region, address, size);
       if (undefined) add_undefined(access, &loaded, these, undefined);
       if (flags & WRITES) define_span(region, address, size);
       in_global |= these;
@@ -273,39 +342,13 @@ uint64_t follow_lanes(const struct access *access, uint64_t lanes) {
   return loaded.lanes;
 }
 
-static bool is_defined_at(const struct region *region, uint64_t address) {
-  return holds(region, address, 1) && *shadow_of(region, address) >> address % 4 & 1;
-}
-
-// Whether a gap of this length begins at the address, after a defined byte.
-static bool is_gap(const struct region *region, uint64_t address, uint32_t length) {
-  if (!is_defined_at(region, address - 1) || !holds(region, address, length)) return false;
-  for (uint32_t at = 0; at < length; at++)
-    if (is_defined_at(region, address + at)) return false;
-  return !holds(region, address + length, 1) || is_defined_at(region, address + length);
-}
-
-// A short gap that recurs in the next or the last element of an array is taken for padding.
-static bool is_padding(uint64_t address) {
-  const struct region *region = nearest_region(address);
-  if (!holds(region, address, 1) || !region->defined) return false;
-  uint64_t start = address, end = address;
-  while (address - start < LONGEST_PADDING && !is_defined_at(region, start - 1)) start--;
-  while (end - start <= LONGEST_PADDING && holds(region, end, 1) && !is_defined_at(region, end)) end++;
-  if (end - start > LONGEST_PADDING || end & 1 || !is_gap(region, start, end - start)) return false;
-  for (uint32_t stride = 4; stride <= LARGEST_STRUCT; stride += 2)
-    if (is_gap(region, start + stride, end - start) || is_gap(region, start - stride, end - start))
-      return true;
-  return false;
-}
-
 // Returns the lanes in which a store to global memory is a use, and not a copy of padding.
 static uint64_t using_lanes(const struct access *access, const uint64_t *words, uint64_t lanes,
                             const struct origin *origin) {
   if (access->state->operation->value_use == ONLY_COPIES) return 0;
   uint64_t whole = lanes;
   for (uint32_t at = 0; at < access->site->size; at++) whole &= words[EACH_BYTE + at];
-  if (whole && access->site->size <= LONGEST_PADDING && is_padding(origin->address)) whole = 0;
+  if (whole && access->site->size <= LONGEST_PADDING && origin->is_padding) whole = 0;
   return whole | (lanes & words[COMPUTED]);
 }
 
@@ -376,7 +419,7 @@ STORED(scratch, SCRATCH)
 STORED(flat, FLAT)
 
 static struct origin origin_of_copy(const struct region *source, uint64_t address) {
-  struct origin origin = {NO_PARTY, NOBODY, false, address};
+  struct origin origin = {NO_PARTY, NOBODY, address};
   trace_back(source, &origin);
   return origin;
 }
@@ -390,14 +433,41 @@ static void read_out(const struct operation *operation, struct region *source, u
          operation->summary.program, origin.party, origin.program, origin.address);
 }
 
+// Random data may hold the pattern once, so a dword counts only beside another, or as the last.
+static bool is_junk(const uint8_t *bytes, uint64_t at, uint64_t size) {
+  static const uint32_t junk = 0x7fedbeef;
+  if (memcmp(bytes + at, &junk, 4)) return false;
+  return at + 8 > size || !memcmp(bytes + at + 4, &junk, 4) || (at >= 4 && !memcmp(bytes + at - 4, &junk, 4));
+}
+
+// A target that counts as all defined must be covered wholly.
+static void undefine_junk(struct region *target, uint64_t to, uint64_t from, uint64_t size) {
+  for (uint64_t at = -from & 3; at + 4 <= size; at += 4) {
+    if (!is_junk((const uint8_t *)from, at, size)) continue;
+    if (target->all_defined) {
+      target->all_defined = false;
+      target->is_reused = true;
+      define_span(target, to, size);
+    }
+    undefine_global(target, to + at, 4, WHOLE);
+  }
+}
+
+// For a CPU tensor that a kernel is about to use in place.
+EXPORT void check_find_junk(struct region *region) {
+  if (region->defined) undefine_junk(region, region->start, region->start, region->size);
+}
+
 void define_row(const struct operation *operation, struct region *target, uint64_t to,
                 struct region *source, uint64_t from, uint64_t width) {
-  bool has_doubt = source && !is_region_defined(source) && !is_span_defined(source, from, width);
+  bool has_doubt = source && !source->on_host && !is_region_defined(source) && !is_span_defined(source, from, width);
   if (has_doubt && operation->value_use == READS_OUT) read_out(operation, source, from, width);
+  if (target && goes_by_pages(target)) target->all_defined = true;
   if (!target || target->all_defined) return;
   // Where the two overlap, the source's shadow would be overwritten before it is read.
   if (!has_doubt || (to < from + width && from < to + width)) {
     define_span(target, to, width);
+    if (operation->value_use == MAY_COPY_JUNK && !source) undefine_junk(target, to, from, width);
     return;
   }
   bool is_noted = false;

@@ -10,11 +10,12 @@ struct operation;
 struct region;
 struct state;
 
-// What an operation's kernel does with values.
+// What a kernel or a transfer does with values.
 enum value_use {
   COMPUTES,
   ONLY_COPIES,  // a library's copy or conversion, which passes undefined values on as a transfer does
   READS_OUT,    // a transfer whose every byte the host is going to use
+  MAY_COPY_JUNK,  // a transfer whose source may be a CPU tensor, with the junk of `torch.empty`
 };
 
 struct wave_values {

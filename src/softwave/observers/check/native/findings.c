@@ -1,4 +1,5 @@
-// The table of findings. Repeats of one pair of sites only count.
+// The table of findings. Repeats of one pair of sites only count. Its last quarter is kept for the
+// first finding of each kind in each program, so that a flood of one cannot hide the others.
 //
 // The program may die at any moment, so whoever makes a new finding waits until Python has written
 // it out. Meanwhile a folder exists, which tells the command if a finding was lost even so.
@@ -15,6 +16,7 @@ enum { MOST_FINDINGS = 1 << 14, BUCKETS = 2 * MOST_FINDINGS };
 EXPORT struct finding check_findings[MOST_FINDINGS];
 EXPORT atomic_uint check_finding_count;
 static _Atomic(struct finding *) buckets[BUCKETS];
+static bool has_any[MOST_FINDINGS];  // by a hash of the kind and the program
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t table_changed = PTHREAD_COND_INITIALIZER;
 static uint32_t written_count;
@@ -93,6 +95,8 @@ void report(enum finding_kind kind, struct party party, uint32_t program, struct
     found->count++;
     return;
   }
+  bool *has_its_kind = &has_any[mixed(kind, (uint64_t)program << 8) % MOST_FINDINGS];
+  if (!found && check_finding_count >= (*has_its_kind ? MOST_FINDINGS / 4 * 3 : MOST_FINDINGS)) return;
   const struct region *region = nearest_region(address);
   pthread_mutex_lock(&table_lock);
   _Atomic(struct finding *) *bucket =
@@ -102,6 +106,7 @@ void report(enum finding_kind kind, struct party party, uint32_t program, struct
     *found = (struct finding){kind,  program, other_program, party,
                               other, region ? region->number : NOBODY, address, 0};
     *bucket = found;
+    *has_its_kind = true;
     check_finding_count++;
   } else if ((found = *bucket) && found->is_stale) {
     found->party = party;

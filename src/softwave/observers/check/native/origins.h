@@ -7,8 +7,9 @@
 struct origin {
   struct party party;
   uint32_t program;
-  bool is_copied;    // a transfer has moved the value from `address` to where it was read
   uint64_t address;  // flat
+  bool is_copied;    // a transfer has moved the value from there to where it was read
+  bool is_padding;   // of a struct, as far as the bytes around it tell
 };
 
 // So that a number fits in half a byte, with 0 for none.

@@ -10,6 +10,7 @@ from softwave.observers.check.places import allocation_of, host_place
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.wording.sides import Side
 from softwave.record.findings import Finding
+from softwave.runtime.memory import MemoryKind
 
 if TYPE_CHECKING:
     from softwave.observers.check.allocations import MemoryBlock
@@ -26,13 +27,15 @@ _FIXES = {
 }
 
 
-def _fix_for_allocation(side: Side, block: MemoryBlock | None) -> str:
+def _fix_for_allocation(block: MemoryBlock | None) -> str:
     if block and block.mapping:
         return "map(alloc:) and map(from:) copy nothing in: use to or tofrom, or write it first"
-    if block and (block.made_at.operation or "").startswith("aten::"):
+    if block and (block.variables or (block.made_at.operation or "").startswith("aten::")):
         return "torch.empty does not clear memory: use torch.zeros, or write all of it first"
-    if side.is_triton or (block and not block.made_at.through_hip):
+    if block and not block.made_at.through_hip:
         return "an empty array is not cleared: make it with zeros, or write all of it first"
+    if block and block.kind is not MemoryKind.DEVICE:
+        return "new pinned or managed memory need not be zero: write it before a kernel reads it"
     return "hipMalloc does not clear memory: copy to it, or hipMemset it, before reading"
 
 
@@ -60,7 +63,7 @@ def undefined_value(
     elif load and side.site.flags & Flags.UPDATES:
         use = "is updated by an atomic"
     message = f"an uninitialised value from {space or 'global memory'} {use}"
-    fix = _FIXES[space] if space else _fix_for_allocation(side, block)
+    fix = _FIXES[space] if space else _fix_for_allocation(block)
     finding = side.finding("uninitialised", message, fix, *sites)
     finding.allocation = allocation_of(block, address) if block else None
     return finding
