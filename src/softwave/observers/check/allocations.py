@@ -148,7 +148,7 @@ class Allocations:
 
     def _add(self, start: int, size: int, kind: MemoryKind, internal: bool = False) -> MemoryBlock:
         number, on_host = next(self._numbers), kind not in (MemoryKind.DEVICE, MemoryKind.IMAGE)
-        is_defined = kind is not MemoryKind.DEVICE
+        is_defined = kind in (MemoryKind.IMAGE, MemoryKind.REGISTERED)
         region = self._library.check_add_region(
             start, size, number, not internal, is_defined, on_host
         )
@@ -285,7 +285,7 @@ class Allocations:
             region.usable, region.is_reused, region.all_defined = (
                 region.size,
                 True,
-                region.is_shared or block.is_host_written,
+                region.is_shared or region.on_host or block.is_host_written,
             )
 
         in_order(stream, renew)
@@ -357,12 +357,15 @@ class Allocations:
         for block, own in by_block.items():
             block.variables = own
             _confine(block, own[0][0])
+            if block.registrations:
+                self._library.check_find_junk(block.region)
         try:
             yield
         finally:
             self._before_change()
             for block in by_block:
                 block.variables = block.region.contents.extents = None
+                block.region.contents.all_defined |= bool(block.registrations)
 
     def describe_image(self, address: int, code_object: CodeObject) -> None:
         """Leaves out the gaps between variables. Only our own linker keeps all their names."""
