@@ -111,6 +111,14 @@ __global__ void reset_by_last(int *partial, int *arrived, int *out) {
 }
 CASE(reset_by_last) { reset_by_last<<<128, 128>>>(fresh(128), zeros(1), fresh(128)); }
 
+__global__ void spare_slot(unsigned *out) {
+  __shared__ unsigned kept[16 + 1];
+  kept[min(out[TID] - 1, 16u)] = TID;
+  __syncthreads();
+  out[TID] = kept[TID % 16];
+}
+CASE(spare_slot) { spare_slot<<<1, 128>>>(ramp<unsigned>(128)); }
+
 __global__ void many_barriers(int *values, int rounds) {
   __shared__ int tile[128];
   for (int round = 0; round < rounds; round++) {

@@ -118,9 +118,15 @@ KERNEL volatile_sum(int *lock, volatile int *total) {
 }
 CASE(volatile_sum) { volatile_sum<bug><<<8, 1>>>(zeros(1), zeros(1)); }
 
+KERNEL one_wave_histogram(int *bins, const int *values) {
+  int bin = values[TID] / 4;
+  bug ? bins[bin]++ : atomicAdd(bins + bin, 1);  // BUG one_wave_histogram global-race
+}
+CASE(one_wave_histogram) { one_wave_histogram<bug><<<1, 32>>>(zeros(16), ramp(32)); }
+
 KERNEL float_atomic(float *fine, float *coarse) {
   atomicAdd(fine, 1);
-  unsafeAtomicAdd(bug ? fine : coarse, 1);  // RDNA3 LATER float_atomic lost-atomic
+  unsafeAtomicAdd(bug ? fine : coarse, 1);  // RDNA3 BUG float_atomic lost-atomic
 }
 CASE(float_atomic) {
   float *fine, *coarse;
@@ -160,7 +166,7 @@ KERNEL neighbouring_lane(int *out) {
 }
 CASE(neighbouring_lane) { neighbouring_lane<bug><<<1, 32>>>(ramp(32)); }
 
-// The cases from here on need two GPUs.
+// This case needs two GPUs.
 KERNEL send(int *data, int *flag) {
   data[TID] = TID;
   bug ? __threadfence() : __threadfence_system();

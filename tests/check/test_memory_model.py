@@ -1,9 +1,33 @@
 """Acquires, releases and scopes as LLVM's AMDGPUUsage has them, and what the findings say."""
 
+import json
+
 import pytest
 
-from tests.check.twins import lines_of, marked, twin_tests
+from tests.check.test_python import python
+from tests.check.twins import HERE, lines_of, marked, twin_tests
 
+TRITON = """\
+import torch, triton, triton.language as tl
+import softwave
+
+@triton.jit
+def add(X, Lock, SCOPE: tl.constexpr):
+    i = tl.arange(0, 256)
+    if SCOPE != "":
+        while tl.atomic_cas(Lock, 0, 1, scope=SCOPE) == 1:
+            pass
+    tl.store(X + i, tl.load(X + i) + 1)
+    tl.debug_barrier()
+    if SCOPE != "":
+        tl.atomic_xchg(Lock, 0, scope=SCOPE)
+
+device = softwave.Device("gfx942", check=True)
+softwave.use_triton(device)
+for scope in ("gpu", "cta", ""):
+    add[4,](torch.zeros(256), torch.zeros(1, dtype=torch.int32), scope)
+    print({each.fix for each in device.findings()})
+"""
 SOURCE = "memory_model.hip"
 TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
 
@@ -16,12 +40,49 @@ TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
         ("stale_line", "no acquire fence", "after reading the flag"),
         ("no_release", "no release fence of device scope", "before setting the flag"),
         ("group_scope", "workgroup scope is too narrow", "__HIP_MEMORY_SCOPE_AGENT"),
-        ("wave_scope", "wavefront scope is too narrow", "__HIP_MEMORY_SCOPE_WORKGROUP"),
+        ("wave_scope", "race on count in LDS", "__HIP_MEMORY_SCOPE_WORKGROUP"),
+        ("lock_without_acquire", "no acquire fence", "after reading the flag"),
+        ("flag_by_one_wave", "no barrier between the earlier write", "__syncthreads() before"),
+        ("mirrored_lanes", "through tile[", "__syncwarp()"),
+        ("one_wave_histogram", "only one update is kept", "make the update atomic"),
         ("volatile_sum", "two workgroups", "make the update atomic"),
     ],
 )
 def test_a_race_says_what_is_missing(check, target, name, message, fix):
     cases = marked(SOURCE, target)
     _, findings = check(SOURCE, target, "faulty", *cases)
-    own = [each for each in findings if lines_of(each) & cases[name][1]]
+    kind, lines = cases[name]
+    own = [each for each in findings if each["kind"] == kind and lines_of(each) & lines]
     assert own and all(message in each["message"] and fix in each["fix"] for each in own), own
+
+
+@pytest.mark.parametrize(("target", "kinds"), [("gfx90a", ["lost-atomic"]), ("gfx942", [])])
+def test_float_atomics_are_lost_where_amd_says(check, target, kinds):
+    _, findings = check(SOURCE, target, "faulty", "float_atomic")
+    assert [each["kind"] for each in findings] == kinds
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx942"])
+def test_two_gpus_need_system_scope(softwave_cli, tmp_path, target):
+    def messages(mode):
+        report = tmp_path / f"{mode}.json"
+        options = ["--gpu", target, "--cflags=", "--devices", "2", "--json", report]
+        softwave_cli("check", *options, SOURCE, mode, "two_gpus", cwd=HERE, check=False)
+        return sorted(each["message"] for each in json.loads(report.read_text())["findings"])
+
+    release, atomic = messages("faulty")
+    assert "no release fence of system scope" in release
+    assert "agent scope is too narrow" in atomic
+    assert messages("clean") == []
+
+
+def test_triton_is_advised_in_its_own_terms(tmp_path):
+    pytest.importorskip("triton")
+    pytest.importorskip("torch")
+    (tmp_path / "kernels.py").write_text(TRITON)
+    result = python(tmp_path, "kernels.py")
+    assert result.returncode == 0, result.stderr
+    locked, narrow, unlocked = result.stdout.splitlines()
+    assert locked == "set()"
+    assert 'scope="gpu"' in narrow
+    assert "tl.atomic_add" in unlocked

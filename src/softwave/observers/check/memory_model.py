@@ -17,6 +17,8 @@ class Coherence(IntFlag):
     MAY_BE_HOISTED = 1 << 22
     FEEDS_STORE = 1 << 23
     IS_AWAITED = 1 << 24
+    MAY_DUMP = 1 << 25
+    COUNTS = 1 << 26
 
 
 class FenceEffects(IntFlag):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING
 from softwave.codeobject.notes import AccessNote, Scope
 from softwave.ir.attributes import Rmw, Space
 from softwave.ir.graph import Function, Node
-from softwave.ir.matching import with_const
-from softwave.ir.ops import ACCESSES, PINNED, Op
+from softwave.ir.ops import ACCESSES, Op
 from softwave.observers.check.exchanges import exchanging_accesses
 from softwave.observers.check.fences import FENCE, WAVE_BARRIER
+from softwave.observers.check.idioms import idioms_of, unaligned
 from softwave.observers.check.memory_model import Coherence
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.waiting import WaitingLoop
@@ -26,7 +25,6 @@ _ACCUMULATING = (Rmw.ADD, Rmw.SUB, Rmw.FADD, Rmw.UINC_WRAP, Rmw.UDEC_WRAP)
 _WIDENING = (Rmw.CMPXCHG, Rmw.AND, Rmw.OR, Rmw.XOR)
 _WITHIN_GROUP = Coherence.WITHIN_GROUP | Coherence.WITHIN_DEVICE
 _WITHIN_WAVE = Coherence.WITHIN_WAVE | _WITHIN_GROUP
-_LONGEST_UPDATE = 64  # nodes between the load and the store of `*p += x`
 
 
 class Synchronisation:
@@ -60,7 +58,7 @@ class Synchronisation:
             flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
         )
-        self._rewriting = _rewriting_accesses(list(self._flags))
+        self._idioms = idioms_of(list(self._flags))
         self._exchanging = exchanging_accesses(function, note_at)
 
     def is_needless(self, probe: Node) -> bool:
@@ -91,8 +89,8 @@ class Synchronisation:
 
     def _coherence_of(self, node: Node, note: AccessNote | None) -> Coherence:
         access, found = node.access, self._exchanging.get(node, Coherence(0))
-        if node in self._rewriting and not (note and note.synchronises and not note.is_volatile):
-            found |= Coherence.REWRITES
+        if not (note and note.synchronises and not note.is_volatile):
+            found |= self._idioms.get(node, Coherence(0))
         if note and note.scope is not None:
             if note.scope <= Scope.GROUP:
                 found |= _WITHIN_GROUP if note.scope == Scope.GROUP else _WITHIN_WAVE
@@ -116,7 +114,7 @@ class Synchronisation:
 
     def _is_guess(self, node: Node) -> bool:
         """Returns whether a load begins a compare-and-swap loop, which any value does for."""
-        return node.op is Op.LOAD and _unaligned(node.address) in self._swapped_addresses
+        return node.op is Op.LOAD and unaligned(node.address) in self._swapped_addresses
 
     def _own_flags(self, node: Node) -> Flags:
         """Returns the flags that do not depend on the kernel's other accesses."""
@@ -144,29 +142,6 @@ class Synchronisation:
         if flags & Flags.SYNCHRONISES and (flags & Flags.POLLS or (not note and _is_flag(node))):
             flags |= Flags.TOLERANT
         return flags if note else flags | Flags.ALWAYS_FENCED
-
-
-def _unaligned(address: Node) -> Node:
-    """Returns an address before a scalar load has dropped its low bits."""
-    return address.lhs if with_const(address, Op.AND) and address.type.bits == 64 else address
-
-
-def _rewriting_accesses(accesses: list[Node]) -> set[Node]:
-    """Returns the stores of what is computed from a load of the same address, and those loads."""
-    loads: dict[Node, set[Node]] = defaultdict(set)
-    for node in accesses:
-        if node.op is Op.LOAD and node.access.space is not Space.SCRATCH:
-            loads[_unaligned(node.address)].add(node)
-    found: set[Node] = set()
-    for store in accesses:
-        if store.op is Op.STORE and (earlier := loads.get(_unaligned(store.address))):
-            sources = list(store.data)
-            for node in sources:
-                if node.op not in PINNED and len(sources) < _LONGEST_UPDATE:
-                    sources.extend(arg for arg in node.args if arg not in sources)
-            if updated := earlier.intersection(sources):
-                found.update(updated, [store])
-    return found
 
 
 def _is_flag(node: Node) -> bool:

@@ -8,7 +8,7 @@ static void compare_lanes(const struct access *access, enum space space, uint32_
   uint32_t differs = 0, program = state->operation->summary.program;
   for (uint32_t at = 0; at < dwords_of(access->site); at++)
     differs |= state->group->data[at][lane] ^ state->group->data[at][other];
-  if (differs)
+  if (lanes_conflict(access->site->flags, differs))
     report(space == LDS ? LDS_LANES_RACE : GLOBAL_LANES_RACE,
            party_of(state, access->number, access->wave, lane), program,
            party_of(state, access->number, access->wave, other), program, address);

@@ -21,6 +21,8 @@ enum coherence {
   MAY_BE_HOISTED = 1 << 22,  // an LDS load that the compiler can tell apart from a later store
   FEEDS_STORE = 1 << 23,     // an LDS load on whose value a store to LDS depends
   IS_AWAITED = 1 << 24,      // a volatile store, after which the wave waits for all its stores
+  MAY_DUMP = 1 << 25,        // a store whose surplus lanes may be sent to one spare place
+  COUNTS = 1 << 26,          // the store of `bins[data[i]]++`
 };
 
 enum fence_effects {
@@ -132,11 +134,16 @@ void reset_exchanges(struct state *);
 // Whether two unordered accesses, of which one writes, are an error. `too_narrow` has the scopes
 // that do not hold both.
 INLINE bool conflicts(uint32_t a, uint32_t b, uint32_t too_narrow) {
-  if (!((a | b) & SYNCHRONISES)) return true;
+  if (!((a | b) & SYNCHRONISES)) return !(a & b & MAY_DUMP);
   if (a & b & SYNCHRONISES)
     return (a | b) & too_narrow || (a & b & (REWRITES | WRITES)) == (REWRITES | WRITES);
   uint32_t special = a & SYNCHRONISES ? a : b, plain = a & SYNCHRONISES ? b : a;
   if (special & TOLERANT) return false;
   // Reading first is how compare-and-swap loops begin, and how needless updates are skipped.
   return !(special & UPDATES) || special & ACCUMULATES || plain & WRITES;
+}
+
+// Whether it is an error that two lanes of a plain store have one address.
+INLINE bool lanes_conflict(uint32_t flags, bool values_differ) {
+  return flags & COUNTS || (values_differ && !(flags & MAY_DUMP));
 }

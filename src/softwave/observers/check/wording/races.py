@@ -193,10 +193,12 @@ def _race(side: Side, other: Side, where: str, kind: str) -> Finding:
 
 def _lanes_race(side: Side, other: Side, where: str, kind: str) -> Finding:
     words = _dialect_of(side)
+    what = "write different values to it at once"
     fix = "give each thread a place of its own, let only one write, or use an atomic"
     if side.site.flags & Coherence.REWRITES:
+        what = "update it at once, and only one update is kept"
         fix = f"make the update atomic, as {words.atomic} does"
-    message = f"race on {where}: threads of one {words.wave} write different values to it at once"
+    message = f"race on {where}: threads of one {words.wave} {what}"
     return side.finding(kind, message, fix, side.place(), other.place("other write"))
 
 
