@@ -53,8 +53,11 @@ static struct exchange *place_at(struct state *state, uint32_t wave, uint32_t ad
 
 static void report_exchange(const struct access *access, uint32_t lane, uint32_t address,
                             uint32_t other_site, uint64_t other_lanes) {
-  const struct state *state = access->state;
+  struct state *state = access->state;
   uint32_t program = state->operation->summary.program;
+  // The other steps of a reduction would only repeat it.
+  if (!state->waves[access->wave].order.interval) return;
+  state->waves[access->wave].order.interval = 0;
   report(LANE_EXCHANGE, party_of(state, access->number, access->wave, lane), program,
          party_of(state, other_site, access->wave, __builtin_ctzll(other_lanes)), program, address);
 }
@@ -103,7 +106,8 @@ static __attribute__((noinline)) void follow(const struct access *access, uint64
 
 INLINE uint64_t check_exchange(PROBE_PARAMETERS, enum space space) {
   struct access access = access_of(group, lanes, site, wave, pattern, space);
-  if (access.state->order.exchanges.budget) follow(&access, lanes);
+  if (access.state->order.exchanges.budget && access.state->waves[wave].order.interval)
+    follow(&access, lanes);
   return 0;
 }
 

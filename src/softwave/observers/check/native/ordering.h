@@ -81,7 +81,7 @@ struct exchanges {
 
 struct wave_order {
   uint32_t ordered;   // the group's accesses before this time happen before the wave's next
-  uint64_t interval;  // between its wave barriers
+  uint64_t interval;  // between its wave barriers, or 0 once that has had a finding
 };
 
 struct group_order {
