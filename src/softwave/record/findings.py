@@ -142,13 +142,18 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def folded(findings: Iterable[Finding]) -> list[Finding]:
-    """Merges repeats, and drops an uninitialised read that only came before a racing write."""
+    """Merges repeats, and drops what is only another sign of a race that is reported."""
     distinct = merged(findings)
     races = [{site.identity for site in f.sites[:2]} for f in distinct if "race" in f.kind]
 
     def is_consequence(finding: Finding) -> bool:
-        # The write must be another line's: `x += 1` races with itself, and still x is unset.
         own = {site.identity for site in finding.sites}
-        return any(finding.sites[-1].identity in race and not race <= own for race in races)
+        if finding.kind == "lane-exchange":  # the barrier between waves mends it too
+            return own in races
+        # A read that only came before the write. That must be another line's: `x += 1` races with
+        # itself, and still x is unset.
+        return finding.kind == "uninitialised" and any(
+            finding.sites[-1].identity in race and not race <= own for race in races
+        )
 
-    return [each for each in distinct if each.kind != "uninitialised" or not is_consequence(each)]
+    return [each for each in distinct if not is_consequence(each)]
