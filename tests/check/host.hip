@@ -47,6 +47,17 @@ CASE(sum) {
   REQUIRE(bug || sink == 128);
 }
 
+__global__ void after_delay(int *p) {
+  for (auto start = wall_clock64(); wall_clock64() - start < 10000000;) {}
+  p[TID] = 1;  // BUG delayed host-race
+}
+CASE(delayed) {
+  int *p = pinned(64);
+  after_delay<<<1, 64>>>(p);
+  if (!bug) hipDeviceSynchronize();
+  sink = p[7];  // BUG delayed
+}
+
 __managed__ int variable[64];
 __global__ void number_variable() { variable[TID] = TID; }  // BUG variable host-race
 CASE(variable) {
@@ -116,6 +127,23 @@ CASE(flag) {
   publish<<<1, 64>>>(data, flag);
   while (!bug && !*flag) {}
   sink = data[63];  // BUG flag
+}
+
+__global__ void await_host(volatile int *flag) {
+  while (!*flag) {}
+}
+CASE(flag_beside_kernel) {
+  int *data = pinned(64);
+  volatile int *flag = pinned(1), *stop = pinned(1);
+  hipStream_t lone;
+  hipStreamCreateWithFlags(&lone, hipStreamNonBlocking);
+  await_host<<<1, 1, 0, lone>>>(stop);
+  publish<<<1, 64>>>(data, flag);
+  while (!*flag) {}
+  *stop = 1;
+  hipStreamSynchronize(lone);
+  if (bug) number<<<1, 64>>>(data);  // BUG flag_beside_kernel host-race
+  sink = data[63];                   // BUG flag_beside_kernel
 }
 
 CASE(plain_flag) {

@@ -3,7 +3,7 @@
 Kernels run in the host's own address space, so pages can be closed to the host only while no work
 is running. A launch or a copy therefore waits for itself, unseen by the order, and the guards are
 raised before it returns: whatever the timing, the host then finds them up. Work that waits for
-the host or for the clock is left running, and its guards are raised when it is seen to have ended.
+the host is left running, and its guards are raised when it is seen to have ended.
 
 The host may have polled a flag while the guards were down. So work that writes what may be a flag
 counts as waited for, if some thread of the program was free to watch it.
@@ -14,32 +14,27 @@ from __future__ import annotations
 import ctypes
 import mmap
 import threading
-import time
 from collections.abc import Callable, Iterable
 from ctypes import c_bool, c_int, c_uint64, c_void_p
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, cast
 
 from softwave.arithmetic import align_up
-from softwave.backends.cpu.native_library import native
 from softwave.observers.check import host_threads
 from softwave.observers.check.library import REMEMBERED_OPERATIONS
+from softwave.observers.check.settling import Settler
+from softwave.observers.check.work import words_of
 from softwave.progress import say_once
 from softwave.runtime import host_memory
-from softwave.runtime.packets import CallPacket, LaunchPacket
+from softwave.runtime.packets import CallPacket, CopyPacket, FillPacket, LaunchPacket
 
 if TYPE_CHECKING:
-    from softwave.backends.cpu.backend import CpuBackend
     from softwave.backends.cpu.queue import CpuMarker
     from softwave.observers.check.clocks import Point
     from softwave.observers.check.ordering import HappensBefore
     from softwave.runtime.observer import Around
     from softwave.runtime.packets import DeviceView, Packet, StreamView
 
-_LOOK_NANOSECONDS = 1_000_000
-# How many looks may find the devices at a standstill. Python serves a kernel's printf or malloc.
-_PATIENCE, _HOSTCALL_FACTOR = 32, 64
-_LONGEST_LAG_SECONDS = 0.1
 _FEW_WORKS = 64
 
 
@@ -66,11 +61,11 @@ class Guards:
         devices: Callable[[], Iterable[DeviceView]],
         start_judge: Callable[[], None],
     ) -> None:
-        self._library, self._order, self._devices = library, order, devices
+        self._library, self._order, self._settler = library, order, Settler(library, order, devices)
         self._start_judge = start_judge
         library.check_guard.argtypes = c_void_p, c_int, c_uint64, c_uint64
         library.check_guard.restype = library.check_prepare_guards.restype = c_bool
-        library.check_lower_guard.argtypes = (c_uint64,)
+        library.check_lower_guard.argtypes = library.check_guarded_region.argtypes = (c_uint64,)
         self._signals = (ctypes.c_uint8 * REMEMBERED_OPERATIONS).in_dll(library, "check_signals")
         self._lock = threading.RLock()
         self._is_on = False
@@ -78,9 +73,8 @@ class Guards:
         self._submitting = 0
         self._ends: dict[StreamView, CpuMarker] = {}  # of the work that may be running
         self._left_running: list[int] = []  # operations, by number
-        self.launchers: dict[int, int] = {}  # the thread that waited for each of the others
-        self._patience, self._standstill = _PATIENCE, tuple[int, ...]()
-        self._lagging: tuple[int, float] = (0, 0.0)  # an operation, and until when
+        self._launchers: dict[int, int] = {}  # the thread that waited for each of the others
+        self._unguarded_until = ctypes.c_uint32.in_dll(library, "check_unguarded_until")
 
     def add(self, region: Any, kind: GuardKind, pages: range | None = None) -> None:
         """Guards a region's pages. By default they hold nothing else."""
@@ -90,10 +84,9 @@ class Guards:
         self._start_judge()
         self._is_on = True
         self._prepare()
-        if self._library.check_guard(region, kind, pages.start, pages.start + len(pages)):
-            (self._shared.add if kind is GuardKind.UNTIL_WAIT else self._shared.discard)(
-                region.contents.number
-            )
+        has_room = self._library.check_guard(region, kind, pages.start, pages.start + len(pages))
+        if has_room and kind is GuardKind.UNTIL_WAIT:
+            self._shared.add(region.contents.number)
 
     def _prepare(self) -> None:
         if not self._library.check_prepare_guards():
@@ -121,9 +114,16 @@ class Guards:
     def signal_of(self, operation: int) -> Signal:
         return Signal(self._signals[operation % REMEMBERED_OPERATIONS])
 
+    def may_have_seen(self, operation: int, thread: int) -> bool:
+        """Returns whether a thread may have polled a flag of an operation without a fault."""
+        is_unguarded = operation < self._unguarded_until.value
+        return bool(self.signal_of(operation)) and (
+            is_unguarded or self._launchers.get(operation) != thread
+        )
+
     def submit(self, packet: Packet, queueing: Around) -> Around:
         """Encloses the queueing of work, or of a function that may read memory."""
-        stream = packet.stream
+        stream, number = packet.stream, None
         with self._lock:
             self._submitting += 1
             if len(self._left_running) <= _FEW_WORKS:
@@ -134,58 +134,46 @@ class Guards:
             yield from queueing
             end = self._ends[stream] = cast("CpuMarker", stream.queue.mark())
             if self._shared and not isinstance(packet, CallPacket):
-                self._see_out(packet, self._order.latest_of(stream), end)
+                self._see_out(packet, number := self._order.latest_of(stream), end)
         finally:
             with self._lock:
                 self._submitting -= 1
-        if self._shared:
-            self.raise_if_idle()
+        if number is not None and not self.raise_if_idle():
+            self._left_running.append(number)
+            self._unguarded_until.value = max(self._unguarded_until.value, number + 1)
 
     def _see_out(self, packet: Packet, number: int, end: CpuMarker) -> None:
-        began = time.monotonic()
-        calls_host = isinstance(packet, LaunchPacket) and any(
-            each.kind == "hidden_hostcall_buffer" for each in packet.dispatch.kernel.arguments
-        )
-        if not self._wait(end, self._patience * (_HOSTCALL_FACTOR if calls_host else 1)):
-            self._left_running.append(number)
+        calls_host, pointers = False, list[int]()
+        if isinstance(packet, LaunchPacket):
+            kinds = (each.kind for each in packet.dispatch.kernel.arguments)
+            calls_host, pointers = (
+                "hidden_hostcall_buffer" in kinds,
+                words_of(packet.dispatch.arguments),
+            )
+        elif isinstance(packet, CopyPacket | FillPacket):
+            pointers = [
+                packet.to.address,
+                packet.source.address if isinstance(packet, CopyPacket) else 0,
+            ]
+
+        def is_needed() -> bool:
+            return not self._shared.isdisjoint(map(self._library.check_guarded_region, pointers))
+
+        work = self._order.works.get(number)
+        if not (work and self._settler.settle(number, end, calls_host, is_needed)):
             return
-        self.launchers[number] = threading.get_ident()
-        self.launchers.pop(number - REMEMBERED_OPERATIONS, None)
-        now, (first, until) = time.monotonic(), self._lagging
-        lag = min(max(until - now, 0) + now - began, _LONGEST_LAG_SECONDS)
-        self._lagging = first if now < until else number, now + lag
-        work, signal = self._order.works.get(number), self.signal_of(number)
-        if (
-            work
-            and (signal is Signal.SURE or (signal and work.writes_value))
-            and host_threads.has_others()
+        self._launchers[number] = threading.get_ident()
+        self._launchers.pop(number - REMEMBERED_OPERATIONS, None)
+        signal = self.signal_of(number)
+        is_sure = signal is Signal.SURE or (signal and work.writes_value)
+        # With XNACK a flag may lie anywhere.
+        if (is_sure and host_threads.has_others()) or (
+            packet.stream.device.xnack and work.may_signal
         ):
             self._order.host_knows(work.point)
 
-    def _wait(self, end: CpuMarker, patience: int) -> bool:
-        """Waits for a marker, and returns False if it is not to be reached without help."""
-        timeout = 0
-        while not native().sw_await(end.handle, timeout):
-            backends = (cast("CpuBackend", each.existing_backend) for each in self._devices())
-            state = tuple(
-                native().sw_standstill(each.scheduler.handle) for each in backends if each
-            )
-            if state == self._standstill:
-                return False
-            timeout, patience = _LOOK_NANOSECONDS, patience - all(state)
-            if not patience:
-                self._standstill, self._patience = state, max(self._patience // 2, 2)
-                return False
-        self._standstill, self._patience = (), min(self._patience + 1, _PATIENCE)
-        return True
-
     def seems_busy(self, point: Point) -> bool:
-        """Returns whether work would still be running, had its launch not waited for it."""
-        first, until = self._lagging
-        work = self._order.works.get(first) if time.monotonic() < until else None
-        return bool(
-            work and self._order.is_outstanding(work) and point.follows(work.point, work.queue)
-        )
+        return self._settler.seems_busy(point)
 
     def _credit_flags(self) -> None:
         for number in self._left_running:
@@ -200,15 +188,16 @@ class Guards:
             self._ends = {stream: end for stream, end in self._ends.items() if not end.reached()}
             return not self._ends
 
-    def raise_if_idle(self, *, after_wait: bool = False) -> None:
+    def raise_if_idle(self, *, after_wait: bool = False) -> bool:
         if not self._is_on:
-            return
+            return False
         self._prepare()
         with self._lock:
-            if self.is_idle():
+            if is_idle := self.is_idle():
                 self._credit_flags()
                 self._left_running.clear()
                 self._library.check_raise_guards(after_wait)
+        return is_idle
 
     def catch_up(self) -> None:
         """Raises the guards of work that was left running."""

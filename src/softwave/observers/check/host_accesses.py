@@ -25,7 +25,7 @@ from softwave.backends.blocking import blocked_until
 from softwave.native import fields_of
 from softwave.observers.check.guards import Guards, Signal
 from softwave.observers.check.host_sites import HostSite, interrupted_site
-from softwave.observers.check.library import NOBODY, Party
+from softwave.observers.check.library import NOBODY, REMEMBERED_OPERATIONS, Party
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.wording import host as wording
 from softwave.observers.check.wording.sides import Side
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
 _ROUND_MILLISECONDS = 50
 _LOADS_OF_A_POLL = 3
-_MOST_SEARCHED = 1024  # operations
 
 
 class HostAccess(ctypes.Structure):
@@ -150,9 +149,7 @@ class Judge:
             return _Verdict.GO_ON  # the kernel is meant to see it, or may not have wanted that byte
         if work.signals(party) or (access.is_atomic and flags & Flags.SYNCHRONISES):
             return self._acquire(work)
-        if self._guards.launchers.get(party.operation) != access.thread and (
-            flag := self._flag_after(party.operation, work, access.thread)
-        ):
+        if flag := self._flag_after(party.operation, work, access.thread):
             return self._acquire(flag)
         is_fenced = self._guards.signal_of(party.operation) is Signal.SURE
         if is_fenced and flags & Flags.UPDATES and not (access.is_flag or access.writes):
@@ -168,11 +165,10 @@ class Judge:
 
     def _flag_after(self, number: int, work: CheckedWork, thread: int) -> CheckedWork | None:
         """Returns this or later work, whose flag a thread may have seen unguarded."""
-        for later in range(number, number + _MOST_SEARCHED):
+        for later in range(number, number + REMEMBERED_OPERATIONS):
             if not (each := self._order.works.get(later)):
                 break
-            is_seen = self._guards.signal_of(later) and self._guards.launchers.get(later) != thread
-            if is_seen and each.follows(work):
+            if self._guards.may_have_seen(later, thread) and each.follows(work):
                 return each
         return None
 

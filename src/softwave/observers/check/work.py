@@ -36,6 +36,15 @@ def uses_of_flags(sites: list[CheckSite]) -> tuple[bool, bool]:
     return polls, any(each & Flags.WRITES and each & Flags.SYNCHRONISES for each in flags)
 
 
+def words_of(arguments: bytes) -> list[int]:
+    return list(memoryview(arguments[: len(arguments) & -8]).cast("Q"))
+
+
+def _sets_flag(flags: int) -> bool:
+    is_store = flags & Flags.WRITES and (flags & Flags.OVERWRITES or not flags & Flags.UPDATES)
+    return bool(is_store and flags & Flags.SYNCHRONISES)
+
+
 class CheckedWork(NamedTuple):
     """A dispatch, or without one a transfer."""
 
@@ -56,8 +65,12 @@ class CheckedWork(NamedTuple):
 
     def pointers(self) -> list[int]:
         """Returns the words of its arguments, which are kept only if the kernel uses flags."""
-        arguments = self.dispatch.arguments if self.dispatch else b""
-        return list(memoryview(arguments[: len(arguments) & -8]).cast("Q"))
+        return words_of(self.dispatch.arguments) if self.dispatch else []
+
+    @property
+    def may_signal(self) -> bool:
+        sites = self.program.sites if self.program and self.program.signals else ()
+        return any(_sets_flag(site.flags) for site in sites)
 
     def follows(self, earlier: CheckedWork) -> bool:
         return self.point.follows(earlier.point, earlier.queue)
@@ -71,6 +84,4 @@ class CheckedWork(NamedTuple):
 
     def signals(self, party: Party) -> bool:
         """Returns whether an access sets a flag, as an atomic or volatile store does."""
-        flags = self.flags_at(party)
-        is_store = flags & Flags.WRITES and (flags & Flags.OVERWRITES or not flags & Flags.UPDATES)
-        return self.writes_value or bool(is_store and flags & Flags.SYNCHRONISES)
+        return self.writes_value or _sets_flag(self.flags_at(party))

@@ -14,13 +14,17 @@
 enum { READ_WRITE = PROT_READ | PROT_WRITE };
 // Each opening may take two of the process's 65,530 mappings, and so does each guard.
 enum { MOST_OPENINGS = 4096 };
-enum { FIRST_STEPS = 8192, FEWEST_STEPS = 16, EAGER_WAITS = 8 };
+// A single step takes two signals, which is some tens of microseconds in a virtual machine.
+enum { MOST_STEPS = 8192, STEPS_PER_RAISING = 16, EAGER_WAITS = 8 };
 enum { LARGEST_SIFTED_BYTES = 16 << 20, FLAG_VALUE_BITS = 10 };
 enum signal_strength { NO_SIGNAL, MAYBE_SIGNAL, SIGNAL };
 
 static struct guard guards[MOST_GUARDS];
 static atomic_uint guard_count;
 uint64_t lowerings;
+uint32_t steps_left = MOST_STEPS;
+// The host may have read what the operations before this one wrote, and not have faulted.
+EXPORT uint32_t check_unguarded_until;
 static uint32_t openings;
 static atomic_flag locked = ATOMIC_FLAG_INIT;
 static enum exposure exposure;
@@ -70,7 +74,11 @@ void enrol_worker(void) {
   pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
 }
 
-void lower(struct guard *guard) {
+void note_unguarded(uint32_t operation) {
+  if (operation + 1 > check_unguarded_until) check_unguarded_until = operation + 1;
+}
+
+static void open_all(struct guard *guard) {
   if (!guard->is_raised) return;
   mprotect((void *)guard->start, guard->end - guard->start, READ_WRITE);
   guard->is_raised = false;
@@ -78,6 +86,12 @@ void lower(struct guard *guard) {
   lowerings++;
   openings -= guard->openings;
   guard->openings = 0;
+}
+
+// Lowers it although the host may have yet to wait.
+void lower(struct guard *guard) {
+  if (guard->is_raised && guard->kind == UNTIL_WAIT) note_unguarded(guard->last_operation);
+  open_all(guard);
 }
 
 void open_pages(struct guard *guard, uint64_t start, uint64_t end, int protection) {
@@ -134,6 +148,7 @@ bool open_run(struct guard *guard, uint64_t page, bool writes) {
 // Leaves closed only the pages of which no correct program can use any byte.
 static void sift(struct guard *guard) {
   const struct region *region = guard->region;
+  note_unguarded(guard->last_operation);
   if (region->size > LARGEST_SIFTED_BYTES) return lower(guard);
   for (uint64_t page = guard->start, first = page; guard->is_raised && page <= guard->end;
        page += PAGE_BYTES) {
@@ -154,8 +169,6 @@ static void raise_guard(struct guard *guard) {
   if (guard->lent || mprotect((void *)guard->start, guard->end - guard->start,
                               guard->kind == AGAINST_STORES ? PROT_READ : PROT_NONE))
     return lower(guard);
-  if (!guard->steps && guard->most_steps > FEWEST_STEPS) guard->most_steps /= 2;
-  guard->steps = guard->most_steps;
   guard->run_pages = 1;
   guard->is_reached = false;
   if (exposure == EXPOSED) sift(guard);
@@ -165,7 +178,7 @@ static void note_user(struct guard *guard, const struct summary *user) {
   if (guard->last_operation == user->number && !guard->is_raised) return;
   sigset_t mask;
   lock_guards(&mask);
-  lower(guard);
+  open_all(guard);
   guard->is_reached = true;
   struct summary *place = NULL;
   for (struct summary *each = guard->users; each < guard->users + QUEUES_PER_GUARD; each++)
@@ -193,10 +206,12 @@ INLINE uint32_t place_of_flag(uint64_t address) {
   return (address >> 3) * 0x9e3779b97f4a7c15ull >> (64 - FLAG_VALUE_BITS) ^ (address >> 2 & 1);
 }
 
-static void note_flag(uint32_t operation, uint64_t address, uint32_t size,
+static void note_flag(const struct guard *guard, uint32_t operation, uint64_t address, uint32_t size,
                       enum signal_strength strength) {
   uint8_t *noted = &check_signals[operation % REMEMBERED_OPERATIONS];
   if (*noted < strength) *noted = strength;
+  if (guard->kind != UNTIL_WAIT || address < guard->start || address >= guard->end)
+    return note_unguarded(operation);
   __auto_type entry = &flag_values[place_of_flag(address)];
   if (size > sizeof entry->value.old || entry->value.operation == operation + 1) return;
   while (atomic_flag_test_and_set(&entry->locked)) sched_yield();
@@ -220,10 +235,10 @@ bool find_flag(uint64_t address, uint32_t operation, struct flag_value *found) {
 
 void note_flag_store(const struct access *access, struct region *region, uint64_t address) {
   const struct guard *guard = region->guard;
-  if (!guard || !region->on_host) return;
+  if (!guard || !(region->on_host || region->is_fine_grained)) return;
   uint32_t flags = access->site->flags;
   bool is_set = flags & SYNCHRONISES && (flags & (UPDATES | OVERWRITES)) != UPDATES;
-  note_flag(access->state->operation_number, on_host(guard, region, address), access->site->size,
+  note_flag(guard, access->state->operation_number, on_host(guard, region, address), access->site->size,
             is_set || access->state->order.own[DRAINED_AT] ? SIGNAL : MAYBE_SIGNAL);
 }
 
@@ -237,7 +252,7 @@ void reach_by_transfer(const struct operation *operation, uint64_t start, uint64
   if (!guard || !region->on_host) return;
   note_user(guard, &operation->summary);
   if (writes && size <= sizeof(uint64_t))
-    note_flag(operation->summary.number, on_host(guard, region, start), size, MAYBE_SIGNAL);
+    note_flag(guard, operation->summary.number, on_host(guard, region, start), size, MAYBE_SIGNAL);
 }
 
 static void lower_all(void) { EACH_GUARD(guard) lower(guard); }
@@ -284,14 +299,13 @@ EXPORT bool check_guard(struct region *region, enum guard_kind kind, uint64_t st
     else if (guard == guards + guard_count) guard_count++;
   }
   if (guard) {
-    lower(guard);
+    open_all(guard);
     guard->end = 0;
     memset(guard->users, 0, sizeof guard->users);
     guard->region = region;
     guard->kind = kind;
     guard->is_reached = guard->is_host_address = false;
     guard->last_operation = NOBODY;
-    guard->steps = guard->most_steps = FIRST_STEPS;
     guard->waits = 0;
     guard->start = start;
     guard->end = kind ? end : 0;
@@ -302,6 +316,11 @@ EXPORT bool check_guard(struct region *region, enum guard_kind kind, uint64_t st
   return guard;
 }
 
+EXPORT uint32_t check_guarded_region(uint64_t address) {
+  const struct guard *guard = guard_at(address);
+  return guard ? guard->region->number : NOBODY;
+}
+
 EXPORT void check_set_host_address(const struct region *region, bool is_host_address) {
   if (region->guard) region->guard->is_host_address = is_host_address;
 }
@@ -310,6 +329,7 @@ EXPORT void check_set_host_address(const struct region *region, bool is_host_add
 EXPORT void check_raise_guards(bool after_wait) {
   sigset_t mask;
   lock_guards(&mask);
+  steps_left = smaller(steps_left + STEPS_PER_RAISING, MOST_STEPS);
   EACH_GUARD(guard) {
     if (!guard->kind || !guard->is_reached) continue;
     if (guard->kind == UNTIL_WAIT) {
@@ -349,7 +369,7 @@ EXPORT void check_set_host_order(const struct operation *given, const struct fro
   else exposure = UNSAFE;
   EACH_GUARD(guard) {
     if (guard->kind != UNTIL_WAIT || !guard->is_raised) continue;
-    if (!order || !has_pending_user(guard)) lower(guard);
+    if (!order || !has_pending_user(guard)) open_all(guard);
     else if (exposure == EXPOSED) sift(guard);
   }
   unlock_guards(&mask);

@@ -28,7 +28,6 @@ struct guard {
   struct summary users[QUEUES_PER_GUARD];  // the latest operation of each queue that has reached it
   uint32_t version;                        // changes whenever pages are opened
   uint32_t openings, run_pages;            // since it was raised, and the pages to try next
-  uint32_t steps, most_steps;
   uint32_t waits;  // of the host, after each of which it might have been raised again
 };
 
@@ -54,6 +53,7 @@ enum verdict_on_host { NO_VERDICT, GO_ON, TRY_AGAIN, SHOW_OLD_VALUE };
 enum { REMEMBERED_OPERATIONS = 1 << 16 };
 
 extern uint64_t lowerings;  // so far, of any guard
+extern uint32_t steps_left;
 // By operation: whether it has written to host memory what may be a flag, or what surely is.
 extern EXPORT uint8_t check_signals[REMEMBERED_OPERATIONS];
 
@@ -67,6 +67,7 @@ void reach_by_transfer(const struct operation *, uint64_t start, uint64_t size, 
 void lock_guards(sigset_t *saved_mask);
 void unlock_guards(const sigset_t *saved_mask);
 void lower(struct guard *);
+void note_unguarded(uint32_t operation);
 void open_pages(struct guard *, uint64_t start, uint64_t end, int protection);
 bool open_run(struct guard *, uint64_t page, bool writes);
 bool find_race(const struct guard *, struct host_access *, uint64_t size);

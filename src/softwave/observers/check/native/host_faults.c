@@ -118,6 +118,11 @@ static void give_way(struct guard *guard, bool writes) {
     lower(guard);
 }
 
+static void open_unjudged(struct guard *guard, uint64_t start, uint64_t end) {
+  note_unguarded(guard->last_operation);
+  open_pages(guard, start, end, PROT_READ | PROT_WRITE);
+}
+
 // A system call would fail where an instruction faults. The caller decrements `lent` afterwards.
 struct guard *lend_to_system(const void *buffer, size_t size, bool writes) {
   struct host_access access = {(uint64_t)buffer, .writes = writes, .is_system_call = true};
@@ -135,9 +140,8 @@ struct guard *lend_to_system(const void *buffer, size_t size, bool writes) {
     give_way(guard, writes);
   } else if (guard->is_raised && guard->kind == UNTIL_WAIT) {
     uint64_t start = access.address & -(uint64_t)PAGE_BYTES;
-    open_pages(guard, start < guard->start ? guard->start : start,
-               smaller(divide_up(access.address + size, PAGE_BYTES) * PAGE_BYTES, guard->end),
-               PROT_READ | PROT_WRITE);
+    open_unjudged(guard, start < guard->start ? guard->start : start,
+                  smaller(divide_up(access.address + size, PAGE_BYTES) * PAGE_BYTES, guard->end));
   }
   unlock_guards(&mask);
   errno = saved_errno;
@@ -202,8 +206,8 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     }
   } else if (guard->kind == UNTIL_WAIT && !open_run(guard, page, access.writes)) {
     // A lock's word may be given to the system next, where nothing can be interposed.
-    if (guard->steps && !access.is_atomic && begin_step(guard, page, context)) guard->steps--;
-    else open_pages(guard, page, page + PAGE_BYTES, PROT_READ | PROT_WRITE);
+    if (steps_left && !access.is_atomic && begin_step(guard, page, context)) steps_left--;
+    else open_unjudged(guard, page, page + PAGE_BYTES);
   }
 }
 

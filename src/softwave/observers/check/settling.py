@@ -1,0 +1,95 @@
+"""Lets a launch or a copy wait for its own work, unless that needs help from the host.
+
+The program is not to notice, so for as long again its queries say that the work is not done.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, cast
+
+from softwave.backends.cpu.native_library import native
+from softwave.observers.check.library import Waiter
+from softwave.observers.check.sites import Flags
+
+if TYPE_CHECKING:
+    from ctypes import CDLL
+
+    from softwave.backends.cpu.backend import CpuBackend
+    from softwave.backends.cpu.queue import CpuMarker
+    from softwave.observers.check.clocks import Point
+    from softwave.observers.check.ordering import HappensBefore
+    from softwave.runtime.packets import DeviceView
+
+_LOOK_NANOSECONDS = 1_000_000
+# How many looks may find the devices at a standstill. The number falls if that keeps happening.
+_PATIENCE, _LEAST_PATIENCE = 32, 2
+_HOSTCALL_FACTOR = 64  # Python serves a kernel's printf or malloc
+_PATIENCE_WITH_CLOCKS = 10_000
+_LONGEST_LAG_SECONDS = 0.1
+_MOST_LISTED_WAITERS = 256
+
+
+class Settler:
+    def __init__(
+        self, library: CDLL, order: HappensBefore, devices: Callable[[], Iterable[DeviceView]]
+    ) -> None:
+        self._library, self._order, self._devices = library, order, devices
+        self._patience = _PATIENCE
+        self._standstill: tuple[int, ...] = ()  # at which the last wait was given up
+        self._lagging: tuple[int, float] = (0, 0.0)  # from which operation on, and until when
+
+    def settle(
+        self, number: int, end: CpuMarker, calls_host: bool, is_needed: Callable[[], bool]
+    ) -> bool:
+        """Returns whether an operation has ended. If that `is_needed`, delay loops are sat out."""
+        began, longest_lag = time.monotonic(), _LONGEST_LAG_SECONDS
+        if not self._wait(end, self._patience * (_HOSTCALL_FACTOR if calls_host else 1)):
+            if not (is_needed() and self._is_delay() and self._sit_out(end)):
+                self._patience = max(self._patience // 2, _LEAST_PATIENCE)
+                return False
+            longest_lag = time.monotonic() - began
+        self._standstill, self._patience = (), min(self._patience + 1, _PATIENCE)
+        now, (first, until) = time.monotonic(), self._lagging
+        lag = min(max(until - now, 0) + now - began, longest_lag)
+        self._lagging = first if now < until else number, max(now + lag, until)
+        return True
+
+    def _wait(self, end: CpuMarker, patience: int) -> bool:
+        timeout = 0
+        while not native().sw_await(end.handle, timeout):
+            backends = filter(None, (each.existing_backend for each in self._devices()))
+            handles = (cast("CpuBackend", each).scheduler.handle for each in backends)
+            state = tuple(map(native().sw_standstill, handles))
+            timeout, patience = _LOOK_NANOSECONDS, patience - all(state)
+            if not patience or state == self._standstill:
+                self._standstill = state
+                return False
+        return True
+
+    def _sit_out(self, end: CpuMarker) -> bool:
+        for _ in range(_PATIENCE_WITH_CLOCKS):
+            if native().sw_await(end.handle, _LOOK_NANOSECONDS):
+                return True
+            if not self._is_delay():
+                self._standstill = ()
+                if self._wait(end, _PATIENCE) or not self._is_delay():
+                    break
+        return end.reached()
+
+    def _is_delay(self) -> bool:
+        """Returns whether waves are running, and none of their kernels can poll memory."""
+        waiters = (Waiter * _MOST_LISTED_WAITERS)()
+        listed = waiters[: self._library.check_list_waiters(waiters, len(waiters))]
+        works = map(self._order.works.get, {each.party.operation for each in listed})
+        sites = (site for each in works if each and each.program for site in each.program.sites)
+        return bool(listed) and not any(site.flags & Flags.POLLS for site in sites)
+
+    def seems_busy(self, point: Point) -> bool:
+        """Returns whether work before a point would still run, had its launch not waited for it."""
+        first, until = self._lagging
+        work = self._order.works.get(first) if time.monotonic() < until else None
+        if not (work and self._order.is_outstanding(work)):
+            return False
+        return point.follows(work.point, work.queue)
