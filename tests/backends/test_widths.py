@@ -307,7 +307,7 @@ def test_a_loop_whose_lanes_depend_on_each_other_stays_vector_code(change):
 )
 def test_a_scalar_loop_with_a_counter_has_its_checks_hoisted(test, expected):
     function = rows(test=test)
-    lower_with_regions(function, 64 << 10)
+    lower_with_regions(function, 64 << 10, HOST)
     [region] = nodes_of(function, Op.REGION)
     found = find_counted_loops(region.region.function)
     assert [loop.test.op for loop in found] == expected

@@ -21,7 +21,7 @@ from softwave.ir.graph import Node
 from softwave.ir.known_bits import low_zeros
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
-from softwave.ir.types import INT1, INT32, INT64
+from softwave.ir.types import INT1, INT8, INT32, INT64
 
 _SHORTEST_RUN = 8
 _MOST_OPERATIONS = 24  # the slow path of an access computes its address again, from all of them
@@ -84,6 +84,22 @@ class AffineAnalysis:
         if spread >> min(low_zeros(lowest.bits), lowest.type.bits - 1):  # a higher lane may wrap
             return None
         return b.test(test.op, lowest, test.rhs)
+
+    def as_prefix(self, test: Node) -> Node | None:
+        """Returns the mask of a comparison like `i < n`, where `i` counts up along the lanes."""
+        is_less = test.op in (Op.ULT, Op.SLT) and test.varying
+        any_holds = self.in_any_lane(test) if is_less else None
+        found = self.of(test.lhs) if any_holds else None
+        if not (any_holds and found):
+            return None
+        b, first, type = self._builder, found.offsets[0], self._builder.function.mask_type
+        if found.offsets != tuple(range(first, first + self._lanes)):
+            return None
+        gap = b.binary(Op.SUB, test.rhs, b.binary(Op.ADD, found.bases[0], first))
+        count = b.make(Op.TRUNC, INT8, b.binary(Op.UMIN, gap, self._lanes))
+        absent = b.binary(Op.AND, b.binary(Op.SUB, b.const(INT8, 0), count), self._lanes - 1)
+        mask = b.binary(Op.LSHR, b.const(type, -1), b.make(Op.ZEXT, type, absent))
+        return b.select(any_holds, mask, b.const(type, 0))
 
     def _derive(self, node: Node) -> AffineValue | None:
         b = self._builder

@@ -79,7 +79,7 @@ def write_kernel(function: Function, gpu: Gpu, host: Host, shuffles: bool = Fals
     traits = kernel_traits(function, gpu, host, gathers=is_worth_optimising)
     if is_worth_optimising and len(nodes) <= _MOST_NODES_FOR_REGIONS and not function.is_observed:
         choose_widths(function, host)
-    lower_with_regions(function, gpu.max_lds_bytes)
+    lower_with_regions(function, gpu.max_lds_bytes, host)
     scheduler = WaveScheduler(function, insert_suspension_points(function), shuffles)
     placed = schedule(function, operands_at(function.wave_size), barriers_spill=True)
     pieces = cut_into_pieces(function, placed, scheduler.points)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cache
 
 from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
@@ -22,7 +23,7 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phi_bits import infer_known_bits
 from softwave.ir.passes.rebuild import rebuild
 from softwave.ir.passes.uniformity import infer_uniformity
-from softwave.ir.types import HALF, INT32, INT64
+from softwave.ir.types import HALF, INT1, INT32, INT64
 from softwave.lift import floats
 from softwave.lift.values import wrap
 
@@ -31,6 +32,7 @@ _WIDEST_LOCAL_SPAN = LDS_MARGIN // 2  # the other half is for an instruction's o
 # LLVM's time grows with the square of the branches, and unoptimised code is mostly stack accesses.
 _MOST_TESTED_STACK_ACCESSES = 100
 _MOST_IRREGULAR_ACCESSES = 96
+_FEWEST_LANES_OF_PREFIXES = 32
 _LOADS_AND_STORES = frozenset({Op.LOAD, Op.STORE})
 
 
@@ -153,6 +155,21 @@ def scalarise(function: Function) -> None:
 def find_affine_addresses(function: Function, lds_capacity: int) -> None:
     """Scalarises, and gives each load, store and probe its affine address if it has one."""
     rebuild(function, _AddressFinder(lds_capacity))
+
+
+@ir_pass("prefix-masks")
+def compute_prefix_masks(function: Function) -> None:
+    """Makes the mask of a test like `i < n` by a shift. Vectors take long to give up their bits."""
+    if function.wave_size < _FEWEST_LANES_OF_PREFIXES:
+        return
+    analysis_by = cache(AffineAnalysis)
+
+    def lowered(builder: Builder, node: Node) -> Node:
+        analysis_by(builder).of(node)
+        mask = analysis_by(builder).as_prefix(node)
+        return builder.make(Op.LANEBIT, INT1, mask) if mask else node
+
+    rebuild(function, lowered)
 
 
 @ir_pass("outline-stack-accesses")

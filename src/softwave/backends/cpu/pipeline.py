@@ -5,10 +5,12 @@ from __future__ import annotations
 from softwave.backends.cpu.broadcasts import yields_anywhere
 from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
-from softwave.backends.cpu.lowering import lower, lower_operation
+from softwave.backends.cpu.lowering import compute_prefix_masks, lower, lower_operation
+from softwave.backends.cpu.mask_logic import shorten_masks
 from softwave.backends.cpu.packing import pack_groups
 from softwave.backends.cpu.regions import is_private, restore_votes, take_votes
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
+from softwave.backends.cpu.skips import if_convert_skips
 from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
 from softwave.backends.cpu.stragglers import add_scalar_copies, blocks_of_few_lanes
 from softwave.backends.cpu.subwaves import outline_stretches
@@ -18,8 +20,12 @@ from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Exit, Function, Node
 from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
+from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.passes.phis import remove_trivial_phis
+from softwave.ir.passes.pipeline import merge_blocks
+from softwave.ir.passes.predicate_cse import merge_equal_predicates
 from softwave.ir.passes.thread_regions import merge_tails
 from softwave.ir.passes.thread_votes import fold_nonempty_masks, isolate_votes
 
@@ -49,16 +55,33 @@ def outline_regions(function: Function, host: Host) -> None:
     restore_votes(function, votes)
 
 
-def lower_with_regions(function: Function, lds_capacity: int) -> None:
+def lower_with_regions(function: Function, lds_capacity: int, host: Host) -> None:
     remove_trivial_phis(function)
     if function.wave_size > 1:
         lower(function, lds_capacity)
+        if not host.has_predication:
+            compute_prefix_masks(function)
     else:
         lower_operations(function, lower_operation)
         switch_on_register_indices(function)
     for node in function.nodes():
         if node.op is Op.REGION:
-            lower_with_regions(node.region.function, lds_capacity)
+            lower_with_regions(node.region.function, lds_capacity, host)
+
+
+def _simplify_loops(function: Function) -> None:
+    """Votes are isolated before and after."""
+    if not loops(function.blocks):
+        return
+    if if_convert_skips(function):
+        remove_trivial_phis(function)
+        merge_blocks(function)
+        merge_equal_predicates(function)
+        simplify_demanded_lanes(function)
+        remove_trivial_phis(function)
+        split_induction_variables(function)
+    shorten_masks(function)
+    isolate_votes(function)
 
 
 def choose_widths(function: Function, host: Host) -> None:
@@ -72,4 +95,5 @@ def choose_widths(function: Function, host: Host) -> None:
     if function.wave_size > 1 and (nodes > _FEWEST_OUTLINED_NODES or loops(function.blocks)):
         isolate_votes(function)
         merge_tails(function)
+        _simplify_loops(function)
         outline_regions(function, host)

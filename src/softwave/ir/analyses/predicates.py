@@ -57,6 +57,11 @@ class Predicates:
         self._forgetters: dict[Block, Callable[[int], int]] = {}
         self._edges: dict[tuple[Block, int], Callable[[int], int]] = {}
 
+        # Gives the superset of some lanes that only their uniform conditions decide.
+        self.uniform_part = self.sets.rewriter(
+            lambda each: None if self.order[each].varying else self.sets.where(each)
+        )
+
         self._predicates = [
             [node for node in (*block.phis, *block.nodes) if node.type is INT1]
             for block in function.blocks
@@ -203,8 +208,10 @@ class Predicates:
                 if phi not in self._less and other.type is INT1 and self._is_remainder(phi, other)
             ]
             if collectors:
-                self._less[phi] = collectors[0]
-                self._bound.setdefault(collectors[0], self._union_of_inputs(collectors[0]))
+                # A flag may agree so far, but only the collector is a union with its old value.
+                chosen = max(collectors, key=lambda x: any(x in arg.args for arg in x.args))
+                self._less[phi] = chosen
+                self._bound.setdefault(chosen, self._union_of_inputs(chosen))
                 return False
         self._bound[phi] = NONE
         self._is_within_bound(phi)
