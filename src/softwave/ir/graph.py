@@ -53,6 +53,7 @@ class Access(NamedTuple):
     atomic: Atomic | None = None
     second: bool = False  # of an LDS instruction's two addresses
     affine: Affine | None = None
+    in_frame: bool = False  # scratch that a pass has added: the address is a row's, and is valid
 
 
 @dataclass(frozen=True, eq=False)
@@ -332,6 +333,7 @@ class Function:
         self.wave_size = wave_size
         self.facts = facts
         self.scratch_bytes = 0  # the least that any launch gives each lane
+        self.array_bytes = 0  # of the rows that accesses `in_frame` reach, for the whole wave
         self.blocks: list[Block] = []  # in reverse post-order
         self.results: tuple[Node, ...] = ()  # of a routine or a region
         self.edited: set[Node] = set()  # to be simplified again by the next rebuild

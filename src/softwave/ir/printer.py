@@ -31,6 +31,8 @@ def _attribute_words(node: Node) -> Iterator[str]:
                 yield "coherent"
             if access.rare:
                 yield "rare"
+            if access.in_frame:
+                yield "in frame"
             if access.atomic:
                 yield access.atomic.update.name
         case Probe(function, site):

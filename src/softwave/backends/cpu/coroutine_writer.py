@@ -26,7 +26,7 @@ class CoroutineEmitter(MaskEmitter):
 
     def __init__(self, traits: KernelTraits, frame: Frame, width: int) -> None:
         super().__init__(LlvmModule(f"nounwind {traits.host.function_attributes}"), traits, width)
-        self.frame = frame
+        self.frame, self.frame_bytes = frame, frame.size
 
     def slot(self, owner: Node | int) -> LlvmValue:
         return self.offset(FRAME, self.frame.slots[owner])

@@ -98,6 +98,8 @@ class Frame:
     ) -> None:
         self.slots: dict[Node | int, int] = {}  # by value, or by register
         self._allocator = SlotAllocator(function.wave_size)
+        if function.array_bytes:  # they come first
+            self._allocator.allocate(function.array_bytes)
         self._home: dict[Node, Block] = {}
         for block, nodes in placed.items():
             self._home.update(dict.fromkeys(block.phis, block))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from softwave.backends.cpu.accesses import WaveAccess, irregular_access_operands
 from softwave.backends.cpu.affine_accesses import AffineAccess, affine_access_operands
+from softwave.backends.cpu.array_rows import write_row_access
 from softwave.backends.cpu.atomics import write_atomic
 from softwave.backends.cpu.callers_locals import may_be_to_a_variable, move_variable_or_else
 from softwave.backends.cpu.gathers import IrregularLoad, ReadAheadLoad
@@ -96,6 +97,8 @@ def _write_access(out: WaveEmitter, node: Node) -> None:
 def write_effect(out: WaveEmitter, node: Node) -> None:
     """Writes any effect but a region."""
     match node.op:
+        case Op.LOAD | Op.STORE if node.access.in_frame:
+            write_row_access(out, node)
         case Op.LOAD | Op.STORE:
             _write_access(out, node)
         case Op.PROBE:

@@ -52,6 +52,11 @@ def lower_operation(builder: Builder, node: Node) -> Node:
     return expand_missing_op(builder, node)
 
 
+def _is_inline(node: Node) -> bool:
+    """Returns whether it is an access whose address is tested by code of its own."""
+    return not (node.access.rare or node.access.in_frame)
+
+
 class _Scalariser:
     """A lowering that replaces what the affine analysis proves uniform."""
 
@@ -85,7 +90,7 @@ class _AddressFinder(_Scalariser):
         is_probe = node.op is Op.PROBE
         if node.op is Op.STORE and node.address.varying and node.access.space is not Space.SCRATCH:
             _join_halves(builder, node)
-        is_wanted = node.probe.has_address if is_probe else not node.access.rare
+        is_wanted = node.probe.has_address if is_probe else _is_inline(node)
         if not (is_wanted and (found := analysis.of(node.address))):
             return
         if not is_probe:
@@ -195,7 +200,7 @@ def outline_irregular_accesses(function: Function) -> None:
         node: block
         for block in function.blocks
         for node in block.nodes
-        if node.op in ACCESSES and not (node.affine or node.access.rare)
+        if node.op in ACCESSES and _is_inline(node) and not node.affine
     }
     if len(homes) <= _MOST_IRREGULAR_ACCESSES:
         return

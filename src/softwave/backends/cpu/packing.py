@@ -17,7 +17,14 @@ from __future__ import annotations
 from collections.abc import Container
 
 from softwave.backends.cpu.native_library import PACKED_LANES
-from softwave.backends.cpu.regions import Votes, is_private, restore_votes, split_block, take_votes
+from softwave.backends.cpu.regions import (
+    Votes,
+    independent_votes,
+    is_private,
+    restore_votes,
+    split_block,
+    take_votes,
+)
 from softwave.backends.cpu.small_groups import lanes_used, tests_lane_number, threads_in_group
 from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.slices import forward_slice
@@ -193,6 +200,7 @@ def pack_groups(function: Function) -> None:
     if any(block.exit not in PLAIN_EXITS for block in function.blocks) or polling_loops(function):
         return
     isolate_votes(function)
-    votes, voted_on = take_votes(function, set())
+    independent = independent_votes(function, set())
+    votes, voted_on = take_votes(function, independent.regions), independent.inside
     _pack(function, threads, votes, voted_on)
     restore_votes(function, votes)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from softwave.backends.cpu.array_demotion import demote_arrays
 from softwave.backends.cpu.broadcasts import yields_anywhere
 from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.lowering import compute_prefix_masks, lower, lower_operation
 from softwave.backends.cpu.mask_logic import shorten_masks
 from softwave.backends.cpu.packing import pack_groups
-from softwave.backends.cpu.regions import is_private, restore_votes, take_votes
+from softwave.backends.cpu.regions import independent_votes, is_private, restore_votes, take_votes
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.cpu.skips import if_convert_skips
 from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
@@ -23,6 +24,7 @@ from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.passes.demanded_lanes import simplify_demanded_lanes
 from softwave.ir.passes.induction import split_induction_variables
 from softwave.ir.passes.manager import ir_pass
+from softwave.ir.passes.packed_arrays import unpack_arrays
 from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.pipeline import merge_blocks
 from softwave.ir.passes.predicate_cse import merge_equal_predicates
@@ -38,7 +40,10 @@ def outline_regions(function: Function, host: Host) -> None:
     """Moves stretches into sub-waves, and gives loops scalar copies. Votes must be isolated."""
     polling = set().union(*polling_loops(function).values())
     watches_lds = yields_anywhere(function)
-    votes, _ = take_votes(function, polling)
+    independent = independent_votes(function, polling)
+    if not polling:
+        demote_arrays(function, host)
+    votes = take_votes(function, independent.regions)
 
     def needs_wave(node: Node) -> bool:
         if node.op not in EFFECTS:
@@ -86,6 +91,7 @@ def _simplify_loops(function: Function) -> None:
 
 def choose_widths(function: Function, host: Host) -> None:
     """Fits the kernel's waves to its workgroups, and outlines the regions that want fewer lanes."""
+    unpack_arrays(function)
     fold_nonempty_masks(function)
     drop_barriers(function)
     pack_groups(function)

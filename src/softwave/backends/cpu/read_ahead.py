@@ -91,6 +91,9 @@ class _Loop:
 
 
 def _is_plain_load(node: Node) -> bool:
+    """A store to a demoted array counts too, as no global or flat load can see it."""
+    if node.op is Op.STORE:
+        return node.access.in_frame
     return node.op is Op.LOAD and not node.access.coherent
 
 

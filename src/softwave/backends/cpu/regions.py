@@ -17,7 +17,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from softwave.ir.analyses.schedule import schedule
-from softwave.ir.analyses.thread_branches import branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_branches import ThreadBranches, branch_votes, find_thread_branches
 from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.attributes import Space
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -167,23 +167,27 @@ def work_in(region: Outline) -> int:
     return sum(node.op not in FREE and node.type is not INT1 for node in region.inside)
 
 
-def take_votes(function: Function, excluded: set[Block]) -> tuple[Votes, set[Block]]:
-    """Takes the independent votes off their blocks. Returns them, and the blocks of their regions.
+def placed_without_votes(function: Function) -> dict[Block, list[Node]]:
+    isolated, placed = branch_votes(function), schedule(function, barriers_spill=True)
+    return {block: [x for x in nodes if x not in isolated] for block, nodes in placed.items()}
 
-    Votes must be isolated. Afterwards each node is listed in the block that computes it.
-    """
+
+def independent_votes(function: Function, excluded: set[Block]) -> ThreadBranches:
+    """Votes must be isolated. No region has an excluded block."""
+    return find_thread_branches(function, placed_without_votes(function), excluded.isdisjoint)
+
+
+def take_votes(function: Function, independent: Container[Block]) -> Votes:
+    """Takes these blocks' votes off them, and lists each node in the block that computes it."""
     isolated = branch_votes(function)
-    for block, nodes in schedule(function, barriers_spill=True).items():
-        block.nodes = [node for node in nodes if node not in isolated]
-    placed = {block: block.nodes for block in function.blocks}
-    independent = find_thread_branches(function, placed, excluded.isdisjoint)
     votes: Votes = {}
-    for block in function.blocks:
-        if block in independent.regions and (lanes := vote_of(block)):
+    for block, nodes in placed_without_votes(function).items():
+        block.nodes = nodes
+        if block in independent and (lanes := vote_of(block)):
             votes[block], block.condition = lanes, None
         elif block.condition in isolated:
             block.nodes.append(block.condition)
-    return votes, independent.inside
+    return votes
 
 
 def restore_votes(function: Function, votes: Votes) -> None:

@@ -20,7 +20,7 @@ from softwave.ir.types import INT64
 
 def is_scalar_access(node: Node) -> bool:
     """Returns whether `ScalarAccess` can write an effect. The wave's own code serves the others."""
-    is_move = node.op in (Op.LOAD, Op.STORE)
+    is_move = node.op in (Op.LOAD, Op.STORE) and not node.access.in_frame
     return is_move and not node.access.coherent and node.access.size <= WIDEST_ACCESS
 
 

@@ -15,11 +15,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from softwave.backends.cpu.regions import FREE
+from softwave.backends.cpu.regions import FREE, placed_without_votes
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
+from softwave.ir.analyses.polling import polling_loops
 from softwave.ir.analyses.predicates import Predicates
-from softwave.ir.analyses.schedule import schedule
-from softwave.ir.analyses.thread_branches import branch_votes, find_thread_branches
+from softwave.ir.analyses.thread_branches import find_thread_branches
 from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -76,12 +76,12 @@ def if_convert_skips(function: Function) -> bool:
     ]
     if not votes:
         return False
-    isolated = branch_votes(function)
-    placed = {x: [y for y in nodes if y not in isolated] for x, nodes in schedule(function).items()}
+    polling = set().union(*polling_loops(function).values())  # their branches are how one knows
+    placed = placed_without_votes(function)
     with suppress(TooComplex):
         predicates = Predicates(function)
         votes = [x for x in votes if _is_cheap(x, placed) or _ends_its_loop(predicates, x)]
-        regions = find_thread_branches(function, placed, lambda _: True).regions if votes else {}
+        regions = find_thread_branches(function, placed, polling.isdisjoint).regions if votes else {}
         votes = [
             vote
             for vote in votes

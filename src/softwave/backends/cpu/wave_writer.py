@@ -146,10 +146,6 @@ class WaveWriter(BlockWriter):
         yes, no = map(self.target_of, block.successors)
         self.out.branch(self.out.operand(block.condition), yes, no, ALIGNED_LOOP)
 
-    def _first_lane(self) -> LlvmValue:
-        """Returns the lane of the wave that is the first of the function's vectors."""
-        return I32.constant(0)
-
     def _stop_if_asked(self) -> None:
         self.out.continue_if(keeps_running(self.out, self.out.field("stop")), _STOPPED)
 
@@ -162,7 +158,7 @@ class WaveWriter(BlockWriter):
             out.store(out.wide(parameter), out.offset(_ROWS, offset), ROW_ALIGNMENT)
         every = I64.constant(sum(1 << first for first in range(0, out.width, width)))
         starts = out.mask_of(node.args[0]) if width == 1 else every
-        context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, self._first_lane()
+        context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, out.first_lane()
         uniform = map(out.operand, node.args[1 : 1 + len(body.inputs)])
         rows = _ROWS if offsets[-1] else PTR.poison
         ended = out.call(I1, name, *context, rows, starts, *uniform, convention="fastcc")
@@ -204,7 +200,7 @@ class _RegionWriter(WaveWriter):
         function = node.region.function
         width = function.wave_size
         out = _RegionEmitter(caller.module, caller.traits, width)
-        out.claimed_bounds = caller.claimed_bounds
+        out.claimed_bounds, out.frame_bytes = caller.claimed_bounds, caller.frame_bytes
         super().__init__(out, function, schedule(function, operands_at(width)))
         self.name, self._offsets, self._parameters = name, offsets, len(_parameters(node))
         self._uniform = {x.name: scalar_type(x.type).local(x.name) for x in node.region.inputs}
@@ -233,9 +229,6 @@ class _RegionWriter(WaveWriter):
             prefix="internal fastcc",
             attributes=f"noinline {SIMPLIFIED if out.width == 1 else ALIGNED_STACK}",
         )
-
-    def _first_lane(self) -> LlvmValue:
-        return self.out.first_lane()
 
     def _own_elements(self, row: int, node: Node) -> LlvmValue:
         out, start = self.out, self.out.offset(_CALLER_ROWS, self._offsets[row])

@@ -78,10 +78,19 @@ class WaveEmitter(VectorEmitter):
         super().__init__(module, width or traits.wave_size, traits.wave_size, traits.host)
         self.traits = traits._replace(gathers=traits.gathers and self.width > 1)
         self.claimed_bounds: dict[object, int] = {}  # shared by a kernel's functions
+        self.frame_bytes = 0
 
     @abstractmethod
     def slot(self, owner: Node | int) -> LlvmValue:
         """Returns the address in the frame of a value, or of a register that is kept in memory."""
+
+    def frame_start(self) -> LlvmValue:
+        distance = self.binary("mul", self.cast("zext", WAVE_NUMBER, I64), self.frame_bytes)
+        return self.offset(self.field("frames"), distance)
+
+    def first_lane(self) -> LlvmValue:
+        """Returns the lane of the wave that is the first of the function's vectors."""
+        return I32.constant(0)
 
     def load_fields(self) -> None:
         for name, type in _FIELDS.items():
