@@ -44,7 +44,7 @@ _ITERATIONS = 8  # a guess for any loop
 
 
 class _Array(NamedTuple):
-    start: int  # in the frame, of the row for index 0, which may not exist
+    number: int
     type: Type
 
 
@@ -64,6 +64,7 @@ class _Indexing:
     elements: dict[int, Node] = field(default_factory=dict)  # before a write
     results: dict[int, Node] = field(default_factory=dict)  # after it
     data: tuple[Node | None, Node] | None = None  # its lanes, if not all, and its value
+    late: set[Node] = field(default_factory=set)  # the elements that follow its first result
 
 
 def _is_element(node: Node) -> bool:
@@ -73,16 +74,19 @@ def _is_element(node: Node) -> bool:
 def _writes_in(nodes: list[Node]) -> dict[Node, _Indexing]:
     """Returns the writes of a block, each by its first result."""
     groups: dict[tuple[Node | None, ...], _Indexing] = {}
-    own = set(nodes)
     for result, index, case, lanes, new, old in register_writes(nodes, _is_element, varying=True):
         write = groups.setdefault((index, lanes, new), _Indexing(index, data=(lanes, new)))
-        if case < _MOST_ELEMENTS and result in own:
+        if case < _MOST_ELEMENTS:
             write.elements[case], write.results[case] = old, result
     position = {node: at for at, node in enumerate(nodes)}
     found = {}
     for write in groups.values():
-        if len(write.results) >= _FEWEST_ELEMENTS:
-            found[min(write.results.values(), key=position.__getitem__)] = write
+        first = min(write.results.values(), key=position.__getitem__, default=None)
+        if first and len(write.results) >= _FEWEST_ELEMENTS:
+            write.late = {
+                x for x in write.elements.values() if position.get(x, -1) > position[first]
+            }
+            found[first] = write
     return found
 
 
@@ -92,8 +96,10 @@ class _Versions:
     def __init__(self, function: Function, looping: Collection[Block]) -> None:
         self.rows: dict[Node, _Row] = {}
         self.writes: dict[Node, _Indexing] = {}  # by the node that it is to precede
+        self.starts: dict[_Array, int] = {}  # in the frame, of the row 0, which may not exist
         self.frame_bytes = 0
-        self._lanes, self._home = function.wave_size, function.phis()
+        self._numbers: dict[_Array, set[int]] = defaultdict(set)  # of its rows
+        self._home = function.phis()
         self._taken: set[tuple[Block, _Row]] = set()
         self._merging: dict[Node, list[Node]] = defaultdict(list)
         for phi in self._home:
@@ -106,6 +112,7 @@ class _Versions:
                     self.writes[node] = found[node]
         for block in function.blocks:
             self._settle_edges(block)
+        self._lay_out(function.wave_size)
 
     def _assign(self, version: Node, row: _Row) -> None:
         pending = [version]
@@ -118,24 +125,31 @@ class _Versions:
             pending += self._merging[node]
 
     def _place(self, write: _Indexing) -> bool:
-        """Keeps of a write the elements that are versions already, or else starts an array."""
+        """Joins the array that a write's elements are versions of, or else starts one."""
+        for case, old in list(write.elements.items()):
+            if old in write.late and old not in self.rows:  # versions are there from their write on
+                del write.elements[case], write.results[case]
         olds = write.elements
-        if len(rows := _in_one_array(olds, self.rows)) < _FEWEST_ELEMENTS:
-            fresh = {x: case for case, x in olds.items() if x.op is Op.PHI and x not in self.rows}
-            if len(fresh) < _FEWEST_ELEMENTS:
-                return False
-            type, cases = next(iter(fresh)).type, fresh.values()
-            pitch = self._lanes * type.bits // 8
-            array = _Array(self.frame_bytes - min(cases) * pitch, type)
-            self.frame_bytes = align_up(array.start + (max(cases) + 1) * pitch, ROW_ALIGNMENT)
-            rows = {case: _Row(array, case) for case in cases}
-            for case, row in rows.items():
-                self._assign(olds[case], row)
-        write.elements = {case: olds[case] for case in rows}
-        write.results = {case: write.results[case] for case in rows}
-        for case, row in rows.items():
-            self._assign(write.results[case], row)
+        if len(known := _in_one_array(olds, self.rows)) >= _FEWEST_ELEMENTS:
+            case, (array, number) = known.popitem()
+        elif sum(x.op is Op.PHI and x not in self.rows for x in olds.values()) >= _FEWEST_ELEMENTS:
+            case = number = min(olds)
+            array = _Array(len(self._numbers), olds[case].type)
+        else:
+            return False
+        for each, old in olds.items():
+            row = _Row(array, each + number - case)
+            self._numbers[array].add(row.number)
+            if old.op is Op.PHI:
+                self._assign(old, row)
+            self._assign(write.results[each], row)
         return True
+
+    def _lay_out(self, lanes: int) -> None:
+        for array, numbers in self._numbers.items():
+            pitch = lanes * array.type.bits // 8
+            self.starts[array] = start = self.frame_bytes - min(numbers) * pitch
+            self.frame_bytes = align_up(start + (max(numbers) + 1) * pitch, ROW_ALIGNMENT)
 
     def _settle_edges(self, block: Block) -> None:
         """Takes the row from a phi if an earlier successor wants another value in it."""
@@ -208,7 +222,8 @@ class _Rewriter:
 
     def _access(self, op: Op, array: _Array, row: Node, lanes: Node | None, *data: Node) -> Node:
         b, size = self._builder, array.type.bits // 8
-        address = b.binary(Op.ADD, b.binary(Op.MUL, row, size * b.function.wave_size), array.start)
+        offset = b.binary(Op.MUL, row, size * b.function.wave_size)
+        address = b.binary(Op.ADD, offset, self._versions.starts[array])
         access = Access(Space.SCRATCH, size, b.block.pc, in_frame=True)
         active = lanes or b.const(INT1, 1)
         node = b.effect(op, VOID, address, active, *data, attr=access, varying=op is Op.LOAD)
@@ -261,6 +276,10 @@ class _Rewriter:
         }
         if len(rows := _in_one_array(there, all_rows)) < _FEWEST_ELEMENTS:
             return None
+        if (default := all_rows.get(otherwise)) and self._held.get(default) is otherwise:
+            first = min(rows)  # the default mostly is the element before the first case
+            if default == (rows[first].array, rows[first].number - 1) and first - 1 not in elements:
+                rows[first - 1] = default
         rest = self._value(otherwise)
         for case in (each for each in elements if each not in rows):
             is_chosen = b.test(Op.EQ, self._value(index), case)

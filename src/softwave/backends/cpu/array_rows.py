@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.records import LaneAddresses, load_records
 from softwave.backends.cpu.scatters import RunStore
@@ -12,15 +14,23 @@ from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
 
 
+def _store(out: WaveEmitter, value: LlvmValue, address: LlvmValue) -> list[LlvmValue]:
+    out.store(value, address)
+    return []
+
+
 def _in_one_row(out: WaveEmitter, node: Node, row: LlvmValue) -> None:
     if node.op is Op.LOAD:
         for part in out.parts.get(node, ()):
             out.bind(part, out.load(out.type_of(part), row))
         return
     value = out.wide(node.data[0])
+    if out.width == 1:
+        out.either(out.operand(node.active), partial(_store, out, value, row), list)
+        return
     if not is_const(node.active, 1):
         # Unless the load is volatile, LLVM makes a masked store, which a later load must wait for.
-        old = out.load(value.type, row, volatile=out.width > 1)
+        old = out.load(value.type, row, volatile=True)
         value = out.select(out.operand(node.active), value, old)
     out.store(value, row)
 

@@ -6,11 +6,13 @@ from softwave.backends.cpu.array_demotion import demote_arrays
 from softwave.backends.cpu.broadcasts import yields_anywhere
 from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
+from softwave.backends.cpu.kept_lanes import drop_needless_merges
 from softwave.backends.cpu.lowering import compute_prefix_masks, lower, lower_operation
 from softwave.backends.cpu.mask_logic import shorten_masks
 from softwave.backends.cpu.packing import pack_groups
 from softwave.backends.cpu.regions import independent_votes, is_private, restore_votes, take_votes
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
+from softwave.backends.cpu.register_pairs import split_register_pairs
 from softwave.backends.cpu.skips import if_convert_skips
 from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
 from softwave.backends.cpu.stragglers import add_scalar_copies, blocks_of_few_lanes
@@ -85,6 +87,8 @@ def _simplify_loops(function: Function) -> None:
         simplify_demanded_lanes(function)
         remove_trivial_phis(function)
         split_induction_variables(function)
+    split_register_pairs(function)
+    drop_needless_merges(function)
     shorten_masks(function)
     isolate_votes(function)
 

@@ -148,6 +148,8 @@ class RegionCopy:
                 twin.link(twins.get(successor, end))
                 for phi, copy in phis[successor].items():
                     value = self._value(successor.incoming(phi, block))
+                    while value.op is Op.SELECT and value.condition in known:
+                        value = value.if_true if known[value.condition] else value.if_false
                     copy.args += (b.const(INT1, known[value]) if value in known else value,)
         b.block, end.exit = end, Exit.END
         self.function.results = tuple(

@@ -87,6 +87,8 @@ def implied_by(condition: Node, holds: bool) -> dict[Node, bool]:
                 pending.append((node.lhs, not value))
             elif node.op is (Op.AND if value else Op.OR):
                 pending += ((arg, value) for arg in node.args)
+            elif node.op is Op.SELECT and value and is_const(node.if_false, 0):
+                pending += ((arg, True) for arg in node.args[:2])
     return known
 
 

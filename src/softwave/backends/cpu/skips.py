@@ -81,7 +81,9 @@ def if_convert_skips(function: Function) -> bool:
     with suppress(TooComplex):
         predicates = Predicates(function)
         votes = [x for x in votes if _is_cheap(x, placed) or _ends_its_loop(predicates, x)]
-        regions = find_thread_branches(function, placed, polling.isdisjoint).regions if votes else {}
+        regions = (
+            find_thread_branches(function, placed, polling.isdisjoint).regions if votes else {}
+        )
         votes = [
             vote
             for vote in votes

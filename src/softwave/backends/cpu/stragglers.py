@@ -109,7 +109,8 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
     gathers = _gathers(region, indices)
     if others or loop not in loop.successors or not gathers:
         return False
-    if {node for node in region.inside if node.op in ACCESSES} - gathers.intersection(loop.nodes):
+    accesses = {x for x in region.inside if x.op in ACCESSES and not x.access.in_frame}
+    if accesses - gathers.intersection(loop.nodes):
         return False
 
     def is_counter(phi: Node) -> bool:
@@ -124,7 +125,8 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
         return advances and _is_loaded(load.address)
 
     is_short = work_in(region) <= _MOST_NODES_PER_STREAMED_LOAD * len(gathers)
-    return is_short and 2 * sum(map(walks_a_row, gathers)) >= len(gathers)
+    loads = [node for node in gathers if not node.access.in_frame]
+    return is_short and 2 * sum(map(walks_a_row, loads)) >= max(len(loads), 1)
 
 
 def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
