@@ -19,7 +19,6 @@ The function is left as it is unless the accesses that this takes are fewer than
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -91,9 +90,9 @@ def _writes_in(nodes: list[Node]) -> dict[Node, _Indexing]:
 
 
 class _Versions:
-    """Finds the writes, and gives each version its row."""
+    """Finds the writes, and gives each version its row. The innermost loops choose first."""
 
-    def __init__(self, function: Function, looping: Collection[Block]) -> None:
+    def __init__(self, function: Function, depth: Counter[Block]) -> None:
         self.rows: dict[Node, _Row] = {}
         self.writes: dict[Node, _Indexing] = {}  # by the node that it is to precede
         self.starts: dict[_Array, int] = {}  # in the frame, of the row 0, which may not exist
@@ -105,7 +104,7 @@ class _Versions:
         for phi in self._home:
             for arg in phi.args:
                 self._merging[arg].append(phi)
-        for block in (each for each in function.blocks if each in looping):
+        for block in sorted(depth, key=lambda each: (-depth[each], each.index)):
             found = _writes_in(block.nodes)
             for node in (each for each in block.nodes if each in found):
                 if self._place(found[node]):
@@ -157,7 +156,10 @@ class _Versions:
         for successor in sorted(block.successors, key=lambda each: each.index):
             for phi in (each for each in successor.phis if each in self.rows):
                 value = successor.incoming(phi, block)
-                if wanted.setdefault(self.rows[phi], value) is not value:
+                if (
+                    value.op is not Op.UNDEF
+                    and wanted.setdefault(self.rows[phi], value) is not value
+                ):
                     del self.rows[phi]
 
     def wanted_after(self, block: Block) -> _Held:
@@ -166,7 +168,7 @@ class _Versions:
             self.rows[phi]: successor.incoming(phi, block)
             for successor in block.successors
             for phi in successor.phis
-            if phi in self.rows
+            if phi in self.rows and successor.incoming(phi, block).op is not Op.UNDEF
         }
 
     def held_on_entry(self, function: Function) -> dict[Block, _Held]:

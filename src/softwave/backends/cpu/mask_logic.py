@@ -7,6 +7,7 @@ be a conjunction of a few values that are computed anyway. Only equal predicates
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from softwave.ir.analyses.lane_sets import ALL, NONE, TooComplex
 from softwave.ir.analyses.predicates import LOGIC, Predicates
 from softwave.ir.analyses.slices import backward_slice
+from softwave.ir.analyses.thread_facts import vote_of
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.ops import Op
@@ -30,6 +32,10 @@ class _Literal(NamedTuple):
 
 def _is_logic(node: Node) -> bool:
     return node.type is INT1 and node.op in LOGIC
+
+
+def _has_masks(block: Block) -> bool:
+    return not block.is_cold and any(phi.type is INT1 and phi.varying for phi in block.phis)
 
 
 def _factors(predicates: Predicates, node: Node, wanted: set[Node]) -> list[_Literal] | None:
@@ -74,11 +80,64 @@ def _substitute(function: Function, block: Block, node: Node, factors: list[_Lit
     function.edit(node, Op.COPY, product)
 
 
+def _invariant_masks(predicates: Predicates, header: Block, body: set[Block]) -> Iterator[Node]:
+    """Yields the logic on a loop's phis that its back edge leaves as it is."""
+    latch = max(header.predecessors, key=lambda block: block.index)
+    staying, sets = vote_of(latch), predicates.sets
+    if not staying or latch.successors[0] is not header or len(header.predecessors) > 2:
+        return
+    taken = predicates.uniform_part(predicates.lanes[staying])
+    following = predicates.before_edge(header, header.predecessors.index(latch))
+    of_phis = {phi for phi in header.phis if phi.type is INT1}
+    for node in (x for block in sorted(body, key=lambda each: each.index) for x in block.nodes):
+        carried = [arg for arg in node.args if predicates.earliest[arg] in body]
+        if _is_logic(node) and carried and of_phis.issuperset(carried):
+            of_phis.add(node)
+            lanes = predicates.lanes[node]
+            # Translation may give a superset, so the complement is asked about too.
+            sides = lanes, sets.without(ALL, lanes)
+            if all(sets.without(sets.both(following(x), taken), x) == NONE for x in sides):
+                yield node
+
+
+def _on_entry(function: Function, header: Block, node: Node, drafts: list[Node]) -> Node:
+    if node in header.phis:
+        return header.incoming(node, min(header.predecessors, key=lambda block: block.index))
+    if not _is_logic(node) or set(header.phis).isdisjoint(backward_slice([node], _is_logic)):
+        return node
+    args = [_on_entry(function, header, arg, drafts) for arg in node.args]
+    drafts.append(function.draft(node.op, INT1, *args))
+    return drafts[-1]
+
+
+@ir_pass("invariant-masks")
+def hoist_invariant_masks(function: Function) -> None:
+    """Replaces a mask by its first value, if by induction no iteration changes it.
+
+    Such is that of the lanes which have finished, where the only varying exit is an `assert`. Votes
+    must be isolated.
+    """
+    bodies = {x: body for x, body in loops(function.blocks).items() if _has_masks(x)}
+    with suppress(TooComplex):
+        predicates = Predicates(function) if bodies else None
+        found = {
+            node: header
+            for header, body in bodies.items()
+            for node in (_invariant_masks(predicates, header, body) if predicates else ())
+        }
+        firsts = {}
+        for node, header in found.items():
+            entry = min(header.predecessors, key=lambda block: block.index)
+            firsts[node] = _on_entry(function, header, node, entry.nodes)
+        for node, first in firsts.items():
+            function.edit(node, Op.COPY, first)
+
+
 @ir_pass("shorten-masks")
 def shorten_masks(function: Function) -> None:
     looping = set().union(*loops(function.blocks).values())
     blocks = [block for block in function.blocks if block in looping and not block.is_cold]
-    if not any(phi.type is INT1 and phi.varying for block in blocks for phi in block.phis):
+    if not any(map(_has_masks, blocks)):
         return
     users = (x for x in function.nodes() if not _is_logic(x) and x.op is not Op.PHI)
     wanted = {arg for user in users for arg in user.args if arg.type is INT1}

@@ -8,7 +8,7 @@ from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.kept_lanes import drop_needless_merges
 from softwave.backends.cpu.lowering import compute_prefix_masks, lower, lower_operation
-from softwave.backends.cpu.mask_logic import shorten_masks
+from softwave.backends.cpu.mask_logic import hoist_invariant_masks, shorten_masks
 from softwave.backends.cpu.packing import pack_groups
 from softwave.backends.cpu.regions import independent_votes, is_private, restore_votes, take_votes
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
@@ -84,6 +84,8 @@ def _simplify_loops(function: Function) -> None:
         remove_trivial_phis(function)
         merge_blocks(function)
         merge_equal_predicates(function)
+        isolate_votes(function)
+        hoist_invariant_masks(function)
         simplify_demanded_lanes(function)
         remove_trivial_phis(function)
         split_induction_variables(function)
