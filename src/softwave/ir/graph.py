@@ -66,6 +66,8 @@ class RegionBody:
 
     function: Function
     inputs: tuple[Input, ...]
+    # It runs once, on the node's lanes side by side, and on copies of another lane after those.
+    is_compacted: bool = False
 
 
 Attribute: TypeAlias = (

@@ -189,9 +189,10 @@ def write_atomic(out: WaveEmitter, node: Node) -> LlvmValue:
         out.pass_addresses(addresses.offsets)
         return _update(out, node, _Addresses.OFFSETS, addresses.base)
 
-    if node.access.rare or access.space is Space.SCRATCH or not out.traits.gathers:
+    is_lone = out.width == 1 and access.space is Space.GLOBAL
+    if node.access.rare or access.space is Space.SCRATCH or not (out.traits.gathers or is_lone):
         lane_by_lane()
-    elif node.address.varying or access.space is Space.LDS:
+    elif (node.address.varying and not is_lone) or access.space is Space.LDS:
         within_bounds(access, at_offsets, by_helper)
     else:
         address = out.operand(node.address)

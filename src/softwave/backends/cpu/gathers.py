@@ -64,6 +64,8 @@ class IrregularLoad(WaveAccess):
         address = indexed(self.node.address)
         if dwords := self._table_dwords(address):
             return self._from_table(address, dwords)
+        if not out.traits.tests_order:
+            return within_bounds(self, self._gather_active, self.by_helper)
         if self.space is not Space.LDS:
             return where_lanes_agree(
                 self,
@@ -143,15 +145,14 @@ class IrregularLoad(WaveAccess):
         some = partial(load_some_records, out, addresses, self.element, self.positions, lanes)
         return out.either(are_few, some, partial(self._load_all, addresses), hint="")
 
+    def _gather_active(self, addresses: LaneAddresses) -> list[LlvmValue]:
+        out, offsets = self.out, addresses.offsets
+        if self.space is not Space.LDS:  # what inactive lanes point at may not be in the cache
+            offsets = out.select(out.wide(self.node.active), offsets, offsets.type.zero)
+        return self.gather(addresses._replace(offsets=offsets))
+
     def _load_all(self, addresses: LaneAddresses) -> list[LlvmValue]:
-        out = self.out
-
-        def gathered() -> list[LlvmValue]:
-            offsets = addresses.offsets
-            if self.space is not Space.LDS:  # what inactive lanes point at may not be in the cache
-                offsets = out.select(out.wide(self.node.active), offsets, offsets.type.zero)
-            return self.gather(addresses._replace(offsets=offsets))
-
+        out, gathered = self.out, partial(self._gather_active, addresses)
         if self.size > 8 or addresses.stride > self.size:
             return gathered()
         is_regular, regular = (self._windows if self._has_windows else self._runs)(addresses)

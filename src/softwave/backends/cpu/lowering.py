@@ -177,6 +177,21 @@ def compute_prefix_masks(function: Function) -> None:
     rebuild(function, lowered)
 
 
+@ir_pass("float-phis")
+def carry_floats_as_floats(function: Function) -> None:
+    """Retypes the phis of a scalar loop, where a float would cross to an integer register and back."""
+    for block in function.blocks:
+        for phi in block.phis[:]:
+            last = phi.args[max(range(len(phi.args)), key=lambda at: block.predecessors[at].index)]
+            if last.op is not Op.BITCAST or not last.operand.type.is_float:
+                continue
+            casts = tuple(function.draft(Op.BITCAST, last.operand.type, arg) for arg in phi.args)
+            for source, cast in zip(block.predecessors, casts, strict=True):
+                source.nodes.append(cast)
+            block.phis.append(function.new_node(Op.PHI, casts[0].type, casts, varying=phi.varying))
+            function.edit(phi, Op.BITCAST, block.phis[-1])
+
+
 @ir_pass("outline-stack-accesses")
 def outline_stack_accesses(function: Function) -> None:
     """Leaves a debug build's many checked stack accesses to the C helpers, which take no branch."""

@@ -40,7 +40,7 @@ class Group(ctypes.Structure):
         ("spare", c_uint64 * 8),
         ("bounds", Bounds * CACHED_BOUNDS),
         ("baseline_frames", c_void_p),
-        ("baseline_frame_bytes", c_uint64),
+        *fields_of(c_uint64, "baseline_frame_bytes compacted"),
     )
 
 

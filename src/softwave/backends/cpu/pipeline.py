@@ -7,7 +7,12 @@ from softwave.backends.cpu.broadcasts import yields_anywhere
 from softwave.backends.cpu.disjoint_rows import add_row_copies
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.kept_lanes import drop_needless_merges
-from softwave.backends.cpu.lowering import compute_prefix_masks, lower, lower_operation
+from softwave.backends.cpu.lowering import (
+    carry_floats_as_floats,
+    compute_prefix_masks,
+    lower,
+    lower_operation,
+)
 from softwave.backends.cpu.mask_logic import hoist_invariant_masks, shorten_masks
 from softwave.backends.cpu.packing import pack_groups
 from softwave.backends.cpu.regions import independent_votes, is_private, restore_votes, take_votes
@@ -71,6 +76,7 @@ def lower_with_regions(function: Function, lds_capacity: int, host: Host) -> Non
     else:
         lower_operations(function, lower_operation)
         switch_on_register_indices(function)
+        carry_floats_as_floats(function)
     for node in function.nodes():
         if node.op is Op.REGION:
             lower_with_regions(node.region.function, lds_capacity, host)

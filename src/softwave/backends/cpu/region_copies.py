@@ -28,12 +28,14 @@ _OF_THE_WAVE = frozenset({LAUNCH, IMAGE, WAVE, PACKED, *GROUP_ID})
 class RegionCopy:
     """The narrower function of a closed region. It has an entry and an end of its own."""
 
-    def __init__(self, outer: Function, width: int, indices: set[Node]) -> None:
+    def __init__(
+        self, outer: Function, width: int, indices: set[Node], is_compacted: bool = False
+    ) -> None:
         self.function = Function(width, outer.facts, f"lanes{width}")
         self.function.scratch_bytes = outer.scratch_bytes
         self.function.may_synchronise = outer.may_synchronise
         self.votes: Votes = {}
-        self._outer, self._indices = outer, indices
+        self._outer, self._indices, self._is_compacted = outer, indices, is_compacted
         self._builder = SimplifyingBuilder(self.function, Block(0))
         self._copies: dict[Node, Node] = {}
         self._imports: dict[Node, Node] = {}
@@ -66,6 +68,9 @@ class RegionCopy:
         return b.make(Op.BITCAST, node.type, b.make(Op.INPUT, passed.type, attr=given))
 
     def _callers_lane(self) -> Node:
+        if self._is_compacted:
+            self._drafts.append(lane := self._outer.new_node(Op.LANE, INT32, (), varying=True))
+            return self._passed(lane)
         b, first = self._builder, self._outer.wave_size - self.function.wave_size
         given = b.make(Op.INPUT, INT32, attr=Input(FIRST_LANE, INT32, first))
         return b.binary(Op.OR, b.make(Op.LANE, INT32), given)
@@ -160,7 +165,7 @@ class RegionCopy:
     def run_in(self, block: Block, lanes: Node) -> dict[Node, Node]:
         """Appends the `region` node to a block. Returns the value of each of its `results`."""
         outer, operands = self._outer, (lanes, *self._inputs.values(), *self._parameters)
-        body = RegionBody(self.function, tuple(self._inputs))
+        body = RegionBody(self.function, tuple(self._inputs), self._is_compacted)
         whole = outer.new_node(Op.REGION, VOID, operands, body, varying=True)
         zero = outer.draft(Op.CONST, INT32, attr=0)
         block.nodes += [*self._drafts, zero, whole]

@@ -17,6 +17,8 @@ from softwave.backends.llvm.values import I1, I32, I64, LlvmValue, constant_vect
 from softwave.ir.attributes import Space
 from softwave.ir.matching import is_const
 
+_MOST_LANES_WITHOUT_BRANCHES = 16
+
 
 class RunStore(NamedTuple):
     """The part of a store that belongs to some neighbouring lanes."""
@@ -74,7 +76,8 @@ class RunStore(NamedTuple):
             return []
         if addresses.constants or is_const(self.access.node.active, 1):
             return self._by_mask(for_all, for_some)
-        return for_some()
+        # A loop over a few lanes mispredicts its end, and that takes longer than their stores.
+        return for_most() if len(self.lanes) <= _MOST_LANES_WITHOUT_BRANCHES else for_some()
 
     def store_stretch(self, addresses: LaneAddresses) -> list[LlvmValue]:
         """Stores at distinct, known multiples of the element's size, as one shuffled vector."""
@@ -169,7 +172,7 @@ class IrregularStore(WaveAccess):
         def scattered() -> list[LlvmValue]:
             return RunStore(self, range(out.width), fields).scatter(addresses)
 
-        if self.size > 8 or addresses.stride > self.size:
+        if self.size > 8 or addresses.stride > self.size or not out.traits.tests_order:
             return scattered()
         is_in_order, starts, run = runs_in_order(self, addresses)
         in_run = range(0, run * self.size, self.size)

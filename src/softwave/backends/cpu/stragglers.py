@@ -27,6 +27,7 @@ from softwave.backends.cpu.regions import (
     work_in,
 )
 from softwave.ir.analyses.slices import backward_slice, forward_slice
+from softwave.ir.attributes import Space
 from softwave.ir.flow import reverse_post_order
 from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Exit, Function, Node
@@ -39,6 +40,8 @@ _MOST_COPIED_NODES = 3000  # in one function
 _NODES_PER_COPY = 100  # what its function and its call cost LLVM
 _MOST_CARRIED_VALUES = 20  # more are an array in registers, and slow to pass
 _FEW_LANES = 4
+_FEWEST_LANES_TO_COMPACT = 32
+_MOST_COMPACTED_ACCESSES = 12
 _LONGEST_STRIDE = 16  # with longer ones, it is lanes that share cache lines, and not iterations
 _MOST_NODES_PER_STREAMED_LOAD = 14
 _MOST_NODES_PER_SCANNED_LOAD = 40
@@ -164,6 +167,20 @@ def _break_even(region: Outline, indices: set[Node], lanes: int, host: Host) -> 
     return min(max(int(vector / scalar), 1), lanes // 4)
 
 
+def _is_worth_compacting(region: Outline, indices: set[Node], lanes: int) -> bool:
+    """Returns whether it is a short loop, mostly of gathers. A lane's scratch does not move."""
+    accesses = [node for node in region.inside if node.op in ACCESSES]
+    gathers = _gathers(region, indices)
+    return (
+        lanes >= _FEWEST_LANES_TO_COMPACT
+        and region.source in region.blocks
+        and all(node.access.space is Space.GLOBAL for node in accesses)
+        and len(accesses) <= min(2 * len(gathers), _MOST_COMPACTED_ACCESSES)
+        and work_in(region) <= _MOST_NODES_PER_SCANNED_LOAD * len(gathers)
+        and any(node.op is Op.LOAD for node in gathers)
+    )
+
+
 def _carries_too_much(region: Outline) -> bool:
     carried = sum(phi.varying and phi.type is not INT1 for phi in region.blocks[0].phis)
     return carried > _MOST_CARRIED_VALUES
@@ -212,17 +229,16 @@ def _add_choice(function: Function, vote: Block, lanes: Node, most: int) -> Bloc
     return scalar
 
 
-def _add_scalar_copy(
-    function: Function, region: Outline, votes: Votes, indices: set[Node], most: int
+def _add_copy(
+    function: Function, region: Outline, votes: Votes, copy: RegionCopy, most: int
 ) -> None:
+    """Lets the copy run the region for up to so many voters. Its own votes are left to restore."""
     vote, blocks, join, inside = region
     for block in (each for each in blocks if each.index > vote.index):  # its operands come first
         vote.nodes += [node for node in block.nodes if node not in inside]
         block.nodes = [node for node in block.nodes if node in inside]
-    lanes, copy = votes[vote], RegionCopy(function, 1, indices)
-    copy.assume(lanes)
+    lanes = votes[vote]
     copy.copy(region, votes)
-    restore_votes(copy.function, copy.votes)
     scalar = _add_choice(function, vote, lanes, most)
     results = copy.run_in(scalar, lanes)
     for phi in join.phis:
@@ -262,7 +278,16 @@ def add_scalar_copies(
             continue
         budget -= len(region.inside) + _NODES_PER_COPY
         region.close(function, votes)
-        if _let_results_vary(function, region):
-            _add_scalar_copy(function, region, votes, indices, most)
-            if most == lanes:  # the vector code is left unreachable
-                allowed.difference_update(region.blocks)
+        if not _let_results_vary(function, region):
+            continue
+        if not is_private and _is_worth_compacting(region, indices, lanes):
+            copy = RegionCopy(function, lanes // 4, set(), is_compacted=True)
+            _add_copy(function, region, votes, copy, lanes // 4)
+            add_scalar_copies(copy.function, copy.votes, needs_wave, host)
+        else:
+            copy = RegionCopy(function, 1, indices)
+            copy.assume(votes[vote])
+            _add_copy(function, region, votes, copy, most)
+        restore_votes(copy.function, copy.votes)
+        if most == lanes:  # the vector code is left unreachable
+            allowed.difference_update(region.blocks)

@@ -7,7 +7,8 @@ on its caller's stack, each with an element for every lane of the caller.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
 
 from softwave.arithmetic import align_up
@@ -153,15 +154,19 @@ class WaveWriter(BlockWriter):
         out, body, parameters = self.out, node.region, _parameters(node)
         name, width = out.fresh(self.name + "."), body.function.wave_size
         offsets = _row_offsets(node, out.width)
-        _RegionWriter(out, node, offsets, name).write()
+        (_CompactedWriter if body.is_compacted else _RegionWriter)(out, node, offsets, name).write()
         for parameter, offset in zip(parameters, offsets, strict=False):
             out.store(out.wide(parameter), out.offset(_ROWS, offset), ROW_ALIGNMENT)
         every = I64.constant(sum(1 << first for first in range(0, out.width, width)))
-        starts = out.mask_of(node.args[0]) if width == 1 else every
+        starts = out.mask_of(node.args[0]) if width == 1 or body.is_compacted else every
         context = GROUP, WAVE_NUMBER, WAVE_SCRATCH, out.first_lane()
         uniform = map(out.operand, node.args[1 : 1 + len(body.inputs)])
         rows = _ROWS if offsets[-1] else PTR.poison
+        if body.is_compacted:  # so that a fault names the wave's own lane
+            out.store(starts, group_member(out, "compacted"), 8)
         ended = out.call(I1, name, *context, rows, starts, *uniform, convention="fastcc")
+        if body.is_compacted:
+            out.store(I64.constant(0), group_member(out, "compacted"), 8)
         out.continue_if(ended, _STOPPED)
         for part in out.parts.get(node, ()):
             row = out.offset(_ROWS, offsets[len(parameters) + part.position])
@@ -199,7 +204,8 @@ class _RegionWriter(WaveWriter):
     def __init__(self, caller: WaveEmitter, node: Node, offsets: list[int], name: str) -> None:
         function = node.region.function
         width = function.wave_size
-        out = _RegionEmitter(caller.module, caller.traits, width)
+        traits = caller.traits._replace(tests_order=not node.region.is_compacted)
+        out = _RegionEmitter(caller.module, traits, width)
         out.claimed_bounds, out.frame_bytes = caller.claimed_bounds, caller.frame_bytes
         super().__init__(out, function, schedule(function, operands_at(width)))
         self.name, self._offsets, self._parameters = name, offsets, len(_parameters(node))
@@ -210,7 +216,7 @@ class _RegionWriter(WaveWriter):
         out.start("entry")
         out.load_fields()
         self.write_prologue()
-        with out.each_lane(_STARTS) as self._lane:
+        with self._each_sub_wave() as self._lane:
             own = out.cast("trunc", self._lane, I32)
             out.inputs = {**self._uniform, FIRST_LANE: own}
             lane_bytes = out.binary("shl", self._lane, 2)
@@ -230,18 +236,51 @@ class _RegionWriter(WaveWriter):
             attributes=f"noinline {SIMPLIFIED if out.width == 1 else ALIGNED_STACK}",
         )
 
-    def _own_elements(self, row: int, node: Node) -> LlvmValue:
+    def _each_sub_wave(self) -> AbstractContextManager[LlvmValue]:
+        return self.out.each_lane(_STARTS)
+
+    def _element(self, row: int, node: Node, lane: LlvmValue) -> LlvmValue:
         out, start = self.out, self.out.offset(_CALLER_ROWS, self._offsets[row])
-        return out.offset(start, out.binary("mul", self._lane, node.type.bits // 8))
+        return out.offset(start, out.binary("mul", lane, node.type.bits // 8))
+
+    def _take(self, row: int, node: Node) -> LlvmValue:
+        return self.out.load(self.out.type_of(node), self._element(row, node, self._lane))
+
+    def _give(self, row: int, node: Node) -> None:
+        self.out.store(self.out.wide(node), self._element(row, node, self._lane))
 
     def write_node(self, node: Node) -> None:
         if node.op is Op.PARAM:
-            address = self._own_elements(node.position, node)
-            self.out.bind(node, self.out.load(self.out.type_of(node), address))
+            self.out.bind(node, self._take(node.position, node))
         else:
             super().write_node(node)
 
     def leave(self, block: Block) -> None:
         """Only the last block ends the sub-wave, so the loop's latch follows."""
         for row, result in enumerate(self.function.results, self._parameters):
-            self.out.store(self.out.wide(result), self._own_elements(row, result))
+            self._give(row, result)
+
+
+class _CompactedWriter(_RegionWriter):
+    """Its one sub-wave has the lanes of `_STARTS`, and then copies of the first other lane."""
+
+    _lanes: list[LlvmValue]
+
+    @contextmanager
+    def _each_sub_wave(self) -> Iterator[LlvmValue]:
+        out, left, self._lanes = self.out, _STARTS, []
+        other = out.intrinsic("cttz", out.binary("xor", _STARTS, -1), TRUE)
+        for _ in range(out.width):
+            first = out.intrinsic("cttz", left, FALSE)
+            self._lanes.append(out.select(out.test("eq", left, 0), other, first))
+            left = out.binary("and", left, out.binary("sub", left, 1))
+        yield I64.constant(0)
+
+    def _take(self, row: int, node: Node) -> LlvmValue:
+        places = (self._element(row, node, lane) for lane in self._lanes)
+        return self.out.assemble([self.out.load(scalar_type(node.type), x) for x in places])
+
+    def _give(self, row: int, node: Node) -> None:
+        out, values = self.out, self.out.wide(node)
+        for at, lane in enumerate(self._lanes):
+            out.store(out.extract(values, at), self._element(row, node, lane))

@@ -68,6 +68,7 @@ class KernelTraits(NamedTuple):
     lds_capacity: int
     has_release: bool  # a release fence, anywhere in the kernel
     gathers: bool  # whether addresses that are not affine get vector code, and not just a helper
+    tests_order: bool = True  # whether that looks for lanes that agree, or are in order
 
 
 class WaveEmitter(VectorEmitter):

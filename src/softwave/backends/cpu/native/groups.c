@@ -159,7 +159,11 @@ enum outcome resume_group(struct group *group) {
 EXPORT _Noreturn void sw_fault(struct group *group, uint32_t kind, uint32_t pc, uint32_t wave,
                                uint32_t lane, uint64_t address) {
   lane += group->first_lane;
-  group->first_lane = 0;
+  if (group->compacted) {
+    while (lane--) group->compacted &= group->compacted - 1;
+    lane = __builtin_ctzll(group->compacted);
+  }
+  group->first_lane = group->compacted = 0;
   if (group->packed > 1) {
     uint32_t threads = group->size[0] * group->size[1] * group->size[2];
     group->id[0] += lane / threads;

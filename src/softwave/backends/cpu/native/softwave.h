@@ -66,6 +66,7 @@ struct group {
   // Where `frames` was, if the group has left the baseline tier: see baseline.c.
   uint8_t *baseline_frames;
   uint64_t baseline_frame_bytes;
+  uint64_t compacted;  // while a region runs on only some lanes of the wave, side by side: those
   uint64_t withdrawals;  // as of when the bounds were last cleared
 
   struct command *command;
