@@ -218,9 +218,17 @@ def test_the_last_lanes_of_a_loop_run_as_scalar_code():
 
 
 @fires(outline_regions)
-@pytest.mark.parametrize("effect", ["store(Y, active, value)", "store.lds(x, active, value)"])
-def test_only_the_very_last_does_if_the_loop_stores(effect):
-    assert most_stragglers(rows(effect=effect)) == 1
+def test_only_the_very_last_does_if_the_loop_stores():
+    assert most_stragglers(rows(effect="store.lds(x, active, value)")) == 1
+
+
+@fires(outline_regions)
+@pytest.mark.parametrize("effect", ["store(Y, active, value)", "atomic(Y, active, value)"])
+def test_before_that_they_are_compacted_if_it_scatters(effect):
+    function = rows(effect=effect)
+    [region] = nodes_of(function, Op.REGION)
+    assert region.region.is_compacted and widths_in(function) == [most_stragglers(function)] == [16]
+    assert widths_in(region.region.function) == [1] == [most_stragglers(region.region.function)]
 
 
 @fires(outline_regions)

@@ -363,7 +363,10 @@ class Function:
         varying: bool = False,
     ) -> Node:
         self.serials += 1
-        return Node(op, type, args, attr, varying, self.serials)
+        node = Node(op, type, args, attr, varying, self.serials)
+        if op is Op.CONST:  # known bits take a constant's bits for its value
+            node.bits = node.value
+        return node
 
     def draft(self, op: Op, type: Type, *args: Node, attr: Attribute = None) -> Node:
         """Returns a pure node for a pass to put in a block, and the next rebuild to simplify."""

@@ -98,8 +98,7 @@ class AffineAnalysis:
         gap = b.binary(Op.SUB, test.rhs, b.binary(Op.ADD, found.bases[0], first))
         count = b.make(Op.TRUNC, INT8, b.binary(Op.UMIN, gap, self._lanes))
         absent = b.binary(Op.AND, b.binary(Op.SUB, b.const(INT8, 0), count), self._lanes - 1)
-        mask = b.binary(Op.LSHR, b.const(type, -1), b.make(Op.ZEXT, type, absent))
-        return b.select(any_holds, mask, b.const(type, 0))
+        return b.binary(Op.LSHR, b.make(Op.SEXT, type, any_holds), b.make(Op.ZEXT, type, absent))
 
     def _derive(self, node: Node) -> AffineValue | None:
         b = self._builder

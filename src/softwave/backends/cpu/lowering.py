@@ -6,6 +6,7 @@ from collections import Counter
 from functools import cache
 
 from softwave.backends.cpu.affine import WIDEST_SPREAD, AffineAnalysis, AffineValue
+from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.native_library import LDS_MARGIN, PAGE_BITS
 from softwave.backends.cpu.prefetches import prefetch_for_later_groups, prefetch_for_next_iterations
 from softwave.backends.cpu.read_ahead import read_ahead
@@ -179,7 +180,7 @@ def compute_prefix_masks(function: Function) -> None:
 
 @ir_pass("float-phis")
 def carry_floats_as_floats(function: Function) -> None:
-    """Retypes the phis of a scalar loop, where a float would cross to an integer register and back."""
+    """Retypes a scalar loop's phis, where a float would cross to an integer register and back."""
     for block in function.blocks:
         for phi in block.phis[:]:
             last = phi.args[max(range(len(phi.args)), key=lambda at: block.predecessors[at].index)]
@@ -224,7 +225,7 @@ def outline_irregular_accesses(function: Function) -> None:
         node.attr = node.access._replace(rare=True)
 
 
-def lower(function: Function, lds_capacity: int) -> None:
+def lower(function: Function, lds_capacity: int, host: Host) -> None:
     """Runs the optimised tier's passes."""
     if any(block.phis for block in function.blocks):
         scalarise(function)
@@ -232,6 +233,8 @@ def lower(function: Function, lds_capacity: int) -> None:
         split_induction_variables(function)
         infer_known_bits(function)
     find_affine_addresses(function, lds_capacity)
+    if not host.has_predication:
+        compute_prefix_masks(function)
     outline_stack_accesses(function)
     outline_irregular_accesses(function)
     read_ahead(function)

@@ -126,9 +126,12 @@ def hoist_invariant_masks(function: Function) -> None:
             for node in (_invariant_masks(predicates, header, body) if predicates else ())
         }
         firsts = {}
-        for node, header in found.items():
-            entry = min(header.predecessors, key=lambda block: block.index)
-            firsts[node] = _on_entry(function, header, node, entry.nodes)
+        for block in function.blocks if found else ():
+            nodes, block.nodes = block.nodes, []
+            for node in nodes:
+                if node in found:
+                    firsts[node] = _on_entry(function, found[node], node, block.nodes)
+                block.nodes.append(node)
         for node, first in firsts.items():
             function.edit(node, Op.COPY, first)
 

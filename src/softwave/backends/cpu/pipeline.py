@@ -9,7 +9,6 @@ from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.kept_lanes import drop_needless_merges
 from softwave.backends.cpu.lowering import (
     carry_floats_as_floats,
-    compute_prefix_masks,
     lower,
     lower_operation,
 )
@@ -70,9 +69,7 @@ def outline_regions(function: Function, host: Host) -> None:
 def lower_with_regions(function: Function, lds_capacity: int, host: Host) -> None:
     remove_trivial_phis(function)
     if function.wave_size > 1:
-        lower(function, lds_capacity)
-        if not host.has_predication:
-            compute_prefix_masks(function)
+        lower(function, lds_capacity, host)
     else:
         lower_operations(function, lower_operation)
         switch_on_register_indices(function)
