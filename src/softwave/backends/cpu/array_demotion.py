@@ -24,10 +24,9 @@ from typing import NamedTuple
 
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.host import Host
-from softwave.backends.cpu.regions import FREE
+from softwave.backends.cpu.regions import FREE, list_as_scheduled
 from softwave.backends.cpu.waves import ROW_ALIGNMENT
 from softwave.ir.analyses.register_arrays import array_reads, case_of, register_writes
-from softwave.ir.analyses.schedule import schedule
 from softwave.ir.attributes import Space
 from softwave.ir.builder import Builder
 from softwave.ir.flow import loops
@@ -330,8 +329,7 @@ def demote_arrays(function: Function, host: Host) -> None:
     ):
         return
     listed = {block: (block.phis, block.nodes) for block in function.blocks}
-    for block, nodes in schedule(function).items():
-        block.nodes = nodes
+    list_as_scheduled(function)
     depth = Counter(x for body in loops(function.blocks).values() for x in body if not x.is_cold)
     versions, before = _Versions(function, depth), _cost(function, depth, host)
     if versions.writes:

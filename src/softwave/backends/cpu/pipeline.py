@@ -14,7 +14,13 @@ from softwave.backends.cpu.lowering import (
 )
 from softwave.backends.cpu.mask_logic import hoist_invariant_masks, shorten_masks
 from softwave.backends.cpu.packing import pack_groups
-from softwave.backends.cpu.regions import independent_votes, is_private, restore_votes, take_votes
+from softwave.backends.cpu.regions import (
+    independent_votes,
+    is_private,
+    list_as_scheduled,
+    restore_votes,
+    take_votes,
+)
 from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.cpu.register_pairs import split_register_pairs
 from softwave.backends.cpu.skips import if_convert_skips
@@ -83,6 +89,7 @@ def _simplify_loops(function: Function) -> None:
     """Votes are isolated before and after."""
     if not loops(function.blocks):
         return
+    list_as_scheduled(function)  # merging tails may list a phi's operand after its predecessor
     if if_convert_skips(function):
         remove_trivial_phis(function)
         merge_blocks(function)

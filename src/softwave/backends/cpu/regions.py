@@ -169,6 +169,12 @@ def work_in(region: Outline) -> int:
     return sum(node.op not in FREE and node.type is not INT1 for node in region.inside)
 
 
+def list_as_scheduled(function: Function) -> None:
+    """Lists each node in the block that computes it."""
+    for block, nodes in schedule(function, barriers_spill=True).items():
+        block.nodes = nodes
+
+
 def placed_without_votes(function: Function) -> dict[Block, list[Node]]:
     isolated, placed = branch_votes(function), schedule(function, barriers_spill=True)
     return {block: [x for x in nodes if x not in isolated] for block, nodes in placed.items()}
