@@ -56,6 +56,7 @@ MIRRORS = {
         "region": "observers.check.library:ShadowedRegion",
     },
     "observers/check/native/deadlock.c": {"waiter": "observers.check.library:Waiter"},
+    "observers/check/native/guards.h": {"host_access": "observers.check.host_accesses:HostAccess"},
     PROFILE: {
         "cache": "observers.profile.library:_Cache",
         "chip": "observers.profile.library:_Chip",
@@ -111,7 +112,7 @@ ENUMERATIONS = {
 # Modules whose integer constants repeat those of a C file, under the same names.
 CONSTANTS = {
     CPU: ["backends.cpu.native_library"],
-    CHECK: ["observers.check.library"],
+    CHECK: ["observers.check.library", "observers.check.provenance"],
     PROFILE: ["analysis.results"],
     SIMULATOR: ["timing.simulator"],
     REPLAYS: ["abi.replays"],

@@ -3,18 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from hashlib import blake2b
 from itertools import pairwise
 
 from softwave.backends.cpu.accesses import rematerialise_address
 from softwave.backends.cpu.affine import address_tree
-from softwave.backends.cpu.waves import ROW_ALIGNMENT, WaveEmitter, data_row, group_member
-from softwave.backends.llvm.values import I32, I64, PTR, LlvmValue, constant_array, scalar_type
+from softwave.backends.cpu.waves import (
+    GROUP,
+    ROW_ALIGNMENT,
+    WAVE_NUMBER,
+    WaveEmitter,
+    data_row,
+    group_member,
+)
+from softwave.backends.llvm.values import (
+    I32,
+    I64,
+    PTR,
+    LlvmValue,
+    constant_array,
+    constant_vector,
+    scalar_type,
+)
 from softwave.ir.attributes import Affine
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.types import INT1, INT64, VOID
 
 _IRREGULAR = -(1 << 31)
+_NO_KEY = 0
+_FIRST_LANE_FACTOR = 16  # those before are for the mask, the wave and the bases
 _NULL = PTR.constant("null")
 
 
@@ -70,17 +88,80 @@ def _place(out: WaveEmitter, node: Node, index: int) -> tuple[LlvmValue, int]:
     return data_row(out, index), ROW_ALIGNMENT
 
 
-def _write_call(out: WaveEmitter, node: Node) -> None:
+def _results_of(out: WaveEmitter, node: Node) -> list[Node]:
+    return [*([] if node.type is VOID else [node]), *out.parts.get(node, ())]
+
+
+def _call(out: WaveEmitter, node: Node, described: LlvmValue) -> LlvmValue:
+    probe = node.probe
+    if not probe.memoised:
+        return out.call_helper(I64, probe.function, node, described)
+    out.module.declare(probe.function, I64, [GROUP, I64.zero, I32.zero, I32.zero, _NULL])
+    words = I32.constant(out.width // 2 if probe.has_address else 0)
+    function = PTR.constant(f"@{probe.function}")
+    return out.call_helper(I64, "sw_unexpected_probe", node, described, function, words)
+
+
+def _write_call(out: WaveEmitter, node: Node) -> list[LlvmValue]:
+    """Returns the values of `_results_of`."""
     probe = node.probe
     rows_of = _whole_row if probe.whole_rows or probe.packed else _rows_of
     described = _pass_addresses(out, node) if probe.has_address else _NULL
     for index, row in enumerate(row for operand in node.data for row in rows_of(out, operand)):
         out.store(row, *_place(out, node, index))
-    result = out.call_helper(I64, probe.function, node, described)
-    if node.type is not VOID:
-        out.bind(node, out.cast("trunc", result, scalar_type(node.type)))
-    for part in out.parts.get(node, ()):
-        out.bind(part, out.load(out.type_of(part), *_place(out, node, part.position // 4)))
+    result = _call(out, node, described)
+    return [
+        out.cast("trunc", result, scalar_type(node.type))
+        if each is node
+        else out.load(out.type_of(each), *_place(out, node, each.position // 4))
+        for each in _results_of(out, node)
+    ]
+
+
+def _factor(index: int) -> int:
+    """Returns an odd 64-bit number that is unrelated to those of other indices."""
+    return int.from_bytes(blake2b(bytes([index]), digest_size=8).digest(), "little") >> 1 | 1
+
+
+def _hash_of_lanes(out: WaveEmitter, node: Node) -> LlvmValue:
+    addresses = out.wide(node.address)
+    active = out.select(out.wide(node.active), addresses, addresses.type.zero)
+    factors = constant_vector(I64, (_factor(_FIRST_LANE_FACTOR + n) for n in range(out.width // 2)))
+    products = out.binary("mul", out.bitcast(active, factors.type), factors)
+    return out.call(I64, f"llvm.vector.reduce.add.{factors.type.mangled}", products)
+
+
+def _key(out: WaveEmitter, node: Node) -> LlvmValue:
+    """Returns a multilinear hash of a memoised probe's operands, whose addresses have 32 bits."""
+    terms = [out.mask_of(node.active), WAVE_NUMBER]
+    if node.affine:
+        terms += (out.operand(base) for base in node.bases)
+    elif node.probe.has_address:
+        terms.append(
+            _hash_of_lanes(out, node) if node.address.varying else out.operand(node.address)
+        )
+    key = I64.constant(_factor(0))
+    for index, term in enumerate(terms, 1):
+        key = out.binary("add", key, out.binary("mul", out.cast("zext", term, I64), _factor(index)))
+    key = out.binary("add", key, out.cast("zext", out.site_of(node), I64))
+    if node.affine and not is_const(node.guard, 1):
+        return out.select(out.operand(node.guard), key, I64.constant(_NO_KEY))
+    return key
+
+
+def _write_memoised(out: WaveEmitter, node: Node) -> list[LlvmValue]:
+    key, cursor = _key(out, node), group_member(out, "expected")
+    expected = out.load(PTR, cursor, 8)
+
+    def skip() -> list[LlvmValue]:
+        out.store(out.offset(expected, 8), cursor, 8)
+        return [out.type_of(each).zero for each in _results_of(out, node)]
+
+    def call() -> list[LlvmValue]:
+        out.store(key, group_member(out, "unexpected"), 8)
+        return _write_call(out, node)
+
+    return out.either(out.test("eq", out.load(I64, expected, 8), key), skip, call)
 
 
 def write_probe(out: WaveEmitter, node: Node) -> None:
@@ -88,4 +169,6 @@ def write_probe(out: WaveEmitter, node: Node) -> None:
         with out.unless(out.test("eq", out.operand(node.data[0]), 0)):
             _write_call(out, node)
     else:
-        _write_call(out, node)
+        values = (_write_memoised if node.probe.memoised else _write_call)(out, node)
+        for result, value in zip(_results_of(out, node), values, strict=True):
+            out.bind(result, value)

@@ -20,7 +20,9 @@ from softwave.observers.check.access_probes import AccessProbes
 from softwave.observers.check.fences import FenceProbes
 from softwave.observers.check.instruction_probes import InstructionProbes
 from softwave.observers.check.loop_probes import probe_loops
+from softwave.observers.check.memoisation import memoise_probes
 from softwave.observers.check.probing import add_probe, list_operands_first
+from softwave.observers.check.provenance import allow_stamps
 from softwave.observers.check.site_bounds import SiteBounds
 from softwave.observers.check.sites import CheckSite, Flags
 from softwave.observers.check.synchronisation import Synchronisation
@@ -63,6 +65,8 @@ class CheckInstrumenter:
         note_at, instructions = self._annotations.access, self._code.instructions
         probe_accesses(function, self._sites, note_at, instructions, self._bounds)
         self._bounds.add_lines()
+        allow_stamps(function, self._sites)
+        memoise_probes(function, self._sites)
         return self._sites
 
 

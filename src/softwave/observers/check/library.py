@@ -79,7 +79,7 @@ class QueuedOperation(ctypes.Structure):
 class ShadowedRegion(ctypes.Structure):
     _fields_ = (
         *fields_of(c_uint64, "start size usable"),
-        *fields_of(c_void_p, "writes reads widely_read defined"),
+        *fields_of(c_void_p, "shadow defined"),
         *fields_of(c_uint32, "number extent_count"),
         *fields_of(c_bool, "all_defined on_host is_reused is_shared is_view"),
         *fields_of(c_bool, "is_fine_grained is_heap"),

@@ -39,3 +39,11 @@ enum { IRREGULAR = INT32_MIN };
 // Boolean is a lane mask in the row's first two dwords. `Probe.whole_rows` offers a simpler way.
 typedef uint64_t probe(struct group *, uint64_t lanes, uint32_t site, uint32_t wave,
                        const struct pattern *);
+
+// A memoised probe compares a hash of its site, wave, lanes and addresses with `*group->expected`.
+// If they are equal it only advances that pointer, and its results are 0. Otherwise it leaves the hash
+// in `group->unexpected`, and calls this function of the observer's in place of its own. Its
+// addresses fill so many words of the group's, where there is no pattern.
+uint64_t sw_unexpected_probe(struct group *, uint64_t lanes, uint32_t site, uint32_t wave,
+                             const struct pattern *, probe *, uint32_t address_words);
+enum { NO_KEY, END_OF_TRACE };  // the hash of operands that cannot be hashed, and that of none

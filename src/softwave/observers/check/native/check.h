@@ -5,6 +5,7 @@
 #include "ordering.h"
 #include "probes.h"
 #include "sites.h"
+#include "trace.h"
 
 #include <sched.h>
 #include <string.h>
@@ -70,15 +71,11 @@ struct extent {
   uint64_t start, end;
 };
 
-enum { LINE_DWORDS = 16 };
-
-// An allocation or a mapping, with its shadow: for each dword the last write, a read, and the defined bytes.
+// An allocation or a mapping.
 struct region {
   uint64_t start, size;
   uint64_t usable;  // the size, or 0 once it is freed
-  uint64_t *writes, *reads;  // NULL for the runtime's own memory
-  // For each line, a dispatch in which several groups have read it all and nobody has written to it.
-  uint32_t *widely_read;
+  struct shadow *shadow;  // NULL for the runtime's own memory
   uint8_t *defined;
   uint32_t number, extent_count;
   bool all_defined, on_host;
@@ -93,11 +90,8 @@ struct region {
   struct region *next_unused;
 };
 
-// A record of a global access, from the top: serial, epoch, wave, site, bytes, and one flag.
-// That of an LDS access has no serial and a shorter epoch.
-enum { BYTES_SHIFT = 1, SITE_SHIFT = 5, WAVE_SHIFT = 19, EPOCH_SHIFT = 24, SERIAL_SHIFT = 36 };
-enum { ALL_BYTES = 15 << BYTES_SHIFT, WAVE_FIELD = 31 << WAVE_SHIFT };
-enum { UNKNOWN_SITE = (1 << 14) - 1, LAST_EPOCH = (1 << 12) - 1, LAST_LDS_EPOCH = 255 };
+// The shadows hold the bytes of a dword as four bits, and the site of an access as fourteen.
+enum { BYTES_SHIFT = 1, ALL_BYTES = 15 << BYTES_SHIFT, UNKNOWN_SITE = (1 << 14) - 1 };
 
 // Hashing stores is slow, so it starts only once a wave seems to repeat itself.
 enum { REPEATS_BEFORE_HASHING = 16 };
@@ -119,25 +113,16 @@ struct wave {
   bool polls_global;
 };
 
-// The spans of a pattern whose lanes do not step evenly, such as the rows of a tile.
-enum { MOST_PIECES = 8, REMEMBERED_TILINGS = 64 };
-struct tiling {
-  const struct pattern *pattern;
-  uint32_t size, count;
-  bool overlaps;  // some lanes share bytes
-  struct piece {
-    uint64_t lanes;
-    int32_t offset;
-    uint32_t run, bytes;
-  } pieces[MOST_PIECES];
-};
+// Of a site's flags: a load that may leave stamps. Its bounds are those of a run of sites, each of
+// which has the place of a pointer in the launch block as its `low`, or no size for the image.
+enum { STAMPS = 1 << 15 };
 
-// A faultless read of LDS, which need not be checked again while its version holds.
-enum { REMEMBERED_READS = 64 };
-struct lds_read {
-  uint64_t version, lanes, bases;
-  const struct pattern *pattern;
-  uint32_t site;
+// The memory that a dispatch's stores point into. With more than fit, it may write anywhere.
+enum { MOST_WRITTEN = 32 };
+struct written {
+  bool is_known;
+  uint32_t count;
+  const struct shadow *shadows[MOST_WRITTEN];
 };
 
 // One running workgroup. Its time advances at each barrier and fence.
@@ -149,21 +134,23 @@ struct state {
   uint32_t now, lds_base;
   uint32_t arrived, ended;     // sets of waves
   volatile bool storing;       // a global store has been recorded, and may not have landed
+  volatile bool awaits_store;  // of another workgroup
   volatile bool live, deadlocked;
   struct extent ordered_records;  // of an operation that was found to happen before this one
   struct region *regions[8];      // by site
-  struct tiling tilings[REMEMBERED_TILINGS];  // by site
-  uint64_t lds_version;     // changes with the time, and with each write to LDS
-  uint32_t lds_written_at;  // the time of the last of those
-  struct lds_read clean_reads[REMEMBERED_READS];  // by site
+  struct target *targets;         // by site
+  uint32_t target_count, target_capacity;
+  struct trace trace;
+  struct written written;
   struct wave waves[MAX_WAVES];
   struct group_order order;
   struct group_values values;
   struct in_flight *in_flight;  // NULL at first, then kept as the state is reused
   struct state *next, *next_spare;
-  // The shadow of LDS, with an entry for each dword. See lds.c.
+  // The shadow of LDS. See lds.c.
   uint32_t *lds_writes, *lds_reads;
-  uint32_t lds_capacity;   // in dwords
+  uint32_t lds_capacity;  // in granules
+  uint32_t lds_split;     // the binary logarithm of the granules in a dword
 };
 
 // One instruction's access. Row n of the group's data holds dword n of a store.
@@ -173,18 +160,12 @@ struct access {
   uint32_t number, wave;
   const struct pattern *pattern;
   enum space space;  // as written, so perhaps FLAT
-  bool may_collide;  // other threads may well be writing to the same place just now
-};
-
-// A stretch of neighbouring lanes whose accesses together cover whole dwords without a gap.
-struct span {
-  uint64_t address;
-  uint32_t dwords;
 };
 
 extern _Atomic(struct state *) all_states;
 
 // findings.c
+extern _Thread_local uint64_t reports_by_thread;
 void report(enum finding_kind, struct party, uint32_t program, struct party other,
             uint32_t other_program, uint64_t address);
 bool was_reported(enum finding_kind, uint32_t program, uint32_t site, uint32_t other_program,
@@ -201,15 +182,22 @@ void end_group(struct watcher *, struct group *);
 
 // regions.c
 struct region *nearest_region(uint64_t address);
+// Returns the part that may be touched, at or after an address.
+struct extent extent_around(const struct region *, uint64_t address);
 bool is_within_extents(const struct region *, uint64_t address, uint32_t size, bool widened);
+
+// accesses.c
+probe read_global;
+// For a plain store, some of whose lanes may have the same address.
+void compare_lanes(const struct access *, uint64_t lanes);
 
 // global.c
 // Returns the region that holds these bytes, if the access may touch them.
 struct region *region_for(const struct access *, uint64_t address, uint32_t size);
 // Reports a lane that is out of bounds. Returns its region, if it has one.
 struct region *check_global_bounds(const struct access *, uint32_t lane, uint64_t address);
-bool check_global_span(const struct access *, struct span);
-void check_global_lane(const struct access *, uint32_t lane, uint64_t address);
+// Returns the lanes that `follow_lanes` must see.
+uint64_t check_global(const struct access *, uint64_t lanes);
 // Checks and remembers an access that no kernel makes. Its site is 1 if it writes, and else 0.
 void record_transfer(const struct operation *, struct region *, uint64_t address, uint64_t size,
                      bool writing);
@@ -235,13 +223,6 @@ void hash_store(const struct access *, uint64_t lanes);
 
 static const struct party NO_PARTY = {NOBODY, NOBODY, NOBODY, NOBODY, NOBODY, NOBODY};
 
-// Storing back what was loaded, LLVM would make a masked store, which is slow on AMD's CPUs.
-INLINE uint32_t hidden_zero(void) {
-  uint32_t zero = 0;
-  __asm__("" : "+r"(zero));
-  return zero;
-}
-
 INLINE struct state *enter(struct group *group) {
   struct state *state = *watcher_state(group);
   state->storing = false;
@@ -254,12 +235,6 @@ INLINE struct party party_of(const struct state *state, uint32_t site, uint32_t 
 }
 
 INLINE uint32_t dwords_of(const struct site *site) { return (site->size + 3) / 4; }
-INLINE uint32_t site_in(uint64_t record) { return record >> SITE_SHIFT & UNKNOWN_SITE; }
-INLINE uint32_t wave_in(uint64_t record) { return (record & WAVE_FIELD) >> WAVE_SHIFT; }
-
-INLINE uint32_t record_of(const struct access *access) {
-  return access->wave << WAVE_SHIFT | smaller(access->number, UNKNOWN_SITE) << SITE_SHIFT;
-}
 
 // The part of an access that falls in one dword, as the bytes of a record.
 INLINE uint32_t bytes_in(uint64_t dword, uint64_t address, uint64_t end) {
@@ -299,6 +274,56 @@ INLINE uint64_t address_of(const struct access *access, uint32_t lane) {
   return narrow ? (uint32_t)address : address;
 }
 
+// These two return every lane's address, which they may have to work out in the given place.
+INLINE const uint64_t *addresses_of(const struct access *access, uint64_t *restrict addresses) {
+  const struct group *group = access->state->group;
+  const struct pattern *pattern = access->pattern;
+  if (!pattern) return group->addresses.wide;
+  if (pattern->runs == 1)
+    for (uint32_t half = 0; half < group->wave_size; half += 32)
+      for (uint32_t lane = 0; lane < 32; lane++)
+        addresses[half + lane] = group->spare[0] + pattern->offsets[half + lane];
+  else
+    for (uint32_t lane = 0; lane < group->wave_size; lane++) addresses[lane] = address_of(access, lane);
+  return addresses;
+}
+
+INLINE const uint32_t *narrow_addresses_of(const struct access *access, uint32_t *restrict addresses) {
+  const struct group *group = access->state->group;
+  if (!access->pattern && access->space != FLAT) return group->addresses.narrow;
+  uint64_t expanded[MAX_LANES];
+  const uint64_t *wide = addresses_of(access, expanded);
+  for (uint32_t lane = 0; lane < group->wave_size; lane++) addresses[lane] = wide[lane];
+  return addresses;
+}
+
+// Neighbouring lanes whose accesses leave no gap.
+struct span {
+  uint64_t address, size, lanes;
+  bool has_overlaps;
+};
+
+INLINE bool has_spans(const struct pattern *pattern, uint32_t size) {
+  return pattern && (uint32_t)pattern->step <= size;
+}
+
+// Takes the first span's lanes out of a mask.
+INLINE struct span take_span(const struct group *group, const struct pattern *pattern, uint32_t size,
+                             uint64_t *lanes) {
+  uint32_t first = __builtin_ctzll(*lanes), run = 0;
+  uint64_t own = *lanes;
+  if (pattern->runs > 1) {
+    uint32_t length = group->wave_size >> __builtin_ctz(pattern->runs);
+    run = first >> __builtin_ctz(length);
+    own &= ((1ull << length) - 1) << run * length;
+  }
+  own &= ~(own + (own & -own));  // up to the first idle lane
+  *lanes &= ~own;
+  uint32_t others = __builtin_popcountll(own) - 1;
+  return (struct span){group->spare[run] + pattern->offsets[first], size + others * pattern->step, own,
+                       others && (uint32_t)pattern->step < size};
+}
+
 INLINE bool is_uniform(const struct access *access) {
   const struct pattern *pattern = access->pattern;
   return pattern && pattern->runs == 1 && pattern->least == pattern->most;
@@ -328,4 +353,16 @@ INLINE bool holds(const struct region *region, uint64_t address, uint64_t size) 
 INLINE struct access access_of(PROBE_PARAMETERS, enum space space) {
   struct state *state = enter(group);
   return (struct access){state, &state->sites[site], site, wave, pattern, space};
+}
+
+INLINE uint32_t events_followed(const struct state *state) {
+  return state->trace.count ? state->group->expected - state->trace.keys : 0;
+}
+
+// Gives a wave its time, which stands still while its workgroup follows the trace.
+INLINE void catch_up(struct state *state, uint32_t wave) {
+  uint32_t followed = state->trace.mode == FOLLOWING ? events_followed(state) : 0;
+  if (!followed) return;
+  state->now = state->trace.times[followed - 1].now;
+  state->waves[wave].order.ordered = state->trace.times[followed - 1].ordered;
 }

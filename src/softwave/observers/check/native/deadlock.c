@@ -29,7 +29,7 @@ static void note_polled_global(const struct access *access, const struct region 
   struct wave *wave = &access->state->waves[access->wave];
   // Where the value cannot be seen, or the runtime or another process is to answer, the wave counts
   // as moving.
-  if (region && region->writes && !region->is_shared) note_polled(access, address, (void *)address);
+  if (region && region->shadow && !region->is_shared) note_polled(access, address, (void *)address);
   else if (!region || region->on_host || region->is_shared) wave->changes++;
   wave->polls_global = true;
 }

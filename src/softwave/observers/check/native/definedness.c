@@ -376,6 +376,7 @@ static void follow_store(const struct access *access, uint64_t lanes) {
   struct state *state = access->state;
   const uint64_t *words = mask_row(state->group, 0);
   if (!(lanes &= words[IN_DOUBT] & state->waves[access->wave].lanes)) return;
+  if (access->space != GLOBAL) leave_trace(state);
   uint64_t fitting = lanes, reported = 0, uses = 0;
   struct origin origin = blamed(state, access->wave, words[SOURCES], &fitting);
   if (access->space == GLOBAL || access->space == FLAT) uses = using_lanes(access, words, lanes, &origin);

@@ -85,6 +85,7 @@ static void read_place(const struct access *access, uint32_t lane, uint32_t addr
 static __attribute__((noinline)) void follow(const struct access *access, uint64_t lanes) {
   struct state *state = access->state;
   uint32_t addresses[64], size = access->site->size;
+  leave_trace(state);
   state->order.exchanges.budget--;
   for (uint64_t left = lanes; left; left &= left - 1) {
     uint32_t lane = __builtin_ctzll(left);

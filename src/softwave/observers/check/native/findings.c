@@ -88,8 +88,11 @@ bool was_reported(enum finding_kind kind, uint32_t program, uint32_t site, uint3
   return *bucket_of(kind, program, site, other_program, other_site);
 }
 
+_Thread_local uint64_t reports_by_thread;
+
 void report(enum finding_kind kind, struct party party, uint32_t program, struct party other,
             uint32_t other_program, uint64_t address) {
+  reports_by_thread++;
   struct finding *found = *bucket_of(kind, program, party.site, other_program, other.site);
   if (found && !found->is_stale) {
     found->count++;

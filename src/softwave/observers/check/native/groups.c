@@ -30,8 +30,12 @@ bool begin_group(struct watcher *watcher, struct group *group) {
   const struct operation *operation = (struct operation *)watcher;
   struct state *state = *watcher_state(group) = take_state();
   enrol_worker();
-  if (state->operation_number != operation->summary.number)
+  bool is_new_dispatch = !state->operation || state->operation_number != operation->summary.number;
+  if (is_new_dispatch) {
     memset(state->regions, 0, sizeof state->regions);
+    state->target_count = state->written.is_known = 0;
+    state->ordered_records = (struct extent){0, 0};
+  }
   state->group = group;
   state->operation = operation;
   state->sites = operation->summary.sites;
@@ -39,9 +43,7 @@ bool begin_group(struct watcher *watcher, struct group *group) {
   state->index = index_of(group);
   state->serial = operation->summary.first_serial + state->index % operation->summary.serials;
   state->now = 1;
-  state->lds_base = 0;
   state->arrived = state->ended = 0;
-  state->ordered_records = (struct extent){0, 0};
   state->deadlocked = false;
 
   uint32_t items = group->size[0] * group->size[1] * group->size[2];
@@ -52,7 +54,7 @@ bool begin_group(struct watcher *watcher, struct group *group) {
     wave->repeats = wave->polls_global = 0;
   }
   state->wave_count = group->waves;
-  reset_lds(state);
+  begin_trace(state, items, is_new_dispatch);
   reset_order(state);
   reset_definedness(state);
   state->live = true;
@@ -61,6 +63,7 @@ bool begin_group(struct watcher *watcher, struct group *group) {
 
 void end_group(struct watcher *watcher, struct group *group) {
   struct state *state = *watcher_state(group);
+  end_trace(state);
   state->live = state->storing = false;
   state->next_spare = spare_states;
   spare_states = state;

@@ -73,6 +73,7 @@ static void observe_flag(const struct access *access, uint64_t address, bool glo
 
 // After the access, so that whoever set the flag has published by then.
 static uint64_t acquire(struct access access, uint64_t lanes) {
+  leave_trace(access.state);
   for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
     uint64_t address = address_of(&access, __builtin_ctzll(lanes));
     enum space space = resolve(access.space, &address);

@@ -1,10 +1,10 @@
 // The allocations, in order of address, and their shadows.
-#include "check.h"
+#include "shadow.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { SMALLEST_MAPPED_SHADOW = 256 << 10, SMALLEST_HUGE_SHADOW = 16 << 20 };
+enum { SMALLEST_MAPPED_SHADOW = 256 << 10, SMALLEST_HUGE_SHADOW = 4 << 20 };
 
 static struct region **regions;
 static size_t count, capacity;
@@ -46,50 +46,86 @@ bool is_within_extents(const struct region *region, uint64_t address, uint32_t s
   return false;
 }
 
-// Whole lines, so that the arrays of records are aligned alike.
-static size_t lines_in(const struct region *region) {
-  return divide_up(region->size / 4 + 2, LINE_DWORDS);
-}
-static size_t dwords_in(const struct region *region) { return lines_in(region) * LINE_DWORDS; }
-static size_t record_bytes(const struct region *region) {
-  return 16 * dwords_in(region) + 4 * lines_in(region);
-}
-static size_t shadow_bytes(const struct region *region) {
-  return record_bytes(region) + dwords_in(region);
+struct extent extent_around(const struct region *region, uint64_t address) {
+  if (!region->extents) return (struct extent){region->start, region->start + region->size};
+  uint32_t low = 0, high = region->extent_count - 1;
+  while (low < high) {
+    uint32_t middle = (low + high) / 2;
+    if (address >= region->extents[middle].end) low = middle + 1;
+    else high = middle;
+  }
+  struct extent extent = region->extents[low];
+  extent.end = smaller(extent.end, region->start + region->size);
+  return extent;
 }
 
-static bool add_shadow(struct region *region) {
-  size_t bytes = shadow_bytes(region);
-  void *shadow = bytes < SMALLEST_MAPPED_SHADOW
-                     ? calloc(1, bytes)
-                     : mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (!shadow || shadow == MAP_FAILED) return false;
-  if (bytes >= SMALLEST_HUGE_SHADOW) madvise(shadow, bytes, MADV_HUGEPAGE);
-  region->writes = shadow;
-  region->reads = region->writes + dwords_in(region);
-  region->widely_read = (uint32_t *)(region->reads + dwords_in(region));
-  region->defined = (uint8_t *)(region->widely_read + lines_in(region));
-  return true;
+// It is zero, and takes no memory until it is written.
+void *map_shadow(size_t bytes) {
+  if (bytes < SMALLEST_MAPPED_SHADOW) {
+    void *block = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
+    return block ? memset(block, 0, bytes) : NULL;
+  }
+  void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (block == MAP_FAILED) return NULL;
+  if (bytes >= SMALLEST_HUGE_SHADOW) madvise(block, bytes, MADV_HUGEPAGE);
+  return block;
+}
+
+static void unmap_shadow(void *block, size_t bytes) {
+  if (bytes < SMALLEST_MAPPED_SHADOW) free(block);
+  else if (block) munmap(block, bytes);
+}
+
+static void zero_shadow(void *block, size_t bytes) {
+  if (block && bytes < SMALLEST_MAPPED_SHADOW) memset(block, 0, bytes);
+  else if (block) madvise(block, bytes, MADV_DONTNEED);
+}
+
+static size_t defined_bytes(const struct region *region) { return region->size / 4 + 16; }
+
+// The marks of spills follow the lines.
+static size_t line_bytes(const struct shadow *shadow) {
+  return shadow->line_count * sizeof(struct line) + divide_up(shadow->line_count, LINES_PER_SPILL_MARK);
+}
+
+static void release_accesses(struct shadow *shadow, void (*release)(void *, size_t)) {
+  if (shadow->lines) free_spills(shadow);
+  release(shadow->lines, line_bytes(shadow));
+  release(shadow->dword_stamps, shadow->line_count * SHADOWED_LINE / 4 * sizeof(uint16_t));
+  release(shadow->byte_stamps, shadow->line_count * SHADOWED_LINE * sizeof(uint16_t));
+  shadow->stamp_count = shadow->last_writer = shadow->stray_writer = 0;
 }
 
 EXPORT void check_drop_shadow(struct region *region) {
+  struct shadow *shadow = region->shadow;
   region->usable = 0;
-  if (region->is_view) return;
-  if (region->writes && shadow_bytes(region) >= SMALLEST_MAPPED_SHADOW)
-    munmap(region->writes, shadow_bytes(region));
-  else
-    free(region->writes);
-  region->writes = NULL;
+  forget_targets();
+  if (region->is_view || !shadow) return;
+  release_accesses(shadow, unmap_shadow);
+  unmap_shadow(region->defined, defined_bytes(region));
+  free(shadow->readers);
+  free(shadow);
+  region->shadow = NULL;
+  region->defined = NULL;
+}
+
+static bool add_shadow(struct region *region) {
+  struct shadow *shadow = region->shadow = calloc(1, sizeof *shadow);
+  if (!shadow) return false;
+  shadow->line_count = divide_up(region->start + region->size - base_of(region), SHADOWED_LINE);
+  shadow->lines = map_shadow(line_bytes(shadow));
+  shadow->has_spills = shadow->lines ? (bool *)(shadow->lines + shadow->line_count) : NULL;
+  region->defined = map_shadow(defined_bytes(region));
+  if (!shadow->lines || !region->defined) check_drop_shadow(region);
+  return region->shadow;
 }
 
 EXPORT void check_clear_shadow(struct region *region, bool definedness_too) {
   if (definedness_too) region->defined_dwords = 0;
-  if (!region->writes || region->is_view) return;
-  size_t bytes = definedness_too ? shadow_bytes(region) : record_bytes(region);
-  size_t whole_pages = bytes < SMALLEST_MAPPED_SHADOW ? 0 : bytes & -(size_t)PAGE_BYTES;
-  if (whole_pages) madvise(region->writes, whole_pages, MADV_DONTNEED);
-  memset((uint8_t *)region->writes + whole_pages, 0, bytes - whole_pages);
+  if (!region->shadow || region->is_view) return;
+  forget_targets();
+  release_accesses(region->shadow, zero_shadow);
+  if (definedness_too) zero_shadow(region->defined, defined_bytes(region));
 }
 
 static struct region *insert(const struct region *contents) {

@@ -7,7 +7,7 @@
 static struct region *shadowed(struct region **last, uint64_t address, uint64_t *size) {
   if (!holds(*last, address, 1) && !holds(*last = nearest_region(address), address, 1)) return NULL;
   *size = smaller(*size, (*last)->start + (*last)->size - address);
-  return (*last)->writes ? *last : NULL;
+  return (*last)->shadow ? *last : NULL;
 }
 
 // Before the transfer runs. The source is 0 for a fill. Frees the operation.

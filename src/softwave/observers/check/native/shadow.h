@@ -1,0 +1,130 @@
+// The shadow of global memory: cells (cells.c) for every kind of access, and stamps (stamps.c) for
+// loads from memory that their dispatch only reads.
+#pragma once
+
+#include "check.h"
+
+// A record names an access by, from the top: serial (28 bits), epoch (17), wave (5) and site (14).
+enum { RECORD_WAVE_SHIFT = 14, RECORD_EPOCH_SHIFT = 19, SERIAL_SHIFT = 36 };
+enum { LAST_EPOCH = (1 << 17) - 1 };
+
+enum { SHADOWED_LINE = 128, INLINE_CELLS = 4, LINES_PER_SPILL_MARK = 256 };
+
+struct line {
+  union {
+    uint64_t records[INLINE_CELLS];
+    uint64_t *spill;  // the three arrays, if there is a capacity
+  };
+  uint32_t dwords[INLINE_CELLS];
+  uint8_t kinds[INLINE_CELLS];
+  atomic_bool is_locked;
+  uint8_t count, capacity;
+  // The first serial of a dispatch, above the dwords that it need not record further reads of.
+  volatile uint64_t widely_read;
+};
+
+// All the mappings of one physical memory share this.
+struct shadow {
+  uint64_t line_count;
+  struct line *lines;
+  bool *has_spills;
+  uint16_t *dword_stamps, *byte_stamps;  // NULL until they are needed
+
+  atomic_bool is_locked;  // guards the rest
+  uint32_t last_writer;   // a serial. Every earlier writer happens before it, but for those
+  uint32_t stray_writer;  // up to this one
+  uint64_t *readers;      // the record that each stamp stands for
+  uint32_t stamp_count, stamp_capacity;
+  uint32_t first_stamp;  // of the latest reader's dispatch
+};
+
+// What a site of the running dispatch has found out about the memory that it used last.
+struct target {
+  uint64_t start, size;  // that it may touch
+  uint64_t base;         // the address of the shadow's first line
+  struct region *region;
+  uint32_t version;        // the rest holds while this is `targets_version`
+  uint32_t quick_version;  // the same, if a load need only leave its stamp
+  uint16_t *dword_stamps;
+  uint16_t stamp, first_stamp;  // of a load that leaves stamps, and of its dispatch
+  uint16_t unordered_stamp;     // for a store: the first whose reader may race with it, or 0
+};
+
+extern atomic_uint targets_version;
+void forget_targets(void);
+
+// The same bytes of some dwords of one line, and the lanes that touch them.
+struct touch {
+  struct line *line;
+  uint64_t address, lanes;
+  uint32_t dwords, bytes;
+};
+
+// cells.c
+void check_touch(const struct access *, const struct touch *);
+void check_transfer_touch(const struct operation *, struct shadow *, const struct touch *, bool writing);
+// Gives each byte a write, or else a read, that does not happen before the operation, or 0. Returns
+// false instead if there is none at all.
+bool list_unordered(struct line *, const struct operation *, bool writes, uint64_t records[SHADOWED_LINE]);
+void free_spills(struct shadow *);
+
+// stamps.c
+bool has_unordered_writer(const struct shadow *, const struct operation *);
+bool claim_stamp(struct state *, uint32_t site, struct target *);
+// Returns the first stamp whose reader does not happen before the operation, or 0.
+uint16_t first_unordered_stamp(struct shadow *, const struct operation *);
+// Returns the same.
+uint16_t note_writer(struct shadow *, const struct operation *);
+// Returns the record of the byte's reader, if its stamp is at least the given one, or 0.
+uint64_t stamped_reader(struct shadow *, uint64_t offset, uint16_t least);
+bool has_stamp(const struct shadow *, uint64_t offset, uint64_t size, uint16_t least);
+uint16_t *byte_stamps_of(struct shadow *);
+
+// regions.c
+void *map_shadow(size_t bytes);
+
+INLINE uint16_t stamp_at(const struct shadow *shadow, uint64_t offset) {
+  uint16_t of_dword = shadow->dword_stamps[offset / 4];
+  uint16_t of_byte = shadow->byte_stamps ? shadow->byte_stamps[offset] : 0;
+  return of_byte > of_dword ? of_byte : of_dword;
+}
+
+INLINE uint64_t first_record(uint32_t serial) { return (uint64_t)serial << SERIAL_SHIFT; }
+INLINE uint32_t serial_in(uint64_t record) { return record >> SERIAL_SHIFT; }
+INLINE uint64_t base_of(const struct region *region) { return region->start & -(uint64_t)SHADOWED_LINE; }
+
+// The operation of a record, unless it happens before the given one or is that itself.
+INLINE const struct summary *unordered_before(uint32_t serial, const struct operation *operation) {
+  const struct summary *own = &operation->summary;
+  if (serial < operation->horizon || serial - own->first_serial < own->serials) return NULL;
+  const struct summary *other = summary_of(serial);
+  return other && !happens_before(other, operation) ? other : NULL;
+}
+
+INLINE struct party party_in(uint64_t record, const struct summary *summary) {
+  return (struct party){summary->number, record & UNKNOWN_SITE,
+                        serial_in(record) - summary->first_serial,
+                        record >> RECORD_WAVE_SHIFT & 31, NOBODY, NOBODY};
+}
+
+// The site of a transfer is 1 where it writes, and 0 where it reads.
+INLINE struct party transfer_party(const struct operation *operation, bool writing) {
+  return (struct party){operation->summary.number, writing, 0, 0, NOBODY, NOBODY};
+}
+
+// A stamp does not tell the workgroup.
+INLINE struct party stamped_party(uint64_t record, const struct summary *summary) {
+  return (struct party){summary->number, record & UNKNOWN_SITE, NOBODY, NOBODY, NOBODY, NOBODY};
+}
+
+INLINE void lock(atomic_bool *is_locked) {
+  enum { SPINS_BEFORE_YIELDING = 200 };
+  while (atomic_exchange_explicit(is_locked, true, memory_order_acquire))
+    for (int spins = 0; atomic_load_explicit(is_locked, memory_order_relaxed); spins++)
+      if (spins < SPINS_BEFORE_YIELDING) __builtin_ia32_pause();
+      else sched_yield();
+}
+
+INLINE void unlock(atomic_bool *is_locked) {
+  atomic_store_explicit(is_locked, false, memory_order_release);
+}

@@ -1,0 +1,51 @@
+// Leaves the stamps of a load. See stamps.c.
+#pragma once
+
+#include "shadow.h"
+
+#ifdef __AVX512BW__
+#include <immintrin.h>
+#endif
+
+// A stamp's top bit is clear, so that one subtraction compares several.
+enum { LAST_STAMP = 0x7FFF, STAMPS_PER_DISPATCH = 4096, KEPT_STAMPS = 16384 };
+
+// Only those that are older than the dispatch are written, so that threads can share a table's.
+INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t count) {
+#ifdef __AVX512BW__
+  __m512i own = _mm512_set1_epi16(target->stamp), first = _mm512_set1_epi16(target->first_stamp);
+  for (;; stamps += 32, count -= 32) {
+    __mmask32 inside = _bzhi_u32(-1, smaller(count, 32));
+    __mmask32 older = _mm512_mask_cmplt_epu16_mask(inside, _mm512_maskz_loadu_epi16(inside, stamps), first);
+    if (older) _mm512_mask_storeu_epi16(stamps, older, own);
+    if (count <= 32) break;
+  }
+#else
+  uint16_t own = target->stamp, oldest = LAST_STAMP;
+  for (uint64_t at = 0; at < count; at++) oldest = stamps[at] < oldest ? stamps[at] : oldest;
+  if (oldest < target->first_stamp)
+    for (uint64_t at = 0; at < count; at++) stamps[at] = own;
+#endif
+}
+
+// For 1, 2 or 4 stamps. It takes no branch, as a gather would mispredict it.
+INLINE void stamp_few(uint16_t *stamps, uint32_t count, uint16_t own, uint16_t first) {
+  const uint64_t each = 0x0001000100010001ull >> (64 - 16 * count), tops = each << 15;
+  uint64_t old = 0, fresh = own * each, ignored;
+  memcpy(&old, stamps, 2 * count);
+  bool is_older = count == 1 ? old < first : ~((old | tops) - first * each) & tops;
+  void *place = __builtin_unpredictable(is_older) ? (void *)stamps : &ignored;
+  __asm__("" : "+r"(place));
+  memcpy(place, &fresh, 2 * count);
+}
+
+INLINE uint16_t *byte_stamps(const struct target *target) {
+  struct shadow *shadow = target->region->shadow;
+  return shadow->byte_stamps ? shadow->byte_stamps : byte_stamps_of(shadow);
+}
+
+INLINE void stamp_span(const struct target *target, uint64_t address, uint64_t size) {
+  uint64_t offset = address - target->base;
+  if ((address | size) & 3) stamp_run(target, byte_stamps(target) + offset, size);
+  else stamp_run(target, target->dword_stamps + offset / 4, size / 4);
+}

@@ -1,0 +1,76 @@
+"""Pointer provenance: finds the kernel arguments from which the addresses of its stores derive.
+
+A load from any other allocation cannot race within its dispatch, which native/stamps.c makes use
+of. A wrong answer can only hide a race.
+"""
+
+from __future__ import annotations
+
+from softwave.ir.attributes import Space
+from softwave.ir.graph import Function, Node
+from softwave.ir.inputs import IMAGE
+from softwave.ir.ops import PINNED, Op
+from softwave.ir.passes.manager import ir_pass
+from softwave.ir.types import INT64
+from softwave.observers.check.sites import CheckSite, Flags
+
+STAMPS = 1 << 15  # of a site's flags: see native/check.h
+_THE_IMAGE = -1  # in place of a position in the launch block
+_PASSING_ON = frozenset(
+    {Op.ADD, Op.SUB, Op.AND, Op.OR, Op.XOR, Op.PHI, Op.COPY, Op.BITCAST, Op.HIGH, Op.WRITE_LANE}
+    | {Op.UMIN, Op.UMAX, Op.SMIN, Op.SMAX, Op.ADD_HIGH, Op.SUB_HIGH}
+)
+_NOT_PLAIN = Flags.WRITES | Flags.SYNCHRONISES | Flags.POLLS
+
+
+def _bases_of(address: Node) -> set[int] | None:
+    """Returns the positions of the pointers that an address may add to, or None if unknown.
+
+    Where a pointer is taken apart, only its high half is followed.
+    """
+    bases, pending, seen = set(), [address], {address}
+    for node in pending:
+        operands: tuple[Node, ...] = ()
+        if node.op is Op.LAUNCH_WORD:
+            bases.add(node.position if node.type is INT64 else max(node.position - 4, 0))
+        elif node.op is Op.INPUT and node.input is IMAGE:
+            bases.add(_THE_IMAGE)
+        elif node.op in _PASSING_ON:
+            operands = node.args
+        elif node.op in (Op.SELECT, Op.PACK):
+            operands = node.args[1:]
+        elif node.op in (Op.READ_LANE, Op.PERMUTE):
+            operands = node.args[:1]
+        elif node.op is Op.PART or node.op in PINNED:
+            return None
+        pending += (each for each in operands if each not in seen)
+        seen.update(operands)
+    return bases or None
+
+
+def _written_pointers(function: Function) -> set[int] | None:
+    written: set[int] = set()
+    # The code of `printf` and `assert` writes only to the runtime's buffers.
+    for node in (node for block in function.blocks if not block.is_cold for node in block.nodes):
+        if node.op in (Op.STORE, Op.ATOMIC) and node.access.space in (Space.GLOBAL, Space.FLAT):
+            if (bases := _bases_of(node.address)) is None:
+                return None
+            written |= bases
+    return written
+
+
+@ir_pass("check-provenance")
+def allow_stamps(function: Function, sites: list[CheckSite]) -> None:
+    """Adds a site for each pointer that is written through, and tells the plain loads of those."""
+    if (written := _written_pointers(function)) is None:
+        return
+    first = len(sites)
+    for position in sorted(written):
+        is_argument = position != _THE_IMAGE
+        sites.append(CheckSite(0, "pointer", max(position, 0), size=8 if is_argument else 0))
+    for node in function.nodes():
+        if node.op is Op.PROBE and node.probe.function == "check_read_global":
+            site = sites[node.probe.site]
+            if not site.flags & _NOT_PLAIN:
+                flags = site.flags | STAMPS
+                sites[node.probe.site] = site._replace(low=first, high=len(sites), flags=flags)
