@@ -15,6 +15,7 @@ import ctypes
 import os
 import sys
 import threading
+import traceback
 from collections import Counter
 from collections.abc import Callable, Hashable
 from ctypes import c_bool, c_uint32, c_uint64, c_void_p
@@ -78,6 +79,7 @@ class Judge:
         self._library, self._order, self._blocks, self._count = library, order, blocks, count
         self._guards = guards
         self._access = HostAccess.in_dll(library, "check_host_access")
+        self._is_judging = c_bool.in_dll(library, "check_is_judging")
         library.check_await_host_access.restype = c_bool
         self._suspicion = _Suspicion()
         self._serving = 0  # the process in which its thread runs
@@ -101,11 +103,12 @@ class Judge:
             if not self._library.check_await_host_access(_ROUND_MILLISECONDS):
                 self._guards.catch_up()
                 continue
-            verdict = _Verdict.GO_ON
+            verdict, self._is_judging.value = _Verdict.GO_ON, True
             try:
                 verdict = self._judge(HostAccess.from_buffer_copy(self._access))
-            finally:
-                self._library.check_give_verdict(verdict)
+            except Exception:  # the program must go on
+                traceback.print_exc()
+            self._library.check_give_verdict(verdict)
 
     def _judge(self, access: HostAccess) -> _Verdict:
         frames = sys._current_frames()

@@ -217,7 +217,8 @@ static void note_flag(const struct guard *guard, uint32_t operation, uint64_t ad
   while (atomic_flag_test_and_set(&entry->locked)) sched_yield();
   if (entry->value.operation != operation + 1) {
     uint64_t old = 0;
-    memcpy(&old, (void *)address, size);
+    // Untouched pages hold zeros, and reading them would hide that nobody has written there.
+    if (is_region_defined(guard->region)) memcpy(&old, (void *)address, size);
     entry->value = (struct flag_value){address, old, size, operation + 1};
   }
   atomic_flag_clear(&entry->locked);

@@ -16,9 +16,11 @@
 enum { TRAP_FLAG = 0x100, FAULT_WAS_WRITE = 2, FAULT_WAS_FETCH = 16 };
 enum { MOST_STEPPED_PAGES = 4, UNWINDER_BYTES = 8 << 10 };
 // The judge needs the GIL, which a thread that waits for the faulting one may hold.
-enum { PATIENT_SECONDS = 3 };
+// Once it has begun, it may have to read the line tables of a large program.
+enum { SECONDS_TO_BEGIN = 5, SECONDS_TO_JUDGE = 120 };
 
 EXPORT struct host_access check_host_access;
+EXPORT atomic_bool check_is_judging;
 EXPORT int (*check_has_python)(void), (*check_holds_gil)(void);
 EXPORT void *(*check_drop_gil)(void);
 EXPORT void (*check_take_gil)(void *);
@@ -63,6 +65,7 @@ EXPORT bool check_await_host_access(uint32_t milliseconds) {
 }
 
 EXPORT void check_give_verdict(enum verdict_on_host given) {
+  check_is_judging = false;
   // Whoever has given up waiting has left the turn to be passed on here.
   sem_post(atomic_exchange(&verdict, given) == NO_VERDICT ? &answered : &turn);
 }
@@ -72,6 +75,12 @@ static bool can_unwind(void) {
   stack_t stack;
   return !sigaltstack(NULL, &stack) &&
          (!(stack.ss_flags & SS_ONSTACK) || (char *)&stack - (char *)stack.ss_sp > UNWINDER_BYTES);
+}
+
+static bool wait_for_judge(sem_t *semaphore) {
+  for (int seconds = 0; seconds < (check_is_judging ? SECONDS_TO_JUDGE : SECONDS_TO_BEGIN); seconds++)
+    if (wait_for(semaphore, 1000)) return true;
+  return false;
 }
 
 static enum verdict_on_host ask(struct host_access *access, uint64_t instruction) {
@@ -88,11 +97,11 @@ static enum verdict_on_host ask(struct host_access *access, uint64_t instruction
 
   void *python = check_holds_gil() ? check_drop_gil() : NULL;
   enum verdict_on_host given = GO_ON;
-  if (wait_for(&turn, 1000 * PATIENT_SECONDS)) {
+  if (wait_for_judge(&turn)) {
     check_host_access = *access;
     verdict = NO_VERDICT;
     sem_post(&asked);
-    if (wait_for(&answered, 1000 * PATIENT_SECONDS) ||
+    if (wait_for_judge(&answered) ||
         (atomic_exchange(&verdict, GO_ON) != NO_VERDICT && !sem_wait(&answered))) {
       given = verdict;
       sem_post(&turn);
