@@ -29,6 +29,19 @@ KERNEL half_maximum(const double *in, double *out) {
 }
 CASE(half_maximum) { half_maximum<bug><<<1, 64>>>(ramp<double>(64), fresh<double>(64)); }
 
+// The assertions in the `_sync` functions put branches between the steps.
+KERNEL half_rows(const float *in, float *out, int rows) {
+  if (threadIdx.y >= rows) return;
+  float x = in[threadIdx.y * warpSize + TID];
+  for (int offset = bug ? 16 : warpSize / 2; offset; offset /= 2) x += __shfl_xor_sync(~0ull, x, offset);  // CDNA BUG half_rows wave-size
+  if (TID == 0) out[threadIdx.y] = x;
+}
+CASE(half_rows) {
+  hipDeviceProp_t device;
+  hipGetDeviceProperties(&device, 0);
+  half_rows<bug><<<1, dim3(device.warpSize, 4)>>>(ramp<float>(256), fresh<float>(4), 3);
+}
+
 KERNEL double_sum(const float *in, float *out) {
   float x = in[GID];
   for (int offset = bug ? 32 : warpSize / 2; offset; offset /= 2) x += __shfl_down(x, offset);  // RDNA3 BUG double_sum wave-size

@@ -2,7 +2,7 @@
 
 The demanded-lanes pass keeps sets of lanes as symbols, and gives up at a shuffle. This backward
 analysis keeps them as bit masks and follows constant shuffles, so it can tell that all of a
-reduction ends in lane 0. Each mask is a superset.
+reduction ends in lane 0. It serves a warning, and so may guess at what idle lanes hold.
 """
 
 from __future__ import annotations
@@ -28,10 +28,21 @@ _KEEPS_LOW_BITS = {
 }
 
 
-class KnownLanes:
-    """What follows from a lane's number, which is also the low bits of its thread's index."""
+def _inputs(phi: Node) -> set[Node]:
+    """Leaves out what registers happen to hold on a path that only skips the code ahead."""
+    inputs = {arg for arg in phi.args if arg.op is not Op.UNDEF and arg is not phi}
+    is_index = phi.type is not INT1 and any(arg.varying for arg in inputs)
+    return {arg for arg in inputs if arg.varying or not is_index}
 
-    def __init__(self, wave_size: int) -> None:
+
+class KnownLanes:
+    """What follows from a lane's number, which is also the low bits of its thread's index.
+
+    A merge under one of the `execs` is taken for what it writes, as only active lanes compute.
+    """
+
+    def __init__(self, wave_size: int, execs: set[Node]) -> None:
+        self._execs = execs
         self._size, self.all = wave_size, (1 << wave_size) - 1
         self._lanes: dict[tuple[Node, bool], int] = {}
         self._values: dict[Node, tuple[int, ...] | None] = {}
@@ -42,6 +53,11 @@ class KnownLanes:
             return tuple(lanes)
         if node.op in (Op.CONST, Op.LANES):
             return node.values if node.varying else (node.value,) * self._size
+        if node.op is Op.PHI:
+            inputs = {self.values(arg, depth - 1) for arg in _inputs(node)}
+            return inputs.pop() if len(inputs) == 1 else None
+        if node.op is Op.SELECT and node.type is not INT1 and node.condition in self._execs:
+            return self.values(node.if_true, depth - 1)
         if node.op in PINNED or not node.args:
             return None
         columns = []
@@ -62,15 +78,19 @@ class KnownLanes:
     def values(self, node: Node, depth: int = _DEPTH) -> tuple[int, ...] | None:
         """Returns the value in each lane, if it depends on nothing else."""
         if depth and node not in self._values:
+            self._values[node] = None  # for a loop that leads back here
             self._values[node] = self._fold(node, depth)
         return self._values.get(node)
 
-    def _low_bits(self, node: Node, depth: int = 4) -> list[int] | None:
+    def _low_bits(self, node: Node, depth: int = 6) -> list[int] | None:
         size = self._size
         if values := self.values(node):
             return [each % size for each in values]
         if not node.bits % size:
             return [0] * size
+        if depth and node.op is Op.PHI and (inputs := _inputs(node)):
+            first, *others = (self._low_bits(arg, depth // 2) for arg in inputs)
+            return first if all(each == first for each in others) else None
         if depth and node.op in _KEEPS_LOW_BITS:
             a, b = (self._low_bits(arg, depth - 1) for arg in node.args)
             return a and b and [each % size for each in map(_KEEPS_LOW_BITS[node.op], a, b)]

@@ -115,12 +115,21 @@ class WaitProbes:
     def _probe_access(self, b: Builder, node: Node) -> None:
         inst, access = self._code.instructions[node.access.pc], node.access
         effect = self._effects.of(inst)
-        verbs = {"overtaking": self._may_overtake(node)}
-        verbs["pending"] = self._may_be_overtaken(node, effect)
-        for verb in filter(verbs.__getitem__, verbs):
-            queue, role = effect.queues[0], f"{verb}-{access.space.name.lower()}"
-            site = CheckSite(access.pc, role, _QUEUES[queue], size=access.size)
-            site = site._replace(flags=int(_FLAGS[node.op]), advice=self._wait_for(inst, queue))
-            number = add_site(self._sites, site)
-            attr = Probe(f"check_{role.replace('-', '_')}", number, True, whole_rows=True)
+
+        def probe(verb: str) -> None:
+            queue, space = effect.queues[0], access.space.name.lower()
+            site = CheckSite(
+                access.pc,
+                f"{verb}-{space}",
+                low=_QUEUES[queue],
+                size=access.size,
+                flags=int(_FLAGS[node.op]),
+                advice=self._wait_for(inst, queue),
+            )
+            attr = Probe(f"check_{verb}_{space}", add_site(self._sites, site), has_address=True)
             b.effect(Op.PROBE, VOID, node.address, node.active, attr=attr)
+
+        if effect.queues and self._may_overtake(node):
+            probe("overtaking")
+        if self._may_be_overtaken(node, effect):
+            probe("pending")

@@ -114,7 +114,7 @@ class _Judge:
         self._function, self._markers, self._sites, self._votes = function, markers, sites, votes
         # The first use of a ballot is often a copy, which has no line of its own.
         self._last_uses = {each.data[0]: each for each in markers if each.probe.function == _BALLOT}
-        self._known = KnownLanes(function.wave_size)
+        self._known = KnownLanes(function.wave_size, {each.active for each in markers})
         self._nodes = [
             node for node in function.nodes() if node.op is not Op.PROBE or node.type is not VOID
         ]

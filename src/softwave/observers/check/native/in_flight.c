@@ -140,7 +140,8 @@ EXPORT uint64_t check_arrived(PROBE_PARAMETERS) {
 static struct extent gather(const struct access *access, uint64_t lanes, uint64_t *addresses) {
   struct extent extent = NOWHERE;
   for (; lanes; lanes &= lanes - 1) {
-    uint64_t address = addresses[__builtin_ctzll(lanes)] = address_of(access, __builtin_ctzll(lanes));
+    uint32_t lane = __builtin_ctzll(lanes);
+    uint64_t address = addresses[lane] = address_of(access, lane);
     widen(&extent, (struct extent){address, address + access->site->size});
   }
   return extent;
@@ -203,6 +204,7 @@ static void compare(const struct access *access, uint64_t lanes, const uint64_t 
 static void find_overtaken(struct access access, uint64_t lanes) {
   const struct wave_in_flight *own = wave_of(access.state, access.wave);
   bool in_lds = access.space == LDS;
+  if (!own->phase && !in_lds) return;
   uint64_t addresses[MAX_LANES];
   struct extent extent = gather(&access, lanes, addresses);
   if (in_lds && access.site->low != LOAD_QUEUE)

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 _MOST_DEADLOCK_SITES = 8
 
 
-def divergent_barrier(side: Side, other: Side | None, what: Detected) -> Finding:
+def divergent_barrier(side: Side, other: Side | None, what: Detected) -> Finding | None:
+    if side.is_triton:  # a program's threads never part, but Triton staggers warps on purpose
+        return None
     sites = [side.place("barrier")]
     if what is Detected.PARTIAL_BARRIER:
         message = "some threads of a wave skip a barrier that the others reach"

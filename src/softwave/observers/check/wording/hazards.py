@@ -99,15 +99,21 @@ def _overtaken(side: Side, other: Side, address: int, block: MemoryBlock | None)
     if side.party.wave == other.party.wave:
         message = f"{side.verb} of {where} before the wait for a load straight into it"
         return side.finding("missing-wait", message, f"put `{wait}` between the two", *places)
+    wave = "warp" if side.is_triton else "wave"
     message = (
-        f"wave {other.party.wave} passes a barrier without waiting for its {other.verb} of "
-        f"{where}, so wave {side.party.wave}'s {side.verb} may come first"
+        f"{wave} {other.party.wave} passes a barrier without waiting for its {other.verb} of "
+        f"{where}, so {wave} {side.party.wave}'s {side.verb} may come first"
     )
     fix = (
         f"put `{wait}` before the barrier: a bare one waits for no access, "
         "and __syncthreads() for none that is in inline assembly"
     )
-    if side.is_triton:
+    if side.is_triton and in_lds:
+        fix = (
+            "the fault is in Triton's own schedule: set TRITON_HIP_USE_BLOCK_PINGPONG=0, "
+            "or choose other block sizes"
+        )
+    elif side.is_triton:
         fix = "put tl.debug_barrier() between the two"
     finding = side.finding("missing-wait", message, fix, *places)
     if block and not in_lds:
