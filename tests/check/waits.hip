@@ -162,6 +162,15 @@ KERNEL others_load_into_lds(int *p) {
 }
 CASE(others_load_into_lds) { others_load_into_lds<bug><<<1, 128>>>(ramp(256)); }
 
+KERNEL flag_too_early(int *p) {
+  p[0] = 1;
+#ifdef __gfx942__
+  TWINS("buffer_wbl2 sc1\n", AWAIT_LDS(0), AWAIT_LOADS(0), "", :: "memory");  // CDNA BUG flag_too_early missing-wait
+#endif
+  __hip_atomic_store(p + 32, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);  // CDNA BUG flag_too_early
+}
+CASE(flag_too_early) { flag_too_early<bug><<<1, 1>>>(zeros(64)); }
+
 KERNEL lane_select(int *p) {
 #ifdef __GFX9__
   int x;

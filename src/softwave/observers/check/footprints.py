@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
 
 _FIRST = {File.SGPR: 0, File.VGPR: 128, File.AGPR: 384, File.STATUS: 640}
-HALVES = 2 * 642  # as in native/in_flight.c
+WRITE_BACK_HALF = 2 * 642  # no register: what a write-back of the cache gives, and a flag needs
+HALVES = WRITE_BACK_HALF + 2  # as in native/in_flight.c
 SGPRS = (1 << 2 * _FIRST[File.VGPR]) - 1
 VECTOR_REGISTERS = (1 << 2 * _FIRST[File.STATUS]) - 1 - SGPRS
 _LOW, _HIGH, _BOTH = 1, 2, 3

@@ -18,7 +18,7 @@ from softwave.isa.properties import (
 )
 from softwave.isa.registers import EXEC_HI, EXEC_LO, M0, VCC_HI, VCC_LO
 from softwave.isa.waits import VECTOR_NOP, VECTOR_SELF_MOVE, Counter, nops_for
-from softwave.observers.check.footprints import SGPRS, VECTOR_REGISTERS, halves_of, named_by
+from softwave.observers.check.footprints import HALVES, SGPRS, VECTOR_REGISTERS, halves_of, named_by
 
 if TYPE_CHECKING:
     from softwave.targets import Generation
@@ -70,7 +70,7 @@ def _all_of(halves: int, by: Callable[[Instruction], object]) -> _Halves:
 
 def _hardware_register(inst: Instruction) -> int:
     """Gives each a bit beyond those of the wave's registers."""
-    return 1 << VECTOR_REGISTERS.bit_length() + 4 + (inst.fields["simm16"] & 63)
+    return 1 << HALVES + (inst.fields["simm16"] & 63)
 
 
 def _set_register(inst: Instruction) -> int:

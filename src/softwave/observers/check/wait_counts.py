@@ -26,10 +26,10 @@ from operator import or_
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.ir.flow import reverse_post_order
-from softwave.isa.properties import Flow, Operation, Segment, Unit
+from softwave.isa.properties import Flow, Operation, Ordering, Segment, Unit
 from softwave.isa.waits import Counter
 from softwave.lift.annotations import Annotations
-from softwave.observers.check.footprints import HALVES, surely_read, surely_written
+from softwave.observers.check.footprints import HALVES, WRITE_BACK_HALF, surely_read, surely_written
 
 if TYPE_CHECKING:
     from softwave.isa.instruction import Instruction
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 # Beside registers, a bit set has the kinds of access that another access may overtake.
 LDS_READ, LDS_WRITE, LOAD_INTO_LDS, GLOBAL_STORE = (1 << HALVES + bit for bit in range(4))
 ACCESS_KINDS = LDS_READ | LDS_WRITE | LOAD_INTO_LDS | GLOBAL_STORE
+_WRITE_BACK = 1 << WRITE_BACK_HALF
 _FENCED_KINDS = LDS_READ | LDS_WRITE | GLOBAL_STORE
 _CARRIED = 4  # how far those are shifted once they have been carried round a loop
 _RETURNS = -1  # stands between every return and the instruction after every call
@@ -76,42 +77,57 @@ class Doubts:
     by_queue: dict[Counter, int] = field(default_factory=lambda: defaultdict(int))
 
 
+def _kind(inst: Instruction) -> int:
+    properties = inst.properties
+    is_load = properties.operation is Operation.LOAD
+    if properties.through_lds:
+        return LOAD_INTO_LDS if is_load else 0
+    if properties.segment is Segment.LDS:
+        return LDS_READ if is_load else LDS_WRITE
+    is_global = properties.segment in (Segment.GLOBAL, Segment.BUFFER)
+    return GLOBAL_STORE if is_global and properties.operation is Operation.STORE else 0
+
+
+def _may_set_flag(inst: Instruction) -> bool:
+    operation = inst.properties.operation
+    is_coherent_store = operation is Operation.STORE and bool(inst.fields.get("glc"))
+    return inst.properties.unit is Unit.VMEM and (
+        operation is Operation.ATOMIC or is_coherent_store
+    )
+
+
 class Effects(dict[bytes, Effect]):
     """The effects of a kernel's instructions, by their bytes."""
 
     def __init__(self, code: Code, gpu: Gpu) -> None:
         self.gpu = gpu
         # The waves of a CU share a cache, which keeps their accesses in order. A WGP has two.
-        self._spans_caches = gpu.features.supports_wgp and code.kernel.descriptor.wgp_mode
+        spans_caches = gpu.features.supports_wgp and code.kernel.descriptor.wgp_mode
+        kinds = ACCESS_KINDS if spans_caches else ACCESS_KINDS & ~GLOBAL_STORE
+        self._at_barrier = kinds | (kinds & _FENCED_KINDS) << _CARRIED
 
     def of(self, inst: Instruction) -> Effect:
         if (effect := self.get(inst.raw)) is None:
             effect = self[inst.raw] = self._describe(inst)
         return effect
 
-    def _kind(self, inst: Instruction) -> int:
-        properties = inst.properties
-        is_load = properties.operation is Operation.LOAD
-        if properties.through_lds:
-            return LOAD_INTO_LDS if is_load else 0
-        if properties.segment is Segment.LDS:
-            return LDS_READ if is_load else LDS_WRITE
-        is_global = properties.segment in (Segment.GLOBAL, Segment.BUFFER)
-        is_store = is_global and properties.operation is Operation.STORE
-        return GLOBAL_STORE if is_store and self._spans_caches else 0
-
     def _describe(self, inst: Instruction) -> Effect:
-        limits, kind, reads = inst.waits(), self._kind(inst), surely_read(inst)
+        limits, kind, reads = inst.waits(), _kind(inst), surely_read(inst)
         if limits.get(inst.subtarget.counters.counting(Counter.KM)) == 0:
             limits[Counter.KM] = 0
         else:
             limits.pop(Counter.KM, None)
         if inst.flow is Flow.BARRIER:
-            reads |= ACCESS_KINDS | _FENCED_KINDS << _CARRIED
+            reads |= self._at_barrier
         elif kind & (LDS_READ | LDS_WRITE):
             reads |= LOAD_INTO_LDS
+        elif _may_set_flag(inst):
+            reads |= _WRITE_BACK
+        writes = surely_written(inst, self.gpu.has_sram_ecc)
+        if inst.properties.unit is Unit.VMEM and Ordering.RELEASE in inst.properties.ordering:
+            writes = _WRITE_BACK
         queues = inst.counters if inst.properties.completes_in_order else (Counter.KM,)
-        return Effect(limits, reads, surely_written(inst, self.gpu.has_sram_ecc), queues, kind)
+        return Effect(limits, reads, writes, queues, kind)
 
 
 def _united(a: _State, b: _State) -> _State:
@@ -194,6 +210,8 @@ class _Analysis:
                 if queue in state:
                     state[queue] = state[queue][:limit]
             results = effect.results
+            if results == _WRITE_BACK and not _pending_in(state) & GLOBAL_STORE:
+                results = 0  # LLVM may drop the wait for it then
             for queue in effect.queues:
                 pending |= results
                 entries = state.get(queue, ())

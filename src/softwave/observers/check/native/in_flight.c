@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-enum { QUEUES = 8, HALVES = 2 * 642 };  // see wait_probes.py and footprints.py
+enum { QUEUES = 8, HALVES = 2 * 643 };  // see wait_probes.py and footprints.py
 enum { LOAD_QUEUE = 0 };
 
 struct ticket {
@@ -137,11 +137,18 @@ EXPORT uint64_t check_arrived(PROBE_PARAMETERS) {
   return 0;
 }
 
-static struct extent gather(const struct access *access, uint64_t lanes, uint64_t *addresses) {
+// May cover more than these lanes touch.
+static struct extent extent_of(const struct access *access, uint64_t lanes) {
+  const struct pattern *pattern = access->pattern;
   struct extent extent = NOWHERE;
+  if (pattern && pattern->runs == 1) {
+    uint64_t start = address_of(access, 0) - pattern->offsets[0] + pattern->least;
+    uint64_t end = start + (pattern->most - pattern->least) + access->site->size;
+    if (start < end && (access->space != LDS || end <= UINT32_MAX))  // or idle lanes wrap round
+      return (struct extent){start, end};
+  }
   for (; lanes; lanes &= lanes - 1) {
-    uint32_t lane = __builtin_ctzll(lanes);
-    uint64_t address = addresses[lane] = address_of(access, lane);
+    uint64_t address = address_of(access, __builtin_ctzll(lanes));
     widen(&extent, (struct extent){address, address + access->site->size});
   }
   return extent;
@@ -161,7 +168,9 @@ static void add_pending(struct access access, uint64_t lanes) {
   added->ticket = (struct ticket){own->issued[queue], queue, access.number, lanes};
   added->issued_in = added->pending_in = own->phase;
   added->in_lds = access.space == LDS;
-  added->extent = gather(&access, lanes, added->addresses);
+  added->extent = extent_of(&access, lanes);
+  for (uint32_t lane = 0, size = access.state->group->wave_size; lane < size; lane++)
+    added->addresses[lane] = address_of(&access, lane);
   added->next = own->accesses;
   own->accesses = added;
 }
@@ -181,14 +190,15 @@ EXPORT uint64_t check_pending_at_barrier(PROBE_PARAMETERS) {
   return 0;
 }
 
-static void compare(const struct access *access, uint64_t lanes, const uint64_t *addresses,
+static void compare(const struct access *access, uint64_t lanes,
                     const struct pending_access *earlier, uint32_t other_wave) {
   const struct site *other = &access->state->sites[earlier->ticket.site];
   if (!((access->site->flags | other->flags) & WRITES)) return;
   if (access->site->flags & other->flags & UPDATES) return;
   for (; lanes; lanes &= lanes - 1) {
     uint32_t lane = __builtin_ctzll(lanes);
-    struct extent bytes = {addresses[lane], addresses[lane] + access->site->size};
+    uint64_t start = address_of(access, lane);
+    struct extent bytes = {start, start + access->site->size};
     if (!overlap(bytes, earlier->extent)) continue;
     for (uint64_t left = earlier->ticket.lanes; left; left &= left - 1) {
       uint64_t address = earlier->addresses[__builtin_ctzll(left)];
@@ -205,13 +215,12 @@ static void find_overtaken(struct access access, uint64_t lanes) {
   const struct wave_in_flight *own = wave_of(access.state, access.wave);
   bool in_lds = access.space == LDS;
   if (!own->phase && !in_lds) return;
-  uint64_t addresses[MAX_LANES];
-  struct extent extent = gather(&access, lanes, addresses);
+  struct extent extent = extent_of(&access, lanes);
   if (in_lds && access.site->low != LOAD_QUEUE)
     for (const struct pending_access *each = own->accesses; each; each = each->next)
       if (each->in_lds && each->ticket.queue == LOAD_QUEUE && is_pending(own, &each->ticket) &&
           overlap(extent, each->extent))
-        compare(&access, lanes, addresses, each, access.wave);
+        compare(&access, lanes, each, access.wave);
   for (uint32_t wave = 0; own->phase && wave < access.state->wave_count; wave++) {
     const struct wave_in_flight *other = wave_of(access.state, wave);
     if (other == own || other->phase < own->phase) continue;  // which then has ended
@@ -219,7 +228,7 @@ static void find_overtaken(struct access access, uint64_t lanes) {
     for (const struct pending_access *each = other->accesses; each; each = each->next)
       if (each->in_lds == in_lds && each->issued_in < own->phase &&
           own->phase <= each->pending_in && overlap(extent, each->extent))
-        compare(&access, lanes, addresses, each, wave);
+        compare(&access, lanes, each, wave);
   }
 }
 

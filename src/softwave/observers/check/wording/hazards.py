@@ -76,8 +76,16 @@ def _too_soon(side: Side) -> Finding:
 
 
 def _early_register(side: Side, load: Side, half: int) -> Finding:
-    from softwave.observers.check.footprints import register_at
+    from softwave.observers.check.footprints import WRITE_BACK_HALF, register_at
 
+    if half == WRITE_BACK_HALF:
+        return side.finding(
+            "missing-wait",
+            "a flag is set before the wait for the stores that it publishes",
+            f"put `{load.site.advice}` between the write-back and the flag",
+            side.place("set"),
+            kernel_place("written back", load.work, load.site),
+        )
     register = register_at(half)
     if side.site.role == "early-read":
         verb, done, effect = "reads", "read", "so it may hold its old value"
