@@ -111,6 +111,21 @@ __global__ void reset_by_last(int *partial, int *arrived, int *out) {
 }
 CASE(reset_by_last) { reset_by_last<<<128, 128>>>(fresh(128), zeros(1), fresh(128)); }
 
+// Each workgroup's fence has swept its loads from the caches before any other goes on.
+__global__ void own_grid_barrier(int *values, int *spare, int *arrived) {
+  for (int round = 1; round <= 4; round++) {
+    (round % 2 ? spare : values)[GID] = (round % 2 ? values : spare)[(GID + 77) % (8 * 128)];
+    __syncthreads();
+    if (TID == 0) {
+      __threadfence();
+      atomicAdd(arrived, 1);
+      while (atomicAdd(arrived, 0) < round * gridDim.x) {}
+    }
+    __syncthreads();
+  }
+}
+CASE(own_grid_barrier) { own_grid_barrier<<<8, 128>>>(ramp(1024), fresh(1024), zeros(1)); }
+
 __global__ void spare_slot(unsigned *out) {
   __shared__ unsigned kept[16 + 1];
   kept[min(out[TID] - 1, 16u)] = TID;

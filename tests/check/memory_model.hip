@@ -46,6 +46,16 @@ KERNEL stale_line(int *sums, int *flags, int *out) {
 }
 CASE(stale_line) { stale_line<bug><<<4, 1>>>(zeros(256), zeros(64), fresh(4)); }
 
+// The last workgroup of one row brings the other row's sums into a cache that they may share.
+KERNEL shared_line(int *sums, int *arrived, int *out) {
+  int *row = sums + (bug ? 4 : 64) * blockIdx.y;
+  row[blockIdx.x] = blockIdx.x;  // BUG shared_line global-race
+  __threadfence();
+  if (atomicAdd(arrived + 16 * blockIdx.y, 1) != gridDim.x - 1) return;
+  for (int at = TID; at < gridDim.x; at++) out[blockIdx.y] += row[at];  // BUG shared_line
+}
+CASE(shared_line) { shared_line<bug><<<dim3(4, 2), 1>>>(zeros(128), zeros(32), zeros(2)); }
+
 KERNEL lock_without_acquire(int *lock, int *total) {
   while (atomicCAS(lock, 0, 1)) {}
   if (!bug) __threadfence();

@@ -7,17 +7,17 @@
 //     through the caches, it is enough that it has completed.
 //   - Another wave's access must precede the flag by a barrier, and so must the flag another wave's.
 //   - A load that a cache may answer needs an invalidation after the flag. One before it will do if
-//     the workgroup has set a flag of its own in between and has not loaded the line since, for then
-//     no cache holds it. That is the reduction of `__threadfence(); atomicInc(); if (last) read`.
+//     the workgroup has set a flag of its own in between and nobody has loaded the line too early,
+//     for then no cache holds it. That is `__threadfence(); atomicInc(); if (last) read`.
 //
-// It can miss a line that another workgroup has brought into a cache which the two share. A fence of
-// one wave counts for its workgroup, and flags that share an entry count as one.
+// It can miss a line that was cached by a load of anything but released data. A fence of one wave
+// counts for its workgroup, and flags that share an entry count as one.
 #include "check.h"
 
 #include <stddef.h>
 
 enum { FLAG_BITS = 12, FLAGS = 1 << FLAG_BITS };
-enum { REMEMBERED_SETTERS = 4096 };
+enum { REMEMBERED_SETTERS = 4096, REMEMBERED_LINES = 256 };
 enum { CACHE_LINE_BYTES = 64 };  // the least of any GPU
 
 static struct knowledge flag_knowledge[FLAGS];
@@ -29,6 +29,14 @@ static struct setter {
   uint32_t serial;
   struct flag_use flags[REMEMBERED_FLAGS];
 } __attribute__((aligned(64))) setters[REMEMBERED_SETTERS];
+
+// Loads of released data that no acquire has preceded, with the writes that were known then.
+static struct loaded_line {
+  uint64_t line;
+  uint32_t operation, serial, time, invalidations;
+  struct clock known;
+} loaded_lines[REMEMBERED_LINES];
+static atomic_bool line_is_locked[REMEMBERED_LINES];
 
 static uint32_t entry_of(uint64_t address) {
   return (address >> 3) * 0x9e3779b97f4a7c15ull >> (64 - FLAG_BITS);
@@ -44,6 +52,7 @@ static void join(struct knowledge *restrict into, const struct knowledge *restri
 }
 
 void forget_flags(void) {
+  memset(loaded_lines, 0, sizeof loaded_lines);
   for (uint32_t entry = 0; entry < FLAGS; entry++)
     if (atomic_exchange(&flag_versions[entry], 0)) flag_knowledge[entry] = (struct knowledge){0};
 }
@@ -70,7 +79,7 @@ void publish(const struct access *access, uint64_t address) {
   struct group_order *order = &state->order;
   uint32_t *own = order->own, ordered = state->waves[access->wave].order.ordered;
   note_setter(access, address);
-  order->has_arrived = order->has_invalidated;
+  order->has_arrived = order->invalidations > 0;
   if (!own[DRAINED_AT] && !order->has_observed) return;
   own[SETTERS] |= 1u << access->wave;
   if (ordered > own[GATHERED_AT]) own[GATHERED_AT] = ordered;
@@ -102,14 +111,12 @@ void learn(const struct access *access, uint64_t address) {
   }
   join(&order->observed, &flag_knowledge[entry]);
   order->last_joined = joined;
-  order->has_observed = order->is_barrier_behind = order->is_cache_behind = true;
+  order->has_observed = order->is_barrier_behind = true;
 }
 
 void invalidate(struct group_order *order) {
-  order->has_invalidated = true;
-  if (!order->has_observed) return;
-  order->acquired = order->observed.clocks[DRAINED_AT];
-  memset(order->lines, 0, sizeof order->lines);
+  order->invalidations++;
+  if (order->has_observed) order->acquired = order->observed.clocks[DRAINED_AT];
 }
 
 void share_knowledge(struct group_order *order) {
@@ -135,18 +142,28 @@ static bool precedes_flag(const struct knowledge *known, const struct earlier *e
   return waves >> earlier->wave & 1 || is_covered(&known->clocks[GATHERED_AT], earlier);
 }
 
+// Whether a load has not been swept from its cache for certain, as it is by its workgroup's next fence.
+static bool may_be_cached(const struct state *state, const struct loaded_line *load) {
+  if (load->serial == state->serial) return load->invalidations == state->order.invalidations;
+  return load->operation == state->operation_number &&
+         !is_covered(&state->order.observed.clocks[DRAINED_AT],
+                     &(struct earlier){NULL, load->serial, load->time});
+}
+
 // Of a line that the workgroup loads with no invalidation since it learnt of the write.
-static bool may_be_stale(struct group_order *order, const struct earlier *earlier, uint64_t address) {
+static bool may_be_stale(const struct state *state, const struct earlier *earlier, uint64_t address) {
+  const struct group_order *order = &state->order;
   if (!order->has_arrived) return true;
-  uint64_t line = address / CACHE_LINE_BYTES, *entry = &order->lines[line % REMEMBERED_LINES];
-  if (*entry == line) return !is_covered(&order->cached, earlier);
-  if (order->is_cache_behind) {
-    order->cached = order->observed.clocks[DRAINED_AT];
-    memset(order->lines, 0, sizeof order->lines);
-    order->is_cache_behind = false;
-  }
-  *entry = line;
-  return false;
+  uint64_t line = address / CACHE_LINE_BYTES;
+  struct loaded_line *load = &loaded_lines[line % REMEMBERED_LINES];
+  atomic_bool *is_locked = &line_is_locked[line % REMEMBERED_LINES];
+  while (atomic_exchange(is_locked, true)) sched_yield();
+  if (load->line != line || !may_be_cached(state, load))
+    *load = (struct loaded_line){line, state->operation_number, state->serial, state->now,
+                                 order->invalidations, order->observed.clocks[DRAINED_AT]};
+  bool is_stale = !is_covered(&load->known, earlier);
+  *is_locked = false;
+  return is_stale;
 }
 
 static bool is_uncached(uint64_t address) {
@@ -156,7 +173,7 @@ static bool is_uncached(uint64_t address) {
 
 static enum lack lack_of(const struct access *access, const struct earlier *earlier, uint32_t flags,
                          uint64_t address) {
-  struct group_order *order = &access->state->order;
+  const struct group_order *order = &access->state->order;
   const struct knowledge *known = &order->observed;
   if (!order->has_observed || !is_covered(&known->clocks[DRAINED_AT], earlier))
     return LACKS_RELEASE;
@@ -170,7 +187,7 @@ static enum lack lack_of(const struct access *access, const struct earlier *earl
   if (!(order->observers >> access->wave & 1) && !is_covered(&order->at_barrier, earlier))
     return LACKS_BARRIER_AFTER_FLAG;
   bool is_stale = access->site->flags & CACHED && !is_covered(&order->acquired, earlier) &&
-                  may_be_stale(order, earlier, address) && !is_uncached(address);
+                  may_be_stale(access->state, earlier, address) && !is_uncached(address);
   return is_stale ? LACKS_ACQUIRE : LACKS_NOTHING;
 }
 

@@ -70,7 +70,7 @@ struct flag_use {
   uint32_t time, ordered;  // the group's and the wave's, then
 };
 
-enum { REMEMBERED_FLAGS = 4, REMEMBERED_LINES = 16 };
+enum { REMEMBERED_FLAGS = 4 };
 
 // What the lanes of each wave have done in LDS: see exchanges.c.
 struct exchanges {
@@ -89,16 +89,16 @@ struct group_order {
   uint32_t fenced, signalled;  // times: of the last fence, and of the last one followed by a flag
   uint32_t own[PUBLISHED_VALUES];
   uint32_t observers;  // the waves that have read a flag since the last barrier
-  bool has_released_to_system, has_invalidated;
+  uint32_t invalidations;
+  bool has_released_to_system;
   bool has_arrived;    // it has set a flag after invalidating
   bool has_observed;   // until then, nothing from `observed` on is meaningful
   struct flag_use flags_read[REMEMBERED_FLAGS];
   struct knowledge observed;
   uint64_t last_joined;  // which version of which flag
-  // The clock of DRAINED_AT as it was at the last barrier, invalidation and filling of `lines`.
-  struct clock at_barrier, acquired, cached;
-  bool is_barrier_behind, is_cache_behind;  // the first and the last differ from the present one
-  uint64_t lines[REMEMBERED_LINES];         // loaded since the last invalidation
+  // The clock of DRAINED_AT as it was at the last barrier, and at the last invalidation.
+  struct clock at_barrier, acquired;
+  bool is_barrier_behind;
 };
 
 // An access to global memory that the shadow remembers.
