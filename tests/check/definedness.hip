@@ -64,6 +64,39 @@ CASE(by_dwords) {
   by_dwords<bug><<<1, 64>>>(fresh(64), (int *)items);
 }
 
+KERNEL by_dwords_from_lds(int *out, int n) {
+  __shared__ Keyed best;
+  if (TID < n) best.value = best.key = n;
+  __syncthreads();
+  out[TID] = ((int *)&best)[TID];  // BUG by_dwords_from_lds uninitialised
+}
+CASE(by_dwords_from_lds) { by_dwords_from_lds<bug><<<1, 4>>>(fresh(4), !bug); }
+
+KERNEL last_element(int *out, const int *in) {
+  out[TID] = in[63 - TID];  // BUG last_element uninitialised
+}
+CASE(last_element) { last_element<bug><<<1, 64>>>(fresh(64), begun<int>(64, bug ? 252 : 256)); }
+
+KERNEL managed_total(int *total) {
+  atomicAdd(total, TID);  // BUG managed_total uninitialised
+}
+CASE(managed_total) {
+  int *total;
+  hipMallocManaged(&total, sizeof *total);
+  if (!bug) *total = 0;
+  managed_total<bug><<<1, 64>>>(total);
+}
+
+KERNEL pinned_input(int *out, const int *in) {
+  out[TID] = in[TID] + 1;  // BUG pinned_input uninitialised
+}
+CASE(pinned_input) {
+  int *in;
+  hipHostMalloc(&in, 256);
+  if (!bug) memset(in, 0, 256);
+  pinned_input<bug><<<1, 64>>>(fresh(64), in);
+}
+
 struct Fields {
   unsigned low : 3, middle : 2, unused : 19, high : 8;
 };
