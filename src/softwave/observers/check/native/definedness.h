@@ -13,8 +13,9 @@ struct state;
 // What a kernel or a transfer does with values.
 enum value_use {
   COMPUTES,
-  ONLY_COPIES,  // a library's copy or conversion, which passes undefined values on as a transfer does
-  READS_OUT,    // a transfer whose every byte the host is going to use
+  ONLY_COPIES,    // a library's copy or conversion, which passes undefined values on as a transfer
+                  // does
+  READS_OUT,      // a transfer whose every byte the host is going to use
   MAY_COPY_JUNK,  // a transfer whose source may be a CPU tensor, with the junk of `torch.empty`
 };
 
@@ -43,7 +44,8 @@ bool is_span_defined(const struct region *, uint64_t address, uint64_t size);
 void define_span(struct region *, uint64_t address, uint64_t size);
 void define_lds_bytes(struct group_values *, uint32_t address, uint32_t size);
 
-INLINE bool is_lds_span_defined(const struct group_values *values, uint32_t address, uint32_t size) {
+INLINE bool is_lds_span_defined(const struct group_values *values, uint32_t address,
+                                uint32_t size) {
   const uint8_t *shadow = values->lds + address / 4;
   uint8_t undefined = 0;
   for (uint32_t at = 0; at < (address % 4 + size + 3) / 4; at++) undefined |= shadow[at];

@@ -99,7 +99,8 @@ void report(enum finding_kind kind, struct party party, uint32_t program, struct
     return;
   }
   bool *has_its_kind = &has_any[mixed(kind, (uint64_t)program << 8) % MOST_FINDINGS];
-  if (!found && check_finding_count >= (*has_its_kind ? MOST_FINDINGS / 4 * 3 : MOST_FINDINGS)) return;
+  uint32_t room = *has_its_kind ? MOST_FINDINGS / 4 * 3 : MOST_FINDINGS;
+  if (!found && check_finding_count >= room) return;
   const struct region *region = nearest_region(address);
   pthread_mutex_lock(&table_lock);
   _Atomic(struct finding *) *bucket =

@@ -74,7 +74,8 @@ EXPORT uint64_t check_used_in_address(PROBE_PARAMETERS) {
 // A conversion may branch on what it converts.
 EXPORT uint64_t check_used_in_branch(PROBE_PARAMETERS) {
   struct state *state = enter(group);
-  if (state->operation->value_use != ONLY_COPIES) use(&(struct access){state, NULL, site, wave}, lanes);
+  if (state->operation->value_use != ONLY_COPIES)
+    use(&(struct access){state, NULL, site, wave}, lanes);
   return 0;
 }
 
@@ -121,7 +122,8 @@ static bool continues(const struct move *move, uint32_t region, const struct ori
   return nearest_region(move->origin.address) == nearest_region(origin->address);
 }
 
-void note_moved(const struct region *region, uint64_t address, uint64_t size, struct origin origin) {
+void note_moved(const struct region *region, uint64_t address, uint64_t size,
+                struct origin origin) {
   lock_moves();
   struct move *move = move_at(0);
   for (uint64_t age = 1; move && !continues(move, region->number, &origin); age++)
@@ -139,7 +141,8 @@ bool find_moved(const struct region *region, uint64_t address, struct origin *or
   lock_moves();
   const struct move *move;
   for (uint64_t age = 0; (move = move_at(age)); age++)
-    if (move->region == region->number && move->extent.start <= address && address < move->extent.end)
+    if (move->region == region->number && move->extent.start <= address &&
+        address < move->extent.end)
       break;
   if (move) *origin = move->origin;
   unlock_moves();

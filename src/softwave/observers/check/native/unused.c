@@ -15,11 +15,11 @@ static void check_bounds(const struct access *access, uint64_t lanes) {
   }
 }
 
-#define UNUSED(name, space)                                                   \
-  EXPORT uint64_t check_unused_##name(PROBE_PARAMETERS) {                     \
+#define UNUSED(name, space)                                                     \
+  EXPORT uint64_t check_unused_##name(PROBE_PARAMETERS) {                       \
     struct access access = access_of(group, lanes, site, wave, pattern, space); \
-    check_bounds(&access, lanes & *mask_row(group, 0));                       \
-    return 0;                                                                 \
+    check_bounds(&access, lanes & *mask_row(group, 0));                         \
+    return 0;                                                                   \
   }
 
 UNUSED(global, GLOBAL)
