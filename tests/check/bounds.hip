@@ -10,6 +10,17 @@ KERNEL left_neighbour(float *out, const float *in) {
 }
 CASE(left_neighbour) { left_neighbour<bug><<<2, 64>>>(fresh<float>(128), ramp<float>(128)); }
 
+// The stride is in bytes, and not in elements.
+KERNEL far_row(float *out, const float *in, size_t stride) {
+  out[GID] = in[blockIdx.x * stride + TID];  // BUG far_row out-of-bounds
+}
+CASE(far_row) {
+  float *in = fresh<float>(1 << 17), *out = fresh<float>(1 << 20);
+  hipMemset(in, 0, sizeof(float) << 17);
+  zeros<float>(1 << 20);
+  far_row<bug><<<2, 64>>>(out, in, bug ? sizeof(float) << 16 : 1 << 16);
+}
+
 KERNEL one_byte(char *out, int n) {
   if (TID < n + bug) out[TID] = 'x';  // BUG one_byte out-of-bounds
 }

@@ -61,10 +61,10 @@ class LineTable:
         return []
 
     def main_source(self, address: int) -> MainSource | None:
-        """Returns what the compiler was given, for the unit that has a line at an address."""
+        """Returns what the compiler was given, for the unit that has the code at an address."""
         tried = address, address + _PRELOAD_HEADER_BYTES
         with self._lock, suppress(Exception):
-            return next(unit.main_source for at in tried for unit in self._units if unit.find(at))
+            return next(unit.main_source for at in tried for unit in self._units if unit.row(at))
         return None
 
     @cached_property
@@ -92,7 +92,7 @@ class _Unit:
         )
         return MainSource(os.path.join(folder, name), producer)
 
-    def _row(self, address: int) -> _Span | None:
+    def row(self, address: int) -> _Span | None:
         """Rows are slow to decode, so a unit that lies elsewhere is spared that."""
         if self._extents and not any(start <= address < end for start, end in self._extents):
             return None
@@ -103,13 +103,13 @@ class _Unit:
         return list(self._ranges(self._unit.get_top_DIE()))
 
     def find(self, address: int) -> _Span | None:
-        row = self._row(address)
+        row = self.row(address)
         if row is None or _is_users(row):
             return row
         return _innermost(self._users_calls, address, nested=True) or (row if row.line else None)
 
     def users_spans(self, address: int) -> list[_Span]:
-        row = self._row(address)
+        row = self.row(address)
         if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
             return []
         calls = [call for call in self._users_calls if call.start <= address < call.end]

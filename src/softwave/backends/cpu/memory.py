@@ -14,6 +14,7 @@ from typing import NamedTuple
 from softwave.arithmetic import align_up
 from softwave.backends.cpu.coverage import Coverage
 from softwave.backends.cpu.native_library import PAGE_BITS, native
+from softwave.backends.cpu.spacing import spacing
 from softwave.backends.faults import NO_ACCESS, PEER_MEMORY
 from softwave.backends.interface import Access
 from softwave.errors import OutOfMemoryError, SetupError
@@ -100,7 +101,7 @@ class HostMemory:
             # An arena takes most of a card at once, which may be more than the host has.
             flags = 0 if owner is None else _MAP_NORESERVE
             try:
-                start = _map_anonymous(extent, _READ_WRITE, flags=flags)
+                start = _map_anonymous(extent, _READ_WRITE, spacing.take(extent), flags)
             except OutOfMemoryError:
                 raise _no_room(size) from None
             if large:
@@ -125,6 +126,7 @@ class HostMemory:
             self._needed.remove(*_pages(*allocation.reachable))
             self._withdraw(*allocation.extent)
             native().munmap(*allocation.extent)
+            spacing.give_back(allocation.extent[0])
 
     def size_at(self, address: int) -> int:
         return self._allocations[address].size

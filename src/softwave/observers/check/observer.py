@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from softwave.backends.cpu.spacing import spacing
 from softwave.backends.interface import ProbeSet
 from softwave.cache import source_version
 from softwave.runtime.observer import Around, Failure, Observer, Tensor
@@ -42,6 +43,7 @@ class Checker(Observer):
         self._allocations, self._order = self._session.allocations, self._session.order
         self._calls = self._session.calls
         self._session.add_device(device)
+        spacing.begin()
 
     def finish(self) -> None:
         self._session.finish()
@@ -81,6 +83,11 @@ class Checker(Observer):
 
     def unregistered(self, address: int, size: int) -> None:
         self._allocations.unregistered(address, size)
+
+    def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:
+        from softwave.observers.check.pointer_arguments import note_types
+
+        note_types(kernel, arguments)
 
     def confine(self, tensors: list[Tensor]) -> Around:
         return self._allocations.confine(tensors)

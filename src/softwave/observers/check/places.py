@@ -132,7 +132,8 @@ def subject_of(block: MemoryBlock, address: int) -> tuple[int, int, str]:
     from softwave.codeobject.demangle import demangle
 
     start, end, name = min(
-        block.variables, key=lambda each: max(each[0] - address, address - each[1], 0)
+        block.variables,
+        key=lambda each: (max(each[0] - address, address - each[1], 0), each[0] != address),
     )
     is_image = block.kind is MemoryKind.IMAGE
     return start, end, f"the variable {demangle(name)}" if is_image else f"the tensor {name}"

@@ -30,6 +30,7 @@ from softwave.observers.check.library import (
     load_library,
 )
 from softwave.observers.check.ordering import HappensBefore
+from softwave.observers.check.pointer_arguments import KEPT_ARGUMENT_BYTES
 from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.observers.check.wording.barriers import deadlock
@@ -116,7 +117,7 @@ class Session:
             reaches_host=device.xnack,
         )
         if not (program.polls or program.signals):
-            dispatch = dispatch._replace(arguments=b"")
+            dispatch = dispatch._replace(arguments=dispatch.arguments[:KEPT_ARGUMENT_BYTES])
         work = CheckedWork(launch.stream.number, current_site(), program, dispatch)
         return self.order.announce(launch.stream, work, operation)
 

@@ -19,6 +19,7 @@ from softwave.lift.array_annotations import ArrayAnnotations
 from softwave.lift.values import BOOL, I32, I64, U32, U64, Value, constant, select, wrap
 from softwave.observers.check.array_bounds import MARKER, ArrayBounds, Extent, hull, probe_overrun
 from softwave.observers.check.heap_probes import HeapProbes
+from softwave.observers.check.pointer_arguments import arguments_in
 from softwave.observers.check.sites import UNBOUNDED, CheckSite, Flags
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class SiteBounds:
                 self._sites[number] = site._replace(lines=found[1].lines)
 
     def bounded(self, site: CheckSite, node: Node) -> CheckSite:
+        if not node.access.space.is_local:
+            site = site._replace(arguments=arguments_in(node.address))
         note = self._annotations.access(node.access.pc)
         if not note or not note.parts:
             return site

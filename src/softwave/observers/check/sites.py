@@ -51,3 +51,4 @@ class CheckSite(NamedTuple):
     advice: str = ""
     lines: tuple[tuple[str, int], ...] = ()  # where the line table has lost them, innermost first
     array: ArrayInfo | None = None  # of a site that only describes one
+    arguments: tuple[int, ...] = ()  # the offsets of those from which its address may derive

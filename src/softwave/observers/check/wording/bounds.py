@@ -11,18 +11,20 @@ from softwave.observers.check.places import (
     bytes_text,
     subject_of,
 )
+from softwave.observers.check.pointer_arguments import element_size, values_of
 from softwave.observers.check.sites import UNBOUNDED, ArrayInfo, CheckSite, Flags
 from softwave.observers.check.variables import element_name, variables_in
 from softwave.observers.check.wording.sides import Side
 from softwave.record.findings import Finding
 
 if TYPE_CHECKING:
-    from softwave.observers.check.allocations import MemoryBlock
+    from softwave.observers.check.allocations import Allocations, MemoryBlock
     from softwave.observers.check.library import Party
 
 _NULL_BYTES = 1 << 24
 _NEARBY_BYTES = 64 << 10
 _GUARD = "guard the access with a bounds check or a mask, or allocate more; sizes are in bytes"
+_MASK = "give the access a mask= that leaves those offsets out; strides count elements, not bytes"
 _LONGER_SECTION = "map all that the region touches; a section is [first:count], in elements"
 _INDEX = "check the index against the array's length"
 _KINDS = {"local": "local ", "shared": "__shared__ ", "global": ""}
@@ -54,43 +56,68 @@ def unmapped(side: Side, address: int, block: MemoryBlock | None) -> Finding:
     return finding
 
 
-def outside_global(side: Side, address: int, block: MemoryBlock | None) -> Finding:
+def _pointer_behind(
+    side: Side, address: int, allocations: Allocations
+) -> tuple[int, MemoryBlock] | None:
+    """Returns the argument from which an address derives, and the memory that it points into."""
     assert side.work.dispatch
+    pointers = values_of(side.work.dispatch, side.site.arguments)
+    pointer = min(pointers, key=lambda each: abs(each - address), default=0)
+    return (pointer, block) if (block := allocations.holding(pointer)) else None
+
+
+def _invalid_pointer(side: Side, address: int) -> Finding:
+    if address < _NULL_BYTES:
+        message = f"{side.access} through a null pointer (address {address:#x})"
+        fix = "allocate the memory, and check that that succeeded"
+        return side.finding("invalid-pointer", message, "pass a tensor" if side.is_triton else fix)
+    message = f"{side.access} at {address:#x}, which is in no "
+    if side.is_triton:
+        return side.finding("invalid-pointer", f"{message}tensor that the kernel was given", _MASK)
+    return side.finding(
+        "invalid-pointer",
+        f"{message}GPU allocation: a host pointer, or an index that is far out of range",
+        "pass memory from hipMalloc, hipHostMalloc or hipMallocManaged, "
+        "not from malloc, new or the stack",
+    )
+
+
+def _elements(side: Side, block: MemoryBlock, start: int, end: int, address: int) -> str:
+    """Says which element of a tensor is meant, where its type is known."""
+    assert side.work.dispatch
+    name = next((name for *place, name in block.variables or () if place == [start, end]), "")
+    if not (size := element_size(side.work.dispatch.kernel, name)):
+        return ""
+    index = (address - start) // size
+    if 0 <= address - start < end - start:
+        index = (end - start) // size
+    return f": offset {index:,} where it has {(end - start) // size:,} elements"
+
+
+def outside_global(
+    side: Side, address: int, block: MemoryBlock | None, allocations: Allocations
+) -> Finding:
+    """`block` is the one nearest to the address."""
     gap = max(block.start - address, address - block.end, 0) if block else 0
-    if (
-        block is None
-        or address < _NULL_BYTES
-        or gap > max(_NEARBY_BYTES, 0 if block.registrations else block.size)
-    ):
-        if address < _NULL_BYTES:
-            message = f"{side.access} through a null pointer (address {address:#x})"
-            return side.finding(
-                "invalid-pointer", message, "allocate the memory, and check that that succeeded"
-            )
-        return side.finding(
-            "invalid-pointer",
-            f"{side.access} at {address:#x}, which is in no GPU allocation: a host pointer, "
-            "or an index that is far out of range",
-            "pass memory from hipMalloc, hipHostMalloc or hipMallocManaged, "
-            "not from malloc, new or the stack",
-        )
-    if not gap and address + side.site.size <= block.end and not block.variables:
-        finding = side.finding(
-            "use-after-free", f"{side.access} in memory that has been freed", AFTER_FREE
-        )
-    else:
-        start, end, name = subject_of(block, address)
-        what = (
-            f"{name} ({bytes_text(end - start)})"
-            if name
-            else f"an allocation of {bytes_text(end - start)}"
-        )
-        finding = side.finding(
-            "out-of-bounds",
-            f"{side.access} {_overrun(address, side.site.size, start, end)} {what}",
-            _LONGER_SECTION if block.mapping else _GUARD,
-        )
-    finding.allocation = allocation_of(block, address)
+    if block and not gap and address + side.site.size <= block.end and not block.variables:
+        message = f"{side.access} in memory that has been freed"
+        finding = side.finding("use-after-free", message, AFTER_FREE)
+        finding.allocation = allocation_of(block, address)
+        return finding
+    pointer, block = _pointer_behind(side, address, allocations) or (address, block)
+    if block is None or address < _NULL_BYTES:
+        return _invalid_pointer(side, address)
+    if pointer == address and gap > max(_NEARBY_BYTES, 0 if block.registrations else block.size):
+        return _invalid_pointer(side, address)
+    start, end, name = subject_of(block, pointer)
+    what = bytes_text(end - start)
+    what = f"{name} ({what})" if name else f"an allocation of {what}"
+    message = f"{side.access} {_overrun(address, side.site.size, start, end)} {what}"
+    fix = _MASK if side.is_triton else _LONGER_SECTION if block.mapping else _GUARD
+    finding = side.finding(
+        "out-of-bounds", message + _elements(side, block, start, end, address), fix
+    )
+    finding.allocation = allocation_of(block, pointer)
     return finding
 
 

@@ -45,7 +45,7 @@ def detected(
         case Detected.OUTSIDE_GLOBAL if allocations.is_reserved(address):
             return unmapped(side, address, block)
         case Detected.OUTSIDE_GLOBAL:
-            return outside_global(side, address, block)
+            return outside_global(side, address, block, allocations)
         case Detected.OUTSIDE_LDS:
             return outside_lds(side, address)
         case Detected.OUTSIDE_PRIVATE:
