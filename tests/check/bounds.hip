@@ -15,8 +15,7 @@ KERNEL far_row(float *out, const float *in, size_t stride) {
   out[GID] = in[blockIdx.x * stride + TID];  // BUG far_row out-of-bounds
 }
 CASE(far_row) {
-  float *in = fresh<float>(1 << 17), *out = fresh<float>(1 << 20);
-  hipMemset(in, 0, sizeof(float) << 17);
+  float *out = zeros<float>(1 << 20), *in = zeros<float>(1 << 17);
   zeros<float>(1 << 20);
   far_row<bug><<<2, 64>>>(out, in, bug ? sizeof(float) << 16 : 1 << 16);
 }
