@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NULL_BYTES = 1 << 24
 _NEARBY_BYTES = 64 << 10
 _GUARD = "guard the access with a bounds check or a mask, or allocate more; sizes are in bytes"
-_MASK = "give the access a mask= that leaves those offsets out; strides count elements, not bytes"
+_MASK = "give the access a mask= that leaves such offsets out, and count strides in elements"
 _LONGER_SECTION = "map all that the region touches; a section is [first:count], in elements"
 _INDEX = "check the index against the array's length"
 _KINDS = {"local": "local ", "shared": "__shared__ ", "global": ""}
@@ -88,10 +88,9 @@ def _elements(side: Side, block: MemoryBlock, start: int, end: int, address: int
     name = next((name for *place, name in block.variables or () if place == [start, end]), "")
     if not (size := element_size(side.work.dispatch.kernel, name)):
         return ""
-    index = (address - start) // size
-    if 0 <= address - start < end - start:
-        index = (end - start) // size
-    return f": offset {index:,} where it has {(end - start) // size:,} elements"
+    first = end if start <= address < end else address  # a vector may begin inside
+    length, index = (end - start) // size, (first - start) // size
+    return f"{name} has {length:,} elements and the offset is {index:,}: "
 
 
 def outside_global(
@@ -115,7 +114,7 @@ def outside_global(
     message = f"{side.access} {_overrun(address, side.site.size, start, end)} {what}"
     fix = _MASK if side.is_triton else _LONGER_SECTION if block.mapping else _GUARD
     finding = side.finding(
-        "out-of-bounds", message + _elements(side, block, start, end, address), fix
+        "out-of-bounds", message, _elements(side, block, start, end, address) + fix
     )
     finding.allocation = allocation_of(block, pointer)
     return finding
