@@ -19,8 +19,6 @@ _SYSTEM_HEADER = re.compile(
     r"/include/(hip|hsa|c\+\+)/|/(amd_detail|cuda_wrappers|libcxx|ziglang)/|/softwave/_built/"
     r"|/lib/clang/|__clang_(hip|cuda)_[^/]*$|^/usr/include/"
 )
-# A kernel that preloads its arguments begins with this much code that has no line.
-_PRELOAD_HEADER_BYTES = 256
 
 
 class _Span(NamedTuple):
@@ -61,10 +59,9 @@ class LineTable:
         return []
 
     def main_source(self, address: int) -> MainSource | None:
-        """Returns what the compiler was given, for the unit that has the code at an address."""
-        tried = address, address + _PRELOAD_HEADER_BYTES
+        """Returns what the compiler was given, for the unit that holds an address."""
         with self._lock, suppress(Exception):
-            return next(unit.main_source for at in tried for unit in self._units if unit.row(at))
+            return next(unit.main_source for unit in self._units if unit.holds(address))
         return None
 
     @cached_property
@@ -92,7 +89,7 @@ class _Unit:
         )
         return MainSource(os.path.join(folder, name), producer)
 
-    def row(self, address: int) -> _Span | None:
+    def _row(self, address: int) -> _Span | None:
         """Rows are slow to decode, so a unit that lies elsewhere is spared that."""
         if self._extents and not any(start <= address < end for start, end in self._extents):
             return None
@@ -102,14 +99,19 @@ class _Unit:
     def _extents(self) -> list[tuple[int, int]]:
         return list(self._ranges(self._unit.get_top_DIE()))
 
+    def holds(self, address: int) -> bool:
+        """Returns whether an address is of this unit's code, though it may have no line."""
+        is_within = any(start <= address < end for start, end in self._extents)
+        return is_within or self._row(address) is not None
+
     def find(self, address: int) -> _Span | None:
-        row = self.row(address)
+        row = self._row(address)
         if row is None or _is_users(row):
             return row
         return _innermost(self._users_calls, address, nested=True) or (row if row.line else None)
 
     def users_spans(self, address: int) -> list[_Span]:
-        row = self.row(address)
+        row = self._row(address)
         if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
             return []
         calls = [call for call in self._users_calls if call.start <= address < call.end]
