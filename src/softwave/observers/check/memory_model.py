@@ -19,6 +19,7 @@ class Coherence(IntFlag):
     IS_AWAITED = 1 << 24
     MAY_DUMP = 1 << 25
     COUNTS = 1 << 26
+    STAYS_ON_DEVICE = 1 << 27
 
 
 class FenceEffects(IntFlag):

@@ -13,7 +13,7 @@ from softwave.ir.ops import ACCESSES, Op
 from softwave.observers.check.exchanges import exchanging_accesses
 from softwave.observers.check.fences import FENCE, WAVE_BARRIER
 from softwave.observers.check.idioms import idioms_of, unaligned
-from softwave.observers.check.memory_model import Coherence
+from softwave.observers.check.memory_model import Coherence, FenceEffects
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.waiting import WaitingLoop
 
@@ -57,6 +57,11 @@ class Synchronisation:
         self._tolerates_in_lds = any(
             flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
+        )
+        self._releases_to_system = any(
+            node.probe.site & FenceEffects.RELEASES_TO_SYSTEM
+            for node in function.nodes()
+            if node.op is Op.PROBE and node.probe.function == FENCE
         )
         self._idioms = idioms_of(list(self._flags))
         self._exchanging = exchanging_accesses(function, note_at)
@@ -105,6 +110,8 @@ class Synchronisation:
             return found if passes_caches or self._is_guess(node) else found | Coherence.CACHED
         if note.synchronises if note else passes_caches:
             found |= Coherence.WRITES_THROUGH
+        elif note and self._all_flags & Flags.SYNCHRONISES and not self._releases_to_system:
+            found |= Coherence.STAYS_ON_DEVICE
         return found | Coherence.IS_AWAITED if note and note.is_volatile else found
 
     def _loads_flag(self, node: Node) -> bool:

@@ -23,6 +23,7 @@ enum coherence {
   IS_AWAITED = 1 << 24,      // a volatile store, after which the wave waits for all its stores
   MAY_DUMP = 1 << 25,        // a store whose surplus lanes may be sent to one spare place
   COUNTS = 1 << 26,          // the store of `bins[data[i]]++`
+  STAYS_ON_DEVICE = 1 << 27,  // a plain store in a kernel with flags, but no release to the system
 };
 
 enum fence_effects {
