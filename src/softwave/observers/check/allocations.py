@@ -104,7 +104,7 @@ def _set_grain(block: MemoryBlock, is_fine: bool) -> None:
 
 
 def _guard_for(block: MemoryBlock) -> GuardKind:
-    """Returns the guard of an allocation. Under HSA the host's waits are not all seen."""
+    """Returns the guard of an allocation. HSA's clients reach into memory as they like."""
     if not block.is_the_programs or block.shadow or block.is_imported or block.made_at.through_hsa:
         return GuardKind.NONE
     if block.kind is not MemoryKind.DEVICE:

@@ -64,7 +64,7 @@ class CheckedWork(NamedTuple):
         return self.site.operation == WRITE_VALUE
 
     def pointers(self) -> list[int]:
-        """Returns the words of its arguments, which are kept only if the kernel uses flags."""
+        """Returns the words of its arguments, all of which are kept if the kernel uses flags."""
         return words_of(self.dispatch.arguments) if self.dispatch else []
 
     @property
