@@ -235,7 +235,7 @@ CASE(device_pointer) {
   int *p = fresh(64);
   number<<<1, 64>>>(p);
   hipDeviceSynchronize();
-  if (bug) sink = p[3];  // RDNA3 BUG device_pointer host-access
+  if (bug) sink = p[3];  // BUG device_pointer host-access
   else hipMemcpy((int *)&sink, p + 3, 4, hipMemcpyDeviceToHost);
   REQUIRE(sink == 4);
 }

@@ -106,6 +106,25 @@ def test_pytorch_needs_its_waits_and_record_stream(check_script):
     assert "record_stream" in result.stderr
 
 
+@pytest.mark.parametrize(("gpu", "warns"), [("gfx1100", True), ("gfx942", False)])
+def test_a_store_of_zero_defines_device_memory(check_script, gpu, warns):
+    _, findings = check_script(
+        """
+        #include <hip/hip_runtime.h>
+        __global__ void count(int *sum) { atomicAdd(sum, 1); }
+        int main() {
+          int *sum;
+          hipMalloc(&sum, 4);
+          *sum = 0;
+          count<<<1, 64>>>(sum);
+        }
+        """,
+        *("--gpu", gpu),
+        name="store.hip",
+    )
+    assert findings == ([("host-access", "*sum = 0;")] if warns else [])
+
+
 def test_streams_and_events_leak(check_script):
     _, findings = check_script(
         """

@@ -67,7 +67,7 @@ class MemoryBlock:
     shadow: _Shadow | None = None  # if it is a mapping
     is_imported: bool = False
     is_fine_grained: bool = False
-    needs_large_bar: bool = False  # for the host to reach it, and the GPU may come without one
+    has_large_bar: bool = False  # its GPU is of a kind that always lets the host reach all memory
     is_host_written: bool = False  # through its pointer, so that no guard is left
     is_recycled: bool = False  # by PyTorch's cache
     registrations: int = 0
@@ -100,7 +100,6 @@ def _confine(block: MemoryBlock, first: int) -> None:
 
 def _set_grain(block: MemoryBlock, is_fine: bool) -> None:
     block.is_fine_grained = block.region.contents.is_fine_grained = is_fine
-    block.needs_large_bar &= not is_fine  # such memory is asked for so that the host can reach it
 
 
 def _guard_for(block: MemoryBlock) -> GuardKind:
@@ -111,7 +110,7 @@ def _guard_for(block: MemoryBlock) -> GuardKind:
         return GuardKind.UNTIL_WAIT
     if not block.made_at.through_hip:  # Python's arrays are shared with NumPy on purpose
         return GuardKind.NONE
-    return GuardKind.AGAINST_ALL if block.needs_large_bar else GuardKind.AGAINST_STORES
+    return GuardKind.AGAINST_ALL
 
 
 class Allocations:
@@ -199,9 +198,7 @@ class Allocations:
                 )
             self._owned[allocation], block.is_imported = block, allocation.is_imported
             # An Instinct, which has no WGPs, does not start without a large BAR.
-            block.needs_large_bar = (
-                block.kind is MemoryKind.DEVICE and device.gpu.features.supports_wgp
-            )
+            block.has_large_bar = device.gpu.integrated or not device.gpu.features.supports_wgp
             if allocation.is_shared:
                 self.shared(allocation)
             elif kind := _guard_for(block):

@@ -41,8 +41,7 @@ _FEW_WORKS = 64
 class GuardKind(IntEnum):
     NONE = 0
     UNTIL_WAIT = 1
-    AGAINST_STORES = 2
-    AGAINST_ALL = 3
+    AGAINST_ALL = 2
 
 
 class Signal(IntEnum):

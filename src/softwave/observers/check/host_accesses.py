@@ -21,6 +21,7 @@ from collections.abc import Callable, Hashable
 from ctypes import c_bool, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from softwave.backends.blocking import blocked_until
 from softwave.native import fields_of
@@ -82,6 +83,7 @@ class Judge:
         self._is_judging = c_bool.in_dll(library, "check_is_judging")
         library.check_await_host_access.restype = c_bool
         self._suspicion = _Suspicion()
+        self._warned_of: WeakSet[MemoryBlock] = WeakSet()
         self._serving = 0  # the process in which its thread runs
         for hook, name in (
             ("check_has_python", "Py_IsInitialized"),
@@ -129,8 +131,10 @@ class Judge:
             if site and block.start <= access.address < block.end:
                 self._count(wording.after_free(site, access.writes, block), 1)
             return
-        if site and block.needs_large_bar:
-            block.needs_large_bar = False  # once is enough
+        # Libraries set values so where they can rely on it, but a load is mostly a forgotten copy.
+        is_meant = block.is_fine_grained or (access.writes and block.has_large_bar)
+        if site and not is_meant and block not in self._warned_of:
+            self._warned_of.add(block)
             self._count(wording.through_bar(site, access.writes, access.address, block), 1)
         if access.writes:  # later stores go unseen, so all of it may be written
             block.region.contents.all_defined = block.is_host_written = True

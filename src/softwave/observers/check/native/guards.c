@@ -166,8 +166,7 @@ static void raise_guard(struct guard *guard) {
     return;
   // A system call counts itself first and looks at this next, so one of the two sees the other.
   guard->is_raised = true;
-  if (guard->lent || mprotect((void *)guard->start, guard->end - guard->start,
-                              guard->kind == AGAINST_STORES ? PROT_READ : PROT_NONE))
+  if (guard->lent || mprotect((void *)guard->start, guard->end - guard->start, PROT_NONE))
     return lower(guard);
   guard->run_pages = 1;
   guard->is_reached = false;
@@ -310,7 +309,7 @@ EXPORT bool check_guard(struct region *region, enum guard_kind kind, uint64_t st
     guard->waits = 0;
     guard->start = start;
     guard->end = kind ? end : 0;
-    if (kind > UNTIL_WAIT) raise_guard(guard);
+    if (kind == AGAINST_ALL) raise_guard(guard);
   }
   region->guard = kind ? guard : NULL;
   unlock_guards(&mask);

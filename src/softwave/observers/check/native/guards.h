@@ -8,9 +8,8 @@
 
 enum guard_kind {
   UNUSED_GUARD,
-  UNTIL_WAIT,     // memory that both sides use: the host must first wait for the device's accesses
-  AGAINST_STORES, // device memory, which the host may define
-  AGAINST_ALL,    // device memory that the host may not reach at all, or freed memory
+  UNTIL_WAIT,   // memory that both sides use: the host must first wait for the device's accesses
+  AGAINST_ALL,  // device memory, or freed memory
 };
 
 enum { MOST_GUARDS = 8192, QUEUES_PER_GUARD = 8 };

@@ -115,8 +115,7 @@ static enum verdict_on_host ask(struct host_access *access, uint64_t instruction
 static bool is_suspect(const struct guard *guard, struct host_access *access, uint64_t size) {
   access->region = guard->region->number;
   access->other = NO_PARTY;
-  if (guard->kind == UNTIL_WAIT) return find_race(guard, access, size);
-  return guard->kind == AGAINST_ALL || access->writes;
+  return guard->kind == AGAINST_ALL || find_race(guard, access, size);
 }
 
 // With the lock, after a verdict. The first load from device memory leaves stores to be seen.
@@ -147,7 +146,7 @@ struct guard *lend_to_system(const void *buffer, size_t size, bool writes) {
     ask(&access, 0);
     lock_guards(&mask);
     give_way(guard, writes);
-  } else if (guard->is_raised && guard->kind == UNTIL_WAIT) {
+  } else if (guard->is_raised) {
     uint64_t start = access.address & -(uint64_t)PAGE_BYTES;
     open_unjudged(guard, start < guard->start ? guard->start : start,
                   smaller(divide_up(access.address + size, PAGE_BYTES) * PAGE_BYTES, guard->end));
@@ -213,7 +212,7 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     } else if (given != TRY_AGAIN) {
       give_way(guard, access.writes);
     }
-  } else if (guard->kind == UNTIL_WAIT && !open_run(guard, page, access.writes)) {
+  } else if (!open_run(guard, page, access.writes)) {
     // A lock's word may be given to the system next, where nothing can be interposed.
     if (steps_left && !access.is_atomic && begin_step(guard, page, context)) steps_left--;
     else open_unjudged(guard, page, page + PAGE_BYTES);
