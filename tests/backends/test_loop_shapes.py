@@ -184,6 +184,29 @@ def test_an_address_is_not():
     assert phi_types(after(split_register_pairs, PAIR.format("store(pair, p, 1)"))) == [INT64]
 
 
+SHORTS = """
+    entry:
+    loop:
+      both = phi.i32.varying(entry=x, loop=following)
+      loaded = load.i32(X + zext.i64(both & 0xFFFF), p)
+      following = select(p, both & 0xFFFF | loaded << 16, both)
+      store(Y, p, {})
+      branch(c, loop, done)
+    done:
+"""
+
+
+@fires(split_register_pairs)
+def test_so_are_two_variables_in_one_register():
+    function = after(split_register_pairs, SHORTS.format("following >> 16"))
+    assert not nodes_of(function, Op.OR) and [x.bits for x in function.phis()] == [0xFFFF] * 2
+
+
+@spares(split_register_pairs)
+def test_unless_it_is_used_whole():
+    assert_unchanged(split_register_pairs, SHORTS.format("following"))
+
+
 def array_loop(index, elements=12, each_time=""):
     cases = range(elements)
     lines = ["entry:", "loop:", "count = phi.i32(entry=0, loop=count + 1)"]

@@ -34,11 +34,19 @@ def test_a_lane_that_walks_forwards_reads_ahead(address):
     assert len(load.data) == 2
 
 
+@fires(read_ahead)
+def test_a_store_to_scratch_does_not_hinder_it():
+    function = parse(loop(f"value = load.i32({ROW}, p); store.scratch(k, p, value)"))
+    read_ahead(function)
+    assert nodes_of(function, Op.LOAD)[0].data
+
+
 @spares(read_ahead)
 @pytest.mark.parametrize(
     "body",
     [
         f"value = load.i32({ROW}, p); store(Y, p, value)",
+        f"value = load.i32.flat({ROW}, p); store.scratch(k, p, value)",
         f"value = load.i32.coherent({ROW}, p)",
         f"value = load.i32({ROW}, p); barrier(latch)",
         f"value = load.i32(({ROW}) + zext.i64(k * m), p)",  # more than the index moves

@@ -287,6 +287,34 @@ def test_a_loop_around_a_scan_is_always_scalar_code():
     assert loops(outlined(WORDS.format(of_floats)).blocks)
 
 
+@fires(outline_regions)
+def test_a_search_from_each_position_in_turn_is_not():
+    function = outlined(
+        """
+        entry:
+          text = load.i64(X, p)
+        outer:
+          active = phi.i1.varying(entry=p, latch=staying)
+          start = phi.i64(entry=0, latch=start + 4)
+          before = phi.i32.varying(entry=0, latch=sum)
+        inner:
+          scanning = phi.i1.varying(outer=active, inner=goes_on)
+          at = phi.i64(outer=start, inner=at + 4)
+          total = phi.i32.varying(outer=before, inner=sum)
+          value = load.i32(text + at, scanning)
+          sum = select(scanning, total + value, total)
+          goes_on = scanning & ult(value, z)
+          branch(any(goes_on), inner, latch)
+        latch:
+          staying = active & ult(sum, y)
+          branch(any(staying), outer, done)
+        done:
+          use(sum)
+        """
+    )
+    assert widths_in(function) == [1, 1] and len(loops(function.blocks)) == 2
+
+
 @spares(outline_regions)
 @pytest.mark.parametrize(
     "change",

@@ -25,7 +25,7 @@ from softwave.backends.cpu.register_arrays import switch_on_register_indices
 from softwave.backends.cpu.register_pairs import split_register_pairs
 from softwave.backends.cpu.skips import if_convert_skips
 from softwave.backends.cpu.small_groups import drop_barriers, narrow_waves
-from softwave.backends.cpu.stragglers import add_scalar_copies, blocks_of_few_lanes
+from softwave.backends.cpu.stragglers import add_straggler_copies, blocks_of_few_lanes
 from softwave.backends.cpu.subwaves import outline_stretches
 from softwave.backends.llvm.lowering import lower_operations
 from softwave.ir.analyses.polling import polling_loops
@@ -49,7 +49,7 @@ _MOST_SCALAR_NODES = 2000  # LLVM's passes are slow on more
 
 @ir_pass("outline-regions")
 def outline_regions(function: Function, host: Host) -> None:
-    """Moves stretches into sub-waves, and gives loops scalar copies. Votes must be isolated."""
+    """Moves stretches into sub-waves, and gives loops narrower copies. Votes must be isolated."""
     polling = set().union(*polling_loops(function).values())
     watches_lds = yields_anywhere(function)
     independent = independent_votes(function, polling)
@@ -65,9 +65,9 @@ def outline_regions(function: Function, host: Host) -> None:
     cold = {block for block in function.blocks if block.is_cold}
     excluded = polling | cold | blocks_of_few_lanes(function, votes)
     for copy in outline_stretches(function, votes, needs_wave, excluded, host):
-        add_scalar_copies(copy.function, copy.votes, needs_wave, host)
+        add_straggler_copies(copy.function, copy.votes, needs_wave, host)
         restore_votes(copy.function, copy.votes)
-    add_scalar_copies(function, votes, needs_wave, host)
+    add_straggler_copies(function, votes, needs_wave, host)
     add_row_copies(function, votes, excluded)
     restore_votes(function, votes)
 
@@ -90,16 +90,20 @@ def _simplify_loops(function: Function) -> None:
     if not loops(function.blocks):
         return
     list_as_scheduled(function)  # merging tails may list a phi's operand after its predecessor
+    if split_register_pairs(function):
+        remove_trivial_phis(function)
+        simplify_demanded_lanes(function)
+        isolate_votes(function)
     if if_convert_skips(function):
         remove_trivial_phis(function)
         merge_blocks(function)
         merge_equal_predicates(function)
         isolate_votes(function)
         hoist_invariant_masks(function)
+        shorten_masks(function)
         simplify_demanded_lanes(function)
         remove_trivial_phis(function)
         split_induction_variables(function)
-    split_register_pairs(function)
     drop_needless_merges(function)
     shorten_masks(function)
     isolate_votes(function)

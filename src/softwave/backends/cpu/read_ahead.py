@@ -3,11 +3,13 @@
 That is a gather in every iteration. Instead each lane loads its next few elements as one record,
 and the transposed records wait in a buffer for the iterations that follow.
 
-The loop has no effects but plain loads, and its wave never suspends, so reading early cannot be
-told from reading in time. The pass gives the load two uniform data: a counter that is 0 in the
-first iteration, which empties the buffer, and a cursor that moves by as many bytes as each lane's
-address. The buffer serves a load if the cursor is still within it, and if the active lanes took
-part in filling it. Any other load is checked as usual, and so faults are the same.
+The loop's only effects are plain loads, and stores to scratch, which a global load cannot see. Its
+wave never suspends. So reading early cannot be told from reading in time.
+
+The pass gives the load two uniform data: a counter that is 0 in the first iteration, which empties
+the buffer, and a cursor that moves by as many bytes as each lane's address. The buffer serves a
+load if the cursor is still within it, and if the active lanes took part in filling it. Any other
+load is checked as usual, and so faults are the same.
 """
 
 from __future__ import annotations
@@ -90,11 +92,10 @@ class _Loop:
         return self._counter(step), cursor or self._counter(step)
 
 
-def _is_plain_load(node: Node) -> bool:
-    """A store to a demoted array counts too, as no global or flat load can see it."""
-    if node.op is Op.STORE:
-        return node.access.in_frame
-    return node.op is Op.LOAD and not node.access.coherent
+def _spares_global_memory(effect: Node) -> bool:
+    if effect.op is Op.STORE:
+        return effect.access.space is Space.SCRATCH
+    return effect.op is Op.LOAD and not effect.access.coherent
 
 
 def _is_gather(node: Node) -> bool:
@@ -115,15 +116,17 @@ def read_ahead(function: Function) -> None:
     polling = set().union(*polling_loops(function).values())
     innermost = {block: header for header, body in bodies.items() for block in body}
     for header, body in bodies.items():
-        effects = (node for block in body for node in block.nodes if node.op in EFFECTS)
+        effects = [node for block in body for node in block.nodes if node.op in EFFECTS]
         suspends = any(block.exit is Exit.BARRIER or block in polling for block in body)
         is_natural = all(dominators.dominates(header, block) for block in body)
-        if suspends or not is_natural or not all(map(_is_plain_load, effects)):
+        if suspends or not is_natural or not all(map(_spares_global_memory, effects)):
             continue
+        has_store = any(node.op is Op.STORE for node in effects)
         loop, latches = _Loop(function, header, body, homes), body.intersection(header.predecessors)
         for block in sorted(body, key=lambda block: block.index):
             if innermost[block] is header and all(dominators.dominates(block, x) for x in latches):
                 for load in gathers[block]:
-                    if data := loop.data_for(load):
+                    may_see_it = has_store and load.access.space is Space.FLAT
+                    if not may_see_it and (data := loop.data_for(load)):
                         load.set_affine(None)
                         load.args += data

@@ -5,8 +5,8 @@ be a single lane, takes its own branches there. Each lane ends as it does in the
 
 - every vote in the region is independent, as ir/analyses/thread_branches.py proves;
 - no lane reads another's values;
-- no lane can meet another in memory: either all its effects are `is_private`, or only one lane runs
-  it, or a test has shown so (disjoint_rows.py). So lanes that exchange data without a barrier
+- no lane can meet another in memory: either all its effects are `is_private`, or only one sub-wave
+  runs it, or a test has shown so (disjoint_rows.py). So lanes that exchange data without a barrier
   still do so in lockstep;
 - it is not part of a loop that may poll, which must stay in sight of the scheduler.
 """

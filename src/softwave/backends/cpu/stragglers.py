@@ -1,4 +1,4 @@
-"""Runs the last few lanes of a divergent loop, or a lone lane, as scalar code.
+"""Runs the last few lanes of a divergent loop, or a lone lane, as scalar or narrower code.
 
 A vector iteration costs the same however few lanes are left in it. So where an independent vote
 repeats a loop, or enters one under a test like `threadIdx.x == 0`, the voters are counted. If they
@@ -9,6 +9,10 @@ predictable.
 How few is the ratio of two estimates: the cycles of an iteration as vector code, and as scalar
 code. It is one if the order of the lanes' accesses might show. It is the whole wave for a loop in
 which each lane streams through a row of its own, as of a sparse matrix, or scans text.
+
+Where the order might show, the last quarter of the lanes is first *compacted*: they move side by
+side into one narrower vector, in their order, and so stay in lockstep. Its spare elements copy a
+lane that did not vote, whose trips are surplus.
 """
 
 from __future__ import annotations
@@ -28,7 +32,7 @@ from softwave.backends.cpu.regions import (
 )
 from softwave.ir.analyses.slices import backward_slice, forward_slice
 from softwave.ir.attributes import Space
-from softwave.ir.flow import reverse_post_order
+from softwave.ir.flow import loops, reverse_post_order
 from softwave.ir.folding import signed
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import PACKED
@@ -103,10 +107,11 @@ def _is_loaded(value: Node) -> bool:
     return False
 
 
-def _streams(region: Outline, indices: set[Node]) -> bool:
+def _streams(region: Outline, votes: Votes, indices: set[Node], is_nested: bool) -> bool:
     """Returns whether all its loads gather in a short loop, half of them along rows.
 
-    A row's start must have been loaded. Where it is computed, lanes mostly have equal work.
+    A row's start must have been loaded. Where it is computed, lanes mostly have equal work. And
+    a search within another loop mostly ends too soon.
     """
     [loop, *others] = _latches(region)
     gathers = _gathers(region, indices)
@@ -114,6 +119,10 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
         return False
     accesses = {x for x in region.inside if x.op in ACCESSES and not x.access.in_frame}
     if accesses - gathers.intersection(loop.nodes):
+        return False
+
+    deciding = backward_slice(filter(None, [votes.get(loop)]), region.inside.__contains__)
+    if is_nested and not gathers.isdisjoint(deciding):
         return False
 
     def is_counter(phi: Node) -> bool:
@@ -135,7 +144,8 @@ def _streams(region: Outline, indices: set[Node]) -> bool:
 def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
     """Returns whether it is a short divergent loop of integer code around a scan, as in a lexer.
 
-    Lanes wait for each other in both loops then, and few are busy at any time.
+    Lanes wait for each other in both loops then, and few are busy at any time. A search, whose
+    lanes all move on alike, does better as vector code.
     """
     gathers, latches = _gathers(region, indices), votes.keys() & _latches(region)
     inner = {latch for latch in latches if region.blocks[0] not in latch.successors}
@@ -145,7 +155,9 @@ def _scans(region: Outline, votes: Votes, indices: set[Node]) -> bool:
         body = (x for x in region.blocks if header.index <= x.index <= latch.index)
         own = {node for block in body for node in (*block.phis, *block.nodes)}
         loads, deciding = gathers & own, backward_slice([votes[latch]], own.__contains__)
-        return len(loads) == 1 and loads.issubset(deciding)
+        sources = backward_slice((x.address for x in loads), lambda node: node.op not in PINNED)
+        drifts = any(x.op is Op.PHI and x.varying and x in region.inside for x in sources)
+        return len(loads) == 1 and loads.issubset(deciding) and drifts
 
     is_short = work_in(region) <= _MOST_NODES_PER_SCANNED_LOAD * len(gathers)
     is_integral = not any(node.type.is_float for node in region.inside)
@@ -257,12 +269,13 @@ def blocks_of_few_lanes(function: Function, votes: Votes) -> set[Block]:
     return {block for region in regions if region for block in region.blocks}
 
 
-def add_scalar_copies(
+def add_straggler_copies(
     function: Function, votes: Votes, needs_wave: Callable[[Node], bool], host: Host
 ) -> None:
     """Adds them from the outside in, so that each copy is of the code as it was."""
     indices, lanes, budget = lane_indices(function), function.wave_size, _MOST_COPIED_NODES
     allowed = {x for x in function.blocks if all(node.op is not Op.REGION for node in x.nodes)}
+    looping = set().union(*loops(function.blocks).values())
     regions = (_region_of(vote, allowed) for vote in votes if not vote.is_cold)
     sizes = {each.source: len(each.blocks) for each in regions if each and _latches(each)}
     for vote in sorted(sizes, key=lambda each: (-sizes[each], each.index)):
@@ -270,7 +283,8 @@ def add_scalar_copies(
         if not region or len(region.inside) > budget or _carries_too_much(region):
             continue
         is_private = not any(map(needs_wave, region.inside))
-        if is_private and (_streams(region, indices) or _scans(region, votes, indices)):
+        streams = _streams(region, votes, indices, is_nested=region.join in looping)
+        if is_private and (streams or _scans(region, votes, indices)):
             most = lanes
         elif vote in region.blocks or _selects_few(votes[vote], indices):
             most = _break_even(region, indices, lanes, host) if is_private else 1
@@ -283,7 +297,7 @@ def add_scalar_copies(
         if not is_private and _is_worth_compacting(region, indices, lanes):
             copy = RegionCopy(function, lanes // 4, set(), is_compacted=True)
             _add_copy(function, region, votes, copy, lanes // 4)
-            add_scalar_copies(copy.function, copy.votes, needs_wave, host)
+            add_straggler_copies(copy.function, copy.votes, needs_wave, host)
         else:
             copy = RegionCopy(function, 1, indices)
             copy.assume(votes[vote])
