@@ -129,6 +129,20 @@ CASE(flag) {
   sink = data[63];  // BUG flag
 }
 
+KERNEL flag_for_host(int *data, volatile int *flag) {
+  data[TID] = TID;  // BUG flag_for_host host-race
+  bug ? __threadfence() : __threadfence_system();
+  *flag = 1;  // BUG flag_for_host
+}
+CASE(flag_for_host) {
+  int *data = pinned(64);
+  volatile int *flag = data + 32;
+  *flag = 0;
+  flag_for_host<bug><<<1, 32>>>(data, flag);
+  while (!*flag) {}
+  sink = data[31];  // BUG flag_for_host
+}
+
 __global__ void await_host(volatile int *flag) {
   while (!*flag) {}
 }

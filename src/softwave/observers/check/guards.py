@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from softwave.arithmetic import align_up
 from softwave.observers.check import host_threads
-from softwave.observers.check.library import REMEMBERED_OPERATIONS
+from softwave.observers.check.library import REMEMBERED_OPERATIONS, Party
 from softwave.observers.check.settling import Settler
 from softwave.observers.check.work import words_of
 from softwave.progress import say_once
@@ -72,6 +72,9 @@ class Guards:
         self._submitting = 0
         self._ends: dict[StreamView, CpuMarker] = {}  # of the work that may be running
         self._left_running: list[int] = []  # operations, by number
+        # Flags that the host has read, by operation, and that no release to the system preceded.
+        # The data behind them stays guarded until the host next submits work.
+        self.polled: dict[int, Party] = {}
         self._launchers: dict[int, int] = {}  # the thread that waited for each of the others
         self._unguarded_until = ctypes.c_uint32.in_dll(library, "check_unguarded_until")
 
@@ -125,6 +128,9 @@ class Guards:
         stream, number = packet.stream, None
         with self._lock:
             self._submitting += 1
+            while self.polled:
+                if work := self._order.works.get(self.polled.popitem()[0]):
+                    self._order.host_knows(work.point)
             if len(self._left_running) <= _FEW_WORKS:
                 self._credit_flags()
         try:
@@ -132,7 +138,9 @@ class Guards:
                 self._library.check_lower_guard(packet.address)
             yield from queueing
             end = self._ends[stream] = cast("CpuMarker", stream.queue.mark())
-            if self._shared and not isinstance(packet, CallPacket):
+            if isinstance(packet, CallPacket):
+                self._settler.note_call(stream, packet.role, end)
+            elif self._shared:
                 self._see_out(packet, number := self._order.latest_of(stream), end)
         finally:
             with self._lock:

@@ -28,6 +28,7 @@ from softwave.native import fields_of
 from softwave.observers.check.guards import Guards, Signal
 from softwave.observers.check.host_sites import HostSite, interrupted_site
 from softwave.observers.check.library import NOBODY, REMEMBERED_OPERATIONS, Party
+from softwave.observers.check.memory_model import Coherence
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.wording import host as wording
 from softwave.observers.check.wording.sides import Side
@@ -57,6 +58,7 @@ class _Verdict(IntEnum):
     GO_ON = 1
     TRY_AGAIN = 2
     SHOW_OLD_VALUE = 3
+    STAY_GUARDED = 4
 
 
 class _Suspicion:
@@ -155,7 +157,15 @@ class Judge:
         if not flags & Flags.WRITES and flags & (Flags.SYNCHRONISES | Flags.POLLS | Flags.WIDENED):
             return _Verdict.GO_ON  # the kernel is meant to see it, or may not have wanted that byte
         if work.signals(party) or (access.is_atomic and flags & Flags.SYNCHRONISES):
-            return self._acquire(work)
+            if not work.keeps_stores_on_device:
+                return self._acquire(work)
+            self._guards.polled[party.operation] = party
+            return _Verdict.STAY_GUARDED
+        if polled := self._polled_after(work):
+            if polled.work is work and flags & Coherence.STAYS_ON_DEVICE and not access.writes:
+                store = Side(party, work)
+                self._count(wording.unreleased(site, access.address, block, store, polled), 1)
+            return self._acquire(polled.work)
         if flag := self._flag_after(party.operation, work, access.thread):
             return self._acquire(flag)
         is_fenced = self._guards.signal_of(party.operation) is Signal.SURE
@@ -169,6 +179,12 @@ class Judge:
             self._suspicion.findings += [finding] if access.is_flag else []
             self._count(finding, 1)
         return _Verdict.SHOW_OLD_VALUE if access.is_flag else _Verdict.GO_ON
+
+    def _polled_after(self, work: CheckedWork) -> Side | None:
+        for number, party in list(self._guards.polled.items()):
+            if (setter := self._order.works.get(number)) and setter.follows(work):
+                return Side(party, setter)
+        return None
 
     def _flag_after(self, number: int, work: CheckedWork, thread: int) -> CheckedWork | None:
         """Returns this or later work, whose flag a thread may have seen unguarded."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from softwave.runtime import exiting
 _TASKS = Path("/proc/self/task")
 _WORKER = "softwave worker\n"
 _FUTEX = 202
+_LOOKS_AT_NEW_THREADS, _LOOK_SECONDS = 10, 0.002
+_lasting: set[int] = set()  # the program's threads that have been seen
 # x86-64's system calls that wait for input: which argument is a timeout, and what means none.
 _NO_TIMEOUT: dict[int, tuple[int, int] | None] = {
     **dict.fromkeys((0, 19, 43, 45, 47, 288)),  # read, readv, accept, recvfrom, recvmsg, accept4
@@ -33,14 +36,28 @@ def frozen_state() -> Hashable | None:
 
 def has_others() -> bool:
     """Returns whether the program has a thread beside this one."""
-    ours = {each.native_id for each in threading.enumerate() if each.name.startswith("softwave ")}
-    try:
-        others = (
-            t for t in _TASKS.iterdir() if int(t.name) not in (*ours, threading.get_native_id())
-        )
-        return any((task / "comm").read_text(errors="replace") != _WORKER for task in others)
-    except OSError:
+    if not _TASKS.exists():
         return True
+    for _ in range(_LOOKS_AT_NEW_THREADS):  # one of ours that is ending is unknown to Python
+        others = _others()
+        if not others or others & _lasting:
+            break
+        time.sleep(_LOOK_SECONDS)
+    _lasting.update(others)
+    return bool(others)
+
+
+def _others() -> set[int]:
+    ours = {each.native_id for each in threading.enumerate() if each.name.startswith("softwave ")}
+    others = {int(task.name) for task in _TASKS.iterdir()} - {*ours, threading.get_native_id()}
+    return {thread for thread in others if _name_of(thread) not in (_WORKER, None)}
+
+
+def _name_of(thread: int) -> str | None:
+    try:
+        return (_TASKS / str(thread) / "comm").read_text(errors="replace")
+    except OSError:  # it has ended
+        return None
 
 
 def _state_of(task: Path) -> Hashable | None:

@@ -8,10 +8,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, cast
+from weakref import WeakKeyDictionary
 
 from softwave.backends.cpu.native_library import native
 from softwave.observers.check.library import Waiter
 from softwave.observers.check.sites import Flags
+from softwave.runtime.packets import CallRole
 
 if TYPE_CHECKING:
     from ctypes import CDLL
@@ -20,13 +22,13 @@ if TYPE_CHECKING:
     from softwave.backends.cpu.queue import CpuMarker
     from softwave.observers.check.clocks import Point
     from softwave.observers.check.ordering import HappensBefore
-    from softwave.runtime.packets import DeviceView
+    from softwave.runtime.packets import DeviceView, StreamView
 
 _LOOK_NANOSECONDS = 1_000_000
 # How many looks may find the devices at a standstill. The number falls if that keeps happening.
 _PATIENCE, _LEAST_PATIENCE = 32, 2
 _HOSTCALL_FACTOR = 64  # Python serves a kernel's printf or malloc
-_PATIENCE_WITH_CLOCKS = 10_000
+_MOST_LOOKS = 10_000  # for what should end by itself
 _LONGEST_LAG_SECONDS = 0.1
 _MOST_LISTED_WAITERS = 256
 
@@ -37,8 +39,14 @@ class Settler:
     ) -> None:
         self._library, self._order, self._devices = library, order, devices
         self._patience = _PATIENCE
+        # The end of the latest host function or wait for a value.
+        self._calls: WeakKeyDictionary[StreamView, CpuMarker] = WeakKeyDictionary()
         self._standstill: tuple[int, ...] = ()  # at which the last wait was given up
         self._lagging: tuple[int, float] = (0, 0.0)  # from which operation on, and until when
+
+    def note_call(self, stream: StreamView, role: CallRole, end: CpuMarker) -> None:
+        if role is not CallRole.RUNTIME:
+            self._calls[stream] = end
 
     def settle(
         self, number: int, end: CpuMarker, calls_host: bool, is_needed: Callable[[], bool]
@@ -57,19 +65,31 @@ class Settler:
         return True
 
     def _wait(self, end: CpuMarker, patience: int) -> bool:
-        timeout = 0
+        timeout, looks, worked = 0, 0, time.process_time()
         while not native().sw_await(end.handle, timeout):
             backends = filter(None, (each.existing_backend for each in self._devices()))
             handles = (cast("CpuBackend", each).scheduler.handle for each in backends)
             state = tuple(map(native().sw_standstill, handles))
-            timeout, patience = _LOOK_NANOSECONDS, patience - all(state)
+            timeout, looks = _LOOK_NANOSECONDS, looks + all(state)
+            if not all(state) or (looks < _MOST_LOOKS and not self._may_need_host()):
+                continue
+            # Waves that have had no core have had no chance to end.
+            if not self._has_waves() or time.process_time() > worked + _LOOK_NANOSECONDS / 2e9:
+                patience, worked = patience - 1, time.process_time()
             if not patience or state == self._standstill:
                 self._standstill = state
                 return False
         return True
 
+    def _has_waves(self) -> bool:
+        return bool(self._library.check_list_waiters(None, 0))
+
+    def _may_need_host(self) -> bool:
+        """Returns False if a standstill can be due only to the runtime's own functions."""
+        return self._has_waves() or not all(end.reached() for end in list(self._calls.values()))
+
     def _sit_out(self, end: CpuMarker) -> bool:
-        for _ in range(_PATIENCE_WITH_CLOCKS):
+        for _ in range(_MOST_LOOKS):
             if native().sw_await(end.handle, _LOOK_NANOSECONDS):
                 return True
             if not self._is_delay():

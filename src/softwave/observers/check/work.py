@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.observers.check.clocks import Point
+from softwave.observers.check.memory_model import Coherence
 from softwave.observers.check.sites import Flags
 from softwave.runtime.operations import WRITE_VALUE
 
@@ -71,6 +72,12 @@ class CheckedWork(NamedTuple):
     def may_signal(self) -> bool:
         sites = self.program.sites if self.program and self.program.signals else ()
         return any(_sets_flag(site.flags) for site in sites)
+
+    @property
+    def keeps_stores_on_device(self) -> bool:
+        """Whether it has plain stores that none of its flags can hand to the host."""
+        sites = self.program.sites if self.program else ()
+        return any(site.flags & Coherence.STAYS_ON_DEVICE for site in sites)
 
     def follows(self, earlier: CheckedWork) -> bool:
         return self.point.follows(earlier.point, earlier.queue)

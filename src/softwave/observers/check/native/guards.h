@@ -46,7 +46,7 @@ struct host_access {
   uint64_t returns[32];
 };
 
-enum verdict_on_host { NO_VERDICT, GO_ON, TRY_AGAIN, SHOW_OLD_VALUE };
+enum verdict_on_host { NO_VERDICT, GO_ON, TRY_AGAIN, SHOW_OLD_VALUE, STAY_GUARDED };
 
 // A race with an operation that is no longer remembered goes unseen.
 enum { REMEMBERED_OPERATIONS = 1 << 16 };

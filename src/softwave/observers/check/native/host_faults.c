@@ -209,6 +209,9 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     if (given == SHOW_OLD_VALUE && guard->version == version && begin_step(guard, page, context)) {
       step.hidden = flag;
       swap_value(&step.hidden);
+    } else if (given == STAY_GUARDED && steps_left && guard->version == version &&
+               begin_step(guard, page, context)) {
+      steps_left--;
     } else if (given != TRY_AGAIN) {
       give_way(guard, access.writes);
     }
