@@ -2,7 +2,7 @@
 
 A loop waits if it sleeps, or if what decides its exit may change under it. So a counted loop does
 not, even if it holds one that does, as that of a `printf` is. Observers are told of more: of every
-loop in which any branch may see such a change.
+loop that synchronises, and in which any branch may see such a change.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class _Analysis:
         self._sleeping = {x for x in self._depth if any(y.op is Op.SLEEP for y in self._effects[x])}
 
     def polls(self, header: Block, body: set[Block]) -> bool:
-        is_observed, sleeping = self._function.is_observed, self._sleeping & body
+        is_observed, sleeping = self._is_watched(body), self._sleeping & body
         if any(is_observed or self._depth[block] <= self._depth[header] for block in sleeping):
             return True
         deciding = self._deciding_the_exit(header, body)
@@ -62,6 +62,16 @@ class _Analysis:
             bool(sleeping)
             or self._reads_what_changes(body)
             or self._polls_with_plain_loads(header, body, deciding)
+        )
+
+    def _is_watched(self, body: set[Block]) -> bool:
+        """Returns whether observers want to know of every branch in it that may see a change."""
+        return self._function.is_observed and any(
+            node.op in (Op.ATOMIC, Op.SLEEP, Op.CLOCK, Op.GET)
+            or (node.op is Op.LOAD and self._function.may_synchronise(node.access.pc))
+            or _is_synchronising(node)
+            for block in body
+            for node in self._effects[block]
         )
 
     def _is_plain_and_counted(self, header: Block, body: set[Block], deciding: set[Node]) -> bool:
@@ -103,7 +113,7 @@ class _Analysis:
         if spills and any(map(_is_synchronising, effects)):
             return True  # the exit may depend on it through a spill
         # LDS may only pass on what another wave, or an earlier instruction, has polled.
-        is_doubtful = self._function.is_observed or any(x.exit is Exit.BARRIER for x in body)
+        is_doubtful = self._is_watched(body) or any(x.exit is Exit.BARRIER for x in body)
         tested = self._tested(body)
         if any(node.op is Op.LOAD and node.access.space is Space.SCRATCH for node in tested):
             tested, is_doubtful = tested | sources_within(body, self._earliest, spills), True
