@@ -39,7 +39,7 @@ def exchanging_accesses(
         return {}
     found: dict[Node, Coherence] = {}
     for earlier, later in _neighbours(function, list(notes)):
-        if earlier.op is later.op or _are_in_different_arrays(notes[earlier], notes[later]):
+        if _are_in_different_arrays(notes[earlier], notes[later]):
             continue
         if earlier.op is Op.STORE:
             found.setdefault(earlier, Coherence(0))
@@ -55,7 +55,7 @@ def exchanging_accesses(
 
 
 def _neighbours(function: Function, accesses: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Yields the pairs of which the second may follow the first with no wave barrier between."""
+    """Yields each load and store, in either order, that may have no wave barrier between them."""
     bits = {node: 1 << index for index, node in enumerate(accesses)}
     before: dict[Node, int] = {}
     leaving: dict[Block, int] = {}
@@ -74,8 +74,9 @@ def _neighbours(function: Function, accesses: list[Node]) -> Iterator[tuple[Node
                     reaching = 0
             changed |= leaving.get(block, 0) != reaching
             leaving[block] = reaching
+    others = {op: [node for node in accesses if node.op is not op] for op in (Op.LOAD, Op.STORE)}
     for later, reaching in before.items():
-        yield from ((earlier, later) for earlier in accesses if reaching & bits[earlier])
+        yield from ((earlier, later) for earlier in others[later.op] if reaching & bits[earlier])
 
 
 def _are_in_different_arrays(a: AccessNote, b: AccessNote) -> bool:

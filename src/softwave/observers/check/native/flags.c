@@ -142,7 +142,7 @@ static bool precedes_flag(const struct knowledge *known, const struct earlier *e
   return waves >> earlier->wave & 1 || is_covered(&known->clocks[GATHERED_AT], earlier);
 }
 
-// Whether a load has not been swept from its cache for certain, as it is by its workgroup's next fence.
+// A line stays in the cache until the next fence of the workgroup that has loaded it.
 static bool may_be_cached(const struct state *state, const struct loaded_line *load) {
   if (load->serial == state->serial) return load->invalidations == state->order.invalidations;
   return load->operation == state->operation_number &&
@@ -180,8 +180,8 @@ static enum lack lack_of(const struct access *access, const struct earlier *earl
   if (earlier->wrote && !(flags & (WRITES_THROUGH | UPDATES))) {
     if (!is_covered(&known->clocks[RELEASED_AT], earlier) && !is_uncached(address))
       return LACKS_RELEASE;
-    if (earlier->summary->device != access->state->operation->summary.device && !known->crosses_devices)
-      return LACKS_SYSTEM_RELEASE;
+    bool is_remote = earlier->summary->device != access->state->operation->summary.device;
+    if (is_remote && !known->crosses_devices) return LACKS_SYSTEM_RELEASE;
   }
   if (!precedes_flag(known, earlier)) return LACKS_BARRIER_BEFORE_FLAG;
   if (!(order->observers >> access->wave & 1) && !is_covered(&order->at_barrier, earlier))
@@ -196,7 +196,8 @@ static enum lack lack_of(const struct access *access, const struct earlier *earl
 // after atomics is not excused, as it may find a partial sum.
 static bool follows_flag(const struct access *access, uint32_t earlier_flags, uint64_t address) {
   const struct flag_use *reads = access->state->order.flags_read;
-  uint32_t flags = access->site->flags, setting = flags & WRITES ? SYNCHRONISES | MAY_SIGNAL : MAY_SIGNAL;
+  uint32_t flags = access->site->flags;
+  uint32_t setting = flags & WRITES ? SYNCHRONISES | MAY_SIGNAL : MAY_SIGNAL;
   if (flags & SYNCHRONISES || !(earlier_flags & setting)) return false;
   for (const struct flag_use *read = reads; read < reads + REMEMBERED_FLAGS; read++)
     if (read->address == address) return true;
