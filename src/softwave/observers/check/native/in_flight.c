@@ -200,6 +200,7 @@ static void compare(const struct access *access, uint64_t lanes,
     uint64_t start = address_of(access, lane);
     struct extent bytes = {start, start + access->site->size};
     if (!overlap(bytes, earlier->extent)) continue;
+    if (earlier->in_lds && start >= access->state->operation->lds_bytes) continue;  // is dropped
     for (uint64_t left = earlier->ticket.lanes; left; left &= left - 1) {
       uint64_t address = earlier->addresses[__builtin_ctzll(left)];
       if (!overlap(bytes, (struct extent){address, address + other->size})) continue;
