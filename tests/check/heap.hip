@@ -9,11 +9,13 @@ __global__ void use_heap(int *out, int count, Fault fault) {
     block[i] = i;  // BUG heap_overrun out-of-bounds
   out[TID] = block[count - 1];
   __syncthreads();
-  for (int i = 0; i <= (fault == TWICE); i++) delete[] block;
+  delete[] block;
+  if (fault == TWICE && TID == 0) delete[] block;  // BUG heap_double_free invalid-free
   if (fault == STALE) out[TID] = block[0];  // BUG heap_after_free use-after-free
 }
 
 CASE(heap_overrun) {
   for (int count : {16, 5, 1024}) use_heap<<<1, 32>>>(fresh(32), count, bug ? OVERRUN : NONE);
 }
+CASE(heap_double_free) { use_heap<<<1, 32>>>(fresh(32), 100, bug ? TWICE : NONE); }
 CASE(heap_after_free) { use_heap<<<1, 32>>>(fresh(32), 10, bug ? STALE : NONE); }

@@ -2,6 +2,7 @@
 
 import pytest
 
+import softwave
 from tests.check.twins import line_with, marked, twin_tests
 
 TestTwins = twin_tests(
@@ -45,3 +46,19 @@ def test_a_finding_names_the_array_and_the_element(check, case, words):
     line = line_with("arrays.hip", f"BUG {case} ")
     [message] = [each["message"] for each in findings if each["sites"][0]["line"] == line]
     assert words in message
+
+
+@pytest.mark.parametrize(("address", "kinds"), [("0xF00000", []), ("0x400", ["out-of-bounds"])])
+def test_assembly_may_read_zeros_from_far_past_the_end_of_lds(address, kinds):
+    device = softwave.Device("gfx942", check=True)
+    module = device.compile(f"""
+        __global__ void clear(int* out) {{
+          __shared__ int tile[64];
+          tile[threadIdx.x] = out[threadIdx.x];
+          __syncthreads();
+          int zero;
+          asm volatile("ds_read_b32 %0, %1\\ns_waitcnt lgkmcnt(0)" : "=v"(zero) : "v"({address}));
+          out[threadIdx.x] = tile[63 - threadIdx.x] + zero;
+        }}""")
+    module["clear"][1, 64](device.zeros(64, "int32"))
+    assert [each.kind for each in device.findings()] == kinds

@@ -9,6 +9,8 @@ import pytest
 from softwave.codeobject.code_object import CodeObject
 from softwave.codeobject.notes import read_notes
 from softwave.errors import SetupError
+from softwave.isa.disassembler import Disassembler
+from softwave.targets import find_gpu
 from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
 from softwave.toolchain.clang import code_generation
 
@@ -42,6 +44,46 @@ def linked_at_run_time(source, gpu):
 @pytest.mark.parametrize("build", [compile_code_object, linked_at_run_time])
 def test_each_shared_array_has_its_bounds(gpu, build):
     assert bounds_in(build(ARRAYS, gpu), "größe") == {(0, 48), (48, 60), (60, UNBOUNDED)}
+
+
+def test_variables_have_their_names_and_places(gpu):
+    source = (
+        ARRAYS + "__global__ void k(int* p) { int a[9][11]; a[p[0]][p[1]] = 1; *p = a[1][*p]; }"
+    )
+    notes = read_notes(CodeObject(compile_code_object(source, gpu)))
+    shared = {name[-6:]: tuple(each[:2]) for name, each in notes["größe"].arrays.variables.items()}
+    assert shared == {"ecords": (0, 48), "halves": (48, 12), "@rest": (60, None)}
+    [(name, local)] = notes["_Z1kPi"].arrays.variables.items()
+    assert (name, local.size, list(local.shape)) == ("%a", 4 * 9 * 11, [9, 11])
+
+
+@pytest.mark.parametrize(("level", "target"), [("-O3", "gfx1151"), ("-O0", "gfx942")])
+def test_labels_change_no_code(project, level, target):
+    """Assembly is generated from the module as the optimiser left it."""
+    body = (CHECKED / "arrays.hip").read_text().replace('#include "cases.h"', "")
+    kernels = re.sub(r"(?m)^CASE\((?:.*}$|(?s:.*?)^}$)", "", body)
+    prelude = "#include <hip/hip_runtime.h>\n#define TID int(threadIdx.x)\n"
+    prelude += "#define KERNEL __global__ void\n"
+    project.write({"k.hip": prelude + kernels})
+    project.succeeds(f"""
+        set -- {level} --offload-arch={target} --offload-device-only --no-gpu-bundle-output k.hip
+        hipcc -c "$@" -o labelled.hsaco
+        hipcc -S "$@" -o plain.s
+        amdclang --target=amdgcn-amd-amdhsa -mcpu={target} -c plain.s
+        $ROCM_PATH/llvm/bin/ld.lld -shared plain.o -o plain.hsaco""")
+
+    def instructions(name):
+        code = CodeObject((project.folder / name).read_bytes())
+        decoder = Disassembler(find_gpu(target), 32 if target == "gfx1151" else 64)
+        # Addresses differ with the sections around the code.
+        return [
+            re.sub(r"0x[0-9a-f]{3,}", "", line.text)
+            for start, size, _ in code.functions
+            for line in decoder.lines(code.read(start, size), 0)
+        ]
+
+    assert len(expected := instructions("plain.hsaco")) > 500
+    assert instructions("labelled.hsaco") == expected
 
 
 def test_objects_keep_their_notes_through_a_separate_link(project):

@@ -10,7 +10,7 @@ from softwave.codeobject.notes import ArrayNotes, FunctionNote, IndexNote, Origi
 from softwave.ir.flow import strong_components
 from softwave.isa.instruction import Instruction, Kind
 from softwave.isa.properties import Flow
-from softwave.isa.registers import M0
+from softwave.isa.registers import M0, File, Register
 from softwave.lift.values import I8, I16, I32, Value
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from softwave.lift.annotations import Annotations
     from softwave.lift.control import Code
     from softwave.lift.wave import Wave
+
+_STACK_POINTER = Register(File.SGPR, 32)
 
 
 class Call(NamedTuple):
@@ -34,6 +36,7 @@ class ArrayAnnotations:
         self.indices: dict[int, IndexNote] = {}
         self.calls: dict[int, Call] = {}
         self.arrays: dict[str, ArrayNotes] = {}  # by function
+        self.frameless: set[int] = set()  # where the caller's frame pointer is back already
         for name, (body, note) in annotations.matched.items():
             for inst in body:
                 access = annotations.access(inst.address)
@@ -46,6 +49,7 @@ class ArrayAnnotations:
         if (arrays := note.arrays) is None:
             return
         self.arrays[name] = arrays
+        self.frameless.update(_after_epilogue(body, arrays.frame_register))
         families: dict[str | None, list[int]] = defaultdict(list)
         for family, address in _ranked(body):
             families[family].append(address)
@@ -83,6 +87,19 @@ class ArrayAnnotations:
         components = strong_components([code.kernel.name], lambda name: callees[name])
         alone = {name for name, *others in components if not others and name not in callees[name]}
         return called & alone - jumped_to
+
+
+def _after_epilogue(body: list[Instruction], number: int | None) -> Iterator[int]:
+    """Yields what the scheduler has put between restoring the frame pointer and the return."""
+    if number is None:
+        return
+    frame, is_restored = Register(File.SGPR, number), False
+    for inst in body:
+        if is_restored:
+            yield inst.address
+            is_restored = inst.flow is not Flow.SET_PC
+        elif frame in inst.defs():  # the prologue makes it from the stack pointer
+            is_restored = {frame, _STACK_POINTER}.isdisjoint(inst.uses())
 
 
 def _ranked(body: list[Instruction]) -> Iterator[tuple[str | None, int]]:

@@ -130,6 +130,8 @@ class ArrayBounds:
         if arrays and (variable := arrays.variables.get(origin)):
             is_private = space_of(origin, variable) is Space.SCRATCH
             kind, base = "local" if origin[0] == "%" else "shared", wave.const(U64, SHARED_BASE)
+            if is_private and wave.pc in self._notes.frameless:
+                return None
             if is_private:
                 base = _frame(wave, arrays.frame_register).to(U64) + PRIVATE_BASE
             elif variable.is_per_thread:

@@ -97,7 +97,10 @@ class SiteBounds:
         if _may_be_widened(site):
             low, high = low & -4, select(high >= high.number.highest - 3, high, high + 3 & -4)
         room = high - low
-        is_outside = (room < site.size) | (address - low > room - site.size)
+        # A scalar load is widened to a power of two, and a spill may then use all of it.
+        is_rounded = site.flags & Flags.SCALAR and site.size > 8 and site.size.bit_count() == 1
+        size = site.size // 2 + 4 if is_rounded else site.size
+        is_outside = (room < size) | (address - low > room - size)
         wide = offset if offset.number.bits == 64 else offset.view(I32).to(I64)
         probe_overrun(number, lanes & is_outside, wide, array)
         if site.flags & Flags.WRITES:  # the part of a store that is inside has still been written

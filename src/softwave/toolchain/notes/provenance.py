@@ -139,9 +139,20 @@ class FunctionPointers:
 
     def trace(self, operand: str) -> Provenance | None:
         """Returns all that a pointer may derive from, or None if that is not known."""
-        if operand not in self._traced:
-            self._traced[operand] = self._search([operand])
-        return self._traced[operand]
+        # An unrolled loop makes long chains of these, so each link's answer is kept.
+        chain: dict[str, bool] = {}
+        while (key := local_in(operand) or operand) not in self._traced:
+            is_link = self.definitions.get(key, ("",))[0] == "getelementptr" and key not in chain
+            if step := is_link and self._step(key):
+                chain[key], operand = step[0].is_indexed, step[1][0]
+            else:
+                self._traced[key] = self._search([operand])
+        found = self._traced[key]
+        for value, is_indexed in reversed(chain.items()):
+            found = found and found._replace(is_indexed=found.is_indexed or is_indexed)
+            self._traced[value] = found
+        self.followed.update(chain if found else ())
+        return found
 
     def _search(self, pending: list[str]) -> Provenance | None:
         origins, seen, is_indexed = set[Origin](), set[str](), False

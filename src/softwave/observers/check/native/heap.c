@@ -14,6 +14,8 @@ struct block {
 };
 
 static void *blocks;
+// An allocator that the notes do not vouch for has run, and may have handed out any of them again.
+static atomic_bool is_outdated;
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 
 static int compare(const void *first, const void *second) {
@@ -22,6 +24,7 @@ static int compare(const void *first, const void *second) {
 }
 
 static struct block *overlapping(uint64_t start, uint64_t end) {
+  if (is_outdated) return NULL;
   struct block **found = tfind(&(struct block){.start = start, .end = end}, &blocks, compare);
   return found ? *found : NULL;
 }
@@ -30,10 +33,12 @@ static uint64_t wide_row(const struct group *group, uint32_t row, uint32_t lane)
   return (uint64_t)group->data[row + 1][lane] << 32 | group->data[row][lane];
 }
 
-// The other party is the block: `site` says whether it is freed, `group` and `wave` hold its size.
+// The other party is the block: `site` says whether it is freed, and `group` and `wave` hold its
+// size. For a free, `lane` is where in the image it returns to.
 static void report_block(const struct access *access, uint32_t lane, struct block block,
-                         uint64_t address) {
+                         uint64_t address, uint32_t caller) {
   struct party other = NO_PARTY;
+  other.lane = caller;
   other.site = block.is_freed, other.group = block.size, other.wave = block.size >> 32;
   report(OUTSIDE_HEAP, party_of(access->state, access->number, access->wave, lane),
          access->state->operation->summary.program, other, NOBODY, address - block.start);
@@ -46,7 +51,7 @@ EXPORT uint64_t check_malloc(PROBE_PARAMETERS) {
     uint32_t lane = __builtin_ctzll(lanes);
     uint64_t start = wide_row(group, 0, lane), end = start + wide_row(group, 4, lane);
     struct region *region = start ? nearest_region(start) : NULL;
-    if (!region || start - region->start >= region->size) continue;
+    if (is_outdated || !region || start - region->start >= region->size) continue;
     region->is_heap = true;
     pthread_rwlock_wrlock(&lock);
     struct block *block;
@@ -56,13 +61,20 @@ EXPORT uint64_t check_malloc(PROBE_PARAMETERS) {
     }
     if ((block = malloc(sizeof *block))) {
       *block = (struct block){start, wide_row(group, 2, lane), end};
-      if (!tsearch(block, &blocks, compare)) free(block);
+      struct block **listed = tsearch(block, &blocks, compare);
+      if (!listed || *listed != block) free(block);
     }
     pthread_rwlock_unlock(&lock);
   }
   return 0;
 }
 
+EXPORT uint64_t check_unknown_malloc(PROBE_PARAMETERS) {
+  is_outdated = true;
+  return 0;
+}
+
+// The rows are the address and the caller.
 EXPORT uint64_t check_free(PROBE_PARAMETERS) {
   struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
   for (; lanes; lanes &= lanes - 1) {
@@ -72,7 +84,8 @@ EXPORT uint64_t check_free(PROBE_PARAMETERS) {
     struct block *block = overlapping(address, address + 1), was = {address};
     if (block) was = *block, block->is_freed = true;
     pthread_rwlock_unlock(&lock);
-    if (was.is_freed || was.start != address) report_block(&access, lane, was, address);
+    if (was.is_freed || was.start != address)
+      report_block(&access, lane, was, address, group->data[2][lane]);
   }
   return 0;
 }
@@ -84,5 +97,5 @@ void check_heap_lane(const struct access *access, uint32_t lane, uint64_t addres
   pthread_rwlock_unlock(&lock);
   uint64_t size = access->site->flags & WIDENED ? (block.size + 3) & -4ull : block.size;
   if (found && (block.is_freed || address - block.start + access->site->size > size))
-    report_block(access, lane, block, address);
+    report_block(access, lane, block, address, NOBODY);
 }

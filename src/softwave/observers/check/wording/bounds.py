@@ -9,6 +9,7 @@ from softwave.ir.attributes import Space
 from softwave.observers.check.places import (
     allocation_of,
     bytes_text,
+    kernel_place,
     subject_of,
 )
 from softwave.observers.check.pointer_arguments import element_size, values_of
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from softwave.observers.check.library import Party
 
 _NULL_BYTES = 1 << 24
+_CALL_BYTES = 4
 _NEARBY_BYTES = 64 << 10
 _GUARD = "guard the access with a bounds check or a mask, or allocate more; sizes are in bytes"
 _MASK = "give the access a mask= that leaves such offsets out, and count strides in elements"
@@ -212,9 +214,8 @@ def outside_heap(side: Side, block: Party, offset: int) -> Finding | None:
     if side.site.role == "heap":
         reason = "has been freed already" if is_freed else f"starts {bytes_text(offset)} earlier"
         fix = "free each block once, by the pointer that it was given"
-        return side.finding(
-            "invalid-free", f"free of {what}, which {reason}", fix, side.place("freed")
-        )
+        call = kernel_place("freed", side.work, CheckSite(block.lane - _CALL_BYTES, ""), side.party)
+        return side.finding("invalid-free", f"free of {what}, which {reason}", fix, call)
     for start, length, name in side.work.dispatch.kernel.code_object.functions:
         if 0 <= side.site.pc - start < length and name.startswith("__ockl_dm_"):
             return None  # the allocator is putting a freed block to a new use
