@@ -124,6 +124,28 @@ def test_a_narrow_index_wraps(run_hip, backend):
     assert run_hip(source, backend=backend).stdout == "127 -127"
 
 
+def test_one_pointer_indexed_as_two_types(run_hip, backend):
+    source = """
+        #include <hip/hip_runtime.h>
+        struct Record { unsigned char a, b; int c[4]; };
+        __global__ void mix(const unsigned char* in, int* out) {
+          long i = int(threadIdx.x + out[9]);
+          const Record& r = ((const Record*)in)[i];
+          out[0] = r.a * 3 + r.b * 5 + r.c[1] + in[i];
+        }
+        int main() {
+          int* out;
+          if (hipMallocManaged(&out, 256)) return 1;
+          auto in = (unsigned char*)(out + 16);
+          for (int i = 0; i < 64; i++) out[i] = 0;
+          out[9] = 2, in[2] = 100, in[40] = 1, in[41] = 2;
+          mix<<<1, 1>>>(in, out);
+          if (hipDeviceSynchronize()) return 1;
+          printf("%d", out[0]);
+        }"""
+    assert run_hip(source, backend=backend).stdout == str(1 * 3 + 2 * 5 + 100)
+
+
 def test_scalars_spill_to_memory_if_llvm_has_no_register_for_them(gpu, monkeypatch, tmp_path):
     run, spills = code_generation.run_tool, []
 

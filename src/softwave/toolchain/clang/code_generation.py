@@ -8,6 +8,7 @@ from softwave.errors import CompileError
 from softwave.toolchain.clang.passes import Passes
 from softwave.toolchain.errata import structurizer
 from softwave.toolchain.errata.division import guard_divisions
+from softwave.toolchain.errata.element_types import guard_element_types
 from softwave.toolchain.errata.narrow_indices import guard_narrow_indices
 from softwave.toolchain.notes import annotated
 from softwave.toolchain.notes.dumps import MACHINE_DUMP, MODULE_DUMP, split_dumps
@@ -84,7 +85,7 @@ class BackEnd:
         text = guard_narrow_indices(guard_divisions(_GLOBAL_USE_ORDER.sub("", _read(optimised))))
         is_large = len(text) > _LARGE_MODULE_BYTES
         labels = labelled(text) if dumps else Labels(text, [], [], {}, {}, False)
-        text = labels.module
+        text = guard_element_types(labels.module)
         module = self._passes.new_file(".ll", text.encode("latin-1"))
         quiet = [flag for flag in self._flags if not _PRINTS.match(flag)]
         flags = [action, *quiet, *map(_for_llvm, dumps)]
