@@ -40,6 +40,7 @@ KINDS = {
     "wave-size": "Code assumes waves of another size",
     "host-access": "The host uses device memory directly, which needs a large BAR",
     "registered-pointer": "A kernel uses the host's address of registered memory",
+    "fence-scope": "Data reaches the host behind a fence of only the device's scope",
 }
 _WARNINGS = (
     "unsupported-call",
@@ -49,6 +50,7 @@ _WARNINGS = (
     "wave-size",
     "host-access",
     "registered-pointer",
+    "fence-scope",
 )
 _NO_LINES = "for source lines, compile with -g or -gline-tables-only"
 
