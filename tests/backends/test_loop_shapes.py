@@ -261,6 +261,13 @@ def test_the_mask_of_a_bounds_test_is_a_shift(is_signed):
         assert evaluate(active.operand, {m: 2, n: bound}) == expected
 
 
+@fires(scalarise)
+@pytest.mark.parametrize(("bound", "varies"), [("64", False), ("n << 5", False), ("n << 4", True)])
+def test_a_bound_between_two_waves_needs_no_mask(bound, varies):
+    assert prefix_of(f"ult(lane() + (m << 5), {bound})")[1].varying == varies
+    assert not prefix_of("ult(lane() + (m << 5), 96)")[1].varying
+
+
 @spares(compute_prefix_masks)
 @pytest.mark.parametrize("index", ["lane() + m", "lane() * 2", "lane() ^ 1", "x"])
 def test_not_if_the_index_may_wrap_or_is_out_of_order(index):

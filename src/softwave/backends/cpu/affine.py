@@ -61,6 +61,8 @@ class AffineAnalysis:
 
     def as_uniform(self, node: Node) -> Node | None:
         """Returns an equal uniform node, if all lanes prove to have one value."""
+        if node.op in (Op.ULT, Op.SLT):
+            return self._in_all_lanes_alike(node)
         found = self.of(node)
         if not found or not is_const(found.guard, 1):
             return None
@@ -84,6 +86,14 @@ class AffineAnalysis:
         if spread >> min(low_zeros(lowest.bits), lowest.type.bits - 1):  # a higher lane may wrap
             return None
         return b.test(test.op, lowest, test.rhs)
+
+    def _in_all_lanes_alike(self, test: Node) -> Node | None:
+        """Decides a test like `threadIdx.x < 128`, whose bound cannot lie among a wave's lanes."""
+        any_holds, found = self.in_any_lane(test), self.of(test.lhs)
+        if not (any_holds and found):
+            return None
+        spread = max(found.offsets) - min(found.offsets)
+        return None if spread >> low_zeros(test.rhs.bits) else any_holds
 
     def as_prefix(self, test: Node) -> Node | None:
         """Returns the mask of a comparison like `i < n`, where `i` counts up along the lanes."""

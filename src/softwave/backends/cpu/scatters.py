@@ -113,7 +113,7 @@ class RunStore(NamedTuple):
             return []
 
         is_cheap = out.host.has_predication or access.space is Space.LDS
-        if is_cheap and len(places) == len(self.lanes) and not is_const(access.node.active, 1):
+        if is_cheap and len(places) == len(self.lanes) and access.node.active.varying:
             return for_some()
         return self._by_mask(for_all, for_some)
 
