@@ -262,10 +262,21 @@ def test_the_mask_of_a_bounds_test_is_a_shift(is_signed):
 
 
 @fires(scalarise)
-@pytest.mark.parametrize(("bound", "varies"), [("64", False), ("n << 5", False), ("n << 4", True)])
-def test_a_bound_between_two_waves_needs_no_mask(bound, varies):
-    assert prefix_of(f"ult(lane() + (m << 5), {bound})")[1].varying == varies
-    assert not prefix_of("ult(lane() + (m << 5), 96)")[1].varying
+def test_a_bound_between_two_waves_needs_no_mask():
+    tests = (f"ult(lane() + (m << 5), {bound})" for bound in ("96", "n << 5", "n << 4"))
+    assert [prefix_of(test)[1].varying for test in tests] == [False, False, True]
+
+
+@pytest.mark.parametrize("bound", [0, 63, 70, 95, 200])
+def test_a_lower_bound_is_the_opposite(bound):
+    function, active = prefix_of(f"ult(i32({bound}), lane() + (m << 5))")
+    [m] = (node for node in nodes_of(function, Op.GET) if not node.varying)
+    assert active.varying == (bound % 32 != 31)
+    if active.op is Op.XOR and active.varying:
+        mask = ~evaluate(active.lhs.operand, {m: 2})
+    else:
+        mask = -evaluate(active, {m: 2})
+    assert mask % 2**32 == sum(1 << lane for lane in range(32) if 64 + lane > bound)
 
 
 @spares(compute_prefix_masks)

@@ -62,7 +62,7 @@ class AffineAnalysis:
     def as_uniform(self, node: Node) -> Node | None:
         """Returns an equal uniform node, if all lanes prove to have one value."""
         if node.op in (Op.ULT, Op.SLT):
-            return self._in_all_lanes_alike(node)
+            return self._either_way(self._in_all_lanes_alike, node)
         found = self.of(node)
         if not found or not is_const(found.guard, 1):
             return None
@@ -95,10 +95,24 @@ class AffineAnalysis:
         spread = max(found.offsets) - min(found.offsets)
         return None if spread >> low_zeros(test.rhs.bits) else any_holds
 
-    def as_prefix(self, test: Node) -> Node | None:
+    def _either_way(self, decide: Callable[[Node], Node | None], test: Node) -> Node | None:
+        """Applies a function of tests like `i < n` to `3 < i` too, and inverts its answer."""
+        b, bound = self._builder, test.lhs
+        if bound.op is not Op.CONST:
+            return decide(test)
+        if is_const(bound, bound.type.mask >> (test.op is Op.SLT)):
+            return None
+        opposite = b.test(test.op, test.rhs, bound.value + 1)
+        answer = decide(opposite) if opposite.op in (Op.ULT, Op.SLT) else None
+        return answer and b.invert(answer)
+
+    def as_mask(self, test: Node) -> Node | None:
         """Returns the mask of a comparison like `i < n`, where `i` counts up along the lanes."""
         is_less = test.op in (Op.ULT, Op.SLT) and test.varying
-        any_holds = self.in_any_lane(test) if is_less else None
+        return self._either_way(self._as_prefix, test) if is_less else None
+
+    def _as_prefix(self, test: Node) -> Node | None:
+        any_holds = self.in_any_lane(test)
         found = self.of(test.lhs) if any_holds else None
         if not (any_holds and found):
             return None

@@ -172,7 +172,7 @@ def compute_prefix_masks(function: Function) -> None:
 
     def lowered(builder: Builder, node: Node) -> Node:
         analysis_by(builder).of(node)
-        mask = analysis_by(builder).as_prefix(node)
+        mask = analysis_by(builder).as_mask(node)
         return builder.make(Op.LANEBIT, INT1, mask) if mask else node
 
     rebuild(function, lowered)
