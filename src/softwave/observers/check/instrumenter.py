@@ -19,10 +19,11 @@ from softwave.observers.check.absent_lanes import AbsentLanes, probe_absent_lane
 from softwave.observers.check.access_probes import AccessProbes
 from softwave.observers.check.fences import FenceProbes
 from softwave.observers.check.instruction_probes import InstructionProbes
+from softwave.observers.check.lazy_shadows import skip_idle_shadows
 from softwave.observers.check.loop_probes import probe_loops
 from softwave.observers.check.memoisation import memoise_probes
 from softwave.observers.check.probing import add_probe, list_operands_first
-from softwave.observers.check.provenance import allow_stamps
+from softwave.observers.check.provenance import allow_stamps, library_accesses
 from softwave.observers.check.site_bounds import SiteBounds
 from softwave.observers.check.sites import CheckSite, Flags
 from softwave.observers.check.synchronisation import Synchronisation
@@ -67,6 +68,7 @@ class CheckInstrumenter:
         self._bounds.add_lines()
         allow_stamps(function, self._sites)
         memoise_probes(function, self._sites)
+        skip_idle_shadows(function)
         return self._sites
 
 
@@ -81,8 +83,9 @@ def probe_accesses(
     """Probes each access, use of an undefined value and spin loop, and adds their sites."""
     absent = probe_absent_lanes(function, sites)
     bounds.take_markers(function)
+    unchecked = library_accesses(function)
     loops = waiting_loops(function)
-    synchronisation = Synchronisation(function, note_at, instructions, loops)
+    synchronisation = Synchronisation(function, note_at, instructions, loops, unchecked)
 
     def is_plain(load: Node) -> bool:
         return not synchronisation.flags_of(load) & (Flags.SYNCHRONISES | Flags.POLLS)
@@ -94,14 +97,14 @@ def probe_accesses(
     load_conditions_first(function, is_plain)
     prologue = Block(0)
     b = SimplifyingBuilder(function, prologue)
-    values = ValueProbes(function, b, sites, absent)
+    values = ValueProbes(function, b, sites, absent, unchecked)
     used = UsedLanes(function, is_plain, tests_exec)
     accesses = AccessProbes(function, sites, synchronisation, bounds, used, values)
     for block in function.blocks:
         nodes, b.block = block.nodes, block
         block.nodes = prologue.nodes if block is function.blocks[0] else []
         for node in nodes:
-            if node.op in ACCESSES:
+            if node.op in ACCESSES and node not in unchecked:
                 accesses.append(b, node)
             elif node.op is not Op.PROBE or not (
                 _is_idle(node) or synchronisation.is_needless(node)

@@ -6,10 +6,10 @@ of. A wrong answer can only hide a race.
 
 from __future__ import annotations
 
-from softwave.ir.attributes import Space
-from softwave.ir.graph import Function, Node
+from softwave.ir.flow import reverse_post_order
+from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.inputs import IMAGE
-from softwave.ir.ops import PINNED, Op
+from softwave.ir.ops import ACCESSES, PINNED, Op
 from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT64
 from softwave.observers.check.sites import CheckSite, Flags
@@ -23,7 +23,7 @@ _PASSING_ON = frozenset(
 _NOT_PLAIN = Flags.WRITES | Flags.SYNCHRONISES | Flags.POLLS
 
 
-def _bases_of(address: Node) -> set[int] | None:
+def _bases_of(address: Node, through_loads: bool = False) -> set[int] | None:
     """Returns the positions of the pointers that an address may add to, or None if unknown.
 
     Where a pointer is taken apart, only its high half is followed.
@@ -41,6 +41,8 @@ def _bases_of(address: Node) -> set[int] | None:
             operands = node.args[1:]
         elif node.op in (Op.READ_LANE, Op.PERMUTE):
             operands = node.args[:1]
+        elif through_loads and (node.op is Op.PART or node.op in ACCESSES):
+            operands = node.args[:1]
         elif node.op is Op.PART or node.op in PINNED:
             return None
         pending += (each for each in operands if each not in seen)
@@ -48,14 +50,43 @@ def _bases_of(address: Node) -> set[int] | None:
     return bases or None
 
 
+def _calls_host(function: Function, access: Node) -> bool:
+    return _bases_of(access.address, through_loads=True) == {function.hostcall_position}
+
+
+def library_accesses(function: Function) -> set[Node]:
+    """Returns the accesses by which `printf` and `assert` talk to the host, which need no check.
+
+    They are not the stores of what is printed, which may be undefined, unless the wave is to fail.
+    Then the loads of its message are among them too.
+    """
+    if function.hostcall_position is None:
+        return set()
+    end, ending = Block(0), [block for block in function.blocks if block.exit is Exit.END]
+    may_end = set(reverse_post_order(end, lambda x: ending if x is end else x.predecessors))
+    found = set()
+    for block in (each for each in function.blocks if each.is_cold):
+        for node in (each for each in block.nodes if each.op in ACCESSES):
+            if node.access.space.is_local:
+                continue
+            if _calls_host(function, node):
+                is_needless = node.op is not Op.STORE or block not in may_end
+            else:
+                is_text = node.op is Op.LOAD and not node.access.coherent and block not in may_end
+                is_needless = is_text and _bases_of(node.address) == {_THE_IMAGE}
+            if is_needless:
+                found.add(node)
+    return found
+
+
 def _written_pointers(function: Function) -> set[int] | None:
     written: set[int] = set()
-    # The code of `printf` and `assert` writes only to the runtime's buffers.
-    for node in (node for block in function.blocks if not block.is_cold for node in block.nodes):
-        if node.op in (Op.STORE, Op.ATOMIC) and node.access.space in (Space.GLOBAL, Space.FLAT):
-            if (bases := _bases_of(node.address)) is None:
+    for node in function.nodes():
+        if node.op in (Op.STORE, Op.ATOMIC) and not node.access.space.is_local:
+            if bases := _bases_of(node.address):
+                written |= bases
+            elif not _calls_host(function, node):
                 return None
-            written |= bases
     return written
 
 

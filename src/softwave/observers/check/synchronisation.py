@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,7 @@ class Synchronisation:
         note_at: Callable[[int], AccessNote | None],
         instructions: Mapping[int, Instruction],
         loops: Sequence[WaitingLoop],
+        unchecked: Container[Node],
     ) -> None:
         self._note_at, self._instructions = note_at, instructions
         self._polled = {access for loop in loops for access in loop.accesses}
@@ -51,7 +52,9 @@ class Synchronisation:
             if node.op is Op.ATOMIC and node.atomic.native is Rmw.CMPXCHG
         }
         self._flags = {
-            node: self._own_flags(node) for node in function.nodes() if node.op in ACCESSES
+            node: Flags(0) if node in unchecked else self._own_flags(node)
+            for node in function.nodes()
+            if node.op in ACCESSES
         }
         self._all_flags = reduce(Flags.__or__, self._flags.values(), Flags(0))
         self._tolerates_in_lds = any(

@@ -6,7 +6,7 @@ absent lane have separate shadows, so that a harmless one of either is never bla
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from softwave.ir.attributes import Probe
@@ -55,6 +55,7 @@ class ValueProbes:
         builder: Builder,
         sites: list[CheckSite],
         absent: Mapping[Node, tuple[Node, int]],
+        unchecked: Container[Node],
     ) -> None:
         """The builder's first nodes are to open the entry."""
         self._function, self._b, self._sites = function, builder, sites
@@ -64,7 +65,11 @@ class ValueProbes:
         self._slots.update((lanes, 1 << _SLOTS + site % _SLOTS) for lanes, site in absent.values())
         self._blaming: list[Node] = []  # the probes that need such a set
         self._checked: set[Node] = set()  # the shadows whose use this block has checked
-        sources = filter(_is_source, function.nodes())
+        sources = (
+            node
+            for node in filter(_is_source, function.nodes())
+            if (node.whole if node.op is Op.PART else node) not in unchecked
+        )
         self._unwritten = Shadows(function, builder, sources, self._shadow_of_source)
         self._kinds = [self._unwritten]
         if absent:

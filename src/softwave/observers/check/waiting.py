@@ -10,6 +10,7 @@ from softwave.ir.attributes import Space
 from softwave.ir.flow import loops
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.ops import ACCESSES, Op
+from softwave.observers.check.provenance import library_accesses
 
 
 class WaitingLoop(NamedTuple):
@@ -22,9 +23,10 @@ class WaitingLoop(NamedTuple):
 
 
 def waiting_loops(function: Function) -> list[WaitingLoop]:
-    bodies = polling_loops(function)
-    earliest = earliest_blocks(function) if bodies else {}
-    found = (_analyse(header, body, earliest) for header, body in bodies.items())
+    if not (bodies := polling_loops(function)):
+        return []
+    earliest, unchecked = earliest_blocks(function), library_accesses(function)
+    found = (_analyse(header, body, earliest, unchecked) for header, body in bodies.items())
     return [loop for loop in found if any(map(_is_shared, loop.accesses))]
 
 
@@ -44,7 +46,9 @@ def _is_shared(node: Node) -> bool:
     return node.access.space is not Space.SCRATCH
 
 
-def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> WaitingLoop:
+def _analyse(
+    header: Block, body: set[Block], earliest: dict[Node, Block], unchecked: set[Node]
+) -> WaitingLoop:
     deciding = sources_within(body, earliest, (each.condition for each in body if each.condition))
     writes = (node for block in body for node in block.nodes if node.op in (Op.STORE, Op.ATOMIC))
     stored = sources_within(body, earliest, writes)
@@ -58,11 +62,13 @@ def _analyse(header: Block, body: set[Block], earliest: dict[Node, Block]) -> Wa
         accesses.update(
             node for block in body for node in block.nodes if node.op in (Op.LOAD, Op.ATOMIC)
         )
+    calls_host = not accesses.isdisjoint(unchecked)
+    accesses -= unchecked
     return WaitingLoop(
         header,
         [block for block in header.predecessors if block in body],
         accesses,
         [phi for phi in header.phis if phi in deciding or phi in stored],
-        may_time_out=any(node.op in (Op.CLOCK, Op.GET) for node in deciding | stored),
+        may_time_out=calls_host or any(node.op in (Op.CLOCK, Op.GET) for node in deciding | stored),
         fixed={node for node in accesses if earliest[node.address] not in body},
     )

@@ -74,7 +74,9 @@ INLINE uint64_t check_access(PROBE_PARAMETERS, enum space space, bool writing) {
 
   if (flags & POLLS) note_polls(&access, lanes);
   uint64_t result = doubtful ? follow_lanes(&access, doubtful) : 0;
-  if (writing && flags & (SYNCHRONISES | MAY_SIGNAL)) signal_flags(&access, lanes);
+  // Flags in LDS are not told apart, so one lane stands for all.
+  if (writing && flags & (SYNCHRONISES | MAY_SIGNAL))
+    signal_flags(&access, space == LDS && flags & SYNCHRONISES ? lanes & -lanes : lanes);
   return result;
 }
 
@@ -83,8 +85,9 @@ INLINE uint64_t check_access(PROBE_PARAMETERS, enum space space, bool writing) {
     return check_access(group, lanes, site, wave, pattern, space, writing); \
   }
 
-PROBE(read_global, GLOBAL, false)  // `check_read_global` tries stamps first
-EXPORT PROBE(check_write_global, GLOBAL, true)
+// global.c tries the common cases of these two first.
+PROBE(read_global, GLOBAL, false)
+PROBE(write_global, GLOBAL, true)
 EXPORT PROBE(check_read_lds, LDS, false)
 EXPORT PROBE(check_write_lds, LDS, true)
 EXPORT PROBE(check_read_scratch, SCRATCH, false)

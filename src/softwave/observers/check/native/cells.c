@@ -96,26 +96,32 @@ struct selection {
   uint32_t lost[MOST_CELLS];
 };
 
-// Selects those that overlap the dwords or have the record.
+// Selects those that overlap the bytes or have the record.
 INLINE void select_cells(struct selection *selection, struct line *line, uint32_t dwords,
-                         uint64_t record) {
+                         uint8_t bytes, uint64_t record) {
   typedef uint64_t records __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(8)));
   typedef uint32_t masks __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(4)));
+  typedef uint8_t kinds __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(1)));
   typedef bool flags __attribute__((ext_vector_type(CELLS_AT_ONCE)));
-  uint32_t count = 0;
+  uint32_t count = 0, total = line->count;
   if (!line->capacity) {
-    for (uint32_t at = 0; at < line->count; at++) {
+    for (uint32_t at = 0; at < total; at++) {
       selection->cells[count] = at;
       count += ((line->dwords[at] & dwords) != 0) | (line->records[at] == record);
     }
+    total = 0;
   }
   struct cells cells = cells_of(line);
-  for (uint32_t at = 0; line->capacity && at < line->count; at += CELLS_AT_ONCE) {
-    flags wanted = __builtin_convertvector((*(masks *)(cells.dwords + at) & dwords) != 0, flags) |
-                   __builtin_convertvector(*(records *)(cells.records + at) == record, flags);
-    uint32_t found = __builtin_bit_cast(uint8_t, wanted);
-    found &= (1u << smaller(line->count - at, CELLS_AT_ONCE)) - 1;
-    for (; found; found &= found - 1) selection->cells[count++] = at + __builtin_ctz(found);
+  for (uint32_t first = 0; first < total; first += 64) {
+    uint64_t found = 0;
+    for (uint32_t at = first; at < smaller(total, first + 64); at += CELLS_AT_ONCE) {
+      flags wanted = (__builtin_convertvector((*(masks *)(cells.dwords + at) & dwords) != 0, flags) |
+                      __builtin_convertvector(*(records *)(cells.records + at) == record, flags)) &
+                     __builtin_convertvector((*(kinds *)(cells.kinds + at) & bytes) != 0, flags);
+      found |= (uint64_t)__builtin_bit_cast(uint8_t, wanted) << at % 64;
+    }
+    if (total < first + 64) found &= (1ull << total % 64) - 1;
+    for (; found; found &= found - 1) selection->cells[count++] = first + __builtin_ctzll(found);
   }
   selection->count = count;
 }
@@ -256,7 +262,7 @@ INLINE bool try_touch(const struct access *access, const struct touch *touch, bo
   struct race races[MOST_RACES];
   struct selection selection;
   struct cells cells = cells_of(line);
-  select_cells(&selection, line, touch->dwords, own);
+  select_cells(&selection, line, touch->dwords, touch->bytes, own);
 
   for (uint32_t index = 0; index < selection.count; index++) {
     uint32_t at = selection.cells[index], kind = cells.kinds[at];
@@ -338,6 +344,8 @@ INLINE bool touch_past(struct line *line, uint64_t record, uint32_t dwords, uint
                        uint64_t horizon) {
   if (line->capacity || (kind & ALL_BYTES) != ALL_BYTES || line->count == INLINE_CELLS) return false;
   uint32_t count = line->count, kept = 0;
+  if (count == 1 && kind & WROTE && line->records[0] < horizon && !(line->dwords[0] & ~dwords))
+    count = 0;
   for (uint32_t at = 0; at < count; at++)
     if (line->dwords[at] & dwords && line->records[at] >= horizon) return false;
   struct cells cells = cells_of(line);
@@ -358,6 +366,7 @@ void check_touch(const struct access *access, const struct touch *touch) {
   const struct operation *operation = access->state->operation;
   struct line *line = touch->line;
   bool writing = access->site->flags & WRITES;
+  __builtin_prefetch(line + PREFETCHED_BYTES / SHADOWED_LINE);
   if (!writing) {
     uint64_t known = line->widely_read;
     if (known >> 32 == operation->summary.first_serial && !(touch->dwords & ~known)) return;
@@ -380,7 +389,7 @@ void check_transfer_touch(const struct operation *operation, struct shadow *shad
   struct race races[MOST_RACES], *end = races;
   struct selection selection;
   struct cells cells = cells_of(line);
-  select_cells(&selection, line, touch->dwords, record);
+  select_cells(&selection, line, touch->dwords, touch->bytes, record);
   for (uint32_t index = 0; index < selection.count; index++) {
     uint32_t at = selection.cells[index], kind = cells.kinds[at];
     uint32_t overlap = kind & touch->bytes ? cells.dwords[at] & touch->dwords : 0;

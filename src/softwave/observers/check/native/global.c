@@ -82,11 +82,14 @@ static __attribute__((noinline)) bool aim(const struct access *access, struct ta
   uint32_t flags = access->site->flags, version = targets_version;
   if (target->region != region || target->version != version) {
     *target = (struct target){.base = base_of(region), .region = region, .version = version};
-    if (region->shadow && flags & WRITES)
+    bool is_quick = false;
+    if (region->shadow && flags & WRITES) {
       target->unordered_stamp = note_writer(region->shadow, state->operation);
-    else if (region->shadow && flags & STAMPS && claim_stamp(state, access->number, target) &&
-             is_region_defined(region))
-      target->quick_version = version;
+      is_quick = !target->unordered_stamp && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL));
+    } else if (region->shadow && flags & STAMPS) {
+      is_quick = claim_stamp(state, access->number, target) && is_region_defined(region);
+    }
+    if (is_quick) target->quick_version = version;
   }
   struct extent extent = extent_around(region, address);
   target->start = extent.start;
@@ -291,6 +294,9 @@ static __attribute__((noinline)) uint64_t stamp_lanes(PROBE_PARAMETERS) {
   const struct target *target = &access.state->targets[site];
   uint64_t expanded[MAX_LANES];
   const uint64_t *addresses = addresses_of(&access, expanded);
+  if (pattern && (uint32_t)pattern->step < SHADOWED_LINE)  // the next wave's
+    for (uint32_t at = 0, bytes = pattern->step * group->wave_size; at < bytes; at += SHADOWED_LINE)
+      __builtin_prefetch(target->dword_stamps + (addresses[0] + bytes + at - target->base) / 4);
   bool is_done;
   switch (access.site->size) {
 #define CASE(size) case size: is_done = stamp_each(target, addresses, lanes, size); break
@@ -312,7 +318,44 @@ EXPORT uint64_t check_read_global(PROBE_PARAMETERS) {
     struct span span = take_span(group, pattern, size, &left);
     if (!is_inside(target, span.address, span.size) || (span.address | span.size) & 3)
       return stamp_lanes(group, lanes, site, wave, pattern);
-    stamp_run(target, target->dword_stamps + (span.address - target->base) / 4, span.size / 4);
+    uint16_t *stamps = target->dword_stamps + (span.address - target->base) / 4;
+    __builtin_prefetch(stamps + PREFETCHED_BYTES / 4);
+    stamp_run(target, stamps, span.size / 4);
+  }
+  return 0;
+}
+
+// A plain store of whole dwords to memory that nothing else concerns.
+EXPORT uint64_t check_write_global(PROBE_PARAMETERS) {
+  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
+  struct state *state = access.state;
+  const struct target *target = &state->targets[site];
+  uint32_t size = access.site->size;
+  if (site >= state->target_count || target->quick_version != targets_version || !target->region->usable ||
+      target->region->guard || !lanes || !pattern || state->waves[wave].repeats)
+    return write_global(group, lanes, site, wave, pattern);
+  struct region *region = target->region;
+  struct touch touches[2 * MAX_LANES + 1], *last = touches;
+  *last = (struct touch){0};
+  uint64_t reach = 0;
+  bool is_defined = is_region_defined(region);
+  for (uint64_t left = lanes; left;) {
+    struct span span = take_span(group, pattern, size, &left);
+    uint64_t address = span.address, end = address + span.size;
+    if (!is_inside(target, address, span.size) || (address | end) & 3 || address < reach || span.has_overlaps)
+      return write_global(group, lanes, site, wave, pattern);
+    if (!is_defined) define_span(region, address, span.size);
+    for (reach = end; address < end;) {
+      struct touch touch = take_touch(region->shadow, target->base, &address, end);
+      if (touch.line != last->line) *++last = touch;
+      last->dwords |= touch.dwords;
+    }
+  }
+  state->storing = true;
+  catch_up(state, wave);
+  for (struct touch *touch = touches + 1; touch <= last; touch++) {
+    touch->lanes = lanes;
+    check_touch(&access, touch);
   }
   return 0;
 }

@@ -10,6 +10,9 @@ enum { LAST_EPOCH = (1 << 17) - 1 };
 
 enum { SHADOWED_LINE = 128, INLINE_CELLS = 4, LINES_PER_SPILL_MARK = 256 };
 
+// How far ahead of an access the shadow is fetched, in bytes of the program's memory.
+enum { PREFETCHED_BYTES = 512 };
+
 struct line {
   union {
     uint64_t records[INLINE_CELLS];
@@ -44,7 +47,7 @@ struct target {
   uint64_t base;         // the address of the shadow's first line
   struct region *region;
   uint32_t version;        // the rest holds while this is `targets_version`
-  uint32_t quick_version;  // the same, if a load need only leave its stamp
+  uint32_t quick_version;  // the same, if a load need only leave its stamp, or a store its cells
   uint16_t *dword_stamps;
   uint16_t stamp, first_stamp;  // of a load that leaves stamps, and of its dispatch
   uint16_t unordered_stamp;     // for a store: the first whose reader may race with it, or 0

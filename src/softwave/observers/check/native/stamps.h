@@ -10,14 +10,22 @@
 // A stamp's top bit is clear, so that one subtraction compares several.
 enum { LAST_STAMP = 0x7FFF, STAMPS_PER_DISPATCH = 4096, KEPT_STAMPS = 16384 };
 
+// Chooses with no branch, which would wait for a cache miss and then often be mispredicted.
+INLINE void *place_if(bool condition, void *place, void *otherwise) {
+  void *chosen = __builtin_unpredictable(condition) ? place : otherwise;
+  __asm__("" : "+r"(chosen));
+  return chosen;
+}
+
 // Only those that are older than the dispatch are written, so that threads can share a table's.
 INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t count) {
 #ifdef __AVX512BW__
   __m512i own = _mm512_set1_epi16(target->stamp), first = _mm512_set1_epi16(target->first_stamp);
+  uint16_t ignored[32];
   for (;; stamps += 32, count -= 32) {
     __mmask32 inside = _bzhi_u32(-1, smaller(count, 32));
     __mmask32 older = _mm512_mask_cmplt_epu16_mask(inside, _mm512_maskz_loadu_epi16(inside, stamps), first);
-    if (older) _mm512_mask_storeu_epi16(stamps, older, own);
+    _mm512_mask_storeu_epi16(place_if(older, stamps, ignored), older, own);
     if (count <= 32) break;
   }
 #else
@@ -28,15 +36,13 @@ INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t co
 #endif
 }
 
-// For 1, 2 or 4 stamps. It takes no branch, as a gather would mispredict it.
+// For 1, 2 or 4 stamps.
 INLINE void stamp_few(uint16_t *stamps, uint32_t count, uint16_t own, uint16_t first) {
   const uint64_t each = 0x0001000100010001ull >> (64 - 16 * count), tops = each << 15;
   uint64_t old = 0, fresh = own * each, ignored;
   memcpy(&old, stamps, 2 * count);
   bool is_older = count == 1 ? old < first : ~((old | tops) - first * each) & tops;
-  void *place = __builtin_unpredictable(is_older) ? (void *)stamps : &ignored;
-  __asm__("" : "+r"(place));
-  memcpy(place, &fresh, 2 * count);
+  memcpy(place_if(is_older, stamps, &ignored), &fresh, 2 * count);
 }
 
 INLINE uint16_t *byte_stamps(const struct target *target) {
