@@ -17,11 +17,21 @@ struct waiter {
   uint64_t address;
 };
 
+// The dwords on which a wave has ever seemed stuck. A collision can only hide a deadlock.
+enum { AWAITED_BITS = 14 };
+static atomic_bool awaited[1 << AWAITED_BITS];
+
+static atomic_bool *is_awaited(uint64_t address) {
+  return &awaited[address / 8 * 0x9e3779b97f4a7c15ull >> (64 - AWAITED_BITS) ^ (address / 4 & 1)];
+}
+
 static void note_polled(const struct access *access, uint64_t address, const void *memory) {
   struct wave *wave = &access->state->waves[access->wave];
   for (uint32_t at = 0; at < access->site->size; at++)
     wave->signature = (wave->signature ^ ((const uint8_t *)memory)[at]) * 0x100000001b3ull;
   wave->signature += address;
+  for (uint32_t at = 0; wave->repeats && at < access->site->size; at += 4)
+    if (!*is_awaited(address + at)) *is_awaited(address + at) = true;
 }
 
 static void note_polled_global(const struct access *access, const struct region *region,
@@ -59,13 +69,23 @@ void note_polls(const struct access *access, uint64_t lanes) {
   }
 }
 
+// The same atomic can change memory each time, which matters if anything may be waiting for that.
+static bool may_end_wait(const struct access *access, uint64_t address) {
+  enum space space = resolve(access->space, &address);
+  const struct region *region = space == GLOBAL ? region_for(access, address, access->site->size) : NULL;
+  if (space == GLOBAL && (!region || !region->shadow || region->on_host || region->is_shared ||
+                          region->is_view || region->is_fine_grained))
+    return true;
+  return *is_awaited(address) || *is_awaited(address + access->site->size - 1);
+}
+
 void hash_store(const struct access *access, uint64_t lanes) {
   const struct group *group = access->state->group;
   struct wave *wave = &access->state->waves[access->wave];
-  // The same atomic can change memory each time, and only a polled one's result is seen.
-  if ((access->site->flags & (UPDATES | POLLS)) == UPDATES && lanes) wave->changes++;
+  bool is_unseen = (access->site->flags & (UPDATES | POLLS)) == UPDATES;
   for (; lanes; lanes &= lanes - 1) {
     uint32_t lane = __builtin_ctzll(lanes);
+    if (is_unseen && may_end_wait(access, address_of(access, lane))) wave->changes++;
     wave->stored = mixed(wave->stored, address_of(access, lane));
     for (uint32_t at = 0; at < dwords_of(access->site); at++)
       wave->stored = mixed(wave->stored, group->data[at][lane]);

@@ -21,11 +21,10 @@ INLINE void *place_if(bool condition, void *place, void *otherwise) {
 INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t count) {
 #ifdef __AVX512BW__
   __m512i own = _mm512_set1_epi16(target->stamp), first = _mm512_set1_epi16(target->first_stamp);
-  uint16_t ignored[32];
   for (;; stamps += 32, count -= 32) {
     __mmask32 inside = _bzhi_u32(-1, smaller(count, 32));
     __mmask32 older = _mm512_mask_cmplt_epu16_mask(inside, _mm512_maskz_loadu_epi16(inside, stamps), first);
-    _mm512_mask_storeu_epi16(place_if(older, stamps, ignored), older, own);
+    _mm512_mask_storeu_epi16(stamps, older, own);
     if (count <= 32) break;
   }
 #else
