@@ -85,11 +85,11 @@ INLINE uint64_t check_access(PROBE_PARAMETERS, enum space space, bool writing) {
     return check_access(group, lanes, site, wave, pattern, space, writing); \
   }
 
-// global.c tries the common cases of these two first.
+// quick.c and lds.c try the common cases of the first four.
 PROBE(read_global, GLOBAL, false)
 PROBE(write_global, GLOBAL, true)
-EXPORT PROBE(check_read_lds, LDS, false)
-EXPORT PROBE(check_write_lds, LDS, true)
+PROBE(read_lds, LDS, false)
+PROBE(write_lds, LDS, true)
 EXPORT PROBE(check_read_scratch, SCRATCH, false)
 EXPORT PROBE(check_write_scratch, SCRATCH, true)
 EXPORT PROBE(check_read_flat, FLAT, false)

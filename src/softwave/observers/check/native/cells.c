@@ -17,8 +17,9 @@
 // that nothing could race with and not with it too. It leaves no cell where two other workgroups of
 // its dispatch have one like it, as whatever races with it then races with one of those, flags apart.
 //
-// It can miss a race with an operation more than 65,536 back, with the oldest of more than 128 cells
-// of a line, and within a workgroup after its 131,071st epoch.
+// It can miss a race with an operation more than 65,536 back, and within a workgroup after its
+// 131,071st epoch. In a line with 24 cells, a narrow access displaces those to the dword's other
+// bytes, and of more than 128 the oldest goes.
 #include "shadow.h"
 
 #include <stdlib.h>
@@ -26,7 +27,7 @@
 
 // Of a kind. SHARED: others have written the same value, so any of them may read it back.
 enum { SHARED = 1, WROTE = 32 };
-enum { CELL_BYTES = 13, CELLS_AT_ONCE = 8, MOST_CELLS = 128, MOST_RACES = 8 };
+enum { CELL_BYTES = 13, CELLS_AT_ONCE = 8, CROWDED_CELLS = 24, MOST_CELLS = 128, MOST_RACES = 8 };
 enum { LANDING_MILLISECONDS = 2000 };
 
 struct cells {
@@ -262,13 +263,18 @@ INLINE bool try_touch(const struct access *access, const struct touch *touch, bo
   struct race races[MOST_RACES];
   struct selection selection;
   struct cells cells = cells_of(line);
-  select_cells(&selection, line, touch->dwords, touch->bytes, own);
+  bool is_crowded = line->count >= CROWDED_CELLS;
+  select_cells(&selection, line, touch->dwords, is_crowded ? ALL_BYTES : touch->bytes, own);
 
   for (uint32_t index = 0; index < selection.count; index++) {
     uint32_t at = selection.cells[index], kind = cells.kinds[at];
     uint32_t overlap = kind & touch->bytes ? cells.dwords[at] & touch->dwords : 0;
     selection.lost[index] = 0;
-    if (!overlap) continue;
+    if (!overlap) {
+      bool gives_way = is_crowded && !(kind & touch->bytes) && !(kind & WROTE) != writing;
+      selection.lost[index] = gives_way ? touch->dwords : 0;
+      continue;
+    }
     struct earlier earlier = earlier_than(access, cells.records[at], kind);
     bool is_own = earlier.serial == state->serial;
     if (earlier.wrote && (earlier.summary || is_own)) written |= overlap;

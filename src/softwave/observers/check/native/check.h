@@ -187,7 +187,7 @@ struct extent extent_around(const struct region *, uint64_t address);
 bool is_within_extents(const struct region *, uint64_t address, uint32_t size, bool widened);
 
 // accesses.c
-probe read_global, write_global;
+probe read_global, write_global, read_lds, write_lds;
 // For a plain store, some of whose lanes may have the same address.
 void compare_lanes(const struct access *, uint64_t lanes);
 
@@ -297,7 +297,7 @@ INLINE const uint32_t *narrow_addresses_of(const struct access *access, uint32_t
   return addresses;
 }
 
-// Neighbouring lanes whose accesses leave no gap.
+// Neighbouring lanes, and the hull of their accesses. With `has_spans`, that has no gap.
 struct span {
   uint64_t address, size, lanes;
   bool has_overlaps;
@@ -317,11 +317,10 @@ INLINE struct span take_span(const struct group *group, const struct pattern *pa
     run = first >> __builtin_ctz(length);
     own &= ((1ull << length) - 1) << run * length;
   }
-  // Up to the first idle lane, or gap.
-  own &= (uint32_t)pattern->step <= size ? ~(own + (own & -own)) : -own;
+  own &= ~(own + (own & -own));  // up to the first idle lane
   *lanes &= ~own;
   uint32_t others = __builtin_popcountll(own) - 1;
-  return (struct span){group->spare[run] + pattern->offsets[first], size + others * (uint32_t)pattern->step, own,
+  return (struct span){group->spare[run] + pattern->offsets[first], size + others * pattern->step, own,
                        others && (uint32_t)pattern->step < size};
 }
 

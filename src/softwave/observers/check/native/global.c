@@ -64,10 +64,6 @@ static struct target *target_of(struct state *state, uint32_t site) {
   return &state->targets[site];
 }
 
-INLINE bool is_inside(const struct target *target, uint64_t address, uint64_t size) {
-  return address - target->start < target->size && address - target->start + size <= target->size;
-}
-
 INLINE bool is_aimed_at(const struct target *target, uint64_t address, uint64_t size) {
   return target->version == targets_version && is_inside(target, address, size) &&
          target->region->usable;
@@ -119,24 +115,6 @@ static __attribute__((noinline, cold)) void check_stamps(const struct access *ac
       report(GLOBAL_RACE, party_of(state, access->number, access->wave, lane),
              state->operation->summary.program, stamped_party(record, reader), reader->program, address);
   }
-}
-
-// Takes the next part that is one touch off a span.
-INLINE struct touch take_touch(const struct shadow *shadow, uint64_t base, uint64_t *address,
-                               uint64_t end) {
-  uint64_t line = *address & -(uint64_t)SHADOWED_LINE, first = (*address - line) / 4;
-  struct touch touch = {&shadow->lines[(line - base) / SHADOWED_LINE], line};
-  if (*address & 3 || end - *address < 4) {
-    touch.dwords = 1u << first;
-    touch.bytes = bytes_in(*address / 4, *address, end);
-    *address = (*address | 3) + 1;
-  } else {
-    uint64_t last = smaller(end - line, SHADOWED_LINE) / 4;
-    touch.dwords = (1ull << last) - (1ull << first);
-    touch.bytes = ALL_BYTES;
-    *address = line + 4 * last;
-  }
-  return touch;
 }
 
 // One probe's progress through its lanes.
@@ -268,99 +246,6 @@ uint64_t check_global(const struct access *access, uint64_t lanes) {
   if (walk.may_overlap && (flags & (WRITES | SYNCHRONISES)) == WRITES) compare_lanes(access, lanes);
   return walk.doubtful;
 }
-
-// A load that needs nothing but its stamps. These return false where it needs more.
-INLINE bool stamp_each(const struct target *target, const uint64_t *addresses, uint64_t lanes,
-                       uint32_t size) {
-  uint32_t unit = size % 4 ? 1 : 4, count = size / unit;
-  uint16_t *stamps = unit == 4 ? target->dword_stamps : byte_stamps(target);
-  uint16_t own = target->stamp, first = target->first_stamp;
-  uint64_t start = target->start, room = target->size - size;
-  if (size > target->size || start % unit) return false;
-  stamps += (start - target->base) / unit;
-  for (; lanes; lanes &= lanes - 1) {
-    // A misaligned offset rotates into the top bits.
-    uint64_t at = __builtin_rotateright64(addresses[__builtin_ctzll(lanes)] - start, unit / 2);
-    if (at > room / unit) return false;
-    if (count == 3) stamp_few(stamps + at + 2, 1, own, first);
-    if (count <= 4) stamp_few(stamps + at, count == 3 ? 2 : count, own, first);
-    else stamp_run(target, stamps + at, count);
-  }
-  return true;
-}
-
-static __attribute__((noinline)) uint64_t stamp_lanes(PROBE_PARAMETERS) {
-  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
-  const struct target *target = &access.state->targets[site];
-  uint64_t expanded[MAX_LANES];
-  const uint64_t *addresses = addresses_of(&access, expanded);
-  if (pattern && (uint32_t)pattern->step < SHADOWED_LINE)  // the next wave's
-    for (uint32_t at = 0, bytes = pattern->step * group->wave_size; at < bytes; at += SHADOWED_LINE)
-      __builtin_prefetch(target->dword_stamps + (addresses[0] + bytes + at - target->base) / 4);
-  bool is_done;
-  switch (access.site->size) {
-#define CASE(size) case size: is_done = stamp_each(target, addresses, lanes, size); break
-    CASE(1); CASE(2); CASE(4); CASE(8); CASE(12); CASE(16);
-#undef CASE
-    default: is_done = stamp_each(target, addresses, lanes, access.site->size);
-  }
-  return is_done ? 0 : read_global(group, lanes, site, wave, pattern);
-}
-
-EXPORT uint64_t check_read_global(PROBE_PARAMETERS) {
-  const struct state *state = enter(group);
-  const struct target *target = &state->targets[site];
-  if (site >= state->target_count || target->quick_version != targets_version || !target->region->usable)
-    return read_global(group, lanes, site, wave, pattern);
-  uint32_t size = state->sites[site].size;
-  if (!has_spans(pattern, size)) return stamp_lanes(group, lanes, site, wave, pattern);
-  for (uint64_t left = lanes; left;) {
-    struct span span = take_span(group, pattern, size, &left);
-    if (!is_inside(target, span.address, span.size) || (span.address | span.size) & 3)
-      return stamp_lanes(group, lanes, site, wave, pattern);
-    uint16_t *stamps = target->dword_stamps + (span.address - target->base) / 4;
-    __builtin_prefetch(stamps + PREFETCHED_BYTES / 4);
-    stamp_run(target, stamps, span.size / 4);
-  }
-  return 0;
-}
-
-// A plain store of whole dwords to memory that nothing else concerns.
-EXPORT uint64_t check_write_global(PROBE_PARAMETERS) {
-  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
-  struct state *state = access.state;
-  const struct target *target = &state->targets[site];
-  uint32_t size = access.site->size;
-  if (site >= state->target_count || target->quick_version != targets_version || !target->region->usable ||
-      target->region->guard || !lanes || !pattern || state->waves[wave].repeats)
-    return write_global(group, lanes, site, wave, pattern);
-  struct region *region = target->region;
-  struct touch touches[2 * MAX_LANES + 1], *last = touches;
-  *last = (struct touch){0};
-  uint64_t reach = 0;
-  bool is_defined = is_region_defined(region);
-  for (uint64_t left = lanes; left;) {
-    struct span span = take_span(group, pattern, size, &left);
-    uint64_t address = span.address, end = address + span.size;
-    if (!is_inside(target, address, span.size) || (address | end) & 3 || address < reach || span.has_overlaps)
-      return write_global(group, lanes, site, wave, pattern);
-    if (!is_defined) define_span(region, address, span.size);
-    for (reach = end; address < end;) {
-      struct touch touch = take_touch(region->shadow, target->base, &address, end);
-      if (touch.line != last->line) *++last = touch;
-      last->dwords |= touch.dwords;
-    }
-  }
-  state->storing = true;
-  catch_up(state, wave);
-  for (struct touch *touch = touches + 1; touch <= last; touch++) {
-    touch->lanes = lanes;
-    check_touch(&access, touch);
-  }
-  return 0;
-}
-
-// What no kernel does.
 
 uint64_t unordered_bytes(const struct region *region, uint64_t address, uint64_t size,
                          const struct operation *operation, bool writes, struct party *first,

@@ -200,6 +200,25 @@ INLINE bool update_dword(const struct state *state, uint32_t address, struct vie
   return true;
 }
 
+// Returns the lanes for which that has anything to do. Idle ones look at the given address instead.
+INLINE uint64_t changing_lanes(const struct state *state, const uint32_t *addresses, uint64_t lanes,
+                               uint32_t any_address, struct view view) {
+  const uint32_t *writes = state->lds_writes, *reads = state->lds_reads;
+  uint32_t own = view.own | ALL_BYTES;
+  uint64_t found = 0;
+  for (uint32_t half = 0; half < state->group->wave_size; half += 32) {
+    uint32_t active = lanes >> half, changing = 0;
+    for (uint32_t lane = 0; lane < 32; lane++) {
+      uint32_t address = active >> lane & 1 ? addresses[half + lane] : any_address;
+      uint32_t record = writes[address / 4];
+      bool stays = (site_in(record) == site_in(own)) & (is_concurrent(record, view) | (record == own));
+      changing |= (uint32_t)(!stays | ((address & 3) != 0) | (reads[address / 4] >= view.horizon)) << lane;
+    }
+    found |= (uint64_t)changing << half;
+  }
+  return found & lanes;
+}
+
 // Returns the lanes that are left.
 INLINE uint64_t check_runs(const struct access *access, uint64_t lanes, struct view view,
                            bool writing, uint64_t *doubtful, bool *may_overlap) {
@@ -235,7 +254,10 @@ INLINE uint64_t check_lanes(const struct access *access, uint64_t lanes, struct 
   uint64_t hull = (uint64_t)most - least + size, outside = 0;
   bool is_within = is_within_lds(access, least, hull), updates = flags & UPDATES;
   bool is_simple_update = updates && size == 4 && !conflicts(flags, flags, WITHIN_WAVE);
-  for (uint64_t left = lanes; left; left &= left - 1) {
+  uint64_t unsettled = lanes;
+  if (is_simple_update && is_within && !state->lds_split)
+    unsettled = changing_lanes(state, addresses, lanes, least, view);
+  for (uint64_t left = unsettled; left; left &= left - 1) {
     uint32_t lane = __builtin_ctzll(left), address = addresses[lane];
     if (!is_within && !is_within_lds(access, address, size)) {
       if (left == lanes || address != previous) report_lane(access, OUTSIDE_LDS, lane, address);
@@ -273,4 +295,32 @@ INLINE uint64_t check_in_lds(const struct access *access, uint64_t lanes, uint64
 uint64_t check_lds(const struct access *access, uint64_t lanes, uint64_t *doubtful) {
   return access->site->flags & WRITES ? check_in_lds(access, lanes, doubtful, true)
                                       : check_in_lds(access, lanes, doubtful, false);
+}
+
+// Takes a plain access that is one faultless span, and otherwise returns false.
+INLINE bool check_one_span(PROBE_PARAMETERS, bool writing) {
+  struct access access = access_of(group, lanes, site, wave, pattern, LDS);
+  struct state *state = access.state;
+  if (!lanes || !has_spans(pattern, access.site->size) || state->waves[wave].repeats ||
+      access.site->flags & (SYNCHRONISES | POLLS | MAY_SIGNAL) ||
+      (state->trace.mode != APART && !state->trace.is_in_probe))
+    return false;
+  struct span span = take_span(group, pattern, access.site->size, &lanes);
+  uint32_t address = span.address;
+  if (lanes || !is_within_lds(&access, address, span.size) ||
+      (writing ? span.has_overlaps : !is_lds_span_defined(&state->values, address, span.size)) ||
+      !check_dwords(state, address, span.size, view_of(&access), writing))
+    return false;
+  if (writing) define_lds_span(&state->values, address, span.size);
+  return true;
+}
+
+EXPORT uint64_t check_read_lds(PROBE_PARAMETERS) {
+  if (check_one_span(group, lanes, site, wave, pattern, false)) return 0;
+  return read_lds(group, lanes, site, wave, pattern);
+}
+
+EXPORT uint64_t check_write_lds(PROBE_PARAMETERS) {
+  if (check_one_span(group, lanes, site, wave, pattern, true)) return 0;
+  return write_lds(group, lanes, site, wave, pattern);
 }

@@ -120,6 +120,28 @@ INLINE struct party stamped_party(uint64_t record, const struct summary *summary
   return (struct party){summary->number, record & UNKNOWN_SITE, NOBODY, NOBODY, NOBODY, NOBODY};
 }
 
+INLINE bool is_inside(const struct target *target, uint64_t address, uint64_t size) {
+  return address - target->start < target->size && address - target->start + size <= target->size;
+}
+
+// Takes the next part that is one touch off a span.
+INLINE struct touch take_touch(const struct shadow *shadow, uint64_t base, uint64_t *address,
+                               uint64_t end) {
+  uint64_t line = *address & -(uint64_t)SHADOWED_LINE, first = (*address - line) / 4;
+  struct touch touch = {&shadow->lines[(line - base) / SHADOWED_LINE], line};
+  if (*address & 3 || end - *address < 4) {
+    touch.dwords = 1u << first;
+    touch.bytes = bytes_in(*address / 4, *address, end);
+    *address = (*address | 3) + 1;
+  } else {
+    uint64_t last = smaller(end - line, SHADOWED_LINE) / 4;
+    touch.dwords = (1ull << last) - (1ull << first);
+    touch.bytes = ALL_BYTES;
+    *address = line + 4 * last;
+  }
+  return touch;
+}
+
 INLINE void lock(atomic_bool *is_locked) {
   enum { SPINS_BEFORE_YIELDING = 200 };
   while (atomic_exchange_explicit(is_locked, true, memory_order_acquire))

@@ -17,31 +17,42 @@ INLINE void *place_if(bool condition, void *place, void *otherwise) {
   return chosen;
 }
 
-// Only those that are older than the dispatch are written, so that threads can share a table's.
-INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t count) {
-#ifdef __AVX512BW__
-  __m512i own = _mm512_set1_epi16(target->stamp), first = _mm512_set1_epi16(target->first_stamp);
-  for (;; stamps += 32, count -= 32) {
-    __mmask32 inside = _bzhi_u32(-1, smaller(count, 32));
-    __mmask32 older = _mm512_mask_cmplt_epu16_mask(inside, _mm512_maskz_loadu_epi16(inside, stamps), first);
-    _mm512_mask_storeu_epi16(stamps, older, own);
-    if (count <= 32) break;
-  }
-#else
-  uint16_t own = target->stamp, oldest = LAST_STAMP;
-  for (uint64_t at = 0; at < count; at++) oldest = stamps[at] < oldest ? stamps[at] : oldest;
-  if (oldest < target->first_stamp)
-    for (uint64_t at = 0; at < count; at++) stamps[at] = own;
-#endif
-}
-
-// For 1, 2 or 4 stamps.
+// Only stamps that are older than the dispatch are written, so that threads can share a table's.
+// This takes 1, 2 or 4.
 INLINE void stamp_few(uint16_t *stamps, uint32_t count, uint16_t own, uint16_t first) {
   const uint64_t each = 0x0001000100010001ull >> (64 - 16 * count), tops = each << 15;
   uint64_t old = 0, fresh = own * each, ignored;
   memcpy(&old, stamps, 2 * count);
   bool is_older = count == 1 ? old < first : ~((old | tops) - first * each) & tops;
   memcpy(place_if(is_older, stamps, &ignored), &fresh, 2 * count);
+}
+
+// The mask has a bit for each of 32 stamps.
+INLINE void stamp_some(const struct target *target, uint16_t *stamps, uint32_t mask) {
+#ifdef __AVX512BW__
+  __mmask32 older = _mm512_mask_cmplt_epu16_mask(mask, _mm512_maskz_loadu_epi16(mask, stamps),
+                                                 _mm512_set1_epi16(target->first_stamp));
+  if (older) _mm512_mask_storeu_epi16(stamps, older, _mm512_set1_epi16(target->stamp));
+#else
+  uint16_t own = target->stamp, first = target->first_stamp;
+  if (mask == UINT32_MAX)
+    for (int at = 0; at < 32; at += 4) stamp_few(stamps + at, 4, own, first);
+  else
+    for (; mask; mask &= mask - 1) stamp_few(stamps + __builtin_ctz(mask), 1, own, first);
+#endif
+}
+
+INLINE void stamp_run(const struct target *target, uint16_t *stamps, uint64_t count) {
+  // A masked load that overlaps a recent store waits for it, so short runs keep to their own bytes.
+  uint16_t own = target->stamp, first = target->first_stamp;
+  if (count == 1) return stamp_few(stamps, 1, own, first);
+  if (count == 2) return stamp_few(stamps, 2, own, first);
+  if (count <= 16 && count % 4 == 0) {
+    for (uint32_t at = 0; at < count; at += 4) stamp_few(stamps + at, 4, own, first);
+    return;
+  }
+  for (; count > 32; stamps += 32, count -= 32) stamp_some(target, stamps, UINT32_MAX);
+  stamp_some(target, stamps, (1ull << count) - 1);
 }
 
 INLINE uint16_t *byte_stamps(const struct target *target) {
