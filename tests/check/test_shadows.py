@@ -46,7 +46,7 @@ extern "C" __global__ void in_lds(char *, const int4 *steps, int *out) {{
 
 
 def random_steps(random):
-    """Returns the offset, size and stored value of each access. No two stores share a byte's value."""
+    """Returns the offset, size and stored value of each access. All stored bytes differ."""
     shape = GROUPS, WAVES, ROUNDS
     sizes = random.choice([1, 1, 2, 4], shape)
     offsets = (120 + random.integers(0, random.choice([6, 16, 64]), shape)) // sizes * sizes
