@@ -20,6 +20,7 @@ _PASSING_ON = frozenset(
     {Op.ADD, Op.SUB, Op.AND, Op.OR, Op.XOR, Op.PHI, Op.COPY, Op.BITCAST, Op.HIGH, Op.WRITE_LANE}
     | {Op.UMIN, Op.UMAX, Op.SMIN, Op.SMAX, Op.ADD_HIGH, Op.SUB_HIGH}
 )
+_LOADING = frozenset({Op.PART, Op.LOAD, Op.ATOMIC})
 _NOT_PLAIN = Flags.WRITES | Flags.SYNCHRONISES | Flags.POLLS
 
 
@@ -39,9 +40,7 @@ def _bases_of(address: Node, through_loads: bool = False) -> set[int] | None:
             operands = node.args
         elif node.op in (Op.SELECT, Op.PACK):
             operands = node.args[1:]
-        elif node.op in (Op.READ_LANE, Op.PERMUTE):
-            operands = node.args[:1]
-        elif through_loads and (node.op is Op.PART or node.op in ACCESSES):
+        elif node.op in (Op.READ_LANE, Op.PERMUTE) or (through_loads and node.op in _LOADING):
             operands = node.args[:1]
         elif node.op is Op.PART or node.op in PINNED:
             return None
