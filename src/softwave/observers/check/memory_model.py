@@ -20,6 +20,8 @@ class Coherence(IntFlag):
     MAY_DUMP = 1 << 25
     COUNTS = 1 << 26
     STAYS_ON_DEVICE = 1 << 27
+    BESIDE_DEVICE_FENCE = 1 << 28
+    BESIDE_SYSTEM_FENCE = 1 << 29
 
 
 class FenceEffects(IntFlag):

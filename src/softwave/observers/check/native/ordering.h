@@ -24,6 +24,9 @@ enum coherence {
   MAY_DUMP = 1 << 25,        // a store whose surplus lanes may be sent to one spare place
   COUNTS = 1 << 26,          // the store of `bins[data[i]]++`
   STAYS_ON_DEVICE = 1 << 27,  // a plain store in a kernel with flags, but no release to the system
+  // A write in a kernel that has such a release somewhere.
+  BESIDE_DEVICE_FENCE = 1 << 28,
+  BESIDE_SYSTEM_FENCE = 1 << 29,
 };
 
 enum fence_effects {
