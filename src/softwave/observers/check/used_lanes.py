@@ -7,9 +7,8 @@ be computed before the load are evaluated there, so the verdict is the same whic
 comes first.
 
 A demand is a conjunction of literals. A value has one for each of its uses, up to a few, and then
-the most alike are merged into what they share. A condition's birth is the position of the last phi
-or effect that it depends on. It survives a phi or a load only if it was born earlier. Both dominate
-the use, so the condition has the same value there as here.
+the most alike are merged into what they share. A condition survives a phi or a load only if it was
+born earlier. Both dominate the use, so the condition has the same value there as here.
 """
 
 from __future__ import annotations
@@ -18,27 +17,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from softwave.ir.analyses.slices import backward_slice
 from softwave.ir.builder import Builder
-from softwave.ir.flow import block_dominators, post_dominators
-from softwave.ir.folding import fold
+from softwave.ir.flow import post_dominators
 from softwave.ir.graph import Block, Exit, Function, Node
-from softwave.ir.matching import is_const
 from softwave.ir.ops import ACCESSES, PINNED, Op
 from softwave.ir.types import INT1
+from softwave.observers.check.conditions import ALWAYS, MOST_LITERALS, Conditions, Literals
 from softwave.observers.check.probing import list_operands_first
 
-_Literals: TypeAlias = frozenset[tuple[Node, bool]]
-_ALWAYS: _Literals = frozenset()
-_COMPARISONS = (Op.EQ, Op.ULT, Op.SLT)
-_DEEPEST_LOGIC, _MOST_LITERALS, _MOST_DEMANDS = 12, 16, 4
+_MOST_DEMANDS = 4
 
 
 class _Demand(NamedTuple):
-    own: _Literals  # hold in the lane that has the value
-    user: _Literals  # hold in the lane that uses it, which after a shuffle is another
+    own: Literals  # hold in the lane that has the value
+    user: Literals  # hold in the lane that uses it, which after a shuffle is another
 
     def meet(self, other: _Demand) -> _Demand:
         return _Demand(self.own & other.own, self.user & other.user)
@@ -47,14 +42,14 @@ class _Demand(NamedTuple):
         return self.own <= other.own and self.user <= other.user
 
     def across_lanes(self) -> _Demand:
-        return _Demand(_ALWAYS, self.own if self.own > self.user else self.user)
+        return _Demand(ALWAYS, self.own if self.own > self.user else self.user)
 
-    def within(self, literals: _Literals) -> _Demand:
-        is_full = len(self.own) >= _MOST_LITERALS
+    def within(self, literals: Literals) -> _Demand:
+        is_full = len(self.own) >= MOST_LITERALS
         return self if is_full else self._replace(own=self.own | literals)
 
 
-_EVERYWHERE = _Demand(_ALWAYS, _ALWAYS)
+_EVERYWHERE = _Demand(ALWAYS, ALWAYS)
 
 
 def _added(demands: list[_Demand], new: _Demand) -> list[_Demand]:
@@ -114,22 +109,16 @@ class UsedLanes:
         """
         self._function, self._is_plain = function, is_plain
         self._skips_idle_code = skips_idle_code
-        self._implied: dict[tuple[Node, bool], _Literals] = {}
-        self._births: dict[Node, int] = {}
-        self._starts: dict[Block, int] = {}
-        self._homes: dict[Node, Block] = {}
-        self._reached_if: dict[Block, _Literals] = {}
-        self._number()
-        self._entry_end = len(function.blocks[0].nodes)  # the position
+        self._conditions = Conditions(function)
         self._demands: dict[Node, list[_Demand]] = {}
         self._stale: set[Node] = set()
         self._controllers = _control_dependences(function.blocks)
         self._branches: dict[Block, list[_Demand]] = defaultdict(list)
         for block in function.blocks:
             for node in filter(self._is_sink, block.nodes):
-                lanes = self._reached_if[block]
+                lanes = self._conditions.reached_if[block]
                 if node.op is not Op.SET:
-                    lanes |= self._literals(node.active, True)
+                    lanes |= self._conditions.implied(node.active, True)
                 self._ask(node, _Demand(lanes, lanes))
                 self._ask_branches(self._controllers[block], _Demand(lanes, lanes))
             if block.exit in (Exit.BARRIER, Exit.TRAP, Exit.BAD_JUMP):
@@ -146,12 +135,12 @@ class UsedLanes:
         """Returns the lanes in which a load's value may be used, or None if that is all its own."""
         if load.op is not Op.LOAD or not self._is_plain(load):
             return None
-        reached = self._reached_if[self._homes[load]]
-        given = reached | self._literals(load.active, True)
+        reached = self._conditions.reached_if[self._conditions.homes[load]]
+        given = reached | self._conditions.implied(load.active, True)
         demands: list[_Demand] = []
         for demand in self._demands.get(load, ()):
-            own, user = self._before(demand, self._births[load])
-            user = _ALWAYS if user <= own | given else user - reached
+            own, user = self._before(demand, self._conditions.births[load])
+            user = ALWAYS if user <= own | given else user - reached
             demands = _added(demands, _Demand(own - given, user))
         if demands == [_EVERYWHERE]:
             return None
@@ -160,24 +149,6 @@ class UsedLanes:
             lanes = b.binary(Op.AND, _all(b, own), b.make(Op.ANY, INT1, _all(b, user)))
             used = b.binary(Op.OR, used, lanes)
         return used
-
-    def _number(self) -> None:
-        dominators, births = block_dominators(self._function.blocks), self._births
-        for block in self._function.blocks:
-            self._starts[block] = len(births)
-            for node in (*block.phis, *block.nodes):
-                if node.op in PINNED:
-                    births[node], self._homes[node] = len(births), block
-                else:
-                    births[node] = max(map(births.__getitem__, node.args), default=-1)
-            literals = self._reached_if.get(dominators.parent[block], _ALWAYS)
-            if len(block.predecessors) == 1 and block.predecessors[0].exit is Exit.BRANCH:
-                condition, holds = block.predecessors[0].test_for(block)
-                # A vote says little that the accesses' own lanes do not.
-                edge = self._literals(condition, holds)
-                literals |= {each for each in edge if each[0].op is not Op.ANY}
-            recent = sorted(literals, key=lambda each: each[0].serial)[-_MOST_LITERALS:]
-            self._reached_if[block] = frozenset(recent)
 
     def _is_sink(self, node: Node) -> bool:
         return node.op is Op.SET or (
@@ -189,7 +160,7 @@ class UsedLanes:
 
         Only what is born in the entry is sure to be the same there, as a branch may close a loop.
         """
-        demand = self._before(demand.across_lanes(), self._entry_end)
+        demand = self._before(demand.across_lanes(), len(self._function.blocks[0].nodes))
         pending = list(blocks)
         while pending:
             block = pending.pop()
@@ -202,7 +173,7 @@ class UsedLanes:
             pending += self._controllers[block]
 
     def _before(self, demand: _Demand, position: int) -> _Demand:
-        births = self._births
+        births = self._conditions.births
         return _Demand(*(frozenset(x for x in each if births[x[0]] < position) for each in demand))
 
     def _ask(self, node: Node, demand: _Demand) -> None:
@@ -218,67 +189,30 @@ class UsedLanes:
     def _propagate(self, node: Node, demand: _Demand) -> None:
         op, args = node.op, node.args
         if op is Op.PHI:
-            demand = self._before(demand, self._starts[self._homes[node]])
-            self._ask_branches(self._homes[node].predecessors, demand)
+            demand = self._before(demand, self._conditions.starts[self._conditions.homes[node]])
+            self._ask_branches(self._conditions.homes[node].predecessors, demand)
         elif op is Op.PROBE:
             args = ()
         elif op is Op.SELECT:
-            self._ask(node.if_true, demand.within(self._literals(node.condition, True)))
-            self._ask(node.if_false, demand.within(self._literals(node.condition, False)))
+            self._ask(node.if_true, demand.within(self._conditions.implied(node.condition, True)))
+            self._ask(node.if_false, demand.within(self._conditions.implied(node.condition, False)))
             args = args[:1]
         elif op in (Op.AND, Op.OR) and node.type is INT1:
             for arg, other in (args, args[::-1]):
-                self._ask(arg, demand.within(self._literals(other, op is Op.AND)))
+                self._ask(arg, demand.within(self._conditions.implied(other, op is Op.AND)))
             args = ()
         elif op in ACCESSES:
             if self._is_sink(node):  # its lanes matter also where they come out false
-                reached = self._reached_if[self._homes[node]]
+                reached = self._conditions.reached_if[self._conditions.homes[node]]
                 self._ask(node.active, _Demand(reached, reached))
             else:
                 self._ask(node.active, demand)
-            demand = demand.within(self._literals(node.active, True))
+            demand = demand.within(self._conditions.implied(node.active, True))
             args = (node.address, *node.data)
         elif node.crosses_lanes and op is not Op.LANEBIT:
             demand = demand.across_lanes()
         for arg in args:
             self._ask(arg, demand)
-
-    def _literals(self, condition: Node, holds: bool, depth: int = _DEEPEST_LOGIC) -> _Literals:
-        """Returns literals that follow from a condition's having this value."""
-        key = condition, holds
-        if key not in self._implied:
-            self._implied[key] = self._consequences(condition, holds, depth - 1)
-        return self._implied[key]
-
-    def _consequences(self, node: Node, holds: bool, depth: int) -> _Literals:
-        op, itself = node.op, frozenset({(node, holds)})
-        if op is Op.CONST or not depth:
-            return _ALWAYS if op is Op.CONST else itself
-        if op is Op.XOR and is_const(node.rhs, 1):
-            return self._literals(node.lhs, not holds, depth)
-        if op is (Op.AND if holds else Op.OR):
-            return self._literals(node.lhs, holds, depth) | self._literals(node.rhs, holds, depth)
-        if op is Op.SELECT:
-            for taken in (True, False):
-                arm, other = node.args[1:] if taken else node.args[:0:-1]
-                if is_const(other, not holds):
-                    chosen = self._literals(node.condition, taken, depth)
-                    return chosen | self._literals(arm, holds, depth)
-        if op in _COMPARISONS and node.rhs.op is Op.CONST:
-            return itself | self._range_test(node, holds, depth)
-        return itself
-
-    def _range_test(self, test: Node, holds: bool, depth: int) -> _Literals:
-        """A buffer access is masked by giving its idle lanes an offset that is out of range."""
-        value = test.lhs
-        if value.op is Op.SELECT:
-            for taken, other in ((True, value.if_false), (False, value.if_true)):
-                if other.op is Op.CONST and self._folded(test, other) == (not holds):
-                    return self._literals(value.condition, taken, depth)
-        return _ALWAYS
-
-    def _folded(self, test: Node, constant: Node) -> object:
-        return fold(test.op, INT1, (constant, test.rhs), self._function.wave_size)
 
 
 def _all(b: Builder, literals: Iterable[tuple[Node, bool]]) -> Node:
