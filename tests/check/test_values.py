@@ -80,6 +80,15 @@ for n in 32, 128:
     total = torch.zeros(1)
     in_place[1,](torch.ones(3 * n), total, n, num_warps=8)
     print(total.item() == 3 * n, "global-race" in [f.kind for f in softwave.Device().findings()])
+@triton.jit
+def swapped_in(X, S, n, rows):  # its atomic is a compare-and-swap loop
+    i = tl.arange(0, 8)
+    for row in range(rows):
+        x = tl.load(X + row * n + i, mask=i < n)
+        tl.atomic_add(S + i, x, sem="relaxed", mask=i < n)
+        tl.store(X + row * n + i, x + x, mask=i < n)
+swapped_in[1,](torch.ones(16).bfloat16(), torch.ones(8).bfloat16(), 8, 2)
+print(softwave.Device().findings())
 """
 
 
@@ -89,4 +98,4 @@ def test_spare_warps_race_only_if_their_values_reach_a_result(softwave_cli, tmp_
     pytest.importorskip("triton")
     (tmp_path / "spare.py").write_text(SPARE_WARPS)
     result = softwave_cli("check", "--gpu", target, "spare.py", cwd=tmp_path, check=False)
-    assert result.stdout.splitlines() == ["True False", "False True"], result.stderr
+    assert result.stdout.splitlines() == ["True False", "False True", "[]"], result.stderr

@@ -87,8 +87,10 @@ def probe_accesses(
     loops = waiting_loops(function)
     synchronisation = Synchronisation(function, note_at, instructions, loops, unchecked)
 
+    polled = {access for loop in loops for access in loop.fixed}
+
     def is_plain(load: Node) -> bool:
-        return not synchronisation.flags_of(load) & (Flags.SYNCHRONISES | Flags.POLLS)
+        return load not in polled and not synchronisation.flags_of(load) & Flags.SYNCHRONISES
 
     def tests_exec(block: Block) -> bool:
         inst = instructions.get(block.pc)

@@ -109,16 +109,16 @@ class UsedLanes:
         """
         self._function, self._is_plain = function, is_plain
         self._skips_idle_code = skips_idle_code
-        self._conditions = Conditions(function)
+        self._known = Conditions(function)
         self._demands: dict[Node, list[_Demand]] = {}
         self._stale: set[Node] = set()
         self._controllers = _control_dependences(function.blocks)
         self._branches: dict[Block, list[_Demand]] = defaultdict(list)
         for block in function.blocks:
             for node in filter(self._is_sink, block.nodes):
-                lanes = self._conditions.reached_if[block]
+                lanes = self._known.reached_if[block]
                 if node.op is not Op.SET:
-                    lanes |= self._conditions.implied(node.active, True)
+                    lanes |= self._known.implied(node.active, True)
                 self._ask(node, _Demand(lanes, lanes))
                 self._ask_branches(self._controllers[block], _Demand(lanes, lanes))
             if block.exit in (Exit.BARRIER, Exit.TRAP, Exit.BAD_JUMP):
@@ -135,11 +135,11 @@ class UsedLanes:
         """Returns the lanes in which a load's value may be used, or None if that is all its own."""
         if load.op is not Op.LOAD or not self._is_plain(load):
             return None
-        reached = self._conditions.reached_if[self._conditions.homes[load]]
-        given = reached | self._conditions.implied(load.active, True)
+        reached = self._known.reached_if[self._known.homes[load]]
+        given = reached | self._known.implied(load.active, True)
         demands: list[_Demand] = []
         for demand in self._demands.get(load, ()):
-            own, user = self._before(demand, self._conditions.births[load])
+            own, user = self._before(demand, self._known.births[load])
             user = ALWAYS if user <= own | given else user - reached
             demands = _added(demands, _Demand(own - given, user))
         if demands == [_EVERYWHERE]:
@@ -173,7 +173,7 @@ class UsedLanes:
             pending += self._controllers[block]
 
     def _before(self, demand: _Demand, position: int) -> _Demand:
-        births = self._conditions.births
+        births = self._known.births
         return _Demand(*(frozenset(x for x in each if births[x[0]] < position) for each in demand))
 
     def _ask(self, node: Node, demand: _Demand) -> None:
@@ -189,25 +189,25 @@ class UsedLanes:
     def _propagate(self, node: Node, demand: _Demand) -> None:
         op, args = node.op, node.args
         if op is Op.PHI:
-            demand = self._before(demand, self._conditions.starts[self._conditions.homes[node]])
-            self._ask_branches(self._conditions.homes[node].predecessors, demand)
+            demand = self._before(demand, self._known.starts[self._known.homes[node]])
+            self._ask_branches(self._known.homes[node].predecessors, demand)
         elif op is Op.PROBE:
             args = ()
         elif op is Op.SELECT:
-            self._ask(node.if_true, demand.within(self._conditions.implied(node.condition, True)))
-            self._ask(node.if_false, demand.within(self._conditions.implied(node.condition, False)))
+            self._ask(node.if_true, demand.within(self._known.implied(node.condition, True)))
+            self._ask(node.if_false, demand.within(self._known.implied(node.condition, False)))
             args = args[:1]
         elif op in (Op.AND, Op.OR) and node.type is INT1:
             for arg, other in (args, args[::-1]):
-                self._ask(arg, demand.within(self._conditions.implied(other, op is Op.AND)))
+                self._ask(arg, demand.within(self._known.implied(other, op is Op.AND)))
             args = ()
         elif op in ACCESSES:
             if self._is_sink(node):  # its lanes matter also where they come out false
-                reached = self._conditions.reached_if[self._conditions.homes[node]]
+                reached = self._known.reached_if[self._known.homes[node]]
                 self._ask(node.active, _Demand(reached, reached))
             else:
                 self._ask(node.active, demand)
-            demand = demand.within(self._conditions.implied(node.active, True))
+            demand = demand.within(self._known.implied(node.active, True))
             args = (node.address, *node.data)
         elif node.crosses_lanes and op is not Op.LANEBIT:
             demand = demand.across_lanes()
