@@ -99,3 +99,11 @@ def test_spare_warps_race_only_if_their_values_reach_a_result(softwave_cli, tmp_
     (tmp_path / "spare.py").write_text(SPARE_WARPS)
     result = softwave_cli("check", "--gpu", target, "spare.py", cwd=tmp_path, check=False)
     assert result.stdout.splitlines() == ["True False", "False True", "[]"], result.stderr
+
+
+def test_one_call_of_a_library_kernel_does_not_hide_another(softwave_cli, tmp_path):
+    pytest.importorskip("torch")
+    line = "torch.empty(64, device='cuda').sum()\n"
+    (tmp_path / "twice.py").write_text("import torch\n" + 2 * line)
+    result = softwave_cli("check", "--torch-cuda", "twice.py", cwd=tmp_path, check=False)
+    assert re.findall(r"^twice.py:(\d): error", result.stderr, re.MULTILINE) == ["2", "3"]

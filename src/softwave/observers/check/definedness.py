@@ -109,6 +109,8 @@ class Shadows:
             (node for node in suspects if node.op in _MOVES and node.type is not INT1),
         )
         self._answers: dict[Node, dict[tuple[int, bool], Node]] = defaultdict(dict)
+        self._arguments: dict[Node, list[Node]] = {}  # the shadows of each call's
+        self._gathered: dict[object, Node] = {}
         self._homes = function.phis()
         self._open_phis: list[tuple[_Question, Node]] = []
 
@@ -358,30 +360,38 @@ class Shadows:
         return self.common(x, y) if shares_byte else self.union(x, y)
 
     def _of_result(self, part: Node) -> _Rule:
-        """A routine may unpack an integer and want only some of it."""
         call = part.whole
-        shadows = []
+        if call not in self._arguments:
+            self._arguments[call] = yield from self._of_arguments(call, part.type.is_float)
+        shadows = self._arguments[call]
         if call.routine.lanewise:
-            for arg in call.args:
-                rule = self._any([arg]) if arg.type.is_float else self._wholly(arg, arg.type.mask)
-                shadows.append((yield from rule))
             return self.union(*shadows)
-        results = lane_sources(call.routine, self._function.wave_size)
+        moved = []
+        for lanes, reads in lane_sources(call.routine, self._function.wave_size)[part.position]:
+            key = lanes, tuple((shadows[arg], distance) for arg, distance in reads)
+            if key not in self._gathered:  # a tile serves many products
+                ahead = self.union(*(self._b.binary(Op.LSHR, *each) for each in key[1]))
+                self._gathered[key] = self._permuted(ahead, self._b.lanes(INT64, lanes))
+            moved.append(self._gathered[key])
+        return self.union(*moved)
+
+    def _of_arguments(
+        self, call: Node, gives_floats: bool
+    ) -> Generator[_Question, Node, list[Node]]:
+        """A routine may unpack an integer and want only some of it, unless it is a matrix's."""
+        shadows, is_matrix = [], not call.routine.lanewise
         for arg in call.args:
-            rule = self._any([arg]) if part.type.is_float else self._wholly(arg, arg.type.mask)
+            wants_all = gives_floats if is_matrix else arg.type.is_float
+            rule = self._any([arg]) if wants_all else self._wholly(arg, arg.type.mask)
             shadows.append((yield from rule))
-        if not part.type.is_float:
+        if is_matrix and not gives_floats:
             # Zeros in one integer matrix may pad the other. The sums follow the factors' dwords.
-            dwords = (len(shadows) - len(results)) // 2
+            dwords = (len(shadows) - len(lane_sources(call.routine, self._function.wave_size))) // 2
             for a, b in ((n, n + dwords) for n in range(dwords)):
                 x, y = shadows[a], shadows[b]
                 shadows[a] = self.common(x, self.union(y, self._truth(call.args[b])))
                 shadows[b] = self.common(y, self.union(x, self._truth(call.args[a])))
-        moved = []
-        for lanes, reads in results[part.position]:
-            ahead = (self._b.binary(Op.LSHR, shadows[arg], distance) for arg, distance in reads)
-            moved.append(self._permuted(self.union(*ahead), self._b.lanes(INT64, lanes)))
-        return self.union(*moved)
+        return shadows
 
     def _of_permutation(self, node: Node) -> _Rule:
         value, source = node.args
