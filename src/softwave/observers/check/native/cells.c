@@ -373,10 +373,7 @@ void check_touch(const struct access *access, const struct touch *touch) {
   struct line *line = touch->line;
   bool writing = access->site->flags & WRITES;
   __builtin_prefetch(line + PREFETCHED_BYTES / SHADOWED_LINE);
-  if (!writing) {
-    uint64_t known = line->widely_read;
-    if (known >> 32 == operation->summary.first_serial && !(touch->dwords & ~known)) return;
-  }
+  if (!writing && is_widely_read(line, touch->dwords, operation->summary.first_serial)) return;
   lock(&line->is_locked);
   if (!touch_past(line, own_record(access), touch->dwords, touch->bytes | (writing ? WROTE : 0),
                   first_record(operation->horizon)))

@@ -338,10 +338,6 @@ INLINE enum space resolve(enum space space, uint64_t *address) {
   return aperture == SHARED_APERTURE ? LDS : SCRATCH;
 }
 
-INLINE uint64_t index_in(const struct region *region, uint64_t address) {
-  return address / 4 - region->start / 4;
-}
-
 INLINE bool holds(const struct region *region, uint64_t address, uint64_t size) {
   return region && address - region->start < region->usable &&
          address - region->start + size <= region->usable;

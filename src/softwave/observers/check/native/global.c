@@ -78,14 +78,13 @@ static __attribute__((noinline)) bool aim(const struct access *access, struct ta
   uint32_t flags = access->site->flags, version = targets_version;
   if (target->region != region || target->version != version) {
     *target = (struct target){.base = base_of(region), .region = region, .version = version};
-    bool is_quick = false;
-    if (region->shadow && flags & WRITES) {
+    if (region->shadow && flags & WRITES)
       target->unordered_stamp = note_writer(region->shadow, state->operation);
-      is_quick = !target->unordered_stamp && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL));
-    } else if (region->shadow && flags & STAMPS) {
-      is_quick = claim_stamp(state, access->number, target) && is_region_defined(region);
-    }
-    if (is_quick) target->quick_version = version;
+    else if (region->shadow && flags & STAMPS)
+      claim_stamp(state, access->number, target);
+    if (region->shadow && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)) &&
+        (flags & WRITES ? !target->unordered_stamp : is_region_defined(region)))
+      target->quick_version = version;
   }
   struct extent extent = extent_around(region, address);
   target->start = extent.start;

@@ -89,10 +89,64 @@ static __attribute__((noinline)) uint64_t stamp_combs(PROBE_PARAMETERS) {
   return 0;
 }
 
+// Returns false, having done nothing, unless all lanes are in the target and a store's are apart.
+INLINE bool touch_combs(PROBE_PARAMETERS, const struct target *target, bool writing) {
+  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
+  struct state *state = access.state;
+  uint32_t size = access.site->size, count = 0;
+  struct span spans[MAX_LANES];
+  for (uint64_t left = lanes, reach = 0; left; count++) {
+    struct span span = spans[count] = take_span(group, pattern, size, &left);
+    if (!is_inside(target, span.address, span.size) || span.address & 3 || 
+        (writing && (span.address < reach || span.has_overlaps)))
+      return false;
+    reach = span.address + span.size;
+  }
+  state->storing = writing;
+  catch_up(state, wave);
+  struct region *region = target->region;
+  bool is_defined = !writing || is_region_defined(region);
+  for (const struct span *span = spans; span < spans + count; span++) {
+    uint64_t end = span->address + span->size;
+    if (!is_defined && has_spans(pattern, size)) define_span(region, span->address, span->size);
+    else if (!is_defined)
+      for (uint64_t at = span->address; at < end; at += pattern->step) define_span(region, at, size);
+    uint32_t lead = span->address % SHADOWED_LINE / 4;
+    struct comb comb = comb_of(pattern, size, lead);
+    struct touch touch = {NULL, span->address - 4 * lead, span->lanes, 0, ALL_BYTES};
+    touch.line = &region->shadow->lines[(touch.address - target->base) / SHADOWED_LINE];
+    for (; touch.address < end; touch.address += SHADOWED_LINE, touch.line++, lead = 0) {
+      touch.dwords = take_teeth(&comb, (end - touch.address) / 4) >> lead << lead;
+      if (touch.dwords) check_touch(&access, &touch);
+    }
+  }
+  return true;
+}
+
+// For a load that cannot leave stamps. The lanes of a gather mostly read what many have read before.
+static __attribute__((noinline)) uint64_t read_cells(PROBE_PARAMETERS) {
+  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
+  const struct target *target = &access.state->targets[site];
+  uint32_t size = access.site->size, dispatch = access.state->operation->summary.first_serial;
+  if (is_comb(pattern, size) && touch_combs(group, lanes, site, wave, pattern, target, false)) return 0;
+  const struct line *lines = target->region->shadow->lines;
+  uint64_t expanded[MAX_LANES];
+  const uint64_t *addresses = addresses_of(&access, expanded);
+  for (uint64_t left = lanes; left; left &= left - 1) {
+    uint64_t address = addresses[__builtin_ctzll(left)];
+    if (!is_inside(target, address, size)) break;
+    uint64_t dwords = ((1ull << (address % 4 + size + 3) / 4) - 1) << address % SHADOWED_LINE / 4;
+    const struct line *line = &lines[(address - target->base) / SHADOWED_LINE];
+    lanes &= ~(left & -left & -(uint64_t)is_widely_read(line, dwords, dispatch));
+  }
+  return lanes ? read_global(group, lanes, site, wave, pattern) : 0;
+}
+
 EXPORT uint64_t check_read_global(PROBE_PARAMETERS) {
   const struct state *state = enter(group);
   const struct target *target = quick_target(state, site);
   if (!target) return read_global(group, lanes, site, wave, pattern);
+  if (!target->stamp) return read_cells(group, lanes, site, wave, pattern);
   uint32_t size = state->sites[site].size;
   if (!has_spans(pattern, size))
     return (is_comb(pattern, size) ? stamp_combs : stamp_lanes)(group, lanes, site, wave, pattern);
@@ -108,38 +162,10 @@ EXPORT uint64_t check_read_global(PROBE_PARAMETERS) {
 }
 
 EXPORT uint64_t check_write_global(PROBE_PARAMETERS) {
-  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
-  struct state *state = access.state;
+  const struct state *state = *watcher_state(group);
   const struct target *target = quick_target(state, site);
-  uint32_t size = access.site->size, count = 0;
-  if (!target || !is_comb(pattern, size) || target->region->guard || state->waves[wave].repeats)
-    return write_global(group, lanes, site, wave, pattern);
-
-  struct span spans[MAX_LANES];
-  for (uint64_t left = lanes, reach = 0; left; count++) {
-    struct span span = spans[count] = take_span(group, pattern, size, &left);
-    if (!is_inside(target, span.address, span.size) || span.address & 3 || span.address < reach ||
-        span.has_overlaps)
-      return write_global(group, lanes, site, wave, pattern);
-    reach = span.address + span.size;
-  }
-  state->storing = true;
-  catch_up(state, wave);
-  struct region *region = target->region;
-  bool is_defined = is_region_defined(region);
-  for (const struct span *span = spans; span < spans + count; span++) {
-    uint64_t end = span->address + span->size;
-    if (!is_defined && has_spans(pattern, size)) define_span(region, span->address, span->size);
-    else if (!is_defined)
-      for (uint64_t at = span->address; at < end; at += pattern->step) define_span(region, at, size);
-    uint32_t lead = span->address % SHADOWED_LINE / 4;
-    struct comb comb = comb_of(pattern, size, lead);
-    struct touch touch = {NULL, span->address - 4 * lead, span->lanes, 0, ALL_BYTES};
-    touch.line = &region->shadow->lines[(touch.address - target->base) / SHADOWED_LINE];
-    for (; touch.address < end; touch.address += SHADOWED_LINE, touch.line++, lead = 0) {
-      touch.dwords = take_teeth(&comb, (end - touch.address) / 4) >> lead << lead;
-      if (touch.dwords) check_touch(&access, &touch);
-    }
-  }
-  return 0;
+  if (target && is_comb(pattern, state->sites[site].size) && !target->region->guard &&
+      !state->waves[wave].repeats && touch_combs(group, lanes, site, wave, pattern, target, true))
+    return 0;
+  return write_global(group, lanes, site, wave, pattern);
 }

@@ -47,7 +47,7 @@ struct target {
   uint64_t base;         // the address of the shadow's first line
   struct region *region;
   uint32_t version;        // the rest holds while this is `targets_version`
-  uint32_t quick_version;  // the same, if a load need only leave its stamp, or a store its cells
+  uint32_t quick_version;  // the same, if quick.c may take the site
   uint16_t *dword_stamps;
   uint16_t stamp, first_stamp;  // of a load that leaves stamps, and of its dispatch
   uint16_t unordered_stamp;     // for a store: the first whose reader may race with it, or 0
@@ -73,10 +73,11 @@ void free_spills(struct shadow *);
 
 // stamps.c
 bool has_unordered_writer(const struct shadow *, const struct operation *);
-bool claim_stamp(struct state *, uint32_t site, struct target *);
+// Gives the target its stamps, if the load may leave any.
+void claim_stamp(struct state *, uint32_t site, struct target *);
 // Returns the first stamp whose reader does not happen before the operation, or 0.
 uint16_t first_unordered_stamp(struct shadow *, const struct operation *);
-// Returns the same.
+// Before an operation first writes there. Returns the same.
 uint16_t note_writer(struct shadow *, const struct operation *);
 // Returns the record of the byte's reader, if its stamp is at least the given one, or 0.
 uint64_t stamped_reader(struct shadow *, uint64_t offset, uint16_t least);
@@ -96,7 +97,7 @@ INLINE uint64_t first_record(uint32_t serial) { return (uint64_t)serial << SERIA
 INLINE uint32_t serial_in(uint64_t record) { return record >> SERIAL_SHIFT; }
 INLINE uint64_t base_of(const struct region *region) { return region->start & -(uint64_t)SHADOWED_LINE; }
 
-// The operation of a record, unless it happens before the given one or is that itself.
+// The operation of a serial, unless it happens before the given one or is that itself.
 INLINE const struct summary *unordered_before(uint32_t serial, const struct operation *operation) {
   const struct summary *own = &operation->summary;
   if (serial < operation->horizon || serial - own->first_serial < own->serials) return NULL;
@@ -140,6 +141,12 @@ INLINE struct touch take_touch(const struct shadow *shadow, uint64_t base, uint6
     *address = line + 4 * last;
   }
   return touch;
+}
+
+// Needs no lock.
+INLINE bool is_widely_read(const struct line *line, uint64_t dwords, uint32_t first_serial) {
+  uint64_t known = line->widely_read;
+  return (known >> 32 == first_serial) & !(dwords & ~(uint64_t)(uint32_t)known);
 }
 
 INLINE void lock(atomic_bool *is_locked) {

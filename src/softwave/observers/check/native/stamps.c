@@ -10,7 +10,7 @@
 //
 // provenance.py finds the arguments from which a kernel's stores get their addresses. Should a store
 // stray from there into memory that its own dispatch has stamped, the loads before it go unchecked.
-// So do those of more than 16,384 stamps ago.
+// So may those of more than 16,384 stamps ago.
 #include "stamps.h"
 
 #include <stdlib.h>
@@ -94,10 +94,10 @@ static void make_stamps(uint16_t **stamps, uint64_t count) {
   if (!*stamps && !(*stamps = map_shadow(count * sizeof **stamps))) abort();
 }
 
-bool claim_stamp(struct state *state, uint32_t site, struct target *target) {
+void claim_stamp(struct state *state, uint32_t site, struct target *target) {
   struct shadow *shadow = target->region->shadow;
   const struct operation *operation = state->operation;
-  if (may_write(state, &state->sites[site], shadow)) return false;
+  if (may_write(state, &state->sites[site], shadow)) return;
   lock(&shadow->is_locked);
   if (may_join_chain(shadow, operation)) {
     make_stamps(&shadow->dword_stamps, shadow->line_count * (SHADOWED_LINE / 4));
@@ -107,7 +107,6 @@ bool claim_stamp(struct state *state, uint32_t site, struct target *target) {
     target->dword_stamps = shadow->dword_stamps;
   }
   unlock(&shadow->is_locked);
-  return target->stamp;
 }
 
 uint16_t *byte_stamps_of(struct shadow *shadow) {
