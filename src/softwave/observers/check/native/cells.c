@@ -2,20 +2,24 @@
 // access is remembered as one epoch, and not as a vector clock.
 //
 // Each workgroup and each transfer of the process has a serial number, and each workgroup a logical
-// clock that ticks at its barriers and fences. A remembered access happens before the present one if
-//   - its operation does, by the vector clocks of the queues (ordering.py). They arrive as a horizon,
+// clock that ticks at its barriers and fences. A remembered access happens before the present one
+// if
+//   - its operation does, by the vector clocks of the queues (ordering.py). They arrive as a
+//   horizon,
 //     below which all serials are ordered, and a frontier for each queue that is not;
 //   - it is the same wave's, or the same workgroup's from before a barrier; or
 //   - flags order the two, which `races_with` judges.
 // Otherwise the two race if one writes. Stores of one value are let pass.
 //
-// Each line of 128 bytes has a lock and a list of cells. A cell holds a record, a mask of the line's
-// dwords, and a kind: which bytes of those, and whether they were written. So a wave that moves a
-// whole line leaves one cell. Four cells lie in the line's own shadow, and more spill to the heap.
+// Each line of 128 bytes has a lock and a list of cells. A cell holds a record, a mask of the
+// line's dwords, and a kind: which bytes of those, and whether they were written. So a wave that
+// moves a whole line leaves one cell. Four cells lie in the line's own shadow, and more spill to
+// the heap.
 //
 // An access takes its dwords out of the cells that it supersedes: those that happen before it, and
 // that nothing could race with and not with it too. It leaves no cell where two other workgroups of
-// its dispatch have one like it, as whatever races with it then races with one of those, flags apart.
+// its dispatch have one like it, as whatever races with it then races with one of those, flags
+// apart.
 //
 // It can miss a race with an operation more than 65,536 back, and within a workgroup after its
 // 131,071st epoch. In a line with 24 cells, a narrow access displaces those to the dword's other
@@ -65,7 +69,8 @@ static __attribute__((noinline)) void move_cells(struct line *line, uint32_t cap
 void free_spills(struct shadow *shadow) {
   for (uint64_t first = 0; first < shadow->line_count; first += LINES_PER_SPILL_MARK) {
     if (!shadow->has_spills[first / LINES_PER_SPILL_MARK]) continue;
-    for (uint64_t at = first; at < smaller(first + LINES_PER_SPILL_MARK, shadow->line_count); at++) {
+    for (uint64_t at = first; at < smaller(first + LINES_PER_SPILL_MARK, shadow->line_count);
+         at++) {
       struct line *line = &shadow->lines[at];
       if (!line->capacity) continue;
       lock(&line->is_locked);
@@ -116,9 +121,10 @@ INLINE void select_cells(struct selection *selection, struct line *line, uint32_
   for (uint32_t first = 0; first < total; first += 64) {
     uint64_t found = 0;
     for (uint32_t at = first; at < smaller(total, first + 64); at += CELLS_AT_ONCE) {
-      flags wanted = (__builtin_convertvector((*(masks *)(cells.dwords + at) & dwords) != 0, flags) |
-                      __builtin_convertvector(*(records *)(cells.records + at) == record, flags)) &
-                     __builtin_convertvector((*(kinds *)(cells.kinds + at) & bytes) != 0, flags);
+      flags wanted =
+          (__builtin_convertvector((*(masks *)(cells.dwords + at) & dwords) != 0, flags) |
+           __builtin_convertvector(*(records *)(cells.records + at) == record, flags)) &
+          __builtin_convertvector((*(kinds *)(cells.kinds + at) & bytes) != 0, flags);
       found |= (uint64_t)__builtin_bit_cast(uint8_t, wanted) << at % 64;
     }
     if (total < first + 64) found &= (1ull << total % 64) - 1;
@@ -135,13 +141,15 @@ INLINE void append_cell(struct shadow *shadow, struct line *line, uint64_t recor
 }
 
 // Takes what is lost from the selected cells, and adds the access's own, in part as SHARED.
-INLINE void update_cells(struct shadow *shadow, struct line *line, const struct selection *selection,
-                         uint64_t record, uint8_t kind, uint32_t dwords, uint32_t shared) {
+INLINE void update_cells(struct shadow *shadow, struct line *line,
+                         const struct selection *selection, uint64_t record, uint8_t kind,
+                         uint32_t dwords, uint32_t shared) {
   struct cells cells = cells_of(line);
   for (uint32_t index = selection->count; index--;) {
     uint32_t at = selection->cells[index], left = cells.dwords[at] & ~selection->lost[index];
     if (cells.records[at] == record && cells.kinds[at] == kind) left |= dwords, dwords = 0;
-    if (cells.records[at] == record && cells.kinds[at] == (kind | SHARED)) left |= shared, shared = 0;
+    if (cells.records[at] == record && cells.kinds[at] == (kind | SHARED))
+      left |= shared, shared = 0;
     if (left) cells.dwords[at] = left;
     else copy_cell(cells, at, cells, --line->count);
   }
@@ -195,7 +203,8 @@ struct race {
   uint32_t dwords, bytes, index;
 };
 
-// Calls for each lane and each dword in which it races. The bytes are counted from the lane's first.
+// Calls for each lane and each dword in which it races. The bytes are counted from the lane's
+// first.
 typedef bool visitor(const struct access *, const struct race *, uint32_t lane, uint32_t first,
                      uint32_t end);
 
@@ -348,7 +357,8 @@ static __attribute__((noinline)) void write_line(const struct access *access,
 // The usual case, in which every cell that the access overlaps lies before the horizon.
 INLINE bool touch_past(struct line *line, uint64_t record, uint32_t dwords, uint8_t kind,
                        uint64_t horizon) {
-  if (line->capacity || (kind & ALL_BYTES) != ALL_BYTES || line->count == INLINE_CELLS) return false;
+  if (line->capacity || (kind & ALL_BYTES) != ALL_BYTES || line->count == INLINE_CELLS)
+    return false;
   uint32_t count = line->count, kept = 0;
   if (count == 1 && kind & WROTE && line->records[0] < horizon && !(line->dwords[0] & ~dwords))
     count = 0;
@@ -408,8 +418,12 @@ void check_transfer_touch(const struct operation *operation, struct shadow *shad
 
   for (const struct race *race = races; race < end; race++) {
     const struct earlier *earlier = &race->earlier;
-    struct party other = {earlier->summary->number, earlier->site,
-                          earlier->serial - earlier->summary->first_serial, earlier->wave, NOBODY, NOBODY};
+    struct party other = {earlier->summary->number,
+                          earlier->site,
+                          earlier->serial - earlier->summary->first_serial,
+                          earlier->wave,
+                          NOBODY,
+                          NOBODY};
     for (uint32_t left = race->dwords; left; left &= left - 1)
       report(GLOBAL_RACE, transfer_party(operation, writing), own->program, other,
              earlier->summary->program, touch->address + 4 * __builtin_ctz(left));
@@ -424,7 +438,8 @@ bool list_unordered(struct line *line, const struct operation *operation, bool w
   struct cells cells = cells_of(line);
   for (uint32_t at = 0; at < line->count; at++) {
     uint32_t kind = cells.kinds[at];
-    if (!(kind & WROTE) == writes || !unordered_before(serial_in(cells.records[at]), operation)) continue;
+    if (!(kind & WROTE) == writes || !unordered_before(serial_in(cells.records[at]), operation))
+      continue;
     if (!found) memset(records, 0, SHADOWED_LINE * sizeof *records);
     found = true;
     for (uint32_t byte = 0; byte < SHADOWED_LINE; byte++)

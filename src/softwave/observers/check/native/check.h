@@ -205,7 +205,8 @@ void record_transfer(const struct operation *, struct region *, uint64_t address
 // Counts the bytes whose write, or else read, does not happen before an operation, and tells of the
 // first. It waits for no lock of this thread's, so a signal handler may call it.
 uint64_t unordered_bytes(const struct region *, uint64_t address, uint64_t size,
-                         const struct operation *, bool writes, struct party *first, uint64_t *where);
+                         const struct operation *, bool writes, struct party *first,
+                         uint64_t *where);
 
 // guards.c
 void enrol_worker(void);
@@ -242,7 +243,9 @@ INLINE uint32_t bytes_in(uint64_t dword, uint64_t address, uint64_t end) {
   return ((1u << last) - (1u << first)) << BYTES_SHIFT;
 }
 
-INLINE uint64_t *mask_row(struct group *group, uint32_t row) { return (uint64_t *)group->data[row]; }
+INLINE uint64_t *mask_row(struct group *group, uint32_t row) {
+  return (uint64_t *)group->data[row];
+}
 
 INLINE bool holds_value(const struct access *access, uint32_t lane, const volatile uint8_t *memory,
                         uint32_t first, uint32_t end) {
@@ -284,11 +287,13 @@ INLINE const uint64_t *addresses_of(const struct access *access, uint64_t *restr
       for (uint32_t lane = 0; lane < 32; lane++)
         addresses[half + lane] = group->spare[0] + pattern->offsets[half + lane];
   else
-    for (uint32_t lane = 0; lane < group->wave_size; lane++) addresses[lane] = address_of(access, lane);
+    for (uint32_t lane = 0; lane < group->wave_size; lane++)
+      addresses[lane] = address_of(access, lane);
   return addresses;
 }
 
-INLINE const uint32_t *narrow_addresses_of(const struct access *access, uint32_t *restrict addresses) {
+INLINE const uint32_t *narrow_addresses_of(const struct access *access,
+                                           uint32_t *restrict addresses) {
   const struct group *group = access->state->group;
   if (!access->pattern && access->space != FLAT) return group->addresses.narrow;
   uint64_t expanded[MAX_LANES];
@@ -308,8 +313,8 @@ INLINE bool has_spans(const struct pattern *pattern, uint32_t size) {
 }
 
 // Takes the first span's lanes out of a mask.
-INLINE struct span take_span(const struct group *group, const struct pattern *pattern, uint32_t size,
-                             uint64_t *lanes) {
+INLINE struct span take_span(const struct group *group, const struct pattern *pattern,
+                             uint32_t size, uint64_t *lanes) {
   uint32_t first = __builtin_ctzll(*lanes), run = 0;
   uint64_t own = *lanes;
   if (pattern->runs > 1) {
@@ -320,8 +325,8 @@ INLINE struct span take_span(const struct group *group, const struct pattern *pa
   own &= ~(own + (own & -own));  // up to the first idle lane
   *lanes &= ~own;
   uint32_t others = __builtin_popcountll(own) - 1;
-  return (struct span){group->spare[run] + pattern->offsets[first], size + others * pattern->step, own,
-                       others && (uint32_t)pattern->step < size};
+  return (struct span){group->spare[run] + pattern->offsets[first], size + others * pattern->step,
+                       own, others && (uint32_t)pattern->step < size};
 }
 
 INLINE bool is_uniform(const struct access *access) {

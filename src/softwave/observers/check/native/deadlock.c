@@ -72,7 +72,8 @@ void note_polls(const struct access *access, uint64_t lanes) {
 // The same atomic can change memory each time, which matters if anything may be waiting for that.
 static bool may_end_wait(const struct access *access, uint64_t address) {
   enum space space = resolve(access->space, &address);
-  const struct region *region = space == GLOBAL ? region_for(access, address, access->site->size) : NULL;
+  const struct region *region =
+      space == GLOBAL ? region_for(access, address, access->site->size) : NULL;
   if (space == GLOBAL && (!region || !region->shadow || region->on_host || region->is_shared ||
                           region->is_view || region->is_fine_grained))
     return true;
@@ -188,8 +189,9 @@ EXPORT uint32_t check_list_waiters(struct waiter *waiters, uint32_t room) {
       if (state->ended >> number & 1 || count++ >= room) continue;
       bool at_barrier = state->arrived >> number & 1;
       uint32_t site = at_barrier ? wave->barrier_site : wave->polled_site;
-      waiters[count - 1] = (struct waiter){
-          {state->operation_number, site, state->index, number, 0}, at_barrier, wave->polled_address};
+      waiters[count - 1] = (struct waiter){{state->operation_number, site, state->index, number, 0},
+                                           at_barrier,
+                                           wave->polled_address};
     }
   }
   return count;

@@ -1,5 +1,5 @@
-// The probes' way into the shadow of global memory: finds each lane's allocation, checks its bounds,
-// and gathers the lanes' bytes into spans, and those into stamps or into touches of a line.
+// The probes' way into the shadow of global memory: finds each lane's allocation, checks its
+// bounds, and gathers the lanes' bytes into spans, and those into stamps or into touches of a line.
 #include "stamps.h"
 
 #include <stdlib.h>
@@ -96,7 +96,8 @@ static __attribute__((noinline)) bool aim(const struct access *access, struct ta
 static bool may_have_acquired(const struct access *access, const struct summary *reader) {
   const struct group_order *order = &access->state->order;
   for (int slot = 0; order->has_observed && slot < CLOCK_SLOTS; slot++)
-    if ((order->observed.clocks[DRAINED_AT].slots[slot] >> 32) - reader->first_serial < reader->serials)
+    if ((order->observed.clocks[DRAINED_AT].slots[slot] >> 32) - reader->first_serial <
+        reader->serials)
       return true;
   return false;
 }
@@ -108,11 +109,13 @@ static __attribute__((noinline, cold)) void check_stamps(const struct access *ac
   for (; lanes; lanes &= lanes - 1) {
     uint64_t lane = __builtin_ctzll(lanes), address = address_of(access, lane), record = 0;
     for (uint32_t at = 0; at < access->site->size && !record; at++)
-      record = stamped_reader(target->region->shadow, address + at - target->base, target->unordered_stamp);
+      record = stamped_reader(target->region->shadow, address + at - target->base,
+                              target->unordered_stamp);
     const struct summary *reader = unordered_before(serial_in(record), state->operation);
     if (reader && conflicts(access->site->flags, 0, 0) && !may_have_acquired(access, reader))
       report(GLOBAL_RACE, party_of(state, access->number, access->wave, lane),
-             state->operation->summary.program, stamped_party(record, reader), reader->program, address);
+             state->operation->summary.program, stamped_party(record, reader), reader->program,
+             address);
   }
 }
 
@@ -172,9 +175,10 @@ INLINE bool retarget(struct walk *walk, uint64_t address, uint32_t size) {
 // Whether each address must be shown to other checks.
 INLINE bool is_watched(const struct access *access, const struct region *region, uint64_t lanes) {
   uint32_t flags = access->site->flags;
-  return region->is_heap || (region->guard && flags & WRITES &&
-                             (flags & SYNCHRONISES || __builtin_popcountll(lanes) <= MOST_FLAG_LANES ||
-                              is_uniform(access)));
+  return region->is_heap ||
+         (region->guard && flags & WRITES &&
+          (flags & SYNCHRONISES || __builtin_popcountll(lanes) <= MOST_FLAG_LANES ||
+           is_uniform(access)));
 }
 
 static __attribute__((noinline)) void watch_lane(const struct access *access, struct region *region,
@@ -194,7 +198,8 @@ INLINE uint64_t add_runs(struct walk *walk, uint64_t lanes) {
   const struct group *group = access->state->group;
   for (uint64_t left = lanes; left;) {
     struct span span = take_span(group, pattern, access->site->size, &left);
-    if (!is_aimed_at(walk->target, span.address, span.size) && !retarget(walk, span.address, span.size))
+    if (!is_aimed_at(walk->target, span.address, span.size) &&
+        !retarget(walk, span.address, span.size))
       continue;
     if (is_watched(access, walk->target->region, lanes)) break;
     walk->may_overlap |= span.has_overlaps;
@@ -211,9 +216,11 @@ INLINE void add_lanes(struct walk *walk, uint64_t lanes) {
   uint64_t addresses[MAX_LANES];
   const uint64_t *each = addresses_of(access, addresses);
   for (uint64_t left = lanes; left;) {
-    uint64_t lane = __builtin_ctzll(left), address = each[lane], end = address + size, before = left;
+    uint64_t lane = __builtin_ctzll(left), address = each[lane], end = address + size,
+             before = left;
     left &= left - 1;
-    for (; left && each[__builtin_ctzll(left)] == address; left &= left - 1) walk->may_overlap = true;
+    for (; left && each[__builtin_ctzll(left)] == address; left &= left - 1)
+      walk->may_overlap = true;
     if (address & misalignment) report_lane(access, MISALIGNED, lane, address);
     if (!is_aimed_at(target, address, size) && !retarget(walk, address, size)) {
       check_global_bounds(access, lane, address);
@@ -222,7 +229,8 @@ INLINE void add_lanes(struct walk *walk, uint64_t lanes) {
     if (is_watched(access, target->region, lanes))
       watch_lane(access, target->region, lane, address);
     else
-      for (; left && each[__builtin_ctzll(left)] == end && end + size <= target->start + target->size;
+      for (;
+           left && each[__builtin_ctzll(left)] == end && end + size <= target->start + target->size;
            left &= left - 1)
         end += size;
     add_span(walk, address, end - address, before ^ left);
@@ -256,7 +264,8 @@ uint64_t unordered_bytes(const struct region *region, uint64_t address, uint64_t
   for (uint64_t end = address + size, stop; address < end; address = stop) {
     stop = smaller((address | (SHADOWED_LINE - 1)) + 1, end);
     uint64_t records[SHADOWED_LINE];
-    bool has_cells = list_unordered(&shadow->lines[(address - base) / SHADOWED_LINE], operation, writes, records);
+    bool has_cells = list_unordered(&shadow->lines[(address - base) / SHADOWED_LINE], operation,
+                                    writes, records);
     bool has_stamps = least && has_stamp(shadow, address - base, stop - address, least);
     for (uint64_t at = address; (has_cells || has_stamps) && at < stop; at++) {
       uint64_t in_cell = has_cells ? records[at % SHADOWED_LINE] : 0;

@@ -1,14 +1,15 @@
 // Finds races in LDS by happens-before detection with scalar epochs.
 //
 // A workgroup runs on one thread and has one logical clock, which ticks at each barrier and fence.
-// Each wave knows the time before which the group's accesses happen before its own: a barrier raises
-// that for all waves, and reading a flag raises it for the reader (ordering.c). So an access races
-// with an earlier one if that came from another wave, at or after this time, and one of them writes.
+// Each wave knows the time before which the group's accesses happen before its own: a barrier
+// raises that for all waves, and reading a flag raises it for the reader (ordering.c). So an access
+// races with an earlier one if that came from another wave, at or after this time, and one of them
+// writes.
 //
 // Each granule has two 32-bit records, for its last write and for one read. From the top, a record
-// holds the epoch (8 bits), wave (5), site (14) and the bytes touched (4). A granule is a dword until
-// a narrow access would displace the record of other bytes that could still race, and a byte from
-// then on. Waves take turns, so of two readers only the first can race with a later write.
+// holds the epoch (8 bits), wave (5), site (14) and the bytes touched (4). A granule is a dword
+// until a narrow access would displace the record of other bytes that could still race, and a byte
+// from then on. Waves take turns, so of two readers only the first can race with a later write.
 //
 // It can miss a race across a fence at which the 255 epochs run out and the records are cleared.
 // A fence counts for the whole group, and any flag for every other, which also hides races.
@@ -76,7 +77,9 @@ INLINE bool is_concurrent(uint32_t record, struct view view) {
   return (record >= view.horizon) & (((record ^ view.own) & WAVE_FIELD) != 0);
 }
 
-INLINE uint32_t in_lds(uint32_t flags) { return flags & PLAIN_IN_LDS ? flags & ~SYNCHRONISES : flags; }
+INLINE uint32_t in_lds(uint32_t flags) {
+  return flags & PLAIN_IN_LDS ? flags & ~SYNCHRONISES : flags;
+}
 
 INLINE uint32_t flags_in(const struct access *access, uint32_t record) {
   return in_lds(flags_of(access->state->sites, site_in(record), false));
@@ -109,7 +112,8 @@ static void write_granule(const struct access *access, uint32_t lane, uint32_t a
   bool agrees = false;
   if (races(access, written, view)) {
     state->trace.is_spoilt = true;
-    agrees = !(flags & UPDATES) && holds_value(access, lane, state->group->lds + address, first, end);
+    agrees =
+        !(flags & UPDATES) && holds_value(access, lane, state->group->lds + address, first, end);
     if (!agrees) report_race(access, lane, address + first, written);
   }
   if (!agrees && races(access, read, view)) report_race(access, lane, address + first, read);
@@ -124,7 +128,8 @@ static void write_granule(const struct access *access, uint32_t lane, uint32_t a
 
 // Whether a record and the access would each lose bytes of the dword to the other.
 INLINE bool would_displace(uint32_t record, struct view view) {
-  return record >= view.horizon && (record ^ view.own) >> SITE_SHIFT && (record ^ view.own) & ALL_BYTES;
+  return record >= view.horizon && (record ^ view.own) >> SITE_SHIFT &&
+         (record ^ view.own) & ALL_BYTES;
 }
 
 static __attribute__((noinline)) void check_lane(const struct access *access, uint32_t lane,
@@ -134,7 +139,8 @@ static __attribute__((noinline)) void check_lane(const struct access *access, ui
   bool writing = access->site->flags & WRITES;
   for (uint32_t at = address, next; at < end; at = next) {
     struct view view = {given.own | bytes_in(at / 4, address, end), given.horizon};
-    if (!state->lds_split && would_displace((writing ? state->lds_writes : state->lds_reads)[at / 4], view))
+    if (!state->lds_split &&
+        would_displace((writing ? state->lds_writes : state->lds_reads)[at / 4], view))
       split_granules(state);
     uint32_t granule = state->lds_split ? at : at / 4;
     next = state->lds_split ? at + 1 : smaller((at | 3) + 1, end);
@@ -162,15 +168,16 @@ INLINE bool read_granules(const uint32_t *restrict writes, uint32_t *restrict re
                           struct view view) {
   uint32_t trouble = 0, zero = hidden_zero();
   for (uint32_t at = 0; at < count; at++)
-    trouble |= is_concurrent(writes[at], view) | ((reads[at] >= view.horizon) & ((~reads[at] & ALL_BYTES) != 0));
+    trouble |= is_concurrent(writes[at], view) |
+               ((reads[at] >= view.horizon) & ((~reads[at] & ALL_BYTES) != 0));
   if (trouble) return false;
   for (uint32_t at = 0; at < count; at++)
     reads[at] = is_concurrent(reads[at], view) ? reads[at] | zero : view.own | ALL_BYTES;
   return true;
 }
 
-INLINE bool write_granules(uint32_t *restrict writes, const uint32_t *restrict reads, uint32_t count,
-                           struct view view) {
+INLINE bool write_granules(uint32_t *restrict writes, const uint32_t *restrict reads,
+                           uint32_t count, struct view view) {
   uint32_t trouble = 0;
   for (uint32_t at = 0; at < count; at++)
     trouble |= is_concurrent(writes[at], view) | is_concurrent(reads[at], view);
@@ -186,13 +193,17 @@ INLINE bool check_dwords(const struct state *state, uint32_t address, uint32_t s
   uint32_t *writes = state->lds_writes + first, *reads = state->lds_reads + first;
 #define GRANULES(count) \
   (writing ? write_granules(writes, reads, count, view) : read_granules(writes, reads, count, view))
-  return count == 1 ? GRANULES(1) : count == 4 ? GRANULES(4) : count == 32 ? GRANULES(32) : GRANULES(count);
+  return count == 1    ? GRANULES(1)
+         : count == 4  ? GRANULES(4)
+         : count == 32 ? GRANULES(32)
+                       : GRANULES(count);
 #undef GRANULES
 }
 
 // An atomic on a dword that was last written before the horizon, or by the same instruction.
 INLINE bool update_dword(const struct state *state, uint32_t address, struct view view) {
-  uint32_t *written = &state->lds_writes[address / 4], record = *written, own = view.own | ALL_BYTES;
+  uint32_t *written = &state->lds_writes[address / 4], record = *written,
+           own = view.own | ALL_BYTES;
   if (is_concurrent(state->lds_reads[address / 4], view) |
       ((record >= view.horizon) & (site_in(record) != site_in(own))))
     return false;
@@ -211,8 +222,10 @@ INLINE uint64_t changing_lanes(const struct state *state, const uint32_t *addres
     for (uint32_t lane = 0; lane < 32; lane++) {
       uint32_t address = active >> lane & 1 ? addresses[half + lane] : any_address;
       uint32_t record = writes[address / 4];
-      bool stays = (site_in(record) == site_in(own)) & (is_concurrent(record, view) | (record == own));
-      changing |= (uint32_t)(!stays | ((address & 3) != 0) | (reads[address / 4] >= view.horizon)) << lane;
+      bool stays =
+          (site_in(record) == site_in(own)) & (is_concurrent(record, view) | (record == own));
+      changing |= (uint32_t)(!stays | ((address & 3) != 0) | (reads[address / 4] >= view.horizon))
+                  << lane;
     }
     found |= (uint64_t)changing << half;
   }
@@ -264,10 +277,12 @@ INLINE uint64_t check_lanes(const struct access *access, uint64_t lanes, struct 
       outside |= 1ull << lane;
     } else if (updates) {
       if (address & (size - 1)) report_lane(access, MISALIGNED, lane, address);
-      if (!is_simple_update || address & 3 || state->lds_split || !update_dword(state, address, view))
+      if (!is_simple_update || address & 3 || state->lds_split ||
+          !update_dword(state, address, view))
         check_lane(access, lane, address, view);
     } else if (left == lanes || address != previous) {
-      if (!check_dwords(state, address, size, view, writing)) check_lane(access, lane, address, view);
+      if (!check_dwords(state, address, size, view, writing))
+        check_lane(access, lane, address, view);
       if (writing) define_lds_span(&state->values, address, size);
     }
     *may_overlap |= left != lanes && address <= previous;

@@ -1,6 +1,6 @@
 // The probes of plain loads and stores in global memory, for the case that nearly all are: the site
-// stays within the memory that it used last, and nothing but stamps or cells is left to do. Anything
-// else starts again in accesses.c.
+// stays within the memory that it used last, and nothing but stamps or cells is left to do.
+// Anything else starts again in accesses.c.
 #include "stamps.h"
 
 // Lanes that step evenly, such as over a field of an array of structures, touch dwords like a comb.
@@ -110,7 +110,8 @@ INLINE bool touch_combs(PROBE_PARAMETERS, const struct target *target, bool writ
     uint64_t end = span->address + span->size;
     if (!is_defined && has_spans(pattern, size)) define_span(region, span->address, span->size);
     else if (!is_defined)
-      for (uint64_t at = span->address; at < end; at += pattern->step) define_span(region, at, size);
+      for (uint64_t at = span->address; at < end; at += pattern->step)
+        define_span(region, at, size);
     uint32_t lead = span->address % SHADOWED_LINE / 4;
     struct comb comb = comb_of(pattern, size, lead);
     struct touch touch = {NULL, span->address - 4 * lead, span->lanes, 0, ALL_BYTES};
@@ -123,12 +124,14 @@ INLINE bool touch_combs(PROBE_PARAMETERS, const struct target *target, bool writ
   return true;
 }
 
-// For a load that cannot leave stamps. The lanes of a gather mostly read what many have read before.
+// For a load that cannot leave stamps. The lanes of a gather mostly read what many have read
+// before.
 static __attribute__((noinline)) uint64_t read_cells(PROBE_PARAMETERS) {
   struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
   const struct target *target = &access.state->targets[site];
   uint32_t size = access.site->size, dispatch = access.state->operation->summary.first_serial;
-  if (is_comb(pattern, size) && touch_combs(group, lanes, site, wave, pattern, target, false)) return 0;
+  if (is_comb(pattern, size) && touch_combs(group, lanes, site, wave, pattern, target, false))
+    return 0;
   const struct line *lines = target->region->shadow->lines;
   uint64_t expanded[MAX_LANES];
   const uint64_t *addresses = addresses_of(&access, expanded);

@@ -65,7 +65,8 @@ void *map_shadow(size_t bytes) {
     void *block = aligned_alloc(LINE_BYTES, divide_up(bytes, LINE_BYTES) * LINE_BYTES);
     return block ? memset(block, 0, bytes) : NULL;
   }
-  void *block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void *block =
+      mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (block == MAP_FAILED) return NULL;
   if (bytes >= SMALLEST_HUGE_SHADOW) madvise(block, bytes, MADV_HUGEPAGE);
   return block;
@@ -85,7 +86,8 @@ static size_t defined_bytes(const struct region *region) { return region->size /
 
 // The marks of spills follow the lines.
 static size_t line_bytes(const struct shadow *shadow) {
-  return shadow->line_count * sizeof(struct line) + divide_up(shadow->line_count, LINES_PER_SPILL_MARK);
+  return shadow->line_count * sizeof(struct line) +
+         divide_up(shadow->line_count, LINES_PER_SPILL_MARK);
 }
 
 static void release_accesses(struct shadow *shadow, void (*release)(void *, size_t)) {
@@ -149,8 +151,11 @@ static struct region *insert(const struct region *contents) {
 // It must overlap no other. NULL if there is no memory for it.
 EXPORT struct region *check_add_region(uint64_t start, uint64_t size, uint32_t number,
                                        bool has_shadow, bool all_defined, bool on_host) {
-  struct region contents = {
-      .start = start, .size = size, .number = number, .all_defined = all_defined, .on_host = on_host};
+  struct region contents = {.start = start,
+                            .size = size,
+                            .number = number,
+                            .all_defined = all_defined,
+                            .on_host = on_host};
   if (has_shadow && !add_shadow(&contents)) return NULL;
   pthread_rwlock_wrlock(&table_lock);
   struct region *region = insert(&contents);

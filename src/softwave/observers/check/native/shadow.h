@@ -65,10 +65,12 @@ struct touch {
 
 // cells.c
 void check_touch(const struct access *, const struct touch *);
-void check_transfer_touch(const struct operation *, struct shadow *, const struct touch *, bool writing);
+void check_transfer_touch(const struct operation *, struct shadow *, const struct touch *,
+                          bool writing);
 // Gives each byte a write, or else a read, that does not happen before the operation, or 0. Returns
 // false instead if there is none at all.
-bool list_unordered(struct line *, const struct operation *, bool writes, uint64_t records[SHADOWED_LINE]);
+bool list_unordered(struct line *, const struct operation *, bool writes,
+                    uint64_t records[SHADOWED_LINE]);
 void free_spills(struct shadow *);
 
 // stamps.c
@@ -95,7 +97,9 @@ INLINE uint16_t stamp_at(const struct shadow *shadow, uint64_t offset) {
 
 INLINE uint64_t first_record(uint32_t serial) { return (uint64_t)serial << SERIAL_SHIFT; }
 INLINE uint32_t serial_in(uint64_t record) { return record >> SERIAL_SHIFT; }
-INLINE uint64_t base_of(const struct region *region) { return region->start & -(uint64_t)SHADOWED_LINE; }
+INLINE uint64_t base_of(const struct region *region) {
+  return region->start & -(uint64_t)SHADOWED_LINE;
+}
 
 // The operation of a serial, unless it happens before the given one or is that itself.
 INLINE const struct summary *unordered_before(uint32_t serial, const struct operation *operation) {

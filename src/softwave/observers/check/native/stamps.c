@@ -1,16 +1,16 @@
 // Remembers the loads from memory that their dispatch only reads, and whose writers all happen
-// before it. Such a load can race only with a later operation, so its workgroup, wave and time do not
-// matter, and it needs no lock.
+// before it. Such a load can race only with a later operation, so its workgroup, wave and time do
+// not matter, and it needs no lock.
 //
-// A stamp is a number that stands for one dispatch and site in one shadow. Each dword has one, and so
-// has each byte once a load takes less than whole dwords. A load raises those that are older than its
-// dispatch. The dispatches that leave stamps in a shadow form a chain, in which each happens before
-// the next, so a writer races with all stamps from some number on. A reader that cannot join the
-// chain, or that an unordered writer has come upon, uses cells.
+// A stamp is a number that stands for one dispatch and site in one shadow. Each dword has one, and
+// so has each byte once a load takes less than whole dwords. A load raises those that are older
+// than its dispatch. The dispatches that leave stamps in a shadow form a chain, in which each
+// happens before the next, so a writer races with all stamps from some number on. A reader that
+// cannot join the chain, or that an unordered writer has come upon, uses cells.
 //
-// provenance.py finds the arguments from which a kernel's stores get their addresses. Should a store
-// stray from there into memory that its own dispatch has stamped, the loads before it go unchecked.
-// So may those of more than 16,384 stamps ago.
+// provenance.py finds the arguments from which a kernel's stores get their addresses. Should a
+// store stray from there into memory that its own dispatch has stamped, the loads before it go
+// unchecked. So may those of more than 16,384 stamps ago.
 #include "stamps.h"
 
 #include <stdlib.h>
@@ -56,12 +56,14 @@ static void drop_older_stamps(struct shadow *shadow) {
   uint32_t dropped = shadow->stamp_count - KEPT_STAMPS;
   lower_stamps(shadow->dword_stamps, shadow->line_count * (SHADOWED_LINE / 4), dropped);
   lower_stamps(shadow->byte_stamps, shadow->line_count * SHADOWED_LINE, dropped);
-  memmove(shadow->readers + 1, shadow->readers + 1 + dropped, KEPT_STAMPS * sizeof *shadow->readers);
+  memmove(shadow->readers + 1, shadow->readers + 1 + dropped,
+          KEPT_STAMPS * sizeof *shadow->readers);
   shadow->stamp_count = KEPT_STAMPS;
 }
 
 bool has_unordered_writer(const struct shadow *shadow, const struct operation *operation) {
-  return shadow->stray_writer >= operation->horizon || unordered_before(shadow->last_writer, operation);
+  return shadow->stray_writer >= operation->horizon ||
+         unordered_before(shadow->last_writer, operation);
 }
 
 static bool may_join_chain(const struct shadow *shadow, const struct operation *operation) {
@@ -139,7 +141,8 @@ uint16_t note_writer(struct shadow *shadow, const struct operation *operation) {
   lock(&shadow->is_locked);
   uint16_t stamp = search_chain(shadow, operation);
   if (shadow->last_writer != serial) {
-    if (unordered_before(shadow->last_writer, operation) && shadow->last_writer > shadow->stray_writer)
+    if (unordered_before(shadow->last_writer, operation) &&
+        shadow->last_writer > shadow->stray_writer)
       shadow->stray_writer = shadow->last_writer;
     shadow->last_writer = serial;
     // A reader may still be running, and must now look at the cells.

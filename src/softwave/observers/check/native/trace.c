@@ -51,7 +51,8 @@ static __attribute__((noinline)) void replay(struct state *state, uint32_t count
   memcpy(operands, &group->addresses, sizeof operands);
   trace->is_in_probe = true;
   for (const struct event *event = trace->events; event < trace->events + count; event++) {
-    memcpy(words_of(group, event->pattern), trace->words + event->first_word, 8 * event->word_count);
+    memcpy(words_of(group, event->pattern), trace->words + event->first_word,
+           8 * event->word_count);
     event->function(group, event->lanes, event->site, event->wave, event->pattern);
   }
   trace->is_in_probe = false;
