@@ -29,7 +29,7 @@ _TENFOLD = {
     "particle_push": (300_000, 3_000_000),
     "counting_sort": (2000, 20_000),
 }
-_LEAST_MEASURED_BYTES = 2 << 20  # below which the interpreter's own growth is most of it
+_LEAST_MEASURED_BYTES = 2_000_000  # below which the interpreter's own growth is most of it
 
 
 class Cost(NamedTuple):
