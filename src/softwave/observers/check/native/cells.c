@@ -85,7 +85,7 @@ static __attribute__((noinline)) void make_room(struct shadow *shadow, struct li
   if (line->count < MOST_CELLS) {
     bool *mark = &shadow->has_spills[(line - shadow->lines) / LINES_PER_SPILL_MARK];
     if (!*mark) *mark = true;
-    move_cells(line, (line->count + line->count / 4 + CELLS_AT_ONCE) & -CELLS_AT_ONCE);
+    move_cells(line, (line->count + CELLS_AT_ONCE) & -CELLS_AT_ONCE);
     return;
   }
   struct cells cells = cells_of(line);
