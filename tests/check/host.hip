@@ -21,9 +21,9 @@ template <typename T = int> T *managed(size_t count) {
   return (T *)memset(memory, 0, count * sizeof(T));
 }
 
-static int *pinned(size_t count) {
+static int *pinned(size_t count, unsigned flags = hipHostMallocDefault) {
   int *memory;
-  hipHostMalloc(&memory, count * sizeof(int));
+  hipHostMalloc(&memory, count * sizeof(int), flags);
   return (int *)memset(memory, 0, count * sizeof(int));
 }
 
@@ -130,7 +130,7 @@ CASE(flag) {
 }
 
 KERNEL flag_for_host(int *data, volatile int *flag) {
-  data[TID] = TID;  // BUG flag_for_host host-race
+  data[TID] = TID;  // BUG flag_for_host fence-scope
   bug ? __threadfence() : __threadfence_system();
   *flag = 1;  // BUG flag_for_host
 }
@@ -141,6 +141,59 @@ CASE(flag_for_host) {
   flag_for_host<bug><<<1, 32>>>(data, flag);
   while (!*flag) {}
   sink = data[31];  // BUG flag_for_host
+}
+
+KERNEL unfenced(int *data, volatile int *flag) {
+  data[TID] = TID;  // BUG unfenced host-race
+  if (!bug) __threadfence_system();
+  *flag = 1;  // BUG unfenced
+}
+CASE(unfenced) {
+  int *data = pinned(32);
+  volatile int *flag = pinned(1);
+  unfenced<bug><<<1, 32>>>(data, flag);
+  while (!*flag) {}
+  sink = data[31];  // BUG unfenced
+}
+
+KERNEL coarse(int *data, volatile int *flag) {
+  data[TID] = TID;  // BUG coarse host-race
+  bug ? __threadfence() : __threadfence_system();
+  *flag = 1;  // BUG coarse
+}
+CASE(coarse) {
+  int *data = pinned(32, hipHostMallocNonCoherent);
+  volatile int *flag = pinned(1);
+  coarse<bug><<<1, 32>>>(data, flag);
+  while (!*flag) {}
+  sink = data[31];  // BUG coarse
+}
+
+__global__ void set_own(int *flags) { flags[blockIdx.x] = 1; }  // BUG many_flags host-race
+CASE(many_flags) {
+  volatile int *flags = pinned(8);
+  int *one = ramp(1);
+  set_own<<<4, 1>>>((int *)flags);
+  for (int i = 4; i < 8; i++) {
+    hipStream_t lone;
+    hipStreamCreateWithFlags(&lone, hipStreamNonBlocking);
+    hipMemcpyAsync((int *)flags + i, one, 4, hipMemcpyDeviceToHost, lone);
+  }
+  int done;
+  do {
+    done = 0;
+    for (int i = 0; i < 8; i++) done += flags[i];  // BUG many_flags
+  } while (!bug && done < 8);
+}
+
+KERNEL count_progress(int *count) {
+  if (!TID) atomicAdd(count, 1);  // BUG progress host-race
+  if (!bug) __threadfence_system();
+}
+CASE(progress) {
+  volatile int *count = pinned(1);
+  count_progress<bug><<<8, 64>>>((int *)count);
+  sink = *count;  // BUG progress
 }
 
 __global__ void await_host(volatile int *flag) {
@@ -206,6 +259,12 @@ CASE(system_call) {
   REQUIRE(write(ends[1], p + 64, 64) == 64);
   number<<<1, 64>>>(p);
   REQUIRE(read(ends[0], p + 128, 64) == 64);
+  strcpy((char *)(p + 64), "/dev/null");
+  number<<<1, 64>>>(p);
+  REQUIRE(fopen((char *)(p + 64), "r"));
+  memset(p + 64, 'a', 20000);
+  number<<<1, 64>>>(p);
+  REQUIRE(fputs((char *)(p + 64), file) >= 0);
   number<<<1, 64>>>(p);  // BUG system_call host-race
   REQUIRE(fwrite(p + 64 - bug, 4, 8000, file) == 8000);  // BUG system_call
   hipDeviceSynchronize();

@@ -142,3 +142,75 @@ def test_streams_and_events_leak(check_script):
         name="leaks.hip",
     )
     assert findings == [("leak", "hipEventCreate(&lost);"), ("leak", "hipStreamCreate(&kept);")]
+
+
+def test_a_launch_returns_in_time_for_the_host_to_cancel_it(check_script):
+    result, findings = check_script(
+        """
+        #include <hip/hip_runtime.h>
+        __global__ void search(volatile int *is_cancelled, int *hits) {
+          if (*is_cancelled) return;
+          unsigned value = threadIdx.x;
+          for (int i = 0; i < 1 << 22; i++) value = value * value + i;
+          if (value == 12345) atomicAdd(hits, 1);
+        }
+        __global__ void follow() {}
+        int main() {
+          int *words;
+          hipHostMalloc(&words, 8);
+          words[0] = words[1] = 0;
+          search<<<1 << 18, 64>>>(words, words + 1);
+          follow<<<1, 1>>>();
+          *(volatile int *)words = 1;
+          return hipDeviceSynchronize();
+        }
+        """,
+        name="cancel.hip",
+    )
+    assert (result.returncode, findings) == (0, []), result.stderr
+
+
+def test_a_child_has_its_own_copy_of_registered_memory(check_script):
+    result, findings = check_script(
+        """
+        #include <hip/hip_runtime.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main() {
+          int *host = (int *)aligned_alloc(4096, 4096), *device, status;
+          *host = 1;
+          hipHostRegister(host, 4096, hipHostRegisterDefault);
+          hipHostGetDevicePointer((void **)&device, host, 0);
+          if (!fork()) _exit(++*(volatile int *)host);
+          wait(&status);
+          return WEXITSTATUS(status) != 2 || *host != 1;
+        }
+        """,
+        name="child.hip",
+    )
+    assert (result.returncode, findings) == (0, []), result.stderr
+
+
+def test_a_copy_between_devices_waits_unless_it_is_a_peer_copy(check_script):
+    _, findings = check_script(
+        """
+        #include <hip/hip_runtime.h>
+        int main() {
+          int *far, *near;
+          hipStream_t lone;
+          hipSetDevice(1), hipMalloc(&far, 4), hipMemset(far, 0, 4), hipDeviceSynchronize();
+          hipSetDevice(0), hipMalloc(&near, 4);
+          hipStreamCreateWithFlags(&lone, hipStreamNonBlocking);
+          hipMemcpy(near, far, 4, hipMemcpyDeviceToDevice);
+          hipMemsetAsync(near, 1, 4, lone);
+          hipDeviceSynchronize();
+          hipMemcpyPeer(near, 0, far, 1, 4), hipMemsetAsync(near, 2, 4, lone);
+          hipDeviceSynchronize();
+        }
+        """,
+        *("--devices", "2"),
+        name="peers.hip",
+    )
+    assert [(kind, line.split("(")[0]) for kind, line in findings] == [
+        ("global-race", "hipMemcpyPeer")
+    ]

@@ -40,7 +40,7 @@ _declare("hipMemcpyDtoD", DEVICE_TO_DEVICE)
 def _between_devices(
     thread: Thread, to: Address, receiver: DeviceId, source: Address, sender: DeviceId, size: Size
 ) -> Directed:
-    return linear(thread, to, source, size, DEVICE_TO_DEVICE)
+    return Directed(Copy.linear(to, source, size), DEVICE_TO_DEVICE, is_peer_call=True)
 
 
 @hip.entry

@@ -61,7 +61,7 @@ def _check_same_device(thread: Thread, old: int, new: int) -> None:
 
 
 def _box_node(thread: Thread, directed: Directed, given: Structure) -> Made:
-    copy, kind = directed
+    copy, kind, _ = directed
     check_kind(kind)
     if 0 not in copy.extent:
         check_copy(thread, copy, kind)

@@ -115,7 +115,7 @@ def _driver_copy(thread: Thread, given: Structure) -> Directed:
 
 def _require_direction(thread: Thread, transfer: Directed) -> None:
     """Unlike a linear copy, a pitched one takes no ordinary memory for the device's."""
-    copy, kind = transfer
+    copy, kind, _ = transfer
     if 0 in copy.extent or thread.process.platform.xnack:
         return
     for side, from_or_to_host in ((copy.to, DEVICE_TO_HOST), (copy.source, HOST_TO_DEVICE)):
@@ -169,4 +169,4 @@ def driver_box_copy(thread: Thread, given: HIP_MEMCPY3D) -> Directed:
 def _peer_box_copy(thread: Thread, given: hipMemcpy3DPeerParms) -> Directed:
     for index in (given.srcDevice, given.dstDevice):
         thread.process.context(index)
-    return Directed(_box_copy(thread, given), DEVICE_TO_DEVICE)
+    return Directed(_box_copy(thread, given), DEVICE_TO_DEVICE, is_peer_call=True)

@@ -34,11 +34,16 @@ _Courses = tuple[Course, Course]  # if the device is idle, and if it is busy
 _QUEUED = Course.QUEUE, Course.QUEUE
 _AWAITED = Course.QUEUE_AND_WAIT, Course.QUEUE_AND_WAIT
 _STAGED = Course.WAIT_UNNOTICED, Course.STAGE
+# HIP does not wait for a synchronous call that touches only device memory. A card does it in
+# microseconds though, which programs come to rely on. So the host waits here too, unless that would
+# mean waiting for earlier work, or hide a race from the sanitizer.
+_WITHIN_DEVICE = Course.WAIT_UNNOTICED, Course.QUEUE
 
 
 class Directed(NamedTuple):
     copy: Copy
     kind: int = INFERRED
+    is_peer_call: bool = False
 
 
 Maker = TypeVar("Maker", bound=Callable[..., Directed | Fill])
@@ -84,7 +89,7 @@ def submit(thread: Thread, transfer: Directed | Fill, stream: Stream | None) -> 
     elif isinstance(transfer, Fill):
         _submit_fill(thread, transfer, stream)
     else:
-        _submit_copy(thread, *transfer, stream)
+        _submit_copy(thread, transfer, stream)
 
 
 def locate(thread: Thread, box: Box, extent: Dim3, access: Access) -> Allocation | None:
@@ -154,7 +159,8 @@ def check_node_kind(to: Allocation | None, source: Allocation | None, kind: int)
         require(kind in (fitting, INFERRED), "the kind does not fit the pointers")
 
 
-def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -> None:
+def _submit_copy(thread: Thread, transfer: Directed, stream: Stream | None) -> None:
+    copy, kind, _ = transfer
     if 0 in copy.extent:
         is_node = stream and stream.capture is not None and copy.extent == (0, 1, 1)
         return require(not is_node or thread.version < 7, "a graph has no empty copies")
@@ -174,7 +180,7 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
             check_node_kind(to, source, kind)
         used.submit(copy._replace(kind=kind))
     else:
-        courses = _copy_courses(copy, to, source, is_synchronous=stream is None)
+        courses = _copy_courses(transfer, to, source, is_synchronous=stream is None)
         if thread.state.has_missed and not others:
             remember_transfer(thread, addresses, used, copy, (to, source), courses)
         _carry_out(used, copy, *courses)
@@ -183,10 +189,15 @@ def _submit_copy(thread: Thread, copy: Copy, kind: int, stream: Stream | None) -
 
 
 def _copy_courses(
-    copy: Copy, to: Allocation | None, source: Allocation | None, *, is_synchronous: bool
+    transfer: Directed, to: Allocation | None, source: Allocation | None, *, is_synchronous: bool
 ) -> _Courses:
+    copy = transfer.copy
     if is_synchronous:
-        return _QUEUED if _is_deferrable(to) and _is_deferrable(source) else _AWAITED
+        if not (to and source and _is_deferrable(to) and _is_deferrable(source)):
+            return _AWAITED
+        # Between two devices ROCm's hipMemcpy waits, and its hipMemcpyPeer does not.
+        is_plain = copy.extent[1:] == (1, 1) and not transfer.is_peer_call
+        return _AWAITED if is_plain and to.device_index != source.device_index else _WITHIN_DEVICE
     if to and source:
         is_on_host = to.on_host and source.on_host and to.device_index == source.device_index
         return _AWAITED if is_on_host else _QUEUED
@@ -216,7 +227,7 @@ def _submit_fill(thread: Thread, fill: Fill, stream: Stream | None) -> None:
     if stream is None:
         # ROCm waits for a fill that begins inside an allocation, or is of fine-grained memory.
         is_plain = found and found.address == fill.to.address and found.flags not in FINE_GRAINED
-        courses = _QUEUED if is_plain and _is_deferrable(found) else _AWAITED
+        courses = _WITHIN_DEVICE if is_plain and _is_deferrable(found) else _AWAITED
         stream = thread.default_stream()
     elif stream.capture is not None and fill.to.pitch and (unit := len(fill.pattern)) > 1:
         say_once("like ROCm 7.2, a captured hipMemsetD2D16Async or D2D32Async sets single bytes")

@@ -330,6 +330,7 @@ class Allocations:
             view = MemoryBlock(
                 start, block.size, block.kind, block.made_at, _obtained(region, block.size)
             )
+            self._library.check_note_alias(block.region)
             view.region.contents.guard, view.registrations = block.region.contents.guard, 1
             _set_grain(view, block.is_fine_grained)
             self.by_number[number] = block.alias = view

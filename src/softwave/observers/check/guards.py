@@ -20,12 +20,11 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any, cast
 
 from softwave.arithmetic import align_up
-from softwave.observers.check import host_threads
 from softwave.observers.check.library import REMEMBERED_OPERATIONS, Party
 from softwave.observers.check.settling import Settler
 from softwave.observers.check.work import words_of
 from softwave.progress import say_once
-from softwave.runtime import host_memory
+from softwave.runtime import host_memory, program_threads
 from softwave.runtime.packets import CallPacket, CopyPacket, FillPacket, LaunchPacket
 
 if TYPE_CHECKING:
@@ -174,7 +173,7 @@ class Guards:
         signal = self.signal_of(number)
         is_sure = signal is Signal.SURE or (signal and work.writes_value)
         # With XNACK a flag may lie anywhere.
-        if (is_sure and host_threads.has_others()) or (
+        if (is_sure and program_threads.has_others()) or (
             packet.stream.device.xnack and work.may_signal
         ):
             self._order.host_knows(work.point)

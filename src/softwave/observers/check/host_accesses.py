@@ -20,6 +20,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from ctypes import c_bool, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from softwave.record.findings import Finding
 
 _ROUND_MILLISECONDS = 50
-_LOADS_OF_A_POLL = 3
+_LOADS_OF_A_POLL, _MOST_POLLED_FLAGS = 3, 64
 
 
 class HostAccess(ctypes.Structure):
@@ -48,7 +49,7 @@ class HostAccess(ctypes.Structure):
         *fields_of(c_uint64, "address thread"),
         ("region", c_uint32),
         ("other", Party),
-        *fields_of(c_bool, "writes is_atomic is_flag is_system_call"),
+        *fields_of(c_bool, "writes is_atomic is_flag"),
         ("depth", c_uint32),
         ("returns", c_uint64 * 32),
     )
@@ -64,9 +65,9 @@ class _Verdict(IntEnum):
 class _Suspicion:
     """The loads of one value that may turn out to be a poll."""
 
-    def __init__(self, address: int = 0, operation: int = NOBODY) -> None:
-        self.subject = address, operation
-        self.loads = Counter[Hashable]()  # by instruction and stack
+    def __init__(self, work: CheckedWork) -> None:
+        self.work = work
+        self.loads = Counter[Hashable]()  # by thread, instruction and stack
         self.findings: list[Finding] = []
 
 
@@ -84,7 +85,8 @@ class Judge:
         self._access = HostAccess.in_dll(library, "check_host_access")
         self._is_judging = c_bool.in_dll(library, "check_is_judging")
         library.check_await_host_access.restype = c_bool
-        self._suspicion = _Suspicion()
+        self._suspicions: dict[tuple[int, int], _Suspicion] = {}  # by address and operation
+        self._polls: set[Hashable] = set()  # the loads that have turned out to be such
         self._warned_of: WeakSet[MemoryBlock] = WeakSet()
         self._serving = 0  # the process in which its thread runs
         for hook, name in (
@@ -146,14 +148,6 @@ class Judge:
         self, access: HostAccess, block: MemoryBlock, site: HostSite, work: CheckedWork
     ) -> _Verdict:
         party, flags = access.other, work.flags_at(access.other)
-        load = site, *access.returns[: access.depth]
-        if self._suspicion.subject != (access.address, party.operation):
-            was_loop = (
-                load in self._suspicion.loads and self._suspicion.subject[1] == party.operation
-            )
-            self._suspicion = _Suspicion(access.address, party.operation)
-            if was_loop:  # over results, and reported already
-                return _Verdict.GO_ON
         if not flags & Flags.WRITES and flags & (Flags.SYNCHRONISES | Flags.POLLS | Flags.WIDENED):
             return _Verdict.GO_ON  # the kernel is meant to see it, or may not have wanted that byte
         if work.signals(party) or (access.is_atomic and flags & Flags.SYNCHRONISES):
@@ -163,22 +157,43 @@ class Judge:
             return _Verdict.STAY_GUARDED
         if polled := self._polled_after(work):
             if polled.work is work and flags & Coherence.STAYS_ON_DEVICE and not access.writes:
-                store = Side(party, work)
-                self._count(wording.unreleased(site, access.address, block, store, polled), 1)
+                # No cache holds stores to fine-grained memory back, so any fence does on a card.
+                works = block.is_fine_grained and bool(flags & Coherence.BESIDE_DEVICE_FENCE)
+                sides = Side(party, work), polled
+                self._count(wording.unreleased(site, access.address, block, *sides, works), 1)
             return self._acquire(polled.work)
         if flag := self._flag_after(party.operation, work, access.thread):
             return self._acquire(flag)
-        is_fenced = self._guards.signal_of(party.operation) is Signal.SURE
-        if is_fenced and flags & Flags.UPDATES and not (access.is_flag or access.writes):
-            return self._acquire(work)  # a count of progress, perhaps, whose old value is lost
-        self._suspicion.loads[load] += access.is_flag
-        if self._suspicion.loads[load] == _LOADS_OF_A_POLL:
+        if flags & Flags.UPDATES and not access.writes:  # a count of progress, perhaps
+            is_fenced = self._guards.signal_of(party.operation) is Signal.SURE
+            if flags & Coherence.BESIDE_SYSTEM_FENCE or (is_fenced and not access.is_flag):
+                return self._acquire(work)
+        race = partial(wording.race, site, access.writes, access.address, block, Side(party, work))
+        if not (access.is_flag and (suspicion := self._suspicion_of(access, work))):
+            self._count(race(), 1)
+            return _Verdict.GO_ON
+        load = site, access.thread, *access.returns[: access.depth]
+        suspicion.loads[load] += 1
+        if suspicion.loads[load] == _LOADS_OF_A_POLL or load in self._polls:
+            # The same loop may be watching other flags.
+            for each in self._suspicions.values():
+                self._polls.update(load for load, times in each.loads.items() if times > 1)
             return self._acquire(work)
-        if self._suspicion.loads[load] <= 1 or not access.is_flag:
-            finding = wording.race(site, access.writes, access.address, block, Side(party, work))
-            self._suspicion.findings += [finding] if access.is_flag else []
+        if suspicion.loads[load] == 1:
+            suspicion.findings.append(finding := race())
             self._count(finding, 1)
-        return _Verdict.SHOW_OLD_VALUE if access.is_flag else _Verdict.GO_ON
+        return _Verdict.SHOW_OLD_VALUE
+
+    def _suspicion_of(self, access: HostAccess, work: CheckedWork) -> _Suspicion | None:
+        """Returns None if the host has read so many values that they must be results."""
+        subject = access.address, access.other.operation
+        if subject not in self._suspicions:
+            for old, each in list(self._suspicions.items()):
+                if not self._order.is_outstanding(each.work):
+                    del self._suspicions[old]
+            if len(self._suspicions) < _MOST_POLLED_FLAGS:
+                self._suspicions[subject] = _Suspicion(work)
+        return self._suspicions.get(subject)
 
     def _polled_after(self, work: CheckedWork) -> Side | None:
         for number, party in list(self._guards.polled.items()):
@@ -196,8 +211,10 @@ class Judge:
         return None
 
     def _acquire(self, work: CheckedWork) -> _Verdict:
-        for finding in self._suspicion.findings:
-            self._count(finding, -1)
-        self._suspicion = _Suspicion()
+        for subject, each in list(self._suspicions.items()):
+            is_covered = self._order.is_outstanding(each.work) and work.follows(each.work)
+            if is_covered or not self._polls.isdisjoint(each.loads):
+                for finding in self._suspicions.pop(subject).findings:
+                    self._count(finding, -1)
         self._order.host_knows(work.point)
         return _Verdict.GO_ON if self._order.is_outstanding(work) else _Verdict.TRY_AGAIN

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Hashable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from softwave.backends.blocking import blocked_threads
 from softwave.runtime import exiting
+from softwave.runtime.program_threads import TASKS, WORKER
 
-_TASKS = Path("/proc/self/task")
-_WORKER = "softwave worker\n"
+if TYPE_CHECKING:
+    from pathlib import Path
+
 _FUTEX = 202
-_LOOKS_AT_NEW_THREADS, _LOOK_SECONDS = 10, 0.002
-_lasting: set[int] = set()  # the program's threads that have been seen
 # x86-64's system calls that wait for input: which argument is a timeout, and what means none.
 _NO_TIMEOUT: dict[int, tuple[int, int] | None] = {
     **dict.fromkeys((0, 19, 43, 45, 47, 288)),  # read, readv, accept, recvfrom, recvmsg, accept4
@@ -28,36 +27,10 @@ _NO_TIMEOUT: dict[int, tuple[int, int] | None] = {
 def frozen_state() -> Hashable | None:
     """Returns None if a thread may act. Two equal results mean that none has acted in between."""
     try:
-        states = tuple(_state_of(task) for task in sorted(_TASKS.iterdir()))
+        states = tuple(_state_of(task) for task in sorted(TASKS.iterdir()))
     except (OSError, ValueError):  # a thread has just ended, or the system does not tell
         return None
     return None if None in states else states
-
-
-def has_others() -> bool:
-    """Returns whether the program has a thread beside this one."""
-    if not _TASKS.exists():
-        return True
-    for _ in range(_LOOKS_AT_NEW_THREADS):  # one of ours that is ending is unknown to Python
-        others = _others()
-        if not others or others & _lasting:
-            break
-        time.sleep(_LOOK_SECONDS)
-    _lasting.update(others)
-    return bool(others)
-
-
-def _others() -> set[int]:
-    ours = {each.native_id for each in threading.enumerate() if each.name.startswith("softwave ")}
-    others = {int(task.name) for task in _TASKS.iterdir()} - {*ours, threading.get_native_id()}
-    return {thread for thread in others if _name_of(thread) not in (_WORKER, None)}
-
-
-def _name_of(thread: int) -> str | None:
-    try:
-        return (_TASKS / str(thread) / "comm").read_text(errors="replace")
-    except OSError:  # it has ended
-        return None
 
 
 def _state_of(task: Path) -> Hashable | None:
@@ -65,7 +38,7 @@ def _state_of(task: Path) -> Hashable | None:
     if is_over := blocked_threads.get(thread):
         return None if is_over() else is_over
     status = (task / "status").read_text(errors="replace")
-    if (task / "comm").read_text(errors="replace") == _WORKER or "\nState:\tZ" in status:
+    if (task / "comm").read_text(errors="replace") == WORKER or "\nState:\tZ" in status:
         return thread
     number, *words = (task / "syscall").read_text().split()
     if number == "running":

@@ -165,9 +165,8 @@ class Session:
         """Counts a finding, or with -1 takes it back."""
         with self._lock:
             earlier = self._findings.get(finding.identity)
-            self._record(
-                finding.identity, finding.with_count(times + (earlier.count if earlier else 0))
-            )
+            first, count = (earlier, earlier.count) if earlier and earlier.count else (finding, 0)
+            self._record(finding.identity, first.with_count(count + times))
 
     def _record(self, key: Hashable, finding: Finding) -> None:
         self._findings[key] = finding

@@ -5,6 +5,7 @@ The program is not to notice, so for as long again its queries say that the work
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, cast
@@ -30,6 +31,7 @@ _PATIENCE, _LEAST_PATIENCE = 32, 2
 _HOSTCALL_FACTOR = 64  # Python serves a kernel's printf or malloc
 _MOST_LOOKS = 10_000  # for what should end by itself
 _LONGEST_LAG_SECONDS = 0.1
+_CANCELLABLE_SECONDS = 2.0  # for a kernel that the host may be about to cut short by a flag
 _MOST_LISTED_WAITERS = 256
 
 
@@ -42,6 +44,7 @@ class Settler:
         # The end of the latest host function or wait for a value.
         self._calls: WeakKeyDictionary[StreamView, CpuMarker] = WeakKeyDictionary()
         self._standstill: tuple[int, ...] = ()  # at which the last wait was given up
+        self._cancellable: CpuMarker | None = None  # the end of one that was left running
         self._lagging: tuple[int, float] = (0, 0.0)  # from which operation on, and until when
 
     def note_call(self, stream: StreamView, role: CallRole, end: CpuMarker) -> None:
@@ -52,8 +55,16 @@ class Settler:
         self, number: int, end: CpuMarker, calls_host: bool, is_needed: Callable[[], bool]
     ) -> bool:
         """Returns whether an operation has ended. If that `is_needed`, delay loops are sat out."""
+        if self._cancellable and not self._cancellable.reached():
+            return False
         began, longest_lag = time.monotonic(), _LONGEST_LAG_SECONDS
-        if not self._wait(end, self._patience * (_HOSTCALL_FACTOR if calls_host else 1)):
+        work = self._order.works.get(number)
+        reads_flags = work and work.program and work.program.reads_flags
+        deadline = began + _CANCELLABLE_SECONDS if reads_flags else math.inf
+        if not self._wait(end, self._patience * (_HOSTCALL_FACTOR if calls_host else 1), deadline):
+            if time.monotonic() > deadline:
+                self._cancellable = end
+                return False
             if not (is_needed() and self._is_delay() and self._sit_out(end)):
                 self._patience = max(self._patience // 2, _LEAST_PATIENCE)
                 return False
@@ -64,9 +75,11 @@ class Settler:
         self._lagging = first if now < until else number, max(now + lag, until)
         return True
 
-    def _wait(self, end: CpuMarker, patience: int) -> bool:
+    def _wait(self, end: CpuMarker, patience: int, deadline: float = math.inf) -> bool:
         timeout, looks, worked = 0, 0, time.process_time()
         while not native().sw_await(end.handle, timeout):
+            if time.monotonic() > deadline:
+                return False
             backends = filter(None, (each.existing_backend for each in self._devices()))
             handles = (cast("CpuBackend", each).scheduler.handle for each in backends)
             state = tuple(map(native().sw_standstill, handles))

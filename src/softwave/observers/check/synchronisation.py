@@ -61,11 +61,13 @@ class Synchronisation:
             flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
         )
-        self._releases_to_system = any(
-            node.probe.site & FenceEffects.RELEASES_TO_SYSTEM
-            for node in function.nodes()
-            if node.op is Op.PROBE and node.probe.function == FENCE
-        )
+        self._fences = Coherence(0)
+        for node in function.nodes():
+            if node.op is Op.PROBE and node.probe.function == FENCE:
+                if node.probe.site & FenceEffects.RELEASES_TO_DEVICE:
+                    self._fences |= Coherence.BESIDE_DEVICE_FENCE
+                if node.probe.site & FenceEffects.RELEASES_TO_SYSTEM:
+                    self._fences |= Coherence.BESIDE_SYSTEM_FENCE
         self._idioms = idioms_of(list(self._flags))
         self._exchanging = exchanging_accesses(function, note_at)
 
@@ -104,6 +106,8 @@ class Synchronisation:
                 found |= _WITHIN_GROUP if note.scope == Scope.GROUP else _WITHIN_WAVE
             elif note.scope == Scope.DEVICE and node.op is not Op.LOAD:
                 found |= Coherence.WITHIN_DEVICE
+        if node.op is not Op.LOAD and not access.space.is_local:
+            found |= self._fences
         if access.space.is_local or node.op is Op.ATOMIC:
             return found
         inst = self._instructions.get(access.pc)
@@ -113,8 +117,8 @@ class Synchronisation:
             return found if passes_caches or self._is_guess(node) else found | Coherence.CACHED
         if note.synchronises if note else passes_caches:
             found |= Coherence.WRITES_THROUGH
-        elif note and self._all_flags & Flags.SYNCHRONISES and not self._releases_to_system:
-            found |= Coherence.STAYS_ON_DEVICE
+        elif note and self._all_flags & Flags.SYNCHRONISES:
+            found |= 0 if found & Coherence.BESIDE_SYSTEM_FENCE else Coherence.STAYS_ON_DEVICE
         return found | Coherence.IS_AWAITED if note and note.is_volatile else found
 
     def _loads_flag(self, node: Node) -> bool:

@@ -28,13 +28,15 @@ class CheckedKernel(NamedTuple):
     native_sites: Array[c_uint32]
     polls: bool = False
     signals: bool = False  # it has a store or an atomic that may set a flag
+    reads_flags: bool = False  # by a volatile or atomic load
 
 
-def uses_of_flags(sites: list[CheckSite]) -> tuple[bool, bool]:
-    """Returns `CheckedKernel.polls` and `signals`."""
+def uses_of_flags(sites: list[CheckSite]) -> tuple[bool, bool, bool]:
+    """Returns `CheckedKernel.polls`, `signals` and `reads_flags`."""
     flags = {site.flags for site in sites}
     polls = any(each & Flags.POLLS and not each & Flags.WRITES for each in flags)
-    return polls, any(each & Flags.WRITES and each & Flags.SYNCHRONISES for each in flags)
+    writes = {bool(each & Flags.WRITES) for each in flags if each & Flags.SYNCHRONISES}
+    return polls, True in writes, False in writes
 
 
 def words_of(arguments: bytes) -> list[int]:

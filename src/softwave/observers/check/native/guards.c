@@ -10,6 +10,8 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE };
 // Each opening may take two of the process's 65,530 mappings, and so does each guard.
@@ -166,7 +168,8 @@ static void raise_guard(struct guard *guard) {
     return;
   // A system call counts itself first and looks at this next, so one of the two sees the other.
   guard->is_raised = true;
-  if (guard->lent || mprotect((void *)guard->start, guard->end - guard->start, PROT_NONE))
+  if (guard->lent || guard->holds_lock ||
+      mprotect((void *)guard->start, guard->end - guard->start, PROT_NONE))
     return lower(guard);
   guard->run_pages = 1;
   guard->is_reached = false;
@@ -257,9 +260,23 @@ void reach_by_transfer(const struct operation *operation, uint64_t start, uint64
 
 static void lower_all(void) { EACH_GUARD(guard) lower(guard); }
 
+// The program takes these pages for private, so a child must not share them.
+static void unshare_pages(struct guard *guard) {
+  uint64_t bytes = guard->end - guard->start;
+  void *copy = mmap(NULL, bytes, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The system reads them, as the program may have unmapped them without unregistering.
+  struct iovec to = {copy, bytes}, from = {(void *)guard->start, bytes};
+  if (copy != MAP_FAILED &&
+      (process_vm_readv(getpid(), &to, 1, &from, 1, 0) != (ssize_t)bytes ||
+       mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, from.iov_base) == MAP_FAILED))
+    munmap(copy, bytes);
+  guard->has_alias = false;
+}
+
 static void reset_in_child(void) {
   atomic_flag_clear(&locked);
   lower_all();
+  EACH_GUARD(guard) if (guard->has_alias) unshare_pages(guard);
   restore_handlers();
   exposure = UNSAFE;
 }
@@ -304,7 +321,7 @@ EXPORT bool check_guard(struct region *region, enum guard_kind kind, uint64_t st
     memset(guard->users, 0, sizeof guard->users);
     guard->region = region;
     guard->kind = kind;
-    guard->is_reached = guard->is_host_address = false;
+    guard->is_reached = guard->is_host_address = guard->has_alias = guard->holds_lock = false;
     guard->last_operation = NOBODY;
     guard->waits = 0;
     guard->start = start;
@@ -323,6 +340,10 @@ EXPORT uint32_t check_guarded_region(uint64_t address) {
 
 EXPORT void check_set_host_address(const struct region *region, bool is_host_address) {
   if (region->guard) region->guard->is_host_address = is_host_address;
+}
+
+EXPORT void check_note_alias(const struct region *region) {
+  if (region->guard) region->guard->has_alias = true;
 }
 
 // For when no work is running. Device memory is guarded again ever more rarely, and only at waits.

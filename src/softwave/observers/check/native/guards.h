@@ -20,7 +20,9 @@ struct guard {
   struct region *region;
   enum guard_kind kind;
   bool is_host_address;  // kernels are to use another for this registered memory
+  bool has_alias;        // so its pages lie in a file: see aliases.py
   atomic_bool is_raised;
+  bool holds_lock;  // of the host's, so that it stays down
   bool is_reached;  // by the device, since it was last raised
   atomic_int lent;  // to system calls that are under way
   atomic_uint last_operation;
@@ -41,7 +43,7 @@ struct host_access {
   uint64_t address, thread;
   uint32_t region;
   struct party other;  // or NO_PARTY, if the guard is against any such access
-  bool writes, is_atomic, is_flag, is_system_call;
+  bool writes, is_atomic, is_flag;
   uint32_t depth;
   uint64_t returns[32];
 };

@@ -30,6 +30,7 @@ static sem_t turn, asked, answered;
 static atomic_int verdict;
 static pthread_t judge;
 static pid_t installed_in;
+static bool is_hiding;  // a value. Two threads that did so at once could lose it
 
 static _Thread_local struct {
   struct stepped_page {
@@ -133,7 +134,7 @@ static void open_unjudged(struct guard *guard, uint64_t start, uint64_t end) {
 
 // A system call would fail where an instruction faults. The caller decrements `lent` afterwards.
 struct guard *lend_to_system(const void *buffer, size_t size, bool writes) {
-  struct host_access access = {(uint64_t)buffer, .writes = writes, .is_system_call = true};
+  struct host_access access = {(uint64_t)buffer, .writes = writes};
   struct guard *guard = size ? guard_at(access.address) ?: guard_at(access.address + size - 1) : NULL;
   if (!guard) return NULL;
   guard->lent++;
@@ -181,7 +182,7 @@ static void swap_value(struct flag_value *flag) {
 static void end_step(ucontext_t *context) {
   context->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
   lock_guards(NULL);
-  if (step.hidden.size) swap_value(&step.hidden);
+  if (step.hidden.size) swap_value(&step.hidden), is_hiding = false;
   step.hidden.size = 0;
   while (step.count) {
     struct stepped_page *stepped = &step.pages[--step.count];
@@ -206,7 +207,10 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     unlock_guards(NULL);
     enum verdict_on_host given = ask(&access, registers[REG_RIP]);
     lock_guards(NULL);
-    if (given == SHOW_OLD_VALUE && guard->version == version && begin_step(guard, page, context)) {
+    if (given == SHOW_OLD_VALUE && is_hiding && !step.hidden.size) return;
+    if (given == SHOW_OLD_VALUE && !is_hiding && guard->version == version &&
+        begin_step(guard, page, context)) {
+      is_hiding = true;
       step.hidden = flag;
       swap_value(&step.hidden);
     } else if (given == STAY_GUARDED && steps_left && guard->version == version &&
@@ -215,9 +219,12 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     } else if (given != TRY_AGAIN) {
       give_way(guard, access.writes);
     }
+  } else if (access.is_atomic) {
+    // A lock's word may be given to the system at any time, where nothing can be interposed.
+    guard->holds_lock = true;
+    lower(guard);
   } else if (!open_run(guard, page, access.writes)) {
-    // A lock's word may be given to the system next, where nothing can be interposed.
-    if (steps_left && !access.is_atomic && begin_step(guard, page, context)) steps_left--;
+    if (steps_left && begin_step(guard, page, context)) steps_left--;
     else open_unjudged(guard, page, page + PAGE_BYTES);
   }
 }

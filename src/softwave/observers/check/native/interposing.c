@@ -28,9 +28,9 @@ static void take_back(struct guard *guard) {
 }
 
 #define BUFFERED(name, writes, bytes, parameters, ...)           \
-  static ssize_t own_##name parameters {                         \
+  static intptr_t own_##name parameters {                        \
     struct guard *guard = lend_to_system(buffer, bytes, writes); \
-    ssize_t result = name(__VA_ARGS__);                          \
+    intptr_t result = (intptr_t)name(__VA_ARGS__);               \
     take_back(guard);                                            \
     return result;                                               \
   }
@@ -62,6 +62,13 @@ STREAMED(fread, true)
 STREAMED(fwrite, false)
 STREAMED(fread_unlocked, true)
 STREAMED(fwrite_unlocked, false)
+
+static size_t bytes_of(const char *text) { return text ? strlen(text) + 1 : 0; }
+#define TEXTUAL(name, ...) BUFFERED(name, false, bytes_of(buffer), __VA_ARGS__)
+TEXTUAL(puts, (char *buffer), buffer)
+TEXTUAL(fputs, (char *buffer, FILE *file), buffer, file)
+TEXTUAL(fopen, (char *buffer, char *how), buffer, how)
+TEXTUAL(open, (char *buffer, int how, mode_t mode), buffer, how, mode)
 
 // Parts that lie in one guard are usually neighbours. A guard beyond the room stays lent.
 #define VECTORED(name, writes, vector, length, parameters, ...)                                \
@@ -132,7 +139,8 @@ static const struct {
     {"pwritev64v2", own_pwritev2}, OWN(recv), OWN(send), OWN(recvfrom), OWN(sendto), OWN(recvmsg),
     OWN(sendmsg), OWN(getrandom), OWN(fread), OWN(fwrite), OWN(fread_unlocked), OWN(fwrite_unlocked),
     OWN(__read_chk), OWN(__pread_chk), {"__pread64_chk", own___pread_chk}, OWN(__recv_chk),
-    OWN(__fread_chk), OWN(sigaction), OWN(signal), OWN(sigprocmask), OWN(pthread_sigmask),
+    OWN(__fread_chk), OWN(puts), OWN(fputs), OWN_64(fopen), OWN_64(open),
+    OWN(sigaction), OWN(signal), OWN(sigprocmask), OWN(pthread_sigmask),
 };
 
 // Through these, other processes, devices or the system use a buffer with no call that we see.

@@ -37,15 +37,18 @@ def race(site: HostSite, writes: bool, address: int, block: MemoryBlock, other: 
 
 
 def unreleased(
-    site: HostSite, address: int, block: MemoryBlock, store: Side, flag: Side
+    site: HostSite, address: int, block: MemoryBlock, store: Side, flag: Side, works: bool
 ) -> Finding:
     message = (
         f"the host reads {memory_name(address, block, False)} after a flag, with no release fence "
         "of system scope between the kernel's write and the setting of the flag"
     )
+    if works:
+        message += ", which works only because the memory is fine-grained"
     fix = "call __threadfence_system() before setting the flag; __threadfence() reaches one GPU"
     places = [host_place("host read", site), store.place(), flag.place("flag set")]
-    return Finding("host-race", message, store.kernel, places, fix, allocation_of(block, address))
+    kind = "fence-scope" if works else "host-race"
+    return Finding(kind, message, store.kernel, places, fix, allocation_of(block, address))
 
 
 def through_bar(site: HostSite, writes: bool, address: int, block: MemoryBlock) -> Finding:
