@@ -38,7 +38,7 @@ _LARGE_BLOCKS = (
 _MAX_THREADS = 640
 _FEW_LANES = ("lid == 0", "tx == 0", "lid == n - 1", "lid == few", "lid < 3", "(lid & 31) == 0")
 _PERMUTATIONS = ("gid", "gid", "gid", "total - 1 - gid", "gid * 7919 % total", "(u64)gid")
-_RECORD_REGION, _OWN_BYTES, _MAX_RECORD_BYTES = 2, 32, 48
+RECORD_REGION, _OWN_BYTES, _MAX_RECORD_BYTES = 2, 32, 48
 _UPDATES = {
     "add": "(u64)old + operand",
     "xor": "old ^ operand",
@@ -178,7 +178,7 @@ class ShapeGenerator(Generator):
         super().__init__(seed)
         self.make = _ShapedExpressions(self.random)
         self.arithmetic = _Arithmetic(self.random)
-        del self.regions[_RECORD_REGION:]
+        del self.regions[RECORD_REGION:]
         self.regions[0] = (self.regions[0][0], self.random.choice(_PERMUTATIONS))
         self.records = [self._record(_OWN_BYTES), self._record(_MAX_RECORD_BYTES)]
         self.own_record = self.random.choice(_PERMUTATIONS)
@@ -361,7 +361,7 @@ class ShapeGenerator(Generator):
 
     def _store_record(self, scope: Scope) -> Node:
         record = self.records[0]
-        own = f"OUT({record.name}, {_RECORD_REGION})[{self.own_record}]"
+        own = f"OUT({record.name}, {RECORD_REGION})[{self.own_record}]"
         lines = [
             statement(
                 f"r.m{number} {self.random.choice(('=', '=', '^='))} @;",

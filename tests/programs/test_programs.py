@@ -11,7 +11,8 @@ VARIANTS = """
     O3-gfx1030 O3-gfx1100 O3-gfx1201 O3-gfx90a O3-gfx942 O0-gfx1201 O0-gfx90a
     O3-baseline O1-wave64-baseline O3-osr
 """
-SEEDS = [first + n for first in FIRST_SEEDS for n in range(12)] if THOROUGH else [1, *FIRST_SEEDS]
+*OTHER_KINDS, ROWS = FIRST_SEEDS  # those with rows are slow to translate, and have their own test
+SEEDS = [first + n for first in FIRST_SEEDS for n in range(12)] if THOROUGH else [1, *OTHER_KINDS]
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,16 @@ def test_program_matches_the_host(variant, device, built):
     with variant.launching():
         wrong = difference(device, module, program, expected)
     assert not wrong, f"{program.name}: {wrong}"
+
+
+@pytest.mark.parametrize(
+    ("seed", "name"), [(0, "O3"), (2, "O3-gfx942"), (3, "O3-avx2"), (8, "O3"), (10, "O3-gfx942")]
+)
+def test_a_program_with_rows_matches_the_host(seed, name, backend):
+    program, variant = generate(ROWS + seed), Variant.named(name)
+    device = variant.device(backend)
+    module = compile_programs(device, [program], variant.flags)
+    assert not difference(device, module, program, host_outputs([program])[program.name])
 
 
 @pytest.mark.parametrize(("seed", "name"), [(54, "O0"), (1513, "O3")])
