@@ -19,6 +19,27 @@ _NEGATION = re.compile(rb"(neg|abs|sub)\.s16\s+(%\w+), (?:0, )?(%\w+);")
 # unroll, as in `for (i = r; i >= -r; --i)`. A complement and an increment stay instructions.
 _WIDE_NEGATION = re.compile(rb"(?:neg\.s(32|64)\s+(%\w+),|sub\.s(32|64)\s+(%\w+), 0,) (%\w+);")
 
+# A store of part of a register that a float instruction wrote converts its value to an integer.
+_STORE = re.compile(rb"(?:@%p\d+ )?\bst(?:\.\w+)*\.[bu](8|16|32)\s+\[[^\]]*\], ([^;]*);")
+_REGISTER = re.compile(rb"%(rs|r|rd)\d+")
+_REGISTER_BITS = {b"rs": 16, b"r": 32, b"rd": 64}
+
+
+def _through_integers(match: re.Match[bytes]) -> bytes:
+    stored_bits, conversions = int(match[1]), list[str]()
+
+    def converted(register: re.Match[bytes]) -> bytes:
+        if (bits := _REGISTER_BITS[register[1]]) <= stored_bits:
+            return register[0]
+        name, other = f"whole{len(conversions)}", 16 if bits == 32 else 32
+        conversions.append(
+            f".reg .b{other} {name}; cvt.u{other}.u{bits} {name}, {register[0].decode()};"
+        )
+        return name.encode()
+
+    store = match[0][: match.start(2) - match.start()] + _REGISTER.sub(converted, match[2]) + b";"
+    return b"{ %b %b }" % (" ".join(conversions).encode(), store) if conversions else store
+
 
 def _by_complement(match: re.Match[bytes]) -> bytes:
     bits, result, operand = (each.decode() for each in match.groups() if each)
@@ -44,5 +65,5 @@ def _by_shifting(match: re.Match[bytes]) -> bytes:
 
 
 def avoid_errata(ptx: bytes) -> bytes:
-    ptx = _WIDE_NEGATION.sub(_by_complement, ptx)
+    ptx = _WIDE_NEGATION.sub(_by_complement, _STORE.sub(_through_integers, ptx))
     return _NEGATION.sub(_in_32_bits, _UNPACKING.sub(_by_shifting, ptx))
