@@ -36,7 +36,11 @@ KINDS = {
     "pointers": ("-O0", (1, 10, 82)),
 }
 # The work in a whole run. In a medium one, the baseline tier takes about as long as optimising.
-_WORKGROUP_ROUNDS = {"short": 1, "medium": 8000, "long": 100_000}
+_WORKGROUP_ROUNDS = {
+    "cpu": {"short": 1, "medium": 8000, "long": 100_000},
+    "cuda": {"short": 1, "medium": 400_000, "long": 8_000_000},
+}
+_WORKGROUPS = {"cpu": (1, 400), "cuda": (4000, 400_000)}
 _LIBRARY_KERNELS, _GPU = 10_000, "gfx1151"
 _METADATA = """
   - {.name: NAME, .symbol: NAME.kd, .args: [{.offset: 0, .size: 8, .value_kind: global_buffer}],
@@ -90,7 +94,7 @@ def _library(options: Namespace) -> bytes:
 def _empty_cache() -> Iterator[Path]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.dict(os.environ, SOFTWAVE_CACHE_DIR=folder),
+        mock.patch.dict(os.environ, SOFTWAVE_CACHE_DIR=folder, CUDA_CACHE_PATH=f"{folder}/driver"),
     ):
         yield Path(folder)
 
@@ -122,10 +126,10 @@ def _length(code: bytes) -> int:
 
 
 def _run_program(
-    code: bytes, tier: str, groups: int, rounds: int, limit: float | None = None
+    code: bytes, backend: str, tier: str, groups: int, rounds: int, limit: float | None = None
 ) -> tuple[float, bytes]:
     """Returns the seconds that a new process takes with an empty cache, and its result."""
-    command = [sys.executable, "-m", __spec__.name, str(groups), str(rounds)]
+    command = [sys.executable, "-m", __spec__.name, backend, str(groups), str(rounds)]
     with _empty_cache(), mock.patch.dict(os.environ, SOFTWAVE_HOST_TIER=tier):
         start = time.perf_counter()
         try:
@@ -135,15 +139,15 @@ def _run_program(
         return time.perf_counter() - start, result
 
 
-def _time_run(kind: str, code: bytes, name: str, groups: int) -> None:
+def _time_run(backend: str, kind: str, code: bytes, name: str, groups: int) -> None:
     """Sets a whole run against the better tier. The baseline is stopped once it has lost."""
-    rounds = max(_WORKGROUP_ROUNDS[name] // groups, 1)
-    optimised, expected = _run_program(code, "optimised", groups, rounds)
-    baseline, _ = _run_program(code, "quick", groups, rounds, limit=optimised)
-    auto, result = _run_program(code, "auto", groups, rounds)
+    rounds = max(_WORKGROUP_ROUNDS[backend][name] // groups, 1)
+    optimised, expected = _run_program(code, backend, "optimised", groups, rounds)
+    baseline, _ = _run_program(code, backend, "quick", groups, rounds, limit=optimised)
+    auto, result = _run_program(code, backend, "auto", groups, rounds)
     if result != expected:
         raise WrongResult(f"{kind} gives other results when the tier changes")
-    case = f"{kind:12}{_length(code):6} instructions, {name:6} run of {groups:3} workgroups"
+    case = f"{kind:12}{_length(code):6} instructions, {name:6} run of {groups:6} workgroups"
     forced = f"baseline {baseline:5.2f} s, optimised {optimised:5.2f} s"
     ratio = auto / min(baseline, optimised)
     print(f"{case} {auto:6.2f} s | {forced} | ratio {ratio:.2f}", flush=True)
@@ -168,10 +172,12 @@ def measure(options: Namespace) -> None:
     _time_library(options, _library(options))  # first, so that it pays for the imports
     for kernel in _kernels(options):
         _time_kernel(options, *kernel)
-    if options.backend == "cpu" and options.size != "tiny":
+    if options.size != "tiny":
+        backend = options.backend
         for kind, (_, counts) in KINDS.items():
-            for name, groups in product(_WORKGROUP_ROUNDS, (1, 400)):
-                _time_run(kind, _build(kind, counts[0]), name, groups)
+            code = _build(kind, counts[backend == "cuda"])  # the shortest that has two tiers
+            for name, groups in product(_WORKGROUP_ROUNDS[backend], _WORKGROUPS[backend]):
+                _time_run(backend, kind, code, name, groups)
 
 
 def compile_only(options: Namespace) -> None:
@@ -180,5 +186,5 @@ def compile_only(options: Namespace) -> None:
 
 
 if __name__ == "__main__":  # as one of the whole runs
-    device = softwave.Device(_GPU, backend="cpu")
-    sys.stdout.buffer.write(_launch(device, sys.stdin.buffer.read(), *map(int, sys.argv[1:])).data)
+    device = softwave.Device(_GPU, backend=sys.argv[1])
+    sys.stdout.buffer.write(_launch(device, sys.stdin.buffer.read(), *map(int, sys.argv[2:])).data)

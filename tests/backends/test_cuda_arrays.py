@@ -30,6 +30,6 @@ def test_a_register_that_is_computed_after_the_write_begins_keeps_its_select():
     assert 20 not in access.cases
 
 
-@pytest.mark.parametrize("text", [read("z", 20), write("z", count=20), read("n")], ids=range(3))
+@pytest.mark.parametrize("text", [read("z", 20), write("z", count=20), read("n", 3)], ids=range(3))
 def test_a_varying_index_and_a_few_selects_stay(text):
     assert not accesses(text)

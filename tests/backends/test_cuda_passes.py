@@ -8,6 +8,7 @@ from softwave.backends.cuda.errata import avoid_errata
 from softwave.backends.cuda.float_atomics import use_float_atomics
 from softwave.backends.cuda.lowering import drop_needless_quieting, intrinsic_for
 from softwave.backends.cuda.registers import most_live_dwords, register_limit
+from softwave.backends.cuda.stale_masks import drop_stale_masks
 from softwave.ir.analyses.schedule import schedule
 from softwave.ir.analyses.thread_branches import ThreadBranches
 from softwave.ir.attributes import Rmw
@@ -156,6 +157,9 @@ def test_fences_that_a_barrier_or_another_fence_provides_are_redundant(text, exp
         (b"mov.b32 {%rs1, _}, %r2;", b"mov.b32", b"cvt.u16.u32 %rs1, %r2;"),
         (b"neg.s16 %rs2, %rs1;", b"neg.s16", b"neg.s32"),
         (b"sub.s16 %rs2, 0, %rs1;", b"sub.s16", b"neg.s32"),
+        (b"st.shared.b32 [%rd1], %rd2;", b"], %rd2", b"cvt.u32.u64 whole0, %rd2;"),
+        (b"@%p1 st.global.u16 [%rd1+0], {%r2};", b"{%r2}", b"%r2; @%p1 st.global.u16"),
+        (b"st.global.v2.b8 [%rd1], {%rs1, %rs2};", b"%rs2}", b"{whole0, whole1};"),
     ],
 )
 def test_forms_that_ptxas_miscompiles_are_rewritten(ptx, avoided, used):
@@ -163,9 +167,36 @@ def test_forms_that_ptxas_miscompiles_are_rewritten(ptx, avoided, used):
     assert used in avoid_errata(ptx)
 
 
-@pytest.mark.parametrize("ptx", [b"mov.b64 %rd1, {%r1, %r2};", b"sub.s16 %rs3, %rs1, %rs2;"])
+@pytest.mark.parametrize(
+    "ptx",
+    [b"mov.b64 %rd1, {%r1, %r2};", b"sub.s16 %rs3, %rs1, %rs2;", b"st.global.b32 [%rd1], %r2;"],
+)
 def test_their_neighbours_are_left(ptx):
     assert avoid_errata(ptx) == ptx
+
+
+STALE = """
+    entry:
+      branch(c, then, join)
+    then:
+      stale = lanebit(ballot(q))
+    join:
+      old = phi.i1.varying(entry=r, then=stale)
+      store(X, p, zext.i32({}))
+      store(Y, p, x)
+"""
+
+
+@fires(drop_stale_masks)
+def test_a_mask_that_is_overwritten_in_all_lanes_that_matter_needs_no_ballot():
+    function = parse(STALE.format("old | p"))
+    drop_stale_masks(function)
+    assert not nodes_of(function, Op.BALLOT)
+
+
+@spares(drop_stale_masks)
+def test_a_mask_that_some_lane_reads_keeps_it():
+    assert_unchanged(drop_stale_masks, STALE.format("old & p"))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.backends.harness import nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import assert_becomes, assert_unchanged, parse
 
-LAYOUT = MemoryLayout(64, 16, 1024, 0, exposes_launch=False, has_spare_shared=True)
+LAYOUT = MemoryLayout(64, 16, 1024, 0, exposes_launch=False, spare_shared_bytes=1 << 15)
 
 
 def mapped(text, wave_size=32, waves=4):
@@ -289,13 +289,25 @@ WORK = f"""
         ("{}store(X, p, permute(x, y))\nbarrier(after)\nafter:", 16, None),  # too few barriers
         ("{}spin:\nbranch(eq(load.i32.coherent(N, true), 0), spin, end)\nend:", 4, None),
         ("{}store.scratch(x, p, permute(x, y))", 4, range(4)),
-        # It may fault where the warps cannot meet.
-        ("{}use(permute(x, y))\nbranch(any(p), a, b)\na:\nstore.scratch(x, p, y)\nb:", 4, None),
     ],
 )
 def test_wave64_is_two_warps_unless_they_meet_too_often(text, waves, barriers):
     _, mapping = mapped(text.format(WORK), 64, waves)
     assert (mapping.pair_barriers, mapping.width) == (barriers, 1 if barriers else 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        (skip("store.scratch(x, p, y)", after="use(permute(x, y)); use(permute(y, x))"), 1),
+        (skip("store.scratch(x, p, y)", after="use(permute(x, lane() ^ 1))"), 0),
+        (skip("store.scratch(x & 3, p, y)", after="use(permute(x, y))"), 0),
+        ("store.scratch(x, p, permute(x, y))", 0),
+    ],
+)
+def test_two_warps_call_the_roll_between_a_check_and_their_next_meeting(text, count):
+    _, mapping = mapped(WORK + text.removeprefix("entry:"), 64)
+    assert mapping.pair_barriers and len(mapping.roll_calls) == count
 
 
 def test_a_vote_of_two_warps_is_their_meeting():
@@ -331,4 +343,4 @@ def test_a_wave64_whose_upper_half_is_empty_is_one_warp(text, is_one_warp):
 
 def test_two_warps_exchange_nothing_where_lds_may_fill_the_shared_memory():
     function = parse(f"{WORK}store(X, p, permute(x, y))", wave_size=64)
-    assert map_to_threads(function, LAYOUT._replace(has_spare_shared=False), 4).width == 2
+    assert map_to_threads(function, LAYOUT._replace(spare_shared_bytes=0), 4).width == 2

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import softwave
 from softwave.backends.cpu.host import find_host
 from softwave.backends.cpu.translation import Recipe, Tier, program_for
-from softwave.backends.cuda.translation import ptx_for
+from softwave.backends.cuda import translation as cuda
 from softwave.cli import main
 from softwave.cli.rocprof_inputs import read_jobs
 from softwave.codeobject.bundle import find_code_objects
@@ -130,7 +130,7 @@ def _translate(path: Path) -> None:
     variant = variant_for(kernel, (64, 1, 1), 0)
     for tier in Tier:
         program_for(Recipe(kernel, gpu, variant, find_host()), tier)
-    ptx_for(kernel, gpu, variant, (9, 0))
+    cuda.translate(cuda.Recipe(kernel, gpu, variant, (9, 0)))
 
 
 @functools.cache

@@ -9,7 +9,8 @@ import pytest
 
 import softwave
 from softwave.backends.cuda import accesses, translation
-from softwave.backends.cuda.translation import ptx_for
+from softwave.backends.cuda.translation import Recipe, translate
+from softwave.backends.tiers import Tier
 from softwave.codeobject.bundle import find_code_objects
 from softwave.lift.variant import variant_for
 from tests.instructions.cases import captures
@@ -38,7 +39,14 @@ SOURCES = {
 SAMPLED = ("calls", "shortcuts")  # their kernels are large
 NARROW_SUMS = [each for each in TARGETS if str(each).startswith(("gfx1151-wave32", "gfx1201"))]
 STACK_BYTES = 1024
-MISCOMPILED = r"mov\.b\d+\s+\{|(neg|abs)\.s16|neg\.s(32|64)\s+%"  # by ptxas
+MISCOMPILED = (  # by ptxas
+    r"mov\.b\d+\s+\{|(neg|abs)\.s16|neg\.s(32|64)\s+%"
+    r"|st\.\S+[bu](8|16)\s.*\], \{?%rd?\d"
+)
+
+
+def ptx_for(*recipe, tier=Tier.OPTIMISED):
+    return translate(Recipe(*recipe), tier).ptx
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +75,18 @@ def test_kernels_assemble(ptxas, name, tmp_path):
         command = [ptxas, *options, path, "-o", path.with_suffix(".cubin")]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert result.returncode == 0, f"{kernel.display_name}: {result.stderr}"
+
+
+@pytest.mark.parametrize("name", ["atomics", "calls", "lanes"])
+def test_an_interpreter_assembles(ptxas, name, tmp_path):
+    variant = Variant.named(SOURCES[name])
+    (compiled,) = find_code_objects(code_object(variant, source_text(name)), variant.gpu)
+    kernel = next(iter(compiled.kernels.values()))
+    launch = variant_for(kernel, None, kernel.descriptor.kernarg_bytes)
+    path = tmp_path / "interpreter.ptx"
+    path.write_bytes(ptx_for(kernel, variant.gpu, launch, (7, 0), STACK_BYTES, tier=Tier.BASELINE))
+    subprocess.run([ptxas, "-arch=sm_70", "-O0", path, "-o", tmp_path / "cubin"], check=True)
+    assert "bytecode" in path.read_text()
 
 
 def test_a_scaling_whose_first_steps_are_by_one_assembles(ptxas, tmp_path):
@@ -120,8 +140,7 @@ def test_a_debug_build_too_large_to_optimise_assembles(ptxas, tmp_path, monkeypa
     monkeypatch.setattr(accesses, "is_debug_build", lambda nodes: True)
     monkeypatch.setattr(accesses, "_MOST_INLINED_CHECKS", 0)
     monkeypatch.setattr(translation, "_MOST_OPTIMISED_LINES", 0)
-    path.write_bytes(
-        translation._translate(kernel, Variant("O0").gpu, launch, "sm_90", STACK_BYTES, 0)
-    )
+    recipe = Recipe(kernel, Variant("O0").gpu, launch, (9, 0), STACK_BYTES)
+    path.write_bytes(translation._optimised(recipe).ptx)
     assert "called_access_store" in path.read_text()
     subprocess.run([ptxas, "-arch=sm_90", "-O0", path, "-o", tmp_path / "debug.cubin"], check=True)

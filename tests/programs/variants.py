@@ -29,7 +29,7 @@ class Variant(NamedTuple):
     target: str = ""  # gfx1151 otherwise
     mode: str = ""
     host_isa: str = ""  # a limit on the CPU back end
-    tier: str = ""  # the CPU back end's; optimised otherwise
+    tier: str = ""  # optimised otherwise
 
     @classmethod
     def named(cls, name: str) -> "Variant":
@@ -55,8 +55,13 @@ class Variant(NamedTuple):
 
     @property
     def build(self) -> "Variant":
-        """Without the choices that only the CPU back end has."""
+        """Without the choices that a back end makes."""
         return self._replace(host_isa="", tier="")
+
+    @property
+    def without_host(self) -> "Variant":
+        """Without the choices that only the CPU back end has."""
+        return self._replace(host_isa="", tier=self.tier and "baseline")
 
     def launching(self) -> AbstractContextManager[object]:
         """Around launches. With `osr`, they leave the baseline tier while their workgroups run."""
@@ -76,8 +81,8 @@ class Variant(NamedTuple):
 def variants(names: str, backend: str) -> list[Variant]:
     """Those that CI runs, unless SOFTWAVE_TEST_VARIANTS names others or all are wanted.
 
-    Every back end gets every build. Only the CPU back end gets instruction sets and tiers.
+    Every back end gets every build. Only the CPU back end gets instruction sets and OSR.
     """
     names = os.environ.get("SOFTWAVE_TEST_VARIANTS") or names + _WHEN_THOROUGH * THOROUGH
     named = map(Variant.named, names.split())
-    return list(dict.fromkeys(each if backend == "cpu" else each.build for each in named))
+    return list(dict.fromkeys(each if backend == "cpu" else each.without_host for each in named))

@@ -25,7 +25,7 @@ def open_backend(gpu: Gpu, settings: Settings, index: int, count: int) -> Backen
     if settings.backend == "cuda":
         from softwave.backends.cuda.backend import CudaBackend
 
-        return CudaBackend(gpu, index, count)
+        return CudaBackend(gpu, settings, index, count)
     raise SetupError(f"unknown back end {settings.backend!r}: choose {' or '.join(BACKENDS)}")
 
 

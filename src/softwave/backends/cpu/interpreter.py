@@ -9,25 +9,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from softwave.backends.baseline.bytecode import FIRST_HANDLER, Handler
+from softwave.backends.baseline.handlers import HandlerWriter
 from softwave.backends.cpu.broadcasts import may_hide_yields
-from softwave.backends.cpu.bytecode import FIRST_HANDLER, WITH_NUMBER, Bytecode, Handler, Operand
+from softwave.backends.cpu.bytecode import Bytecode
 from softwave.backends.cpu.effects import write_effect
 from softwave.backends.cpu.host import Host
 from softwave.backends.cpu.kernel import ENTRY, KernelModule, kernel_traits
 from softwave.backends.cpu.waves import FRAME, GROUP, WAVE_NUMBER, WAVE_SCRATCH, WaveEmitter
-from softwave.backends.llvm.emitter import CONSTANTS, LEAVES, parts_by_whole
 from softwave.backends.llvm.instructions import InstructionWriter
 from softwave.backends.llvm.module import LlvmModule
-from softwave.backends.llvm.values import I32, I64, PTR, LlvmType, LlvmValue, scalar_type
+from softwave.backends.llvm.values import I32, PTR, LlvmValue
 from softwave.codeobject.code_object import Kernel
-from softwave.ir.graph import Attribute, Block, Function, Node
-from softwave.ir.launch import LaunchFacts
-from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.graph import Function, Node
 from softwave.ir.passes.dead_code import eliminate_dead_code
 from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.pipeline import optimise
-from softwave.ir.simplifier import SimplifyingBuilder
-from softwave.ir.types import VOID
 from softwave.lift.lifter import lift
 from softwave.lift.probes import Instrumentation
 from softwave.lift.variant import Variant
@@ -38,16 +35,8 @@ _INTERPRET = "interpret"
 _FIRST_OPERATION = PTR.local("first")
 
 
-class _InterpreterEmitter(WaveEmitter):
-    """Writes the function that runs operations from a given one on, and returns where it stopped.
-
-    A handler is the usual code for a stand-in node, whose operands and results lie in the frame.
-    Each use of `slot` takes the operation's next word.
-    """
-
-    _operation: LlvmValue  # the address of the current one
-    _bytes_read: int  # of it
-    _number: LlvmValue  # its immediate
+class _InterpreterEmitter(WaveEmitter, HandlerWriter):
+    """Writes the function that runs operations from a given one on, and returns the next."""
 
     def site_of(self, node: Node) -> LlvmValue:
         return self._number
@@ -55,10 +44,11 @@ class _InterpreterEmitter(WaveEmitter):
     def slot(self, owner: Node | int) -> LlvmValue:
         return self.offset(FRAME, self._read(I32))
 
-    def _read(self, type: LlvmType) -> LlvmValue:
-        word = self.offset(self._operation, self._bytes_read)
-        self._bytes_read += type.bits // 8
-        return self.load(type, word, 4)
+    def _effect(self, node: Node) -> None:
+        write_effect(self, node)
+
+    def _launch_block(self) -> LlvmValue:
+        return self.field("launch")
 
     def write(self, handlers: Sequence[Handler]) -> None:
         self.start("entry")
@@ -72,51 +62,10 @@ class _InterpreterEmitter(WaveEmitter):
         self.start("control")
         self.ret(current.value)
         for label, handler in zip(labels.values(), handlers, strict=True):
-            self.start(label)
-            self.available, self._bytes_read = {}, 4
-            if handler.op in WITH_NUMBER:
-                self._number = self._read(I32)
-            args = [_stand_in(Op.PARAM, each) for each in handler.args]
-            self.values = {arg: self.restore(arg, arg) for arg in args}
-            node = _stand_in(handler.op, handler.result, handler.attr, *args)
-            self._handle(node, [_stand_in(Op.PART, x, x.position, node) for x in handler.parts])
-            current.add(self.offset(current.value, self._bytes_read), self.label)
+            current.add(self._write_handler(label, handler), self.label)
             self.jump("dispatch")
         parameters = GROUP, WAVE_NUMBER, FRAME, WAVE_SCRATCH, _FIRST_OPERATION
         self.module.define(_INTERPRET, PTR, parameters, self.body, prefix="internal")
-
-    def _handle(self, node: Node, parts: list[Node]) -> None:
-        self.parts = {node: parts}
-        if node.op is Op.CONST:
-            self.bind(node, self._read(I64))
-        elif node.op is Op.COPY:
-            self.bind(node, self.operand_like(node, node.operand))
-        elif node.op is Op.LAUNCH_WORD:
-            word = self.offset(self.field("launch"), self._number)
-            self.bind(node, self.load(scalar_type(node.type), word))
-        elif node.op in EFFECTS:
-            write_effect(self, node)
-        else:
-            self._compute_lowered(node)
-        for result in parts if node.type is VOID else [node, *parts]:
-            self.save(result, self.values[result])
-
-    def _compute_lowered(self, node: Node) -> None:
-        """Lowers a pure operation here, once, and not in each place where the kernel has it."""
-        block = Block(0)
-        builder = SimplifyingBuilder(Function(self.wave_size, LaunchFacts(), ""), block)
-        lowered = self.lowering(builder, node)
-        self.parts.update(parts_by_whole(block.nodes))
-        for each in [node] if lowered is node else block.nodes:
-            if each.op in LEAVES - CONSTANTS:
-                self.bind(each, self.leaf(each))
-            self.compute(each)
-        if lowered is not node:
-            self.bind(node, self.operand_like(node, lowered))
-
-
-def _stand_in(op: Op, result: Operand, attr: Attribute = None, *args: Node) -> Node:
-    return Node(op, result.type, args, attr, result.varying, 0)
 
 
 def lift_for_baseline(

@@ -19,11 +19,9 @@ In later runs        Rent that led to nothing is remembered (rent.py). It counts
 from __future__ import annotations
 
 import os
-import sys
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from ctypes import addressof
 from functools import partial
 from math import prod
@@ -32,15 +30,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.native_library import Budget, native
 from softwave.backends.cpu.rent import Rent
-from softwave.backends.cpu.translation import HostCode, Recipe, Tier, optimised_apart, program_for
+from softwave.backends.cpu.translation import HostCode, Recipe, optimised_apart, program_for
+from softwave.backends.tiers import FORCED_TIERS, Tier, code_bytes, optimisers, start_thread
 from softwave.backends.variants import announced
 from softwave.errors import SoftwaveError
 from softwave.settings import available_cores
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch
-
-_FORCED_TIERS = {"auto": None, "quick": Tier.BASELINE, "optimised": Tier.OPTIMISED}
 
 # The price of optimising, as guessed before any translation.
 _SECONDS_PER_CODE_BYTE = 70e-6
@@ -53,7 +50,6 @@ _FEW_WAVES, _HUGE_WAVES = 256, 4096
 # Most of a kernel that can print never runs, and it is the slowest kind to optimise.
 _WAVES_PER_PRINTING_WAVE = 128
 _PRINTING = ("hidden_hostcall_buffer", "hidden_printf_buffer")
-_MOST_OPTIMISERS = 8  # at a time, as each process takes from 0.1 to 1 GB
 
 
 class _Waiting:
@@ -76,16 +72,11 @@ _waiting = _Waiting()
 
 def _price_of(recipe: Recipe, waves: int) -> float:
     """Guesses the seconds that optimising takes, from the size of all that the kernel may call."""
-    kernel, code_object = recipe.kernel, recipe.kernel.code_object
-    own = getattr(code_object.symbols.get(kernel.name), "size", 0)  # assembly need not give one
-    others = sum(size for _, size, name in code_object.functions if name not in code_object.kernels)
-    is_in_doubt = others and own * _SECONDS_PER_CODE_BYTE <= _LONGEST_WAIT_SECONDS
-    if not own or (is_in_doubt and waves > _FEW_WAVES):
-        from softwave.lift.control import find_code
 
-        reached = find_code(kernel, recipe.gpu).instructions.values()
-        own, others = sum(len(each.raw) for each in reached), 0
-    return (own + others) * _SECONDS_PER_CODE_BYTE
+    def is_in_doubt(own: int, others: int) -> bool:
+        return waves > _FEW_WAVES and own * _SECONDS_PER_CODE_BYTE <= _LONGEST_WAIT_SECONDS
+
+    return code_bytes(recipe.kernel, recipe.gpu, is_in_doubt) * _SECONDS_PER_CODE_BYTE
 
 
 def _working_waves(dispatch: Dispatch) -> int:
@@ -94,28 +85,10 @@ def _working_waves(dispatch: Dispatch) -> int:
     return waves // _WAVES_PER_PRINTING_WAVE if may_print else waves
 
 
-def _start_thread(name: str, target: Callable[[], None]) -> threading.Thread | None:
-    """Returns None if the process is exiting, or has too many threads."""
-
-    def run() -> None:
-        import signal
-
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the program's
-        target()
-
-    thread = threading.Thread(target=run, name=f"softwave {name}", daemon=True)
-    with suppress(RuntimeError):
-        if not sys.is_finalizing():
-            thread.start()
-            return thread
-    return None
-
-
 class _Background:
     """What the kernels of a process share. After a fork, the child starts with none of it."""
 
     def __init__(self) -> None:
-        self.optimisers = threading.Semaphore(min(available_cores(), _MOST_OPTIMISERS))
         self._renting: weakref.WeakSet[_Translations] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._watcher: threading.Thread | None = None
@@ -123,7 +96,7 @@ class _Background:
     def watch(self, translations: _Translations) -> None:
         with self._lock:
             self._renting.add(translations)
-            self._watcher = self._watcher or _start_thread("tiers", self._answer_workers)
+            self._watcher = self._watcher or start_thread("tiers", self._answer_workers)
 
     def _answer_workers(self) -> None:
         while True:
@@ -230,7 +203,7 @@ class _Translations:
             try:
                 if apart:
                     self._rent.remember()  # now, as a long run may well be killed
-                    with _background.optimisers:
+                    with optimisers():
                         result = optimised_apart(recipe)
                 else:
                     result = program_for(recipe, Tier.OPTIMISED)
@@ -245,7 +218,7 @@ class _Translations:
 
         with self._lock:
             if osr_depth not in self._threads:
-                self._threads[osr_depth] = _start_thread("optimiser", run)
+                self._threads[osr_depth] = start_thread("optimiser", run)
             return self._threads[osr_depth]
 
     def _publish(self, osr_depth: int | None) -> None:
@@ -263,7 +236,7 @@ class Tiers:
 
     def __init__(self, setting: str) -> None:
         """Takes `Settings.host_tier`."""
-        self._forced = _FORCED_TIERS[setting]
+        self._forced = FORCED_TIERS[setting]
         self._known: dict[tuple[object, ...], TierChoice | _Translations] = {}
 
     def choose(self, recipe: Recipe, dispatch: Dispatch) -> TierChoice:

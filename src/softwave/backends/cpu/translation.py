@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from enum import Enum
 from functools import cache, partial
 from time import thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
+from softwave.backends.tiers import Tier as Tier
 from softwave.backends.variants import cached_translation, translation_key
 from softwave.cache import Note, cache_key, cached_bytes, is_cached
 from softwave.settings import dumped_passes
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
     from softwave.lift.probes import Instrumentation
     from softwave.lift.variant import Variant
     from softwave.targets import Gpu
-
-
-class Tier(Enum):
-    BASELINE = "baseline"  # interpreter.py
-    OPTIMISED = "optimised"  # kernel.py
 
 
 class HostCode(NamedTuple):

@@ -18,7 +18,6 @@ from softwave.backends.cuda.lane_accesses import (
 from softwave.backends.cuda.parameters import CALLED_ACCESS, GUARD_BYTES
 from softwave.backends.cuda.warps import (
     CONTEXT,
-    END,
     LDS_GENERIC,
     LDS_SHARED,
     SCRATCH_GENERIC,
@@ -50,6 +49,17 @@ def may_fault(node: Node, scratch_bytes: int, guards: int) -> bool:
     if space is Space.SCRATCH:
         return not _stays_within(node, scratch_bytes)
     return space is Space.FLAT or (space is Space.GLOBAL and guards > 0)
+
+
+def suits_shared_rows(alignments: dict[Node, int]) -> bool:
+    """Returns whether scratch can be rows of dwords, and gains by it as lanes index it apart."""
+    private = [node for node in alignments if node.access.space in (Space.SCRATCH, Space.FLAT)]
+    return any(node.address.varying for node in private) and all(
+        node.access.space is Space.SCRATCH
+        and node.op is not Op.ATOMIC
+        and alignments[node] >= min(node.access.size, 4)
+        for node in private
+    )
 
 
 def accesses_to_outline(nodes: Sequence[Node], scratch_bytes: int) -> set[Node]:
@@ -119,10 +129,6 @@ class ThreadAccess:
             inner, (pc, *parameters) = out.for_function(), parameters_for([self.pc, *operands])
             access = ThreadAccess(inner, node, self.strength, self.alignment, pc)
             result = inner.return_all(access._for_lane(element, *parameters))
-            inner.write_fault_report()
-            inner.start(END)
-            inner.assembly("exit;")
-            inner.do("unreachable")
             inner.define_local(name, result, [*CONTEXT, pc, *parameters])
         dwords = ceil_div(self.size, 4) if self.loads else 0
         return out.call_local(name, [I32] * dwords, *CONTEXT, self.pc, *operands)
@@ -135,13 +141,16 @@ class ThreadAccess:
         if node.op is Op.ATOMIC:
             return [write_atomic(out, node.atomic, space, active, address, *data)]
         known, piece = self.alignment, min(self.size & -self.size, _WIDEST_PIECE)
+        spread = out.layout.scratch_rows if self.space is Space.SCRATCH else 0
+        piece = min(piece, 4) if spread else piece
         # A 64-bit value moves whole if it can, as it may be a relaxed atomic.
         tested = known < (piece if self.size == 8 and not self.space.is_local else min(piece, 4))
         access = LaneAccess(
             *(self.loads, space, self.size, piece if tested else min(piece, known), tested),
-            strength=Strength.WEAK if space is LOCAL else self.strength,
+            strength=Strength.WEAK if self.space is Space.SCRATCH else self.strength,
             predicated=active != TRUE,
             dword_aligned=tested and known >= 4,
+            spread=spread or 1,
         )
         return access.call(out, active, address, [out.cast("zext", each, I32) for each in data])
 
@@ -179,6 +188,8 @@ class ThreadAccess:
             return GENERIC if out.layout.exposes_launch else GLOBAL, address, active
         if self.space is Space.SCRATCH:
             offset = self._check_scratch(element, address, active)
+            if out.layout.scratch_rows:
+                return SHARED, out.shared_scratch(address), active
             return LOCAL, out.binary("add", offset, SCRATCH_LOCAL), active
         if self.space is Space.LDS:
             if not _stays_within(self.node, out.layout.static_lds_bytes):

@@ -10,10 +10,11 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from softwave.arithmetic import ceil_div
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
-from softwave.backends.cuda.launches import Part, Planner, Program
+from softwave.backends.cuda.launches import Part, Planner, Program, slices
 from softwave.backends.cuda.native_library import native
 from softwave.backends.cuda.parameters import (
     GUARD_BYTES,
@@ -37,12 +38,14 @@ from softwave.errors import (
 
 if TYPE_CHECKING:
     from softwave.backends.interface import Dispatch, Pages, Plan, ProbeSet, Queue
+    from softwave.settings import Settings
     from softwave.targets import Gpu
 
 _PORTABLE_AND_MAPPED = 3
 _LAZY_PEER_ACCESS = 1
 _IPC_RECORD, _IPC_HANDLE_BYTES = "CUDA IPC handle", 64
 _SLACK_BYTES = 256  # correct code reads a little past the end of an array
+_SLICE_WAVES_PER_MULTIPROCESSOR = 64
 _registrations = cache(lambda: Registrations(card()))
 _side_contexts = cache(lambda: SideContexts(card()))
 _peer_access = PeerAccess()
@@ -68,7 +71,7 @@ class CudaBackend:
 
     holds = Holds()  # one for the process, as the primary context is
 
-    def __init__(self, gpu: Gpu, index: int, count: int) -> None:
+    def __init__(self, gpu: Gpu, settings: Settings, index: int, count: int) -> None:
         self._index, self._has_peers = index, count > 1
         self.card = card()
         self.registrations = _registrations()
@@ -79,7 +82,8 @@ class CudaBackend:
         self._fault: KernelFault | None = None
         self._card_failed = False
         self._report = Report.from_address(self._pinned_zeros(ctypes.sizeof(Report)))
-        self._planner = Planner(gpu, ctypes.addressof(self._report), self._obtain)
+        report = ctypes.addressof(self._report)
+        self._planner = Planner(gpu, report, self._obtain, settings.host_tier)
         self.operations = ctypes.addressof(ctypes.c_void_p.in_dll(native(), "sw_operations"))
         self.fault_flag = ctypes.addressof(self._report) + Report.kind.offset
 
@@ -259,7 +263,7 @@ class CudaBackend:
         raise _cpu_only("watching a kernel through probes")
 
     def resident_workgroups(self, dispatch: Dispatch) -> int | None:
-        program = self._planner.program(dispatch)
+        program = self._planner.program(dispatch._replace(cooperative=True))
         is_loaded = self._try_loading(program)
         with nullcontext(program.function) if is_loaded else self._aside(program) as function:
             block = self._planner.block(program, dispatch)
@@ -274,6 +278,31 @@ class CudaBackend:
             arguments += bytes(-len(arguments) % 8) + guards
             dispatch = dispatch._replace(arguments=arguments)
         program, parts = self._planner.plan(dispatch, len(guards) // GUARD_BYTES)
+        if program.optimiser:
+            self._launch_in_slices(program, dispatch, len(guards) // GUARD_BYTES, queue)
+        else:
+            self._start(program, parts, dispatch, queue)
+
+    def _launch_in_slices(
+        self, program: Program, dispatch: Dispatch, guards: int, queue: CudaQueue
+    ) -> None:
+        """Takes the baseline tier's program, and goes over to the optimised one when it can."""
+        is_whole = program.code.needs_whole_grid or dispatch.cooperative
+        waves = _SLICE_WAVES_PER_MULTIPROCESSOR * self.card.attribute("MULTIPROCESSOR_COUNT")
+        most = None if is_whole else ceil_div(waves, dispatch.waves_per_group)
+        for groups in slices(dispatch.workgroups, most):
+            if program.optimiser:
+                program.optimiser.await_turn()
+            if self._fault or self._report.kind:
+                return
+            program = self._planner.program(dispatch, guards)
+            self._start(program, [self._planner.part(program, dispatch, groups)], dispatch, queue)
+            if program.optimiser:
+                program.optimiser.last_launch = queue.mark()
+
+    def _start(
+        self, program: Program, parts: list[Part], dispatch: Dispatch, queue: CudaQueue
+    ) -> None:
         if program.is_ready and not program.may_wait:
             self._launch(program.function, parts, dispatch, queue.stream)
             return
@@ -291,7 +320,7 @@ class CudaBackend:
         if self._has_peers or self._fault or self._report.kind:  # peers need guards for each launch
             return None
         plan = self._planner.plan(dispatch)
-        if not plan.program.is_ready:
+        if not plan.program.is_ready or plan.program.optimiser:
             return None
         template = self._planner.template(plan, dispatch)
         if not plan.program.may_wait:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -64,6 +65,11 @@ class Card:
     def push_new_context(self) -> Any:
         parameters = [None] if self.api.CUDA_VERSION >= 13000 else []
         return self("cuCtxCreate", *parameters, 0, self._device)
+
+    def load_module(self, ptx: bytes, effort: int, call: Callable[..., Any] | None = None) -> Any:
+        """Has the driver compile PTX at an optimisation level, perhaps through another caller."""
+        option = self.api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        return (call or self)("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort])
 
     def _checked(self, function: str, *arguments: object) -> Any:
         status, *results = getattr(self.api, function)(*arguments)

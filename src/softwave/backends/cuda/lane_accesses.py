@@ -63,6 +63,7 @@ class LaneAccess(NamedTuple):
     predicated: bool = True
     dword_aligned: bool = False  # what is known even so
     rare: bool = False  # so it is called, not inlined
+    spread: int = 1  # how many dwords apart its dwords lie
 
     @property
     def _dwords(self) -> int:
@@ -77,7 +78,7 @@ class LaneAccess(NamedTuple):
     ) -> list[LlvmValue]:
         """Returns the dwords of a load, which are 0 if the lane is not active."""
         flags = self.tested, self.predicated, self.dword_aligned, self.rare
-        numbers = self.space.number, self.size, self.piece, *map(int, flags)
+        numbers = self.space.number, self.size, self.piece, self.spread, *map(int, flags)
         name = "_".join(["load" if self.loads else "store", self.strength.name, *map(str, numbers)])
         if name not in out.module:
             self._define(out.module, name)
@@ -130,9 +131,9 @@ class LaneAccess(NamedTuple):
             if at % 4:
                 values = [out.binary("lshr", value, at % 4 * 8) for value in values]
             if self.predicated or self.strength:
-                moved = self._instruction(out, active, address, at, values)
+                moved = self._instruction(out, active, address, at * self.spread, values)
             else:
-                moved = self._plain(out, address, at, values)
+                moved = self._plain(out, address, at * self.spread, values)
             if moved and at % 4:
                 moved = [out.binary("or", loaded.pop(), out.binary("shl", moved[0], at % 4 * 8))]
             loaded += moved

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
+from math import prod
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from softwave.arithmetic import align_up, ceil_div
 from softwave.backends.cuda.driver import card
 from softwave.backends.cuda.native_library import NativePlan, Word, native
-from softwave.backends.cuda.parameters import MAY_WAIT, TRAILER, trailer_offset
-from softwave.backends.cuda.translation import effort, ptx_for, threads_per_wave
+from softwave.backends.cuda.parameters import BYTECODE, TRAILER, trailer_offset
+from softwave.backends.cuda.tiers import Optimiser, first_tier
+from softwave.backends.cuda.translation import Recipe, Translation, translate
 from softwave.backends.interface import LaunchTemplate
+from softwave.backends.tiers import FORCED_TIERS, Tier
 from softwave.backends.variants import Variants
 from softwave.lift.variant import PACKET, Variant, packet
 from softwave.progress import long_step
@@ -33,16 +36,17 @@ _REMEMBERED_PLANS = 1024
 class Program:
     """One translation of a kernel."""
 
-    def __init__(self, kernel: Kernel, number: int, ptx: bytes) -> None:
-        self.kernel, self.number, self.ptx = kernel, number, ptx
-        self.may_wait = ptx.startswith(MAY_WAIT)
+    def __init__(self, kernel: Kernel, number: int, code: Translation) -> None:
+        self.kernel, self.number, self.code = kernel, number, code
+        self.may_wait = code.may_wait
+        self.optimiser: Optimiser | None = None  # while it is to be replaced
         self.function: Any = None  # in the primary context
         # Whether it starts there beside other work. The driver first grows the stack, when idle.
         self.is_ready = False
 
 
 class Part(NamedTuple):
-    """One launch of CUDA's, of the several that a very wide grid needs."""
+    """One launch of CUDA's, of the several that a very wide grid or a change of tier needs."""
 
     shape: tuple[int, ...]
     before_arguments: bytes
@@ -54,11 +58,31 @@ class CudaPlan(NamedTuple):
     parts: list[Part]
 
 
+class Slice(NamedTuple):
+    """A box of workgroups."""
+
+    first: tuple[int, ...]
+    counts: tuple[int, ...]
+
+
+def slices(grid: Sequence[int], most: int | None = None) -> Iterator[Slice]:
+    """Cuts a grid into boxes that CUDA can launch, in order, and of at most so many workgroups."""
+    steps, room = [], most or prod(grid)
+    for length, widest in zip(grid, _MOST_GROUPS, strict=True):
+        steps.append(max(min(length, widest, room), 1))
+        room //= steps[-1]
+    starts = [range(0, length, step) for length, step in zip(grid, steps, strict=True)]
+    for z, y, x in product(*reversed(starts)):
+        sides = zip(grid, (x, y, z), steps, strict=True)
+        yield Slice((x, y, z), tuple(min(length - at, step) for length, at, step in sides))
+
+
 class Planner:
     """Translates and loads one device's kernels, and remembers how to launch each shape."""
 
-    def __init__(self, gpu: Gpu, report: int, driver: Callable[..., Any]) -> None:
-        """Takes the address of the device's `Report`, and what calls the driver."""
+    def __init__(self, gpu: Gpu, report: int, driver: Callable[..., Any], tier: str) -> None:
+        """Takes the address of its `Report`, what calls the driver, and `Settings.host_tier`."""
+        self._forced = FORCED_TIERS[tier]
         self._gpu, self._report, self._driver = gpu, report, driver
         self._lock = RLock()
         self._variants = Variants()
@@ -93,22 +117,36 @@ class Planner:
         return found if found in seen else ()
 
     def program(self, dispatch: Dispatch, guards: int = 0) -> Program:
+        """Returns the best translation so far. A cooperative launch needs the final one."""
         with self._lock:
-            kernel, scratch_bytes = dispatch.kernel, dispatch.scratch_bytes
             variant = self._variants.choose(dispatch, self._alignment(dispatch))
-            key = kernel, variant, scratch_bytes, guards
-            if key not in self._programs:
-                ptx = ptx_for(kernel, self._gpu, variant, card().capability, scratch_bytes, guards)
-                self._kernels.append(kernel)
-                self._programs[key] = Program(kernel, len(self._kernels), ptx)
-            return self._programs[key]
+            key = dispatch.kernel, variant, dispatch.scratch_bytes, guards
+            if (program := self._programs.get(key)) is None:
+                recipe = Recipe(key[0], self._gpu, variant, card().capability, *key[2:])
+                program = self._programs[key] = self._first_program(recipe, dispatch.cooperative)
+            elif program.optimiser and (dispatch.cooperative or program.optimiser.is_done()):
+                code = program.optimiser.result()
+                program = self._programs[key] = Program(program.kernel, program.number, code)
+            return program
+
+    def _first_program(self, recipe: Recipe, is_cooperative: bool) -> Program:
+        recipe, tier = first_tier(recipe, self._forced)
+        tier = Tier.OPTIMISED if is_cooperative and not self._forced else tier
+        optimiser = Optimiser(recipe) if tier is Tier.BASELINE and not self._forced else None
+        program = Program(recipe.kernel, len(self._kernels) + 1, translate(recipe, tier))
+        program.optimiser = optimiser
+        self._kernels.append(recipe.kernel)
+        return program
 
     def load(self, program: Program) -> Any:
         """Loads a program into the thread's current context, once that is idle."""
-        ptx, api, driver = program.ptx, card().api, self._driver
-        option = api.CUjit_option.CU_JIT_OPTIMIZATION_LEVEL
+        code, api, driver = program.code, card().api, self._driver
         with long_step(f"loading {program.kernel.display_name[:200]}"):
-            module = driver("cuModuleLoadDataEx", ptx + b"\0", 1, [option], [effort(ptx)])
+            module = card().load_module(code.ptx, code.effort, driver)
+        if code.bytecode:
+            address = driver("cuModuleGetGlobal", module, BYTECODE.encode())
+            driver("cuMemcpyHtoD", address, code.bytecode, len(code.bytecode))
+            driver("cuStreamSynchronize", 0)  # the copy may only have been staged
         function = driver("cuModuleGetFunction", module, b"kernel")
         room = card().attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         room -= self.attribute(function, "SHARED_SIZE_BYTES")
@@ -122,7 +160,7 @@ class Planner:
 
     def block(self, program: Program, dispatch: Dispatch) -> tuple[int, int]:
         """Returns a CUDA block's threads and its bytes of shared memory."""
-        threads = dispatch.waves_per_group * threads_per_wave(program.ptx)
+        threads = dispatch.waves_per_group * program.code.threads
         return threads, align_up(dispatch.lds_bytes, self._gpu.generation.lds_granule_bytes)
 
     def plan(self, dispatch: Dispatch, guards: int = 0) -> CudaPlan:
@@ -131,23 +169,22 @@ class Planner:
         if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= _REMEMBERED_PLANS:
                 self._plans.clear()
-            plan = self._plans[key] = self._new_plan(dispatch, guards)
+            program = self.program(dispatch, guards)
+            parts = [self.part(program, dispatch, x) for x in slices(dispatch.workgroups)]
+            plan = CudaPlan(program, parts)
+            if not program.optimiser:
+                self._plans[key] = plan
         return plan
 
-    def _new_plan(self, dispatch: Dispatch, guards: int) -> CudaPlan:
-        program = self.program(dispatch, guards)
+    def part(self, program: Program, dispatch: Dispatch, groups: Slice) -> Part:
         threads, lds_bytes = self.block(program, dispatch)
         start = packet(dispatch.grid, dispatch.block, dispatch.scratch_bytes, dispatch.lds_bytes)
         size = len(start) + len(dispatch.arguments)
+        trailer = TRAILER.pack(
+            dispatch.image, self._report, program.number, lds_bytes, *groups.first
+        )
         padding = bytes(trailer_offset(size) - size)
-        fixed = dispatch.image, self._report, program.number, lds_bytes
-        x, height, depth = dispatch.workgroups
-        parts = []
-        for z, y in product(range(0, depth, _WIDEST_GRID), range(0, height, _WIDEST_GRID)):
-            groups = x, min(height - y, _WIDEST_GRID), min(depth - z, _WIDEST_GRID)
-            shape = *groups, threads, 1, 1, lds_bytes
-            parts.append(Part(shape, start, padding + TRAILER.pack(*fixed, y, z)))
-        return CudaPlan(program, parts)
+        return Part((*groups.counts, threads, 1, 1, lds_bytes), start, padding + trailer)
 
     def template(self, plan: CudaPlan, dispatch: Dispatch) -> LaunchTemplate:
         """Returns a loaded plan for other launches, as far as one part serves their grids."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from softwave.backends.cuda.float_atomics import use_float_atomics
+from softwave.backends.cuda.stale_masks import drop_stale_masks
 from softwave.backends.llvm.lowering import (
     expand_missing_op,
     lower_operations,
@@ -13,6 +14,7 @@ from softwave.ir.builder import Builder
 from softwave.ir.graph import Function, Node
 from softwave.ir.ops import Op
 from softwave.ir.passes.manager import ir_pass
+from softwave.ir.passes.packed_arrays import unpack_arrays
 from softwave.ir.passes.phis import remove_trivial_phis
 from softwave.ir.passes.thread_votes import fold_nonempty_masks
 from softwave.ir.types import DOUBLE, FLOAT, INT32
@@ -53,7 +55,7 @@ def lower_operation(builder: Builder, node: Node) -> Node:
     if node.op in (Op.FPTOSI, Op.FPTOUI) and node.operand.type is DOUBLE and intrinsic_for(node):
         # The card saturates, but makes 0x8000_0000 of a double's NaN.
         return select(is_nan(wrap(builder, node.operand)), 0, wrap(builder, node)).node
-    if node.op is Op.LDEXP and node.type is DOUBLE:
+    if node.op is Op.LDEXP:
         x, exponent = (wrap(builder, arg) for arg in node.args)
         if normal_power_of_two(x, exponent) is None:
             return node  # to become a branch
@@ -70,9 +72,18 @@ def drop_needless_quieting(function: Function) -> None:
                 function.edit(node, node.op, a, b)
 
 
-def lower(function: Function) -> None:
+def _lower_as_baseline_rounds(builder: Builder, node: Node) -> Node:
+    """The baseline tier cannot see a reciprocal's operand, and so rounds each correctly."""
+    if node.op is Op.APPROX_RCP:
+        return expand_missing_op(builder, node)
+    return lower_operation(builder, node)
+
+
+def lower(function: Function, is_tiered: bool = False) -> None:
     use_float_atomics(function)
+    unpack_arrays(function)
+    drop_stale_masks(function)
     remove_trivial_phis(function)
     fold_nonempty_masks(function)
     drop_needless_quieting(function)
-    lower_operations(function, lower_operation)
+    lower_operations(function, _lower_as_baseline_rounds if is_tiered else lower_operation)

@@ -56,7 +56,12 @@ class Mapping(NamedTuple):
     width: int = 1  # how many lanes a thread holds
     pair_barriers: range | None = None  # each wave's own, if it is two warps
     broadcasts: frozenset[Node] = frozenset()  # loads whose result is to be the first thread's
-    faults_together: bool = False  # two warps vote on each check, as neither may end alone
+    roll_calls: frozenset[Node | Block] = frozenset()  # see pairs.py; placed as meetings are
+
+    @property
+    def threads(self) -> int:
+        """How many run a wave."""
+        return WARP if self.pair_barriers is None else 2 * WARP
 
 
 def _place(function: Function) -> dict[Block, list[Node]]:
@@ -67,31 +72,14 @@ def _place(function: Function) -> dict[Block, list[Node]]:
     }
 
 
-def _checks(function: Function, layout: MemoryLayout) -> Counter[Block]:
-    """Counts the accesses that may fault, in each block."""
-    return Counter(
-        block
-        for block in function.blocks
-        for node in block.nodes
-        if node.op in ACCESSES and may_fault(node, layout.scratch_bytes, layout.guards)
-    )
-
-
 def _find_branches(
-    function: Function, strengths: dict[Node, Strength], layout: MemoryLayout
+    function: Function, strengths: dict[Node, Strength]
 ) -> tuple[Mapping, ThreadBranches]:
     placed, lockstep = _place(function), Lockstep(function, strengths)
-    checks = _checks(function, layout) if function.wave_size > WARP else {}
-
-    def is_allowed(region: set[Block]) -> bool:
-        # Parting gains nothing in cold code, and a check there would rule out two warps.
-        is_futile = all(x.is_cold for x in region) and not region.isdisjoint(checks)
-        return not is_futile and lockstep.allows(region)
-
     if is_debug_build([node for nodes in placed.values() for node in nodes]):
         branches = ThreadBranches({}, set(), {})
     else:
-        branches = find_thread_branches(function, placed, is_allowed)
+        branches = find_thread_branches(function, placed, lockstep.allows)
     meetings = lockstep.meetings(branches)
     return Mapping(placed, set(branches.regions), meetings, strengths, branches.constants), branches
 
@@ -155,8 +143,48 @@ def _pair_meetings(function: Function, mapping: Mapping) -> Counter[Block]:
     return +counts
 
 
+def _roll_calls(mapping: Mapping, apart: set[Block], layout: MemoryLayout) -> set[Node | Block]:
+    """Returns the first places after a check at which the two warps meet."""
+    found: set[Node | Block] = set()
+    doubtful: set[Block] = set()  # at whose end a thread may have faulted unnoticed
+
+    def is_shared(node: Node) -> bool:
+        is_timed = node.op in (Op.FENCE, Op.SLEEP, Op.CLOCK)
+        exchanges = reads_other_lanes(node) and not stays_in_warp(node)
+        return is_timed or exchanges or node in mapping.meetings
+
+    def leaves_together(block: Block) -> bool:
+        votes = bool(vote_of(block)) and block not in mapping.own
+        # Cold code pays for its own checks.
+        warms = block.is_cold and not all(each.is_cold for each in block.successors)
+        return votes or block in mapping.meetings or (warms and block not in apart)
+
+    pending = list(reversed(mapping.placed))
+    while pending:
+        block = pending.pop()
+        doubts = not doubtful.isdisjoint(block.predecessors)
+        for node in mapping.placed[block]:
+            if doubts and is_shared(node):
+                found.add(node)
+                doubts = False
+            doubts |= node.op in ACCESSES and may_fault(node, layout.scratch_bytes, layout.guards)
+            if doubts and node in mapping.broadcasts:
+                found.add(node)
+                doubts = False
+        if doubts and leaves_together(block):
+            found.add(block)
+        elif doubts and block not in doubtful:
+            doubtful.add(block)
+            pending += block.successors
+    return found
+
+
 def _gathers(node: Node) -> bool:
     return node.op is Op.LOAD and node.address.varying and node.access.space is not Space.LDS
+
+
+def _is_private(node: Node) -> bool:
+    return node.op in ACCESSES and node.access.space is Space.SCRATCH
 
 
 def _pairs_pay(
@@ -164,13 +192,15 @@ def _pairs_pay(
 ) -> bool:
     """Weighs the meetings of two warps against the work that two lanes a thread would slow.
 
-    That is what threads do apart, and loops that load without a meeting, whose rows would overflow
-    the cache. All counts if two lanes would not fit a thread's registers. Other code gains by them.
+    That is what threads do apart, what uses scratch memory, and loops that load without a meeting,
+    whose rows would overflow the cache. All counts if two lanes would not fit a thread's registers.
+    Other code gains by them.
     """
     bodies = loops(function.blocks).values()
     depth = Counter(block for body in bodies for block in body)
     gathering = {block for block, nodes in mapping.placed.items() if any(map(_gathers, nodes))}
     slowed = apart.union(*(x for x in bodies if x & gathering and x.isdisjoint(meetings)))
+    slowed.update(block for block, nodes in mapping.placed.items() if any(map(_is_private, nodes)))
     if most_live_dwords(mapping.placed, width=2) > _MOST_LIVE_DWORDS:
         slowed = set(function.blocks)
     work = sum(_ITERATIONS ** depth[x] * len(mapping.placed[x]) for x in slowed if not x.is_cold)
@@ -178,7 +208,7 @@ def _pairs_pay(
     return work > _NODES_PER_MEETING * cost
 
 
-def _may_wait_for_others(function: Function) -> bool:
+def may_wait_for_others(function: Function) -> bool:
     def waits(node: Node) -> bool:
         if node.op in ACCESSES and not node.access.space.is_local:
             return node.op is Op.ATOMIC or node.access.coherent
@@ -196,27 +226,19 @@ def _as_two_warps(
     if is_debug_build(nodes) or any(x.op is Op.CALL and x.crosses_lanes for x in nodes):
         return None
     # Workgroups that wait for each other must all be resident, and pairs take twice the threads.
-    if _may_wait_for_others(function):
+    if may_wait_for_others(function):
         return None
     has_barrier = any(block.exit is Exit.BARRIER for block in function.blocks)
     first = int(has_barrier and most_waves > 1)
     barriers, meetings = range(first, first + most_waves), _pair_meetings(function, mapping)
     if not meetings:
         return mapping._replace(pair_barriers=barriers)
-    if barriers.stop > _NAMED_BARRIERS or not layout.has_spare_shared:
+    if barriers.stop > _NAMED_BARRIERS or not layout.spare_shared_bytes:
         return None
-    # A warp that ended on a fault would leave its partner waiting, so they must meet at checks.
-    checks = _checks(function, layout)
-    if not apart.isdisjoint(checks):
-        return None
-    meetings.update(checks)
-    broadcasts = _deciding_loads(mapping, apart)
-    meetings.update(
-        block for block, each in mapping.placed.items() for x in each if x in broadcasts
-    )
-    if not _pairs_pay(function, mapping, apart, meetings):
-        return None
-    return mapping._replace(pair_barriers=barriers, broadcasts=broadcasts, faults_together=True)
+    pairs = mapping._replace(pair_barriers=barriers, broadcasts=_deciding_loads(mapping, apart))
+    extra = pairs.broadcasts | _roll_calls(pairs, apart, layout)
+    meetings.update(b for b, nodes in pairs.placed.items() for x in (b, *nodes) if x in extra)
+    return pairs if _pairs_pay(function, mapping, apart, meetings) else None
 
 
 def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) -> Mapping:
@@ -225,9 +247,9 @@ def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) ->
     isolate_votes(function)
     merge_tails(function)
     add_preheaders(function)
-    mapping, branches = _find_branches(function, strengths, layout)
+    mapping, branches = _find_branches(function, strengths)
     if guard_loops(function, _without_meetings(mapping), _under_skips(branches)):
-        mapping, branches = _find_branches(function, strengths, layout)
+        mapping, branches = _find_branches(function, strengths)
     if function.wave_size == WARP or (most_waves == 1 and only_lower_half_works(function)):
         return _let_idle_threads_end(function, mapping, branches)
     pairs = _as_two_warps(function, mapping, branches.inside, layout, most_waves)
@@ -235,4 +257,7 @@ def map_to_threads(function: Function, layout: MemoryLayout, most_waves: int) ->
         return mapping._replace(width=2, constants={})
     # Two warps vote at their barrier, which orders their accesses too.
     votes = {block for block in function.blocks if vote_of(block)} - pairs.own
-    return pairs._replace(meetings=Lockstep(function, strengths).meetings(branches, votes))
+    pairs = pairs._replace(meetings=Lockstep(function, strengths).meetings(branches, votes))
+    if not _pair_meetings(function, pairs):
+        return pairs
+    return pairs._replace(roll_calls=frozenset(_roll_calls(pairs, branches.inside, layout)))

@@ -9,20 +9,21 @@ from softwave.arithmetic import align_up
 from softwave.native import fields_of
 
 CALLED_ACCESS = "called_access"  # how the names of a debug build's functions begin
-MAY_WAIT = b"// may wait\n"  # how the PTX of a kernel with a polling loop begins
+BYTECODE = "bytecode"  # the variable that the host fills for an interpreter
 WARP = 32
 GUARD_BYTES = 16  # a range that accesses must avoid, after the arguments: its start and size
 
 # What follows the launch block: the image, the report, the kernel's number, the LDS that may be
-# used, and the first workgroup in y and z, as CUDA's grids are narrower there than AMD's.
-TRAILER = struct.Struct("<2Q4I")
+# used, and the first workgroup, as one launch of AMD's may be several of CUDA's.
+TRAILER = struct.Struct("<2Q5I4x")
 TRAILER_FIELDS = {  # the bits and the offset of each
     "image": (64, 0),
     "report": (64, 8),
     "number": (32, 16),
     "lds_bytes": (32, 20),
-    "first_y": (32, 24),
-    "first_z": (32, 28),
+    "first_x": (32, 24),
+    "first_y": (32, 28),
+    "first_z": (32, 32),
 }
 
 

@@ -22,9 +22,10 @@ from softwave.backends.llvm.values import (
     literal,
     scalar_type,
 )
-from softwave.ir.graph import Node
+from softwave.ir.graph import Node, Routine
 from softwave.ir.ops import Op
-from softwave.lift.values import F64
+from softwave.lift.semantics.transcendental import LOG2, LOG2_BY_ESTIMATE
+from softwave.lift.values import F32, F64
 
 _WHOLE_WARP, _LAST_THREAD = I32.constant(-1), I32.constant(WARP - 1)
 _QUIET_BITS = {16: 1 << 9, 32: 1 << 22, 64: 1 << 51}
@@ -59,7 +60,7 @@ class ThreadEmitter(Emitter):
             is_nan = self.test("uno", value, value, "fcmp")
             return self.select(is_nan, self.bitcast(quiet, value.type), value)
         if node.op is Op.LDEXP:
-            return self._scale_double(*values)
+            return self._scale(*values)
         if not (name := intrinsic_for(node)):
             return super().operation(node, values, result)
         addend = [I32.constant(0)] if len(values) > 1 else []  # of a dot product
@@ -68,16 +69,25 @@ class ThreadEmitter(Emitter):
         lanes = zip(*map(self.elements, values), strict=True)
         return self.from_elements([self.call(result, name, *each, *addend) for each in lanes])
 
-    def _scale_double(self, x: LlvmValue, exponent: LlvmValue) -> LlvmValue:
+    def apply(self, routine: Routine, arguments: Sequence[LlvmValue]) -> list[LlvmValue]:
+        if routine is LOG2.routine:
+            self._calls[LOG2_BY_ESTIMATE.routine] = self._calls[routine]
+            routine = LOG2_BY_ESTIMATE.routine
+        return super().apply(routine, arguments)
+
+    def _scale(self, x: LlvmValue, exponent: LlvmValue) -> LlvmValue:
         """Takes one product where the power of two is normal, and otherwise three."""
+        number = F32 if x.type.bits == 32 else F64
 
         def times_power(value: LlvmValue, step: LlvmValue) -> LlvmValue:
-            biased = self.cast("zext", self.binary("add", step, F64.bias), I64)
-            power = self.bitcast(self.binary("shl", biased, F64.fraction_bits), x.type)
+            biased = self.cast("zext", self.binary("add", step, number.bias), integer(number.bits))
+            power = self.bitcast(self.binary("shl", biased, number.fraction_bits), x.type)
             return self.binary("fmul", value, power)
 
         def clamped(value: LlvmValue, steps: int) -> LlvmValue:
-            low, high = (value.type.constant(steps * each) for each in (1 - F64.bias, F64.bias))
+            low, high = (
+                value.type.constant(steps * each) for each in (1 - number.bias, number.bias)
+            )
             return self.intrinsic("smin", self.intrinsic("smax", value, low), high)
 
         def in_steps() -> list[LlvmValue]:
@@ -87,8 +97,8 @@ class ThreadEmitter(Emitter):
             first = self.binary("ashr", rest, 1)
             return [reduce(times_power, (first, self.binary("sub", rest, first), last), x)]
 
-        above_least = self.binary("add", exponent, F64.bias - 1)
-        is_extreme = self.test("uge", above_least, 2 * F64.bias)
+        above_least = self.binary("add", exponent, number.bias - 1)
+        is_extreme = self.test("uge", above_least, 2 * number.bias)
         is_usual = self.binary("xor", self.any_own(is_extreme) if x.type.lanes else is_extreme, 1)
         return self.either(is_usual, lambda: [times_power(x, exponent)], in_steps)[0]
 

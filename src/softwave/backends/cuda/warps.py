@@ -8,7 +8,7 @@ from softwave.backends.cuda.lane_accesses import GLOBAL, LOCAL, SHARED
 from softwave.backends.cuda.parameters import TRAILER_FIELDS, Report, trailer_offset
 from softwave.backends.cuda.threads import ThreadEmitter
 from softwave.backends.faults import FaultKind
-from softwave.backends.llvm.module import LlvmModule
+from softwave.backends.llvm.module import LIKELY, LlvmModule
 from softwave.backends.llvm.values import (
     I32,
     I64,
@@ -16,10 +16,11 @@ from softwave.backends.llvm.values import (
     LlvmType,
     LlvmValue,
     integer,
+    parameters_for,
     pointer,
     scalar_type,
 )
-from softwave.ir.graph import Node
+from softwave.ir.graph import Function, Node
 from softwave.ir.inputs import GROUP_ID, IMAGE, LAUNCH, WAVE
 from softwave.ir.ops import Op
 
@@ -28,7 +29,8 @@ CONTEXT = (LAUNCH_BLOCK, SCRATCH)  # what a function needs to stand in for the k
 # Where the segments start: in their own state spaces, and among generic addresses.
 SCRATCH_LOCAL, SCRATCH_GENERIC = I64.local("scratch_local"), I64.local("scratch_generic")
 LDS_SHARED, LDS_GENERIC = I32.local("lds_shared"), I64.local("lds_generic")
-FAULT, END = "fault", "end"  # labels: a fault is reported, and the thread exits
+END = "end"  # the label at which the thread exits
+_REPORT_FAULT = "report_fault"
 
 
 class MemoryLayout(NamedTuple):
@@ -39,14 +41,14 @@ class MemoryLayout(NamedTuple):
     static_lds_bytes: int
     guards: int  # how many ranges of peers' memory end the arguments
     exposes_launch: bool  # the launch block's address is used, and that is no global address
-    has_spare_shared: bool  # a block may have more shared memory than any workgroup's LDS
+    spare_shared_bytes: int  # that a block may have beside the largest LDS
+    scratch_rows: int = 0  # the threads of a block, if scratch is rows of dwords in shared memory
+    is_tiered: bool = False  # a launch may begin in the baseline tier, and so goes in slices
 
-
-class _FaultSite(NamedTuple):
-    label: str
-    kind: LlvmValue
-    pc: LlvmValue
-    address: LlvmValue
+    def seeing(self, function: Function) -> MemoryLayout:
+        """Returns it with `exposes_launch` as the function has it."""
+        inputs = (node.input for node in function.nodes() if node.op is Op.INPUT)
+        return self._replace(exposes_launch=any(each is LAUNCH for each in inputs))
 
 
 class WarpEmitter(ThreadEmitter):
@@ -57,7 +59,6 @@ class WarpEmitter(ThreadEmitter):
     ) -> None:
         super().__init__(module, width, wave_size)
         self.layout = layout
-        self._fault_sites: list[_FaultSite] = []
         self._lds = module.variable(
             "lds", "external addrspace(3) global [0 x i8], align 16", SHARED.number
         )
@@ -79,6 +80,16 @@ class WarpEmitter(ThreadEmitter):
         self.assign(LDS_SHARED, f"ptrtoint {self._lds} to i32")
         self.assign(LDS_GENERIC, f"ptrtoint ptr addrspacecast ({self._lds} to ptr) to i64")
 
+    def shared_scratch(self, offset: LlvmValue) -> LlvmValue:
+        """Returns the shared address of a byte of the thread's scratch."""
+        threads = self.layout.scratch_rows
+        size = self.layout.scratch_bytes * threads
+        definition = f"internal addrspace(3) global [{size} x i8] undef, align 16"
+        rows = self.cast("ptrtoint", self.module.variable("rows", definition, SHARED.number), I32)
+        own = self.binary("add", rows, self.binary("shl", self.special("tid.x"), 2))
+        row = self.binary("mul", self.binary("and", offset, -4), threads)
+        return self.binary("add", own, self.binary("or", row, self.binary("and", offset, 3)))
+
     def launch_word(self, type: LlvmType, offset: int) -> LlvmValue:
         return self.load(type, self.offset(LAUNCH_BLOCK, offset), min(offset & -offset or 8, 8))
 
@@ -88,7 +99,9 @@ class WarpEmitter(ThreadEmitter):
 
     def group_id(self, axis: str) -> LlvmValue:
         own = self.special(f"ctaid.{axis}")
-        return own if axis == "x" else self.binary("add", own, self.trailer(f"first_{axis}"))
+        if axis == "x" and not self.layout.is_tiered:
+            return own
+        return self.binary("add", own, self.trailer(f"first_{axis}"))
 
     def wave_number(self) -> LlvmValue:
         return self.binary("lshr", self.special("tid.x"), self.threads.bit_length() - 1)
@@ -122,39 +135,55 @@ class WarpEmitter(ThreadEmitter):
         record = self.cast("inttoptr", self.trailer("report"), pointer(GLOBAL.number))
         self.store(value, self.offset(record, getattr(Report, field).offset), 4, volatile=True)
 
-    def note_fault(self, kind: FaultKind, pc: LlvmValue, address: LlvmValue) -> None:
-        """Says what the branch to `FAULT` that comes next is to report."""
-        self._fault_sites.append(_FaultSite(self.label, I32.constant(kind.value), pc, address))
+    def fault(self, kind: LlvmValue, pc: LlvmValue, address: LlvmValue) -> None:
+        """Ends the thread, as a real trap would end every use of the card in this process.
+
+        Each place has an exit of its own. The driver would take a common one for where the threads
+        reconverge, and leave them apart until then.
+        """
+        arguments = kind, pc, address
+        if _REPORT_FAULT not in self.module:
+            inner, parameters = self._alike(), parameters_for(arguments)
+            inner._report_fault(*parameters)
+            inner.define_local(_REPORT_FAULT, inner.return_all([]), [LAUNCH_BLOCK, *parameters])
+        self.call_local(_REPORT_FAULT, [], LAUNCH_BLOCK, *arguments)
+        self.assembly(f"exit; // {self.label}")
+        self.do("unreachable")
 
     def fault_if(
         self, condition: LlvmValue, kind: FaultKind, pc: LlvmValue, address: LlvmValue
     ) -> None:
-        self.note_fault(kind, pc, address)
-        self.continue_if(self.binary("xor", condition, 1), FAULT)
+        failed, on = self.fresh("failed"), self.fresh("on")
+        self.branch(self.binary("xor", condition, 1), on, failed, LIKELY)
+        self.start(failed)
+        self.fault(I32.constant(kind.value), pc, address)
+        self.start(on)
 
-    def write_fault_report(self) -> None:
-        """Writes the block `FAULT`, in which the launch's first faulting thread tells the host.
-
-        It goes on to `END`, as a real trap would end every use of the card in this process.
-        """
-        if not (sites := self._fault_sites):
-            return
-        self.start(FAULT)
-        kind = self.phi(*((site.kind, site.label) for site in sites)).value
-        pc = self.phi(*((site.pc, site.label) for site in sites)).value
-        address = self.phi(*((site.address, site.label) for site in sites)).value
-        first_lane = self.binary("mul", self.wave_number(), self.wave_size)
-        workitem = self.binary("or", first_lane, self.extract(self.lane_numbers(), 0))
+    def _report_fault(self, kind: LlvmValue, pc: LlvmValue, address: LlvmValue) -> None:
+        """The launch's first faulting thread tells the host."""
+        self.start("entry")
         claim = self.module.variable("claim", "internal addrspace(1) global i32 0", GLOBAL.number)
         claimed = self.atomic("xchg", claim, I32.constant(1), "monotonic")
-        self.branch(self.test("eq", claimed, 0), "first_fault", END)
-        self.start("first_fault")
-        self.report("workitem", workitem)
-        for axis in "xyz":
-            self.report(axis, self.group_id(axis))
-        self.report("kernel", self.trailer("number"))
-        self.report("address", address)
-        self.report("pc", pc)
-        self.assembly("fence.acq_rel.sys;")
-        self.report("kind", kind)
-        self.jump(END)
+        with self.unless(self.test("ne", claimed, 0)):
+            first_lane = self.binary("mul", self.wave_number(), self.wave_size)
+            workitem = self.binary("or", first_lane, self.extract(self.lane_numbers(), 0))
+            self.report("workitem", workitem)
+            for axis in "xyz":
+                self.report(axis, self.group_id(axis))
+            self.report("kernel", self.trailer("number"))
+            self.report("address", address)
+            self.report("pc", pc)
+            self.assembly("fence.acq_rel.sys;")
+            self.report("kind", kind)
+        self.announce_fault()
+
+    # The threads of one warp never wait for any that has ended, so only pairs.py needs these.
+
+    def open_roll(self) -> None:
+        """Prepares for roll calls, as the kernel begins."""
+
+    def call_roll(self) -> None:
+        """Ends the wave if one of its threads has faulted."""
+
+    def announce_fault(self) -> None:
+        """Tells the next roll call of this thread's fault."""

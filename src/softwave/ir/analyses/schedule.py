@@ -46,14 +46,17 @@ def schedule(
     function: Function,
     operands: Callable[[Node], Sequence[Node]] = lambda node: node.args,
     barriers_spill: bool = False,
+    moves: bool = True,
 ) -> dict[Block, list[Node]]:
     """Returns the nodes of each block, in order. A pure node that is nobody's operand is left out.
 
-    Where barriers spill the live values, a node that combines several is not sunk past one.
+    Where barriers spill the live values, a node that combines several is not sunk past one. Without
+    `moves`, a node stays where it is written if it can, so that no more is live than in the source.
     """
     dominators = block_dominators(function.blocks)
     earliest = earliest_blocks(function)
-    depth = Counter(block for body in loops(function.blocks).values() for block in body)
+    bodies = loops(function.blocks).values() if moves else ()
+    depth = Counter(block for body in bodies for block in body)
     outside: dict[Block, Block] = {}  # the nearest dominator that is in fewer loops
     for block in function.blocks:
         if depth[block] and not _is_seldom_reached(block):
@@ -93,6 +96,8 @@ def schedule(
                 home = latest.get(node, home)
         elif node in latest:
             home = latest[node]
+            if not moves and home is not written and written.index >= earliest[node].index:
+                home = written if dominators.dominates(written, home) else home
             while home in outside and outside[home].index >= earliest[node].index:
                 home = outside[home]
             if spills and sum(arg.varying and bool(arg.args) for arg in node.args) > 1:

@@ -37,7 +37,7 @@ from softwave.ir.analyses.slices import forward_slice
 from softwave.ir.analyses.thread_demand import Demand, demanded_lanes, reads_other_lanes
 from softwave.ir.analyses.thread_facts import lanes_reaching, vote_of
 from softwave.ir.analyses.thread_walks import Terms, Values, Walk, walk_idle
-from softwave.ir.flow import Dominators, reverse_post_order
+from softwave.ir.flow import post_dominators
 from softwave.ir.graph import Block, Exit, Function, Node
 from softwave.ir.ops import ACCESSES, EFFECTS, Op
 from softwave.ir.types import INT1
@@ -64,15 +64,6 @@ def branch_votes(function: Function) -> set[Node]:
     """Returns the `any` nodes that only branches use. Each counts as computed at its branch."""
     votes = {block.condition for block in function.blocks if block.condition and vote_of(block)}
     return votes.difference(*(node.args for node in function.nodes()))
-
-
-def _joins(function: Function) -> dict[Block, Block | None]:
-    """Returns the immediate post-dominator of each block from which the wave can end."""
-    ends = [block for block in function.blocks if not block.successors]
-    root: Block | None = None
-    order = reverse_post_order(root, lambda block: block.predecessors if block else ends)
-    parent = Dominators(order, lambda block: (block and block.successors) or [root]).parent
-    return {block: join for block, join in parent.items() if block}
 
 
 def _region(vote: Block, join: Block | None, shared: set[Block]) -> Region | None:
@@ -218,7 +209,7 @@ def _candidates(
     function: Function, placed: dict[Block, list[Node]], is_allowed: Callable[[set[Block]], bool]
 ) -> dict[Block, Region]:
     """Returns the votes that meet the first condition."""
-    joins = _joins(function)
+    joins = post_dominators(function.blocks)
     shared = {
         block
         for block, nodes in placed.items()

@@ -191,14 +191,26 @@ def _selects_by_index(function: Function) -> list[Node]:
     return [node for node in selects if counts[node.condition.lhs] >= _FEWEST_ELEMENTS]
 
 
+def _drop_stale_halves(function: Function) -> None:
+    """Removes what is joined to a value only in bits that nothing reads: it may be an element."""
+    demanded = _demanded_bits(function)
+    for node in function.nodes():
+        for kept, other in (node.args, node.args[::-1]) if node.op is Op.OR else ():
+            if not other.bits & demanded[node]:
+                function.edit(node, Op.COPY, kept)
+                break
+
+
 @ir_pass("unpack-arrays")
 def unpack_arrays(function: Function) -> None:
+    if not _selects_by_index(function):
+        return
     for type in (INT8, INT16):
-        if not (selects := [x for x in _selects_by_index(function) if x.type.bits >= type.bits]):
-            return
+        selects = [x for x in _selects_by_index(function) if x.type.bits >= type.bits]
         splitter = _Splitter(function, type)
         seeds = [x for x in selects if 0 < splitter.demanded[x] <= type.mask]
         if len(seeds) >= _FEWEST_ELEMENTS:
             splitter.search(seeds)
             splitter.rewrite()
             rebuild(function)
+    _drop_stale_halves(function)

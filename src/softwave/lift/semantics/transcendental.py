@@ -1,13 +1,14 @@
 """Reciprocals, roots, exponentials and sines.
 
 The hardware's tables are not public. These keep within its documented error, and all but the
-reciprocals and roots give the same bits on every back end. In f32, denormals are always flushed.
+reciprocals, roots and logarithms give the same bits on every back end. In f32, denormals are
+always flushed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from math import factorial, inf, log, tau
 
 from softwave.ir.ops import Op
@@ -66,12 +67,15 @@ def _exp2(x: Value) -> Value:
     return first_of((x < -126, 0), (floats.is_nan(x), x + x), otherwise=result)
 
 
-def _log2(x: Value) -> Value:
-    """Sums the series of the inverse hyperbolic tangent, keeping its first term in two parts."""
+def _log2(x: Value, estimates: bool = False) -> Value:
+    """Sums the series of the inverse hyperbolic tangent, keeping its first term in two parts.
+
+    The second part makes up for the first's error, so the reciprocal in it may be an estimate.
+    """
     exponent = (x.raw - _SQRT_HALF_BITS).view(I32) >> 23
     mantissa = (x.raw - (exponent << 23)).view(F32)
     above = mantissa - 1
-    inverse = 1 / (mantissa + 1)
+    inverse = (mantissa + 1).apply(Op.APPROX_RCP) if estimates else 1 / (mantissa + 1)
     ratio = above * inverse
     ratio_low = fma(-ratio, above, fma(ratio, -2, above)) * inverse
     square = ratio * ratio
@@ -126,12 +130,13 @@ def _segment_of_two_over_pi(x: Value, segment: Value) -> Value:
 
 def _approximation(
     name: str, body: Callable[[Value], Value], bound: str, flushes: bool = False
-) -> None:
+) -> Outlined:
     """With `flushes`, the body itself gives a denormal the result of a zero."""
     routine = Outlined(name, [F32], [F32], body)
     float_alu(
         f"v_{name}_{{t}}", (F16, F32), lambda _, x: _in_f32(routine, x, flushes), approximate=bound
     )
+    return routine
 
 
 def _operation(op: Op) -> Formula:
@@ -139,7 +144,9 @@ def _operation(op: Op) -> Formula:
 
 
 _approximation("exp", _exp2, _ONE_ULP, flushes=True)
-_approximation("log", _log2, _ONE_ULP)
+LOG2 = _approximation("log", _log2, _ONE_ULP)
+# For a back end whose estimate is much quicker than its division.
+LOG2_BY_ESTIMATE = Outlined("log_by_estimate", [F32], [F32], partial(_log2, estimates=True))
 _approximation("sin", lambda x: _sine_of_revolutions(x, 0), _SINE)
 _approximation("cos", lambda x: _sine_of_revolutions(x, 1), _SINE)
 float_alu("v_rcp_{t}", (F16, F32), _operation(Op.APPROX_RCP), approximate=_ROUNDED)

@@ -1,0 +1,1 @@
+"""What the back ends' baseline tiers share: the bytecode, and its interpreters' handlers."""
