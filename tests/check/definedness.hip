@@ -199,3 +199,12 @@ KERNEL integer_matrix(int *out, const long *values, int depth) {
 #endif
 }
 CASE(integer_matrix) { integer_matrix<bug><<<1, 64>>>(fresh(64), begun<long>(64, 48 * 8), bug ? 32 : 24); }
+
+// The shadow of so long a sum is a chain that no rule may recurse through.
+KERNEL long_sum(float *out, const float *in, const int *lanes) {
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < 320; i++) sum += in[i + TID];
+  out[TID] = __shfl(lanes[TID] < 20 ? sum : 0, lanes[TID]);  // BUG long_sum uninitialised
+}
+CASE(long_sum) { long_sum<bug><<<1, 32>>>(fresh<float>(32), begun<float>(352, bug ? 1200 : 1408), zeros(32)); }

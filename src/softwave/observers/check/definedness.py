@@ -151,10 +151,17 @@ class Shadows:
         return reduce(lambda a, b: self._b.binary(Op.AND, a, b), shadows)
 
     def _truth(self, node: Node) -> Node:
-        return lanes_where(self._b, node)
+        return self._widened(lanes_where(self._b, node))
 
     def _widened(self, node: Node) -> Node:
-        return node if node.type is INT64 else self._b.make(Op.ZEXT, INT64, node)
+        b = self._b
+        if node.type is not INT64:
+            return b.make(Op.ZEXT, INT64, node)
+        # Logic with a ballot would be pushed into the lanes, recursively through a whole chain of
+        # shadows. Two reversals hide it from that rule, and LLVM drops them.
+        if node.op is Op.BALLOT:
+            return b.make(Op.BITREVERSE, INT64, b.make(Op.BITREVERSE, INT64, node))
+        return node
 
     def _solve(self, rule: _Rule) -> Node:
         """Runs a rule, and first those of the questions that it asks."""
@@ -399,18 +406,12 @@ class Shadows:
         return self.union(self._permuted(shadow, source), (yield from self._any([source])))
 
     def _permuted(self, shadow: Node, source: Node) -> Node:
-        b, mask_type = self._b, self._function.mask_type
+        b = self._b
         if shadow is self.none:
             return shadow
-        if not source.varying:
-            return self._truth(
-                b.binary(Op.AND, b.binary(Op.LSHR, shadow, self._widened(source)), 1)
-            )
         if source.op is Op.LANES:
             return moved_mask(b, shadow, source.values)
-        mask = shadow if mask_type is INT64 else b.make(Op.TRUNC, mask_type, shadow)
-        flags = b.make(Op.ZEXT, source.type, b.make(Op.LANEBIT, INT1, mask))
-        return self._truth(b.make(Op.PERMUTE, source.type, flags, source))
+        return self._truth(b.binary(Op.AND, b.binary(Op.LSHR, shadow, self._widened(source)), 1))
 
     def _of_written_lane(self, node: Node) -> _Rule:
         b, (before, written, lane) = self._b, node.args
@@ -439,10 +440,11 @@ class Shadows:
         if op is Op.HIGH:
             return b.binary(Op.LSHR, shadow, 32)
         if op in _SHIFTS:
-            narrow = shadow if node.type is INT64 else b.make(Op.TRUNC, node.type, shadow)
-            return self.union(
-                self._widened(b.binary(op, narrow, node.rhs)), self._truth(shadows[1])
-            )
+            if op is Op.ASHR:
+                unused = 64 - node.type.bits
+                shadow = b.binary(Op.ASHR, b.binary(Op.SHL, shadow, unused), unused)
+            moved = b.binary(op, shadow, self._widened(node.rhs))
+            return self.union(moved, self._truth(shadows[1]))
         shadow = self.union(*shadows)
         if op in _CARRYING and not _joins(node):
             return self.union(shadow, b.binary(Op.SUB, self.none, shadow))
