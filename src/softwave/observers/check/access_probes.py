@@ -49,7 +49,11 @@ class AccessProbes:
         described = CheckSite(access.pc, "access", size=end - first, flags=int(flags))
         site = add_site(self._sites, self._bounds.bounded(described, node))
         start = b.binary(Op.ADD, node.address, first)
-        lanes = self._bounds.lanes_inside(b, node, start, site)
+        used = None if access.space is Space.SCRATCH else self._used_lanes.of(b, node)
+        lanes = node.active
+        if used and access.space is Space.LDS:  # where an idle lane cannot even fault
+            lanes, used = b.binary(Op.AND, lanes, used), None
+        lanes = self._bounds.lanes_inside(b, node, lanes, start, site)
 
         def probe(verb: str, type: Type, *operands: Node) -> Node:
             function = f"check_{verb}_{access.space.name.lower()}"
@@ -57,7 +61,7 @@ class AccessProbes:
             return b.effect(Op.PROBE, type, start, lanes, *operands, attr=attr)
 
         self._values.before_access(node)
-        if access.space is not Space.SCRATCH and (used := self._used_lanes.of(b, node)):
+        if used:
             probe("unused", VOID, lanes_where(b, b.binary(Op.AND, lanes, b.invert(used))))
             lanes = b.binary(Op.AND, lanes, used)
         if node.op is Op.LOAD:

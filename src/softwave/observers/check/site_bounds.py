@@ -82,17 +82,17 @@ class SiteBounds:
             return 0
         return int(node.access.second != (fields["offset0"] > fields["offset1"]))
 
-    def lanes_inside(self, b: Builder, node: Node, start: Node, number: int) -> Node:
-        """Tests the used bytes of an access, and returns its active lanes that are in bounds."""
+    def lanes_inside(self, b: Builder, node: Node, active: Node, start: Node, number: int) -> Node:
+        """Tests the used bytes of an access, and returns those of the lanes that are in bounds."""
         site, space = self._sites[number], node.access.space
         if space is Space.LDS and self._annotations.access(site.pc) is None:
-            return (Value(b, node.active, BOOL) & ~_is_parked(b, node.address)).node
+            return (Value(b, active, BOOL) & ~_is_parked(b, node.address)).node
         if not (marked := self._marked.get(node)):
-            return node.active
+            return active
         values = iter(wrap(b, each) for each in marked)
         extents = [_in_space(Extent(*each), space) for each in zip(*[values] * 3, strict=True)]
         (first, high, array), low = _chosen(node.address, extents, self._arrays)
-        address, lanes = wrap(b, start), Value(b, node.active, BOOL)
+        address, lanes = wrap(b, start), Value(b, active, BOOL)
         offset = address - first
         if _may_be_widened(site):
             low, high = low & -4, select(high >= high.number.highest - 3, high, high + 3 & -4)

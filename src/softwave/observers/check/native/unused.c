@@ -1,4 +1,5 @@
-// The lanes of a load that cannot use its value. They race with nothing, but may still fault.
+// The lanes of a load that cannot use its value. They race with nothing, but may still fault,
+// except in LDS: a read beyond its end gives 0, and libraries let their idle threads make some.
 #include "bounds.h"
 
 static void check_bounds(const struct access *access, uint64_t lanes) {
@@ -10,8 +11,8 @@ static void check_bounds(const struct access *access, uint64_t lanes) {
     previous = address;
     enum space space = resolve(access->space, &address);
     if (space == GLOBAL) check_global_bounds(access, lane, address);
-    else if (!(space == LDS ? is_within_lds : is_within_private)(access, address, size))
-      report_lane(access, space == LDS ? OUTSIDE_LDS : OUTSIDE_PRIVATE, lane, address);
+    else if (space == SCRATCH && !is_within_private(access, address, size))
+      report_lane(access, OUTSIDE_PRIVATE, lane, address);
   }
 }
 
@@ -23,5 +24,4 @@ static void check_bounds(const struct access *access, uint64_t lanes) {
   }
 
 UNUSED(global, GLOBAL)
-UNUSED(lds, LDS)
 UNUSED(flat, FLAT)
