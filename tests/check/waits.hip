@@ -121,6 +121,24 @@ KERNEL write_before_next_round(int *p, int rounds) {
 }
 CASE(write_before_next_round) { write_before_next_round<bug><<<1, 128>>>(zeros(384), 3); }
 
+// As above, with a load between the fence and its barrier.
+KERNEL load_after_fence(int *p, int rounds) {
+  __shared__ int tile[2][128];
+  tile[0][TID] = TID;
+  __syncthreads();
+  p[256 + TID] = 0;
+#pragma nounroll
+  for (int round = 0; round < rounds; round++) {
+    if (!bug) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    int step = p[TID];
+    bare_barrier();
+    tile[~round & 1][TID] = tile[round & 1][TID ^ 64] + step;  // BUG load_after_fence missing-wait
+  }
+  __syncthreads();
+  p[128 + TID] = tile[0][TID];
+}
+CASE(load_after_fence) { load_after_fence<bug><<<1, 128>>>(zeros(384), 3); }
+
 // The waves of a workgroup share one cache on an Instinct, and have two on a Radeon.
 KERNEL store_at_barrier(int *p, int *out) {
   p[TID] = TID;  // RDNA3 BUG store_at_barrier missing-wait

@@ -180,7 +180,7 @@ class _Analysis:
                 has_fence |= inst.address in annotations.fences
                 if inst.flow is Flow.BARRIER and not has_fence:
                     bare.add(inst.address)
-                has_fence &= not (inst.properties.width and inst.properties.unit is not Unit.SMEM)
+                has_fence &= not _kind(inst) & _FENCED_KINDS
         return bare
 
     def _doubt(self, state: _State, effect: Effect, address: int) -> None:
