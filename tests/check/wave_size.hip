@@ -42,6 +42,38 @@ CASE(half_rows) {
   half_rows<bug><<<1, dim3(device.warpSize, 4)>>>(ramp<float>(256), fresh<float>(4), 3);
 }
 
+KERNEL half_shares(const float *in, float *out, float *sums) {
+  float x = in[GID];
+  for (int offset = 16; offset; offset /= 2) x += __shfl_xor(x, offset);  // CDNA BUG half_shares wave-size
+  out[GID] = in[GID] / x;
+  if (TID % (bug ? warpSize : 32) == 0) sums[GID / 32] = x;
+}
+CASE(half_shares) { half_shares<bug><<<1, 128>>>(ramp<float>(128), fresh<float>(128), fresh<float>(4)); }
+
+KERNEL half_loop(const int *in, int *out, int first) {
+  int x = in[GID];
+  for (int offset = first; offset; offset /= 2) x += __shfl_down(x, offset);  // CDNA BUG half_loop wave-size
+  if (TID % (bug ? warpSize : 32) == 0) atomicAdd(out, x);
+}
+CASE(half_loop) { half_loop<bug><<<1, 128>>>(ramp(128), zeros(1), 16); }
+
+KERNEL half_scan(int *p) {
+  int x = p[TID], lane = TID % (bug ? warpSize : 32);
+  for (int offset = 1; offset < 32; offset *= 2) {
+    int below = __shfl_up(x, offset);  // CDNA BUG half_scan wave-size
+    if (lane >= offset) x += below;
+  }
+  p[TID] = x;
+}
+CASE(half_scan) { half_scan<bug><<<1, 128>>>(ramp(128)); }
+
+KERNEL two_leaders(const float *in, float *sums) {
+  float x = in[GID];
+  for (int offset = warpSize / 2; offset; offset /= 2) x += __shfl_down(x, offset);  // CDNA BUG two_leaders wave-size
+  if (TID % (bug ? 32 : warpSize) == 0) sums[TID / 32] = x;
+}
+CASE(two_leaders) { two_leaders<bug><<<1, 128>>>(ramp<float>(128), fresh<float>(4)); }
+
 KERNEL double_sum(const float *in, float *out) {
   float x = in[GID];
   for (int offset = bug ? 32 : warpSize / 2; offset; offset /= 2) x += __shfl_down(x, offset);  // RDNA3 BUG double_sum wave-size
@@ -73,6 +105,17 @@ KERNEL short_mask(int *p) {
   p[TID] = __shfl_xor_sync(bug ? 0xffffffffull : ~0ull, p[TID], 1);  // CDNA BUG short_mask wave-size
 }
 CASE(short_mask) { short_mask<bug><<<1, 64>>>(ramp(64)); }
+
+KERNEL given_mask(int *p, unsigned long long mask) {
+  if (TID < 20) p[TID] = __popcll(__ballot_sync(mask, p[TID] & 1));  // BUG given_mask inactive-lane
+  else p[TID] = __all_sync(__activemask(), p[TID] & 1);
+}
+CASE(given_mask) { given_mask<bug><<<1, 64>>>(ramp(64), bug ? 0xffff : 0xfffff); }
+
+KERNEL full_mask(int *p) {
+  if (TID < 20) p[TID] = __shfl_sync(bug ? ~0ull : __activemask(), p[TID], 1);  // BUG full_mask inactive-lane
+}
+CASE(full_mask) { full_mask<bug><<<1, 64>>>(ramp(64)); }
 
 // The rest works in groups of 32 lanes, and is right on any GPU.
 __global__ void two_stages(const float *in, float *out) {
@@ -114,6 +157,27 @@ __global__ void scan(int *p) {
     if (__lane_id() >= offset) x += below;
   }
   p[TID] = x;
+}
+
+__global__ void padded_maximum(const float *in, float *out) {
+  float x = TID < 4 ? in[TID] : -1e30f;
+  for (int offset = 16; offset; offset /= 2) x = fmaxf(x, __shfl_xor(x, offset));
+  if (TID == 0) *out = x;
+}
+
+// Only the first group's sum is 528. The second loop's sums are used by every lane.
+__global__ void chosen_by_value(const int *in, int *out, int first) {
+  int x = sum_down(in[TID], first);
+  if (TID % 32 == 0 && x == 528) out[64] = x;
+  x = in[TID];
+  for (int offset = first; offset; offset /= 2) x += __shfl_xor(x, offset);
+  if (TID == 0) out[65] = 1;
+  out[TID] = x;
+}
+
+CASE(groups_in_loops) {
+  padded_maximum<<<1, 64>>>(ramp<float>(4), fresh<float>(1));
+  chosen_by_value<<<1, 64>>>(ramp(64), fresh(66), 16);
 }
 
 CASE(groups_of_32) {

@@ -192,6 +192,10 @@ class Image:
         """Returns the line, if it is in the user's files, then the calls that it is inlined in."""
         return self._line_table.users_lines(address) if self._line_table else []
 
+    def innermost_line(self, address: int) -> tuple[str, int] | None:
+        """Returns the line itself, though it be a system header's."""
+        return self._line_table.innermost_line(address) if self._line_table else None
+
     def main_source(self, address: int) -> MainSource | None:
         return self._line_table.main_source(address) if self._line_table else None
 

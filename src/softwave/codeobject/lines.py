@@ -58,6 +58,13 @@ class LineTable:
                     return [(span.file, span.line) for span in spans]
         return []
 
+    def innermost_line(self, address: int) -> tuple[str, int] | None:
+        """Returns the line itself, though it be a system header's."""
+        with self._lock, suppress(Exception):
+            row = next(filter(None, (unit.row(address) for unit in self._units)))
+            return row.file, row.line
+        return None
+
     def main_source(self, address: int) -> MainSource | None:
         """Returns what the compiler was given, for the unit that holds an address."""
         with self._lock, suppress(Exception):
@@ -89,7 +96,7 @@ class _Unit:
         )
         return MainSource(os.path.join(folder, name), producer)
 
-    def _row(self, address: int) -> _Span | None:
+    def row(self, address: int) -> _Span | None:
         """Rows are slow to decode, so a unit that lies elsewhere is spared that."""
         if self._extents and not any(start <= address < end for start, end in self._extents):
             return None
@@ -102,16 +109,16 @@ class _Unit:
     def holds(self, address: int) -> bool:
         """Returns whether an address is of this unit's code, though it may have no line."""
         is_within = any(start <= address < end for start, end in self._extents)
-        return is_within or self._row(address) is not None
+        return is_within or self.row(address) is not None
 
     def find(self, address: int) -> _Span | None:
-        row = self._row(address)
+        row = self.row(address)
         if row is None or _is_users(row):
             return row
         return _innermost(self._users_calls, address, nested=True) or (row if row.line else None)
 
     def users_spans(self, address: int) -> list[_Span]:
-        row = self._row(address)
+        row = self.row(address)
         if row is None or not (row.line or _SYSTEM_HEADER.search(row.file)):
             return []
         calls = [call for call in self._users_calls if call.start <= address < call.end]

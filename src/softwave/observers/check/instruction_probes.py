@@ -36,7 +36,7 @@ class InstructionProbes:
     def __init__(self, code: Code, gpu: Gpu, sites: list[CheckSite]) -> None:
         self._sites = sites
         self._hazards = find_hazards(code, gpu)
-        self._waits, self._wave_size = WaitProbes(code, gpu, sites), WaveSizeProbes(sites)
+        self._waits, self._wave_size = WaitProbes(code, gpu, sites), WaveSizeProbes(code, sites)
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         b, pc = wave.builder, inst.address

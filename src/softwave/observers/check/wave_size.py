@@ -3,13 +3,16 @@
 Tiles of 32 lanes use the same shuffles and ballots as code that takes a wave for 32 lanes. They
 differ in what becomes of the upper half: correct code uses it. So while a kernel is lifted, markers
 tie values to their instructions. In the optimised IR, a marker whose upper half has no use becomes
-a probe, which warns if that half holds something. The other markers go.
+a probe, which warns if that half holds something. The other markers go. Reductions whose steps
+are not constants are left to reduction_probes.py.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from softwave.ir.analyses.slices import forward_slice
@@ -24,11 +27,15 @@ from softwave.isa.instruction import Instruction, Kind
 from softwave.isa.properties import CrossLane, Unit
 from softwave.lift.semantics.lanes import addressed_lane
 from softwave.lift.values import U64
+from softwave.observers.check.call_sites import note_call, users_address
 from softwave.observers.check.lane_demand import KnownLanes, demanded_lanes
 from softwave.observers.check.probing import add_probe, add_site, complain
+from softwave.observers.check.reduction_probes import ReductionProbes, may_reduce
 from softwave.observers.check.sites import CheckSite
+from softwave.observers.check.sync_masks import SyncMaskProbes
 
 if TYPE_CHECKING:
+    from softwave.lift.control import Code
     from softwave.lift.wave import Wave
 
 _HALF = 32
@@ -37,11 +44,15 @@ _SUMS = (Op.ADD, Op.FADD)
 _COPIES = (Op.BITCAST, Op.PACK, Op.TRUNC, Op.HIGH, Op.PROBE)  # see absent_lanes.py for the last
 # A marker's site is its instruction's address.
 _BALLOT, _SHUFFLE, _LANE_READ = _MARKERS = "ballot_marker", "shuffle_marker", "lane_read_marker"
-# Where each lane reads in the step of a reduction that spans half of a wave64: down, and across.
-_STEPS_OF_16 = (
-    tuple(lane + 16 if lane < 48 else lane for lane in range(64)),
-    tuple(lane ^ 16 for lane in range(64)),
-)
+_LEADERS = 1 | 1 << _HALF  # of groups of 32
+
+
+def _shifted(distance: int) -> tuple[int, ...]:
+    """Returns where each lane of a wave64 reads in a shuffle down, or if negative, up."""
+    return tuple(lane + distance if lane + distance in range(64) else lane for lane in range(64))
+
+
+_STEPS_OF_16 = _shifted(16), tuple(lane ^ 16 for lane in range(64))
 
 
 def _is_comparison(inst: Instruction) -> bool:
@@ -51,8 +62,8 @@ def _is_comparison(inst: Instruction) -> bool:
 
 
 class WaveSizeProbes:
-    def __init__(self, sites: list[CheckSite]) -> None:
-        self._sites = sites
+    def __init__(self, code: Code, sites: list[CheckSite]) -> None:
+        self._sites, self._sync_masks = sites, SyncMaskProbes(code, sites)
         self._voted_at: dict[Node, int] = {}  # by ballot
         self._votes: dict[int, int | None] = {}  # by the address of their use
         self._shuffled: tuple[Node, ...] = ()  # the value and the source lanes, of this instruction
@@ -60,7 +71,9 @@ class WaveSizeProbes:
     def before(self, wave: Wave, inst: Instruction) -> None:
         if inst.properties.cross_lane is CrossLane.GATHER_ACTIVE:
             self._shuffled = wave.read(inst.src[0]).node, addressed_lane(wave, inst).node
-        if wave.size == _HALF:
+        note_call(wave, inst)
+        compares = len(inst.src) == 2 and _is_comparison(inst)
+        if (compares and self._sync_masks.probe(wave, inst)) or wave.size == _HALF:
             return
         b = wave.builder
         for operand in inst.src:
@@ -69,11 +82,11 @@ class WaveSizeProbes:
                 if node.op is Op.TRUNC and node.operand.op is Op.BALLOT:
                     self._votes[inst.address] = self._voted_at.get(node.operand)
                     add_probe(b, _BALLOT, inst.address, b.const(INT1, 1), node.operand)
-        if len(inst.src) == 2 and _is_comparison(inst):
+        if compares:
             self._probe_mask_test(wave, inst)
 
     def _probe_mask_test(self, wave: Wave, inst: Instruction) -> None:
-        """HIP's `_sync` functions compare their mask with EXEC, and trap if the two differ."""
+        """Finds a ballot that is compared with 0xffffffff, by the program or a `_sync` function."""
         for mask, other in (inst.src, inst.src[::-1]):
             if mask.kind is not Kind.SCALAR or mask.dwords != 2:
                 continue
@@ -85,7 +98,7 @@ class WaveSizeProbes:
     def after(self, wave: Wave, inst: Instruction) -> None:
         moves = inst.properties.cross_lane
         if moves is CrossLane.GATHER_ACTIVE:
-            operands = wave.read(inst.dst).node, *self._shuffled
+            operands = wave.read(inst.dst).node, *self._shuffled, users_address(wave, inst)
             add_probe(wave.builder, _SHUFFLE, inst.address, wave.active.node, *operands)
         elif moves is CrossLane.ONE_LANE and wave.size > _HALF:
             result = wave.read(inst.dst).node
@@ -123,16 +136,27 @@ class _Judge:
             for arg in node.args:
                 self._users[arg].append(node)
 
+    def _reduction_probes(self) -> ReductionProbes | None:
+        results = [each.data[0] for each in self._markers if each.probe.function == _SHUFFLE]
+        if self._function.wave_size == _HALF or not may_reduce(self._nodes, results, self._known):
+            return None
+        return ReductionProbes(self._function, results, self._known, self._sites)
+
     def replace_markers(self) -> None:
+        reductions = self._reduction_probes()
         for block in self._function.blocks:
             b, nodes, block.nodes = Builder(self._function, block), block.nodes, []
             for node in nodes:
                 if not _is_marker(node):
                     block.nodes.append(node)
+                    if reductions:
+                        reductions.follow(b, node)
                 elif self._last_uses.get(node.data[0]) is node:
                     self._judge_ballot(b, node)
                 elif node.probe.function == _SHUFFLE:
                     self._judge_shuffle(b, node)
+                    if reductions:
+                        reductions.add_step(b, node)
         rebuild(self._function)
 
     def _halves_used(self, ballot: Node) -> tuple[list[Node], bool]:
@@ -166,11 +190,23 @@ class _Judge:
     def _after(self, sources: list[Node]) -> set[Node]:
         return forward_slice(sources, self._nodes, lambda node: node.args if node.varying else ())
 
-    @cached_property
-    def _demanded(self) -> dict[Node, int]:
+    def _demanded_by(self, nodes: Iterable[Node]) -> dict[Node, int]:
         reads = (each for each in self._markers if each.probe.function == _LANE_READ)
         readers = {each.data[0]: each.active for each in reads if each.data[0].op is Op.READ_LANE}
-        return demanded_lanes(self._nodes, self._known, readers)
+        return demanded_lanes(nodes, self._known, readers)
+
+    @cached_property
+    def _demanded(self) -> dict[Node, int]:
+        return self._demanded_by(self._nodes)
+
+    def _is_stored_by_all(self, node: Node) -> bool:
+        is_global_store = node.op is Op.STORE and node.access.space is Space.GLOBAL
+        return is_global_store and self._known.where(node.active) == self._known.all
+
+    @cached_property
+    def _demanded_by_leaders(self) -> dict[Node, int]:
+        """Every lane may use a butterfly's result, but each group has one that records it."""
+        return self._demanded_by(filterfalse(self._is_stored_by_all, self._nodes))
 
     @cached_property
     def _from_both_halves(self) -> set[Node]:
@@ -190,9 +226,29 @@ class _Judge:
         """Returns whether it is the longest step, first or last, of a reduction into lane 0."""
         if self._sources(shuffle) not in _STEPS_OF_16:
             return False
-        lanes = self._demanded.get(shuffle, 0)
+        lanes = self._demanded_by_leaders.get(shuffle, 0)
         is_step = lanes == 0xFFFF or (lanes == 1 and shuffle in self._from_step_of_8)
         return is_step and shuffle not in self._from_both_halves
+
+    def _later_steps(self, shuffle: Node) -> list[Node]:
+        return [node for node in self._after([shuffle]) if node.op is Op.PERMUTE]
+
+    def _begins_short_scan(self, shuffle: Node) -> bool:
+        """Returns whether a scan's steps go on into the upper half, and the longest is of 16."""
+        if self._sources(shuffle) != _shifted(-1):
+            return False
+        steps = {self._sources(step): step for step in self._later_steps(shuffle)}
+        if steps.keys() & {None, _shifted(-_HALF)} or _shifted(-16) not in steps:
+            return False
+        lanes = self._demanded.get(steps[_shifted(-16)], 0)
+        return _shifted(-8) in steps and lanes == self._known.all & ~0xFFFF
+
+    def _has_second_leader(self, shuffle: Node) -> bool:
+        """Returns whether it is a step of 32 down, in a reduction that ends in lanes 0 and 32."""
+        if self._sources(shuffle) != _shifted(_HALF):
+            return False
+        ends = (self._demanded.get(step) == _LEADERS for step in self._later_steps(shuffle))
+        return bool(self._demanded.get(shuffle, 0) >> _HALF & 1) and any(ends)
 
     def _copies(self, node: Node) -> set[Node]:
         """Returns a dword, and the numbers that it is the bits of, or half of."""
@@ -213,12 +269,20 @@ class _Judge:
         )
 
     def _judge_shuffle(self, b: Builder, marker: Node) -> None:
-        (result, value, source), pc = marker.data, marker.probe.site
+        (result, value, source, _), pc = marker.data, marker.probe.site
         if self._function.wave_size == _HALF:
             is_own = self._known.values(source) == tuple(range(_HALF))
             if is_own and self._are_added(result, value):
                 site = CheckSite(pc, "long-shuffle")
                 complain(b, self._sites, site, marker.active, b.const(INT64, -1))
-        elif self._reduces_lower_half(result):
-            site = CheckSite(pc, "short-reduction", size=int(result in self._from_lds))
+        elif role := self._fault_in_wave64(result, value):
+            site = CheckSite(pc, role, size=int(result in self._from_lds))
             add_probe(b, "check_upper_half", add_site(self._sites, site), marker.active, value)
+
+    def _fault_in_wave64(self, result: Node, value: Node) -> str | None:
+        if self._reduces_lower_half(result):
+            return "short-reduction"
+        if self._begins_short_scan(result):
+            return "short-scan"
+        is_twice = self._has_second_leader(result) and self._are_added(result, value)
+        return "second-leader" if is_twice else None

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from softwave.record.findings import Finding
     from softwave.record.places import Place
 
+_MOST_RUNS = 4
 # By the site's role: the kind, the message, the fix, and what happens at the site.
 _SIMPLE = {
     "misaligned": (
@@ -43,6 +44,19 @@ _SIMPLE = {
         "and take a result from each group",
         "left out",
     ),
+    "short-scan": (
+        "wave-size",
+        "a scan runs across all 64 lanes, but its longest step is 16, "
+        "so lanes 32 to 63 get only the last 32 values each",
+        "let the offsets go up to warpSize / 2; or for groups of 32 lanes, number them modulo 32",
+        "scanned",
+    ),
+    "second-leader": (
+        "wave-size",
+        "a sum covers all 64 lanes, but lane 32 also gives a result, as if it led a wave of 32",
+        "take the lane's and the wave's number from warpSize, not from 32",
+        "summed",
+    ),
     "long-shuffle": (
         "wave-size",
         "a shuffle reaches beyond the wave's 32 lanes, so each lane adds its own value twice",
@@ -50,6 +64,26 @@ _SIMPLE = {
         "shuffled",
     ),
 }
+
+
+def _lanes_text(mask: int) -> str:
+    from softwave.observers.check.footprints import ranges_in
+
+    runs = [f"{each[0]} to {each[-1]}" if each[1:] else str(each[0]) for each in ranges_in(mask)]
+    listed = ", ".join(runs[:_MOST_RUNS]) + (" and more" if runs[_MOST_RUNS:] else "")
+    return f"lane{'s' if mask & mask - 1 else ''} {listed}"
+
+
+def _wrong_mask(side: Side, lanes: int) -> Finding:
+    """The party's lane is among these if they are left out, and else they are idle."""
+    if lanes >> side.party.lane & 1:
+        kind = "inactive-lane" if lanes & 0xFFFF_FFFF else "wave-size"
+        what = f"leaves out active {_lanes_text(lanes)}"
+    else:
+        kind, what = "inactive-lane", f"has inactive {_lanes_text(lanes)}"
+    fix = "pass the lanes that make the call, in 64 bits: __activemask(), or ~0ull for a full wave"
+    message = f"the mask of a _sync function {what}, and HIP traps on that"
+    return side.finding(kind, message, fix, side.place("called"))
 
 
 def _earlier_place(side: Side, description: str) -> list[Place]:
@@ -131,11 +165,21 @@ def _overtaken(side: Side, other: Side, address: int, block: MemoryBlock | None)
 
 def reached(side: Side, other: Side | None, address: int, block: MemoryBlock | None) -> Finding:
     role = side.site.role
+    if other and role in ("sync-mask", "short-reduction"):  # see native/wave_size.c
+        side.site, other = side.site._replace(pc=other.party.site), None
+    if role == "sync-mask":
+        return _wrong_mask(side, address)
     if other and role in ("early-read", "early-write"):
         return _early_register(side, other, address)
     if other:
         return _overtaken(side, other, address, block)
     if role == "hazard":
         return _too_soon(side)
+    from softwave.codeobject.lines import is_system_header
+
     kind, message, fix, description = _SIMPLE[role]
-    return side.finding(kind, message, fix, *_earlier_place(side, "voted"), side.place(description))
+    # At -O0 the vote is in a function of HIP's.
+    votes = [
+        each for each in _earlier_place(side, "voted") if not is_system_header(each.file or "")
+    ]
+    return side.finding(kind, message, fix, *votes, side.place(description))
