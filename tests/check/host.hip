@@ -186,6 +186,22 @@ CASE(many_flags) {
   } while (!bug && done < 8);
 }
 
+__global__ void set_to(int *p, int value) { *p = value; }  // BUG many_pollers host-race
+CASE(many_pollers) {
+  volatile int *flag = pinned(1);
+  for (int round = 1; round < 20 && !bug; round++) {
+    auto poll = [=] {
+      while (*flag != round) std::this_thread::yield();
+    };
+    set_to<<<1, 1>>>((int *)flag, round);
+    std::thread others[] = {std::thread(poll), std::thread(poll)};
+    poll();
+    for (auto &each : others) each.join();
+  }
+  if (bug) set_to<<<1, 1>>>((int *)flag, 1);
+  sink = *flag;  // BUG many_pollers
+}
+
 KERNEL count_progress(int *count) {
   if (!TID) atomicAdd(count, 1);  // BUG progress host-race
   if (!bug) __threadfence_system();

@@ -147,6 +147,8 @@ class Judge:
     def _judge_race(
         self, access: HostAccess, block: MemoryBlock, site: HostSite, work: CheckedWork
     ) -> _Verdict:
+        if not self._order.is_outstanding(work):  # since the fault, another thread has learnt that
+            return _Verdict.TRY_AGAIN
         party, flags = access.other, work.flags_at(access.other)
         if not flags & Flags.WRITES and flags & (Flags.SYNCHRONISES | Flags.POLLS | Flags.WIDENED):
             return _Verdict.GO_ON  # the kernel is meant to see it, or may not have wanted that byte

@@ -207,9 +207,9 @@ static void handle_guard(struct guard *guard, uint64_t address, ucontext_t *cont
     unlock_guards(NULL);
     enum verdict_on_host given = ask(&access, registers[REG_RIP]);
     lock_guards(NULL);
-    if (given == SHOW_OLD_VALUE && is_hiding && !step.hidden.size) return;
-    if (given == SHOW_OLD_VALUE && !is_hiding && guard->version == version &&
-        begin_step(guard, page, context)) {
+    // If another thread is in the way, the load is tried again: a poll must not succeed unseen.
+    if (given == SHOW_OLD_VALUE && !step.hidden.size && (is_hiding || guard->version != version)) return;
+    if (given == SHOW_OLD_VALUE && !is_hiding && begin_step(guard, page, context)) {
       is_hiding = true;
       step.hidden = flag;
       swap_value(&step.hidden);
