@@ -1,5 +1,7 @@
 """The probes that the checker puts around accesses, and the shadows of undefined values."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from softwave.ir.ops import EFFECTS, Op
@@ -12,7 +14,12 @@ from tests.ir.text import parse
 def probed(text: str):
     """Returns the effects in order, with probes by their functions' names, and the sites."""
     function, sites = parse(text), []
-    probe_accesses(function, sites, lambda pc: None, {})
+    bounds = SimpleNamespace(
+        take_markers=lambda function: None,
+        bounded=lambda site, node: site,
+        lanes_inside=lambda b, node, active, *_: active,
+    )
+    probe_accesses(function, sites, lambda pc: None, {}, bounds)
     effects = [node for node in function.nodes() if node.op in EFFECTS - {Op.GET, Op.SET}]
     return [node.probe.function if node.op is Op.PROBE else node.op for node in effects], sites
 
@@ -53,9 +60,9 @@ def test_a_spin_loop_reports_its_iterations():
 
 @fires(probe_accesses)
 def test_the_lanes_of_a_load_that_no_store_wants_have_only_their_bounds_checked():
-    load = "load.i32.lds(lane(), true)"
-    assert "check_unused_lds" in probed(f"store(64, ult(lane(), 5), {load})")[0]
-    assert "check_unused_lds" not in probed(f"x = {load}\nstore(64, ult(x, 5), 1)")[0]
+    load = "load.i32(zext.i64(lane()), true)"
+    assert "check_unused_global" in probed(f"store(64, ult(lane(), 5), {load})")[0]
+    assert "check_unused_global" not in probed(f"x = {load}\nstore(64, ult(x, 5), 1)")[0]
 
 
 @spares(probe_accesses)
