@@ -17,6 +17,7 @@ from softwave.ir.graph import Exit
 from softwave.ir.ops import ACCESSES, Op
 from softwave.ir.passes.thread_votes import isolate_votes
 from softwave.ir.types import FLOAT, INT1, INT32, INT64
+from softwave.ir.verifier import verify
 from tests.backends.harness import evaluate, nodes_of
 from tests.ir.marks import fires, spares
 from tests.ir.text import assert_unchanged, parse
@@ -227,6 +228,13 @@ def test_an_array_that_a_loop_indexes_is_kept_in_memory(index):
     assert len(function.phis()) == 1 and function.array_bytes == 12 * 4 * function.wave_size
     assert entry == [Op.STORE] * 12 and done == [Op.LOAD] * 12
     assert loop.count(Op.STORE) == 1 and loop.count(Op.LOAD) <= 2
+
+
+def test_a_choice_between_a_written_value_and_the_first_element_is_no_part_of_the_write():
+    choice = "use(select(p, select(eq(count, 20), read * 3, new0), new0))"
+    function = after(demote_arrays, array_loop("count", each_time=choice), HOST)
+    verify(function)
+    assert function.array_bytes == 12 * 4 * function.wave_size
 
 
 @spares(demote_arrays)

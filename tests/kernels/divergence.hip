@@ -46,6 +46,25 @@ __global__ void tallies(int *out, const unsigned char *text, const int *starts, 
 template __global__ void tallies<unsigned short>(int *, const unsigned char *, const int *, int);
 template __global__ void tallies<unsigned>(int *, const unsigned char *, const int *, int);
 
+// The loop's uniform counter is copied into an element, and halves of the elements are used.
+template <typename T>
+__global__ void stamps(unsigned *out, const unsigned *values, unsigned turns) {
+  constexpr int HALF = 4 * sizeof(T);
+  T slots[16];
+  for (int j = 0; j < 16; j++) slots[j] = values[INDEX + j];
+  unsigned digest = 0;
+#pragma nounroll
+  for (unsigned turn = 0; turn < turns; turn++) {
+    slots[0] = turn;
+    slots[(5 * turn + turns) % 16] += T(values[INDEX + turn]) * 0x9E3779B1u;
+    digest = 3 * digest + unsigned(slots[3] >> HALF);
+  }
+  for (T each : slots) digest = 5 * digest + (unsigned(each) ^ unsigned(each >> HALF));
+  out[INDEX] = digest;
+}
+template __global__ void stamps<unsigned>(unsigned *, const unsigned *, unsigned);
+template __global__ void stamps<unsigned long>(unsigned *, const unsigned *, unsigned);
+
 // Past its first zero, a row may be followed by no memory. So may `weights`, which is uniform.
 __global__ void until_zero(int *out, const int *values, const int *starts,
                            const int *__restrict__ weights, int limit) {

@@ -48,6 +48,22 @@ def test_an_array_that_each_lane_indexes_by_itself(kernels, kind, bits):
         assert got == digest % 2**32
 
 
+@pytest.mark.parametrize(("kind", "bits"), [("unsigned int", 32), ("unsigned long", 64)])
+def test_an_array_that_takes_a_counter_and_is_read_by_halves(kernels, kind, bits):
+    values, out, turns = random_integers(128, np.uint32), np.zeros(100, np.uint32), 21
+    kernels.run(f"stamps<{kind}>", 1, 100, out, values, turns)
+    for first, got in enumerate(out):
+        own = values[first:].tolist()
+        slots, digest = own[:16], 0
+        for turn in range(turns):
+            slots[0], at = turn, (5 * turn + turns) % 16
+            slots[at] = (slots[at] + own[turn] * 0x9E3779B1) % 2**bits
+            digest = 3 * digest + (slots[3] >> bits // 2)
+        for each in slots:
+            digest = 5 * digest + (each ^ each >> bits // 2)
+        assert got == digest % 2**32
+
+
 @pytest.mark.parametrize("limit", [0, 1, 5, 40])
 def test_a_loop_with_a_second_exit(kernels, limit):
     values, weights = random_integers(400, np.int32, 8), random_integers(40, np.int32, 9)

@@ -8,7 +8,7 @@ from softwave.backends.cpu.accesses import WaveAccess
 from softwave.backends.cpu.records import LaneAddresses, load_records
 from softwave.backends.cpu.scatters import RunStore
 from softwave.backends.cpu.waves import WaveEmitter
-from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, scalar_type
+from softwave.backends.llvm.values import I32, LlvmValue, constant_vector, integer, scalar_type
 from softwave.ir.graph import Node
 from softwave.ir.matching import is_const
 from softwave.ir.ops import Op
@@ -19,10 +19,16 @@ def _store(out: WaveEmitter, value: LlvmValue, address: LlvmValue) -> list[LlvmV
     return []
 
 
+def _bind_parts(out: WaveEmitter, node: Node, elements: LlvmValue) -> None:
+    """The simplifier makes a part of each half that is taken of a 64-bit element."""
+    for part in out.parts.get(node, ()):
+        shifted = out.binary("lshr", elements, 8 * part.position) if part.position else elements
+        out.bind(part, out.cast("trunc", shifted, scalar_type(part.type)))
+
+
 def _in_one_row(out: WaveEmitter, node: Node, row: LlvmValue) -> None:
     if node.op is Op.LOAD:
-        for part in out.parts.get(node, ()):
-            out.bind(part, out.load(out.type_of(part), row))
+        _bind_parts(out, node, out.load(out.per_lane(integer(8 * node.access.size)), row))
         return
     value = out.wide(node.data[0])
     if out.width == 1:
@@ -46,5 +52,5 @@ def write_row_access(out: WaveEmitter, node: Node) -> None:
     if node.op is Op.STORE:
         fields = [out.wide(node.data[0])]
         RunStore(WaveAccess(out, node), range(out.width), fields).scatter(addresses)
-    for part in out.parts.get(node, ()):
-        out.bind(part, load_records(out, addresses, scalar_type(part.type), [0])[0])
+    else:
+        _bind_parts(out, node, *load_records(out, addresses, integer(8 * size), [0]))

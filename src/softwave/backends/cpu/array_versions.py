@@ -45,11 +45,16 @@ class Write:
     value: Node
     elements: dict[int, Node] = field(default_factory=dict)  # before it
     results: dict[int, Node] = field(default_factory=dict)  # after it
-    late: set[Node] = field(default_factory=set)  # the elements that follow its first result
+    late: set[Node] = field(default_factory=set)  # the elements from its first result on
 
 
 def is_element(node: Node) -> bool:
     return node.varying and node.type is not INT1 and not node.type.is_float
+
+
+def _may_be_version(old: Node) -> bool:
+    """A uniform phi, like a counter that is copied into an element, must stay uniform."""
+    return old.op is Op.PHI and old.varying
 
 
 def _writes_in(nodes: list[Node]) -> dict[Node, Write]:
@@ -65,7 +70,7 @@ def _writes_in(nodes: list[Node]) -> dict[Node, Write]:
         first = min(write.results.values(), key=position.__getitem__, default=None)
         if first and len(write.results) >= FEWEST_ELEMENTS:
             write.late = {
-                x for x in write.elements.values() if position.get(x, -1) > position[first]
+                x for x in write.elements.values() if position.get(x, -1) >= position[first]
             }
             found[first] = write
     return found
@@ -111,9 +116,10 @@ class Versions:
             if old in write.late and old not in self.rows:  # versions are there from their write on
                 del write.elements[case], write.results[case]
         olds = write.elements
+        phis = [x for x in olds.values() if _may_be_version(x) and x not in self.rows]
         if len(known := in_one_array(olds, self.rows)) >= FEWEST_ELEMENTS:
             case, (array, number) = known.popitem()
-        elif sum(x.op is Op.PHI and x not in self.rows for x in olds.values()) >= FEWEST_ELEMENTS:
+        elif len(phis) >= FEWEST_ELEMENTS:
             case = number = min(olds)
             array = Array(len(self._numbers), olds[case].type)
         else:
@@ -121,7 +127,7 @@ class Versions:
         for each, old in olds.items():
             row = Row(array, each + number - case)
             self._numbers[array].add(row.number)
-            if old.op is Op.PHI:
+            if _may_be_version(old):
                 self._assign(old, row)
             self._assign(write.results[each], row)
         return True
