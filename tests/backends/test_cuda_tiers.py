@@ -1,6 +1,7 @@
 """NVIDIA's baseline tier: its frames, when it serves, and launches that change tier midway."""
 
-from itertools import product
+import threading
+from itertools import count, product
 from math import prod
 
 import numpy as np
@@ -10,7 +11,7 @@ import softwave
 from softwave.backends.cuda import tiers
 from softwave.backends.cuda.bytecode import IN_POOL, Bytecode
 from softwave.backends.cuda.interpreter import prune
-from softwave.backends.cuda.launches import slices
+from softwave.backends.cuda.launches import remainder, slices
 from softwave.backends.cuda.translation import Recipe
 from softwave.backends.tiers import Tier
 from softwave.ir.types import VOID
@@ -64,11 +65,23 @@ def test_live_values_never_share_bytes_of_a_frame_and_others_do(seed, level):
 
 @pytest.mark.parametrize("grid", [(1, 1, 1), (100, 1, 1), (7, 9, 1), (3, 2, 11), (40, 2, 2)])
 def test_slices_cover_a_grid_once(grid):
-    covered = []
-    for first, counts in slices(grid, most=16):
-        assert prod(counts) <= 16
-        covered += product(*(range(at, at + n) for at, n in zip(first, counts, strict=True)))
-    assert sorted(covered) == list(product(*map(range, grid)))
+    boxes = list(slices(grid, most=16))
+    assert all(prod(box.counts) <= 16 for box in boxes)
+    assert workgroups_of(boxes) == list(product(*map(range, grid)))
+
+
+def workgroups_of(boxes):
+    sides = ([range(at, at + n) for at, n in zip(*box, strict=True)] for box in boxes)
+    return sorted(group for each in sides for group in product(*each))
+
+
+@pytest.mark.parametrize("grid", [(1, 1, 1), (100, 1, 1), (7, 9, 2), (3, 2, 11), (40, 3, 3)])
+def test_what_slices_leave_of_a_grid_takes_few_launches(grid):
+    boxes = list(slices(grid, most=16))
+    for done, box in enumerate(boxes):
+        rest = list(remainder(grid, box.first))
+        assert len(rest) <= 3
+        assert workgroups_of(boxes[:done] + rest) == list(product(*map(range, grid)))
 
 
 def test_a_grid_is_cut_only_where_cuda_s_are_narrower():
@@ -115,7 +128,7 @@ extern "C" __global__ void count_visits(unsigned *visits) {
 def test_a_launch_that_changes_tier_runs_each_workgroup_once(
     backend, grid, every_kernel_is_large, monkeypatch
 ):
-    answers = iter([False])  # so one more slice than the first is interpreted
+    answers = iter([False] * 3)  # when it is planned, and so that two slices are interpreted
     is_done = tiers.Optimiser.is_done
     monkeypatch.setattr(tiers.Optimiser, "await_turn", lambda self: None)
     monkeypatch.setattr(
@@ -128,3 +141,47 @@ def test_a_launch_that_changes_tier_runs_each_workgroup_once(
     device.compile(COUNT_VISITS)["count_visits"][grid, 64](visits)
     np.testing.assert_array_equal(visits.numpy(), 64 * np.arange(prod(grid)) + sum(range(64)))
     assert backend == "cpu" or next(answers, True)
+
+
+FORGET = """
+extern "C" __global__ void forget(unsigned *visits) {
+  visits[blockIdx.x * blockDim.x + threadIdx.x] = 0;
+}"""
+
+
+def test_no_other_threads_command_comes_between_the_slices_of_a_launch(
+    backend, every_kernel_is_large, monkeypatch
+):
+    device = softwave.Device(backend=backend, shared=False)
+    visits = device.zeros(30_000, np.uint32)
+    module = device.compile(COUNT_VISITS + FORGET)
+    other = threading.Thread(target=module["forget"][visits.size // 100, 100], args=(visits,))
+    turns = count()
+
+    def await_turn(self):
+        if next(turns) == 1:
+            other.start()
+            other.join(0.2)
+
+    monkeypatch.setattr(tiers.Optimiser, "await_turn", await_turn)
+    monkeypatch.setattr(tiers.Optimiser, "is_done", lambda self: False)
+    module["count_visits"][visits.size, 64](visits)
+    if backend == "cpu":
+        other.start()
+    other.join()
+    assert not visits.numpy().any()
+
+
+TAKE_TURNS = """
+extern "C" __global__ void take_turns(unsigned *turn) {
+  while (atomicAdd(turn, 0) != blockIdx.x) {}
+  atomicAdd(turn, 1);
+}"""
+
+
+@pytest.mark.parametrize("groups", [4, 400])
+def test_a_large_kernels_workgroups_may_wait_for_each_other(backend, groups, every_kernel_is_large):
+    device = softwave.Device(backend=backend, shared=False)
+    turn = device.zeros(1, np.uint32)
+    device.compile(TAKE_TURNS)["take_turns"][groups, 1](turn)
+    assert turn.numpy()[0] == groups

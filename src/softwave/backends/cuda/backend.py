@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, cached_property, partial
+from math import prod
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -14,7 +15,7 @@ from softwave.arithmetic import ceil_div
 from softwave.backends.cuda import virtual_memory
 from softwave.backends.cuda.driver import DriverError, card
 from softwave.backends.cuda.holds import Holds
-from softwave.backends.cuda.launches import Part, Planner, Program, slices
+from softwave.backends.cuda.launches import Part, Planner, Program, remainder, slices
 from softwave.backends.cuda.native_library import native
 from softwave.backends.cuda.parameters import (
     GUARD_BYTES,
@@ -77,6 +78,7 @@ class CudaBackend:
         self.registrations = _registrations()
         self._lock = RLock()
         self._queues: WeakSet[CudaQueue] = WeakSet()
+        self._slicing: set[CudaQueue] = set()  # those in the midst of a launch
         self._freed_by: dict[int, str] = {}  # the driver's function, where it is not cuMemFree
         self._counters: list[int] = []
         self._fault: KernelFault | None = None
@@ -287,18 +289,32 @@ class CudaBackend:
         self, program: Program, dispatch: Dispatch, guards: int, queue: CudaQueue
     ) -> None:
         """Takes the baseline tier's program, and goes over to the optimised one when it can."""
-        is_whole = program.code.needs_whole_grid or dispatch.cooperative
+        grid = dispatch.workgroups
         waves = _SLICE_WAVES_PER_MULTIPROCESSOR * self.card.attribute("MULTIPROCESSOR_COUNT")
-        most = None if is_whole else ceil_div(waves, dispatch.waves_per_group)
-        for groups in slices(dispatch.workgroups, most):
-            if program.optimiser:
-                program.optimiser.await_turn()
-            if self._fault or self._report.kind:
-                return
-            program = self._planner.program(dispatch, guards)
-            self._start(program, [self._planner.part(program, dispatch, groups)], dispatch, queue)
-            if program.optimiser:
+        most = ceil_div(waves, dispatch.waves_per_group)
+        with self._without_replays(queue) if prod(grid) > most else nullcontext():
+            for groups in slices(grid, most):
+                if program.optimiser:
+                    program.optimiser.await_turn()
+                if self._fault or self._report.kind:
+                    return
+                program = self._planner.program(dispatch, guards)
+                boxes = [groups] if program.optimiser else remainder(grid, groups.first)
+                parts = [self._planner.part(program, dispatch, each) for each in boxes]
+                self._start(program, parts, dispatch, queue)
+                if not program.optimiser:
+                    return
                 program.optimiser.last_launch = queue.mark()
+
+    @contextmanager
+    def _without_replays(self, queue: CudaQueue) -> Iterator[None]:
+        """Leaves all launches and transfers to Python, where they wait for their queue's turn."""
+        self._slicing.add(queue)
+        EVERYTHING.revoke()
+        try:
+            yield
+        finally:
+            self._slicing.discard(queue)
 
     def _start(
         self, program: Program, parts: list[Part], dispatch: Dispatch, queue: CudaQueue
@@ -320,7 +336,7 @@ class CudaBackend:
         if self._has_peers or self._fault or self._report.kind:  # peers need guards for each launch
             return None
         plan = self._planner.plan(dispatch)
-        if not plan.program.is_ready or plan.program.optimiser:
+        if not plan.program.is_ready or plan.program.optimiser or self._slicing:
             return None
         template = self._planner.template(plan, dispatch)
         if not plan.program.may_wait:
@@ -337,6 +353,8 @@ class CudaBackend:
         return CudaMarker(self, handle)
 
     def is_one_transfer(self, addresses: Sequence[int], size: int, unit: int) -> bool:
+        if self._slicing:
+            return False
         room = self.registrations.room_before_edge
         return all(not each % unit and room(each, size) == size for each in addresses)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
+from operator import add
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -77,6 +78,25 @@ def slices(grid: Sequence[int], most: int | None = None) -> Iterator[Slice]:
         yield Slice((x, y, z), tuple(min(length - at, step) for length, at, step in sides))
 
 
+def remainder(grid: Sequence[int], first: Sequence[int]) -> Iterator[Slice]:
+    """Covers the workgroups from one on: the rest of its row, of its plane, and of the grid."""
+    at = [*first, 0]
+    for axis, length in enumerate(grid):
+        if at[axis] or axis == 2:
+            for offsets, counts in slices((*grid[:axis], length - at[axis], 1, 1)[:3]):
+                yield Slice(tuple(map(add, at, offsets)), counts)
+            at[axis : axis + 2] = 0, at[axis + 1] + 1
+
+
+def _needs_final_code(code: Translation, dispatch: Dispatch) -> bool:
+    """Workgroups that wait for each other cannot go in slices, and must all be resident.
+
+    Of the interpreter's, that is sure only for one on each multiprocessor.
+    """
+    may_stall = prod(dispatch.workgroups) > card().attribute("MULTIPROCESSOR_COUNT")
+    return dispatch.cooperative or (code.needs_whole_grid and may_stall)
+
+
 class Planner:
     """Translates and loads one device's kernels, and remembers how to launch each shape."""
 
@@ -117,14 +137,16 @@ class Planner:
         return found if found in seen else ()
 
     def program(self, dispatch: Dispatch, guards: int = 0) -> Program:
-        """Returns the best translation so far. A cooperative launch needs the final one."""
+        """Returns the best translation so far, or waits for a final one that it needs."""
         with self._lock:
             variant = self._variants.choose(dispatch, self._alignment(dispatch))
             key = dispatch.kernel, variant, dispatch.scratch_bytes, guards
             if (program := self._programs.get(key)) is None:
                 recipe = Recipe(key[0], self._gpu, variant, card().capability, *key[2:])
                 program = self._programs[key] = self._first_program(recipe, dispatch.cooperative)
-            elif program.optimiser and (dispatch.cooperative or program.optimiser.is_done()):
+            if program.optimiser and (
+                _needs_final_code(program.code, dispatch) or program.optimiser.is_done()
+            ):
                 code = program.optimiser.result()
                 program = self._programs[key] = Program(program.kernel, program.number, code)
             return program

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Any, Protocol
 
 from softwave.backends.callbacks import Callbacks
@@ -90,12 +90,14 @@ class CudaQueue:
         self._submit = backend.submit
         self.stream = self._submit("cuStreamCreate", _NON_BLOCKING)
         self._callbacks = Callbacks()
-        self._lock = Lock()
+        # A launch may be several of CUDA's, and no other thread's command may come between those.
+        self._turn = RLock()  # taken before the lock of `Holds`
         self._calls = 0
         self._calls_done = 0  # the address of a counter that the stream can wait for
 
     def launch(self, dispatch: Dispatch) -> None:
-        self._backend.launch(dispatch, self)
+        with self._turn:
+            self._backend.launch(dispatch, self)
 
     def _parts(self, regions: Sequence[Region], width: int, rows: int) -> Iterator[_Part]:
         """Cuts a transfer wherever one of its sides enters or leaves pinned pages."""
@@ -120,6 +122,8 @@ class CudaQueue:
                 self._copy_part(here, there, part_width, part_rows)
 
     def _copy_part(self, to: Region, source: Region, width: int, rows: int) -> None:
+        with self._turn:
+            pass  # not held, as a copy of pageable memory waits for all earlier work
         if rows == 1:
             self._submit("cuMemcpyAsync", to.address, source.address, width, self.stream)
             return
@@ -141,8 +145,9 @@ class CudaQueue:
                     column = Region(to.address + row * to.pitch + index, size)
                     self.fill(column, pattern[index : index + 1], 1, width // size)
             return
-        for (here,), part_width, part_rows in self._parts((to,), width, rows):
-            self._fill_part(here, pattern, part_width, part_rows)
+        with self._turn:
+            for (here,), part_width, part_rows in self._parts((to,), width, rows):
+                self._fill_part(here, pattern, part_width, part_rows)
 
     def _fill_part(self, to: Region, pattern: bytes, width: int, rows: int) -> None:
         size, value = len(pattern), int.from_bytes(pattern, "little")
@@ -166,7 +171,7 @@ class CudaQueue:
 
     def call(self, function: Callable[[], None]) -> None:
         """Runs it on a thread of ours, as the driver's own callbacks may not call the driver."""
-        with self._backend.holds.lock, self._lock:
+        with self._turn, self._backend.holds.lock:
             self._backend.holds.add(self, self.idle)
             self._calls_done = self._calls_done or self._backend.new_counter()
             counter = ctypes.c_uint32.from_address(self._calls_done)

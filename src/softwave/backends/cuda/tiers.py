@@ -6,6 +6,7 @@ idle meanwhile, so another process optimises it at once, and has the driver cach
 Code cannot change under a running grid. So a launch goes in slices that about fill the card, and
 each slice waits for the last one or for the optimiser, whichever ends first. The host thus never
 waits for longer than it would have for the optimiser alone, and little slow work is ever queued.
+The optimised code then takes the rest of the grid at once.
 
 A later run waits for whatever the optimiser has left undone, as a short program would otherwise
 stay in the baseline tier for good.
