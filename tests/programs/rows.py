@@ -58,8 +58,6 @@ class RowGenerator(ShapeGenerator):
         has_array = bool(scope.private)
         return super()._weights(scope, nests) | {
             self._store_record: 0,  # the rows have its region
-            # clang 22 takes `in[gid]` for the first byte of a record at that index: see the errata.
-            self._load_record: 0,
             self._array: 0,
             self._store: 8,
             self._recurrence: 30 * has_array,
