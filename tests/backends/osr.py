@@ -6,7 +6,8 @@ from unittest import mock
 
 from softwave.backends.cpu.native_library import Budget, Optimised
 from softwave.backends.cpu.tiers import TierChoice, Tiers
-from softwave.backends.cpu.translation import Tier, program_for
+from softwave.backends.cpu.translation import program_for
+from softwave.backends.tiers import Tier
 
 ALL_LOOPS = 99
 _NEVER = 1 << 62

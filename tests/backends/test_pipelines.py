@@ -18,7 +18,7 @@ from tests.ir.marks import fires
 
 def for_host(name):
     function = lifted(name)
-    cpu.lower(function, GPU.max_lds_bytes)
+    cpu.lower(function, GPU.max_lds_bytes, find_host())
     return function
 
 

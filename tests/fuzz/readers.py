@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import softwave
 from softwave.backends.cpu.host import find_host
-from softwave.backends.cpu.translation import Recipe, Tier, program_for
+from softwave.backends.cpu.translation import Recipe, program_for
 from softwave.backends.cuda import translation as cuda
+from softwave.backends.tiers import Tier
 from softwave.cli import main
 from softwave.cli.rocprof_inputs import read_jobs
 from softwave.codeobject.bundle import find_code_objects

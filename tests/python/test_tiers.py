@@ -15,8 +15,9 @@ from numpy.testing import assert_array_equal
 import softwave
 from softwave.backends import apart
 from softwave.backends.cpu import rent, tiers
-from softwave.backends.cpu.translation import Recipe, Tier
+from softwave.backends.cpu.translation import Recipe
 from softwave.backends.llvm import compiler
+from softwave.backends.tiers import Tier
 from softwave.codeobject.bundle import load_code_object
 from softwave.toolchain import compile_code_object
 

@@ -11,7 +11,8 @@ import json
 from ctypes import addressof
 
 from softwave.backends.cpu.native_library import Budget, Optimised, native
-from softwave.backends.cpu.translation import HostCode, Recipe, Tier
+from softwave.backends.cpu.translation import HostCode, Recipe
+from softwave.backends.tiers import Tier
 from softwave.cache import Note
 
 # The budget is about a sixteenth of what optimising takes, going by the baseline's own translation.

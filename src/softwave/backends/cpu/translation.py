@@ -9,7 +9,7 @@ from time import thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.backends.cpu.linker import Linked, link, load
-from softwave.backends.tiers import Tier as Tier
+from softwave.backends.tiers import Tier
 from softwave.backends.variants import cached_translation, translation_key
 from softwave.cache import Note, cache_key, cached_bytes, is_cached
 from softwave.settings import dumped_passes
