@@ -66,6 +66,7 @@ class Capture:
             raise GraphError("the stream's capture ended with unjoined work")
         node = self._last_added[stream] = self.graph.add(command, self.frontiers[stream])
         self.frontiers[stream] = [node]
+        stream.device.observers.notify("added_node", node)
 
     def record(self, stream: Stream, event: Event) -> None:
         event.capture, self._recorded_after[event] = self, tuple(self.frontiers[stream])

@@ -26,6 +26,7 @@ class GraphNode:
         self.dependencies: list[GraphNode] = []
         self.dependents: list[GraphNode] = []
         self.enabled = True
+        self.origin: object = None  # what an observer has noted of the call that made it
         self.attributes: dict[object, Any] = {}  # the caller's own, kept for it to ask about
 
 
@@ -87,6 +88,7 @@ class Graph:
                 command = RunGraph(command.graph.clone())
             copy = clone.copies[node] = clone.add(command)
             copy.enabled, copy.attributes = node.enabled, dict(node.attributes)
+            copy.origin = node.origin
         for node, copy in clone.copies.items():
             copy.dependencies = [clone.copies[first] for first in node.dependencies]
             copy.dependents = [clone.copies[second] for second in node.dependents]
@@ -156,7 +158,7 @@ class GraphLaunch:
 
     def _run_observed(self, graph: Graph, stream: Stream, queue: ObservedQueue) -> None:
         for node in graph.order():
-            packet = NodePacket(stream.view, node, node.dependencies)
+            packet = NodePacket(stream.view, node, node.dependencies, node.origin)
             queue.submit(packet, partial(self._run_node, node, stream))
 
     def _run_node(self, node: GraphNode, stream: Stream) -> None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
     from softwave.codeobject.code_object import Kernel
     from softwave.runtime.clock import Clock
+    from softwave.runtime.graph import GraphNode
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
     from softwave.runtime.sites import Batch, Site
@@ -125,6 +126,9 @@ class Observer:
     def destroyed(self, handle: object) -> None:
         """The program is destroying one. A stream's handle is its view."""
 
+    def added_node(self, node: GraphNode) -> None:
+        """The program has added a node to a graph, by hand or in a capture."""
+
     def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:
         """Gives each argument's name and type, before a launch from Python."""
 
@@ -187,7 +191,7 @@ _ENCLOSING_HOOKS = ("submit", "wait", "api_call", "confine")
 # These reach into the runtime, so a user's method of such a name is only a method.
 _BUILT_IN_HOOKS = (
     *("probes", "watch", "clock_for", "confine", "seems_busy", "gives_up_on", "takes_host_buffer"),
-    *("recycled", "described", "gave_device_address", "created", "destroyed"),
+    *("recycled", "described", "gave_device_address", "created", "destroyed", "added_node"),
 )
 
 

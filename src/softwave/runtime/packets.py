@@ -125,6 +125,6 @@ class NodePacket(Packet):
     """A node of a graph, which encloses its work. Only its dependencies are ordered before it."""
 
     def __init__(
-        self, stream: StreamView, node: Hashable, dependencies: Sequence[Hashable]
+        self, stream: StreamView, node: Hashable, dependencies: Sequence[Hashable], origin: object
     ) -> None:
-        self.stream, self.node, self.dependencies = stream, node, dependencies
+        self.stream, self.node, self.dependencies, self.origin = stream, node, dependencies, origin

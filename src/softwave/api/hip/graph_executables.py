@@ -158,7 +158,7 @@ def _update_node(thread: Thread, ours: GraphNode, theirs: GraphNode) -> int:
         return _PARAMETERS_CHANGED
     if isinstance(old, RunGraph) and isinstance(new, RunGraph):
         return _update(thread, old.graph, new.graph)[0]
-    ours.command = new
+    ours.command, ours.origin = new, theirs.origin
     return _UPDATED
 
 

@@ -63,6 +63,8 @@ def add_node(
     result: Out, graph: Graph, dependencies: int, count: int, command: Command
 ) -> GraphNode:
     node = graph.add(command, read_nodes(dependencies, count, graph))
+    if graph.device:
+        graph.device.observers.notify("added_node", node)
     result.set(nodes.of(node))
     return node
 

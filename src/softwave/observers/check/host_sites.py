@@ -6,8 +6,9 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -45,6 +46,7 @@ class HostSite(NamedTuple):
     through_hip: bool
     operation: str | None = None  # PyTorch's or a library's
     through_hsa: bool = False
+    graph_launch: HostSite | None = None  # if the call has only made a node
 
     def line(self) -> tuple[str, int] | None:
         """Returns the innermost call in the user's own files, or else in a framework's."""
@@ -58,7 +60,26 @@ class HostSite(NamedTuple):
         return next(own, self.python_line or first)
 
 
+class _Replay(threading.local):
+    site: HostSite | None = None
+
+
+_replay = _Replay()
+
+
+@contextmanager
+def replaying(node: HostSite, launch: HostSite) -> Iterator[None]:
+    """Attributes what a graph's node does to the call that made the node."""
+    outer, _replay.site = _replay.site, node._replace(graph_launch=launch.graph_launch or launch)
+    try:
+        yield
+    finally:
+        _replay.site = outer
+
+
 def current_site() -> HostSite:
+    if _replay.site:
+        return _replay.site
     frame: FrameType | None = sys._getframe(1)
     line, through_hip, through_hsa = None, False, False
     while frame and not line:

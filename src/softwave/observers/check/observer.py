@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from softwave.backends.interface import Marker
     from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
+    from softwave.runtime.graph import GraphNode
     from softwave.runtime.memory import Allocation
     from softwave.runtime.packets import DeviceView, Packet, StreamView
     from softwave.targets import Gpu
@@ -102,6 +103,9 @@ class Checker(Observer):
     def destroyed(self, handle: object) -> None:
         self._calls.destroyed(handle)
         self._session.withdraw_leak(handle)
+
+    def added_node(self, node: GraphNode) -> None:
+        self._order.added_node(node)
 
     def submit(self, packet: Packet) -> Around | None:
         queueing = self._order.submit(packet)

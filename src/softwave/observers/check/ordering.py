@@ -26,7 +26,7 @@ from weakref import WeakKeyDictionary
 from softwave.backends.interface import Marker, Region
 from softwave.errors import OutOfMemoryError
 from softwave.observers.check.clocks import Gate, Point, VectorClock, joined
-from softwave.observers.check.host_sites import current_site
+from softwave.observers.check.host_sites import HostSite, current_site, replaying
 from softwave.observers.check.library import (
     REMEMBERED_OPERATIONS,
     SERIALS,
@@ -51,6 +51,7 @@ from softwave.runtime.packets import (
 )
 
 if TYPE_CHECKING:
+    from softwave.runtime.graph import GraphNode
     from softwave.runtime.observer import Around
 
 _queue_numbers = count()
@@ -80,7 +81,7 @@ class _GraphRun:
     """A graph's launch, in which each chain of nodes counts as a queue of its own."""
 
     def __init__(self, before: Point, queue: int, chains: Iterator[int]) -> None:
-        self.before = before
+        self.before, self.site = before, current_site()
         self.chains = chains  # the numbers that no other part of this launch has
         self.unused_chain: int | None = queue  # the first chain continues what came before
         self.points: dict[Hashable, Point] = {}  # after each node
@@ -286,6 +287,9 @@ class HappensBefore:
             if not self.closed_gates:
                 self._host_clock = {}
 
+    def added_node(self, node: GraphNode) -> None:
+        node.origin = current_site()
+
     def _run_graph(self, queue: _Queue) -> Around:
         own, outer = queue.number, queue.graph
         chains = outer.chains if outer else queue.chain_numbers()
@@ -308,7 +312,9 @@ class HappensBefore:
             queue.number = next(run.chains)
         run.ends[packet.node] = queue.number
         queue.point = self._joined(run.before, *(run.points[each] for each in dependencies))
-        yield
+        origin = packet.origin if isinstance(packet.origin, HostSite) else run.site
+        with replaying(origin, run.site):
+            yield
         run.points[packet.node] = queue.point
 
     def host_waits(self, target: Marker | StreamView) -> Around:

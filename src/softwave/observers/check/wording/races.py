@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from softwave.ir.attributes import Space
 from softwave.observers.check.library import NOBODY, Detected, Party
 from softwave.observers.check.memory_model import Coherence, Lack
-from softwave.observers.check.places import allocation_of
+from softwave.observers.check.places import allocation_of, host_place
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.variables import element_at
 from softwave.observers.check.wording.sides import Side, memory_name
@@ -140,6 +140,8 @@ def _unordered_work(side: Side, other: Side) -> _Cause:
             "add the dependency, or in a capture, make one stream wait for the other's event",
             launches,
         )
+    graphs = (each.work.site.graph_launch for each in (side, other))
+    launches += tuple(host_place("the graph is launched", site) for site in graphs if site)
     names = [
         f"{each.work.site.operation or each.kernel or 'a ' + each.verb.split()[0]} "
         f"on stream {each.work.stream}"
