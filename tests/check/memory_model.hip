@@ -134,6 +134,23 @@ KERNEL one_wave_histogram(int *bins, const int *values) {
 }
 CASE(one_wave_histogram) { one_wave_histogram<bug><<<1, 32>>>(zeros(16), ramp(32)); }
 
+// These atomics are compare-and-swap loops on a Radeon.
+KERNEL early_total(float *total, int *arrived, float *out) {
+  atomicAdd(total, blockIdx.x + 1.f);  // BUG early_total global-race
+  __threadfence();
+  bool is_last = atomicAdd(arrived, 1) == gridDim.x - 1;
+  if (bug ? blockIdx.x == 0 : is_last) *out = *total;  // BUG early_total
+}
+CASE(early_total) { early_total<bug><<<4, 1>>>(zeros<float>(1), zeros(1), fresh<float>(1)); }
+
+KERNEL early_bins(double *bins, double *out) {
+  double *own = bins + (bug ? TID : GID);
+  atomicAdd(own, TID + 1.);  // BUG early_bins global-race
+  __syncthreads();
+  out[GID] = *own;  // BUG early_bins
+}
+CASE(early_bins) { early_bins<bug><<<4, 32>>>(zeros<double>(128), fresh<double>(128)); }
+
 KERNEL float_atomic(float *fine, float *coarse) {
   atomicAdd(fine, 1);
   unsafeAtomicAdd(bug ? fine : coarse, 1);  // RDNA3 BUG float_atomic lost-atomic

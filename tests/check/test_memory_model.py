@@ -45,6 +45,7 @@ TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
         ("flag_by_one_wave", "no barrier between the earlier write", "__syncthreads() before"),
         ("mirrored_lanes", "through tile[", "__syncwarp()"),
         ("one_wave_histogram", "only one update is kept", "make the update atomic"),
+        ("early_bins", "which nothing orders", "a second kernel"),
         ("volatile_sum", "two workgroups", "make the update atomic"),
     ],
 )

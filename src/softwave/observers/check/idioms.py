@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from softwave.ir.attributes import Space
+from softwave.ir.attributes import Rmw, Space
 from softwave.ir.graph import Node
 from softwave.ir.matching import with_const
 from softwave.ir.ops import PINNED, Op
@@ -13,6 +13,7 @@ from softwave.observers.check.memory_model import Coherence
 
 _MOST_SOURCES = 64
 _SCALING = (Op.ADD, Op.OR, Op.MUL, Op.SHL)
+_MOVES = (Op.PHI, Op.BITCAST, Op.PART, Op.PACK, Op.TRUNC, Op.HIGH, Op.COPY)
 
 
 def unaligned(address: Node) -> Node:
@@ -37,6 +38,36 @@ def idioms_of(accesses: Sequence[Node]) -> dict[Node, Coherence]:
         elif store.access.space is Space.LDS and _is_clamped(store.address):
             found[store] = Coherence.MAY_DUMP
     return found
+
+
+def sums_of(accesses: Iterable[Node]) -> dict[Node, list[Node]]:
+    """Returns each compare-and-swap that adds a float, with the loads that give its first guess.
+
+    That is what `atomicAdd` is compiled to where the hardware's instruction will not do.
+    """
+    found = {}
+    for swap in accesses:
+        if swap.op is not Op.ATOMIC or swap.atomic.native is not Rmw.CMPXCHG:
+            continue
+        new, guess = map(_uncast, swap.data)
+        if new.op in (Op.FADD, Op.FSUB) and guess in map(_uncast, new.args):
+            loads = [each for each in _moved_from(guess) if each is not swap]
+            if all(each.op is Op.LOAD and each.access.space is swap.access.space for each in loads):
+                found[swap] = loads
+    return found
+
+
+def _uncast(value: Node) -> Node:
+    return _uncast(value.operand) if value.op is Op.BITCAST else value
+
+
+def _moved_from(value: Node) -> list[Node]:
+    """Returns the nodes whose results may reach a value unchanged."""
+    found = [value]
+    for node in found:
+        arms = node.args[1:] if node.op is Op.SELECT else node.args if node.op in _MOVES else ()
+        found.extend(arm for arm in arms if arm not in found)
+    return [node for node in found if node.op not in (*_MOVES, Op.SELECT, Op.CONST)]
 
 
 def _sources(values: Iterable[Node]) -> list[Node]:

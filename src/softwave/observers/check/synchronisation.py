@@ -12,7 +12,7 @@ from softwave.ir.graph import Function, Node
 from softwave.ir.ops import ACCESSES, Op
 from softwave.observers.check.exchanges import exchanging_accesses
 from softwave.observers.check.fences import FENCE, WAVE_BARRIER
-from softwave.observers.check.idioms import idioms_of, unaligned
+from softwave.observers.check.idioms import idioms_of, sums_of, unaligned
 from softwave.observers.check.memory_model import Coherence, FenceEffects
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.waiting import WaitingLoop
@@ -39,8 +39,12 @@ class Synchronisation:
         unchecked: Container[Node],
     ) -> None:
         self._note_at, self._instructions = note_at, instructions
+        self._sums = sums_of(function.nodes())
+        self._guesses = {load for loads in self._sums.values() for load in loads}
         self._polled = {access for loop in loops for access in loop.accesses}
-        self._polled_addresses = {access.address for loop in loops for access in loop.fixed}
+        self._polled_addresses = {
+            access.address for loop in loops for access in loop.fixed if access not in self._sums
+        }
         self._widened_addresses = {
             node.address
             for node in function.nodes()
@@ -49,7 +53,7 @@ class Synchronisation:
         self._swapped_addresses = {
             node.address
             for node in function.nodes()
-            if node.op is Op.ATOMIC and node.atomic.native is Rmw.CMPXCHG
+            if node.op is Op.ATOMIC and node.atomic.native is Rmw.CMPXCHG and node not in self._sums
         }
         self._flags = {
             node: Flags(0) if node in unchecked else self._own_flags(node)
@@ -128,7 +132,8 @@ class Synchronisation:
 
     def _is_guess(self, node: Node) -> bool:
         """Returns whether a load begins a compare-and-swap loop, which any value does for."""
-        return node.op is Op.LOAD and unaligned(node.address) in self._swapped_addresses
+        is_swapped = node.op is Op.LOAD and unaligned(node.address) in self._swapped_addresses
+        return is_swapped or node in self._guesses
 
     def _own_flags(self, node: Node) -> Flags:
         """Returns the flags that do not depend on the kernel's other accesses."""
@@ -144,7 +149,7 @@ class Synchronisation:
             flags |= Flags.WIDENED
         if node.op is Op.ATOMIC:
             flags |= Flags.UPDATES | Flags.SYNCHRONISES
-            if node.atomic.native in _ACCUMULATING:
+            if node.atomic.native in _ACCUMULATING or node in self._sums:
                 flags |= Flags.ACCUMULATES
             elif node.atomic.native is Rmw.XCHG:
                 flags |= Flags.OVERWRITES
@@ -153,11 +158,8 @@ class Synchronisation:
         elif self._is_guess(node):
             return flags | Flags.SYNCHRONISES
         # Without notes, an atomic store looks like any other.
-        if flags & Flags.SYNCHRONISES and (flags & Flags.POLLS or (not note and _is_flag(node))):
+        may_be_flag = not note and not flags & Flags.ACCUMULATES and node.op is not Op.STORE
+        waits = flags & Flags.POLLS and node not in self._sums
+        if flags & Flags.SYNCHRONISES and (waits or may_be_flag):
             flags |= Flags.TOLERANT
         return flags if note else flags | Flags.ALWAYS_FENCED
-
-
-def _is_flag(node: Node) -> bool:
-    """Returns whether a synchronising access may be reading a flag, and not summing."""
-    return node.op is Op.LOAD or (node.op is Op.ATOMIC and node.atomic.native not in _ACCUMULATING)

@@ -91,7 +91,10 @@ def _incomplete_handover(side: Side, other: Side) -> _Cause | None:
     is_counter = read and read.site.flags & (Flags.ACCUMULATES | Flags.POLLS) == Flags.ACCUMULATES
     is_update = side.writes or side.site.flags & Coherence.REWRITES
     is_unreleased = lack in (Lack.LACKS_RELEASE, Lack.LACKS_BARRIER_BEFORE_FLAG)
-    if lack is Lack.LACKS_NOTHING or (is_counter and is_update and is_unreleased):
+    is_own_flag = written and written.party.site == other.party.site  # another lane's sum
+    if lack is Lack.LACKS_NOTHING or (
+        is_unreleased and (is_own_flag or (is_counter and is_update))
+    ):
         return None
     earlier = f"between the earlier {other.verb} and the setting of the flag"
     later = f"between the reading of the flag and the {side.verb}"
