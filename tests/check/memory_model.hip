@@ -138,8 +138,8 @@ CASE(one_wave_histogram) { one_wave_histogram<bug><<<1, 32>>>(zeros(16), ramp(32
 KERNEL early_total(float *total, int *arrived, float *out) {
   atomicAdd(total, blockIdx.x + 1.f);  // BUG early_total global-race
   __threadfence();
-  bool is_last = atomicAdd(arrived, 1) == gridDim.x - 1;
-  if (bug ? blockIdx.x == 0 : is_last) *out = *total;  // BUG early_total
+  if (bug ? blockIdx.x != 0 : atomicAdd(arrived, 1) != gridDim.x - 1) return;
+  *out = *total;  // BUG early_total
 }
 CASE(early_total) { early_total<bug><<<4, 1>>>(zeros<float>(1), zeros(1), fresh<float>(1)); }
 
@@ -192,6 +192,26 @@ KERNEL neighbouring_lane(int *out) {
   out[TID] = tile[TID + 1];  // BUG neighbouring_lane
 }
 CASE(neighbouring_lane) { neighbouring_lane<bug><<<1, 32>>>(ramp(32)); }
+
+__global__ void use_scratch(int *scratch) { scratch[TID] = TID; }
+CASE(captured_free) {
+  hipStream_t origin, branch;
+  hipEvent_t forked, joined;
+  hipStreamCreate(&origin), hipStreamCreate(&branch);
+  hipEventCreate(&forked), hipEventCreate(&joined);
+  int *scratch;
+  hipStreamBeginCapture(origin, hipStreamCaptureModeGlobal);
+  hipMallocAsync((void **)&scratch, 256, origin);
+  hipEventRecord(forked, origin), hipStreamWaitEvent(branch, forked, 0);
+  use_scratch<<<1, 64, 0, branch>>>(scratch);    // BUG captured_free use-after-free
+  hipFreeAsync(scratch, bug ? origin : branch);  // BUG captured_free
+  hipEventRecord(joined, branch), hipStreamWaitEvent(origin, joined, 0);
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  hipStreamEndCapture(origin, &graph);
+  hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0);
+  hipGraphLaunch(executable, origin);
+}
 
 // This case needs two GPUs.
 KERNEL send(int *data, int *flag) {

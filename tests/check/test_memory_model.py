@@ -28,6 +28,26 @@ for scope in ("gpu", "cta", ""):
     add[4,](torch.zeros(256), torch.zeros(1, dtype=torch.int32), scope)
     print({each.fix for each in device.findings()})
 """
+# On these GPUs the sums are compare-and-swap loops, which leave nothing to wait for.
+SPLIT_K = """\
+import torch, triton, triton.language as tl
+import softwave
+
+@triton.jit
+def add(Sums, Arrived, Out, BUG: tl.constexpr):
+    i = tl.arange(0, 256)
+    tl.atomic_add(Sums + i, 1.0, sem="relaxed")
+    tl.debug_barrier()
+    turn = tl.program_id(0) if BUG else tl.atomic_add(Arrived, 1)
+    if turn == tl.num_programs(0) - 1:
+        tl.store(Out + i, tl.load(Sums + i))
+
+device = softwave.Device("TARGET", check=True)
+softwave.use_triton(device)
+for bug in (False, True):
+    add[4,](torch.zeros(256), torch.zeros(1, dtype=torch.int32), torch.zeros(256), bug)
+    print({each.kind for each in device.findings()})
+"""
 SOURCE = "memory_model.hip"
 TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
 
@@ -55,6 +75,21 @@ def test_a_race_says_what_is_missing(check, target, name, message, fix):
     kind, lines = cases[name]
     own = [each for each in findings if each["kind"] == kind and lines_of(each) & lines]
     assert own and all(message in each["message"] and fix in each["fix"] for each in own), own
+
+
+@pytest.mark.parametrize("name", ["no_release", "early_total"])
+def test_an_atomic_that_is_not_inlined_is_placed_at_its_call(check, name):
+    _, findings = check(SOURCE, "gfx942", "faulty", name, cflags="-O0")
+    assert any(marked(SOURCE, "gfx942")[name][1] <= lines_of(each) for each in findings), findings
+
+
+@pytest.mark.parametrize("target", ["gfx1151", "gfx90a"])
+def test_a_release_needs_no_wait_where_no_store_is_outstanding(tmp_path, target):
+    pytest.importorskip("triton")
+    pytest.importorskip("torch")
+    (tmp_path / "kernels.py").write_text(SPLIT_K.replace("TARGET", target))
+    result = python(tmp_path, "kernels.py")
+    assert result.stdout.splitlines() == ["set()", "{'global-race'}"], result.stderr
 
 
 @pytest.mark.parametrize(("target", "kinds"), [("gfx90a", ["lost-atomic"]), ("gfx942", [])])

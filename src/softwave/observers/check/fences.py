@@ -10,6 +10,7 @@ from softwave.ir.ops import Op
 from softwave.ir.types import INT1, VOID
 from softwave.isa.properties import Flow, Operation, Ordering
 from softwave.isa.waits import Counter
+from softwave.observers.check.elided_releases import flags_with_no_store_pending
 from softwave.observers.check.memory_model import FenceEffects
 from softwave.observers.check.probing import add_probe, add_site
 from softwave.observers.check.sites import CheckSite
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from softwave.ir.graph import Node
     from softwave.isa.instruction import Instruction
     from softwave.lift.annotations import Annotations
+    from softwave.lift.control import Code
     from softwave.lift.wave import Wave
     from softwave.targets import Gpu
 
@@ -33,14 +35,24 @@ _RELEASES = {Scope.GROUP: _TO_GROUP, Scope.DEVICE: _TO_DEVICE, Scope.SYSTEM: _TO
 class FenceProbes:
     """Takes releases from the notes if there are any, and acquires from the machine code."""
 
-    def __init__(self, annotations: Annotations, gpu: Gpu, sites: list[CheckSite]) -> None:
+    def __init__(
+        self, code: Code, annotations: Annotations, gpu: Gpu, sites: list[CheckSite]
+    ) -> None:
         self._annotations, self._features, self._sites = annotations, gpu.features, sites
+        self._stores = Counter.STORE if gpu.features.vscnt else Counter.LOAD
+        self._elided = flags_with_no_store_pending(code, self._stores)
+        # What it does to wait for the stores, with no write-back.
+        self._waiting = (
+            _TO_SYSTEM & ~FenceEffects.RELEASES_TO_DEVICE if gpu.features.split_l2 else _TO_SYSTEM
+        )
         self._first_node = 0  # of the instruction that is being lifted, in its block
 
     def before(self, wave: Wave, inst: Instruction) -> None:
         b, pc, barriers = wave.builder, inst.address, self._annotations.wave_barriers
         if effects := _RELEASES.get(self._annotations.fences.get(pc, Scope.THREAD)):
             add_probe(b, FENCE, int(effects), b.const(INT1, 1))
+        if pc in self._elided and self._annotations.access(pc) is None:
+            add_probe(b, "check_elided_release", int(self._waiting), wave.active.node)
         # That at the entry tells exchanges.py that all of them are known.
         if barriers is not None and (
             pc in barriers or pc == wave.kernel.entry or inst.flow is Flow.BARRIER
@@ -65,8 +77,10 @@ class FenceProbes:
     def _release_by(self, inst: Instruction, fences: set[Fence]) -> FenceEffects:
         """Returns what an instruction may release, where no note says what was meant."""
         if self._annotations.access(inst.address) is not None:
-            stores = Counter.STORE if self._features.vscnt else Counter.LOAD
-            if inst.address not in self._annotations.beside_wait or inst.waits().get(stores) != 0:
+            if (
+                inst.address not in self._annotations.beside_wait
+                or inst.waits().get(self._stores) != 0
+            ):
                 return _NOTHING
         elif not fences - {Fence.GROUP_ACQUIRE}:
             return _TO_GROUP if fences else _NOTHING
@@ -75,9 +89,7 @@ class FenceProbes:
             properties.operation is Operation.CACHE_CONTROL
             and Ordering.RELEASE in properties.ordering
         )
-        if self._features.split_l2 and not writes_back:
-            return _TO_SYSTEM & ~FenceEffects.RELEASES_TO_DEVICE
-        return _TO_SYSTEM
+        return _TO_SYSTEM if writes_back else self._waiting
 
     def _works_only_in_l2(self, inst: Instruction) -> bool:
         """AMD's "Hardware atomics operation support" lists these as doing nothing beyond it."""

@@ -17,6 +17,7 @@ from softwave.lift.annotations import Annotations
 from softwave.lift.control import find_code
 from softwave.observers.check.absent_lanes import AbsentLanes, probe_absent_lanes
 from softwave.observers.check.access_probes import AccessProbes
+from softwave.observers.check.call_stacks import CallStacks
 from softwave.observers.check.fences import FenceProbes
 from softwave.observers.check.instruction_probes import InstructionProbes
 from softwave.observers.check.lazy_shadows import skip_idle_shadows
@@ -45,12 +46,14 @@ class CheckInstrumenter:
         self._code = find_code(kernel, gpu)
         self._annotations = Annotations(self._code, gpu)
         self._sites: list[CheckSite] = []
-        self._fences = FenceProbes(self._annotations, gpu, self._sites)
+        self._calls = CallStacks(self._code, self._sites)
+        self._fences = FenceProbes(self._code, self._annotations, gpu, self._sites)
         self._instructions = InstructionProbes(self._code, gpu, self._sites)
         self._absent = AbsentLanes()
         self._bounds = SiteBounds(self._code, self._annotations, self._sites)
 
     def before(self, wave: Wave, inst: Instruction) -> None:
+        self._calls.before(wave)
         self._fences.before(wave, inst)
         self._instructions.before(wave, inst)
         self._bounds.before(wave, inst)
@@ -60,11 +63,13 @@ class CheckInstrumenter:
         self._instructions.after(wave, inst)
         self._fences.after(wave, inst)
         self._absent.after(wave, inst)
+        self._calls.after(wave, inst)
 
     def finish(self, function: Function) -> list[CheckSite]:
         self._instructions.finish(function)
         note_at, instructions = self._annotations.access, self._code.instructions
         probe_accesses(function, self._sites, note_at, instructions, self._bounds)
+        self._calls.finish(function)
         self._bounds.add_lines()
         allow_stamps(function, self._sites)
         memoise_probes(function, self._sites)

@@ -100,7 +100,11 @@ def kernel_place(
     kernel, _, grid, block = work.dispatch[:4]
     code_object, wave_size = kernel.code_object, kernel.descriptor.wave_size
     noted = [(file, line) for file, line in site.lines if not is_system_header(file)]
-    place = source_place(description, noted or _lines_near(code_object, site.pc), own_files(kernel))
+    callers = [line for call in site.calls for line in code_object.users_lines(call)]
+    own_line = code_object.source_line(site.pc)
+    if not noted and not (callers and own_line and is_system_header(own_line[0])):
+        noted = _lines_near(code_object, site.pc)
+    place = source_place(description, noted + callers, own_files(kernel))
     for source in reversed(sources_of(code_object.data)):
         if place.file and place.line and source.stands_for(place.file):
             text = "".join(source.text.split("\n")[place.line - 1 : place.line])

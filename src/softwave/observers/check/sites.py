@@ -52,3 +52,4 @@ class CheckSite(NamedTuple):
     lines: tuple[tuple[str, int], ...] = ()  # where the line table has lost them, innermost first
     array: ArrayInfo | None = None  # of a site that only describes one
     arguments: tuple[int, ...] = ()  # the offsets of those from which its address may derive
+    calls: tuple[int, ...] = ()  # the addresses of those that lead to it, innermost first

@@ -37,6 +37,13 @@ EXPORT uint64_t check_fence(struct group *group, uint64_t lanes, uint32_t effect
   return 0;
 }
 
+// Before what may be a flag: see elided_releases.py.
+EXPORT uint64_t check_elided_release(struct group *group, uint64_t lanes, uint32_t effects,
+                                     uint32_t wave, const struct pattern *unused) {
+  if (lanes && __builtin_popcountll(lanes) <= MOST_SIGNALLING_LANES) fence(enter(group), effects);
+  return 0;
+}
+
 static bool holds_flags(const struct access *access, enum space space) {
   return space == GLOBAL || (space == LDS && !(access->site->flags & PLAIN_IN_LDS));
 }
