@@ -48,6 +48,24 @@ for bug in (False, True):
     add[4,](torch.zeros(256), torch.zeros(1, dtype=torch.int32), torch.zeros(256), bug)
     print({each.kind for each in device.findings()})
 """
+# Each wave waits for earlier ones, so nearly all are waiting at any moment.
+CHAIN = """\
+#include <hip/hip_runtime.h>
+#define AGENT __HIP_MEMORY_SCOPE_AGENT
+__global__ void chain(int *done) {
+  int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+  if (threadIdx.x % 32) return;
+  for (int distance : {1, 5})
+    while (row >= distance && !__hip_atomic_load(done + row - distance, __ATOMIC_ACQUIRE, AGENT)) {}
+  __hip_atomic_store(done + row, 1, __ATOMIC_RELEASE, AGENT);
+}
+int main() {
+  int *done;
+  hipMalloc(&done, 2400), hipMemset(done, 0, 2400);
+  chain<<<150, 128>>>(done);
+  return hipDeviceSynchronize();
+}
+"""
 SOURCE = "memory_model.hip"
 TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
 
@@ -90,6 +108,12 @@ def test_a_release_needs_no_wait_where_no_store_is_outstanding(tmp_path, target)
     (tmp_path / "kernels.py").write_text(SPLIT_K.replace("TARGET", target))
     result = python(tmp_path, "kernels.py")
     assert result.stdout.splitlines() == ["set()", "{'global-race'}"], result.stderr
+
+
+def test_a_long_chain_of_waits_is_no_deadlock(check, tmp_path):
+    (tmp_path / "chain.hip").write_text(CHAIN)
+    result, findings = check(str(tmp_path / "chain.hip"), "gfx1201", cflags="-O0")
+    assert (result.returncode, findings) == (0, [])
 
 
 @pytest.mark.parametrize(("target", "kinds"), [("gfx90a", ["lost-atomic"]), ("gfx942", [])])

@@ -151,7 +151,7 @@ def allocation_of(block: MemoryBlock, address: int) -> AllocationInfo:
         else f"{bytes_text(end - start)} of {_KINDS[block.kind]}"
     )
     made = "mapped" if block.shadow else "opened" if block.is_imported else "allocated"
-    verb = "passed" if block.variables else "lent" if block.registrations else made
+    verb = ("passed" if block.variables else "lent") if block.registrations else made
     sites = [] if block.kind is MemoryKind.IMAGE else [host_place(verb, block.made_at)]
     if block.mapping:
         sites = [source_place("mapped", [(block.mapping.file, block.mapping.line)])]

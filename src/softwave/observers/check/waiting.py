@@ -26,7 +26,10 @@ def waiting_loops(function: Function) -> list[WaitingLoop]:
     if not (bodies := polling_loops(function)):
         return []
     earliest, unchecked = earliest_blocks(function), library_accesses(function)
-    found = (_analyse(header, body, earliest, unchecked) for header, body in bodies.items())
+    found = (
+        _analyse(header, body, earliest, unchecked, function.scratch_bytes > 0)
+        for header, body in bodies.items()
+    )
     return [loop for loop in found if any(map(_is_shared, loop.accesses))]
 
 
@@ -46,14 +49,33 @@ def _is_shared(node: Node) -> bool:
     return node.access.space is not Space.SCRATCH
 
 
+def _passes_by_flat_stack(body: set[Block], deciding: set[Node]) -> bool:
+    """Returns whether it synchronises, yet only plain loads through flat pointers decide."""
+    accesses = [node for block in body for node in block.nodes if node.op in ACCESSES]
+    return (
+        any(node.access.space is Space.FLAT for node in deciding)
+        and any(node.op is Op.STORE and node.access.space is Space.FLAT for node in accesses)
+        and any(map(_synchronises, accesses))
+        and not any(map(_synchronises, deciding))
+    )
+
+
+def _synchronises(access: Node) -> bool:
+    return access.op is Op.ATOMIC or (access.op is Op.LOAD and access.access.coherent)
+
+
 def _analyse(
-    header: Block, body: set[Block], earliest: dict[Node, Block], unchecked: set[Node]
+    header: Block,
+    body: set[Block],
+    earliest: dict[Node, Block],
+    unchecked: set[Node],
+    has_stack: bool,
 ) -> WaitingLoop:
     deciding = sources_within(body, earliest, (each.condition for each in body if each.condition))
     writes = (node for block in body for node in block.nodes if node.op in (Op.STORE, Op.ATOMIC))
     stored = sources_within(body, earliest, writes)
     accesses = {node for node in deciding if node.op in ACCESSES}
-    if any(
+    if (has_stack and _passes_by_flat_stack(body, accesses)) or any(
         node.op is Op.GET or node.access.space is Space.SCRATCH
         for node in deciding
         if node.op in (Op.GET, Op.LOAD)

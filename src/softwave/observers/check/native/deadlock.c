@@ -142,12 +142,14 @@ EXPORT uint64_t check_iteration(struct group *group, uint64_t lanes, uint32_t pc
 static enum progress progress_since_noted(void) {
   bool any = false, too_soon = false, polls_global = false;
   for (struct state *state = all_states; state; state = state->next) {
+    // Also of a workgroup that has ended since, which may have released the next in a chain.
+    for (struct wave *wave = state->waves; wave < state->waves + state->wave_count; wave++)
+      if (wave->changes != wave->seen_changes) return MOVING;
     if (!state->live) continue;
     bool polls = false;
     for (uint32_t number = 0; number < state->wave_count; number++) {
       struct wave *wave = &state->waves[number];
       uint64_t laps = wave->laps - wave->seen_laps;
-      if (wave->changes != wave->seen_changes) return MOVING;
       if (state->ended >> number & 1) continue;
       if (state->arrived >> number & 1 && !laps) {
         if (wave->barriers != wave->seen_barriers) return MOVING;
