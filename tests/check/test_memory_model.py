@@ -66,6 +66,27 @@ int main() {
   return hipDeviceSynchronize();
 }
 """
+# On CDNA2 the store of the flags looks like one of data.
+BROADCAST = """\
+#include <hip/hip_runtime.h>
+__global__ void broadcast(int *data, volatile int *flags) {
+  if (blockIdx.x == 0) {
+    data[threadIdx.x] = threadIdx.x;
+    __threadfence();
+    flags[threadIdx.x] = 1;
+  } else {
+    while (!flags[blockIdx.x]) {}
+    __threadfence();
+    data[64 * blockIdx.x + threadIdx.x] = data[threadIdx.x];
+  }
+}
+int main() {
+  int *data, *flags;
+  hipMalloc(&data, 1024), hipMalloc(&flags, 256), hipMemset(flags, 0, 256);
+  broadcast<<<4, 64>>>(data, flags);
+  return hipDeviceSynchronize();
+}
+"""
 SOURCE = "memory_model.hip"
 TestTwins = twin_tests([(SOURCE, "gfx1151"), (SOURCE, "gfx942")])
 
@@ -113,6 +134,17 @@ def test_a_release_needs_no_wait_where_no_store_is_outstanding(tmp_path, target)
 def test_a_long_chain_of_waits_is_no_deadlock(check, tmp_path):
     (tmp_path / "chain.hip").write_text(CHAIN)
     result, findings = check(str(tmp_path / "chain.hip"), "gfx1201", cflags="-O0")
+    assert (result.returncode, findings) == (0, [])
+
+
+def test_many_lanes_may_set_flags_in_code_with_no_notes(check, softwave_cli, tmp_path):
+    source, program = tmp_path / "broadcast.hip", tmp_path / "broadcast"
+    source.write_text(BROADCAST)
+    softwave_cli("cc", "-O3", "--offload-arch=gfx90a", source, "-o", program)
+    built = program.read_bytes()
+    assert b".softwave.1" in built
+    program.write_bytes(built.replace(b".softwave.1", b".unknown.10"))
+    result, findings = check(str(program), "gfx90a")
     assert (result.returncode, findings) == (0, [])
 
 

@@ -22,6 +22,7 @@ class Coherence(IntFlag):
     STAYS_ON_DEVICE = 1 << 27
     BESIDE_DEVICE_FENCE = 1 << 28
     BESIDE_SYSTEM_FENCE = 1 << 29
+    AMONG_FLAGS = 1 << 30
 
 
 class FenceEffects(IntFlag):

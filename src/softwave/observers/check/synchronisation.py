@@ -14,6 +14,7 @@ from softwave.observers.check.exchanges import exchanging_accesses
 from softwave.observers.check.fences import FENCE, WAVE_BARRIER
 from softwave.observers.check.idioms import idioms_of, sums_of, unaligned
 from softwave.observers.check.memory_model import Coherence, FenceEffects
+from softwave.observers.check.pointer_arguments import arguments_in
 from softwave.observers.check.sites import Flags
 from softwave.observers.check.waiting import WaitingLoop
 
@@ -65,6 +66,12 @@ class Synchronisation:
             flags & Flags.TOLERANT and node.access.space is not Space.GLOBAL
             for node, flags in self._flags.items()
         )
+        self._polled_arguments = {
+            offset
+            for node in self._polled
+            if self._flags.get(node, 0) & Flags.TOLERANT and not node.access.space.is_local
+            for offset in arguments_in(node.address)
+        }
         self._fences = Coherence(0)
         for node in function.nodes():
             if node.op is Op.PROBE and node.probe.function == FENCE:
@@ -119,6 +126,8 @@ class Synchronisation:
         passes_caches = access.coherent or bool(inst and inst.fields.get("slc"))
         if node.op is Op.LOAD:
             return found if passes_caches or self._is_guess(node) else found | Coherence.CACHED
+        if not note and not self._polled_arguments.isdisjoint(arguments_in(node.address)):
+            found |= Coherence.AMONG_FLAGS
         if note.synchronises if note else passes_caches:
             found |= Coherence.WRITES_THROUGH
         elif note and self._all_flags & Flags.SYNCHRONISES:

@@ -57,8 +57,8 @@ static void signal_flag(const struct access *access, uint64_t address, bool glob
 
 void signal_flags(const struct access *access, uint64_t lanes) {
   uint32_t flags = access->site->flags;
-  if (!(flags & SYNCHRONISES) && __builtin_popcountll(lanes) > MOST_SIGNALLING_LANES &&
-      !is_uniform(access))
+  if (!(flags & (SYNCHRONISES | AMONG_FLAGS)) &&
+      __builtin_popcountll(lanes) > MOST_SIGNALLING_LANES && !is_uniform(access))
     return;
   for (uint64_t previous = UINT64_MAX; lanes; lanes &= lanes - 1) {
     uint64_t address = address_of(access, __builtin_ctzll(lanes));

@@ -27,6 +27,7 @@ enum coherence {
   // A write in a kernel that has such a release somewhere.
   BESIDE_DEVICE_FENCE = 1 << 28,
   BESIDE_SYSTEM_FENCE = 1 << 29,
+  AMONG_FLAGS = 1 << 30,  // a store with no note, through a pointer by which the kernel polls
 };
 
 enum fence_effects {
