@@ -12,9 +12,8 @@ if TYPE_CHECKING:
     from softwave.backends.interface import Marker, ProbeSet
     from softwave.codeobject.code_object import Kernel
     from softwave.runtime.clock import Clock
-    from softwave.runtime.graph import GraphNode
     from softwave.runtime.memory import Allocation
-    from softwave.runtime.packets import DeviceView, LaunchPacket, Packet, StreamView
+    from softwave.runtime.packets import DeviceView, LaunchPacket, NodeView, Packet, StreamView
     from softwave.runtime.sites import Batch, Site
 
 Around = Generator[None, None, None]
@@ -126,7 +125,7 @@ class Observer:
     def destroyed(self, handle: object) -> None:
         """The program is destroying one. A stream's handle is its view."""
 
-    def added_node(self, node: GraphNode) -> None:
+    def added_node(self, node: NodeView) -> None:
         """The program has added a node to a graph, by hand or in a capture."""
 
     def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:

@@ -121,6 +121,12 @@ class GraphPacket(Packet):
         self.stream = stream
 
 
+class NodeView(Protocol):
+    """A node of a graph, as an observer sees it."""
+
+    origin: object
+
+
 class NodePacket(Packet):
     """A node of a graph, which encloses its work. Only its dependencies are ordered before it."""
 

@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     from softwave.backends.interface import Marker
     from softwave.codeobject.code_object import Kernel
     from softwave.lift.probes import Instrumenter
-    from softwave.runtime.graph import GraphNode
     from softwave.runtime.memory import Allocation
-    from softwave.runtime.packets import DeviceView, Packet, StreamView
+    from softwave.runtime.packets import DeviceView, NodeView, Packet, StreamView
     from softwave.targets import Gpu
 
 # What its probes depend on, beside the translator.
@@ -104,7 +103,7 @@ class Checker(Observer):
         self._calls.destroyed(handle)
         self._session.withdraw_leak(handle)
 
-    def added_node(self, node: GraphNode) -> None:
+    def added_node(self, node: NodeView) -> None:
         self._order.added_node(node)
 
     def submit(self, packet: Packet) -> Around | None:

@@ -46,12 +46,12 @@ from softwave.runtime.packets import (
     LaunchPacket,
     MarkPacket,
     NodePacket,
+    NodeView,
     Packet,
     StreamView,
 )
 
 if TYPE_CHECKING:
-    from softwave.runtime.graph import GraphNode
     from softwave.runtime.observer import Around
 
 _queue_numbers = count()
@@ -287,7 +287,7 @@ class HappensBefore:
             if not self.closed_gates:
                 self._host_clock = {}
 
-    def added_node(self, node: GraphNode) -> None:
+    def added_node(self, node: NodeView) -> None:
         node.origin = current_site()
 
     def _run_graph(self, queue: _Queue) -> Around:
