@@ -129,6 +129,7 @@ EXPORT uint64_t check_iteration(struct group *group, uint64_t lanes, uint32_t pc
   wave->signature = mixed(wave->signature, variables);
   if (variables == wave->lap_start) {
     end_lap(wave);
+    leave_trace(state);  // the watchdog must see which waves have ended or wait at a barrier
   } else if (++wave->iterations > wave->longest_lap) {
     note_change(wave);
     wave->longest_lap = smaller(2 * wave->iterations, LONGEST_LAP);
