@@ -72,6 +72,51 @@ KERNEL by_dwords_from_lds(int *out, int n) {
 }
 CASE(by_dwords_from_lds) { by_dwords_from_lds<bug><<<1, 4>>>(fresh(4), !bug); }
 
+struct List {
+  int count;
+  float items[8];
+};
+__global__ void fill_lists(List *lists) {
+  lists[TID].count = TID % 4;
+  for (int i = 0; i < TID % 4; i++) lists[TID].items[i] = i;
+}
+KERNEL spare_items(float *out, const List *lists) {
+  if (lists[TID].count > !bug) out[TID] = lists[TID].items[1] + 1;  // BUG spare_items uninitialised
+}
+CASE(spare_items) {
+  List *first = fresh<List>(64), *second = fresh<List>(64);
+  fill_lists<<<1, 64>>>(first);
+  reverse<<<1, 64>>>(second, first);
+  spare_items<bug><<<1, 64>>>(fresh<float>(64), second);
+}
+
+KERNEL short_rows(int *out, int columns) {
+  __shared__ int tile[4][16];
+  if (TID % 16 < columns) tile[TID / 16][TID % 16] = TID;
+  __syncthreads();
+  out[TID] = tile[TID % 4][TID / 4];  // BUG short_rows uninitialised
+}
+CASE(short_rows) { short_rows<bug><<<1, 64>>>(fresh(64), bug ? 8 : 16); }
+
+KERNEL fourth_float(float4 *points) {
+  float4 point = points[TID];
+  points[TID + 1] = {3 * point.x, 3 * point.y, 3 * point.z, bug ? 3 * point.w : point.w};  // BUG fourth_float uninitialised
+}
+CASE(fourth_float) { fourth_float<bug><<<1, 1>>>(begun<float4>(2, 12)); }
+
+KERNEL joined_padding(unsigned short *out, const unsigned char *low, const unsigned char *high) {
+  out[TID] = low[TID + 5] | high[TID + 7] << 8;  // BUG joined_padding uninitialised
+}
+CASE(joined_padding) {
+  auto *bytes = begun<unsigned char>(8, bug ? 0 : 3);
+  joined_padding<bug><<<1, 1>>>(fresh<unsigned short>(1), bytes, bytes);
+}
+
+KERNEL covered_tail(int *out, const unsigned *in) {
+  out[TID] = __popc(in[TID] | (TID < 5 ? 0 : ~0u << 8 * (TID == 5 + bug)));  // BUG covered_tail uninitialised
+}
+CASE(covered_tail) { covered_tail<bug><<<1, 32>>>(fresh(32), begun<unsigned>(32, 21)); }
+
 KERNEL last_element(int *out, const int *in) {
   out[TID] = in[63 - TID];  // BUG last_element uninitialised
 }
@@ -113,6 +158,13 @@ CASE(bit_fields) {
   set_fields<<<1, 32>>>(fields, 1);
   bit_fields<bug><<<1, 32>>>(fresh(32), fields);
 }
+
+KERNEL toggled_field(int *out, Fields *fields) {
+  fields[TID].middle++;
+  fields[TID].low ^= 1;
+  if (bug) *out = fields[TID].high;  // BUG toggled_field uninitialised
+}
+CASE(toggled_field) { toggled_field<bug><<<1, 1>>>(fresh(1), begun<Fields>(1, 1)); }
 
 KERNEL narrow_atomic(short *counts) {
   __atomic_fetch_add(&counts[2 * (TID % 2)], 1, __ATOMIC_RELAXED);  // BUG narrow_atomic uninitialised

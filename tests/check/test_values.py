@@ -48,6 +48,7 @@ USES = {
     "double[1,](begun(64, 'cuda').half().float(), out, n)": 7,
     "begun(64, 'cuda').clone()[n - 1].item()": 7,
     "begun(64, 'cuda')[:n].sum()": 7,
+    "begun(64, 'cuda').take(torch.arange(50).cuda())[n - 1].item()": 7,
     "double[1,](begun(64, 'cpu'), out, n)": None,
     "double[1,](begun(1 << 19, 'cpu'), out, n)": None,
     "double[1,](begun(64, 'cpu').cuda(), out, n)": None,
@@ -88,6 +89,13 @@ def swapped_in(X, S, n, rows):  # its atomic is a compare-and-swap loop
         tl.atomic_add(S + i, x, sem="relaxed", mask=i < n)
         tl.store(X + row * n + i, x + x, mask=i < n)
 swapped_in[1,](torch.ones(16).bfloat16(), torch.ones(8).bfloat16(), 8, 2)
+@triton.jit
+def scanned(X, S):
+    i = tl.arange(0, 128)
+    x = tl.load(X + i)
+    tl.store(X + i, x + 1)
+    tl.store(S + i, tl.cumsum(x))
+scanned[1,](torch.ones(128), torch.ones(128), num_warps=8)
 print(softwave.Device().findings())
 """
 

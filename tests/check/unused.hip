@@ -57,6 +57,19 @@ KERNEL summed_in_loop(int *data, int *out, int n, int writer) {
 }
 CASE(summed_in_loop) { summed_in_loop<bug><<<1, 128>>>(ramp(96), fresh(1), 96, bug ? 70 : 7); }
 
+// The value of one round is wanted in the next, in which the same test comes out otherwise.
+KERNEL used_next_round(int *data, int *out, int rounds, int reader) {
+  int previous = 0;
+  for (int round = 0; round < rounds; round++) {
+    bool is_wanted = round == 1;
+    int value = kept(data[32 * round + TID % 32]);  // BUG used_next_round global-race
+    if (is_wanted && TID == reader) *out = previous;
+    if (TID < 32 && !round) data[TID] = 0;  // BUG used_next_round
+    previous = value;
+  }
+}
+CASE(used_next_round) { used_next_round<bug><<<1, 128>>>(ramp(96), fresh(1), 3, bug ? 70 : 7); }
+
 KERNEL chosen_by_data(int *data, int *out, const int *wanted) {
   int value = data[TID], choice = wanted[TID];
   asm volatile("" : "+v"(value), "+v"(choice));

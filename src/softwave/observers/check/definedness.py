@@ -54,11 +54,16 @@ def _whole(node: Node) -> _Question:
     return _Question(node, node.type.mask)
 
 
-def _joins(node: Node) -> bool:
+def joins(node: Node) -> bool:
     """Returns whether a node puts values side by side."""
     if node.op in (Op.OR, Op.ADD):
         return not node.lhs.bits & node.rhs.bits
     return node.op is Op.PACK
+
+
+def _keeps_bytes_apart(node: Node) -> bool:
+    is_toggle = node.op is Op.XOR and node.rhs.op is Op.CONST
+    return (node.op in _MOVES or is_toggle) and node.type is not INT1
 
 
 def _moved_bits(node: Node, bits: int) -> int:
@@ -105,8 +110,8 @@ class Shadows:
         suspects = [node for node in pure if node in self._suspects]
         # Those in which one byte may be defined while another is not.
         self._pieced = forward_slice(
-            (n for n in suspects if _joins(n) or (n.op is Op.PART and n in self._sources)),
-            (node for node in suspects if node.op in _MOVES and node.type is not INT1),
+            (n for n in suspects if joins(n) or (n.op is Op.PART and n in self._sources)),
+            filter(_keeps_bytes_apart, suspects),
         )
         self._answers: dict[Node, dict[tuple[int, bool], Node]] = defaultdict(dict)
         self._arguments: dict[Node, list[Node]] = {}  # the shadows of each call's
@@ -325,7 +330,7 @@ class Shadows:
         if op is Op.PACK:
             low = yield from self._any(args[:1], bits, is_stored)
             return self.union(low, (yield from self._any(args[1:], bits >> 32, is_stored)))
-        if op in _LOGIC or _joins(node):
+        if op in _LOGIC or joins(node):
             return (yield from self._of_logic(question))
         if op in _CARRYING:
             # Carries begin where both operands can have a 1.
@@ -361,9 +366,14 @@ class Shadows:
             return self._product(
                 b.binary(Op.AND, first, bits), b.binary(Op.AND, second, bits), x, y
             )
+        if node.op is Op.OR and not joins(node):
+            for value, mask in (node.args, node.args[::-1]):
+                if mask not in self._suspects:  # it may cover a field
+                    passed = b.binary(Op.AND, b.invert(mask), bits)
+                    return self.common((yield from self._wholly(value, bits)), self._truth(passed))
         x = yield from self._any([first], bits, is_stored)
         y = yield from self._any([second], bits, is_stored)
-        shares_byte = is_stored and _joins(node) and first.bits & bits and second.bits & bits
+        shares_byte = is_stored and joins(node) and first.bits & bits and second.bits & bits
         return self.common(x, y) if shares_byte else self.union(x, y)
 
     def _of_result(self, part: Node) -> _Rule:
@@ -446,6 +456,6 @@ class Shadows:
             moved = b.binary(op, shadow, self._widened(node.rhs))
             return self.union(moved, self._truth(shadows[1]))
         shadow = self.union(*shadows)
-        if op in _CARRYING and not _joins(node):
+        if op in _CARRYING and not joins(node):
             return self.union(shadow, b.binary(Op.SUB, self.none, shadow))
         return shadow if op is Op.ADD else self._truth(shadow)

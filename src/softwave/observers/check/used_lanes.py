@@ -52,14 +52,20 @@ class _Demand(NamedTuple):
 _EVERYWHERE = _Demand(ALWAYS, ALWAYS)
 
 
-def _added(demands: list[_Demand], new: _Demand) -> list[_Demand]:
-    """Returns the same list if one of its demands covers the new one."""
+def _added(demands: list[_Demand], new: _Demand, of_sinks: Literals) -> list[_Demand]:
+    """Returns the same list if one of its demands covers the new one.
+
+    A merge keeps the conditions of stores rather than those of the selects on the way to them.
+    """
     if any(each.covers(new) for each in demands):
         return demands
     demands = [each for each in demands if not new.covers(each)] + [new]
     if len(demands) <= _MOST_DEMANDS:
         return demands
-    merged = max((a.meet(b) for a, b in combinations(demands, 2)), key=lambda x: sum(map(len, x)))
+    merged = max(
+        (a.meet(b) for a, b in combinations(demands, 2)),
+        key=lambda each: (len(each.user & of_sinks), len(each.own) + len(each.user)),
+    )
     return [each for each in demands if not merged.covers(each)] + [merged]
 
 
@@ -112,6 +118,7 @@ class UsedLanes:
         self._known = Conditions(function)
         self._demands: dict[Node, list[_Demand]] = {}
         self._stale: set[Node] = set()
+        self._of_sinks = ALWAYS
         self._controllers = _control_dependences(function.blocks)
         self._branches: dict[Block, list[_Demand]] = defaultdict(list)
         for block in function.blocks:
@@ -119,6 +126,7 @@ class UsedLanes:
                 lanes = self._known.reached_if[block]
                 if node.op is not Op.SET:
                     lanes |= self._known.implied(node.active, True)
+                self._of_sinks |= lanes
                 self._ask(node, _Demand(lanes, lanes))
                 self._ask_branches(self._controllers[block], _Demand(lanes, lanes))
             if block.exit in (Exit.BARRIER, Exit.TRAP, Exit.BAD_JUMP):
@@ -141,7 +149,7 @@ class UsedLanes:
         for demand in self._demands.get(load, ()):
             own, user = self._before(demand, self._known.births[load])
             user = ALWAYS if user <= own | given else user - reached
-            demands = _added(demands, _Demand(own - given, user))
+            demands = _added(demands, _Demand(own - given, user), self._of_sinks)
         if demands == [_EVERYWHERE]:
             return None
         used = b.const(INT1, 0)
@@ -164,7 +172,8 @@ class UsedLanes:
         pending = list(blocks)
         while pending:
             block = pending.pop()
-            if (added := _added(self._branches[block], demand)) is self._branches[block]:
+            added = _added(self._branches[block], demand, self._of_sinks)
+            if added is self._branches[block]:
                 continue
             self._branches[block] = added
             traps = any(each.exit is Exit.TRAP for each in block.successors)
@@ -182,7 +191,7 @@ class UsedLanes:
         if node.op not in ACCESSES and not node.varying:
             demand = demand.across_lanes()
         known = self._demands.get(node, [])
-        if (added := _added(known, demand)) is not known:
+        if (added := _added(known, demand, self._of_sinks)) is not known:
             self._demands[node] = added
             self._stale.add(node)
 

@@ -14,13 +14,17 @@ from softwave.ir.builder import Builder
 from softwave.ir.graph import Block, Function, Node
 from softwave.ir.ops import Op
 from softwave.ir.types import INT1, INT32, INT64, VOID
-from softwave.observers.check.definedness import Shadows, bytes_of
+from softwave.observers.check.definedness import Shadows, bytes_of, joins
 from softwave.observers.check.probing import add_site
 from softwave.observers.check.sites import CheckSite
 
 _WORDS_PER_DWORD = 5  # of a load's shadow: the lanes for any byte, and for each
 _SLOTS = 32  # for each kind of source
 _ANY_LOAD = (1 << _SLOTS) - 1
+_CUTS = (Op.SHL, Op.LSHR, Op.AND)
+# `quiet` is what remains of a product with 1, by which compilers copy half of a pair of floats.
+_CASTS = (Op.TRUNC, Op.HIGH, Op.BITCAST, Op.ZEXT, Op.QUIET)
+_DEEPEST_JOIN = 4
 
 
 class _Loaded(NamedTuple):
@@ -38,11 +42,16 @@ def _is_source(node: Node) -> bool:
 
 
 def _is_copy(node: Node) -> bool:
-    """Returns whether a value may only have been moved since it was loaded."""
-    if node.bits != node.type.mask:
-        return False
-    while node.op in (Op.TRUNC, Op.HIGH, Op.BITCAST):
-        node = node.operand
+    """Returns whether a value's bytes may only have been moved since they were loaded."""
+    return node.bits == node.type.mask and _is_moved(node, 0)
+
+
+def _is_moved(node: Node, depth: int) -> bool:
+    """The depth counts the joins between this value and the one that is stored."""
+    while node.op in _CASTS or (depth and node.op in _CUTS and node.rhs.op is Op.CONST):
+        node = node.args[0]
+    if joins(node):
+        return depth < _DEEPEST_JOIN and all(_is_moved(arg, depth + 1) for arg in node.args)
     return _is_source(node) or node.op in (Op.PHI, Op.SELECT, Op.PERMUTE, Op.COPY)
 
 

@@ -21,7 +21,8 @@ class ValueUse(IntEnum):
 _COPYING = re.compile(
     r"aten::_*(to_copy|copy|copy_from|foreach_copy|clone|contiguous|cat|stack|repeat|flip|roll"
     r"|constant_pad_nd|index|index_select|index_copy|index_put|index_put_impl|gather|embedding"
-    r"|masked_fill|where|tril|triu)_?|(hip|roc)blas.*(copy|swap).*"
+    r"|take|put|scatter|masked_select|masked_scatter|index_fill|repeat_interleave"
+    r"|(reflection|replication)_pad.d|masked_fill|where|tril|triu)_?|(hip|roc)blas.*(copy|swap).*"
 )
 
 

@@ -115,6 +115,7 @@ void trace_back(const struct region *region, struct origin *origin) {
     return;
   if (earlier.party.site != NOBODY) {
     earlier.is_padding |= origin->is_padding;
+    earlier.is_spare |= origin->is_spare;
     *origin = earlier;
   } else {
     origin->address = earlier.address;

@@ -33,3 +33,4 @@ void trace_back(const struct region *, struct origin *);
 
 // padding.c. The address is that of an undefined byte of the region, or without one of LDS.
 bool is_padding(const struct region *, const struct state *, uint64_t address);
+bool is_spare_room(const struct region *, const struct state *, uint64_t address);

@@ -82,7 +82,10 @@ static struct origin origin_of(const struct access *access, uint32_t lane, uint6
   struct origin origin = {party_of(state, access->number, access->wave, lane),
                           state->operation->summary.program, flat_address(space, address)};
   const struct region *region = space == GLOBAL ? region_for(access, address, 1) : NULL;
-  if (region || space == LDS) origin.is_padding = is_padding(region, state, address);
+  if (region || space == LDS) {
+    origin.is_padding = is_padding(region, state, address);
+    origin.is_spare = !origin.is_padding && is_spare_room(region, state, address);
+  }
   // A gap of a whole dword on the stack is more likely a variable.
   if (space == SCRATCH) origin.is_padding = private_at(access, address)->defined[0] >> lane & 1;
   if (region) trace_back(region, &origin);
@@ -181,14 +184,24 @@ uint64_t follow_lanes(const struct access *access, uint64_t lanes) {
   return loaded.lanes;
 }
 
+// A large struct is stored in the widest pieces, and what is left of it lies far apart.
+static bool may_store_structs(const struct access *access, uint64_t active) {
+  if (access->site->size > LONGEST_PADDING) return true;
+  uint64_t pairs = active & active >> 1;
+  if (!pairs) return false;
+  uint32_t lane = __builtin_ctzll(pairs);
+  return llabs((int64_t)(address_of(access, lane + 1) - address_of(access, lane))) > 16;
+}
+
 // Returns the lanes in which a store to global memory is a use, and not a copy of padding.
-static uint64_t using_lanes(const struct access *access, const uint64_t *words, uint64_t lanes,
+static uint64_t using_lanes(const struct access *access, const uint64_t *words, uint64_t active,
                             const struct origin *origin) {
   if (access->state->operation->value_use == ONLY_COPIES) return 0;
-  uint64_t whole = lanes;
+  uint64_t whole = active;
   for (uint32_t at = 0; at < access->site->size; at++) whole &= words[EACH_BYTE + at];
   if (whole && access->site->size <= LONGEST_PADDING && origin->is_padding) whole = 0;
-  return whole | (lanes & words[COMPUTED]);
+  if (whole && origin->is_spare && may_store_structs(access, active)) whole = 0;
+  return whole | (active & words[COMPUTED]);
 }
 
 static void undefine_lds(struct group_values *values, uint32_t address, uint32_t size,
@@ -213,12 +226,13 @@ static void undefine_private(const struct access *access, uint64_t lanes, uint64
 static void follow_store(const struct access *access, uint64_t lanes) {
   struct state *state = access->state;
   const uint64_t *words = mask_row(state->group, 0);
-  if (!(lanes &= words[IN_DOUBT] & state->waves[access->wave].lanes)) return;
+  uint64_t active = lanes & state->waves[access->wave].lanes;
+  if (!(lanes = active & words[IN_DOUBT])) return;
   if (access->space != GLOBAL) leave_trace(state);
   uint64_t fitting = lanes, reported = 0, uses = 0;
   struct origin origin = blamed(state, access->wave, words[SOURCES], &fitting);
   if (access->space == GLOBAL || access->space == FLAT)
-    uses = using_lanes(access, words, lanes, &origin);
+    uses = using_lanes(access, words, active, &origin);
   uint32_t size = access->site->size;
   for (; lanes; lanes &= lanes - 1) {
     uint32_t lane = __builtin_ctzll(lanes);

@@ -10,6 +10,7 @@ struct origin {
   uint64_t address;  // flat
   bool is_copied;    // a transfer has moved the value from there to where it was read
   bool is_padding;   // of a struct, as far as the bytes around it tell
+  bool is_spare;     // likewise, an unused part of a union or of an array in a struct
 };
 
 // So that a number fits in half a byte, with 0 for none.

@@ -45,3 +45,17 @@ bool is_padding(const struct region *region, const struct state *state, uint64_t
   return is_in(memory, start - before - 1) ||
          run_length(memory, start + length, 1, true, LARGEST_STRUCT) == before;
 }
+
+// A union or an array that is partly in use leaves a longer gap, and the next struct has another.
+bool is_spare_room(const struct region *region, const struct state *state, uint64_t address) {
+  struct memory memory = {region, state};
+  uint32_t behind = run_length(memory, address, -1, false, LARGEST_STRUCT);
+  uint64_t start = address + 1 - behind;
+  if (behind > LARGEST_STRUCT || !is_in(memory, start - 1)) return false;
+  uint32_t length = run_length(memory, start, 1, false, LARGEST_STRUCT);
+  if (length > LARGEST_STRUCT) return false;
+  uint32_t before = run_length(memory, start - 1, -1, true, LARGEST_STRUCT);
+  if (before <= LARGEST_STRUCT && is_in(memory, start - before - 1)) return true;
+  uint32_t after = run_length(memory, start + length, 1, true, LARGEST_STRUCT);
+  return after <= LARGEST_STRUCT && is_in(memory, start + length + after);
+}
