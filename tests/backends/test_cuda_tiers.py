@@ -172,6 +172,18 @@ def test_no_other_threads_command_comes_between_the_slices_of_a_launch(
     assert not visits.numpy().any()
 
 
+def test_a_stream_that_threads_share_gets_no_slices(backend, every_kernel_is_large, monkeypatch):
+    device = softwave.Device(backend=backend, shared=False)
+    visits, slices_begun = device.zeros(30_000, np.uint32), []
+    other = threading.Thread(target=visits.numpy)
+    other.start()
+    other.join()
+    monkeypatch.setattr(tiers.Optimiser, "await_turn", lambda self: slices_begun.append(self))
+    device.compile(COUNT_VISITS)["count_visits"][visits.size, 64](visits)
+    np.testing.assert_array_equal(visits.numpy(), 64 * np.arange(visits.size) + sum(range(64)))
+    assert len(slices_begun) <= 1
+
+
 TAKE_TURNS = """
 extern "C" __global__ void take_turns(unsigned *turn) {
   while (atomicAdd(turn, 0) != blockIdx.x) {}

@@ -292,6 +292,9 @@ class CudaBackend:
         grid = dispatch.workgroups
         waves = _SLICE_WAVES_PER_MULTIPROCESSOR * self.card.attribute("MULTIPROCESSOR_COUNT")
         most = ceil_div(waves, dispatch.waves_per_group)
+        if prod(grid) > most and queue.is_shared and program.optimiser:
+            # Another thread's command may be under way, and would come between two slices.
+            poll(program.optimiser.is_done)
         with self._without_replays(queue) if prod(grid) > most else nullcontext():
             for groups in slices(grid, most):
                 if program.optimiser:
@@ -338,6 +341,8 @@ class CudaBackend:
         plan = self._planner.plan(dispatch)
         if not plan.program.is_ready or plan.program.optimiser or self._slicing:
             return None
+        assert isinstance(queue, CudaQueue)
+        queue.note_user()
         template = self._planner.template(plan, dispatch)
         if not plan.program.may_wait:
             return template

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Callable, Iterator, Sequence
-from threading import RLock
+from threading import RLock, get_native_id
 from typing import TYPE_CHECKING, Any, Protocol
 
 from softwave.backends.callbacks import Callbacks
@@ -92,11 +92,19 @@ class CudaQueue:
         self._callbacks = Callbacks()
         # A launch may be several of CUDA's, and no other thread's command may come between those.
         self._turn = RLock()  # taken before the lock of `Holds`
+        self._first_user, self.is_shared = 0, False  # among threads
         self._calls = 0
         self._calls_done = 0  # the address of a counter that the stream can wait for
 
+    def note_user(self) -> None:
+        """Waits for the calling thread's turn. From then on, C may replay its commands."""
+        with self._turn:
+            self._first_user = self._first_user or get_native_id()
+            self.is_shared |= self._first_user != get_native_id()
+
     def launch(self, dispatch: Dispatch) -> None:
         with self._turn:
+            self.note_user()
             self._backend.launch(dispatch, self)
 
     def _parts(self, regions: Sequence[Region], width: int, rows: int) -> Iterator[_Part]:
@@ -122,8 +130,7 @@ class CudaQueue:
                 self._copy_part(here, there, part_width, part_rows)
 
     def _copy_part(self, to: Region, source: Region, width: int, rows: int) -> None:
-        with self._turn:
-            pass  # not held, as a copy of pageable memory waits for all earlier work
+        self.note_user()  # the turn is not held, as a pageable copy waits for all earlier work
         if rows == 1:
             self._submit("cuMemcpyAsync", to.address, source.address, width, self.stream)
             return
@@ -146,6 +153,7 @@ class CudaQueue:
                     self.fill(column, pattern[index : index + 1], 1, width // size)
             return
         with self._turn:
+            self.note_user()
             for (here,), part_width, part_rows in self._parts((to,), width, rows):
                 self._fill_part(here, pattern, part_width, part_rows)
 
