@@ -5,14 +5,16 @@ from types import SimpleNamespace
 import pytest
 
 from softwave.ir.ops import EFFECTS, Op
+from softwave.ir.verifier import verify
 from softwave.observers.check.instrumenter import probe_accesses
+from softwave.observers.check.lazy_shadows import skip_idle_shadows
+from softwave.observers.check.provenance import STAMPS, allow_stamps
 from softwave.observers.check.sites import Flags
 from tests.ir.marks import fires, spares
 from tests.ir.text import parse
 
 
-def probed(text: str):
-    """Returns the effects in order, with probes by their functions' names, and the sites."""
+def instrumented(text: str):
     function, sites = parse(text), []
     bounds = SimpleNamespace(
         take_markers=lambda function: None,
@@ -20,6 +22,12 @@ def probed(text: str):
         lanes_inside=lambda b, node, active, *_: active,
     )
     probe_accesses(function, sites, lambda pc: None, {}, bounds)
+    return function, sites
+
+
+def probed(text: str):
+    """Returns the effects in order, with probes by their functions' names, and the sites."""
+    function, sites = instrumented(text)
     effects = [node for node in function.nodes() if node.op in EFFECTS - {Op.GET, Op.SET}]
     return [node.probe.function if node.op is Op.PROBE else node.op for node in effects], sites
 
@@ -76,3 +84,42 @@ def test_a_branch_on_defined_values_and_the_probes_of_others_are_left_alone():
         done:
     """
     assert probed(text) == (["count", "check_end"], [])
+
+
+def pointers_of(text: str):
+    """Returns the positions of the pointers written through, and whether each load has stamps."""
+    function, sites = instrumented(text)
+    allow_stamps(function, sites)
+    loads = [each for each in sites if each.role == "access" and not each.flags & Flags.WRITES]
+    pointers = [each.low for each in sites if each.role == "pointer"]
+    return pointers, [bool(each.flags & STAMPS) for each in loads]
+
+
+@fires(allow_stamps)
+def test_loads_are_told_which_arguments_are_written_through():
+    text = "store(launch_word.i64(attr=72) + 4, true, load.i32(launch_word.i64(attr=64), true))"
+    assert pointers_of(text) == ([72], [True])
+
+
+@spares(allow_stamps)
+def test_a_store_through_a_loaded_pointer_may_go_anywhere():
+    assert pointers_of("store(load.i64(launch_word.i64(attr=64), true), true, 1)") == ([], [False])
+
+
+def cold_probes_of_a_sum(terms: int) -> list[str]:
+    loads = " + ".join(f"load.i32.lds(lane() + {4 * n}, true)" for n in range(terms))
+    function, _ = instrumented(f"store.lds(lane(), true, {loads})")
+    skip_idle_shadows(function)
+    verify(function)
+    cold = [node for block in function.blocks if block.is_cold for node in block.nodes]
+    return [node.probe.function for node in cold if node.op is Op.PROBE]
+
+
+@fires(skip_idle_shadows)
+def test_a_long_shadow_is_computed_only_after_an_undefined_load():
+    assert cold_probes_of_a_sum(20) == ["check_stored_lds"]
+
+
+@spares(skip_idle_shadows)
+def test_a_short_shadow_is_not_worth_a_branch():
+    assert cold_probes_of_a_sum(2) == []
