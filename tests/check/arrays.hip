@@ -96,9 +96,9 @@ KERNEL double_buffer(int *out, int steps, int reach) {
 }
 CASE(double_buffer) { double_buffer<bug><<<1, 64>>>(fresh(64), 3, bug); }
 
-template <int N> struct Array {
-  int elements[N];
-  __device__ int &operator[](int i) { return elements[i]; }
+template <int N, typename T = int> struct Array {
+  T elements[N];
+  __device__ T &operator[](int i) { return elements[i]; }
 };
 KERNEL through_reference(int *out, int last) {
   __shared__ Array<64> first, second;
@@ -159,4 +159,34 @@ KERNEL guarded(int *out, const int *in, int n) {
   int *end = stack + 6;
   out[TID] = sum + tail[TID % 3] + one + other + end[-1];
 }
-CASE(guarded) { guarded<bug><<<1, 64>>>(fresh(64), ramp(128), 20); }
+// The two products share a vector, of which one element is needed in any case.
+__global__ void packed(float *out, const int *in, const float2 *weights) {
+  int t = TID, index = in[t];
+  float small[5];
+  for (int i = 0; i < 5; i++) small[i] = in[i] * t;
+  float2 weight = weights[t];
+  bool is_valid = unsigned(index) < 5;
+  float limit = out[t + 64] = small[1] * weight.y;
+  out[t] = is_valid && small[index] * weight.x > limit;
+}
+// Here LLVM compares the term with 1, and not the difference.
+__global__ void reversed(int *out, const int *in) {
+  int two[2] = {in[0] * TID, in[1] * TID};
+  out[TID] = two[2 - in[TID]];
+}
+// The local variable is moved to LDS, behind the padding that follows `flag`.
+__global__ void padded(int *out, const int *in) {
+  __shared__ double wide[4];
+  __shared__ int flag;
+  if (TID < 4) wide[TID] = flag = in[0];
+  __syncthreads();
+  Array<3, Pair> pairs;
+  for (int i = 0; i < in[2]; i++) pairs[i] = {short(i), in[i] * TID};
+  out[TID] = pairs[in[TID] % 3].value + wide[TID % 4] + flag;
+}
+CASE(guarded) {
+  guarded<bug><<<1, 64>>>(fresh(64), ramp(128), 20);
+  packed<<<1, 64>>>(fresh<float>(128), ramp(64), (float2 *)ramp<float>(128));
+  reversed<<<1, 2>>>(fresh(2), ramp(2));
+  padded<<<1, 64>>>(fresh(64), ramp(64));
+}

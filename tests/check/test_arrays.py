@@ -31,6 +31,11 @@ def test_what_the_compiler_does_ahead_of_its_guard_is_no_fault(check, target):
     assert check("arrays.hip", target, "clean", "guarded")[1] == []
 
 
+def test_hoisted_indices_are_no_fault_without_a_line_table(check):
+    """With one, what LLVM hoists loses its position, and is spared for that alone."""
+    assert check("arrays.hip", "gfx942", "clean", "guarded", cflags="-g0")[1] == []
+
+
 @pytest.mark.parametrize(
     ("case", "words"),
     [

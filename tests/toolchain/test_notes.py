@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,11 @@ from softwave.isa.disassembler import Disassembler
 from softwave.targets import find_gpu
 from softwave.toolchain import compile_code_object, runtime_compile, runtime_link
 from softwave.toolchain.clang import code_generation
+from softwave.toolchain.notes.provenance import FunctionPointers
 
 CHECKED = Path(__file__).parent.parent / "check"
 # C lays out a Padded in 16 bytes, and the more strictly aligned array comes first.
+# Dynamic LDS starts at the size that the kernel's descriptor gives, which is rounded up likewise.
 ARRAYS = """
     struct Padded { char flag; double value; };
     extern __shared__ int rest[];
@@ -43,7 +46,7 @@ def linked_at_run_time(source, gpu):
 
 @pytest.mark.parametrize("build", [compile_code_object, linked_at_run_time])
 def test_each_shared_array_has_its_bounds(gpu, build):
-    assert bounds_in(build(ARRAYS, gpu), "größe") == {(0, 48), (48, 60), (60, UNBOUNDED)}
+    assert bounds_in(build(ARRAYS, gpu), "größe") == {(0, 48), (48, 60), (64, UNBOUNDED)}
 
 
 def test_variables_have_their_names_and_places(gpu):
@@ -52,7 +55,7 @@ def test_variables_have_their_names_and_places(gpu):
     )
     notes = read_notes(CodeObject(compile_code_object(source, gpu)))
     shared = {name[-6:]: tuple(each[:2]) for name, each in notes["größe"].arrays.variables.items()}
-    assert shared == {"ecords": (0, 48), "halves": (48, 12), "@rest": (60, None)}
+    assert shared == {"ecords": (0, 48), "halves": (48, 12), "@rest": (64, None)}
     [(name, local)] = notes["_Z1kPi"].arrays.variables.items()
     assert (name, local.size, list(local.shape)) == ("%a", 4 * 9 * 11, [9, 11])
 
@@ -97,6 +100,40 @@ def test_objects_keep_their_notes_through_a_separate_link(project):
         "a": True,
         "b": True,
     }
+
+
+def test_added_names_are_not_the_programs(project):
+    """LLVM names a select `.1`, and a variable's value in an unrolled loop `guard.0.1`."""
+    kernel = """
+        @tile = addrspace(3) global [64 x i32] poison
+        define amdgpu_kernel void @k(i32 %.1, i32 %guard.0.1) {
+          %1 = getelementptr i32, ptr addrspace(3) @tile, i32 %.1
+          %2 = sdiv i32 %.1, %guard.0.1
+          store volatile i32 %2, ptr addrspace(3) %1
+          ret void
+        }"""
+    project.write({"k.ll": textwrap.dedent(kernel)})
+    project.succeeds("amdclang --target=amdgcn-amd-amdhsa -w -O0 -c k.ll")
+
+
+def test_a_pointer_may_be_returned_through_hundreds_of_calls(gpu):
+    source = """
+        template <int N> __device__ int* same(int* p) {
+          if constexpr (N) return same<N - 1>(p); else return p;
+        }
+        extern "C" __global__ void k(int* p) { int a[9]; same<300>(a)[*p] = 1; }"""
+    assert "k" in read_notes(CodeObject(compile_code_object(source, gpu, ["-O0"])))
+
+
+@pytest.mark.parametrize(
+    ("level", "statement"), [("-O0", "*p++ = 1;"), ("-O3", "*p = 1; p = *in++ ? p + 3 : a + *in;")]
+)
+def test_tracing_pointers_takes_linear_time(gpu, monkeypatch, tmp_path, level, statement):
+    steps, step = [], FunctionPointers._step
+    monkeypatch.setattr(FunctionPointers, "_step", lambda *x: steps.append(x) or step(*x))
+    body = f"__shared__ int a[999]; int* p = a; {statement * 100} *in = a[*in];"
+    compile_code_object(f"__global__ void k(int* in) {{ {body} }} // {tmp_path}", gpu, [level])
+    assert 100 < len(steps) < 2000
 
 
 def test_a_large_module_gets_the_same_notes_from_fewer_dumps(gpu, monkeypatch, tmp_path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 NAME = r'(?:[-\w$.]+|"[^"]*")'  # after its % or @
+OWN = "%.softwave."  # begins the name of a value that we add: LLVM makes `%x.1` and `%.1` itself
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
 _KERNEL = re.compile(
     rf"^define (?!available_externally)[^\n@]*\bamdgpu_kernel [^\n@]*@({NAME})\(", re.MULTILINE

@@ -15,6 +15,8 @@ scalar code stays scalar and a reciprocal still leaves its loop.
 import itertools
 import re
 
+from softwave.toolchain.ir_text import OWN
+
 _VALUE = r'<[^<>]*>|\w+ \(.*?\)|%"[^"]*"|[^\s,]+'
 _DIVISION = re.compile(
     r'^  (?P<result>%(?:"[^"]*"|\S+)) = (?P<opcode>[su](?:div|rem))(?: exact)? '
@@ -36,7 +38,7 @@ def guard_divisions(module: str) -> str:
     def rewrite(division: re.Match[str]) -> str:
         if not _is_at_risk(division, multiplies_constants):
             return division[0]
-        return _guarded(division, f"%guard.{next(numbers)}")
+        return _guarded(division, f"{OWN}guard.{next(numbers)}")
 
     return _DIVISION.sub(rewrite, module)
 

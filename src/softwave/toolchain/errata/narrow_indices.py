@@ -6,9 +6,9 @@ through a truncation, and through a narrow sum that it takes not to overflow. A 
 
 import re
 
-from softwave.toolchain.ir_text import rewrite_functions
+from softwave.toolchain.ir_text import NAME, OWN, rewrite_functions
 
-_VALUE = r"%[-\w$.]+"
+_VALUE = f"%{NAME}"
 _EXTENSION = re.compile(
     rf"^  ({_VALUE}) = ([sz]ext)((?: nneg)?) i(\d+) ({_VALUE}) to (.*)", re.MULTILINE
 )
@@ -45,7 +45,7 @@ def _guarded(function: str) -> str:
         result, opcode, flags, bits, source, rest = extension.groups()
         if not is_at_risk(source, opcode == "sext"):
             return extension[0]
-        frozen = f"%frozen.{extension.start()}"
+        frozen = f"{OWN}frozen.{extension.start()}"
         return (
             f"  {frozen} = freeze i{bits} {source}\n"
             f"  {result} = {opcode}{flags} i{bits} {frozen} to {rest}"

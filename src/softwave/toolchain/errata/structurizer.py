@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from softwave.errors import SetupError
-from softwave.toolchain.ir_text import NAME, kernels_in, rewrite_functions
+from softwave.toolchain.ir_text import NAME, OWN, kernels_in, rewrite_functions
 
 # The last pass before the structurizer that clang knows by name.
 _PASS = "amdgpu-unify-divergent-exit-nodes"
@@ -62,7 +62,7 @@ def _pinned(function: str) -> str:
         value, instruction = definition.groups()
         if value not in types:
             return definition[0]
-        inner = f"%pinned.{definition.start()}"
+        inner = f"{OWN}pinned.{definition.start()}"
         return f"  {inner} = {instruction}\n  {value} = freeze {types[value]} {inner}"
 
     return _DEFINITION.sub(pin, function)

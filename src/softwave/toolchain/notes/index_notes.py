@@ -39,6 +39,7 @@ def _of_comparisons(
     """Takes the comparison with the last element's number.
 
     If that is not the highest, LLVM has folded a sum into the constants, and compares its term.
+    It does so with a difference too, as in `a[2 - i]`, where a single comparison is left.
     """
     compared: dict[Position, dict[int, int]] = defaultdict(dict)
     for rank, each in enumerate(comparisons):
@@ -50,7 +51,7 @@ def _of_comparisons(
         for position, constants in compared.items()
         for rank, constant in constants.items()
         if constant == max(constants.values()) == arrays[position].length - 1
-        and min(constants.values()) >= 0
+        and 0 <= min(constants.values()) < constant
         and "sdwa" not in comparisons[rank].opcode
     }
 

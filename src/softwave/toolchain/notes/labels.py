@@ -20,7 +20,7 @@ from itertools import count
 from typing import NamedTuple
 
 from softwave.codeobject.notes import Origin
-from softwave.toolchain.ir_text import NAME, rewrite_functions, split_operands, symbol_of
+from softwave.toolchain.ir_text import NAME, OWN, rewrite_functions, split_operands, symbol_of
 from softwave.toolchain.notes.provenance import (
     ACCESS,
     FunctionPointers,
@@ -146,7 +146,7 @@ class _Labeller:
             yield Passed(block, callee, known)
 
     def _renamed(self, value: str) -> str:
-        return f"%.{value[1:]}" if self._may_rename and value[1:].isdecimal() else value
+        return OWN + value[1:] if self._may_rename and value[1:].isdecimal() else value
 
     def _renamed_origins(self, origins: Origins) -> Origins:
         return tuple(self._renamed(x) if isinstance(x, str) else x for x in origins)

@@ -33,6 +33,7 @@ _FIELD_OF = re.compile(rf"(?:\w+ )*%{NAME}$")
 _VARIABLE = re.compile(
     rf"^@(?!__oc|llvm\.)({NAME}) = (?!private|weak )[^\n@]*?addrspace\([134]\)", re.MULTILINE
 )
+_MOST_NESTED_CALLS = 32  # well within Python's limit on recursion
 _COPIES = ("llvm.memcpy", "llvm.memmove", "llvm.memset")
 
 
@@ -67,8 +68,14 @@ def is_pointer(operand: str) -> bool:
     return operand.startswith("ptr ")
 
 
+def _content_of(slot: str) -> str:
+    """Returns a name for all that a slot ever holds, so that its loads share one search."""
+    return '%"*{}"'.format(slot[1:].strip('"'))
+
+
 class ModulePointers:
     def __init__(self, module: str) -> None:
+        self.returning: list[FunctionPointers] = []  # those whose results are being traced
         self.variables = set(map(symbol_of, _VARIABLE.findall(module)))
         self.functions = {
             name: FunctionPointers(self, text) for name, text in functions_in(module).items()
@@ -81,7 +88,6 @@ class FunctionPointers:
         self._header = text[: text.index("\n")]
         self.is_kernel = " amdgpu_kernel " in self._header
         self._traced: dict[str, Provenance | None] = {}
-        self._is_returning = False
         self.followed = set[str]()  # the values that lie between a variable and one of its uses
 
     @cached_property
@@ -126,14 +132,17 @@ class FunctionPointers:
             if text.startswith("ptr") and (slot := slots.get(local_in(address_of(verb, text)))):
                 other_uses[slot] -= 1
                 stored[slot] += split_operands(text)[:1] if verb == "store" else []
-        return {slot: values for slot, values in stored.items() if not other_uses[slot]}
+        return {_content_of(slot): each for slot, each in stored.items() if not other_uses[slot]}
 
     @cached_property
     def _returned(self) -> Provenance | None:
-        if self._is_returning or re.match("define (weak|linkonce) ", self._header):
-            return None  # it is recursive, or the linker may choose another definition
-        self._is_returning = True
+        if re.match("define (weak|linkonce) ", self._header):
+            return None  # the linker may choose another definition
+        if self in (callers := self._module.returning) or len(callers) == _MOST_NESTED_CALLS:
+            return None
+        callers.append(self)
         found = self._search([split_operands(each)[0] for each in _RETURN.findall(self.text)])
+        callers.pop()
         is_own = found and any(str(origin).startswith("%") for origin in found.origins)
         return None if is_own else found
 
@@ -142,8 +151,8 @@ class FunctionPointers:
         # An unrolled loop makes long chains of these, so each link's answer is kept.
         chain: dict[str, bool] = {}
         while (key := local_in(operand) or operand) not in self._traced:
-            is_link = self.definitions.get(key, ("",))[0] == "getelementptr" and key not in chain
-            if step := is_link and self._step(key):
+            is_link = self.definitions.get(key, ("",))[0] in ("getelementptr", "load")
+            if step := is_link and key not in chain and self._step(key):
                 chain[key], operand = step[0].is_indexed, step[1][0]
             else:
                 self._traced[key] = self._search([operand])
@@ -169,7 +178,11 @@ class FunctionPointers:
                 origins.add(self._parameters[value])
             elif value not in seen:
                 seen.add(value)
-                if (step := self._step(value)) is None:
+                if value in self._traced:
+                    step = (known, list[str]()) if (known := self._traced[value]) else None
+                else:
+                    step = self._step(value)
+                if step is None:
                     return None
                 origins |= step[0].origins
                 is_indexed |= step[0].is_indexed
@@ -201,7 +214,9 @@ class FunctionPointers:
                 return nothing, list(_incoming(rest))
             case "load":
                 slot = self._slot(local_in(address_of(opcode, rest)))
-                return (nothing, self._stored[slot]) if slot and slot in self._stored else None
+                return (nothing, [_content_of(slot)]) if slot else None
+            case "" if value in self._stored:
+                return nothing, self._stored[value]
             case "call":
                 return self._result(rest)
         return None

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from softwave.codeobject.notes import IndexNote
 from softwave.toolchain.ir_text import NAME, split_operands
+from softwave.toolchain.notes.provenance import local_in
 
 INDEXES_VECTOR = re.compile(
     rf"^  %{NAME} = (?:extract|insert)element <(\d+) x ([^>]+)> .*, i\d+ %{NAME}(?:, !.*)?$",
@@ -32,6 +33,11 @@ _LOCATION = re.compile(r"!dbg (!\d+)")
 _WIDE_ELEMENTS = ("double", "i64", "ptr", "ptr addrspace(1)", "ptr addrspace(4)")
 _EFFECTS = ("store", "load", "atomicrmw", "cmpxchg", "br", "switch", "call", "ret")
 _SLICE = "%largephi."  # of a vector whose phi the back end has split
+# The vectoriser packs a value with others, whose elements then have no poison. Once that has
+# happened on a path, this stands among its poisoned values.
+_IN_PART = "in part"
+_PACKS = ("insertelement", "insertvalue", "shufflevector")
+_UNPACKS = ("extractelement", "extractvalue", "shufflevector")
 _MOST_STEPS = 100_000  # for each function
 
 
@@ -46,6 +52,12 @@ class _Instruction(NamedTuple):
         found = _LOCATION.search(self.text)
         return found[1] if found else ""
 
+    @property
+    def indexed_vector(self) -> re.Match[str] | None:
+        if "element" not in self.opcode:
+            return None
+        return INDEXES_VECTOR.match(f"  {self.result} = {self.opcode}{self.text}")
+
 
 def checked_indices(function: str, position_of: Callable[[str], _P]) -> dict[_P, IndexNote | None]:
     """Returns the array that is indexed at each source position, or None if that is unsafe."""
@@ -56,10 +68,7 @@ def checked_indices(function: str, position_of: Callable[[str], _P]) -> dict[_P,
     others = set()
     for label, block in flow.blocks.items():
         for place, each in enumerate(block):
-            vector = "element" in each.opcode and INDEXES_VECTOR.match(
-                f"  {each.result} = {each.opcode}{each.text}"
-            )
-            if vector and each.location:
+            if (vector := each.indexed_vector) and each.location:
                 position = position_of(each.location)
                 note = IndexNote(int(vector[1]), 0, 2 if vector[2] in _WIDE_ELEMENTS else 1)
                 is_safe = found.get(position, note) == note and flow.is_needed(label, place)
@@ -115,6 +124,8 @@ class _PoisonFlow:
         return False
 
     def _passes_on(self, each: _Instruction, poisoned: set[str]) -> bool:
+        if each.opcode in _UNPACKS:
+            return _IN_PART not in poisoned
         if each.opcode != "select":
             return each.opcode != "freeze"
         condition, *arms = (
@@ -138,6 +149,10 @@ class _PoisonFlow:
             ):
                 return True
             else:
+                if each.opcode in _PACKS and not each.indexed_vector:
+                    vector = local_in(split_operands(each.text)[0])
+                    is_whole = each.opcode == "insertelement" and vector in poisoned
+                    poisoned.update(() if is_whole else [_IN_PART])
                 poisoned.add(each.result)
         return False
 
@@ -167,7 +182,7 @@ class _PoisonFlow:
             if self._uses(self.blocks[label][start:], poisoned):
                 continue
             onward = set(self._onward(label, poisoned))
-            if not poisoned or not onward or self._steps > _MOST_STEPS:
+            if poisoned <= {_IN_PART} or not onward or self._steps > _MOST_STEPS:
                 return False
             pending += [(target, 0, values) for target, values in onward - seen]
             seen |= onward

@@ -21,6 +21,8 @@ _STRUCTURE = re.compile(
 _ADDRESS = re.compile(r"^(!\d+) = !{i32 (\d+), i32 \d+}$", re.MULTILINE)
 _KERNEL_LDS = re.compile(r"llvm\.amdgcn\.kernel\.(.*)\.lds")
 _MODULE_LDS = "llvm.amdgcn.module.lds"  # of the arrays that the functions of many kernels use
+_LDS_SIZE = re.compile(r'^attributes (#\d+) = .*"amdgpu-lds-size"="(\d+)', re.MULTILINE)
+_ATTRIBUTES = re.compile(r" (#\d+) ")
 _DYNAMIC = re.compile(rf"^@({NAME}) = external .*addrspace\(3\) global \[0 x", re.MULTILINE)
 _PROMOTED = re.compile(
     rf"^@({NAME}) = .* addrspace\(3\) global \[\d+ x (.*)\] poison, align (\d+)$",
@@ -89,6 +91,7 @@ class Variables:
         wanted = [*(type for _, type, _ in structures), *(f"{{ {x} }}" for x in sorted(types))]
         self._fields = dict(zip(wanted, field_bounds(text, wanted), strict=True))
         self._dynamic = [f"@{symbol_of(each)}" for each in _DYNAMIC.findall(text)]
+        self._lds_sizes = {group: int(size) for group, size in _LDS_SIZE.findall(text)}
         self._shared: dict[str, dict[str, Variable]] = {}  # by kernel
         self.shared_sizes: dict[str, int] = {}
         definitions, addresses = dict(_TYPE.findall(text)), dict(_ADDRESS.findall(text))
@@ -129,7 +132,8 @@ class Variables:
         dynamic = [each for each in self._dynamic if each in body or ".dynlds" in body]
         if f"@{_MODULE_LDS})" in body:
             variables = self._shared.get(_MODULE_LDS, {}) | variables
-        end = max((each.start + (each.size or 0) for each in variables.values()), default=0)
+        groups = _ATTRIBUTES.findall(body, 0, body.index("\n"))
+        end = self._lds_sizes.get(groups[-1], 0) if groups else 0  # with their padding
         if len(promoted := self._promoted[kernel]) == 1:  # of several, the order is not known
             origin, type, alignment = promoted[0]
             start = align_up(end, alignment)
