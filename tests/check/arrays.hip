@@ -169,6 +169,13 @@ __global__ void packed(float *out, const int *in, const float2 *weights) {
   float limit = out[t + 64] = small[1] * weight.y;
   out[t] = is_valid && small[index] * weight.x > limit;
 }
+// The loop's two tests become one, ahead of which the next parent is read.
+__global__ void root(int *out, const int *in) {
+  int parents[5], node = in[TID];
+  for (int i = 0; i < 5; i++) parents[i] = in[i] + TID % 3;
+  while (unsigned(node) < 5 && parents[node] != node) node = parents[node];
+  out[TID] = node;
+}
 // Here LLVM compares the term with 1, and not the difference.
 __global__ void reversed(int *out, const int *in) {
   int two[2] = {in[0] * TID, in[1] * TID};
@@ -187,6 +194,7 @@ __global__ void padded(int *out, const int *in) {
 CASE(guarded) {
   guarded<bug><<<1, 64>>>(fresh(64), ramp(128), 20);
   packed<<<1, 64>>>(fresh<float>(128), ramp(64), (float2 *)ramp<float>(128));
+  root<<<1, 64>>>(fresh(64), ramp(64));
   reversed<<<1, 2>>>(fresh(2), ramp(2));
   padded<<<1, 64>>>(fresh(64), ramp(64));
 }

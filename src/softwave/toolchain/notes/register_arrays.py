@@ -32,6 +32,7 @@ _INCOMING = re.compile(rf"\[ (%{NAME}), (%{NAME}) \]")
 _LOCATION = re.compile(r"!dbg (!\d+)")
 _WIDE_ELEMENTS = ("double", "i64", "ptr", "ptr addrspace(1)", "ptr addrspace(4)")
 _EFFECTS = ("store", "load", "atomicrmw", "cmpxchg", "br", "switch", "call", "ret")
+_CONNECTIVES = ("select", "and", "or")
 _SLICE = "%largephi."  # of a vector whose phi the back end has split
 # The vectoriser packs a value with others, whose elements then have no poison. Once that has
 # happened on a path, this stands among its poisoned values.
@@ -46,6 +47,7 @@ class _Instruction(NamedTuple):
     opcode: str
     text: str
     operands: frozenset[str]
+    block: str
 
     @property
     def location(self) -> str:
@@ -85,7 +87,7 @@ class _PoisonFlow:
         texts = {"": entry, **{f"%{x}": y for x, y in zip(*[iter(labelled)] * 2, strict=True)}}
         self.blocks = {
             label: [
-                _Instruction(result, opcode, rest, frozenset(_LOCAL.findall(rest)))
+                _Instruction(result, opcode, rest, frozenset(_LOCAL.findall(rest)), label)
                 for result, opcode, rest in _INSTRUCTION.findall(text)
                 if opcode != "uselistorder"
             ]
@@ -105,18 +107,27 @@ class _PoisonFlow:
         is_pure = all(each.opcode not in ("phi", *_EFFECTS) for each in body)
         return is_pure and len(_TARGET.findall(end.text)) > 1
 
+    def _may_precede_exit(self, update: _Instruction, used_in: set[str]) -> bool:
+        """Whether LLVM may have moved it above a test that ends its loop, to merge two tests.
+
+        Then the branch has a compound condition, or nothing after the loop wants the update.
+        """
+        *body, end = self.blocks[update.block]
+        is_compound = any(x.result in end.operands and x.opcode in _CONNECTIVES for x in body)
+        return len(_TARGET.findall(end.text)) > 1 and (is_compound or used_in <= {update.block})
+
     def _updates_loop(self, update: _Instruction) -> bool:
         """Whether it is a phi's next value, which nothing chooses, and depends on the last."""
         users = list(self._users[update.result])
         for each in users:
             users += self._users[each.result] if each.result.startswith(_SLICE) else []
-        phis = {each.result for each in users if each.opcode == "phi"} - {update.result}
+        phis = {x.result: x.block for x in users if x.opcode == "phi" and x is not update}
         if not phis or any(each.opcode == "select" for each in users):
             return False
         sources, seen = list(update.operands), set(update.operands)
         for source in sources:
             if source in phis:
-                return True
+                return not self._may_precede_exit(update, {x.block for x in users} - {phis[source]})
             fresh = self._operands.get(source, frozenset()) - seen
             seen |= fresh
             sources += fresh
