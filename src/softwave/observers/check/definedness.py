@@ -163,7 +163,7 @@ class Shadows:
         if node.type is not INT64:
             return b.make(Op.ZEXT, INT64, node)
         # Logic with a ballot would be pushed into the lanes, recursively through a whole chain of
-        # shadows. Two reversals hide it from that rule, and LLVM drops them.
+        # shadows, where it is slower. Two reversals hide it from that rule, and LLVM drops them.
         if node.op is Op.BALLOT:
             return b.make(Op.BITREVERSE, INT64, b.make(Op.BITREVERSE, INT64, node))
         return node
