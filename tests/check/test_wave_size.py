@@ -36,3 +36,8 @@ def test_unoptimised_code_is_warned_of_at_the_users_lines(check):
     assert sorted(map(sorted, found)) == [
         sorted(marked("wave_size.hip", "gfx942")[name][1]) for name in names
     ]
+
+
+def test_a_right_mask_has_no_finding_in_unoptimised_code(check):
+    result, findings = check("wave_size.hip", "gfx1151", "clean", "short_mask", cflags="-O0")
+    assert (findings, result.returncode) == ([], 0), result.stderr

@@ -9,6 +9,7 @@ import linecache
 from typing import TYPE_CHECKING
 
 from softwave.ir.matching import is_const
+from softwave.isa.instruction import Instruction, Kind, Operand
 from softwave.isa.properties import Flow
 from softwave.lift.values import U32, U64, select
 from softwave.observers.check.call_sites import is_in_warp_function, users_address
@@ -16,11 +17,15 @@ from softwave.observers.check.probing import add_probe, add_site, lanes_where
 from softwave.observers.check.sites import CheckSite
 
 if TYPE_CHECKING:
-    from softwave.isa.instruction import Instruction
     from softwave.lift.control import Code
     from softwave.lift.wave import Wave
 
 _ASSERTING_MACROS = ("__hip_check_mask(", "__hip_do_sync(")
+
+
+def _is_exec(wave: Wave, operand: Operand) -> bool:
+    is_mask = operand.kind is Kind.SCALAR and 32 * operand.dwords == wave.size
+    return is_mask and wave.read(operand, wave.mask_type).node is wave.exec.node
 
 
 class SyncMaskProbes:
@@ -34,16 +39,17 @@ class SyncMaskProbes:
 
     def probe(self, wave: Wave, inst: Instruction) -> bool:
         """Is given a comparison. Returns whether it belongs to such an assertion."""
-        dwords = max(each.dwords for each in inst.src)
-        if not self._may_trap or 32 * dwords < wave.size:
+        if not self._may_trap:
             return False
-        first, second = (wave.read(each, U64 if dwords == 2 else U32) for each in inst.src)
-        # Lines are slow to read.
-        may_be_exec = wave.exec.node in (first.node, second.node) or wave.exec_operand in inst.src
-        if not ((may_be_exec or is_in_warp_function(wave, inst)) and self._is_asserted(inst)):
+        dwords = max(each.dwords for each in inst.src)
+        if is_in_warp_function(wave, inst):  # whose narrow comparisons are of pointers with -1
+            may_have_mask = dwords == 2
+        else:
+            may_have_mask = any(_is_exec(wave, each) for each in inst.src)
+        if not (may_have_mask and self._is_asserted(inst)):  # as lines are slow to read
             return False
         b, active = wave.builder, wave.exec.to(U64)
-        first, second = first.to(U64), second.to(U64)
+        first, second = (wave.read(each, U64 if dwords == 2 else U32).to(U64) for each in inst.src)
         mask = select(first == active, second, select(second == active, first, active))
         wrong = lanes_where(b, ((mask != active) & (mask != 0) & wave.active).node)
         if not is_const(wrong, 0):
