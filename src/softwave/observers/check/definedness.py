@@ -369,8 +369,8 @@ class Shadows:
         if node.op is Op.OR and not joins(node):
             for value, mask in (node.args, node.args[::-1]):
                 if mask not in self._suspects:  # it may cover a field
-                    passed = b.binary(Op.AND, b.invert(mask), bits)
-                    return self.common((yield from self._wholly(value, bits)), self._truth(passed))
+                    bare = b.binary(Op.AND, b.invert(mask), bits)
+                    return self.common((yield from self._wholly(value, bits)), self._truth(bare))
         x = yield from self._any([first], bits, is_stored)
         y = yield from self._any([second], bits, is_stored)
         shares_byte = is_stored and joins(node) and first.bits & bits and second.bits & bits
