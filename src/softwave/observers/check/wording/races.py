@@ -163,6 +163,8 @@ def _unordered_threads(side: Side, other: Side) -> _Cause:
         fix = f"make the update atomic, as {words.atomic} does"
         if _both(side, other, Flags.SYNCHRONISES):
             fix += "; volatile does not"
+        elif is_one_group and side.writes != other.writes:
+            fix += f"; or, if only one thread writes, put {words.barrier} between the two"
     elif not is_one_group:
         fix = (
             f"give each {words.group} a place of its own, or use atomics or a second kernel; "
