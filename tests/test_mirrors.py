@@ -112,7 +112,7 @@ ENUMERATIONS = {
 # Modules whose integer constants repeat those of a C file, under the same names.
 CONSTANTS = {
     CPU: ["backends.cpu.native_library"],
-    CHECK: ["observers.check.library", "observers.check.provenance"],
+    CHECK: ["observers.check.library"],
     PROFILE: ["analysis.results"],
     SIMULATOR: ["timing.simulator"],
     REPLAYS: ["abi.replays"],

@@ -1,6 +1,8 @@
 // Races that a compact shadow could lose.
 #include "cases.h"
 
+#include <unistd.h>
+
 // Each thread has a byte, and a later wave's other bytes must not hide the first wave's.
 KERNEL neighbouring_bytes(char *bytes, int *out) {
   if (TID == 0) bytes[0] = 1;  // BUG neighbouring_bytes global-race
@@ -104,3 +106,67 @@ KERNEL counting_wait(volatile int *flag, int *count) {
   }
 }
 CASE(counting_wait) { counting_wait<bug><<<1, 64>>>(zeros(1), zeros(1)); }
+
+// The second kernel's atomics meet only the first's, unless the clearing is remembered too.
+__global__ void count_first(int *bins) { atomicAdd(bins + TID, 1); }
+__global__ void count_second(int *bins) {
+  atomicAdd(bins + TID, 1);  // BUG atomics_after_fill global-race
+}
+__global__ void clear_bins(int *bins) {
+  bins[TID] = 0;  // BUG atomics_after_fill
+}
+CASE(atomics_after_fill) {
+  int *bins = zeros(64);
+  hipStream_t one, other;
+  hipStreamCreate(&one), hipStreamCreate(&other);
+  clear_bins<<<1, 64, 0, one>>>(bins);
+  if (!bug) hipStreamSynchronize(one);
+  count_first<<<1, 64, 0, one>>>(bins);
+  usleep(200000);  // which orders nothing
+  count_second<<<1, 64, 0, other>>>(bins);
+}
+
+// Two arrays in one allocation, as a pool allocator makes them. The first one's end is overrun.
+KERNEL pooled(int *out, const int *in, int count) {
+  int value = in[GID];                                    // BUG pooled global-race
+  if (GID < count) out[GID + (bug ? 1 : 0)] = value + 1;  // BUG pooled
+}
+CASE(pooled) {
+  int count = 256 * 64, *pool = ramp(2 * count);
+  pooled<bug><<<256, 64>>>(pool, pool + count, count);
+}
+
+// Only the end of the input lies under the output.
+__global__ void overlapping(int *out, const int *in) {
+  int value = in[GID];   // BUG overlapping global-race
+  out[GID] = value + 1;  // BUG overlapping
+}
+CASE(overlapping) {
+  int count = 256 * 64, *pool = ramp(2 * count);
+  overlapping<<<256, 64>>>(pool + count - (bug ? 3000 : 0), pool);
+}
+
+// The start of the input lies under the end of the output, which begins before it.
+__global__ void overtaking(int *out, const int *in) {
+  int value = in[GID];   // BUG overtaking global-race
+  out[GID] = value + 1;  // BUG overtaking
+}
+CASE(overtaking) {
+  int count = 256 * 64, *pool = ramp(2 * count);
+  overtaking<<<256, 64>>>(pool, pool + count - (bug ? 3000 : 0));
+}
+
+__global__ void read_pool(int *out, const int *in) {
+  out[GID] = in[GID];  // BUG pool_reused global-race
+}
+__global__ void reuse_pool(int *in) {
+  in[5000 + GID] = -1;  // BUG pool_reused
+}
+CASE(pool_reused) {
+  int count = 256 * 64, *pool = ramp(2 * count);
+  hipStream_t one, other;
+  hipStreamCreate(&one), hipStreamCreate(&other);
+  read_pool<<<256, 64, 0, one>>>(pool, pool + count);
+  if (!bug) hipStreamSynchronize(one);
+  reuse_pool<<<1, 64, 0, other>>>(pool + count);
+}

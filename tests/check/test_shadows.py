@@ -77,3 +77,61 @@ def test_random_accesses_race_exactly_where_they_are_unordered(name):
         assert any("race" in each.kind for each in device.findings()) == expected, steps
         verdicts.add(expected)
     assert verdicts == {False, True}
+
+
+# Every thread stores to an element of its own, and then one of them loads or stores another.
+SCATTER = """
+template <typename T>
+__device__ void scatter(T *memory, const int *places, int4 step, int value, int *out) {
+  int thread = blockIdx.x * blockDim.x + threadIdx.x;
+  memory[places[thread]] = value;
+  if (step.w) __syncthreads();
+  if (thread == step.x && step.z) memory[step.y] = -value;
+  if (thread == step.x && !step.z) *out = memory[step.y];
+}
+
+extern "C" __global__ void scatter(char *memory, const int *places, int size, const int4 *step,
+                                   int value, int *out) {
+  if (size == 1) scatter(memory, places, *step, value, out);
+  else if (size == 2) scatter((short *)memory, places, *step, value, out);
+  else if (size == 4) scatter((int *)memory, places, *step, value, out);
+  else scatter((long *)memory, places, *step, value, out);
+}
+"""
+
+
+@pytest.mark.compiler
+def test_no_store_is_lost_from_a_crowded_line():
+    device, random = softwave.Device("gfx1151", check=True), np.random.default_rng(1)
+    kernel, verdicts = device.compile(SCATTER)["scatter"], set()
+    memory, out = device.zeros(8 * 512, "int8"), device.zeros(1, "int32")
+    for trial in range(300):
+        places = random.permutation(512).astype(np.int32)
+        step = thread, place, _, has_barrier = random.integers(0, [512, 512, 2, 2], dtype=np.int32)
+        [owner] = np.flatnonzero(places == place)
+        size = int(random.choice([1, 2, 4, 8]))
+        value = 2 + trial % 100  # never what is there already
+        kernel[2, 256](memory, device.array(places), size, device.array(step), value, out)
+        together = 256 if has_barrier else 32
+        expected = bool(owner // together != thread // together)
+        assert bool(device.findings()) == expected, (size, step)
+        verdicts.add(expected)
+    assert verdicts == {False, True}
+
+
+@pytest.mark.compiler
+def test_a_wave_that_ends_in_a_late_workgroup_does_not_pass_for_one_at_a_barrier():
+    device = softwave.Device("gfx1151", check=True, threads=1)
+    kernel = device.compile("""
+        extern "C" __global__ void swap(int *out, int count) {
+          __shared__ int values[128];
+          int thread = blockIdx.x * 128 + threadIdx.x;
+          if (thread >= count) return;
+          __syncthreads();
+          values[threadIdx.x] = thread;
+          __syncthreads();
+          out[thread] = values[threadIdx.x % 64 ^ 32];
+        }
+    """)["swap"]
+    kernel[20, 128](device.zeros(20 * 128, "int32"), 20 * 128 - 32)
+    assert {each.kind for each in device.findings()} == {"barrier-divergence"}

@@ -8,6 +8,7 @@ from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.verifier import verify
 from softwave.observers.check.instrumenter import probe_accesses
 from softwave.observers.check.lazy_shadows import skip_idle_shadows
+from softwave.observers.check.memoisation import memoise_probes
 from softwave.observers.check.provenance import STAMPS, allow_stamps
 from softwave.observers.check.sites import Flags
 from tests.ir.marks import fires, spares
@@ -91,7 +92,7 @@ def pointers_of(text: str):
     function, sites = instrumented(text)
     allow_stamps(function, sites)
     loads = [each for each in sites if each.role == "access" and not each.flags & Flags.WRITES]
-    pointers = [each.low for each in sites if each.role == "pointer"]
+    pointers = [each.low for each in sites if each.role == "pointer" and each.flags & Flags.WRITES]
     return pointers, [bool(each.flags & STAMPS) for each in loads]
 
 
@@ -123,3 +124,21 @@ def test_a_long_shadow_is_computed_only_after_an_undefined_load():
 @spares(skip_idle_shadows)
 def test_a_short_shadow_is_not_worth_a_branch():
     assert cold_probes_of_a_sum(2) == []
+
+
+def memoised(text: str) -> list[str]:
+    function, sites = instrumented(text)
+    memoise_probes(function, sites)
+    probes = (node.probe for node in function.nodes() if node.op is Op.PROBE)
+    return [each.function for each in probes if each.memoised]
+
+
+@fires(memoise_probes)
+def test_what_is_private_to_a_workgroup_is_memoised():
+    assert memoised("store.lds(lane(), true, 1)") == ["check_write_lds", "check_end"]
+
+
+@spares(memoise_probes)
+@pytest.mark.parametrize("access", ["store(64, true, 1)", "use(atomic.lds(lane(), true, 1))"])
+def test_global_memory_and_atomics_are_checked_in_every_workgroup(access):
+    assert memoised(access) == ["check_end"]

@@ -118,9 +118,9 @@ def _write_call(out: WaveEmitter, node: Node) -> list[LlvmValue]:
     ]
 
 
-def _factor(index: int) -> int:
-    """Returns an odd 64-bit number that is unrelated to those of other indices."""
-    return int.from_bytes(blake2b(bytes([index]), digest_size=8).digest(), "little") >> 1 | 1
+def _factor(name: object) -> int:
+    """Returns an odd 64-bit number that is unrelated to those of other names."""
+    return int.from_bytes(blake2b(repr(name).encode(), digest_size=8).digest(), "little") >> 1 | 1
 
 
 def _hash_of_lanes(out: WaveEmitter, node: Node) -> LlvmValue:
@@ -140,7 +140,8 @@ def _key(out: WaveEmitter, node: Node) -> LlvmValue:
         terms.append(
             _hash_of_lanes(out, node) if node.address.varying else out.operand(node.address)
         )
-    key = I64.constant(_factor(0))
+    # Probes of different functions may have the same site, as a barrier and a wave's end do.
+    key = I64.constant(_factor((node.probe.function, node.affine and node.affine.offsets)))
     for index, term in enumerate(terms, 1):
         key = out.binary("add", key, out.binary("mul", out.cast("zext", term, I64), _factor(index)))
     key = out.binary("add", key, out.cast("zext", out.site_of(node), I64))

@@ -1,6 +1,6 @@
 """Pointer provenance: finds the kernel arguments from which the addresses of its stores derive.
 
-A load from any other allocation cannot race within its dispatch, which native/stamps.c makes use
+A load from any other array cannot race within its dispatch, which native/stamps.c makes use
 of. A wrong answer can only hide a race.
 """
 
@@ -14,14 +14,15 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT64
 from softwave.observers.check.sites import CheckSite, Flags
 
-STAMPS = 1 << 15  # of a site's flags: see native/check.h
+STAMPS = 1 << 15  # of a site's flags: see native/sites.h
 _THE_IMAGE = -1  # in place of a position in the launch block
 _PASSING_ON = frozenset(
     {Op.ADD, Op.SUB, Op.AND, Op.OR, Op.XOR, Op.PHI, Op.COPY, Op.BITCAST, Op.HIGH, Op.WRITE_LANE}
     | {Op.UMIN, Op.UMAX, Op.SMIN, Op.SMAX, Op.ADD_HIGH, Op.SUB_HIGH}
 )
 _LOADING = frozenset({Op.PART, Op.LOAD, Op.ATOMIC})
-_NOT_PLAIN = Flags.WRITES | Flags.SYNCHRONISES | Flags.POLLS
+_NOT_PLAIN = Flags.SYNCHRONISES | Flags.POLLS
+_OF_GLOBAL_MEMORY = ("check_read_global", "check_write_global")
 
 
 def _bases_of(address: Node, through_loads: bool = False) -> set[int] | None:
@@ -91,16 +92,19 @@ def _written_pointers(function: Function) -> set[int] | None:
 
 @ir_pass("check-provenance")
 def allow_stamps(function: Function, sites: list[CheckSite]) -> None:
-    """Adds a site for each pointer that is written through, and tells the plain loads of those."""
+    """Adds a site for each pointer, and tells the global stores and plain loads of those."""
     if (written := _written_pointers(function)) is None:
         return
+    loads = (node for node in function.nodes() if node.op is Op.LOAD)
+    read = (_bases_of(load.address) or () for load in loads if not load.access.space.is_local)
     first = len(sites)
-    for position in sorted(written):
-        is_argument = position != _THE_IMAGE
-        sites.append(CheckSite(0, "pointer", max(position, 0), size=8 if is_argument else 0))
+    for position in sorted(written.union(*read)):
+        size = 0 if position == _THE_IMAGE else 8
+        flags = int(Flags.WRITES) if position in written else 0
+        sites.append(CheckSite(0, "pointer", max(position, 0), size=size, flags=flags))
     for node in function.nodes():
-        if node.op is Op.PROBE and node.probe.function == "check_read_global":
+        if node.op is Op.PROBE and node.probe.function in _OF_GLOBAL_MEMORY:
             site = sites[node.probe.site]
-            if not site.flags & _NOT_PLAIN:
+            if site.flags & Flags.WRITES or not site.flags & _NOT_PLAIN:
                 flags = site.flags | STAMPS
                 sites[node.probe.site] = site._replace(low=first, high=len(sites), flags=flags)

@@ -85,12 +85,12 @@ INLINE uint64_t check_access(PROBE_PARAMETERS, enum space space, bool writing) {
     return check_access(group, lanes, site, wave, pattern, space, writing); \
   }
 
-// quick.c and lds.c try the common cases of the first four.
+// quick.c and lds.c try the common cases of the first six.
 PROBE(read_global, GLOBAL, false)
 PROBE(write_global, GLOBAL, true)
+PROBE(read_flat, FLAT, false)
+PROBE(write_flat, FLAT, true)
 PROBE(read_lds, LDS, false)
 PROBE(write_lds, LDS, true)
 EXPORT PROBE(check_read_scratch, SCRATCH, false)
 EXPORT PROBE(check_write_scratch, SCRATCH, true)
-EXPORT PROBE(check_read_flat, FLAT, false)
-EXPORT PROBE(check_write_flat, FLAT, true)

@@ -2,11 +2,9 @@
 // access is remembered as one epoch, and not as a vector clock.
 //
 // Each workgroup and each transfer of the process has a serial number, and each workgroup a logical
-// clock that ticks at its barriers and fences. A remembered access happens before the present one
-// if
+// clock that ticks at its barriers and fences. A remembered access happens before a new one if
 //   - its operation does, by the vector clocks of the queues (ordering.py). They arrive as a
-//   horizon,
-//     below which all serials are ordered, and a frontier for each queue that is not;
+//     horizon, below which all serials are ordered, and a frontier for each queue that is not;
 //   - it is the same wave's, or the same workgroup's from before a barrier; or
 //   - flags order the two, which `races_with` judges.
 // Otherwise the two race if one writes. Stores of one value are let pass.
@@ -14,7 +12,7 @@
 // Each line of 128 bytes has a lock and a list of cells. A cell holds a record, a mask of the
 // line's dwords, and a kind: which bytes of those, and whether they were written. So a wave that
 // moves a whole line leaves one cell. Four cells lie in the line's own shadow, and more spill to
-// the heap.
+// the heap. Where scattered stores would each leave a cell, they go into a table (writers.c).
 //
 // An access takes its dwords out of the cells that it supersedes: those that happen before it, and
 // that nothing could race with and not with it too. It leaves no cell where two other workgroups of
@@ -24,76 +22,11 @@
 // It can miss a race with an operation more than 65,536 back, and within a workgroup after its
 // 131,071st epoch. In a line with 24 cells, a narrow access displaces those to the dword's other
 // bytes, and of more than 128 the oldest goes.
-#include "shadow.h"
+#include "lines.h"
 
-#include <stdlib.h>
 #include <time.h>
 
-// Of a kind. SHARED: others have written the same value, so any of them may read it back.
-enum { SHARED = 1, WROTE = 32 };
-enum { CELL_BYTES = 13, CELLS_AT_ONCE = 8, CROWDED_CELLS = 24, MOST_CELLS = 128, MOST_RACES = 8 };
-enum { LANDING_MILLISECONDS = 2000 };
-
-struct cells {
-  uint64_t *records;
-  uint32_t *dwords;
-  uint8_t *kinds;
-};
-
-INLINE struct cells spilled_to(uint64_t *spill, uint32_t capacity) {
-  return (struct cells){spill, (uint32_t *)(spill + capacity), (uint8_t *)spill + 12 * capacity};
-}
-
-INLINE struct cells cells_of(struct line *line) {
-  return line->capacity ? spilled_to(line->spill, line->capacity)
-                        : (struct cells){line->records, line->dwords, line->kinds};
-}
-
-INLINE void copy_cell(struct cells to, uint32_t at, struct cells from, uint32_t index) {
-  to.records[at] = from.records[index];
-  to.dwords[at] = from.dwords[index];
-  to.kinds[at] = from.kinds[index];
-}
-
-// A capacity of 0 moves the cells back into the line.
-static __attribute__((noinline)) void move_cells(struct line *line, uint32_t capacity) {
-  struct cells from = cells_of(line), to = {line->records, line->dwords, line->kinds};
-  uint64_t *spill = NULL;
-  if (capacity && !(spill = malloc(capacity * CELL_BYTES))) abort();
-  if (spill) to = spilled_to(spill, capacity);
-  for (uint32_t at = 0; at < line->count; at++) copy_cell(to, at, from, at);
-  if (line->capacity) free(from.records);
-  if ((line->capacity = capacity)) line->spill = spill;
-}
-
-void free_spills(struct shadow *shadow) {
-  for (uint64_t first = 0; first < shadow->line_count; first += LINES_PER_SPILL_MARK) {
-    if (!shadow->has_spills[first / LINES_PER_SPILL_MARK]) continue;
-    for (uint64_t at = first; at < smaller(first + LINES_PER_SPILL_MARK, shadow->line_count);
-         at++) {
-      struct line *line = &shadow->lines[at];
-      if (!line->capacity) continue;
-      lock(&line->is_locked);
-      line->count = 0;
-      move_cells(line, 0);
-      unlock(&line->is_locked);
-    }
-  }
-}
-
-static __attribute__((noinline)) void make_room(struct shadow *shadow, struct line *line) {
-  if (line->count < MOST_CELLS) {
-    bool *mark = &shadow->has_spills[(line - shadow->lines) / LINES_PER_SPILL_MARK];
-    if (!*mark) *mark = true;
-    move_cells(line, (line->count + CELLS_AT_ONCE) & -CELLS_AT_ONCE);
-    return;
-  }
-  struct cells cells = cells_of(line);
-  uint32_t oldest = 0;
-  for (uint32_t at = 1; at < line->count; at++)
-    if (cells.records[at] < cells.records[oldest]) oldest = at;
-  copy_cell(cells, oldest, cells, --line->count);
-}
+enum { CROWDED_CELLS = 24, MOST_RACES = 8, LANDING_MILLISECONDS = 2000 };
 
 // The cells that an access concerns, in order, and the dwords that each is to lose.
 struct selection {
@@ -102,42 +35,74 @@ struct selection {
   uint32_t lost[MOST_CELLS];
 };
 
-// Selects those that overlap the bytes or have the record.
-INLINE void select_cells(struct selection *selection, struct line *line, uint32_t dwords,
-                         uint8_t bytes, uint64_t record) {
-  typedef uint64_t records __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(8)));
-  typedef uint32_t masks __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(4)));
-  typedef uint8_t kinds __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(1)));
-  typedef bool flags __attribute__((ext_vector_type(CELLS_AT_ONCE)));
-  uint32_t count = 0, total = line->count;
-  if (!line->capacity) {
-    for (uint32_t at = 0; at < total; at++) {
-      selection->cells[count] = at;
-      count += ((line->dwords[at] & dwords) != 0) | (line->records[at] == record);
-    }
-    total = 0;
-  }
-  struct cells cells = cells_of(line);
-  for (uint32_t first = 0; first < total; first += 64) {
-    uint64_t found = 0;
-    for (uint32_t at = first; at < smaller(total, first + 64); at += CELLS_AT_ONCE) {
-      flags wanted =
-          (__builtin_convertvector((*(masks *)(cells.dwords + at) & dwords) != 0, flags) |
-           __builtin_convertvector(*(records *)(cells.records + at) == record, flags)) &
-          __builtin_convertvector((*(kinds *)(cells.kinds + at) & bytes) != 0, flags);
-      found |= (uint64_t)__builtin_bit_cast(uint8_t, wanted) << at % 64;
-    }
-    if (total < first + 64) found &= (1ull << total % 64) - 1;
-    for (; found; found &= found - 1) selection->cells[count++] = first + __builtin_ctzll(found);
-  }
-  selection->count = count;
+typedef unsigned __int128 cell_set;
+
+INLINE uint32_t first_cell(cell_set cells) {
+  return (uint64_t)cells ? __builtin_ctzll(cells) : 64 + __builtin_ctzll(cells >> 64);
 }
 
-INLINE void append_cell(struct shadow *shadow, struct line *line, uint64_t record, uint32_t dwords,
-                        uint8_t kind) {
-  if (line->count == (line->capacity ? line->capacity : INLINE_CELLS)) make_room(shadow, line);
-  copy_cell(cells_of(line), line->count, (struct cells){&record, &dwords, &kind}, 0);
-  line->count++;
+// What is left to do for an access.
+struct sweep {
+  cell_set present;  // overlap it, and do not lie before the horizon
+  cell_set own;      // have its record and kind, SHARED or not
+  cell_set empty;
+};
+
+// Takes an access's dwords out of the spilled cells that it supersedes by the horizon alone.
+INLINE struct sweep sweep_spill(struct line *line, uint64_t record, uint32_t dwords, uint8_t kind,
+                                uint64_t horizon) {
+  typedef uint64_t records __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(8)));
+  typedef uint32_t masks __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(4)));
+  typedef uint8_t bytes __attribute__((ext_vector_type(CELLS_AT_ONCE), aligned(1)));
+  typedef bool flags __attribute__((ext_vector_type(CELLS_AT_ONCE)));
+#define WHERE(condition) __builtin_convertvector(condition, flags)
+#define ADD_TO(set, found) set = set << CELLS_AT_ONCE | __builtin_bit_cast(uint8_t, found)
+  struct cells cells = spilled_to(line->spill, line->capacity);
+  struct sweep sweep = {0};
+  uint32_t count = line->count, lasting = outlasting(kind);
+  // In a crowded line, so do those of its direction that have only the dword's other bytes.
+  uint32_t giving_way = count >= CROWDED_CELLS ? kind & WROTE : UINT32_MAX;
+  for (uint32_t at = divide_up(count, CELLS_AT_ONCE) * CELLS_AT_ONCE; at;) {
+    at -= CELLS_AT_ONCE;
+    records their_records = *(records *)(cells.records + at);
+    masks *place = (masks *)(cells.dwords + at), left = *place;
+    masks kinds = __builtin_convertvector(*(bytes *)(cells.kinds + at), masks);
+    masks is_past = __builtin_convertvector(their_records < horizon, masks);
+    masks loses = (is_past & (masks)((kinds & lasting) == 0)) |
+                  (masks)((kinds & ((kind & ALL_BYTES) | WROTE)) == giving_way);
+    *place = left &= ~(loses & dwords);
+    ADD_TO(sweep.present,
+           WHERE((left & ~is_past & dwords) != 0) & WHERE((kinds & (kind & ALL_BYTES)) != 0));
+    ADD_TO(sweep.own, WHERE(their_records == record) & WHERE((kinds & ~SHARED) == (uint32_t)kind));
+    ADD_TO(sweep.empty, WHERE(left == 0));
+  }
+#undef WHERE
+#undef ADD_TO
+  cell_set all = count ? ~(cell_set)0 >> (MOST_CELLS - count) : 0;
+  return (struct sweep){sweep.present & all, sweep.own & all, sweep.empty & all};
+}
+
+INLINE struct sweep sweep_line(struct line *line, uint64_t record, uint32_t dwords, uint8_t kind,
+                               uint64_t horizon) {
+  if (line->capacity) return sweep_spill(line, record, dwords, kind, horizon);
+  uint32_t present = 0, own = 0, empty = 0;
+  for (uint32_t at = 0; at < line->count; at++) {
+    uint32_t theirs = line->kinds[at], is_past = line->records[at] < horizon;
+    uint32_t left = line->dwords[at] &= ~(dwords & -(is_past & !(theirs & outlasting(kind))));
+    present |= (!is_past & ((left & dwords) != 0) & ((theirs & kind & ALL_BYTES) != 0)) << at;
+    own |= ((line->records[at] == record) & ((theirs & ~SHARED) == kind)) << at;
+    empty |= !left << at;
+  }
+  return (struct sweep){present, own, empty};
+}
+
+INLINE void select_cells(struct selection *selection, struct sweep sweep) {
+  cell_set cells = sweep.present | sweep.own | sweep.empty;
+  uint32_t count = 0;
+  for (uint64_t low = cells; low; low &= low - 1) selection->cells[count++] = __builtin_ctzll(low);
+  for (uint64_t high = cells >> 64; high; high &= high - 1)
+    selection->cells[count++] = 64 + __builtin_ctzll(high);
+  selection->count = count;
 }
 
 // Takes what is lost from the selected cells, and adds the access's own, in part as SHARED.
@@ -158,19 +123,24 @@ INLINE void update_cells(struct shadow *shadow, struct line *line,
   if (line->capacity && line->count <= INLINE_CELLS / 2) move_cells(line, 0);
 }
 
-INLINE bool is_in(uint64_t record, struct extent extent) {
-  return record - extent.start < extent.end - extent.start;
+// Adds an access that no cell is present for, unless more than one cell has to change or go.
+INLINE bool add_alone(struct line *line, struct sweep sweep, uint64_t record, uint32_t dwords,
+                      uint8_t kind) {
+  struct cells cells = cells_of(line);
+  cell_set usable = sweep.own | sweep.empty;
+  uint32_t count = line->count, at = usable ? first_cell(usable) : count;
+  if (sweep.present || usable & (usable - 1) || at == room_in(line) ||
+      (sweep.own && cells.kinds[at] != kind))
+    return false;
+  dwords |= cells.dwords[at] & -(at < count);
+  copy_cell(cells, at, (struct cells){&record, &dwords, &kind}, 0);
+  line->count = count + (at == count);
+  return true;
 }
 
 INLINE struct extent records_of(const struct summary *summary) {
   return (struct extent){first_record(summary->first_serial),
                          first_record(summary->first_serial + summary->serials)};
-}
-
-INLINE uint64_t own_record(const struct access *access) {
-  const struct state *state = access->state;
-  return first_record(state->serial) | smaller(state->now, LAST_EPOCH) << RECORD_EPOCH_SHIFT |
-         access->wave << RECORD_WAVE_SHIFT | smaller(access->number, UNKNOWN_SITE);
 }
 
 INLINE struct earlier as_earlier(const struct summary *summary, uint64_t record, uint8_t kind) {
@@ -260,6 +230,13 @@ static __attribute__((noinline)) bool compare_values(const struct access *access
                       earlier->summary->program, earlier->site);
 }
 
+// Of a write. Atomics such as a minimum do not, so that the loads beside them can be widely read.
+INLINE bool may_race_with_loads(const struct state *state, const struct earlier *earlier,
+                                uint8_t kind) {
+  const struct site *sites = earlier->summary ? earlier->summary->sites : state->sites;
+  return kind & PLAIN || conflicts(0, flags_of(sites, earlier->site, true), 0);
+}
+
 // Returns false if it has done nothing, as another store must land first.
 INLINE bool try_touch(const struct access *access, const struct touch *touch, bool writing,
                       bool may_wait) {
@@ -271,22 +248,29 @@ INLINE bool try_touch(const struct access *access, const struct touch *touch, bo
   uint32_t once = 0, twice = 0, by_group = 0, written = 0, agreed = 0;  // dwords
   struct race races[MOST_RACES];
   struct selection selection;
+  struct shadow *shadow = state->targets[access->number].region->shadow;
+  uint8_t own_kind = kind_of(touch->bytes, flags);
+  if (line->has_writers)
+    clear_writers(shadow, line, touch->dwords, own_kind, state->operation->horizon);
   struct cells cells = cells_of(line);
-  bool is_crowded = line->count >= CROWDED_CELLS;
-  select_cells(&selection, line, touch->dwords, is_crowded ? ALL_BYTES : touch->bytes, own);
+  struct sweep sweep =
+      sweep_line(line, own, touch->dwords, own_kind, first_record(state->operation->horizon));
+  if (add_alone(line, sweep, own, touch->dwords, own_kind)) {
+    if (writing) note_written(line, touch->dwords);
+    unlock(&line->is_locked);
+    return true;
+  }
+  select_cells(&selection, sweep);
 
   for (uint32_t index = 0; index < selection.count; index++) {
     uint32_t at = selection.cells[index], kind = cells.kinds[at];
     uint32_t overlap = kind & touch->bytes ? cells.dwords[at] & touch->dwords : 0;
     selection.lost[index] = 0;
-    if (!overlap) {
-      bool gives_way = is_crowded && !(kind & touch->bytes) && !(kind & WROTE) != writing;
-      selection.lost[index] = gives_way ? touch->dwords : 0;
-      continue;
-    }
+    if (!overlap) continue;
     struct earlier earlier = earlier_than(access, cells.records[at], kind);
     bool is_own = earlier.serial == state->serial;
-    if (earlier.wrote && (earlier.summary || is_own)) written |= overlap;
+    if (earlier.wrote && (earlier.summary || is_own) && may_race_with_loads(state, &earlier, kind))
+      written |= overlap;
     if (cells.records[at] == own && kind & SHARED) agreed |= overlap;
     if (earlier.summary && (writing || (kind & (WROTE | SHARED)) == WROTE) &&
         races_with(access, &earlier, touch->address + 4 * __builtin_ctz(overlap))) {
@@ -296,14 +280,12 @@ INLINE bool try_touch(const struct access *access, const struct touch *touch, bo
       bool is_alike = earlier.summary == dispatch && earlier.wrote == writing &&
                       !(touch->bytes & ~kind) &&
                       (earlier.site == access->number ||
-                       (!writing && !(flags_of(state->sites, earlier.site, false) & SYNCHRONISES)));
+                       (!writing && kind & PLAIN));
       if (is_alike && is_own) by_group |= overlap;
       else if (is_alike) twice |= once & overlap, once |= overlap;
-    } else if ((writing || !earlier.wrote) && !(kind & ALL_BYTES & ~touch->bytes)) {
-      // A store that prepares for atomics must stay, for the other workgroups' atomics to see.
-      if (!(flags & SYNCHRONISES) || !is_own ||
-          flags_of(state->sites, earlier.site, earlier.wrote) & SYNCHRONISES)
-        selection.lost[index] = overlap;
+    } else if (!(kind & outlasting(earlier.summary ? own_kind | PLAIN : own_kind))) {
+      // A store that prepares for atomics stays for the others to see, unless a flag orders it.
+      selection.lost[index] = overlap;
     }
   }
 
@@ -320,10 +302,9 @@ INLINE bool try_touch(const struct access *access, const struct touch *touch, bo
   }
 
   uint32_t recorded = touch->dwords & ~(twice | by_group);
-  update_cells(state->targets[access->number].region->shadow, line, &selection, own,
-               touch->bytes | (writing ? WROTE : 0), recorded & ~agreed, recorded & agreed);
+  update_cells(shadow, line, &selection, own, own_kind, recorded & ~agreed, recorded & agreed);
   if (writing) {
-    line->widely_read = 0;
+    note_written(line, touch->dwords);
   } else if (once & ~written && touch->bytes == ALL_BYTES && !(flags & SYNCHRONISES)) {
     uint64_t tag = (uint64_t)dispatch->first_serial << 32, known = line->widely_read;
     line->widely_read = (known >> 32 == dispatch->first_serial ? known : tag) | (once & ~written);
@@ -354,26 +335,31 @@ static __attribute__((noinline)) void write_line(const struct access *access,
   }
 }
 
-// The usual case, in which every cell that the access overlaps lies before the horizon.
+// The usual case, in which every cell that the access overlaps lies before the horizon, or is its
+// own wave's.
 INLINE bool touch_past(struct line *line, uint64_t record, uint32_t dwords, uint8_t kind,
                        uint64_t horizon) {
-  if (line->capacity || (kind & ALL_BYTES) != ALL_BYTES || line->count == INLINE_CELLS)
+  if (line->capacity || line->has_writers || outlasting(kind) & ~WROTE ||
+      line->count == INLINE_CELLS)
     return false;
-  uint32_t count = line->count, kept = 0;
+  uint32_t count = line->count, kept = 0, merged = dwords;
   if (count == 1 && kind & WROTE && line->records[0] < horizon && !(line->dwords[0] & ~dwords))
     count = 0;
   for (uint32_t at = 0; at < count; at++)
-    if (line->dwords[at] & dwords && line->records[at] >= horizon) return false;
+    if (line->dwords[at] & dwords && line->records[at] >= horizon &&
+        (!is_of_same_wave(line->records[at], record) || line->kinds[at] & SHARED))
+      return false;
   struct cells cells = cells_of(line);
   for (uint32_t at = 0; at < count; at++) {
-    if (cells.records[at] == record && cells.kinds[at] == kind) dwords |= cells.dwords[at];
-    if (kind & WROTE || !(cells.kinds[at] & WROTE)) cells.dwords[at] &= ~dwords;
+    if (cells.records[at] == record && cells.kinds[at] == kind)
+      merged |= cells.dwords[at], cells.dwords[at] = 0;
+    if (!(cells.kinds[at] & outlasting(kind))) cells.dwords[at] &= ~dwords;
     copy_cell(cells, kept, cells, at);
     kept += cells.dwords[kept] != 0;
   }
-  copy_cell(cells, kept, (struct cells){&record, &dwords, &kind}, 0);
+  copy_cell(cells, kept, (struct cells){&record, &merged, &kind}, 0);
   line->count = kept + 1;
-  if (kind & WROTE) line->widely_read = 0;
+  if (kind & WROTE) note_written(line, dwords);
   unlock(&line->is_locked);
   return true;
 }
@@ -385,8 +371,8 @@ void check_touch(const struct access *access, const struct touch *touch) {
   __builtin_prefetch(line + PREFETCHED_BYTES / SHADOWED_LINE);
   if (!writing && is_widely_read(line, touch->dwords, operation->summary.first_serial)) return;
   lock(&line->is_locked);
-  if (!touch_past(line, own_record(access), touch->dwords, touch->bytes | (writing ? WROTE : 0),
-                  first_record(operation->horizon)))
+  uint8_t kind = kind_of(touch->bytes, access->site->flags);
+  if (!touch_past(line, own_record(access), touch->dwords, kind, first_record(operation->horizon)))
     (writing ? write_line : read_line)(access, touch);
 }
 
@@ -395,25 +381,27 @@ void check_transfer_touch(const struct operation *operation, struct shadow *shad
   const struct summary *own = &operation->summary;
   struct line *line = touch->line;
   uint64_t record = first_record(own->first_serial) | writing;
-  uint8_t own_kind = touch->bytes | (writing ? WROTE : 0);
+  uint8_t own_kind = kind_of(touch->bytes, writing ? WRITES : 0);
   lock(&line->is_locked);
   if (touch_past(line, record, touch->dwords, own_kind, first_record(operation->horizon))) return;
 
+  if (line->has_writers) clear_writers(shadow, line, touch->dwords, own_kind, operation->horizon);
   struct race races[MOST_RACES], *end = races;
   struct selection selection;
   struct cells cells = cells_of(line);
-  select_cells(&selection, line, touch->dwords, touch->bytes, record);
+  uint64_t horizon = first_record(operation->horizon);
+  select_cells(&selection, sweep_line(line, record, touch->dwords, own_kind, horizon));
   for (uint32_t index = 0; index < selection.count; index++) {
     uint32_t at = selection.cells[index], kind = cells.kinds[at];
     uint32_t overlap = kind & touch->bytes ? cells.dwords[at] & touch->dwords : 0;
     const struct summary *other = unordered_before(serial_in(cells.records[at]), operation);
-    bool supersedes = (writing || !(kind & WROTE)) && !(kind & ALL_BYTES & ~touch->bytes);
+    bool supersedes = !(kind & outlasting(own_kind));
     selection.lost[index] = supersedes && (writing || !other) ? overlap : 0;
     if (other && overlap && (writing || kind & WROTE) && end < races + MOST_RACES)
       *end++ = (struct race){as_earlier(other, cells.records[at], kind), overlap};
   }
   update_cells(shadow, line, &selection, record, own_kind, touch->dwords, 0);
-  if (writing) line->widely_read = 0;
+  if (writing) note_written(line, touch->dwords);
   unlock(&line->is_locked);
 
   for (const struct race *race = races; race < end; race++) {
@@ -433,18 +421,22 @@ void check_transfer_touch(const struct operation *operation, struct shadow *shad
 bool list_unordered(struct line *line, const struct operation *operation, bool writes,
                     uint64_t records[SHADOWED_LINE]) {
   bool found = false;
-  if (!line->count) return false;
+  if (!line->count && !line->has_writers) return false;
   lock(&line->is_locked);
+  memset(records, 0, SHADOWED_LINE * sizeof *records);
   struct cells cells = cells_of(line);
   for (uint32_t at = 0; at < line->count; at++) {
     uint32_t kind = cells.kinds[at];
     if (!(kind & WROTE) == writes || !unordered_before(serial_in(cells.records[at]), operation))
       continue;
-    if (!found) memset(records, 0, SHADOWED_LINE * sizeof *records);
     found = true;
     for (uint32_t byte = 0; byte < SHADOWED_LINE; byte++)
-      if (cells.dwords[at] >> byte / 4 & kind >> (BYTES_SHIFT + byte % 4) & 1)
-        records[byte] = cells.records[at];
+      if (has_byte(cells.dwords[at], kind, byte)) records[byte] = cells.records[at];
+  }
+  for (uint32_t byte = 0; writes && line->has_writers && byte < SHADOWED_LINE; byte++) {
+    uint64_t record = tabulated_writer(line, byte);
+    if (record && unordered_before(serial_in(record), operation))
+      records[byte] = record, found = true;
   }
   unlock(&line->is_locked);
   return found;

@@ -113,16 +113,16 @@ struct wave {
   bool polls_global;
 };
 
-// Of a site's flags: a load that may leave stamps. Its bounds are those of a run of sites, each of
-// which has the place of a pointer in the launch block as its `low`, or no size for the image.
-enum { STAMPS = 1 << 15 };
-
 // The memory that a dispatch's stores point into. With more than fit, it may write anywhere.
 enum { MOST_WRITTEN = 32 };
 struct written {
   bool is_known;
   uint32_t count;
-  const struct shadow *shadows[MOST_WRITTEN];
+  struct written_part {
+    const struct region *region;
+    const struct shadow *shadow;
+    struct extent extent;
+  } parts[MOST_WRITTEN];
 };
 
 // One running workgroup. Its time advances at each barrier and fence.
@@ -187,7 +187,7 @@ struct extent extent_around(const struct region *, uint64_t address);
 bool is_within_extents(const struct region *, uint64_t address, uint32_t size, bool widened);
 
 // accesses.c
-probe read_global, write_global, read_lds, write_lds;
+probe read_global, write_global, read_flat, write_flat, read_lds, write_lds;
 // For a plain store, some of whose lanes may have the same address.
 void compare_lanes(const struct access *, uint64_t lanes);
 

@@ -76,17 +76,21 @@ static __attribute__((noinline)) bool aim(const struct access *access, struct ta
   struct region *region = region_for(access, address, size);
   if (!region) return false;
   uint32_t flags = access->site->flags, version = targets_version;
-  if (target->region != region || target->version != version) {
-    *target = (struct target){.base = base_of(region), .region = region, .version = version};
+  struct extent extent = extent_around(region, address), bytes = {address, address + size};
+  enum use use = region->shadow && flags & STAMPS
+                     ? use_of(state, access->site, region, bytes, &extent)
+                     : UNKNOWN_USE;
+  if (target->region != region || target->version != version || target->use != use) {
+    *target =
+        (struct target){.base = base_of(region), .region = region, .version = version, .use = use};
     if (region->shadow && flags & WRITES)
-      target->unordered_stamp = note_writer(region->shadow, state->operation);
-    else if (region->shadow && flags & STAMPS)
+      target->unordered_stamp = note_writer(region->shadow, state->operation, use);
+    else if (use == ONLY_READ)
       claim_stamp(state, access->number, target);
-    if (region->shadow && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)) &&
+    if (region->shadow && !region->is_heap && !(flags & (SYNCHRONISES | POLLS | MAY_SIGNAL)) &&
         (flags & WRITES ? !target->unordered_stamp : is_region_defined(region)))
       target->quick_version = version;
   }
-  struct extent extent = extent_around(region, address);
   target->start = extent.start;
   target->size = extent.end - extent.start;
   return true;
@@ -209,13 +213,34 @@ INLINE uint64_t add_runs(struct walk *walk, uint64_t lanes) {
   return lanes;
 }
 
+// Prepares for lanes that lie apart, and takes those that it can. Returns the others.
+INLINE uint64_t add_scattered(struct walk *walk, const uint64_t *addresses, uint64_t lanes) {
+  const struct access *access = walk->access;
+  const struct target *target = walk->target;
+  uint32_t size = access->site->size, first = __builtin_ctzll(lanes);
+  uint32_t last = 63 - __builtin_clzll(lanes);
+  int64_t distance = addresses[last] - addresses[first];
+  if (distance == (last - first) * size || target->stamp ||
+      !is_aimed_at(target, addresses[first], size) || !target->region->shadow)
+    return lanes;
+  if (!access->pattern && llabs(distance) > PAGE_BYTES) prefetch_lines(target, addresses, lanes);
+  if ((access->site->flags & (WRITES | SYNCHRONISES)) != WRITES || target->unordered_stamp ||
+      is_watched(access, target->region, lanes))
+    return lanes;
+  uint64_t left = check_scatter(access, target, addresses, lanes, &walk->may_overlap);
+  walk->may_overlap |= left && left != lanes;
+  for (uint64_t taken = walk->is_defined ? 0 : lanes ^ left; taken; taken &= taken - 1)
+    define_span(target->region, addresses[__builtin_ctzll(taken)], size);
+  return left;
+}
+
 INLINE void add_lanes(struct walk *walk, uint64_t lanes) {
   const struct access *access = walk->access;
   const struct target *target = walk->target;
   uint32_t size = access->site->size, misalignment = access->site->flags & UPDATES ? size - 1 : 0;
   uint64_t addresses[MAX_LANES];
   const uint64_t *each = addresses_of(access, addresses);
-  for (uint64_t left = lanes; left;) {
+  for (uint64_t left = add_scattered(walk, each, lanes); left;) {
     uint64_t lane = __builtin_ctzll(left), address = each[lane], end = address + size,
              before = left;
     left &= left - 1;
@@ -296,7 +321,7 @@ void record_transfer(const struct operation *operation, struct region *region, u
                      uint64_t size, bool writing) {
   struct shadow *shadow = region->shadow;
   uint64_t base = base_of(region), end = address + size;
-  uint16_t least = writing ? note_writer(shadow, operation) : 0;
+  uint16_t least = writing ? note_writer(shadow, operation, UNKNOWN_USE) : 0;
   if (least && has_stamp(shadow, address - base, size, least))
     check_transfer_stamps(operation, region, address, end, least);
   while (address < end) {

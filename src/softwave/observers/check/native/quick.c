@@ -97,7 +97,7 @@ INLINE bool touch_combs(PROBE_PARAMETERS, const struct target *target, bool writ
   struct span spans[MAX_LANES];
   for (uint64_t left = lanes, reach = 0; left; count++) {
     struct span span = spans[count] = take_span(group, pattern, size, &left);
-    if (!is_inside(target, span.address, span.size) || span.address & 3 || 
+    if (!is_inside(target, span.address, span.size) || span.address & 3 ||
         (writing && (span.address < reach || span.has_overlaps)))
       return false;
     reach = span.address + span.size;
@@ -124,14 +124,41 @@ INLINE bool touch_combs(PROBE_PARAMETERS, const struct target *target, bool writ
   return true;
 }
 
+// The same for the commonest comb: one span of whole dwords.
+INLINE bool touch_span(PROBE_PARAMETERS, const struct target *target, bool writing) {
+  struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
+  if (!lanes || !has_spans(pattern, access.site->size)) return false;
+  struct span span = take_span(group, pattern, access.site->size, &lanes);
+  if (lanes || !is_inside(target, span.address, span.size) || (span.address | span.size) & 3 ||
+      (writing && span.has_overlaps))
+    return false;
+  access.state->storing = writing;
+  catch_up(access.state, wave);
+  if (writing && !is_region_defined(target->region))
+    define_span(target->region, span.address, span.size);
+  for (uint64_t address = span.address, end = address + span.size; address < end;) {
+    struct touch touch = take_touch(target->region->shadow, target->base, &address, end);
+    touch.lanes = span.lanes;
+    check_touch(&access, &touch);
+  }
+  return true;
+}
+
+// Lanes that are all within a target are in global memory, even if their addresses are flat.
+INLINE bool touch_evenly(PROBE_PARAMETERS, const struct target *target, bool writing) {
+  const struct state *state = *watcher_state(group);
+  return touch_span(group, lanes, site, wave, pattern, target, writing) ||
+         (is_comb(pattern, state->sites[site].size) &&
+          touch_combs(group, lanes, site, wave, pattern, target, writing));
+}
+
 // For a load that cannot leave stamps. The lanes of a gather mostly read what many have read
 // before.
 static __attribute__((noinline)) uint64_t read_cells(PROBE_PARAMETERS) {
   struct access access = access_of(group, lanes, site, wave, pattern, GLOBAL);
   const struct target *target = &access.state->targets[site];
   uint32_t size = access.site->size, dispatch = access.state->operation->summary.first_serial;
-  if (is_comb(pattern, size) && touch_combs(group, lanes, site, wave, pattern, target, false))
-    return 0;
+  if (touch_evenly(group, lanes, site, wave, pattern, target, false)) return 0;
   const struct line *lines = target->region->shadow->lines;
   uint64_t expanded[MAX_LANES];
   const uint64_t *addresses = addresses_of(&access, expanded);
@@ -164,11 +191,25 @@ EXPORT uint64_t check_read_global(PROBE_PARAMETERS) {
   return 0;
 }
 
-EXPORT uint64_t check_write_global(PROBE_PARAMETERS) {
+EXPORT uint64_t check_read_flat(PROBE_PARAMETERS) {
+  const struct target *target = quick_target(*watcher_state(group), site);
+  if (target && touch_evenly(group, lanes, site, wave, pattern, target, false)) return 0;
+  return read_flat(group, lanes, site, wave, pattern);
+}
+
+INLINE bool try_write(PROBE_PARAMETERS) {
   const struct state *state = *watcher_state(group);
   const struct target *target = quick_target(state, site);
-  if (target && is_comb(pattern, state->sites[site].size) && !target->region->guard &&
-      !state->waves[wave].repeats && touch_combs(group, lanes, site, wave, pattern, target, true))
-    return 0;
+  return target && !target->region->guard && !state->waves[wave].repeats &&
+         touch_evenly(group, lanes, site, wave, pattern, target, true);
+}
+
+EXPORT uint64_t check_write_global(PROBE_PARAMETERS) {
+  if (try_write(group, lanes, site, wave, pattern)) return 0;
   return write_global(group, lanes, site, wave, pattern);
+}
+
+EXPORT uint64_t check_write_flat(PROBE_PARAMETERS) {
+  if (try_write(group, lanes, site, wave, pattern)) return 0;
+  return write_flat(group, lanes, site, wave, pattern);
 }

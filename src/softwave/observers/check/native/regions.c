@@ -95,7 +95,7 @@ static void release_accesses(struct shadow *shadow, void (*release)(void *, size
   release(shadow->lines, line_bytes(shadow));
   release(shadow->dword_stamps, shadow->line_count * SHADOWED_LINE / 4 * sizeof(uint16_t));
   release(shadow->byte_stamps, shadow->line_count * SHADOWED_LINE * sizeof(uint16_t));
-  shadow->stamp_count = shadow->last_writer = shadow->stray_writer = 0;
+  shadow->stamp_count = shadow->last_writer = shadow->stray_writer = shadow->unforeseen_writer = 0;
 }
 
 EXPORT void check_drop_shadow(struct region *region) {

@@ -16,12 +16,17 @@ enum { PREFETCHED_BYTES = 512 };
 struct line {
   union {
     uint64_t records[INLINE_CELLS];
-    uint64_t *spill;  // the three arrays, if there is a capacity
+    struct {
+      uint64_t *spill;  // the three arrays, if there is a capacity
+      uint64_t unused[INLINE_CELLS - 2];
+      struct writers *writers;  // in place of the last cell, if it has any
+    };
   };
   uint32_t dwords[INLINE_CELLS];
   uint8_t kinds[INLINE_CELLS];
   atomic_bool is_locked;
   uint8_t count, capacity;
+  bool has_writers;
   // The first serial of a dispatch, above the dwords that it need not record further reads of.
   volatile uint64_t widely_read;
 };
@@ -36,10 +41,14 @@ struct shadow {
   atomic_bool is_locked;  // guards the rest
   uint32_t last_writer;   // a serial. Every earlier writer happens before it, but for those
   uint32_t stray_writer;  // up to this one
+  uint32_t unforeseen_writer;  // the last to write where its pointers did not let one expect it
   uint64_t *readers;      // the record that each stamp stands for
   uint32_t stamp_count, stamp_capacity;
   uint32_t first_stamp;  // of the latest reader's dispatch
 };
+
+// What a dispatch is expected to do to a part of a region.
+enum use { UNKNOWN_USE, ONLY_READ, WRITTEN };
 
 // What a site of the running dispatch has found out about the memory that it used last.
 struct target {
@@ -48,6 +57,7 @@ struct target {
   struct region *region;
   uint32_t version;        // the rest holds while this is `targets_version`
   uint32_t quick_version;  // the same, if quick.c may take the site
+  enum use use;
   uint16_t *dword_stamps;
   uint16_t stamp, first_stamp;  // of a load that leaves stamps, and of its dispatch
   uint16_t unordered_stamp;     // for a store: the first whose reader may race with it, or 0
@@ -71,16 +81,28 @@ void check_transfer_touch(const struct operation *, struct shadow *, const struc
 // false instead if there is none at all.
 bool list_unordered(struct line *, const struct operation *, bool writes,
                     uint64_t records[SHADOWED_LINE]);
+
+// lines.c
 void free_spills(struct shadow *);
+// Before a gather or a scatter.
+void prefetch_lines(const struct target *, const uint64_t *addresses, uint64_t lanes);
+
+// writers.c
+// Takes those lanes of a plain store that have crowded lines and cannot race. Returns the others.
+uint64_t check_scatter(const struct access *, const struct target *, const uint64_t *addresses,
+                       uint64_t lanes, bool *may_overlap);
 
 // stamps.c
 bool has_unordered_writer(const struct shadow *, const struct operation *);
-// Gives the target its stamps, if the load may leave any.
+// Of some bytes, for a site with STAMPS. Narrows the extent around them to what has the same use.
+enum use use_of(struct state *, const struct site *, const struct region *, struct extent bytes,
+                struct extent *around);
+// Gives the target of a load its stamps, if it may leave any.
 void claim_stamp(struct state *, uint32_t site, struct target *);
 // Returns the first stamp whose reader does not happen before the operation, or 0.
 uint16_t first_unordered_stamp(struct shadow *, const struct operation *);
 // Before an operation first writes there. Returns the same.
-uint16_t note_writer(struct shadow *, const struct operation *);
+uint16_t note_writer(struct shadow *, const struct operation *, enum use);
 // Returns the record of the byte's reader, if its stamp is at least the given one, or 0.
 uint64_t stamped_reader(struct shadow *, uint64_t offset, uint16_t least);
 bool has_stamp(const struct shadow *, uint64_t offset, uint64_t size, uint16_t least);

@@ -17,6 +17,10 @@ enum site_flags {
   PLAIN_IN_LDS = 1024,  // volatile, in a kernel that waits for no flag there
   HAS_LOCALS = 2048,    // its bounds are those of the kernel's local variables
   WIDENED = 4096,       // may take the whole dword around the byte or short that is wanted
+  // A load that may leave stamps, or a store beside such. Its bounds are those of a run of sites,
+  // one for each of the kernel's pointers: its `low` is the place in the launch block, it has no
+  // size for the image, and it WRITES if any store does through it.
+  STAMPS = 1 << 15,
 };
 
 // One access of a kernel, or another place that a probe stands for.

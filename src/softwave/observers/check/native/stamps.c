@@ -8,12 +8,16 @@
 // happens before the next, so a writer races with all stamps from some number on. A reader that
 // cannot join the chain, or that an unordered writer has come upon, uses cells.
 //
-// provenance.py finds the arguments from which a kernel's stores get their addresses. Should a
-// store stray from there into memory that its own dispatch has stamped, the loads before it go
-// unchecked. So may those of more than 16,384 stamps ago.
+// provenance.py finds the arguments from which a kernel's stores get their addresses. A large
+// dispatch is expected to write from each of those up to the next argument that it loads from, with
+// a margin on both sides, so that the arrays of a pool allocator are told apart. A small one may
+// write their whole allocations. Should a store stray from there into memory that its own dispatch
+// has stamped, the loads before it go unchecked. So may those of more than 16,384 stamps ago.
 #include "stamps.h"
 
 #include <stdlib.h>
+
+enum { MARGIN_BYTES = 4096, LARGE_DISPATCH = 64 };  // the second in workgroups
 
 atomic_uint targets_version = 1;
 
@@ -21,29 +25,69 @@ void forget_targets(void) {
   while (!++targets_version) {}
 }
 
-// Looks up the pointers that a load's site lists, which are the same for all of a kernel's.
-static void find_written(struct state *state, const struct site *load) {
+static uint64_t pointer_at(const struct state *state, const struct site *site) {
+  uint64_t pointer = state->group->image;
+  if (site->size) memcpy(&pointer, state->group->launch + site->low, 8);
+  return pointer;
+}
+
+static struct extent written_from(const struct state *state, const struct site *access,
+                                  uint64_t pointer) {
+  uint64_t next = UINT64_MAX - MARGIN_BYTES;
+  for (uint32_t site = access->low; site < access->high; site++) {
+    uint64_t other = pointer_at(state, &state->sites[site]);
+    if (other > pointer && other < next) next = other;
+  }
+  return (struct extent){pointer - MARGIN_BYTES, next + MARGIN_BYTES};
+}
+
+// Looks up the pointers that an access's site lists, which are the same for all of a kernel's.
+static void find_written(struct state *state, const struct site *access) {
   struct written *written = &state->written;
   written->is_known = true;
   written->count = 0;
-  for (uint32_t site = load->low; site < load->high; site++) {
-    uint64_t pointer = state->group->image;
-    if (state->sites[site].size) memcpy(&pointer, state->group->launch + state->sites[site].low, 8);
+  for (const struct site *site = state->sites + access->low; site < state->sites + access->high;
+       site++) {
+    if (!(site->flags & WRITES)) continue;
     // A pointer may lie somewhat outside its array, but a much lesser number is an offset.
+    uint64_t pointer = pointer_at(state, site);
     const struct region *region = nearest_region(pointer);
     if (!region || !region->shadow || pointer < region->start / 2) continue;
-    if (written->count < MOST_WRITTEN) written->shadows[written->count] = region->shadow;
+    struct written_part part = {region, region->shadow, {0, UINT64_MAX}};
+    if (site->size && holds(region, pointer, 1) &&
+        state->operation->summary.serials >= LARGE_DISPATCH)
+      part.extent = written_from(state, access, pointer);
+    if (written->count < MOST_WRITTEN) written->parts[written->count] = part;
     written->count++;
   }
 }
 
-static bool may_write(struct state *state, const struct site *load, const struct shadow *shadow) {
+INLINE struct extent common_part(struct extent a, struct extent b) {
+  return (struct extent){a.start > b.start ? a.start : b.start, smaller(a.end, b.end)};
+}
+
+enum use use_of(struct state *state, const struct site *site, const struct region *region,
+                struct extent bytes, struct extent *around) {
   const struct written *written = &state->written;
-  if (!written->is_known) find_written(state, load);
-  if (written->count > MOST_WRITTEN) return true;
-  for (uint32_t index = 0; index < written->count; index++)
-    if (written->shadows[index] == shadow) return true;
-  return false;
+  if (!written->is_known) find_written(state, site);
+  if (written->count > MOST_WRITTEN) return UNKNOWN_USE;
+  struct extent gap = *around;
+  enum use use = ONLY_READ;
+  for (uint32_t index = 0; index < written->count; index++) {
+    struct written_part part = written->parts[index];
+    if (part.shadow != region->shadow) continue;
+    if (part.region != region) return UNKNOWN_USE;  // another mapping of the same memory
+    if (bytes.start >= part.extent.start && bytes.end <= part.extent.end) {
+      *around = common_part(*around, part.extent);
+      return WRITTEN;
+    }
+    struct extent below = {0, part.extent.start}, above = {part.extent.end, UINT64_MAX};
+    if (bytes.end <= below.end) gap = common_part(gap, below);
+    else if (bytes.start >= above.start) gap = common_part(gap, above);
+    else use = UNKNOWN_USE;
+  }
+  *around = use == ONLY_READ ? gap : common_part(*around, bytes);
+  return use;
 }
 
 static void lower_stamps(uint16_t *stamps, uint64_t count, uint16_t by) {
@@ -69,8 +113,8 @@ bool has_unordered_writer(const struct shadow *shadow, const struct operation *o
 static bool may_join_chain(const struct shadow *shadow, const struct operation *operation) {
   const struct summary *own = &operation->summary;
   uint32_t reader = shadow->stamp_count ? serial_in(shadow->readers[shadow->stamp_count]) : 0;
-  return !has_unordered_writer(shadow, operation) && shadow->last_writer != own->first_serial &&
-         !unordered_before(reader, operation);
+  return !has_unordered_writer(shadow, operation) &&
+         shadow->unforeseen_writer != own->first_serial && !unordered_before(reader, operation);
 }
 
 // With the lock. Returns 0 if there is none to be had.
@@ -99,7 +143,6 @@ static void make_stamps(uint16_t **stamps, uint64_t count) {
 void claim_stamp(struct state *state, uint32_t site, struct target *target) {
   struct shadow *shadow = target->region->shadow;
   const struct operation *operation = state->operation;
-  if (may_write(state, &state->sites[site], shadow)) return;
   lock(&shadow->is_locked);
   if (may_join_chain(shadow, operation)) {
     make_stamps(&shadow->dword_stamps, shadow->line_count * (SHADOWED_LINE / 4));
@@ -136,7 +179,7 @@ uint16_t first_unordered_stamp(struct shadow *shadow, const struct operation *op
   return stamp;
 }
 
-uint16_t note_writer(struct shadow *shadow, const struct operation *operation) {
+uint16_t note_writer(struct shadow *shadow, const struct operation *operation, enum use use) {
   uint32_t serial = operation->summary.first_serial;
   lock(&shadow->is_locked);
   uint16_t stamp = search_chain(shadow, operation);
@@ -145,8 +188,11 @@ uint16_t note_writer(struct shadow *shadow, const struct operation *operation) {
         shadow->last_writer > shadow->stray_writer)
       shadow->stray_writer = shadow->last_writer;
     shadow->last_writer = serial;
-    // A reader may still be running, and must now look at the cells.
-    if (stamp || (shadow->stamp_count && serial_in(shadow->readers[shadow->stamp_count]) == serial))
+    if (stamp) forget_targets();  // a reader may still be running, and must now look at the cells
+  }
+  if (use != WRITTEN && shadow->unforeseen_writer != serial) {
+    shadow->unforeseen_writer = serial;
+    if (shadow->stamp_count && serial_in(shadow->readers[shadow->stamp_count]) == serial)
       forget_targets();
   }
   unlock(&shadow->is_locked);
