@@ -9,7 +9,7 @@ from softwave.ir.verifier import verify
 from softwave.observers.check.instrumenter import probe_accesses
 from softwave.observers.check.lazy_shadows import skip_idle_shadows
 from softwave.observers.check.memoisation import memoise_probes
-from softwave.observers.check.provenance import STAMPS, allow_stamps
+from softwave.observers.check.provenance import allow_stamps
 from softwave.observers.check.sites import Flags
 from tests.ir.marks import fires, spares
 from tests.ir.text import parse
@@ -93,7 +93,7 @@ def pointers_of(text: str):
     allow_stamps(function, sites)
     loads = [each for each in sites if each.role == "access" and not each.flags & Flags.WRITES]
     pointers = [each.low for each in sites if each.role == "pointer" and each.flags & Flags.WRITES]
-    return pointers, [bool(each.flags & STAMPS) for each in loads]
+    return pointers, [bool(each.flags & Flags.STAMPS) for each in loads]
 
 
 @fires(allow_stamps)

@@ -14,7 +14,6 @@ from softwave.ir.passes.manager import ir_pass
 from softwave.ir.types import INT64
 from softwave.observers.check.sites import CheckSite, Flags
 
-STAMPS = 1 << 15  # of a site's flags: see native/sites.h
 _THE_IMAGE = -1  # in place of a position in the launch block
 _PASSING_ON = frozenset(
     {Op.ADD, Op.SUB, Op.AND, Op.OR, Op.XOR, Op.PHI, Op.COPY, Op.BITCAST, Op.HIGH, Op.WRITE_LANE}
@@ -106,5 +105,5 @@ def allow_stamps(function: Function, sites: list[CheckSite]) -> None:
         if node.op is Op.PROBE and node.probe.function in _OF_GLOBAL_MEMORY:
             site = sites[node.probe.site]
             if site.flags & Flags.WRITES or not site.flags & _NOT_PLAIN:
-                flags = site.flags | STAMPS
+                flags = site.flags | int(Flags.STAMPS)
                 sites[node.probe.site] = site._replace(low=first, high=len(sites), flags=flags)

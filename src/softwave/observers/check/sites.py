@@ -9,7 +9,7 @@ UNBOUNDED = 0xFFFF_FFFF
 
 
 class Flags(IntFlag):
-    """What is known of an access. `site_flags` in native/check.h explains each."""
+    """What is known of an access. `site_flags` in native/sites.h explains each."""
 
     WRITES = 1
     UPDATES = 2
@@ -24,6 +24,7 @@ class Flags(IntFlag):
     PLAIN_IN_LDS = 1024
     HAS_LOCALS = 2048
     WIDENED = 4096
+    STAMPS = 1 << 15
 
 
 class ArrayInfo(NamedTuple):
