@@ -56,7 +56,9 @@ MIRRORS = {
         "region": "observers.check.library:ShadowedRegion",
     },
     "observers/check/native/deadlock.c": {"waiter": "observers.check.library:Waiter"},
-    "observers/check/native/guards.h": {"host_access": "observers.check.host_accesses:HostAccess"},
+    "observers/check/native/guards.h": {
+        "host_access": "observers.check.host.host_accesses:HostAccess"
+    },
     PROFILE: {
         "cache": "observers.profile.library:_Cache",
         "chip": "observers.profile.library:_Chip",
@@ -103,7 +105,8 @@ ENUMERATIONS = {
     ],
     CHECK: ["observers.check.library:Detected", "observers.check.sites:Flags"],
     "observers/check/native/ordering.h": [
-        f"observers.check.memory_model:{name}" for name in ("Coherence", "FenceEffects", "Lack")
+        f"observers.check.races.memory_model:{name}"
+        for name in ("Coherence", "FenceEffects", "Lack")
     ],
     "observers/check/native/deadlock.c": ["observers.check.library:Progress"],
     REPLAYS: ["abi.replays:Course", "abi.replays:Kind"],

@@ -8,8 +8,8 @@ from scripts.llvm_reference import assemble_all
 from softwave.codeobject.bundle import load_code_object
 from softwave.isa.properties import Operation
 from softwave.lift.control import find_code
-from softwave.observers.check.wait_counts import Effects, find_doubts
-from softwave.observers.check.wait_states import find_hazards
+from softwave.observers.check.waits.wait_counts import Effects, find_doubts
+from softwave.observers.check.waits.wait_states import find_hazards
 from softwave.targets import find_gpu
 from softwave.toolchain.cached import compile_code_object
 

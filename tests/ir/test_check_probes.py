@@ -6,11 +6,11 @@ import pytest
 
 from softwave.ir.ops import EFFECTS, Op
 from softwave.ir.verifier import verify
-from softwave.observers.check.instrumenter import probe_accesses
-from softwave.observers.check.lazy_shadows import skip_idle_shadows
-from softwave.observers.check.memoisation import memoise_probes
-from softwave.observers.check.provenance import allow_stamps
+from softwave.observers.check.probes.instrumenter import probe_accesses
+from softwave.observers.check.probes.memoisation import memoise_probes
+from softwave.observers.check.races.provenance import allow_stamps
 from softwave.observers.check.sites import Flags
+from softwave.observers.check.values.lazy_shadows import skip_idle_shadows
 from tests.ir.marks import fires, spares
 from tests.ir.text import parse
 

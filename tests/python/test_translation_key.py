@@ -37,7 +37,7 @@ def test_all_that_the_back_ends_import_is_in_it(imports):
 
 def test_all_that_an_instrumenter_imports_is_in_its_observers_key(imports):
     keyed_on = {
-        "observers.check.instrumenter": observer.SOURCES,
+        "observers.check.probes.instrumenter": observer.SOURCES,
         "observers.clock.instrumenter": model_clock.SOURCES,
         "observers.profile.instrumenter": library.SOURCES,
     }

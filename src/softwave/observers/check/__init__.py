@@ -1,14 +1,15 @@
 """The sanitizer. docs/check.md says what it finds, and what it cannot see.
 
-observer                                      the hooks
-instrumenter, definedness, waiting, hazards   add probes to a kernel as it is translated
-native/                                       what the probes call: shadow memory, race detection
-allocations, ordering                         follow the runtime's memory, and its streams' order
-guards, settling, host_accesses               make the host's own accesses fault, and judge them
-calls, handovers                              check frees and copies; excuse what flags have ordered
-session, wording, failures                    turn what happened into findings
-watchdog, host_threads                        tell a deadlock from a long wait
-journal                                       carries findings to the command
+observer                      the hooks
+probes/                       instruments a kernel as it is translated, with the help of
+                              bounds/, races/, values/, waits/ and waves/
+native/                       what the probes call: shadow memory, race detection
+allocations, ordering         follow the runtime's memory, and its streams' order
+handovers                     excuses what flags in memory have ordered
+host/                         judges the host's own accesses, frees and copies
+session, wording/, failures   turn what happened into findings
+watchdog, host_threads        tell a deadlock from a long wait
+journal                       carries findings to the command
 """
 
 from __future__ import annotations

@@ -17,7 +17,7 @@ from softwave.backends.cpu.memory import blank
 from softwave.backends.cpu.native_library import native
 from softwave.codeobject.notes import has_notes
 from softwave.errors import OutOfMemoryError
-from softwave.observers.check.guards import GuardKind, guardable_pages
+from softwave.observers.check.host.guards import GuardKind, guardable_pages
 from softwave.observers.check.host_sites import HostSite, current_site
 from softwave.observers.check.ordering import in_order
 from softwave.runtime.mapping import Mapping, current_mapping
@@ -25,7 +25,7 @@ from softwave.runtime.memory import Allocation, MemoryKind, PhysicalMemory
 
 if TYPE_CHECKING:
     from softwave.codeobject.code_object import CodeObject
-    from softwave.observers.check.guards import Guards
+    from softwave.observers.check.host.guards import Guards
     from softwave.runtime.observer import Around, Tensor
     from softwave.runtime.packets import DeviceView, StreamView
 

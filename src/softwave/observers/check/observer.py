@@ -24,7 +24,7 @@ SOURCES = ("observers.check",)
 
 
 def _instrumenter(kernel: Kernel, gpu: Gpu) -> Instrumenter:
-    from softwave.observers.check.instrumenter import CheckInstrumenter
+    from softwave.observers.check.probes.instrumenter import CheckInstrumenter
 
     return CheckInstrumenter(kernel, gpu)
 
@@ -85,7 +85,7 @@ class Checker(Observer):
         self._allocations.unregistered(address, size)
 
     def describe_arguments(self, kernel: Kernel, arguments: list[tuple[str, str]]) -> None:
-        from softwave.observers.check.pointer_arguments import note_types
+        from softwave.observers.check.bounds.pointer_arguments import note_types
 
         note_types(kernel, arguments)
 

@@ -34,7 +34,7 @@ from softwave.observers.check.library import (
     QueuedOperation,
 )
 from softwave.observers.check.sites import Flags
-from softwave.observers.check.value_uses import value_use
+from softwave.observers.check.values.value_uses import value_use
 from softwave.observers.check.work import CheckedWork
 from softwave.runtime.packets import (
     BarrierPacket,

@@ -15,9 +15,10 @@ from softwave.backends.blocking import blocked_until
 from softwave.errors import KernelFault
 from softwave.observers.check import failures, handovers, openmp
 from softwave.observers.check.allocations import Allocations
-from softwave.observers.check.calls import Calls
-from softwave.observers.check.guards import Guards
-from softwave.observers.check.host_accesses import Judge
+from softwave.observers.check.bounds.pointer_arguments import KEPT_ARGUMENT_BYTES
+from softwave.observers.check.host.calls import Calls
+from softwave.observers.check.host.guards import Guards
+from softwave.observers.check.host.host_accesses import Judge
 from softwave.observers.check.host_sites import current_site
 from softwave.observers.check.journal import FindingsJournal
 from softwave.observers.check.library import (
@@ -30,7 +31,6 @@ from softwave.observers.check.library import (
     load_library,
 )
 from softwave.observers.check.ordering import HappensBefore
-from softwave.observers.check.pointer_arguments import KEPT_ARGUMENT_BYTES
 from softwave.observers.check.sites import CheckSite
 from softwave.observers.check.watchdog import Verdict, Watchdog
 from softwave.observers.check.wording.barriers import deadlock

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.observers.check.clocks import Point
-from softwave.observers.check.memory_model import Coherence
+from softwave.observers.check.races.memory_model import Coherence
 from softwave.observers.check.sites import Flags
 from softwave.runtime.operations import WRITE_VALUE
 

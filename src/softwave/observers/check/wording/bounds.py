@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from softwave.arithmetic import align_up
 from softwave.ir.attributes import Space
+from softwave.observers.check.bounds.pointer_arguments import element_size, values_of
+from softwave.observers.check.bounds.variables import element_name, variables_in
 from softwave.observers.check.places import (
     allocation_of,
     bytes_text,
     kernel_place,
     subject_of,
 )
-from softwave.observers.check.pointer_arguments import element_size, values_of
 from softwave.observers.check.sites import UNBOUNDED, ArrayInfo, CheckSite, Flags
-from softwave.observers.check.variables import element_name, variables_in
 from softwave.observers.check.wording.sides import Side
 from softwave.record.findings import Finding
 

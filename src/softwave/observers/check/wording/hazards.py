@@ -67,7 +67,7 @@ _SIMPLE = {
 
 
 def _lanes_text(mask: int) -> str:
-    from softwave.observers.check.footprints import ranges_in
+    from softwave.observers.check.waits.footprints import ranges_in
 
     runs = [f"{each[0]} to {each[-1]}" if each[1:] else str(each[0]) for each in ranges_in(mask)]
     listed = ", ".join(runs[:_MOST_RUNS]) + (" and more" if runs[_MOST_RUNS:] else "")
@@ -93,8 +93,8 @@ def _earlier_place(side: Side, description: str) -> list[Place]:
 
 def _too_soon(side: Side) -> Finding:
     """The site has the rule's index, the register's half and the missing wait states."""
-    from softwave.observers.check.footprints import register_at
-    from softwave.observers.check.hazard_rules import rules_for
+    from softwave.observers.check.waits.footprints import register_at
+    from softwave.observers.check.waits.hazard_rules import rules_for
 
     assert side.work.program
     site = side.site
@@ -110,7 +110,7 @@ def _too_soon(side: Side) -> Finding:
 
 
 def _early_register(side: Side, load: Side, half: int) -> Finding:
-    from softwave.observers.check.footprints import WRITE_BACK_HALF, register_at
+    from softwave.observers.check.waits.footprints import WRITE_BACK_HALF, register_at
 
     if half == WRITE_BACK_HALF:
         return side.finding(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from softwave.ir.attributes import Space
+from softwave.observers.check.bounds.variables import element_at
 from softwave.observers.check.library import NOBODY, Detected, Party
-from softwave.observers.check.memory_model import Coherence, Lack
 from softwave.observers.check.places import allocation_of, host_place
+from softwave.observers.check.races.memory_model import Coherence, Lack
 from softwave.observers.check.sites import Flags
-from softwave.observers.check.variables import element_at
 from softwave.observers.check.wording.sides import Side, memory_name
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""The array or argument that an address belongs to."""

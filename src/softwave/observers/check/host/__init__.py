@@ -1,0 +1,1 @@
+"""The host's own accesses and calls."""

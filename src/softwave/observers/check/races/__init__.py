@@ -1,0 +1,1 @@
+"""What a kernel's accesses and fences mean under the memory model."""

@@ -1,0 +1,1 @@
+"""Which values are undefined, and which are ever used."""

@@ -1,0 +1,1 @@
+"""Wait counters, and the wait states that the hardware leaves to software."""

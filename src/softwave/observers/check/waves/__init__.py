@@ -1,0 +1,1 @@
+"""Code that assumes another wave size."""
