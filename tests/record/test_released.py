@@ -47,7 +47,11 @@ def test_every_field_of_the_findings_is_in_the_typed_record():
     stored = load(RELEASED / "findings.json")
     validator("findings").validate(stored)
     typed = msgspec.convert(stored, FindingsFile)
-    assert json.dumps(typed.as_json(), indent=2) + "\n" == (RELEASED / "findings.json").read_text()
+    written = typed.as_json()
+    for finding in written["findings"]:
+        for site in (*finding["sites"], *(finding["allocation"] or {}).get("sites", ())):
+            assert (site.pop("program_id"), site.pop("within")) == (None, [])  # newer fields
+    assert json.dumps(written, indent=2) + "\n" == (RELEASED / "findings.json").read_text()
     printed = "".join(f"\n{finding}\n" for finding in typed.findings)
     assert (RELEASED / "findings.txt").read_text().startswith(printed)
     assert len(as_sarif(typed.findings)["runs"][0]["results"]) == len(stored["findings"])
@@ -66,4 +70,5 @@ def test_suppressions_leave_the_findings_that_they_left(softwave_cli, tmp_path):
     validator("findings").validate(now)
     assert now["suppressed"] == then["suppressed"] == 1
     for new, old in zip(now["findings"], then["findings"], strict=True):
-        assert (list(new), new["message"]) == (list(old), old["message"])
+        assert (list(new), new["kind"]) == (list(old), old["kind"])
+        assert [site["line"] for site in new["sites"]] == [site["line"] for site in old["sites"]]
