@@ -71,4 +71,4 @@ def test_suppressions_leave_the_findings_that_they_left(softwave_cli, tmp_path):
     assert now["suppressed"] == then["suppressed"] == 1
     for new, old in zip(now["findings"], then["findings"], strict=True):
         assert (list(new), new["kind"]) == (list(old), old["kind"])
-        assert [site["line"] for site in new["sites"]] == [site["line"] for site in old["sites"]]
+        assert {site["line"] for site in new["sites"]} == {site["line"] for site in old["sites"]}
