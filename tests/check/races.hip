@@ -8,6 +8,18 @@ KERNEL no_barrier(int *out) {
 }
 CASE(no_barrier) { no_barrier<bug><<<1, 256>>>(ramp(256)); }
 
+// Both sides are gathers under a mask that depends on the data, and they share few dwords.
+KERNEL ragged_window(int *out) {
+  __shared__ int tile[256];
+  tile[TID] = tile[128 + TID] = 0;
+  int at = out[TID] - 1;
+  __syncthreads();
+  if (TID < 64 && at % 3) tile[at ^ 5] = at;  // BUG ragged_window lds-race
+  if (!bug) __syncthreads();
+  if (TID >= 96) out[TID] = tile[at - 37];  // BUG ragged_window
+}
+CASE(ragged_window) { ragged_window<bug><<<1, 128>>>(ramp(128)); }
+
 KERNEL fence_for_barrier(int *out) {
   __shared__ int first;
   if (TID == 0) first = out[0];  // BUG fence_for_barrier lds-race

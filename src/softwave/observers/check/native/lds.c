@@ -252,6 +252,43 @@ INLINE uint64_t check_runs(const struct access *access, uint64_t lanes, struct v
   return lanes;
 }
 
+enum { WINDOW_DWORDS = 64 };
+
+// For lanes that each take an aligned dword within a window, as in a butterfly or under a ragged
+// mask. Returns false, having done nothing, if there is anything to judge. The records have room
+// for a byte each, so reading up to 31 beyond the last dword is safe.
+INLINE bool check_window(const struct state *state, const uint32_t *addresses, uint64_t lanes,
+                         uint32_t least, struct view view, bool writing) {
+  uint64_t taken = 0;
+  uint32_t low_bits = 0, trouble = 0, zero = hidden_zero(), own = view.own | ALL_BYTES;
+  for (uint32_t half = 0; half < state->group->wave_size; half += 32)
+    for (uint64_t lane = 0; lane < 32; lane++) {
+      uint64_t active = lanes >> half >> lane & 1;
+      taken |= active << (addresses[half + lane] - least) / 4 % WINDOW_DWORDS;
+      low_bits |= addresses[half + lane] & -(uint32_t)active;
+    }
+  if (low_bits & 3 || (writing && __builtin_popcountll(taken) != __builtin_popcountll(lanes)))
+    return false;
+  uint32_t *writes = state->lds_writes + least / 4, *reads = state->lds_reads + least / 4;
+  uint32_t end = taken >> 32 ? 64 : 32;
+  for (uint32_t first = 0; first < end; first += 32)
+    for (uint32_t at = 0, mask = taken >> first; at < 32; at++) {
+      uint32_t read = reads[first + at];
+      bool is_partial = (read >= view.horizon) & ((~read & ALL_BYTES) != 0);
+      trouble |= mask >> at & (is_concurrent(writes[first + at], view) |
+                               (writing ? is_concurrent(read, view) : is_partial));
+    }
+  if (trouble) return false;
+  uint32_t *records = writing ? writes : reads;
+  for (uint32_t first = 0; first < end; first += 32)
+    for (uint32_t at = 0, mask = taken >> first; at < 32; at++) {
+      uint32_t record = records[first + at];
+      bool is_replaced = mask >> at & !is_concurrent(record, view);
+      records[first + at] = is_replaced ? own : record | zero;
+    }
+  return true;
+}
+
 // Returns the lanes that are out of bounds.
 INLINE uint64_t check_lanes(const struct access *access, uint64_t lanes, struct view view,
                             bool writing, uint64_t *doubtful, bool *may_overlap) {
@@ -266,6 +303,10 @@ INLINE uint64_t check_lanes(const struct access *access, uint64_t lanes, struct 
   }
   uint64_t hull = (uint64_t)most - least + size, outside = 0;
   bool is_within = is_within_lds(access, least, hull), updates = flags & UPDATES;
+  if (size == 4 && hull <= 4 * WINDOW_DWORDS && is_within && !updates && !state->lds_split &&
+      is_lds_span_defined(&state->values, least, hull) &&
+      check_window(state, addresses, lanes, least, view, writing))
+    return 0;
   bool is_simple_update = updates && size == 4 && !conflicts(flags, flags, WITHIN_WAVE);
   uint64_t unsettled = lanes;
   if (is_simple_update && is_within && !state->lds_split)
