@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from softwave.codeobject.source_texts import sources_of
+from softwave.codeobject.source_texts import quoted_line
 from softwave.observers.check.frameworks import is_frameworks
 from softwave.observers.check.library import NOBODY, Party
 from softwave.record.places import AllocationInfo, Caller, Place
@@ -105,9 +105,9 @@ def kernel_place(
     if not noted and not (callers and own_line and is_system_header(own_line[0])):
         noted = _lines_near(code_object, site.pc)
     place = source_place(description, noted + callers, own_files(kernel))
-    for source in reversed(sources_of(code_object.data)):
-        if place.file and place.line and source.stands_for(place.file):
-            text = "".join(source.text.split("\n")[place.line - 1 : place.line])
+    if place.file and place.line:
+        text = quoted_line(code_object.data, place.file, place.line)
+        if text is not None:
             place.source = text.strip()[:_LONGEST_SOURCE_LINE] or None
     place.kernel, place.offset = kernel.display_name, site.pc - kernel.entry
     code = code_object.read(site.pc, min(32, code_object.image_size - site.pc))
